@@ -1,0 +1,119 @@
+# make          builds build/profd, build/profctl and build/profd-worker
+# make demo     profiles a small workload and shows the result       } these install the Debian
+# make check    runs the tests                                       } packages that they lack,
+# make lint     runs the linters and type checkers                   } and so need root
+# make check-guest    runs the whole-system tests under QEMU         }
+# make install  honours DESTDIR and PREFIX
+
+PREFIX ?= /usr/local
+BINDIR ?= $(PREFIX)/bin
+SBINDIR ?= $(PREFIX)/sbin
+LIBEXECDIR ?= $(PREFIX)/libexec/profd
+SYSCONFDIR ?= /etc
+UNITDIR ?= $(PREFIX)/lib/systemd/system
+SYSUSERSDIR ?= $(PREFIX)/lib/sysusers.d
+
+BUILD ?= build
+GENERATED := build/generated
+CLANG ?= clang
+BPFTOOL ?= $(firstword $(shell command -v bpftool) /usr/sbin/bpftool)
+# Debian's own, which has Debian's pytest.
+PYTHON ?= /usr/bin/python3
+JOBS := $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+SUBMAKE = $(MAKE) --no-print-directory $(JOBS)
+
+CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
+LDFLAGS ?= -Wl,-z,relro,-z,now
+WARNINGS := -Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
+PATHS := -DPROFD_SBINDIR='"$(SBINDIR)"' -DPROFD_LIBEXECDIR='"$(LIBEXECDIR)"' -DPROFD_SYSCONFDIR='"$(SYSCONFDIR)"'
+COMPILE := -std=gnu17 -D_GNU_SOURCE -I. -Idaemon -isystem $(GENERATED) $(PATHS) $(CPPFLAGS)
+BPF_ARCH := $(subst x86_64,x86,$(subst aarch64,arm64,$(shell uname -m)))
+BPF_COMPILE := -target bpf -mcpu=v3 -D__TARGET_ARCH_$(BPF_ARCH) -I. -idirafter /usr/include/$(shell uname -m)-linux-gnu
+
+ifdef SANITIZE
+override CFLAGS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+endif
+
+PROTOS := $(patsubst schema/%.proto,$(GENERATED)/%.pb-c.c,$(wildcard schema/*.proto))
+GENERATED_HEADERS := $(PROTOS:.c=.h) $(patsubst bpf/%.bpf.c,$(GENERATED)/%.skel.h,$(wildcard bpf/*.bpf.c))
+MAINS := daemon/server/main.c daemon/worker/main.c client/main.c
+SOURCES := $(wildcard schema/*.c daemon/*/*.c client/*.c)
+object = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
+
+# Each program takes from the one archive, and links against, only what it uses.
+ARCHIVE := $(BUILD)/libprofd.a
+DAEMON_LIBS := -lbpf -lsystemd -lsqlite3 -lprotobuf-c -ljansson -linih -pthread
+WORKER_LIBS := -ldw -lelf -liberty -llzma -lz -lseccomp -lsqlite3 -lprotobuf-c -lpcre2-8
+CLIENT_LIBS := -lprotobuf-c
+PROGRAMS := $(BUILD)/profd $(BUILD)/profd-worker $(BUILD)/profctl
+
+say = @printf '  %-6s %s\n' $(1) $@; mkdir -p $(@D)
+Q := $(if $(V),,@)
+
+.PHONY: all install uninstall clean demo check check-guest lint format FORCE
+.DELETE_ON_ERROR:
+.SECONDARY:
+
+all: $(PROGRAMS)
+
+$(GENERATED)/%.pb-c.c $(GENERATED)/%.pb-c.h: schema/%.proto
+	$(call say,PROTO)
+	$(Q)protoc-c -Ischema --c_out=$(GENERATED) $<
+
+$(GENERATED)/%.bpf.o: bpf/%.bpf.c $(wildcard bpf/*.h bpf/arch/*.h)
+	$(call say,BPF)
+	$(Q)$(CLANG) $(BPF_COMPILE) -O2 -g -Wall -Wextra -Werror -c $< -o $@
+
+$(GENERATED)/%.skel.h: $(GENERATED)/%.bpf.o
+	$(call say,SKEL)
+	$(Q)$(BPFTOOL) gen object $<.linked $<
+	$(Q)$(BPFTOOL) gen skeleton $<.linked name $*_bpf > $@
+
+# Changes only when the flags do, so that make install PREFIX=... rebuilds with the right paths.
+$(BUILD)/flags: FORCE
+	@mkdir -p $(@D)
+	@echo $(CC) $(COMPILE) $(CFLAGS) | cmp -s - $@ || echo $(CC) $(COMPILE) $(CFLAGS) > $@
+
+$(BUILD)/objects/%.o: %.c $(BUILD)/flags | $(GENERATED_HEADERS)
+	$(call say,CC)
+	$(Q)$(CC) $(COMPILE) $(WARNINGS) $(CFLAGS) -MD -MP -c $< -o $@
+
+$(call object,schema/segment.c): $(wildcard schema/*.sql)
+$(call object,daemon/export/html.c): $(wildcard daemon/export/web/*)
+
+$(ARCHIVE): $(call object,$(filter-out $(MAINS),$(SOURCES)) $(PROTOS))
+	$(call say,AR)
+	$(Q)rm -f $@ && $(AR) qcs $@ $^
+
+$(BUILD)/profd: $(call object,daemon/server/main.c) $(ARCHIVE)
+$(BUILD)/profd: LIBS := $(DAEMON_LIBS)
+$(BUILD)/profd-worker: $(call object,daemon/worker/main.c) $(ARCHIVE)
+$(BUILD)/profd-worker: LIBS := $(WORKER_LIBS)
+$(BUILD)/profctl: $(call object,client/main.c) $(ARCHIVE)
+$(BUILD)/profctl: LIBS := $(CLIENT_LIBS)
+$(PROGRAMS):
+	$(call say,LINK)
+	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBS) -o $@
+
+install: all
+	install -Dm755 $(BUILD)/profd $(DESTDIR)$(SBINDIR)/profd
+	install -Dm755 $(BUILD)/profctl $(DESTDIR)$(BINDIR)/profctl
+	install -Dm755 $(BUILD)/profd-worker $(DESTDIR)$(LIBEXECDIR)/profd-worker
+	install -Dm644 systemd/profd.sysusers $(DESTDIR)$(SYSUSERSDIR)/profd.conf
+	sed 's|@SBINDIR@|$(SBINDIR)|' systemd/profd.service.in > $(BUILD)/profd.service
+	install -Dm644 $(BUILD)/profd.service $(DESTDIR)$(UNITDIR)/profd.service
+	test -e $(DESTDIR)$(SYSCONFDIR)/profd/profd.conf || \
+		install -Dm644 packaging/profd.conf $(DESTDIR)$(SYSCONFDIR)/profd/profd.conf
+
+# Leaves the config file and the store.
+uninstall:
+	rm -f $(DESTDIR)$(SBINDIR)/profd $(DESTDIR)$(BINDIR)/profctl $(DESTDIR)$(LIBEXECDIR)/profd-worker \
+		$(DESTDIR)$(SYSUSERSDIR)/profd.conf $(DESTDIR)$(UNITDIR)/profd.service
+	-rmdir $(DESTDIR)$(LIBEXECDIR)
+
+clean:
+	rm -rf build
+
+include tests/tests.mk
+
+-include $(shell find $(BUILD)/objects -name '*.d' 2>/dev/null)

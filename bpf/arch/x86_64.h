@@ -1,0 +1,81 @@
+/* x86-64: registers, and the frames that the kernel and the ABI lay out. Compiled for BPF and for the host. */
+#pragma once
+
+#include <linux/types.h>
+
+#define ARCH_NAME "x86-64"
+#define ARCH_ELF_MACHINE 62
+
+/* Registers go by their DWARF numbers: rax rdx rcx rbx rsi rdi rbp rsp r8...r15 rip. */
+#define ARCH_REGISTER_COUNT 17
+#define ARCH_RESULT 0 /* a system call's result */
+#define ARCH_BASE 3   /* the second register that frames are found by: glibc's lazy binding keeps its frame in rbx */
+#define ARCH_FP 6
+#define ARCH_SP 7
+#define ARCH_PC 16
+
+/* Leaves and epilogues keep saved registers in this many bytes below the stack pointer. */
+#define ARCH_RED_ZONE 128
+
+/* Where the kernel's signal frame keeps a register, from the stack pointer in the return trampoline. */
+static inline __u32 arch_signal_frame_offset(__u32 number)
+{
+    /* Slots of struct sigcontext, a hex digit for each register from r15 down to rax. */
+    const __u64 slots = 0x76543210fa89becdull;
+    return 40 + 8 * (number == ARCH_PC ? 16 : (__u32)(slots >> (4 * number)) & 15);
+}
+
+/* The syscall instruction copies its return address to rcx. */
+static inline int arch_is_after_system_call(const __u64 *registers)
+{
+    return registers[2] == registers[ARCH_PC];
+}
+
+/*
+ * In a function that keeps a frame pointer, the bytes that it has pushed while that pointer is still, or again, its
+ * caller's; otherwise -1. `code` holds the 8 bytes at the program counter.
+ */
+static inline int arch_bytes_pushed_outside_frame(__u64 code)
+{
+    if ((code & 0xffffffff) == 0xfa1e0ff3 /* endbr64 */ && ((code >> 32) & 0xff) == 0x55)
+        return 0;
+    if ((code & 0xff) == 0x55 /* push %rbp */ || (code & 0xff) == 0xc3 /* ret */)
+        return 0;
+    if ((code & 0xffffff) == 0xe58948 || (code & 0xffffff) == 0xec8b48) /* mov %rsp,%rbp */
+        return 8;
+    return -1;
+}
+
+#ifdef __bpf__
+
+struct pt_regs {
+    unsigned long r15, r14, r13, r12, bp, bx, r11, r10, r9, r8, ax, cx, dx, si, di, orig_ax, ip, cs, flags, sp, ss;
+};
+
+struct thread_struct {
+    unsigned long fsbase;
+} __attribute__((preserve_access_index));
+
+static inline void arch_copy_registers(const struct pt_regs *from, __u64 *to)
+{
+    to[0] = from->ax, to[1] = from->dx, to[2] = from->cx, to[3] = from->bx;
+    to[4] = from->si, to[5] = from->di, to[6] = from->bp, to[7] = from->sp;
+    to[8] = from->r8, to[9] = from->r9, to[10] = from->r10, to[11] = from->r11;
+    to[12] = from->r12, to[13] = from->r13, to[14] = from->r14, to[15] = from->r15;
+    to[16] = from->ip;
+}
+
+static inline int arch_is_user_mode(const struct pt_regs *registers)
+{
+    return (registers->cs & 3) == 3;
+}
+
+/* A 32-bit program. */
+static inline int arch_is_compat_mode(const struct pt_regs *registers)
+{
+    return (registers->cs & 0xffff) == 0x23;
+}
+
+#define ARCH_THREAD_POINTER(task) ((task)->thread.fsbase)
+
+#endif

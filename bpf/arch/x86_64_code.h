@@ -1,0 +1,123 @@
+/*
+ * x86-64: machine code that ordinary programs run but that no unwind data describes. Host only. Each function is
+ * given a stretch of code and reports rules for the parts that it recognises; a later report overrides an earlier one.
+ */
+#pragma once
+
+#include <elf.h>
+#include <stdbool.h>
+#include <string.h>
+
+#include "bpf/unwind.h"
+
+typedef struct ArchCode {
+    const __u8 *bytes;
+    size_t size;
+    void (*report)(void *context, size_t from, size_t to, UnwindRule rule);
+    void *context;
+} ArchCode;
+
+#define ARCH_PLT_ENTRY_SIZE 16
+#define ARCH_ENDBR "\xf3\x0f\x1e\xfa"
+
+/* Whether `pattern` stands at `at`. A '?' matches any byte. */
+#define ARCH_MATCH(code, at, pattern) arch_match(code, at, pattern, sizeof(pattern) - 1)
+
+static inline bool arch_match(const ArchCode *code, size_t at, const char *pattern, size_t length)
+{
+    if (at > code->size || length > code->size - at)
+        return false;
+    for (size_t i = 0; i < length; i++)
+        if (pattern[i] != '?' && (__u8)pattern[i] != code->bytes[at + i])
+            return false;
+    return true;
+}
+
+#define ARCH_CONTAINS(code, bytes_) (memmem((code)->bytes, (code)->size, bytes_, sizeof(bytes_) - 1) != NULL)
+
+/* Whether this is only what assemblers and linkers fill alignment with: nops of any length, or int3. */
+static inline bool arch_is_padding(const ArchCode *code)
+{
+    static const char fill[] = "\x00\x0f\x1f\x2e\x40\x44\x66\x80\x84\x90\xcc";
+    for (size_t i = 0; i < code->size; i++)
+        if (!memchr(fill, code->bytes[i], sizeof fill - 1))
+            return false;
+    return true;
+}
+
+/* The .plt section, for which lld writes no unwind data. `lazy` is false for .plt.sec and .plt.got, which only jump. */
+static inline void arch_describe_plt(const ArchCode *code, bool lazy)
+{
+    code->report(code->context, 0, code->size, unwind_rule_pushed(0));
+    if (!lazy || !ARCH_MATCH(code, 0, "\xff\x35"))
+        return;
+    code->report(code->context, 0, 6, unwind_rule_pushed(8));
+    code->report(code->context, 6, ARCH_PLT_ENTRY_SIZE, unwind_rule_pushed(16));
+
+    UnwindRule entries = unwind_rule_pushed(0);
+    entries.kind = UNWIND_PLT;
+    entries.cfa_addend = ARCH_MATCH(code, ARCH_PLT_ENTRY_SIZE, ARCH_ENDBR) ? 9 : 11;
+    code->report(code->context, ARCH_PLT_ENTRY_SIZE, code->size, entries);
+}
+
+/* The address of the GOT slot that the PLT entry at `at` jumps through, or 0. `address` is that of the section. */
+static inline __u64 arch_plt_slot(const ArchCode *code, size_t at, __u64 address)
+{
+    at += ARCH_MATCH(code, at, ARCH_ENDBR) ? 4 : 0;
+    at += ARCH_MATCH(code, at, "\xf2") ? 1 : 0;
+    if (!ARCH_MATCH(code, at, "\xff\x25????"))
+        return 0;
+    __s32 displacement;
+    memcpy(&displacement, code->bytes + at + 2, sizeof displacement);
+    return address + at + 6 + (__u64)(__s64)displacement;
+}
+
+/* _init and _fini, each alone in its section. */
+static inline void arch_describe_init(const ArchCode *code)
+{
+    size_t at = ARCH_MATCH(code, 0, ARCH_ENDBR) ? 4 : 0;
+    if (!ARCH_MATCH(code, at, "\x48\x83\xec\x08") || !ARCH_MATCH(code, code->size - 5, "\x48\x83\xc4\x08\xc3"))
+        return;
+    code->report(code->context, 0, code->size, unwind_rule_pushed(0));
+    code->report(code->context, at + 4, code->size - 1, unwind_rule_pushed(8));
+}
+
+/* GCC's crtbegin.o: two leaves, __do_global_dtors_aux (whose test of a flag stands at `at`), and frame_dummy. */
+static inline void arch_describe_crtbegin(const ArchCode *code, size_t at)
+{
+    const size_t leaves = 0x74, longest = 0x40, dummy = 0x18;
+    size_t pop = at + 10;
+    while (pop < at + longest && !ARCH_MATCH(code, pop, "\x01\x5d\xc3"))
+        pop++;
+    if (pop == at + longest)
+        return;
+
+    UnwindRule inside = unwind_rule_pushed(8);
+    inside.frame_saved = UNWIND_SAVED_AT_CFA;
+    inside.frame_offset = -16;
+    code->report(code->context, at > leaves ? at - leaves : 0, pop + 2 + dummy, unwind_rule_pushed(0));
+    code->report(code->context, at + 10, pop + 2, inside);
+}
+
+/* Any other stretch without unwind data. */
+static inline void arch_describe_gap(const ArchCode *code)
+{
+    /* Code that never sets up a frame pointer holds some outer function's, and following it would skip callers. */
+    if (ARCH_CONTAINS(code, "\x48\x89\xe5") || ARCH_CONTAINS(code, "\x48\x8b\xec") ||
+        ARCH_CONTAINS(code, "\x48\x8d\x6c\x24"))
+        code->report(code->context, 0, code->size, unwind_rule_frame_pointer());
+
+    /* glibc ends the unwind data of clone and clone3 at the system call, which returns on two stacks. */
+    if (ARCH_MATCH(code, 0, "\x0f\x05\x48\x85\xc0\x7c?\x74\x01\xc3")) {
+        UnwindRule clone = unwind_rule_pushed(0);
+        clone.kind = UNWIND_CLONE;
+        code->report(code->context, 0, 10, clone);
+    }
+
+    for (size_t at = 0; at < code->size; at++)
+        if (code->bytes[at] == 0x80 && ARCH_MATCH(code, at, "\x80\x3d????\x00\x75?\x55"))
+            arch_describe_crtbegin(code, at);
+        else if (code->bytes[at] == 0x48 && ARCH_MATCH(code, at, "\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05"))
+            /* rt_sigreturn. Handlers return to its first byte, and a return address is looked up one byte earlier. */
+            code->report(code->context, at ? at - 1 : 0, at + 9, (UnwindRule){.kind = UNWIND_SIGNAL});
+}

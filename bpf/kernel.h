@@ -1,0 +1,89 @@
+/* The kernel's types, as far as the BPF programs read them. libbpf finds each member in the running kernel. */
+#pragma once
+
+#include <linux/bpf.h>
+#include <linux/types.h>
+
+#include "bpf/arch.h"
+
+#define PF_EXITING 0x4
+#define PF_IO_WORKER 0x10
+#define PF_KTHREAD 0x200000
+
+struct bpf_perf_event_data {
+    struct pt_regs regs;
+    __u64 sample_period;
+};
+
+enum cgroup_subsys_id {
+    pids_cgrp_id,
+};
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct mm_struct {
+    unsigned long start_stack;
+};
+
+struct cred {
+    struct {
+        __u32 val;
+    } uid;
+};
+
+struct ns_common {
+    unsigned int inum;
+};
+
+struct pid_namespace {
+    struct ns_common ns;
+};
+
+struct upid {
+    int nr;
+    struct pid_namespace *ns;
+};
+
+struct pid {
+    unsigned int level;
+    struct upid numbers[1];
+};
+
+struct kernfs_node {
+    const char *name;
+};
+
+struct cgroup_subsys_state {
+    struct cgroup *cgroup;
+    struct cgroup_subsys_state *parent;
+};
+
+struct cgroup {
+    struct cgroup_subsys_state self;
+    int level;
+    struct kernfs_node *kn;
+};
+
+struct css_set {
+    struct cgroup_subsys_state *subsys[1];
+    struct cgroup *dfl_cgrp;
+};
+
+struct task_struct {
+    unsigned int flags;
+    int pid, tgid;
+    unsigned int in_execve : 1;
+    struct mm_struct *mm;
+    struct task_struct *group_leader;
+    struct pid *thread_pid;
+    __u64 start_time, self_exec_id;
+    const struct cred *real_cred;
+    char comm[16];
+    struct css_set *cgroups;
+    struct thread_struct thread;
+};
+
+#pragma clang attribute pop
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>

@@ -1,0 +1,211 @@
+/*
+ * The unwind table's format and the step from one frame to its caller. Written to compile for BPF as well as for the
+ * host: no library calls, and every index visibly in bounds.
+ */
+#pragma once
+
+#include "bpf/record.h"
+
+typedef enum UnwindKind {
+    UNWIND_UNKNOWN,       /* nothing reliable is known: the stack ends here, truncated */
+    UNWIND_REGISTER,      /* CFA = register + cfa_offset */
+    UNWIND_LOAD,          /* CFA = *(register + cfa_offset) + cfa_addend */
+    UNWIND_PLT,           /* like REGISTER, plus 8 from byte cfa_addend of each 16-byte entry */
+    UNWIND_FRAME_POINTER, /* like REGISTER, but assumed and not read from unwind data */
+    UNWIND_SIGNAL,        /* the kernel's signal frame holds every register */
+    UNWIND_CLONE,         /* just after clone: the root in the child, like REGISTER in the parent */
+    UNWIND_ENTRY,         /* the ELF entry point: the root if the stack is nearly empty, else like FRAME_POINTER */
+    UNWIND_ROOT,          /* the thread's first function */
+    UNWIND_KIND_COUNT,
+} UnwindKind;
+
+/* Where the caller's value of a register is. */
+typedef enum UnwindSaved {
+    UNWIND_SAVED_SAME,
+    UNWIND_SAVED_AT_CFA, /* at CFA + offset */
+    UNWIND_SAVED_AT_FP,  /* at frame pointer + offset, in functions that realign their stack */
+    UNWIND_SAVED_LOST,
+} UnwindSaved;
+
+#define UNWIND_ON_STACK 0xff
+
+/* The CFA is the caller's stack pointer. */
+typedef struct UnwindRule {
+    __u8 kind;
+    __u8 cfa_register;
+    __u8 return_register; /* holds the return address; or UNWIND_ON_STACK: it is at CFA + return_offset */
+    __u8 frame_saved : 4, base_saved : 4;
+    __s32 cfa_offset;
+    __s16 cfa_addend;
+    __s16 return_offset, frame_offset, base_offset;
+} UnwindRule;
+
+#define UNWIND_TABLE_MAGIC 0x31747570u
+#define UNWIND_PAGE_BITS 16
+#define UNWIND_MAX_RULES 65536
+
+/*
+ * A table covers one file, by file offset. After the header come
+ *   UnwindRule rules[rule_count]
+ *   __u32 first_row[page_count + 1]   for each 64 KiB of the file
+ *   __u32 rows[row_count]             low 16 bits of the offset << 16 | rule; a row holds until the next one
+ */
+typedef struct UnwindTableHeader {
+    __u32 magic, rule_count, page_count, row_count;
+} UnwindTableHeader;
+
+typedef struct UnwindState {
+    __u64 registers[ARCH_REGISTER_COUNT];
+    __u64 stack_start;     /* the main thread's first stack pointer */
+    __u64 code;            /* the bytes at the sampled program counter; 0 in later frames */
+    __u32 known;           /* a bit for each register whose value in this frame is known */
+    __u8 interrupted;      /* the program counter is the next instruction to run, and not a return address */
+    __u8 by_frame_pointer; /* the step to this frame followed a frame pointer */
+} UnwindState;
+
+typedef enum UnwindStep {
+    UNWIND_STEP_CALLER,     /* the state now is the caller's */
+    UNWIND_STEP_ROOT,       /* there is no caller */
+    UNWIND_STEP_NO_RULE,    /* the rule cannot be followed */
+    UNWIND_STEP_UNREADABLE, /* the stack is not available that far */
+} UnwindStep;
+
+/* Reads one word of the stack; returns 0 on success. */
+typedef int (*UnwindRead)(void *memory, __u64 address, __u64 *value);
+
+#define UNWIND_ALL_REGISTERS ((1u << ARCH_REGISTER_COUNT) - 1)
+#define UNWIND_INLINE static inline __attribute__((always_inline))
+
+/* A function that has pushed `bytes` since it was called, and saved nothing. */
+UNWIND_INLINE UnwindRule unwind_rule_pushed(int bytes)
+{
+    return (UnwindRule){.kind = UNWIND_REGISTER,
+                        .cfa_register = ARCH_SP,
+                        .cfa_offset = bytes + 8,
+                        .return_register = UNWIND_ON_STACK,
+                        .return_offset = -8};
+}
+
+UNWIND_INLINE UnwindRule unwind_rule_frame_pointer(void)
+{
+    return (UnwindRule){.kind = UNWIND_FRAME_POINTER,
+                        .cfa_register = ARCH_FP,
+                        .cfa_offset = 16,
+                        .return_register = UNWIND_ON_STACK,
+                        .return_offset = -8,
+                        .frame_saved = UNWIND_SAVED_AT_CFA,
+                        .frame_offset = -16,
+                        .base_saved = UNWIND_SAVED_LOST};
+}
+
+UNWIND_INLINE void unwind_begin(UnwindState *state, const SampleRecord *sample)
+{
+    __builtin_memcpy(state->registers, sample->registers, sizeof state->registers);
+    state->stack_start = sample->stack_start;
+    state->code = sample->code;
+    state->known = UNWIND_ALL_REGISTERS;
+    /* A system call, like any call, may be the last instruction of its function. */
+    state->interrupted = !(sample->flags & SAMPLE_IN_KERNEL && arch_is_after_system_call(sample->registers));
+    state->by_frame_pointer = 0;
+}
+
+/* The address to look rules and names up by. A call that never returns may be its function's last instruction. */
+UNWIND_INLINE __u64 unwind_address(const UnwindState *state)
+{
+    return state->registers[ARCH_PC] - !state->interrupted;
+}
+
+UNWIND_INLINE int unwind_register(const UnwindState *state, __u32 number, __u64 *value)
+{
+    if (number >= ARCH_REGISTER_COUNT || !(state->known >> number & 1))
+        return -1;
+    *value = state->registers[number];
+    return 0;
+}
+
+UNWIND_INLINE UnwindStep unwind_step_signal(UnwindState *state, UnwindRead read, void *memory)
+{
+    __u64 frame = state->registers[ARCH_SP], value;
+    if (read(memory, frame + arch_signal_frame_offset(ARCH_PC), &value))
+        return UNWIND_STEP_UNREADABLE;
+    for (__u32 number = 0; number < ARCH_REGISTER_COUNT; number++)
+        if (read(memory, frame + arch_signal_frame_offset(number), &state->registers[number]))
+            return UNWIND_STEP_UNREADABLE;
+    state->known = UNWIND_ALL_REGISTERS;
+    state->interrupted = 1;
+    state->by_frame_pointer = 0;
+    state->code = 0;
+    return UNWIND_STEP_CALLER;
+}
+
+/* Finds the caller's value of a register; returns its bit for `known`, or 0. */
+UNWIND_INLINE __u32 unwind_restore(const UnwindState *state, __u32 number, __u32 saved, __s64 offset, __u64 cfa,
+                                   UnwindRead read, void *memory, __u64 *value)
+{
+    __u64 base = cfa;
+    if (saved == UNWIND_SAVED_SAME)
+        return unwind_register(state, number, value) ? 0 : 1u << number;
+    if (saved == UNWIND_SAVED_LOST || (saved == UNWIND_SAVED_AT_FP && unwind_register(state, ARCH_FP, &base)))
+        return 0;
+    return read(memory, base + (__u64)offset, value) ? 0 : 1u << number;
+}
+
+/* Moves `state` one frame outwards. */
+UNWIND_INLINE UnwindStep unwind_step(UnwindState *state, UnwindRule rule, UnwindRead read, void *memory)
+{
+    const __u64 entry_frame_bytes = 256;
+    __u64 sp = state->registers[ARCH_SP], cfa, pc, frame = 0, base = 0;
+
+    if (rule.kind == UNWIND_UNKNOWN)
+        return UNWIND_STEP_NO_RULE;
+    if (rule.kind == UNWIND_SIGNAL)
+        return unwind_step_signal(state, read, memory);
+    if (rule.kind == UNWIND_ROOT ||
+        (rule.kind == UNWIND_ENTRY && sp - (state->stack_start - entry_frame_bytes) <= 2 * entry_frame_bytes) ||
+        (rule.kind == UNWIND_CLONE && !unwind_register(state, ARCH_RESULT, &pc) && pc == 0))
+        return UNWIND_STEP_ROOT;
+
+    __u8 assumed = rule.kind == UNWIND_FRAME_POINTER || rule.kind == UNWIND_ENTRY;
+    if (assumed) {
+        /* A chain of frame pointers ends in zero. A zero in any other function is just a value. */
+        if (state->by_frame_pointer && !unwind_register(state, ARCH_FP, &frame) && frame == 0)
+            return UNWIND_STEP_ROOT;
+        int pushed = arch_bytes_pushed_outside_frame(state->code);
+        if (pushed >= 0)
+            rule = unwind_rule_pushed(pushed);
+    }
+
+    if (unwind_register(state, rule.cfa_register, &cfa))
+        return UNWIND_STEP_NO_RULE;
+    cfa += (__u64)(__s64)rule.cfa_offset;
+    if (rule.kind == UNWIND_PLT && (__s64)(state->registers[ARCH_PC] & 15) >= rule.cfa_addend)
+        cfa += 8;
+    if (rule.kind == UNWIND_LOAD) {
+        if (read(memory, cfa, &cfa))
+            return UNWIND_STEP_UNREADABLE;
+        cfa += (__u64)(__s64)rule.cfa_addend;
+    }
+
+    if (rule.return_register != UNWIND_ON_STACK) {
+        if (cfa < sp || unwind_register(state, rule.return_register, &pc))
+            return UNWIND_STEP_NO_RULE;
+    } else if (cfa <= sp || (assumed && cfa % 8))
+        return UNWIND_STEP_NO_RULE;
+    else if (read(memory, cfa + (__u64)(__s64)rule.return_offset, &pc))
+        return UNWIND_STEP_UNREADABLE;
+    if (pc == 0)
+        return assumed ? UNWIND_STEP_NO_RULE : UNWIND_STEP_ROOT;
+
+    __u32 known = 1u << ARCH_SP | 1u << ARCH_PC;
+    known |= unwind_restore(state, ARCH_FP, rule.frame_saved, rule.frame_offset, cfa, read, memory, &frame);
+    known |= unwind_restore(state, ARCH_BASE, rule.base_saved, rule.base_offset, cfa, read, memory, &base);
+    state->registers[ARCH_PC] = pc;
+    state->registers[ARCH_SP] = cfa;
+    state->registers[ARCH_FP] = frame;
+    state->registers[ARCH_BASE] = base;
+    state->known = known;
+    state->interrupted = 0;
+    state->by_frame_pointer = assumed;
+    state->code = 0;
+    return UNWIND_STEP_CALLER;
+}

@@ -1,0 +1,173 @@
+#include "client/arguments.h"
+
+#include "schema/wire.h"
+
+typedef enum FlagKind {
+    FLAG_SWITCH,
+    FLAG_VALUE,
+    FLAG_REPEATED,
+} FlagKind;
+
+typedef struct Flag {
+    const char *name, *placeholder;
+    FlagKind kind;
+    unsigned commands;
+    size_t offset;
+    const char *help;
+} Flag;
+
+#define AT(member) offsetof(Arguments, member)
+#define FOR(command) (1u << COMMAND_##command)
+#define FOR_ALL (~0u)
+
+static const Flag flags[] = {
+    {"--since", "TIME", FLAG_VALUE, FOR(QUERY) | FOR(LIST), AT(since),
+     "15m, now-1d, 03:12, yesterday, 2026-12-25 03:12, RFC 3339, Unix seconds"},
+    {"--until", "TIME", FLAG_VALUE, FOR(QUERY) | FOR(LIST), AT(until), "likewise"},
+    {"--by", "LABEL,...", FLAG_REPEATED, FOR(QUERY), AT(by), "group by labels, such as unit, comm, thread or pid"},
+    {"--focus", "REGEX", FLAG_VALUE, FOR(QUERY), AT(focus), "keep only stacks with a matching function"},
+    {"--ignore", "REGEX", FLAG_VALUE, FOR(QUERY), AT(ignore), "drop stacks with a matching function"},
+    {"--lines", "", FLAG_SWITCH, FOR(QUERY), AT(lines), "tell source lines apart"},
+    {"--limit", "N", FLAG_VALUE, FOR(QUERY), AT(limit), "the number of rows"},
+    {"--format", "FORMAT", FLAG_VALUE, FOR(QUERY), AT(format), "top (default), tree, folded, pprof, csv, json or html"},
+    {"--format", "FORMAT", FLAG_VALUE, FOR(STATUS) | FOR(LIST), AT(format), "text (default), csv or json"},
+    {"-o", "FILE", FLAG_VALUE, FOR(STATUS) | FOR(QUERY) | FOR(LIST), AT(output),
+     "write to a file; without --format, its ending chooses"},
+    {"--output", "FILE", FLAG_VALUE, FOR(STATUS) | FOR(QUERY) | FOR(LIST), AT(output), NULL},
+    {"--pid", "PID", FLAG_REPEATED, FOR(RECORD), AT(pids), "record this process and its descendants; repeatable"},
+    {"--cgroup", "PATH", FLAG_REPEATED, FOR(RECORD), AT(cgroups), "record this cgroup's subtree; repeatable"},
+    {"--all", "", FLAG_SWITCH, FOR(RECORD), AT(all), "record the whole system"},
+    {"--name", "NAME", FLAG_VALUE, FOR(RECORD), AT(name), "the recording's name (the date and time in UTC)"},
+    {"--duration", "DURATION", FLAG_VALUE, FOR(RECORD), AT(duration), "stop after this long, such as 30s"},
+    {"--frequency", "HZ", FLAG_VALUE, FOR(RECORD), AT(frequency), "samples a second on each CPU (499)"},
+    {"--sources", "LIST", FLAG_VALUE, FOR(RECORD), AT(sources), "what to collect (cpu)"},
+    {"--label", "NAME=VALUE", FLAG_REPEATED, FOR(RECORD), AT(labels), "add a label to all its samples; repeatable"},
+    {"--socket", "PATH", FLAG_VALUE, FOR_ALL, AT(socket),
+     "the service's socket ($PROFD_SOCKET, or " PROFD_DEFAULT_SOCKET ")"},
+    {"--db", "PATH", FLAG_VALUE, FOR_ALL, AT(db), "use this store directory or .db file, without a service"},
+    {"--help", "", FLAG_SWITCH, FOR_ALL, AT(wants_help), NULL},
+    {"-h", "", FLAG_SWITCH, FOR_ALL, AT(wants_help), NULL},
+    {"--version", "", FLAG_SWITCH, FOR_ALL, AT(wants_version), NULL},
+};
+
+static const struct {
+    const char *name, *operands, *purpose, *example;
+} commands[COMMAND_COUNT] = {
+    [COMMAND_STATUS] = {"status", "", "show the sources, losses, profd's own cost and the store's size", "status"},
+    [COMMAND_QUERY] = {"query", " [SELECTOR]", "show what used the CPU, by default in the last 5 minutes",
+                       "query 'cpu{unit=\"nginx.service\",thread=~\"worker.*\"}' --since 1h -o flame.html"},
+    [COMMAND_RECORD] = {"record", " [-- PROGRAM ARGUMENT...]",
+                        "profile a program, process or cgroup closely, under a name",
+                        "--db build.db record --name first -- make"},
+    [COMMAND_LIST] = {"list", " types|labels|recordings|values LABEL [SELECTOR]", "show what the store holds",
+                      "list values unit"},
+    [COMMAND_DELETE] = {"delete", " NAME", "delete a recording", "delete first"},
+};
+
+static int take_command(Arguments *arguments, const char *word, Error *error)
+{
+    if (string_equal(word, "help")) {
+        arguments->wants_help = true;
+        return 0;
+    }
+    for (Command command = 0; command < COMMAND_COUNT; command++)
+        if (string_equal(commands[command].name, word)) {
+            arguments->command = command;
+            return 0;
+        }
+    return error_set(error, -EINVAL, "unknown command '%.80s'; the commands are status, query, record, list and delete",
+                     word);
+}
+
+static int find_flag(Command command, const char *word, size_t length, const Flag **ret, Error *error)
+{
+    bool is_known = false;
+    for (const Flag *flag = flags; flag < flags + COUNT_OF(flags); flag++) {
+        if (strlen(flag->name) != length || memcmp(flag->name, word, length) != 0)
+            continue;
+        is_known = true;
+        if (flag->commands >> command & 1) {
+            *ret = flag;
+            return 0;
+        }
+    }
+    const char *name = command < COMMAND_COUNT ? commands[command].name : "";
+    if (is_known && !*name)
+        return error_set(error, -EINVAL, "%.*s belongs after a command; see profctl --help", (int)length, word);
+    return error_set(error, -EINVAL, "%s%s '%.*s'; see profctl %s%s--help", is_known ? name : "unknown flag",
+                     is_known ? " does not take" : "", (int)MINIMUM(length, 80), word, name, *name ? " " : "");
+}
+
+/* Takes the flag at *at, and moves past its value. */
+static int take_flag(Arguments *arguments, char ***at, Error *error)
+{
+    char *word = **at;
+    size_t length = strcspn(word, "=");
+    const Flag *flag;
+    int r = find_flag(arguments->command, word, length, &flag, error);
+    if (r < 0)
+        return r;
+
+    void *field = (char *)arguments + flag->offset;
+    if (flag->kind == FLAG_SWITCH) {
+        *(bool *)field = true;
+        return word[length] ? error_set(error, -EINVAL, "%s takes no value", flag->name) : 0;
+    }
+    char *value = word[length] ? word + length + 1 : *++*at;
+    if (!value || !*value || (!word[length] && string_after(value, "--")))
+        return error_set(error, -EINVAL, "%s needs a value: %s %s", flag->name, flag->name, flag->placeholder);
+    if (flag->kind == FLAG_REPEATED)
+        return ARRAY_PUSH((Words *)field, value) < 0 ? error_memory(error) : 0;
+    if (EXCHANGE(*(char **)field, value))
+        return error_set(error, -EINVAL, "%s was given twice; give it once", flag->name);
+    return 0;
+}
+
+int arguments_parse(int argc, char **argv, Arguments *arguments, Error *error)
+{
+    *arguments = (Arguments){.command = COMMAND_COUNT};
+    bool takes_flags = true;
+    int r = 0;
+    for (char **at = argv + 1; at < argv + argc && r == 0 && !arguments->program; at++)
+        if (takes_flags && string_equal(*at, "--")) {
+            takes_flags = false;
+            arguments->program = arguments->command == COMMAND_RECORD ? at + 1 : NULL;
+        } else if (takes_flags && (*at)[0] == '-' && (*at)[1])
+            r = take_flag(arguments, &at, error);
+        else if (arguments->command == COMMAND_COUNT)
+            r = take_command(arguments, *at, error);
+        else if (ARRAY_PUSH(&arguments->operands, *at) < 0)
+            r = error_memory(error);
+    if (r < 0 || arguments->wants_help || arguments->wants_version)
+        return r;
+
+    if (arguments->command == COMMAND_COUNT)
+        return error_set(error, -EINVAL, "no command was given; try profctl query, or see profctl --help");
+    if (arguments->socket && arguments->db)
+        return error_set(error, -EINVAL, "--socket asks a service and --db works without one; give only one of them");
+    return 0;
+}
+
+void arguments_release(Arguments *arguments)
+{
+    array_release(&arguments->operands);
+    for (size_t i = 0; i < COUNT_OF(flags); i++)
+        if (flags[i].kind == FLAG_REPEATED)
+            array_release((char *)arguments + flags[i].offset);
+}
+
+void arguments_print_help(Command command, FILE *out)
+{
+    if (command < COMMAND_COUNT)
+        fprintf(out, "Usage: profctl %s [FLAG...]%s\n\nTo %s:\n  profctl %s\n\n", commands[command].name,
+                commands[command].operands, commands[command].purpose, commands[command].example);
+    else {
+        fputs("Usage: profctl [--socket PATH | --db PATH] COMMAND\n\nAsks profd, the always-on profiler.\n\n", out);
+        for (size_t i = 0; i < COMMAND_COUNT; i++)
+            fprintf(out, "  %-8s %s\n", commands[i].name, commands[i].purpose);
+        fputs("\nprofctl COMMAND --help lists a command's flags. These go with any:\n", out);
+    }
+    for (const Flag *flag = flags; flag < flags + COUNT_OF(flags); flag++)
+        if (flag->help && flag->commands >> command & 1)
+            fprintf(out, "  %s %-*s %s\n", flag->name, 20 - (int)strlen(flag->name), flag->placeholder, flag->help);
+}

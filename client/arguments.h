@@ -1,0 +1,42 @@
+/* profctl's command line. */
+#pragma once
+
+#include <stdio.h>
+
+#include "base/array.h"
+#include "base/error.h"
+
+typedef enum Command {
+    COMMAND_STATUS,
+    COMMAND_QUERY,
+    COMMAND_RECORD,
+    COMMAND_LIST,
+    COMMAND_DELETE,
+    COMMAND_COUNT, /* none yet */
+} Command;
+
+typedef ARRAY(char *) Words;
+
+/* Texts point into argv, and are NULL where a flag was not given. */
+typedef struct Arguments {
+    Command command;
+    bool wants_help, wants_version;
+    Words operands;
+    char **program; /* what follows --, ending in NULL */
+
+    char *socket, *db;
+    char *format, *output;
+    char *since, *until, *focus, *ignore, *limit;
+    Words by;
+    bool lines;
+    char *name, *sources, *frequency, *duration;
+    Words labels, pids, cgroups;
+    bool all;
+} Arguments;
+
+/* -EINVAL for bad usage. Release `arguments` in any case. */
+int arguments_parse(int argc, char **argv, Arguments *arguments, Error *error);
+void arguments_release(Arguments *arguments);
+
+/* For one command, or with COMMAND_COUNT the overview. */
+void arguments_print_help(Command command, FILE *out);

@@ -1,0 +1,153 @@
+/* The commands that are one request and its answer. */
+#include "client/commands.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "client/when.h"
+
+int answer_receive(Link *link, Output *output, Error *error)
+{
+    for (;;) {
+        AUTO(response_free) Profd__Response *response = NULL;
+        int r = link_receive(link, &response, error);
+        if (r == 0 && output && response->part_case == PROFD__RESPONSE__PART_DATA)
+            r = output_write(output, response->data.data, response->data.len, error);
+        if (r < 0)
+            return r;
+        if (response->part_case != PROFD__RESPONSE__PART_DONE)
+            continue;
+
+        if (*response->done->summary)
+            log_info("%s", response->done->summary);
+        for (size_t i = 0; i < response->done->n_notes; i++)
+            log_info("%s", response->done->notes[i]);
+        return output ? output_commit(output, error) : 0;
+    }
+}
+
+static int ask(const Arguments *arguments, const Profd__Request *request, Error *error)
+{
+    SCOPED(link_close) Link link = LINK_CLOSED;
+    SCOPED(output_close) Output output = {.fd = -1};
+    int r = link_open(arguments->socket, arguments->db, &link, error);
+    if (r < 0 || (r = output_open(arguments->output, &output, error)) < 0 ||
+        (r = link_send(&link, request, NULL, error)) < 0)
+        return r;
+    return answer_receive(&link, &output, error);
+}
+
+static int expect_operands(const Arguments *arguments, size_t most, Error *error)
+{
+    if (arguments->operands.count <= most)
+        return 0;
+    return error_set(error, -EINVAL, "unexpected argument '%.80s'%s", arguments->operands.items[most],
+                     arguments->command == COMMAND_QUERY
+                         ? "; put the selector in single quotes, and quote a time that has a space in it"
+                         : "; see --help");
+}
+
+static char *operand(const Arguments *arguments, size_t index)
+{
+    return index < arguments->operands.count ? arguments->operands.items[index] : "";
+}
+
+static int choose_format(const Arguments *arguments, char **ret, Error *error)
+{
+    const char *format = arguments->format ?: arguments->output ? output_format_of(arguments->output) : "";
+    if (!format)
+        return error_set(error, -EINVAL,
+                         "the ending of %s names no format; add --format, or use one such as .html, .pb.gz, "
+                         ".folded, .csv, .json or .txt",
+                         arguments->output);
+    *ret = (char *)format;
+    return 0;
+}
+
+/* `selector_at` is the number of operands before the selector. */
+static int read_selection(const Arguments *arguments, size_t selector_at, Profd__Selection *selection,
+                          int32_t *ret_utc_offset_s, Error *error)
+{
+    int64_t now_ns = clock_wall_ns();
+    profd__selection__init(selection);
+    selection->selector = operand(arguments, selector_at);
+    int r = expect_operands(arguments, selector_at + 1, error);
+    if (r == 0)
+        r = when_parse_range(arguments->since, arguments->until, now_ns, &selection->since_ns, &selection->until_ns,
+                             error);
+    *ret_utc_offset_s = local_utc_offset_s(selection->until_ns ?: now_ns);
+    return r;
+}
+
+int command_status(const Arguments *arguments, Error *error)
+{
+    Profd__Status status = PROFD__STATUS__INIT;
+    Profd__Request request = PROFD__REQUEST__INIT;
+    request.command_case = PROFD__REQUEST__COMMAND_STATUS;
+    request.status = &status;
+    int r = expect_operands(arguments, 0, error);
+    return r < 0 || (r = choose_format(arguments, &status.format, error)) < 0 ? r : ask(arguments, &request, error);
+}
+
+int command_query(const Arguments *arguments, Error *error)
+{
+    Profd__Selection selection;
+    Profd__Query query = PROFD__QUERY__INIT;
+    uint64_t limit = 0;
+    int r = read_selection(arguments, 0, &selection, &query.utc_offset_s, error);
+    if (r < 0 || (r = choose_format(arguments, &query.format, error)) < 0)
+        return r;
+    if (arguments->limit && text_parse_number(arguments->limit, 1, UINT32_MAX, &limit) < 0)
+        return error_set(error, -EINVAL, "--limit: '%.80s' is no number of rows; give a whole number from 1",
+                         arguments->limit);
+    if (string_equal(query.format, "pprof") && !arguments->output && isatty(STDOUT_FILENO))
+        return error_set(error, -EINVAL, "pprof is binary, and not for a terminal; add -o profile.pb.gz");
+
+    SCOPED(array_release) Words labels = {0};
+    ARRAY_EACH(list, &arguments->by)
+        for (char *state, *name = strtok_r(*list, ", ", &state); name; name = strtok_r(NULL, ", ", &state))
+            if (ARRAY_PUSH(&labels, name) < 0)
+                return error_memory(error);
+
+    query.selection = &selection;
+    query.by = labels.items;
+    query.n_by = labels.count;
+    query.focus = arguments->focus ?: "";
+    query.ignore = arguments->ignore ?: "";
+    query.lines = arguments->lines;
+    query.limit = (uint32_t)limit;
+    Profd__Request request = PROFD__REQUEST__INIT;
+    request.command_case = PROFD__REQUEST__COMMAND_QUERY;
+    request.query = &query;
+    return ask(arguments, &request, error);
+}
+
+int command_list(const Arguments *arguments, Error *error)
+{
+    Profd__Selection selection;
+    Profd__List list = PROFD__LIST__INIT;
+    list.selection = &selection;
+    list.what = operand(arguments, 0);
+    if (!*list.what)
+        return error_set(error, -EINVAL, "list what? Choose types, labels, values LABEL or recordings");
+    bool has_label = string_equal(list.what, "values");
+    list.label = has_label ? operand(arguments, 1) : "";
+
+    Profd__Request request = PROFD__REQUEST__INIT;
+    request.command_case = PROFD__REQUEST__COMMAND_LIST;
+    request.list = &list;
+    int r = read_selection(arguments, 1 + has_label, &selection, &list.utc_offset_s, error);
+    return r < 0 || (r = choose_format(arguments, &list.format, error)) < 0 ? r : ask(arguments, &request, error);
+}
+
+int command_delete(const Arguments *arguments, Error *error)
+{
+    Profd__Delete deletion = PROFD__DELETE__INIT;
+    deletion.name = operand(arguments, 0);
+    if (!*deletion.name)
+        return error_set(error, -EINVAL, "delete needs a recording's name; profctl list recordings shows them");
+    Profd__Request request = PROFD__REQUEST__INIT;
+    request.command_case = PROFD__REQUEST__COMMAND_REMOVE;
+    request.remove = &deletion;
+    int r = expect_operands(arguments, 1, error);
+    return r < 0 ? r : ask(arguments, &request, error);
+}

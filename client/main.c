@@ -1,0 +1,25 @@
+/* profctl: turns arguments into a request for profd, and its answer into output. */
+#include "base/log.h"
+#include "client/commands.h"
+
+static int (*const commands[COMMAND_COUNT])(const Arguments *, Error *) = {
+    [COMMAND_STATUS] = command_status, [COMMAND_QUERY] = command_query,   [COMMAND_RECORD] = command_record,
+    [COMMAND_LIST] = command_list,     [COMMAND_DELETE] = command_delete,
+};
+
+int main(int argc, char **argv)
+{
+    SCOPED(arguments_release) Arguments arguments;
+    Error error;
+    int r = arguments_parse(argc, argv, &arguments, &error);
+    if (r == 0 && arguments.wants_help)
+        arguments_print_help(arguments.command, stdout);
+    else if (r == 0 && arguments.wants_version)
+        puts("profctl " PROFD_VERSION);
+    else if (r == 0)
+        r = commands[arguments.command](&arguments, &error);
+
+    if (r < 0)
+        log_error("%s", error.message);
+    return r == -EINVAL ? 2 : r < 0 ? 1 : r;
+}

@@ -1,0 +1,21 @@
+/* Where an answer's data goes: standard output, or a file that is replaced only once the whole answer has come. */
+#pragma once
+
+#include "base/error.h"
+
+typedef struct Output {
+    int fd;
+    const char *path;        /* NULL for standard output */
+    char *temporary, *final; /* while a regular file is being written */
+} Output;
+
+/* `path` may be NULL or "-". */
+int output_open(const char *path, Output *ret, Error *error);
+int output_write(Output *output, const void *bytes, size_t size, Error *error);
+int output_commit(Output *output, Error *error);
+
+/* Discards what was not committed. */
+void output_close(Output *output);
+
+/* The format that a file's ending stands for: "" for the default one, NULL if the ending is unknown. */
+const char *output_format_of(const char *path);

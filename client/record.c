@@ -1,0 +1,258 @@
+/* profctl record: asks for a recording, runs or watches its processes, and ends it. */
+#include <poll.h>
+#include <sys/signalfd.h>
+#include <sys/syscall.h>
+
+#include "base/cgroup.h"
+#include "base/clock.h"
+#include "base/io.h"
+#include "base/log.h"
+#include "base/pids.h"
+#include "client/commands.h"
+#include "client/program.h"
+
+typedef struct Recording {
+    const Arguments *arguments;
+    Profd__Record request;
+    IdArray pids;
+    IntArray cgroup_fds;
+    ARRAY(Profd__Label) labels;
+    ARRAY(Profd__Label *) label_pointers;
+    Link link;
+    Program program;
+    int signal_fd;
+    sigset_t original_mask;
+    char *name;
+} Recording;
+
+static void recording_release(Recording *recording)
+{
+    /* A held program has the link open too, so it goes first. */
+    program_wait(&recording->program);
+    link_close(&recording->link);
+    array_release(&recording->pids);
+    fds_release(&recording->cgroup_fds);
+    array_release(&recording->labels);
+    array_release(&recording->label_pointers);
+    fd_close(&recording->signal_fd);
+    free(recording->name);
+}
+
+static int read_scope(Recording *recording, Error *error)
+{
+    const Arguments *arguments = recording->arguments;
+    bool has_program = arguments->program && *arguments->program,
+         has_targets = arguments->pids.count || arguments->cgroups.count;
+    if (arguments->operands.count)
+        return error_set(error, -EINVAL,
+                         "unexpected argument '%.80s'; put -- before a program, as in: profctl record -- make",
+                         arguments->operands.items[0]);
+    if (has_program + has_targets + arguments->all != 1)
+        return error_set(error, -EINVAL, "record needs exactly one of: -- PROGRAM, --pid or --cgroup, --all");
+    if (arguments->cgroups.count > IO_MAX_FDS)
+        return error_set(error, -EINVAL, "--cgroup can be given %d times; name a parent of them instead", IO_MAX_FDS);
+
+    ARRAY_EACH(text, &arguments->pids) {
+        int r = pids_parse(*text, &recording->pids, error);
+        if (r < 0)
+            return error_set(error, r, "--pid: %s", error->message);
+    }
+    ARRAY_EACH(path, &arguments->cgroups) {
+        SCOPED(fd_close) int fd = cgroup_open(*path, error);
+        if (fd < 0 || ARRAY_PUSH(&recording->cgroup_fds, TAKE_FD(fd)) < 0)
+            return fd < 0 ? fd : error_memory(error);
+    }
+    recording->request.all = arguments->all;
+    return 0;
+}
+
+static int read_settings(Recording *recording, Error *error)
+{
+    const Arguments *arguments = recording->arguments;
+    Profd__Record *request = &recording->request;
+    uint64_t frequency_hz = 0;
+    if (arguments->frequency && text_parse_number(arguments->frequency, 1, UINT32_MAX, &frequency_hz) < 0)
+        return error_set(error, -EINVAL,
+                         "--frequency: '%.80s' is no frequency; give a whole number of samples a second, such as 499",
+                         arguments->frequency);
+    if (arguments->duration &&
+        (duration_parse(arguments->duration, &request->duration_ns) < 0 || !request->duration_ns))
+        return error_set(error, -EINVAL, "--duration: '%.80s' is no duration; give it with a unit, such as 30s or 2m",
+                         arguments->duration);
+    request->frequency_hz = (uint32_t)frequency_hz;
+    request->name = arguments->name ?: "";
+    request->sources = arguments->sources ?: "";
+
+    if (ARRAY_EXTEND(&recording->labels, arguments->labels.count) < 0)
+        return error_memory(error);
+    for (size_t i = 0; i < arguments->labels.count; i++) {
+        Profd__Label *label = &recording->labels.items[i];
+        profd__label__init(label);
+        label->value = arguments->labels.items[i];
+        label->name = strsep(&label->value, "=");
+        if (!label->value)
+            return error_set(error, -EINVAL, "--label: '%.80s' has no value; write NAME=VALUE", label->name);
+        if (ARRAY_PUSH(&recording->label_pointers, label) < 0)
+            return error_memory(error);
+    }
+    request->labels = recording->label_pointers.items;
+    request->n_labels = recording->label_pointers.count;
+    return 0;
+}
+
+static int start(Recording *recording, Error *error)
+{
+    const Arguments *arguments = recording->arguments;
+    int r = link_open(arguments->socket, arguments->db, &recording->link, error);
+    if (r < 0)
+        return r;
+
+    sigset_t stopping;
+    sigemptyset(&stopping);
+    const int signals[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
+    for (size_t i = 0; i < COUNT_OF(signals); i++)
+        sigaddset(&stopping, signals[i]);
+    signal(SIGCHLD, SIG_DFL);
+    sigprocmask(SIG_BLOCK, &stopping, &recording->original_mask);
+    recording->signal_fd = signalfd(-1, &stopping, SFD_CLOEXEC | SFD_NONBLOCK);
+    if (arguments->program && *arguments->program) {
+        r = program_fork(arguments->program, &recording->original_mask, &recording->program, error);
+        if (r < 0 || ARRAY_PUSH(&recording->pids, (uint32_t)recording->program.pid) < 0)
+            return r < 0 ? r : error_memory(error);
+    }
+
+    recording->request.pids = recording->pids.items;
+    recording->request.n_pids = recording->pids.count;
+    recording->request.own_pid = recording->pids.count ? (uint32_t)getpid() : 0;
+    Profd__Request request = PROFD__REQUEST__INIT;
+    request.command_case = PROFD__REQUEST__COMMAND_RECORD;
+    request.record = &recording->request;
+    AUTO(response_free) Profd__Response *response = NULL;
+    if ((r = link_send(&recording->link, &request, &recording->cgroup_fds, error)) < 0 ||
+        (r = link_receive(&recording->link, &response, error)) < 0)
+        return r;
+    if (response->part_case != PROFD__RESPONSE__PART_STARTED)
+        return error_set(error, -EBADMSG, "the answer is not profd's; check --socket");
+    recording->name = strdup(response->started->recording);
+    return recording->name ? 0 : error_memory(error);
+}
+
+/* Returns whether the signal ends the recording. A running program decides for itself whether it ends. */
+static bool take_signal(Recording *recording)
+{
+    struct signalfd_siginfo info;
+    if (read(recording->signal_fd, &info, sizeof info) != sizeof info)
+        return false;
+    /* The terminal has signalled the program too. */
+    if (recording->program.pid && info.ssi_code != SI_KERNEL)
+        kill(recording->program.pid, (int)info.ssi_signo);
+    return !recording->program.pid;
+}
+
+/* Waits for a signal, for the end of all the processes, or with `for_daemon` for the daemon to end the recording. */
+static void await_end(Recording *recording, bool for_daemon)
+{
+    size_t next = 0;
+    SCOPED(fd_close) int process_fd = -1;
+    for (;;) {
+        while (process_fd < 0 && next < recording->pids.count)
+            process_fd = (int)syscall(SYS_pidfd_open, recording->pids.items[next++], 0);
+        if (process_fd < 0 && recording->pids.count && !recording->cgroup_fds.count)
+            return;
+
+        struct pollfd fds[] = {{for_daemon ? recording->link.fd : -1, POLLIN, 0},
+                               {recording->signal_fd, POLLIN, 0},
+                               {process_fd, POLLIN, 0}};
+        if (TEMP_FAILURE_RETRY(poll(fds, COUNT_OF(fds), -1)) < 0 || fds[0].revents ||
+            (fds[1].revents && take_signal(recording)))
+            return;
+        if (fds[2].revents)
+            fd_close(&process_fd);
+    }
+}
+
+static int stop(Recording *recording, Error *error)
+{
+    Profd__Stop message = PROFD__STOP__INIT;
+    Profd__Request request = PROFD__REQUEST__INIT;
+    request.command_case = PROFD__REQUEST__COMMAND_STOP;
+    request.stop = &message;
+    int r = link_send(&recording->link, &request, NULL, error);
+
+    /* From here a second Ctrl-C leaves the daemon to finish by itself. */
+    if (!recording->program.pid)
+        sigprocmask(SIG_SETMASK, &recording->original_mask, NULL);
+    return r < 0 ? r : answer_receive(&recording->link, NULL, error);
+}
+
+static int discard(Recording *recording, Error *error)
+{
+    Profd__Delete deletion = PROFD__DELETE__INIT;
+    deletion.name = recording->name;
+    Profd__Request request = PROFD__REQUEST__INIT;
+    request.command_case = PROFD__REQUEST__COMMAND_REMOVE;
+    request.remove = &deletion;
+    int r = link_send(&recording->link, &request, NULL, error);
+    return r < 0 ? r : answer_receive(&recording->link, NULL, error);
+}
+
+/* The recording is safe by now, so a failure here costs only the figures. */
+static void summarise(Recording *recording)
+{
+    const Arguments *arguments = recording->arguments;
+    char selector[256];
+    snprintf(selector, sizeof selector, "{recording=\"%s\"}", recording->name);
+    Profd__Selection selection = PROFD__SELECTION__INIT;
+    selection.selector = selector;
+    Profd__Query query = PROFD__QUERY__INIT;
+    query.selection = &selection;
+    query.format = "folded";
+    query.limit = 1;
+    Profd__Request request = PROFD__REQUEST__INIT;
+    request.command_case = PROFD__REQUEST__COMMAND_QUERY;
+    request.query = &query;
+    Error error;
+    if (link_send(&recording->link, &request, NULL, &error) < 0 || answer_receive(&recording->link, NULL, &error) < 0)
+        log_warning("%s", error.message);
+
+    const char *place = arguments->db ?: arguments->socket;
+    log_info("recorded %s; see it with: profctl %s%s%squery '%s'", recording->name,
+             !place          ? ""
+             : arguments->db ? "--db "
+                             : "--socket ",
+             place ?: "", place ? " " : "", selector);
+}
+
+int command_record(const Arguments *arguments, Error *error)
+{
+    SCOPED(recording_release)
+    Recording recording = {.arguments = arguments,
+                           .request = PROFD__RECORD__INIT,
+                           .link = LINK_CLOSED,
+                           .program = PROGRAM_NONE,
+                           .signal_fd = -1};
+    int r = read_scope(&recording, error);
+    if (r < 0 || (r = read_settings(&recording, error)) < 0 || (r = start(&recording, error)) < 0)
+        return r;
+
+    bool has_program = recording.program.pid;
+    int failure = has_program ? program_release(&recording.program) : 0;
+    if (failure < 0)
+        log_error("cannot run %s: %s; check its name and PATH", arguments->program[0], strerror(-failure));
+    if (!has_program)
+        log_info("recording %s%s%s; Ctrl-C ends it", recording.name, arguments->duration ? " for " : "",
+                 arguments->duration ?: "");
+    await_end(&recording, true);
+
+    r = stop(&recording, error);
+    if (r == 0 && failure < 0)
+        r = discard(&recording, error);
+    else if (r == 0)
+        summarise(&recording);
+
+    /* --duration, or the daemon, may have ended the recording before the program. */
+    if (has_program)
+        await_end(&recording, false);
+    int status = program_wait(&recording.program);
+    return r < 0 ? r : status;
+}

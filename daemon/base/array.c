@@ -1,0 +1,44 @@
+#include "base/array.h"
+
+typedef ARRAY(void) AnyArray;
+
+int array_grow(void *items, size_t *capacity, size_t needed, size_t item_size)
+{
+    size_t grown = MAXIMUM(needed, *capacity + *capacity / 2 + 8);
+    void *memory;
+    memcpy(&memory, items, sizeof memory);
+    memory = reallocarray(memory, grown, item_size);
+    if (!memory)
+        return -ENOMEM;
+    memcpy(items, &memory, sizeof memory);
+    *capacity = grown;
+    return 0;
+}
+
+void array_release(void *array)
+{
+    AnyArray any;
+    memcpy(&any, array, sizeof any);
+    free(any.items);
+    memset(array, 0, sizeof any);
+}
+
+int strings_push(StringArray *strings, const char *text)
+{
+    AUTO(free) char *copy = strdup(text);
+    return copy ? ARRAY_PUSH(strings, TAKE(copy)) : -ENOMEM;
+}
+
+void strings_release(StringArray *strings)
+{
+    ARRAY_EACH(text, strings)
+        free(*text);
+    array_release(strings);
+}
+
+void fds_release(IntArray *fds)
+{
+    ARRAY_EACH(fd, fds)
+        fd_close(fd);
+    array_release(fds);
+}

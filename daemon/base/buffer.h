@@ -1,0 +1,68 @@
+/* Bytes being written (Buffer) and read (Cursor). Both remember a failure, so that it is checked once, at the end. */
+#pragma once
+
+#include "base/macros.h"
+
+/* A zeroed one is empty. A NUL that is not counted follows the bytes. */
+typedef struct Buffer {
+    uint8_t *bytes;
+    size_t size, capacity;
+    bool failed; /* out of memory */
+} Buffer;
+
+void buffer_release(Buffer *buffer);
+void buffer_clear(Buffer *buffer);
+
+/* Adds `size` bytes for the caller to fill in; NULL on failure. */
+void *buffer_extend(Buffer *buffer, size_t size);
+void buffer_append(Buffer *buffer, const void *bytes, size_t size);
+void buffer_printf(Buffer *buffer, const char *format, ...) PRINTF(2, 3);
+
+/* Unsigned LEB128. */
+void buffer_varint(Buffer *buffer, uint64_t value);
+
+/* Drops all but the first `size` bytes. */
+void buffer_truncate(Buffer *buffer, size_t size);
+
+static inline const char *buffer_text(const Buffer *buffer)
+{
+    return buffer->bytes ? (const char *)buffer->bytes : "";
+}
+
+/* A read past the end yields zero and sets `failed`. */
+typedef struct Cursor {
+    const uint8_t *at, *end;
+    bool failed;
+} Cursor;
+
+static inline Cursor cursor_over(const void *bytes, size_t size)
+{
+    return (Cursor){.at = bytes, .end = size ? (const uint8_t *)bytes + size : bytes};
+}
+
+static inline bool cursor_has_more(const Cursor *cursor)
+{
+    return !cursor->failed && cursor->at < cursor->end;
+}
+
+static inline uint64_t cursor_varint(Cursor *cursor)
+{
+    uint64_t value = 0;
+    for (unsigned shift = 0; shift < 64 && cursor->at < cursor->end; shift += 7) {
+        uint8_t byte = *cursor->at++;
+        value |= (uint64_t)(byte & 0x7f) << shift;
+        if (byte < 0x80)
+            return value;
+    }
+    cursor->failed = true;
+    return 0;
+}
+
+/* Signed LEB128. */
+int64_t cursor_signed_varint(Cursor *cursor);
+
+/* A little-endian number of 1 to 8 bytes. */
+uint64_t cursor_fixed(Cursor *cursor, size_t size);
+
+/* Skips `size` bytes and returns a cursor over them. */
+Cursor cursor_take(Cursor *cursor, uint64_t size);

@@ -1,0 +1,39 @@
+/* Whole reads and writes, and descriptors sent over Unix sockets. */
+#pragma once
+
+#include <dirent.h>
+#include <stdio.h>
+#include <sys/un.h>
+
+#include "base/array.h"
+#include "base/buffer.h"
+
+#define IO_MAX_FDS 16 /* in one message */
+
+DEFINE_AUTO(FILE, fclose);
+DEFINE_AUTO(DIR, closedir);
+
+int io_write_all(int fd, const void *bytes, size_t size);
+
+/* Appends everything up to the end of the file; -EFBIG past `limit` bytes. */
+int io_read_all(int fd, size_t limit, Buffer *into);
+int io_read_file(const char *path, size_t limit, Buffer *into);
+
+/* A descriptor of a file in memory that holds `bytes`, positioned at its start. */
+int io_memory_file(const void *bytes, size_t size);
+
+/* Maps a whole file for reading. The caller unmaps it. */
+int io_map_file(int fd, const void **ret_bytes, size_t *ret_size);
+
+/* One sendmsg or recvmsg: the number of bytes, or a negative errno. Received descriptors are appended to `fds`. */
+ssize_t io_send(int socket, const void *bytes, size_t size, const IntArray *fds);
+ssize_t io_receive(int socket, void *bytes, size_t size, IntArray *fds);
+
+/* -ENAMETOOLONG if the path does not fit. */
+int io_socket_address(const char *path, struct sockaddr_un *ret);
+
+/* Like mkdir -p; only the last directory gets `mode`, the others 0755. */
+int io_make_directory(const char *path, mode_t mode);
+
+/* Finds a helper program: beside the running one (the build tree), or else in `installed_directory`. */
+int io_find_program(const char *name, const char *installed_directory, char **ret_path);

@@ -1,0 +1,217 @@
+#include "binary/dwarf_lines.h"
+
+#include <dwarf.h>
+#include <elfutils/libdw.h>
+
+#define MAX_DIE_DEPTH 512
+
+/* libdw keeps every line table that it has read, at 40 bytes and more a row, until it is closed. */
+#define REOPEN_AFTER_LINES 1000000
+
+typedef struct Unit {
+    NamesBuilder *builder;
+    ElfFile *binary;
+    Dwarf_Files *files;
+    const char *directory;
+    Interner seen;   /* libdw's strings, by address... */
+    IdArray seen_as; /* ...and their offsets in the index */
+} Unit;
+
+static void unit_release(Unit *unit)
+{
+    interner_release(&unit->seen);
+    array_release(&unit->seen_as);
+}
+
+static uint64_t section_size(const ElfFile *holder, const char *name)
+{
+    GElf_Shdr header;
+    GElf_Chdr compressed;
+    Elf_Scn *section = elf_file_section(holder, name, &header);
+    if (!section)
+        return 0;
+    return header.sh_flags & SHF_COMPRESSED && gelf_getchdr(section, &compressed) ? compressed.ch_size : header.sh_size;
+}
+
+uint64_t dwarf_lines_size(const ElfFile *holder)
+{
+    uint64_t info = section_size(holder, ".debug_info") + section_size(holder, ".zdebug_info");
+    return info ? info + section_size(holder, ".debug_line") : 0;
+}
+
+/* Adds a source path or a function's name, once for each unit that uses it. */
+static uint32_t add_text(Unit *unit, const char *text, bool is_path)
+{
+    NamesBuilder *builder = unit->builder;
+    uintptr_t key = (uintptr_t)text << 1 | is_path;
+    uint32_t id;
+    if (!text)
+        return 0;
+    int r = interner_add(&unit->seen, &key, sizeof key, &id);
+    if (r < 0 || ARRAY_EXTEND(&unit->seen_as, id + 1) < 0) {
+        builder->failed = true;
+        return 0;
+    }
+    if (r > 0 && !is_path)
+        unit->seen_as.items[id] = names_builder_name(builder, text);
+    else if (r > 0) {
+        buffer_clear(&builder->scratch);
+        if (text[0] != '/' && unit->directory && unit->directory[0] == '/')
+            buffer_printf(&builder->scratch, "%s/", unit->directory);
+        buffer_printf(&builder->scratch, "%s", text);
+        unit->seen_as.items[id] = names_builder_string(builder, buffer_text(&builder->scratch));
+    }
+    return unit->seen_as.items[id];
+}
+
+static const char *string_attribute(Dwarf_Die *die, unsigned name)
+{
+    Dwarf_Attribute attribute;
+    return dwarf_formstring(dwarf_attr_integrate(die, name, &attribute));
+}
+
+static uint32_t number_attribute(Dwarf_Die *die, unsigned name)
+{
+    Dwarf_Attribute attribute;
+    Dwarf_Word value;
+    return dwarf_formudata(dwarf_attr(die, name, &attribute), &value) == 0 ? (uint32_t)value : 0;
+}
+
+/* A mangled name has the namespace and class. In C, a linkage name is only an assembler alias such as __GI_memcpy. */
+static const char *function_name(Dwarf_Die *die)
+{
+    const char *linkage = string_attribute(die, DW_AT_linkage_name);
+    if (!linkage)
+        linkage = string_attribute(die, DW_AT_MIPS_linkage_name);
+    if (linkage && (string_after(linkage, "_Z") || string_after(linkage, "_R")))
+        return linkage;
+    const char *name = string_attribute(die, DW_AT_name);
+    return name ? name : linkage;
+}
+
+/* Returns the new scope, or NAMES_NO_SCOPE if the function has no code in the binary. */
+static uint32_t add_scope(Unit *unit, Dwarf_Die *die, uint32_t parent)
+{
+    NamesBuilder *builder = unit->builder;
+    ScopeRange range = {.scope = (uint32_t)builder->scopes.count};
+    size_t known = builder->ranges.count;
+    Dwarf_Addr base, low, high;
+    /* Linkers leave discarded functions at address 0. */
+    for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &low, &high)) > 0;)
+        if (low && high > low && elf_file_code_range(unit->binary, low, high - low, &range.start, &range.end))
+            builder->failed |= ARRAY_PUSH(&builder->ranges, range) < 0;
+    if (builder->ranges.count == known)
+        return NAMES_NO_SCOPE;
+
+    NamesScope scope = {.parent = parent, .name = add_text(unit, function_name(die), false)};
+    if (parent != NAMES_NO_SCOPE && unit->files) {
+        const char *source = dwarf_filesrc(unit->files, number_attribute(die, DW_AT_call_file), NULL, NULL);
+        scope.call_source = add_text(unit, source, true);
+        scope.call_line = number_attribute(die, DW_AT_call_line);
+    }
+    builder->failed |= ARRAY_PUSH(&builder->scopes, scope) < 0;
+    return range.scope;
+}
+
+static void add_scopes_below(Unit *unit, Dwarf_Die *parent, uint32_t scope, int depth)
+{
+    Dwarf_Die die;
+    if (depth > MAX_DIE_DEPTH || dwarf_child(parent, &die) != 0)
+        return;
+    do
+        switch (dwarf_tag(&die)) {
+        case DW_TAG_subprogram:
+            add_scopes_below(unit, &die, add_scope(unit, &die, NAMES_NO_SCOPE), depth + 1);
+            break;
+        case DW_TAG_inlined_subroutine:
+            if (scope != NAMES_NO_SCOPE)
+                add_scopes_below(unit, &die, add_scope(unit, &die, scope), depth + 1);
+            break;
+        case DW_TAG_lexical_block:
+        case DW_TAG_try_block:
+        case DW_TAG_catch_block:
+        case DW_TAG_namespace:
+        case DW_TAG_module:
+        case DW_TAG_class_type:
+        case DW_TAG_structure_type:
+        case DW_TAG_union_type:
+            add_scopes_below(unit, &die, scope, depth + 1);
+            break;
+        default:
+            break;
+        }
+    while (dwarf_siblingof(&die, &die) == 0);
+}
+
+static void add_line(Unit *unit, Dwarf_Line *line)
+{
+    Dwarf_Addr address;
+    bool is_end;
+    int number;
+    if (dwarf_lineaddr(line, &address) != 0 || dwarf_lineendsequence(line, &is_end) != 0 ||
+        dwarf_lineno(line, &number) != 0)
+        return;
+
+    /* A sequence ends at the first byte after it, which may lie past the segment, or start another sequence. */
+    OrderedLine row = {0};
+    uint32_t start, end;
+    if (!elf_file_code_range(unit->binary, address - is_end, 1, &start, &end))
+        return;
+    row.line.start = is_end ? end : start;
+    if (!is_end) {
+        row.order = (uint32_t)unit->builder->lines.count + 1;
+        row.line.source = add_text(unit, dwarf_linesrc(line, NULL, NULL), true);
+        row.line.line = (uint32_t)number;
+    }
+    unit->builder->failed |= ARRAY_PUSH(&unit->builder->lines, row) < 0;
+}
+
+/* Returns the number of line rows read. */
+static size_t add_unit(NamesBuilder *builder, ElfFile *binary, Dwarf_Die *die)
+{
+    SCOPED(unit_release)
+    Unit unit = {.builder = builder,
+                 .binary = binary,
+                 .directory = string_attribute(die, DW_AT_comp_dir),
+                 .seen = INTERNER_OF(uintptr_t)};
+    Dwarf_Lines *lines;
+    size_t count = 0;
+    if (dwarf_hasattr(die, DW_AT_stmt_list) &&
+        (dwarf_getsrcfiles(die, &unit.files, NULL) != 0 || dwarf_getsrclines(die, &lines, &count) != 0)) {
+        elf_file_note_damage(binary, "its DWARF line table is malformed");
+        count = 0;
+    }
+    for (size_t i = 0; i < count; i++)
+        add_line(&unit, dwarf_onesrcline(lines, i));
+    add_scopes_below(&unit, die, NAMES_NO_SCOPE, 0);
+    return count;
+}
+
+void dwarf_lines_add(NamesBuilder *builder, ElfFile *binary, ElfFile *holder, DebugFinder *finder)
+{
+    AUTO(elf_file_free) ElfFile *shared_file = debug_file_find_shared(holder, finder);
+    Dwarf *shared = shared_file ? dwarf_begin_elf(shared_file->elf, DWARF_C_READ, NULL) : NULL;
+
+    int state = 0;
+    for (Dwarf_Off at = 0, next; state == 0;) {
+        Dwarf *dwarf = dwarf_begin_elf(holder->elf, DWARF_C_READ, NULL);
+        state = dwarf ? 0 : -1;
+        if (dwarf && shared)
+            dwarf_setalt(dwarf, shared);
+
+        for (size_t lines = 0, header; state == 0 && lines < REOPEN_AFTER_LINES; at = next) {
+            Dwarf_Die die;
+            state = dwarf_nextcu(dwarf, at, &next, &header, NULL, NULL, NULL);
+            if (state != 0)
+                break;
+            if (!dwarf_offdie(dwarf, at + header, &die))
+                state = -1;
+            else if (dwarf_tag(&die) == DW_TAG_compile_unit || dwarf_tag(&die) == DW_TAG_skeleton_unit)
+                lines += add_unit(builder, binary, &die);
+        }
+        dwarf_end(dwarf);
+    }
+    if (state < 0)
+        elf_file_note_damage(binary, "its DWARF is malformed, or compressed in a way that libdw does not know");
+    dwarf_end(shared);
+}

@@ -1,0 +1,177 @@
+#include "binary/names_builder.h"
+
+#include "binary/demangle.h"
+
+void names_builder_release(NamesBuilder *builder)
+{
+    array_release(&builder->symbols);
+    array_release(&builder->scopes);
+    array_release(&builder->ranges);
+    array_release(&builder->lines);
+    interner_release(&builder->strings);
+    strings_release(&builder->made_names);
+    buffer_release(&builder->scratch);
+}
+
+/* The interner's own storage, in which each key ends in a NUL, is the index's string section. */
+uint32_t names_builder_string(NamesBuilder *builder, const char *text)
+{
+    uint32_t id;
+    if ((!builder->strings.count && interner_add_string(&builder->strings, "", &id) < 0) ||
+        interner_add(&builder->strings, text, strnlen(text, NAMES_MAX_LENGTH), &id) < 0) {
+        builder->failed = true;
+        return 0;
+    }
+    return builder->strings.spans.items[id].start;
+}
+
+uint32_t names_builder_name(NamesBuilder *builder, const char *symbol)
+{
+    demangle(symbol, &builder->scratch);
+    builder->failed |= builder->scratch.failed;
+    return names_builder_string(builder, buffer_text(&builder->scratch));
+}
+
+uint32_t symbol_rank(const char *name, bool is_exported)
+{
+    uint32_t underscores = (uint32_t)MINIMUM(strspn(name, "_"), 3);
+    /* Compatibility aliases such as cfree@GLIBC_2.2.5 have one @, and the default version has two. */
+    const char *version = strchr(name, '@');
+    bool is_old_version = version && version[1] != '@';
+    uint32_t length = (uint32_t)MINIMUM(strcspn(name, "@"), 0xffff);
+    return (uint32_t)!is_exported << 20 | underscores << 17 | (uint32_t)is_old_version << 16 | length;
+}
+
+static int by_start_and_rank(const void *left, const void *right)
+{
+    const Symbol *a = left, *b = right;
+    if (a->start != b->start)
+        return COMPARE(a->start, b->start);
+    if (!a->name || !b->name)
+        return COMPARE(!a->name, !b->name);
+    return a->rank != b->rank ? COMPARE(a->rank, b->rank) : strcmp(a->name, b->name);
+}
+
+static void write_function(NamesBuilder *builder, const Symbol *symbol, Buffer *out)
+{
+    NamesFunction function = {symbol->start, symbol->end, 0};
+    if (symbol->name)
+        function.name = (symbol->is_plain ? names_builder_string : names_builder_name)(builder, symbol->name);
+    buffer_append(out, &function, sizeof function);
+    builder->header.function_count++;
+}
+
+/*
+ * A symbol's own size counts. One without a size takes the bounds of the unwind data that start where it does, and
+ * otherwise claims a single byte: what follows it may be anything.
+ */
+static void write_functions(NamesBuilder *builder, Buffer *out)
+{
+    ARRAY_SORT(&builder->symbols, by_start_and_rank);
+    const Symbol *symbols = builder->symbols.items;
+    Symbol open = {0};
+    for (size_t i = 0; i < builder->symbols.count;) {
+        Symbol best = symbols[i];
+        for (; i < builder->symbols.count && symbols[i].start == best.start; i++)
+            if (best.end == best.start)
+                best.end = symbols[i].end;
+
+        bool is_sized = best.end > best.start;
+        if (best.start < open.end && open.name)
+            continue;
+        if (best.start < open.end && !is_sized && best.start == open.start + 1) {
+            /* A signal trampoline's unwind data start one byte before it. */
+            open.name = best.name;
+            continue;
+        }
+        if (best.start < open.end && !is_sized)
+            continue;
+
+        open.end = MINIMUM(open.end, best.start);
+        if (open.end > open.start)
+            write_function(builder, &open, out);
+        open = best;
+        open.end += !is_sized;
+    }
+    if (open.end > open.start)
+        write_function(builder, &open, out);
+}
+
+/* An inlined call's scope is numbered after its parent's, so at one start the innermost comes last. */
+static int by_start_and_depth(const void *left, const void *right)
+{
+    const ScopeRange *a = left, *b = right;
+    return a->start != b->start ? COMPARE(a->start, b->start) : COMPARE(a->scope, b->scope);
+}
+
+static void write_span(NamesBuilder *builder, NamesSpan span, NamesSpan *last, Buffer *out)
+{
+    if (builder->header.span_count && last->start == span.start) {
+        builder->header.span_count--;
+        buffer_truncate(out, out->size - sizeof span);
+    }
+    buffer_append(out, &span, sizeof span);
+    builder->header.span_count++;
+    *last = span;
+}
+
+/* Flattens the nested ranges, so that each span names its innermost scope. */
+static void write_spans(NamesBuilder *builder, Buffer *out)
+{
+    ARRAY_SORT(&builder->ranges, by_start_and_depth);
+    SCOPED(array_release) ARRAY(ScopeRange) open = {0};
+    NamesSpan last = {0};
+    for (size_t i = 0; i <= builder->ranges.count; i++) {
+        uint32_t start = i < builder->ranges.count ? builder->ranges.items[i].start : UINT32_MAX;
+        while (open.count && open.items[open.count - 1].end <= start) {
+            uint32_t end = open.items[--open.count].end;
+            uint32_t outer = open.count ? open.items[open.count - 1].scope : NAMES_NO_SCOPE;
+            write_span(builder, (NamesSpan){MAXIMUM(end, last.start), outer}, &last, out);
+        }
+        if (i < builder->ranges.count) {
+            builder->failed |= ARRAY_PUSH(&open, builder->ranges.items[i]) < 0;
+            write_span(builder, (NamesSpan){start, builder->ranges.items[i].scope}, &last, out);
+        }
+    }
+}
+
+static int by_start_and_order(const void *left, const void *right)
+{
+    const OrderedLine *a = left, *b = right;
+    return a->line.start != b->line.start ? COMPARE(a->line.start, b->line.start) : COMPARE(a->order, b->order);
+}
+
+static void write_lines(NamesBuilder *builder, Buffer *out)
+{
+    ARRAY_SORT(&builder->lines, by_start_and_order);
+    NamesLine last = {0};
+    for (size_t i = 0; i < builder->lines.count; i++) {
+        NamesLine line = builder->lines.items[i].line;
+        bool is_overridden = i + 1 < builder->lines.count && builder->lines.items[i + 1].line.start == line.start;
+        if (is_overridden || (line.source == last.source && line.line == last.line))
+            continue;
+        buffer_append(out, &line, sizeof line);
+        builder->header.line_count++;
+        last = line;
+    }
+}
+
+int names_builder_write(NamesBuilder *builder, Buffer *out)
+{
+    size_t header_at = out->size;
+    names_builder_string(builder, "");
+    buffer_extend(out, sizeof builder->header);
+    write_functions(builder, out);
+    write_spans(builder, out);
+    write_lines(builder, out);
+    buffer_append(out, builder->scopes.items, builder->scopes.count * sizeof(NamesScope));
+    buffer_append(out, builder->strings.keys.bytes, builder->strings.keys.size);
+    if (builder->failed || out->failed)
+        return -ENOMEM;
+
+    builder->header.magic = NAMES_MAGIC;
+    builder->header.scope_count = (uint32_t)builder->scopes.count;
+    builder->header.string_bytes = (uint32_t)builder->strings.keys.size;
+    memcpy(out->bytes + header_at, &builder->header, sizeof builder->header);
+    return 0;
+}

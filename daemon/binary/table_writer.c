@@ -1,0 +1,226 @@
+#include "binary/table_writer.h"
+
+#include "base/interner.h"
+#include "binary/cfi_rules.h"
+
+#include ARCH_CODE_HEADER
+
+/* Start-up code without unwind data runs for at most this long from the entry point. */
+#define ENTRY_MAX_BYTES 128
+
+typedef struct Row {
+    uint32_t start, rule;
+} Row;
+
+/* A described function; its rows are rows[first_row..first_row + row_count]. */
+typedef struct Function {
+    uint32_t start, end, first_row, row_count;
+} Function;
+
+/* A rule for code that has no description. A later patch overrides an earlier one. */
+typedef struct Patch {
+    uint32_t start, end, rule;
+} Patch;
+
+typedef ARRAY(Patch) Patches;
+
+typedef struct Writer {
+    ElfFile *binary;
+    Interner rules; /* rule 0 is UNWIND_UNKNOWN */
+    ARRAY(Row) described, rows;
+    ARRAY(Function) functions;
+    Patches section_patches, patches;
+    uint32_t code_start, code_end; /* of the stretch being recognised */
+    bool failed;
+} Writer;
+
+static void writer_release(Writer *writer)
+{
+    interner_release(&writer->rules);
+    array_release(&writer->described);
+    array_release(&writer->rows);
+    array_release(&writer->functions);
+    array_release(&writer->section_patches);
+    array_release(&writer->patches);
+}
+
+static uint32_t rule_id(Writer *writer, UnwindRule rule)
+{
+    uint32_t id = 0;
+    writer->failed |= interner_add(&writer->rules, &rule, sizeof rule, &id) < 0;
+    return id < UNWIND_MAX_RULES ? id : 0;
+}
+
+static int on_row(void *context, uint32_t start, UnwindRule rule)
+{
+    Writer *writer = context;
+    return ARRAY_PUSH(&writer->described, (Row){start, rule_id(writer, rule)});
+}
+
+static int on_function(void *context, const CfiFunction *function)
+{
+    Writer *writer = context;
+    uint32_t first = (uint32_t)writer->described.count;
+    int r = cfi_rules_run(function, on_row, writer);
+    if (r < 0)
+        return r;
+    return ARRAY_PUSH(&writer->functions,
+                      (Function){function->start, function->end, first, (uint32_t)writer->described.count - first});
+}
+
+static void on_patch(void *context, size_t from, size_t to, UnwindRule rule)
+{
+    Writer *writer = context;
+    uint32_t end = (uint32_t)MINIMUM(writer->code_start + to, writer->code_end);
+    Patch patch = {writer->code_start + (uint32_t)from, end, rule_id(writer, rule)};
+    writer->failed |= ARRAY_PUSH(&writer->patches, patch) < 0;
+}
+
+static ArchCode code_between(Writer *writer, uint32_t start, uint32_t end)
+{
+    Cursor bytes = elf_file_bytes(writer->binary);
+    size_t size = (size_t)(bytes.end - bytes.at);
+    writer->code_start = (uint32_t)MINIMUM(start, size);
+    writer->code_end = (uint32_t)MINIMUM(end, size);
+    return (ArchCode){bytes.at + writer->code_start, writer->code_end - writer->code_start, on_patch, writer};
+}
+
+static void describe_sections(Writer *writer)
+{
+    static const char *const names[] = {".plt", ".plt.sec", ".plt.got", ".iplt", ".init", ".fini"};
+    uint32_t start, end;
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        GElf_Shdr header;
+        if (!elf_file_section(writer->binary, names[i], &header) ||
+            !elf_file_code_range(writer->binary, header.sh_addr, header.sh_size, &start, &end))
+            continue;
+        ArchCode code = code_between(writer, start, end);
+        if (strstr(names[i], "plt"))
+            arch_describe_plt(&code, i == 0);
+        else
+            arch_describe_init(&code);
+    }
+    writer->section_patches = EXCHANGE(writer->patches, (Patches){0});
+}
+
+static void add_row(Writer *writer, uint32_t start, uint32_t rule)
+{
+    if (writer->rows.count && writer->rows.items[writer->rows.count - 1].start == start)
+        writer->rows.count--;
+    if (!writer->rows.count || writer->rows.items[writer->rows.count - 1].rule != rule)
+        writer->failed |= ARRAY_PUSH(&writer->rows, (Row){start, rule}) < 0;
+}
+
+static void add_gap(Writer *writer, uint32_t start, uint32_t end)
+{
+    /* Alignment between functions never runs, and rows for it would be a third of the table. */
+    ArchCode code = code_between(writer, start, end);
+    if (arch_is_padding(&code))
+        return;
+    writer->patches.count = 0;
+    arch_describe_gap(&code);
+
+    /* The dynamic loader's entry point has no unwind data, and every stack in it ends there. */
+    uint32_t entry, entry_end;
+    if (writer->binary->header.e_entry &&
+        elf_file_code_range(writer->binary, writer->binary->header.e_entry, ENTRY_MAX_BYTES, &entry, &entry_end) &&
+        entry >= start && entry < end) {
+        UnwindRule rule = unwind_rule_frame_pointer();
+        rule.kind = UNWIND_ENTRY;
+        on_patch(writer, entry - start, entry_end - start, rule);
+    }
+    ARRAY_EACH(patch, &writer->section_patches)
+        if (patch->start < end && patch->end > start)
+            writer->failed |= ARRAY_PUSH(&writer->patches, *patch) < 0;
+
+    for (uint32_t at = start, next; at < end; at = next) {
+        uint32_t rule = 0;
+        next = end;
+        ARRAY_EACH(patch, &writer->patches)
+            if (patch->start > at)
+                next = MINIMUM(next, patch->start);
+            else if (patch->end > at) {
+                next = MINIMUM(next, patch->end);
+                rule = patch->rule;
+            }
+        add_row(writer, at, rule);
+    }
+}
+
+/* Of two descriptions of one function, .eh_frame's was read first and is kept. */
+static int by_start(const void *left, const void *right)
+{
+    const Function *a = left, *b = right;
+    return a->start != b->start ? COMPARE(a->start, b->start) : COMPARE(a->first_row, b->first_row);
+}
+
+static int by_offset(const void *left, const void *right)
+{
+    return COMPARE(((const GElf_Phdr *)left)->p_offset, ((const GElf_Phdr *)right)->p_offset);
+}
+
+/* Joins the described functions and the gaps between them into one run of rows. */
+static void lay_out_rows(Writer *writer)
+{
+    ARRAY_SORT(&writer->functions, by_start);
+    ARRAY_SORT(&writer->binary->loads, by_offset);
+    add_row(writer, 0, 0);
+
+    uint32_t at = 0, start, end;
+    size_t next = 0;
+    ARRAY_EACH(load, &writer->binary->loads) {
+        if (!elf_file_code_range(writer->binary, load->p_vaddr, load->p_filesz, &start, &end) || start < at)
+            continue;
+        for (at = start; next < writer->functions.count && writer->functions.items[next].start < end; next++) {
+            const Function *function = &writer->functions.items[next];
+            if (function->start < at || function->end > end)
+                continue;
+            add_gap(writer, at, function->start);
+            for (uint32_t i = function->first_row; i < function->first_row + function->row_count; i++)
+                add_row(writer, writer->described.items[i].start, writer->described.items[i].rule);
+            at = function->end;
+        }
+        add_gap(writer, at, end);
+        add_row(writer, at = end, 0);
+    }
+}
+
+static void encode(const Writer *writer, Buffer *out)
+{
+    const Row *rows = writer->rows.items;
+    UnwindTableHeader header = {
+        .magic = UNWIND_TABLE_MAGIC,
+        .rule_count = MINIMUM(writer->rules.count, UNWIND_MAX_RULES),
+        .page_count = (rows[writer->rows.count - 1].start >> UNWIND_PAGE_BITS) + 1,
+        .row_count = (uint32_t)writer->rows.count,
+    };
+    buffer_append(out, &header, sizeof header);
+    buffer_append(out, writer->rules.keys.bytes, header.rule_count * sizeof(UnwindRule));
+    for (uint32_t page = 0, row = 0; page <= header.page_count; page++) {
+        while (row < header.row_count && rows[row].start >> UNWIND_PAGE_BITS < page)
+            row++;
+        buffer_append(out, &row, sizeof row);
+    }
+    for (uint32_t i = 0; i < header.row_count; i++) {
+        uint32_t packed = rows[i].start << 16 | rows[i].rule;
+        buffer_append(out, &packed, sizeof packed);
+    }
+}
+
+int table_write(ElfFile *binary, DebugFinder *finder, Buffer *out, Error *error)
+{
+    SCOPED(writer_release) Writer writer = {.binary = binary, .rules = INTERNER_OF(UnwindRule)};
+    rule_id(&writer, (UnwindRule){.kind = UNWIND_UNKNOWN});
+
+    AUTO(elf_file_free)
+    ElfFile *debug = elf_file_section(binary, ".debug_frame", NULL) ? NULL : debug_file_find(binary, finder);
+    if (cfi_each_function(binary, debug, on_function, &writer) < 0)
+        return error_memory(error);
+    describe_sections(&writer);
+    lay_out_rows(&writer);
+    if (writer.failed)
+        return error_memory(error);
+
+    encode(&writer, out);
+    return out->failed ? error_memory(error) : 0;
+}

@@ -1,0 +1,152 @@
+#include "decode/address_space.h"
+
+static void mapping_unref(Mapping *mapping)
+{
+    if (--mapping->references)
+        return;
+    if (mapping->file)
+        mapping->file->references--;
+    free(mapping);
+}
+
+static void regions_release(Regions *regions)
+{
+    ARRAY_EACH(region, regions)
+        mapping_unref(region->mapping);
+    array_release(regions);
+}
+
+/* The index of the first region that ends above `address`. */
+static size_t regions_search(const Regions *regions, uint64_t address)
+{
+    size_t low = 0, high = regions->count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (regions->items[middle].end <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static Mapping *regions_find(const Regions *regions, uint64_t start, uint64_t last)
+{
+    size_t at = regions_search(regions, start);
+    return at < regions->count && regions->items[at].start <= last ? regions->items[at].mapping : NULL;
+}
+
+static int regions_insert(Regions *regions, const MapEvent *map)
+{
+    if (regions->count >= ADDRESS_SPACE_MAX_REGIONS)
+        return -E2BIG;
+    size_t path_size = strlen(map->path) + 1;
+    Mapping *mapping = ARRAY_RESERVE(regions, regions->count + 2) < 0 ? NULL : malloc(sizeof *mapping + path_size);
+    if (!mapping)
+        return -ENOMEM;
+    *mapping = (Mapping){.start = map->start,
+                         .end = map->end,
+                         .offset = map->offset,
+                         .time_ns = map->header.time_ns,
+                         .inode = map->inode};
+    memcpy(mapping->path, map->path, path_size);
+
+    Region *items = regions->items, pieces[3];
+    size_t first = regions_search(regions, map->start), past = first, count = 0;
+    while (past < regions->count && items[past].start < map->end)
+        past++;
+    if (first < past && items[first].start < map->start)
+        pieces[count++] = (Region){items[first].start, map->start, items[first].mapping};
+    pieces[count++] = (Region){map->start, map->end, mapping};
+    if (first < past && items[past - 1].end > map->end)
+        pieces[count++] = (Region){map->end, items[past - 1].end, items[past - 1].mapping};
+
+    for (size_t i = 0; i < count; i++)
+        pieces[i].mapping->references++;
+    for (size_t i = first; i < past; i++)
+        mapping_unref(items[i].mapping);
+    memmove(items + first + count, items + past, (regions->count - past) * sizeof *items);
+    memcpy(items + first, pieces, count * sizeof *items);
+    regions->count += count - (past - first);
+    return 0;
+}
+
+AddressSpace *address_space_new(void)
+{
+    return address_space_ref(calloc(1, sizeof(AddressSpace)));
+}
+
+AddressSpace *address_space_new_unknown(uint32_t pid)
+{
+    AUTO(free) Origin *origin = calloc(1, sizeof *origin);
+    AddressSpace *space = origin ? address_space_new() : NULL;
+    if (space) {
+        *origin = (Origin){.references = 1, .founder = pid};
+        space->origin = TAKE(origin);
+    }
+    return space;
+}
+
+AddressSpace *address_space_ref(AddressSpace *space)
+{
+    if (space)
+        space->references++;
+    return space;
+}
+
+void address_space_unref(AddressSpace *space)
+{
+    if (!space || --space->references)
+        return;
+    if (space->origin && !--space->origin->references) {
+        regions_release(&space->origin->regions);
+        free(space->origin);
+    }
+    regions_release(&space->regions);
+    free(space);
+}
+
+static int make_private(AddressSpace **space)
+{
+    AddressSpace *shared = *space, *copy = address_space_new();
+    if (!copy || ARRAY_RESERVE(&copy->regions, shared->regions.count + 2) < 0) {
+        address_space_unref(copy);
+        return -ENOMEM;
+    }
+    ARRAY_EACH(region, &shared->regions) {
+        region->mapping->references++;
+        copy->regions.items[copy->regions.count++] = *region;
+    }
+    copy->origin = shared->origin;
+    if (copy->origin)
+        copy->origin->references++;
+    shared->references--;
+    *space = copy;
+    return 0;
+}
+
+int address_space_map(AddressSpace **space, const MapEvent *map)
+{
+    if ((*space)->references > 1 && make_private(space) < 0)
+        return -ENOMEM;
+    return regions_insert(&(*space)->regions, map);
+}
+
+int address_space_fill_origin(AddressSpace *space, const ScanEvent *scan)
+{
+    for (const MapEvent *map = NULL; (map = scan_next(scan, map));) {
+        /* Anonymous neighbours merge, so a JIT's old code shows in one line with its new. It has no names to mix up. */
+        bool is_newer = map->inode.inode && regions_find(&space->regions, map->start, map->end - 1);
+        int r = is_newer ? 0 : regions_insert(&space->origin->regions, map);
+        if (r < 0)
+            return r;
+    }
+    space->origin->is_scanned = true;
+    return 0;
+}
+
+Mapping *address_space_find(const AddressSpace *space, uint64_t address)
+{
+    Mapping *mapping = regions_find(&space->regions, address, address);
+    return mapping || !space->origin ? mapping : regions_find(&space->origin->regions, address, address);
+}

@@ -1,0 +1,62 @@
+/*
+ * A process's executable mappings. A space is shared, by a forked child or by a sample that is waiting, and is copied
+ * when one holder changes it. There is no record of unmapping: a new mapping replaces what it overlaps.
+ */
+#pragma once
+
+#include "base/array.h"
+#include "decode/event.h"
+
+/* Twice the kernel's default limit on all of a process's mappings. */
+#define ADDRESS_SPACE_MAX_REGIONS 131072
+
+typedef struct Mapping {
+    unsigned references;
+    uint64_t start, end, offset, time_ns;
+    InodeKey inode;
+    CodeFile *file;      /* once it is known; the mapping holds a reference */
+    uint64_t missing_ns; /* when its file last could not be found */
+    char path[];
+} Mapping;
+
+/* The part of a mapping that nothing has replaced. */
+typedef struct Region {
+    uint64_t start, end;
+    Mapping *mapping;
+} Region;
+
+typedef ARRAY(Region) Regions;
+
+/*
+ * What a process had mapped before it was watched. That is read from /proc when a sample first needs it, once for the
+ * process and all its forks, through any of them that still runs.
+ */
+typedef struct Origin {
+    unsigned references;
+    uint32_t founder; /* the first process that had it */
+    bool is_scanned;
+    uint32_t scanning_pid; /* while a scan is under way */
+    uint64_t scanning_since_ns;
+    Regions regions;
+} Origin;
+
+typedef struct AddressSpace {
+    unsigned references;
+    Origin *origin; /* NULL if the space was watched from its exec */
+    Regions regions;
+} AddressSpace;
+
+/* An empty space; and that of a process which was not watched until now. NULL if out of memory. */
+AddressSpace *address_space_new(void);
+AddressSpace *address_space_new_unknown(uint32_t pid);
+
+AddressSpace *address_space_ref(AddressSpace *space);
+void address_space_unref(AddressSpace *space);
+
+/* May replace *space by a copy. -E2BIG past ADDRESS_SPACE_MAX_REGIONS. */
+int address_space_map(AddressSpace **space, const MapEvent *map);
+
+/* Fills the origin from a scan of a process that has this space, leaving out what was mapped since. */
+int address_space_fill_origin(AddressSpace *space, const ScanEvent *scan);
+
+Mapping *address_space_find(const AddressSpace *space, uint64_t address);

@@ -1,0 +1,78 @@
+#include "decode/event.h"
+
+void event_append(Buffer *out, const void *fixed, size_t fixed_size, const void *tail, size_t tail_size)
+{
+    size_t size = ALIGN_UP(fixed_size + tail_size, 8);
+    char *event = buffer_extend(out, size);
+    if (!event)
+        return;
+    memset(event + size - 8, 0, 8);
+    memcpy(event, fixed, fixed_size);
+    if (tail_size)
+        memcpy(event + fixed_size, tail, tail_size);
+    ((Event *)(void *)event)->size = (uint32_t)size;
+}
+
+static bool ends_in_text(const Event *event, size_t fixed_size)
+{
+    return event->size > fixed_size && ((const char *)event)[event->size - 1] == '\0';
+}
+
+static bool sample_is_valid(const SampleRecord *sample)
+{
+    if (sample->header.size < sizeof *sample || sample->page_count > SAMPLE_MAX_PAGES ||
+        sample->kernel_frames > SAMPLE_MAX_KERNEL_FRAMES || sample->cgroup_bytes > SAMPLE_MAX_CGROUP_BYTES)
+        return false;
+    size_t size = sizeof *sample + sample->kernel_frames * sizeof(__u64) + ALIGN_UP((size_t)sample->cgroup_bytes, 8) +
+                  (size_t)sample->page_count * SAMPLE_PAGE_SIZE;
+    return size == sample->header.size && (!sample->cgroup_bytes || !sample_cgroup(sample)[sample->cgroup_bytes - 1]);
+}
+
+static bool scan_is_valid(const Event *event)
+{
+    size_t at = sizeof(ScanEvent);
+    while (at + sizeof(Event) <= event->size) {
+        const Event *map = (const void *)((const char *)event + at);
+        if (map->kind != EVENT_MAP || !event_is_valid(map, event->size - at))
+            return false;
+        at += map->size;
+    }
+    return at == event->size;
+}
+
+bool event_is_valid(const Event *event, size_t size)
+{
+    if (size < sizeof *event || event->size < sizeof *event || event->size > size || event->size % 8)
+        return false;
+    const MapEvent *map = (const void *)event;
+    const ImageEvent *image = (const void *)event;
+    switch (event->kind) {
+    case EVENT_SAMPLE:
+        return sample_is_valid((const void *)event);
+    case EVENT_MAP:
+        return ends_in_text(event, sizeof *map) && map->start < map->end;
+    case EVENT_FORK:
+    case EVENT_EXEC:
+    case EVENT_EXIT:
+        return event->size == sizeof(TaskEvent);
+    case EVENT_RESET:
+        return true;
+    case EVENT_SCAN:
+        return scan_is_valid(event);
+    case EVENT_FILE:
+        return ends_in_text(event, sizeof(FileEvent));
+    case EVENT_IMAGE:
+        return event->size >= sizeof *image && image->image < IMAGE_KIND_COUNT &&
+               image->content_bytes <= event->size - sizeof *image;
+    case EVENT_TICK:
+        return event->size == sizeof(TickEvent);
+    default:
+        return false;
+    }
+}
+
+const MapEvent *scan_next(const ScanEvent *scan, const MapEvent *map)
+{
+    const char *next = map ? (const char *)map + map->header.size : (const char *)(scan + 1);
+    return next < (const char *)scan + scan->header.size ? (const void *)next : NULL;
+}

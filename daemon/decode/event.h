@@ -1,0 +1,112 @@
+/*
+ * Everything that unwinding learns from outside, as flat records in the style of the ring's: samples, changes to
+ * processes, and the answers to its own questions. A capture file is a sequence of them.
+ */
+#pragma once
+
+#include "base/buffer.h"
+#include "bpf/record.h"
+#include "model/stack.h"
+
+typedef RecordHeader Event;
+
+typedef enum EventKind {
+    EVENT_SAMPLE = RECORD_SAMPLE, /* SampleRecord */
+    EVENT_MAP = 64,               /* MapEvent */
+    EVENT_FORK,                   /* TaskEvent */
+    EVENT_EXEC,
+    EVENT_EXIT,
+    EVENT_RESET, /* bare: some of the above were lost, so no process is known any more */
+    EVENT_SCAN,  /* ScanEvent */
+    EVENT_FILE,  /* FileEvent */
+    EVENT_IMAGE, /* ImageEvent */
+    EVENT_TICK,  /* TickEvent */
+} EventKind;
+
+/* A file as the kernel names it in a mapping. The generation is 0 where it is not known. */
+typedef struct InodeKey {
+    uint64_t device, inode, generation;
+} InodeKey;
+
+/* Executable memory was mapped. */
+typedef struct MapEvent {
+    Event header;
+    uint32_t pid, padding;
+    uint64_t start, end, offset;
+    InodeKey inode;
+    char path[];
+} MapEvent;
+
+typedef struct TaskEvent {
+    Event header;
+    uint32_t pid, tid, parent_pid, padding;
+} TaskEvent;
+
+/* /proc/PID/maps was read, between began_ns and the event's time. A MapEvent follows for each executable mapping. */
+typedef struct ScanEvent {
+    Event header;
+    uint64_t began_ns;
+    uint32_t pid, padding;
+} ScanEvent;
+
+typedef enum FileFinding {
+    FILE_MISSING,
+    FILE_ELF,
+    FILE_NOT_ELF,
+} FileFinding;
+
+/* What the file of a mapping made at mapped_ns turned out to be. It was unchanged until the event's time. */
+typedef struct FileEvent {
+    Event header;
+    InodeKey inode;
+    uint64_t mapped_ns;
+    uint64_t version; /* a hash of its size and times */
+    FileId id;
+    uint32_t finding;
+    uint32_t pid; /* a process that has it, for finding its debug file */
+    char path[];
+} FileEvent;
+
+typedef enum ImageKind {
+    IMAGE_VDSO,
+    IMAGE_KERNEL,
+    IMAGE_KERNEL_LOADED, /* modules and BPF programs */
+    IMAGE_KIND_COUNT,
+} ImageKind;
+
+/* Code that has no file. An id of zeros withdraws it. In a capture, the vDSO's bytes or the kallsyms text follow. */
+typedef struct ImageEvent {
+    Event header;
+    FileId id;
+    uint32_t image, content_bytes;
+} ImageEvent;
+
+typedef struct TickEvent {
+    Event header;
+    int64_t wall_ns;
+    uint64_t lost_samples; /* since the last tick */
+} TickEvent;
+
+/* Appends an event: its fixed part with the header's kind and time set, then `tail`, then zeros up to its size. */
+void event_append(Buffer *out, const void *fixed, size_t fixed_size, const void *tail, size_t tail_size);
+
+/* Whether the `size` bytes at `event`, which is aligned, begin with a whole event that is safe to read. */
+bool event_is_valid(const Event *event, size_t size);
+
+/* The mapping after `map` in a scan, or the first for NULL; NULL at the end. */
+const MapEvent *scan_next(const ScanEvent *scan, const MapEvent *map);
+
+static inline const __u64 *sample_kernel_frames(const SampleRecord *sample)
+{
+    return (const __u64 *)(sample + 1);
+}
+
+static inline const char *sample_cgroup(const SampleRecord *sample)
+{
+    return (const char *)(sample_kernel_frames(sample) + sample->kernel_frames);
+}
+
+static inline const uint8_t *sample_stack(const SampleRecord *sample)
+{
+    return (const uint8_t *)sample_cgroup(sample) + ALIGN_UP((size_t)sample->cgroup_bytes, 8);
+}

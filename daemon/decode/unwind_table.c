@@ -1,0 +1,85 @@
+#include "decode/unwind_table.h"
+
+#include <sys/mman.h>
+
+#include "base/io.h"
+
+static bool rules_are_valid(const UnwindTable *table)
+{
+    for (uint32_t i = 0; i < table->header->rule_count; i++) {
+        UnwindRule rule = table->rules[i];
+        if (rule.kind >= UNWIND_KIND_COUNT || rule.cfa_register >= ARCH_REGISTER_COUNT ||
+            (rule.return_register >= ARCH_REGISTER_COUNT && rule.return_register != UNWIND_ON_STACK) ||
+            rule.frame_saved > UNWIND_SAVED_LOST || rule.base_saved > UNWIND_SAVED_LOST)
+            return false;
+    }
+    return true;
+}
+
+/* The first row is at offset 0, so that every search finds one. */
+static bool rows_are_valid(const UnwindTable *table)
+{
+    const UnwindTableHeader *header = table->header;
+    if (!header->page_count || !header->row_count || table->first_row[0] != 0 || table->first_row[1] == 0 ||
+        table->rows[0] >> 16 != 0 || table->first_row[header->page_count] != header->row_count)
+        return false;
+    for (uint32_t page = 0; page < header->page_count; page++) {
+        uint32_t first = table->first_row[page], past = table->first_row[page + 1];
+        if (first > past || past > header->row_count)
+            return false;
+        for (uint32_t i = first; i < past; i++)
+            if ((table->rows[i] & 0xffff) >= header->rule_count ||
+                (i > first && table->rows[i] >> 16 <= table->rows[i - 1] >> 16))
+                return false;
+    }
+    return true;
+}
+
+int unwind_table_open(int fd, UnwindTable **ret)
+{
+    AUTO(unwind_table_free) UnwindTable *table = calloc(1, sizeof *table);
+    if (!table)
+        return -ENOMEM;
+    const void *bytes;
+    int r = io_map_file(fd, &bytes, &table->size);
+    if (r < 0)
+        return r == -EINVAL ? -EBADMSG : r;
+    const UnwindTableHeader *header = table->header = bytes;
+
+    Cursor cursor = cursor_over(bytes, table->size);
+    cursor_take(&cursor, sizeof *header);
+    if (cursor.failed || header->magic != UNWIND_TABLE_MAGIC || header->rule_count > UNWIND_MAX_RULES)
+        return -EBADMSG;
+    table->rules = (const void *)cursor_take(&cursor, header->rule_count * sizeof(UnwindRule)).at;
+    table->first_row = (const void *)cursor_take(&cursor, (header->page_count + (uint64_t)1) * sizeof(uint32_t)).at;
+    table->rows = (const void *)cursor_take(&cursor, header->row_count * sizeof(uint32_t)).at;
+    if (cursor.failed || cursor_has_more(&cursor) || !rules_are_valid(table) || !rows_are_valid(table))
+        return -EBADMSG;
+
+    *ret = TAKE(table);
+    return 0;
+}
+
+void unwind_table_free(UnwindTable *table)
+{
+    if (table && table->header)
+        munmap((void *)table->header, table->size);
+    free(table);
+}
+
+UnwindRule unwind_table_find(const UnwindTable *table, uint32_t offset)
+{
+    uint32_t page = offset >> UNWIND_PAGE_BITS;
+    if (page >= table->header->page_count)
+        return (UnwindRule){.kind = UNWIND_UNKNOWN};
+
+    uint32_t low = table->first_row[page], high = table->first_row[page + 1], key = offset << 16 | 0xffff;
+    while (low < high) {
+        uint32_t middle = low + (high - low) / 2;
+        if (table->rows[middle] <= key)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return table->rules[table->rows[low - 1] & 0xffff];
+}

@@ -1,0 +1,57 @@
+#include "decode/unwinder.h"
+
+const char *unwind_outcome_name(UnwindOutcome outcome)
+{
+    static const char *const names[UNWOUND_OUTCOME_COUNT] = {
+        [UNWOUND_WHOLE] = "whole",
+        [UNWOUND_WAITING] = "waiting",
+        [UNWOUND_NO_RULE] = "no_unwind_data",
+        [UNWOUND_PAST_COPY] = "past_stack_copy",
+        [UNWOUND_NO_MAPPING] = "unknown_mapping",
+        [UNWOUND_NO_FILE] = "file_unavailable",
+        [UNWOUND_TOO_DEEP] = "too_deep",
+        [UNWOUND_FOREIGN] = "foreign_process",
+    };
+    return names[outcome];
+}
+
+static int read_copy(void *memory, __u64 address, __u64 *value)
+{
+    const SampleRecord *sample = memory;
+    uint64_t at = address - sample->stack_address, size = (uint64_t)sample->page_count * SAMPLE_PAGE_SIZE;
+    if (at >= size || size - at < sizeof *value || !(sample->pages_present >> (at / SAMPLE_PAGE_SIZE) & 1) ||
+        !(sample->pages_present >> ((at + sizeof *value - 1) / SAMPLE_PAGE_SIZE) & 1))
+        return -1;
+    memcpy(value, sample_stack(sample) + at, sizeof *value);
+    return 0;
+}
+
+UnwindOutcome unwind_sample(const SampleRecord *sample, CodeResolver *resolver, Stack *stack)
+{
+    UnwindState state;
+    unwind_begin(&state, sample);
+    for (size_t depth = 0; depth < STACK_MAX_USER_FRAMES; depth++) {
+        Code code = resolver->resolve(resolver, unwind_address(&state));
+        if (code.state == CODE_WAITING)
+            return UNWOUND_WAITING;
+        if (code.state != CODE_UNMAPPED || depth == 0)
+            stack_push(stack, code.frame.file, code.frame.offset);
+        if (code.state == CODE_UNMAPPED)
+            return state.by_frame_pointer ? UNWOUND_NO_RULE : UNWOUND_NO_MAPPING;
+        if (code.state == CODE_UNAVAILABLE)
+            return UNWOUND_NO_FILE;
+
+        UnwindRule rule = code.table ? unwind_table_find(code.table, code.frame.offset) : unwind_rule_frame_pointer();
+        switch (unwind_step(&state, rule, read_copy, (void *)sample)) {
+        case UNWIND_STEP_CALLER:
+            break;
+        case UNWIND_STEP_ROOT:
+            return UNWOUND_WHOLE;
+        case UNWIND_STEP_NO_RULE:
+            return UNWOUND_NO_RULE;
+        case UNWIND_STEP_UNREADABLE:
+            return rule.kind == UNWIND_FRAME_POINTER ? UNWOUND_NO_RULE : UNWOUND_PAST_COPY;
+        }
+    }
+    return UNWOUND_TOO_DEEP;
+}

@@ -1,0 +1,41 @@
+/* Walks the copy of a user stack in a sample. */
+#pragma once
+
+#include "decode/event.h"
+#include "decode/unwind_table.h"
+
+typedef enum UnwindOutcome {
+    UNWOUND_WHOLE,
+    UNWOUND_WAITING, /* for a mapping or a table: try again later */
+    /* Why a stack is truncated: */
+    UNWOUND_NO_RULE,
+    UNWOUND_PAST_COPY,
+    UNWOUND_NO_MAPPING,
+    UNWOUND_NO_FILE,
+    UNWOUND_TOO_DEEP,
+    UNWOUND_FOREIGN,
+    UNWOUND_OUTCOME_COUNT,
+} UnwindOutcome;
+
+const char *unwind_outcome_name(UnwindOutcome outcome);
+
+typedef enum CodeState {
+    CODE_HAS_TABLE,
+    CODE_GENERATED,   /* no ELF file is behind it: follow the frame pointer */
+    CODE_UNAVAILABLE, /* its file is gone or unreadable */
+    CODE_UNMAPPED,
+    CODE_WAITING,
+} CodeState;
+
+typedef struct Code {
+    CodeState state;
+    Frame frame; /* unless waiting */
+    const UnwindTable *table;
+} Code;
+
+typedef struct CodeResolver {
+    Code (*resolve)(struct CodeResolver *resolver, uint64_t address);
+} CodeResolver;
+
+/* Pushes the user frames, innermost first. A caller whose address is in no executable mapping is not pushed. */
+UnwindOutcome unwind_sample(const SampleRecord *sample, CodeResolver *resolver, Stack *stack);

@@ -1,0 +1,17 @@
+/* The parts of a profile that several formats show to people in the same words. */
+#pragma once
+
+#include "base/text.h"
+#include "export/export.h"
+
+/* A value in the profile's unit: "1.25 s". */
+ShortText describe_value(const Profile *profile, uint64_t value);
+
+/* Appends one line, without its end: the type, the total and the time range. */
+void describe_profile(const Export *export, Buffer *out);
+
+/* Writes that line, the quality figures, and an empty line. */
+int describe_heading(const Export *export);
+
+/* Writes "... and 12 more functions" if `count` is past `limit`. */
+void describe_rest(const Export *export, size_t count, size_t limit, const char *what);

@@ -1,0 +1,33 @@
+#include "export/escape.h"
+
+#include <stdbool.h>
+#include <string.h>
+
+void write_json_string(FILE *out, const char *text)
+{
+    putc('"', out);
+    while (*text) {
+        size_t plain = strcspn(text, "\"\\<\n");
+        fwrite(text, 1, plain, out);
+        text += plain;
+        if (*text == '"' || *text == '\\')
+            fprintf(out, "\\%c", *text++);
+        else if (*text)
+            fprintf(out, "\\u%04x", *text++);
+    }
+    putc('"', out);
+}
+
+void write_csv_field(FILE *out, const char *text)
+{
+    const char *first = text + strspn(text, " ");
+    bool is_formula = *first && strchr("=+-@", *first), needs_quotes = strpbrk(text, "\",;");
+    fprintf(out, "%s%s", needs_quotes ? "\"" : "", is_formula ? "'" : "");
+    for (; *text; text++) {
+        if (*text == '"')
+            putc('"', out);
+        putc(*text, out);
+    }
+    if (needs_quotes)
+        putc('"', out);
+}

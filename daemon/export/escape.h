@@ -1,0 +1,10 @@
+/* Writes printable UTF-8 so that it stays mere text, whoever chose it. */
+#pragma once
+
+#include <stdio.h>
+
+/* A JSON string with its quotes, also safe inside an HTML script element. */
+void write_json_string(FILE *out, const char *text);
+
+/* A CSV field. One that a spreadsheet would run as a formula gets a ' in front. */
+void write_csv_field(FILE *out, const char *text);

@@ -1,0 +1,222 @@
+/*
+ * pprof's gzipped protobuf, with the names inside it. Protobuf messages merge when they follow each other, so each
+ * item is packed as a Profile of its own and streamed.
+ */
+#include <zlib.h>
+
+#include "export/describe.h"
+#include "pprof.pb-c.h"
+
+#define MAX_LABELS 64
+
+typedef struct Writer {
+    const Profile *profile;
+    FILE *out;
+    z_stream gzip;
+    Buffer packed;
+    Interner strings;
+    IdArray location_ids, function_ids, mapping_ids; /* in the file, for each of the profile's; 0 until written */
+    uint32_t location_count, function_count, mapping_count;
+    ARRAY(uint64_t) stack;
+    bool failed;
+} Writer;
+
+static void writer_release(Writer *writer)
+{
+    deflateEnd(&writer->gzip);
+    buffer_release(&writer->packed);
+    interner_release(&writer->strings);
+    array_release(&writer->location_ids);
+    array_release(&writer->function_ids);
+    array_release(&writer->mapping_ids);
+    array_release(&writer->stack);
+}
+
+static void compress_packed(Writer *writer, int flush)
+{
+    uint8_t block[16384];
+    writer->gzip.next_in = writer->packed.bytes;
+    writer->gzip.avail_in = (uInt)writer->packed.size;
+    do {
+        writer->gzip.next_out = block;
+        writer->gzip.avail_out = sizeof block;
+        deflate(&writer->gzip, flush);
+        fwrite(block, 1, sizeof block - writer->gzip.avail_out, writer->out);
+    } while (writer->gzip.avail_out == 0);
+    buffer_truncate(&writer->packed, 0);
+}
+
+static void emit(Writer *writer, const Pprof__Profile *part)
+{
+    uint8_t *room = buffer_extend(&writer->packed, pprof__profile__get_packed_size(part));
+    writer->failed |= !room;
+    if (room)
+        pprof__profile__pack(part, room);
+    if (writer->packed.size >= 64 * KIB)
+        compress_packed(writer, Z_NO_FLUSH);
+}
+
+/* Emits a Profile whose repeated `field` holds just `item`. */
+#define EMIT_ONE(writer, field, item)                                                                                  \
+    do {                                                                                                               \
+        __auto_type one = (item);                                                                                      \
+        Pprof__Profile part = PPROF__PROFILE__INIT;                                                                    \
+        part.n_##field = 1;                                                                                            \
+        part.field = &one;                                                                                             \
+        emit(writer, &part);                                                                                           \
+    } while (0)
+
+static int64_t string_id(Writer *writer, const char *text)
+{
+    uint32_t id = 0;
+    int r = interner_add_string(&writer->strings, text, &id);
+    writer->failed |= r < 0;
+    if (r > 0)
+        EMIT_ONE(writer, string_table, (char *)text);
+    return id;
+}
+
+/* Addresses are file offsets, so each file is one mapping from 0. It is marked as named, so pprof needs no binaries. */
+static uint64_t mapping_id(Writer *writer, uint32_t id)
+{
+    const ProfileFile *file = profile_file(writer->profile, id);
+    if (writer->mapping_ids.items[id] || file->kind == FILE_MARKER)
+        return writer->mapping_ids.items[id];
+    Pprof__Mapping mapping = PPROF__MAPPING__INIT;
+    mapping.id = writer->mapping_ids.items[id] = ++writer->mapping_count;
+    mapping.memory_limit = (uint64_t)UINT32_MAX + 1;
+    mapping.filename = string_id(writer, profile_string(writer->profile, file->path));
+    mapping.build_id = string_id(writer, profile_string(writer->profile, file->build_id));
+    mapping.has_functions = mapping.has_filenames = mapping.has_line_numbers = mapping.has_inline_frames = true;
+    EMIT_ONE(writer, mapping, &mapping);
+    return mapping.id;
+}
+
+static uint64_t function_id(Writer *writer, uint32_t id)
+{
+    if (writer->function_ids.items[id])
+        return writer->function_ids.items[id];
+    const ProfileFunction *known = profile_function(writer->profile, id);
+    Pprof__Function function = PPROF__FUNCTION__INIT;
+    function.id = writer->function_ids.items[id] = ++writer->function_count;
+    function.name = string_id(writer, profile_string(writer->profile, known->name));
+    function.filename = string_id(writer, profile_string(writer->profile, known->source));
+    EMIT_ONE(writer, function, &function);
+    return function.id;
+}
+
+static uint64_t location_id(Writer *writer, uint32_t id)
+{
+    if (writer->location_ids.items[id])
+        return writer->location_ids.items[id];
+    const ProfileLocation *known = profile_location(writer->profile, id);
+    Pprof__Line lines[NAMES_MAX_INLINE_DEPTH], *pointers[NAMES_MAX_INLINE_DEPTH];
+    for (uint32_t i = 0; i < known->line_count; i++) {
+        pprof__line__init(pointers[i] = &lines[i]);
+        lines[i].function_id = function_id(writer, known->lines[i].function);
+        lines[i].line = known->lines[i].line;
+    }
+    Pprof__Location location = PPROF__LOCATION__INIT;
+    location.id = writer->location_ids.items[id] = ++writer->location_count;
+    location.mapping_id = mapping_id(writer, known->file);
+    location.address = known->offset == FRAME_NO_OFFSET ? 0 : known->offset;
+    location.n_line = known->line_count;
+    location.line = pointers;
+    EMIT_ONE(writer, location, &location);
+    return location.id;
+}
+
+static void write_sample(Writer *writer, const ProfileSample *known)
+{
+    const Profile *profile = writer->profile;
+    writer->stack.count = 0;
+    for (uint32_t node = known->stack; node; node = profile_node(profile, node)->parent)
+        writer->failed |= ARRAY_PUSH(&writer->stack, location_id(writer, profile_node(profile, node)->location)) < 0;
+
+    Pprof__Label labels[MAX_LABELS], *pointers[MAX_LABELS];
+    int64_t values[] = {(int64_t)known->samples, (int64_t)known->value};
+    Pprof__Sample sample = PPROF__SAMPLE__INIT;
+    LABELS_EACH(name, profile_labels(profile, known->labels))
+        if (sample.n_label < MAX_LABELS) {
+            Pprof__Label *label = pointers[sample.n_label] = &labels[sample.n_label];
+            pprof__label__init(label);
+            label->key = string_id(writer, name);
+            label->str = string_id(writer, label_value(name));
+            sample.n_label++;
+        }
+    sample.label = pointers;
+    sample.n_location_id = writer->stack.count;
+    sample.location_id = writer->stack.items;
+    sample.n_value = COUNT_OF(values);
+    sample.value = values;
+    EMIT_ONE(writer, sample, &sample);
+}
+
+static void write_head(Writer *writer)
+{
+    const Profile *profile = writer->profile;
+    const char *unit = profile_string(profile, profile->unit);
+    string_id(writer, "");
+    Pprof__ValueType count = PPROF__VALUE_TYPE__INIT, value = PPROF__VALUE_TYPE__INIT, *types[] = {&count, &value};
+    count.type = string_id(writer, "samples");
+    count.unit = string_id(writer, "count");
+    value.type = string_id(writer, profile_string(profile, profile->type));
+    value.unit = string_id(writer, string_equal(unit, "ns") ? "nanoseconds" : unit);
+
+    Pprof__Profile head = PPROF__PROFILE__INIT;
+    head.n_sample_type = COUNT_OF(types);
+    head.sample_type = types;
+    head.period_type = &value;
+    head.period = (int64_t)profile->period_ns;
+    head.default_sample_type = value.type;
+    head.time_nanos = profile->range.start_ns;
+    head.duration_nanos = profile->range.end_ns - profile->range.start_ns;
+    emit(writer, &head);
+
+    SCOPED(buffer_release) Buffer quality = {0};
+    quality_describe(&profile->quality, &quality);
+    EMIT_ONE(writer, comment, string_id(writer, buffer_text(&quality)));
+    ARRAY_EACH(note, &profile->quality.notes)
+        EMIT_ONE(writer, comment, string_id(writer, *note));
+}
+
+/* pprof titles a profile by its first mapping: that of the outermost frame of the heaviest stack in a program. */
+static void write_main_mapping(Writer *writer)
+{
+    const Profile *profile = writer->profile;
+    uint64_t heaviest = 0;
+    uint32_t main_file = 0;
+    ARRAY_EACH(sample, &profile->samples) {
+        uint32_t node = sample->value > heaviest ? sample->stack : 0;
+        while (node && profile_node(profile, node)->parent)
+            node = profile_node(profile, node)->parent;
+        uint32_t file = node ? profile_location(profile, profile_node(profile, node)->location)->file : 0;
+        if (node && profile_file(profile, file)->kind == FILE_USER) {
+            heaviest = sample->value;
+            main_file = file;
+        }
+    }
+    if (heaviest)
+        mapping_id(writer, main_file);
+}
+
+static int write_pprof(const Export *export)
+{
+    const Profile *profile = export->profile;
+    const int gzip_window_bits = 15 + 16;
+    SCOPED(writer_release) Writer writer = {.profile = profile, .out = export->out};
+    if (deflateInit2(&writer.gzip, 3, Z_DEFLATED, gzip_window_bits, 8, Z_DEFAULT_STRATEGY) != Z_OK ||
+        ARRAY_EXTEND(&writer.location_ids, profile->locations.count + 1) < 0 ||
+        ARRAY_EXTEND(&writer.function_ids, profile->functions.count + 1) < 0 ||
+        ARRAY_EXTEND(&writer.mapping_ids, profile->files.count + 1) < 0)
+        return -ENOMEM;
+
+    write_head(&writer);
+    write_main_mapping(&writer);
+    ARRAY_EACH(sample, &profile->samples)
+        write_sample(&writer, sample);
+    compress_packed(&writer, Z_FINISH);
+    return writer.failed ? -ENOMEM : 0;
+}
+
+const Exporter exporter_pprof = {.name = "pprof", .keeps_labels = true, .write = write_pprof};

@@ -1,0 +1,127 @@
+#include "export/status.h"
+
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "export/escape.h"
+
+static void write_rows(json_t *value, const char *path, FILE *out)
+{
+    char inner[256];
+    const char *key;
+    size_t index;
+    json_t *member;
+    json_object_foreach(value, key, member)
+    {
+        snprintf(inner, sizeof inner, "%s%s%s", path, *path ? "." : "", key);
+        write_rows(member, inner, out);
+    }
+    json_array_foreach(value, index, member)
+    {
+        snprintf(inner, sizeof inner, "%s.%zu", path, index);
+        write_rows(member, inner, out);
+    }
+    if (json_is_object(value) || json_is_array(value))
+        return;
+
+    fprintf(out, "%s,", path);
+    if (json_is_string(value))
+        write_csv_field(out, json_string_value(value));
+    else if (!json_is_null(value))
+        json_dumpf(value, out, JSON_ENCODE_ANY | JSON_REAL_PRECISION(9));
+    putc('\n', out);
+}
+
+static int64_t number_at(const json_t *object, const char *key)
+{
+    return json_integer_value(json_object_get(object, key));
+}
+
+static const char *text_at(const json_t *object, const char *key)
+{
+    return json_string_value(json_object_get(object, key)) ?: "";
+}
+
+/* One line for each item. */
+static void write_list(const char *heading, const char *prefix, json_t *list, FILE *out)
+{
+    size_t index;
+    json_t *item;
+    json_array_foreach(list, index, item)
+    {
+        if (json_is_string(item))
+            fprintf(out, "%-11s%s%s\n", heading, prefix, json_string_value(item));
+        else
+            fprintf(out, "%-11s%s%lld\n", heading, prefix, json_integer_value(item));
+    }
+}
+
+static void write_reasons(const char *heading, json_t *counts, FILE *out)
+{
+    const char *reason, *separator = "";
+    json_t *count;
+    fprintf(out, "%-11s", heading);
+    json_object_foreach(counts, reason, count)
+    {
+        if (json_integer_value(count))
+            fprintf(out, "%s%s %lld", EXCHANGE(separator, ", "), reason, json_integer_value(count));
+    }
+    fputs(*separator ? "\n" : "none\n", out);
+}
+
+static void write_collection(json_t *status, FILE *out)
+{
+    size_t index;
+    json_t *source, *scope = json_object_get(status, "scope"), *cost = json_object_get(status, "cost");
+    json_t *pids = json_object_get(scope, "pids"), *cgroups = json_object_get(scope, "cgroups");
+    int64_t uptime_ns = number_at(status, "uptime_ns"), cpu_ns = number_at(cost, "cpu_ns");
+
+    fprintf(out, "profd %s, pid %" PRId64 ", collecting for %s in windows of %s\n\n", text_at(status, "version"),
+            number_at(status, "pid"), duration_format(uptime_ns).text,
+            duration_format(number_at(status, "window_ns")).text);
+    json_array_foreach(json_object_get(status, "sources"), index, source)
+    {
+        fprintf(out, "%-11s%s, at %" PRId64 " Hz on %" PRId64 " CPUs\n", "source", text_at(source, "name"),
+                number_at(source, "frequency_hz"), number_at(source, "cpus"));
+    }
+    if (!json_array_size(pids) && !json_array_size(cgroups))
+        fprintf(out, "%-11sthe whole system\n", "scope");
+    write_list("scope", "pid ", pids, out);
+    write_list("scope", "cgroup ", cgroups, out);
+    fprintf(out, "%-11s%" PRId64 ", %.1f%% with whole stacks; %" PRId64 " more being unwound\n", "samples",
+            number_at(status, "samples"), (int)(1000 * json_real_value(json_object_get(status, "whole"))) / 10.0,
+            number_at(status, "waiting"));
+    write_reasons("truncated", json_object_get(status, "truncated_by_reason"), out);
+    write_reasons("lost", json_object_get(status, "lost_by_reason"), out);
+    fprintf(out, "%-11s%s of CPU, workers included (%.2f%% of one CPU); %s resident\n", "own cost",
+            duration_format(cpu_ns).text, 100 * (double)cpu_ns / (double)MAXIMUM(uptime_ns, 1),
+            text_from_bytes((uint64_t)number_at(cost, "resident_bytes")).text);
+}
+
+static void write_text(json_t *status, FILE *out)
+{
+    if (json_is_true(json_object_get(status, "collecting")))
+        write_collection(status, out);
+    else
+        fprintf(out, "profd %s, started for this command only, and not collecting\n\n", text_at(status, "version"));
+
+    const json_t *store = json_object_get(status, "store");
+    fprintf(out, "%-11s%s: %s in %" PRId64 " segment%s\n", "store", text_at(store, "path"),
+            text_from_bytes((uint64_t)number_at(store, "size_bytes")).text, number_at(store, "segments"),
+            number_at(store, "segments") == 1 ? "" : "s");
+    write_list("recording", "", json_object_get(status, "recordings"), out);
+    write_list("problem", "", json_object_get(status, "problems"), out);
+}
+
+void export_status(json_t *status, TableFormat format, FILE *out)
+{
+    if (format == TABLE_TEXT)
+        write_text(status, out);
+    else if (format == TABLE_CSV) {
+        fputs("key,value\n", out);
+        write_rows(status, "", out);
+    } else {
+        json_dumpf(status, out, JSON_INDENT(2) | JSON_REAL_PRECISION(9));
+        putc('\n', out);
+    }
+}

@@ -1,0 +1,19 @@
+/* The formats that a table can be written in. */
+#pragma once
+
+#include <stdio.h>
+
+#include "base/error.h"
+#include "model/table.h"
+
+typedef enum TableFormat {
+    TABLE_TEXT,
+    TABLE_CSV,
+    TABLE_JSON,
+} TableFormat;
+
+/* An empty name is text. -EINVAL for an unknown one. */
+int table_format_find(const char *name, TableFormat *ret, Error *error);
+
+/* As text, a table of one column is a bare list, for the shell. As JSON, it is an array of objects. */
+void export_table(const Table *table, TableFormat format, int32_t utc_offset_s, FILE *out);

@@ -1,0 +1,119 @@
+#include "jobs/confine.h"
+
+#include <fcntl.h>
+#include <grp.h>
+#include <linux/capability.h>
+#include <seccomp.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+
+#include "base/io.h"
+
+static int limit_resources(const JobLimits *limits)
+{
+    const struct {
+        int resource;
+        rlim_t most;
+    } caps[] = {
+        {RLIMIT_CORE, 0},
+        {RLIMIT_FSIZE, limits->output_bytes},
+#ifndef __SANITIZE_ADDRESS__                 /* whose shadow memory counts as data */
+        {RLIMIT_DATA, limits->memory_bytes}, /* not RLIMIT_AS, which counts mapped files too */
+#endif
+    };
+    for (size_t i = 0; i < COUNT_OF(caps); i++) {
+        struct rlimit limit;
+        if (getrlimit(caps[i].resource, &limit) < 0)
+            return -errno;
+        limit.rlim_cur = limit.rlim_max = MINIMUM(limit.rlim_max, caps[i].most);
+        if (setrlimit(caps[i].resource, &limit) < 0)
+            return -errno;
+    }
+    signal(SIGXFSZ, SIG_IGN);
+
+    /* Best effort: yield to the programs being profiled, and be the first to go when memory is short. */
+    if (limits->nice > getpriority(PRIO_PROCESS, 0))
+        setpriority(PRIO_PROCESS, 0, limits->nice);
+    SCOPED(fd_close) int fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+    if (fd >= 0)
+        io_write_all(fd, "1000", 4);
+    return 0;
+}
+
+static int drop_privileges(uid_t uid, gid_t gid)
+{
+    pid_t parent = getppid();
+    if (geteuid() == 0 && (setgroups(0, NULL) < 0 || setresgid(gid, gid, gid) < 0 || setresuid(uid, uid, uid) < 0))
+        return -errno;
+
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct none[2] = {0};
+    /* Changing the user clears the parent-death signal, so it is set last. */
+    if (syscall(SYS_capset, &header, none) < 0 || prctl(PR_SET_DUMPABLE, 0) < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0)
+        return -errno;
+    return getppid() == parent ? 0 : -ESRCH;
+}
+
+static int add_rules(scmp_filter_ctx filter)
+{
+    static const int always[] = {
+        SCMP_SYS(read),          SCMP_SYS(pread64),         SCMP_SYS(write),        SCMP_SYS(writev),
+        SCMP_SYS(lseek),         SCMP_SYS(close),           SCMP_SYS(fstat),        SCMP_SYS(brk),
+        SCMP_SYS(munmap),        SCMP_SYS(mremap),          SCMP_SYS(madvise),      SCMP_SYS(futex),
+        SCMP_SYS(getpid),        SCMP_SYS(gettid),          SCMP_SYS(geteuid),      SCMP_SYS(getrandom),
+        SCMP_SYS(clock_gettime), SCMP_SYS(gettimeofday),    SCMP_SYS(nanosleep),    SCMP_SYS(clock_nanosleep),
+        SCMP_SYS(sysinfo),       SCMP_SYS(rt_sigprocmask),  SCMP_SYS(rt_sigreturn), SCMP_SYS(sigaltstack),
+        SCMP_SYS(exit),          SCMP_SYS(restart_syscall), SCMP_SYS(exit_group),
+    };
+    const struct {
+        int call;
+        struct scmp_arg_cmp condition;
+    } sometimes[] = {
+        {SCMP_SYS(mmap), SCMP_A2(SCMP_CMP_MASKED_EQ, PROT_EXEC, 0)},
+        {SCMP_SYS(mprotect), SCMP_A2(SCMP_CMP_MASKED_EQ, PROT_EXEC, 0)},
+        {SCMP_SYS(newfstatat), SCMP_A3(SCMP_CMP_EQ, AT_EMPTY_PATH)}, /* glibc's fstat */
+        {SCMP_SYS(sendmsg), SCMP_A0(SCMP_CMP_EQ, JOB_QUESTION_FD)},
+        {SCMP_SYS(recvmsg), SCMP_A0(SCMP_CMP_EQ, JOB_QUESTION_FD)},
+        {SCMP_SYS(fcntl), SCMP_A1(SCMP_CMP_EQ, F_GETFD)},
+        {SCMP_SYS(fcntl), SCMP_A1(SCMP_CMP_EQ, F_DUPFD_CLOEXEC)},
+        {SCMP_SYS(fcntl), SCMP_A1(SCMP_CMP_EQ, F_GETLK)},
+        {SCMP_SYS(fcntl), SCMP_A1(SCMP_CMP_EQ, F_SETLK)},
+    };
+    int r = 0;
+    for (size_t i = 0; i < COUNT_OF(always) && r == 0; i++)
+        r = seccomp_rule_add(filter, SCMP_ACT_ALLOW, always[i], 0);
+    for (size_t i = 0; i < COUNT_OF(sometimes) && r == 0; i++)
+        r = seccomp_rule_add_array(filter, SCMP_ACT_ALLOW, sometimes[i].call, 1, &sometimes[i].condition);
+    return r;
+}
+
+/* An error, and not death: libdw looks for files of its own accord, and carries on without them. */
+static int filter_system_calls(void)
+{
+    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(EPERM));
+    if (!filter)
+        return -ENOMEM;
+    int r = add_rules(filter);
+    if (r == 0)
+        r = seccomp_load(filter);
+    seccomp_release(filter);
+    return r;
+}
+
+int confine(const JobLimits *limits, uid_t uid, gid_t gid, Error *error)
+{
+    int r = limit_resources(limits);
+    if (r < 0)
+        return error_set(error, r, "the worker cannot limit its resources: %m");
+    r = drop_privileges(uid, gid);
+    if (r < 0)
+        return error_set(error, r, "the worker cannot become user %u: %m; profd needs CAP_SETUID and CAP_SETGID", uid);
+    r = filter_system_calls();
+    if (r < 0)
+        return error_set(error, r,
+                         "the worker cannot load its seccomp filter: %m; the kernel needs CONFIG_SECCOMP_FILTER");
+    return 0;
+}

@@ -1,0 +1,53 @@
+/*
+ * What the daemon and a worker agree on. A worker is run as
+ *     profd-worker KIND UID GID [ARGUMENT]
+ * with its input on descriptor 0, a file for its output on 1, a file for one message on 2, and a socket for questions
+ * on 3. A message beside success is a warning.
+ */
+#pragma once
+
+#include "base/clock.h"
+
+#define JOB_QUESTION_FD 3
+
+typedef enum JobKind {
+    JOB_TABLE,
+    JOB_SYMBOLS,
+    JOB_LINES,
+    JOB_KERNEL,
+    JOB_KERNEL_LOADED,
+    JOB_QUERY,
+    JOB_KIND_COUNT,
+} JobKind;
+
+/* Jobs wait only for others of their lane, so that no table is ever queued behind DWARF. */
+typedef enum JobLane {
+    LANE_TABLES,
+    LANE_SYMBOLS,
+    LANE_LINES,
+    LANE_QUERIES,
+    LANE_COUNT,
+} JobLane;
+
+typedef struct JobLimits {
+    const char *name;
+    JobLane lane;
+    int nice;
+    int64_t deadline_ns;
+    uint64_t memory_bytes, output_bytes;
+} JobLimits;
+
+extern const JobLimits job_limits[JOB_KIND_COUNT];
+
+typedef enum JobExit {
+    JOB_EXIT_SUCCESS = 0,
+    JOB_EXIT_FAILURE = 10,
+    JOB_EXIT_USAGE,    /* the client's request is at fault */
+    JOB_EXIT_NO_SPACE, /* the output could not be written */
+} JobExit;
+
+/* Asks for debug files. The answer is one byte, with a descriptor for each candidate. */
+typedef struct JobQuestion {
+    char build_id[129];
+    char name[1024];
+} JobQuestion;

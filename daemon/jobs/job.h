@@ -1,0 +1,39 @@
+/* Runs profd-worker for one job at a time in each slot of a lane. SIGCHLD must be blocked in every thread. */
+#pragma once
+
+#include <systemd/sd-event.h>
+
+#include "base/error.h"
+#include "jobs/contract.h"
+
+typedef struct Jobs Jobs;
+typedef struct Job Job;
+
+typedef struct JobResult {
+    int code;            /* 0; -EINVAL for JOB_EXIT_USAGE; or another negative errno */
+    const char *message; /* the cause of a failure, or a warning, or empty */
+    int output_fd;       /* closed after the call, unless it is taken */
+} JobResult;
+
+/* What this points to, and the input, must last until `done` or until the job is cancelled. */
+typedef struct JobSpec {
+    JobKind kind;
+    const char *argument;
+    int input_fd;
+    const char *output_directory; /* for a file without a name; NULL, or no room there, puts it in memory */
+    void (*done)(void *context, JobResult *result);
+    void (*ask)(void *context, const JobQuestion *question, int answer_fd); /* takes over the descriptor */
+    void *context;
+} JobSpec;
+
+int jobs_new(sd_event *loop, Jobs **ret, Error *error);
+void jobs_free(Jobs *jobs);
+
+/* Queues a job. `done` is never called before this returns. */
+int job_start(Jobs *jobs, const JobSpec *spec, Job **ret);
+
+/* Ends a job that is not done yet, without calling `done`. Takes NULL. */
+void job_cancel(Job *job);
+
+/* Jobs queued or running. */
+size_t jobs_count(const Jobs *jobs, JobLane lane);

@@ -1,0 +1,25 @@
+/* Threads for work that may block, so that the event loop never does. Callers bound how much they submit. */
+#pragma once
+
+#include <systemd/sd-event.h>
+
+#include "base/macros.h"
+
+typedef struct Pool Pool;
+
+/* Part of a larger object, which `done` usually frees. */
+typedef struct Task {
+    void (*run)(struct Task *task);  /* on one of the pool's threads */
+    void (*done)(struct Task *task); /* afterwards, on the event loop */
+    struct Task *next;
+} Task;
+
+/* Tasks start in the order submitted; with one thread they also end in that order. */
+int pool_new(sd_event *loop, const char *name, unsigned threads, Pool **ret);
+void pool_submit(Pool *pool, Task *task);
+
+/* Closes a descriptor off the loop: closing another process's file may wait for its file system. */
+void pool_close_fd(Pool *pool, int *fd);
+
+/* Finishes every task first. If that takes longer than `patience_ns`, the pool is left to the end of the process. */
+void pool_free(Pool *pool, int64_t patience_ns);

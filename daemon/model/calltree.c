@@ -1,0 +1,264 @@
+#include "model/calltree.h"
+
+#include <stdio.h>
+
+typedef struct Builder {
+    const Profile *profile;
+    CallTree *tree;
+    bool with_lines;
+    Interner edges;       /* (parent, name), numbered like the nodes */
+    IdArray name_at;      /* for each location: 1 + where its frames' names are in `frame_names` */
+    IdArray frame_names;  /* outermost first */
+    IdArray reached;      /* for each profile node: its tree node... */
+    IdArray reached_from; /* ...below this one, plus 1 */
+    IdArray path;
+    Buffer text;
+} Builder;
+
+static void builder_release(Builder *builder)
+{
+    interner_release(&builder->edges);
+    array_release(&builder->name_at);
+    array_release(&builder->frame_names);
+    array_release(&builder->reached);
+    array_release(&builder->reached_from);
+    array_release(&builder->path);
+    buffer_release(&builder->text);
+}
+
+void calltree_release(CallTree *tree)
+{
+    interner_release(&tree->names);
+    array_release(&tree->nodes);
+    array_release(&tree->groups);
+}
+
+static void cost_add(Cost *to, Cost more)
+{
+    to->value += more.value;
+    to->samples += more.samples;
+}
+
+static int add_name(Builder *builder, uint32_t *ret_id)
+{
+    if (builder->text.failed)
+        return -ENOMEM;
+    return interner_add(&builder->tree->names, builder->text.bytes, builder->text.size, ret_id);
+}
+
+/* Moves *node to its child of that name. */
+static int descend(Builder *builder, uint32_t name, uint32_t *node)
+{
+    CallTree *tree = builder->tree;
+    uint32_t edge[] = {*node, name};
+    int r = interner_add(&builder->edges, edge, sizeof edge, node);
+    if (r <= 0)
+        return r;
+    uint32_t depth = tree->nodes.items[edge[0]].depth + 1;
+    return ARRAY_PUSH(&tree->nodes, (CallNode){.parent = edge[0], .name = name, .depth = depth});
+}
+
+static int descend_location(Builder *builder, uint32_t id, uint32_t *node)
+{
+    const ProfileLocation *location = profile_location(builder->profile, id);
+    if (!builder->name_at.items[id]) {
+        builder->name_at.items[id] = (uint32_t)builder->frame_names.count + 1;
+        for (uint32_t i = location->line_count, name; i-- > 0;) {
+            profile_frame_text(builder->profile, location, i, builder->with_lines, &builder->text);
+            if (add_name(builder, &name) < 0 || ARRAY_PUSH(&builder->frame_names, name) < 0)
+                return -ENOMEM;
+        }
+    }
+    for (uint32_t i = 0; i < location->line_count; i++)
+        if (descend(builder, builder->frame_names.items[builder->name_at.items[id] - 1 + i], node) < 0)
+            return -ENOMEM;
+    return 0;
+}
+
+static int add_sample(Builder *builder, uint32_t top, const ProfileSample *sample)
+{
+    uint32_t stack = sample->stack;
+    for (; stack && builder->reached_from.items[stack] != top + 1;
+         stack = profile_node(builder->profile, stack)->parent)
+        if (ARRAY_PUSH(&builder->path, stack) < 0)
+            return -ENOMEM;
+
+    uint32_t node = stack ? builder->reached.items[stack] : top;
+    while (builder->path.count) {
+        stack = builder->path.items[--builder->path.count];
+        if (descend_location(builder, profile_node(builder->profile, stack)->location, &node) < 0)
+            return -ENOMEM;
+        builder->reached.items[stack] = node;
+        builder->reached_from.items[stack] = top + 1;
+    }
+    cost_add(&builder->tree->nodes.items[node].self, (Cost){sample->value, sample->samples});
+    return 0;
+}
+
+static int add_group(Builder *builder, uint32_t labels, uint32_t *ret_top)
+{
+    uint32_t node = 0, name;
+    size_t known = builder->tree->nodes.count;
+    ARRAY_EACH(label, &builder->profile->group_by) {
+        const char *value = labels_get(profile_labels(builder->profile, labels), *label);
+        buffer_clear(&builder->text);
+        buffer_printf(&builder->text, *value ? "%s" : "[no %s]", *value ? value : *label);
+        if (add_name(builder, &name) < 0 || descend(builder, name, &node) < 0)
+            return -ENOMEM;
+    }
+    *ret_top = node;
+    if (node < known && builder->tree->groups.count)
+        return 0;
+    return ARRAY_PUSH(&builder->tree->groups, (CallGroup){.node = node, .labels = labels});
+}
+
+static int compare_nodes(const CallTree *tree, uint32_t a, uint32_t b, uint64_t cost_a, uint64_t cost_b)
+{
+    if (cost_a != cost_b)
+        return COMPARE(cost_b, cost_a);
+    int order = strcmp(calltree_name(tree, a), calltree_name(tree, b));
+    return order ? order : COMPARE(a, b);
+}
+
+static int by_total(const void *left, const void *right, void *context)
+{
+    const CallTree *tree = context;
+    uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
+    return compare_nodes(tree, a, b, tree->nodes.items[a].total.value, tree->nodes.items[b].total.value);
+}
+
+static int by_self(const void *left, const void *right, void *context)
+{
+    const CallTree *tree = context;
+    uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
+    return compare_nodes(tree, a, b, tree->nodes.items[a].self.value, tree->nodes.items[b].self.value);
+}
+
+/* Sums the totals, and links each node's children in order. */
+static int finish(CallTree *tree, IdArray *scratch)
+{
+    CallNode *nodes = tree->nodes.items;
+    for (uint32_t id = (uint32_t)tree->nodes.count; id-- > 0;) {
+        CallNode *node = &nodes[id];
+        cost_add(&node->total, node->self);
+        if (id) {
+            cost_add(&nodes[node->parent].total, node->total);
+            node->next_sibling = EXCHANGE(nodes[node->parent].first_child, id);
+        }
+
+        scratch->count = 0;
+        for (uint32_t child = node->first_child; child; child = nodes[child].next_sibling)
+            if (ARRAY_PUSH(scratch, child) < 0)
+                return -ENOMEM;
+        if (scratch->count < 2)
+            continue;
+        qsort_r(scratch->items, scratch->count, sizeof *scratch->items, by_total, tree);
+        node->first_child = 0;
+        while (scratch->count) {
+            uint32_t child = scratch->items[--scratch->count];
+            nodes[child].next_sibling = EXCHANGE(node->first_child, child);
+        }
+    }
+
+    ARRAY_EACH(group, &tree->groups)
+        group->total = nodes[group->node].total;
+    if (tree->groups.count > 1) /* a group begins with its node */
+        qsort_r(tree->groups.items, tree->groups.count, sizeof *tree->groups.items, by_total, tree);
+    return 0;
+}
+
+int calltree_build(const Profile *profile, bool with_lines, CallTree *ret)
+{
+    SCOPED(calltree_release) CallTree tree = {0};
+    SCOPED(builder_release)
+    Builder builder = {.profile = profile, .tree = &tree, .with_lines = with_lines, .edges = INTERNER_OF(uint32_t[2])};
+    SCOPED(array_release) IdArray top_of = {0}; /* for each label set: its group's node, plus 1 */
+
+    uint32_t root_edge[] = {UINT32_MAX, 0}, first;
+    if (interner_add_string(&tree.names, "all", &first) < 0 ||
+        interner_add(&builder.edges, root_edge, sizeof root_edge, &first) < 0 || ARRAY_EXTEND(&tree.nodes, 1) < 0 ||
+        ARRAY_EXTEND(&builder.name_at, profile->locations.count) < 0 ||
+        ARRAY_EXTEND(&builder.reached, profile->nodes.count) < 0 ||
+        ARRAY_EXTEND(&builder.reached_from, profile->nodes.count) < 0 ||
+        ARRAY_EXTEND(&top_of, profile->label_sets.count + 1) < 0)
+        return -ENOMEM;
+
+    ARRAY_EACH(sample, &profile->samples) {
+        uint32_t top = top_of.items[sample->labels] - 1;
+        if (top == UINT32_MAX && add_group(&builder, sample->labels, &top) < 0)
+            return -ENOMEM;
+        top_of.items[sample->labels] = top + 1;
+        if (add_sample(&builder, top, sample) < 0)
+            return -ENOMEM;
+    }
+    if (finish(&tree, &builder.path) < 0)
+        return -ENOMEM;
+    *ret = EXCHANGE(tree, (CallTree){0});
+    return 0;
+}
+
+uint32_t calltree_next(const CallTree *tree, uint32_t top, uint32_t node)
+{
+    const CallNode *nodes = tree->nodes.items;
+    if (nodes[node].first_child)
+        return nodes[node].first_child;
+    while (node != top && !nodes[node].next_sibling)
+        node = nodes[node].parent;
+    return node == top ? 0 : nodes[node].next_sibling;
+}
+
+int calltree_path(const CallTree *tree, uint32_t top, uint32_t node, IdArray *path)
+{
+    size_t length = tree->nodes.items[node].depth - tree->nodes.items[top].depth;
+    if (ARRAY_RESERVE(path, length) < 0)
+        return -ENOMEM;
+    for (path->count = length; length > 0; node = tree->nodes.items[node].parent)
+        path->items[--length] = node;
+    return 0;
+}
+
+static int by_function_cost(const void *left, const void *right)
+{
+    const FunctionCost *a = left, *b = right;
+    if (a->self.value != b->self.value)
+        return COMPARE(b->self.value, a->self.value);
+    return a->total.value != b->total.value ? COMPARE(b->total.value, a->total.value) : strcmp(a->name, b->name);
+}
+
+int calltree_functions(const CallTree *tree, uint32_t top, FunctionCosts *costs)
+{
+    SCOPED(interner_release) Interner rows = INTERNER_OF(uint32_t);
+    SCOPED(array_release) IdArray on_path = {0}; /* for each row: how often it is among the callers */
+    SCOPED(array_release) IdArray callers = {0}; /* their rows */
+    costs->count = 0;
+
+    for (uint32_t id = calltree_next(tree, top, top), row; id; id = calltree_next(tree, top, id)) {
+        const CallNode *node = &tree->nodes.items[id];
+        if (interner_add(&rows, &node->name, sizeof node->name, &row) < 0 || ARRAY_EXTEND(costs, row + 1) < 0 ||
+            ARRAY_EXTEND(&on_path, row + 1) < 0)
+            return -ENOMEM;
+        while (callers.count && callers.count >= node->depth - tree->nodes.items[top].depth)
+            on_path.items[callers.items[--callers.count]]--;
+
+        FunctionCost *cost = &costs->items[row];
+        cost->name = calltree_name(tree, id);
+        cost_add(&cost->self, node->self);
+        if (on_path.items[row]++ == 0)
+            cost_add(&cost->total, node->total);
+        if (ARRAY_PUSH(&callers, row) < 0)
+            return -ENOMEM;
+    }
+    ARRAY_SORT(costs, by_function_cost);
+    return 0;
+}
+
+int calltree_leaves(const CallTree *tree, IdArray *nodes)
+{
+    nodes->count = 0;
+    for (uint32_t id = 1; id < tree->nodes.count; id++)
+        if (tree->nodes.items[id].self.samples && ARRAY_PUSH(nodes, id) < 0)
+            return -ENOMEM;
+    if (nodes->count > 1)
+        qsort_r(nodes->items, nodes->count, sizeof *nodes->items, by_self, (void *)tree);
+    return 0;
+}

@@ -1,0 +1,42 @@
+#include "model/labels.h"
+
+#include "base/text.h"
+
+static void append_clean(Buffer *packed, const char *text)
+{
+    char clean[1024];
+    buffer_append(packed, clean, text_clean(text, clean, sizeof clean) + 1);
+}
+
+void labels_add(Buffer *packed, const char *name, const char *value)
+{
+    if (!*value)
+        return;
+    append_clean(packed, name);
+    append_clean(packed, value);
+}
+
+const char *labels_get(Labels labels, const char *name)
+{
+    LABELS_EACH(known, labels)
+        if (string_equal(known, name))
+            return label_value(known);
+    return "";
+}
+
+size_t label_name_length(const char *text)
+{
+    if (*text >= '0' && *text <= '9')
+        return 0;
+    return strspn(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_");
+}
+
+bool label_is_built_in(const char *name)
+{
+    static const char *const names[] = {LABEL_SERVICE, "comm",    "thread", "unit",    "cgroup",
+                                        "container",   "pod_uid", "user",   LABEL_PID, LABEL_RECORDING};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (string_equal(name, names[i]))
+            return true;
+    return false;
+}

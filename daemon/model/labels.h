@@ -1,0 +1,40 @@
+/* A set of labels, packed as "name\0value\0name\0value\0". A label with an empty value is not in the set. */
+#pragma once
+
+#include "base/buffer.h"
+
+#define LABEL_PID "pid"
+#define LABEL_RECORDING "recording"
+#define LABEL_SERVICE "service_name"
+#define LABEL_OVERFLOW_VALUE "other"
+
+typedef struct Labels {
+    const char *bytes;
+    size_t size;
+} Labels;
+
+static inline const char *label_value(const char *name)
+{
+    return name + strlen(name) + 1;
+}
+
+#define LABELS_EACH(name, labels)                                                                                      \
+    for (const char *name = (labels).bytes; name && name < (labels).bytes + (labels).size;                             \
+         name = label_value(label_value(name)))
+
+static inline Labels labels_in(const Buffer *packed)
+{
+    return (Labels){buffer_text(packed), packed->size};
+}
+
+/* Appends a label to a set being built, as printable UTF-8. */
+void labels_add(Buffer *packed, const char *name, const char *value);
+
+/* The value, or "". */
+const char *labels_get(Labels labels, const char *name);
+
+/* The length of the label name that `text` starts with: a letter or _, then digits too. */
+size_t label_name_length(const char *text);
+
+/* Whether profd itself sets a label of this name. */
+bool label_is_built_in(const char *name);

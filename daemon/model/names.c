@@ -1,0 +1,146 @@
+#include "model/names.h"
+
+#include <sys/mman.h>
+
+#include "base/io.h"
+
+struct Names {
+    unsigned references;
+    size_t size;
+    const NamesHeader *header;
+    const NamesFunction *functions;
+    const NamesSpan *spans;
+    const NamesLine *lines;
+    const NamesScope *scopes;
+    const char *strings;
+};
+
+int names_open(int fd, Names **ret)
+{
+    AUTO(names_unref) Names *names = calloc(1, sizeof *names);
+    if (!names)
+        return -ENOMEM;
+    names->references = 1;
+
+    const void *bytes;
+    int r = io_map_file(fd, &bytes, &names->size);
+    if (r < 0)
+        return r == -EINVAL ? -EBADMSG : r;
+    const NamesHeader *header = names->header = bytes;
+
+    Cursor cursor = cursor_over(bytes, names->size);
+    cursor_take(&cursor, sizeof *header);
+    if (cursor.failed || header->magic != NAMES_MAGIC || header->level < NAMES_SYMBOLS || header->level > NAMES_LINES)
+        return -EBADMSG;
+    names->functions = (const void *)cursor_take(&cursor, header->function_count * sizeof(NamesFunction)).at;
+    names->spans = (const void *)cursor_take(&cursor, header->span_count * sizeof(NamesSpan)).at;
+    names->lines = (const void *)cursor_take(&cursor, header->line_count * sizeof(NamesLine)).at;
+    names->scopes = (const void *)cursor_take(&cursor, header->scope_count * sizeof(NamesScope)).at;
+    names->strings = (const void *)cursor_take(&cursor, header->string_bytes).at;
+    if (cursor.failed || cursor_has_more(&cursor) || !header->string_bytes || names->strings[header->string_bytes - 1])
+        return -EBADMSG;
+
+    *ret = TAKE(names);
+    return 0;
+}
+
+Names *names_ref(Names *names)
+{
+    if (names)
+        names->references++;
+    return names;
+}
+
+void names_unref(Names *names)
+{
+    if (!names || --names->references)
+        return;
+    if (names->header)
+        munmap((void *)names->header, names->size);
+    free(names);
+}
+
+static const char *string_at(const Names *names, uint32_t offset)
+{
+    return offset < names->header->string_bytes ? names->strings + offset : "";
+}
+
+NamesLevel names_level(const Names *names)
+{
+    return names ? names->header->level : NAMES_NONE;
+}
+
+const char *names_build_id(const Names *names)
+{
+    return names ? string_at(names, names->header->build_id) : "";
+}
+
+const NamesHeader *names_header(const Names *names)
+{
+    return names->header;
+}
+
+size_t names_size(const Names *names)
+{
+    return names->size;
+}
+
+uint32_t names_extent(const Names *names)
+{
+    uint32_t count = names->header->function_count;
+    return count ? names->functions[count - 1].end : 0;
+}
+
+/* The last of the sorted items that starts at or before `offset`, or NULL. Each begins with its start. */
+static const void *find_item(const void *items, size_t count, size_t item_size, uint32_t offset)
+{
+    const char *bytes = items;
+    size_t low = 0;
+    while (low < count) {
+        size_t middle = low + (count - low) / 2;
+        if (*(const uint32_t *)(const void *)(bytes + middle * item_size) <= offset)
+            low = middle + 1;
+        else
+            count = middle;
+    }
+    return low ? bytes + (low - 1) * item_size : NULL;
+}
+
+void names_lookup(const Names *names, uint32_t offset, NamedPlace *ret)
+{
+    ret->function_start = offset;
+    ret->count = 0;
+    if (!names)
+        return;
+
+    const NamesHeader *header = names->header;
+    const NamesFunction *function = find_item(names->functions, header->function_count, sizeof *function, offset);
+    const NamesSpan *span = find_item(names->spans, header->span_count, sizeof *span, offset);
+    const NamesLine *line = find_item(names->lines, header->line_count, sizeof *line, offset);
+
+    const char *outer = "";
+    if (function && offset < function->end) {
+        ret->function_start = function->start;
+        outer = string_at(names, function->name);
+    }
+
+    NamedFrame place = {.source = line ? string_at(names, line->source) : "", .line = line ? line->line : 0};
+    for (uint32_t id = span ? span->scope : NAMES_NO_SCOPE; id < header->scope_count;) {
+        const NamesScope *scope = &names->scopes[id];
+        place.function = string_at(names, scope->name);
+        /* Parents come first, which also rules out a loop. The symbol's name wins, so that it is one at both levels. */
+        if (scope->parent >= id) {
+            outer = *outer ? outer : place.function;
+            break;
+        }
+        if (*place.function && ret->count < NAMES_MAX_INLINE_DEPTH - 1)
+            ret->frames[ret->count++] = place;
+        place.source = string_at(names, scope->call_source);
+        place.line = scope->call_line;
+        id = scope->parent;
+    }
+
+    place.function = outer;
+    ret->frames[ret->count] = place;
+    ret->count = *outer ? ret->count + 1 : 0;
+}

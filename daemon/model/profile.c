@@ -1,0 +1,146 @@
+#include "model/profile.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/text.h"
+
+Profile *profile_new(void)
+{
+    AUTO(profile_free) Profile *profile = calloc(1, sizeof *profile);
+    if (!profile)
+        return NULL;
+    profile->files = INTERNER_OF(ProfileFile);
+    profile->functions = INTERNER_OF(ProfileFunction);
+    profile->nodes = INTERNER_OF(StackNode);
+    profile->sample_ids = INTERNER_OF(uint32_t[2]);
+
+    uint32_t first;
+    if (profile_add_string(profile, "", &first) < 0 || profile_add_node(profile, 0, UINT32_MAX, &first) < 0)
+        return NULL;
+    return TAKE(profile);
+}
+
+void profile_free(Profile *profile)
+{
+    if (!profile)
+        return;
+    Interner *tables[] = {&profile->strings, &profile->files,      &profile->functions, &profile->locations,
+                          &profile->nodes,   &profile->label_sets, &profile->sample_ids};
+    for (size_t i = 0; i < COUNT_OF(tables); i++)
+        interner_release(tables[i]);
+    strings_release(&profile->group_by);
+    array_release(&profile->samples);
+    quality_release(&profile->quality);
+    free(profile);
+}
+
+int profile_add_string(Profile *profile, const char *raw, uint32_t *ret_id)
+{
+    char clean[2 * NAMES_MAX_LENGTH];
+    return interner_add(&profile->strings, clean, text_clean(raw, clean, sizeof clean), ret_id);
+}
+
+int profile_add_file(Profile *profile, const char *path, const char *build_id, FileKind kind, uint32_t *ret_id)
+{
+    ProfileFile file = {.kind = kind};
+    if (profile_add_string(profile, path, &file.path) < 0 || profile_add_string(profile, build_id, &file.build_id) < 0)
+        return -ENOMEM;
+    return interner_add(&profile->files, &file, sizeof file, ret_id);
+}
+
+int profile_add_function(Profile *profile, const char *name, const char *source, uint32_t *ret_id)
+{
+    ProfileFunction function;
+    if (profile_add_string(profile, name, &function.name) < 0 ||
+        profile_add_string(profile, source, &function.source) < 0)
+        return -ENOMEM;
+    return interner_add(&profile->functions, &function, sizeof function, ret_id);
+}
+
+int profile_add_location(Profile *profile, const ProfileLocation *location, uint32_t *ret_id)
+{
+    size_t size = offsetof(ProfileLocation, lines) + location->line_count * sizeof(ProfileLine);
+    return interner_add(&profile->locations, location, size, ret_id);
+}
+
+int profile_add_unnamed(Profile *profile, uint32_t file, uint32_t offset, uint32_t function_start, uint32_t *ret_id)
+{
+    char name[NAMES_MAX_LENGTH];
+    const char *base = path_base(profile_string(profile, profile_file(profile, file)->path));
+    if (offset == FRAME_NO_OFFSET)
+        snprintf(name, sizeof name, "%s", base);
+    else
+        snprintf(name, sizeof name, "%.1024s+0x%" PRIx32, base, function_start);
+
+    ProfileLocation location = {.file = file, .offset = offset, .line_count = 1};
+    int r = profile_add_function(profile, name, "", &location.lines[0].function);
+    return r < 0 ? r : profile_add_location(profile, &location, ret_id);
+}
+
+int profile_add_node(Profile *profile, uint32_t parent, uint32_t location, uint32_t *ret_id)
+{
+    StackNode node = {parent, location};
+    return interner_add(&profile->nodes, &node, sizeof node, ret_id);
+}
+
+int profile_add_sample(Profile *profile, ProfileSample sample)
+{
+    uint32_t key[] = {sample.stack, sample.labels}, id;
+    if (ARRAY_RESERVE(&profile->samples, profile->samples.count + 1) < 0)
+        return -ENOMEM;
+    int r = interner_add(&profile->sample_ids, key, sizeof key, &id);
+    if (r != 0)
+        return r < 0 ? r : ARRAY_PUSH(&profile->samples, sample);
+    profile->samples.items[id].value += sample.value;
+    profile->samples.items[id].samples += sample.samples;
+    return 0;
+}
+
+int profile_measure(Profile *profile)
+{
+    AUTO(free) uint64_t *through = calloc(profile->nodes.count, sizeof *through);
+    if (!through)
+        return -ENOMEM;
+    ARRAY_EACH(sample, &profile->samples)
+        through[sample->stack] += sample->samples;
+
+    Quality *quality = &profile->quality;
+    uint64_t truncated = through[0];
+    quality->frames = quality->named_frames = 0;
+    for (uint32_t id = profile->nodes.count - 1; id > 0; id--) {
+        const StackNode *node = profile_node(profile, id);
+        const ProfileLocation *location = profile_location(profile, node->location);
+        const ProfileFile *file = profile_file(profile, location->file);
+        through[node->parent] += through[id];
+        if (file->kind != FILE_MARKER) {
+            quality->frames += through[id];
+            quality->named_frames += location->is_named ? through[id] : 0;
+        } else if (node->parent == 0 && string_equal(profile_string(profile, file->path), MARKER_TRUNCATED))
+            truncated += through[id];
+    }
+    quality->samples = through[0];
+    quality->whole_samples = through[0] - truncated;
+    return 0;
+}
+
+uint64_t profile_total(const Profile *profile)
+{
+    uint64_t total = 0;
+    ARRAY_EACH(sample, &profile->samples)
+        total += sample->value;
+    return total;
+}
+
+void profile_frame_text(const Profile *profile, const ProfileLocation *location, uint32_t index, bool with_lines,
+                        Buffer *out)
+{
+    ProfileLine line = location->lines[index];
+    const ProfileFunction *function = profile_function(profile, line.function);
+    buffer_clear(out);
+    buffer_append(out, profile_string(profile, function->name), interner_key_size(&profile->strings, function->name));
+    if (with_lines && line.line)
+        buffer_printf(out, " %s:%" PRIu32, path_base(profile_string(profile, function->source)), line.line);
+    if (profile_file(profile, location->file)->kind == FILE_KERNEL)
+        buffer_append(out, "_[k]", 4);
+}

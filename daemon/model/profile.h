@@ -1,0 +1,104 @@
+/* The answer to a query: named stacks with their values. All its text is printable UTF-8. */
+#pragma once
+
+#include "base/interner.h"
+#include "model/labels.h"
+#include "model/quality.h"
+#include "model/stack.h"
+
+/* Numbers in these structs are ids in the profile's own tables. String 0 is empty. */
+typedef struct ProfileFile {
+    uint32_t path, build_id, kind;
+} ProfileFile;
+
+typedef struct ProfileFunction {
+    uint32_t name, source;
+} ProfileFunction;
+
+typedef struct ProfileLine {
+    uint32_t function, line;
+} ProfileLine;
+
+typedef struct ProfileLocation {
+    uint32_t file, offset;
+    uint32_t is_named; /* if not, its one function is called like libfoo.so+0x1a20 */
+    uint32_t line_count;
+    ProfileLine lines[NAMES_MAX_INLINE_DEPTH]; /* innermost first; only line_count of them are there */
+} ProfileLocation;
+
+/* Stacks share their outer frames. A parent comes before its children, and node 0 is the empty stack. */
+typedef struct StackNode {
+    uint32_t parent, location;
+} StackNode;
+
+typedef struct ProfileSample {
+    uint32_t stack, labels;
+    uint64_t value, samples;
+} ProfileSample;
+
+typedef struct Profile {
+    uint32_t type, unit;
+    TimeRange range; /* that the data covers */
+    uint64_t period_ns;
+    StringArray group_by;
+    Interner strings, files, functions, locations, nodes, label_sets;
+    ARRAY(ProfileSample) samples;
+    Interner sample_ids;
+    Quality quality;
+} Profile;
+
+Profile *profile_new(void);
+void profile_free(Profile *profile);
+DEFINE_AUTO(Profile, profile_free);
+
+/* Each returns a negative errno or else the id in `ret_id`, the same for equal arguments. */
+int profile_add_string(Profile *profile, const char *raw, uint32_t *ret_id);
+int profile_add_file(Profile *profile, const char *path, const char *build_id, FileKind kind, uint32_t *ret_id);
+int profile_add_function(Profile *profile, const char *name, const char *source, uint32_t *ret_id);
+int profile_add_location(Profile *profile, const ProfileLocation *location, uint32_t *ret_id);
+int profile_add_node(Profile *profile, uint32_t parent, uint32_t location, uint32_t *ret_id);
+
+/* Adds a location that has no name, in a function that starts at `function_start`. */
+int profile_add_unnamed(Profile *profile, uint32_t file, uint32_t offset, uint32_t function_start, uint32_t *ret_id);
+
+/* Adds to the sample with the same stack and labels. */
+int profile_add_sample(Profile *profile, ProfileSample sample);
+
+/* Counts samples, whole stacks and named frames into `quality`. */
+int profile_measure(Profile *profile);
+
+uint64_t profile_total(const Profile *profile);
+
+static inline const char *profile_string(const Profile *profile, uint32_t id)
+{
+    return interner_key(&profile->strings, id);
+}
+
+static inline const ProfileFile *profile_file(const Profile *profile, uint32_t id)
+{
+    return interner_key(&profile->files, id);
+}
+
+static inline const ProfileFunction *profile_function(const Profile *profile, uint32_t id)
+{
+    return interner_key(&profile->functions, id);
+}
+
+static inline const ProfileLocation *profile_location(const Profile *profile, uint32_t id)
+{
+    return interner_key(&profile->locations, id);
+}
+
+static inline const StackNode *profile_node(const Profile *profile, uint32_t id)
+{
+    return interner_key(&profile->nodes, id);
+}
+
+static inline Labels profile_labels(const Profile *profile, uint32_t id)
+{
+    return (Labels){interner_key(&profile->label_sets, id), interner_key_size(&profile->label_sets, id)};
+}
+
+/* Replaces `out` with a frame's text: "read", "vfs_read_[k]", or with lines "main main.c:12". */
+void profile_frame_text(const Profile *profile, const ProfileLocation *location, uint32_t index, bool with_lines,
+                        Buffer *out);

@@ -1,0 +1,33 @@
+/* How far an answer can be trusted. */
+#pragma once
+
+#include "base/array.h"
+#include "base/buffer.h"
+
+typedef struct TimeRange {
+    int64_t start_ns, end_ns;
+} TimeRange;
+
+typedef struct LostSamples {
+    char reason[32];
+    uint64_t samples;
+} LostSamples;
+
+typedef struct Quality {
+    uint64_t samples, whole_samples;
+    uint64_t frames, named_frames; /* each counted once for every sample that has it */
+    ARRAY(LostSamples) lost;
+    ARRAY(TimeRange) gaps; /* when nothing was collecting */
+    StringArray notes;     /* anything else that is missing from the answer */
+} Quality;
+
+void quality_release(Quality *quality);
+int quality_add_lost(Quality *quality, const char *reason, uint64_t samples);
+int quality_add_note(Quality *quality, const char *format, ...) PRINTF(2, 3);
+uint64_t quality_lost(const Quality *quality);
+
+/* part / all, and 0 of nothing. */
+double share_of(uint64_t part, uint64_t all);
+
+/* Appends the figures as one line, without its end. */
+void quality_describe(const Quality *quality, Buffer *out);

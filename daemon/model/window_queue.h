@@ -1,0 +1,41 @@
+/*
+ * The windows that are not stored yet, oldest first. They tile monotonic time, so that no step of the wall clock can
+ * count a sample twice, and they end on multiples of their length in wall time, so that round ranges add up.
+ */
+#pragma once
+
+#include "model/window.h"
+
+/* A window is ended early at this size. */
+#define WINDOW_MAX_BYTES (16 * MIB)
+
+typedef struct QueuedWindow {
+    Window *window;
+    uint64_t begin_ns, end_ns; /* monotonic */
+} QueuedWindow;
+
+/* Set the first two members, and zero the rest. */
+typedef struct WindowQueue {
+    int64_t length_ns;
+    uint64_t period_ns;
+    int64_t wall_offset_ns;
+    uint64_t latest_ns; /* of all ticks and samples */
+    ARRAY(QueuedWindow) windows;
+} WindowQueue;
+
+void window_queue_release(WindowQueue *queue);
+
+/* Follows the clocks. A step of the wall clock, or a suspend, ends the last window. */
+void window_queue_advance(WindowQueue *queue, uint64_t time_ns, int64_t wall_ns);
+
+/* The window for a time; for one that is already gone, the oldest. NULL before the first advance, or without memory. */
+Window *window_queue_at(WindowQueue *queue, uint64_t time_ns);
+
+/* Ends the last window just after everything seen so far. */
+void window_queue_cut(WindowQueue *queue);
+
+/* Frees the oldest window. */
+void window_queue_pop(WindowQueue *queue);
+
+/* A snapshot that ends where the window does, or where it has got to. */
+int window_queue_snapshot(const WindowQueue *queue, const QueuedWindow *queued, Window **ret);

@@ -1,0 +1,313 @@
+#include "process/binaries.h"
+
+#include <stdio.h>
+
+#include "base/hash.h"
+#include "base/log.h"
+#include "base/map.h"
+#include "process/debug_search.h"
+#include "process/index_cache.h"
+
+#define MAX_OPEN_FILES 1024
+#define MAX_QUEUED_LINES 8
+#define MAX_PROBLEMS 16
+
+/* In the id of a file that is only a name. No user has this number. */
+#define NO_OWNER UINT32_MAX
+
+/* An unused binary is kept so that a program that runs every few minutes is not read each time. */
+#define IDLE_KEEP_NS (10 * NS_PER_MINUTE)
+#define IDLE_KEEP_COUNT 512
+
+/* A file that failed would fail again, unless the machine was at fault. */
+#define RETRY_FILE_NS NS_PER_HOUR
+#define RETRY_MACHINE_NS (10 * NS_PER_S)
+
+/*
+ * Reading DWARF takes about 50 ms a MiB, so beyond a small size a file earns it by being sampled: at 19 Hz, by having
+ * used four times that much CPU.
+ */
+#define DWARF_SMALL_BYTES (2 * MIB)
+#define DWARF_BYTES_PER_HIT (256 * KIB)
+#define DWARF_MAX_BYTES (1 * GIB)
+
+struct Binaries {
+    BinariesOptions options;
+    Map by_id;
+    size_t open_files;
+    ARRAY(BinaryListener *) listeners;
+    StringArray problems;
+    uint64_t quiet_until_ns;
+};
+
+static void binary_advance(Binary *binary);
+
+Binaries *binaries_new(const BinariesOptions *options)
+{
+    Binaries *binaries = malloc(sizeof *binaries);
+    if (binaries)
+        *binaries = (Binaries){.options = *options, .by_id = MAP_KEYED_BY(FileId)};
+    return binaries;
+}
+
+static void binary_close(Binary *binary)
+{
+    binary->binaries->open_files -= binary->fd >= 0;
+    pool_close_fd(binary->binaries->options.readers, &binary->fd);
+}
+
+static void binary_free(Binary *binary)
+{
+    job_cancel(binary->job);
+    fd_close(&binary->fd);
+    unwind_table_free(binary->table);
+    names_unref(binary->file.names);
+    free(binary->file.path);
+    free(binary);
+}
+
+void binaries_free(Binaries *binaries)
+{
+    if (!binaries)
+        return;
+    MAP_EACH(Binary, binary, &binaries->by_id)
+        binary_free(binary);
+    map_release(&binaries->by_id);
+    array_release(&binaries->listeners);
+    strings_release(&binaries->problems);
+    free(binaries);
+}
+
+int binaries_listen(Binaries *binaries, BinaryListener *listener)
+{
+    return ARRAY_PUSH(&binaries->listeners, listener);
+}
+
+void binaries_unlisten(Binaries *binaries, BinaryListener *listener)
+{
+    ARRAY_REMOVE(&binaries->listeners, listener);
+}
+
+static void complain(Binary *binary, const char *cause, bool failed)
+{
+    Binaries *binaries = binary->binaries;
+    StringArray *problems = &binaries->problems;
+    char raw[1536], text[1536];
+    if (binary->file.kind == FILE_KERNEL)
+        snprintf(raw, sizeof raw, "kernel frames have no names: %s", cause);
+    else
+        snprintf(raw, sizeof raw,
+                 "%s %.512s: %s; stacks in it may be cut short or lack names until it is reinstalled or rebuilt",
+                 failed ? "cannot read" : "damaged ELF file", binary->file.path, cause);
+    text_clean(raw, text, sizeof text);
+    ARRAY_EACH(known, problems)
+        if (string_equal(*known, text))
+            return;
+
+    if (problems->count == MAX_PROBLEMS) {
+        free(problems->items[0]);
+        memmove(problems->items, problems->items + 1, --problems->count * sizeof *problems->items);
+    }
+    strings_push(problems, text);
+
+    /* Any user can run damaged files without end: allow a burst, and then one line a minute. */
+    uint64_t now_ns = clock_monotonic_ns();
+    if (binaries->quiet_until_ns < now_ns + MAX_PROBLEMS * NS_PER_MINUTE) {
+        binaries->quiet_until_ns = MAXIMUM(binaries->quiet_until_ns, now_ns) + NS_PER_MINUTE;
+        log_warning("%s", text);
+    }
+}
+
+static int take_output(Binary *binary, JobResult *result)
+{
+    if (binary->job_kind == JOB_TABLE)
+        return unwind_table_open(result->output_fd, &binary->table);
+
+    Names *names;
+    int r = names_open(result->output_fd, &names);
+    if (r < 0)
+        return r;
+    names_unref(EXCHANGE(binary->file.names, names));
+    const BinariesOptions *options = &binary->binaries->options;
+    if (binary->job_kind == JOB_LINES && !*result->message)
+        index_cache_save(options->readers, options->cache_directory, &binary->file.id, &result->output_fd);
+    return 0;
+}
+
+static void on_done(void *context, JobResult *result)
+{
+    Binary *binary = context;
+    binary->job = NULL;
+    bool failed = result->code < 0 || take_output(binary, result) < 0;
+    if (failed || *result->message)
+        complain(binary, *result->message ? result->message : "the worker's output is unusable", failed);
+    if (failed)
+        binary->retry_ns = clock_monotonic_ns() + (result->code == -EAGAIN ? RETRY_MACHINE_NS : RETRY_FILE_NS);
+    binary_advance(binary);
+
+    Binaries *binaries = binary->binaries;
+    for (size_t i = binaries->listeners.count; i-- > 0;)
+        if (i < binaries->listeners.count)
+            binaries->listeners.items[i]->changed(binaries->listeners.items[i]);
+}
+
+static void on_ask(void *context, const JobQuestion *question, int answer_fd)
+{
+    const Binary *binary = context;
+    const BinariesOptions *options = &binary->binaries->options;
+    DebugSearch search = {options->debug_directories, binary->file.path, binary->task, binary->file.id.owner};
+    debug_search_start(options->readers, &search, question, answer_fd);
+}
+
+static bool lines_are_due(const Binary *binary, bool is_urgent)
+{
+    if (names_level(binary->file.names) != NAMES_SYMBOLS)
+        return false;
+    uint64_t bytes = names_header(binary->file.names)->dwarf_bytes;
+    if (bytes == 0 || bytes > DWARF_MAX_BYTES)
+        return false;
+    return is_urgent || (bytes <= DWARF_SMALL_BYTES + binary->hits * DWARF_BYTES_PER_HIT &&
+                         jobs_count(binary->binaries->options.jobs, LANE_LINES) < MAX_QUEUED_LINES);
+}
+
+/* The next job, or JOB_KIND_COUNT. */
+static JobKind job_needed(const Binary *binary, bool is_urgent)
+{
+    JobKind kind = JOB_KIND_COUNT;
+    if (binary->file.kind == FILE_KERNEL)
+        kind = binary->file.names ? JOB_KIND_COUNT : binary->job_kind;
+    else if (!binary->table)
+        kind = JOB_TABLE;
+    else if (!binary->file.names)
+        kind = JOB_SYMBOLS;
+    else if (lines_are_due(binary, is_urgent))
+        kind = JOB_LINES;
+    return kind != JOB_KIND_COUNT && binary->retry_ns && clock_monotonic_ns() < binary->retry_ns ? JOB_KIND_COUNT
+                                                                                                 : kind;
+}
+
+static void binary_advance(Binary *binary)
+{
+    const BinariesOptions *options = &binary->binaries->options;
+    JobSpec spec = {
+        .kind = job_needed(binary, binary->is_urgent),
+        .input_fd = binary->fd,
+        .output_directory = options->cache_directory,
+        .done = on_done,
+        .ask = on_ask,
+        .context = binary,
+    };
+    if (spec.kind != JOB_KIND_COUNT && job_start(options->jobs, &spec, &binary->job) == 0)
+        binary->job_kind = spec.kind;
+    else
+        binary_close(binary);
+
+    binary->table_pending = binary->job && (binary->job_kind == JOB_TABLE || binary->file.kind == FILE_KERNEL);
+    binary->file.names_pending = binary->job && !binary->file.names;
+    binary->file.lines_pending = binary->job && binary->job_kind == JOB_LINES;
+}
+
+bool binary_wants_file(const Binary *binary, bool is_urgent)
+{
+    if (binary->file.id.owner == NO_OWNER)
+        return false;
+    return binary->job ? is_urgent && !binary->is_urgent : job_needed(binary, is_urgent) != JOB_KIND_COUNT;
+}
+
+Binary *binaries_get(Binaries *binaries, const FileId *id)
+{
+    Binary *binary = map_get(&binaries->by_id, id);
+    if (binary)
+        binary->idle_since_ns = 0;
+    return binary;
+}
+
+static Binary *binary_new(Binaries *binaries, const FileId *id, FileKind kind, const char *path)
+{
+    AUTO(free) char *copy = strdup(path);
+    AUTO(free) Binary *binary = malloc(sizeof *binary);
+    if (!copy || !binary)
+        return NULL;
+    *binary = (Binary){.file = {.id = *id, .kind = kind}, .binaries = binaries, .fd = -1};
+    if (map_put(&binaries->by_id, binary) < 0)
+        return NULL;
+    binary->file.path = TAKE(copy);
+    return TAKE(binary);
+}
+
+static void binary_open(Binaries *binaries, Binary *binary, int fd)
+{
+    if (!binary || binary->job || fd < 0)
+        return pool_close_fd(binaries->options.readers, &fd);
+    binary->fd = fd;
+    binaries->open_files++;
+    binary_advance(binary);
+}
+
+Binary *binaries_add(Binaries *binaries, const BinarySource *source, int fd)
+{
+    Binary *binary = binaries_get(binaries, &source->id);
+    if (!binary && fd >= 0 && binaries->open_files < MAX_OPEN_FILES) {
+        binary = binary_new(binaries, &source->id, FILE_USER, source->path);
+        if (binary)
+            binary->file.names = index_cache_load(binaries->options.cache_directory, &source->id);
+    }
+    if (binary) {
+        binary->task = source->task;
+        binary->is_urgent |= source->is_urgent;
+    }
+    binary_open(binaries, binary, fd);
+    return binary;
+}
+
+Binary *binaries_add_kernel(Binaries *binaries, const FileId *id, bool loaded, int fd)
+{
+    Binary *binary = binaries_get(binaries, id);
+    if (!binary)
+        binary = binary_new(binaries, id, FILE_KERNEL, loaded ? "[kernel.modules]" : "[kernel.kallsyms]");
+    if (binary)
+        binary->job_kind = loaded ? JOB_KERNEL_LOADED : JOB_KERNEL;
+    binary_open(binaries, binary, fd);
+    return binary;
+}
+
+Binary *binaries_named(Binaries *binaries, FileKind kind, const char *path)
+{
+    FileId id = {.hash = hash_stable(path, strlen(path), kind), .owner = NO_OWNER};
+    Binary *binary = binaries_get(binaries, &id);
+    return binary ? binary : binary_new(binaries, &id, kind, path);
+}
+
+bool binaries_are_busy(const Binaries *binaries)
+{
+    return binaries->open_files > 0;
+}
+
+typedef struct Sweep {
+    uint64_t now_ns;
+    size_t idle;
+} Sweep;
+
+static bool drop_if_idle(void *object, void *context)
+{
+    Binary *binary = object;
+    Sweep *sweep = context;
+    if (binary->file.references || binary->job || !binary->idle_since_ns) {
+        binary->idle_since_ns = binary->file.references || binary->job ? 0 : sweep->now_ns;
+        return false;
+    }
+    if (sweep->now_ns - binary->idle_since_ns < IDLE_KEEP_NS && sweep->idle++ < IDLE_KEEP_COUNT)
+        return false;
+    binary_free(binary);
+    return true;
+}
+
+void binaries_sweep(Binaries *binaries)
+{
+    map_filter(&binaries->by_id, drop_if_idle, &(Sweep){.now_ns = clock_monotonic_ns()});
+}
+
+const StringArray *binaries_problems(const Binaries *binaries)
+{
+    return &binaries->problems;
+}

@@ -1,0 +1,80 @@
+/*
+ * The files that samples were seen in, by content, for all collectors together. Workers make each one's unwind table,
+ * then its symbols, then its lines. A file is open only meanwhile: a descriptor pins a mount and a deleted file.
+ */
+#pragma once
+
+#include "base/array.h"
+#include "decode/event.h"
+#include "decode/unwind_table.h"
+#include "jobs/job.h"
+#include "jobs/pool.h"
+
+typedef struct Binaries Binaries;
+
+typedef struct Binary {
+    CodeFile file;
+    UnwindTable *table;
+    bool table_pending; /* for the kernel, which has none: its names are */
+    uint64_t hits;      /* samples that ended in it or passed through it; counted by the user */
+    uint64_t last_hit;  /* the user's mark of the last of them */
+
+    /* The rest is private. */
+    Binaries *binaries;
+    int fd;
+    uint32_t task;
+    bool is_urgent;
+    uint64_t retry_ns, idle_since_ns;
+    JobKind job_kind;
+    Job *job;
+} Binary;
+
+/* All of these outlive the Binaries. */
+typedef struct BinariesOptions {
+    Jobs *jobs;
+    Pool *readers;
+    const char *cache_directory; /* or NULL */
+    const StringArray *debug_directories;
+} BinariesOptions;
+
+typedef struct BinaryListener {
+    /* A job has ended, well or not. */
+    void (*changed)(struct BinaryListener *listener);
+} BinaryListener;
+
+Binaries *binaries_new(const BinariesOptions *options);
+void binaries_free(Binaries *binaries);
+
+int binaries_listen(Binaries *binaries, BinaryListener *listener);
+void binaries_unlisten(Binaries *binaries, BinaryListener *listener);
+
+/* A binary stays while its file has references, and otherwise at least until the next binaries_sweep. */
+Binary *binaries_get(Binaries *binaries, const FileId *id);
+
+typedef struct BinarySource {
+    FileId id;
+    const char *path;
+    uint32_t task;  /* in whose root the path is; 0 for profd's */
+    bool is_urgent; /* read the lines at once, however few samples it has */
+} BinarySource;
+
+/* Takes over `fd` and starts whatever the binary still needs. NULL if it is new and too many are waiting already. */
+Binary *binaries_add(Binaries *binaries, const BinarySource *source, int fd);
+
+/* The same for the kernel's code, with `fd` reading like /proc/kallsyms. */
+Binary *binaries_add_kernel(Binaries *binaries, const FileId *id, bool loaded, int fd);
+
+/* A file of which only the name is known. NULL if out of memory. */
+Binary *binaries_named(Binaries *binaries, FileKind kind, const char *path);
+
+/* Whether binaries_add would now start something for it. */
+bool binary_wants_file(const Binary *binary, bool is_urgent);
+
+/* Whether any job is queued or running. */
+bool binaries_are_busy(const Binaries *binaries);
+
+/* Frees binaries that have long been unused. */
+void binaries_sweep(Binaries *binaries);
+
+/* The latest complaints about files, oldest first. */
+const StringArray *binaries_problems(const Binaries *binaries);

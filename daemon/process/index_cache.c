@@ -1,0 +1,97 @@
+#include "process/index_cache.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <sys/stat.h>
+
+#include "base/io.h"
+
+#define SUFFIX ".names"
+
+typedef struct Entry {
+    time_t used;
+    uint64_t bytes;
+    char name[64];
+} Entry;
+
+typedef struct Saving {
+    Task task;
+    const char *directory;
+    FileId id;
+    int fd;
+} Saving;
+
+static void path_of(const char *directory, const FileId *id, char path[PATH_MAX])
+{
+    snprintf(path, PATH_MAX, "%s/%016" PRIx64 "-%" PRIx32 "-%" PRIu32 SUFFIX, directory, id->hash, id->size, id->owner);
+}
+
+Names *index_cache_load(const char *directory, const FileId *id)
+{
+    char path[PATH_MAX];
+    if (!directory)
+        return NULL;
+    path_of(directory, id, path);
+    SCOPED(fd_close) int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+    Names *names = NULL;
+    if (fd >= 0 && names_open(fd, &names) == 0)
+        futimens(fd, NULL);
+    return names;
+}
+
+static int newest_first(const void *left, const void *right)
+{
+    return COMPARE(((const Entry *)right)->used, ((const Entry *)left)->used);
+}
+
+static void prune(const char *path)
+{
+    AUTO(closedir) DIR *directory = opendir(path);
+    SCOPED(array_release) ARRAY(Entry) entries = {0};
+    for (const struct dirent *found; directory && (found = readdir(directory));) {
+        struct stat status;
+        Entry entry;
+        if (!string_ends_with(found->d_name, SUFFIX) || strlen(found->d_name) >= sizeof entry.name ||
+            fstatat(dirfd(directory), found->d_name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+            continue;
+        entry = (Entry){.used = status.st_mtime, .bytes = (uint64_t)status.st_blocks * 512};
+        memcpy(entry.name, found->d_name, strlen(found->d_name));
+        if (ARRAY_PUSH(&entries, entry) < 0)
+            return;
+    }
+
+    ARRAY_SORT(&entries, newest_first);
+    uint64_t kept = 0;
+    ARRAY_EACH(entry, &entries)
+        if (kept + entry->bytes > INDEX_CACHE_MAX_BYTES)
+            unlinkat(dirfd(directory), entry->name, 0);
+        else
+            kept += entry->bytes;
+}
+
+static void save_run(Task *task)
+{
+    Saving *saving = CONTAINER_OF(task, Saving, task);
+    char from[64], to[PATH_MAX];
+    snprintf(from, sizeof from, "/proc/self/fd/%d", saving->fd);
+    path_of(saving->directory, &saving->id, to);
+    unlink(to);
+    if (fdatasync(saving->fd) == 0 && linkat(AT_FDCWD, from, AT_FDCWD, to, AT_SYMLINK_FOLLOW) == 0)
+        prune(saving->directory);
+    fd_close(&saving->fd);
+}
+
+static void save_done(Task *task)
+{
+    free(CONTAINER_OF(task, Saving, task));
+}
+
+void index_cache_save(Pool *readers, const char *directory, const FileId *id, int *fd)
+{
+    Saving *saving = directory ? malloc(sizeof *saving) : NULL;
+    if (!saving)
+        return;
+    *saving = (Saving){{.run = save_run, .done = save_done}, directory, *id, TAKE_FD(*fd)};
+    pool_submit(readers, &saving->task);
+}

@@ -1,0 +1,155 @@
+#include "process/labeler.h"
+
+#include <inttypes.h>
+#include <sys/stat.h>
+
+#include "base/io.h"
+
+#define MAX_IDENTITIES 4096
+#define CONTAINER_ID_LENGTH 64
+#define POD_UID_LENGTH 36
+#define HEX_DIGITS "0123456789abcdef"
+
+/* What the path of a cgroup says. The innermost name of each kind counts. */
+typedef struct CgroupFacts {
+    char path[SAMPLE_MAX_CGROUP_BYTES + 8];
+    const char *unit;
+    char container[CONTAINER_ID_LENGTH + 1], pod_uid[POD_UID_LENGTH + 1];
+} CgroupFacts;
+
+static void forget_identities(Labeler *labeler)
+{
+    interner_release(&labeler->identities);
+    interner_release(&labeler->label_sets);
+    array_release(&labeler->label_set_of);
+}
+
+void labeler_release(Labeler *labeler)
+{
+    forget_identities(labeler);
+    buffer_release(&labeler->scratch);
+    buffer_release(&labeler->passwd);
+}
+
+/* Runtimes name the cgroup ID, docker-ID.scope, cri-containerd-ID.scope, crio-ID.scope or libpod-ID.scope. */
+static void find_container(const char *name, CgroupFacts *facts)
+{
+    const char *id = strrchr(name, '-') ?: strrchr(name, ':');
+    id = id ? id + 1 : name;
+    if (!facts->container[0] && strspn(id, HEX_DIGITS) == CONTAINER_ID_LENGTH && !strstr(name, "conmon"))
+        memcpy(facts->container, id, CONTAINER_ID_LENGTH);
+}
+
+/* The kubelet names it podUID, or kubepods-QOS-podUID.slice with _ for -. A static pod's uid has no dashes. */
+static void find_pod(const char *name, CgroupFacts *facts)
+{
+    const char *uid = strstr(name, "-pod") ? strstr(name, "-pod") + 4 : string_after(name, "pod");
+    size_t length = uid ? strspn(uid, HEX_DIGITS "-_") : 0;
+    if (facts->pod_uid[0] || (length != POD_UID_LENGTH && length != POD_UID_LENGTH - 4))
+        return;
+    for (size_t i = 0; i < length; i++)
+        facts->pod_uid[i] = (char)(uid[i] == '_' ? '-' : uid[i]);
+}
+
+static void read_cgroup(const SampleRecord *sample, CgroupFacts *facts)
+{
+    const char *names = sample_cgroup(sample), *prefix = sample->flags & SAMPLE_CGROUP_CUT ? "/..." : "";
+    *facts = (CgroupFacts){.path = "/", .unit = ""};
+    size_t end = strlen(prefix) + sample->cgroup_bytes;
+    memcpy(facts->path, prefix, strlen(prefix));
+
+    for (const char *name = names; name < names + sample->cgroup_bytes; name += strlen(name) + 1) {
+        end -= strlen(name) + 1;
+        facts->path[end] = '/';
+        memcpy(facts->path + end + 1, name, strlen(name));
+        if (!*facts->unit && (string_ends_with(name, ".service") || string_ends_with(name, ".scope")))
+            facts->unit = name;
+        find_container(name, facts);
+        find_pod(name, facts);
+    }
+}
+
+/* Only /etc/passwd: other name services may block, and would bring network code into the daemon. */
+static void find_user(Labeler *labeler, uint32_t uid, char *name, size_t capacity)
+{
+    struct stat status;
+    if (stat("/etc/passwd", &status) == 0 &&
+        (status.st_mtim.tv_sec != labeler->passwd_changed.tv_sec ||
+         status.st_mtim.tv_nsec != labeler->passwd_changed.tv_nsec || !labeler->passwd.size)) {
+        labeler->passwd_changed = status.st_mtim;
+        buffer_clear(&labeler->passwd);
+        io_read_file("/etc/passwd", 4 * MIB, &labeler->passwd);
+    }
+
+    snprintf(name, capacity, "%" PRIu32, uid);
+    for (const char *line = buffer_text(&labeler->passwd), *end; *line; line = end + !!*end) {
+        end = strchrnul(line, '\n');
+        const char *name_end = memchr(line, ':', (size_t)(end - line));
+        const char *number = name_end ? memchr(name_end + 1, ':', (size_t)(end - name_end - 1)) : NULL;
+        const char *rest = number ? string_after(number + 1, name) : NULL;
+        if (rest && *rest == ':') {
+            snprintf(name, capacity, "%.*s", (int)(name_end - line), line);
+            return;
+        }
+    }
+}
+
+static void make_labels(Labeler *labeler, const SampleRecord *sample, Buffer *out)
+{
+    CgroupFacts cgroup;
+    char process[SAMPLE_NAME_SIZE + 1] = "", thread[SAMPLE_NAME_SIZE + 1] = "", user[64], service[256];
+    memcpy(process, sample->process_name, SAMPLE_NAME_SIZE);
+    memcpy(thread, sample->thread_name, SAMPLE_NAME_SIZE);
+    read_cgroup(sample, &cgroup);
+    find_user(labeler, sample->uid, user, sizeof user);
+
+    if (sample->flags & SAMPLE_KERNEL_THREAD)
+        snprintf(service, sizeof service, "kernel");
+    else if (string_ends_with(cgroup.unit, ".service") && !cgroup.container[0])
+        snprintf(service, sizeof service, "%.*s", (int)(strrchr(cgroup.unit, '.') - cgroup.unit), cgroup.unit);
+    else
+        snprintf(service, sizeof service, "%s", process);
+
+    labels_add(out, LABEL_SERVICE, *service ? service : "unknown");
+    labels_add(out, "comm", process);
+    labels_add(out, "thread", thread);
+    labels_add(out, "unit", cgroup.unit);
+    labels_add(out, "cgroup", cgroup.path);
+    labels_add(out, "container", cgroup.container);
+    labels_add(out, "pod_uid", cgroup.pod_uid);
+    labels_add(out, "user", user);
+}
+
+static int add_identity(Labeler *labeler, const SampleRecord *sample)
+{
+    uint32_t id;
+    buffer_clear(&labeler->scratch);
+    make_labels(labeler, sample, &labeler->scratch);
+    if (labeler->scratch.failed ||
+        interner_add(&labeler->label_sets, labeler->scratch.bytes, labeler->scratch.size, &id) < 0)
+        return -ENOMEM;
+    return ARRAY_PUSH(&labeler->label_set_of, id);
+}
+
+int labeler_label(Labeler *labeler, const SampleRecord *sample, Labels *ret)
+{
+    if (labeler->identities.count >= MAX_IDENTITIES)
+        forget_identities(labeler);
+
+    Buffer *key = &labeler->scratch;
+    uint32_t numbers[] = {sample->uid, sample->flags & (SAMPLE_KERNEL_THREAD | SAMPLE_CGROUP_CUT)}, id;
+    buffer_clear(key);
+    buffer_append(key, numbers, sizeof numbers);
+    buffer_append(key, sample->process_name, SAMPLE_NAME_SIZE);
+    buffer_append(key, sample->thread_name, SAMPLE_NAME_SIZE);
+    buffer_append(key, sample_cgroup(sample), sample->cgroup_bytes);
+    int r = key->failed ? -ENOMEM : interner_add(&labeler->identities, key->bytes, key->size, &id);
+    if (r < 0 || (r > 0 && add_identity(labeler, sample) < 0)) {
+        forget_identities(labeler);
+        return -ENOMEM;
+    }
+
+    id = labeler->label_set_of.items[id];
+    *ret = (Labels){interner_key(&labeler->label_sets, id), interner_key_size(&labeler->label_sets, id)};
+    return 0;
+}

@@ -1,0 +1,227 @@
+#include "process/locate.h"
+
+#include <elf.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <linux/openat2.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+#include "base/clock.h"
+#include "base/hash.h"
+#include "base/io.h"
+#include "decode/proc_maps.h"
+
+#define MAPS_MAX_BYTES (64 * MIB)
+
+/* A larger file is known by its start, size and times, so that profd does not pull all of it into the page cache. */
+#define HASH_MAX_BYTES (16 * MIB)
+#define HASH_BLOCK_BYTES (64 * KIB)
+
+static bool read_maps(uint32_t task, Buffer *text)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%" PRIu32 "/maps", task);
+    buffer_clear(text);
+    return io_read_file(path, MAPS_MAX_BYTES, text) == 0 && text->size > 0;
+}
+
+/* The number of a thread of `pid` whose maps were read, or 0. They are empty for a main thread that has exited. */
+static uint32_t read_maps_of_any_thread(uint32_t pid, uint32_t tid, Buffer *text)
+{
+    char path[64];
+    if (read_maps(pid, text))
+        return pid;
+    snprintf(path, sizeof path, "/proc/%" PRIu32 "/task/%" PRIu32, pid, tid);
+    if (tid != pid && access(path, F_OK) == 0 && read_maps(tid, text))
+        return tid;
+
+    snprintf(path, sizeof path, "/proc/%" PRIu32 "/task", pid);
+    AUTO(closedir) DIR *threads = opendir(path);
+    const struct dirent *entry;
+    for (int tries = 0; threads && tries < 8 && (entry = readdir(threads)); tries++) {
+        tid = (uint32_t)strtoul(entry->d_name, NULL, 10);
+        if (tid && tid != pid && read_maps(tid, text))
+            return tid;
+    }
+    return 0;
+}
+
+void locate_maps(uint32_t pid, uint32_t tid, Buffer *out)
+{
+    SCOPED(buffer_release) Buffer text = {0}, maps = {0};
+    ScanEvent scan = {.header.kind = EVENT_SCAN, .began_ns = clock_monotonic_ns(), .pid = pid};
+    if (read_maps_of_any_thread(pid, tid, &text))
+        proc_maps_decode((char *)text.bytes, pid, scan.began_ns, &maps);
+    scan.header.time_ns = clock_monotonic_ns();
+    event_append(out, &scan, sizeof scan, maps.bytes, maps.failed ? 0 : maps.size);
+}
+
+/* Turns an O_PATH descriptor, which it closes, into one for reading. O_NONBLOCK keeps a lease from holding it up. */
+static int reopen_regular(int handle, struct stat *ret_status)
+{
+    SCOPED(fd_close) int owned = handle;
+    if (owned < 0 || fstat(owned, ret_status) < 0)
+        return -errno;
+    if (!S_ISREG(ret_status->st_mode))
+        return -EINVAL;
+    char path[64];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", owned);
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    return fd < 0 ? -errno : fd;
+}
+
+int locate_in_root(uint32_t task, const char *path, struct stat *ret_status)
+{
+    char root_path[64] = "/";
+    if (task)
+        snprintf(root_path, sizeof root_path, "/proc/%" PRIu32 "/root", task);
+    SCOPED(fd_close) int root = open(root_path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (root < 0)
+        return -errno;
+
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
+    int handle, tries = 0;
+    do /* A rename anywhere in the system makes the kernel give up on a path with "..". */
+        handle = (int)syscall(SYS_openat2, root, path, &how, sizeof how);
+    while (handle < 0 && errno == EAGAIN && ++tries < 4);
+    return reopen_regular(handle, ret_status);
+}
+
+/* Finds the first mapping in `text`, which it changes, that starts at `start` or, for 0, that has this inode. */
+static bool find_mapping(Buffer *text, uint64_t start, const InodeKey *inode, MapEvent *ret)
+{
+    char *rest = (char *)text->bytes;
+    const char *path;
+    bool is_executable;
+    for (char *line; (line = strsep(&rest, "\n"));)
+        if (proc_maps_parse_line(line, ret, &path, &is_executable) &&
+            (start ? ret->start == start : ret->inode.inode == inode->inode && ret->inode.device == inode->device))
+            return true;
+    return false;
+}
+
+/*
+ * On overlayfs and btrfs, stat gives another device than a mapping does, and it differs between kernels. Mapping the
+ * file here too gives numbers of the same kind.
+ */
+static bool is_inode(int fd, const struct stat *status, const InodeKey *inode)
+{
+    if (status->st_dev == inode->device && status->st_ino == inode->inode)
+        return true;
+
+    void *address = mmap(NULL, 1, PROT_READ, MAP_PRIVATE, fd, 0);
+    if (address == MAP_FAILED)
+        return false;
+    SCOPED(buffer_release) Buffer text = {0};
+    MapEvent own;
+    bool found = io_read_file("/proc/self/maps", MAPS_MAX_BYTES, &text) == 0 &&
+                 find_mapping(&text, (uintptr_t)address, NULL, &own);
+    munmap(address, 1);
+    return found && own.inode.device == inode->device && own.inode.inode == inode->inode;
+}
+
+static int open_mapped(uint32_t task, uint64_t start, uint64_t end, const InodeKey *inode, struct stat *ret_status)
+{
+    char path[96];
+    snprintf(path, sizeof path, "/proc/%" PRIu32 "/map_files/%" PRIx64 "-%" PRIx64, task, start, end);
+    SCOPED(fd_close) int fd = reopen_regular(open(path, O_PATH | O_CLOEXEC), ret_status);
+    return fd >= 0 && is_inode(fd, ret_status, inode) ? TAKE_FD(fd) : -1;
+}
+
+/* Inode numbers are reused at once, and cp rewrites a file in place: one changed since is not the code that ran. */
+static bool changed_since(const struct stat *status, uint64_t time_ns)
+{
+    int64_t now_ns = clock_wall_ns(), then_ns = now_ns - (int64_t)(clock_monotonic_ns() - time_ns);
+    int64_t changed_ns = status->st_ctim.tv_sec * NS_PER_S + status->st_ctim.tv_nsec;
+    return changed_ns > then_ns && changed_ns <= now_ns;
+}
+
+static int open_by_path(const FileRequest *request, uint32_t task, struct stat *ret_status)
+{
+    SCOPED(fd_close) int fd = locate_in_root(task, request->path, ret_status);
+    bool is_right =
+        fd >= 0 && !changed_since(ret_status, request->mapped_ns) && is_inode(fd, ret_status, &request->inode);
+    return is_right ? TAKE_FD(fd) : -1;
+}
+
+/* Also returns a task whose root directory the file is in, or 0 for profd's own. */
+static int open_file(const FileRequest *request, struct stat *ret_status, uint32_t *ret_task)
+{
+    *ret_task = request->tasks[0];
+    int fd = open_mapped(request->tasks[0], request->start, request->end, &request->inode, ret_status);
+    for (size_t i = 1; i <= LOCATE_MAX_TASKS && fd < 0; i++) {
+        *ret_task = i < LOCATE_MAX_TASKS ? request->tasks[i] : 0;
+        if (*ret_task || i == LOCATE_MAX_TASKS)
+            fd = open_by_path(request, *ret_task, ret_status);
+    }
+    if (fd >= 0)
+        return fd;
+
+    /* A deleted file whose mapping was split since, or whose sampled thread has ended. */
+    SCOPED(buffer_release) Buffer text = {0};
+    MapEvent now;
+    *ret_task = read_maps_of_any_thread(request->tasks[1], request->tasks[0], &text);
+    if (!*ret_task || !find_mapping(&text, 0, &request->inode, &now))
+        return -1;
+    return open_mapped(*ret_task, now.start, now.end, &request->inode, ret_status);
+}
+
+static uint64_t version_of(const struct stat *status)
+{
+    int64_t fields[] = {(int64_t)status->st_ino, status->st_size,        status->st_mtim.tv_sec,
+                        status->st_mtim.tv_nsec, status->st_ctim.tv_sec, status->st_ctim.tv_nsec};
+    return hash_stable(fields, sizeof fields, 0);
+}
+
+int locate_identity(int fd, const struct stat *status, FileId *ret)
+{
+    AUTO(free) char *block = malloc(HASH_BLOCK_BYTES);
+    if (!block)
+        return -ENOMEM;
+    bool is_large = (uint64_t)status->st_size > HASH_MAX_BYTES;
+    uint64_t hash = is_large ? version_of(status) : 0;
+    for (off_t at = 0; at < (is_large ? 1 : status->st_size); at += HASH_BLOCK_BYTES) {
+        ssize_t size = pread(fd, block, HASH_BLOCK_BYTES, at);
+        if (size < 0)
+            return -errno;
+        hash = hash_stable(block, (size_t)size, hash);
+    }
+    *ret = (FileId){.hash = hash, .owner = status->st_uid, .size = (uint32_t)status->st_size};
+    return 0;
+}
+
+size_t mapped_path_length(const char *path)
+{
+    static const char mark[] = " (deleted)";
+    return strlen(path) - (string_ends_with(path, mark) ? sizeof mark - 1 : 0);
+}
+
+int locate_file(const FileRequest *request, Buffer *out)
+{
+    FileEvent event = {
+        .header = {.kind = EVENT_FILE, .time_ns = clock_monotonic_ns()},
+        .inode = request->inode,
+        .mapped_ns = request->mapped_ns,
+    };
+    struct stat status;
+    char magic[SELFMAG], path[PATH_MAX];
+    SCOPED(fd_close) int fd = open_file(request, &status, &event.pid);
+    bool is_wanted = request->needs_descriptor;
+    if (fd >= 0) {
+        event.version = version_of(&status);
+        event.id = request->known_id;
+        is_wanted |= event.version != request->known_version;
+        if (event.version == request->known_version)
+            event.finding = FILE_ELF;
+        else if (pread(fd, magic, SELFMAG, 0) == SELFMAG && memcmp(magic, ELFMAG, SELFMAG) != 0)
+            event.finding = FILE_NOT_ELF;
+        else if (locate_identity(fd, &status, &event.id) == 0)
+            event.finding = FILE_ELF;
+    }
+
+    snprintf(path, sizeof path, "%.*s", (int)mapped_path_length(request->path), request->path);
+    event_append(out, &event, sizeof event, path, strlen(path) + 1);
+    return event.finding == FILE_ELF && is_wanted ? TAKE_FD(fd) : -1;
+}

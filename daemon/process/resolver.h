@@ -1,0 +1,67 @@
+/* From an address in a sample to the code there. What it lacks it asks the host for, and the answer is an event. */
+#pragma once
+
+#include "decode/unwinder.h"
+#include "process/binaries.h"
+#include "process/locate.h"
+#include "process/process_table.h"
+
+/* The machine, as far as unwinding needs it. A replay has none: its answers are in the capture already. */
+typedef struct Host {
+    /* Answered by a ScanEvent and by a FileEvent. False if they cannot be asked for now. */
+    bool (*scan)(struct Host *host, uint32_t pid, uint32_t tid);
+    bool (*open)(struct Host *host, const FileRequest *request);
+    /* Sends an ImageEvent before it returns, if modules or BPF programs have changed. */
+    void (*check_loaded_kernel)(struct Host *host);
+} Host;
+
+/* Files that stand for code without one, and remarks on a stack. */
+typedef enum StandIn {
+    STAND_IN_GENERATED,
+    STAND_IN_UNMAPPED,
+    STAND_IN_KERNEL,
+    STAND_IN_TRUNCATED,
+    STAND_IN_EXEC,
+    STAND_IN_EXIT,
+    STAND_IN_COUNT,
+} StandIn;
+
+typedef struct Resolver {
+    Host *host;
+    Binaries *binaries;
+    const ProcessTable *processes;
+    bool is_urgent; /* see BinarySource */
+    uint64_t now_ns;
+    Map inodes;
+    CodeFile *stand_ins[STAND_IN_COUNT];
+    Binary *images[IMAGE_KIND_COUNT];
+} Resolver;
+
+/* One sample's progress through the resolver. */
+typedef struct Lookup {
+    CodeResolver code;
+    Resolver *resolver;
+    const SampleRecord *sample;
+    AddressSpace *space; /* at the time of the sample; NULL if that is not known */
+    bool must_finish;    /* nothing is waited for */
+    uint8_t scans_tried;
+} Lookup;
+
+/* Completes a resolver whose first four members are set. */
+int resolver_init(Resolver *resolver);
+void resolver_release(Resolver *resolver);
+
+/* Each takes over `fd`, which is -1 or the file that the event is about. */
+void resolver_apply_file(Resolver *resolver, const FileEvent *event, int fd);
+void resolver_apply_image(Resolver *resolver, const ImageEvent *event, int fd);
+
+/* Forgets what it knows of files that have long been unused. */
+void resolver_sweep(Resolver *resolver);
+
+Lookup lookup_begin(Resolver *resolver, const SampleRecord *sample, AddressSpace *space);
+
+/* Pushes the kernel frames. False if they have to wait. */
+bool lookup_kernel_frames(Lookup *lookup, Stack *stack);
+
+/* Asks at once for every file that the stack seems to pass through: they may be gone before the walk gets there. */
+void lookup_prefetch(Lookup *lookup);

@@ -1,0 +1,267 @@
+#include "process/tracker.h"
+
+#include <sys/queue.h>
+
+#include "process/labeler.h"
+
+#define WAITING_MAX_BYTES (64 * MIB)
+#define SWEEP_INTERVAL_NS (2 * NS_PER_S)
+
+typedef struct Waiting {
+    TAILQ_ENTRY(Waiting) link;
+    Lookup lookup;
+    bool is_prefetched;
+    SampleRecord sample; /* and what follows it */
+} Waiting;
+
+struct Tracker {
+    BinaryListener listener;
+    Sink *sink;
+    ProcessTable processes;
+    Resolver resolver;
+    Labeler labeler;
+    TAILQ_HEAD(, Waiting) waiting;
+    size_t waiting_bytes;
+    uint64_t swept_ns;
+    TrackerStatistics statistics;
+    Stack stack;
+};
+
+static UnwindOutcome build_stack(Tracker *tracker, Lookup *lookup)
+{
+    const SampleRecord *sample = lookup->sample;
+    Stack *stack = &tracker->stack;
+    stack->count = 0;
+    /* The user stack is walked even so, since the process's files must be asked for while it lives. */
+    bool has_kernel = lookup_kernel_frames(lookup, stack);
+    UnwindOutcome outcome = UNWOUND_WHOLE;
+    if (sample->flags & SAMPLE_USER)
+        outcome = unwind_sample(sample, &lookup->code, stack);
+    if (!has_kernel || outcome == UNWOUND_WAITING)
+        return UNWOUND_WAITING;
+
+    CodeFile *const *stand_ins = tracker->resolver.stand_ins;
+    if (sample->flags & SAMPLE_FOREIGN) {
+        stack_push(stack, stand_ins[STAND_IN_UNMAPPED], FRAME_NO_OFFSET);
+        outcome = UNWOUND_FOREIGN;
+    } else if (stack->count == 0)
+        stack_push(stack, stand_ins[STAND_IN_KERNEL], FRAME_NO_OFFSET);
+    if (outcome == UNWOUND_WHOLE && sample->kernel_frames == SAMPLE_MAX_KERNEL_FRAMES)
+        outcome = UNWOUND_TOO_DEEP;
+
+    if (outcome != UNWOUND_WHOLE)
+        stack_push(stack, stand_ins[STAND_IN_TRUNCATED], FRAME_NO_OFFSET);
+    else if (sample->flags & (SAMPLE_EXEC | SAMPLE_EXIT))
+        stack_push(stack, stand_ins[sample->flags & SAMPLE_EXEC ? STAND_IN_EXEC : STAND_IN_EXIT], FRAME_NO_OFFSET);
+    return outcome;
+}
+
+/* Hands the sample to the sink; false if it has to wait. */
+static bool try_finish(Tracker *tracker, Lookup *lookup)
+{
+    const SampleRecord *record = lookup->sample;
+    UnwindOutcome outcome = build_stack(tracker, lookup);
+    if (outcome == UNWOUND_WAITING)
+        return false;
+    tracker->statistics.outcomes[outcome]++;
+
+    /* Code can move without a record, by mremap. */
+    Process *process = outcome == UNWOUND_NO_MAPPING ? process_table_get(&tracker->processes, record->pid) : NULL;
+    if (process && process->space == lookup->space)
+        process_doubt(process, tracker->resolver.now_ns);
+
+    Sample sample = {
+        .type = &profile_type_cpu,
+        .time_ns = record->header.time_ns,
+        .value = record->weight_ns,
+        .process = {record->process_start_ns, record->pid},
+        .stack = &tracker->stack,
+    };
+    if (labeler_label(&tracker->labeler, record, &sample.labels) < 0)
+        tracker->sink->lose(tracker->sink, LOSS_NO_MEMORY, 1);
+    else
+        tracker->sink->add(tracker->sink, &sample);
+    return true;
+}
+
+static void waiting_free(Tracker *tracker, Waiting *waiting)
+{
+    TAILQ_REMOVE(&tracker->waiting, waiting, link);
+    tracker->waiting_bytes -= waiting->sample.header.size;
+    tracker->statistics.outcomes[UNWOUND_WAITING]--;
+    address_space_unref(waiting->lookup.space);
+    free(waiting);
+}
+
+static void prefetch_once(Waiting *waiting)
+{
+    const AddressSpace *space = waiting->lookup.space;
+    if (waiting->is_prefetched || !space || (space->origin && space->origin->scanning_pid))
+        return;
+    waiting->is_prefetched = true;
+    lookup_prefetch(&waiting->lookup);
+}
+
+static void retry(Tracker *tracker, Waiting *waiting)
+{
+    if (try_finish(tracker, &waiting->lookup))
+        waiting_free(tracker, waiting);
+    else
+        prefetch_once(waiting);
+}
+
+static void retry_all(Tracker *tracker)
+{
+    for (Waiting *waiting = TAILQ_FIRST(&tracker->waiting), *next; waiting; waiting = next) {
+        next = TAILQ_NEXT(waiting, link);
+        retry(tracker, waiting);
+    }
+}
+
+static void give_up_oldest(Tracker *tracker)
+{
+    Waiting *oldest = TAILQ_FIRST(&tracker->waiting);
+    oldest->lookup.must_finish = true;
+    retry(tracker, oldest);
+}
+
+void tracker_give_up(Tracker *tracker, uint64_t time_ns)
+{
+    while (tracker_oldest_waiting_ns(tracker) < time_ns)
+        give_up_oldest(tracker);
+}
+
+static void feed_sample(Tracker *tracker, const SampleRecord *sample)
+{
+    const Process *process = sample->pid ? process_table_match(&tracker->processes, sample) : NULL;
+    Lookup lookup = lookup_begin(&tracker->resolver, sample, process ? process->space : NULL);
+    if (try_finish(tracker, &lookup))
+        return;
+
+    Waiting *waiting = malloc(offsetof(Waiting, sample) + sample->header.size);
+    if (!waiting) {
+        lookup.must_finish = true;
+        try_finish(tracker, &lookup);
+        return;
+    }
+    memcpy((char *)waiting + offsetof(Waiting, sample), sample, sample->header.size);
+    waiting->lookup = lookup;
+    waiting->lookup.sample = &waiting->sample;
+    waiting->is_prefetched = false;
+    address_space_ref(lookup.space);
+    TAILQ_INSERT_TAIL(&tracker->waiting, waiting, link);
+    tracker->waiting_bytes += sample->header.size;
+    tracker->statistics.outcomes[UNWOUND_WAITING]++;
+    prefetch_once(waiting);
+
+    while (tracker->waiting_bytes > WAITING_MAX_BYTES)
+        give_up_oldest(tracker);
+}
+
+static void feed_scan(Tracker *tracker, const ScanEvent *scan)
+{
+    process_table_apply(&tracker->processes, &scan->header);
+    for (Waiting *waiting = TAILQ_FIRST(&tracker->waiting); waiting; waiting = TAILQ_NEXT(waiting, link)) {
+        Origin *origin = waiting->lookup.space ? waiting->lookup.space->origin : NULL;
+        if (origin && origin->scanning_pid == scan->pid)
+            origin->scanning_pid = 0;
+    }
+}
+
+static void feed_tick(Tracker *tracker, const TickEvent *tick)
+{
+    uint64_t now_ns = tick->header.time_ns;
+    tracker->sink->advance(tracker->sink, now_ns, tick->wall_ns);
+    if (tick->lost_samples)
+        tracker->sink->lose(tracker->sink, LOSS_RING_FULL, tick->lost_samples);
+    if (now_ns - tracker->swept_ns < SWEEP_INTERVAL_NS)
+        return;
+    tracker->swept_ns = now_ns;
+    process_table_sweep(&tracker->processes, now_ns);
+    resolver_sweep(&tracker->resolver);
+    binaries_sweep(tracker->resolver.binaries);
+}
+
+void tracker_feed(Tracker *tracker, const Event *event, int fd)
+{
+    tracker->resolver.now_ns = MAXIMUM(tracker->resolver.now_ns, event->time_ns);
+    switch (event->kind) {
+    case EVENT_SAMPLE:
+        return feed_sample(tracker, (const SampleRecord *)event);
+    case EVENT_IMAGE:
+        return resolver_apply_image(&tracker->resolver, (const ImageEvent *)event, fd);
+    case EVENT_TICK:
+        return feed_tick(tracker, (const TickEvent *)event);
+    case EVENT_SCAN:
+        feed_scan(tracker, (const ScanEvent *)event);
+        break;
+    case EVENT_FILE:
+        resolver_apply_file(&tracker->resolver, (const FileEvent *)event, fd);
+        break;
+    default:
+        tracker->statistics.resets += event->kind == EVENT_RESET;
+        return process_table_apply(&tracker->processes, event);
+    }
+    retry_all(tracker);
+    tracker->sink->progress(tracker->sink);
+}
+
+static void on_binary_changed(BinaryListener *listener)
+{
+    Tracker *tracker = CONTAINER_OF(listener, Tracker, listener);
+    retry_all(tracker);
+    tracker->sink->progress(tracker->sink);
+}
+
+Tracker *tracker_new(Binaries *binaries, Sink *sink, bool is_urgent)
+{
+    Tracker *tracker = calloc(1, sizeof *tracker);
+    if (!tracker)
+        return NULL;
+    tracker->listener.changed = on_binary_changed;
+    tracker->sink = sink;
+    tracker->processes = PROCESS_TABLE_EMPTY;
+    tracker->resolver = (Resolver){.binaries = binaries, .processes = &tracker->processes, .is_urgent = is_urgent};
+    TAILQ_INIT(&tracker->waiting);
+    if (resolver_init(&tracker->resolver) < 0 || binaries_listen(binaries, &tracker->listener) < 0) {
+        tracker_free(tracker);
+        return NULL;
+    }
+    return tracker;
+}
+
+void tracker_free(Tracker *tracker)
+{
+    if (!tracker)
+        return;
+    binaries_unlisten(tracker->resolver.binaries, &tracker->listener);
+    for (Waiting *waiting = TAILQ_FIRST(&tracker->waiting), *next; waiting; waiting = next) {
+        next = TAILQ_NEXT(waiting, link);
+        waiting_free(tracker, waiting);
+    }
+    process_table_release(&tracker->processes);
+    resolver_release(&tracker->resolver);
+    labeler_release(&tracker->labeler);
+    free(tracker);
+}
+
+void tracker_set_host(Tracker *tracker, Host *host)
+{
+    tracker->resolver.host = host;
+}
+
+uint64_t tracker_oldest_waiting_ns(const Tracker *tracker)
+{
+    const Waiting *oldest = TAILQ_FIRST(&tracker->waiting);
+    return oldest ? oldest->sample.header.time_ns : UINT64_MAX;
+}
+
+bool tracker_was_alive(const Tracker *tracker, ProcessId process, uint64_t time_ns)
+{
+    return process_table_was_alive(&tracker->processes, process, time_ns);
+}
+
+const TrackerStatistics *tracker_statistics(const Tracker *tracker)
+{
+    return &tracker->statistics;
+}

@@ -1,0 +1,33 @@
+/*
+ * Turns events into finished samples. A sample whose mappings or tables are not known yet waits here, with its stack
+ * bytes, within bounds; the others pass straight through. Live collection and replay feed it alike.
+ */
+#pragma once
+
+#include "process/resolver.h"
+
+typedef struct Tracker Tracker;
+
+typedef struct TrackerStatistics {
+    uint64_t outcomes[UNWOUND_OUTCOME_COUNT]; /* of all samples so far; under UNWOUND_WAITING, those waiting now */
+    uint64_t resets;                          /* how often process records were lost */
+} TrackerStatistics;
+
+/* With `is_urgent`, every file's lines are read at once. NULL if out of memory. */
+Tracker *tracker_new(Binaries *binaries, Sink *sink, bool is_urgent);
+void tracker_free(Tracker *tracker);
+
+/* NULL for a replay. */
+void tracker_set_host(Tracker *tracker, Host *host);
+
+/* Takes a valid event. Takes over `fd`: the file that a file or image event is about, or -1. */
+void tracker_feed(Tracker *tracker, const Event *event, int fd);
+
+/* The time of the oldest waiting sample, or UINT64_MAX. */
+uint64_t tracker_oldest_waiting_ns(const Tracker *tracker);
+
+/* Finishes, as far as they go, the waiting samples from before `time_ns`. */
+void tracker_give_up(Tracker *tracker, uint64_t time_ns);
+
+bool tracker_was_alive(const Tracker *tracker, ProcessId process, uint64_t time_ns);
+const TrackerStatistics *tracker_statistics(const Tracker *tracker);

@@ -1,0 +1,8 @@
+/* --focus and --ignore. */
+#pragma once
+
+#include "model/profile.h"
+#include "query/pattern.h"
+
+/* Keeps the samples that have a frame matching `focus` and none matching `ignore`. Either may be NULL. */
+int filter_profile(Profile *profile, Pattern *focus, Pattern *ignore, bool with_lines, Error *error);

@@ -1,0 +1,167 @@
+#include "query/list.h"
+
+typedef enum Subject {
+    SUBJECT_TYPES,
+    SUBJECT_LABELS,
+    SUBJECT_VALUES,
+    SUBJECT_RECORDINGS,
+    SUBJECT_COUNT,
+} Subject;
+
+static const struct {
+    const char *name;
+    size_t column_count;
+    Column columns[TABLE_MAX_COLUMNS];
+} subjects[SUBJECT_COUNT] = {
+    [SUBJECT_TYPES] = {"types", 3, {{"type", COLUMN_TEXT}, {"unit", COLUMN_TEXT}, {"samples", COLUMN_COUNT}}},
+    [SUBJECT_LABELS] = {"labels", 1, {{"label", COLUMN_TEXT}}},
+    [SUBJECT_VALUES] = {"values", 1, {{"value", COLUMN_TEXT}}},
+    [SUBJECT_RECORDINGS] = {"recordings",
+                            5,
+                            {{"name", COLUMN_TEXT},
+                             {"start", COLUMN_TIME},
+                             {"duration", COLUMN_DURATION},
+                             {"samples", COLUMN_COUNT},
+                             {"state", COLUMN_TEXT}}},
+};
+
+typedef struct Listing {
+    Subject subject;
+    const char *label;
+    const Selector *selector;
+    bool has_range;
+    Table *table;
+    Interner rows; /* by their first column */
+} Listing;
+
+static void listing_release(Listing *listing)
+{
+    interner_release(&listing->rows);
+}
+
+/* Adds a row, or for a known one only its samples. */
+static int add_row(Listing *listing, const char *name, const char *unit, uint64_t samples)
+{
+    uint32_t id;
+    int r = *name ? interner_add_string(&listing->rows, name, &id) : 0;
+    if (r > 0)
+        r = table_add(listing->table, (Row){{{.text = name}, {.text = unit}}});
+    if (r == 0 && *name)
+        listing->table->rows.items[id].cells[2].number += (int64_t)samples;
+    return r;
+}
+
+static int add_series(Listing *listing, const StoredSeries *series, uint64_t samples, Error *error)
+{
+    Labels labels = labels_in(&series->labels);
+    if (listing->selector->type && !string_equal(listing->selector->type, series->type))
+        return 0;
+    int r = selector_matches(listing->selector, labels, NULL, error);
+    if (r <= 0)
+        return r;
+
+    r = 0;
+    if (listing->subject == SUBJECT_TYPES)
+        r = add_row(listing, series->type, series->unit, samples);
+    else if (listing->subject == SUBJECT_VALUES)
+        r = add_row(listing, labels_get(labels, listing->label), NULL, 0);
+    else
+        LABELS_EACH(name, labels)
+            r |= add_row(listing, name, NULL, 0);
+    return r < 0 ? error_memory(error) : 0;
+}
+
+/* Only series that have samples count: a window that was written while open leaves some behind that have none. */
+static int list_series(void *context, const SelectedSegment *segment, Error *error)
+{
+    Database *database = segment->database;
+    SCOPED(array_release) ARRAY(uint64_t) samples = {0};
+    if (ARRAY_EXTEND(&samples, reader_series_count(database)) < 0)
+        return error_memory(error);
+    ARRAY_EACH(window, &segment->windows) {
+        sqlite3_stmt *chunks = reader_chunks(database, window);
+        for (StoredChunk chunk; reader_next_chunk(database, chunks, &chunk);)
+            if (chunk.series < samples.count)
+                samples.items[chunk.series] += chunk.samples;
+    }
+
+    StoredSeries series = {0};
+    int r = 0;
+    for (uint32_t id = 0; id < samples.count && r == 0; id++) {
+        if (samples.items[id])
+            reader_series(database, id, &series);
+        if (samples.items[id] && !database->failure)
+            r = add_series(context, &series, samples.items[id], error);
+    }
+    buffer_release(&series.labels);
+    return r;
+}
+
+static int list_recordings(void *context, const SelectedSegment *segment, Error *error)
+{
+    Listing *listing = context;
+    ARRAY_EACH(recording, &segment->recordings) {
+        int64_t start_ns = 0, duration_ns = 0;
+        uint64_t samples = 0;
+        ARRAY_EACH(window, &segment->windows) {
+            if (window->recording != recording->id)
+                continue;
+            start_ns = start_ns ?: window->range.start_ns;
+            duration_ns += window->range.end_ns - window->range.start_ns;
+            sqlite3_stmt *chunks = reader_chunks(segment->database, window);
+            for (StoredChunk chunk; reader_next_chunk(segment->database, chunks, &chunk);)
+                samples += chunk.samples;
+        }
+        Row row = {{{.text = recording->name},
+                    {.number = start_ns},
+                    {.number = duration_ns},
+                    {.number = (int64_t)samples},
+                    {.text = recording->is_finished ? "finished" : "unfinished"}}};
+        if (!segment->database->failure && (start_ns || !listing->has_range) && table_add(listing->table, row) < 0)
+            return error_memory(error);
+    }
+    return 0;
+}
+
+/* Recordings go by their start, and everything else by name. */
+static int by_time_and_name(const void *left, const void *right)
+{
+    const Cell *a = ((const Row *)left)->cells, *b = ((const Row *)right)->cells;
+    return a[1].number != b[1].number ? COMPARE(a[1].number, b[1].number) : strverscmp(a[0].text, b[0].text);
+}
+
+int list_run(const ListRequest *request, SealedStore *store, Table *table, Quality *quality, Error *error)
+{
+    Subject subject = 0;
+    while (subject < SUBJECT_COUNT && !string_equal(subjects[subject].name, request->what))
+        subject++;
+    if (subject == SUBJECT_COUNT)
+        return error_set(error, -EINVAL, "cannot list '%.80s'; choose types, labels, values LABEL or recordings",
+                         request->what);
+    if (subject == SUBJECT_VALUES && (!*request->label || request->label[label_name_length(request->label)]))
+        return error_set(error, -EINVAL,
+                         "list values needs a label name, such as comm; profctl list labels shows them");
+
+    SCOPED(selection_release) Selection selection = {0};
+    int r = selection_make(&request->selection, store, true, &selection, error);
+    if (r < 0)
+        return r;
+    selection.reads_history = subject != SUBJECT_RECORDINGS || sealed_is_one_file(store);
+
+    table->columns = subjects[subject].columns;
+    table->column_count = subjects[subject].column_count;
+    SCOPED(listing_release)
+    Listing listing = {.subject = subject,
+                       .label = request->label,
+                       .selector = &selection.selector,
+                       .has_range = request->selection.since_ns || request->selection.until_ns,
+                       .table = table};
+    r = selection_each_segment(&selection, store, subject == SUBJECT_RECORDINGS ? list_recordings : list_series,
+                               &listing, quality, error);
+    if (r < 0)
+        return r;
+    ARRAY_SORT(&table->rows, by_time_and_name);
+    if (!table->rows.count && quality_add_note(quality, "found no %s", request->what) < 0)
+        return error_memory(error);
+    return 0;
+}

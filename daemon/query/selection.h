@@ -1,0 +1,39 @@
+/* Which segments, windows and series a request reads. */
+#pragma once
+
+#include "query/selector.h"
+#include "store/reader.h"
+#include "store/sealed.h"
+
+/* As a client gives it. Times of 0 ask for the defaults. */
+typedef struct SelectionRequest {
+    const char *selector;
+    int64_t since_ns, until_ns, now_ns;
+} SelectionRequest;
+
+typedef struct Selection {
+    Selector selector;
+    TimeRange range;
+    bool reads_history, reads_recordings;
+} Selection;
+
+/*
+ * The last five minutes of the history; all of the recordings, if the selector matches on `recording`; or all of a
+ * store that is one file. With `is_survey` the default is everything in the store.
+ */
+int selection_make(const SelectionRequest *request, const SealedStore *store, bool is_survey, Selection *ret,
+                   Error *error);
+void selection_release(Selection *selection);
+
+typedef struct SelectedSegment {
+    Database *database;
+    StoredWindows windows;
+    StoredRecordings recordings;
+} SelectedSegment;
+
+/* It must leave its results alone if the database has failed. A negative result is for the request's own faults. */
+typedef int (*SegmentVisit)(void *context, const SelectedSegment *segment, Error *error);
+
+/* A segment of a directory that cannot be read is left out, with a note in `quality`. */
+int selection_each_segment(const Selection *selection, SealedStore *store, SegmentVisit visit, void *context,
+                           Quality *quality, Error *error);

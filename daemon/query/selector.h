@@ -1,0 +1,29 @@
+/* Prometheus's series selectors: cpu{unit="nginx.service",thread=~"worker.*"}. A missing label has the value "". */
+#pragma once
+
+#include "base/array.h"
+#include "model/labels.h"
+#include "query/pattern.h"
+
+#define SELECTOR_MAX_MATCHERS 64
+
+typedef struct Matcher {
+    char *label;
+    char *value;
+    Pattern *pattern; /* for =~ and !~ */
+    bool is_negated;
+} Matcher;
+
+typedef struct Selector {
+    char *type; /* or NULL */
+    ARRAY(Matcher) matchers;
+} Selector;
+
+/* -EINVAL, with the place and what was expected there. */
+int selector_parse(const char *text, Selector *ret, Error *error);
+void selector_release(Selector *selector);
+
+bool selector_has_label(const Selector *selector, const char *label);
+
+/* Whether the labels pass all the matchers, or with `only_label` those of that label: 1, 0 or a failure. */
+int selector_matches(const Selector *selector, Labels labels, const char *only_label, Error *error);

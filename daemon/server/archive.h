@@ -1,0 +1,27 @@
+/* Hands a session's windows to the writer thread, and keeps what came of that. */
+#pragma once
+
+#include "jobs/pool.h"
+#include "store/target.h"
+
+/* With this many windows waiting for a stalled disk, further ones are dropped. */
+#define ARCHIVE_MAX_BACKLOG 32
+
+/* Set the first two members, and zero the rest. It must last until archive_close has called back. */
+typedef struct Archive {
+    Pool *writer;
+    Target *target;
+    size_t backlog;
+    uint64_t dropped_samples;
+    Error problem;       /* until a write succeeds again */
+    Error first_failure; /* that cost data */
+} Archive;
+
+typedef void (*ArchiveCallback)(void *context);
+
+/* Takes over the snapshot. */
+void archive_write(Archive *archive, Window *snapshot, bool is_final);
+
+/* Both call back, later, when all that came before is written. */
+int archive_after(Archive *archive, ArchiveCallback callback, void *context);
+int archive_close(Archive *archive, ArchiveCallback callback, void *context);

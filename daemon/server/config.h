@@ -1,0 +1,33 @@
+/* The daemon's settings. Each is one row of a table in config.c, which makes it both a flag and a key in the file. */
+#pragma once
+
+#include <stdio.h>
+
+#include "base/array.h"
+#include "base/error.h"
+#include "source/source.h"
+
+typedef struct Config {
+    char *db, *socket;
+    SourceSet sources;
+    uint32_t frequency_hz;
+    int64_t window_ns;
+    IdArray pids;
+    StringArray cgroups;
+    StringArray debug_directories;
+    int log_level;
+    char *capture, *replay; /* or NULL */
+    int private_fd;         /* profctl --db's end of a socket pair, or -1 */
+} Config;
+
+typedef enum ConfigAction {
+    CONFIG_RUN,
+    CONFIG_HELP,
+    CONFIG_VERSION,
+} ConfigAction;
+
+/* Takes the defaults, then the file, then the flags. Returns a ConfigAction. Release `config` in any case. */
+int config_load(int argc, char **argv, Config *config, Error *error);
+void config_release(Config *config);
+
+void config_print_help(FILE *out);

@@ -1,0 +1,12 @@
+/* Reads "key = value" lines, however an editor saved them. */
+#pragma once
+
+#include "base/error.h"
+
+#define CONFIG_FILE_MAX_BYTES MIB
+#define CONFIG_LINE_MAX_BYTES 8192
+
+typedef int (*ConfigVisit)(void *context, const char *key, const char *value, Error *error);
+
+/* Stops at the first fault, and puts the file and the line in front of its message. */
+int config_file_read(const char *path, ConfigVisit visit, void *context, Error *error);

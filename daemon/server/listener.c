@@ -1,0 +1,137 @@
+#include "server/listener.h"
+
+#include <fcntl.h>
+#include <grp.h>
+#include <libgen.h>
+#include <limits.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+
+#include "base/io.h"
+#include "server/connection.h"
+
+struct Listener {
+    int fd;
+    int spare_fd; /* given up for a moment to turn a client away when there are no descriptors left */
+    struct sockaddr_un address;
+    bool is_bound;
+    gid_t group;
+    sd_event_source *io;
+    ListenerAccept accept;
+    void *context;
+};
+
+DEFINE_AUTO(Listener, listener_free);
+
+static bool may_connect(const Listener *listener, int fd, struct ucred peer)
+{
+    if (peer.uid == 0 || peer.uid == geteuid() || peer.gid == listener->group)
+        return true;
+    AUTO(free) gid_t *groups = calloc(NGROUPS_MAX, sizeof *groups);
+    socklen_t size = NGROUPS_MAX * sizeof *groups;
+    if (!groups || getsockopt(fd, SOL_SOCKET, SO_PEERGROUPS, groups, &size) < 0)
+        return false;
+    for (size_t i = 0; i < size / sizeof *groups; i++)
+        if (groups[i] == listener->group)
+            return true;
+    return false;
+}
+
+static int on_client(UNUSED sd_event_source *source, int listening, UNUSED uint32_t events, void *context)
+{
+    Listener *listener = context;
+    int fd = accept4(listening, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (fd < 0 && (errno == EMFILE || errno == ENFILE)) {
+        fd_close(&listener->spare_fd);
+        connection_refuse(accept4(listening, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC), PROFD__FAILURE__CODE__BUSY,
+                          "profd is out of file descriptors; raise its limit on open files");
+        listener->spare_fd = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    }
+    if (fd < 0)
+        return 0;
+
+    struct ucred peer;
+    socklen_t size = sizeof peer;
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && may_connect(listener, fd, peer))
+        listener->accept(listener->context, fd, peer);
+    else
+        connection_refuse(fd, PROFD__FAILURE__CODE__DENIED, "permission denied; run as root, or join the group profd");
+    return 0;
+}
+
+static int clear_path(const struct sockaddr_un *address, Error *error)
+{
+    const char *path = address->sun_path;
+    struct stat status;
+    if (lstat(path, &status) < 0)
+        return 0;
+    if (!S_ISSOCK(status.st_mode))
+        return error_set(error, -EEXIST, "%s exists and is not a socket; move it away, or choose another --socket",
+                         path);
+    SCOPED(fd_close) int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (connect(probe, (const struct sockaddr *)address, sizeof *address) == 0 || errno == EAGAIN)
+        return error_set(error, -EADDRINUSE, "another profd is listening on %s; stop it, or choose another --socket",
+                         path);
+    if (errno == ECONNREFUSED)
+        unlink(path);
+    return 0;
+}
+
+static int bind_socket(Listener *listener)
+{
+    const char *path = listener->address.sun_path;
+    AUTO(free) char *copy = strdup(path);
+    int r = copy ? io_make_directory(dirname(copy), 0755) : -ENOMEM;
+    if (r < 0)
+        return r;
+    listener->fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (listener->fd < 0)
+        return -errno;
+
+    mode_t mask = umask(0117);
+    r = bind(listener->fd, (const struct sockaddr *)&listener->address, sizeof listener->address) < 0 ? -errno : 0;
+    umask(mask);
+    if (r < 0)
+        return r;
+    listener->is_bound = true;
+    if (listener->group != getegid() && lchown(path, (uid_t)-1, listener->group) < 0)
+        return -errno;
+    return listen(listener->fd, SOMAXCONN) < 0 ? -errno : 0;
+}
+
+int listener_open(sd_event *loop, const char *path, ListenerAccept accept, void *context, Listener **ret, Error *error)
+{
+    AUTO(listener_free) Listener *listener = malloc(sizeof *listener);
+    if (!listener)
+        return error_memory(error);
+    const struct group *group = geteuid() == 0 ? getgrnam("profd") : NULL;
+    *listener = (Listener){.fd = -1,
+                           .spare_fd = open("/dev/null", O_RDONLY | O_CLOEXEC),
+                           .group = group ? group->gr_gid : getegid(),
+                           .accept = accept,
+                           .context = context};
+    int r = io_socket_address(path, &listener->address);
+    if (r < 0)
+        return error_set(error, r, "the socket's path %s is longer than %zu bytes; choose a shorter --socket", path,
+                         sizeof listener->address.sun_path - 1);
+    if ((r = clear_path(&listener->address, error)) < 0)
+        return r;
+    if ((r = bind_socket(listener)) < 0 ||
+        (r = sd_event_add_io(loop, &listener->io, listener->fd, EPOLLIN, on_client, listener)) < 0)
+        return error_set(error, r, "cannot listen on %s: %m; run as root (with CAP_CHOWN), or choose another --socket",
+                         path);
+    *ret = TAKE(listener);
+    return 0;
+}
+
+void listener_free(Listener *listener)
+{
+    if (!listener)
+        return;
+    if (listener->is_bound)
+        unlink(listener->address.sun_path);
+    sd_event_source_disable_unref(listener->io);
+    fd_close(&listener->fd);
+    fd_close(&listener->spare_fd);
+    free(listener);
+}

@@ -1,0 +1,63 @@
+/* profd: the daemon. */
+#include <fcntl.h>
+#include <malloc.h>
+#include <signal.h>
+#include <sys/resource.h>
+
+#include "base/log.h"
+#include "jobs/contract.h"
+#include "server/server.h"
+
+static void prepare_process(void)
+{
+    /* Samples hold other programs' stacks, secrets included. A limit of 1 also stops a dump to a pipe. */
+    setrlimit(RLIMIT_CORE, &(struct rlimit){1, 1});
+
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+
+    /* A worker's descriptors are moved to these numbers, so none of them may start out there. */
+    int fd;
+    do
+        fd = open("/dev/null", O_RDWR);
+    while (fd >= 0 && fd <= JOB_QUESTION_FD);
+    fd_close(&fd);
+
+    /* An arena for each thread would keep the peak of each. */
+    mallopt(M_ARENA_MAX, 2);
+    mallopt(M_MMAP_THRESHOLD, 256 * KIB);
+
+    sigset_t handled;
+    sigemptyset(&handled);
+    const int signals[] = {SIGCHLD, SIGTERM, SIGINT, SIGHUP};
+    for (size_t i = 0; i < COUNT_OF(signals); i++)
+        sigaddset(&handled, signals[i]);
+    sigprocmask(SIG_BLOCK, &handled, NULL);
+    signal(SIGCHLD, SIG_DFL);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+}
+
+int main(int argc, char **argv)
+{
+    SCOPED(config_release) Config config;
+    Error error;
+    int r = config_load(argc, argv, &config, &error);
+    if (r < 0) {
+        log_error("%s", error.message);
+        return 2;
+    }
+    if (r == CONFIG_HELP)
+        config_print_help(stdout);
+    else if (r == CONFIG_VERSION)
+        puts("profd " PROFD_VERSION);
+    else {
+        log_set_level(config.log_level);
+        prepare_process();
+        r = server_run(&config, &error);
+    }
+    if (r < 0)
+        log_error("%s", error.message);
+    return r < 0;
+}

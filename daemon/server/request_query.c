@@ -1,0 +1,154 @@
+/* A query waits until the open window is in the store, and then a worker answers it from there. */
+#include <inttypes.h>
+#include <sys/stat.h>
+
+#include "base/io.h"
+#include "job.pb-c.h"
+#include "server/requests.h"
+
+/* Answers wait in memory until their clients take them. */
+#define MAX_BACKLOG_BYTES (1 * GIB)
+#define MAX_DONE_BYTES (WIRE_MAX_RESPONSE_BYTES - 64)
+
+typedef struct Asking {
+    Operation operation;
+    SyncWaiter waiter;
+    Server *server;
+    Buffer input; /* a QueryJob */
+    int input_fd;
+    Job *job;
+} Asking;
+
+static void asking_free(Asking *asking)
+{
+    job_cancel(asking->job);
+    buffer_release(&asking->input);
+    fd_close(&asking->input_fd);
+    free(asking);
+}
+
+/* Messages that follow each other merge. */
+static void append_input(Asking *asking, const Profd__QueryJob *part)
+{
+    uint8_t *room = buffer_extend(&asking->input, profd__query_job__get_packed_size(part));
+    if (room)
+        profd__query_job__pack(part, room);
+}
+
+static void append_note(Asking *asking, const Error *note)
+{
+    char *text = (char *)note->message;
+    Profd__QueryJob part = PROFD__QUERY_JOB__INIT;
+    part.n_notes = 1;
+    part.notes = &text;
+    append_input(asking, &part);
+}
+
+/* The worker's output is the data, a Done message, and the size of that. */
+static Profd__Done *read_done(int fd, uint64_t *ret_data_size)
+{
+    struct stat status;
+    uint32_t size;
+    if (fstat(fd, &status) < 0 || pread(fd, &size, sizeof size, status.st_size - (off_t)sizeof size) != sizeof size ||
+        size > MAX_DONE_BYTES || size > (uint64_t)status.st_size - sizeof size)
+        return NULL;
+    *ret_data_size = (uint64_t)status.st_size - sizeof size - size;
+    AUTO(free) uint8_t *bytes = malloc(size + 1);
+    return bytes && pread(fd, bytes, size, (off_t)*ret_data_size) == size ? profd__done__unpack(NULL, size, bytes)
+                                                                          : NULL;
+}
+
+static uint64_t backlog_of(const Server *server)
+{
+    uint64_t bytes = 0;
+    ARRAY_EACH(connection, &server->connections)
+        bytes += connection_backlog(*connection);
+    return bytes;
+}
+
+static void on_done(void *context, JobResult *result)
+{
+    Asking *asking = context;
+    Connection *connection = asking->operation.connection;
+    uint64_t size = 0;
+    Error error;
+    Profd__Done *done = result->code == 0 ? read_done(result->output_fd, &size) : NULL;
+    if (result->code < 0)
+        request_fail(connection, error_set(&error, result->code, "%s", result->message), &error);
+    else if (!done)
+        connection_fail(connection, PROFD__FAILURE__CODE__FAILED, "the worker's answer is malformed");
+    else if (size > MIB && backlog_of(asking->server) + size > MAX_BACKLOG_BYTES)
+        connection_fail(connection, PROFD__FAILURE__CODE__BUSY,
+                        "other clients have yet to take their answers; try again shortly");
+    else
+        connection_finish_with_file(connection, TAKE_FD(result->output_fd), size, done);
+    profd__done__free_unpacked(done, NULL);
+    asking->job = NULL;
+    asking_free(asking);
+}
+
+static void start_job(Asking *asking)
+{
+    Server *server = asking->server;
+    Connection *connection = asking->operation.connection;
+    asking->input_fd = asking->input.failed ? -ENOMEM : io_memory_file(asking->input.bytes, asking->input.size);
+    JobSpec spec = {.kind = JOB_QUERY,
+                    .argument = server->config->db,
+                    .input_fd = asking->input_fd,
+                    .done = on_done,
+                    .context = asking};
+    if (connection && asking->input_fd >= 0 && job_start(server->services.jobs, &spec, &asking->job) == 0)
+        return;
+    connection_fail(connection, PROFD__FAILURE__CODE__BUSY, "profd is out of memory or descriptors; try again shortly");
+    asking_free(asking);
+}
+
+static void on_synced(SyncWaiter *waiter, uint64_t unfinished, bool has_all_names)
+{
+    Asking *asking = CONTAINER_OF(waiter, Asking, waiter);
+    const Error *problem = &asking->server->history->archive.problem;
+    Error note;
+    if (problem->message[0])
+        error_format(&note, 0, "the latest samples are missing, since they cannot be stored: %s", problem->message);
+    else if (unfinished)
+        error_format(&note, 0, "%" PRIu64 " recent samples are still being unwound and are missing; ask again shortly",
+                     unfinished);
+    else
+        error_format(&note, 0, "%s",
+                     has_all_names ? "" : "some names or lines are still being read; ask again shortly for them");
+    if (note.message[0])
+        append_note(asking, &note);
+    start_job(asking);
+}
+
+static void on_interrupt(Operation *operation)
+{
+    Asking *asking = CONTAINER_OF(operation, Asking, operation);
+    if (!operation->connection && asking->job)
+        asking_free(asking);
+}
+
+void request_query(Server *server, Connection *connection, Profd__Request *request)
+{
+    Asking *asking = malloc(sizeof *asking);
+    if (!asking)
+        return connection_fail(connection, PROFD__FAILURE__CODE__BUSY, "profd is out of memory");
+    *asking =
+        (Asking){.operation.interrupt = on_interrupt, .waiter.synced = on_synced, .server = server, .input_fd = -1};
+
+    bool is_query = request->command_case == PROFD__REQUEST__COMMAND_QUERY;
+    Profd__Selection **place = is_query ? &request->query->selection : &request->list->selection, *given = *place;
+    Profd__Selection selection = given ? *given : (Profd__Selection)PROFD__SELECTION__INIT;
+    selection.now_ns = selection.now_ns ?: clock_wall_ns();
+    Profd__QueryJob job = PROFD__QUERY_JOB__INIT;
+    job.request = request;
+    *place = &selection;
+    append_input(asking, &job);
+    *place = given;
+
+    connection_begin(connection, &asking->operation);
+    if (server->history && (!selection.until_ns || selection.until_ns > session_unstored_since_ns(server->history)))
+        session_sync(server->history, &asking->waiter);
+    else
+        start_job(asking);
+}

@@ -1,0 +1,202 @@
+/* A recording is a session of its own, with its own scope and rate, that lasts while its client wants it. */
+#include <time.h>
+
+#include "server/privileges.h"
+#include "server/requests.h"
+
+#define MAX_RECORDINGS 4
+#define MAX_LABELS 32
+#define MAX_LABEL_BYTES 200
+#define DEFAULT_FREQUENCY_HZ 499
+
+/* At its end a recording waits this long for the DWARF of large programs. */
+#define NAMES_PATIENCE_NS (2 * NS_PER_MINUTE)
+
+struct Recorder {
+    Operation operation;
+    Task creating;
+    Server *server;
+    Session *session;
+    char name[RECORDING_NAME_MAX + 1];
+    bool is_name_given;
+    Buffer labels;
+    sd_event_source *timer;
+    int64_t stop_patience_ns; /* once it is to stop */
+
+    /* From the writer thread. */
+    char created_name[RECORDING_NAME_MAX + 1];
+    Target *target;
+    int result;
+    Error error;
+};
+
+static void recorder_free(Recorder *recorder)
+{
+    session_free(recorder->session);
+    sd_event_source_disable_unref(recorder->timer);
+    buffer_release(&recorder->labels);
+    server_forget_recorder(recorder->server, recorder);
+    free(recorder);
+}
+
+const char *recorder_name(const Recorder *recorder)
+{
+    return recorder->name;
+}
+
+static void on_finished(void *context)
+{
+    Recorder *recorder = context;
+    const Error *failure = &recorder->session->archive.first_failure;
+    Error error;
+    if (failure->message[0])
+        request_fail(recorder->operation.connection,
+                     error_set(&error, -EIO, "part of the recording %s was lost: %s", recorder->name, failure->message),
+                     &error);
+    else {
+        const StringArray *problems = binaries_problems(recorder->server->services.binaries);
+        Profd__Done done = PROFD__DONE__INIT;
+        /* A service's problems may be about any process, and are in its status. */
+        done.n_notes = recorder->server->config->private_fd >= 0 ? problems->count : 0;
+        done.notes = problems->items;
+        connection_finish(recorder->operation.connection, &done);
+    }
+    recorder_free(recorder);
+}
+
+void recorder_stop(Recorder *recorder, int64_t patience_ns)
+{
+    Session *session = recorder->session;
+    recorder->stop_patience_ns = MINIMUM(recorder->stop_patience_ns ?: INT64_MAX, patience_ns);
+    if (session->archive.target)
+        session_finish(session, recorder->stop_patience_ns, on_finished, recorder);
+}
+
+static void on_interrupt(Operation *operation)
+{
+    recorder_stop(CONTAINER_OF(operation, Recorder, operation), NAMES_PATIENCE_NS);
+}
+
+static int on_duration(UNUSED sd_event_source *source, UNUSED uint64_t usec, void *context)
+{
+    recorder_stop(context, NAMES_PATIENCE_NS);
+    return 0;
+}
+
+static void create_run(Task *task)
+{
+    Recorder *recorder = CONTAINER_OF(task, Recorder, creating);
+    char *name = recorder->created_name;
+    for (int attempt = 1; attempt == 1 || (recorder->result == -EEXIST && !recorder->is_name_given && attempt < 100);
+         attempt++) {
+        snprintf(name, sizeof recorder->created_name, attempt == 1 ? "%s" : "%.64s-%d", recorder->name, attempt);
+        recorder->result = recording_create(recorder->server->config->db, name, labels_in(&recorder->labels),
+                                            &recorder->target, &recorder->error);
+    }
+}
+
+static void create_done(Task *task)
+{
+    Recorder *recorder = CONTAINER_OF(task, Recorder, creating);
+    if (recorder->result < 0) {
+        request_fail(recorder->operation.connection, recorder->result, &recorder->error);
+        return recorder_free(recorder);
+    }
+    memcpy(recorder->name, recorder->created_name, sizeof recorder->name);
+    session_set_target(recorder->session, recorder->target);
+    connection_send_started(recorder->operation.connection, recorder->name);
+    if (recorder->stop_patience_ns)
+        recorder_stop(recorder, recorder->stop_patience_ns);
+}
+
+static int read_labels(const Profd__Record *request, Buffer *labels, Error *error)
+{
+    if (request->n_labels > MAX_LABELS)
+        return error_set(error, -EINVAL, "a recording takes at most %d labels", MAX_LABELS);
+    for (size_t i = 0; i < request->n_labels; i++) {
+        const char *name = request->labels[i]->name, *value = request->labels[i]->value;
+        if (!*name || name[label_name_length(name)] || string_after(name, "__") || strlen(name) > MAX_LABEL_BYTES)
+            return error_set(error, -EINVAL,
+                             "'%.80s' is no label name; use letters, digits and _, starting with a letter", name);
+        if (label_is_built_in(name) || *labels_get(labels_in(labels), name))
+            return error_set(error, -EINVAL, "the label '%s' is already set; choose another name", name);
+        if (!*value || strlen(value) > MAX_LABEL_BYTES)
+            return error_set(error, -EINVAL, "the label '%s' needs a value of 1 to %d bytes", name, MAX_LABEL_BYTES);
+        labels_add(labels, name, value);
+    }
+    return labels->failed ? error_memory(error) : 0;
+}
+
+static int check_request(const Server *server, struct ucred peer, const Profd__Record *request, const Scope *scope,
+                         Error *error)
+{
+    if (request->all != scope_is_whole_system(scope))
+        return error_set(error, -EINVAL, "a recording needs either pids and cgroups, or all");
+    if (request->frequency_hz > SOURCE_MAX_FREQUENCY_HZ)
+        return error_set(error, -EINVAL, "the frequency is at most %d Hz", SOURCE_MAX_FREQUENCY_HZ);
+    if (request->duration_ns < 0)
+        return error_set(error, -EINVAL, "the duration is negative; give 0 for no limit");
+    if (*request->name && recording_check_name(request->name, error) < 0)
+        return -EINVAL;
+    if (request->own_pid && request->own_pid != (uint32_t)peer.pid)
+        return error_set(error, -EXDEV,
+                         "profctl and profd are in different pid namespaces; run it beside profd, or use --db");
+    if (server->recorders.count >= MAX_RECORDINGS)
+        return error_set(error, -EBUSY, "%d recordings are running already; wait for one to end", MAX_RECORDINGS);
+    return 0;
+}
+
+static void choose_name(Recorder *recorder, const char *given)
+{
+    time_t now = time(NULL);
+    struct tm fields;
+    recorder->is_name_given = *given;
+    if (*given)
+        snprintf(recorder->name, sizeof recorder->name, "%s", given);
+    else
+        strftime(recorder->name, sizeof recorder->name, "%Y%m%d-%H%M%S", gmtime_r(&now, &fields));
+}
+
+/* Sampling starts first, so that a recording that cannot start leaves no file behind. */
+static int start(Recorder *recorder, struct ucred peer, const Profd__Record *request, const IntArray *fds, Error *error)
+{
+    Server *server = recorder->server;
+    Scope scope = {.pids = {request->pids, request->n_pids, 0}, .cgroup_fds = *fds};
+    SourceSet sources;
+    int r = check_request(server, peer, request, &scope, error);
+    if (r < 0 || (r = sources_parse(*request->sources ? request->sources : source_cpu.name, &sources, error)) < 0 ||
+        (r = read_labels(request, &recorder->labels, error)) < 0 || (r = privileges_check(NULL, error)) < 0)
+        return r;
+
+    choose_name(recorder, request->name);
+    SessionOptions options = {request->frequency_hz ?: DEFAULT_FREQUENCY_HZ, server->config->window_ns, true};
+    recorder->session = session_new(&server->services, options);
+    if (!recorder->session || ARRAY_PUSH(&server->recorders, recorder) < 0)
+        return error_memory(error);
+    r = session_collect(recorder->session, &scope, sources, NULL, error);
+    if (r < 0)
+        return r;
+
+    uint64_t end_us = (clock_monotonic_ns() + (uint64_t)request->duration_ns) / NS_PER_US;
+    if (request->duration_ns && sd_event_add_time(server->services.loop, &recorder->timer, CLOCK_MONOTONIC, end_us,
+                                                  1000, on_duration, recorder) < 0)
+        return error_memory(error);
+    pool_submit(server->services.writer, &recorder->creating);
+    return 0;
+}
+
+void request_record(Server *server, Connection *connection, const Profd__Record *request, const IntArray *fds)
+{
+    Error error;
+    Recorder *recorder = malloc(sizeof *recorder);
+    if (!recorder)
+        return request_fail(connection, error_memory(&error), &error);
+    *recorder = (Recorder){
+        .operation.interrupt = on_interrupt, .creating = {.run = create_run, .done = create_done}, .server = server};
+    int r = start(recorder, connection_peer(connection), request, fds, &error);
+    if (r < 0) {
+        request_fail(connection, r, &error);
+        return recorder_free(recorder);
+    }
+    connection_begin(connection, &recorder->operation);
+}

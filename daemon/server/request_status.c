@@ -1,0 +1,168 @@
+/* Gathers the daemon's state into one JSON object, which export/status.c writes in the format asked for. */
+#include <jansson.h>
+#include <limits.h>
+#include <sys/resource.h>
+
+#include "base/io.h"
+#include "export/status.h"
+#include "model/quality.h"
+#include "server/requests.h"
+#include "store/layout.h"
+
+typedef struct Inquiry {
+    Operation operation;
+    Task measuring;
+    const char *store;
+    TableFormat format;
+    json_t *status;
+    StoreSize size;
+} Inquiry;
+
+static json_t *json_text(const char *raw)
+{
+    char clean[PATH_MAX];
+    text_clean(raw, clean, sizeof clean);
+    return json_string(clean);
+}
+
+static json_t *json_count(uint64_t count)
+{
+    return json_integer((json_int_t)count);
+}
+
+static void append_texts(json_t *list, const StringArray *texts)
+{
+    ARRAY_EACH(text, texts)
+        json_array_append_new(list, json_text(*text));
+}
+
+static json_t *describe_scope(const Config *config)
+{
+    json_t *pids = json_array(), *cgroups = json_array();
+    ARRAY_EACH(pid, &config->pids)
+        json_array_append_new(pids, json_count(*pid));
+    append_texts(cgroups, &config->cgroups);
+    return json_pack("{so so}", "pids", pids, "cgroups", cgroups);
+}
+
+static json_t *describe_cost(void)
+{
+    int64_t cpu_ns = 0;
+    const int whose[] = {RUSAGE_SELF, RUSAGE_CHILDREN};
+    for (size_t i = 0; i < COUNT_OF(whose); i++) {
+        struct rusage usage = {0};
+        getrusage(whose[i], &usage);
+        cpu_ns += (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * NS_PER_S +
+                  (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * NS_PER_US;
+    }
+    SCOPED(buffer_release) Buffer text = {0};
+    io_read_file("/proc/self/status", 64 * KIB, &text);
+    const char *resident = strstr(buffer_text(&text), "VmRSS:");
+    return json_pack("{sI so}", "cpu_ns", (json_int_t)cpu_ns, "resident_bytes",
+                     resident ? json_count(strtoull(resident + strlen("VmRSS:"), NULL, 10) * KIB) : json_null());
+}
+
+static void describe_session(const Session *session, json_t *status, json_t *problems)
+{
+    json_t *sources = json_object_get(status, "sources"), *truncated = json_object(), *lost = json_object();
+    const Source *source;
+    for (size_t i = 0; (source = collector_source(session->collector, i)); i++) {
+        json_array_append_new(sources, json_pack("{ss si si}", "name", source->kind->name, "frequency_hz",
+                                                 (int)session->options.frequency_hz, "cpus", (int)source->cpu_count));
+        if (source->missed_tasks)
+            json_array_append_new(problems,
+                                  json_text("some new processes in the scope are not sampled, since the kernel "
+                                            "could not mark them; use --cgroup"));
+    }
+
+    const TrackerStatistics *statistics = tracker_statistics(session->tracker);
+    for (UnwindOutcome outcome = UNWOUND_WAITING + 1; outcome < UNWOUND_OUTCOME_COUNT; outcome++)
+        json_object_set_new(truncated, unwind_outcome_name(outcome), json_count(statistics->outcomes[outcome]));
+    uint64_t all_lost = 0;
+    for (Loss loss = 0; loss < LOSS_COUNT; loss++) {
+        uint64_t samples = session->lost[loss] + (loss == LOSS_NOT_STORED ? session->archive.dropped_samples : 0);
+        json_object_set_new(lost, loss_name(loss), json_count(samples));
+        all_lost += samples;
+    }
+    json_object_update_new(
+        status,
+        json_pack("{so so sf so so so so so}", "uptime_ns", json_count(clock_monotonic_ns() - session->started_ns),
+                  "samples", json_count(session->samples), "whole",
+                  share_of(statistics->outcomes[UNWOUND_WHOLE], session->samples), "truncated_by_reason", truncated,
+                  "waiting", json_count(statistics->outcomes[UNWOUND_WAITING]), "lost", json_count(all_lost),
+                  "lost_by_reason", lost, "process_record_losses", json_count(statistics->resets)));
+
+    const char *ongoing[] = {collector_problem(session->collector), session->archive.problem.message};
+    for (size_t i = 0; i < COUNT_OF(ongoing); i++)
+        if (*ongoing[i])
+            json_array_append_new(problems, json_text(ongoing[i]));
+}
+
+static json_t *describe_server(const Server *server)
+{
+    json_t *status =
+        json_pack("{ss sb s[]}", "version", PROFD_VERSION, "collecting", server->history != NULL, "sources");
+    json_t *problems = json_array(), *recordings = json_array();
+    append_texts(problems, &server->problems);
+    if (server->history) {
+        json_object_update_new(status,
+                               json_pack("{si so sI}", "pid", (int)getpid(), "scope", describe_scope(server->config),
+                                         "window_ns", (json_int_t)server->config->window_ns));
+        describe_session(server->history, status, problems);
+        json_object_set_new(status, "cost", describe_cost());
+    }
+    append_texts(problems, binaries_problems(server->services.binaries));
+    ARRAY_EACH(recorder, &server->recorders)
+        json_array_append_new(recordings, json_text(recorder_name(*recorder)));
+    json_object_set_new(status, "recordings", recordings);
+    json_object_set_new(status, "problems", problems);
+    return status;
+}
+
+static void measure_run(Task *task)
+{
+    Inquiry *inquiry = CONTAINER_OF(task, Inquiry, measuring);
+    inquiry->size = store_size(inquiry->store);
+}
+
+static void measure_done(Task *task)
+{
+    AUTO(free) Inquiry *inquiry = CONTAINER_OF(task, Inquiry, measuring);
+    json_object_set_new(inquiry->status, "store",
+                        json_pack("{so so so}", "path", json_text(inquiry->store), "segments",
+                                  json_count(inquiry->size.segments), "size_bytes", json_count(inquiry->size.bytes)));
+    AUTO(free) char *text = NULL;
+    size_t size = 0;
+    FILE *out = open_memstream(&text, &size);
+    if (out)
+        export_status(inquiry->status, inquiry->format, out);
+    json_decref(inquiry->status);
+
+    int fd = out && fclose(out) == 0 ? io_memory_file(text, size) : -1;
+    if (fd < 0)
+        connection_fail(inquiry->operation.connection, PROFD__FAILURE__CODE__BUSY,
+                        "profd is out of memory or descriptors");
+    else
+        connection_finish_with_file(inquiry->operation.connection, fd, size, &(Profd__Done)PROFD__DONE__INIT);
+}
+
+void request_status(Server *server, Connection *connection, const Profd__Status *request)
+{
+    Error error;
+    TableFormat format;
+    int r = table_format_find(request->format, &format, &error);
+    if (r == 0 && !server->history && access(server->config->db, R_OK) < 0)
+        r = error_set(&error, -errno, "cannot read the store %s: %m; check the path", server->config->db);
+    Inquiry *inquiry = r < 0 ? NULL : malloc(sizeof *inquiry);
+    if (!inquiry)
+        return request_fail(connection, r < 0 ? r : error_memory(&error), &error);
+
+    if (server->history)
+        collector_poll(server->history->collector);
+    *inquiry = (Inquiry){.measuring = {.run = measure_run, .done = measure_done},
+                         .store = server->config->db,
+                         .format = format,
+                         .status = describe_server(server)};
+    connection_begin(connection, &inquiry->operation);
+    pool_submit(server->services.readers, &inquiry->measuring);
+}

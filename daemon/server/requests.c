@@ -1,0 +1,38 @@
+#include "server/requests.h"
+
+void request_fail(Connection *connection, int result, const Error *error)
+{
+    Profd__Failure__Code code = result == -EINVAL                       ? PROFD__FAILURE__CODE__INVALID
+                                : result == -EPERM                      ? PROFD__FAILURE__CODE__DENIED
+                                : result == -EBUSY || result == -EAGAIN ? PROFD__FAILURE__CODE__BUSY
+                                                                        : PROFD__FAILURE__CODE__FAILED;
+    connection_fail(connection, code, error->message);
+}
+
+void request_handle(Server *server, Connection *connection, Profd__Request *request, const IntArray *fds)
+{
+    uid_t uid = connection_peer(connection).uid;
+    bool writes = request->command_case == PROFD__REQUEST__COMMAND_RECORD ||
+                  request->command_case == PROFD__REQUEST__COMMAND_REMOVE;
+    if (server->is_stopping)
+        return connection_fail(connection, PROFD__FAILURE__CODE__BUSY, "profd is stopping; try again when it is back");
+    if (writes && uid != 0 && uid != geteuid())
+        return connection_fail(connection, PROFD__FAILURE__CODE__DENIED,
+                               "only root may record or delete; run it with sudo");
+
+    switch (request->command_case) {
+    case PROFD__REQUEST__COMMAND_STATUS:
+        return request_status(server, connection, request->status);
+    case PROFD__REQUEST__COMMAND_QUERY:
+    case PROFD__REQUEST__COMMAND_LIST:
+        return request_query(server, connection, request);
+    case PROFD__REQUEST__COMMAND_RECORD:
+        return request_record(server, connection, request->record, fds);
+    case PROFD__REQUEST__COMMAND_REMOVE:
+        return request_delete(server, connection, request->remove);
+    default:
+        return connection_fail(connection, PROFD__FAILURE__CODE__INVALID,
+                               "the request has no command that profd " PROFD_VERSION
+                               " knows; set one, or upgrade profd");
+    }
+}

@@ -1,0 +1,22 @@
+/* What the server does for each request. Each ends in an answer on the connection, at once or later. */
+#pragma once
+
+#include "server/server.h"
+
+/* Checks the client's rights, and passes the request on. */
+void request_handle(Server *server, Connection *connection, Profd__Request *request, const IntArray *fds);
+
+void request_status(Server *server, Connection *connection, const Profd__Status *request);
+
+/* For Query and List. It fills in the request's defaults. */
+void request_query(Server *server, Connection *connection, Profd__Request *request);
+
+void request_record(Server *server, Connection *connection, const Profd__Record *request, const IntArray *fds);
+void request_delete(Server *server, Connection *connection, const Profd__Delete *request);
+
+/* Ends a recording, waiting at most `patience_ns` for its names. */
+void recorder_stop(Recorder *recorder, int64_t patience_ns);
+const char *recorder_name(const Recorder *recorder);
+
+/* Answers with a failure whose code follows from `result`, a negative errno. */
+void request_fail(Connection *connection, int result, const Error *error);

@@ -1,0 +1,226 @@
+#include "server/server.h"
+
+#include <fcntl.h>
+#include <systemd/sd-daemon.h>
+
+#include "base/cgroup.h"
+#include "base/log.h"
+#include "server/privileges.h"
+#include "server/requests.h"
+#include "source/capture.h"
+#include "store/layout.h"
+
+#define READER_THREADS 4
+
+/* Root may always have a few more, so that the group cannot lock it out. */
+#define MAX_CLIENTS 256
+#define MAX_ROOT_CLIENTS 272
+
+/* At the end: for names that are still being read, for the last commit, and for readers stuck in a file system. */
+#define STOP_PATIENCE_NS (5 * NS_PER_S)
+#define WRITER_PATIENCE_NS (30 * NS_PER_S)
+#define READER_PATIENCE_NS NS_PER_S
+
+static void exit_if_idle(Server *server)
+{
+    if (server->is_stopping && !server->history && !server->recorders.count)
+        sd_event_exit(server->services.loop, 0);
+}
+
+void server_forget_recorder(Server *server, Recorder *recorder)
+{
+    ARRAY_REMOVE(&server->recorders, recorder);
+    exit_if_idle(server);
+}
+
+static void on_history_finished(void *context)
+{
+    Server *server = context;
+    server->has_failed = server->history->archive.problem.message[0];
+    session_free(TAKE(server->history));
+    exit_if_idle(server);
+}
+
+static void stop(Server *server)
+{
+    if (EXCHANGE(server->is_stopping, true))
+        return;
+    if (server->listener)
+        sd_notify(0, "STOPPING=1");
+    listener_free(TAKE(server->listener));
+    if (server->history)
+        session_finish(server->history, STOP_PATIENCE_NS, on_history_finished, server);
+    ARRAY_EACH(recorder, &server->recorders)
+        recorder_stop(*recorder, STOP_PATIENCE_NS);
+    exit_if_idle(server);
+}
+
+static int on_signal(UNUSED sd_event_source *source, UNUSED const struct signalfd_siginfo *info, void *context)
+{
+    stop(context);
+    return 0;
+}
+
+static void on_request(ConnectionHandler *handler, Connection *connection, Profd__Request *request, const IntArray *fds)
+{
+    request_handle(CONTAINER_OF(handler, Server, handler), connection, request, fds);
+}
+
+static void on_closed(ConnectionHandler *handler, Connection *connection)
+{
+    Server *server = CONTAINER_OF(handler, Server, handler);
+    ARRAY_REMOVE(&server->connections, connection);
+    if (server->config->private_fd >= 0)
+        stop(server);
+}
+
+static void on_client(void *context, int fd, struct ucred peer)
+{
+    Server *server = context;
+    if (server->connections.count >= (peer.uid == 0 ? MAX_ROOT_CLIENTS : MAX_CLIENTS) ||
+        ARRAY_RESERVE(&server->connections, server->connections.count + 1) < 0)
+        return connection_refuse(fd, PROFD__FAILURE__CODE__BUSY, "profd has too many clients; try again shortly");
+    Connection *connection =
+        connection_new(server->services.loop, fd, peer, server->config->private_fd >= 0, &server->handler);
+    if (connection)
+        server->connections.items[server->connections.count++] = connection;
+}
+
+static int start_services(Server *server, Error *error)
+{
+    Services *services = &server->services;
+    int r = sd_event_new(&services->loop);
+    if (r < 0 || (r = sd_event_add_signal(services->loop, NULL, SIGTERM, on_signal, server)) < 0 ||
+        (r = sd_event_add_signal(services->loop, NULL, SIGINT, on_signal, server)) < 0 ||
+        (r = sd_event_add_signal(services->loop, NULL, SIGHUP, on_signal, server)) < 0 ||
+        (r = pool_new(services->loop, "profd-reader", READER_THREADS, &services->readers)) < 0 ||
+        (r = pool_new(services->loop, "profd-writer", 1, &services->writer)) < 0)
+        return error_set(error, r, "cannot start: %m; check the limits on threads and open files");
+    if ((r = jobs_new(services->loop, &services->jobs, error)) < 0)
+        return r;
+
+    const Config *config = server->config;
+    if (!store_is_one_file(config->db) && asprintf(&server->cache_directory, "%s/" CACHE_DIRECTORY, config->db) < 0)
+        return error_memory(error);
+    services->binaries = binaries_new(
+        &(BinariesOptions){services->jobs, services->readers, server->cache_directory, &config->debug_directories});
+    return services->binaries ? 0 : error_memory(error);
+}
+
+static int claim_store(Server *server, Error *error)
+{
+    const Config *config = server->config;
+    if (store_is_one_file(config->db))
+        return error_set(error, -ENOTDIR, "the store %s must be a directory, and not a file or a name that ends in .db",
+                         config->db);
+    int r = store_create(config->db, error);
+    if (r < 0 || (r = server->lock_fd = store_lock(config->db, error)) < 0)
+        return r;
+    server->history = session_new(&server->services, (SessionOptions){config->frequency_hz, config->window_ns, false});
+    return server->history ? 0 : error_memory(error);
+}
+
+static int open_history(Server *server, Error *error)
+{
+    Target *target;
+    int r = history_open(server->config->db, &target, error);
+    if (r == 0)
+        session_set_target(server->history, target);
+    return r;
+}
+
+static int start_collecting(Server *server, Error *error)
+{
+    const Config *config = server->config;
+    SCOPED(fds_release) IntArray cgroup_fds = {0};
+    ARRAY_EACH(path, &config->cgroups) {
+        SCOPED(fd_close) int fd = cgroup_open(*path, error);
+        if (fd < 0 || ARRAY_PUSH(&cgroup_fds, TAKE_FD(fd)) < 0)
+            return fd < 0 ? fd : error_memory(error);
+    }
+    return session_collect(server->history, &(Scope){config->pids, cgroup_fds}, config->sources, config->capture,
+                           error);
+}
+
+static int start_service(Server *server, Error *error)
+{
+    const Config *config = server->config;
+    int r = privileges_check(&server->problems, error);
+    if (r < 0 || (r = claim_store(server, error)) < 0 ||
+        (r = listener_open(server->services.loop, config->socket, on_client, server, &server->listener, error)) < 0 ||
+        (r = start_collecting(server, error)) < 0 || (r = open_history(server, error)) < 0)
+        return r;
+
+    ARRAY_EACH(problem, &server->problems)
+        log_warning("%s", *problem);
+    log_info("sampling %s at %u Hz into %s; listening on %s",
+             config->pids.count || config->cgroups.count ? "its scope" : "the whole system", config->frequency_hz,
+             config->db, config->socket);
+    sd_notifyf(0, "READY=1\nSTATUS=Sampling at %u Hz", config->frequency_hz);
+    return 0;
+}
+
+static int start_private(Server *server, Error *error)
+{
+    int fd = server->config->private_fd;
+    struct ucred peer;
+    socklen_t size = sizeof peer;
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0 || fcntl(fd, F_SETFD, FD_CLOEXEC) < 0 ||
+        fcntl(fd, F_SETFL, O_NONBLOCK) < 0)
+        return error_set(error, -errno, "--private-fd: %m; this flag is for profctl");
+    on_client(server, fd, peer);
+    return server->connections.count ? 0 : error_memory(error);
+}
+
+/* The feed pauses for workers and for the writer, so that the result does not depend on their speed. */
+static int replay(Server *server, Error *error)
+{
+    AUTO(capture_free) Capture *capture = NULL;
+    int r = capture_open(server->config->replay, &capture, error);
+    if (r < 0 || (r = claim_store(server, error)) < 0 || (r = open_history(server, error)) < 0)
+        return r;
+
+    for (r = 1; r > 0 && !server->is_stopping;)
+        if (binaries_are_busy(server->services.binaries) || server->history->archive.backlog > 2)
+            r = sd_event_run(server->services.loop, UINT64_MAX) < 0 ? error_set(error, -EIO, "the event loop failed")
+                                                                    : 1;
+        else
+            r = capture_replay_next(capture, server->history->tracker, server->services.binaries, error);
+    if (server->history)
+        tracker_give_up(server->history->tracker, UINT64_MAX);
+    stop(server);
+    sd_event_loop(server->services.loop);
+    return r;
+}
+
+static void server_release(Server *server)
+{
+    server->is_stopping = true;
+    while (server->connections.count)
+        connection_free(server->connections.items[0]);
+    listener_free(server->listener);
+    session_free(server->history);
+    pool_free(server->services.writer, WRITER_PATIENCE_NS);
+    pool_free(server->services.readers, READER_PATIENCE_NS);
+    binaries_free(server->services.binaries);
+    jobs_free(server->services.jobs);
+    sd_event_unref(server->services.loop);
+    array_release(&server->connections);
+    array_release(&server->recorders);
+    strings_release(&server->problems);
+    free(server->cache_directory);
+    fd_close(&server->lock_fd);
+}
+
+int server_run(const Config *config, Error *error)
+{
+    SCOPED(server_release) Server server = {.config = config, .lock_fd = -1, .handler = {on_request, on_closed}};
+    int r = start_services(&server, error);
+    if (r == 0 && config->replay)
+        r = replay(&server, error);
+    else if (r == 0 &&
+             (r = config->private_fd >= 0 ? start_private(&server, error) : start_service(&server, error)) == 0 &&
+             (r = sd_event_loop(server.services.loop)) < 0)
+        r = error_set(error, r, "the event loop failed: %m");
+    return r == 0 && server.has_failed ? error_set(error, -EIO, "the last samples could not be stored") : r;
+}

@@ -1,0 +1,283 @@
+#include "server/session.h"
+
+/* How long a window that has ended, and a query, wait for the tables and names that workers are still making. */
+#define WINDOW_PATIENCE_NS (15 * NS_PER_S)
+#define SYNC_PATIENCE_NS (5 * NS_PER_S)
+#define SYNC_LINES_PATIENCE_NS (2 * NS_PER_S)
+
+#define RECHECK_US (100 * 1000)
+
+static void settle(Session *session);
+
+static Session *session_of(Sink *sink)
+{
+    return CONTAINER_OF(sink, Session, sink);
+}
+
+static Window *current_window(Session *session)
+{
+    return session->is_closing ? NULL : window_queue_at(&session->queue, session->queue.latest_ns);
+}
+
+static void on_lose(Sink *sink, Loss loss, uint64_t samples)
+{
+    Session *session = session_of(sink);
+    Window *window = current_window(session);
+    session->lost[loss] += samples;
+    if (window)
+        window->lost[loss] += samples;
+}
+
+static void on_add(Sink *sink, const Sample *sample)
+{
+    Session *session = session_of(sink);
+    Window *window = window_queue_at(&session->queue, sample->time_ns);
+    if (!window || window_add(window, sample) < 0)
+        return on_lose(sink, LOSS_NO_MEMORY, 1);
+    session->samples++;
+}
+
+static void on_advance(Sink *sink, uint64_t time_ns, int64_t wall_ns)
+{
+    window_queue_advance(&session_of(sink)->queue, time_ns, wall_ns);
+    settle(session_of(sink));
+}
+
+static void on_progress(Sink *sink)
+{
+    settle(session_of(sink));
+}
+
+typedef enum Readiness {
+    AWAITS_NAMES,
+    AWAITS_LINES,
+    READY,
+} Readiness;
+
+static Readiness readiness_of(const Window *window)
+{
+    Readiness readiness = READY;
+    ARRAY_EACH(held, &window->files)
+        readiness = MINIMUM(readiness, held->file->names_pending   ? AWAITS_NAMES
+                                       : held->file->lines_pending ? AWAITS_LINES
+                                                                   : READY);
+    return readiness;
+}
+
+static Readiness readiness_of_all(const Session *session)
+{
+    Readiness readiness = READY;
+    ARRAY_EACH(queued, &session->queue.windows)
+        readiness = MINIMUM(readiness, readiness_of(queued->window));
+    return readiness;
+}
+
+/* In the history, a process that lived within one window has no pid. One that has a pid has it on all its samples. */
+static void forget_brief_pids(const Session *session, const QueuedWindow *queued, Window *snapshot)
+{
+    uint64_t end_ns = MINIMUM(queued->end_ns, session->queue.latest_ns);
+    ARRAY_EACH(entry, &snapshot->entries) {
+        ProcessId process = {entry->key.process_start_ns, entry->key.pid};
+        if (process.start_ns >= queued->begin_ns && !tracker_was_alive(session->tracker, process, end_ns))
+            entry->key.pid = 0;
+    }
+}
+
+static void store(Session *session, const QueuedWindow *queued, bool is_final)
+{
+    Window *snapshot;
+    if (window_queue_snapshot(&session->queue, queued, &snapshot) < 0) {
+        session->lost[LOSS_NO_MEMORY] += is_final ? queued->window->samples : 0;
+        return;
+    }
+    if (!session->options.is_recording)
+        forget_brief_pids(session, queued, snapshot);
+    archive_write(&session->archive, snapshot, is_final);
+}
+
+/* A file whose names are still on their way moves on to the next window, through which they will reach the store. */
+static void close_oldest(Session *session)
+{
+    const QueuedWindow *oldest = session->queue.windows.items;
+    store(session, oldest, true);
+    uint32_t index;
+    ARRAY_EACH(held, &oldest->window->files)
+        if (session->queue.windows.count > 1 && (held->file->names_pending || held->file->lines_pending))
+            window_add_file(oldest[1].window, held->file, &index);
+    window_queue_pop(&session->queue);
+}
+
+static void close_ended_windows(Session *session)
+{
+    while (session->queue.windows.count > 1) {
+        uint64_t end_ns = session->queue.windows.items[0].end_ns;
+        bool is_overdue = session->queue.latest_ns >= end_ns + WINDOW_PATIENCE_NS;
+        if (is_overdue)
+            tracker_give_up(session->tracker, end_ns);
+        if (!is_overdue && (tracker_oldest_waiting_ns(session->tracker) < end_ns ||
+                            readiness_of(session->queue.windows.items[0].window) == AWAITS_NAMES))
+            return;
+        if (session->archive.backlog >= ARCHIVE_MAX_BACKLOG && session->queue.windows.count < ARCHIVE_MAX_BACKLOG)
+            return;
+        close_oldest(session);
+    }
+}
+
+static void wake_waiters(Session *session, SyncWaiters *waiters)
+{
+    bool has_all_names = readiness_of_all(session) == READY;
+    for (SyncWaiter *waiter; (waiter = TAILQ_FIRST(waiters));) {
+        TAILQ_REMOVE(waiters, waiter, link);
+        bool is_behind = tracker_oldest_waiting_ns(session->tracker) < waiter->since_ns;
+        waiter->synced(waiter, is_behind ? tracker_statistics(session->tracker)->outcomes[UNWOUND_WAITING] : 0,
+                       has_all_names);
+    }
+}
+
+static void on_synced(void *context)
+{
+    Session *session = context;
+    wake_waiters(session, &session->syncing);
+    settle(session);
+}
+
+/* The open windows are stored as they stand, and replaced when they have grown, so that queries read only the store. */
+static void serve_waiters(Session *session)
+{
+    uint64_t now_ns = clock_monotonic_ns(), oldest_ns = tracker_oldest_waiting_ns(session->tracker);
+    Readiness readiness = readiness_of_all(session);
+    for (SyncWaiter *waiter; (waiter = TAILQ_FIRST(&session->waiting));) {
+        uint64_t patience_ns = oldest_ns < waiter->since_ns || readiness == AWAITS_NAMES ? SYNC_PATIENCE_NS
+                               : readiness == AWAITS_LINES                               ? SYNC_LINES_PATIENCE_NS
+                                                                                         : 0;
+        if (now_ns < waiter->since_ns + patience_ns)
+            break;
+        TAILQ_REMOVE(&session->waiting, waiter, link);
+        TAILQ_INSERT_TAIL(&session->syncing, waiter, link);
+    }
+    if (TAILQ_EMPTY(&session->syncing))
+        return;
+    ARRAY_EACH(queued, &session->queue.windows)
+        store(session, queued, false);
+    if (archive_after(&session->archive, on_synced, session) < 0)
+        wake_waiters(session, &session->syncing);
+}
+
+static void on_closed(void *context)
+{
+    Session *session = context;
+    wake_waiters(session, &session->waiting);
+    session->finished(session->context);
+}
+
+static void try_finish(Session *session)
+{
+    bool is_ready = tracker_oldest_waiting_ns(session->tracker) == UINT64_MAX && readiness_of_all(session) == READY;
+    if (!is_ready && clock_monotonic_ns() < session->finish_by_ns)
+        return;
+    tracker_give_up(session->tracker, UINT64_MAX);
+    while (session->queue.windows.count && session->archive.backlog < ARCHIVE_MAX_BACKLOG)
+        close_oldest(session);
+    if (!session->queue.windows.count)
+        session->is_closing = archive_close(&session->archive, on_closed, session) == 0;
+}
+
+static void settle(Session *session)
+{
+    if (session->archive.target && !session->is_closing && session->finish_by_ns)
+        try_finish(session);
+    else if (session->archive.target && !session->is_closing) {
+        close_ended_windows(session);
+        if (!TAILQ_EMPTY(&session->waiting) && TAILQ_EMPTY(&session->syncing))
+            serve_waiters(session);
+    }
+    if (!session->is_closing && (session->finish_by_ns || !TAILQ_EMPTY(&session->waiting))) {
+        sd_event_source_set_time_relative(session->timer, RECHECK_US);
+        sd_event_source_set_enabled(session->timer, SD_EVENT_ONESHOT);
+    }
+}
+
+static int on_timer(UNUSED sd_event_source *source, UNUSED uint64_t usec, void *context)
+{
+    settle(context);
+    return 0;
+}
+
+Session *session_new(const Services *services, SessionOptions options)
+{
+    Session *session = malloc(sizeof *session);
+    if (!session)
+        return NULL;
+    *session = (Session){
+        .sink = {on_add, on_lose, on_advance, on_progress},
+        .services = services,
+        .options = options,
+        .queue = {.length_ns = options.window_ns, .period_ns = NS_PER_S / options.frequency_hz},
+        .archive.writer = services->writer,
+        .started_ns = clock_monotonic_ns(),
+    };
+    TAILQ_INIT(&session->waiting);
+    TAILQ_INIT(&session->syncing);
+    session->tracker = tracker_new(services->binaries, &session->sink, options.is_recording);
+    if (session->tracker &&
+        sd_event_add_time(services->loop, &session->timer, CLOCK_MONOTONIC, UINT64_MAX, 1000, on_timer, session) >= 0)
+        return session;
+    session_free(session);
+    return NULL;
+}
+
+void session_free(Session *session)
+{
+    if (!session)
+        return;
+    collector_free(session->collector);
+    tracker_free(session->tracker);
+    window_queue_release(&session->queue);
+    sd_event_source_disable_unref(session->timer);
+    free(session);
+}
+
+int session_collect(Session *session, const Scope *scope, SourceSet sources, const char *capture_path, Error *error)
+{
+    CollectorOptions options = {
+        .loop = session->services->loop,
+        .readers = session->services->readers,
+        .tracker = session->tracker,
+        .scope = scope,
+        .sources = sources,
+        .frequency_hz = session->options.frequency_hz,
+        .capture_path = capture_path,
+    };
+    return collector_start(&options, &session->collector, error);
+}
+
+void session_set_target(Session *session, Target *target)
+{
+    session->archive.target = target;
+}
+
+int64_t session_unstored_since_ns(const Session *session)
+{
+    int64_t since_ns = session->archive.backlog ? 0 : INT64_MAX;
+    ARRAY_EACH(queued, &session->queue.windows)
+        since_ns = MINIMUM(since_ns, queued->window->start_ns);
+    return since_ns;
+}
+
+void session_sync(Session *session, SyncWaiter *waiter)
+{
+    waiter->since_ns = clock_monotonic_ns();
+    TAILQ_INSERT_TAIL(&session->waiting, waiter, link);
+    if (!session->finish_by_ns)
+        collector_poll(session->collector);
+}
+
+void session_finish(Session *session, int64_t patience_ns, ArchiveCallback finished, void *context)
+{
+    if (session->collector && !session->finish_by_ns)
+        collector_stop(session->collector);
+    session->finish_by_ns = MINIMUM(session->finish_by_ns ?: UINT64_MAX, clock_monotonic_ns() + (uint64_t)patience_ns);
+    session->finished = finished;
+    session->context = context;
+    settle(session);
+}

@@ -1,0 +1,70 @@
+/* One run of collection, the continuous one or a recording: its tracker, its windows, and their way into the store. */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "model/window_queue.h"
+#include "server/archive.h"
+#include "source/collector.h"
+
+/* What all sessions share. */
+typedef struct Services {
+    sd_event *loop;
+    Pool *readers, *writer;
+    Jobs *jobs;
+    Binaries *binaries;
+} Services;
+
+typedef struct SessionOptions {
+    uint32_t frequency_hz;
+    int64_t window_ns;
+    bool is_recording; /* every process keeps its pid, and every file's lines are read */
+} SessionOptions;
+
+/* Waits for the store to hold everything sampled so far. */
+typedef struct SyncWaiter {
+    /* `unfinished` samples are still waiting to be unwound, and `has_all_names` says whether names are. */
+    void (*synced)(struct SyncWaiter *waiter, uint64_t unfinished, bool has_all_names);
+    TAILQ_ENTRY(SyncWaiter) link;
+    uint64_t since_ns;
+} SyncWaiter;
+
+typedef TAILQ_HEAD(SyncWaiters, SyncWaiter) SyncWaiters;
+
+/* Others only read its members. */
+typedef struct Session {
+    Sink sink;
+    const Services *services;
+    SessionOptions options;
+    Tracker *tracker;
+    Collector *collector; /* NULL in a replay */
+    WindowQueue queue;
+    Archive archive;
+    uint64_t started_ns, samples, lost[LOSS_COUNT];
+
+    sd_event_source *timer;
+    SyncWaiters waiting, syncing;
+    uint64_t finish_by_ns; /* once it is finishing */
+    bool is_closing;
+    ArchiveCallback finished;
+    void *context;
+} Session;
+
+/* NULL if out of memory. A session is given a target, and only then fed; one that was given a target is finished. */
+Session *session_new(const Services *services, SessionOptions options);
+void session_free(Session *session);
+
+int session_collect(Session *session, const Scope *scope, SourceSet sources, const char *capture_path, Error *error);
+
+/* Takes over the target. Windows wait until there is one. */
+void session_set_target(Session *session, Target *target);
+
+/* The start of the oldest window that is not stored for good. */
+int64_t session_unstored_since_ns(const Session *session);
+
+/* Calls back, later, and within a few seconds unless the disk is stalled. */
+void session_sync(Session *session, SyncWaiter *waiter);
+
+/* Stops sampling, waits up to `patience_ns` for tables and names, stores everything, and calls back later.
+ * Calling it again can only shorten the wait. */
+void session_finish(Session *session, int64_t patience_ns, ArchiveCallback finished, void *context);

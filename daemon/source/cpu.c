@@ -1,0 +1,212 @@
+/* The cpu source: a cpu-clock event on each CPU runs bpf/cpu.bpf.c, whose samples arrive on one ring. */
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <inttypes.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "base/clock.h"
+#include "base/io.h"
+#include "base/log.h"
+#include "cpu.skel.h"
+#include "source/perf_event.h"
+#include "source/source.h"
+
+#define FIRST_PID_NAMESPACE_INODE 0xeffffffcu
+
+/* The ring holds a quarter of a second of 32 KiB samples from every CPU, and wakes the daemon when a quarter full. */
+#define RING_BYTES_PER_HZ (8 * KIB)
+#define RING_LEAST_BYTES (1 * MIB)
+#define RING_MOST_BYTES (64 * MIB)
+
+typedef struct CpuSource {
+    Source source;
+    const SourceSetup *setup;
+    struct cpu_bpf *bpf;
+    struct ring_buffer *ring;
+    sd_event_source *ready;
+    IntArray clock_fds;
+    uint64_t lost_seen, hotplug_seen;
+} CpuSource;
+
+static void cpu_stop(Source *source)
+{
+    fds_release(&CONTAINER_OF(source, CpuSource, source)->clock_fds);
+    source->cpu_count = 0;
+}
+
+static void cpu_free(Source *source)
+{
+    CpuSource *cpu = CONTAINER_OF(source, CpuSource, source);
+    cpu_stop(source);
+    sd_event_source_disable_unref(cpu->ready);
+    ring_buffer__free(cpu->ring);
+    cpu_bpf__destroy(cpu->bpf);
+    free(cpu);
+}
+
+PRINTF(2, 0) static int log_libbpf(enum libbpf_print_level level, const char *format, va_list arguments)
+{
+    AUTO(free) char *text = NULL;
+    if (level == LIBBPF_DEBUG || vasprintf(&text, format, arguments) < 0)
+        return 0;
+    char *rest = text;
+    for (const char *line; (line = strsep(&rest, "\n"));)
+        if (*line)
+            log_debug("%s", line);
+    return 0;
+}
+
+static int explain_bpf(Error *error, int code, const char *step)
+{
+    const char *fix = "profd needs Linux 6.1 or later; --log-level debug shows the kernel's reason";
+    if (code == -EPERM)
+        fix = "run profd as root, with CAP_BPF and CAP_PERFMON";
+    else if (access("/sys/kernel/btf/vmlinux", R_OK) < 0)
+        fix = "/sys/kernel/btf/vmlinux is missing, so the kernel needs CONFIG_DEBUG_INFO_BTF";
+    return error_set(error, code, "cannot %s the BPF program: %m; %s", step, fix);
+}
+
+/* Above its limit the kernel silently drops ticks, and every total would be too low. */
+static int check_frequency(uint32_t frequency_hz, Error *error)
+{
+    SCOPED(buffer_release) Buffer text = {0};
+    io_read_file("/proc/sys/kernel/perf_event_max_sample_rate", KIB, &text);
+    unsigned long most = strtoul(buffer_text(&text), NULL, 10);
+    if (most && frequency_hz > most)
+        return error_set(error, -ERANGE,
+                         "the kernel allows %lu samples a second; lower --frequency, or raise the sysctl "
+                         "kernel.perf_event_max_sample_rate",
+                         most);
+    return 0;
+}
+
+static int load(CpuSource *cpu)
+{
+    const SourceSetup *setup = cpu->setup;
+    uint64_t wanted = (uint64_t)sysconf(_SC_NPROCESSORS_ONLN) * setup->frequency_hz * RING_BYTES_PER_HZ;
+    uint32_t ring_bytes = RING_LEAST_BYTES;
+    while (ring_bytes < wanted && ring_bytes < RING_MOST_BYTES)
+        ring_bytes *= 2;
+
+    struct stat namespace;
+    if (stat("/proc/self/ns/pid", &namespace) == 0 && namespace.st_ino != FIRST_PID_NAMESPACE_INODE)
+        cpu->bpf->rodata->pid_namespace = (uint32_t) namespace.st_ino;
+    cpu->bpf->rodata->period_ns = NS_PER_S / setup->frequency_hz;
+    cpu->bpf->rodata->ring_wakeup_bytes = ring_bytes / 4;
+    cpu->bpf->rodata->scope_has_pids = setup->scope->pids.count > 0;
+    cpu->bpf->rodata->scope_cgroup_count = (uint32_t)setup->scope->cgroup_fds.count;
+    bpf_map__set_max_entries(cpu->bpf->maps.ring, ring_bytes);
+    bpf_program__set_autoload(cpu->bpf->progs.scope_on_fork, setup->scope->pids.count > 0);
+    return cpu_bpf__load(cpu->bpf);
+}
+
+static int mark_process(void *context, uint32_t pid, uint32_t tid)
+{
+    const CpuSource *cpu = context;
+    if (pid != tid)
+        return 0;
+    SCOPED(fd_close) int pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
+    uint32_t mark = 1;
+    int r = pidfd < 0 ? -ESRCH : bpf_map_update_elem(bpf_map__fd(cpu->bpf->maps.scope_tasks), &pidfd, &mark, BPF_ANY);
+    return r == -ENOENT ? -ESRCH : r;
+}
+
+static int apply_scope(CpuSource *cpu)
+{
+    const Scope *scope = cpu->setup->scope;
+    for (uint32_t i = 0; i < scope->cgroup_fds.count; i++) {
+        int r =
+            bpf_map_update_elem(bpf_map__fd(cpu->bpf->maps.scope_cgroups), &i, &scope->cgroup_fds.items[i], BPF_ANY);
+        if (r < 0)
+            return r;
+    }
+    return scope_each_thread(scope, mark_process, cpu);
+}
+
+static int on_record(void *context, void *record, size_t size)
+{
+    const SourceSetup *setup = context;
+    if (event_is_valid(record, size))
+        setup->on_sample(setup->context, record);
+    return 0;
+}
+
+static int prepare(CpuSource *cpu, Error *error)
+{
+    const SourceSetup *setup = cpu->setup;
+    int r = check_frequency(setup->frequency_hz, error);
+    if (r < 0)
+        return r;
+
+    libbpf_set_print(log_libbpf);
+    cpu->bpf = cpu_bpf__open();
+    if (!cpu->bpf || (r = load(cpu)) < 0)
+        return explain_bpf(error, cpu->bpf ? r : -errno, "load");
+    if ((r = cpu_bpf__attach(cpu->bpf)) < 0 || (r = apply_scope(cpu)) < 0)
+        return explain_bpf(error, r, "attach");
+
+    int ring_fd = bpf_map__fd(cpu->bpf->maps.ring);
+    cpu->ring = ring_buffer__new(ring_fd, on_record, (void *)setup, NULL);
+    /* By edge: otherwise any sample left in the ring would wake the loop, and not only those that BPF announces. */
+    r = cpu->ring
+            ? sd_event_add_io(setup->loop, &cpu->ready, ring_fd, EPOLLIN | EPOLLET, setup->on_ready, setup->context)
+            : -errno;
+    return r < 0 ? explain_bpf(error, r, "read from") : 0;
+}
+
+static int cpu_open(const SourceSetup *setup, Source **ret, Error *error)
+{
+    CpuSource *cpu = malloc(sizeof *cpu);
+    if (!cpu)
+        return error_memory(error);
+    *cpu = (CpuSource){.source.kind = &source_cpu, .setup = setup};
+    int r = prepare(cpu, error);
+    if (r < 0) {
+        cpu_free(&cpu->source);
+        return r;
+    }
+    *ret = &cpu->source;
+    return 0;
+}
+
+static int cpu_start(Source *source, Error *error)
+{
+    CpuSource *cpu = CONTAINER_OF(source, CpuSource, source);
+    SCOPED(array_release) IntArray cpus = {0};
+    struct perf_event_attr attributes = {
+        .type = PERF_TYPE_SOFTWARE,
+        .config = PERF_COUNT_SW_CPU_CLOCK,
+        .sample_period = cpu->bpf->rodata->period_ns,
+        .disabled = 1,
+    };
+    cpu_stop(source);
+    int r = cpus_present(&cpus);
+    for (size_t i = 0; i < cpus.count && r >= 0; i++) {
+        SCOPED(fd_close) int fd = perf_event_open(&attributes, -1, cpus.items[i], 0);
+        if (fd < 0)
+            r = fd == -ENODEV ? 0 : fd;
+        else if (ioctl(fd, PERF_EVENT_IOC_SET_BPF, bpf_program__fd(cpu->bpf->progs.profd_cpu)) < 0 ||
+                 ioctl(fd, PERF_EVENT_IOC_ENABLE, 0) < 0)
+            r = -errno;
+        else
+            r = ARRAY_PUSH(&cpu->clock_fds, TAKE_FD(fd));
+    }
+    source->cpu_count = cpu->clock_fds.count;
+    return r < 0 || !source->cpu_count ? perf_event_explain(error, r < 0 ? r : -ENODEV, "sampling") : 0;
+}
+
+static void cpu_drain(Source *source)
+{
+    CpuSource *cpu = CONTAINER_OF(source, CpuSource, source);
+    ring_buffer__consume(cpu->ring);
+
+    uint64_t lost = __atomic_load_n(&cpu->bpf->bss->lost_samples, __ATOMIC_RELAXED);
+    uint64_t hotplug = __atomic_load_n(&cpu->bpf->bss->hotplug_steps, __ATOMIC_RELAXED);
+    source->lost_samples += lost - EXCHANGE(cpu->lost_seen, lost);
+    source->cpus_changed |= hotplug != EXCHANGE(cpu->hotplug_seen, hotplug);
+    source->missed_tasks = __atomic_load_n(&cpu->bpf->bss->scope_missed_tasks, __ATOMIC_RELAXED);
+}
+
+const SourceKind source_cpu = {"cpu", cpu_open, cpu_start, cpu_stop, cpu_drain, cpu_free};

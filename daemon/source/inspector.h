@@ -1,0 +1,19 @@
+/* The live Host: answers the tracker's questions from this machine, on reader threads where they may block. */
+#pragma once
+
+#include "process/resolver.h"
+
+typedef struct Inspector Inspector;
+
+/* Receives each answer on the event loop, and takes over `fd`. */
+typedef void (*InspectorDeliver)(void *context, const Event *event, int fd);
+
+Inspector *inspector_new(Pool *readers, InspectorDeliver deliver, void *context);
+
+/* Answers that are still on their way are dropped. */
+void inspector_free(Inspector *inspector);
+
+Host *inspector_host(Inspector *inspector);
+
+/* Delivers the vDSO and the kernel's symbols. */
+void inspector_send_images(Inspector *inspector);

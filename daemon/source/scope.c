@@ -1,0 +1,97 @@
+#include "source/scope.h"
+
+#include <inttypes.h>
+#include <sys/syscall.h>
+
+#include "base/cgroup.h"
+#include "base/interner.h"
+#include "base/io.h"
+#include "bpf/record.h"
+
+/* A thread that starts during one pass over a process is found by the next. */
+#define MAX_PASSES 4
+
+int scope_check(const Scope *scope, Error *error)
+{
+    if (scope->pids.count > SCOPE_MAX_PIDS || scope->cgroup_fds.count > SCOPE_MAX_CGROUPS)
+        return error_set(error, -EINVAL, "a scope takes at most %d pids and %d cgroups; name a parent of them instead",
+                         SCOPE_MAX_PIDS, SCOPE_MAX_CGROUPS);
+    ARRAY_EACH(fd, &scope->cgroup_fds)
+        if (!cgroup_is_unified(*fd))
+            return error_set(error, -EINVAL,
+                             "a descriptor is not a cgroup v2 directory; send only those with a request");
+    ARRAY_EACH(pid, &scope->pids) {
+        SCOPED(fd_close) int fd = (int)syscall(SYS_pidfd_open, *pid, 0);
+        if (fd < 0 && errno == ESRCH)
+            return error_set(error, -ESRCH, "there is no process %" PRIu32 "; check the pid with ps", *pid);
+        if (fd < 0)
+            return error_set(error, -ESRCH,
+                             "%" PRIu32 " is not the pid of a process; for a thread, give the Tgid in its /proc status",
+                             *pid);
+    }
+    return 0;
+}
+
+typedef struct Walk {
+    Interner processes, threads; /* the processes are also the queue */
+    ScopeVisit visit;
+    void *context;
+} Walk;
+
+static void walk_release(Walk *walk)
+{
+    interner_release(&walk->processes);
+    interner_release(&walk->threads);
+}
+
+static int queue_children(Walk *walk, uint32_t pid, uint32_t tid)
+{
+    char path[96];
+    SCOPED(buffer_release) Buffer text = {0};
+    snprintf(path, sizeof path, "/proc/%" PRIu32 "/task/%" PRIu32 "/children", pid, tid);
+    io_read_file(path, 16 * MIB, &text);
+
+    char *at = (char *)buffer_text(&text);
+    for (uint32_t child, id; (child = (uint32_t)strtoul(at, &at, 10));)
+        if (interner_add(&walk->processes, &child, sizeof child, &id) < 0)
+            return -ENOMEM;
+    return 0;
+}
+
+/* Returns the number of new threads. */
+static int visit_threads(Walk *walk, uint32_t pid)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%" PRIu32 "/task", pid);
+    AUTO(closedir) DIR *threads = opendir(path);
+    int found = 0;
+    for (const struct dirent *entry; threads && (entry = readdir(threads));) {
+        uint32_t tid = (uint32_t)strtoul(entry->d_name, NULL, 10), id;
+        int r = tid ? interner_add(&walk->threads, &tid, sizeof tid, &id) : 0;
+        if (r == 0)
+            continue;
+        if (r > 0)
+            r = walk->visit(walk->context, pid, tid);
+        if ((r < 0 && r != -ESRCH) || (r = queue_children(walk, pid, tid)) < 0)
+            return r;
+        found++;
+    }
+    return found;
+}
+
+int scope_each_thread(const Scope *scope, ScopeVisit visit, void *context)
+{
+    SCOPED(walk_release) Walk walk = {INTERNER_OF(uint32_t), INTERNER_OF(uint32_t), visit, context};
+    uint32_t id;
+    ARRAY_EACH(pid, &scope->pids)
+        if (interner_add(&walk.processes, pid, sizeof *pid, &id) < 0)
+            return -ENOMEM;
+
+    for (id = 0; id < walk.processes.count; id++) {
+        uint32_t pid = *(const uint32_t *)interner_key(&walk.processes, id);
+        for (int pass = 0, found = 1; pass < MAX_PASSES && found > 0; pass++)
+            if ((found = visit_threads(&walk, pid)) < 0)
+                return found;
+    }
+    return 0;
+}

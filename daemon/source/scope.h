@@ -1,0 +1,30 @@
+/* What is profiled: some processes with their descendants, some cgroup subtrees, or, with neither, the whole system. */
+#pragma once
+
+#include "base/array.h"
+#include "base/error.h"
+
+#define SCOPE_MAX_PIDS 1024
+
+/* It owns neither array. */
+typedef struct Scope {
+    IdArray pids;
+    IntArray cgroup_fds;
+} Scope;
+
+static inline bool scope_is_whole_system(const Scope *scope)
+{
+    return !scope->pids.count && !scope->cgroup_fds.count;
+}
+
+/* Checks the limits, that the pids are running processes, and that the descriptors are cgroups. */
+int scope_check(const Scope *scope, Error *error);
+
+/* Returns -ESRCH for a thread that has ended meanwhile. */
+typedef int (*ScopeVisit)(void *context, uint32_t pid, uint32_t tid);
+
+/*
+ * Visits every thread of the scope's processes and of their descendants. A thread is visited before its children are
+ * listed, so whatever `visit` makes hereditary reaches them all. Nothing outside the scope is read.
+ */
+int scope_each_thread(const Scope *scope, ScopeVisit visit, void *context);

@@ -1,0 +1,24 @@
+/* The kernel's records of fork, exec, exit and mmap within a scope, gathered from a ring on each CPU into time order.
+ */
+#pragma once
+
+#include <systemd/sd-event.h>
+
+#include "decode/event.h"
+#include "source/scope.h"
+
+typedef struct Sideband Sideband;
+
+/* `on_filling` is called when a ring is half full. The scope outlives the side-band. */
+int sideband_open(sd_event *loop, const Scope *scope, sd_event_io_handler_t on_filling, void *context, Sideband **ret,
+                  Error *error);
+void sideband_free(Sideband *sideband);
+
+/* Opens the events again after CPUs have come or gone, and queues a reset. */
+int sideband_reopen(Sideband *sideband, Error *error);
+
+/* Moves everything from the rings into the queue. */
+void sideband_drain(Sideband *sideband);
+
+/* Takes the oldest event off the queue unless it is later than `time_ns`. It lasts until the next drain. */
+const Event *sideband_next(Sideband *sideband, uint64_t time_ns);

@@ -1,0 +1,108 @@
+#include "store/layout.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include "base/io.h"
+
+/* The segment comes first: without its log it would look whole and be older. */
+static const char *const segment_endings[] = {"", "-wal", "-shm", "-journal"};
+
+bool store_is_one_file(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 ? !S_ISDIR(status.st_mode) : string_ends_with(path, SEGMENT_SUFFIX);
+}
+
+static int by_text(const void *left, const void *right)
+{
+    return strverscmp(*(char *const *)left, *(char *const *)right);
+}
+
+int store_list(const char *directory, const char *prefix, StringArray *ret)
+{
+    SCOPED(strings_release) StringArray paths = {0};
+    AUTO(closedir) DIR *listing = opendir(directory);
+    if (!listing)
+        return -errno;
+    for (const struct dirent *entry; (entry = readdir(listing));) {
+        char path[PATH_MAX];
+        snprintf(path, sizeof path, "%s/%s", directory, entry->d_name);
+        if (entry->d_name[0] != '.' && string_after(entry->d_name, prefix) &&
+            string_ends_with(entry->d_name, SEGMENT_SUFFIX) && strings_push(&paths, path) < 0)
+            return -ENOMEM;
+    }
+    ARRAY_SORT(&paths, by_text);
+    *ret = EXCHANGE(paths, (StringArray){0});
+    return 0;
+}
+
+int store_create(const char *directory, Error *error)
+{
+    int r = io_make_directory(directory, 0700);
+    if (r < 0)
+        return error_set(error, r, "cannot create the store %s: %m; run as root, or choose another with --db",
+                         directory);
+    /* profd works without the cache. */
+    char cache[PATH_MAX];
+    snprintf(cache, sizeof cache, "%s/" CACHE_DIRECTORY, directory);
+    mkdir(cache, 0700);
+    return 0;
+}
+
+int store_lock(const char *directory, Error *error)
+{
+    char path[PATH_MAX], holder[32] = "";
+    snprintf(path, sizeof path, "%s/lock", directory);
+    SCOPED(fd_close) int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+    if (fd < 0)
+        return error_set(error, -errno, "cannot write to the store %s: %m; run as root, or choose another with --db",
+                         directory);
+    /* A record lock, which a worker between fork and exec does not share, and which names its holder. */
+    struct flock lock = {.l_type = F_WRLCK};
+    if (fcntl(fd, F_SETLK, &lock) == 0)
+        return TAKE_FD(fd);
+    if (errno != EAGAIN && errno != EACCES)
+        return error_set(error, -errno, "cannot lock %s: %m; put the store on a local file system", path);
+    if (fcntl(fd, F_GETLK, &lock) == 0 && lock.l_type != F_UNLCK && lock.l_pid > 0)
+        snprintf(holder, sizeof holder, " (pid %d)", lock.l_pid);
+    return error_set(error, -EBUSY, "another profd%s is using the store %s; stop it, or choose another with --db",
+                     holder, directory);
+}
+
+int store_remove_segment(const char *path)
+{
+    for (size_t i = 0; i < COUNT_OF(segment_endings); i++) {
+        char name[PATH_MAX];
+        snprintf(name, sizeof name, "%s%s", path, segment_endings[i]);
+        if (unlink(name) < 0 && i == 0)
+            return -errno;
+    }
+    return 0;
+}
+
+uint64_t store_segment_bytes(const char *path)
+{
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < COUNT_OF(segment_endings); i++) {
+        char name[PATH_MAX];
+        struct stat status;
+        snprintf(name, sizeof name, "%s%s", path, segment_endings[i]);
+        bytes += stat(name, &status) == 0 ? (uint64_t)status.st_size : 0;
+    }
+    return bytes;
+}
+
+StoreSize store_size(const char *path)
+{
+    if (store_is_one_file(path))
+        return (StoreSize){access(path, F_OK) == 0, store_segment_bytes(path)};
+    SCOPED(strings_release) StringArray paths = {0};
+    store_list(path, "", &paths);
+    StoreSize size = {.segments = paths.count};
+    ARRAY_EACH(segment, &paths)
+        size.bytes += store_segment_bytes(*segment);
+    return size;
+}

@@ -1,0 +1,35 @@
+/* Where things are in a store: a directory of segments, or one segment by itself. */
+#pragma once
+
+#include "base/array.h"
+#include "base/error.h"
+
+#define HISTORY_PREFIX "history-"
+#define RECORDING_PREFIX "recording-"
+#define SEGMENT_SUFFIX ".db"
+#define CACHE_DIRECTORY "cache"
+
+/* An existing path is what it is. One that does not exist yet is a file if it ends in .db. */
+bool store_is_one_file(const char *path);
+
+/* The paths of the segments in a directory whose names start with `prefix`, sorted. */
+int store_list(const char *directory, const char *prefix, StringArray *ret);
+
+/* Creates the directory and its cache if need be, for its owner alone. */
+int store_create(const char *directory, Error *error);
+
+/* Returns a descriptor that makes this process the only one to collect into the directory, for as long as it is open.
+ */
+int store_lock(const char *directory, Error *error);
+
+/* Removes a segment with the files that SQLite keeps beside it. */
+int store_remove_segment(const char *path);
+
+/* The bytes of a segment and of the files beside it. */
+uint64_t store_segment_bytes(const char *path);
+
+typedef struct StoreSize {
+    uint64_t segments, bytes;
+} StoreSize;
+
+StoreSize store_size(const char *path);

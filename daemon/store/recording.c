@@ -1,0 +1,115 @@
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <sys/file.h>
+
+#include "store/layout.h"
+#include "store/segment.h"
+#include "store/target.h"
+
+typedef struct Recording {
+    Target target;
+    char path[PATH_MAX];
+    Segment *segment; /* NULL after a failure, until the next write */
+    int64_t id;
+    Buffer labels;
+} Recording;
+
+int recording_check_name(const char *name, Error *error)
+{
+    size_t length = strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-");
+    if (length == 0 || name[length] || length > RECORDING_NAME_MAX)
+        return error_set(error, -EINVAL,
+                         "'%.120s' is no name for a recording; use 1 to %d letters, digits, '.', '_' and '-'", name,
+                         RECORDING_NAME_MAX);
+    return 0;
+}
+
+static void path_of(const char *store, const char *name, char path[PATH_MAX])
+{
+    if (store_is_one_file(store))
+        snprintf(path, PATH_MAX, "%s", store);
+    else
+        snprintf(path, PATH_MAX, "%s/" RECORDING_PREFIX "%s" SEGMENT_SUFFIX, store, name);
+}
+
+static void recording_free(Recording *recording)
+{
+    segment_free(recording->segment);
+    buffer_release(&recording->labels);
+    free(recording);
+}
+DEFINE_AUTO(Recording, recording_free);
+
+static int reopen(Recording *recording, Error *error)
+{
+    return recording->segment ? 0 : segment_open(recording->path, SEGMENT_EXISTING, &recording->segment, error);
+}
+
+static int recording_write(Target *target, const Window *window, UNUSED bool is_final, Error *error)
+{
+    Recording *recording = CONTAINER_OF(target, Recording, target);
+    int r = reopen(recording, error);
+    if (r == 0)
+        r = segment_write(recording->segment, window, &(WindowOwner){recording->id, labels_in(&recording->labels)},
+                          error);
+    if (r < 0)
+        segment_free(TAKE(recording->segment));
+    return r;
+}
+
+static int recording_close(Target *target, Error *error)
+{
+    AUTO(recording_free) Recording *recording = CONTAINER_OF(target, Recording, target);
+    int r = reopen(recording, error);
+    return r < 0 ? r : segment_finish_recording(recording->segment, recording->id, error);
+}
+
+int recording_create(const char *store, const char *name, Labels labels, Target **ret, Error *error)
+{
+    AUTO(recording_free) Recording *recording = calloc(1, sizeof *recording);
+    if (!recording)
+        return error_memory(error);
+    recording->target = (Target){recording_write, recording_close};
+    buffer_append(&recording->labels, labels.bytes, labels.size);
+    labels_add(&recording->labels, LABEL_RECORDING, name);
+    if (recording->labels.failed)
+        return error_memory(error);
+
+    bool is_one_file = store_is_one_file(store);
+    path_of(store, name, recording->path);
+    int r = is_one_file ? 0 : store_create(store, error);
+    if (r == 0)
+        r = segment_open(recording->path, is_one_file ? SEGMENT_ANY : SEGMENT_NEW, &recording->segment, error);
+    if (r == 0)
+        r = segment_add_recording(recording->segment, name, &recording->id, error);
+    if (r == -EEXIST)
+        return error_set(error, r, "there already is a recording '%s'; choose another --name, or delete it first",
+                         name);
+    if (r < 0)
+        return r;
+    *ret = &TAKE(recording)->target;
+    return 0;
+}
+
+static int delete_file(const char *path, Error *error)
+{
+    SCOPED(fd_close) int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
+        return error_set(error, -EBUSY, "%s is still being recorded; stop that first", path);
+    int r = store_remove_segment(path);
+    return r < 0 ? error_set(error, r, "cannot delete %s: %m", path) : 0;
+}
+
+int recording_delete(const char *store, const char *name, Error *error)
+{
+    char path[PATH_MAX];
+    path_of(store, name, path);
+    AUTO(segment_free) Segment *segment = NULL;
+    int r = store_is_one_file(store) ? segment_open(path, SEGMENT_EXISTING, &segment, error) : delete_file(path, error);
+    if (segment)
+        r = segment_delete_recording(segment, name, error);
+    if (r == -ENOENT)
+        return error_set(error, r, "%s has no recording '%s'; profctl list recordings shows the names", store, name);
+    return r;
+}

@@ -1,0 +1,299 @@
+#include "store/segment.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include "schema/segment.h"
+#include "store/chunk.h"
+#include "store/dictionary.h"
+
+struct Segment {
+    int lock_fd; /* closed last: closing any descriptor of a file drops SQLite's locks on it */
+    Database *database;
+    Dictionary dictionary;
+    bool is_ours;
+};
+
+static void migrate(Database *database, int version)
+{
+    char marks[96];
+    snprintf(marks, sizeof marks, "PRAGMA application_id = %d; PRAGMA user_version = %d", SEGMENT_APPLICATION_ID,
+             SEGMENT_VERSION);
+    if (version < SEGMENT_VERSION) {
+        for (; version < SEGMENT_VERSION; version++)
+            database_script(database, segment_migrations[version]);
+        database_script(database, marks);
+    }
+}
+
+static int lock_file(const char *path, SegmentMode mode, Error *error)
+{
+    static const int flags[] = {[SEGMENT_EXISTING] = 0, [SEGMENT_ANY] = O_CREAT, [SEGMENT_NEW] = O_CREAT | O_EXCL};
+    SCOPED(fd_close) int fd = open(path, O_RDWR | O_CLOEXEC | O_NONBLOCK | O_NOCTTY | flags[mode], 0600);
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return error_set(error, -errno, "cannot open %s for writing: %m", path);
+    if (!S_ISREG(status.st_mode))
+        return error_set(error, -EINVAL, "%s is not a regular file; check the path", path);
+    if (flock(fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
+        return error_set(error, -EBUSY, "another profd is writing %s; wait until it has finished", path);
+    return TAKE_FD(fd);
+}
+
+int segment_open(const char *path, SegmentMode mode, Segment **ret, Error *error)
+{
+    AUTO(segment_free) Segment *segment = calloc(1, sizeof *segment);
+    if (!segment)
+        return error_memory(error);
+    int r = segment->lock_fd = lock_file(path, mode, error);
+    if (r < 0 || (r = database_open(path, path, SQLITE_OPEN_READWRITE, &segment->database, error)) < 0)
+        return r;
+
+    /* A newer profd may have written it: refuse before any pragma can change the file. */
+    Database *database = segment->database;
+    int version = database_version(database);
+    if (version < 0)
+        return database_check(database, error);
+
+    segment->is_ours = true;
+    /* NORMAL survives a crash of profd without a sync for each window. A loss of power may cost the last few. */
+    database_script(database, "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA cache_size = -512;"
+                              "PRAGMA wal_autocheckpoint = 256; PRAGMA journal_size_limit = 2097152;"
+                              "PRAGMA temp_store = MEMORY; BEGIN IMMEDIATE");
+    migrate(database, version);
+    dictionary_load(&segment->dictionary, database);
+    database_script(database, "COMMIT");
+    if ((r = database_check(database, error)) < 0)
+        return r;
+    *ret = TAKE(segment);
+    return 0;
+}
+
+void segment_free(Segment *segment)
+{
+    if (!segment)
+        return;
+    /* This fails while a query is reading, and the log then stays beside the file until it is next opened. */
+    if (segment->is_ours)
+        database_script(segment->database, "PRAGMA journal_mode = DELETE");
+    dictionary_release(&segment->dictionary);
+    database_free(segment->database);
+    fd_close(&segment->lock_fd);
+    free(segment);
+}
+
+typedef struct SeriesEntry {
+    uint32_t series;
+    ChunkEntry entry;
+} SeriesEntry;
+
+/* One window on its way into a segment. */
+typedef struct Writing {
+    Dictionary *dictionary;
+    const Window *window;
+    const WindowOwner *owner;
+    IdArray file_ids, stack_ids; /* the segment's id + 1, for each of the window's */
+    Interner series_keys;
+    IdArray series_ids;
+    ARRAY(SeriesEntry) entries;
+    ARRAY(ChunkEntry) chunk;
+    Buffer bytes;
+} Writing;
+
+static void writing_release(Writing *writing)
+{
+    array_release(&writing->file_ids);
+    array_release(&writing->stack_ids);
+    interner_release(&writing->series_keys);
+    array_release(&writing->series_ids);
+    array_release(&writing->entries);
+    array_release(&writing->chunk);
+    buffer_release(&writing->bytes);
+}
+
+static uint32_t stack_of(Writing *writing, uint32_t index)
+{
+    if (writing->stack_ids.items[index])
+        return writing->stack_ids.items[index] - 1;
+
+    const Window *window = writing->window;
+    const WindowFrame *frames = interner_key(&window->stacks, index);
+    uint32_t stack = 0;
+    for (size_t i = 0; i < interner_key_size(&window->stacks, index) / sizeof *frames; i++) {
+        const WindowFile *held = &window->files.items[frames[i].file];
+        uint32_t *file = &writing->file_ids.items[frames[i].file];
+        if (!*file)
+            *file = dictionary_file(writing->dictionary, held->file, held->names) + 1;
+        uint32_t location = dictionary_location(writing->dictionary, *file - 1, held->names, frames[i].offset);
+        stack = dictionary_stack(writing->dictionary, stack, location);
+    }
+    writing->stack_ids.items[index] = stack + 1;
+    return stack;
+}
+
+static int series_of(Writing *writing, const WindowKey *key, uint32_t *ret_id)
+{
+    WindowKey series_key = {.type = key->type, .pid = key->pid, .labels = key->labels};
+    uint32_t index;
+    int r = interner_add(&writing->series_keys, &series_key, sizeof series_key, &index);
+    if (r > 0) {
+        const Interner *sets = &writing->window->label_sets;
+        char pid[16];
+        snprintf(pid, sizeof pid, "%" PRIu32, key->pid);
+        buffer_clear(&writing->bytes);
+        buffer_append(&writing->bytes, interner_key(sets, key->labels), interner_key_size(sets, key->labels));
+        labels_add(&writing->bytes, LABEL_PID, key->pid ? pid : "");
+        buffer_append(&writing->bytes, writing->owner->labels.bytes, writing->owner->labels.size);
+        r = writing->bytes.failed ? -ENOMEM
+                                  : ARRAY_PUSH(&writing->series_ids, dictionary_series(writing->dictionary, key->type,
+                                                                                       labels_in(&writing->bytes)));
+    }
+    if (r >= 0)
+        *ret_id = writing->series_ids.items[index];
+    return r;
+}
+
+static int by_series_and_stack(const void *left, const void *right)
+{
+    const SeriesEntry *a = left, *b = right;
+    return a->series != b->series ? COMPARE(a->series, b->series) : COMPARE(a->entry.stack, b->entry.stack);
+}
+
+static int translate_entries(Writing *writing)
+{
+    const Window *window = writing->window;
+    if (ARRAY_EXTEND(&writing->file_ids, window->files.count) < 0 ||
+        ARRAY_EXTEND(&writing->stack_ids, window->stacks.count) < 0 ||
+        ARRAY_RESERVE(&writing->entries, window->entries.count) < 0 ||
+        ARRAY_RESERVE(&writing->chunk, window->entries.count) < 0)
+        return -ENOMEM;
+
+    ARRAY_EACH(held, &window->files)
+        dictionary_improve(writing->dictionary, held->file, held->names);
+    ARRAY_EACH(entry, &window->entries) {
+        SeriesEntry *added = &writing->entries.items[writing->entries.count++];
+        added->entry = (ChunkEntry){stack_of(writing, entry->key.stack), entry->value, entry->samples};
+        if (series_of(writing, &entry->key, &added->series) < 0)
+            return -ENOMEM;
+    }
+    dictionary_flush(writing->dictionary);
+    ARRAY_SORT(&writing->entries, by_series_and_stack);
+    return 0;
+}
+
+static int insert_chunks(Writing *writing, int64_t window_id)
+{
+    const SeriesEntry *entries = writing->entries.items;
+    int64_t id = window_id * CHUNKS_PER_WINDOW;
+    for (size_t at = 0; at < writing->entries.count; id++) {
+        uint32_t series = entries[at].series;
+        ChunkEntry sum = {0}, *chunk = writing->chunk.items;
+        size_t count = 0;
+        for (; at < writing->entries.count && entries[at].series == series; at++) {
+            const ChunkEntry *entry = &entries[at].entry;
+            if (!count || chunk[count - 1].stack != entry->stack)
+                chunk[count++] = (ChunkEntry){.stack = entry->stack};
+            chunk[count - 1].value += entry->value;
+            chunk[count - 1].samples += entry->samples;
+            sum.value += entry->value;
+            sum.samples += entry->samples;
+        }
+        buffer_clear(&writing->bytes);
+        chunk_encode(chunk, count, &writing->bytes);
+        if (writing->bytes.failed)
+            return -ENOMEM;
+        database_run(writing->dictionary->database, "INSERT INTO chunk VALUES (?, ?, ?, ?, ?)", NUMBER(id),
+                     NUMBER(series), NUMBER(sum.value), NUMBER(sum.samples),
+                     BLOB(writing->bytes.bytes, writing->bytes.size));
+    }
+    return 0;
+}
+
+static void delete_window(Database *database, int64_t id)
+{
+    database_run(database, "DELETE FROM chunk WHERE id >= ? AND id < ?", NUMBER(id * CHUNKS_PER_WINDOW),
+                 NUMBER((id + 1) * CHUNKS_PER_WINDOW));
+    database_run(database, "DELETE FROM loss WHERE time_window = ?", NUMBER(id));
+    database_run(database, "DELETE FROM time_window WHERE id = ?", NUMBER(id));
+}
+
+int segment_write(Segment *segment, const Window *window, const WindowOwner *owner, Error *error)
+{
+    Database *database = segment->database;
+    database_run(database, "BEGIN IMMEDIATE");
+    sqlite3_stmt *earlier =
+        database_query(database, "SELECT id FROM time_window WHERE start_ns = ? AND serial = ? AND recording = ?",
+                       NUMBER(window->start_ns), NUMBER(window->serial), NUMBER(owner->recording));
+    int64_t id = database_number(database, earlier, 0);
+    if (id)
+        delete_window(database, id);
+
+    database_run(database, "INSERT INTO time_window VALUES (NULL, ?, ?, ?, ?, ?)", NUMBER(window->start_ns),
+                 NUMBER(window->end_ns), NUMBER(window->period_ns), NUMBER(window->serial), NUMBER(owner->recording));
+    id = sqlite3_last_insert_rowid(database->connection);
+    for (Loss loss = 0; loss < LOSS_COUNT; loss++)
+        if (window->lost[loss])
+            database_run(database, "INSERT INTO loss VALUES (?, ?, ?)", NUMBER(id), TEXT(loss_name(loss)),
+                         NUMBER(window->lost[loss]));
+
+    SCOPED(writing_release)
+    Writing writing = {
+        .dictionary = &segment->dictionary, .window = window, .owner = owner, .series_keys = INTERNER_OF(WindowKey)};
+    if (translate_entries(&writing) < 0 || insert_chunks(&writing, id) < 0)
+        database_fail(database, -ENOMEM, "out of memory");
+    database_run(database, "COMMIT");
+    return database_check(database, error);
+}
+
+static int64_t find_recording(Database *database, const char *name)
+{
+    return database_number(database, database_query(database, "SELECT id FROM recording WHERE name = ?", TEXT(name)),
+                           0);
+}
+
+int segment_add_recording(Segment *segment, const char *name, int64_t *ret_id, Error *error)
+{
+    Database *database = segment->database;
+    if (find_recording(database, name))
+        return -EEXIST;
+    database_run(database, "INSERT INTO recording VALUES (NULL, ?, 0)", TEXT(name));
+    *ret_id = sqlite3_last_insert_rowid(database->connection);
+    return database_check(database, error);
+}
+
+int segment_finish_recording(Segment *segment, int64_t id, Error *error)
+{
+    database_run(segment->database, "UPDATE recording SET finished = 1 WHERE id = ?", NUMBER(id));
+    return database_check(segment->database, error);
+}
+
+int segment_delete_recording(Segment *segment, const char *name, Error *error)
+{
+    Database *database = segment->database;
+    int64_t recording = find_recording(database, name), id;
+    if (!recording && !database->failure)
+        return -ENOENT;
+
+    database_run(database, "BEGIN IMMEDIATE");
+    while ((id = database_number(
+                database, database_query(database, "SELECT id FROM time_window WHERE recording = ?", NUMBER(recording)),
+                0)))
+        delete_window(database, id);
+    database_run(database, "DELETE FROM recording WHERE id = ?", NUMBER(recording));
+    database_run(database, "COMMIT");
+    return database_check(database, error);
+}
+
+uint64_t segment_size(Segment *segment)
+{
+    struct stat status;
+    return fstat(segment->lock_fd, &status) == 0 ? (uint64_t)status.st_size : 0;
+}
+
+size_t segment_memory(const Segment *segment)
+{
+    return dictionary_memory(&segment->dictionary);
+}

@@ -1,0 +1,39 @@
+/*
+ * A segment opened for writing, by the writer thread alone. It is in WAL mode while open, and one plain file after
+ * closing. After any failure it must be freed; opening it again continues from the last commit.
+ */
+#pragma once
+
+#include "base/error.h"
+#include "model/window.h"
+
+typedef struct Segment Segment;
+
+typedef enum SegmentMode {
+    SEGMENT_EXISTING,
+    SEGMENT_ANY,
+    SEGMENT_NEW, /* -EEXIST otherwise */
+} SegmentMode;
+
+/* -EBUSY if another process is writing it. A file of another program or of a newer version is left untouched. */
+int segment_open(const char *path, SegmentMode mode, Segment **ret, Error *error);
+void segment_free(Segment *segment);
+DEFINE_AUTO(Segment, segment_free);
+
+/* Whose windows these are. */
+typedef struct WindowOwner {
+    int64_t recording; /* 0 for the continuous history */
+    Labels labels;     /* added to every series */
+} WindowOwner;
+
+/* Stores a snapshot in one transaction, in place of any earlier snapshot of the same window. */
+int segment_write(Segment *segment, const Window *window, const WindowOwner *owner, Error *error);
+
+/* -EEXIST if the name is taken; -ENOENT if it is not. */
+int segment_add_recording(Segment *segment, const char *name, int64_t *ret_id, Error *error);
+int segment_finish_recording(Segment *segment, int64_t id, Error *error);
+int segment_delete_recording(Segment *segment, const char *name, Error *error);
+
+/* Its size on disk, and that of its dictionaries in memory. */
+uint64_t segment_size(Segment *segment);
+size_t segment_memory(const Segment *segment);

@@ -1,0 +1,24 @@
+/* Where a session's windows go: the continuous history, or one recording. Used by the writer thread alone. */
+#pragma once
+
+#include "base/error.h"
+#include "model/window.h"
+
+#define RECORDING_NAME_MAX 100
+
+typedef struct Target {
+    /* A window that is not final will be written again, with more in it. A failure costs that write only. */
+    int (*write)(struct Target *target, const Window *window, bool is_final, Error *error);
+    /* Closes the files, and frees the target. */
+    int (*close)(struct Target *target, Error *error);
+} Target;
+
+/* One segment for each UTC day, or more if they grow large. The caller holds the store's lock. */
+int history_open(const char *directory, Target **ret, Error *error);
+
+/* Letters, digits and ._- only, since it becomes part of a file name. */
+int recording_check_name(const char *name, Error *error);
+
+/* -EEXIST if the store has a recording of that name. `labels` are added to all its samples. */
+int recording_create(const char *store, const char *name, Labels labels, Target **ret, Error *error);
+int recording_delete(const char *store, const char *name, Error *error);

@@ -1,0 +1,51 @@
+/* profd-worker: does one job for profd, confined. jobs/contract.h says how it is called. */
+#include <stdio.h>
+#include <sys/syscall.h>
+
+#include "jobs/confine.h"
+#include "worker/work.h"
+
+#ifdef __SANITIZE_ADDRESS__
+/* The leak checker needs system calls that a confined worker lacks. The unit tests check the same code for leaks. */
+const char *__asan_default_options(void);
+const char *__asan_default_options(void)
+{
+    return "detect_leaks=0";
+}
+#endif
+
+static int run(JobKind kind, uid_t uid, gid_t gid, const char *argument, Error *error)
+{
+    /* Whatever the daemon itself inherited. */
+    syscall(SYS_close_range, JOB_QUESTION_FD + 1, ~0u, 0);
+
+    AUTO(sealed_free) SealedStore *store = NULL;
+    int r = kind == JOB_QUERY ? sealed_open(argument, &store, error) : 0;
+    if (r < 0 || (r = confine(&job_limits[kind], uid, gid, error)) < 0)
+        return r == -EINVAL ? -EIO : r;
+    if (kind == JOB_QUERY)
+        return work_query(store, error);
+    return kind == JOB_KERNEL || kind == JOB_KERNEL_LOADED ? work_kernel(kind, error) : work_binary(kind, error);
+}
+
+int main(int argc, char **argv)
+{
+    JobKind kind = 0;
+    uint64_t uid, gid;
+    while (argc >= 4 && kind < JOB_KIND_COUNT && !string_equal(job_limits[kind].name, argv[1]))
+        kind++;
+    if (argc < 4 || kind == JOB_KIND_COUNT || text_parse_number(argv[2], 1, UINT32_MAX - 1, &uid) < 0 ||
+        text_parse_number(argv[3], 0, UINT32_MAX - 1, &gid) < 0) {
+        fputs("profd-worker is started by profd, and must be of the same version; restart profd after an upgrade",
+              stderr);
+        return JOB_EXIT_FAILURE;
+    }
+
+    Error error = {""};
+    int r = run(kind, (uid_t)uid, (gid_t)gid, argc > 4 ? argv[4] : "", &error);
+    fputs(error.message, stderr);
+    return r >= 0         ? JOB_EXIT_SUCCESS
+           : r == -EINVAL ? JOB_EXIT_USAGE
+           : r == -ENOSPC ? JOB_EXIT_NO_SPACE
+                          : JOB_EXIT_FAILURE;
+}

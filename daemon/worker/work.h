@@ -1,0 +1,18 @@
+/* The jobs of profd-worker. Each writes its result to standard output, and may leave a warning in `error`. */
+#pragma once
+
+#include "base/error.h"
+#include "jobs/contract.h"
+#include "store/sealed.h"
+
+/* A table or a name index, for the ELF file on standard input. */
+int work_binary(JobKind kind, Error *error);
+
+/* A name index, for the kallsyms text on standard input. */
+int work_kernel(JobKind kind, Error *error);
+
+/*
+ * The answer to the QueryJob on standard input: its data, then a Done message, then that message's size as a uint32_t.
+ * -EINVAL if the request is at fault.
+ */
+int work_query(SealedStore *store, Error *error);

@@ -1,0 +1,50 @@
+#include <stdio.h>
+
+#include "base/io.h"
+#include "binary/names_writer.h"
+#include "binary/table_writer.h"
+#include "worker/work.h"
+
+#define KALLSYMS_MAX_BYTES (128 * MIB)
+
+static void ask_daemon(UNUSED DebugFinder *finder, const char *build_id, const char *name, IntArray *fds)
+{
+    JobQuestion question = {0};
+    char answer;
+    snprintf(question.build_id, sizeof question.build_id, "%s", build_id);
+    snprintf(question.name, sizeof question.name, "%s", name);
+    if (io_send(JOB_QUESTION_FD, &question, sizeof question, NULL) > 0)
+        io_receive(JOB_QUESTION_FD, &answer, 1, fds);
+}
+
+static int write_result(const Buffer *result, Error *error)
+{
+    int r = io_write_all(STDOUT_FILENO, result->bytes, result->size);
+    return r < 0 ? error_set(error, r == -EFBIG ? r : -ENOSPC, "the result cannot be written: %s", strerror(-r)) : 0;
+}
+
+int work_binary(JobKind kind, Error *error)
+{
+    AUTO(elf_file_free) ElfFile *binary = NULL;
+    SCOPED(buffer_release) Buffer result = {0};
+    DebugFinder finder = {ask_daemon};
+    int r = elf_file_open(STDIN_FILENO, &binary, error);
+    if (r == 0 && kind == JOB_TABLE)
+        r = table_write(binary, &finder, &result, error);
+    else if (r == 0)
+        r = names_write(binary, &finder, kind == JOB_LINES ? NAMES_LINES : NAMES_SYMBOLS, &result, error);
+    if (r < 0)
+        return r;
+    *error = binary->damage;
+    return write_result(&result, error);
+}
+
+int work_kernel(JobKind kind, Error *error)
+{
+    SCOPED(buffer_release) Buffer text = {0}, result = {0};
+    int r = io_read_all(STDIN_FILENO, KALLSYMS_MAX_BYTES, &text);
+    if (r < 0)
+        return error_set(error, r, "/proc/kallsyms is unreadable: %m");
+    r = names_write_kernel((char *)text.bytes, kind == JOB_KERNEL_LOADED, &result, error);
+    return r < 0 ? r : write_result(&result, error);
+}

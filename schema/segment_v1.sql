@@ -1,0 +1,82 @@
+-- Version 1 of a segment: one self-contained SQLite file. docs/store.md describes the packed columns.
+-- A released version is never edited. A change is a new file, segment_v2.sql, that migrates from this one.
+
+-- Dictionaries. Ids are dense from 0, and rows are never removed.
+
+CREATE TABLE string (
+    id INTEGER PRIMARY KEY, -- 0 is the empty string
+    text TEXT NOT NULL
+);
+
+CREATE TABLE file (
+    id INTEGER PRIMARY KEY,
+    identity BLOB NOT NULL,
+    kind INTEGER NOT NULL, -- 0 user code, 1 kernel code, 2 a remark such as [truncated]
+    path INTEGER NOT NULL, -- string
+    build_id INTEGER NOT NULL, -- string
+    names INTEGER NOT NULL -- what all its locations have: 0 nothing, 1 symbols, 2 lines and inlined functions
+);
+
+CREATE TABLE function (
+    id INTEGER PRIMARY KEY,
+    name INTEGER NOT NULL, -- string
+    source INTEGER NOT NULL -- string
+);
+
+CREATE TABLE location (
+    id INTEGER PRIMARY KEY,
+    file INTEGER NOT NULL,
+    offset INTEGER NOT NULL, -- in the file; 4294967295 for none
+    into_function INTEGER NOT NULL, -- without a name: the offset's distance from its function's start
+    lines BLOB NOT NULL -- empty without a name
+);
+
+CREATE TABLE stack_block (
+    first_stack INTEGER PRIMARY KEY, -- stack 0 is the empty one, and is not stored
+    nodes BLOB NOT NULL
+);
+
+CREATE TABLE label_set (
+    id INTEGER PRIMARY KEY,
+    labels BLOB NOT NULL
+);
+
+CREATE TABLE series (
+    id INTEGER PRIMARY KEY,
+    type INTEGER NOT NULL, -- string
+    unit INTEGER NOT NULL, -- string
+    label_set INTEGER NOT NULL
+);
+
+-- Data. Times are nanoseconds since the Unix epoch.
+
+CREATE TABLE recording (
+    id INTEGER PRIMARY KEY,
+    name TEXT NOT NULL UNIQUE,
+    finished INTEGER NOT NULL
+);
+
+CREATE TABLE time_window (
+    id INTEGER PRIMARY KEY,
+    start_ns INTEGER NOT NULL,
+    end_ns INTEGER NOT NULL,
+    period_ns INTEGER NOT NULL,
+    serial INTEGER NOT NULL, -- with start_ns, identifies a window that is written again as it grows
+    recording INTEGER NOT NULL -- 0 for the continuous history
+);
+CREATE INDEX time_window_by_start ON time_window (start_ns);
+
+CREATE TABLE chunk (
+    id INTEGER PRIMARY KEY, -- the window's id * 2^20 + a position
+    series INTEGER NOT NULL,
+    total INTEGER NOT NULL,
+    samples INTEGER NOT NULL,
+    entries BLOB NOT NULL
+);
+
+CREATE TABLE loss (
+    time_window INTEGER NOT NULL,
+    reason TEXT NOT NULL,
+    samples INTEGER NOT NULL,
+    PRIMARY KEY (time_window, reason)
+) WITHOUT ROWID;
