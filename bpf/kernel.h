@@ -83,6 +83,10 @@ struct task_struct {
     struct thread_struct thread;
 };
 
+struct bpf_iter__task {
+    struct task_struct *task;
+};
+
 #pragma clang attribute pop
 
 #include <bpf/bpf_core_read.h>

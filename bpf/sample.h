@@ -1,15 +1,11 @@
 /* Builds a SampleRecord for the current task and sends it on the ring. */
 #pragma once
 
-#include "bpf/kernel.h"
-#include "bpf/record.h"
+#include "bpf/task.h"
 
 #define SEEN_SLOTS 4096
 #define URGENT_WAKEUP_INTERVAL_NS 10000000
-#define CGROUP_NAME_SIZE 256
 
-/* The inode of profd's pid namespace, or 0 for the first one. */
-const volatile __u32 pid_namespace = 0;
 const volatile __u64 ring_wakeup_bytes = 0;
 
 __u64 lost_samples = 0;
@@ -23,7 +19,7 @@ struct {
 typedef struct Scratch {
     SampleRecord record;
     __u64 kernel[SAMPLE_MAX_KERNEL_FRAMES];
-    char cgroup[SAMPLE_MAX_CGROUP_BYTES + CGROUP_NAME_SIZE + 8];
+    char cgroup[CGROUP_NAMES_ROOM];
 } Scratch;
 
 struct {
@@ -32,71 +28,6 @@ struct {
     __type(key, __u32);
     __type(value, Scratch);
 } scratches SEC(".maps");
-
-/* The task's number as profd sees it, or 0. */
-static __always_inline __u32 sample_task_number(struct task_struct *task)
-{
-    if (!pid_namespace)
-        return (__u32)task->pid;
-
-    struct pid *pid = task->thread_pid;
-    __u32 levels = pid->level;
-    for (__u32 level = 1; level <= 8 && level <= levels; level++) {
-        struct upid *entry = (void *)((char *)pid->numbers + level * bpf_core_type_size(struct upid));
-        if (BPF_CORE_READ(entry, ns, ns.inum) == pid_namespace)
-            return (__u32)BPF_CORE_READ(entry, nr);
-    }
-    return 0;
-}
-
-/* Where the v2 hierarchy is unused, v1's pids controller is the one that systemd and container runtimes fill. */
-static __always_inline struct cgroup *sample_task_cgroup(struct task_struct *task)
-{
-    struct css_set *set = task->cgroups;
-    if (set->dfl_cgrp->level > 0 || !bpf_core_enum_value_exists(enum cgroup_subsys_id, pids_cgrp_id))
-        return BPF_CORE_READ(set, dfl_cgrp);
-
-    struct cgroup_subsys_state *state = 0;
-    bpf_probe_read_kernel(&state, sizeof(void *),
-                          (char *)set->subsys +
-                              sizeof(void *) * bpf_core_enum_value(enum cgroup_subsys_id, pids_cgrp_id));
-    return BPF_CORE_READ(state, cgroup);
-}
-
-/* The names travel with each sample, since a short job's cgroup may be gone before the daemon could look. */
-static __always_inline void sample_read_cgroup(Scratch *scratch, struct task_struct *task)
-{
-    struct cgroup *cgroup = sample_task_cgroup(task);
-    /* Kept in the map and not in a register, so that the verifier sees one state for each round. */
-    volatile __u16 *used = &scratch->record.cgroup_bytes;
-    for (int depth = 0; depth <= SAMPLE_MAX_CGROUP_DEPTH; depth++) {
-        struct cgroup_subsys_state *parent = BPF_CORE_READ(cgroup, self.parent);
-        __u64 at = *used;
-        if (!parent)
-            return;
-        if (depth == SAMPLE_MAX_CGROUP_DEPTH || at > SAMPLE_MAX_CGROUP_BYTES)
-            break;
-        const char *name = BPF_CORE_READ(cgroup, kn, name);
-        long size = bpf_probe_read_kernel_str(scratch->cgroup + at, CGROUP_NAME_SIZE, name);
-        if (size <= 0 || *used + size > SAMPLE_MAX_CGROUP_BYTES)
-            break;
-        *used += (__u16)size;
-        cgroup = BPF_CORE_READ(parent, cgroup);
-    }
-    scratch->record.flags |= SAMPLE_CGROUP_CUT;
-}
-
-static __always_inline void sample_read_task(SampleRecord *record, struct task_struct *task)
-{
-    struct task_struct *leader = task->group_leader;
-    record->pid = sample_task_number(leader);
-    record->tid = sample_task_number(task);
-    record->process_start_ns = leader->start_time;
-    record->exec_id = task->self_exec_id;
-    record->uid = task->real_cred->uid.val;
-    __builtin_memcpy(record->process_name, leader->comm, SAMPLE_NAME_SIZE);
-    __builtin_memcpy(record->thread_name, task->comm, SAMPLE_NAME_SIZE);
-}
 
 /* Reads the user registers and decides which pages of the stack to copy. */
 static __always_inline void sample_read_user(SampleRecord *record, struct task_struct *task)
@@ -201,8 +132,8 @@ static __always_inline void sample_take(void *context, struct task_struct *task,
         record->flags = SAMPLE_IN_KERNEL;
         record->kernel_frames = bytes > 0 ? (__u16)((__u64)bytes / sizeof(__u64)) : 0;
     }
-    sample_read_task(record, task);
-    sample_read_cgroup(scratch, task);
+    task_read_identity(record, task);
+    task_read_cgroup(record, scratch->cgroup, task);
     sample_read_user(record, task);
     sample_send(scratch);
 }

@@ -33,8 +33,6 @@ static inline bool arch_match(const ArchCode *code, size_t at, const char *patte
     return true;
 }
 
-#define ARCH_CONTAINS(code, bytes_) (memmem((code)->bytes, (code)->size, bytes_, sizeof(bytes_) - 1) != NULL)
-
 /* Whether this is only what assemblers and linkers fill alignment with: nops of any length, or int3. */
 static inline bool arch_is_padding(const ArchCode *code)
 {
@@ -82,30 +80,55 @@ static inline void arch_describe_init(const ArchCode *code)
     code->report(code->context, at + 4, code->size - 1, unwind_rule_pushed(8));
 }
 
-/* GCC's crtbegin.o: two leaves, __do_global_dtors_aux (whose test of a flag stands at `at`), and frame_dummy. */
-static inline void arch_describe_crtbegin(const ArchCode *code, size_t at)
+/*
+ * GCC's crtbegin.o: two leaves, __do_global_dtors_aux (whose test of a flag stands at `at`), and frame_dummy. Returns
+ * where it ends.
+ */
+static inline size_t arch_describe_crtbegin(const ArchCode *code, size_t at)
 {
-    const size_t leaves = 0x74, longest = 0x40, dummy = 0x18;
+    const size_t longest = 0x40, leaves = at >= 4 && ARCH_MATCH(code, at - 4, ARCH_ENDBR) ? 0x74 : 0x70;
     size_t pop = at + 10;
     while (pop < at + longest && !ARCH_MATCH(code, pop, "\x01\x5d\xc3"))
         pop++;
     if (pop == at + longest)
-        return;
+        return at + 1;
+
+    size_t end = pop + 3;
+    for (size_t jump = end; jump < pop + longest / 2 && end == pop + 3; jump++)
+        end = ARCH_MATCH(code, jump, "\xe9?\xff\xff\xff") ? jump + 5 : ARCH_MATCH(code, jump, "\xeb?") ? jump + 2 : end;
 
     UnwindRule inside = unwind_rule_pushed(8);
     inside.frame_saved = UNWIND_SAVED_AT_CFA;
     inside.frame_offset = -16;
-    code->report(code->context, at > leaves ? at - leaves : 0, pop + 2 + dummy, unwind_rule_pushed(0));
+    code->report(code->context, at > leaves ? at - leaves : 0, end, unwind_rule_pushed(0));
     code->report(code->context, at + 10, pop + 2, inside);
+    return end;
+}
+
+static inline bool arch_sets_frame_pointer(const ArchCode *code, size_t at)
+{
+    return ARCH_MATCH(code, at, "\x48\x89\xe5") || ARCH_MATCH(code, at, "\x48\x8b\xec") ||
+           ARCH_MATCH(code, at, "\x48\x8d\x6c\x24");
 }
 
 /* Any other stretch without unwind data. */
 static inline void arch_describe_gap(const ArchCode *code)
 {
-    /* Code that never sets up a frame pointer holds some outer function's, and following it would skip callers. */
-    if (ARCH_CONTAINS(code, "\x48\x89\xe5") || ARCH_CONTAINS(code, "\x48\x8b\xec") ||
-        ARCH_CONTAINS(code, "\x48\x8d\x6c\x24"))
-        code->report(code->context, 0, code->size, unwind_rule_frame_pointer());
+    /* Until code sets up a frame pointer it holds some outer function's, and following that would skip callers. */
+    const size_t longest_prologue = 32;
+    bool keeps_frames = false;
+    for (size_t at = 0, known = 0; at < code->size; at++) {
+        if (code->bytes[at] == 0x80 && ARCH_MATCH(code, at, "\x80\x3d????\x00\x75?\x55"))
+            at = (known = arch_describe_crtbegin(code, at)) - 1;
+        else if (code->bytes[at] != 0x48)
+            continue;
+        else if (ARCH_MATCH(code, at, "\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05"))
+            /* rt_sigreturn. Handlers return to its first byte, and a return address is looked up one byte earlier. */
+            code->report(code->context, at ? at - 1 : 0, known = at + 9, (UnwindRule){.kind = UNWIND_SIGNAL});
+        else if (!keeps_frames && (keeps_frames = arch_sets_frame_pointer(code, at)))
+            code->report(code->context, at > known + longest_prologue ? at - longest_prologue : known, code->size,
+                         unwind_rule_frame_pointer());
+    }
 
     /* glibc ends the unwind data of clone and clone3 at the system call, which returns on two stacks. */
     if (ARCH_MATCH(code, 0, "\x0f\x05\x48\x85\xc0\x7c?\x74\x01\xc3")) {
@@ -113,11 +136,4 @@ static inline void arch_describe_gap(const ArchCode *code)
         clone.kind = UNWIND_CLONE;
         code->report(code->context, 0, 10, clone);
     }
-
-    for (size_t at = 0; at < code->size; at++)
-        if (code->bytes[at] == 0x80 && ARCH_MATCH(code, at, "\x80\x3d????\x00\x75?\x55"))
-            arch_describe_crtbegin(code, at);
-        else if (code->bytes[at] == 0x48 && ARCH_MATCH(code, at, "\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05"))
-            /* rt_sigreturn. Handlers return to its first byte, and a return address is looked up one byte earlier. */
-            code->report(code->context, at ? at - 1 : 0, at + 9, (UnwindRule){.kind = UNWIND_SIGNAL});
 }

@@ -4,7 +4,6 @@
 #include <inttypes.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 
 #include "base/clock.h"
 #include "base/io.h"
@@ -99,6 +98,8 @@ static int load(CpuSource *cpu)
     cpu->bpf->rodata->scope_cgroup_count = (uint32_t)setup->scope->cgroup_fds.count;
     bpf_map__set_max_entries(cpu->bpf->maps.ring, ring_bytes);
     bpf_program__set_autoload(cpu->bpf->progs.scope_on_fork, setup->scope->pids.count > 0);
+    bpf_program__set_autoload(cpu->bpf->progs.scope_mark, setup->scope->pids.count > 0);
+    bpf_program__set_autoattach(cpu->bpf->progs.scope_mark, false);
     return cpu_bpf__load(cpu->bpf);
 }
 
@@ -107,10 +108,14 @@ static int mark_process(void *context, uint32_t pid, uint32_t tid)
     const CpuSource *cpu = context;
     if (pid != tid)
         return 0;
-    SCOPED(fd_close) int pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
-    uint32_t mark = 1;
-    int r = pidfd < 0 ? -ESRCH : bpf_map_update_elem(bpf_map__fd(cpu->bpf->maps.scope_tasks), &pidfd, &mark, BPF_ANY);
-    return r == -ENOENT ? -ESRCH : r;
+    union bpf_iter_link_info threads = {.task.pid = cpu->bpf->bss->scope_marking_pid = pid};
+    LIBBPF_OPTS(bpf_iter_attach_opts, options, .link_info = &threads, .link_info_len = sizeof threads);
+    struct bpf_link *link = bpf_program__attach_iter(cpu->bpf->progs.scope_mark, &options);
+    SCOPED(fd_close) int fd = link ? bpf_iter_create(bpf_link__fd(link)) : -1;
+    char none;
+    int r = fd < 0 || read(fd, &none, sizeof none) < 0 ? -errno : 0;
+    bpf_link__destroy(link);
+    return r;
 }
 
 static int apply_scope(CpuSource *cpu)

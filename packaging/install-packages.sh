@@ -1,0 +1,35 @@
+#!/bin/bash
+# Installs the Debian packages that the named groups need and that are missing: build, check, lint, guest.
+set -euo pipefail
+
+declare -A groups=(
+    [build]="gcc libc6-dev make clang bpftool protobuf-c-compiler libbpf-dev libsystemd-dev libsqlite3-dev
+        libprotobuf-c-dev libelf-dev libdw-dev libiberty-dev libseccomp-dev libxxhash-dev libinih-dev libpcre2-dev
+        zlib1g-dev liblzma-dev libjansson-dev"
+    # redis-tools has the server's binary too; the package redis-server would also start a service.
+    [check]="libcmocka-dev python3-pytest python3-protobuf protobuf-compiler g++ binutils lld dwz rustc golang-go
+        redis-tools xz-utils busybox-static util-linux mount tzdata chromium"
+    [lint]="clang-format clang-tidy flake8 shellcheck node-typescript libcmocka-dev"
+    [guest]="qemu-system-x86 busybox-static cpio kmod xz-utils debootstrap python3-pytest"
+)
+
+missing=()
+for group in "$@"; do
+    for package in ${groups[$group]:?no such group}; do
+        if [ "$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null)" != installed ]; then
+            missing+=("$package")
+        fi
+    done
+done
+[ ${#missing[@]} -gt 0 ] || exit 0
+
+if ! command -v apt-get >/dev/null; then
+    echo "This is not Debian; going on in the hope that the equivalents of these are installed: ${missing[*]}" >&2
+elif [ "$(id -u)" != 0 ]; then
+    echo "Some packages are missing. Run this with sudo, or first: sudo apt-get install ${missing[*]}" >&2
+    exit 1
+else
+    echo "Installing ${missing[*]}"
+    apt-get -qq update
+    DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends "${missing[@]}" >/dev/null
+fi

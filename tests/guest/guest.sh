@@ -1,0 +1,109 @@
+#!/bin/bash
+# Runs a script as root in a throwaway guest on Debian's own kernel, under software emulation and without a network.
+#
+#   guest.sh plain   DIRECTORY SCRIPT   the guest's root is the host's (read-only underneath), and SCRIPT is init
+#   guest.sh systemd DIRECTORY SCRIPT   the guest's root is a minimal Debian, and systemd is init
+#
+# The guest can write to DIRECTORY, as /out, and SCRIPT is a file in it. SQLite's WAL mode does not work there.
+# The script's output and exit status are ours; 125 means that the guest never reported, and its console is printed.
+# Settings: GUEST_CACHE, GUEST_KERNEL (a package), GUEST_APPEND (kernel arguments), GUEST_TIMEOUT (seconds).
+set -euo pipefail
+mode=${1:?plain or systemd} out=${2:?a directory} script=${3:?a script in it}
+cache=${GUEST_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/profd-guest}
+package=${GUEST_KERNEL:-linux-image-amd64} # the cloud flavour has no 9p
+kernel=$cache/$package
+mkdir -p "$cache"
+tmp=$(mktemp -d)
+trap 'rm -rf "$tmp"' EXIT
+
+fetch_kernel() {
+    local real
+    apt-get -qq update
+    real=$(apt-cache depends "$package" | awk '/Depends: linux-image/ && !found++ {print $2}')
+    (cd "$tmp" && apt-get -qq -o APT::Sandbox::User=root download "${real:-$package}")
+    rm -rf "$kernel"
+    dpkg -x "$tmp"/linux-image-*.deb "$kernel"
+    [ -e "$kernel/lib" ] || ln -s usr/lib "$kernel/lib"
+    depmod -b "$kernel" "$(ls "$kernel/lib/modules")"
+    touch "$kernel/ready"
+}
+[ -e "$kernel/ready" ] || fetch_kernel
+version=$(ls "$kernel/lib/modules")
+
+root=/
+if [ "$mode" = systemd ]; then
+    # What profd's programs link against, beyond the base system.
+    extra=systemd-sysv,dbus,libbpf1,libsqlite3-0,libprotobuf-c1,libjansson4,libinih1,libdw1,libseccomp2
+    root=$cache/root-$(cksum <<<"$extra" | cut -d' ' -f1)
+    if [ ! -e "$root.ready" ]; then
+        rm -rf "$root"
+        unshare -m debootstrap --variant=minbase --include="$extra" bookworm "$root" >"$tmp/log" 2>&1 ||
+            { tail "$tmp/log" >&2; exit 125; }
+        touch "$root.ready"
+    fi
+fi
+
+# The initramfs: busybox, and just the modules that mount the root.
+initramfs=$tmp/initramfs
+mkdir -p "$initramfs"/{bin,mod,lower,rw,new}
+cp "$(command -v busybox)" "$initramfs/bin/"
+modprobe -d "$kernel" -S "$version" -a --show-depends virtio_pci 9pnet_virtio 9p overlay |
+    awk '$1 == "insmod" && !seen[$2]++ {print $2}' | nl -nrz -w2 |
+    while read -r number module; do xz -dcf "$module" >"$initramfs/mod/$number.ko"; done
+cat >"$initramfs/job" <<END
+export PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
+cd /out && bash $(printf %q "$script") </dev/null >/dev/ttyS1 2>&1
+echo \$? >/out/.status
+echo o >/proc/sysrq-trigger
+sleep 30
+END
+cat >"$initramfs/job.service" <<END
+[Unit]
+After=multi-user.target
+[Service]
+Type=exec
+ExecStart=/bin/bash /job
+END
+cat >"$initramfs/init" <<END
+#!/bin/busybox sh
+set -e
+/bin/busybox --install -s /bin
+for module in /mod/*.ko; do insmod \$module; done
+share() { mkdir -p "\$2"; mount -t 9p -o trans=virtio,version=9p2000.L,msize=512000,\$3 \$1 "\$2"; }
+share root /lower ro,cache=loose
+mount -t tmpfs tmpfs /rw
+mkdir /rw/upper /rw/work
+mount -t overlay -o lowerdir=/lower,upperdir=/rw/upper,workdir=/rw/work overlay /new
+share modules /new/usr/lib/modules ro,cache=loose
+share out /new/out rw
+cp /job /new/
+mount -t devtmpfs dev /new/dev
+stty -F /new/dev/ttyS1 -opost
+if [ $mode = systemd ]; then
+    cp /job.service /new/etc/systemd/system/
+    ln -s ../job.service /new/etc/systemd/system/multi-user.target.wants/
+    exec switch_root /new /lib/systemd/systemd
+fi
+mount -t proc proc /new/proc
+mount -t sysfs sys /new/sys
+mount -t tmpfs run /new/run
+ln -s /proc/self/fd /new/dev/fd
+exec switch_root /new /bin/bash /job
+END
+chmod +x "$initramfs/init"
+(cd "$initramfs" && find . | cpio -o -H newc --quiet) >"$tmp/initrd"
+
+shares=()
+share() { shares+=(-virtfs "local,mount_tag=$1,path=$2,security_model=none,multidevs=remap${3:-}"); }
+share root "$root" ,readonly=on
+share modules "$kernel/lib/modules" ,readonly=on
+share out "$out"
+rm -f "$out/.status"
+# With several threads, QEMU 7.2 hangs when the kernel patches its own code, as it does for every tracepoint.
+timeout "${GUEST_TIMEOUT:-400}" qemu-system-x86_64 -accel tcg,thread=single -cpu qemu64 -smp 2 -m 1024 \
+    -nodefaults -nic none -display none -no-reboot -serial "file:$tmp/console" -serial stdio "${shares[@]}" \
+    -kernel "$kernel/boot/vmlinuz-$version" -initrd "$tmp/initrd" \
+    -append "console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests tsc=reliable no_timer_check \
+        systemd.mask=getty.target ${GUEST_APPEND:-}" </dev/null || true
+[ -s "$out/.status" ] || { cat "$tmp/console" >&2; exit 125; }
+exit "$(cat "$out/.status")"

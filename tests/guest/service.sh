@@ -1,0 +1,26 @@
+#!/bin/bash
+# In the systemd guest: follows the README's installation, and profiles a busy service.
+set -eux
+cp -r stage/. /
+systemd-sysusers
+systemctl daemon-reload
+systemctl enable --now profd
+
+systemd-run --unit=busy --property=DynamicUser=yes --property=ProtectHome=yes /usr/local/bin/split 1000
+sleep 15
+profctl query --since 10s --by unit >by-unit.txt
+profctl query '{unit="busy.service"}' --by service_name --format json >busy.json
+profctl record --name all --all --duration 2s --frequency 99
+profctl query '{recording="all"}' --by unit --format json >all.json
+systemctl stop busy
+
+setpriv --reuid 1234 --regid 1234 --groups profd profctl status --format json >status.json
+stat -c '%U:%G %a' /run/profd/profd.sock >socket.txt
+
+systemctl kill --kill-whom=main --signal=KILL profd
+sleep 1
+systemctl start profd
+profctl query '{unit="busy.service"}' --format json >after-kill.json
+systemctl stop profd
+systemctl show --property=Result profd >result.txt
+journalctl --unit=profd --identifier=profd --output=json >journal.json

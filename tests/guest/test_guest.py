@@ -1,0 +1,106 @@
+"""Whole-system runs, and whatever changes a machine. Each guest boots once; the tests read what its script saved."""
+import json
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness import BUILD, ROOT, Profile, needs_root, run
+
+pytestmark = needs_root
+HERE = Path(__file__).parent
+KERNELS = {"6.1": "linux-image-amd64", "6.12": "linux-image-6.12-amd64"}
+
+
+class Guest:
+    def __init__(self, directory, mode, script, kernel):
+        self.directory = directory
+        run("make", "-C", ROOT, "install", f"DESTDIR={directory}/stage")
+        shutil.copy(BUILD / "workloads" / "split", directory / "stage/usr/local/bin")
+        shutil.copy(HERE / script, directory)
+        result = subprocess.run([HERE / "guest.sh", mode, directory, script], capture_output=True, text=True,
+                                errors="replace", env={**os.environ, "GUEST_KERNEL": kernel})
+        assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-3000:]
+
+    def text(self, name):
+        return (self.directory / name).read_text()
+
+    def json(self, name):
+        return json.loads(self.text(f"{name}.json"))
+
+    def profile(self, name):
+        return Profile(self.json(name))
+
+    def check_workload(self, name):
+        profile = self.profile(name)
+        assert profile.seconds == pytest.approx(float(self.text(f"{name}.seconds")), rel=0.2)
+        assert profile.share("main") > 0.85, profile
+        return profile
+
+
+@pytest.fixture(scope="module")
+def service(tmp_path_factory):
+    return Guest(tmp_path_factory.mktemp("service"), "systemd", "service.sh", KERNELS["6.1"])
+
+
+@pytest.fixture(scope="module", params=KERNELS)
+def machine(request, tmp_path_factory):
+    return Guest(tmp_path_factory.mktemp("machine"), "plain", "machine.sh", KERNELS[request.param])
+
+
+def test_the_unit_profiles_the_whole_system_and_names_the_busy_service(service):
+    assert re.search(r'GROUP\n.*% +unit="busy.service"\n', service.text("by-unit.txt"))
+    busy = service.profile("busy")
+    assert list(busy.groups()) == [("busy",)]
+    assert busy.share("main", "read_request", "parse") == pytest.approx(0.5, abs=0.15)
+    assert busy.count("do_syscall_64_[k]") + service.profile("all").count("do_syscall_64_[k]") > 0
+    assert next(iter(service.profile("all").groups())) == ("busy.service",)
+
+
+def test_the_unit_lacks_nothing_and_serves_its_group(service):
+    assert service.json("status")["problems"] == []
+    assert service.text("socket.txt") == "root:profd 660\n"
+
+
+def test_the_unit_survives_sigkill_stops_cleanly_and_logs_to_the_journal(service):
+    assert service.profile("after-kill").samples >= service.profile("busy").samples
+    assert service.text("result.txt") == "Result=success\n"
+    entries = [json.loads(line) for line in service.text("journal.json").splitlines()]
+    assert [(entry["PRIORITY"], entry["MESSAGE"][:25]) for entry in entries] == [("6", "sampling the whole system")] * 2
+
+
+def test_a_cpu_is_sampled_whenever_it_is_online(machine):
+    counts = [machine.json(f"{name}.status")["sources"][0]["cpus"] for name in ("offline", "came", "went", "returned")]
+    assert counts == [1, 2, 1, 2]
+    machine.check_workload("came")
+    machine.check_workload("returned")
+
+
+def test_cgroup_v1_gives_labels_and_a_scope_on_it_names_the_fix(machine):
+    assert ("/old.service",) in machine.check_workload("v1").groups()
+    assert re.search("cgroup v1.*--pid", machine.text("v1-scope.txt"))
+
+
+@pytest.mark.parametrize("name", ["backwards", "forwards", "suspended", "resumed"])
+def test_clock_steps_and_suspend_lose_and_double_nothing(machine, name):
+    machine.check_workload(name)
+    assert 0 <= machine.profile("everything").samples - machine.json("end.status")["samples"] < 100
+
+
+def test_a_step_forwards_and_a_suspend_are_gaps(machine):
+    lengths = [(gap["end_ns"] - gap["start_ns"]) / 1e9 for gap in machine.json("everything")["gaps"]]
+    assert any(7000 < length < 7300 for length in lengths) and any(1 < length < 6 for length in lengths), lengths
+
+
+def test_a_module_loaded_later_has_names(machine):
+    assert machine.profile("module").count("do_test_[k]") > 10
+
+
+def test_with_hidden_kernel_addresses_the_rest_works_and_status_names_the_fix(machine):
+    machine.check_workload("unnamed")
+    assert {frame for stack, _ in machine.profile("hidden").stacks for frame in stack
+            if frame.endswith("_[k]")} == {"[kernel]_[k]"}
+    assert "kernel.kptr_restrict" in machine.text("hidden.txt")

@@ -1,0 +1,174 @@
+"""Runs profd and profctl as users do. Everything that is profiled here is a process that a test started."""
+import json
+import os
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = ROOT / "build"
+SANITIZED = BUILD / "sanitize"
+WORKLOADS = ROOT / "tests" / "workloads"
+NOBODY = 65534
+
+needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="profiling needs root: sudo make check")
+
+
+def run(*command, status=0, **options):
+    options.setdefault("text", True)
+    result = subprocess.run([str(word) for word in command], capture_output=True, timeout=240, **options)
+    assert status is None or result.returncode == status, f"{command}: {result.returncode}\n{result.stderr}"
+    return result
+
+
+def wait_until(condition, seconds=20):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it did not happen in time"
+        time.sleep(0.05)
+    return result
+
+
+def as_user(uid, gid=None, groups=()):
+    return {"user": uid, "group": uid if gid is None else gid, "extra_groups": list(groups)}
+
+
+class Profile:
+    """A query's JSON."""
+
+    def __init__(self, data):
+        self.data = data
+        self.samples = data["samples"]
+        self.seconds = data["total_ns"] / 1e9
+        self.stacks = [(stack["frames"], stack["samples"]) for stack in data["stacks"]]
+
+    def __repr__(self):
+        return "\n".join(f"{';'.join(frames)[-400:]} {count}" for frames, count in self.stacks[:15])
+
+    def count(self, *path):
+        """Samples whose stack has these frames in a row."""
+        wanted = f";{';'.join(path)};"
+        return sum(count for frames, count in self.stacks if wanted in f";{';'.join(frames)};")
+
+    def whole(self, *path):
+        """Likewise, among the stacks that reach their root."""
+        wanted = f";{';'.join(path)};"
+        return sum(count for frames, count in self.stacks
+                   if frames[0] != "[truncated]" and wanted in f";{';'.join(frames)};")
+
+    def share(self, *path):
+        return self.whole(*path) / self.samples
+
+    def groups(self):
+        return {tuple(group["labels"].values()): group["total_ns"] / 1e9 for group in self.data["groups"]}
+
+    @property
+    def whole_counting_lost(self):
+        return self.data["whole"] * self.samples / (self.samples + self.data["lost"])
+
+
+class Client:
+    def __init__(self, build, *target):
+        self.build = build
+        self.target = target
+
+    def ctl(self, *arguments, **options):
+        return run(self.build / "profctl", *self.target, *arguments, **options)
+
+    def query(self, *arguments):
+        return Profile(json.loads(self.ctl("query", "--format", "json", *arguments).stdout))
+
+    def status(self):
+        return json.loads(self.ctl("status", "--format", "json").stdout)
+
+
+class Store(Client):
+    """A store used without a service."""
+
+    def __init__(self, path, build=BUILD):
+        super().__init__(build, "--db", path)
+        self.path = path
+
+    def record(self, *command, frequency=999, by=None, **options):
+        self.name = f"r{time.monotonic_ns()}"
+        self.selector = f'{{recording="{self.name}"}}'
+        self.result = self.ctl("record", "--name", self.name, "--frequency", frequency, "--", *command, **options)
+        return self.query(self.selector, *(["--by", by] if by else []))
+
+
+class Shell:
+    """A shell for a daemon to be scoped to."""
+
+    def __init__(self):
+        self.process = subprocess.Popen(["bash"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True,
+                                        start_new_session=True)
+        self.pid = self.process.pid
+
+    def start(self, command):
+        self.process.stdin.write(f"{{ {command}\n}} </dev/null; echo; echo done $?\n")
+        self.process.stdin.flush()
+
+    def finish(self):
+        lines = []
+        while not (line := self.process.stdout.readline()).startswith("done "):
+            assert line, "the shell has ended"
+            lines.append(line)
+        assert line == "done 0\n", line
+        return "".join(lines).strip()
+
+    def run(self, command):
+        self.start(command)
+        return self.finish()
+
+    def close(self):
+        os.killpg(self.pid, signal.SIGKILL)
+        self.process.communicate()
+
+
+class Daemon(Client):
+    """A running profd. It has started once it has told its service manager so."""
+
+    def __init__(self, directory, *flags, build=BUILD, prefix=()):
+        self.socket = directory / "profd.sock"
+        self.store = directory / "store"
+        super().__init__(build, "--socket", self.socket)
+        self.log_file = tempfile.TemporaryFile("w+")
+        self.notices = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+        self.notices.bind("")
+        self.notices.settimeout(0.05)
+        command = [*prefix, build / "profd", "--config", "/dev/null", "--db", self.store, "--socket", self.socket]
+        self.process = subprocess.Popen(
+            [str(word) for word in [*command, *flags]], stderr=self.log_file,
+            env={**os.environ, "NOTIFY_SOCKET": "@" + self.notices.getsockname()[1:].decode()})
+        assert "READY=1" in wait_until(self.notice, 60)
+
+    def notice(self):
+        try:
+            return self.notices.recv(4096).decode()
+        except TimeoutError:
+            assert self.process.poll() is None, self.log()
+            return None
+
+    def log(self):
+        return os.pread(self.log_file.fileno(), 1 << 20, 0).decode()
+
+    def pause(self):
+        self.process.send_signal(signal.SIGSTOP)
+
+    def resume(self):
+        self.process.send_signal(signal.SIGCONT)
+
+    def stop(self):
+        if self.process.returncode is None:
+            self.resume()
+            self.process.terminate()
+            assert self.process.wait(60) == 0, self.log()
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()

@@ -1,0 +1,89 @@
+"""Writes segments from docs/store.md and the schema alone, so that the reader is checked against the description."""
+import sqlite3
+
+from harness import ROOT
+
+SECOND = 10**9
+WEIGHT = 10**7
+USER, KERNEL, MARKER = 0, 1, 2
+NO_OFFSET = 2**32 - 1
+
+
+def varints(*numbers):
+    packed = bytearray()
+    for number in numbers:
+        while number >= 0x80:
+            packed.append(number & 0x7f | 0x80)
+            number >>= 7
+        packed.append(number)
+    return bytes(packed)
+
+
+class Segment:
+    """Stacks are tuples, root first: "name", "name_[k]", "[exec]", "inner#LINE<<host", or an offset."""
+
+    def __init__(self, path):
+        self.db = sqlite3.connect(path, isolation_level=None)
+        self.db.executescript((ROOT / "schema" / "segment_v1.sql").read_text())
+        self.db.executescript("PRAGMA application_id = 0x70726664; PRAGMA user_version = 1; BEGIN")
+        self.ids = {}
+        self.stacks = {(): 0}
+        self.add("string", "")
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.db.execute("COMMIT")
+        self.db.close()
+
+    def add(self, table, *row):
+        known = self.ids.setdefault(table, {})
+        if row not in known:
+            known[row] = len(known)
+            self.db.execute(f"INSERT INTO {table} VALUES (?{', ?' * len(row)})", (known[row], *row))
+        return known[row]
+
+    def file(self, kind, path):
+        return self.add("file", path.encode().ljust(16)[:16], kind, self.add("string", path), 0, 2)
+
+    def location(self, frame):
+        if isinstance(frame, int):
+            return self.add("location", self.file(USER, "/usr/lib/libbare.so"), frame, frame % 0x100, b"")
+        if frame in ("[truncated]", "[exec]"):
+            return self.add("location", self.file(MARKER, frame), NO_OFFSET, 0, b"")
+        file = self.file(KERNEL, "[kernel.kallsyms]") if frame.endswith("_[k]") else self.file(USER, "/bin/app")
+        lines = b""
+        for place in frame.removesuffix("_[k]").split("<<"):
+            name, _, line = place.partition("#")
+            function = self.add("function", self.add("string", name), self.add("string", "/src/app.c"))
+            lines += varints(function, int(line or 0))
+        return self.add("location", file, hash(frame) & 0xffffff, 0, lines)
+
+    def stack(self, frames):
+        if frames not in self.stacks:
+            parent, location = self.stack(frames[:-1]), self.location(frames[-1])
+            own = self.stacks[frames] = len(self.stacks)
+            node = varints(2 * location) if parent == own - 1 else varints(2 * location + 1, own - parent)
+            self.db.execute("INSERT INTO stack_block VALUES (?, ?)", (own, node))
+        return self.stacks[frames]
+
+    def recording(self, name):
+        return self.db.execute("INSERT INTO recording VALUES (NULL, ?, 1)", (name,)).lastrowid
+
+    def window(self, start, end, *series, recording=0, lost=0):
+        """Each series is its labels and its sample counts by stack."""
+        window = self.db.execute("INSERT INTO time_window VALUES (NULL, ?, ?, ?, 0, ?)",
+                                 (start * SECOND, end * SECOND, WEIGHT, recording)).lastrowid
+        if lost:
+            self.db.execute("INSERT INTO loss VALUES (?, 'ring_full', ?)", (window, lost))
+        for position, (labels, counts) in enumerate(series):
+            packed = varints(*(self.add("string", text) for pair in labels.items() for text in pair))
+            key = self.add("series", self.add("string", "cpu"), self.add("string", "ns"), self.add("label_set", packed))
+            entries, before = varints(WEIGHT), 0
+            for stack, count in sorted((self.stack(frames), count) for frames, count in counts.items()):
+                entries += varints(2 * (stack - before)) if count == 1 else varints(2 * (stack - before) + 1, count)
+                before = stack
+            samples = sum(counts.values())
+            self.db.execute("INSERT INTO chunk VALUES (?, ?, ?, ?, ?)",
+                            (window * 2**20 + position, key, samples * WEIGHT, samples, entries))

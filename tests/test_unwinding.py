@@ -1,0 +1,148 @@
+"""Each kind of frame gives the callers that the workload is known to have, or an honest mark."""
+import os
+import re
+import shutil
+import signal
+
+import pytest
+
+from harness import needs_root, run
+
+pytestmark = needs_root
+MOSTLY = 0.9  # the rest is starting and exiting
+
+
+@pytest.fixture
+def frames(store, compile_workload):
+    return lambda case, number=0, **options: store.record(compile_workload("frames.c"), case, 0.4, number, **options)
+
+
+def test_recursion_a_thousand_deep(frames):
+    assert frames("deep", 1000).share("main", "deep", *["recurse"] * 1000, "leaf") > MOSTLY
+
+
+def test_recursion_past_the_limit_is_marked(frames):
+    profile = frames("deep", 3000)
+    assert profile.count("[truncated]", *["recurse"] * 2000) > MOSTLY * profile.samples
+    assert profile.whole("leaf") == 0
+
+
+def test_a_large_frame_with_untouched_pages(frames):
+    assert frames("large", 56000).share("main", "large", "leaf") > MOSTLY
+
+
+def test_a_function_that_realigns_its_stack(frames):
+    assert frames("realigned").share("main", "realigned", "leaf") > MOSTLY
+
+
+def test_a_signal_handler_continues_into_the_interrupted_code(frames):
+    profile = frames("signalled")
+    assert profile.share("handler", "leaf") > MOSTLY
+    assert profile.whole("main", "signalled", "interrupted", "raise") >= profile.count("handler")
+
+
+def test_the_vdso(frames):
+    profile = frames("vdso")
+    inside = sum(count for stack, count in profile.stacks if "vdso" in stack and len(stack) > stack.index("vdso") + 2)
+    assert profile.share("main", "vdso") > MOSTLY
+    assert inside > 0.3 * profile.samples
+    assert profile.data["whole"] > 0.99
+
+
+@pytest.mark.parametrize("flags", [["-fuse-ld=bfd"], ["-fuse-ld=gold"], ["-fuse-ld=lld"],
+                                   ["-fcf-protection", "-Wl,-z,ibtplt"]], ids=" ".join)
+def test_the_plt(store, compile_workload, flags):
+    profile = store.record(compile_workload("frames.c", *flags), "plt", 0.4, status=signal.SIGPROF)
+    assert profile.share("main", "plt", "getpgrp@plt") > MOSTLY
+
+
+@pytest.mark.parametrize("linker", ["bfd", "lld"])
+def test_lazy_binding(store, compile_workload, linker):
+    program = compile_workload("frames.c", f"-fuse-ld={linker}", "-Wl,-z,lazy")
+    profile = store.record("env", "LD_BIND_NOT=1", program, "library_calls", 0.4)
+    binding = sum(count for stack, count in profile.stacks
+                  if re.search(";library_calls;(_dl_runtime_resolve|ld-linux)", ";".join(stack)))
+    assert binding > 0.5 * profile.samples
+    assert profile.share("main", "library_calls") > MOSTLY
+    assert profile.data["whole"] > 0.99
+
+
+def test_kernel_frames_follow_the_system_call(frames):
+    profile = frames("system_calls")
+    in_kernel = sum(count for stack, count in profile.stacks if "getppid" in stack and stack[-1].endswith("_[k]"))
+    assert profile.share("main", "system_calls") > MOSTLY
+    assert in_kernel > 0
+    assert profile.count("do_syscall_64_[k]") > 0
+
+
+def test_vfork(frames):
+    profile = frames("vforks")
+    assert profile.whole("main", "vforks", "vfork_once", "vfork") == profile.count("vfork") > 0
+    assert profile.data["whole"] > 0.99
+    assert profile.count("[exit]") > 0
+
+
+def test_starting_threads(frames):
+    profile = frames("threads")
+    assert profile.whole("main", "threads", "start_thread_once", "pthread_create") > 0
+    assert profile.data["whole"] > 0.99, profile
+
+
+def test_a_function_that_ends_in_a_call_that_never_returns(store, compile_workload):
+    profile = store.record(compile_workload("frames.c", "-falign-functions=1"), "ends_in_call", 0.4)
+    assert profile.share("main", "ends_in_call", "never_returns", "leaf") > MOSTLY
+
+
+def test_anonymous_code_with_a_frame_pointer(frames):
+    assert frames("generated").share("main", "generated", "[anon]") > MOSTLY
+
+
+def test_code_with_neither_tables_nor_frame_pointer_gets_no_invented_caller(store, compile_workload):
+    profile = store.record(compile_workload("frames.c", "-fno-omit-frame-pointer"), "bare", 0.4)
+    marked = sum(count for stack, count in profile.stacks if stack[0] == "[truncated]" and "frames+0x" in stack[1])
+    assert marked > MOSTLY * profile.samples
+    assert profile.count("sizeless") < 0.02 * profile.samples, "a symbol without a size claims the code after it"
+
+
+NO_EH_FRAME = ["-fno-asynchronous-unwind-tables", "-fno-unwind-tables"]
+
+
+@pytest.mark.parametrize("flags", [[*NO_EH_FRAME, "-fno-omit-frame-pointer"], [*NO_EH_FRAME, "-g"],
+                                   [*NO_EH_FRAME, "-g", "-gz"], ["-Wl,--no-eh-frame-hdr"]],
+                         ids=["frame pointers", ".debug_frame", "compressed .debug_frame", "no .eh_frame_hdr"])
+def test_other_sources_of_unwind_data(store, named, flags):
+    assert store.record(named("inner", *flags), 0.3).share("main", "outer", "inner") > MOSTLY
+
+
+def test_debug_frame_in_a_separate_file(store, named, scratch):
+    run("objcopy", "--only-keep-debug", named("inner", *NO_EH_FRAME, "-g"), scratch / "apart.debug")
+    run("objcopy", "--strip-all", f"--add-gnu-debuglink={scratch}/apart.debug", named("inner", *NO_EH_FRAME, "-g"),
+        scratch / "apart")
+    assert store.record(scratch / "apart", 0.3).share("main", "outer", "inner") > MOSTLY
+
+
+def test_a_file_without_section_headers(store, named, scratch):
+    image = bytearray(named("inner").read_bytes())
+    image[0x28:0x30] = bytes(8)
+    image[0x3c:0x40] = bytes(4)
+    (scratch / "headless").write_bytes(image)
+    (scratch / "headless").chmod(0o755)
+    assert store.record(scratch / "headless", 0.3).share("__libc_start_main") > MOSTLY
+
+
+def test_three_million_unwind_rows_in_one_file(store, named, scratch):
+    rows = ".rept 500\npush %rax\n.cfi_adjust_cfa_offset 8\npop %rax\n.cfi_adjust_cfa_offset -8\n.endr\n"
+    (scratch / "rows.s").write_text(f'.text\n.rept 3000\n.cfi_startproc\n{rows}ret\n.cfi_endproc\n.endr\n'
+                                    '.section .note.GNU-stack,"",@progbits\n')
+    assert store.record(named("inner", str(scratch / "rows.s")), 0.5).share("main", "outer", "inner") > MOSTLY
+
+
+def test_five_hundred_libraries_in_one_stack(store, compile_workload, scratch):
+    library = compile_workload("library.c", "-shared", "-fPIC")
+    paths = [scratch / f"lib{number}.so" for number in range(500)]
+    for path in paths:
+        shutil.copy(library, path)
+        with path.open("ab") as file:
+            file.write(os.urandom(8))
+    profile = store.record(compile_workload("lifecycle.c"), "chain", 0.5, *paths, frequency=199)
+    assert profile.count("inner") == profile.whole("main", *["enter"] * 500, "inner") > 80

@@ -1,0 +1,44 @@
+#include "tests/unit/unit.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "jobs/confine.h"
+
+/* The number of the first thing that a confined process could still do, or 0. */
+static int first_freedom(void)
+{
+    Error error;
+    if (confine(&job_limits[JOB_TABLE], 65534, 65534, &error) < 0)
+        return 100;
+    const bool is_possible[] = {
+        geteuid() == 0,          open("/dev/null", O_RDONLY) >= 0,        socket(AF_UNIX, SOCK_STREAM, 0) >= 0,
+        kill(getpid(), 0) == 0,  execl("/bin/false", "false", NULL) == 0,
+#ifndef __SANITIZE_ADDRESS__
+        malloc(2 * GIB) != NULL,
+#endif
+    };
+    for (size_t i = 0; i < COUNT_OF(is_possible); i++)
+        if (is_possible[i])
+            return (int)i + 10;
+    return 0;
+}
+
+TEST(a_confined_worker_can_open_nothing_and_is_not_root)
+{
+    int status;
+    pid_t pid = fork();
+    if (pid == 0)
+        syscall(SYS_exit_group, first_freedom());
+    assert_int_equal(waitpid(pid, &status, 0), pid);
+    assert_int_equal(status, 0);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {cmocka_unit_test(a_confined_worker_can_open_nothing_and_is_not_root)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,77 @@
+#include "tests/unit/unit.h"
+
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "model/window_queue.h"
+#include "store/chunk.h"
+
+static void assert_window(const WindowQueue *queue, size_t index, int64_t start_s, int64_t end_s)
+{
+    AUTO(window_free) Window *snapshot = NULL;
+    assert_int_equal(window_queue_snapshot(queue, &queue->windows.items[index], &snapshot), 0);
+    assert_int_equal(snapshot->start_ns / NS_PER_S, start_s);
+    assert_int_equal(snapshot->end_ns / NS_PER_S, end_s);
+}
+
+TEST(windows_end_on_round_times_and_at_steps_of_the_clock)
+{
+    SCOPED(window_queue_release) WindowQueue queue = {.length_ns = 10 * NS_PER_S};
+    window_queue_advance(&queue, 100 * NS_PER_S, 1003 * NS_PER_S);
+    window_queue_advance(&queue, 109 * NS_PER_S, 1012 * NS_PER_S);
+    window_queue_advance(&queue, 111 * NS_PER_S, 505 * NS_PER_S);
+    window_queue_advance(&queue, 118 * NS_PER_S, 512 * NS_PER_S);
+    assert_int_equal(queue.windows.count, 4);
+    assert_window(&queue, 0, 1003, 1010);
+    assert_window(&queue, 1, 1010, 1014);
+    assert_window(&queue, 2, 505, 510);
+    assert_window(&queue, 3, 510, 512);
+    assert_ptr_equal(window_queue_at(&queue, 110 * NS_PER_S), queue.windows.items[1].window);
+}
+
+TEST(label_sets_past_the_cap_are_kept_under_other)
+{
+    static Stack stack;
+    CodeFile file = {0};
+    stack_push(&stack, &file, 1);
+    AUTO(window_free) Window *window = window_new();
+    for (int i = 0; i < WINDOW_MAX_LABEL_SETS + 30; i++) {
+        SCOPED(buffer_release) Buffer labels = {0};
+        char name[16];
+        snprintf(name, sizeof name, "%d", i);
+        labels_add(&labels, "comm", name);
+        Sample sample = {.type = &profile_type_cpu, .value = 2, .labels = labels_in(&labels), .stack = &stack};
+        assert_int_equal(window_add(window, &sample), 0);
+    }
+    assert_int_equal(window->entries.count, WINDOW_MAX_LABEL_SETS + 1);
+    const WindowEntry *last = &window->entries.items[WINDOW_MAX_LABEL_SETS];
+    assert_int_equal(last->value, 60);
+    assert_string_equal(label_value(interner_key(&window->label_sets, last->key.labels)), "other");
+}
+
+TEST(chunks_have_the_documented_bytes)
+{
+    SCOPED(buffer_release) Buffer out = {0};
+    ChunkEntry entries[] = {{.stack = 3, .value = 50, .samples = 1}, {.stack = 70, .value = 100, .samples = 2}};
+    chunk_encode(entries, 2, &out);
+    entries[1].value = 101;
+    chunk_encode(entries, 2, &out);
+    const uint8_t expected[] = {50, 6, 0x87, 1, 2, /* and with values */ 0, 6, 50, 0x87, 1, 2, 101};
+    assert_int_equal(out.size, sizeof expected);
+    assert_memory_equal(out.bytes, expected, sizeof expected);
+
+    ChunkReader reader = chunk_reader(cursor_over(expected + 5, 7));
+    ChunkEntry entry = {0};
+    assert_true(chunk_next(&reader, &entry) && chunk_next(&reader, &entry));
+    assert_true(entry.stack == 70 && entry.value == 101 && entry.samples == 2);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(windows_end_on_round_times_and_at_steps_of_the_clock),
+        cmocka_unit_test(label_sets_past_the_cap_are_kept_under_other),
+        cmocka_unit_test(chunks_have_the_documented_bytes),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
