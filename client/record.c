@@ -11,6 +11,8 @@
 #include "client/commands.h"
 #include "client/program.h"
 
+#define PATIENCE_MS 3000
+
 typedef struct Recording {
     const Arguments *arguments;
     Profd__Record request;
@@ -111,7 +113,8 @@ static int start(Recording *recording, Error *error)
     sigemptyset(&stopping);
     const int signals[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
     for (size_t i = 0; i < COUNT_OF(signals); i++)
-        sigaddset(&stopping, signals[i]);
+        if (signals[i] != SIGHUP || !io_signal_is_ignored(SIGHUP))
+            sigaddset(&stopping, signals[i]);
     signal(SIGCHLD, SIG_DFL);
     sigprocmask(SIG_BLOCK, &stopping, &recording->original_mask);
     recording->signal_fd = signalfd(-1, &stopping, SFD_CLOEXEC | SFD_NONBLOCK);
@@ -149,8 +152,11 @@ static bool take_signal(Recording *recording)
     return !recording->program.pid;
 }
 
-/* Waits for a signal, for the end of all the processes, or with `for_daemon` for the daemon to end the recording. */
-static void await_end(Recording *recording, bool for_daemon)
+/*
+ * Waits for a signal, for the end of all the processes, or with `for_daemon` for the daemon to end the recording.
+ * Returns whether the processes have ended.
+ */
+static bool await_end(Recording *recording, bool for_daemon)
 {
     size_t next = 0;
     SCOPED(fd_close) int process_fd = -1;
@@ -158,14 +164,14 @@ static void await_end(Recording *recording, bool for_daemon)
         while (process_fd < 0 && next < recording->pids.count)
             process_fd = (int)syscall(SYS_pidfd_open, recording->pids.items[next++], 0);
         if (process_fd < 0 && recording->pids.count && !recording->cgroup_fds.count)
-            return;
+            return true;
 
         struct pollfd fds[] = {{for_daemon ? recording->link.fd : -1, POLLIN, 0},
                                {recording->signal_fd, POLLIN, 0},
                                {process_fd, POLLIN, 0}};
         if (TEMP_FAILURE_RETRY(poll(fds, COUNT_OF(fds), -1)) < 0 || fds[0].revents ||
             (fds[1].revents && take_signal(recording)))
-            return;
+            return false;
         if (fds[2].revents)
             fd_close(&process_fd);
     }
@@ -182,6 +188,8 @@ static int stop(Recording *recording, Error *error)
     /* From here a second Ctrl-C leaves the daemon to finish by itself. */
     if (!recording->program.pid)
         sigprocmask(SIG_SETMASK, &recording->original_mask, NULL);
+    if (r == 0 && poll(&(struct pollfd){recording->link.fd, POLLIN, 0}, 1, PATIENCE_MS) == 0)
+        log_info("waiting for names and lines to be read");
     return r < 0 ? r : answer_receive(&recording->link, NULL, error);
 }
 
@@ -242,7 +250,7 @@ int command_record(const Arguments *arguments, Error *error)
     if (!has_program)
         log_info("recording %s%s%s; Ctrl-C ends it", recording.name, arguments->duration ? " for " : "",
                  arguments->duration ?: "");
-    await_end(&recording, true);
+    int status = await_end(&recording, true) ? program_wait(&recording.program) : 0;
 
     r = stop(&recording, error);
     if (r == 0 && failure < 0)
@@ -251,8 +259,9 @@ int command_record(const Arguments *arguments, Error *error)
         summarise(&recording);
 
     /* --duration, or the daemon, may have ended the recording before the program. */
-    if (has_program)
+    if (recording.program.pid) {
         await_end(&recording, false);
-    int status = program_wait(&recording.program);
+        status = program_wait(&recording.program);
+    }
     return r < 0 ? r : status;
 }

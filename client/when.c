@@ -156,7 +156,11 @@ int when_parse_range(const char *since, const char *until, int64_t now_ns, int64
 {
     int64_t since_ns;
     int r = parse_flag("--since", since, now_ns, 0, &since_ns, error);
-    if (r < 0 || (r = parse_flag("--until", until, now_ns, 0, ret_until_ns, error)) < 0)
+    /* After --since with a date, a bare time of day is on that date. */
+    const char *text = since ?: "";
+    Moment start = {0};
+    bool is_dated = take_date(&text, &start) && start.has_date;
+    if (r < 0 || (r = parse_flag("--until", until, now_ns, is_dated ? since_ns : 0, ret_until_ns, error)) < 0)
         return r;
     /* At 03:13, --since 03:12 --until 03:15 means today. */
     if (since && until && *ret_until_ns <= since_ns) {

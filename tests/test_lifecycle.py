@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from harness import needs_root, run
+from harness import needs_root, run, wait_until
 
 pytestmark = needs_root
 
@@ -193,3 +193,30 @@ def test_lost_process_records_are_made_up_for_by_reading_proc(daemon, shell, nam
     profile = daemon.query('{comm="unannounced"}')
     assert daemon.status()["process_record_losses"] > 0
     assert seconds_in(profile, "main", "outer", "unannounced") > 0.7
+
+
+def test_a_setgid_program_and_its_children_are_still_followed(store, compile_workload, scratch):
+    libraries = [compile_workload("library.c", "-shared", "-fPIC", f"-DNAME={name}") for name in ("early", "later")]
+    program = shutil.copy(compile_workload("lifecycle.c"), scratch)
+    os.chown(program, 0, 12345)
+    os.chmod(program, 0o2755)
+    profile = store.record(program, "reload", 0.3, *libraries)
+    assert (seconds_in(profile, "enter", "early"), seconds_in(profile, "enter", "later")) == about((0.3, 0.3))
+
+
+def test_a_cgroup_that_is_made_anew_is_profiled_again(start_daemon, shell, cgroup, named):
+    (cgroup / "app").mkdir()
+    daemon = start_daemon("--cgroup", cgroup / "app")
+    (cgroup / "app").rmdir()
+    assert "is gone" in daemon.status()["problems"][0]
+    (cgroup / "app").mkdir()
+    wait_until(lambda: not daemon.status()["problems"])
+    shell.run(f"(echo $BASHPID >{cgroup}/app/cgroup.procs; exec {named('restarted')} 0.3)")
+    assert seconds_in(daemon.query(), "main", "outer", "restarted") == about(0.3)
+
+
+def test_a_cgroup_is_sampled_on_every_cpu(start_daemon, shell, cgroup, named):
+    daemon, cpus = start_daemon("--cgroup", cgroup), sorted(os.sched_getaffinity(0))[:8]
+    for cpu in cpus:
+        shell.run(f"(echo $BASHPID >{cgroup}/cgroup.procs; exec taskset -c {cpu} {named('pinned')} 0.2)")
+    assert seconds_in(daemon.query(), "pinned") == pytest.approx(0.2 * len(cpus), abs=0.05)

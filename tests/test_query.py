@@ -87,7 +87,7 @@ def test_csv_columns_carry_their_unit(known):
     ("", 100), ("cpu", 100), ("{}", 100), ('cpu{comm="nginx"}', 50), ("{ comm != 'nginx', }", 50),
     ('{thread=~"worker.*"}', 50), ('{thread=~"work"}', 0), ('{thread!~`worker-\\d`}', 50), ('{unit=""}', 50),
     ('{comm=~"nginx|x",unit="web.service"}', 50), ('{comm="nginx",comm="postgres"}', 0), ('{__name__="cpu"}', 100),
-    ('{recording="odd"}', 5), ('{recording=~".*"}', 5), ('{recording="none"}', 0)])
+    ('{recording="odd"}', 5), ('{recording=~".*"}', 5), ('{recording="none"}', 0), ('{recording=""}', 100)])
 def test_selectors(known, selector, samples):
     assert known.query(selector, *RANGE).samples == samples
 

@@ -1,6 +1,8 @@
 """profctl record and delete, through the service and without it."""
 import json
+import shutil
 import signal
+import sqlite3
 import subprocess
 
 import pytest
@@ -80,7 +82,7 @@ def test_an_interrupted_recording_is_kept(daemon, shell, named, ending):
         daemon.stop()
     else:
         recording.send_signal(signal.SIGINT if ending == "ctrl-c" else signal.SIGKILL)
-    assert recording.wait(30) == (-signal.SIGKILL if ending == "client killed" else 0)
+    assert recording.wait(30) == {"ctrl-c": 0, "client killed": -signal.SIGKILL, "daemon stopped": 1}[ending]
     store = Store(daemon.store)
     wait_until(lambda: recordings(store)["x"]["state"] == "finished")
     assert store.query('{recording="x"}').whole("kept") == pytest.approx(0.3 * 499, rel=0.1)
@@ -91,3 +93,18 @@ def test_a_file_that_is_no_segment_is_not_overwritten(scratch):
     result = Store(scratch / "notes.db").ctl("record", "--", "echo", "ran", status=1)
     assert "not a profd segment" in result.stderr and result.stdout == ""
     assert (scratch / "notes.db").read_text() == "precious " * 100
+
+
+def test_a_running_recording_can_be_queried_and_is_whole_in_one_file_despite_a_reader(daemon, shell, named, scratch):
+    recording = start_recording(daemon, "--name", "x", "--pid", shell.pid)
+    shell.run(f"{named('live')} 0.2")
+    profile = daemon.query('{recording="x"}')
+    assert profile.share("live") > 0.9 and "still running" in profile.data["notes"][0]
+
+    shell.run(f"{named('live')} 0.2")
+    path = daemon.store / "recording-x.db"
+    reader = sqlite3.connect(path)
+    reader.execute("SELECT * FROM recording").fetchall()
+    recording.send_signal(signal.SIGINT)
+    assert recording.wait(30) == 0
+    assert Store(shutil.copy(path, scratch)).query().whole("live") == pytest.approx(0.4 * 499, rel=0.1)

@@ -2,6 +2,7 @@
 import os
 import re
 import shutil
+import signal
 import sqlite3
 import time
 
@@ -224,4 +225,30 @@ def test_a_process_name_of_any_bytes_stays_text(start_daemon, waiting):
     daemon = start_daemon("--pid", process.pid)
     process.go()
     assert wait_until(lambda: daemon.ctl("list", "values", "comm").stdout) == "\\xff\\x1b\\x0aé\n"
-    assert daemon.query('{comm="\\xff\\x1b\\x0aé"}').share("main") > 0.9
+    assert daemon.query('{comm="\\xff\\x1b\\x0aé"}').share("forks") > 0.9
+
+
+@needs_root
+@pytest.mark.parametrize("mishap", ["deleted", "damaged"])
+def test_storing_goes_on_in_a_new_segment_after_a_mishap_to_the_open_one(start_daemon, shell, named, mishap):
+    daemon = start_daemon("--pid", shell.pid)
+    daemon.query()
+    (path,) = daemon.store.glob("*.db")
+    if mishap == "deleted":
+        path.unlink()
+    else:
+        daemon.stop()
+        (page,) = sqlite3.connect(path).execute("SELECT rootpage FROM sqlite_schema WHERE name = 'chunk'").fetchone()
+        with path.open("r+b") as file:
+            os.pwrite(file.fileno(), bytes(4096), (page - 1) * 4096)
+        daemon = start_daemon("--pid", shell.pid)
+    shell.run(f"{named('inner')} 0.2")
+    assert daemon.query().whole("inner") == pytest.approx(0.2 * 499, rel=0.1)
+    assert daemon.status()["lost"] == 0
+
+
+@needs_root
+def test_under_nohup_it_outlives_the_terminal(start_daemon, shell):
+    daemon = start_daemon("--pid", shell.pid, prefix=["env", "--ignore-signal=HUP"])
+    daemon.process.send_signal(signal.SIGHUP)
+    assert daemon.status()["collecting"] and daemon.status()["collecting"]

@@ -17,6 +17,11 @@ bool cgroup_is_unified(int fd)
     return file_system_of(fd) == CGROUP2_SUPER_MAGIC;
 }
 
+bool cgroup_is_removed(int fd)
+{
+    return faccessat(fd, "cgroup.procs", F_OK, 0) < 0 && errno == ENOENT;
+}
+
 int cgroup_open(const char *path, Error *error)
 {
     static const char *const roots[] = {"", "/sys/fs/cgroup/", "/sys/fs/cgroup/unified/"};

@@ -8,3 +8,5 @@ int cgroup_open(const char *path, Error *error);
 
 /* Whether `fd` is a directory of the v2 hierarchy. */
 bool cgroup_is_unified(int fd);
+
+bool cgroup_is_removed(int fd);

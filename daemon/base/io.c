@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <libgen.h>
+#include <signal.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -130,6 +131,12 @@ int io_make_directory(const char *path, mode_t mode)
     if (r < 0)
         return r;
     return mkdir(path, mode) == 0 || errno == EEXIST ? 0 : -errno;
+}
+
+bool io_signal_is_ignored(int number)
+{
+    struct sigaction action;
+    return sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_IGN;
 }
 
 int io_find_program(const char *name, const char *installed_directory, char **ret_path)

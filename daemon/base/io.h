@@ -1,4 +1,4 @@
-/* Whole reads and writes, and descriptors sent over Unix sockets. */
+/* Whole reads and writes, descriptors sent over Unix sockets, and the process's surroundings. */
 #pragma once
 
 #include <dirent.h>
@@ -34,6 +34,9 @@ int io_socket_address(const char *path, struct sockaddr_un *ret);
 
 /* Like mkdir -p; only the last directory gets `mode`, the others 0755. */
 int io_make_directory(const char *path, mode_t mode);
+
+/* Whether the process was started with the signal ignored, as by nohup. */
+bool io_signal_is_ignored(int number);
 
 /* Finds a helper program: beside the running one (the build tree), or else in `installed_directory`. */
 int io_find_program(const char *name, const char *installed_directory, char **ret_path);

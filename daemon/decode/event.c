@@ -54,6 +54,7 @@ bool event_is_valid(const Event *event, size_t size)
     case EVENT_FORK:
     case EVENT_EXEC:
     case EVENT_EXIT:
+    case EVENT_FORGET:
         return event->size == sizeof(TaskEvent);
     case EVENT_RESET:
         return true;

@@ -16,11 +16,12 @@ typedef enum EventKind {
     EVENT_FORK,                   /* TaskEvent */
     EVENT_EXEC,
     EVENT_EXIT,
-    EVENT_RESET, /* bare: some of the above were lost, so no process is known any more */
-    EVENT_SCAN,  /* ScanEvent */
-    EVENT_FILE,  /* FileEvent */
-    EVENT_IMAGE, /* ImageEvent */
-    EVENT_TICK,  /* TickEvent */
+    EVENT_RESET,  /* bare: some of the above were lost, so no process is known any more */
+    EVENT_FORGET, /* TaskEvent: the same for one process */
+    EVENT_SCAN,   /* ScanEvent */
+    EVENT_FILE,   /* FileEvent */
+    EVENT_IMAGE,  /* ImageEvent */
+    EVENT_TICK,   /* TickEvent */
 } EventKind;
 
 /* A file as the kernel names it in a mapping. The generation is 0 where it is not known. */

@@ -104,6 +104,13 @@ static void apply_exit(ProcessTable *table, const TaskEvent *task)
         process->ended_ns = task->header.time_ns;
 }
 
+static void apply_forget(ProcessTable *table, const TaskEvent *task)
+{
+    Process *process = process_table_get(table, task->pid);
+    if (process)
+        forget_space(process, task->header.time_ns);
+}
+
 static void apply_map(ProcessTable *table, const MapEvent *map)
 {
     Process *process = find_or_begin(table, map->pid, map->header.time_ns);
@@ -133,6 +140,8 @@ void process_table_apply(ProcessTable *table, const Event *event)
         return apply_exit(table, (const TaskEvent *)event);
     case EVENT_SCAN:
         return apply_scan(table, (const ScanEvent *)event);
+    case EVENT_FORGET:
+        return apply_forget(table, (const TaskEvent *)event);
     case EVENT_RESET:
         MAP_EACH(Process, process, &table->by_pid)
             forget_space(process, event->time_ns);

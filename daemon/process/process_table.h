@@ -29,7 +29,7 @@ typedef struct ProcessTable {
 
 void process_table_release(ProcessTable *table);
 
-/* Applies a map, fork, exec, exit, reset or scan event. */
+/* Applies a map, fork, exec, exit, reset, forget or scan event. */
 void process_table_apply(ProcessTable *table, const Event *event);
 
 Process *process_table_get(const ProcessTable *table, uint32_t pid);

@@ -86,13 +86,14 @@ static const char *why_empty(const Merge *merge, const Selection *selection, Sea
         return "no sample matches the selector; profctl list values LABEL shows what there is";
     if (merge->covered.count)
         return "nothing that profd watches used the CPU in this range";
-    if (!selection->reads_history || selector_has_label(&selection->selector, LABEL_RECORDING))
+    if (selects_recordings(&selection->selector))
         return "no recording matches in this range; profctl list recordings shows them";
     for (size_t i = 0; i < sealed_count(store) && !selection->reads_recordings; i++)
         if (string_after(path_base(sealed_path(store, i)), RECORDING_PREFIX))
-            return "the history has nothing in this range; try --since 24h, or read a recording with "
+            return "the history has nothing in this range; widen it with --since, or read a recording with "
                    "'{recording=\"NAME\"}'";
-    return "the store has nothing in this range; try a wider one, such as --since 24h";
+    return selection->range.start_ns ? "the store has nothing in this range; widen it with --since"
+                                     : "the store has nothing";
 }
 
 static int add_hints(const Merge *merge, const Selection *selection, SealedStore *store, size_t unfiltered)

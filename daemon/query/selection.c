@@ -5,6 +5,15 @@
 
 #define DEFAULT_RANGE_NS (5 * NS_PER_MINUTE)
 
+/* As in Prometheus, recording="" asks for the samples without that label. */
+bool selects_recordings(const Selector *selector)
+{
+    ARRAY_EACH(matcher, &selector->matchers)
+        if (string_equal(matcher->label, LABEL_RECORDING) && (*matcher->value || matcher->is_negated))
+            return true;
+    return false;
+}
+
 int selection_make(const SelectionRequest *request, const SealedStore *store, bool is_survey, Selection *ret,
                    Error *error)
 {
@@ -16,7 +25,7 @@ int selection_make(const SelectionRequest *request, const SealedStore *store, bo
         return error_set(error, -EINVAL, "a time lies before 1970; give a later one");
 
     bool reads_all = is_survey || sealed_is_one_file(store);
-    selection.reads_recordings = reads_all || selector_has_label(&selection.selector, LABEL_RECORDING);
+    selection.reads_recordings = reads_all || selects_recordings(&selection.selector);
     selection.reads_history = reads_all || !selection.reads_recordings;
     TimeRange *range = &selection.range;
     range->end_ns = request->until_ns ?: selection.reads_recordings ? INT64_MAX : request->now_ns;
@@ -101,6 +110,10 @@ int selection_each_segment(const Selection *selection, SealedStore *store, Segme
                 return r;
             r = database_check(segment.database, error);
         }
+        if (r == 0 && sealed_lacks_log(store, i) &&
+            quality_add_note(quality, "%s was copied while open, without its -wal file, and may lack its latest data",
+                             name) < 0)
+            return error_memory(error);
         if (r < 0 && (sealed_is_one_file(store) || r == -ENOMEM))
             return r;
         if (r < 0 && quality_add_note(quality, "left out %s", error->message) < 0)

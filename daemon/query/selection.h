@@ -25,6 +25,8 @@ int selection_make(const SelectionRequest *request, const SealedStore *store, bo
                    Error *error);
 void selection_release(Selection *selection);
 
+bool selects_recordings(const Selector *selector);
+
 typedef struct SelectedSegment {
     Database *database;
     StoredWindows windows;

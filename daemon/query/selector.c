@@ -118,14 +118,6 @@ int selector_parse(const char *text, Selector *ret, Error *error)
     return 0;
 }
 
-bool selector_has_label(const Selector *selector, const char *label)
-{
-    ARRAY_EACH(matcher, &selector->matchers)
-        if (string_equal(matcher->label, label))
-            return true;
-    return false;
-}
-
 int selector_matches(const Selector *selector, Labels labels, const char *only_label, Error *error)
 {
     ARRAY_EACH(matcher, &selector->matchers) {

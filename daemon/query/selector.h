@@ -23,7 +23,5 @@ typedef struct Selector {
 int selector_parse(const char *text, Selector *ret, Error *error);
 void selector_release(Selector *selector);
 
-bool selector_has_label(const Selector *selector, const char *label);
-
 /* Whether the labels pass all the matchers, or with `only_label` those of that label: 1, 0 or a failure. */
 int selector_matches(const Selector *selector, Labels labels, const char *only_label, Error *error);

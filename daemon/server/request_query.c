@@ -14,7 +14,11 @@ typedef struct Asking {
     Operation operation;
     SyncWaiter waiter;
     Server *server;
-    Buffer input; /* a QueryJob */
+    int64_t until_ns;
+    bool may_read_recordings;
+    Session *syncing;
+    uint64_t synced_start_ns; /* sessions are synced in the order in which they started */
+    Buffer input;             /* a QueryJob */
     int input_fd;
     Job *job;
 } Asking;
@@ -103,10 +107,30 @@ static void start_job(Asking *asking)
     asking_free(asking);
 }
 
+static void consider(Asking *asking, Session *session)
+{
+    if (session && session->archive.target && !session->finish_by_ns && session->started_ns > asking->synced_start_ns &&
+        asking->until_ns > session_unstored_since_ns(session) &&
+        (!asking->syncing || session->started_ns < asking->syncing->started_ns))
+        asking->syncing = session;
+}
+
+static void sync_next(Asking *asking)
+{
+    asking->syncing = NULL;
+    consider(asking, asking->server->history);
+    for (size_t i = 0; asking->may_read_recordings && i < asking->server->recorders.count; i++)
+        consider(asking, recorder_session(asking->server->recorders.items[i]));
+    if (!asking->syncing)
+        return start_job(asking);
+    asking->synced_start_ns = asking->syncing->started_ns;
+    session_sync(asking->syncing, &asking->waiter);
+}
+
 static void on_synced(SyncWaiter *waiter, uint64_t unfinished, bool has_all_names)
 {
     Asking *asking = CONTAINER_OF(waiter, Asking, waiter);
-    const Error *problem = &asking->server->history->archive.problem;
+    const Error *problem = &asking->syncing->archive.problem;
     Error note;
     if (problem->message[0])
         error_format(&note, 0, "the latest samples are missing, since they cannot be stored: %s", problem->message);
@@ -118,7 +142,7 @@ static void on_synced(SyncWaiter *waiter, uint64_t unfinished, bool has_all_name
                      has_all_names ? "" : "some names or lines are still being read; ask again shortly for them");
     if (note.message[0])
         append_note(asking, &note);
-    start_job(asking);
+    sync_next(asking);
 }
 
 static void on_interrupt(Operation *operation)
@@ -147,8 +171,7 @@ void request_query(Server *server, Connection *connection, Profd__Request *reque
     *place = given;
 
     connection_begin(connection, &asking->operation);
-    if (server->history && (!selection.until_ns || selection.until_ns > session_unstored_since_ns(server->history)))
-        session_sync(server->history, &asking->waiter);
-    else
-        start_job(asking);
+    asking->until_ns = selection.until_ns ?: INT64_MAX;
+    asking->may_read_recordings = !is_query || strstr(selection.selector, LABEL_RECORDING);
+    sync_next(asking);
 }

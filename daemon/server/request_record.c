@@ -21,6 +21,7 @@ struct Recorder {
     bool is_name_given;
     Buffer labels;
     sd_event_source *timer;
+    bool was_cut_short;
     int64_t stop_patience_ns; /* once it is to stop */
 
     /* From the writer thread. */
@@ -44,6 +45,11 @@ const char *recorder_name(const Recorder *recorder)
     return recorder->name;
 }
 
+Session *recorder_session(const Recorder *recorder)
+{
+    return recorder->session;
+}
+
 static void on_finished(void *context)
 {
     Recorder *recorder = context;
@@ -52,6 +58,12 @@ static void on_finished(void *context)
     if (failure->message[0])
         request_fail(recorder->operation.connection,
                      error_set(&error, -EIO, "part of the recording %s was lost: %s", recorder->name, failure->message),
+                     &error);
+    else if (recorder->was_cut_short)
+        request_fail(recorder->operation.connection,
+                     error_set(&error, -EIO,
+                               "profd was stopped before the recording %s had ended; it is kept as far as it got",
+                               recorder->name),
                      &error);
     else {
         const StringArray *problems = binaries_problems(recorder->server->services.binaries);
@@ -67,6 +79,7 @@ static void on_finished(void *context)
 void recorder_stop(Recorder *recorder, int64_t patience_ns)
 {
     Session *session = recorder->session;
+    recorder->was_cut_short |= recorder->server->is_stopping && !recorder->stop_patience_ns;
     recorder->stop_patience_ns = MINIMUM(recorder->stop_patience_ns ?: INT64_MAX, patience_ns);
     if (session->archive.target)
         session_finish(session, recorder->stop_patience_ns, on_finished, recorder);

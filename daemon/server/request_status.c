@@ -69,10 +69,6 @@ static void describe_session(const Session *session, json_t *status, json_t *pro
     for (size_t i = 0; (source = collector_source(session->collector, i)); i++) {
         json_array_append_new(sources, json_pack("{ss si si}", "name", source->kind->name, "frequency_hz",
                                                  (int)session->options.frequency_hz, "cpus", (int)source->cpu_count));
-        if (source->missed_tasks)
-            json_array_append_new(problems,
-                                  json_text("some new processes in the scope are not sampled, since the kernel "
-                                            "could not mark them; use --cgroup"));
     }
 
     const TrackerStatistics *statistics = tracker_statistics(session->tracker);
@@ -92,10 +88,11 @@ static void describe_session(const Session *session, json_t *status, json_t *pro
                   "waiting", json_count(statistics->outcomes[UNWOUND_WAITING]), "lost", json_count(all_lost),
                   "lost_by_reason", lost, "process_record_losses", json_count(statistics->resets)));
 
-    const char *ongoing[] = {collector_problem(session->collector), session->archive.problem.message};
-    for (size_t i = 0; i < COUNT_OF(ongoing); i++)
-        if (*ongoing[i])
-            json_array_append_new(problems, json_text(ongoing[i]));
+    SCOPED(strings_release) StringArray ongoing = {0};
+    collector_list_problems(session->collector, &ongoing);
+    append_texts(problems, &ongoing);
+    if (session->archive.problem.message[0])
+        json_array_append_new(problems, json_text(session->archive.problem.message));
 }
 
 static json_t *describe_server(const Server *server)

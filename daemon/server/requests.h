@@ -17,6 +17,7 @@ void request_delete(Server *server, Connection *connection, const Profd__Delete 
 /* Ends a recording, waiting at most `patience_ns` for its names. */
 void recorder_stop(Recorder *recorder, int64_t patience_ns);
 const char *recorder_name(const Recorder *recorder);
+Session *recorder_session(const Recorder *recorder);
 
 /* Answers with a failure whose code follows from `result`, a negative errno. */
 void request_fail(Connection *connection, int result, const Error *error);

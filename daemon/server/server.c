@@ -4,6 +4,7 @@
 #include <systemd/sd-daemon.h>
 
 #include "base/cgroup.h"
+#include "base/io.h"
 #include "base/log.h"
 #include "server/privileges.h"
 #include "server/requests.h"
@@ -55,8 +56,11 @@ static void stop(Server *server)
     exit_if_idle(server);
 }
 
-static int on_signal(UNUSED sd_event_source *source, UNUSED const struct signalfd_siginfo *info, void *context)
+static int on_signal(UNUSED sd_event_source *source, const struct signalfd_siginfo *info, void *context)
 {
+    if (info->ssi_signo == SIGHUP && io_signal_is_ignored(SIGHUP))
+        return 0;
+    log_info("stopping on SIG%s", sigabbrev_np((int)info->ssi_signo));
     stop(context);
     return 0;
 }
@@ -138,8 +142,8 @@ static int start_collecting(Server *server, Error *error)
         if (fd < 0 || ARRAY_PUSH(&cgroup_fds, TAKE_FD(fd)) < 0)
             return fd < 0 ? fd : error_memory(error);
     }
-    return session_collect(server->history, &(Scope){config->pids, cgroup_fds}, config->sources, config->capture,
-                           error);
+    return session_collect(server->history, &(Scope){config->pids, cgroup_fds, &config->cgroups}, config->sources,
+                           config->capture, error);
 }
 
 static int start_service(Server *server, Error *error)

@@ -268,8 +268,7 @@ void session_sync(Session *session, SyncWaiter *waiter)
 {
     waiter->since_ns = clock_monotonic_ns();
     TAILQ_INSERT_TAIL(&session->waiting, waiter, link);
-    if (!session->finish_by_ns)
-        collector_poll(session->collector);
+    collector_poll(session->collector);
 }
 
 void session_finish(Session *session, int64_t patience_ns, ArchiveCallback finished, void *context)

@@ -62,7 +62,7 @@ void session_set_target(Session *session, Target *target);
 /* The start of the oldest window that is not stored for good. */
 int64_t session_unstored_since_ns(const Session *session);
 
-/* Calls back, later, and within a few seconds unless the disk is stalled. */
+/* For a session that is not finishing. Calls back, later, and within a few seconds unless the disk is stalled. */
 void session_sync(Session *session, SyncWaiter *waiter);
 
 /* Stops sampling, waits up to `patience_ns` for tables and names, stores everything, and calls back later.

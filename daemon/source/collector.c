@@ -57,6 +57,10 @@ static void on_sample(void *context, const SampleRecord *sample)
     if (sample->header.time_ns > collector->sideband_drained_ns)
         drain_sideband(collector);
     feed_sideband(collector, sample->header.time_ns);
+    if (sample->flags & SAMPLE_USER && sideband_recover(collector->sideband, sample->pid, sample->tid)) {
+        TaskEvent forget = {{sizeof forget, EVENT_FORGET, sample->header.time_ns}, .pid = sample->pid};
+        feed(collector, &forget.header, -1);
+    }
     feed(collector, &sample->header, -1);
 }
 
@@ -96,9 +100,9 @@ static int start_sources(Collector *collector, Error *error)
     return r;
 }
 
-static void follow_cpus(Collector *collector)
+static void follow_changes(Collector *collector)
 {
-    bool changed = collector->problem.message[0];
+    bool changed = scope_follow_cgroups(&collector->scope) || collector->problem.message[0];
     ARRAY_EACH(source, &collector->sources)
         changed |= EXCHANGE((*source)->cpus_changed, false);
     if (!changed)
@@ -132,13 +136,14 @@ static int on_timer(sd_event_source *timer, UNUSED uint64_t usec, void *context)
 {
     sd_event_source_set_time_relative(timer, TICK_US);
     sd_event_source_set_enabled(timer, SD_EVENT_ONESHOT);
-    follow_cpus(context);
+    follow_changes(context);
     collector_poll(context);
     return 0;
 }
 
 static int copy_scope(const Scope *from, Scope *to)
 {
+    to->cgroup_paths = from->cgroup_paths;
     ARRAY_EACH(pid, &from->pids)
         if (ARRAY_PUSH(&to->pids, *pid) < 0)
             return -ENOMEM;
@@ -229,7 +234,14 @@ const Source *collector_source(const Collector *collector, size_t index)
     return index < collector->sources.count ? collector->sources.items[index] : NULL;
 }
 
-const char *collector_problem(const Collector *collector)
+void collector_list_problems(const Collector *collector, StringArray *problems)
 {
-    return collector->problem.message;
+    if (collector->problem.message[0])
+        strings_push(problems, collector->problem.message);
+    ARRAY_EACH(source, &collector->sources)
+        if ((*source)->missed_tasks)
+            strings_push(
+                problems,
+                "some processes in the scope are not sampled, since the kernel could not mark them; use --cgroup");
+    scope_list_absent(&collector->scope, problems);
 }

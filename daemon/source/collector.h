@@ -29,5 +29,5 @@ void collector_stop(Collector *collector);
 /* The running sources in turn; NULL after the last. */
 const Source *collector_source(const Collector *collector, size_t index);
 
-/* What went wrong since the start and has not healed, or "". */
-const char *collector_problem(const Collector *collector);
+/* Appends what is wrong now. */
+void collector_list_problems(const Collector *collector, StringArray *problems);

@@ -5,6 +5,7 @@
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 
+#include "base/cgroup.h"
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/log.h"
@@ -108,7 +109,9 @@ static int mark_process(void *context, uint32_t pid, uint32_t tid)
     const CpuSource *cpu = context;
     if (pid != tid)
         return 0;
-    union bpf_iter_link_info threads = {.task.pid = cpu->bpf->bss->scope_marking_pid = pid};
+    union bpf_iter_link_info threads;
+    memset(&threads, 0, sizeof threads); /* the kernel checks every byte, and an initialiser sets one member */
+    threads.task.pid = cpu->bpf->bss->scope_marking_pid = pid;
     LIBBPF_OPTS(bpf_iter_attach_opts, options, .link_info = &threads, .link_info_len = sizeof threads);
     struct bpf_link *link = bpf_program__attach_iter(cpu->bpf->progs.scope_mark, &options);
     SCOPED(fd_close) int fd = link ? bpf_iter_create(bpf_link__fd(link)) : -1;
@@ -118,16 +121,14 @@ static int mark_process(void *context, uint32_t pid, uint32_t tid)
     return r;
 }
 
-static int apply_scope(CpuSource *cpu)
+static int set_cgroups(CpuSource *cpu)
 {
-    const Scope *scope = cpu->setup->scope;
-    for (uint32_t i = 0; i < scope->cgroup_fds.count; i++) {
-        int r =
-            bpf_map_update_elem(bpf_map__fd(cpu->bpf->maps.scope_cgroups), &i, &scope->cgroup_fds.items[i], BPF_ANY);
-        if (r < 0)
-            return r;
-    }
-    return scope_each_thread(scope, mark_process, cpu);
+    const IntArray *fds = &cpu->setup->scope->cgroup_fds;
+    int r = 0;
+    for (uint32_t i = 0; i < fds->count && r == 0; i++)
+        if (!cgroup_is_removed(fds->items[i]))
+            r = bpf_map_update_elem(bpf_map__fd(cpu->bpf->maps.scope_cgroups), &i, &fds->items[i], BPF_ANY);
+    return r;
 }
 
 static int on_record(void *context, void *record, size_t size)
@@ -149,7 +150,7 @@ static int prepare(CpuSource *cpu, Error *error)
     cpu->bpf = cpu_bpf__open();
     if (!cpu->bpf || (r = load(cpu)) < 0)
         return explain_bpf(error, cpu->bpf ? r : -errno, "load");
-    if ((r = cpu_bpf__attach(cpu->bpf)) < 0 || (r = apply_scope(cpu)) < 0)
+    if ((r = cpu_bpf__attach(cpu->bpf)) < 0 || (r = scope_each_thread(setup->scope, mark_process, cpu)) < 0)
         return explain_bpf(error, r, "attach");
 
     int ring_fd = bpf_map__fd(cpu->bpf->maps.ring);
@@ -180,20 +181,22 @@ static int cpu_start(Source *source, Error *error)
 {
     CpuSource *cpu = CONTAINER_OF(source, CpuSource, source);
     SCOPED(array_release) IntArray cpus = {0};
+    /* Opened enabled: on a CPU that has a cgroup event, Linux 7.3 accepts a later enabling and never starts the timer. */
     struct perf_event_attr attributes = {
         .type = PERF_TYPE_SOFTWARE,
         .config = PERF_COUNT_SW_CPU_CLOCK,
         .sample_period = cpu->bpf->rodata->period_ns,
-        .disabled = 1,
     };
+    int r = set_cgroups(cpu);
+    if (r < 0)
+        return explain_bpf(error, r, "give the cgroups to");
     cpu_stop(source);
-    int r = cpus_present(&cpus);
+    r = cpus_present(&cpus);
     for (size_t i = 0; i < cpus.count && r >= 0; i++) {
         SCOPED(fd_close) int fd = perf_event_open(&attributes, -1, cpus.items[i], 0);
         if (fd < 0)
             r = fd == -ENODEV ? 0 : fd;
-        else if (ioctl(fd, PERF_EVENT_IOC_SET_BPF, bpf_program__fd(cpu->bpf->progs.profd_cpu)) < 0 ||
-                 ioctl(fd, PERF_EVENT_IOC_ENABLE, 0) < 0)
+        else if (ioctl(fd, PERF_EVENT_IOC_SET_BPF, bpf_program__fd(cpu->bpf->progs.profd_cpu)) < 0)
             r = -errno;
         else
             r = ARRAY_PUSH(&cpu->clock_fds, TAKE_FD(fd));

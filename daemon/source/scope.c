@@ -1,6 +1,7 @@
 #include "source/scope.h"
 
 #include <inttypes.h>
+#include <signal.h>
 #include <sys/syscall.h>
 
 #include "base/cgroup.h"
@@ -30,6 +31,39 @@ int scope_check(const Scope *scope, Error *error)
                              *pid);
     }
     return 0;
+}
+
+bool scope_follow_cgroups(Scope *scope)
+{
+    bool changed = false;
+    for (size_t i = 0; scope->cgroup_paths && i < scope->cgroup_fds.count; i++) {
+        Error ignored;
+        int fd =
+            cgroup_is_removed(scope->cgroup_fds.items[i]) ? cgroup_open(scope->cgroup_paths->items[i], &ignored) : -1;
+        if (fd >= 0)
+            close(EXCHANGE(scope->cgroup_fds.items[i], fd));
+        changed |= fd >= 0;
+    }
+    return changed;
+}
+
+void scope_list_absent(const Scope *scope, StringArray *remarks)
+{
+    Error remark;
+    ARRAY_EACH(pid, &scope->pids)
+        if (kill((pid_t)*pid, 0) < 0 && errno == ESRCH) {
+            error_format(&remark, 0,
+                         "process %" PRIu32 " has ended, and only descendants of it are still profiled; --cgroup "
+                                            "follows a service through restarts",
+                         *pid);
+            strings_push(remarks, remark.message);
+        }
+    for (size_t i = 0; scope->cgroup_paths && i < scope->cgroup_fds.count; i++)
+        if (cgroup_is_removed(scope->cgroup_fds.items[i])) {
+            error_format(&remark, 0, "the cgroup %s is gone; it is profiled again when it is back",
+                         scope->cgroup_paths->items[i]);
+            strings_push(remarks, remark.message);
+        }
 }
 
 typedef struct Walk {

@@ -6,10 +6,11 @@
 
 #define SCOPE_MAX_PIDS 1024
 
-/* It owns neither array. */
+/* It owns none of its arrays. */
 typedef struct Scope {
     IdArray pids;
     IntArray cgroup_fds;
+    const StringArray *cgroup_paths; /* of those, where they are known; or NULL */
 } Scope;
 
 static inline bool scope_is_whole_system(const Scope *scope)
@@ -19,6 +20,13 @@ static inline bool scope_is_whole_system(const Scope *scope)
 
 /* Checks the limits, that the pids are running processes, and that the descriptors are cgroups. */
 int scope_check(const Scope *scope, Error *error);
+
+/* Restarting a service removes its cgroup and makes a new one. Replaces such descriptors, and returns whether it did.
+ */
+bool scope_follow_cgroups(Scope *scope);
+
+/* Appends a remark for each process that has ended and each cgroup that is gone. */
+void scope_list_absent(const Scope *scope, StringArray *remarks);
 
 /* Returns -ESRCH for a thread that has ended meanwhile. */
 typedef int (*ScopeVisit)(void *context, uint32_t pid, uint32_t tid);

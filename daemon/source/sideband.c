@@ -1,16 +1,19 @@
 #include "source/sideband.h"
 
 #include <limits.h>
+#include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <time.h>
 
+#include "base/cgroup.h"
 #include "base/clock.h"
 #include "decode/perf_record.h"
 #include "source/perf_event.h"
 
 /* An exec takes about 1 KiB, and the daemon is woken at half of this. */
 #define RING_BYTES (128 * KIB)
+#define THREAD_ID_LIMIT (1 << 22) /* the kernel's PID_MAX_LIMIT */
 #define LARGEST_RECORD_BYTES (PATH_MAX + 128)
 
 /* A ring belongs to an event that records nothing, so that it outlasts the threads and CPUs whose events write to it.
@@ -33,6 +36,7 @@ struct Sideband {
     void *context;
     ARRAY(Ring) rings;
     IntArray cpu_fds, thread_fds;
+    uint8_t *watched; /* in a scope of pids: a bit for each thread id, as of the last event taken */
     Buffer events, spare;
     ARRAY(Queued) queue; /* of the events in `events`, in order */
     size_t next;
@@ -96,10 +100,43 @@ static int watch(Sideband *sideband, int target, unsigned long flags, IntArray *
     return 0;
 }
 
+static bool is_watched(const Sideband *sideband, uint32_t tid)
+{
+    return !sideband->watched || tid >= THREAD_ID_LIMIT || sideband->watched[tid / 8] >> tid % 8 & 1;
+}
+
+static void set_watched(Sideband *sideband, uint32_t tid, bool value)
+{
+    if (sideband->watched && tid < THREAD_ID_LIMIT && is_watched(sideband, tid) != value)
+        sideband->watched[tid / 8] ^= 1 << tid % 8;
+}
+
 static int watch_thread(void *context, UNUSED uint32_t pid, uint32_t tid)
 {
     Sideband *sideband = context;
+    if (is_watched(sideband, tid))
+        return 0;
+    set_watched(sideband, tid, true);
     return watch(sideband, (int)tid, 0, &sideband->thread_fds);
+}
+
+bool sideband_recover(Sideband *sideband, uint32_t pid, uint32_t tid)
+{
+    if (is_watched(sideband, tid))
+        return false;
+
+    /* An event hangs up once its thread and all that inherited it are gone. */
+    IntArray *fds = &sideband->thread_fds;
+    for (size_t i = fds->count; i-- > 0;) {
+        struct pollfd event = {.fd = fds->items[i]};
+        if (poll(&event, 1, 0) > 0 && event.revents & POLLHUP) {
+            fd_close(&event.fd);
+            fds->items[i] = fds->items[--fds->count];
+        }
+    }
+    scope_each_thread(&(Scope){.pids = {&pid, 1, 0}}, watch_thread, sideband);
+    set_watched(sideband, tid, true);
+    return true;
 }
 
 static int watch_cpus(Sideband *sideband, Error *error)
@@ -111,7 +148,8 @@ static int watch_cpus(Sideband *sideband, Error *error)
     if (r >= 0 && scope_is_whole_system(sideband->scope))
         r = watch(sideband, -1, 0, &sideband->cpu_fds);
     for (size_t i = 0; i < sideband->scope->cgroup_fds.count && r >= 0; i++)
-        r = watch(sideband, sideband->scope->cgroup_fds.items[i], PERF_FLAG_PID_CGROUP, &sideband->cpu_fds);
+        if (!cgroup_is_removed(sideband->scope->cgroup_fds.items[i]))
+            r = watch(sideband, sideband->scope->cgroup_fds.items[i], PERF_FLAG_PID_CGROUP, &sideband->cpu_fds);
 
     if (sideband->scope->cgroup_fds.count && (r == -ENOENT || r == -EBADF))
         return error_set(
@@ -129,7 +167,8 @@ int sideband_open(sd_event *loop, const Scope *scope, sd_event_io_handler_t on_f
         return error_memory(error);
     *sideband = (Sideband){.loop = loop, .scope = scope, .on_filling = on_filling, .context = context};
 
-    int r = watch_cpus(sideband, error);
+    sideband->watched = scope->pids.count ? calloc(THREAD_ID_LIMIT / 8, 1) : NULL;
+    int r = scope->pids.count && !sideband->watched ? error_memory(error) : watch_cpus(sideband, error);
     if (r >= 0 && (r = scope_each_thread(scope, watch_thread, sideband)) < 0)
         r = perf_event_explain(error, r, "watching processes");
     if (r < 0) {
@@ -155,6 +194,7 @@ void sideband_free(Sideband *sideband)
     array_release(&sideband->queue);
     buffer_release(&sideband->events);
     buffer_release(&sideband->spare);
+    free(sideband->watched);
     free(sideband);
 }
 
@@ -231,7 +271,7 @@ void sideband_drain(Sideband *sideband)
 /* Events that follow a thread are not tied to a CPU being online, and stay. */
 int sideband_reopen(Sideband *sideband, Error *error)
 {
-    if (!sideband->cpu_fds.count && sideband->thread_fds.count)
+    if (sideband->scope->pids.count && !sideband->scope->cgroup_fds.count)
         return 0;
     fds_release(&sideband->cpu_fds);
     int r = watch_cpus(sideband, error);
@@ -243,5 +283,8 @@ const Event *sideband_next(Sideband *sideband, uint64_t time_ns)
 {
     if (sideband->next == sideband->queue.count || sideband->queue.items[sideband->next].time_ns > time_ns)
         return NULL;
-    return event_at(sideband, sideband->queue.items[sideband->next++].at);
+    const Event *event = event_at(sideband, sideband->queue.items[sideband->next++].at);
+    if (event->kind == EVENT_FORK || event->kind == EVENT_EXEC || event->kind == EVENT_EXIT)
+        set_watched(sideband, ((const TaskEvent *)event)->tid, event->kind != EVENT_EXIT);
+    return event;
 }

@@ -17,6 +17,12 @@ void sideband_free(Sideband *sideband);
 /* Opens the events again after CPUs have come or gone, and queues a reset. */
 int sideband_reopen(Sideband *sideband, Error *error);
 
+/*
+ * The kernel takes a process's events away when it execs a setuid program. For a thread of a scope of pids that has
+ * none, this watches its process and their descendants again, and returns true.
+ */
+bool sideband_recover(Sideband *sideband, uint32_t pid, uint32_t tid);
+
 /* Moves everything from the rings into the queue. */
 void sideband_drain(Sideband *sideband);
 

@@ -33,7 +33,7 @@ struct SourceKind {
     const char *name;
     /* Prepares everything, and samples nothing yet. */
     int (*open)(const SourceSetup *setup, Source **ret, Error *error);
-    /* Samples every online CPU from now on; called again after CPUs have changed. */
+    /* Samples every online CPU from now on; called again after CPUs or cgroups have changed. */
     int (*start)(Source *source, Error *error);
     void (*stop)(Source *source);
     /* Delivers the samples taken so far, and updates the members above. */

@@ -15,30 +15,36 @@ typedef struct History {
     Target target;
     const char *directory;
     Segment *segment;
-    ShortText prefix;     /* of the open segment's name: its day */
-    uint64_t last_serial; /* of the newest window that was stored and may come again */
+    ShortText prefix;                     /* of the open segment's name: its day */
+    uint64_t last_unfinished, last_final; /* the serials of the newest such windows */
 } History;
+
+typedef enum Choice {
+    KEEP_LAST, /* it holds a window that will be written again, which must replace itself */
+    ANY_WITH_ROOM,
+    NEW_ONLY,
+} Choice;
 
 static bool is_full(Segment *segment)
 {
     return segment_size(segment) >= SEGMENT_MAX_BYTES || segment_memory(segment) >= DICTIONARY_MAX_BYTES;
 }
 
-/* Continues the day's last segment, or starts the next. A window that was stored before has to stay in its segment. */
-static int open_segment(History *history, bool may_be_new, Error *error)
+/* Continues the day's last segment, or starts the next. */
+static int open_segment(History *history, Choice choice, Error *error)
 {
     SCOPED(strings_release) StringArray paths = {0};
-    int r = store_list(history->directory, history->prefix.text, &paths);
+    int r = store_create(history->directory, error);
     if (r < 0)
+        return r;
+    if ((r = store_list(history->directory, history->prefix.text, &paths)) < 0)
         return error_set(error, r, "cannot read the store %s: %m", history->directory);
 
-    unsigned long number = 0;
-    if (paths.count) {
-        const char *last = paths.items[paths.count - 1];
-        number = strtoul(path_base(last) + strlen(history->prefix.text), NULL, 10);
+    const char *last = paths.count ? paths.items[paths.count - 1] : NULL;
+    if (last && choice != NEW_ONLY) {
         r = segment_open(last, SEGMENT_EXISTING, &history->segment, error);
-        bool is_unusable = r == -EBADMSG || r == -EPROTONOSUPPORT || r == -EBUSY;
-        if (!may_be_new || (r < 0 ? !is_unusable : !is_full(history->segment)))
+        bool is_unusable = r == -EBADMSG || r == -EPROTONOSUPPORT || (r == -EBUSY && choice != KEEP_LAST);
+        if (r < 0 ? !is_unusable : choice == KEEP_LAST || !is_full(history->segment))
             return r;
         if (r < 0)
             log_warning("%s; starting a new segment", error->message);
@@ -46,8 +52,19 @@ static int open_segment(History *history, bool may_be_new, Error *error)
     }
 
     char path[PATH_MAX];
+    unsigned long number = last ? strtoul(path_base(last) + strlen(history->prefix.text), NULL, 10) : 0;
     snprintf(path, sizeof path, "%s/%s%lu" SEGMENT_SUFFIX, history->directory, history->prefix.text, number + 1);
     return segment_open(path, SEGMENT_NEW, &history->segment, error);
+}
+
+static int write_into(History *history, Choice choice, const Window *window, Error *error)
+{
+    int r = history->segment ? 0 : open_segment(history, choice, error);
+    if (r == 0)
+        r = segment_write(history->segment, window, &(WindowOwner){0}, error);
+    if (r < 0)
+        segment_free(TAKE(history->segment));
+    return r;
 }
 
 static int history_write(Target *target, const Window *window, bool is_final, Error *error)
@@ -55,18 +72,21 @@ static int history_write(Target *target, const Window *window, bool is_final, Er
     History *history = CONTAINER_OF(target, History, target);
     ShortText prefix;
     snprintf(prefix.text, sizeof prefix.text, HISTORY_PREFIX "%.10s-", date_format(window->start_ns, 0).text);
-    bool is_new = window->serial > history->last_serial;
-    if (history->segment && (!string_equal(prefix.text, history->prefix.text) || (is_new && is_full(history->segment))))
+    Choice choice = history->last_unfinished > history->last_final ? KEEP_LAST : ANY_WITH_ROOM;
+    if (history->segment && (!string_equal(prefix.text, history->prefix.text) || segment_has_moved(history->segment) ||
+                             (choice != KEEP_LAST && is_full(history->segment))))
         segment_free(TAKE(history->segment));
     history->prefix = prefix;
 
-    int r = history->segment ? 0 : open_segment(history, is_new, error);
-    if (r == 0)
-        r = segment_write(history->segment, window, &(WindowOwner){0}, error);
-    if (r < 0)
-        segment_free(TAKE(history->segment));
-    else if (!is_final)
-        history->last_serial = MAXIMUM(history->last_serial, window->serial);
+    int r = write_into(history, choice, window, error);
+    if (r == -EBADMSG) {
+        log_warning("%s; starting a new segment", error->message);
+        r = write_into(history, NEW_ONLY, window, error);
+    }
+    if (is_final)
+        history->last_final = window->serial;
+    else if (r == 0)
+        history->last_unfinished = window->serial;
     return r;
 }
 

@@ -7,6 +7,9 @@
 #include "store/segment.h"
 #include "store/target.h"
 
+/* About 15 million stack nodes. A recording is one segment, so this bounds what it takes of the daemon's memory. */
+#define DICTIONARY_MAX_BYTES (256 * MIB)
+
 typedef struct Recording {
     Target target;
     char path[PATH_MAX];
@@ -49,6 +52,9 @@ static int reopen(Recording *recording, Error *error)
 static int recording_write(Target *target, const Window *window, UNUSED bool is_final, Error *error)
 {
     Recording *recording = CONTAINER_OF(target, Recording, target);
+    if (recording->segment && segment_memory(recording->segment) >= DICTIONARY_MAX_BYTES)
+        return error_set(error, -EFBIG,
+                         "it has too many different stacks; record for less time, or at a lower --frequency");
     int r = reopen(recording, error);
     if (r == 0)
         r = segment_write(recording->segment, window, &(WindowOwner){recording->id, labels_in(&recording->labels)},

@@ -158,6 +158,13 @@ const char *sealed_path(const SealedStore *store, size_t index)
     return store->segments.items[index].path;
 }
 
+bool sealed_lacks_log(const SealedStore *store, size_t index)
+{
+    const int *fds = store->segments.items[index].fds;
+    char mode;
+    return fds[PART_LOG] < 0 && pread(fds[PART_MAIN], &mode, 1, SQLITE_READ_VERSION_AT) == 1 && mode == 2;
+}
+
 int sealed_connect(SealedStore *store, size_t index, Database **ret, Error *error)
 {
     SealedSegment *segment = &store->segments.items[index];
@@ -167,8 +174,8 @@ int sealed_connect(SealedStore *store, size_t index, Database **ret, Error *erro
         return fd == -ENOENT ? 0 : error_set(error, fd, "cannot read %s: %m", segment->path);
 
     /* A copy of a live segment: without the log it is whole as it stands; without the index, SQLite builds its own. */
-    char mode = 0, uri[96];
-    bool lacks_log = pread(fd, &mode, 1, SQLITE_READ_VERSION_AT) == 1 && mode == 2 && segment->fds[PART_LOG] < 0;
+    char uri[96];
+    bool lacks_log = sealed_lacks_log(store, index);
     bool lacks_index = segment->fds[PART_LOG] >= 0 && segment->fds[PART_INDEX] < 0;
     snprintf(uri, sizeof uri, "file:/%zu?%s", index,
              lacks_log     ? "immutable=1"

@@ -16,5 +16,8 @@ bool sealed_is_one_file(const SealedStore *store);
 size_t sealed_count(const SealedStore *store);
 const char *sealed_path(const SealedStore *store, size_t index);
 
+/* Whether it was copied while open, and without its log. */
+bool sealed_lacks_log(const SealedStore *store, size_t index);
+
 /* Connects to a segment and begins a read transaction. `*ret` is NULL for a file that is still empty. */
 int sealed_connect(SealedStore *store, size_t index, Database **ret, Error *error);

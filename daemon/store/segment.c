@@ -76,9 +76,9 @@ void segment_free(Segment *segment)
 {
     if (!segment)
         return;
-    /* This fails while a query is reading, and the log then stays beside the file until it is next opened. */
+    /* While a query is reading, only the first of these works: the file is whole, and an empty log stays beside it. */
     if (segment->is_ours)
-        database_script(segment->database, "PRAGMA journal_mode = DELETE");
+        database_script(segment->database, "PRAGMA wal_checkpoint(TRUNCATE); PRAGMA journal_mode = DELETE");
     dictionary_release(&segment->dictionary);
     database_free(segment->database);
     fd_close(&segment->lock_fd);
@@ -285,6 +285,13 @@ int segment_delete_recording(Segment *segment, const char *name, Error *error)
     database_run(database, "DELETE FROM recording WHERE id = ?", NUMBER(recording));
     database_run(database, "COMMIT");
     return database_check(database, error);
+}
+
+bool segment_has_moved(const Segment *segment)
+{
+    struct stat ours, named;
+    return fstat(segment->lock_fd, &ours) == 0 &&
+           (stat(segment->database->path, &named) < 0 ? errno == ENOENT : named.st_ino != ours.st_ino);
 }
 
 uint64_t segment_size(Segment *segment)

@@ -34,6 +34,9 @@ int segment_add_recording(Segment *segment, const char *name, int64_t *ret_id, E
 int segment_finish_recording(Segment *segment, int64_t id, Error *error);
 int segment_delete_recording(Segment *segment, const char *name, Error *error);
 
+/* Whether its file was deleted or renamed, so that nothing written to it would be found. */
+bool segment_has_moved(const Segment *segment);
+
 /* Its size on disk, and that of its dictionaries in memory. */
 uint64_t segment_size(Segment *segment);
 size_t segment_memory(const Segment *segment);

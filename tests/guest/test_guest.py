@@ -69,7 +69,8 @@ def test_the_unit_survives_sigkill_stops_cleanly_and_logs_to_the_journal(service
     assert service.profile("after-kill").samples >= service.profile("busy").samples
     assert service.text("result.txt") == "Result=success\n"
     entries = [json.loads(line) for line in service.text("journal.json").splitlines()]
-    assert [(entry["PRIORITY"], entry["MESSAGE"][:25]) for entry in entries] == [("6", "sampling the whole system")] * 2
+    assert [(entry["PRIORITY"], entry["MESSAGE"][:25]) for entry in entries] == \
+        [("6", "sampling the whole system")] * 2 + [("6", "stopping on SIGTERM")]
 
 
 def test_a_cpu_is_sampled_whenever_it_is_online(machine):

@@ -59,13 +59,15 @@ TEST(what_is_no_time_or_is_ambiguous_is_refused)
     }
 }
 
-TEST(a_range_of_times_of_day_may_reach_past_now)
+TEST(a_bare_until_follows_since)
 {
     int64_t since_ns, until_ns;
     Error error;
     assert_int_equal(when_parse_range("10:55", "11:05", NOW_S * NS_PER_S, &since_ns, &until_ns, &error), 0);
     assert_int_equal(since_ns / NS_PER_S, NOW_S - 300);
     assert_int_equal(until_ns / NS_PER_S, NOW_S + 300);
+    assert_int_equal(when_parse_range("2026-12-20 03:12", "03:15", NOW_S * NS_PER_S, &since_ns, &until_ns, &error), 0);
+    assert_int_equal(until_ns - since_ns, 3 * NS_PER_MINUTE);
 }
 
 int main(void)
@@ -73,7 +75,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_documented_form_gives_its_moment),
         cmocka_unit_test(what_is_no_time_or_is_ambiguous_is_refused),
-        cmocka_unit_test(a_range_of_times_of_day_may_reach_past_now),
+        cmocka_unit_test(a_bare_until_follows_since),
     };
     return cmocka_run_group_tests(tests, use_berlin, NULL);
 }
