@@ -26,8 +26,9 @@ enum {
     SAMPLE_KERNEL_THREAD = 1 << 2, /* the task belongs to no program */
     SAMPLE_EXEC = 1 << 3,          /* inside execve, where registers and memory may be of different programs */
     SAMPLE_EXIT = 1 << 4,
-    SAMPLE_FOREIGN = 1 << 5,    /* a user stack that cannot be walked: 32-bit, or outside profd's pid namespace */
-    SAMPLE_CGROUP_CUT = 1 << 6, /* the cgroup's outer names did not fit */
+    SAMPLE_FOREIGN = 1 << 5,     /* a user stack that cannot be walked: 32-bit, or outside profd's pid namespace */
+    SAMPLE_CGROUP_CUT = 1 << 6,  /* the cgroup's outer names did not fit */
+    SAMPLE_SYSTEM_CALL = 1 << 7, /* the program counter is just after one that has not returned */
 };
 
 /*

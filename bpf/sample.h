@@ -57,6 +57,8 @@ static __always_inline void sample_read_user(SampleRecord *record, struct task_s
     }
 
     record->flags |= SAMPLE_USER;
+    if (record->flags & SAMPLE_IN_KERNEL && arch_is_in_system_call(&registers))
+        record->flags |= SAMPLE_SYSTEM_CALL;
     record->stack_start = task->mm->start_stack;
     record->stack_address = (record->registers[ARCH_SP] - ARCH_RED_ZONE) & ~(__u64)(SAMPLE_PAGE_SIZE - 1);
     bpf_probe_read_user(&record->code, sizeof record->code, (void *)record->registers[ARCH_PC]);

@@ -105,7 +105,7 @@ UNWIND_INLINE void unwind_begin(UnwindState *state, const SampleRecord *sample)
     state->code = sample->code;
     state->known = UNWIND_ALL_REGISTERS;
     /* A system call, like any call, may be the last instruction of its function. */
-    state->interrupted = !(sample->flags & SAMPLE_IN_KERNEL && arch_is_after_system_call(sample->registers));
+    state->interrupted = !(sample->flags & SAMPLE_SYSTEM_CALL);
     state->by_frame_pointer = 0;
 }
 

@@ -28,7 +28,8 @@ def known(request, scratch):
     path.mkdir()
     with Segment(path / "history-2026-12-25-1.db") as segment:
         segment.window(T, T + 10, (WEB, {("main", "serve", "parse#10"): 20, ("main", "serve", "parse#11"): 10}),
-                       (DB, {("main", "walk", "walk", "walk"): 15, ("[truncated]", 0x1a25): 4, ("[truncated]", 0x1a77): 1}))
+                       (DB, {("main", "walk", "walk", "walk"): 15,
+                             ("[truncated]", 0x1a25): 4, ("[truncated]", 0x1a77): 1}))
         segment.window(T + 10, T + 20, (WEB, {("main", "serve", "write", "vfs_write_[k]"): 10}), lost=7)
     with Segment(path / "history-2026-12-25-2.db") as segment:
         segment.window(T + 40, T + 60, (DB, {("main", "hash#3<<lookup#9"): 25, ("[exec]", "load_[k]"): 5}),
@@ -212,8 +213,10 @@ def test_list(known):
     (["list", "values"], "needs a label"), (["status", "--format", "top"], "text, csv, json"),
     (["delete", "../x"], "no name for a recording"), (["record"], "exactly one of"),
     (["record", "make"], "put -- before"), (["record", "--pid", "x"], "no process id"),
-    (["record", "--duration", "5", "--", "true"], "with a unit"), (["record", "--label", "a", "--", "true"], "NAME=VALUE"),
-    (["record", "--label", "pid=1", "--", "true"], "already set"), (["record", "--sources", "x", "--", "true"], "no source"),
+    (["record", "--duration", "5", "--", "true"], "with a unit"),
+    (["record", "--label", "a", "--", "true"], "NAME=VALUE"),
+    (["record", "--label", "pid=1", "--", "true"], "already set"),
+    (["record", "--sources", "x", "--", "true"], "no source"),
     (["record", "--frequency", "99999", "--", "true"], "at most 10000")])
 def test_bad_usage_names_the_cause_and_exits_with_2(scratch, arguments, message):
     result = Store(scratch).ctl(*arguments, status=2)

@@ -11,7 +11,8 @@ pytestmark = needs_root
 
 def stacks(client):
     """Which code is named by its inlined functions depends on when DWARF was read, so the tests use none."""
-    return sorted(client.ctl("query", "--format", "folded", "--by", "comm,thread,user", "--since", "1h").stdout.split("\n"))
+    folded = client.ctl("query", "--format", "folded", "--by", "comm,thread,user", "--since", "1h").stdout
+    return sorted(folded.split("\n"))
 
 
 def replay(build, scratch, capture, name, **options):

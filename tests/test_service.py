@@ -60,7 +60,8 @@ def test_the_shipped_config_shows_the_real_defaults():
 @needs_root
 def test_a_missing_privilege_is_named(public_build, scratch):
     assert re.search("CAP_BPF.*sudo", start_fails(scratch, build=public_build, **as_user(NOBODY)))
-    for dropped, named in (("bpf,-sys_admin", "CAP_BPF"), ("perfmon,-sys_admin", "CAP_PERFMON"), ("setuid", "CAP_SETUID")):
+    for dropped, named in (("bpf,-sys_admin", "CAP_BPF"), ("perfmon,-sys_admin", "CAP_PERFMON"),
+                           ("setuid", "CAP_SETUID")):
         assert named in start_fails(scratch, prefix=["setpriv", f"--bounding-set=-{dropped}"])
     result = Store(scratch / "x.db", public_build).ctl("record", "--", "echo", "ran", status=1, **as_user(NOBODY))
     assert "sudo" in result.stderr and result.stdout == ""

@@ -75,6 +75,12 @@ def test_kernel_frames_follow_the_system_call(frames):
     assert profile.count("do_syscall_64_[k]") > 0
 
 
+def test_a_fault_at_the_start_of_a_function_is_not_taken_for_a_system_call(frames):
+    profile = frames("faults")
+    assert profile.whole("main", "faults", "fault_once", "on_next_page") > 20
+    assert profile.count("before") == 0
+
+
 def test_vfork(frames):
     profile = frames("vforks")
     assert profile.whole("main", "vforks", "vfork_once", "vfork") == profile.count("vfork") > 0

@@ -25,12 +25,6 @@ static inline __u32 arch_signal_frame_offset(__u32 number)
     return 40 + 8 * (number == ARCH_PC ? 16 : (__u32)(slots >> (4 * number)) & 15);
 }
 
-/* The syscall instruction copies its return address to rcx. */
-static inline int arch_is_after_system_call(const __u64 *registers)
-{
-    return registers[2] == registers[ARCH_PC];
-}
-
 /*
  * In a function that keeps a frame pointer, the bytes that it has pushed while that pointer is still, or again, its
  * caller's; otherwise -1. `code` holds the 8 bytes at the program counter.
@@ -68,6 +62,13 @@ static inline void arch_copy_registers(const struct pt_regs *from, __u64 *to)
 static inline int arch_is_user_mode(const struct pt_regs *registers)
 {
     return (registers->cs & 3) == 3;
+}
+
+/* Whether a task's user registers were saved by a system call, and not by an interrupt or a fault. */
+static inline int arch_is_in_system_call(const struct pt_regs *registers)
+{
+    /* The instruction copies its return address to rcx. A call through rcx that faults has no number. */
+    return (long)registers->orig_ax >= 0 && registers->cx == registers->ip;
 }
 
 /* A 32-bit program. */

@@ -184,7 +184,7 @@ static int launch(Job *job)
     job->question_fd = pair[0];
     SCOPED(fd_close) int theirs = pair[1];
 
-    pid_t pid;
+    pid_t pid = 0;
     uint64_t deadline_us = (uint64_t)(job_limits[job->spec.kind].deadline_ns / NS_PER_US);
     int r = sd_event_add_time_relative(loop, &job->deadline, CLOCK_MONOTONIC, deadline_us, 0, on_deadline, job);
     if (r < 0 || (r = sd_event_add_io(loop, &job->asking, job->question_fd, EPOLLIN, on_question, job)) < 0 ||

@@ -26,7 +26,7 @@ static void try_root(Search *search, uint32_t task, const char *path, bool is_tr
     SCOPED(fd_close) int fd = search->found.count < IO_MAX_FDS ? locate_in_root(task, path, &status) : -1;
     if (fd >= 0 && (is_trusted || status.st_mode & S_IROTH || status.st_uid == search->search.owner) &&
         ARRAY_PUSH(&search->found, fd) == 0)
-        fd = -1;
+        (void)TAKE_FD(fd);
 }
 
 PRINTF(3, 4) static void try_path(Search *search, bool is_in_debug_directory, const char *format, ...)

@@ -205,7 +205,7 @@ int locate_file(const FileRequest *request, Buffer *out)
         .inode = request->inode,
         .mapped_ns = request->mapped_ns,
     };
-    struct stat status;
+    struct stat status = {0};
     char magic[SELFMAG], path[PATH_MAX];
     SCOPED(fd_close) int fd = open_file(request, &status, &event.pid);
     bool is_wanted = request->needs_descriptor;
@@ -213,11 +213,10 @@ int locate_file(const FileRequest *request, Buffer *out)
         event.version = version_of(&status);
         event.id = request->known_id;
         is_wanted |= event.version != request->known_version;
-        if (event.version == request->known_version)
-            event.finding = FILE_ELF;
-        else if (pread(fd, magic, SELFMAG, 0) == SELFMAG && memcmp(magic, ELFMAG, SELFMAG) != 0)
+        bool is_known = event.version == request->known_version;
+        if (!is_known && pread(fd, magic, SELFMAG, 0) == SELFMAG && memcmp(magic, ELFMAG, SELFMAG) != 0)
             event.finding = FILE_NOT_ELF;
-        else if (locate_identity(fd, &status, &event.id) == 0)
+        else if (is_known || locate_identity(fd, &status, &event.id) == 0)
             event.finding = FILE_ELF;
     }
 

@@ -23,7 +23,7 @@ static int open_with(const char *path, int flags, const char *mode, Capture **re
     AUTO(capture_free) Capture *capture = calloc(1, sizeof *capture);
     if (!capture || !(capture->file = fdopen(fd, mode)))
         return error_memory(error);
-    fd = -1;
+    (void)TAKE_FD(fd);
     capture->path = path;
     *ret = TAKE(capture);
     return 0;

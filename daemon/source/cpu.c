@@ -109,10 +109,15 @@ static int mark_process(void *context, uint32_t pid, uint32_t tid)
     const CpuSource *cpu = context;
     if (pid != tid)
         return 0;
+    /* Every unused byte of these must be zero, and an initialiser skips padding and a union's other members. */
     union bpf_iter_link_info threads;
-    memset(&threads, 0, sizeof threads); /* the kernel checks every byte, and an initialiser sets one member */
+    struct bpf_iter_attach_opts options;
+    memset(&threads, 0, sizeof threads);
+    memset(&options, 0, sizeof options);
     threads.task.pid = cpu->bpf->bss->scope_marking_pid = pid;
-    LIBBPF_OPTS(bpf_iter_attach_opts, options, .link_info = &threads, .link_info_len = sizeof threads);
+    options.sz = sizeof options;
+    options.link_info = &threads;
+    options.link_info_len = sizeof threads;
     struct bpf_link *link = bpf_program__attach_iter(cpu->bpf->progs.scope_mark, &options);
     SCOPED(fd_close) int fd = link ? bpf_iter_create(bpf_link__fd(link)) : -1;
     char none;
@@ -181,7 +186,7 @@ static int cpu_start(Source *source, Error *error)
 {
     CpuSource *cpu = CONTAINER_OF(source, CpuSource, source);
     SCOPED(array_release) IntArray cpus = {0};
-    /* Opened enabled: on a CPU that has a cgroup event, Linux 7.3 accepts a later enabling and never starts the timer. */
+    /* Opened enabled: on a CPU that has a cgroup event, Linux 7.3 accepts a later enabling but starts no timer. */
     struct perf_event_attr attributes = {
         .type = PERF_TYPE_SOFTWARE,
         .config = PERF_COUNT_SW_CPU_CLOCK,

@@ -54,7 +54,7 @@ void scope_list_absent(const Scope *scope, StringArray *remarks)
         if (kill((pid_t)*pid, 0) < 0 && errno == ESRCH) {
             error_format(&remark, 0,
                          "process %" PRIu32 " has ended, and only descendants of it are still profiled; --cgroup "
-                                            "follows a service through restarts",
+                         "follows a service through restarts",
                          *pid);
             strings_push(remarks, remark.message);
         }

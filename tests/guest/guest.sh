@@ -53,7 +53,7 @@ modprobe -d "$kernel" -S "$version" -a --show-depends virtio_pci 9pnet_virtio 9p
 cat >"$initramfs/job" <<END
 export PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 cd /out && bash $(printf %q "$script") </dev/null >/dev/ttyS1 2>&1
-echo \$? >/out/.status
+echo \$? >/dev/ttyS2
 echo o >/proc/sysrq-trigger
 sleep 30
 END
@@ -79,6 +79,7 @@ share out /new/out rw
 cp /job /new/
 mount -t devtmpfs dev /new/dev
 stty -F /new/dev/ttyS1 -opost
+stty -F /new/dev/ttyS2 -opost
 if [ $mode = systemd ]; then
     cp /job.service /new/etc/systemd/system/
     ln -s ../job.service /new/etc/systemd/system/multi-user.target.wants/
@@ -98,12 +99,12 @@ share() { shares+=(-virtfs "local,mount_tag=$1,path=$2,security_model=none,multi
 share root "$root" ,readonly=on
 share modules "$kernel/lib/modules" ,readonly=on
 share out "$out"
-rm -f "$out/.status"
 # With several threads, QEMU 7.2 hangs when the kernel patches its own code, as it does for every tracepoint.
 timeout "${GUEST_TIMEOUT:-400}" qemu-system-x86_64 -accel tcg,thread=single -cpu qemu64 -smp 2 -m 1024 \
-    -nodefaults -nic none -display none -no-reboot -serial "file:$tmp/console" -serial stdio "${shares[@]}" \
+    -nodefaults -nic none -display none -no-reboot -serial "file:$tmp/console" -serial stdio \
+    -serial "file:$tmp/status" "${shares[@]}" \
     -kernel "$kernel/boot/vmlinuz-$version" -initrd "$tmp/initrd" \
     -append "console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests tsc=reliable no_timer_check \
         systemd.mask=getty.target ${GUEST_APPEND:-}" </dev/null || true
-[ -s "$out/.status" ] || { cat "$tmp/console" >&2; exit 125; }
-exit "$(cat "$out/.status")"
+[ -s "$tmp/status" ] || { cat "$tmp/console" >&2; exit 125; }
+exit "$(cat "$tmp/status")"

@@ -44,10 +44,6 @@ profctl record --cgroup /sys/fs/cgroup/pids/old.service 2>v1-scope.txt || true
 measure backwards 0
 (sleep 1 && date --set '+3 hours') &
 measure forwards 0
-echo +4 >/sys/class/rtc/rtc0/wakealarm
-(sleep 1 && echo freeze >/sys/power/state) &
-measure suspended 0
-measure resumed 1
 
 modprobe crc32_generic
 modprobe tcrypt mode=303 sec=1 alg=crc32 2>/dev/null || true

@@ -7,7 +7,9 @@ systemctl daemon-reload
 systemctl enable --now profd
 
 systemd-run --unit=busy --property=DynamicUser=yes --property=ProtectHome=yes /usr/local/bin/split 1000
-sleep 15
+# Under emulation, reading the kernel's names keeps profd itself busy for a while.
+until [ "$(profctl query --format csv 2>&1 | grep -c 'still being')" = 0 ]; do sleep 1; done
+sleep 21
 profctl query --since 10s --by unit >by-unit.txt
 profctl query '{unit="busy.service"}' --by service_name --format json >busy.json
 profctl record --name all --all --duration 2s --frequency 99

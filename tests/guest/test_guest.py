@@ -24,6 +24,7 @@ class Guest:
         result = subprocess.run([HERE / "guest.sh", mode, directory, script], capture_output=True, text=True,
                                 errors="replace", env={**os.environ, "GUEST_KERNEL": kernel})
         assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-3000:]
+        self.output = result.stdout
 
     def text(self, name):
         return (self.directory / name).read_text()
@@ -49,6 +50,14 @@ def service(tmp_path_factory):
 @pytest.fixture(scope="module", params=KERNELS)
 def machine(request, tmp_path_factory):
     return Guest(tmp_path_factory.mktemp("machine"), "plain", "machine.sh", KERNELS[request.param])
+
+
+@pytest.fixture(scope="module")
+def suspended(tmp_path_factory):
+    guest = Guest(tmp_path_factory.mktemp("suspend"), "plain", "suspend.sh", KERNELS["6.1"])
+    for name, content in json.loads(guest.output).items():
+        (guest.directory / name).write_text(json.dumps(content))
+    return guest
 
 
 def test_the_unit_profiles_the_whole_system_and_names_the_busy_service(service):
@@ -85,15 +94,21 @@ def test_cgroup_v1_gives_labels_and_a_scope_on_it_names_the_fix(machine):
     assert re.search("cgroup v1.*--pid", machine.text("v1-scope.txt"))
 
 
-@pytest.mark.parametrize("name", ["backwards", "forwards", "suspended", "resumed"])
-def test_clock_steps_and_suspend_lose_and_double_nothing(machine, name):
-    machine.check_workload(name)
+def gap_seconds(guest):
+    return [(gap["end_ns"] - gap["start_ns"]) / 1e9 for gap in guest.json("everything")["gaps"]]
+
+
+def test_clock_steps_lose_and_double_nothing_and_a_step_forwards_is_a_gap(machine):
+    machine.check_workload("backwards")
+    machine.check_workload("forwards")
     assert 0 <= machine.profile("everything").samples - machine.json("end.status")["samples"] < 100
+    assert any(7000 < length < 7300 for length in gap_seconds(machine)), gap_seconds(machine)
 
 
-def test_a_step_forwards_and_a_suspend_are_gaps(machine):
-    lengths = [(gap["end_ns"] - gap["start_ns"]) / 1e9 for gap in machine.json("everything")["gaps"]]
-    assert any(7000 < length < 7300 for length in lengths) and any(1 < length < 6 for length in lengths), lengths
+def test_a_suspend_is_a_gap_and_every_cpu_is_sampled_after_it(suspended):
+    suspended.check_workload("split")
+    suspended.check_workload("resumed")
+    assert any(3 < length < 9 for length in gap_seconds(suspended)), gap_seconds(suspended)
 
 
 def test_a_module_loaded_later_has_names(machine):

@@ -37,8 +37,8 @@ FRAME void deep(void)
 /* Only the buffer's ends are touched, which leaves holes in the stack. */
 FRAME void large(void)
 {
-    volatile char *buffer = alloca((size_t)number);
-    buffer[0] = buffer[number - 1] = 1;
+    volatile char *buffer = alloca((size_t)number + 1);
+    buffer[0] = buffer[number] = 1;
     leaf(duration);
     KEEP_FRAME();
 }
@@ -157,6 +157,22 @@ __asm__(".text\n.globl sizeless\n.type sizeless, @function\nsizeless:\njmp 1f\n.
 
 REPEATER(bare, 1, sizeless(1000000))
 
+/* Two functions, the second at the start of a page. Each call faults there, with the address still in rcx. */
+void on_next_page(void);
+__asm__(".text\n.balign 4096\n.skip 4095, 0xcc\n.type before, @function\nbefore:\n.cfi_startproc\nret\n.cfi_endproc\n"
+        ".size before, 1\n.globl on_next_page\n.type on_next_page, @function\non_next_page:\n.cfi_startproc\nret\n"
+        ".cfi_endproc\n.size on_next_page, 1\n.balign 4096\n");
+
+static FRAME void fault_once(void)
+{
+    madvise((void *)on_next_page, 4096, MADV_DONTNEED);
+    __asm__ volatile("call *%%rcx" ::"c"(on_next_page) : "memory");
+    sched_yield();
+    KEEP_FRAME();
+}
+
+REPEATER(faults, 100, fault_once())
+
 int main(int argc, char **argv)
 {
     static const struct {
@@ -175,6 +191,7 @@ int main(int argc, char **argv)
         {"generated", generated},
         {"ends_in_call", ends_in_call},
         {"bare", bare},
+        {"faults", faults},
         {"library_calls", library_calls},
     };
     duration = argc > 2 ? seconds_from(argv[2]) : 0;
