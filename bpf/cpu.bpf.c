@@ -9,12 +9,29 @@ const volatile __u64 period_ns = 0;
 /* Rises while any CPU goes offline or comes online. The kernel then drops its events, and the daemon opens new ones. */
 __u64 hotplug_steps = 0;
 
+/* The daemon raises this while it is over its CPU budget. */
+__u32 thinning = 1;
+
+/* The time that sampling has taken on each CPU. */
+struct {
+    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+    __uint(max_entries, 1);
+    __type(key, __u32);
+    __type(value, __u64);
+} spent_ns SEC(".maps");
+
 SEC("perf_event")
 int profd_cpu(struct bpf_perf_event_data *context)
 {
     struct task_struct *task = bpf_get_current_task_btf();
-    if (scope_contains(task) && task->pid != 0)
-        sample_take(context, task, period_ns, !arch_is_user_mode(&context->regs));
+    __u32 zero = 0, one_in = *(volatile __u32 *)&thinning;
+    if (task->pid == 0 || !scope_contains(task) || (one_in > 1 && bpf_get_prandom_u32() % one_in))
+        return 0;
+
+    __u64 now_ns = bpf_ktime_get_ns(), *spent = bpf_map_lookup_elem(&spent_ns, &zero);
+    sample_take(context, task, (Occasion){now_ns, period_ns, one_in, !arch_is_user_mode(&context->regs)});
+    if (spent)
+        *spent += bpf_ktime_get_ns() - now_ns;
     return 0;
 }
 

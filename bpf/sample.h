@@ -2,11 +2,14 @@
 #pragma once
 
 #include "bpf/task.h"
+#include "bpf/walk.h"
 
 #define SEEN_SLOTS 4096
 #define URGENT_WAKEUP_INTERVAL_NS 10000000
+#define FULL_COPY_REACH ((__u64)SAMPLE_MAX_PAGES * SAMPLE_PAGE_SIZE - 1)
 
 const volatile __u64 ring_wakeup_bytes = 0;
+const volatile __u32 copies_always = 0; /* beside the walk, so that the two can be compared */
 
 __u64 lost_samples = 0;
 __u64 last_urgent_wakeup_ns = 0;
@@ -20,6 +23,7 @@ typedef struct Scratch {
     SampleRecord record;
     __u64 kernel[SAMPLE_MAX_KERNEL_FRAMES];
     char cgroup[CGROUP_NAMES_ROOM];
+    Walk walk;
 } Scratch;
 
 struct {
@@ -29,7 +33,7 @@ struct {
     __type(value, Scratch);
 } scratches SEC(".maps");
 
-/* Reads the user registers and decides which pages of the stack to copy. */
+/* Reads the user registers, or sets the flag that says why there are none. */
 static __always_inline void sample_read_user(SampleRecord *record, struct task_struct *task)
 {
     if (task->flags & PF_KTHREAD) {
@@ -46,10 +50,11 @@ static __always_inline void sample_read_user(SampleRecord *record, struct task_s
     }
 
     struct pt_regs registers;
+    UnwindState *state = &record->state;
     bpf_probe_read_kernel(&registers, sizeof registers, (void *)bpf_task_pt_regs(task));
-    arch_copy_registers(&registers, record->registers);
+    arch_copy_registers(&registers, state->registers);
     /* io_uring and vhost workers are threads of a program, but never run its code. */
-    if (task->flags & PF_IO_WORKER || !record->registers[ARCH_PC])
+    if (task->flags & PF_IO_WORKER || !state->registers[ARCH_PC])
         return;
     if (!record->pid || arch_is_compat_mode(&registers)) {
         record->flags |= SAMPLE_FOREIGN;
@@ -57,49 +62,93 @@ static __always_inline void sample_read_user(SampleRecord *record, struct task_s
     }
 
     record->flags |= SAMPLE_USER;
-    if (record->flags & SAMPLE_IN_KERNEL && arch_is_in_system_call(&registers))
-        record->flags |= SAMPLE_SYSTEM_CALL;
-    record->stack_start = task->mm->start_stack;
-    record->stack_address = (record->registers[ARCH_SP] - ARCH_RED_ZONE) & ~(__u64)(SAMPLE_PAGE_SIZE - 1);
-    bpf_probe_read_user(&record->code, sizeof record->code, (void *)record->registers[ARCH_PC]);
-
-    /* The main thread's frames end at stack_start, and a C library puts the others' just below their thread pointer. */
-    __u64 reach = (__u64)SAMPLE_MAX_PAGES * SAMPLE_PAGE_SIZE - 1;
-    __u64 ends[] = {record->stack_start, ARCH_THREAD_POINTER(task)};
-    for (int i = 0; i < 2; i++)
-        if (ends[i] >= record->registers[ARCH_SP] && ends[i] - record->stack_address < reach)
-            reach = ends[i] - record->stack_address;
-    record->page_count = (__u32)(reach / SAMPLE_PAGE_SIZE) + 1;
+    state->stack_start = task->mm->start_stack;
+    state->known = UNWIND_ALL_REGISTERS;
+    /* A system call, like any call, may be the last instruction of its function. */
+    state->interrupted = !(record->flags & SAMPLE_IN_KERNEL && arch_is_in_system_call(&registers));
+    bpf_probe_read_user(&state->code, sizeof state->code, (void *)state->registers[ARCH_PC]);
 }
 
-/* The daemon sleeps until the ring fills, except that a new program may be gone soon, and its files with it. */
+/* Decides which pages of the stack to copy, from the frame in the record's state. */
+static __always_inline void sample_plan_copy(SampleRecord *record, struct task_struct *task)
+{
+    __u64 sp = record->state.registers[ARCH_SP], reach = FULL_COPY_REACH;
+    record->stack_address = (sp - ARCH_RED_ZONE) & ~(__u64)(SAMPLE_PAGE_SIZE - 1);
+
+    /* The main thread's frames end at stack_start, and a C library puts the others' just below their thread pointer. */
+    __u64 ends[] = {record->state.stack_start, ARCH_THREAD_POINTER(task)};
+    for (int i = 0; i < 2; i++)
+        if (ends[i] >= sp && ends[i] - record->stack_address < reach)
+            reach = ends[i] - record->stack_address;
+    record->page_count = (__u16)(reach / SAMPLE_PAGE_SIZE) + 1;
+}
+
+/* Walks as far as the pool allows, and leaves the rest to a copy. */
+static __always_inline void sample_unwind(SampleRecord *record, Walk *walk, struct task_struct *task)
+{
+    walk_stack(walk, record);
+    record->walked_frames = (__u16)walk->count;
+    record->flags |= (walk->is_whole ? SAMPLE_WALKED_WHOLE : 0) | (copies_always ? SAMPLE_COPY_FROM_LEAF : 0);
+    if (!copies_always && (walk->is_whole || walk->count == UNWIND_MAX_FRAMES))
+        return;
+
+    sample_plan_copy(record, task);
+    if (copies_always || !walk->count)
+        return;
+    /* The walk may have stopped because its tables are out of date. Where one copy holds everything, that is safer. */
+    if (record->page_count < SAMPLE_MAX_PAGES && !walk->passed_signal) {
+        record->walked_frames = 0;
+        return;
+    }
+    record->state = walk->state;
+    sample_plan_copy(record, task);
+}
+
+/*
+ * The daemon sleeps until the ring fills, with two exceptions. A new program may be gone soon, and its files with it.
+ * And a stack that overflows its copy needs more tables in the pool: that is said once for each state of the pool.
+ */
 static __always_inline __u64 sample_wakeup_flag(const SampleRecord *record)
 {
-    __u64 mixed = (record->process_start_ns + record->exec_id + ((__u64)record->pid << 40)) * 0x9e3779b97f4a7c15ull;
-    __u32 *slot = &seen_programs[(mixed >> 20) & (SEEN_SLOTS - 1)];
-    if (record->flags & SAMPLE_USER && *slot != (__u32)(mixed >> 32) &&
-        record->header.time_ns - last_urgent_wakeup_ns >= URGENT_WAKEUP_INTERVAL_NS) {
-        *slot = (__u32)(mixed >> 32);
+    __u64 overflows = record->page_count == SAMPLE_MAX_PAGES;
+    __u64 program = record->process_start_ns + record->exec_id + ((__u64)record->pid << 40) + (overflows << 32);
+    __u64 mixed = program * 0x9e3779b97f4a7c15ull;
+    __u32 *slot = &seen_programs[(mixed >> 52) % SEEN_SLOTS];
+    __u32 mark = (__u32)(mixed >> 20) + (overflows ? record->pool_place : 0);
+    if (record->page_count && *slot != mark &&
+        (overflows || record->header.time_ns - last_urgent_wakeup_ns >= URGENT_WAKEUP_INTERVAL_NS)) {
+        *slot = mark;
         last_urgent_wakeup_ns = record->header.time_ns;
         return BPF_RB_FORCE_WAKEUP;
     }
     return bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) >= ring_wakeup_bytes ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
 }
 
-static __always_inline void sample_send(Scratch *scratch)
+/* A global function, so that the verifier goes through it once, and not once for each way here. */
+__noinline int sample_send(void)
 {
+    __u32 zero = 0;
+    Scratch *scratch = bpf_map_lookup_elem(&scratches, &zero);
+    if (!scratch)
+        return 0;
     SampleRecord *record = &scratch->record;
     __u64 kernel_bytes = record->kernel_frames * sizeof(__u64), cgroup_bytes = (record->cgroup_bytes + 7u) & ~7u;
-    if (kernel_bytes > sizeof scratch->kernel || cgroup_bytes > SAMPLE_MAX_CGROUP_BYTES)
-        return;
-    __u32 stack_at = (__u32)(sizeof *record + kernel_bytes + cgroup_bytes);
+    __u64 walked_bytes = record->walked_frames * sizeof(__u64);
+    barrier_var(kernel_bytes);
+    barrier_var(cgroup_bytes);
+    barrier_var(walked_bytes);
+    if (kernel_bytes > sizeof scratch->kernel || cgroup_bytes > SAMPLE_MAX_CGROUP_BYTES ||
+        walked_bytes > sizeof scratch->walk.frames)
+        return 0;
+    __u32 walked_at = (__u32)(sizeof *record + kernel_bytes), cgroup_at = walked_at + (__u32)walked_bytes;
+    __u32 stack_at = cgroup_at + (__u32)cgroup_bytes;
     record->header.size = stack_at + record->page_count * SAMPLE_PAGE_SIZE;
 
     struct bpf_dynptr out;
     if (bpf_ringbuf_reserve_dynptr(&ring, record->header.size, 0, &out)) {
         bpf_ringbuf_discard_dynptr(&out, BPF_RB_NO_WAKEUP);
-        __sync_fetch_and_add(&lost_samples, 1);
-        return;
+        __sync_fetch_and_add(&lost_samples, record->thinning);
+        return 0;
     }
 
     /* Page by page: one absent page fails a whole read, and large untouched buffers leave such holes. */
@@ -109,15 +158,23 @@ static __always_inline void sample_send(Scratch *scratch)
             break;
         if (!bpf_probe_read_user(to, SAMPLE_PAGE_SIZE,
                                  (void *)(record->stack_address + (__u64)page * SAMPLE_PAGE_SIZE)))
-            record->pages_present |= 1ull << page;
+            record->pages_present |= 1u << page;
     }
     bpf_dynptr_write(&out, 0, record, sizeof *record + kernel_bytes, 0);
-    bpf_dynptr_write(&out, sizeof *record + kernel_bytes, scratch->cgroup, cgroup_bytes, 0);
+    bpf_dynptr_write(&out, walked_at, scratch->walk.frames, walked_bytes, 0);
+    bpf_dynptr_write(&out, cgroup_at, scratch->cgroup, cgroup_bytes, 0);
     bpf_ringbuf_submit_dynptr(&out, sample_wakeup_flag(record));
+    return 0;
 }
 
+typedef struct Occasion {
+    __u64 time_ns, period_ns;
+    __u32 thinning; /* one in this many occasions is sampled */
+    int in_kernel;
+} Occasion;
+
 /* Samples the current task. `context` is the program's, for the kernel stack. */
-static __always_inline void sample_take(void *context, struct task_struct *task, __u64 weight_ns, int in_kernel)
+static __always_inline void sample_take(void *context, struct task_struct *task, Occasion occasion)
 {
     __u32 zero = 0;
     Scratch *scratch = bpf_map_lookup_elem(&scratches, &zero);
@@ -127,9 +184,10 @@ static __always_inline void sample_take(void *context, struct task_struct *task,
     SampleRecord *record = &scratch->record;
     __builtin_memset(record, 0, sizeof *record);
     record->header.kind = RECORD_SAMPLE;
-    record->header.time_ns = bpf_ktime_get_ns();
-    record->weight_ns = weight_ns;
-    if (in_kernel) {
+    record->header.time_ns = occasion.time_ns;
+    record->weight_ns = occasion.period_ns * occasion.thinning;
+    record->thinning = occasion.thinning;
+    if (occasion.in_kernel) {
         long bytes = bpf_get_stack(context, scratch->kernel, sizeof scratch->kernel, 0);
         record->flags = SAMPLE_IN_KERNEL;
         record->kernel_frames = bytes > 0 ? (__u16)((__u64)bytes / sizeof(__u64)) : 0;
@@ -137,5 +195,7 @@ static __always_inline void sample_take(void *context, struct task_struct *task,
     task_read_identity(record, task);
     task_read_cgroup(record, scratch->cgroup, task);
     sample_read_user(record, task);
-    sample_send(scratch);
+    if (record->flags & SAMPLE_USER)
+        sample_unwind(record, &scratch->walk, task);
+    sample_send();
 }

@@ -54,15 +54,6 @@ typedef struct UnwindTableHeader {
     __u32 magic, rule_count, page_count, row_count;
 } UnwindTableHeader;
 
-typedef struct UnwindState {
-    __u64 registers[ARCH_REGISTER_COUNT];
-    __u64 stack_start;     /* the main thread's first stack pointer */
-    __u64 code;            /* the bytes at the sampled program counter; 0 in later frames */
-    __u32 known;           /* a bit for each register whose value in this frame is known */
-    __u8 interrupted;      /* the program counter is the next instruction to run, and not a return address */
-    __u8 by_frame_pointer; /* the step to this frame followed a frame pointer */
-} UnwindState;
-
 typedef enum UnwindStep {
     UNWIND_STEP_CALLER,     /* the state now is the caller's */
     UNWIND_STEP_ROOT,       /* there is no caller */
@@ -70,11 +61,16 @@ typedef enum UnwindStep {
     UNWIND_STEP_UNREADABLE, /* the stack is not available that far */
 } UnwindStep;
 
-/* Reads one word of the stack; returns 0 on success. */
-typedef int (*UnwindRead)(void *memory, __u64 address, __u64 *value);
+/* Reads at most a page of the stack; returns 0 on success. */
+typedef int (*UnwindRead)(void *memory, __u64 address, __u64 *words, __u32 bytes);
 
 #define UNWIND_ALL_REGISTERS ((1u << ARCH_REGISTER_COUNT) - 1)
 #define UNWIND_INLINE static inline __attribute__((always_inline))
+#ifdef __bpf__
+#define UNWIND_UNROLL _Pragma("unroll")
+#else
+#define UNWIND_UNROLL
+#endif
 
 /* A function that has pushed `bytes` since it was called, and saved nothing. */
 UNWIND_INLINE UnwindRule unwind_rule_pushed(int bytes)
@@ -98,15 +94,25 @@ UNWIND_INLINE UnwindRule unwind_rule_frame_pointer(void)
                         .base_saved = UNWIND_SAVED_LOST};
 }
 
-UNWIND_INLINE void unwind_begin(UnwindState *state, const SampleRecord *sample)
+#define UNWIND_ADDRESS_BITS 48
+
+/*
+ * An address with a hash of its rule above it. A walk's tables may be out of date, as when a library has just taken the
+ * place of another, so the daemon accepts each step only if it finds the same rule.
+ */
+UNWIND_INLINE __u64 unwind_seal(__u64 address, UnwindRule rule)
 {
-    __builtin_memcpy(state->registers, sample->registers, sizeof state->registers);
-    state->stack_start = sample->stack_start;
-    state->code = sample->code;
-    state->known = UNWIND_ALL_REGISTERS;
-    /* A system call, like any call, may be the last instruction of its function. */
-    state->interrupted = !(sample->flags & SAMPLE_SYSTEM_CALL);
-    state->by_frame_pointer = 0;
+    __u64 low = rule.kind | rule.cfa_register << 8 | rule.return_register << 16 | (__u64)rule.frame_saved << 24 |
+                (__u64)rule.base_saved << 28 | (__u64)(__u32)rule.cfa_offset << 32;
+    __u64 high = (__u16)rule.cfa_addend | (__u64)(__u16)rule.return_offset << 16 |
+                 (__u64)(__u16)rule.frame_offset << 32 | (__u64)(__u16)rule.base_offset << 48;
+    __u64 hash = low * 0x9e3779b97f4a7c15ull + high * 0xc2b2ae3d27d4eb4full;
+    return address | hash >> UNWIND_ADDRESS_BITS << UNWIND_ADDRESS_BITS;
+}
+
+UNWIND_INLINE __u64 unwind_sealed_address(__u64 seal)
+{
+    return seal & ((1ull << UNWIND_ADDRESS_BITS) - 1);
 }
 
 /* The address to look rules and names up by. A call that never returns may be its function's last instruction. */
@@ -125,12 +131,12 @@ UNWIND_INLINE int unwind_register(const UnwindState *state, __u32 number, __u64 
 
 UNWIND_INLINE UnwindStep unwind_step_signal(UnwindState *state, UnwindRead read, void *memory)
 {
-    __u64 frame = state->registers[ARCH_SP], value;
-    if (read(memory, frame + arch_signal_frame_offset(ARCH_PC), &value))
+    __u64 saved[ARCH_SIGNAL_FRAME_WORDS], frame = state->registers[ARCH_SP] + ARCH_SIGNAL_FRAME_AT;
+    if (read(memory, frame, saved, sizeof saved))
         return UNWIND_STEP_UNREADABLE;
+    UNWIND_UNROLL
     for (__u32 number = 0; number < ARCH_REGISTER_COUNT; number++)
-        if (read(memory, frame + arch_signal_frame_offset(number), &state->registers[number]))
-            return UNWIND_STEP_UNREADABLE;
+        state->registers[number] = saved[arch_signal_frame_word(number)];
     state->known = UNWIND_ALL_REGISTERS;
     state->interrupted = 1;
     state->by_frame_pointer = 0;
@@ -147,10 +153,10 @@ UNWIND_INLINE __u32 unwind_restore(const UnwindState *state, __u32 number, __u32
         return unwind_register(state, number, value) ? 0 : 1u << number;
     if (saved == UNWIND_SAVED_LOST || (saved == UNWIND_SAVED_AT_FP && unwind_register(state, ARCH_FP, &base)))
         return 0;
-    return read(memory, base + (__u64)offset, value) ? 0 : 1u << number;
+    return read(memory, base + (__u64)offset, value, sizeof *value) ? 0 : 1u << number;
 }
 
-/* Moves `state` one frame outwards. */
+/* Moves `state` one frame outwards, or leaves it as it is. */
 UNWIND_INLINE UnwindStep unwind_step(UnwindState *state, UnwindRule rule, UnwindRead read, void *memory)
 {
     const __u64 entry_frame_bytes = 256;
@@ -181,7 +187,7 @@ UNWIND_INLINE UnwindStep unwind_step(UnwindState *state, UnwindRule rule, Unwind
     if (rule.kind == UNWIND_PLT && (__s64)(state->registers[ARCH_PC] & 15) >= rule.cfa_addend)
         cfa += 8;
     if (rule.kind == UNWIND_LOAD) {
-        if (read(memory, cfa, &cfa))
+        if (read(memory, cfa, &cfa, sizeof cfa))
             return UNWIND_STEP_UNREADABLE;
         cfa += (__u64)(__s64)rule.cfa_addend;
     }
@@ -191,7 +197,7 @@ UNWIND_INLINE UnwindStep unwind_step(UnwindState *state, UnwindRule rule, Unwind
             return UNWIND_STEP_NO_RULE;
     } else if (cfa <= sp || (assumed && cfa % 8))
         return UNWIND_STEP_NO_RULE;
-    else if (read(memory, cfa + (__u64)(__s64)rule.return_offset, &pc))
+    else if (read(memory, cfa + (__u64)(__s64)rule.return_offset, &pc, sizeof pc))
         return UNWIND_STEP_UNREADABLE;
     if (pc == 0)
         return assumed ? UNWIND_STEP_NO_RULE : UNWIND_STEP_ROOT;

@@ -60,7 +60,8 @@ def start_daemon(scratch):
 
     def start(*flags, frequency=499, debug_directory=scratch / "debug", **options):
         assert "--pid" in flags or "--cgroup" in flags, "whole-system runs belong in the guest"
-        daemons.append(Daemon(scratch, "--frequency", frequency, "--debug-dir", debug_directory, *flags, **options))
+        daemons.append(Daemon(scratch, "--frequency", frequency, "--debug-dir", debug_directory,
+                              "--cpu-budget", "off", *flags, **options))
         return daemons[-1]
     yield start
     for daemon in daemons:

@@ -70,8 +70,9 @@ def real_programs(scratch):
 
 
 @pytest.mark.parametrize("program", ["redis", "gcc", "xz"])
-def test_real_programs_have_whole_stacks_that_libdw_agrees_with(start_daemon, shell, scratch, real_programs, program):
-    daemon = start_daemon("--pid", shell.pid, "--capture", scratch / "capture", frequency=999)
+def test_real_programs_have_whole_stacks_on_which_walker_copy_and_libdw_agree(start_daemon, shell, scratch,
+                                                                              real_programs, program):
+    daemon = start_daemon("--pid", shell.pid, "--capture", scratch / "capture", "--unwind", "both", frequency=999)
     shell.run(real_programs[program])
     profile = daemon.query()
     daemon.stop()
@@ -81,5 +82,6 @@ def test_real_programs_have_whole_stacks_that_libdw_agrees_with(start_daemon, sh
 
     assert profile.samples > 500
     assert profile.whole_counting_lost >= 0.99
-    assert comparison["different"] == 0, result.stderr
+    assert comparison["different"] == comparison["walked_differently"] == 0, result.stderr
+    assert comparison["walked"] >= 0.5 * profile.samples
     assert comparison["identical"] >= 0.9 * profile.samples

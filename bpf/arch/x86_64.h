@@ -17,12 +17,15 @@
 /* Leaves and epilogues keep saved registers in this many bytes below the stack pointer. */
 #define ARCH_RED_ZONE 128
 
-/* Where the kernel's signal frame keeps a register, from the stack pointer in the return trampoline. */
-static inline __u32 arch_signal_frame_offset(__u32 number)
+/* Where the kernel's signal frame keeps the registers, from the stack pointer in the return trampoline. */
+#define ARCH_SIGNAL_FRAME_AT 40
+#define ARCH_SIGNAL_FRAME_WORDS 17
+
+static inline __u32 arch_signal_frame_word(__u32 number)
 {
     /* Slots of struct sigcontext, a hex digit for each register from r15 down to rax. */
     const __u64 slots = 0x76543210fa89becdull;
-    return 40 + 8 * (number == ARCH_PC ? 16 : (__u32)(slots >> (4 * number)) & 15);
+    return number == ARCH_PC ? 16 : (__u32)(slots >> (4 * number)) & 15;
 }
 
 /*

@@ -16,6 +16,17 @@ uint64_t clock_monotonic_ns(void)
     return (uint64_t)clock_read_ns(CLOCK_MONOTONIC);
 }
 
+uint64_t clock_thread_ns(void)
+{
+    return (uint64_t)clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
+}
+
+uint64_t usage_cpu_ns(const struct rusage *usage)
+{
+    return (uint64_t)((usage->ru_utime.tv_sec + usage->ru_stime.tv_sec) * NS_PER_S +
+                      (usage->ru_utime.tv_usec + usage->ru_stime.tv_usec) * NS_PER_US);
+}
+
 int64_t clock_wall_ns(void)
 {
     return clock_read_ns(CLOCK_REALTIME);

@@ -1,6 +1,8 @@
 /* Clocks, durations and dates. Monotonic times are unsigned nanoseconds; wall times are signed, since the epoch. */
 #pragma once
 
+#include <sys/resource.h>
+
 #include "base/text.h"
 
 #define NS_PER_US ((int64_t)1000)
@@ -12,6 +14,12 @@
 
 uint64_t clock_monotonic_ns(void);
 int64_t clock_wall_ns(void);
+
+/* The CPU time of the calling thread. */
+uint64_t clock_thread_ns(void);
+
+/* User and system time together. */
+uint64_t usage_cpu_ns(const struct rusage *usage);
 
 /* Parses "500ms", "1.5s", "2h30m", "1d" or "2w". Every number needs its unit. At most 100 years. */
 int duration_parse(const char *text, int64_t *ret_ns);

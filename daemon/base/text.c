@@ -61,6 +61,33 @@ int text_parse_number(const char *text, uint64_t least, uint64_t most, uint64_t 
     return 0;
 }
 
+double text_parse_decimal(const char *text, const char **ret_rest)
+{
+    char digits[32] = "", *end;
+    size_t length = strspn(text, "0123456789.");
+    memcpy(digits, text, length < sizeof digits ? length : 0);
+    double value = strtod(digits, &end);
+    *ret_rest = text + length + strspn(text + length, " ");
+    return end == digits || *end ? -1 : value;
+}
+
+int text_parse_bytes(const char *text, uint64_t *ret)
+{
+    static const char prefixes[] = "kmgt";
+    const char *unit;
+    double value = text_parse_decimal(text, &unit);
+    const char *prefix = *unit ? strchr(prefixes, *unit | 0x20) : NULL;
+    bool is_decimal = prefix && strcasecmp(unit + 1, "b") == 0;
+    if (value < 0 || !prefix || (unit[1] && !is_decimal && strcasecmp(unit + 1, "ib") != 0))
+        return -EINVAL;
+    for (const char *at = prefixes; at <= prefix; at++)
+        value *= is_decimal ? 1000 : 1024;
+    if (value > (double)(GIB * GIB))
+        return -ERANGE;
+    *ret = (uint64_t)value;
+    return 0;
+}
+
 ShortText text_from_bytes(uint64_t bytes)
 {
     static const char *const units[] = {"KiB", "MiB", "GiB", "TiB"};

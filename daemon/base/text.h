@@ -18,5 +18,11 @@ size_t text_width(const char *text);
 /* Parses a whole decimal number from `least` to `most`: -EINVAL if it is none, -ERANGE if it lies outside. */
 int text_parse_number(const char *text, uint64_t least, uint64_t most, uint64_t *ret);
 
+/* Parses digits with an optional fraction, and finds what follows them and any spaces. Without digits, -1. */
+double text_parse_decimal(const char *text, const char **ret_rest);
+
+/* Parses "512MiB" or "1.5 G". K, M, G and T, also with iB, are powers of 1024; with B alone, of 1000. At most 1 EiB. */
+int text_parse_bytes(const char *text, uint64_t *ret);
+
 /* "1.5 MiB" */
 ShortText text_from_bytes(uint64_t bytes);

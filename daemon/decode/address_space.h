@@ -15,6 +15,7 @@ typedef struct Mapping {
     uint64_t start, end, offset, time_ns;
     InodeKey inode;
     CodeFile *file;      /* once it is known; the mapping holds a reference */
+    bool is_generated;   /* no ELF file is behind it, and `file` is a stand-in */
     uint64_t missing_ns; /* when its file last could not be found */
     char path[];
 } Mapping;

@@ -20,11 +20,12 @@ static bool ends_in_text(const Event *event, size_t fixed_size)
 
 static bool sample_is_valid(const SampleRecord *sample)
 {
-    if (sample->header.size < sizeof *sample || sample->page_count > SAMPLE_MAX_PAGES ||
-        sample->kernel_frames > SAMPLE_MAX_KERNEL_FRAMES || sample->cgroup_bytes > SAMPLE_MAX_CGROUP_BYTES)
+    if (sample->header.size < sizeof *sample || sample->page_count > SAMPLE_MAX_PAGES || !sample->thinning ||
+        sample->walked_frames > UNWIND_MAX_FRAMES || sample->kernel_frames > SAMPLE_MAX_KERNEL_FRAMES ||
+        sample->cgroup_bytes > SAMPLE_MAX_CGROUP_BYTES)
         return false;
-    size_t size = sizeof *sample + sample->kernel_frames * sizeof(__u64) + ALIGN_UP((size_t)sample->cgroup_bytes, 8) +
-                  (size_t)sample->page_count * SAMPLE_PAGE_SIZE;
+    size_t size = sizeof *sample + (sample->kernel_frames + sample->walked_frames) * sizeof(__u64) +
+                  ALIGN_UP((size_t)sample->cgroup_bytes, 8) + (size_t)sample->page_count * SAMPLE_PAGE_SIZE;
     return size == sample->header.size && (!sample->cgroup_bytes || !sample_cgroup(sample)[sample->cgroup_bytes - 1]);
 }
 

@@ -102,9 +102,14 @@ static inline const __u64 *sample_kernel_frames(const SampleRecord *sample)
     return (const __u64 *)(sample + 1);
 }
 
+static inline const __u64 *sample_walked_frames(const SampleRecord *sample)
+{
+    return sample_kernel_frames(sample) + sample->kernel_frames;
+}
+
 static inline const char *sample_cgroup(const SampleRecord *sample)
 {
-    return (const char *)(sample_kernel_frames(sample) + sample->kernel_frames);
+    return (const char *)(sample_walked_frames(sample) + sample->walked_frames);
 }
 
 static inline const uint8_t *sample_stack(const SampleRecord *sample)

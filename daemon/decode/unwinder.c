@@ -11,38 +11,45 @@ const char *unwind_outcome_name(UnwindOutcome outcome)
         [UNWOUND_NO_FILE] = "file_unavailable",
         [UNWOUND_TOO_DEEP] = "too_deep",
         [UNWOUND_FOREIGN] = "foreign_process",
+        [UNWOUND_REMAPPED] = "code_replaced",
     };
     return names[outcome];
 }
 
-static int read_copy(void *memory, __u64 address, __u64 *value)
+static int read_copy(void *memory, __u64 address, __u64 *words, __u32 bytes)
 {
     const SampleRecord *sample = memory;
     uint64_t at = address - sample->stack_address, size = (uint64_t)sample->page_count * SAMPLE_PAGE_SIZE;
-    if (at >= size || size - at < sizeof *value || !(sample->pages_present >> (at / SAMPLE_PAGE_SIZE) & 1) ||
-        !(sample->pages_present >> ((at + sizeof *value - 1) / SAMPLE_PAGE_SIZE) & 1))
+    if (at >= size || size - at < bytes || !(sample->pages_present >> (at / SAMPLE_PAGE_SIZE) & 1) ||
+        !(sample->pages_present >> ((at + bytes - 1) / SAMPLE_PAGE_SIZE) & 1))
         return -1;
-    memcpy(value, sample_stack(sample) + at, sizeof *value);
+    memcpy(words, sample_stack(sample) + at, bytes);
     return 0;
 }
 
 UnwindOutcome unwind_sample(const SampleRecord *sample, CodeResolver *resolver, Stack *stack)
 {
-    UnwindState state;
-    unwind_begin(&state, sample);
-    for (size_t depth = 0; depth < STACK_MAX_USER_FRAMES; depth++) {
-        Code code = resolver->resolve(resolver, unwind_address(&state));
+    UnwindState state = sample->state;
+    const __u64 *seals = sample_walked_frames(sample);
+    size_t walked = sample->flags & SAMPLE_COPY_FROM_LEAF ? 0 : sample->walked_frames;
+    for (size_t depth = 0; depth < UNWIND_MAX_FRAMES; depth++) {
+        uint64_t address = depth < walked ? unwind_sealed_address(seals[depth]) : unwind_address(&state);
+        Code code = resolver->resolve(resolver, address);
         if (code.state == CODE_WAITING)
             return UNWOUND_WAITING;
         if (code.state != CODE_UNMAPPED || depth == 0)
             stack_push(stack, code.frame.file, code.frame.offset);
         if (code.state == CODE_UNMAPPED)
-            return state.by_frame_pointer ? UNWOUND_NO_RULE : UNWOUND_NO_MAPPING;
+            return depth >= walked && state.by_frame_pointer ? UNWOUND_NO_RULE : UNWOUND_NO_MAPPING;
         if (code.state == CODE_UNAVAILABLE)
             return UNWOUND_NO_FILE;
 
         UnwindRule rule = code.table ? unwind_table_find(code.table, code.frame.offset) : unwind_rule_frame_pointer();
-        switch (unwind_step(&state, rule, read_copy, (void *)sample)) {
+        if (depth < walked && unwind_seal(address, rule) != seals[depth])
+            return UNWOUND_REMAPPED;
+        if (depth + 1 == walked && sample->flags & SAMPLE_WALKED_WHOLE)
+            return UNWOUND_WHOLE;
+        switch (depth < walked ? UNWIND_STEP_CALLER : unwind_step(&state, rule, read_copy, (void *)sample)) {
         case UNWIND_STEP_CALLER:
             break;
         case UNWIND_STEP_ROOT:

@@ -1,4 +1,4 @@
-/* Walks the copy of a user stack in a sample. */
+/* Finishes the user stack of a sample: checks the frames that BPF has walked, and walks the copy of the rest. */
 #pragma once
 
 #include "decode/event.h"
@@ -14,6 +14,7 @@ typedef enum UnwindOutcome {
     UNWOUND_NO_FILE,
     UNWOUND_TOO_DEEP,
     UNWOUND_FOREIGN,
+    UNWOUND_REMAPPED,
     UNWOUND_OUTCOME_COUNT,
 } UnwindOutcome;
 

@@ -69,16 +69,42 @@ static void write_reasons(const char *heading, json_t *counts, FILE *out)
     fputs(*separator ? "\n" : "none\n", out);
 }
 
+static ShortText bytes_at(const json_t *object, const char *key)
+{
+    return text_from_bytes((uint64_t)number_at(object, key));
+}
+
+static ShortText duration_at(const json_t *object, const char *key)
+{
+    return duration_format(number_at(object, key));
+}
+
+static void write_cost(const json_t *status, FILE *out)
+{
+    const json_t *cost = json_object_get(status, "cost"), *budget = json_object_get(status, "budget");
+    double uptime_ns = (double)MAXIMUM(number_at(status, "uptime_ns"), 1);
+    fprintf(out, "%-11s%s, %.3f%% of the machine: BPF %s, daemon %s, workers %s\n", "own CPU",
+            duration_at(cost, "cpu_ns").text,
+            100 * (double)number_at(cost, "cpu_ns") / uptime_ns / (double)number_at(cost, "machine_cpus"),
+            duration_at(cost, "bpf_cpu_ns").text, duration_at(cost, "daemon_cpu_ns").text,
+            duration_at(cost, "worker_cpu_ns").text);
+    fprintf(out, "%-11s%s: daemon %s, kernel %s; the largest worker took %s\n", "memory",
+            bytes_at(cost, "memory_bytes").text, bytes_at(cost, "anonymous_bytes").text,
+            bytes_at(cost, "kernel_bytes").text, bytes_at(cost, "worker_peak_bytes").text);
+    fprintf(out, "%-11s%.1f a second\n", "wakeups", (double)number_at(cost, "wakeups") * NS_PER_S / uptime_ns);
+    if (json_is_real(json_object_get(budget, "share")))
+        fprintf(out, "%-11s%g%% of the machine; %" PRId64 " samples were skipped to keep to it\n", "budget",
+                100 * json_real_value(json_object_get(budget, "share")), number_at(budget, "skipped"));
+}
+
 static void write_collection(json_t *status, FILE *out)
 {
     size_t index;
-    json_t *source, *scope = json_object_get(status, "scope"), *cost = json_object_get(status, "cost");
+    json_t *source, *scope = json_object_get(status, "scope"), *walker = json_object_get(status, "walker");
     json_t *pids = json_object_get(scope, "pids"), *cgroups = json_object_get(scope, "cgroups");
-    int64_t uptime_ns = number_at(status, "uptime_ns"), cpu_ns = number_at(cost, "cpu_ns");
 
     fprintf(out, "profd %s, pid %" PRId64 ", collecting for %s in windows of %s\n\n", text_at(status, "version"),
-            number_at(status, "pid"), duration_format(uptime_ns).text,
-            duration_format(number_at(status, "window_ns")).text);
+            number_at(status, "pid"), duration_at(status, "uptime_ns").text, duration_at(status, "window_ns").text);
     json_array_foreach(json_object_get(status, "sources"), index, source)
     {
         fprintf(out, "%-11s%s, at %" PRId64 " Hz on %" PRId64 " CPUs\n", "source", text_at(source, "name"),
@@ -93,9 +119,11 @@ static void write_collection(json_t *status, FILE *out)
             number_at(status, "waiting"));
     write_reasons("truncated", json_object_get(status, "truncated_by_reason"), out);
     write_reasons("lost", json_object_get(status, "lost_by_reason"), out);
-    fprintf(out, "%-11s%s of CPU, workers included (%.2f%% of one CPU); %s resident\n", "own cost",
-            duration_format(cpu_ns).text, 100 * (double)cpu_ns / (double)MAXIMUM(uptime_ns, 1),
-            text_from_bytes((uint64_t)number_at(cost, "resident_bytes")).text);
+    if (json_is_object(walker))
+        fprintf(out, "%-11s%" PRId64 " stacks walked in the kernel; its pool holds %s of %s\n", "walker",
+                number_at(walker, "samples"), bytes_at(walker, "pool_used_bytes").text,
+                bytes_at(walker, "pool_bytes").text);
+    write_cost(status, out);
 }
 
 static void write_text(json_t *status, FILE *out)

@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 #include <sys/queue.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "base/io.h"
@@ -23,6 +24,7 @@ struct Job {
     JobSpec spec;
     bool is_over; /* done or cancelled; the job stays until its process is reaped */
     unsigned questions;
+    uint64_t cpu_ns;
     int output_fd, message_fd, question_fd;
     sd_event_source *child, *deadline, *asking;
 };
@@ -72,7 +74,7 @@ static void mark_over(Job *job)
 
 static void report(Job *job, int code, const char *message)
 {
-    JobResult result = {code, message, TAKE_FD(job->output_fd)};
+    JobResult result = {code, message, TAKE_FD(job->output_fd), job->cpu_ns};
     mark_over(job);
     job->spec.done(job->spec.context, &result);
     fd_close(&result.output_fd);
@@ -100,6 +102,10 @@ static void report_exit(Job *job, const siginfo_t *info)
 static int on_exit_of(UNUSED sd_event_source *source, const siginfo_t *info, void *context)
 {
     Job *job = context;
+    /* The loop reaps it afterwards. Only the bare system call tells what it used. */
+    struct rusage usage;
+    if (syscall(SYS_waitid, P_PID, info->si_pid, NULL, WEXITED | WNOWAIT | WNOHANG, &usage) == 0)
+        job->cpu_ns += usage_cpu_ns(&usage);
     if (!job->is_over && job->spec.output_directory && info->si_code == CLD_EXITED &&
         info->si_status == JOB_EXIT_NO_SPACE) {
         job->spec.output_directory = NULL;

@@ -13,6 +13,7 @@ typedef struct JobResult {
     int code;            /* 0; -EINVAL for JOB_EXIT_USAGE; or another negative errno */
     const char *message; /* the cause of a failure, or a warning, or empty */
     int output_fd;       /* closed after the call, unless it is taken */
+    uint64_t cpu_ns;
 } JobResult;
 
 /* What this points to, and the input, must last until `done` or until the job is cancelled. */

@@ -41,7 +41,9 @@ static void *run_tasks(void *context)
         }
         pool->waiting.first = task->next;
         pthread_mutex_unlock(&pool->lock);
+        uint64_t began_ns = clock_thread_ns();
         task->run(task);
+        task->cpu_ns = clock_thread_ns() - began_ns;
 
         pthread_mutex_lock(&pool->lock);
         bool was_empty = !pool->finished.first;

@@ -11,6 +11,7 @@ typedef struct Pool Pool;
 typedef struct Task {
     void (*run)(struct Task *task);  /* on one of the pool's threads */
     void (*done)(struct Task *task); /* afterwards, on the event loop */
+    uint64_t cpu_ns;                 /* that `run` took */
     struct Task *next;
 } Task;
 

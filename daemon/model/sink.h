@@ -31,6 +31,7 @@ typedef struct Sample {
     const ProfileType *type;
     uint64_t time_ns;
     uint64_t value;
+    uint32_t skipped; /* samples that the CPU budget did not allow, and that the value includes */
     ProcessId process;
     Labels labels; /* without the pid */
     const Stack *stack;

@@ -35,8 +35,8 @@ typedef struct CodeFile {
 /* For code whose place cannot be told apart, or would mean nothing later. The frame is shown by its file's path. */
 #define FRAME_NO_OFFSET UINT32_MAX
 
-#define STACK_MAX_USER_FRAMES 2048
-#define STACK_MAX_FRAMES (STACK_MAX_USER_FRAMES + 256)
+/* 2,048 user frames, the kernel's, and remarks. */
+#define STACK_MAX_FRAMES (2048 + 256)
 
 typedef struct Frame {
     CodeFile *file;

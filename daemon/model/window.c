@@ -82,6 +82,7 @@ int window_add(Window *window, const Sample *sample)
     window->entries.items[id].value += sample->value;
     window->entries.items[id].samples++;
     window->samples++;
+    window->skipped += sample->skipped;
     return 0;
 }
 
@@ -104,6 +105,7 @@ int window_snapshot(const Window *window, Window **ret)
     copy->start_ns = window->start_ns;
     copy->period_ns = window->period_ns;
     copy->samples = window->samples;
+    copy->skipped = window->skipped;
     memcpy(copy->lost, window->lost, sizeof copy->lost);
     ARRAY_EACH(entry, &window->entries)
         copy->entries.items[copy->entries.count++] = *entry;

@@ -31,7 +31,7 @@ typedef struct Window {
     uint64_t serial;          /* the same in every snapshot of one window */
     int64_t start_ns, end_ns; /* wall clock; only a snapshot has an end */
     uint64_t period_ns;
-    uint64_t samples;
+    uint64_t samples, skipped;
     uint64_t lost[LOSS_COUNT];
     ARRAY(WindowFile) files;
     ARRAY(WindowEntry) entries;

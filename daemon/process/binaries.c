@@ -38,6 +38,8 @@ struct Binaries {
     ARRAY(BinaryListener *) listeners;
     StringArray problems;
     uint64_t quiet_until_ns;
+    uint64_t spent_ns;
+    bool is_frugal;
 };
 
 static void binary_advance(Binary *binary);
@@ -138,6 +140,7 @@ static void on_done(void *context, JobResult *result)
 {
     Binary *binary = context;
     binary->job = NULL;
+    binary->binaries->spent_ns += binary->is_urgent ? 0 : result->cpu_ns;
     bool failed = result->code < 0 || take_output(binary, result) < 0;
     if (failed || *result->message)
         complain(binary, *result->message ? result->message : "the worker's output is unusable", failed);
@@ -166,8 +169,9 @@ static bool lines_are_due(const Binary *binary, bool is_urgent)
     uint64_t bytes = names_header(binary->file.names)->dwarf_bytes;
     if (bytes == 0 || bytes > DWARF_MAX_BYTES)
         return false;
-    return is_urgent || (bytes <= DWARF_SMALL_BYTES + binary->hits * DWARF_BYTES_PER_HIT &&
-                         jobs_count(binary->binaries->options.jobs, LANE_LINES) < MAX_QUEUED_LINES);
+    return is_urgent ||
+           (!binary->binaries->is_frugal && bytes <= DWARF_SMALL_BYTES + binary->hits * DWARF_BYTES_PER_HIT &&
+            jobs_count(binary->binaries->options.jobs, LANE_LINES) < MAX_QUEUED_LINES);
 }
 
 /* The next job, or JOB_KIND_COUNT. */
@@ -276,6 +280,16 @@ Binary *binaries_named(Binaries *binaries, FileKind kind, const char *path)
     FileId id = {.hash = hash_stable(path, strlen(path), kind), .owner = NO_OWNER};
     Binary *binary = binaries_get(binaries, &id);
     return binary ? binary : binary_new(binaries, &id, kind, path);
+}
+
+uint64_t binaries_spent_ns(const Binaries *binaries)
+{
+    return binaries->spent_ns;
+}
+
+void binaries_set_frugal(Binaries *binaries, bool is_frugal)
+{
+    binaries->is_frugal = is_frugal;
 }
 
 bool binaries_are_busy(const Binaries *binaries)

@@ -70,6 +70,12 @@ Binary *binaries_named(Binaries *binaries, FileKind kind, const char *path);
 /* Whether binaries_add would now start something for it. */
 bool binary_wants_file(const Binary *binary, bool is_urgent);
 
+/* The CPU time of the workers, apart from those for urgent files. */
+uint64_t binaries_spent_ns(const Binaries *binaries);
+
+/* While frugal, only urgent files have their lines read. */
+void binaries_set_frugal(Binaries *binaries, bool is_frugal);
+
 /* Whether any job is queued or running. */
 bool binaries_are_busy(const Binaries *binaries);
 

@@ -8,6 +8,13 @@
 #include "decode/address_space.h"
 #include "model/sink.h"
 
+/* What the walker's pool remembers of a process. */
+typedef struct WalkerMemo {
+    uint64_t copies, offers; /* samples that BPF could not finish, and attempts to put the process into the pool */
+    uint64_t offered_ns, pool_resets;
+    bool is_needed; /* a copy has been too little for its stack */
+} WalkerMemo;
+
 typedef struct Process {
     uint32_t pid, parent_pid;
     uint64_t start_ns, exec_id; /* from its first sample */
@@ -19,6 +26,7 @@ typedef struct Process {
     uint64_t active_ns;
     uint64_t rescan_pause_ns;
     AddressSpace *space;
+    WalkerMemo walker;
 } Process;
 
 typedef struct ProcessTable {

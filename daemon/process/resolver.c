@@ -180,6 +180,7 @@ static bool identify(const Lookup *lookup, Mapping *mapping)
         mapping->file = file_known_for(resolver, mapping, inode);
     if (mapping->file)
         mapping->file->references++;
+    mapping->is_generated = mapping->file == resolver->stand_ins[STAND_IN_GENERATED];
     if (mapping->file || !inode)
         return false;
 
@@ -223,7 +224,7 @@ static Code code_in_mapping(const Lookup *lookup, Mapping *mapping, uint64_t add
         return (Code){.state = CODE_WAITING};
     if (!mapping->file)
         return code_without_file(resolver, mapping, offset);
-    if (mapping->file == resolver->stand_ins[STAND_IN_GENERATED])
+    if (mapping->is_generated)
         return (Code){.state = CODE_GENERATED, .frame = {mapping->file, FRAME_NO_OFFSET}};
 
     Binary *binary = CONTAINER_OF(mapping->file, Binary, file);
@@ -273,17 +274,24 @@ Lookup lookup_begin(Resolver *resolver, const SampleRecord *sample, AddressSpace
     return (Lookup){.code = {resolve}, .resolver = resolver, .sample = sample, .space = space};
 }
 
+static void prefetch(Lookup *lookup, uint64_t address)
+{
+    Mapping *mapping = address >= SAMPLE_PAGE_SIZE ? address_space_find(lookup->space, address) : NULL;
+    if (mapping && !mapping->file)
+        identify(lookup, mapping);
+}
+
 void lookup_prefetch(Lookup *lookup)
 {
     const SampleRecord *sample = lookup->sample;
+    for (size_t i = 0; i < sample->walked_frames; i++)
+        prefetch(lookup, unwind_sealed_address(sample_walked_frames(sample)[i]));
+
     const uint64_t *words = (const void *)sample_stack(sample);
-    size_t per_page = SAMPLE_PAGE_SIZE / sizeof *words, count = lookup->space ? sample->page_count * per_page : 0;
-    for (size_t i = (sample->registers[ARCH_SP] - sample->stack_address) / sizeof *words; i < count; i++) {
-        bool may_be_code = sample->pages_present >> (i / per_page) & 1 && words[i] >= SAMPLE_PAGE_SIZE;
-        Mapping *mapping = may_be_code ? address_space_find(lookup->space, words[i]) : NULL;
-        if (mapping && !mapping->file)
-            identify(lookup, mapping);
-    }
+    size_t per_page = SAMPLE_PAGE_SIZE / sizeof *words, count = sample->page_count * per_page;
+    for (size_t i = (sample->state.registers[ARCH_SP] - sample->stack_address) / sizeof *words; i < count; i++)
+        if (sample->pages_present >> (i / per_page) & 1)
+            prefetch(lookup, words[i]);
 }
 
 static bool place_in_kernel(Binary *image, uint64_t address, Frame *ret)

@@ -63,5 +63,6 @@ Lookup lookup_begin(Resolver *resolver, const SampleRecord *sample, AddressSpace
 /* Pushes the kernel frames. False if they have to wait. */
 bool lookup_kernel_frames(Lookup *lookup, Stack *stack);
 
-/* Asks at once for every file that the stack seems to pass through: they may be gone before the walk gets there. */
+/* Asks at once for every file that the stack seems to pass through: they may be gone before the walk gets there.
+ * The lookup has a space. */
 void lookup_prefetch(Lookup *lookup);

@@ -17,6 +17,7 @@ typedef struct Waiting {
 struct Tracker {
     BinaryListener listener;
     Sink *sink;
+    WalkPool *pool;
     ProcessTable processes;
     Resolver resolver;
     Labeler labeler;
@@ -56,6 +57,20 @@ static UnwindOutcome build_stack(Tracker *tracker, Lookup *lookup)
     return outcome;
 }
 
+static void learn_from(Tracker *tracker, const Lookup *lookup, UnwindOutcome outcome)
+{
+    const SampleRecord *sample = lookup->sample;
+    Process *process = sample->flags & SAMPLE_USER ? process_table_get(&tracker->processes, sample->pid) : NULL;
+    if (!process || !process->is_identified || process->start_ns != sample->process_start_ns ||
+        process->exec_id != sample->exec_id)
+        return;
+    /* Code can move without a record, by mremap. */
+    if (outcome == UNWOUND_NO_MAPPING && process->space == lookup->space)
+        process_doubt(process, tracker->resolver.now_ns);
+    else if (tracker->pool && !process->ended_ns)
+        walk_pool_consider(tracker->pool, process, sample, outcome);
+}
+
 /* Hands the sample to the sink; false if it has to wait. */
 static bool try_finish(Tracker *tracker, Lookup *lookup)
 {
@@ -65,15 +80,14 @@ static bool try_finish(Tracker *tracker, Lookup *lookup)
         return false;
     tracker->statistics.outcomes[outcome]++;
 
-    /* Code can move without a record, by mremap. */
-    Process *process = outcome == UNWOUND_NO_MAPPING ? process_table_get(&tracker->processes, record->pid) : NULL;
-    if (process && process->space == lookup->space)
-        process_doubt(process, tracker->resolver.now_ns);
+    tracker->statistics.walked += !(record->flags & SAMPLE_COPY_FROM_LEAF) && record->flags & SAMPLE_WALKED_WHOLE;
+    learn_from(tracker, lookup, outcome);
 
     Sample sample = {
         .type = &profile_type_cpu,
         .time_ns = record->header.time_ns,
         .value = record->weight_ns,
+        .skipped = record->thinning - 1,
         .process = {record->process_start_ns, record->pid},
         .stack = &tracker->stack,
     };
@@ -245,8 +259,9 @@ void tracker_free(Tracker *tracker)
     free(tracker);
 }
 
-void tracker_set_host(Tracker *tracker, Host *host)
+void tracker_set_host(Tracker *tracker, Host *host, WalkPool *pool)
 {
+    tracker->pool = pool;
     tracker->resolver.host = host;
 }
 

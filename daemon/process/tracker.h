@@ -5,11 +5,13 @@
 #pragma once
 
 #include "process/resolver.h"
+#include "process/walk_pool.h"
 
 typedef struct Tracker Tracker;
 
 typedef struct TrackerStatistics {
     uint64_t outcomes[UNWOUND_OUTCOME_COUNT]; /* of all samples so far; under UNWOUND_WAITING, those waiting now */
+    uint64_t walked;                          /* samples that came without any bytes of their stack */
     uint64_t resets;                          /* how often process records were lost */
 } TrackerStatistics;
 
@@ -17,8 +19,8 @@ typedef struct TrackerStatistics {
 Tracker *tracker_new(Binaries *binaries, Sink *sink, bool is_urgent);
 void tracker_free(Tracker *tracker);
 
-/* NULL for a replay. */
-void tracker_set_host(Tracker *tracker, Host *host);
+/* A replay has neither; without the in-kernel walker there is no pool. */
+void tracker_set_host(Tracker *tracker, Host *host, WalkPool *pool);
 
 /* Takes a valid event. Takes over `fd`: the file that a file or image event is about, or -1. */
 void tracker_feed(Tracker *tracker, const Event *event, int fd);

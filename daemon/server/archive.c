@@ -39,6 +39,7 @@ static void errand_done(Task *task)
     AUTO(window_free) Window *snapshot = errand->snapshot;
     Archive *archive = errand->archive;
     archive->backlog--;
+    archive->spent_ns += errand->is_final ? task->cpu_ns : 0;
     if (errand->result < 0)
         note_failure(archive, &errand->error, snapshot ? snapshot->samples : 0, errand->is_final);
     else if (snapshot && archive->problem.message[0]) {

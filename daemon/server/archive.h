@@ -13,6 +13,7 @@ typedef struct Archive {
     Target *target;
     size_t backlog;
     uint64_t dropped_samples;
+    uint64_t spent_ns;   /* CPU time, apart from what queries asked for */
     Error problem;       /* until a write succeeds again */
     Error first_failure; /* that cost data */
 } Archive;

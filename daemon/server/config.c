@@ -63,6 +63,79 @@ static int parse_window(const char *text, void *field, Error *error)
     return 0;
 }
 
+static bool is_off(const char *text)
+{
+    return strcasecmp(text, "off") == 0;
+}
+
+static int parse_age(const char *text, void *field, Error *error)
+{
+    int64_t value = 0;
+    if (!is_off(text) && (duration_parse(text, &value) < 0 || value < NS_PER_HOUR))
+        return error_set(error, -EINVAL, "'%.80s' is no age; give at least 1h, with its unit, such as 30d; or off",
+                         text);
+    *(int64_t *)field = value;
+    return 0;
+}
+
+static int parse_store_size(const char *text, void *field, Error *error)
+{
+    uint64_t value = 0;
+    if (!is_off(text) && (text_parse_bytes(text, &value) < 0 || value < RETENTION_LEAST_BYTES))
+        return error_set(error, -EINVAL,
+                         "'%.80s' is no size for the store; give at least %s, with its unit, such as 1GiB; or off",
+                         text, text_from_bytes(RETENTION_LEAST_BYTES).text);
+    *(uint64_t *)field = value;
+    return 0;
+}
+
+static int parse_budget(const char *text, void *field, Error *error)
+{
+    const char *rest = "";
+    double percent = is_off(text) ? 0 : text_parse_decimal(text, &rest);
+    if (!is_off(text) && (!string_equal(rest, "%") || percent < 0.001 || percent > 100))
+        return error_set(error, -EINVAL,
+                         "'%.80s' is no budget; give a share of the machine from 0.001%% to 100%%, such as 1%%; or off",
+                         text);
+    *(double *)field = percent / 100;
+    return 0;
+}
+
+/* The index of `text` among `names`, which may have holes. */
+static int parse_choice(const char *text, const char *const *names, int count, const char *what, Error *error)
+{
+    const char *separator = "";
+    error_format(error, 0, "'%.80s' is no %s; choose one of", text, what);
+    for (int i = 0; i < count; i++) {
+        if (names[i] && strcasecmp(names[i], text) == 0)
+            return i;
+        if (names[i])
+            error_format(error, 0, "%s%s %s", error->message, EXCHANGE(separator, ","), names[i]);
+    }
+    return -EINVAL;
+}
+
+static int parse_unwind(const char *text, void *field, Error *error)
+{
+    static const char *const names[] = {
+        [UNWIND_MODE_AUTO] = "auto", [UNWIND_MODE_COPY] = "copy", [UNWIND_MODE_BOTH] = "both"};
+    int r = parse_choice(text, names, COUNT_OF(names), "way to unwind", error);
+    if (r >= 0)
+        *(UnwindMode *)field = r;
+    return MINIMUM(r, 0);
+}
+
+static int parse_pool_size(const char *text, void *field, Error *error)
+{
+    uint64_t value;
+    if (text_parse_bytes(text, &value) < 0 || value < WALK_POOL_LEAST_BYTES || value > 256 * MIB || value & (value - 1))
+        return error_set(error, -EINVAL,
+                         "'%.80s' is no size for the pool; give a power of two from 256KiB to 256MiB, such as 8MiB",
+                         text);
+    *(uint64_t *)field = value;
+    return 0;
+}
+
 static int parse_pids(const char *text, void *field, Error *error)
 {
     return pids_parse(text, field, error);
@@ -72,12 +145,10 @@ static int parse_level(const char *text, void *field, Error *error)
 {
     static const char *const names[] = {
         [LOG_ERR] = "error", [LOG_WARNING] = "warning", [LOG_INFO] = "info", [LOG_DEBUG] = "debug"};
-    for (int level = 0; level < (int)COUNT_OF(names); level++)
-        if (names[level] && strcasecmp(names[level], text) == 0) {
-            *(int *)field = level;
-            return 0;
-        }
-    return error_set(error, -EINVAL, "'%.80s' is no level; choose one of error, warning, info, debug", text);
+    int r = parse_choice(text, names, COUNT_OF(names), "level", error);
+    if (r >= 0)
+        *(int *)field = r;
+    return MINIMUM(r, 0);
 }
 
 static int parse_fd(const char *text, void *field, Error *error)
@@ -97,6 +168,13 @@ static const Setting settings[] = {
     {"sources", "LIST", "cpu", parse_sources, AT(sources), NULL, "what to collect"},
     {"frequency", "HZ", "19", parse_frequency, AT(frequency_hz), NULL, "samples a second on each CPU"},
     {"window", "DURATION", "10s", parse_window, AT(window_ns), NULL, "the history's resolution"},
+    {"retention", "AGE", "30d", parse_age, AT(retention.age_ns), NULL, "how long the history is kept, or off"},
+    {"max-size", "SIZE", "1GiB", parse_store_size, AT(retention.bytes), NULL, "the most disk that it takes, or off"},
+    {"cpu-budget", "SHARE", "1%", parse_budget, AT(cpu_budget), NULL,
+     "of the machine; past it profd samples less; or off"},
+    {"unwind", "HOW", "auto", parse_unwind, AT(walker.mode), NULL, "auto; or copy, without the in-kernel walker"},
+    {"unwind-pool", "SIZE", "8MiB", parse_pool_size, AT(walker.pool_bytes), NULL,
+     "kernel memory for the walker's tables"},
     {"pid", "PID", NULL, parse_pids, AT(pids), array_release,
      "profile only this process and its descendants; repeatable"},
     {"cgroup", "PATH", NULL, parse_texts, AT(cgroups), clear_texts, "profile only this cgroup's subtree; repeatable"},

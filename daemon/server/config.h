@@ -6,12 +6,16 @@
 #include "base/array.h"
 #include "base/error.h"
 #include "source/source.h"
+#include "store/retention.h"
 
 typedef struct Config {
     char *db, *socket;
     SourceSet sources;
     uint32_t frequency_hz;
     int64_t window_ns;
+    Retention retention;
+    double cpu_budget; /* as a share of the machine; 0 for no limit */
+    WalkerOptions walker;
     IdArray pids;
     StringArray cgroups;
     StringArray debug_directories;

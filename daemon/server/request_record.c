@@ -33,6 +33,8 @@ struct Recorder {
 
 static void recorder_free(Recorder *recorder)
 {
+    if (recorder->session && recorder->session->collector)
+        recorder->server->past_bpf_ns += collector_cost(recorder->session->collector).bpf_ns;
     session_free(recorder->session);
     sd_event_source_disable_unref(recorder->timer);
     buffer_release(&recorder->labels);
@@ -182,7 +184,8 @@ static int start(Recorder *recorder, struct ucred peer, const Profd__Record *req
         return r;
 
     choose_name(recorder, request->name);
-    SessionOptions options = {request->frequency_hz ?: DEFAULT_FREQUENCY_HZ, server->config->window_ns, true};
+    SessionOptions options = {request->frequency_hz ?: DEFAULT_FREQUENCY_HZ, server->config->window_ns, true,
+                              server->config->walker, 0};
     recorder->session = session_new(&server->services, options);
     if (!recorder->session || ARRAY_PUSH(&server->recorders, recorder) < 0)
         return error_memory(error);

@@ -45,21 +45,71 @@ static json_t *describe_scope(const Config *config)
     return json_pack("{so so}", "pids", pids, "cgroups", cgroups);
 }
 
-static json_t *describe_cost(void)
+/* A line of /proc/self/status, in bytes; 0 if there is none. */
+static uint64_t bytes_in(const Buffer *status, const char *key)
 {
-    int64_t cpu_ns = 0;
-    const int whose[] = {RUSAGE_SELF, RUSAGE_CHILDREN};
-    for (size_t i = 0; i < COUNT_OF(whose); i++) {
-        struct rusage usage = {0};
-        getrusage(whose[i], &usage);
-        cpu_ns += (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * NS_PER_S +
-                  (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * NS_PER_US;
+    const char *line = strstr(buffer_text(status), key);
+    return line ? strtoull(line + strlen(key), NULL, 10) * KIB : 0;
+}
+
+static json_t *describe_cost(const Server *server)
+{
+    struct rusage own = {0}, workers = {0};
+    getrusage(RUSAGE_SELF, &own);
+    getrusage(RUSAGE_CHILDREN, &workers);
+    CollectorCost kernel = collector_cost(server->history->collector);
+    kernel.bpf_ns += server->past_bpf_ns;
+    ARRAY_EACH(recorder, &server->recorders) {
+        CollectorCost more = collector_cost(recorder_session(*recorder)->collector);
+        kernel.bpf_ns += more.bpf_ns;
+        kernel.kernel_bytes += more.kernel_bytes;
     }
+
     SCOPED(buffer_release) Buffer text = {0};
     io_read_file("/proc/self/status", 64 * KIB, &text);
-    const char *resident = strstr(buffer_text(&text), "VmRSS:");
-    return json_pack("{sI so}", "cpu_ns", (json_int_t)cpu_ns, "resident_bytes",
-                     resident ? json_count(strtoull(resident + strlen("VmRSS:"), NULL, 10) * KIB) : json_null());
+    uint64_t anonymous = bytes_in(&text, "RssAnon:") + bytes_in(&text, "VmSwap:");
+    const struct {
+        const char *key;
+        uint64_t value;
+    } figures[] = {
+        {"cpu_ns", kernel.bpf_ns + usage_cpu_ns(&own) + usage_cpu_ns(&workers)},
+        {"bpf_cpu_ns", kernel.bpf_ns},
+        {"daemon_cpu_ns", usage_cpu_ns(&own)},
+        {"worker_cpu_ns", usage_cpu_ns(&workers)},
+        {"memory_bytes", anonymous + kernel.kernel_bytes},
+        {"anonymous_bytes", anonymous},
+        {"kernel_bytes", kernel.kernel_bytes},
+        {"resident_bytes", bytes_in(&text, "VmRSS:")},
+        {"worker_peak_bytes", (uint64_t)workers.ru_maxrss * KIB},
+        {"wakeups", (uint64_t)(own.ru_nvcsw + workers.ru_nvcsw)},
+        {"machine_cpus", (uint64_t)sysconf(_SC_NPROCESSORS_ONLN)},
+    };
+    json_t *cost = json_object();
+    for (size_t i = 0; i < COUNT_OF(figures); i++)
+        json_object_set_new(cost, figures[i].key, json_count(figures[i].value));
+    return cost;
+}
+
+static json_t *describe_walker(const Session *session)
+{
+    const WalkPool *pool = collector_pool(session->collector);
+    if (!pool)
+        return json_null();
+    return json_pack("{so so so so}", "samples", json_count(tracker_statistics(session->tracker)->walked), "pool_bytes",
+                     json_count(pool->size), "pool_used_bytes", json_count(pool->used), "pool_resets",
+                     json_count(pool->resets));
+}
+
+static json_t *describe_budget(const Server *server, json_t *problems)
+{
+    uint32_t thinning = server->history->budget.thinning;
+    if (thinning > 1)
+        json_array_append_new(problems, json_sprintf("over the CPU budget, so only 1 sample in %u is taken, and counts "
+                                                     "%u times; lower the frequency, or raise cpu-budget",
+                                                     thinning, thinning));
+    return json_pack("{so so so}", "share",
+                     server->config->cpu_budget > 0 ? json_real(server->config->cpu_budget) : json_null(), "one_in",
+                     json_count(thinning), "skipped", json_count(server->history->skipped));
 }
 
 static void describe_session(const Session *session, json_t *status, json_t *problems)
@@ -106,7 +156,9 @@ static json_t *describe_server(const Server *server)
                                json_pack("{si so sI}", "pid", (int)getpid(), "scope", describe_scope(server->config),
                                          "window_ns", (json_int_t)server->config->window_ns));
         describe_session(server->history, status, problems);
-        json_object_set_new(status, "cost", describe_cost());
+        json_object_set_new(status, "walker", describe_walker(server->history));
+        json_object_set_new(status, "budget", describe_budget(server, problems));
+        json_object_set_new(status, "cost", describe_cost(server));
     }
     append_texts(problems, binaries_problems(server->services.binaries));
     ARRAY_EACH(recorder, &server->recorders)

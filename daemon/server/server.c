@@ -120,7 +120,9 @@ static int claim_store(Server *server, Error *error)
     int r = store_create(config->db, error);
     if (r < 0 || (r = server->lock_fd = store_lock(config->db, error)) < 0)
         return r;
-    server->history = session_new(&server->services, (SessionOptions){config->frequency_hz, config->window_ns, false});
+    double budget_cpus = config->cpu_budget * (double)sysconf(_SC_NPROCESSORS_ONLN);
+    server->history = session_new(&server->services, (SessionOptions){config->frequency_hz, config->window_ns, false,
+                                                                      config->walker, budget_cpus});
     return server->history ? 0 : error_memory(error);
 }
 

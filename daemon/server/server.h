@@ -15,6 +15,7 @@ typedef struct Server {
     int lock_fd;
     Session *history; /* NULL in a private profd, and once it has finished */
     ARRAY(Recorder *) recorders;
+    uint64_t past_bpf_ns; /* the CPU time of recordings that have ended */
     Listener *listener;
     ConnectionHandler handler;
     ARRAY(Connection *) connections;

@@ -35,10 +35,25 @@ static void on_add(Sink *sink, const Sample *sample)
     if (!window || window_add(window, sample) < 0)
         return on_lose(sink, LOSS_NO_MEMORY, 1);
     session->samples++;
+    session->skipped += sample->skipped;
+}
+
+static void keep_to_budget(Session *session, uint64_t time_ns)
+{
+    Budget *budget = &session->budget;
+    if (!session->collector || !budget_is_due(budget, time_ns))
+        return;
+    Binaries *binaries = session->services->binaries;
+    CollectorCost cost = collector_cost(session->collector);
+    budget_update(budget, time_ns,
+                  cost.bpf_ns + cost.daemon_ns + session->archive.spent_ns + binaries_spent_ns(binaries));
+    collector_thin(session->collector, budget->thinning);
+    binaries_set_frugal(binaries, budget->thinning > 1);
 }
 
 static void on_advance(Sink *sink, uint64_t time_ns, int64_t wall_ns)
 {
+    keep_to_budget(session_of(sink), time_ns);
     window_queue_advance(&session_of(sink)->queue, time_ns, wall_ns);
     settle(session_of(sink));
 }
@@ -214,6 +229,7 @@ Session *session_new(const Services *services, SessionOptions options)
         .options = options,
         .queue = {.length_ns = options.window_ns, .period_ns = NS_PER_S / options.frequency_hz},
         .archive.writer = services->writer,
+        .budget = budget_begin(options.budget_cpus, options.frequency_hz, clock_monotonic_ns()),
         .started_ns = clock_monotonic_ns(),
     };
     TAILQ_INIT(&session->waiting);
@@ -246,6 +262,7 @@ int session_collect(Session *session, const Scope *scope, SourceSet sources, con
         .scope = scope,
         .sources = sources,
         .frequency_hz = session->options.frequency_hz,
+        .walker = session->options.walker,
         .capture_path = capture_path,
     };
     return collector_start(&options, &session->collector, error);

@@ -5,6 +5,7 @@
 
 #include "model/window_queue.h"
 #include "server/archive.h"
+#include "source/budget.h"
 #include "source/collector.h"
 
 /* What all sessions share. */
@@ -19,6 +20,8 @@ typedef struct SessionOptions {
     uint32_t frequency_hz;
     int64_t window_ns;
     bool is_recording; /* every process keeps its pid, and every file's lines are read */
+    WalkerOptions walker;
+    double budget_cpus; /* 0 for no limit */
 } SessionOptions;
 
 /* Waits for the store to hold everything sampled so far. */
@@ -40,7 +43,8 @@ typedef struct Session {
     Collector *collector; /* NULL in a replay */
     WindowQueue queue;
     Archive archive;
-    uint64_t started_ns, samples, lost[LOSS_COUNT];
+    Budget budget;
+    uint64_t started_ns, samples, skipped, lost[LOSS_COUNT];
 
     sd_event_source *timer;
     SyncWaiters waiting, syncing;

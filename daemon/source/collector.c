@@ -19,12 +19,15 @@ struct Collector {
     Scope scope;
     SourceSetup setup;
     ARRAY(Source *) sources;
+    Walker *walker;
+    Error walker_problem;
     Sideband *sideband;
     uint64_t sideband_drained_ns;
     Inspector *inspector;
     Capture *capture;
     sd_event_source *timer;
     Error problem;
+    uint64_t spent_ns; /* on the event loop */
 };
 
 /* A sample may have the inspector send an image, which a replay needs first. An image's descriptor is used up. */
@@ -77,7 +80,10 @@ static uint64_t drain(Collector *collector)
 
 static int on_ready(UNUSED sd_event_source *source, UNUSED int fd, UNUSED uint32_t events, void *context)
 {
-    drain(context);
+    Collector *collector = context;
+    uint64_t began_ns = clock_thread_ns();
+    drain(collector);
+    collector->spent_ns += clock_thread_ns() - began_ns;
     return 0;
 }
 
@@ -136,8 +142,11 @@ static int on_timer(sd_event_source *timer, UNUSED uint64_t usec, void *context)
 {
     sd_event_source_set_time_relative(timer, TICK_US);
     sd_event_source_set_enabled(timer, SD_EVENT_ONESHOT);
-    follow_changes(context);
-    collector_poll(context);
+    Collector *collector = context;
+    uint64_t began_ns = clock_thread_ns();
+    follow_changes(collector);
+    collector_poll(collector);
+    collector->spent_ns += clock_thread_ns() - began_ns;
     return 0;
 }
 
@@ -155,6 +164,22 @@ static int copy_scope(const Scope *from, Scope *to)
     return 0;
 }
 
+static int open_source(Collector *collector, const SourceKind *kind, Error *error)
+{
+    Source **place = &collector->sources.items[collector->sources.count];
+    int r = kind->open(&collector->setup, place, error);
+    /* A verifier may refuse the walker and accept the rest. */
+    if (r < 0 && collector->setup.walker) {
+        collector->setup.walker = NULL;
+        error_format(&collector->walker_problem, r, "the kernel refuses the in-kernel walker (%m)");
+        r = kind->open(&collector->setup, place, error);
+    }
+    if (r < 0)
+        return error_set(error, r, "source %s: %s", kind->name, error->message);
+    collector->sources.count++;
+    return 0;
+}
+
 static int start(Collector *collector, const CollectorOptions *options, Error *error)
 {
     int r = scope_check(options->scope, error);
@@ -167,19 +192,18 @@ static int start(Collector *collector, const CollectorOptions *options, Error *e
                                    collector) < 0)
         return error_memory(error);
 
-    for (size_t i = 0; i < source_kind_count; i++) {
-        if (!(options->sources >> i & 1))
-            continue;
-        r = source_kinds[i]->open(&collector->setup, &collector->sources.items[collector->sources.count], error);
-        if (r < 0)
-            return error_set(error, r, "source %s: %s", source_kinds[i]->name, error->message);
-        collector->sources.count++;
-    }
+    if (options->walker.mode != UNWIND_MODE_COPY && (r = walker_open(options->walker, &collector->walker)) < 0)
+        error_format(&collector->walker_problem, r, "there is no memory for the in-kernel walker's pool (%m)");
+    collector->setup.walker = collector->walker;
+    for (size_t i = 0; i < source_kind_count; i++)
+        if (options->sources >> i & 1 && (r = open_source(collector, source_kinds[i], error)) < 0)
+            return r;
     r = sideband_open(options->loop, &collector->scope, on_ready, collector, &collector->sideband, error);
     if (r < 0 || (options->capture_path && (r = capture_create(options->capture_path, &collector->capture, error)) < 0))
         return r;
 
-    tracker_set_host(collector->tracker, inspector_host(collector->inspector));
+    tracker_set_host(collector->tracker, inspector_host(collector->inspector),
+                     collector->walker ? &collector->walker->pool : NULL);
     inspector_send_images(collector->inspector);
     collector_poll(collector);
     return start_sources(collector, error);
@@ -192,7 +216,7 @@ int collector_start(const CollectorOptions *options, Collector **ret, Error *err
         return error_memory(error);
     collector->tracker = options->tracker;
     collector->setup =
-        (SourceSetup){options->loop, &collector->scope, options->frequency_hz, on_ready, on_sample, collector};
+        (SourceSetup){options->loop, &collector->scope, NULL, options->frequency_hz, on_ready, on_sample, collector};
     int r = start(collector, options, error);
     if (r < 0) {
         collector_free(collector);
@@ -216,11 +240,12 @@ void collector_free(Collector *collector)
 {
     if (!collector)
         return;
-    tracker_set_host(collector->tracker, NULL);
+    tracker_set_host(collector->tracker, NULL, NULL);
     sd_event_source_disable_unref(collector->timer);
     ARRAY_EACH(source, &collector->sources)
         (*source)->kind->free(*source);
     array_release(&collector->sources);
+    walker_free(collector->walker);
     sideband_free(collector->sideband);
     inspector_free(collector->inspector);
     capture_free(collector->capture);
@@ -234,8 +259,38 @@ const Source *collector_source(const Collector *collector, size_t index)
     return index < collector->sources.count ? collector->sources.items[index] : NULL;
 }
 
+const WalkPool *collector_pool(const Collector *collector)
+{
+    return collector->setup.walker ? &collector->walker->pool : NULL;
+}
+
+CollectorCost collector_cost(const Collector *collector)
+{
+    CollectorCost cost = {
+        .daemon_ns = collector->spent_ns + inspector_spent_ns(collector->inspector),
+        .kernel_bytes = sideband_memory(collector->sideband) + (collector->walker ? collector->walker->pool.size : 0),
+    };
+    ARRAY_EACH(source, &collector->sources) {
+        cost.bpf_ns += (*source)->kind->spent_ns(*source);
+        cost.kernel_bytes += (*source)->memory_bytes;
+    }
+    return cost;
+}
+
+void collector_thin(Collector *collector, uint32_t thinning)
+{
+    ARRAY_EACH(source, &collector->sources)
+        (*source)->kind->thin(*source, thinning);
+}
+
 void collector_list_problems(const Collector *collector, StringArray *problems)
 {
+    Error walker;
+    error_format(&walker, 0,
+                 "%s, so stacks end after 64 KiB; --log-level debug shows why, and --unwind copy accepts it",
+                 collector->walker_problem.message);
+    if (collector->walker_problem.message[0])
+        strings_push(problems, walker.message);
     if (collector->problem.message[0])
         strings_push(problems, collector->problem.message);
     ARRAY_EACH(source, &collector->sources)

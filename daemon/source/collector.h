@@ -14,6 +14,7 @@ typedef struct CollectorOptions {
     const Scope *scope;
     SourceSet sources;
     uint32_t frequency_hz;
+    WalkerOptions walker;
     const char *capture_path; /* or NULL */
 } CollectorOptions;
 
@@ -28,6 +29,19 @@ void collector_stop(Collector *collector);
 
 /* The running sources in turn; NULL after the last. */
 const Source *collector_source(const Collector *collector, size_t index);
+
+/* NULL without the in-kernel walker. */
+const WalkPool *collector_pool(const Collector *collector);
+
+typedef struct CollectorCost {
+    uint64_t bpf_ns, daemon_ns; /* CPU time so far */
+    uint64_t kernel_bytes;      /* maps and rings */
+} CollectorCost;
+
+CollectorCost collector_cost(const Collector *collector);
+
+/* See SourceKind. */
+void collector_thin(Collector *collector, uint32_t thinning);
 
 /* Appends what is wrong now. */
 void collector_list_problems(const Collector *collector, StringArray *problems);

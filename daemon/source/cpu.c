@@ -15,6 +15,10 @@
 
 #define FIRST_PID_NAMESPACE_INODE 0xeffffffcu
 
+/* A walk holds off interrupts. Past this part of the period, or this long, it stops, and the rest is copied. */
+#define WALK_MOST_OF_PERIOD 4
+#define WALK_MOST_NS NS_PER_MS
+
 /* The ring holds a quarter of a second of 32 KiB samples from every CPU, and wakes the daemon when a quarter full. */
 #define RING_BYTES_PER_HZ (8 * KIB)
 #define RING_LEAST_BYTES (1 * MIB)
@@ -101,7 +105,25 @@ static int load(CpuSource *cpu)
     bpf_program__set_autoload(cpu->bpf->progs.scope_on_fork, setup->scope->pids.count > 0);
     bpf_program__set_autoload(cpu->bpf->progs.scope_mark, setup->scope->pids.count > 0);
     bpf_program__set_autoattach(cpu->bpf->progs.scope_mark, false);
-    return cpu_bpf__load(cpu->bpf);
+    if (setup->walker) {
+        cpu->bpf->rodata->walk_pool_mask = setup->walker->pool.size - 1;
+        cpu->bpf->rodata->walk_max_ns = MINIMUM(cpu->bpf->rodata->period_ns / WALK_MOST_OF_PERIOD, WALK_MOST_NS);
+        cpu->bpf->rodata->copies_always = setup->walker->copies_always;
+    }
+    int r = setup->walker ? bpf_map__reuse_fd(cpu->bpf->maps.walk_pool, setup->walker->map_fd) : 0;
+    if (r < 0 || (r = cpu_bpf__load(cpu->bpf)) < 0)
+        return r;
+
+    const struct bpf_map *map;
+    cpu->source.memory_bytes = ring_bytes;
+    bpf_object__for_each_map(map, cpu->bpf->obj)
+    {
+        bool is_per_cpu = bpf_map__type(map) == BPF_MAP_TYPE_PERCPU_ARRAY;
+        if (map != cpu->bpf->maps.walk_pool)
+            cpu->source.memory_bytes += (uint64_t)bpf_map__max_entries(map) * bpf_map__value_size(map) *
+                                        (is_per_cpu ? (uint64_t)libbpf_num_possible_cpus() : 1);
+    }
+    return 0;
 }
 
 static int mark_process(void *context, uint32_t pid, uint32_t tid)
@@ -222,4 +244,21 @@ static void cpu_drain(Source *source)
     source->missed_tasks = __atomic_load_n(&cpu->bpf->bss->scope_missed_tasks, __ATOMIC_RELAXED);
 }
 
-const SourceKind source_cpu = {"cpu", cpu_open, cpu_start, cpu_stop, cpu_drain, cpu_free};
+static uint64_t cpu_spent_ns(const Source *source)
+{
+    const CpuSource *cpu = CONTAINER_OF(source, CpuSource, source);
+    size_t count = (size_t)libbpf_num_possible_cpus();
+    AUTO(free) uint64_t *each = calloc(count, sizeof *each);
+    uint64_t total = 0;
+    if (each && bpf_map_lookup_elem(bpf_map__fd(cpu->bpf->maps.spent_ns), &(uint32_t){0}, each) == 0)
+        for (size_t i = 0; i < count; i++)
+            total += each[i];
+    return total;
+}
+
+static void cpu_thin(Source *source, uint32_t thinning)
+{
+    __atomic_store_n(&CONTAINER_OF(source, CpuSource, source)->bpf->data->thinning, thinning, __ATOMIC_RELAXED);
+}
+
+const SourceKind source_cpu = {"cpu", cpu_open, cpu_start, cpu_stop, cpu_drain, cpu_spent_ns, cpu_thin, cpu_free};

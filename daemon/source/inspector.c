@@ -36,6 +36,7 @@ struct Inspector {
     void *context;
     TAILQ_HEAD(, Question) questions;
     size_t question_count;
+    uint64_t spent_ns;
     uint64_t boot_hash, loaded_hash, loaded_checked_ns, loaded_read_ns;
 };
 
@@ -58,8 +59,11 @@ static void question_done(Task *task)
         TAILQ_REMOVE(&inspector->questions, question, link);
         inspector->question_count--;
     }
-    if (inspector && !question->answer.failed)
+    if (inspector && !question->answer.failed) {
+        uint64_t began_ns = clock_thread_ns();
         inspector->deliver(inspector->context, (const void *)question->answer.bytes, TAKE_FD(question->fd));
+        inspector->spent_ns += task->cpu_ns + clock_thread_ns() - began_ns;
+    }
     fd_close(&question->fd);
     buffer_release(&question->answer);
     free(question);
@@ -208,4 +212,9 @@ void inspector_free(Inspector *inspector)
 Host *inspector_host(Inspector *inspector)
 {
     return &inspector->host;
+}
+
+uint64_t inspector_spent_ns(const Inspector *inspector)
+{
+    return inspector->spent_ns;
 }

@@ -17,3 +17,6 @@ Host *inspector_host(Inspector *inspector);
 
 /* Delivers the vDSO and the kernel's symbols. */
 void inspector_send_images(Inspector *inspector);
+
+/* The CPU time that finding and delivering answers has taken. */
+uint64_t inspector_spent_ns(const Inspector *inspector);

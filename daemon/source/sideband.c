@@ -288,3 +288,8 @@ const Event *sideband_next(Sideband *sideband, uint64_t time_ns)
         set_watched(sideband, ((const TaskEvent *)event)->tid, event->kind != EVENT_EXIT);
     return event;
 }
+
+uint64_t sideband_memory(const Sideband *sideband)
+{
+    return sideband->rings.count * ring_mapping_size();
+}

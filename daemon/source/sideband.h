@@ -28,3 +28,6 @@ void sideband_drain(Sideband *sideband);
 
 /* Takes the oldest event off the queue unless it is later than `time_ns`. It lasts until the next drain. */
 const Event *sideband_next(Sideband *sideband, uint64_t time_ns);
+
+/* The size of its rings. */
+uint64_t sideband_memory(const Sideband *sideband);

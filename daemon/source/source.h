@@ -5,6 +5,7 @@
 
 #include "decode/event.h"
 #include "source/scope.h"
+#include "source/walker.h"
 
 #define SOURCE_MAX_FREQUENCY_HZ 10000
 
@@ -12,6 +13,7 @@
 typedef struct SourceSetup {
     sd_event *loop;
     const Scope *scope;
+    const Walker *walker; /* or NULL */
     uint32_t frequency_hz;
     sd_event_io_handler_t on_ready; /* for a source to call when it wants to be drained */
     void (*on_sample)(void *context, const SampleRecord *sample);
@@ -27,6 +29,7 @@ typedef struct Source {
     bool cpus_changed;     /* likewise */
     uint64_t missed_tasks; /* that belong to the scope and are not sampled */
     size_t cpu_count;      /* being sampled */
+    uint64_t memory_bytes; /* in the kernel, the walker's pool aside */
 } Source;
 
 struct SourceKind {
@@ -38,6 +41,10 @@ struct SourceKind {
     void (*stop)(Source *source);
     /* Delivers the samples taken so far, and updates the members above. */
     void (*drain)(Source *source);
+    /* The CPU time that its BPF programs have used. */
+    uint64_t (*spent_ns)(const Source *source);
+    /* From now on it samples one in `thinning` occasions, at random, and weighs each that many times. */
+    void (*thin)(Source *source, uint32_t thinning);
     void (*free)(Source *source);
 };
 

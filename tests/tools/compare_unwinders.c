@@ -1,6 +1,7 @@
 /*
  * compare_unwinders CAPTURE: unwinds each saved state in a capture with profd's tables and step function, and again
- * with libdw, which shares none of that code, and prints how they compare as JSON.
+ * with libdw, which shares none of that code, and prints as JSON how they compare, and how BPF's walk does. The capture
+ * is one made with --unwind both.
  */
 #include <elfutils/libdwfl.h>
 #include <fcntl.h>
@@ -29,6 +30,7 @@ typedef struct Comparison {
     Dwfl *dwfl;
     AddressSpace *dwfl_space;
     uint64_t samples, identical, ours_longer, different, frames;
+    uint64_t walked, walked_differently;
 } Comparison;
 
 static const char *path_of(const Comparison *comparison, const Mapping *mapping)
@@ -83,7 +85,7 @@ static bool read_memory(UNUSED Dwfl *dwfl, Dwarf_Addr address, Dwarf_Word *value
 static bool set_registers(Dwfl_Thread *thread, void *context)
 {
     Dwarf_Word registers[ARCH_REGISTER_COUNT];
-    memcpy(registers, ((const Comparison *)context)->sample->registers, sizeof registers);
+    memcpy(registers, ((const Comparison *)context)->sample->state.registers, sizeof registers);
     return dwfl_thread_state_registers(thread, 0, ARCH_REGISTER_COUNT, registers);
 }
 
@@ -92,7 +94,7 @@ static int on_frame(Dwfl_Frame *frame, void *context)
     Comparison *comparison = context;
     Dwarf_Addr pc;
     bool is_exact;
-    if (!dwfl_frame_pc(frame, &pc, &is_exact) || comparison->theirs.count == STACK_MAX_USER_FRAMES ||
+    if (!dwfl_frame_pc(frame, &pc, &is_exact) || comparison->theirs.count == UNWIND_MAX_FRAMES ||
         !address_space_find(comparison->space, pc - !is_exact) || ARRAY_PUSH(&comparison->theirs, pc - !is_exact) < 0)
         return DWARF_CB_ABORT;
 
@@ -132,6 +134,23 @@ static void attach_libdw(Comparison *comparison, AddressSpace *space)
     dwfl_attach_state(comparison->dwfl, NULL, 1, &thread, comparison);
 }
 
+/* Where both reach the root they are the same. Otherwise the shorter is the start of the longer. */
+static void compare_walk(Comparison *comparison, const SampleRecord *sample, UnwindOutcome outcome)
+{
+    size_t copied = comparison->ours.count, walked = sample->walked_frames, same = 0;
+    while (same < copied && same < walked &&
+           comparison->ours.items[same] == unwind_sealed_address(sample_walked_frames(sample)[same]))
+        same++;
+    bool is_whole = sample->flags & SAMPLE_WALKED_WHOLE;
+    bool agrees = (same == walked && (is_whole ? same == copied && outcome == UNWOUND_WHOLE : same < copied)) ||
+                  (same == copied && outcome == UNWOUND_PAST_COPY) || same == UNWIND_MAX_FRAMES;
+    comparison->walked += is_whole && agrees;
+    comparison->walked_differently += walked && !agrees;
+    if (walked && !agrees)
+        fprintf(stderr, "frame %zu differs, of %zu (%s) against BPF's %zu\n", same, copied,
+                unwind_outcome_name(outcome), walked);
+}
+
 static void compare(Comparison *comparison, const SampleRecord *sample)
 {
     static Stack stack;
@@ -142,6 +161,7 @@ static void compare(Comparison *comparison, const SampleRecord *sample)
     comparison->space = process->space;
     comparison->ours.count = comparison->theirs.count = stack.count = 0;
     UnwindOutcome outcome = unwind_sample(sample, &comparison->resolver, &stack);
+    compare_walk(comparison, sample, outcome);
     if (process->space != comparison->dwfl_space)
         attach_libdw(comparison, process->space);
     dwfl_getthread_frames(comparison->dwfl, 1, on_frame, comparison);
@@ -157,7 +177,7 @@ static void compare(Comparison *comparison, const SampleRecord *sample)
     if (same < theirs) {
         comparison->different++;
         fprintf(stderr, "frame %zu differs, of %zu (%s) against libdw's %zu, from %#llx in %s\n", same, ours,
-                unwind_outcome_name(outcome), theirs, sample->registers[ARCH_PC], sample->process_name);
+                unwind_outcome_name(outcome), theirs, sample->state.registers[ARCH_PC], sample->process_name);
     }
 }
 
@@ -186,7 +206,8 @@ int main(int argc, char **argv)
         at += event->size;
     }
     printf("{\"samples\": %" PRIu64 ", \"frames\": %" PRIu64 ", \"identical\": %" PRIu64 ", \"ours_longer\": %" PRIu64
-           ", \"different\": %" PRIu64 "}\n",
-           comparison.samples, comparison.frames, comparison.identical, comparison.ours_longer, comparison.different);
+           ", \"different\": %" PRIu64 ", \"walked\": %" PRIu64 ", \"walked_differently\": %" PRIu64 "}\n",
+           comparison.samples, comparison.frames, comparison.identical, comparison.ours_longer, comparison.different,
+           comparison.walked, comparison.walked_differently);
     return 0;
 }
