@@ -3,6 +3,7 @@
 # make check    runs the tests                                       } packages that they lack,
 # make lint     runs the linters and type checkers                   } and so need root
 # make check-guest    runs the whole-system tests under QEMU         }
+# make bench    measures cost and speed, beside perf and bpftrace     }
 # make install  honours DESTDIR and PREFIX
 
 PREFIX ?= /usr/local
@@ -60,7 +61,8 @@ $(GENERATED)/%.pb-c.c $(GENERATED)/%.pb-c.h: schema/%.proto
 	$(call say,PROTO)
 	$(Q)protoc-c -Ischema --c_out=$(GENERATED) $<
 
-$(GENERATED)/%.bpf.o: bpf/%.bpf.c $(wildcard bpf/*.h bpf/arch/*.h)
+vpath %.bpf.c bpf tests/bench
+$(GENERATED)/%.bpf.o: %.bpf.c $(wildcard bpf/*.h bpf/arch/*.h)
 	$(call say,BPF)
 	$(Q)$(CLANG) $(BPF_COMPILE) -O2 -g -Wall -Wextra -Werror -c $< -o $@
 

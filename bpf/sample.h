@@ -23,6 +23,7 @@ typedef struct Scratch {
     SampleRecord record;
     __u64 kernel[SAMPLE_MAX_KERNEL_FRAMES];
     char cgroup[CGROUP_NAMES_ROOM];
+    struct pt_regs registers;
     Walk walk;
 } Scratch;
 
@@ -34,7 +35,7 @@ struct {
 } scratches SEC(".maps");
 
 /* Reads the user registers, or sets the flag that says why there are none. */
-static __always_inline void sample_read_user(SampleRecord *record, struct task_struct *task)
+static __always_inline void sample_read_user(SampleRecord *record, struct pt_regs *registers, struct task_struct *task)
 {
     if (task->flags & PF_KTHREAD) {
         record->flags |= SAMPLE_KERNEL_THREAD;
@@ -49,14 +50,13 @@ static __always_inline void sample_read_user(SampleRecord *record, struct task_s
         return;
     }
 
-    struct pt_regs registers;
     UnwindState *state = &record->state;
-    bpf_probe_read_kernel(&registers, sizeof registers, (void *)bpf_task_pt_regs(task));
-    arch_copy_registers(&registers, state->registers);
+    bpf_probe_read_kernel(registers, sizeof *registers, (void *)bpf_task_pt_regs(task));
+    arch_copy_registers(registers, state->registers);
     /* io_uring and vhost workers are threads of a program, but never run its code. */
     if (task->flags & PF_IO_WORKER || !state->registers[ARCH_PC])
         return;
-    if (!record->pid || arch_is_compat_mode(&registers)) {
+    if (!record->pid || arch_is_compat_mode(registers)) {
         record->flags |= SAMPLE_FOREIGN;
         return;
     }
@@ -65,7 +65,7 @@ static __always_inline void sample_read_user(SampleRecord *record, struct task_s
     state->stack_start = task->mm->start_stack;
     state->known = UNWIND_ALL_REGISTERS;
     /* A system call, like any call, may be the last instruction of its function. */
-    state->interrupted = !(record->flags & SAMPLE_IN_KERNEL && arch_is_in_system_call(&registers));
+    state->interrupted = !(record->flags & SAMPLE_IN_KERNEL && arch_is_in_system_call(registers));
     bpf_probe_read_user(&state->code, sizeof state->code, (void *)state->registers[ARCH_PC]);
 }
 
@@ -194,7 +194,7 @@ static __always_inline void sample_take(void *context, struct task_struct *task,
     }
     task_read_identity(record, task);
     task_read_cgroup(record, scratch->cgroup, task);
-    sample_read_user(record, task);
+    sample_read_user(record, &scratch->registers, task);
     if (record->flags & SAMPLE_USER)
         sample_unwind(record, &scratch->walk, task);
     sample_send();

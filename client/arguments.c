@@ -25,11 +25,16 @@ static const Flag flags[] = {
      "15m, now-1d, 03:12, yesterday, 2026-12-25 03:12, RFC 3339, Unix seconds"},
     {"--until", "TIME", FLAG_VALUE, FOR(QUERY) | FOR(LIST), AT(until), "likewise"},
     {"--by", "LABEL,...", FLAG_REPEATED, FOR(QUERY), AT(by), "group by labels, such as unit, comm, thread or pid"},
-    {"--focus", "REGEX", FLAG_VALUE, FOR(QUERY), AT(focus), "keep only stacks with a matching function"},
-    {"--ignore", "REGEX", FLAG_VALUE, FOR(QUERY), AT(ignore), "drop stacks with a matching function"},
-    {"--lines", "", FLAG_SWITCH, FOR(QUERY), AT(lines), "tell source lines apart"},
-    {"--limit", "N", FLAG_VALUE, FOR(QUERY), AT(limit), "the number of rows"},
-    {"--format", "FORMAT", FLAG_VALUE, FOR(QUERY), AT(format), "top (default), tree, folded, pprof, csv, json or html"},
+    {"--by", "LABEL,...", FLAG_REPEATED, FOR(TOP), AT(by), "what a row is (pid,user,comm)"},
+    {"--since", "TIME", FLAG_VALUE, FOR(TOP), AT(since), "how far back each table looks (10s)"},
+    {"--interval", "DURATION", FLAG_VALUE, FOR(TOP), AT(interval), "the time between tables (2s)"},
+    {"--count", "N", FLAG_VALUE, FOR(TOP), AT(count), "print this many tables, in place of the live view"},
+    {"--focus", "REGEX", FLAG_VALUE, FOR(QUERY) | FOR(TOP), AT(focus), "keep only stacks with a matching function"},
+    {"--ignore", "REGEX", FLAG_VALUE, FOR(QUERY) | FOR(TOP), AT(ignore), "drop stacks with a matching function"},
+    {"--lines", "", FLAG_SWITCH, FOR(QUERY) | FOR(TOP), AT(lines), "tell source lines apart"},
+    {"--limit", "N", FLAG_VALUE, FOR(QUERY) | FOR(TOP), AT(limit), "the number of rows; in html, of frames"},
+    {"--format", "FORMAT", FLAG_VALUE, FOR(QUERY), AT(format),
+     "top (default), tree, folded, pprof, csv, json, html or processes"},
     {"--format", "FORMAT", FLAG_VALUE, FOR(STATUS) | FOR(LIST), AT(format), "text (default), csv or json"},
     {"-o", "FILE", FLAG_VALUE, FOR(STATUS) | FOR(QUERY) | FOR(LIST), AT(output),
      "write to a file; without --format, its ending chooses"},
@@ -62,6 +67,7 @@ static const struct {
     [COMMAND_LIST] = {"list", " types|labels|recordings|values LABEL [SELECTOR]", "show what the store holds",
                       "list values unit"},
     [COMMAND_DELETE] = {"delete", " NAME", "delete a recording", "delete first"},
+    [COMMAND_TOP] = {"top", " [SELECTOR]", "watch the busiest processes and their hottest functions", "top --by unit"},
 };
 
 static int take_command(Arguments *arguments, const char *word, Error *error)
@@ -75,8 +81,8 @@ static int take_command(Arguments *arguments, const char *word, Error *error)
             arguments->command = command;
             return 0;
         }
-    return error_set(error, -EINVAL, "unknown command '%.80s'; the commands are status, query, record, list and delete",
-                     word);
+    return error_set(error, -EINVAL,
+                     "unknown command '%.80s'; the commands are status, query, top, record, list and delete", word);
 }
 
 static int find_flag(Command command, const char *word, size_t length, const Flag **ret, Error *error)

@@ -12,6 +12,7 @@ typedef enum Command {
     COMMAND_RECORD,
     COMMAND_LIST,
     COMMAND_DELETE,
+    COMMAND_TOP,
     COMMAND_COUNT, /* none yet */
 } Command;
 
@@ -32,6 +33,7 @@ typedef struct Arguments {
     char *name, *sources, *frequency, *duration;
     Words labels, pids, cgroups;
     bool all;
+    char *interval, *count;
 } Arguments;
 
 /* -EINVAL for bad usage. Release `arguments` in any case. */

@@ -41,7 +41,7 @@ static int expect_operands(const Arguments *arguments, size_t most, Error *error
     if (arguments->operands.count <= most)
         return 0;
     return error_set(error, -EINVAL, "unexpected argument '%.80s'%s", arguments->operands.items[most],
-                     arguments->command == COMMAND_QUERY
+                     arguments->command == COMMAND_QUERY || arguments->command == COMMAND_TOP
                          ? "; put the selector in single quotes, and quote a time that has a space in it"
                          : "; see --help");
 }
@@ -88,37 +88,48 @@ int command_status(const Arguments *arguments, Error *error)
     return r < 0 || (r = choose_format(arguments, &status.format, error)) < 0 ? r : ask(arguments, &request, error);
 }
 
-int command_query(const Arguments *arguments, Error *error)
+int query_request_read(const Arguments *arguments, QueryRequest *asked, Error *error)
 {
-    Profd__Selection selection;
-    Profd__Query query = PROFD__QUERY__INIT;
+    *asked = (QueryRequest){.request = PROFD__REQUEST__INIT, .query = PROFD__QUERY__INIT};
+    Profd__Query *query = &asked->query;
     uint64_t limit = 0;
-    int r = read_selection(arguments, 0, &selection, &query.utc_offset_s, error);
-    if (r < 0 || (r = choose_format(arguments, &query.format, error)) < 0)
+    int r = read_selection(arguments, 0, &asked->selection, &query->utc_offset_s, error);
+    if (r < 0)
         return r;
     if (arguments->limit && text_parse_number(arguments->limit, 1, UINT32_MAX, &limit) < 0)
         return error_set(error, -EINVAL, "--limit: '%.80s' is no number of rows; give a whole number from 1",
                          arguments->limit);
-    if (string_equal(query.format, "pprof") && !arguments->output && isatty(STDOUT_FILENO))
-        return error_set(error, -EINVAL, "pprof is binary, and not for a terminal; add -o profile.pb.gz");
-
-    SCOPED(array_release) Words labels = {0};
     ARRAY_EACH(list, &arguments->by)
         for (char *state, *name = strtok_r(*list, ", ", &state); name; name = strtok_r(NULL, ", ", &state))
-            if (ARRAY_PUSH(&labels, name) < 0)
+            if (ARRAY_PUSH(&asked->labels, name) < 0)
                 return error_memory(error);
 
-    query.selection = &selection;
-    query.by = labels.items;
-    query.n_by = labels.count;
-    query.focus = arguments->focus ?: "";
-    query.ignore = arguments->ignore ?: "";
-    query.lines = arguments->lines;
-    query.limit = (uint32_t)limit;
-    Profd__Request request = PROFD__REQUEST__INIT;
-    request.command_case = PROFD__REQUEST__COMMAND_QUERY;
-    request.query = &query;
-    return ask(arguments, &request, error);
+    query->selection = &asked->selection;
+    query->by = asked->labels.items;
+    query->n_by = asked->labels.count;
+    query->focus = arguments->focus ?: "";
+    query->ignore = arguments->ignore ?: "";
+    query->lines = arguments->lines;
+    query->limit = (uint32_t)limit;
+    asked->request.command_case = PROFD__REQUEST__COMMAND_QUERY;
+    asked->request.query = query;
+    return 0;
+}
+
+void query_request_release(QueryRequest *asked)
+{
+    array_release(&asked->labels);
+}
+
+int command_query(const Arguments *arguments, Error *error)
+{
+    SCOPED(query_request_release) QueryRequest asked;
+    int r = query_request_read(arguments, &asked, error);
+    if (r < 0 || (r = choose_format(arguments, &asked.query.format, error)) < 0)
+        return r;
+    if (string_equal(asked.query.format, "pprof") && !arguments->output && isatty(STDOUT_FILENO))
+        return error_set(error, -EINVAL, "pprof is binary, and not for a terminal; add -o profile.pb.gz");
+    return ask(arguments, &asked.request, error);
 }
 
 int command_list(const Arguments *arguments, Error *error)

@@ -10,6 +10,19 @@ int command_query(const Arguments *arguments, Error *error);
 int command_list(const Arguments *arguments, Error *error);
 int command_delete(const Arguments *arguments, Error *error);
 int command_record(const Arguments *arguments, Error *error);
+int command_top(const Arguments *arguments, Error *error);
+
+/* A query as the arguments give it, without a format. It points into them, and into itself. */
+typedef struct QueryRequest {
+    Profd__Request request;
+    Profd__Query query;
+    Profd__Selection selection;
+    Words labels;
+} QueryRequest;
+
+/* Release it in any case. */
+int query_request_read(const Arguments *arguments, QueryRequest *asked, Error *error);
+void query_request_release(QueryRequest *asked);
 
 /* Reads an answer up to its Done, whose summary and notes go to standard error. With no `output`, data is dropped. */
 int answer_receive(Link *link, Output *output, Error *error);

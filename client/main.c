@@ -4,7 +4,7 @@
 
 static int (*const commands[COMMAND_COUNT])(const Arguments *, Error *) = {
     [COMMAND_STATUS] = command_status, [COMMAND_QUERY] = command_query,   [COMMAND_RECORD] = command_record,
-    [COMMAND_LIST] = command_list,     [COMMAND_DELETE] = command_delete,
+    [COMMAND_LIST] = command_list,     [COMMAND_DELETE] = command_delete, [COMMAND_TOP] = command_top,
 };
 
 int main(int argc, char **argv)

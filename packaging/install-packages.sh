@@ -1,5 +1,5 @@
 #!/bin/bash
-# Installs the Debian packages that the named groups need and that are missing: build, check, lint, guest.
+# Installs the Debian packages that the named groups need and that are missing: build, check, lint, guest, bench.
 set -euo pipefail
 
 declare -A groups=(
@@ -10,6 +10,7 @@ declare -A groups=(
     [check]="libcmocka-dev python3-pytest python3-protobuf protobuf-compiler g++ binutils lld dwz rustc golang-go
         redis-tools xz-utils busybox-static util-linux mount tzdata chromium"
     [lint]="clang-format clang-tidy flake8 shellcheck node-typescript libcmocka-dev"
+    [bench]="python3 redis-tools xz-utils linux-perf bpftrace libcmocka-dev"
     [guest]="qemu-system-x86 busybox-static cpio kmod xz-utils debootstrap python3-pytest"
 )
 

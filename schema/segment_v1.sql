@@ -23,12 +23,9 @@ CREATE TABLE function (
     source INTEGER NOT NULL -- string
 );
 
-CREATE TABLE location (
-    id INTEGER PRIMARY KEY,
-    file INTEGER NOT NULL,
-    offset INTEGER NOT NULL, -- in the file; 4294967295 for none
-    into_function INTEGER NOT NULL, -- without a name: the offset's distance from its function's start
-    lines BLOB NOT NULL -- empty without a name
+CREATE TABLE location_block (
+    first_location INTEGER PRIMARY KEY,
+    locations BLOB NOT NULL
 );
 
 CREATE TABLE stack_block (
@@ -62,7 +59,10 @@ CREATE TABLE time_window (
     end_ns INTEGER NOT NULL,
     period_ns INTEGER NOT NULL,
     serial INTEGER NOT NULL, -- with start_ns, identifies a window that is written again as it grows
-    recording INTEGER NOT NULL -- 0 for the continuous history
+    recording INTEGER NOT NULL, -- 0 for the continuous history
+    skipped INTEGER NOT NULL, -- samples that the CPU budget did not allow; the values of the others include them
+    kind INTEGER NOT NULL, -- 0 a window, 1 one that was still open, 2 a roll-up, 3 a roll-up whose windows are gone
+    rollup INTEGER NOT NULL -- the row that this one is summed in as well, or 0
 );
 CREATE INDEX time_window_by_start ON time_window (start_ns);
 

@@ -47,18 +47,24 @@ class Segment:
     def file(self, kind, path):
         return self.add("file", path.encode().ljust(16)[:16], kind, self.add("string", path), 0, 2)
 
+    def add_location(self, *numbers):
+        known = self.ids.setdefault("location", {})
+        if numbers not in known:
+            known[numbers] = len(known)
+            self.db.execute("INSERT INTO location_block VALUES (?, ?)", (known[numbers], varints(*numbers)))
+        return known[numbers]
+
     def location(self, frame):
         if isinstance(frame, int):
-            return self.add("location", self.file(USER, "/usr/lib/libbare.so"), frame, frame % 0x100, b"")
+            return self.add_location(self.file(USER, "/usr/lib/libbare.so"), frame, 2 * (frame % 0x100))
         if frame in ("[truncated]", "[exec]"):
-            return self.add("location", self.file(MARKER, frame), NO_OFFSET, 0, b"")
+            return self.add_location(self.file(MARKER, frame), NO_OFFSET, 0)
         file = self.file(KERNEL, "[kernel.kallsyms]") if frame.endswith("_[k]") else self.file(USER, "/bin/app")
-        lines = b""
+        lines = []
         for place in frame.removesuffix("_[k]").split("<<"):
             name, _, line = place.partition("#")
-            function = self.add("function", self.add("string", name), self.add("string", "/src/app.c"))
-            lines += varints(function, int(line or 0))
-        return self.add("location", file, hash(frame) & 0xffffff, 0, lines)
+            lines += [self.add("function", self.add("string", name), self.add("string", "/src/app.c")), int(line or 0)]
+        return self.add_location(file, hash(frame) & 0xffffff, len(lines) + 1, *lines)
 
     def stack(self, frames):
         if frames not in self.stacks:
@@ -73,7 +79,7 @@ class Segment:
 
     def window(self, start, end, *series, recording=0, lost=0):
         """Each series is its labels and its sample counts by stack."""
-        window = self.db.execute("INSERT INTO time_window VALUES (NULL, ?, ?, ?, 0, ?)",
+        window = self.db.execute("INSERT INTO time_window VALUES (NULL, ?, ?, ?, 0, ?, 0, 0, 0)",
                                  (start * SECOND, end * SECOND, WEIGHT, recording)).lastrowid
         if lost:
             self.db.execute("INSERT INTO loss VALUES (?, 'ring_full', ?)", (window, lost))

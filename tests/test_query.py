@@ -234,7 +234,7 @@ def test_a_failed_query_leaves_the_output_file_alone(known, scratch):
     ("PRAGMA user_version = 99", "format version 99.*upgrade"), ("PRAGMA application_id = 1", "not a profd segment"),
     ("UPDATE chunk SET entries = x'01ff'", "damaged"), ("UPDATE chunk SET total = 1", "damaged"),
     ("UPDATE chunk SET series = 99", "damaged"), ("UPDATE stack_block SET nodes = x'0163'", "damaged"),
-    ("DELETE FROM function WHERE id = 1", "damaged"), ("DROP TABLE location", "damaged")])
+    ("DELETE FROM function WHERE id = 1", "damaged"), ("DROP TABLE location_block", "damaged")])
 def test_a_bad_segment_is_named_and_the_others_still_answer(known, damage, message):
     path = known.path / "history-2026-12-25-1.db"
     db = sqlite3.connect(path)

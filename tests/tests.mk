@@ -4,14 +4,17 @@ SANITIZED := build/sanitize
 UNIT_SOURCES := $(wildcard tests/unit/test_*.c)
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(UNIT_SOURCES))
 TOOLS := $(patsubst tests/tools/%.c,$(BUILD)/tests/%,$(wildcard tests/tools/*.c))
-TEST_LIBS := -lcmocka $(DAEMON_LIBS) $(WORKER_LIBS)
+BENCH_TOOLS := $(BUILD)/bench/meter $(BUILD)/bench/retime
+TEST_LIBS := -lcmocka -lm $(DAEMON_LIBS) $(WORKER_LIBS)
 PYTEST = $(PYTHON) -B -m pytest -p no:cacheprovider $(PYTEST_FLAGS)
 
-.PHONY: test-programs unit-tests tidy
+.PHONY: bench test-programs unit-tests tidy
 
 $(UNIT_TESTS): $(BUILD)/tests/%: $(BUILD)/objects/tests/unit/%.o $(ARCHIVE)
 $(TOOLS): $(BUILD)/tests/%: $(BUILD)/objects/tests/tools/%.o $(ARCHIVE)
-$(UNIT_TESTS) $(TOOLS):
+$(BENCH_TOOLS): $(BUILD)/bench/%: $(BUILD)/objects/tests/bench/%.o $(ARCHIVE)
+$(BUILD)/objects/tests/bench/meter.o $(BUILD)/tidy/tests/bench/meter.ok: $(GENERATED)/meter.skel.h
+$(UNIT_TESTS) $(TOOLS) $(BENCH_TOOLS):
 	$(call say,LINK)
 	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) $^ $(TEST_LIBS) -o $@
 
@@ -41,12 +44,17 @@ check-guest:
 	@$(SUBMAKE) all $(BUILD)/workloads/split
 	$(PYTEST) tests/guest
 
+bench:
+	@packaging/install-packages.sh build bench
+	@$(SUBMAKE) all $(BUILD)/tests/generate_history $(BENCH_TOOLS)
+	$(PYTHON) -B tests/bench/bench.py $(BENCH_FLAGS)
+
 C_FILES = $(shell find bpf client daemon schema tests -name '*.[ch]' -o -name '*.cc')
 TIDIED = $(SOURCES) $(wildcard bpf/*.bpf.c tests/*/*.c)
 
 $(BUILD)/tidy/%.ok: %.c .clang-tidy $(wildcard bpf/*.h daemon/*/*.h client/*.h) | $(GENERATED_HEADERS)
 	$(call say,TIDY)
-	$(Q)clang-tidy --quiet $< -- $(if $(filter bpf/%,$<),$(BPF_COMPILE),$(COMPILE)) > $@.log 2>&1 || { cat $@.log; exit 1; }
+	$(Q)clang-tidy --quiet $< -- $(if $(filter %.bpf.c,$<),$(BPF_COMPILE),$(COMPILE)) > $@.log 2>&1 || { cat $@.log; exit 1; }
 	@touch $@
 
 tidy: $(patsubst %.c,$(BUILD)/tidy/%.ok,$(TIDIED))

@@ -47,6 +47,8 @@ static inline bool cursor_has_more(const Cursor *cursor)
 
 static inline uint64_t cursor_varint(Cursor *cursor)
 {
+    if (cursor->at < cursor->end && *cursor->at < 0x80)
+        return *cursor->at++;
     uint64_t value = 0;
     for (unsigned shift = 0; shift < 64 && cursor->at < cursor->end; shift += 7) {
         uint8_t byte = *cursor->at++;

@@ -28,7 +28,10 @@ static size_t printable_length(const unsigned char *bytes)
 size_t text_clean(const char *raw, char *clean, size_t capacity)
 {
     size_t used = 0;
-    for (const unsigned char *at = (const unsigned char *)raw; *at;) {
+    while (used + 1 < capacity && raw[used] >= ' ' && raw[used] <= '~')
+        used++;
+    memcpy(clean, raw, used);
+    for (const unsigned char *at = (const unsigned char *)raw + used; *at;) {
         size_t length = printable_length(at);
         if (used + (length ? length : 4) >= capacity)
             break;

@@ -1,7 +1,7 @@
 #include "export/export.h"
 
 static const Exporter *const exporters[] = {&exporter_top, &exporter_tree, &exporter_folded, &exporter_pprof,
-                                            &exporter_csv, &exporter_json, &exporter_html};
+                                            &exporter_csv, &exporter_json, &exporter_html,   &exporter_processes};
 
 int exporter_find(const char *name, const Exporter **ret, Error *error)
 {
@@ -19,8 +19,9 @@ int exporter_find(const char *name, const Exporter **ret, Error *error)
 int export_profile(const Exporter *exporter, const Profile *profile, ExportOptions options, FILE *out)
 {
     SCOPED(calltree_release) CallTree tree = {0};
-    if (!exporter->keeps_labels && calltree_build(profile, options.with_lines, &tree) < 0)
-        return -ENOMEM;
     options.limit = options.limit ?: exporter->default_limit ?: SIZE_MAX;
+    size_t most_nodes = exporter->limits_tree ? options.limit : SIZE_MAX;
+    if (!exporter->keeps_labels && calltree_build(profile, options.with_lines, most_nodes, &tree) < 0)
+        return -ENOMEM;
     return exporter->write(&(Export){profile, exporter->keeps_labels ? NULL : &tree, options, out});
 }

@@ -46,7 +46,7 @@ static void write_quality(FILE *out, const Quality *quality)
         write_json_string(out, lost->reason);
         fprintf(out, ": %" PRIu64, lost->samples);
     }
-    fputs("},\n  \"gaps\": [", out);
+    fprintf(out, "},\n  \"skipped\": %" PRIu64 ",\n  \"gaps\": [", quality->skipped);
     ARRAY_EACH(gap, &quality->gaps) {
         next_item(out, &count);
         fprintf(out, "{\"start_ns\": %" PRId64 ", \"end_ns\": %" PRId64 "}", gap->start_ns, gap->end_ns);

@@ -126,12 +126,12 @@ static uint64_t location_id(Writer *writer, uint32_t id)
     return location.id;
 }
 
-static void write_sample(Writer *writer, const ProfileSample *known)
+static void write_sample(Writer *writer, const TallyItem *known)
 {
     const Profile *profile = writer->profile;
     writer->stack.count = 0;
     for (uint32_t node = known->stack; node; node = profile_node(profile, node)->parent)
-        writer->failed |= ARRAY_PUSH(&writer->stack, location_id(writer, profile_node(profile, node)->location)) < 0;
+        writer->failed |= ARRAY_PUSH(&writer->stack, location_id(writer, profile_node(profile, node)->step)) < 0;
 
     Pprof__Label labels[MAX_LABELS], *pointers[MAX_LABELS];
     int64_t values[] = {(int64_t)known->samples, (int64_t)known->value};
@@ -190,7 +190,7 @@ static void write_main_mapping(Writer *writer)
         uint32_t node = sample->value > heaviest ? sample->stack : 0;
         while (node && profile_node(profile, node)->parent)
             node = profile_node(profile, node)->parent;
-        uint32_t file = node ? profile_location(profile, profile_node(profile, node)->location)->file : 0;
+        uint32_t file = node ? profile_location(profile, profile_node(profile, node)->step)->file : 0;
         if (node && profile_file(profile, file)->kind == FILE_USER) {
             heaviest = sample->value;
             main_file = file;

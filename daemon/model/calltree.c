@@ -6,7 +6,8 @@ typedef struct Builder {
     const Profile *profile;
     CallTree *tree;
     bool with_lines;
-    Interner edges;       /* (parent, name), numbered like the nodes */
+    PathTable paths;      /* of names */
+    ARRAY(Cost) own;      /* for each path */
     IdArray name_at;      /* for each location: 1 + where its frames' names are in `frame_names` */
     IdArray frame_names;  /* outermost first */
     IdArray reached;      /* for each profile node: its tree node... */
@@ -17,7 +18,8 @@ typedef struct Builder {
 
 static void builder_release(Builder *builder)
 {
-    interner_release(&builder->edges);
+    path_table_release(&builder->paths);
+    array_release(&builder->own);
     array_release(&builder->name_at);
     array_release(&builder->frame_names);
     array_release(&builder->reached);
@@ -49,13 +51,7 @@ static int add_name(Builder *builder, uint32_t *ret_id)
 /* Moves *node to its child of that name. */
 static int descend(Builder *builder, uint32_t name, uint32_t *node)
 {
-    CallTree *tree = builder->tree;
-    uint32_t edge[] = {*node, name};
-    int r = interner_add(&builder->edges, edge, sizeof edge, node);
-    if (r <= 0)
-        return r;
-    uint32_t depth = tree->nodes.items[edge[0]].depth + 1;
-    return ARRAY_PUSH(&tree->nodes, (CallNode){.parent = edge[0], .name = name, .depth = depth});
+    return MINIMUM(path_table_add(&builder->paths, *node, name, node), 0);
 }
 
 static int descend_location(Builder *builder, uint32_t id, uint32_t *node)
@@ -75,7 +71,7 @@ static int descend_location(Builder *builder, uint32_t id, uint32_t *node)
     return 0;
 }
 
-static int add_sample(Builder *builder, uint32_t top, const ProfileSample *sample)
+static int add_sample(Builder *builder, uint32_t top, const TallyItem *sample)
 {
     uint32_t stack = sample->stack;
     for (; stack && builder->reached_from.items[stack] != top + 1;
@@ -86,19 +82,21 @@ static int add_sample(Builder *builder, uint32_t top, const ProfileSample *sampl
     uint32_t node = stack ? builder->reached.items[stack] : top;
     while (builder->path.count) {
         stack = builder->path.items[--builder->path.count];
-        if (descend_location(builder, profile_node(builder->profile, stack)->location, &node) < 0)
+        if (descend_location(builder, profile_node(builder->profile, stack)->step, &node) < 0)
             return -ENOMEM;
         builder->reached.items[stack] = node;
         builder->reached_from.items[stack] = top + 1;
     }
-    cost_add(&builder->tree->nodes.items[node].self, (Cost){sample->value, sample->samples});
+    if (ARRAY_EXTEND(&builder->own, builder->paths.nodes.count) < 0)
+        return -ENOMEM;
+    cost_add(&builder->own.items[node], (Cost){sample->value, sample->samples});
     return 0;
 }
 
 static int add_group(Builder *builder, uint32_t labels, uint32_t *ret_top)
 {
     uint32_t node = 0, name;
-    size_t known = builder->tree->nodes.count;
+    size_t known = builder->paths.nodes.count;
     ARRAY_EACH(label, &builder->profile->group_by) {
         const char *value = labels_get(profile_labels(builder->profile, labels), *label);
         buffer_clear(&builder->text);
@@ -134,6 +132,78 @@ static int by_self(const void *left, const void *right, void *context)
     return compare_nodes(tree, a, b, tree->nodes.items[a].self.value, tree->nodes.items[b].self.value);
 }
 
+/* The least total that leaves at most `most` nodes. It is found digit by digit, by counting. */
+static uint64_t least_total(const uint64_t *totals, size_t count, size_t most)
+{
+    enum {
+        BITS = 11
+    };
+    uint64_t heaviest_cut = 0;
+    if (count <= most)
+        return 0;
+    for (int shift = (63 - __builtin_clzll(totals[0] | 1)) / BITS * BITS; shift >= 0; shift -= BITS) {
+        uint32_t counts[1 << BITS] = {0}, digit = (1 << BITS) - 1;
+        for (size_t i = 0; i < count; i++)
+            if ((totals[i] ^ heaviest_cut) >> shift >> BITS == 0)
+                counts[totals[i] >> shift & ((1 << BITS) - 1)]++;
+        for (; counts[digit] <= most; digit--)
+            most -= counts[digit];
+        heaviest_cut |= (uint64_t)digit << shift;
+    }
+    return heaviest_cut + 1;
+}
+
+static int add_node(CallTree *tree, uint32_t parent, uint32_t name, Cost self)
+{
+    uint32_t depth = tree->nodes.count ? tree->nodes.items[parent].depth + 1 : 0;
+    return ARRAY_PUSH(&tree->nodes, (CallNode){.parent = parent, .name = name, .depth = depth, .self = self});
+}
+
+/* Makes the tree's nodes of the heaviest paths. Below each, those that are left out are summed in one more node. */
+static int keep_heaviest(Builder *builder, size_t most)
+{
+    CallTree *tree = builder->tree;
+    const PathNode *paths = builder->paths.nodes.items;
+    size_t count = builder->paths.nodes.count;
+    AUTO(free) uint64_t *totals = calloc(count, sizeof *totals);
+    AUTO(free) uint32_t *node_of = calloc(count, sizeof *node_of);
+    SCOPED(array_release) IdArray rest_of = {0};
+    uint32_t rest_name = 0;
+    if (!totals || !node_of || ARRAY_EXTEND(&builder->own, count) < 0 ||
+        add_node(tree, 0, 0, builder->own.items[0]) < 0 ||
+        (count > most && interner_add_string(&tree->names, CALLTREE_REST, &rest_name) < 0))
+        return -ENOMEM;
+    for (size_t id = count; count > most && id-- > 0;) {
+        totals[id] += builder->own.items[id].value;
+        totals[paths[id].parent] += id ? totals[id] : 0;
+    }
+
+    uint64_t least = least_total(totals, count, most);
+    for (size_t id = 1; id < count; id++) {
+        uint32_t parent = node_of[paths[id].parent];
+        bool is_below_rest = paths[id].parent && totals[paths[id].parent] < least;
+        if (totals[id] >= least) {
+            node_of[id] = (uint32_t)tree->nodes.count;
+            if (add_node(tree, parent, paths[id].step, builder->own.items[id]) < 0)
+                return -ENOMEM;
+            continue;
+        }
+        if (!is_below_rest && ARRAY_EXTEND(&rest_of, parent + 1) < 0)
+            return -ENOMEM;
+        if (!is_below_rest && !rest_of.items[parent]) {
+            rest_of.items[parent] = (uint32_t)tree->nodes.count;
+            if (add_node(tree, parent, rest_name, (Cost){0}) < 0)
+                return -ENOMEM;
+        }
+        node_of[id] = is_below_rest ? parent : rest_of.items[parent];
+        cost_add(&tree->nodes.items[node_of[id]].self, builder->own.items[id]);
+        tree->left_out++;
+    }
+    ARRAY_EACH(group, &tree->groups)
+        group->node = node_of[group->node];
+    return 0;
+}
+
 /* Sums the totals, and links each node's children in order. */
 static int finish(CallTree *tree, IdArray *scratch)
 {
@@ -167,19 +237,18 @@ static int finish(CallTree *tree, IdArray *scratch)
     return 0;
 }
 
-int calltree_build(const Profile *profile, bool with_lines, CallTree *ret)
+int calltree_build(const Profile *profile, bool with_lines, size_t most_nodes, CallTree *ret)
 {
     SCOPED(calltree_release) CallTree tree = {0};
     SCOPED(builder_release)
-    Builder builder = {.profile = profile, .tree = &tree, .with_lines = with_lines, .edges = INTERNER_OF(uint32_t[2])};
+    Builder builder = {.profile = profile, .tree = &tree, .with_lines = with_lines};
     SCOPED(array_release) IdArray top_of = {0}; /* for each label set: its group's node, plus 1 */
 
-    uint32_t root_edge[] = {UINT32_MAX, 0}, first;
-    if (interner_add_string(&tree.names, "all", &first) < 0 ||
-        interner_add(&builder.edges, root_edge, sizeof root_edge, &first) < 0 || ARRAY_EXTEND(&tree.nodes, 1) < 0 ||
+    uint32_t first;
+    if (interner_add_string(&tree.names, "all", &first) < 0 || path_table_begin(&builder.paths) < 0 ||
         ARRAY_EXTEND(&builder.name_at, profile->locations.count) < 0 ||
-        ARRAY_EXTEND(&builder.reached, profile->nodes.count) < 0 ||
-        ARRAY_EXTEND(&builder.reached_from, profile->nodes.count) < 0 ||
+        ARRAY_EXTEND(&builder.reached, profile->stacks.nodes.count) < 0 ||
+        ARRAY_EXTEND(&builder.reached_from, profile->stacks.nodes.count) < 0 ||
         ARRAY_EXTEND(&top_of, profile->label_sets.count + 1) < 0)
         return -ENOMEM;
 
@@ -191,7 +260,7 @@ int calltree_build(const Profile *profile, bool with_lines, CallTree *ret)
         if (add_sample(&builder, top, sample) < 0)
             return -ENOMEM;
     }
-    if (finish(&tree, &builder.path) < 0)
+    if (keep_heaviest(&builder, most_nodes) < 0 || finish(&tree, &builder.path) < 0)
         return -ENOMEM;
     *ret = EXCHANGE(tree, (CallTree){0});
     return 0;

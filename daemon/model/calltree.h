@@ -25,6 +25,7 @@ typedef struct CallTree {
     Interner names;
     ARRAY(CallNode) nodes;
     ARRAY(CallGroup) groups; /* heaviest first */
+    size_t left_out;         /* paths that are summed under CALLTREE_REST */
 } CallTree;
 
 typedef struct FunctionCost {
@@ -34,7 +35,10 @@ typedef struct FunctionCost {
 
 typedef ARRAY(FunctionCost) FunctionCosts;
 
-int calltree_build(const Profile *profile, bool with_lines, CallTree *ret);
+#define CALLTREE_REST "[smaller frames]"
+
+/* Past `most_nodes`, the lightest are left out: the totals stay exact, but the groups may not. */
+int calltree_build(const Profile *profile, bool with_lines, size_t most_nodes, CallTree *ret);
 void calltree_release(CallTree *tree);
 
 static inline const char *calltree_name(const CallTree *tree, uint32_t node)

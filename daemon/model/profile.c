@@ -12,11 +12,9 @@ Profile *profile_new(void)
         return NULL;
     profile->files = INTERNER_OF(ProfileFile);
     profile->functions = INTERNER_OF(ProfileFunction);
-    profile->nodes = INTERNER_OF(StackNode);
-    profile->sample_ids = INTERNER_OF(uint32_t[2]);
 
     uint32_t first;
-    if (profile_add_string(profile, "", &first) < 0 || profile_add_node(profile, 0, UINT32_MAX, &first) < 0)
+    if (profile_add_string(profile, "", &first) < 0 || path_table_begin(&profile->stacks) < 0)
         return NULL;
     return TAKE(profile);
 }
@@ -25,12 +23,13 @@ void profile_free(Profile *profile)
 {
     if (!profile)
         return;
-    Interner *tables[] = {&profile->strings, &profile->files,      &profile->functions, &profile->locations,
-                          &profile->nodes,   &profile->label_sets, &profile->sample_ids};
+    Interner *tables[] = {&profile->strings, &profile->files, &profile->functions, &profile->locations,
+                          &profile->label_sets};
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         interner_release(tables[i]);
     strings_release(&profile->group_by);
-    array_release(&profile->samples);
+    path_table_release(&profile->stacks);
+    tally_release(&profile->samples);
     quality_release(&profile->quality);
     free(profile);
 }
@@ -78,28 +77,9 @@ int profile_add_unnamed(Profile *profile, uint32_t file, uint32_t offset, uint32
     return r < 0 ? r : profile_add_location(profile, &location, ret_id);
 }
 
-int profile_add_node(Profile *profile, uint32_t parent, uint32_t location, uint32_t *ret_id)
-{
-    StackNode node = {parent, location};
-    return interner_add(&profile->nodes, &node, sizeof node, ret_id);
-}
-
-int profile_add_sample(Profile *profile, ProfileSample sample)
-{
-    uint32_t key[] = {sample.stack, sample.labels}, id;
-    if (ARRAY_RESERVE(&profile->samples, profile->samples.count + 1) < 0)
-        return -ENOMEM;
-    int r = interner_add(&profile->sample_ids, key, sizeof key, &id);
-    if (r != 0)
-        return r < 0 ? r : ARRAY_PUSH(&profile->samples, sample);
-    profile->samples.items[id].value += sample.value;
-    profile->samples.items[id].samples += sample.samples;
-    return 0;
-}
-
 int profile_measure(Profile *profile)
 {
-    AUTO(free) uint64_t *through = calloc(profile->nodes.count, sizeof *through);
+    AUTO(free) uint64_t *through = calloc(profile->stacks.nodes.count, sizeof *through);
     if (!through)
         return -ENOMEM;
     ARRAY_EACH(sample, &profile->samples)
@@ -108,9 +88,9 @@ int profile_measure(Profile *profile)
     Quality *quality = &profile->quality;
     uint64_t truncated = through[0];
     quality->frames = quality->named_frames = 0;
-    for (uint32_t id = profile->nodes.count - 1; id > 0; id--) {
-        const StackNode *node = profile_node(profile, id);
-        const ProfileLocation *location = profile_location(profile, node->location);
+    for (uint32_t id = (uint32_t)profile->stacks.nodes.count - 1; id > 0; id--) {
+        const PathNode *node = profile_node(profile, id);
+        const ProfileLocation *location = profile_location(profile, node->step);
         const ProfileFile *file = profile_file(profile, location->file);
         through[node->parent] += through[id];
         if (file->kind != FILE_MARKER) {

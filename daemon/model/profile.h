@@ -3,8 +3,10 @@
 
 #include "base/interner.h"
 #include "model/labels.h"
+#include "model/path_table.h"
 #include "model/quality.h"
 #include "model/stack.h"
+#include "model/tally.h"
 
 /* Numbers in these structs are ids in the profile's own tables. String 0 is empty. */
 typedef struct ProfileFile {
@@ -26,24 +28,21 @@ typedef struct ProfileLocation {
     ProfileLine lines[NAMES_MAX_INLINE_DEPTH]; /* innermost first; only line_count of them are there */
 } ProfileLocation;
 
-/* Stacks share their outer frames. A parent comes before its children, and node 0 is the empty stack. */
-typedef struct StackNode {
-    uint32_t parent, location;
-} StackNode;
-
-typedef struct ProfileSample {
-    uint32_t stack, labels;
-    uint64_t value, samples;
-} ProfileSample;
+/* What tells two frames apart. Less detail makes fewer stacks. */
+typedef enum ProfileDetail {
+    DETAIL_FUNCTIONS,
+    DETAIL_LINES,
+    DETAIL_ADDRESSES,
+} ProfileDetail;
 
 typedef struct Profile {
     uint32_t type, unit;
     TimeRange range; /* that the data covers */
     uint64_t period_ns;
     StringArray group_by;
-    Interner strings, files, functions, locations, nodes, label_sets;
-    ARRAY(ProfileSample) samples;
-    Interner sample_ids;
+    Interner strings, files, functions, locations, label_sets;
+    PathTable stacks; /* of locations, outermost first */
+    Tally samples;
     Quality quality;
 } Profile;
 
@@ -56,13 +55,9 @@ int profile_add_string(Profile *profile, const char *raw, uint32_t *ret_id);
 int profile_add_file(Profile *profile, const char *path, const char *build_id, FileKind kind, uint32_t *ret_id);
 int profile_add_function(Profile *profile, const char *name, const char *source, uint32_t *ret_id);
 int profile_add_location(Profile *profile, const ProfileLocation *location, uint32_t *ret_id);
-int profile_add_node(Profile *profile, uint32_t parent, uint32_t location, uint32_t *ret_id);
 
 /* Adds a location that has no name, in a function that starts at `function_start`. */
 int profile_add_unnamed(Profile *profile, uint32_t file, uint32_t offset, uint32_t function_start, uint32_t *ret_id);
-
-/* Adds to the sample with the same stack and labels. */
-int profile_add_sample(Profile *profile, ProfileSample sample);
 
 /* Counts samples, whole stacks and named frames into `quality`. */
 int profile_measure(Profile *profile);
@@ -89,9 +84,9 @@ static inline const ProfileLocation *profile_location(const Profile *profile, ui
     return interner_key(&profile->locations, id);
 }
 
-static inline const StackNode *profile_node(const Profile *profile, uint32_t id)
+static inline const PathNode *profile_node(const Profile *profile, uint32_t id)
 {
-    return interner_key(&profile->nodes, id);
+    return &profile->stacks.nodes.items[id];
 }
 
 static inline Labels profile_labels(const Profile *profile, uint32_t id)

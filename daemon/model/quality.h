@@ -16,6 +16,7 @@ typedef struct LostSamples {
 typedef struct Quality {
     uint64_t samples, whole_samples;
     uint64_t frames, named_frames; /* each counted once for every sample that has it */
+    uint64_t skipped;              /* for the CPU budget; the values include them */
     ARRAY(LostSamples) lost;
     ARRAY(TimeRange) gaps; /* when nothing was collecting */
     StringArray notes;     /* anything else that is missing from the answer */

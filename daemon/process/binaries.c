@@ -6,7 +6,6 @@
 #include "base/log.h"
 #include "base/map.h"
 #include "process/debug_search.h"
-#include "process/index_cache.h"
 
 #define MAX_OPEN_FILES 1024
 #define MAX_QUEUED_LINES 8
@@ -132,7 +131,7 @@ static int take_output(Binary *binary, JobResult *result)
     names_unref(EXCHANGE(binary->file.names, names));
     const BinariesOptions *options = &binary->binaries->options;
     if (binary->job_kind == JOB_LINES && !*result->message)
-        index_cache_save(options->readers, options->cache_directory, &binary->file.id, &result->output_fd);
+        index_cache_save(options->readers, &options->cache, &binary->file.id, &result->output_fd);
     return 0;
 }
 
@@ -196,7 +195,7 @@ static void binary_advance(Binary *binary)
     JobSpec spec = {
         .kind = job_needed(binary, binary->is_urgent),
         .input_fd = binary->fd,
-        .output_directory = options->cache_directory,
+        .output_directory = options->cache.directory,
         .done = on_done,
         .ask = on_ask,
         .context = binary,
@@ -254,7 +253,7 @@ Binary *binaries_add(Binaries *binaries, const BinarySource *source, int fd)
     if (!binary && fd >= 0 && binaries->open_files < MAX_OPEN_FILES) {
         binary = binary_new(binaries, &source->id, FILE_USER, source->path);
         if (binary)
-            binary->file.names = index_cache_load(binaries->options.cache_directory, &source->id);
+            binary->file.names = index_cache_load(&binaries->options.cache, &source->id);
     }
     if (binary) {
         binary->task = source->task;

@@ -8,7 +8,7 @@
 #include "decode/event.h"
 #include "decode/unwind_table.h"
 #include "jobs/job.h"
-#include "jobs/pool.h"
+#include "process/index_cache.h"
 
 typedef struct Binaries Binaries;
 
@@ -33,7 +33,7 @@ typedef struct Binary {
 typedef struct BinariesOptions {
     Jobs *jobs;
     Pool *readers;
-    const char *cache_directory; /* or NULL */
+    IndexCache cache;
     const StringArray *debug_directories;
 } BinariesOptions;
 

@@ -17,7 +17,7 @@ typedef struct Entry {
 
 typedef struct Saving {
     Task task;
-    const char *directory;
+    IndexCache cache;
     FileId id;
     int fd;
 } Saving;
@@ -27,12 +27,12 @@ static void path_of(const char *directory, const FileId *id, char path[PATH_MAX]
     snprintf(path, PATH_MAX, "%s/%016" PRIx64 "-%" PRIx32 "-%" PRIu32 SUFFIX, directory, id->hash, id->size, id->owner);
 }
 
-Names *index_cache_load(const char *directory, const FileId *id)
+Names *index_cache_load(const IndexCache *cache, const FileId *id)
 {
     char path[PATH_MAX];
-    if (!directory)
+    if (!cache->directory)
         return NULL;
-    path_of(directory, id, path);
+    path_of(cache->directory, id, path);
     SCOPED(fd_close) int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
     Names *names = NULL;
     if (fd >= 0 && names_open(fd, &names) == 0)
@@ -45,9 +45,9 @@ static int newest_first(const void *left, const void *right)
     return COMPARE(((const Entry *)right)->used, ((const Entry *)left)->used);
 }
 
-static void prune(const char *path)
+void index_cache_prune(const IndexCache *cache)
 {
-    AUTO(closedir) DIR *directory = opendir(path);
+    AUTO(closedir) DIR *directory = cache->directory ? opendir(cache->directory) : NULL;
     SCOPED(array_release) ARRAY(Entry) entries = {0};
     for (const struct dirent *found; directory && (found = readdir(directory));) {
         struct stat status;
@@ -64,7 +64,7 @@ static void prune(const char *path)
     ARRAY_SORT(&entries, newest_first);
     uint64_t kept = 0;
     ARRAY_EACH(entry, &entries)
-        if (kept + entry->bytes > INDEX_CACHE_MAX_BYTES)
+        if (kept + entry->bytes > cache->most_bytes)
             unlinkat(dirfd(directory), entry->name, 0);
         else
             kept += entry->bytes;
@@ -75,10 +75,10 @@ static void save_run(Task *task)
     Saving *saving = CONTAINER_OF(task, Saving, task);
     char from[64], to[PATH_MAX];
     snprintf(from, sizeof from, "/proc/self/fd/%d", saving->fd);
-    path_of(saving->directory, &saving->id, to);
+    path_of(saving->cache.directory, &saving->id, to);
     unlink(to);
     if (fdatasync(saving->fd) == 0 && linkat(AT_FDCWD, from, AT_FDCWD, to, AT_SYMLINK_FOLLOW) == 0)
-        prune(saving->directory);
+        index_cache_prune(&saving->cache);
     fd_close(&saving->fd);
 }
 
@@ -87,11 +87,11 @@ static void save_done(Task *task)
     free(CONTAINER_OF(task, Saving, task));
 }
 
-void index_cache_save(Pool *readers, const char *directory, const FileId *id, int *fd)
+void index_cache_save(Pool *readers, const IndexCache *cache, const FileId *id, int *fd)
 {
-    Saving *saving = directory ? malloc(sizeof *saving) : NULL;
+    Saving *saving = cache->directory ? malloc(sizeof *saving) : NULL;
     if (!saving)
         return;
-    *saving = (Saving){{.run = save_run, .done = save_done}, directory, *id, TAKE_FD(*fd)};
+    *saving = (Saving){{.run = save_run, .done = save_done}, *cache, *id, TAKE_FD(*fd)};
     pool_submit(readers, &saving->task);
 }

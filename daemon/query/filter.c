@@ -34,7 +34,7 @@ int filter_profile(Profile *profile, Pattern *focus, Pattern *ignore, bool with_
     if (!focus && !ignore)
         return 0;
     AUTO(free) uint8_t *locations = calloc(profile->locations.count + 1, 1);
-    AUTO(free) uint8_t *nodes = calloc(profile->nodes.count, 1);
+    AUTO(free) uint8_t *nodes = calloc(profile->stacks.nodes.count, 1);
     if (!locations || !nodes)
         return error_memory(error);
 
@@ -45,8 +45,8 @@ int filter_profile(Profile *profile, Pattern *focus, Pattern *ignore, bool with_
         locations[id] = (uint8_t)marks;
     }
     nodes[0] = focus ? 0 : HAS_FOCUS;
-    for (uint32_t id = 1; id < profile->nodes.count; id++)
-        nodes[id] = nodes[profile_node(profile, id)->parent] | locations[profile_node(profile, id)->location];
+    for (uint32_t id = 1; id < profile->stacks.nodes.count; id++)
+        nodes[id] = nodes[profile_node(profile, id)->parent] | locations[profile_node(profile, id)->step];
 
     size_t kept = 0;
     ARRAY_EACH(sample, &profile->samples)

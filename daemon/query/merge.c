@@ -1,23 +1,18 @@
 #include "query/merge.h"
 
+#include "store/copier.h"
+
 #define NOT_SELECTED UINT32_MAX
 
-typedef struct Sum {
-    uint64_t value, samples;
-} Sum;
-
-/* One segment's sums. The first label set, often the only one, has an array by stack; the others share a table. */
+/* One segment's sums, by its own stacks. */
 typedef struct Sums {
     Merge *merge;
     Database *database;
     IdArray labels_of; /* for each series: its label set in the profile + 1, NOT_SELECTED, or 0 until it is met */
     StoredSeries series;
     Buffer kept_labels;
-    StackCopier stacks;
-    uint32_t dense_labels;
-    ARRAY(Sum) dense;
-    Interner sparse_ids;
-    ARRAY(ProfileSample) sparse;
+    uint32_t stack_count;
+    Tally items;
     Quality losses;
 } Sums;
 
@@ -26,10 +21,7 @@ static void sums_release(Sums *sums)
     array_release(&sums->labels_of);
     buffer_release(&sums->series.labels);
     buffer_release(&sums->kept_labels);
-    stack_copier_release(&sums->stacks);
-    array_release(&sums->dense);
-    interner_release(&sums->sparse_ids);
-    array_release(&sums->sparse);
+    tally_release(&sums->items);
     quality_release(&sums->losses);
 }
 
@@ -73,43 +65,6 @@ static int meet_series(Sums *sums, uint32_t id, Error *error)
     return 0;
 }
 
-static int add_sparse(Sums *sums, uint32_t labels, const ChunkEntry *entry)
-{
-    uint32_t key[] = {labels, entry->stack}, id;
-    int r = interner_add(&sums->sparse_ids, key, sizeof key, &id);
-    if (r != 0)
-        return r < 0 ? r
-                     : ARRAY_PUSH(&sums->sparse, (ProfileSample){entry->stack, labels, entry->value, entry->samples});
-    sums->sparse.items[id].value += entry->value;
-    sums->sparse.items[id].samples += entry->samples;
-    return 0;
-}
-
-static int add_chunk(Sums *sums, const StoredChunk *chunk, uint32_t labels)
-{
-    if (!sums->stacks.database) {
-        stack_copier_load(&sums->stacks, sums->database, sums->merge->profile);
-        sums->dense_labels = labels;
-        if (ARRAY_EXTEND(&sums->dense, sums->stacks.nodes.count) < 0)
-            return -ENOMEM;
-    }
-
-    ChunkReader reader = chunk_reader(chunk->entries);
-    Sum total = {0};
-    for (ChunkEntry entry; chunk_next(&reader, &entry) && entry.stack < sums->dense.count;) {
-        total.value += entry.value;
-        total.samples += entry.samples;
-        if (labels == sums->dense_labels) {
-            sums->dense.items[entry.stack].value += entry.value;
-            sums->dense.items[entry.stack].samples += entry.samples;
-        } else if (add_sparse(sums, labels, &entry) < 0)
-            return -ENOMEM;
-    }
-    if (reader.bytes.failed || total.value != chunk->total || total.samples != chunk->samples)
-        database_damaged(sums->database);
-    return 0;
-}
-
 static int add_window(Sums *sums, const StoredWindow *window, Error *error)
 {
     reader_losses(sums->database, window, &sums->losses);
@@ -123,8 +78,8 @@ static int add_window(Sums *sums, const StoredWindow *window, Error *error)
         if (r < 0)
             return r;
         uint32_t labels = sums->labels_of.items[chunk.series];
-        if (labels != NOT_SELECTED && add_chunk(sums, &chunk, labels - 1) < 0)
-            return error_memory(error);
+        if (labels != NOT_SELECTED)
+            reader_tally_chunk(sums->database, &chunk, sums->stack_count, labels - 1, &sums->items);
     }
     return 0;
 }
@@ -132,18 +87,11 @@ static int add_window(Sums *sums, const StoredWindow *window, Error *error)
 /* All the stacks are copied before any sample is added, so that a damaged segment adds none. */
 static int commit_samples(Sums *sums)
 {
-    for (int pass = 0; pass < 2 && !sums->database->failure; pass++)
-        for (size_t i = 0; i < sums->dense.count + sums->sparse.count && !sums->database->failure; i++) {
-            ProfileSample sample = i < sums->dense.count
-                                       ? (ProfileSample){(uint32_t)i, sums->dense_labels, sums->dense.items[i].value,
-                                                         sums->dense.items[i].samples}
-                                       : sums->sparse.items[i - sums->dense.count];
-            if (!sample.samples)
-                continue;
-            sample.stack = stack_copier_copy(&sums->stacks, sample.stack);
-            if (pass == 1 && profile_add_sample(sums->merge->profile, sample) < 0)
-                return -ENOMEM;
-        }
+    Profile *profile = sums->merge->profile;
+    copier_copy(sums->database, &sums->items, sums->merge->detail, profile);
+    for (size_t i = 0; i < sums->items.count && !sums->database->failure; i++)
+        if (tally_add(&profile->samples, sums->items.items[i]) < 0)
+            return -ENOMEM;
     return 0;
 }
 
@@ -156,6 +104,9 @@ static int commit_windows(Sums *sums, const SelectedSegment *segment)
             return -ENOMEM;
     ARRAY_EACH(window, &segment->windows) {
         merge->profile->period_ns = window->period_ns;
+        quality->skipped += window->skipped;
+        merge->is_widened |= window->is_thinned && (window->range.start_ns < merge->range.start_ns ||
+                                                    window->range.end_ns > merge->range.end_ns);
         if (ARRAY_PUSH(&merge->covered, window->range) < 0 ||
             (!window->recording && ARRAY_PUSH(&merge->history, window->range) < 0))
             return -ENOMEM;
@@ -170,7 +121,7 @@ static int commit_windows(Sums *sums, const SelectedSegment *segment)
 int merge_segment(void *context, const SelectedSegment *segment, Error *error)
 {
     SCOPED(sums_release)
-    Sums sums = {.merge = context, .database = segment->database, .sparse_ids = INTERNER_OF(uint32_t[2])};
+    Sums sums = {.merge = context, .database = segment->database, .stack_count = copier_stack_count(segment->database)};
     if (ARRAY_EXTEND(&sums.labels_of, reader_series_count(segment->database)) < 0)
         return error_memory(error);
     ARRAY_EACH(window, &segment->windows) {

@@ -7,9 +7,12 @@ typedef struct Merge {
     Profile *profile;
     const Selector *selector;
     const char *type;
+    TimeRange range;
+    ProfileDetail detail;
     bool keeps_all_labels; /* otherwise only those in the profile's group_by */
 
     ARRAY(TimeRange) covered, history; /* by all the windows read, and by those of the continuous history */
+    bool is_widened;                   /* a roll-up that reaches outside the range had to do */
     Interner labels_seen, types_seen;
 } Merge;
 

@@ -1,5 +1,7 @@
 #include "query/query.h"
 
+#include <inttypes.h>
+
 #include "base/clock.h"
 #include "model/sink.h"
 #include "query/filter.h"
@@ -104,6 +106,14 @@ static int add_hints(const Merge *merge, const Selection *selection, SealedStore
         r |= note_unknown_label(merge, matcher->label);
     ARRAY_EACH(name, &profile->group_by)
         r |= note_unknown_label(merge, *name);
+    if (merge->is_widened)
+        r |= quality_add_note(&profile->quality, "only hourly sums are left of this time, so the answer covers more "
+                                                 "than was asked for; a larger max-size keeps the detail longer");
+    if (profile->quality.skipped)
+        r |= quality_add_note(&profile->quality,
+                              "profd was over its CPU budget in this range, and skipped %" PRIu64
+                              " samples at random; the others count for them",
+                              profile->quality.skipped);
     if (!profile->samples.count)
         r |= quality_add_note(&profile->quality, "no samples: %s", why_empty(merge, selection, store, unfiltered));
     return r;
@@ -127,6 +137,8 @@ int query_run(const Query *query, SealedStore *store, Profile **ret, Error *erro
     Merge merge = {.profile = profile,
                    .selector = &selection.selector,
                    .type = selection.selector.type ?: profile_type_cpu.name,
+                   .range = selection.range,
+                   .detail = query->detail,
                    .keeps_all_labels = query->keeps_all_labels};
     if (profile_add_string(profile, merge.type, &profile->type) < 0 ||
         profile_add_string(profile, profile_type_cpu.unit, &profile->unit) < 0)

@@ -11,7 +11,8 @@ typedef struct Query {
     size_t group_by_count;
     bool keeps_all_labels;
     const char *focus, *ignore; /* may be empty */
-    bool with_lines;
+    ProfileDetail detail;
+    bool with_lines; /* for the patterns */
 } Query;
 
 /* -EINVAL if the request is at fault. */

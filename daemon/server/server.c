@@ -106,8 +106,11 @@ static int start_services(Server *server, Error *error)
     const Config *config = server->config;
     if (!store_is_one_file(config->db) && asprintf(&server->cache_directory, "%s/" CACHE_DIRECTORY, config->db) < 0)
         return error_memory(error);
-    services->binaries = binaries_new(
-        &(BinariesOptions){services->jobs, services->readers, server->cache_directory, &config->debug_directories});
+    services->binaries =
+        binaries_new(&(BinariesOptions){services->jobs,
+                                        services->readers,
+                                        {server->cache_directory, retention_cache_bytes(config->retention)},
+                                        &config->debug_directories});
     return services->binaries ? 0 : error_memory(error);
 }
 
@@ -120,6 +123,7 @@ static int claim_store(Server *server, Error *error)
     int r = store_create(config->db, error);
     if (r < 0 || (r = server->lock_fd = store_lock(config->db, error)) < 0)
         return r;
+    index_cache_prune(&(IndexCache){server->cache_directory, retention_cache_bytes(config->retention)});
     double budget_cpus = config->cpu_budget * (double)sysconf(_SC_NPROCESSORS_ONLN);
     server->history = session_new(&server->services, (SessionOptions){config->frequency_hz, config->window_ns, false,
                                                                       config->walker, budget_cpus});
@@ -129,7 +133,9 @@ static int claim_store(Server *server, Error *error)
 static int open_history(Server *server, Error *error)
 {
     Target *target;
-    int r = history_open(server->config->db, &target, error);
+    int r = history_open(
+        (HistoryOptions){server->config->db, server->config->retention, (size_t)sysconf(_SC_NPROCESSORS_ONLN)}, &target,
+        error);
     if (r == 0)
         session_set_target(server->history, target);
     return r;

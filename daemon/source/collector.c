@@ -169,8 +169,9 @@ static int open_source(Collector *collector, const SourceKind *kind, Error *erro
     Source **place = &collector->sources.items[collector->sources.count];
     int r = kind->open(&collector->setup, place, error);
     /* A verifier may refuse the walker and accept the rest. */
-    if (r < 0 && collector->setup.walker) {
+    if (r < 0 && collector->walker && !collector->sources.count) {
         collector->setup.walker = NULL;
+        walker_free(TAKE(collector->walker));
         error_format(&collector->walker_problem, r, "the kernel refuses the in-kernel walker (%m)");
         r = kind->open(&collector->setup, place, error);
     }
@@ -261,7 +262,7 @@ const Source *collector_source(const Collector *collector, size_t index)
 
 const WalkPool *collector_pool(const Collector *collector)
 {
-    return collector->setup.walker ? &collector->walker->pool : NULL;
+    return collector->walker ? &collector->walker->pool : NULL;
 }
 
 CollectorCost collector_cost(const Collector *collector)

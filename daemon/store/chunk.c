@@ -1,16 +1,16 @@
 #include "store/chunk.h"
 
 /* The value of every sample, if they all have the same; otherwise 0. */
-static uint64_t common_weight(const ChunkEntry *entries, size_t count)
+static uint64_t common_weight(const TallyItem *entries, size_t count)
 {
-    uint64_t weight = count ? entries[0].value / entries[0].samples : 0;
+    uint64_t weight = count && entries[0].samples ? entries[0].value / entries[0].samples : 0;
     for (size_t i = 0; i < count; i++)
         if (entries[i].value != entries[i].samples * weight)
             return 0;
     return weight;
 }
 
-void chunk_encode(const ChunkEntry *entries, size_t count, Buffer *out)
+void chunk_encode(const TallyItem *entries, size_t count, Buffer *out)
 {
     uint64_t weight = common_weight(entries, count);
     buffer_varint(out, weight);
@@ -24,10 +24,55 @@ void chunk_encode(const ChunkEntry *entries, size_t count, Buffer *out)
     }
 }
 
-void stack_node_encode(uint32_t id, StackNode node, Buffer *out)
+void chunk_insert(Database *database, int64_t id, uint32_t series, const TallyItem *entries, size_t count,
+                  Buffer *scratch)
+{
+    uint64_t total = 0, samples = 0;
+    for (size_t i = 0; i < count; i++) {
+        total += entries[i].value;
+        samples += entries[i].samples;
+    }
+    buffer_clear(scratch);
+    chunk_encode(entries, count, scratch);
+    if (scratch->failed)
+        database_fail(database, -ENOMEM, "out of memory");
+    database_run(database, "INSERT INTO chunk VALUES (?, ?, ?, ?, ?)", NUMBER(id), NUMBER(series), NUMBER(total),
+                 NUMBER(samples), BLOB(scratch->bytes, scratch->size));
+}
+
+void stack_node_encode(uint32_t id, PathNode node, Buffer *out)
 {
     bool follows_parent = node.parent + 1 == id;
-    buffer_varint(out, (uint64_t)node.location << 1 | !follows_parent);
+    buffer_varint(out, (uint64_t)node.step << 1 | !follows_parent);
     if (!follows_parent)
         buffer_varint(out, id - node.parent);
+}
+
+void location_encode(const StoredLocation *location, Buffer *out)
+{
+    buffer_varint(out, location->file);
+    buffer_varint(out, location->offset);
+    buffer_varint(out, location->line_count ? (uint64_t)location->line_count << 1 | 1
+                                            : (uint64_t)location->into_function << 1);
+    for (uint32_t i = 0; i < location->line_count; i++) {
+        buffer_varint(out, location->lines[i].function);
+        buffer_varint(out, location->lines[i].line);
+    }
+}
+
+bool location_decode(Cursor *bytes, StoredLocation *ret)
+{
+    if (!cursor_has_more(bytes))
+        return false;
+    ret->file = (uint32_t)cursor_varint(bytes);
+    ret->offset = (uint32_t)cursor_varint(bytes);
+    uint64_t head = cursor_varint(bytes);
+    bytes->failed |= head & 1 && head >> 1 > NAMES_MAX_INLINE_DEPTH;
+    ret->into_function = head & 1 ? 0 : (uint32_t)(head >> 1);
+    ret->line_count = head & 1 && !bytes->failed ? (uint32_t)(head >> 1) : 0;
+    for (uint32_t i = 0; i < ret->line_count; i++) {
+        ret->lines[i].function = (uint32_t)cursor_varint(bytes);
+        ret->lines[i].line = (uint32_t)cursor_varint(bytes);
+    }
+    return !bytes->failed;
 }

@@ -1,19 +1,26 @@
-/* The packed columns: a chunk's entries, and a block of stack nodes. docs/store.md gives their bytes. */
+/* The packed columns: a chunk's entries, and blocks of stack nodes and of locations. docs/store.md gives their bytes.
+ */
 #pragma once
 
 #include "base/buffer.h"
 #include "model/profile.h"
+#include "store/database.h"
 
 /* A window's chunks have the ids from its own id times this. */
 #define CHUNKS_PER_WINDOW ((int64_t)1 << 20)
 
-typedef struct ChunkEntry {
-    uint32_t stack;
-    uint64_t value, samples;
-} ChunkEntry;
+/* Stored in segments. */
+typedef enum WindowKind {
+    WINDOW_CLOSED = 0,
+    WINDOW_OPEN = 1,
+    WINDOW_ROLLUP = 2,
+    WINDOW_THINNED = 3,
+} WindowKind;
 
-/* Appends entries, which are sorted by stack, with no stack twice and none without samples. */
-void chunk_encode(const ChunkEntry *entries, size_t count, Buffer *out);
+/* The entries are sorted by stack, with no stack twice and none without samples. Their labels do not count. */
+void chunk_encode(const TallyItem *entries, size_t count, Buffer *out);
+void chunk_insert(Database *database, int64_t id, uint32_t series, const TallyItem *entries, size_t count,
+                  Buffer *scratch);
 
 typedef struct ChunkReader {
     Cursor bytes; /* failed, at the end, if the chunk is malformed */
@@ -27,7 +34,7 @@ static inline ChunkReader chunk_reader(Cursor bytes)
     return reader;
 }
 
-static inline bool chunk_next(ChunkReader *reader, ChunkEntry *ret)
+static inline bool chunk_next(ChunkReader *reader, TallyItem *ret)
 {
     if (!cursor_has_more(&reader->bytes))
         return false;
@@ -40,15 +47,27 @@ static inline bool chunk_next(ChunkReader *reader, ChunkEntry *ret)
     return !reader->bytes.failed;
 }
 
-void stack_node_encode(uint32_t id, StackNode node, Buffer *out);
+void stack_node_encode(uint32_t id, PathNode node, Buffer *out);
 
 /* False at the end, and for a malformed node, which also fails the cursor. */
-static inline bool stack_node_decode(Cursor *bytes, uint32_t id, StackNode *ret)
+static inline bool stack_node_decode(Cursor *bytes, uint32_t id, PathNode *ret)
 {
     if (!cursor_has_more(bytes))
         return false;
     uint64_t head = cursor_varint(bytes), back = head & 1 ? cursor_varint(bytes) : 1;
     bytes->failed |= back == 0 || back > id || head >> 1 >= UINT32_MAX;
-    *ret = (StackNode){.parent = id - (uint32_t)back, .location = (uint32_t)(head >> 1)};
+    *ret = (PathNode){.parent = id - (uint32_t)back, .step = (uint32_t)(head >> 1)};
     return !bytes->failed;
 }
+
+typedef struct StoredLocation {
+    uint32_t file, offset;
+    uint32_t into_function; /* without a name: the offset's distance from its function's start */
+    uint32_t line_count;    /* 0 without a name */
+    ProfileLine lines[NAMES_MAX_INLINE_DEPTH];
+} StoredLocation;
+
+void location_encode(const StoredLocation *location, Buffer *out);
+
+/* False at the end, and for a malformed location, which also fails the cursor. */
+bool location_decode(Cursor *bytes, StoredLocation *ret);

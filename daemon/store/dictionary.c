@@ -3,6 +3,9 @@
 #include "base/text.h"
 #include "store/chunk.h"
 
+/* A block of locations is rewritten whole when one of its files gets better names. */
+#define LOCATIONS_PER_BLOCK 1024
+
 /* Returns whether the key is new. */
 static bool add(Dictionary *dictionary, Interner *table, const void *key, size_t size, uint32_t *ret_id)
 {
@@ -31,20 +34,36 @@ static void load_table(Dictionary *dictionary, Interner *table, sqlite3_stmt *ro
 static void load_stacks(Dictionary *dictionary)
 {
     Database *database = dictionary->database;
-    StackNode node = {0, UINT32_MAX};
-    uint32_t id;
-    add(dictionary, &dictionary->stacks, &node, sizeof node, &id);
-
+    if (path_table_begin(&dictionary->stacks) < 0)
+        database_fail(database, -ENOMEM, "out of memory");
     sqlite3_stmt *rows = database_query(database, "SELECT first_stack, nodes FROM stack_block ORDER BY 1");
+    uint32_t id = 1;
     while (database_row(database, rows)) {
         Cursor bytes = column_bytes(rows, 1);
-        bytes.failed = column_id(rows, 0) != dictionary->stacks.count;
-        while (stack_node_decode(&bytes, dictionary->stacks.count, &node))
-            bytes.failed = !add(dictionary, &dictionary->stacks, &node, sizeof node, &id);
+        bytes.failed = column_id(rows, 0) != id;
+        for (PathNode node; stack_node_decode(&bytes, id, &node); id++)
+            bytes.failed = dictionary_stack(dictionary, node.parent, node.step) != id;
         if (bytes.failed)
             database_damaged(database);
     }
-    dictionary->stored_stacks = dictionary->stacks.count;
+    dictionary->stored_stacks = id;
+}
+
+static void load_locations(Dictionary *dictionary)
+{
+    Database *database = dictionary->database;
+    sqlite3_stmt *rows = database_query(database, "SELECT first_location, locations FROM location_block ORDER BY 1");
+    while (database_row(database, rows)) {
+        Cursor bytes = column_bytes(rows, 1);
+        bytes.failed = column_id(rows, 0) != dictionary->locations.count;
+        uint32_t id;
+        for (StoredLocation location; location_decode(&bytes, &location);)
+            bytes.failed = !add(dictionary, &dictionary->locations, (uint32_t[]){location.file, location.offset},
+                                sizeof(uint32_t[2]), &id);
+        if (bytes.failed)
+            database_damaged(database);
+    }
+    dictionary->stored_locations = dictionary->locations.count;
 }
 
 static uint32_t add_string(Dictionary *dictionary, const char *raw)
@@ -63,7 +82,6 @@ void dictionary_load(Dictionary *dictionary, Database *database)
         .files = INTERNER_OF(FileId),
         .functions = INTERNER_OF(uint32_t[2]),
         .locations = INTERNER_OF(uint32_t[2]),
-        .stacks = INTERNER_OF(StackNode),
         .series = INTERNER_OF(uint32_t[3]),
     };
     const struct {
@@ -75,11 +93,11 @@ void dictionary_load(Dictionary *dictionary, Database *database)
         {&dictionary->files, "SELECT id, identity FROM file ORDER BY 1", true},
         {&dictionary->label_sets, "SELECT id, labels FROM label_set ORDER BY 1", true},
         {&dictionary->functions, "SELECT id, name, source FROM function ORDER BY 1", false},
-        {&dictionary->locations, "SELECT id, file, offset FROM location ORDER BY 1", false},
         {&dictionary->series, "SELECT id, type, unit, label_set FROM series ORDER BY 1", false},
     };
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         load_table(dictionary, tables[i].table, database_query(database, tables[i].sql), tables[i].is_bytes);
+    load_locations(dictionary);
     load_stacks(dictionary);
 
     sqlite3_stmt *rows = database_query(database, "SELECT names FROM file ORDER BY id");
@@ -92,7 +110,7 @@ void dictionary_load(Dictionary *dictionary, Database *database)
 #define ALL_TABLES(dictionary)                                                                                         \
     {                                                                                                                  \
         &(dictionary)->strings, &(dictionary)->files, &(dictionary)->functions, &(dictionary)->locations,              \
-            &(dictionary)->stacks, &(dictionary)->label_sets, &(dictionary)->series                                    \
+            &(dictionary)->label_sets, &(dictionary)->series                                                           \
     }
 
 void dictionary_release(Dictionary *dictionary)
@@ -100,6 +118,8 @@ void dictionary_release(Dictionary *dictionary)
     Interner *tables[] = ALL_TABLES(dictionary);
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         interner_release(tables[i]);
+    path_table_release(&dictionary->stacks);
+    buffer_release(&dictionary->new_locations);
     array_release(&dictionary->file_names);
     buffer_release(&dictionary->scratch);
 }
@@ -107,7 +127,7 @@ void dictionary_release(Dictionary *dictionary)
 size_t dictionary_memory(const Dictionary *dictionary)
 {
     const Interner *tables[] = ALL_TABLES(dictionary);
-    size_t total = 0;
+    size_t total = path_table_memory(&dictionary->stacks);
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         total += interner_memory(tables[i]);
     return total;
@@ -124,22 +144,54 @@ static uint32_t add_function(Dictionary *dictionary, const NamedFrame *frame)
     return id;
 }
 
-static void store_location(Dictionary *dictionary, uint32_t id, const Names *names)
+static void name_location(Dictionary *dictionary, const Names *names, StoredLocation *location)
 {
-    const uint32_t *key = interner_key(&dictionary->locations, id);
     NamedPlace place;
-    names_lookup(names, key[1], &place);
-    Buffer *lines = &dictionary->scratch;
-    buffer_truncate(lines, 0);
-    for (uint32_t i = 0; i < place.count; i++) {
-        buffer_varint(lines, add_function(dictionary, &place.frames[i]));
-        buffer_varint(lines, place.frames[i].line);
-    }
-    if (lines->failed)
+    names_lookup(names, location->offset, &place);
+    location->into_function = location->offset - place.function_start;
+    location->line_count = place.count;
+    for (uint32_t i = 0; i < place.count; i++)
+        location->lines[i] = (ProfileLine){add_function(dictionary, &place.frames[i]), place.frames[i].line};
+}
+
+static void store_locations(Dictionary *dictionary, uint32_t first, Buffer *packed)
+{
+    if (packed->failed)
         database_fail(dictionary->database, -ENOMEM, "out of memory");
-    database_run(dictionary->database, "REPLACE INTO location VALUES (?, ?, ?, ?, ?)", NUMBER(id), NUMBER(key[0]),
-                 NUMBER(key[1]), NUMBER(place.count ? 0 : key[1] - place.function_start),
-                 BLOB(lines->bytes, lines->size));
+    if (packed->size)
+        database_run(dictionary->database, "REPLACE INTO location_block VALUES (?, ?)", NUMBER(first),
+                     BLOB(packed->bytes, packed->size));
+    buffer_truncate(packed, 0);
+}
+
+static void flush_locations(Dictionary *dictionary)
+{
+    store_locations(dictionary, EXCHANGE(dictionary->stored_locations, dictionary->locations.count),
+                    &dictionary->new_locations);
+}
+
+/* Names the file's locations again in the block that holds location `id`. Returns where the next block starts. */
+static uint32_t rename_block(Dictionary *dictionary, uint32_t id, uint32_t file, const Names *names)
+{
+    Database *database = dictionary->database;
+    sqlite3_stmt *row = database_query(
+        database,
+        "SELECT first_location, locations FROM location_block WHERE first_location <= ? ORDER BY 1 DESC LIMIT 1",
+        NUMBER(id));
+    if (!database_row(database, row))
+        return UINT32_MAX;
+    uint32_t first = column_id(row, 0), next = first;
+    Cursor bytes = column_bytes(row, 1);
+    for (StoredLocation location; location_decode(&bytes, &location); next++) {
+        if (location.file == file)
+            name_location(dictionary, names, &location);
+        location_encode(&location, &dictionary->new_locations);
+    }
+    sqlite3_reset(row);
+    if (bytes.failed || next <= id)
+        database_damaged(database);
+    store_locations(dictionary, first, &dictionary->new_locations);
+    return database->failure ? UINT32_MAX : next;
 }
 
 static void set_names_level(Dictionary *dictionary, uint32_t file, const Names *names)
@@ -156,9 +208,11 @@ void dictionary_improve(Dictionary *dictionary, const CodeFile *file, const Name
     if (dictionary->database->failure || !interner_find(&dictionary->files, &file->id, sizeof file->id, &id) ||
         names_level(names) <= dictionary->file_names.items[id])
         return;
-    for (uint32_t location = 0; location < dictionary->locations.count; location++)
+    for (uint32_t location = 0; location < dictionary->locations.count;)
         if (*(const uint32_t *)interner_key(&dictionary->locations, location) == id)
-            store_location(dictionary, location, names);
+            location = rename_block(dictionary, location, id, names);
+        else
+            location++;
     set_names_level(dictionary, id, names);
 }
 
@@ -181,7 +235,13 @@ uint32_t dictionary_location(Dictionary *dictionary, uint32_t file, const Names 
     uint32_t key[] = {file, offset}, id;
     if (!add(dictionary, &dictionary->locations, key, sizeof key, &id) || dictionary->database->failure)
         return id;
-    store_location(dictionary, id, names);
+    StoredLocation location;
+    location.file = file;
+    location.offset = offset;
+    name_location(dictionary, names, &location);
+    location_encode(&location, &dictionary->new_locations);
+    if (dictionary->locations.count - dictionary->stored_locations == LOCATIONS_PER_BLOCK)
+        flush_locations(dictionary);
     /* After a restart the names may be poorer for a while. The lower level has them improved again. */
     if (names_level(names) < dictionary->file_names.items[file])
         set_names_level(dictionary, file, names);
@@ -190,8 +250,9 @@ uint32_t dictionary_location(Dictionary *dictionary, uint32_t file, const Names 
 
 uint32_t dictionary_stack(Dictionary *dictionary, uint32_t parent, uint32_t location)
 {
-    uint32_t id;
-    add(dictionary, &dictionary->stacks, &(StackNode){parent, location}, sizeof(StackNode), &id);
+    uint32_t id = 0;
+    if (dictionary->database->failure || path_table_add(&dictionary->stacks, parent, location, &id) < 0)
+        database_fail(dictionary->database, -ENOMEM, "out of memory");
     return id;
 }
 
@@ -218,14 +279,15 @@ uint32_t dictionary_series(Dictionary *dictionary, const ProfileType *type, Labe
 
 void dictionary_flush(Dictionary *dictionary)
 {
+    flush_locations(dictionary);
     Buffer *nodes = &dictionary->scratch;
     buffer_truncate(nodes, 0);
-    for (uint32_t id = dictionary->stored_stacks; id < dictionary->stacks.count; id++)
-        stack_node_encode(id, *(const StackNode *)interner_key(&dictionary->stacks, id), nodes);
+    for (uint32_t id = dictionary->stored_stacks; id < dictionary->stacks.nodes.count; id++)
+        stack_node_encode(id, dictionary->stacks.nodes.items[id], nodes);
     if (nodes->failed)
         database_fail(dictionary->database, -ENOMEM, "out of memory");
     if (nodes->size)
         database_run(dictionary->database, "INSERT INTO stack_block VALUES (?, ?)", NUMBER(dictionary->stored_stacks),
                      BLOB(nodes->bytes, nodes->size));
-    dictionary->stored_stacks = dictionary->stacks.count;
+    dictionary->stored_stacks = (uint32_t)dictionary->stacks.nodes.count;
 }

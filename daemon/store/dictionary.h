@@ -5,14 +5,17 @@
 #pragma once
 
 #include "base/interner.h"
+#include "model/path_table.h"
 #include "model/sink.h"
 #include "store/database.h"
 
 typedef struct Dictionary {
     Database *database;
-    Interner strings, files, functions, locations, stacks, label_sets, series;
+    Interner strings, files, functions, locations, label_sets, series;
+    PathTable stacks;
     IdArray file_names; /* each file's NamesLevel */
-    uint32_t stored_stacks;
+    uint32_t stored_stacks, stored_locations;
+    Buffer new_locations; /* packed, until they are stored */
     Buffer scratch;
 } Dictionary;
 
@@ -20,7 +23,8 @@ void dictionary_load(Dictionary *dictionary, Database *database);
 void dictionary_release(Dictionary *dictionary);
 size_t dictionary_memory(const Dictionary *dictionary);
 
-/* Names the file's locations again if `names` is better than what they have. Does nothing for an unknown file. */
+/* Names the file's locations again if `names` is better than what they have. Does nothing for an unknown file.
+ * Nothing may have been added since the last flush. */
 void dictionary_improve(Dictionary *dictionary, const CodeFile *file, const Names *names);
 
 /* These return ids. */
@@ -29,5 +33,5 @@ uint32_t dictionary_location(Dictionary *dictionary, uint32_t file, const Names 
 uint32_t dictionary_stack(Dictionary *dictionary, uint32_t parent, uint32_t location);
 uint32_t dictionary_series(Dictionary *dictionary, const ProfileType *type, Labels labels);
 
-/* Inserts the stacks that were added since the last call. */
+/* Inserts the locations and stacks that were added since the last call. */
 void dictionary_flush(Dictionary *dictionary);

@@ -1,5 +1,6 @@
 #include <limits.h>
 #include <stdio.h>
+#include <sys/statvfs.h>
 
 #include "base/clock.h"
 #include "base/log.h"
@@ -7,16 +8,27 @@
 #include "store/segment.h"
 #include "store/target.h"
 
-/* A segment is closed early at either size. The second bounds the daemon's memory. */
-#define SEGMENT_MAX_BYTES (100 * MIB)
-#define DICTIONARY_MAX_BYTES (12 * MIB)
+/* A segment is closed early when its dictionaries take this much of the daemon's memory. */
+#define DICTIONARY_LEAST_BYTES (12 * MIB)
+#define DICTIONARY_BYTES_PER_CPU (768 * KIB)
+
+/* Writing pauses rather than take the last of a disk: a hundredth of it, within these bounds. */
+#define RESERVE_LEAST_BYTES (2 * MIB)
+#define RESERVE_MOST_BYTES (64 * MIB)
 
 typedef struct History {
     Target target;
-    const char *directory;
+    HistoryOptions options;
     Segment *segment;
     ShortText prefix;                     /* of the open segment's name: its day */
+    int64_t stretch;                      /* of time that the open segment is for, counted from the epoch */
+    int64_t rolled_hour;                  /* the open segment's windows before this one are rolled up */
     uint64_t last_unfinished, last_final; /* the serials of the newest such windows */
+
+    bool needs_upkeep;
+    uint64_t upkeep_serial; /* of the window at the last upkeep */
+    int64_t upkeep_ns;      /* and the wall time then */
+    Interner thinned;
 } History;
 
 typedef enum Choice {
@@ -25,75 +37,162 @@ typedef enum Choice {
     NEW_ONLY,
 } Choice;
 
-static bool is_full(Segment *segment)
+static bool is_full(const History *history)
 {
-    return segment_size(segment) >= SEGMENT_MAX_BYTES || segment_memory(segment) >= DICTIONARY_MAX_BYTES;
+    return segment_size(history->segment) >= retention_segment_bytes(history->options.retention) ||
+           segment_memory(history->segment) >=
+               MAXIMUM(DICTIONARY_LEAST_BYTES, history->options.cpus * DICTIONARY_BYTES_PER_CPU);
+}
+
+static bool has_room(const History *history)
+{
+    int64_t last_stretch = (segment_end_ns(history->segment) - 1) / retention_segment_ns(history->options.retention);
+    return !is_full(history) && (last_stretch == 0 || last_stretch >= history->stretch);
+}
+
+static void roll_up(History *history, int64_t before_ns)
+{
+    Error error;
+    if (history->segment && segment_roll_up(history->segment, before_ns, &error) < 0) {
+        log_warning("cannot roll up %s", error.message);
+        segment_free(TAKE(history->segment));
+    }
+}
+
+static void close_segment(History *history)
+{
+    roll_up(history, INT64_MAX);
+    segment_free(TAKE(history->segment));
+}
+
+static int check_free_space(const char *directory, Error *error)
+{
+    struct statvfs disk;
+    if (statvfs(directory, &disk) < 0 || !disk.f_blocks)
+        return 0;
+    uint64_t reserve = (uint64_t)disk.f_blocks * disk.f_frsize / 100,
+             available = (uint64_t)disk.f_bavail * disk.f_frsize;
+    reserve = MINIMUM(MAXIMUM(reserve, RESERVE_LEAST_BYTES), RESERVE_MOST_BYTES);
+    if (available >= reserve)
+        return 0;
+    return error_set(error, -ENOSPC,
+                     "writing is paused, since the disk of %s is full; it resumes by itself once %s are free",
+                     directory, text_from_bytes(reserve).text);
+}
+
+/* A wall clock that leaps ahead by mistake must not cost the history: ages follow it only once it has held for an hour.
+ */
+static void keep_in_bounds(History *history, const Window *window)
+{
+    bool is_hourly = !history->upkeep_serial || window->serial >= history->upkeep_serial + NS_PER_HOUR;
+    if (!is_hourly && !history->needs_upkeep)
+        return;
+    int64_t expected_ns = history->upkeep_ns + (int64_t)(window->serial - history->upkeep_serial);
+    retention_apply(&(RetentionPass){
+        .limits = history->options.retention,
+        .directory = history->options.directory,
+        .open_path = history->segment ? segment_path(history->segment) : NULL,
+        .now_ns = history->upkeep_serial ? MINIMUM(window->start_ns, expected_ns) : window->start_ns,
+        .thinned = &history->thinned,
+    });
+    history->needs_upkeep = false;
+    if (is_hourly) {
+        history->upkeep_serial = window->serial;
+        history->upkeep_ns = window->start_ns;
+    }
 }
 
 /* Continues the day's last segment, or starts the next. */
 static int open_segment(History *history, Choice choice, Error *error)
 {
     SCOPED(strings_release) StringArray paths = {0};
-    int r = store_create(history->directory, error);
+    int r = store_create(history->options.directory, error);
     if (r < 0)
         return r;
-    if ((r = store_list(history->directory, history->prefix.text, &paths)) < 0)
-        return error_set(error, r, "cannot read the store %s: %m", history->directory);
+    if ((r = store_list(history->options.directory, history->prefix.text, &paths)) < 0)
+        return error_set(error, r, "cannot read the store %s: %m", history->options.directory);
 
     const char *last = paths.count ? paths.items[paths.count - 1] : NULL;
     if (last && choice != NEW_ONLY) {
         r = segment_open(last, SEGMENT_EXISTING, &history->segment, error);
         bool is_unusable = r == -EBADMSG || r == -EPROTONOSUPPORT || (r == -EBUSY && choice != KEEP_LAST);
-        if (r < 0 ? !is_unusable : choice == KEEP_LAST || !is_full(history->segment))
+        if (r < 0 ? !is_unusable : choice == KEEP_LAST || has_room(history))
             return r;
         if (r < 0)
             log_warning("%s; starting a new segment", error->message);
-        segment_free(TAKE(history->segment));
+        close_segment(history);
     }
 
+    history->needs_upkeep = true;
     char path[PATH_MAX];
     unsigned long number = last ? strtoul(path_base(last) + strlen(history->prefix.text), NULL, 10) : 0;
-    snprintf(path, sizeof path, "%s/%s%lu" SEGMENT_SUFFIX, history->directory, history->prefix.text, number + 1);
+    snprintf(path, sizeof path, "%s/%s%lu" SEGMENT_SUFFIX, history->options.directory, history->prefix.text,
+             number + 1);
     return segment_open(path, SEGMENT_NEW, &history->segment, error);
 }
 
-static int write_into(History *history, Choice choice, const Window *window, Error *error)
+static int write_into(History *history, Choice choice, const Window *window, bool is_final, Error *error)
 {
     int r = history->segment ? 0 : open_segment(history, choice, error);
     if (r == 0)
-        r = segment_write(history->segment, window, &(WindowOwner){0}, error);
+        r = segment_write(history->segment, window, &(WindowOwner){0}, is_final, error);
     if (r < 0)
         segment_free(TAKE(history->segment));
+    return r;
+}
+
+static int write_window(History *history, const Window *window, bool is_final, Error *error)
+{
+    int r = check_free_space(history->options.directory, error);
+    if (r < 0) {
+        segment_free(TAKE(history->segment));
+        return r;
+    }
+
+    ShortText prefix;
+    snprintf(prefix.text, sizeof prefix.text, HISTORY_PREFIX "%.10s-", date_format(window->start_ns, 0).text);
+    int64_t stretch = window->start_ns / retention_segment_ns(history->options.retention);
+    Choice choice = history->last_unfinished > history->last_final ? KEEP_LAST : ANY_WITH_ROOM;
+    if (history->segment && segment_has_moved(history->segment))
+        segment_free(TAKE(history->segment));
+    if (history->segment && (!string_equal(prefix.text, history->prefix.text) ||
+                             (choice != KEEP_LAST && (stretch > history->stretch || is_full(history)))))
+        close_segment(history);
+    history->prefix = prefix;
+    if (!history->segment)
+        history->stretch = stretch;
+
+    r = write_into(history, choice, window, is_final, error);
+    if (r == -EBADMSG) {
+        log_warning("%s; starting a new segment", error->message);
+        r = write_into(history, NEW_ONLY, window, is_final, error);
+    }
     return r;
 }
 
 static int history_write(Target *target, const Window *window, bool is_final, Error *error)
 {
     History *history = CONTAINER_OF(target, History, target);
-    ShortText prefix;
-    snprintf(prefix.text, sizeof prefix.text, HISTORY_PREFIX "%.10s-", date_format(window->start_ns, 0).text);
-    Choice choice = history->last_unfinished > history->last_final ? KEEP_LAST : ANY_WITH_ROOM;
-    if (history->segment && (!string_equal(prefix.text, history->prefix.text) || segment_has_moved(history->segment) ||
-                             (choice != KEEP_LAST && is_full(history->segment))))
-        segment_free(TAKE(history->segment));
-    history->prefix = prefix;
-
-    int r = write_into(history, choice, window, error);
-    if (r == -EBADMSG) {
-        log_warning("%s; starting a new segment", error->message);
-        r = write_into(history, NEW_ONLY, window, error);
-    }
+    int r = write_window(history, window, is_final, error);
     if (is_final)
         history->last_final = window->serial;
     else if (r == 0)
         history->last_unfinished = window->serial;
+
+    int64_t hour = window->end_ns / NS_PER_HOUR;
+    if (is_final && history->segment && EXCHANGE(history->rolled_hour, hour) != hour)
+        roll_up(history, hour * NS_PER_HOUR);
+    /* A window that is yet to be written again must find itself as it was left. */
+    if (history->last_unfinished <= history->last_final || (!history->upkeep_serial && history->segment))
+        keep_in_bounds(history, window);
     return r;
 }
 
 static int history_close(Target *target, UNUSED Error *error)
 {
     History *history = CONTAINER_OF(target, History, target);
-    segment_free(history->segment);
+    close_segment(history);
+    interner_release(&history->thinned);
     free(history);
     return 0;
 }
@@ -110,18 +209,18 @@ static void recover(const char *directory)
         Error error;
         bool is_ours =
             string_after(path_base(*path), HISTORY_PREFIX) || string_after(path_base(*path), RECORDING_PREFIX);
-        if (is_ours && access(log, F_OK) == 0 && segment_open(*path, SEGMENT_EXISTING, &segment, &error) < 0)
+        if (is_ours && access(log, F_OK) == 0 && segment_open(*path, SEGMENT_UPKEEP, &segment, &error) < 0)
             log_info("%s", error.message);
     }
 }
 
-int history_open(const char *directory, Target **ret, Error *error)
+int history_open(HistoryOptions options, Target **ret, Error *error)
 {
     History *history = malloc(sizeof *history);
     if (!history)
         return error_memory(error);
-    *history = (History){.target = {history_write, history_close}, .directory = directory};
-    recover(directory);
+    *history = (History){.target = {history_write, history_close}, .options = options};
+    recover(options.directory);
     *ret = &history->target;
     return 0;
 }

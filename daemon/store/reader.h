@@ -7,7 +7,8 @@
 typedef struct StoredWindow {
     int64_t id, recording;
     TimeRange range;
-    uint64_t period_ns;
+    uint64_t period_ns, skipped;
+    bool is_thinned; /* a roll-up that is all that is left of its windows */
 } StoredWindow;
 
 typedef ARRAY(StoredWindow) StoredWindows;
@@ -32,7 +33,16 @@ typedef struct StoredRecording {
 
 typedef ARRAY(StoredRecording) StoredRecordings;
 
-/* Each appends: the recordings; the windows that overlap `range`, by start; a window's losses. */
+/* Fails the database if `result` is negative. Returns whether it is still sound. */
+bool reader_has_memory(Database *database, int result);
+
+/* One more than the statement's result, or 0 without one. */
+uint32_t reader_row_count(Database *database, sqlite3_stmt *highest_id);
+
+/*
+ * Each appends: the recordings; the windows that overlap `range`, by start, with a roll-up in place of its windows
+ * wherever that gives the same or is all there is; a window's losses.
+ */
 void reader_recordings(Database *database, StoredRecordings *recordings);
 void reader_windows(Database *database, TimeRange range, StoredWindows *windows);
 void reader_losses(Database *database, const StoredWindow *window, Quality *quality);
@@ -41,20 +51,9 @@ void reader_losses(Database *database, const StoredWindow *window, Quality *qual
 sqlite3_stmt *reader_chunks(Database *database, const StoredWindow *window);
 bool reader_next_chunk(Database *database, sqlite3_stmt *chunks, StoredChunk *ret);
 
+/* Adds a chunk's entries under `labels`, and checks them against its totals. */
+void reader_tally_chunk(Database *database, const StoredChunk *chunk, uint32_t stack_count, uint32_t labels,
+                        Tally *sums);
+
 uint32_t reader_series_count(Database *database);
 void reader_series(Database *database, uint32_t id, StoredSeries *series);
-
-/* Copies a segment's stacks into a profile, each when it is first asked for. */
-typedef struct StackCopier {
-    Database *database;
-    Profile *profile;
-    ARRAY(StackNode) nodes;
-    IdArray stack_ids, location_ids, function_ids, file_ids; /* the profile's id + 1, for each of the segment's */
-    IdArray path;
-} StackCopier;
-
-void stack_copier_load(StackCopier *copier, Database *database, Profile *profile);
-void stack_copier_release(StackCopier *copier);
-
-/* The profile's node for a stack, which must be below nodes.count. */
-uint32_t stack_copier_copy(StackCopier *copier, uint32_t stack);

@@ -49,7 +49,7 @@ static int reopen(Recording *recording, Error *error)
     return recording->segment ? 0 : segment_open(recording->path, SEGMENT_EXISTING, &recording->segment, error);
 }
 
-static int recording_write(Target *target, const Window *window, UNUSED bool is_final, Error *error)
+static int recording_write(Target *target, const Window *window, bool is_final, Error *error)
 {
     Recording *recording = CONTAINER_OF(target, Recording, target);
     if (recording->segment && segment_memory(recording->segment) >= DICTIONARY_MAX_BYTES)
@@ -58,7 +58,7 @@ static int recording_write(Target *target, const Window *window, UNUSED bool is_
     int r = reopen(recording, error);
     if (r == 0)
         r = segment_write(recording->segment, window, &(WindowOwner){recording->id, labels_in(&recording->labels)},
-                          error);
+                          is_final, error);
     if (r < 0)
         segment_free(TAKE(recording->segment));
     return r;

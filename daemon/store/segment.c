@@ -9,6 +9,7 @@
 #include "schema/segment.h"
 #include "store/chunk.h"
 #include "store/dictionary.h"
+#include "store/rollup.h"
 
 struct Segment {
     int lock_fd; /* closed last: closing any descriptor of a file drops SQLite's locks on it */
@@ -31,7 +32,8 @@ static void migrate(Database *database, int version)
 
 static int lock_file(const char *path, SegmentMode mode, Error *error)
 {
-    static const int flags[] = {[SEGMENT_EXISTING] = 0, [SEGMENT_ANY] = O_CREAT, [SEGMENT_NEW] = O_CREAT | O_EXCL};
+    static const int flags[] = {
+        [SEGMENT_EXISTING] = 0, [SEGMENT_ANY] = O_CREAT, [SEGMENT_NEW] = O_CREAT | O_EXCL, [SEGMENT_UPKEEP] = 0};
     SCOPED(fd_close) int fd = open(path, O_RDWR | O_CLOEXEC | O_NONBLOCK | O_NOCTTY | flags[mode], 0600);
     struct stat status;
     if (fd < 0 || fstat(fd, &status) < 0)
@@ -59,12 +61,15 @@ int segment_open(const char *path, SegmentMode mode, Segment **ret, Error *error
         return database_check(database, error);
 
     segment->is_ours = true;
+    if (version == 0)
+        database_script(database, "PRAGMA auto_vacuum = INCREMENTAL");
     /* NORMAL survives a crash of profd without a sync for each window. A loss of power may cost the last few. */
     database_script(database, "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA cache_size = -512;"
-                              "PRAGMA wal_autocheckpoint = 256; PRAGMA journal_size_limit = 2097152;"
-                              "PRAGMA temp_store = MEMORY; BEGIN IMMEDIATE");
+                              "PRAGMA wal_autocheckpoint = 256; PRAGMA journal_size_limit = 1048576;"
+                              "PRAGMA secure_delete = FAST; PRAGMA temp_store = MEMORY; BEGIN IMMEDIATE");
     migrate(database, version);
-    dictionary_load(&segment->dictionary, database);
+    if (mode != SEGMENT_UPKEEP)
+        dictionary_load(&segment->dictionary, database);
     database_script(database, "COMMIT");
     if ((r = database_check(database, error)) < 0)
         return r;
@@ -85,11 +90,6 @@ void segment_free(Segment *segment)
     free(segment);
 }
 
-typedef struct SeriesEntry {
-    uint32_t series;
-    ChunkEntry entry;
-} SeriesEntry;
-
 /* One window on its way into a segment. */
 typedef struct Writing {
     Dictionary *dictionary;
@@ -98,8 +98,7 @@ typedef struct Writing {
     IdArray file_ids, stack_ids; /* the segment's id + 1, for each of the window's */
     Interner series_keys;
     IdArray series_ids;
-    ARRAY(SeriesEntry) entries;
-    ARRAY(ChunkEntry) chunk;
+    ARRAY(TallyItem) entries; /* with their series for labels */
     Buffer bytes;
 } Writing;
 
@@ -110,7 +109,6 @@ static void writing_release(Writing *writing)
     interner_release(&writing->series_keys);
     array_release(&writing->series_ids);
     array_release(&writing->entries);
-    array_release(&writing->chunk);
     buffer_release(&writing->bytes);
 }
 
@@ -158,8 +156,8 @@ static int series_of(Writing *writing, const WindowKey *key, uint32_t *ret_id)
 
 static int by_series_and_stack(const void *left, const void *right)
 {
-    const SeriesEntry *a = left, *b = right;
-    return a->series != b->series ? COMPARE(a->series, b->series) : COMPARE(a->entry.stack, b->entry.stack);
+    const TallyItem *a = left, *b = right;
+    return a->labels != b->labels ? COMPARE(a->labels, b->labels) : COMPARE(a->stack, b->stack);
 }
 
 static int translate_entries(Writing *writing)
@@ -167,16 +165,15 @@ static int translate_entries(Writing *writing)
     const Window *window = writing->window;
     if (ARRAY_EXTEND(&writing->file_ids, window->files.count) < 0 ||
         ARRAY_EXTEND(&writing->stack_ids, window->stacks.count) < 0 ||
-        ARRAY_RESERVE(&writing->entries, window->entries.count) < 0 ||
-        ARRAY_RESERVE(&writing->chunk, window->entries.count) < 0)
+        ARRAY_RESERVE(&writing->entries, window->entries.count) < 0)
         return -ENOMEM;
 
     ARRAY_EACH(held, &window->files)
         dictionary_improve(writing->dictionary, held->file, held->names);
     ARRAY_EACH(entry, &window->entries) {
-        SeriesEntry *added = &writing->entries.items[writing->entries.count++];
-        added->entry = (ChunkEntry){stack_of(writing, entry->key.stack), entry->value, entry->samples};
-        if (series_of(writing, &entry->key, &added->series) < 0)
+        TallyItem *added = &writing->entries.items[writing->entries.count++];
+        *added = (TallyItem){stack_of(writing, entry->key.stack), 0, entry->value, entry->samples};
+        if (series_of(writing, &entry->key, &added->labels) < 0)
             return -ENOMEM;
     }
     dictionary_flush(writing->dictionary);
@@ -184,32 +181,22 @@ static int translate_entries(Writing *writing)
     return 0;
 }
 
-static int insert_chunks(Writing *writing, int64_t window_id)
+/* Processes that have no pid share a series, and so may have a stack in common. */
+static void insert_chunks(Writing *writing, int64_t window_id)
 {
-    const SeriesEntry *entries = writing->entries.items;
+    TallyItem *entries = writing->entries.items;
     int64_t id = window_id * CHUNKS_PER_WINDOW;
     for (size_t at = 0; at < writing->entries.count; id++) {
-        uint32_t series = entries[at].series;
-        ChunkEntry sum = {0}, *chunk = writing->chunk.items;
-        size_t count = 0;
-        for (; at < writing->entries.count && entries[at].series == series; at++) {
-            const ChunkEntry *entry = &entries[at].entry;
-            if (!count || chunk[count - 1].stack != entry->stack)
-                chunk[count++] = (ChunkEntry){.stack = entry->stack};
-            chunk[count - 1].value += entry->value;
-            chunk[count - 1].samples += entry->samples;
-            sum.value += entry->value;
-            sum.samples += entry->samples;
-        }
-        buffer_clear(&writing->bytes);
-        chunk_encode(chunk, count, &writing->bytes);
-        if (writing->bytes.failed)
-            return -ENOMEM;
-        database_run(writing->dictionary->database, "INSERT INTO chunk VALUES (?, ?, ?, ?, ?)", NUMBER(id),
-                     NUMBER(series), NUMBER(sum.value), NUMBER(sum.samples),
-                     BLOB(writing->bytes.bytes, writing->bytes.size));
+        TallyItem *chunk = &entries[at++];
+        size_t count = 1;
+        for (; at < writing->entries.count && entries[at].labels == chunk->labels; at++)
+            if (entries[at].stack == chunk[count - 1].stack) {
+                chunk[count - 1].value += entries[at].value;
+                chunk[count - 1].samples += entries[at].samples;
+            } else
+                chunk[count++] = entries[at];
+        chunk_insert(writing->dictionary->database, id, chunk->labels, chunk, count, &writing->bytes);
     }
-    return 0;
 }
 
 static void delete_window(Database *database, int64_t id)
@@ -220,19 +207,20 @@ static void delete_window(Database *database, int64_t id)
     database_run(database, "DELETE FROM time_window WHERE id = ?", NUMBER(id));
 }
 
-int segment_write(Segment *segment, const Window *window, const WindowOwner *owner, Error *error)
+int segment_write(Segment *segment, const Window *window, const WindowOwner *owner, bool is_final, Error *error)
 {
     Database *database = segment->database;
     database_run(database, "BEGIN IMMEDIATE");
-    sqlite3_stmt *earlier =
-        database_query(database, "SELECT id FROM time_window WHERE start_ns = ? AND serial = ? AND recording = ?",
-                       NUMBER(window->start_ns), NUMBER(window->serial), NUMBER(owner->recording));
+    sqlite3_stmt *earlier = database_query(
+        database, "SELECT id FROM time_window WHERE start_ns = ? AND serial = ? AND recording = ? AND kind = ?",
+        NUMBER(window->start_ns), NUMBER(window->serial), NUMBER(owner->recording), NUMBER(WINDOW_OPEN));
     int64_t id = database_number(database, earlier, 0);
     if (id)
         delete_window(database, id);
 
-    database_run(database, "INSERT INTO time_window VALUES (NULL, ?, ?, ?, ?, ?)", NUMBER(window->start_ns),
-                 NUMBER(window->end_ns), NUMBER(window->period_ns), NUMBER(window->serial), NUMBER(owner->recording));
+    database_run(database, "INSERT INTO time_window VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, 0)", NUMBER(window->start_ns),
+                 NUMBER(window->end_ns), NUMBER(window->period_ns), NUMBER(window->serial), NUMBER(owner->recording),
+                 NUMBER(window->skipped), NUMBER(is_final ? WINDOW_CLOSED : WINDOW_OPEN));
     id = sqlite3_last_insert_rowid(database->connection);
     for (Loss loss = 0; loss < LOSS_COUNT; loss++)
         if (window->lost[loss])
@@ -242,10 +230,47 @@ int segment_write(Segment *segment, const Window *window, const WindowOwner *own
     SCOPED(writing_release)
     Writing writing = {
         .dictionary = &segment->dictionary, .window = window, .owner = owner, .series_keys = INTERNER_OF(WindowKey)};
-    if (translate_entries(&writing) < 0 || insert_chunks(&writing, id) < 0)
+    if (translate_entries(&writing) < 0)
         database_fail(database, -ENOMEM, "out of memory");
+    insert_chunks(&writing, id);
     database_run(database, "COMMIT");
     return database_check(database, error);
+}
+
+int segment_roll_up(Segment *segment, int64_t before_ns, Error *error)
+{
+    database_run(segment->database, "BEGIN IMMEDIATE");
+    rollup_make(segment->database, before_ns);
+    database_run(segment->database, "COMMIT");
+    return database_check(segment->database, error);
+}
+
+int segment_thin(Segment *segment, Error *error)
+{
+    Database *database = segment->database;
+    if (!database_number(database,
+                         database_query(database, "SELECT 1 FROM time_window WHERE kind != ? AND recording = 0",
+                                        NUMBER(WINDOW_THINNED)),
+                         0))
+        return database_check(database, error);
+    database_run(database, "BEGIN IMMEDIATE");
+    rollup_thin(database);
+    database_script(database, "PRAGMA incremental_vacuum; COMMIT");
+    int64_t pages = database_number(database, database_query(database, "PRAGMA page_count"), 0);
+    int64_t bytes = pages * database_number(database, database_query(database, "PRAGMA page_size"), 0);
+    return database->failure ? database_check(database, error) : (int)MINIMUM(bytes / (int64_t)KIB + 1, INT32_MAX);
+}
+
+int64_t segment_end_ns(Segment *segment)
+{
+    Database *database = segment->database;
+    int64_t end_ns = database_number(database, database_query(database, "SELECT max(end_ns) FROM time_window"), 0);
+    return database->failure ? INT64_MAX : end_ns;
+}
+
+const char *segment_path(const Segment *segment)
+{
+    return segment->database->path;
 }
 
 static int64_t find_recording(Database *database, const char *name)

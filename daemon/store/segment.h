@@ -7,12 +7,16 @@
 #include "base/error.h"
 #include "model/window.h"
 
+/* The log is folded into the file at this size, unless a query is reading it. */
+#define SEGMENT_LOG_BYTES (1 * MIB)
+
 typedef struct Segment Segment;
 
 typedef enum SegmentMode {
     SEGMENT_EXISTING,
     SEGMENT_ANY,
-    SEGMENT_NEW, /* -EEXIST otherwise */
+    SEGMENT_NEW,    /* -EEXIST otherwise */
+    SEGMENT_UPKEEP, /* an existing one that gets no more windows, and so loads no dictionaries */
 } SegmentMode;
 
 /* -EBUSY if another process is writing it. A file of another program or of a newer version is left untouched. */
@@ -27,7 +31,16 @@ typedef struct WindowOwner {
 } WindowOwner;
 
 /* Stores a snapshot in one transaction, in place of any earlier snapshot of the same window. */
-int segment_write(Segment *segment, const Window *window, const WindowOwner *owner, Error *error);
+int segment_write(Segment *segment, const Window *window, const WindowOwner *owner, bool is_final, Error *error);
+
+/* See rollup.h. Thinning returns the size that is left, in KiB, or 0 if there was nothing to do. */
+int segment_roll_up(Segment *segment, int64_t before_ns, Error *error);
+int segment_thin(Segment *segment, Error *error);
+
+/* When its last window ends. */
+int64_t segment_end_ns(Segment *segment);
+
+const char *segment_path(const Segment *segment);
 
 /* -EEXIST if the name is taken; -ENOENT if it is not. */
 int segment_add_recording(Segment *segment, const char *name, int64_t *ret_id, Error *error);

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "model/window.h"
+#include "store/retention.h"
 
 #define RECORDING_NAME_MAX 100
 
@@ -13,8 +14,15 @@ typedef struct Target {
     int (*close)(struct Target *target, Error *error);
 } Target;
 
-/* One segment for each UTC day, or more if they grow large. The caller holds the store's lock. */
-int history_open(const char *directory, Target **ret, Error *error);
+typedef struct HistoryOptions {
+    const char *directory;
+    Retention retention;
+    size_t cpus; /* more of them bring more stacks, and allow a segment larger dictionaries */
+} HistoryOptions;
+
+/* One segment for each UTC day, or more if they grow large; rolled up, and kept in bounds. The caller holds the store's
+ * lock. */
+int history_open(HistoryOptions options, Target **ret, Error *error);
 
 /* Letters, digits and ._- only, since it becomes part of a file name. */
 int recording_check_name(const char *name, Error *error);

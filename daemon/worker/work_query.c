@@ -46,6 +46,7 @@ static int write_done_with_quality(const Quality *quality, bool with_summary, Er
     figures.samples = quality->samples;
     figures.whole = share_of(quality->whole_samples, quality->samples);
     figures.named = share_of(quality->named_frames, quality->frames);
+    figures.skipped = quality->skipped;
     figures.gaps = gap_pointers;
     figures.n_gaps = MINIMUM(quality->gaps.count, MAX_GAPS);
     for (size_t i = 0; i < figures.n_gaps; i++) {
@@ -84,6 +85,9 @@ static int answer_query(const Profd__Query *request, const StringArray *notes, S
         .keeps_all_labels = exporter->keeps_labels && !request->n_by,
         .focus = request->focus,
         .ignore = request->ignore,
+        .detail = exporter->keeps_labels ? DETAIL_ADDRESSES
+                  : request->lines       ? DETAIL_LINES
+                                         : DETAIL_FUNCTIONS,
         .with_lines = request->lines,
     };
     AUTO(profile_free) Profile *profile = NULL;

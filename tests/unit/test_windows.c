@@ -52,7 +52,7 @@ TEST(label_sets_past_the_cap_are_kept_under_other)
 TEST(chunks_have_the_documented_bytes)
 {
     SCOPED(buffer_release) Buffer out = {0};
-    ChunkEntry entries[] = {{.stack = 3, .value = 50, .samples = 1}, {.stack = 70, .value = 100, .samples = 2}};
+    TallyItem entries[] = {{.stack = 3, .value = 50, .samples = 1}, {.stack = 70, .value = 100, .samples = 2}};
     chunk_encode(entries, 2, &out);
     entries[1].value = 101;
     chunk_encode(entries, 2, &out);
@@ -61,7 +61,7 @@ TEST(chunks_have_the_documented_bytes)
     assert_memory_equal(out.bytes, expected, sizeof expected);
 
     ChunkReader reader = chunk_reader(cursor_over(expected + 5, 7));
-    ChunkEntry entry = {0};
+    TallyItem entry = {0};
     assert_true(chunk_next(&reader, &entry) && chunk_next(&reader, &entry));
     assert_true(entry.stack == 70 && entry.value == 101 && entry.samples == 2);
 }

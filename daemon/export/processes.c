@@ -1,0 +1,74 @@
+/* One row for each group, with how busy it was and the functions that it spent most in: what profctl top shows. */
+#include <ctype.h>
+#include <inttypes.h>
+
+#include "export/describe.h"
+
+#define HOTTEST_FUNCTIONS 3
+#define LONGEST_VALUE 40
+
+/* The length of the range, less the gaps in it. */
+static int64_t collected_ns(const Profile *profile)
+{
+    int64_t length_ns = profile->range.end_ns - profile->range.start_ns;
+    ARRAY_EACH(gap, &profile->quality.gaps)
+        if (gap->start_ns >= profile->range.start_ns && gap->end_ns <= profile->range.end_ns)
+            length_ns -= gap->end_ns - gap->start_ns;
+    return length_ns;
+}
+
+static const char *value_of(const Export *export, size_t row, const char *label)
+{
+    const char *value = labels_get(profile_labels(export->profile, export->tree->groups.items[row].labels), label);
+    return *value ? value : "-";
+}
+
+static int write_hottest(const Export *export, const CallGroup *group, FunctionCosts *costs)
+{
+    if (calltree_functions(export->tree, group->node, costs) < 0)
+        return -ENOMEM;
+    for (size_t i = 0; i < costs->count && i < HOTTEST_FUNCTIONS && costs->items[i].self.value; i++)
+        fprintf(export->out, "%s%.0f%% %s", i ? ", " : "",
+                100 * share_of(costs->items[i].self.value, group->total.value), costs->items[i].name);
+    putc('\n', export->out);
+    return 0;
+}
+
+static int write_processes(const Export *export)
+{
+    const StringArray *labels = &export->profile->group_by;
+    const CallGroup *groups = export->tree->groups.items;
+    size_t rows = MINIMUM(export->tree->groups.count, export->options.limit);
+    SCOPED(array_release) FunctionCosts costs = {0};
+    AUTO(free) size_t *widths = calloc(labels->count + 1, sizeof *widths);
+    int r = widths ? describe_heading(export) : -ENOMEM;
+    if (r < 0 || !rows)
+        return r;
+
+    fprintf(export->out, "%7s %8s  ", "CPU%", "SAMPLES");
+    for (size_t i = 0; i < labels->count; i++) {
+        widths[i] = strlen(labels->items[i]);
+        for (size_t row = 0; row < rows; row++)
+            widths[i] = MAXIMUM(widths[i], MINIMUM(text_width(value_of(export, row, labels->items[i])), LONGEST_VALUE));
+        for (const char *letter = labels->items[i]; *letter; letter++)
+            putc(toupper(*letter), export->out);
+        fprintf(export->out, "%*s  ", (int)(widths[i] - strlen(labels->items[i])), "");
+    }
+    fputs("HOTTEST FUNCTIONS\n", export->out);
+
+    uint64_t length_ns = (uint64_t)MAXIMUM(collected_ns(export->profile), 0);
+    for (size_t row = 0; row < rows && r == 0; row++) {
+        fprintf(export->out, "%7.1f %8" PRIu64 "  ", 100 * share_of(groups[row].total.value, length_ns),
+                groups[row].total.samples);
+        for (size_t i = 0; i < labels->count; i++) {
+            const char *value = value_of(export, row, labels->items[i]);
+            fprintf(export->out, "%s%*s  ", value, (int)(widths[i] - MINIMUM(text_width(value), widths[i])), "");
+        }
+        r = write_hottest(export, &groups[row], &costs);
+    }
+    describe_rest(export, export->tree->groups.count, rows, "row");
+    return r;
+}
+
+const Exporter exporter_processes = {
+    .name = "processes", .shows_quality = true, .default_limit = 30, .write = write_processes};

@@ -1,0 +1,258 @@
+/* Works outwards from the stacks to mark what is needed, and then copies each dictionary in the order of its rows. */
+#include "store/copier.h"
+
+#include "store/chunk.h"
+#include "store/reader.h"
+
+#define NEEDED UINT32_MAX
+
+/* Stepping over this many rows is cheaper than a search. */
+#define ROWS_WORTH_SKIPPING 8
+
+/* For each of the segment's ids, an array holds 0, then NEEDED, and in the end the profile's id. */
+typedef struct Copier {
+    Database *database;
+    Profile *profile;
+    ProfileDetail detail;
+    ARRAY(PathNode) nodes;
+    IdArray stacks, locations, functions, files, strings;
+    Buffer packed_locations; /* the needed ones */
+    ARRAY(ProfileFunction) stored_functions;
+} Copier;
+
+static void copier_release(Copier *copier)
+{
+    IdArray *tables[] = {&copier->stacks, &copier->locations, &copier->functions, &copier->files, &copier->strings};
+    for (size_t i = 0; i < COUNT_OF(tables); i++)
+        array_release(tables[i]);
+    array_release(&copier->nodes);
+    buffer_release(&copier->packed_locations);
+    array_release(&copier->stored_functions);
+}
+
+uint32_t copier_stack_count(Database *database)
+{
+    /* A node takes at least a byte. */
+    return reader_row_count(database, database_query(database, "SELECT first_stack + length(nodes) - 1 FROM stack_block"
+                                                               " ORDER BY first_stack DESC LIMIT 1"))
+               ?: 1;
+}
+
+static void need(Copier *copier, IdArray *table, uint64_t id)
+{
+    if (id < table->count)
+        table->items[id] = NEEDED;
+    else
+        database_damaged(copier->database);
+}
+
+static bool prepare(Copier *copier)
+{
+    Database *database = copier->database;
+    const struct {
+        IdArray *table;
+        const char *highest;
+    } tables[] = {
+        {&copier->locations, "SELECT first_location + length(locations) / 3 - 1 FROM location_block"
+                             " ORDER BY first_location DESC LIMIT 1"},
+        {&copier->functions, "SELECT max(id) FROM function"},
+        {&copier->files, "SELECT max(id) FROM file"},
+        {&copier->strings, "SELECT max(id) FROM string"},
+    };
+    for (size_t i = 0; i < COUNT_OF(tables); i++)
+        reader_has_memory(
+            database,
+            ARRAY_EXTEND(tables[i].table, reader_row_count(database, database_query(database, tables[i].highest))));
+    return !database->failure;
+}
+
+/* Blocks after the last wanted stack are left alone. */
+static bool load_nodes(Copier *copier, uint32_t last)
+{
+    Database *database = copier->database;
+    if (!reader_has_memory(database, ARRAY_RESERVE(&copier->nodes, (size_t)last + 1)))
+        return false;
+    PathNode *nodes = copier->nodes.items;
+    uint32_t count = 1;
+    sqlite3_stmt *rows = database_query(database, "SELECT first_stack, nodes FROM stack_block ORDER BY 1");
+    while (count <= last && database_row(database, rows)) {
+        Cursor bytes = column_bytes(rows, 1);
+        bytes.failed = column_id(rows, 0) != count;
+        while (count <= last && stack_node_decode(&bytes, count, &nodes[count]))
+            count++;
+        if (bytes.failed)
+            database_damaged(database);
+    }
+    if (count <= last)
+        database_damaged(database);
+    copier->nodes.count = count;
+    return reader_has_memory(database, ARRAY_EXTEND(&copier->stacks, count));
+}
+
+static bool mark_stacks(Copier *copier, const Tally *items)
+{
+    uint32_t last = 0;
+    ARRAY_EACH(item, items)
+        last = MAXIMUM(last, item->stack);
+    if (!load_nodes(copier, last))
+        return false;
+
+    uint32_t *stacks = copier->stacks.items;
+    ARRAY_EACH(item, items)
+        stacks[item->stack] = NEEDED;
+    for (uint32_t id = last; id > 0; id--)
+        if (stacks[id]) {
+            stacks[copier->nodes.items[id].parent] = NEEDED;
+            need(copier, &copier->locations, copier->nodes.items[id].step);
+        }
+    stacks[0] = 0;
+    return !copier->database->failure;
+}
+
+static bool mark_locations(Copier *copier)
+{
+    Database *database = copier->database;
+    uint32_t id = 0;
+    sqlite3_stmt *rows = database_query(database, "SELECT first_location, locations FROM location_block ORDER BY 1");
+    while (database_row(database, rows)) {
+        Cursor bytes = column_bytes(rows, 1);
+        bytes.failed = column_id(rows, 0) != id;
+        StoredLocation location;
+        for (const uint8_t *start = bytes.at; location_decode(&bytes, &location); start = bytes.at, id++) {
+            if (id >= copier->locations.count || !copier->locations.items[id])
+                continue;
+            buffer_append(&copier->packed_locations, start, (size_t)(bytes.at - start));
+            need(copier, &copier->files, location.file);
+            for (uint32_t i = 0; i < location.line_count; i++)
+                need(copier, &copier->functions, location.lines[i].function);
+        }
+        if (bytes.failed)
+            database_damaged(database);
+    }
+    return reader_has_memory(database, -copier->packed_locations.failed);
+}
+
+/* Rows of one table, visited by rising id. */
+typedef struct RowWalk {
+    const char *from_id;
+    sqlite3_stmt *rows;
+    uint32_t next;
+} RowWalk;
+
+static bool walk_to(Database *database, RowWalk *walk, uint32_t id)
+{
+    if (!walk->rows || id - walk->next > ROWS_WORTH_SKIPPING) {
+        walk->rows = database_query(database, walk->from_id, NUMBER(id));
+        walk->next = id;
+    }
+    while (walk->next <= id && database_row(database, walk->rows))
+        walk->next++;
+    if (walk->next <= id || column_id(walk->rows, 0) != id)
+        database_damaged(database);
+    return !database->failure;
+}
+
+static bool mark_functions(Copier *copier)
+{
+    Database *database = copier->database;
+    RowWalk walk = {.from_id = "SELECT id, name, source FROM function WHERE id >= ?"};
+    for (uint32_t id = 0; id < copier->functions.count; id++) {
+        if (!copier->functions.items[id])
+            continue;
+        if (!walk_to(database, &walk, id))
+            return false;
+        ProfileFunction stored = {column_id(walk.rows, 1),
+                                  copier->detail == DETAIL_FUNCTIONS ? 0 : column_id(walk.rows, 2)};
+        need(copier, &copier->strings, stored.name);
+        need(copier, &copier->strings, stored.source);
+        reader_has_memory(database, ARRAY_PUSH(&copier->stored_functions, stored));
+    }
+    return !database->failure;
+}
+
+static bool copy_names(Copier *copier)
+{
+    Database *database = copier->database;
+    uint32_t *strings = copier->strings.items;
+    RowWalk walk = {.from_id = "SELECT id, text FROM string WHERE id >= ?"};
+    for (uint32_t id = 0; id < copier->strings.count; id++)
+        if (strings[id] && (!walk_to(database, &walk, id) ||
+                            !reader_has_memory(database, profile_add_string(copier->profile, column_text(walk.rows, 1),
+                                                                            &strings[id]))))
+            return false;
+
+    const ProfileFunction *stored = copier->stored_functions.items;
+    ARRAY_EACH(function, &copier->functions)
+        if (*function) {
+            ProfileFunction ours = {strings[stored->name], strings[stored->source]};
+            stored++;
+            reader_has_memory(database, interner_add(&copier->profile->functions, &ours, sizeof ours, function));
+        }
+    return !database->failure;
+}
+
+static bool copy_files(Copier *copier)
+{
+    Database *database = copier->database;
+    RowWalk walk = {.from_id = "SELECT file.id, a.text, b.text, kind FROM file CROSS JOIN string a CROSS JOIN string b"
+                               " WHERE file.id >= ? AND a.id = path AND b.id = build_id"};
+    for (uint32_t id = 0; id < copier->files.count; id++)
+        if (copier->files.items[id] && walk_to(database, &walk, id))
+            reader_has_memory(database,
+                              profile_add_file(copier->profile, column_text(walk.rows, 1), column_text(walk.rows, 2),
+                                               column_id(walk.rows, 3), &copier->files.items[id]));
+    return !database->failure;
+}
+
+static int copy_location(Copier *copier, const StoredLocation *stored, uint32_t *ret_id)
+{
+    uint32_t file = copier->files.items[stored->file], start = stored->offset - stored->into_function;
+    bool has_address = copier->detail == DETAIL_ADDRESSES;
+    if (!stored->line_count)
+        return profile_add_unnamed(copier->profile, file, has_address ? stored->offset : start, start, ret_id);
+
+    ProfileLocation location;
+    location.file = file;
+    location.offset = has_address ? stored->offset : 0;
+    location.is_named = true;
+    location.line_count = stored->line_count;
+    for (uint32_t i = 0; i < stored->line_count; i++)
+        location.lines[i] = (ProfileLine){copier->functions.items[stored->lines[i].function],
+                                          copier->detail == DETAIL_FUNCTIONS ? 0 : stored->lines[i].line};
+    return profile_add_location(copier->profile, &location, ret_id);
+}
+
+static bool copy_locations(Copier *copier)
+{
+    Cursor bytes = cursor_over(copier->packed_locations.bytes, copier->packed_locations.size);
+    StoredLocation stored;
+    ARRAY_EACH(location, &copier->locations) {
+        if (!*location)
+            continue;
+        if (!location_decode(&bytes, &stored))
+            database_damaged(copier->database);
+        if (copier->database->failure || !reader_has_memory(copier->database, copy_location(copier, &stored, location)))
+            return false;
+    }
+    return true;
+}
+
+void copier_copy(Database *database, Tally *items, ProfileDetail detail, Profile *profile)
+{
+    SCOPED(copier_release) Copier copier = {.database = database, .profile = profile, .detail = detail};
+    if (!items->count || !prepare(&copier) || !mark_stacks(&copier, items) || !mark_locations(&copier) ||
+        !mark_functions(&copier) || !copy_names(&copier) || !copy_files(&copier) || !copy_locations(&copier))
+        return;
+
+    uint32_t *stacks = copier.stacks.items;
+    for (uint32_t id = 1; id < copier.stacks.count; id++) {
+        PathNode node = copier.nodes.items[id];
+        if (stacks[id] &&
+            path_table_add(&profile->stacks, stacks[node.parent], copier.locations.items[node.step], &stacks[id]) < 0) {
+            reader_has_memory(database, -ENOMEM);
+            return;
+        }
+    }
+    ARRAY_EACH(item, items)
+        item->stack = stacks[item->stack];
+}

@@ -1,0 +1,11 @@
+/* Copies stacks from a segment into a profile, with just the locations and names that they use. */
+#pragma once
+
+#include "model/profile.h"
+#include "store/database.h"
+
+/* A stack's id is below this. */
+uint32_t copier_stack_count(Database *database);
+
+/* Changes each item's stack from the segment's id to the profile's. Failures are the database's. */
+void copier_copy(Database *database, Tally *items, ProfileDetail detail, Profile *profile);

@@ -1,0 +1,134 @@
+#include "store/retention.h"
+
+#include <time.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "store/layout.h"
+#include "store/segment.h"
+
+#define SEGMENT_MOST_BYTES (1 * GIB)
+#define SEGMENT_UNLIMITED_BYTES (100 * MIB)
+#define CACHE_MOST_BYTES (256 * MIB)
+
+typedef struct Closed {
+    const char *path;
+    int64_t day_ns;
+    uint64_t bytes;
+} Closed;
+
+typedef ARRAY(Closed) ClosedSegments;
+
+uint64_t retention_segment_bytes(Retention retention)
+{
+    return retention.bytes ? MINIMUM(retention.bytes / 10, SEGMENT_MOST_BYTES) : SEGMENT_UNLIMITED_BYTES;
+}
+
+uint64_t retention_cache_bytes(Retention retention)
+{
+    return retention.bytes ? MINIMUM(retention.bytes / 8, CACHE_MOST_BYTES) : CACHE_MOST_BYTES;
+}
+
+/* A segment goes when all of it is too old, so it covers a small part of the age. */
+int64_t retention_segment_ns(Retention retention)
+{
+    int64_t hours = 24;
+    while (retention.age_ns && hours > 1 && (24 % hours || 7 * hours * NS_PER_HOUR > retention.age_ns))
+        hours--;
+    return hours * NS_PER_HOUR;
+}
+
+/* The start of the day in a name that the history gives its segments; -1 for any other name. */
+static int64_t day_of(const char *path)
+{
+    struct tm date = {0};
+    const char *number = strptime(path_base(path), HISTORY_PREFIX "%Y-%m-%d-", &date);
+    size_t digits = number ? strspn(number, "0123456789") : 0;
+    bool is_ours = digits && string_equal(number + digits, SEGMENT_SUFFIX) && date.tm_year >= 70 && date.tm_year < 360;
+    return is_ours ? timegm(&date) * NS_PER_S : -1;
+}
+
+static void remove_segment(Closed *segment, const char *reason)
+{
+    int r = store_remove_segment(segment->path);
+    if (r < 0)
+        log_error("cannot delete %s, which is past %s: %s", segment->path, reason, strerror(-r));
+    else
+        log_info("deleted %s, which was past %s", path_base(segment->path), reason);
+    segment->bytes = 0;
+}
+
+/* One that cannot be read is judged by its name. */
+static bool ends_before(const Closed *closed, int64_t time_ns)
+{
+    AUTO(segment_free) Segment *segment = NULL;
+    Error error;
+    if (closed->day_ns >= time_ns)
+        return false;
+    if (closed->day_ns + NS_PER_DAY + NS_PER_HOUR > time_ns &&
+        segment_open(closed->path, SEGMENT_UPKEEP, &segment, &error) == 0)
+        return segment_end_ns(segment) <= time_ns;
+    return closed->day_ns + NS_PER_DAY + NS_PER_HOUR <= time_ns;
+}
+
+static void thin(const RetentionPass *pass, Closed *closed)
+{
+    uint32_t id;
+    const char *name = path_base(closed->path);
+    if (interner_find(pass->thinned, name, strlen(name), &id))
+        return;
+    Segment *segment = NULL;
+    Error error;
+    int r = segment_open(closed->path, SEGMENT_UPKEEP, &segment, &error);
+    if (r == 0 && (r = segment_thin(segment, &error)) > 0)
+        log_info("thinned %s to hourly sums, to stay within max-size", name);
+    segment_free(segment);
+    if (r < 0)
+        log_warning("cannot thin %s", error.message);
+    if (r >= 0 || r == -EBADMSG || r == -EPROTONOSUPPORT)
+        interner_add_string(pass->thinned, name, &id);
+    /* While a query reads it, it keeps its size. Judging by that would delete others for nothing. */
+    closed->bytes =
+        r > 0 ? MINIMUM(store_segment_bytes(closed->path), (uint64_t)r * KIB) : store_segment_bytes(closed->path);
+}
+
+static uint64_t bytes_of(const ClosedSegments *segments, size_t first)
+{
+    uint64_t bytes = 0;
+    for (size_t i = first; i < segments->count; i++)
+        bytes += segments->items[i].bytes;
+    return bytes;
+}
+
+/* The newest half of the room keeps its windows. In the rest, a segment is thinned before any is deleted. */
+static void keep_size(const RetentionPass *pass, ClosedSegments *segments)
+{
+    uint64_t room = pass->limits.bytes - retention_cache_bytes(pass->limits) - retention_segment_bytes(pass->limits) -
+                    2 * SEGMENT_LOG_BYTES;
+    for (size_t i = 0; i < segments->count && bytes_of(segments, 0) > room; i++)
+        if (segments->items[i].bytes && bytes_of(segments, i) > room / 2)
+            thin(pass, &segments->items[i]);
+    for (size_t i = 0; i < segments->count && bytes_of(segments, i) > room; i++)
+        if (segments->items[i].bytes)
+            remove_segment(&segments->items[i], "max-size");
+}
+
+void retention_apply(const RetentionPass *pass)
+{
+    SCOPED(strings_release) StringArray paths = {0};
+    SCOPED(array_release) ClosedSegments segments = {0};
+    store_list(pass->directory, HISTORY_PREFIX, &paths);
+    if (pass->thinned->count > 2 * paths.count)
+        interner_release(pass->thinned);
+    ARRAY_EACH(path, &paths) {
+        Closed closed = {*path, day_of(*path), store_segment_bytes(*path)};
+        if (closed.day_ns < 0 || (pass->open_path && string_equal(*path, pass->open_path)))
+            continue;
+        if (pass->limits.age_ns && ends_before(&closed, pass->now_ns - pass->limits.age_ns))
+            remove_segment(&closed, "retention");
+        else if (ARRAY_PUSH(&segments, closed) < 0)
+            return;
+    }
+    if (pass->limits.bytes)
+        keep_size(pass, &segments);
+}

@@ -1,0 +1,148 @@
+#include "store/rollup.h"
+
+#include "base/clock.h"
+#include "store/copier.h"
+#include "store/reader.h"
+
+typedef struct Member {
+    int64_t id;
+    TimeRange range;
+    int64_t period_ns, skipped;
+} Member;
+
+typedef struct ChunkPlace {
+    uint32_t series;
+    int64_t id;
+} ChunkPlace;
+
+/* One series is summed at a time, so that the memory needed is that of the stacks, and not of the samples. */
+typedef struct Rolling {
+    Database *database;
+    uint32_t stack_count;
+    ARRAY(Member) members;
+    ARRAY(ChunkPlace) places;
+    Tally sums;
+    Buffer bytes;
+} Rolling;
+
+static void rolling_release(Rolling *rolling)
+{
+    array_release(&rolling->members);
+    array_release(&rolling->places);
+    tally_release(&rolling->sums);
+    buffer_release(&rolling->bytes);
+}
+
+static void list_chunks(Rolling *rolling, const Member *member)
+{
+    Database *database = rolling->database;
+    sqlite3_stmt *rows =
+        database_query(database, "SELECT series, id FROM chunk WHERE id >= ? AND id < ?",
+                       NUMBER(member->id * CHUNKS_PER_WINDOW), NUMBER((member->id + 1) * CHUNKS_PER_WINDOW));
+    while (database_row(database, rows))
+        reader_has_memory(
+            database, ARRAY_PUSH(&rolling->places, (ChunkPlace){column_id(rows, 0), sqlite3_column_int64(rows, 1)}));
+}
+
+static int by_series(const void *left, const void *right)
+{
+    const ChunkPlace *a = left, *b = right;
+    return a->series != b->series ? COMPARE(a->series, b->series) : COMPARE(a->id, b->id);
+}
+
+static int by_stack(const void *left, const void *right)
+{
+    return COMPARE(((const TallyItem *)left)->stack, ((const TallyItem *)right)->stack);
+}
+
+static void sum_chunks(Rolling *rolling, int64_t rollup)
+{
+    Database *database = rolling->database;
+    const ChunkPlace *places = rolling->places.items;
+    ARRAY_SORT(&rolling->places, by_series);
+    int64_t id = rollup * CHUNKS_PER_WINDOW;
+    for (size_t at = 0; at < rolling->places.count && !database->failure; at++) {
+        StoredChunk chunk;
+        sqlite3_stmt *row = database_query(database, "SELECT series, total, samples, entries FROM chunk WHERE id = ?",
+                                           NUMBER(places[at].id));
+        if (reader_next_chunk(database, row, &chunk))
+            reader_tally_chunk(database, &chunk, rolling->stack_count, 0, &rolling->sums);
+        sqlite3_reset(row);
+        if (at + 1 < rolling->places.count && places[at + 1].series == places[at].series)
+            continue;
+        ARRAY_SORT(&rolling->sums, by_stack);
+        chunk_insert(database, id++, places[at].series, rolling->sums.items, rolling->sums.count, &rolling->bytes);
+        tally_clear(&rolling->sums);
+    }
+}
+
+static void roll_run(Rolling *rolling, const Member *first, const Member *last)
+{
+    Database *database = rolling->database;
+    int64_t skipped = 0;
+    for (const Member *member = first; member <= last; member++)
+        skipped += member->skipped;
+    database_run(database, "INSERT INTO time_window VALUES (NULL, ?, ?, ?, 0, 0, ?, ?, 0)",
+                 NUMBER(first->range.start_ns), NUMBER(last->range.end_ns), NUMBER(first->period_ns), NUMBER(skipped),
+                 NUMBER(WINDOW_ROLLUP));
+    int64_t id = sqlite3_last_insert_rowid(database->connection);
+    for (const Member *member = first; member <= last; member++) {
+        database_run(database, "UPDATE time_window SET rollup = ? WHERE id = ?", NUMBER(id), NUMBER(member->id));
+        database_run(database,
+                     "INSERT INTO loss SELECT ?, reason, samples FROM loss WHERE time_window = ?"
+                     " ON CONFLICT DO UPDATE SET samples = samples + excluded.samples",
+                     NUMBER(id), NUMBER(member->id));
+    }
+    sum_chunks(rolling, id);
+}
+
+static bool continues(const Member *before, const Member *member)
+{
+    return member->range.start_ns == before->range.end_ns && member->period_ns == before->period_ns &&
+           member->range.start_ns / NS_PER_HOUR == before->range.start_ns / NS_PER_HOUR;
+}
+
+/* In the order of writing: after a step of the clock, that of their times would interleave two runs. */
+void rollup_make(Database *database, int64_t before_ns)
+{
+    SCOPED(rolling_release) Rolling rolling = {.database = database, .stack_count = copier_stack_count(database)};
+    sqlite3_stmt *rows =
+        database_query(database,
+                       "SELECT id, start_ns, end_ns, period_ns, skipped FROM time_window WHERE kind = ?"
+                       " AND rollup = 0 AND recording = 0 AND start_ns < ? ORDER BY id",
+                       NUMBER(WINDOW_CLOSED), NUMBER(before_ns));
+    while (database_row(database, rows)) {
+        Member member = {sqlite3_column_int64(rows, 0),
+                         {sqlite3_column_int64(rows, 1), sqlite3_column_int64(rows, 2)},
+                         sqlite3_column_int64(rows, 3),
+                         sqlite3_column_int64(rows, 4)};
+        if (member.id < 0 || member.id >= INT64_MAX / CHUNKS_PER_WINDOW)
+            database_damaged(database);
+        reader_has_memory(database, ARRAY_PUSH(&rolling.members, member));
+    }
+
+    const Member *members = rolling.members.items;
+    for (size_t first = 0, at = 0; at < rolling.members.count && !database->failure; at++) {
+        list_chunks(&rolling, &members[at]);
+        /* A window has far fewer than half of the chunks that it may, so a run that ends here has room for its own. */
+        if (at + 1 < rolling.members.count && continues(&members[at], &members[at + 1]) &&
+            rolling.places.count < CHUNKS_PER_WINDOW / 2)
+            continue;
+        roll_run(&rolling, &members[first], &members[at]);
+        rolling.places.count = 0;
+        first = at + 1;
+    }
+}
+
+void rollup_thin(Database *database)
+{
+    database_run(database, "UPDATE time_window SET kind = ? WHERE kind = ? AND recording = 0", NUMBER(WINDOW_CLOSED),
+                 NUMBER(WINDOW_OPEN));
+    rollup_make(database, INT64_MAX);
+    database_run(database, "DELETE FROM chunk WHERE id / ? IN (SELECT id FROM time_window WHERE rollup)",
+                 NUMBER(CHUNKS_PER_WINDOW));
+    database_run(database, "DELETE FROM loss WHERE time_window IN (SELECT id FROM time_window WHERE rollup)");
+    database_run(database, "DELETE FROM time_window WHERE rollup");
+    database_run(database, "UPDATE time_window SET kind = ? WHERE kind = ?", NUMBER(WINDOW_THINNED),
+                 NUMBER(WINDOW_ROLLUP));
+}

@@ -1,0 +1,29 @@
+"""Measures what docs/performance.md reports. Only the workloads that it starts are profiled."""
+import argparse
+import tempfile
+from pathlib import Path
+
+from history import queries, replays
+from sampling import sample_cost
+from steady import churn, steady_cost, storm_cost, stuck_clients
+
+PARTS = {part.__name__: part for part in (sample_cost, steady_cost, storm_cost, churn, replays, queries, stuck_clients)}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--seconds", type=int, default=30, help="the length of a run")
+    parser.add_argument("--churn-minutes", type=float, default=20)
+    parser.add_argument("--history", type=Path, help="where to keep the generated history for further runs")
+    options = parser.parse_args()
+    print(f"{'MEASURE':54}{'MEDIAN (LEAST TO MOST)':52}TARGET")
+    for name in options.only:
+        with tempfile.TemporaryDirectory(prefix="profd-bench-") as scratch:
+            for measure, result, target in PARTS[name](options, Path(scratch)):
+                print(f"{measure:54}{result:52}{target}".rstrip(), flush=True)
+
+
+if __name__ == "__main__":
+    main()

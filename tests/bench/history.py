@@ -1,0 +1,102 @@
+"""The store: its size on real samples, how fast it is filled, and how fast it answers."""
+import json
+import re
+import shutil
+import sqlite3
+import time
+from contextlib import closing, nullcontext
+from pathlib import Path
+
+from rig import BUILD, CPUS, MB, Group, Profd, compile_again_and_again, peak_mb, redis, run, spread
+
+SAMPLES = 500000
+DAY = 86400
+
+
+def capture(scratch, name, flags=()):
+    """Real samples, taken quickly. A replay then spreads them out."""
+    path = scratch / "capture"
+    with Group() as workload, redis(scratch, workload) if name == "redis" else nullcontext():
+        with Profd(scratch, "--cgroup", workload.path, "--frequency", 9973, "--cpu-budget", "off", "--capture", path,
+                   *flags) as daemon:
+            if name != "redis":
+                compile_again_and_again(workload)
+            while daemon.status()["samples"] < SAMPLES:
+                time.sleep(1)
+            daemon.stop()
+    return path
+
+
+def replay(scratch, source, cpus):
+    """Into an empty store. Gives the CPU microseconds, the peak of anonymous memory, and the store."""
+    store = scratch / "replayed"
+    shutil.rmtree(store, ignore_errors=True)
+    run(BUILD / "bench/retime", source, scratch / "retimed", SAMPLES, 19 * cpus)
+    with Group() as group:
+        process = group.start(BUILD / "profd", "--config", "/dev/null", "--replay", scratch / "retimed", "--db", store)
+        anonymous = 0
+        while process.poll() is None:
+            found = re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
+            anonymous = max(anonymous, int(found[1]) * 1024 if found else 0)
+            time.sleep(0.01)
+        cpu_us = group.cpu_us()
+    answer = json.loads(run(BUILD / "profctl", "--db", store, "query", "--since", 0, "--until", "now+1d", "--limit", 1,
+                            "--format", "json"))
+    assert answer["samples"] == SAMPLES and answer["whole"] > 0.99, answer
+    return cpu_us, anonymous, store
+
+
+def kernel_bytes(scratch, cpus):
+    """The sample ring follows CPUs times frequency; the rest of what grows is a ring and a scratch area for each CPU."""
+    with Group() as nobody, Profd(scratch, "--cgroup", nobody.path, "--frequency", -(-19 * cpus // CPUS)) as daemon:
+        return daemon.status()["cost"]["kernel_bytes"] + (cpus - CPUS) * (132 + 20) * 1024
+
+
+def replays(options, scratch):
+    for name in ("redis", "gcc"):
+        source = capture(scratch, name)
+        _, anonymous, store = replay(scratch, source, 16)
+        size = sum(path.stat().st_size for path in store.glob("*.db*"))
+        yield f"Disk a sample, {name} as 16 CPUs", f"{size / SAMPLES:.2f} bytes", "8 bytes" if name == "redis" else ""
+        yield "  peak memory, the kernel's included", f"{(anonymous + kernel_bytes(scratch, 16)) / MB:.1f} MB", "40 MB"
+        shares = [replay(scratch, source, 256)[0] / (SAMPLES / 19 / 256 * 1e6) * 100 for _ in range(options.rounds)]
+        yield f"Replay of {name} as 256 CPUs, of one core", spread(shares, 1, "%"), "10%"
+        source.unlink()
+
+
+def copy_to_earlier_days(store, days):
+    for path in list(store.glob("history-*.db")):
+        for day in range(1, days):
+            copy = path.with_name(f"copy{day}-{path.name}")
+            shutil.copy(path, copy)
+            with closing(sqlite3.connect(copy)) as db, db:
+                db.execute("UPDATE time_window SET start_ns = start_ns - ?1, end_ns = end_ns - ?1", (day * DAY * 10**9,))
+
+
+def flame_graph(options, scratch, store, since, until):
+    """From starting profctl to the finished file. Gives milliseconds and peak megabytes, for each round."""
+    times, peaks = [], []
+    with Group() as group:
+        for _ in range(2 * options.rounds + 1):
+            began = time.monotonic()
+            process = group.start(BUILD / "profctl", "--db", store, "query", "--since", since, "--until", until,
+                                  "-o", scratch / "flame.html")
+            peaks.append(peak_mb(process))
+            times.append((time.monotonic() - began) * 1e3)
+            assert process.returncode == 0
+    return times, max(peaks)
+
+
+def queries(options, scratch):
+    store = options.history or scratch / "generated"
+    end = 1_800_000_000 + 1800  # not on the hour, so that both ends of a day are read window by window
+    if not store.exists():
+        run(BUILD / "tests/generate_history", store, f"start_s={end - DAY}", f"seconds={DAY}", "cpus=64",
+            "stacks=500000", f"max_bytes={2**30}")
+        copy_to_earlier_days(store, 10)
+    for what, seconds, target in (("5 minutes", 300, "50 ms"), ("24 hours", DAY, "500 ms"),
+                                  ("240 hours", 10 * DAY, "10 times that")):
+        times, peak = flame_graph(options, scratch, store, end - seconds, end)
+        samples = re.search(r'"quality":"(\d+) samples', (scratch / "flame.html").read_text())[1]
+        assert int(samples) == seconds * 19 * 64
+        yield f"Flame graph of {what} of 64 CPUs", f"{spread(times, 0, ' ms')}, in {peak:.0f} MB", target

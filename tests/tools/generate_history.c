@@ -1,0 +1,251 @@
+/*
+ * generate_history STORE [KEY=NUMBER...]: writes a made-up history through the daemon's own writer, the same for each
+ * seed. The keys are the members of Settings. With rough=1 it has gaps, steps of the clock, restarts, changes of rate,
+ * losses, uneven weights and windows written while open; and it prints all that it wrote, for checking.
+ */
+#include <inttypes.h>
+#include <math.h>
+
+#include "base/clock.h"
+#include "base/io.h"
+#include "store/layout.h"
+#include "store/target.h"
+
+#define SERVICES 40
+#define FUNCTIONS 500 /* in each service's program */
+#define FUNCTION_BYTES 256
+#define CALL_SITES 8 /* in each function; each always calls the same one */
+#define LEAF_PLACES 32
+#define TRUNK_FRAMES 8
+
+typedef struct Settings {
+    uint64_t seed, start_s, seconds, window_s, cpus, stacks, age_s, max_bytes, rough;
+} Settings;
+
+/* A frame with its callers. */
+typedef struct Place {
+    uint32_t caller, offset;
+    uint16_t service, depth;
+} Place;
+
+typedef struct Generator {
+    Settings settings;
+    uint64_t random;
+    CodeFile files[SERVICES];
+    Buffer labels[SERVICES];
+    ARRAY(Place) places;
+    Interner known;
+    IdArray stacks;
+    HistoryOptions options;
+    Target *target;
+} Generator;
+
+static void must(int result, const Error *error)
+{
+    if (result >= 0)
+        return;
+    fprintf(stderr, "%s\n", error ? error->message : "out of memory");
+    exit(1);
+}
+
+/* SplitMix64's steps. */
+static uint64_t mixed(uint64_t value)
+{
+    value = (value ^ value >> 30) * 0xbf58476d1ce4e5b9u;
+    value = (value ^ value >> 27) * 0x94d049bb133111ebu;
+    return value ^ value >> 31;
+}
+
+static uint32_t below(Generator *generator, uint64_t limit)
+{
+    return (uint32_t)(mixed(generator->random += 0x9e3779b97f4a7c15u) % limit);
+}
+
+static Names *make_names(uint32_t service)
+{
+    SCOPED(buffer_release) Buffer index = {0}, strings = {0};
+    NamesHeader header = {.magic = NAMES_MAGIC, .level = NAMES_SYMBOLS, .function_count = FUNCTIONS};
+    buffer_append(&strings, "", 1);
+    buffer_extend(&index, sizeof header);
+    for (uint32_t i = 0; i < FUNCTIONS; i++) {
+        buffer_append(&index, &(NamesFunction){i * FUNCTION_BYTES, (i + 1) * FUNCTION_BYTES, (uint32_t)strings.size},
+                      sizeof(NamesFunction));
+        buffer_printf(&strings, "service%u::Component::step%u%c", service, i, 0);
+    }
+    header.string_bytes = (uint32_t)strings.size;
+    buffer_append(&index, strings.bytes, strings.size);
+    must(-(index.failed || strings.failed), NULL);
+    memcpy(index.bytes, &header, sizeof header);
+    SCOPED(fd_close) int fd = io_memory_file(index.bytes, index.size);
+    Names *names = NULL;
+    must(names_open(fd, &names), NULL);
+    return names;
+}
+
+/* A place in the function that `caller` calls. Leaves have places apart from the calls. */
+static uint32_t add_place(Generator *generator, uint32_t caller, uint32_t service, bool is_leaf, bool *ret_is_new)
+{
+    Place outer = generator->places.items[caller];
+    uint32_t function = (uint32_t)(mixed((uint64_t)service << 32 | outer.offset) % FUNCTIONS), id;
+    uint32_t within = is_leaf ? CALL_SITES + below(generator, LEAF_PLACES) : below(generator, CALL_SITES);
+    Place place = {caller, function * FUNCTION_BYTES + 4 * within, (uint16_t)service, (uint16_t)(outer.depth + 1)};
+    int r = interner_add(&generator->known, &place, sizeof place, &id);
+    must(r > 0 ? ARRAY_PUSH(&generator->places, place) : r, NULL);
+    *ret_is_new = r > 0;
+    return id + 1;
+}
+
+/* Like a compiler's: half differ from an earlier stack only in the leaf's address, and the rest in their last few
+ * calls. */
+static void make_stacks(Generator *generator)
+{
+    must(ARRAY_EXTEND(&generator->places, 1), NULL);
+    while (generator->stacks.count < generator->settings.stacks) {
+        uint32_t count = (uint32_t)generator->stacks.count, service = count, place = 0, added = TRUNK_FRAMES;
+        if (count >= SERVICES) {
+            Place leaf = generator->places.items[generator->stacks.items[below(generator, count)]];
+            service = leaf.service;
+            place = leaf.caller;
+            added = 0;
+            for (bool goes_on = below(generator, 2); goes_on && generator->places.items[place].depth > 2;
+                 goes_on = below(generator, 3))
+                place = generator->places.items[place].caller;
+            for (bool goes_on = place != leaf.caller; goes_on && added < 32; goes_on = below(generator, 5))
+                added++;
+        }
+        bool is_new;
+        while (added--)
+            place = add_place(generator, place, service, false, &is_new);
+        place = add_place(generator, place, service, true, &is_new);
+        must(is_new ? ARRAY_PUSH(&generator->stacks, place) : 0, NULL);
+    }
+}
+
+static void print_sample(const Sample *sample, uint32_t service)
+{
+    printf("sample service%u", service);
+    for (size_t i = sample->stack->count; i-- > 0;)
+        printf(";service%u::Component::step%u", service, sample->stack->frames[i].offset / FUNCTION_BYTES);
+    printf(" %" PRIu64 "\n", sample->value);
+}
+
+/* The stack of rank N is drawn with a chance of about 1 / N. */
+static void add_sample(Generator *generator, Window *window)
+{
+    static Stack stack;
+    double rank = pow((double)generator->stacks.count + 1, below(generator, UINT32_MAX) / (double)UINT32_MAX);
+    uint32_t id = generator->stacks.items[(size_t)rank - 1], service = generator->places.items[id].service;
+    for (stack.count = 0; id; id = generator->places.items[id].caller)
+        stack_push(&stack, &generator->files[service], generator->places.items[id].offset);
+    uint32_t skipped = generator->settings.rough && !below(generator, 50) ? below(generator, 4) : 0;
+    Sample sample = {.type = &profile_type_cpu,
+                     .value = window->period_ns * (skipped + 1),
+                     .skipped = skipped,
+                     .process.pid = 1000 + service,
+                     .labels = labels_in(&generator->labels[service]),
+                     .stack = &stack};
+    must(window_add(window, &sample), NULL);
+    if (generator->settings.rough)
+        print_sample(&sample, service);
+}
+
+static void store(Generator *generator, const Window *window, int64_t end_ns, bool is_final)
+{
+    AUTO(window_free) Window *snapshot = NULL;
+    Error error;
+    must(window_snapshot(window, &snapshot), NULL);
+    snapshot->end_ns = end_ns;
+    must(generator->target->write(generator->target, snapshot, is_final, &error), &error);
+}
+
+static void restart(Generator *generator, bool goes_on)
+{
+    Error error;
+    if (generator->target)
+        must(generator->target->close(generator->target, &error), &error);
+    if (goes_on)
+        must(history_open(generator->options, &generator->target, &error), &error);
+}
+
+static bool mishap(Generator *generator, uint32_t one_in)
+{
+    return generator->settings.rough && !below(generator, one_in);
+}
+
+static void write_history(Generator *generator)
+{
+    const Settings *settings = &generator->settings;
+    int64_t length_ns = (int64_t)settings->window_s * NS_PER_S, wall_ns = (int64_t)settings->start_s * NS_PER_S;
+    uint64_t period_ns = NS_PER_S / 19;
+    for (uint64_t serial = 1; serial < settings->seconds * NS_PER_S; serial += (uint64_t)length_ns) {
+        AUTO(window_free) Window *window = window_new();
+        must(-!window, NULL);
+        window->serial = serial;
+        window->start_ns = wall_ns;
+        window->period_ns = period_ns;
+        window->lost[LOSS_RING_FULL] = mishap(generator, 10) ? below(generator, 100) : 0;
+        wall_ns += length_ns - wall_ns % length_ns;
+        for (uint64_t left = settings->rough ? below(generator, 30) : settings->cpus * 19 * settings->window_s; left;
+             left--) {
+            add_sample(generator, window);
+            if (mishap(generator, 100))
+                store(generator, window, window->start_ns + 1, false);
+        }
+        /* One that is never closed is what a crash leaves. */
+        bool crashes = mishap(generator, 200);
+        store(generator, window, wall_ns, !crashes);
+        if (settings->rough)
+            printf("window %" PRId64 " %" PRId64 " %" PRIu64 " %" PRIu64 "\n", window->start_ns, wall_ns,
+                   window->lost[LOSS_RING_FULL], window->skipped);
+
+        if (crashes || mishap(generator, 200)) {
+            restart(generator, true);
+            period_ns = NS_PER_S / (19 + below(generator, 2));
+        }
+        if (mishap(generator, 100))
+            wall_ns += ((int64_t)below(generator, 6000) - 2000) * NS_PER_S;
+    }
+}
+
+static bool read_setting(const char *argument, Settings *settings)
+{
+    static const char *const keys[] = {
+        "seed=", "start_s=", "seconds=", "window_s=", "cpus=", "stacks=", "age_s=", "max_bytes=", "rough="};
+    uint64_t *values[] = {&settings->seed,     &settings->start_s,   &settings->seconds,
+                          &settings->window_s, &settings->cpus,      &settings->stacks,
+                          &settings->age_s,    &settings->max_bytes, &settings->rough};
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        if (string_after(argument, keys[i]))
+            return text_parse_number(string_after(argument, keys[i]), 0, INT64_MAX, values[i]) == 0;
+    return false;
+}
+
+int main(int argc, char **argv)
+{
+    static Generator generator = {.settings = {.seconds = 3600, .window_s = 10, .cpus = 1, .stacks = 1000},
+                                  .known.key_size = sizeof(Place)};
+    Settings *settings = &generator.settings;
+    for (int i = 2; i < argc; i++)
+        if (!read_setting(argv[i], settings))
+            return 2;
+    if (argc < 2)
+        return 2;
+
+    generator.random = mixed(settings->seed);
+    generator.options =
+        (HistoryOptions){argv[1], {(int64_t)settings->age_s * NS_PER_S, settings->max_bytes}, settings->cpus};
+    for (uint32_t service = 0; service < SERVICES; service++) {
+        static char paths[SERVICES][32];
+        snprintf(paths[service], sizeof paths[service], "/usr/bin/service%u", service);
+        generator.files[service] =
+            (CodeFile){.id.hash = service + 1, .path = paths[service], .names = make_names(service)};
+        static const char *const names[] = {LABEL_SERVICE, "comm", "thread", "unit", "cgroup", "user"};
+        for (size_t i = 0; i < COUNT_OF(names); i++)
+            labels_add(&generator.labels[service], names[i], path_base(paths[service]));
+    }
+    make_stacks(&generator);
+    restart(&generator, true);
+    write_history(&generator);
+    restart(&generator, false);
+    return 0;
+}
