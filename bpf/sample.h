@@ -83,25 +83,26 @@ static __always_inline void sample_plan_copy(SampleRecord *record, struct task_s
     record->page_count = (__u16)(reach / SAMPLE_PAGE_SIZE) + 1;
 }
 
-/* Walks as far as the pool allows, and leaves the rest to a copy. */
+/* Copies a small stack. Walks a larger one as far as the pool allows, and leaves the rest to a copy. */
 static __always_inline void sample_unwind(SampleRecord *record, Walk *walk, struct task_struct *task)
 {
+    sample_plan_copy(record, task);
+    if (record->page_count <= SAMPLE_CHEAP_PAGES && !copies_always)
+        return;
     walk_stack(walk, record);
     record->walked_frames = (__u16)walk->count;
     record->flags |= (walk->is_whole ? SAMPLE_WALKED_WHOLE : 0) | (copies_always ? SAMPLE_COPY_FROM_LEAF : 0);
-    if (!copies_always && (walk->is_whole || walk->count == UNWIND_MAX_FRAMES))
-        return;
-
-    sample_plan_copy(record, task);
     if (copies_always || !walk->count)
         return;
-    /* The walk may have stopped because its tables are out of date. Where one copy holds everything, that is safer. */
-    if (record->page_count < SAMPLE_MAX_PAGES && !walk->passed_signal) {
-        record->walked_frames = 0;
-        return;
+
+    if (walk->is_whole || walk->count == UNWIND_MAX_FRAMES)
+        record->page_count = 0;
+    else if (record->page_count < SAMPLE_MAX_PAGES && !walk->passed_signal)
+        record->walked_frames = 0; /* its tables may be out of date, and one copy holds everything */
+    else {
+        record->state = walk->state;
+        sample_plan_copy(record, task);
     }
-    record->state = walk->state;
-    sample_plan_copy(record, task);
 }
 
 /*

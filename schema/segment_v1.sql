@@ -64,7 +64,7 @@ CREATE TABLE time_window (
     kind INTEGER NOT NULL, -- 0 a window, 1 one that was still open, 2 a roll-up, 3 a roll-up whose windows are gone
     rollup INTEGER NOT NULL -- the row that this one is summed in as well, or 0
 );
-CREATE INDEX time_window_by_start ON time_window (start_ns);
+CREATE INDEX time_window_by_end ON time_window (end_ns, start_ns);
 
 CREATE TABLE chunk (
     id INTEGER PRIMARY KEY, -- the window's id * 2^20 + a position

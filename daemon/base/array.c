@@ -23,6 +23,16 @@ void array_release(void *array)
     memset(array, 0, sizeof any);
 }
 
+void array_sort(void *items, size_t count, size_t item_size, int (*compare)(const void *, const void *))
+{
+    const char *bytes = items;
+    size_t sorted = 1;
+    while (sorted < count && compare(bytes + (sorted - 1) * item_size, bytes + sorted * item_size) <= 0)
+        sorted++;
+    if (sorted < count)
+        qsort(items, count, item_size, compare);
+}
+
 int strings_push(StringArray *strings, const char *text)
 {
     AUTO(free) char *copy = strdup(text);

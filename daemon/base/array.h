@@ -48,8 +48,10 @@ void array_release(void *array);
                 *item_ = (array)->items[--(array)->count];                                                             \
     } while (0)
 
-#define ARRAY_SORT(array, compare)                                                                                     \
-    ((array)->count > 1 ? qsort((array)->items, (array)->count, sizeof *(array)->items, compare) : (void)0)
+/* Items that are in order already cost one pass. */
+void array_sort(void *items, size_t count, size_t item_size, int (*compare)(const void *, const void *));
+
+#define ARRAY_SORT(array, compare) array_sort((array)->items, (array)->count, sizeof *(array)->items, compare)
 
 typedef ARRAY(uint32_t) IdArray;
 typedef ARRAY(int) IntArray;

@@ -45,10 +45,15 @@ static inline bool cursor_has_more(const Cursor *cursor)
     return !cursor->failed && cursor->at < cursor->end;
 }
 
-static inline uint64_t cursor_varint(Cursor *cursor)
+static inline __attribute__((always_inline)) uint64_t cursor_varint(Cursor *cursor)
 {
-    if (cursor->at < cursor->end && *cursor->at < 0x80)
-        return *cursor->at++;
+    /* Up to four bytes without a branch on their number, which no predictor can guess. Little-endian only. */
+    uint32_t word, ends;
+    if (cursor->end - cursor->at >= 4 && (memcpy(&word, cursor->at, 4), ends = ~word & 0x80808080)) {
+        cursor->at += __builtin_ctz(ends) / 8 + 1;
+        word &= ends ^ (ends - 1);
+        return (word & 0x7f) | (word >> 1 & 0x3f80) | (word >> 2 & 0x1fc000) | (word >> 3 & 0xfe00000);
+    }
     uint64_t value = 0;
     for (unsigned shift = 0; shift < 64 && cursor->at < cursor->end; shift += 7) {
         uint8_t byte = *cursor->at++;

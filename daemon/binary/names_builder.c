@@ -25,6 +25,17 @@ uint32_t names_builder_string(NamesBuilder *builder, const char *text)
     return builder->strings.spans.items[id].start;
 }
 
+/* A function's name is new nearly always, so it is not worth searching for. */
+static uint32_t add_unshared(NamesBuilder *builder, const char *text)
+{
+    Buffer *strings = &builder->strings.keys;
+    size_t start = strings->size, length = strnlen(text, NAMES_MAX_LENGTH);
+    buffer_append(strings, text, length);
+    buffer_append(strings, "", 1);
+    builder->failed |= strings->failed || strings->size > UINT32_MAX;
+    return (uint32_t)start;
+}
+
 uint32_t names_builder_name(NamesBuilder *builder, const char *symbol)
 {
     demangle(symbol, &builder->scratch);
@@ -55,8 +66,11 @@ static int by_start_and_rank(const void *left, const void *right)
 static void write_function(NamesBuilder *builder, const Symbol *symbol, Buffer *out)
 {
     NamesFunction function = {symbol->start, symbol->end, 0};
+    if (symbol->name && !symbol->is_plain)
+        demangle(symbol->name, &builder->scratch);
+    builder->failed |= builder->scratch.failed;
     if (symbol->name)
-        function.name = (symbol->is_plain ? names_builder_string : names_builder_name)(builder, symbol->name);
+        function.name = add_unshared(builder, symbol->is_plain ? symbol->name : buffer_text(&builder->scratch));
     buffer_append(out, &function, sizeof function);
     builder->header.function_count++;
 }

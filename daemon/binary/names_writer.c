@@ -43,9 +43,12 @@ static int by_address(const void *left, const void *right)
 static int parse_kallsyms(char *text, KernelSymbols *symbols, uint64_t *ret_start, uint64_t *ret_end)
 {
     for (char *line; (line = strsep(&text, "\n"));) {
-        char *rest;
-        KernelSymbol symbol = {.address = strtoull(line, &rest, 16)};
-        if (rest == line || strlen(rest) < 4 || !symbol.address)
+        char *rest = line;
+        KernelSymbol symbol = {0};
+        for (; (*rest >= '0' && *rest <= '9') || (*rest >= 'a' && *rest <= 'f'); rest++)
+            symbol.address = symbol.address << 4 | (uint64_t)(*rest <= '9' ? *rest - '0' : *rest - 'a' + 10);
+        /* Half of the lines name the padding before a function, where nothing runs. */
+        if (strlen(rest) < 4 || !symbol.address || string_after(rest + 3, "__pfx_"))
             continue;
         char type = rest[1], *name = rest + 3, *tab = strchr(name, '\t');
         if (tab)
@@ -92,11 +95,15 @@ int names_write_kernel(char *kallsyms, bool loaded, Buffer *out, Error *error)
             break;
 
         /* Linker labels such as __entry_text_start share their address with a function. */
-        uint32_t rank = symbol_rank(symbol->name, symbol->is_exported) | (uint32_t) !!strstr(symbol->name, "text")
-                                                                             << 31;
+        uint32_t rank = symbol_rank(symbol->name, symbol->is_exported);
+        rank |= strstr(symbol->name, "text") ? 1u << 31 : 0;
         Symbol added = {
             .start = (uint32_t)offset, .end = (uint32_t)(offset + size), .rank = rank, .name = symbol->name};
-        builder.failed |= ARRAY_PUSH(&builder.symbols, added) < 0;
+        Symbol *last = builder.symbols.count ? &builder.symbols.items[builder.symbols.count - 1] : NULL;
+        if (!last || last->start != added.start)
+            builder.failed |= ARRAY_PUSH(&builder.symbols, added) < 0;
+        else if (rank != last->rank ? rank < last->rank : strcmp(added.name, last->name) < 0)
+            *last = added;
     }
     builder.header.base_address = base;
     return names_builder_write(&builder, out) < 0 ? error_memory(error) : 0;

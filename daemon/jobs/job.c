@@ -154,7 +154,8 @@ static int spawn(Job *job, int question_fd, pid_t *ret_pid)
     Jobs *jobs = job->jobs;
     const char *arguments[] = {
         "profd-worker", job_limits[job->spec.kind].name, jobs->uid, jobs->gid, job->spec.argument, NULL};
-    char *environment[] = {NULL};
+    /* A query is bound by cache and TLB misses, and by page faults. Huge pages take a third off its time. */
+    char *environment[] = {job->spec.kind == JOB_QUERY ? "GLIBC_TUNABLES=glibc.malloc.hugetlb=1" : NULL, NULL};
     /* The daemon keeps descriptors 0 to 3 occupied, so none of these is overwritten before its turn. */
     int fds[] = {job->spec.input_fd, job->output_fd, job->message_fd, question_fd};
     sigset_t none;

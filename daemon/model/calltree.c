@@ -2,16 +2,19 @@
 
 #include <stdio.h>
 
+typedef struct Reached {
+    uint32_t path, top; /* the path that a stack leads to, below a group's path + 1 */
+} Reached;
+
 typedef struct Builder {
     const Profile *profile;
     CallTree *tree;
     bool with_lines;
-    PathTable paths;      /* of names */
-    ARRAY(Cost) own;      /* for each path */
-    IdArray name_at;      /* for each location: 1 + where its frames' names are in `frame_names` */
-    IdArray frame_names;  /* outermost first */
-    IdArray reached;      /* for each profile node: its tree node... */
-    IdArray reached_from; /* ...below this one, plus 1 */
+    PathTable paths;        /* of names */
+    ARRAY(Cost) own;        /* for each path */
+    IdArray name_at;        /* for each location: 1 + where its frames' names are in `frame_names` */
+    IdArray frame_names;    /* outermost first */
+    ARRAY(Reached) reached; /* for each of the profile's stacks */
     IdArray path;
     Buffer text;
 } Builder;
@@ -23,7 +26,6 @@ static void builder_release(Builder *builder)
     array_release(&builder->name_at);
     array_release(&builder->frame_names);
     array_release(&builder->reached);
-    array_release(&builder->reached_from);
     array_release(&builder->path);
     buffer_release(&builder->text);
 }
@@ -74,18 +76,16 @@ static int descend_location(Builder *builder, uint32_t id, uint32_t *node)
 static int add_sample(Builder *builder, uint32_t top, const TallyItem *sample)
 {
     uint32_t stack = sample->stack;
-    for (; stack && builder->reached_from.items[stack] != top + 1;
-         stack = profile_node(builder->profile, stack)->parent)
+    for (; stack && builder->reached.items[stack].top != top + 1; stack = profile_node(builder->profile, stack)->parent)
         if (ARRAY_PUSH(&builder->path, stack) < 0)
             return -ENOMEM;
 
-    uint32_t node = stack ? builder->reached.items[stack] : top;
+    uint32_t node = stack ? builder->reached.items[stack].path : top;
     while (builder->path.count) {
         stack = builder->path.items[--builder->path.count];
         if (descend_location(builder, profile_node(builder->profile, stack)->step, &node) < 0)
             return -ENOMEM;
-        builder->reached.items[stack] = node;
-        builder->reached_from.items[stack] = top + 1;
+        builder->reached.items[stack] = (Reached){node, top + 1};
     }
     if (ARRAY_EXTEND(&builder->own, builder->paths.nodes.count) < 0)
         return -ENOMEM;
@@ -248,7 +248,8 @@ int calltree_build(const Profile *profile, bool with_lines, size_t most_nodes, C
     if (interner_add_string(&tree.names, "all", &first) < 0 || path_table_begin(&builder.paths) < 0 ||
         ARRAY_EXTEND(&builder.name_at, profile->locations.count) < 0 ||
         ARRAY_EXTEND(&builder.reached, profile->stacks.nodes.count) < 0 ||
-        ARRAY_EXTEND(&builder.reached_from, profile->stacks.nodes.count) < 0 ||
+        ARRAY_RESERVE(&builder.paths.nodes, profile->stacks.nodes.count) < 0 ||
+        ARRAY_EXTEND(&builder.own, profile->stacks.nodes.count) < 0 ||
         ARRAY_EXTEND(&top_of, profile->label_sets.count + 1) < 0)
         return -ENOMEM;
 

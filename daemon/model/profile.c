@@ -29,7 +29,7 @@ void profile_free(Profile *profile)
         interner_release(tables[i]);
     strings_release(&profile->group_by);
     path_table_release(&profile->stacks);
-    tally_release(&profile->samples);
+    array_release(&profile->samples);
     quality_release(&profile->quality);
     free(profile);
 }

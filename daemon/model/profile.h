@@ -42,7 +42,7 @@ typedef struct Profile {
     StringArray group_by;
     Interner strings, files, functions, locations, label_sets;
     PathTable stacks; /* of locations, outermost first */
-    Tally samples;
+    TallyItems samples;
     Quality quality;
 } Profile;
 

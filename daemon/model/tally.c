@@ -2,42 +2,83 @@
 
 void tally_release(Tally *tally)
 {
-    array_release(&tally->first_of);
+    free(tally->sums);
+    free(tally->in_use);
     interner_release(&tally->other_keys);
     array_release(&tally->others);
-    array_release(tally);
+    *tally = (Tally){0};
 }
 
-void tally_clear(Tally *tally)
+/* From calloc, so that the pages of unused stacks are never touched. */
+int tally_reserve(Tally *tally, size_t stack_count)
 {
-    ARRAY_EACH(item, tally)
-        tally->first_of.items[item->stack] = 0;
-    interner_release(&tally->other_keys);
-    tally->count = tally->others.count = 0;
-}
-
-int tally_add_slowly(Tally *tally, TallyItem item)
-{
-    const size_t stride = 1024;
-    if (tally->count == UINT32_MAX || ARRAY_RESERVE(tally, tally->count + 1) < 0 ||
-        (item.stack >= tally->first_of.count && ARRAY_EXTEND(&tally->first_of, item.stack + stride) < 0))
-        return -ENOMEM;
-    if (!tally->first_of.items[item.stack]) {
-        tally->items[tally->count++] = item;
-        tally->first_of.items[item.stack] = (uint32_t)tally->count;
+    if (stack_count <= tally->stack_count)
         return 0;
+    stack_count = ALIGN_UP(stack_count + tally->stack_count / 2, 64);
+    AUTO(free) TallySum *sums = calloc(stack_count, sizeof *sums);
+    AUTO(free) uint64_t *in_use = calloc(stack_count / 64, sizeof *in_use);
+    if (!sums || !in_use)
+        return -ENOMEM;
+    if (tally->stack_count) {
+        memcpy(sums, tally->sums, tally->stack_count * sizeof *sums);
+        memcpy(in_use, tally->in_use, tally->stack_count / 8);
     }
+    sums = EXCHANGE(tally->sums, sums);
+    in_use = EXCHANGE(tally->in_use, in_use);
+    tally->stack_count = stack_count;
+    return 0;
+}
 
+/* For another label set, and for more samples than a TallySum holds. */
+int tally_add_other(Tally *tally, TallyItem item)
+{
+    if (!item.samples)
+        return 0;
     uint32_t key[] = {item.stack, item.labels}, id;
     tally->other_keys.key_size = sizeof key;
     int r = ARRAY_RESERVE(&tally->others, tally->others.count + 1);
-    if (r < 0 || (r = interner_add(&tally->other_keys, key, sizeof key, &id)) < 0)
-        return r;
-    if (r > 0) {
-        tally->others.items[tally->others.count++] = (uint32_t)tally->count;
-        tally->items[tally->count++] = (TallyItem){item.stack, item.labels, 0, 0};
+    if (r < 0 || (r = interner_add(&tally->other_keys, key, sizeof key, &id)) != 0)
+        return r < 0 ? r : ARRAY_PUSH(&tally->others, item);
+    tally->others.items[id].value += item.value;
+    tally->others.items[id].samples += item.samples;
+    return 0;
+}
+
+static int by_stack(const void *left, const void *right)
+{
+    return COMPARE(((const TallyItem *)left)->stack, ((const TallyItem *)right)->stack);
+}
+
+int tally_take(Tally *tally, TallyItems *items)
+{
+    size_t count = tally->others.count;
+    for (size_t word = 0; word < tally->stack_count / 64; word++)
+        count += (size_t)__builtin_popcountll(tally->in_use[word]);
+    if (ARRAY_RESERVE(items, count) < 0)
+        return -ENOMEM;
+
+    bool has_overflowed = false;
+    ARRAY_EACH(other, &tally->others) {
+        TallySum *sum = &tally->sums[other->stack];
+        has_overflowed |= !sum->samples || sum->labels == other->labels;
+        if (sum->labels != other->labels)
+            continue;
+        other->value += EXCHANGE(sum->value, 0);
+        other->samples += EXCHANGE(sum->samples, 0);
     }
-    tally->items[tally->others.items[id]].value += item.value;
-    tally->items[tally->others.items[id]].samples += item.samples;
+    items->count = 0;
+    for (size_t word = 0; word < tally->stack_count / 64; word++)
+        for (uint64_t *bits = &tally->in_use[word]; *bits; *bits &= *bits - 1) {
+            uint32_t stack = (uint32_t)(word * 64) + (uint32_t)__builtin_ctzll(*bits);
+            TallySum sum = EXCHANGE(tally->sums[stack], (TallySum){0});
+            if (sum.samples)
+                items->items[items->count++] = (TallyItem){stack, sum.labels, sum.value, sum.samples};
+        }
+    ARRAY_EACH(other, &tally->others)
+        items->items[items->count++] = *other;
+    if (has_overflowed)
+        ARRAY_SORT(items, by_stack);
+    tally->others.count = 0;
+    interner_release(&tally->other_keys);
     return 0;
 }

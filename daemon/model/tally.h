@@ -1,4 +1,4 @@
-/* Sums values by stack and label set. Most stacks occur with one label set, which is found without hashing. */
+/* Sums values by stack and label set. Most stacks occur with one label set, whose sum is found without hashing. */
 #pragma once
 
 #include "base/interner.h"
@@ -8,29 +8,39 @@ typedef struct TallyItem {
     uint64_t value, samples;
 } TallyItem;
 
-/* A zeroed one is empty. Once its items have been changed or moved, nothing more can be added. */
+typedef ARRAY(TallyItem) TallyItems;
+
+typedef struct TallySum {
+    uint64_t value;
+    uint32_t samples, labels;
+} TallySum;
+
+/* A zeroed one is empty. */
 typedef struct Tally {
-    TallyItem *items; /* an ARRAY, in order of first appearance */
-    size_t count, capacity;
-    IdArray first_of; /* for each stack: its first item + 1 */
+    size_t stack_count;
+    TallySum *sums;   /* for each stack, with its first label set */
+    uint64_t *in_use; /* a bit for each of those */
     Interner other_keys;
-    IdArray others; /* for each of those: its item */
+    TallyItems others;
 } Tally;
 
 void tally_release(Tally *tally);
 
-/* Empties it, and keeps the room. Its items may have been reordered. */
-void tally_clear(Tally *tally);
+/* Makes room for the stacks below this number. */
+int tally_reserve(Tally *tally, size_t stack_count);
 
-int tally_add_slowly(Tally *tally, TallyItem item);
+int tally_add_other(Tally *tally, TallyItem item);
 
-/* 0 or -ENOMEM. */
+/* 0 or -ENOMEM. An item without samples is ignored. */
 static inline int tally_add(Tally *tally, TallyItem item)
 {
-    uint32_t first = item.stack < tally->first_of.count ? tally->first_of.items[item.stack] : 0;
-    if (!first || tally->items[first - 1].labels != item.labels)
-        return tally_add_slowly(tally, item);
-    tally->items[first - 1].value += item.value;
-    tally->items[first - 1].samples += item.samples;
+    TallySum *sum = &tally->sums[item.stack];
+    if (((sum->samples != 0) & (sum->labels != item.labels)) | (item.samples - 1 >= UINT32_MAX - sum->samples))
+        return tally_add_other(tally, item);
+    *sum = (TallySum){sum->value + item.value, sum->samples + (uint32_t)item.samples, item.labels};
+    tally->in_use[item.stack / 64] |= (uint64_t)1 << item.stack % 64;
     return 0;
 }
+
+/* Replaces `items` with the sums, and empties the tally. With one label set they are in the order of their stacks. */
+int tally_take(Tally *tally, TallyItems *items);

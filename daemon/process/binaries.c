@@ -23,11 +23,11 @@
 #define RETRY_MACHINE_NS (10 * NS_PER_S)
 
 /*
- * Reading DWARF takes about 50 ms a MiB, so beyond a small size a file earns it by being sampled: at 19 Hz, by having
- * used four times that much CPU.
+ * Reading DWARF takes about 50 ms a MiB. Beyond a small size a file earns it by being sampled, so that reading adds at
+ * most 0.5% to the CPU time that it describes: half of the default budget.
  */
 #define DWARF_SMALL_BYTES (2 * MIB)
-#define DWARF_BYTES_PER_HIT (256 * KIB)
+#define DWARF_SAMPLED_NS_PER_BYTE (10 * NS_PER_S / MIB)
 #define DWARF_MAX_BYTES (1 * GIB)
 
 struct Binaries {
@@ -168,9 +168,9 @@ static bool lines_are_due(const Binary *binary, bool is_urgent)
     uint64_t bytes = names_header(binary->file.names)->dwarf_bytes;
     if (bytes == 0 || bytes > DWARF_MAX_BYTES)
         return false;
-    return is_urgent ||
-           (!binary->binaries->is_frugal && bytes <= DWARF_SMALL_BYTES + binary->hits * DWARF_BYTES_PER_HIT &&
-            jobs_count(binary->binaries->options.jobs, LANE_LINES) < MAX_QUEUED_LINES);
+    return is_urgent || (!binary->binaries->is_frugal &&
+                         bytes <= DWARF_SMALL_BYTES + binary->sampled_ns / DWARF_SAMPLED_NS_PER_BYTE &&
+                         jobs_count(binary->binaries->options.jobs, LANE_LINES) < MAX_QUEUED_LINES);
 }
 
 /* The next job, or JOB_KIND_COUNT. */

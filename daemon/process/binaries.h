@@ -15,9 +15,9 @@ typedef struct Binaries Binaries;
 typedef struct Binary {
     CodeFile file;
     UnwindTable *table;
-    bool table_pending; /* for the kernel, which has none: its names are */
-    uint64_t hits;      /* samples that ended in it or passed through it; counted by the user */
-    uint64_t last_hit;  /* the user's mark of the last of them */
+    bool table_pending;  /* for the kernel, which has none: its names are */
+    uint64_t sampled_ns; /* in samples that ended in it or passed through it; counted by the user */
+    uint64_t last_hit;   /* the user's mark of the last of them */
 
     /* The rest is private. */
     Binaries *binaries;

@@ -199,7 +199,7 @@ static void count_hit(const Lookup *lookup, const Mapping *mapping, Binary *bina
     if (binary->last_hit == lookup->sample->header.time_ns)
         return;
     binary->last_hit = lookup->sample->header.time_ns;
-    binary->hits++;
+    binary->sampled_ns += lookup->sample->weight_ns;
     Inode *inode = mapping->inode.inode && binary_wants_file(binary, resolver->is_urgent)
                        ? inode_for(resolver, &mapping->inode)
                        : NULL;

@@ -12,7 +12,7 @@ typedef struct Sums {
     StoredSeries series;
     Buffer kept_labels;
     uint32_t stack_count;
-    Tally items;
+    TallyItems items;
     Quality losses;
 } Sums;
 
@@ -21,12 +21,14 @@ static void sums_release(Sums *sums)
     array_release(&sums->labels_of);
     buffer_release(&sums->series.labels);
     buffer_release(&sums->kept_labels);
-    tally_release(&sums->items);
+    array_release(&sums->items);
     quality_release(&sums->losses);
 }
 
 void merge_release(Merge *merge)
 {
+    tally_release(&merge->in_segment);
+    tally_release(&merge->in_profile);
     array_release(&merge->covered);
     array_release(&merge->history);
     interner_release(&merge->labels_seen);
@@ -79,7 +81,7 @@ static int add_window(Sums *sums, const StoredWindow *window, Error *error)
             return r;
         uint32_t labels = sums->labels_of.items[chunk.series];
         if (labels != NOT_SELECTED)
-            reader_tally_chunk(sums->database, &chunk, sums->stack_count, labels - 1, &sums->items);
+            reader_tally_chunk(sums->database, &chunk, sums->stack_count, labels - 1, &sums->merge->in_segment);
     }
     return 0;
 }
@@ -87,10 +89,14 @@ static int add_window(Sums *sums, const StoredWindow *window, Error *error)
 /* All the stacks are copied before any sample is added, so that a damaged segment adds none. */
 static int commit_samples(Sums *sums)
 {
-    Profile *profile = sums->merge->profile;
-    copier_copy(sums->database, &sums->items, sums->merge->detail, profile);
+    Merge *merge = sums->merge;
+    if (tally_take(&merge->in_segment, &sums->items) < 0)
+        return -ENOMEM;
+    copier_copy(sums->database, &sums->items, merge->detail, merge->profile);
+    if (tally_reserve(&merge->in_profile, merge->profile->stacks.nodes.count) < 0)
+        return -ENOMEM;
     for (size_t i = 0; i < sums->items.count && !sums->database->failure; i++)
-        if (tally_add(&profile->samples, sums->items.items[i]) < 0)
+        if (tally_add(&merge->in_profile, sums->items.items[i]) < 0)
             return -ENOMEM;
     return 0;
 }
@@ -122,7 +128,8 @@ int merge_segment(void *context, const SelectedSegment *segment, Error *error)
 {
     SCOPED(sums_release)
     Sums sums = {.merge = context, .database = segment->database, .stack_count = copier_stack_count(segment->database)};
-    if (ARRAY_EXTEND(&sums.labels_of, reader_series_count(segment->database)) < 0)
+    if (ARRAY_EXTEND(&sums.labels_of, reader_series_count(segment->database)) < 0 ||
+        tally_reserve(&sums.merge->in_segment, sums.stack_count) < 0)
         return error_memory(error);
     ARRAY_EACH(window, &segment->windows) {
         int r = add_window(&sums, window, error);
@@ -132,4 +139,12 @@ int merge_segment(void *context, const SelectedSegment *segment, Error *error)
     if (commit_samples(&sums) < 0 || (!segment->database->failure && commit_windows(&sums, segment) < 0))
         return error_memory(error);
     return 0;
+}
+
+int merge_finish(Merge *merge)
+{
+    tally_release(&merge->in_segment);
+    int r = tally_take(&merge->in_profile, &merge->profile->samples);
+    tally_release(&merge->in_profile);
+    return r;
 }

@@ -144,8 +144,8 @@ int query_run(const Query *query, SealedStore *store, Profile **ret, Error *erro
         profile_add_string(profile, profile_type_cpu.unit, &profile->unit) < 0)
         return error_memory(error);
     r = selection_each_segment(&selection, store, merge_segment, &merge, &profile->quality, error);
-    if (r < 0)
-        return r;
+    if (r < 0 || merge_finish(&merge) < 0)
+        return r < 0 ? r : error_memory(error);
 
     uint32_t id;
     if (!string_equal(merge.type, profile_type_cpu.name) &&

@@ -91,13 +91,22 @@ static int select_windows(const Selection *selection, SelectedSegment *segment, 
     return 0;
 }
 
+/* By its name alone, which saves opening most of a month. */
+static bool is_ruled_out(const Selection *selection, const char *name)
+{
+    int64_t day_ns = store_day_of(name);
+    return (!selection->reads_history && string_after(name, HISTORY_PREFIX)) ||
+           (!selection->reads_recordings && string_after(name, RECORDING_PREFIX)) ||
+           (day_ns >= 0 &&
+            (day_ns >= selection->range.end_ns || day_ns + HISTORY_REACH_NS <= selection->range.start_ns));
+}
+
 int selection_each_segment(const Selection *selection, SealedStore *store, SegmentVisit visit, void *context,
                            Quality *quality, Error *error)
 {
     for (size_t i = 0; i < sealed_count(store); i++) {
         const char *name = path_base(sealed_path(store, i));
-        if ((!selection->reads_history && string_after(name, HISTORY_PREFIX)) ||
-            (!selection->reads_recordings && string_after(name, RECORDING_PREFIX)))
+        if (!sealed_is_one_file(store) && is_ruled_out(selection, name))
             continue;
 
         SCOPED(selected_release) SelectedSegment segment = {0};

@@ -9,6 +9,11 @@
 /* Stepping over this many rows is cheaper than a search. */
 #define ROWS_WORTH_SKIPPING 8
 
+/* Most locations become just a function in a file, and many the same one. */
+typedef struct PlainLocation {
+    uint32_t file, id; /* the segment's file + 1, and the profile's location */
+} PlainLocation;
+
 /* For each of the segment's ids, an array holds 0, then NEEDED, and in the end the profile's id. */
 typedef struct Copier {
     Database *database;
@@ -18,6 +23,7 @@ typedef struct Copier {
     IdArray stacks, locations, functions, files, strings;
     Buffer packed_locations; /* the needed ones */
     ARRAY(ProfileFunction) stored_functions;
+    ARRAY(PlainLocation) plain; /* for each function */
 } Copier;
 
 static void copier_release(Copier *copier)
@@ -28,6 +34,7 @@ static void copier_release(Copier *copier)
     array_release(&copier->nodes);
     buffer_release(&copier->packed_locations);
     array_release(&copier->stored_functions);
+    array_release(&copier->plain);
 }
 
 uint32_t copier_stack_count(Database *database)
@@ -89,7 +96,7 @@ static bool load_nodes(Copier *copier, uint32_t last)
     return reader_has_memory(database, ARRAY_EXTEND(&copier->stacks, count));
 }
 
-static bool mark_stacks(Copier *copier, const Tally *items)
+static bool mark_stacks(Copier *copier, const TallyItems *items)
 {
     uint32_t last = 0;
     ARRAY_EACH(item, items)
@@ -211,6 +218,13 @@ static int copy_location(Copier *copier, const StoredLocation *stored, uint32_t 
     if (!stored->line_count)
         return profile_add_unnamed(copier->profile, file, has_address ? stored->offset : start, start, ret_id);
 
+    bool is_plain = copier->detail == DETAIL_FUNCTIONS && stored->line_count == 1;
+    PlainLocation *plain = &copier->plain.items[stored->lines[0].function];
+    if (is_plain && plain->file == stored->file + 1) {
+        *ret_id = plain->id;
+        return 0;
+    }
+
     ProfileLocation location;
     location.file = file;
     location.offset = has_address ? stored->offset : 0;
@@ -219,13 +233,17 @@ static int copy_location(Copier *copier, const StoredLocation *stored, uint32_t 
     for (uint32_t i = 0; i < stored->line_count; i++)
         location.lines[i] = (ProfileLine){copier->functions.items[stored->lines[i].function],
                                           copier->detail == DETAIL_FUNCTIONS ? 0 : stored->lines[i].line};
-    return profile_add_location(copier->profile, &location, ret_id);
+    int r = profile_add_location(copier->profile, &location, ret_id);
+    if (is_plain)
+        *plain = (PlainLocation){stored->file + 1, *ret_id};
+    return r;
 }
 
 static bool copy_locations(Copier *copier)
 {
     Cursor bytes = cursor_over(copier->packed_locations.bytes, copier->packed_locations.size);
     StoredLocation stored;
+    reader_has_memory(copier->database, ARRAY_EXTEND(&copier->plain, copier->functions.count));
     ARRAY_EACH(location, &copier->locations) {
         if (!*location)
             continue;
@@ -237,7 +255,7 @@ static bool copy_locations(Copier *copier)
     return true;
 }
 
-void copier_copy(Database *database, Tally *items, ProfileDetail detail, Profile *profile)
+void copier_copy(Database *database, TallyItems *items, ProfileDetail detail, Profile *profile)
 {
     SCOPED(copier_release) Copier copier = {.database = database, .profile = profile, .detail = detail};
     if (!items->count || !prepare(&copier) || !mark_stacks(&copier, items) || !mark_locations(&copier) ||

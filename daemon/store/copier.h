@@ -8,4 +8,4 @@
 uint32_t copier_stack_count(Database *database);
 
 /* Changes each item's stack from the segment's id to the profile's. Failures are the database's. */
-void copier_copy(Database *database, Tally *items, ProfileDetail detail, Profile *profile);
+void copier_copy(Database *database, TallyItems *items, ProfileDetail detail, Profile *profile);

@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <time.h>
 
 #include "base/io.h"
 
@@ -37,6 +38,15 @@ int store_list(const char *directory, const char *prefix, StringArray *ret)
     ARRAY_SORT(&paths, by_text);
     *ret = EXCHANGE(paths, (StringArray){0});
     return 0;
+}
+
+int64_t store_day_of(const char *path)
+{
+    struct tm date = {0};
+    const char *number = strptime(path_base(path), HISTORY_PREFIX "%Y-%m-%d-", &date);
+    size_t digits = number ? strspn(number, "0123456789") : 0;
+    bool is_ours = digits && string_equal(number + digits, SEGMENT_SUFFIX) && date.tm_year >= 70 && date.tm_year < 360;
+    return is_ours ? timegm(&date) * NS_PER_S : -1;
 }
 
 int store_create(const char *directory, Error *error)

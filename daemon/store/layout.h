@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/array.h"
+#include "base/clock.h"
 #include "base/error.h"
 
 #define HISTORY_PREFIX "history-"
@@ -14,6 +15,12 @@ bool store_is_one_file(const char *path);
 
 /* The paths of the segments in a directory whose names start with `prefix`, sorted. */
 int store_list(const char *directory, const char *prefix, StringArray *ret);
+
+/* The start of the day in a name that the history gives its segments; -1 for any other name. */
+int64_t store_day_of(const char *path);
+
+/* Such a segment's windows start in that day, and have ended this long after its start. */
+#define HISTORY_REACH_NS (NS_PER_DAY + NS_PER_HOUR)
 
 /* Creates the directory and its cache if need be, for its owner alone. */
 int store_create(const char *directory, Error *error);

@@ -43,7 +43,7 @@ void reader_windows(Database *database, TimeRange range, StoredWindows *windows)
         database,
         "SELECT id, recording, start_ns, end_ns, period_ns, skipped, kind FROM time_window"
         " WHERE start_ns < ?2 AND end_ns > ?1 AND (kind != ?3 OR (start_ns >= ?1 AND end_ns <= ?2)) AND rollup NOT IN"
-        " (SELECT id FROM time_window WHERE kind = ?3 AND start_ns >= ?1 AND end_ns <= ?2 AND start_ns < ?2) ORDER BY "
+        " (SELECT id FROM time_window WHERE kind = ?3 AND start_ns >= ?1 AND end_ns BETWEEN ?1 AND ?2) ORDER BY "
         "start_ns",
         NUMBER(range.start_ns), NUMBER(range.end_ns), NUMBER(WINDOW_ROLLUP));
     while (database_row(database, rows)) {

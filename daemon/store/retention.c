@@ -1,7 +1,5 @@
 #include "store/retention.h"
 
-#include <time.h>
-
 #include "base/clock.h"
 #include "base/log.h"
 #include "store/layout.h"
@@ -38,16 +36,6 @@ int64_t retention_segment_ns(Retention retention)
     return hours * NS_PER_HOUR;
 }
 
-/* The start of the day in a name that the history gives its segments; -1 for any other name. */
-static int64_t day_of(const char *path)
-{
-    struct tm date = {0};
-    const char *number = strptime(path_base(path), HISTORY_PREFIX "%Y-%m-%d-", &date);
-    size_t digits = number ? strspn(number, "0123456789") : 0;
-    bool is_ours = digits && string_equal(number + digits, SEGMENT_SUFFIX) && date.tm_year >= 70 && date.tm_year < 360;
-    return is_ours ? timegm(&date) * NS_PER_S : -1;
-}
-
 static void remove_segment(Closed *segment, const char *reason)
 {
     int r = store_remove_segment(segment->path);
@@ -65,10 +53,10 @@ static bool ends_before(const Closed *closed, int64_t time_ns)
     Error error;
     if (closed->day_ns >= time_ns)
         return false;
-    if (closed->day_ns + NS_PER_DAY + NS_PER_HOUR > time_ns &&
+    if (closed->day_ns + HISTORY_REACH_NS > time_ns &&
         segment_open(closed->path, SEGMENT_UPKEEP, &segment, &error) == 0)
         return segment_end_ns(segment) <= time_ns;
-    return closed->day_ns + NS_PER_DAY + NS_PER_HOUR <= time_ns;
+    return closed->day_ns + HISTORY_REACH_NS <= time_ns;
 }
 
 static void thin(const RetentionPass *pass, Closed *closed)
@@ -121,7 +109,7 @@ void retention_apply(const RetentionPass *pass)
     if (pass->thinned->count > 2 * paths.count)
         interner_release(pass->thinned);
     ARRAY_EACH(path, &paths) {
-        Closed closed = {*path, day_of(*path), store_segment_bytes(*path)};
+        Closed closed = {*path, store_day_of(*path), store_segment_bytes(*path)};
         if (closed.day_ns < 0 || (pass->open_path && string_equal(*path, pass->open_path)))
             continue;
         if (pass->limits.age_ns && ends_before(&closed, pass->now_ns - pass->limits.age_ns))

@@ -22,6 +22,7 @@ typedef struct Rolling {
     ARRAY(Member) members;
     ARRAY(ChunkPlace) places;
     Tally sums;
+    TallyItems entries;
     Buffer bytes;
 } Rolling;
 
@@ -30,6 +31,7 @@ static void rolling_release(Rolling *rolling)
     array_release(&rolling->members);
     array_release(&rolling->places);
     tally_release(&rolling->sums);
+    array_release(&rolling->entries);
     buffer_release(&rolling->bytes);
 }
 
@@ -50,16 +52,12 @@ static int by_series(const void *left, const void *right)
     return a->series != b->series ? COMPARE(a->series, b->series) : COMPARE(a->id, b->id);
 }
 
-static int by_stack(const void *left, const void *right)
-{
-    return COMPARE(((const TallyItem *)left)->stack, ((const TallyItem *)right)->stack);
-}
-
 static void sum_chunks(Rolling *rolling, int64_t rollup)
 {
     Database *database = rolling->database;
     const ChunkPlace *places = rolling->places.items;
     ARRAY_SORT(&rolling->places, by_series);
+    reader_has_memory(database, tally_reserve(&rolling->sums, rolling->stack_count));
     int64_t id = rollup * CHUNKS_PER_WINDOW;
     for (size_t at = 0; at < rolling->places.count && !database->failure; at++) {
         StoredChunk chunk;
@@ -70,9 +68,9 @@ static void sum_chunks(Rolling *rolling, int64_t rollup)
         sqlite3_reset(row);
         if (at + 1 < rolling->places.count && places[at + 1].series == places[at].series)
             continue;
-        ARRAY_SORT(&rolling->sums, by_stack);
-        chunk_insert(database, id++, places[at].series, rolling->sums.items, rolling->sums.count, &rolling->bytes);
-        tally_clear(&rolling->sums);
+        if (reader_has_memory(database, tally_take(&rolling->sums, &rolling->entries)))
+            chunk_insert(database, id++, places[at].series, rolling->entries.items, rolling->entries.count,
+                         &rolling->bytes);
     }
 }
 

@@ -212,7 +212,8 @@ int segment_write(Segment *segment, const Window *window, const WindowOwner *own
     Database *database = segment->database;
     database_run(database, "BEGIN IMMEDIATE");
     sqlite3_stmt *earlier = database_query(
-        database, "SELECT id FROM time_window WHERE start_ns = ? AND serial = ? AND recording = ? AND kind = ?",
+        database,
+        "SELECT id FROM time_window WHERE end_ns >= ?1 AND start_ns = ?1 AND serial = ? AND recording = ? AND kind = ?",
         NUMBER(window->start_ns), NUMBER(window->serial), NUMBER(owner->recording), NUMBER(WINDOW_OPEN));
     int64_t id = database_number(database, earlier, 0);
     if (id)

@@ -5,6 +5,7 @@ import shutil
 import sqlite3
 import time
 from contextlib import closing, nullcontext
+from datetime import date, timedelta
 from pathlib import Path
 
 from rig import BUILD, CPUS, MB, Group, Profd, compile_again_and_again, peak_mb, redis, run, spread
@@ -22,7 +23,7 @@ def capture(scratch, name, flags=()):
             if name != "redis":
                 compile_again_and_again(workload)
             while daemon.status()["samples"] < SAMPLES:
-                time.sleep(1)
+                time.sleep(0.02)  # asking drains the ring: a long batch, stretched, would outlast the replay's patience
             daemon.stop()
     return path
 
@@ -67,7 +68,8 @@ def replays(options, scratch):
 def copy_to_earlier_days(store, days):
     for path in list(store.glob("history-*.db")):
         for day in range(1, days):
-            copy = path.with_name(f"copy{day}-{path.name}")
+            earlier = date.fromisoformat(path.name[8:18]) - timedelta(day)
+            copy = path.with_name(f"history-{earlier}-{100 * day + int(path.stem[19:])}.db")
             shutil.copy(path, copy)
             with closing(sqlite3.connect(copy)) as db, db:
                 db.execute("UPDATE time_window SET start_ns = start_ns - ?1, end_ns = end_ns - ?1", (day * DAY * 10**9,))

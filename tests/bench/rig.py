@@ -156,8 +156,9 @@ def keep_busy(scratch, group):
 
 def compile_again_and_again(group):
     for _ in range(CPUS):
-        group.repeat(f"for file in $(shuf -e {ROOT}/daemon/*/*.c); do gcc -O2 -g -D_GNU_SOURCE -I{ROOT} "
-                     f"-I{ROOT}/daemon -I{BUILD}/generated -S $file -o /dev/null; done")
+        group.repeat(f"for file in $(shuf -e {ROOT}/daemon/{{base,binary,model,query,store}}/*.c); do "
+                     f"gcc -O2 -g -D_GNU_SOURCE -I{ROOT} -I{ROOT}/daemon -I{BUILD}/generated "
+                     "-S $file -o /dev/null; done")
 
 
 def peak_mb(process):

@@ -12,10 +12,10 @@
 #include "store/target.h"
 
 #define SERVICES 40
-#define FUNCTIONS 500 /* in each service's program */
+#define FUNCTIONS 250 /* in each service's program */
 #define FUNCTION_BYTES 256
 #define CALL_SITES 8 /* in each function; each always calls the same one */
-#define LEAF_PLACES 32
+#define LEAF_PLACES 16
 #define TRUNK_FRAMES 8
 
 typedef struct Settings {
@@ -107,7 +107,7 @@ static void make_stacks(Generator *generator)
             service = leaf.service;
             place = leaf.caller;
             added = 0;
-            for (bool goes_on = below(generator, 2); goes_on && generator->places.items[place].depth > 2;
+            for (bool goes_on = !below(generator, 5); goes_on && generator->places.items[place].depth > 2;
                  goes_on = below(generator, 3))
                 place = generator->places.items[place].caller;
             for (bool goes_on = place != leaf.caller; goes_on && added < 32; goes_on = below(generator, 5))
