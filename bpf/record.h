@@ -12,8 +12,7 @@ typedef struct RecordHeader {
 } RecordHeader;
 
 #define SAMPLE_PAGE_SIZE 4096
-#define SAMPLE_MAX_PAGES 17  /* 64 KiB, wherever in its page the stack pointer is */
-#define SAMPLE_CHEAP_PAGES 8 /* a stack that fits into so many is copied, which costs less than walking it */
+#define SAMPLE_MAX_PAGES 17 /* 64 KiB, wherever in its page the stack pointer is */
 #define SAMPLE_MAX_KERNEL_FRAMES 127
 #define SAMPLE_MAX_CGROUP_BYTES 768
 #define SAMPLE_MAX_CGROUP_DEPTH 16

@@ -83,12 +83,10 @@ static __always_inline void sample_plan_copy(SampleRecord *record, struct task_s
     record->page_count = (__u16)(reach / SAMPLE_PAGE_SIZE) + 1;
 }
 
-/* Copies a small stack. Walks a larger one as far as the pool allows, and leaves the rest to a copy. */
+/* Walks as far as the pool allows, and leaves the rest to a copy. */
 static __always_inline void sample_unwind(SampleRecord *record, Walk *walk, struct task_struct *task)
 {
     sample_plan_copy(record, task);
-    if (record->page_count <= SAMPLE_CHEAP_PAGES && !copies_always)
-        return;
     walk_stack(walk, record);
     record->walked_frames = (__u16)walk->count;
     record->flags |= (walk->is_whole ? SAMPLE_WALKED_WHOLE : 0) | (copies_always ? SAMPLE_COPY_FROM_LEAF : 0);

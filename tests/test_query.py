@@ -190,6 +190,18 @@ def test_the_flame_graph_zooms_and_searches_in_a_browser(known, scratch):
     assert seen["images"] == 0 and seen["before"].endswith(HOSTILE[0])
 
 
+def test_a_flame_graph_past_its_limit_sums_the_narrowest_frames_and_says_so(scratch):
+    with Segment(scratch / "wide.db") as segment:
+        segment.window(T, T + 10, (WEB, {("main", f"f{number}", "leaf"): number for number in range(1, 101)}))
+    page = Store(scratch / "wide.db").ctl("query", "--format", "html", "--limit", 22).stdout
+    data = json.loads(re.search(r'\{"title":.*\]\}', page)[0])
+    nodes = [(depth, data["names"][name], value / WEIGHT) for depth, name, value in zip(*[iter(data["nodes"])] * 3)]
+    assert nodes[:2] == [(0, "all", 5050), (1, "main", 5050)]
+    assert {name: value for depth, name, value in nodes if depth == 2} == \
+        {"[smaller frames]": sum(range(91)), **{f"f{number}": number for number in range(91, 101)}}
+    assert "180 narrow frames" in data["quality"]
+
+
 def test_list(known):
     assert known.ctl("list", "types", "--format", "csv").stdout == "type,unit,samples\ncpu,ns,105\n"
     assert known.ctl("list", "labels").stdout.split() == ["comm", "recording", "service_name", "thread", "unit"]

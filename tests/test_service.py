@@ -24,6 +24,9 @@ def test_without_a_daemon_profctl_says_how_to_start_one(scratch):
 @pytest.mark.parametrize("flags, message", [
     (["--frobnicate"], "unknown flag '--frobnicate'.*--help"), (["--frequency", "0"], "--frequency: '0'.*1 to 10000"),
     (["--window=10"], "--window: '10'.*unit"), (["--sources", "cpu,gpu"], "no source 'gpu'.*cpu"),
+    (["--retention", "30"], "--retention: '30'.*unit"), (["--max-size", "1MiB"], "--max-size: '1MiB'.*at least 16"),
+    (["--cpu-budget", "1"], "--cpu-budget: '1'.*such as 1%"), (["--unwind", "fp"], "--unwind: 'fp'.*auto"),
+    (["--unwind-pool", "3MiB"], "--unwind-pool: '3MiB'.*power of two"),
     (["--db"], "--db needs a value"), (["--config", "/nonexistent"], "cannot read the config file /nonexistent")])
 def test_bad_flags(scratch, flags, message):
     assert re.search(message, start_fails(scratch, *flags, status=2))

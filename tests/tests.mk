@@ -18,7 +18,7 @@ $(UNIT_TESTS) $(TOOLS) $(BENCH_TOOLS):
 	$(call say,LINK)
 	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) $^ $(TEST_LIBS) -o $@
 
-$(BUILD)/workloads/split: tests/workloads/split.c tests/workloads/spin.h
+$(BUILD)/workloads/%: tests/workloads/%.c tests/workloads/spin.h
 	$(call say,CC)
 	$(Q)$(CC) -O2 -fomit-frame-pointer $< -o $@
 
@@ -41,7 +41,7 @@ check:
 
 check-guest:
 	@packaging/install-packages.sh build guest
-	@$(SUBMAKE) all $(BUILD)/workloads/split
+	@$(SUBMAKE) all $(BUILD)/workloads/split $(BUILD)/workloads/frames
 	$(PYTEST) tests/guest
 
 bench:

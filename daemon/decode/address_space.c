@@ -127,6 +127,9 @@ static int make_private(AddressSpace **space)
 
 int address_space_map(AddressSpace **space, const MapEvent *map)
 {
+    const Origin *origin = (*space)->origin;
+    if ((*space)->regions.count >= ADDRESS_SPACE_MAX_GROWTH + (origin ? origin->regions.count : 0))
+        return -E2BIG;
     if ((*space)->references > 1 && make_private(space) < 0)
         return -ENOMEM;
     return regions_insert(&(*space)->regions, map);

@@ -10,6 +10,9 @@
 /* Twice the kernel's default limit on all of a process's mappings. */
 #define ADDRESS_SPACE_MAX_REGIONS 131072
 
+/* Unmapped regions pile up. With this many more than the last scan found, it is time to start over from a new one. */
+#define ADDRESS_SPACE_MAX_GROWTH 4096
+
 typedef struct Mapping {
     unsigned references;
     uint64_t start, end, offset, time_ns;
@@ -54,7 +57,7 @@ AddressSpace *address_space_new_unknown(uint32_t pid);
 AddressSpace *address_space_ref(AddressSpace *space);
 void address_space_unref(AddressSpace *space);
 
-/* May replace *space by a copy. -E2BIG past ADDRESS_SPACE_MAX_REGIONS. */
+/* May replace *space by a copy. -E2BIG past either limit. */
 int address_space_map(AddressSpace **space, const MapEvent *map);
 
 /* Fills the origin from a scan of a process that has this space, leaving out what was mapped since. */

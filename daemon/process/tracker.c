@@ -80,7 +80,7 @@ static bool try_finish(Tracker *tracker, Lookup *lookup)
         return false;
     tracker->statistics.outcomes[outcome]++;
 
-    tracker->statistics.walked += !(record->flags & SAMPLE_COPY_FROM_LEAF) && record->flags & SAMPLE_WALKED_WHOLE;
+    tracker->statistics.walked += !(record->flags & SAMPLE_COPY_FROM_LEAF) && record->walked_frames;
     learn_from(tracker, lookup, outcome);
 
     Sample sample = {

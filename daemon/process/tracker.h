@@ -11,7 +11,7 @@ typedef struct Tracker Tracker;
 
 typedef struct TrackerStatistics {
     uint64_t outcomes[UNWOUND_OUTCOME_COUNT]; /* of all samples so far; under UNWOUND_WAITING, those waiting now */
-    uint64_t walked;                          /* samples that came without any bytes of their stack */
+    uint64_t walked;                          /* samples that BPF walked, in whole or in part */
     uint64_t resets;                          /* how often process records were lost */
 } TrackerStatistics;
 

@@ -8,6 +8,9 @@
 /* Brief processes never get here, and so cost the pool nothing. */
 #define SAMPLES_BEFORE_OFFER 8
 
+/* Copying a stack of so many pages costs less than walking it. */
+#define CHEAP_PAGES 8
+
 /* A process's first offers come quickly, as its libraries turn up. One whose code keeps changing is then held back. */
 #define PROMPT_OFFERS 16
 #define OFFER_PAUSE_NS NS_PER_S
@@ -146,7 +149,9 @@ void walk_pool_consider(WalkPool *pool, Process *process, const SampleRecord *sa
 {
     uint64_t now_ns = sample->header.time_ns;
     bool is_needed = outcome == UNWOUND_PAST_COPY || outcome == UNWOUND_REMAPPED;
-    if (!is_needed && (sample->flags & SAMPLE_WALKED_WHOLE || ++process->walker.copies < SAMPLES_BEFORE_OFFER))
+    bool is_wanted = !(sample->flags & SAMPLE_WALKED_WHOLE) &&
+                     (sample->page_count > CHEAP_PAGES || sample->flags & SAMPLE_COPY_FROM_LEAF);
+    if (!is_needed && (!is_wanted || ++process->walker.copies < SAMPLES_BEFORE_OFFER))
         return;
     if (sample->pool_place != current_place(pool, process))
         return; /* it says nothing of what the pool holds now */

@@ -3,7 +3,7 @@
 set -eux
 cp -r stage/usr/local/. /usr/local/
 start() {
-    profd --config /dev/null --db "/run/$1" --frequency 49 --window 1s --debug-dir /run/none 2>>profd.log &
+    profd --config /dev/null --db "/run/$1" --frequency 49 --window 1s --cpu-budget off --debug-dir /run/none 2>>profd.log &
     daemon=$!
     until profctl status >/dev/null 2>&1; do sleep 0.2; done
 }
@@ -32,6 +32,9 @@ measure came 1
 cpu1 0 went
 cpu1 1 returned
 measure returned 1
+
+frames large 4 1000000
+profctl query --focus '^large$' --format json >large.json
 
 mount -t tmpfs none /sys/fs/cgroup
 mkdir /sys/fs/cgroup/pids

@@ -3,6 +3,8 @@
 set -eux
 cp -r stage/. /
 systemd-sysusers
+# Emulation makes everything many times dearer.
+echo 'cpu-budget = off' >>/etc/profd/profd.conf
 systemctl daemon-reload
 systemctl enable --now profd
 

@@ -12,7 +12,7 @@ xargs cp --parents -t $root /etc/passwd /etc/group "$(command -v busybox)" </run
 for directory in proc sys dev; do mount --bind /$directory $root/$directory; done
 
 cat >$root/script <<'END'
-profd --config /dev/null --frequency 49 --window 1s --debug-dir /none --db /run/store 2>/run/log &
+profd --config /dev/null --frequency 49 --window 1s --cpu-budget off --debug-dir /none --db /run/store 2>/run/log &
 until profctl status >/dev/null 2>&1; do sleep 0.2; done
 cp /usr/local/bin/split /run/resumed
 # The kernel goes through all of a suspend, CPUs and timekeeping included, but only waits in place of the sleep.

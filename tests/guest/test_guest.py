@@ -19,7 +19,8 @@ class Guest:
     def __init__(self, directory, mode, script, kernel):
         self.directory = directory
         run("make", "-C", ROOT, "install", f"DESTDIR={directory}/stage")
-        shutil.copy(BUILD / "workloads" / "split", directory / "stage/usr/local/bin")
+        for name in ("split", "frames"):
+            shutil.copy(BUILD / "workloads" / name, directory / "stage/usr/local/bin")
         shutil.copy(HERE / script, directory)
         result = subprocess.run([HERE / "guest.sh", mode, directory, script], capture_output=True, text=True,
                                 errors="replace", env={**os.environ, "GUEST_KERNEL": kernel})
@@ -87,6 +88,11 @@ def test_a_cpu_is_sampled_whenever_it_is_online(machine):
     assert counts == [1, 2, 1, 2]
     machine.check_workload("came")
     machine.check_workload("returned")
+
+
+def test_the_walker_loads_and_makes_a_large_frame_whole(machine):
+    assert machine.profile("large").share("main", "large", "leaf") > 0.5
+    assert machine.json("end.status")["walker"]["samples"] > 50
 
 
 def test_cgroup_v1_gives_labels_and_a_scope_on_it_names_the_fix(machine):

@@ -95,8 +95,10 @@ static uint32_t add_place(Generator *generator, uint32_t caller, uint32_t servic
     return id + 1;
 }
 
-/* Like a compiler's: half differ from an earlier stack only in the leaf's address, and the rest in their last few
- * calls. */
+/*
+ * Most differ from an earlier stack only in the leaf's address, and the rest in their last few calls. That gives about
+ * as many nodes and locations for each stack as half a million samples of gcc have.
+ */
 static void make_stacks(Generator *generator)
 {
     must(ARRAY_EXTEND(&generator->places, 1), NULL);

@@ -59,6 +59,22 @@ TEST(an_interner_numbers_keys_in_order_and_finds_them_after_growing)
         }
 }
 
+TEST(sizes_need_their_units)
+{
+    static const struct {
+        const char *text;
+        uint64_t bytes;
+    } good[] = {{"512MiB", 536870912}, {"1.5 G", 1610612736}, {"2GB", 2000000000}, {"16k", 16384}};
+    uint64_t bytes;
+    for (size_t i = 0; i < COUNT_OF(good); i++) {
+        assert_int_equal(text_parse_bytes(good[i].text, &bytes), 0);
+        assert_int_equal(bytes, good[i].bytes);
+    }
+    static const char *const bad[] = {"", "GiB", "-1G", "1Gx", "1e3M", "99999999999T"};
+    for (size_t i = 0; i < COUNT_OF(bad); i++)
+        assert_true(text_parse_bytes(bad[i], &bytes) < 0);
+}
+
 static bool is_odd(void *object, UNUSED void *context)
 {
     return *(uint32_t *)object % 2;
@@ -92,6 +108,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(text_keeps_printable_utf8_and_escapes_the_rest),
         cmocka_unit_test(durations_need_their_units),
+        cmocka_unit_test(sizes_need_their_units),
         cmocka_unit_test(varints_are_leb128),
         cmocka_unit_test(an_interner_numbers_keys_in_order_and_finds_them_after_growing),
         cmocka_unit_test(a_map_agrees_with_an_array_through_random_changes),

@@ -34,6 +34,23 @@ FRAME void deep(void)
     KEEP_FRAME();
 }
 
+FRAME void recurse_widely(long depth)
+{
+    volatile char buffer[1000];
+    buffer[0] = 1;
+    if (depth > buffer[0])
+        recurse_widely(depth - 1);
+    else
+        leaf(duration);
+    KEEP_FRAME();
+}
+
+FRAME void deep_and_large(void)
+{
+    recurse_widely(number);
+    KEEP_FRAME();
+}
+
 /* Only the buffer's ends are touched, which leaves holes in the stack. */
 FRAME void large(void)
 {
@@ -72,6 +89,16 @@ FRAME void signalled(void)
     sigaction(SIGUSR1, &(struct sigaction){.sa_handler = handler, .sa_flags = number ? SA_ONSTACK : 0}, NULL);
     interrupted();
     KEEP_FRAME();
+}
+
+/* The alternate stack is a part of the thread's own, above the frames that the signal interrupts. */
+FRAME void signalled_nearby(void)
+{
+    char room[1 << 15];
+    sigaltstack(&(stack_t){.ss_sp = room, .ss_size = sizeof room}, NULL);
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = handler, .sa_flags = SA_ONSTACK}, NULL);
+    interrupted();
+    sigaltstack(&(stack_t){.ss_flags = SS_DISABLE}, NULL);
 }
 
 /* A function that does `work` over and over. */
@@ -180,7 +207,9 @@ int main(int argc, char **argv)
         void (*run)(void);
     } cases[] = {
         {"deep", deep},
+        {"deep_and_large", deep_and_large},
         {"large", large},
+        {"signalled_nearby", signalled_nearby},
         {"realigned", realigned},
         {"signalled", signalled},
         {"vdso", vdso},

@@ -9,10 +9,19 @@ typedef struct Link {
     void (*enter)(const struct Link *next, double seconds);
 } Link;
 
-static SPINNER(NAME)
+/* The size of enter's frame. */
+#ifndef ROOM
+#define ROOM 8
+#endif
 
-    FRAME void enter(const Link *next, double seconds)
+static void NAME(double seconds);
+SPINNER(NAME)
+
+FRAME void enter(const Link *next, double seconds)
 {
+    volatile char room[ROOM];
+    room[0] = 0;
+    seconds += room[0];
     if (next && next->enter)
         next->enter(next + 1, seconds);
     else

@@ -9,6 +9,7 @@
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -85,6 +86,30 @@ static int reload(char **libraries)
     return 0;
 }
 
+FRAME int below_large_frame(char **libraries)
+{
+    volatile char room[200000];
+    room[0] = 0;
+    return reload(libraries) + room[0];
+}
+
+/* Like a JIT compiler, maps and drops executable memory again and again, at ever new addresses. */
+FRAME int remap(long count)
+{
+    for (long i = 0;; i++) {
+        if (i % count == 0) {
+            in_parent(i ? duration : 0);
+            await_line();
+        }
+        void *at = (void *)(uintptr_t)(0x100000000000 + i * 8192);
+        if (mmap(at, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0) != at)
+            return 1;
+        munmap(at, 4096);
+        if (i % 500 == 0)
+            usleep(1000);
+    }
+}
+
 /* Calls through all the libraries at once. */
 static int chain(char **libraries)
 {
@@ -144,6 +169,10 @@ int main(int argc, char **argv)
         return reuse_pid(argv + 3, argv[2]);
     if (strcmp(name, "reload") == 0)
         return reload(argv + 3);
+    if (strcmp(name, "reload-below") == 0)
+        return below_large_frame(argv + 3) != 0;
+    if (strcmp(name, "remap") == 0)
+        return remap(strtol(argv[3], NULL, 10)) + 1;
     if (strcmp(name, "chain") == 0)
         return chain(argv + 3);
     return strcmp(name, "storm") == 0 ? storm(seconds_from(argv[3]), argv + 4) : 2;

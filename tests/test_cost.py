@@ -1,0 +1,61 @@
+"""What profd costs its host is bounded, and shown."""
+import os
+import re
+from pathlib import Path
+
+import pytest
+
+from harness import BUILD, needs_root
+
+pytestmark = needs_root
+
+
+def test_past_its_budget_profd_samples_less_with_unbiased_weights_and_says_so(start_daemon, shell):
+    daemon = start_daemon("--pid", shell.pid, "--cpu-budget", "0.2%", frequency=9973)
+    used = float(shell.run(f"{BUILD}/workloads/split 8"))
+    status, profile = daemon.status(), daemon.query()
+    assert status["budget"]["one_in"] > 1 and re.search("over the CPU budget.*cpu-budget", status["problems"][0])
+    assert profile.samples < 0.7 * 9973 * used
+    assert profile.samples + profile.data["skipped"] == pytest.approx(9973 * used, rel=0.15)
+    assert profile.seconds == pytest.approx(used, rel=0.15)
+    assert "over its CPU budget" in profile.data["notes"][0]
+    shares = {row["function"]: row["total_ns"] / profile.data["total_ns"] for row in profile.data["functions"]}
+    assert shares["parse"] == pytest.approx(0.5, abs=0.08)
+
+
+def test_a_recording_runs_at_its_rate_whatever_the_budget(start_daemon, shell, named):
+    daemon = start_daemon("--pid", shell.pid, "--cpu-budget", "0.001%")
+    daemon.ctl("record", "--name", "exact", "--frequency", 999, "--", named("inner"), 2)
+    profile = daemon.query('{recording="exact"}')
+    assert profile.samples == pytest.approx(2 * 999, rel=0.1) and profile.data["skipped"] == 0
+
+
+def test_status_shows_the_cost_that_the_kernel_counts(daemon, shell, named):
+    shell.run(f"{named('inner')} 0.5")
+    daemon.query()
+    cost, text = daemon.status()["cost"], daemon.ctl("status").stdout
+    process = Path(f"/proc/{daemon.process.pid}")
+    ticks = [int(word) / os.sysconf("SC_CLK_TCK") for word in (process / "stat").read_text().split()[13:17]]
+    assert cost["daemon_cpu_ns"] / 1e9 == pytest.approx(ticks[0] + ticks[1], abs=0.04)
+    assert cost["worker_cpu_ns"] / 1e9 == pytest.approx(ticks[2] + ticks[3], abs=0.04)
+    assert 0 < cost["bpf_cpu_ns"] == cost["cpu_ns"] - cost["daemon_cpu_ns"] - cost["worker_cpu_ns"]
+    anonymous = int(re.search(r"RssAnon:\s*(\d+)", (process / "status").read_text())[1]) * 1024
+    assert cost["anonymous_bytes"] == pytest.approx(anonymous, rel=0.1)
+    assert cost["memory_bytes"] == cost["anonymous_bytes"] + cost["kernel_bytes"] and cost["kernel_bytes"] > 8 * 2**20
+    assert cost["wakeups"] > 0
+    assert re.search(r"own CPU .*% of the machine: BPF .*\nmemory .*\nwakeups +[\d.]+ a second", text)
+
+
+def test_a_process_that_maps_code_without_end_does_not_grow_the_daemon(start_daemon, waiting):
+    process = waiting("remap", "0.2", "50000")
+    daemon = start_daemon("--pid", process.pid)
+    sizes = []
+    for rounds in (1, 9):
+        for _ in range(rounds):
+            process.stdin.write(b"\n")
+            process.stdin.flush()
+            assert process.stdout.readline() == b"ready\n"
+        daemon.query()
+        sizes.append(daemon.status()["cost"]["anonymous_bytes"])
+    assert sizes[1] - sizes[0] < 4 * 2**20, sizes
+    assert daemon.query().whole("main", "remap", "in_parent") == pytest.approx(10 * 0.2 * 499, rel=0.1)

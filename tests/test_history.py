@@ -1,0 +1,165 @@
+"""Roll-ups and retention, on histories that are generated through the daemon's own writer."""
+import random
+import sqlite3
+import time
+from collections import Counter
+from contextlib import closing
+
+import pytest
+
+from harness import BUILD, SANITIZED, Store, needs_root, run, wait_until
+
+SECOND, HOUR, DAY = 10**9, 3600, 86400
+START = 1798156800  # a midnight, UTC
+MIB = 2**20
+
+
+def generate(path, build=BUILD, **settings):
+    return run(build / "tests/generate_history", path, *(f"{key}={value}" for key, value in settings.items())).stdout
+
+
+def windows_in(printed):
+    """What the generator says that it wrote."""
+    windows, stacks = [], Counter()
+    for kind, *words in map(str.split, printed.splitlines()):
+        if kind == "sample":
+            stacks[words[0], "value"] += int(words[1])
+            stacks[words[0], "samples"] += 1
+        else:
+            windows.append({**dict(zip(("start", "end", "lost", "skipped"), map(int, words))), "stacks": stacks})
+            stacks = Counter()
+    return windows
+
+
+def ask(store, since, until):
+    return store.query("--since", since, "--until", until, "--by", "comm", "--limit", 10**6).data
+
+
+def check_sums(answer, windows):
+    stacks = Counter()
+    for stack in answer["stacks"]:
+        text = ";".join([stack["labels"]["comm"], *stack["frames"]])
+        stacks.update({(text, "value"): stack["value_ns"], (text, "samples"): stack["samples"]})
+    expected = Counter()
+    for window in windows:
+        expected.update(window["stacks"])
+    assert stacks == expected
+    assert (answer["lost"], answer["skipped"]) == tuple(sum(w[key] for w in windows) for key in ("lost", "skipped"))
+
+
+def execute(directory, sql):
+    rows = []
+    for path in sorted(directory.glob("history-*.db")):
+        with closing(sqlite3.connect(path)) as db, db:
+            rows += db.execute(sql).fetchall()
+    return rows
+
+
+def history_bytes(directory):
+    return sum(path.stat().st_size for path in directory.rglob("*") if path.is_file() and "recording" not in path.name)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_any_range_gives_exactly_the_sums_of_its_windows(scratch, seed):
+    build = SANITIZED if seed == 0 else BUILD
+    windows = windows_in(generate(scratch / "store", build, seed=seed, rough=1, start_s=START - 4 * HOUR + 7 * seed,
+                                  seconds=8 * HOUR, window_s=[10, 60, 7][seed % 3], stacks=300))
+    store, chance = Store(scratch / "store", build), random.Random(seed)
+    first, last = min(w["start"] for w in windows) // SECOND, max(w["end"] for w in windows) // SECOND
+    ranges = [(0, last + 1), *(sorted(chance.sample(range(first, last), 2)) for _ in range(8)),
+              *((hour, hour + 2 * HOUR) for hour in range(START - 3 * HOUR, START + HOUR, HOUR))]
+    for since, until in ranges:
+        check_sums(ask(store, since, until),
+                   [w for w in windows if w["start"] < until * SECOND and w["end"] > since * SECOND])
+
+    # That the roll-ups gave those answers shows once their windows are empty.
+    assert execute(store.path, "SELECT count(*) FROM time_window WHERE rollup")[0][0] > 100
+    execute(store.path, "DELETE FROM chunk WHERE id >> 20 IN (SELECT id FROM time_window WHERE rollup)")
+    check_sums(ask(store, 0, last + 1), windows)
+
+
+def test_old_days_are_thinned_to_exact_hours_before_any_is_deleted(scratch):
+    store = Store(scratch / "store")
+    windows = windows_in(generate(store.path, seed=1, rough=1, start_s=START, seconds=7 * DAY, stacks=300,
+                                  max_bytes=16 * MIB))
+    assert history_bytes(store.path) <= 16 * MIB
+    check_sums(ask(store, 0, START + 99 * DAY), windows)
+
+    old = ask(store, windows[100]["start"] // SECOND, windows[100]["end"] // SECOND)
+    assert "only hourly sums" in old["notes"][0] and old["end_ns"] - old["start_ns"] > 10 * SECOND
+    new = windows[-3]
+    check_sums(ask(store, new["start"] // SECOND, new["end"] // SECOND),
+               [w for w in windows if w["start"] < new["end"] and w["end"] > new["start"]])
+
+
+def test_past_the_size_the_oldest_goes_and_the_rest_is_whole(scratch):
+    store = Store(scratch / "store")
+    generate(store.path, start_s=START, seconds=6 * DAY, window_s=600, stacks=100000, cpus=1, max_bytes=16 * MIB)
+    answer = store.query("--since", 0, "--until", START + 9 * DAY, "--limit", 1).data
+    assert 8 * MIB < history_bytes(store.path) <= 16 * MIB
+    assert START * SECOND < answer["start_ns"] and answer["end_ns"] == (START + 6 * DAY) * SECOND
+    assert answer["samples"] == (answer["end_ns"] - answer["start_ns"]) // SECOND * 19
+
+
+@pytest.mark.parametrize("age", [HOUR, DAY, 30 * DAY])
+def test_the_history_covers_its_age_and_little_more(scratch, age):
+    end = START + age * 3 // 2 + 5 * HOUR
+    generate(scratch / "store", start_s=START, seconds=end - START, window_s=600, stacks=50, cpus=0, age_s=age)
+    ((oldest,),) = sorted(execute(scratch / "store", "SELECT min(start_ns) FROM time_window"))[:1]
+    assert age <= end - oldest // SECOND <= age * 8 // 7 + 2 * HOUR
+
+
+@needs_root
+@pytest.mark.parametrize("flags, days", [(["--retention", "2d"], (2, 3)), (["--max-size", "16MiB"], (1, 5))])
+def test_lowered_retention_applies_at_the_start_and_spares_recordings(start_daemon, shell, named, scratch, flags, days):
+    now, store = int(time.time()), Store(scratch / "store")
+    generate(store.path, start_s=now // 600 * 600 - 6 * DAY, seconds=6 * DAY, window_s=600, stacks=100000)
+    recorded = store.record(named("inner"), 0.1).samples
+    (store.path / "mailed.db").write_bytes(next(store.path.glob("recording-*")).read_bytes())
+    before = history_bytes(store.path)
+
+    daemon = start_daemon("--pid", shell.pid, *flags)
+    daemon.query()
+    daemon.stop()
+    answer = store.query("--since", 0, "--limit", 1).data
+    assert days[0] * DAY <= now - answer["start_ns"] / SECOND <= days[1] * DAY
+    assert "deleted history-" in daemon.log() and answer["notes"] == []
+    assert history_bytes(store.path) < (16 * MIB if "--max-size" in flags else before * 0.7)
+    assert store.query(store.selector).samples == 2 * recorded
+
+
+@needs_root
+def test_a_restart_loop_adds_no_files_and_loses_nothing(start_daemon, shell, named):
+    for number in range(16):
+        daemon = start_daemon("--pid", shell.pid, "--max-size", "16MiB")
+        shell.run(f"{named('inner')} 0.05")
+        samples = daemon.query().samples
+        daemon.kill() if number % 2 else daemon.stop()
+    assert len(list(daemon.store.glob("*.db"))) <= 2, "one, or two across a midnight"
+    assert history_bytes(daemon.store) < 2 * MIB
+    assert Store(daemon.store).query().samples == samples == pytest.approx(16 * 0.05 * 499, rel=0.2)
+
+
+@needs_root
+def test_a_full_disk_pauses_writing_shows_in_status_and_heals(start_daemon, shell, named, scratch):
+    """The small disk is mounted for the daemon alone."""
+    (scratch / "store").mkdir()
+    mount = f'mount -t tmpfs -o size=24m,mode=700 none {scratch}/store && exec "$@"'
+    daemon = start_daemon("--pid", shell.pid, "--window", "200ms", prefix=["unshare", "--mount", "sh", "-c", mount, "-"])
+    filler = f"/proc/{daemon.process.pid}/root{scratch}/store/filler"
+    shell.run(f"{named('before')} 0.3; sleep 0.5")
+    before = daemon.query().whole("before")
+
+    assert "No space" in run("dd", "if=/dev/zero", f"of={filler}", "bs=4k", status=1).stderr
+    shell.run(f"{named('during')} 0.6; sleep 0.3")
+    assert "disk of" in wait_until(lambda: daemon.status()["problems"])[0]
+    assert daemon.query().whole("before") == before > 100
+    wait_until(lambda: daemon.status()["lost_by_reason"]["not_stored"] > 250)
+
+    run("rm", filler)
+    wait_until(lambda: not daemon.status()["problems"])
+    shell.run(f"{named('after')} 0.3")
+    profile = daemon.query("--since", f"{daemon.status()['uptime_ns'] // 10**6}ms")
+    assert profile.whole("before") == before and profile.whole("after") == pytest.approx(0.3 * 499, rel=0.15)
+    assert sum(gap["end_ns"] - gap["start_ns"] for gap in profile.data["gaps"]) > 0.5 * SECOND
+    assert daemon.log().count("paused") == 1

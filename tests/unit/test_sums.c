@@ -1,0 +1,93 @@
+#include "tests/unit/unit.h"
+
+#include "base/clock.h"
+#include "model/path_table.h"
+#include "model/tally.h"
+#include "source/budget.h"
+
+TEST(a_tally_agrees_with_a_plain_table_and_holds_more_than_32_bits_of_samples)
+{
+    enum {
+        STACKS = 200,
+        LABELS = 3
+    };
+    SCOPED(tally_release) Tally tally = {0};
+    SCOPED(array_release) TallyItems items = {0};
+    uint64_t seed = 1;
+    for (int round = 0; round < 3; round++) {
+        uint64_t samples[STACKS][LABELS] = {0};
+        for (uint32_t step = 0; step < 2000; step++) {
+            uint32_t stack_count = step / 10 + 1;
+            TallyItem item = {next_random(&seed) % stack_count, next_random(&seed) % LABELS, 0,
+                              next_random(&seed) % 20 ? next_random(&seed) % 3 : 3000000000u};
+            item.value = 7 * item.samples;
+            samples[item.stack][item.labels] += item.samples;
+            assert_int_equal(tally_reserve(&tally, stack_count), 0);
+            assert_int_equal(tally_add(&tally, item), 0);
+        }
+        assert_int_equal(tally_take(&tally, &items), 0);
+        ARRAY_EACH(item, &items) {
+            assert_true(item->samples && item->value == 7 * item->samples);
+            assert_int_equal(item->samples, EXCHANGE(samples[item->stack][item->labels], 0));
+        }
+        assert_memory_equal(samples, (uint64_t[STACKS][LABELS]){0}, sizeof samples);
+    }
+}
+
+TEST(a_path_table_gives_equal_paths_one_number_and_others_the_next)
+{
+    static uint32_t children[20001][4];
+    SCOPED(path_table_release) PathTable table = {0};
+    assert_int_equal(path_table_begin(&table), 0);
+    uint64_t seed = 2;
+    for (uint32_t count = 1, node = 0, id; count < COUNT_OF(children); node = next_random(&seed) % 12 ? id : 0) {
+        uint32_t step = next_random(&seed) % 4;
+        assert_int_equal(path_table_add(&table, node, step, &id), !children[node][step]);
+        if (!children[node][step])
+            children[node][step] = count++;
+        assert_int_equal(id, children[node][step]);
+    }
+}
+
+/* Runs for that long at a cost, in CPUs, that falls with the thinning. Returns the CPUs used on average. */
+static double run_at(Budget *budget, double cpus, int seconds)
+{
+    uint64_t before_ns = budget->spent_ns;
+    for (int i = 0; i < seconds; i++)
+        budget_update(budget, budget->checked_ns + NS_PER_S,
+                      budget->spent_ns + (uint64_t)(cpus * NS_PER_S / budget->thinning));
+    return (double)(budget->spent_ns - before_ns) / NS_PER_S / seconds;
+}
+
+TEST(a_budget_allows_a_burst_holds_a_lasting_load_to_its_share_and_recovers)
+{
+    static const double loads[] = {0.025, 0.05, 0.3};
+    for (size_t i = 0; i < COUNT_OF(loads); i++) {
+        Budget budget = budget_begin(0.02, 99, 0);
+        run_at(&budget, loads[i], 3);
+        assert_int_equal(budget.thinning, 1);
+        run_at(&budget, loads[i], 600);
+        double used = run_at(&budget, loads[i], 3600);
+        assert_true(used > 0.01 && used < 0.0205);
+        run_at(&budget, 0.002, 30);
+        assert_int_equal(budget.thinning, 1);
+    }
+}
+
+TEST(a_budget_never_goes_below_a_sample_a_second)
+{
+    Budget budget = budget_begin(0.001, 19, 0);
+    run_at(&budget, 1, 100);
+    assert_int_equal(budget.thinning, 19);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_tally_agrees_with_a_plain_table_and_holds_more_than_32_bits_of_samples),
+        cmocka_unit_test(a_path_table_gives_equal_paths_one_number_and_others_the_next),
+        cmocka_unit_test(a_budget_allows_a_burst_holds_a_lasting_load_to_its_share_and_recovers),
+        cmocka_unit_test(a_budget_never_goes_below_a_sample_a_second),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
