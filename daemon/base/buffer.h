@@ -45,14 +45,18 @@ static inline bool cursor_has_more(const Cursor *cursor)
     return !cursor->failed && cursor->at < cursor->end;
 }
 
+static inline uint32_t varint_unpack(uint32_t bytes)
+{
+    return (bytes & 0x7f) | (bytes >> 1 & 0x3f80) | (bytes >> 2 & 0x1fc000) | (bytes >> 3 & 0xfe00000);
+}
+
 static inline __attribute__((always_inline)) uint64_t cursor_varint(Cursor *cursor)
 {
     /* Up to four bytes without a branch on their number, which no predictor can guess. Little-endian only. */
     uint32_t word, ends;
     if (cursor->end - cursor->at >= 4 && (memcpy(&word, cursor->at, 4), ends = ~word & 0x80808080)) {
         cursor->at += __builtin_ctz(ends) / 8 + 1;
-        word &= ends ^ (ends - 1);
-        return (word & 0x7f) | (word >> 1 & 0x3f80) | (word >> 2 & 0x1fc000) | (word >> 3 & 0xfe00000);
+        return varint_unpack(word & (ends ^ (ends - 1)));
     }
     uint64_t value = 0;
     for (unsigned shift = 0; shift < 64 && cursor->at < cursor->end; shift += 7) {
@@ -63,6 +67,27 @@ static inline __attribute__((always_inline)) uint64_t cursor_varint(Cursor *curs
     }
     cursor->failed = true;
     return 0;
+}
+
+/* Reads a number. If it is odd, another follows, which goes to `ret_second`; otherwise that is 1. */
+static inline __attribute__((always_inline)) uint64_t cursor_varint_pair(Cursor *cursor, uint64_t *ret_second)
+{
+    uint64_t word = 0;
+    if (cursor->end - cursor->at >= 8) {
+        memcpy(&word, cursor->at, 8);
+        uint64_t ends = ~word & 0x8080808080808080, has_second = word & 1, last_ends = ends & (ends - has_second);
+        unsigned first_bits = __builtin_ctzll(ends | 1ull << 63) + 1,
+                 bits = __builtin_ctzll(last_ends | 1ull << 63) + 1;
+        if (last_ends && first_bits <= 32 && bits - first_bits <= 32) {
+            cursor->at += bits / 8;
+            word &= last_ends ^ (last_ends - 1);
+            *ret_second = varint_unpack((uint32_t)(word >> first_bits)) + !has_second;
+            return varint_unpack((uint32_t)(word & (ends ^ (ends - 1))));
+        }
+    }
+    uint64_t first = cursor_varint(cursor);
+    *ret_second = first & 1 ? cursor_varint(cursor) : 1;
+    return first;
 }
 
 /* Signed LEB128. */

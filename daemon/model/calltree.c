@@ -2,28 +2,38 @@
 
 #include <stdio.h>
 
+#define LOOK_AHEAD 16
+
 typedef struct Reached {
-    uint32_t path, top; /* the path that a stack leads to, below a group's path + 1 */
+    uint32_t frame, top; /* the one that a stack ends in, below a group's path + 1 */
 } Reached;
+
+typedef struct NameRange {
+    uint32_t first, count;
+} NameRange;
 
 typedef struct Builder {
     const Profile *profile;
     CallTree *tree;
     bool with_lines;
-    PathTable paths;        /* of names */
-    ARRAY(Cost) own;        /* for each path */
-    IdArray name_at;        /* for each location: 1 + where its frames' names are in `frame_names` */
-    IdArray frame_names;    /* outermost first */
-    ARRAY(Reached) reached; /* for each of the profile's stacks */
+    ARRAY(PathNode) frames;    /* of names: the groups' paths, and below each its stacks, with equal ones still apart */
+    IdArray ends;              /* for each sample: its last frame */
+    PathTable paths;           /* of names */
+    ARRAY(Cost) own;           /* for each path */
+    ARRAY(NameRange) names_of; /* for each location: its part of `frame_names` */
+    IdArray frame_names;       /* outermost first */
+    ARRAY(Reached) reached;    /* for each of the profile's stacks */
     IdArray path;
     Buffer text;
 } Builder;
 
 static void builder_release(Builder *builder)
 {
+    array_release(&builder->frames);
+    array_release(&builder->ends);
     path_table_release(&builder->paths);
     array_release(&builder->own);
-    array_release(&builder->name_at);
+    array_release(&builder->names_of);
     array_release(&builder->frame_names);
     array_release(&builder->reached);
     array_release(&builder->path);
@@ -50,46 +60,41 @@ static int add_name(Builder *builder, uint32_t *ret_id)
     return interner_add(&builder->tree->names, builder->text.bytes, builder->text.size, ret_id);
 }
 
-/* Moves *node to its child of that name. */
-static int descend(Builder *builder, uint32_t name, uint32_t *node)
+/* Adds a location's frames below *frame, and moves that to the last. */
+static int descend(Builder *builder, uint32_t id, uint32_t *frame)
 {
-    return MINIMUM(path_table_add(&builder->paths, *node, name, node), 0);
-}
-
-static int descend_location(Builder *builder, uint32_t id, uint32_t *node)
-{
-    const ProfileLocation *location = profile_location(builder->profile, id);
-    if (!builder->name_at.items[id]) {
-        builder->name_at.items[id] = (uint32_t)builder->frame_names.count + 1;
+    NameRange *names = &builder->names_of.items[id];
+    if (!names->count) {
+        const ProfileLocation *location = profile_location(builder->profile, id);
+        *names = (NameRange){(uint32_t)builder->frame_names.count, location->line_count};
         for (uint32_t i = location->line_count, name; i-- > 0;) {
             profile_frame_text(builder->profile, location, i, builder->with_lines, &builder->text);
             if (add_name(builder, &name) < 0 || ARRAY_PUSH(&builder->frame_names, name) < 0)
                 return -ENOMEM;
         }
     }
-    for (uint32_t i = 0; i < location->line_count; i++)
-        if (descend(builder, builder->frame_names.items[builder->name_at.items[id] - 1 + i], node) < 0)
+    for (uint32_t i = 0; i < names->count; i++) {
+        if (ARRAY_PUSH(&builder->frames, (PathNode){*frame, builder->frame_names.items[names->first + i]}) < 0)
             return -ENOMEM;
+        *frame = (uint32_t)builder->frames.count - 1;
+    }
     return 0;
 }
 
-static int add_sample(Builder *builder, uint32_t top, const TallyItem *sample)
+static int add_frames(Builder *builder, uint32_t top, uint32_t stack, uint32_t *ret_frame)
 {
-    uint32_t stack = sample->stack;
     for (; stack && builder->reached.items[stack].top != top + 1; stack = profile_node(builder->profile, stack)->parent)
         if (ARRAY_PUSH(&builder->path, stack) < 0)
             return -ENOMEM;
 
-    uint32_t node = stack ? builder->reached.items[stack].path : top;
+    uint32_t frame = stack ? builder->reached.items[stack].frame : top;
     while (builder->path.count) {
         stack = builder->path.items[--builder->path.count];
-        if (descend_location(builder, profile_node(builder->profile, stack)->step, &node) < 0)
+        if (descend(builder, profile_node(builder->profile, stack)->step, &frame) < 0)
             return -ENOMEM;
-        builder->reached.items[stack] = (Reached){node, top + 1};
+        builder->reached.items[stack] = (Reached){frame, top + 1};
     }
-    if (ARRAY_EXTEND(&builder->own, builder->paths.nodes.count) < 0)
-        return -ENOMEM;
-    cost_add(&builder->own.items[node], (Cost){sample->value, sample->samples});
+    *ret_frame = frame;
     return 0;
 }
 
@@ -101,13 +106,76 @@ static int add_group(Builder *builder, uint32_t labels, uint32_t *ret_top)
         const char *value = labels_get(profile_labels(builder->profile, labels), *label);
         buffer_clear(&builder->text);
         buffer_printf(&builder->text, *value ? "%s" : "[no %s]", *value ? value : *label);
-        if (add_name(builder, &name) < 0 || descend(builder, name, &node) < 0)
+        if (add_name(builder, &name) < 0 || path_table_add(&builder->paths, node, name, &node) < 0)
             return -ENOMEM;
     }
     *ret_top = node;
     if (node < known && builder->tree->groups.count)
         return 0;
     return ARRAY_PUSH(&builder->tree->groups, (CallGroup){.node = node, .labels = labels});
+}
+
+/* Lists the samples label set by label set, so that a stack's frames are added once for each, and adds the groups. */
+static int order_samples(Builder *builder, IdArray *top_of, IdArray *order)
+{
+    const Profile *profile = builder->profile;
+    SCOPED(array_release) IdArray places = {0};
+    if (ARRAY_EXTEND(&places, profile->label_sets.count + 1) < 0 || ARRAY_EXTEND(top_of, places.count) < 0 ||
+        ARRAY_EXTEND(order, profile->samples.count) < 0)
+        return -ENOMEM;
+    ARRAY_EACH(sample, &profile->samples)
+        if (!places.items[sample->labels]++ && add_group(builder, sample->labels, &top_of->items[sample->labels]) < 0)
+            return -ENOMEM;
+    uint32_t before = 0;
+    ARRAY_EACH(place, &places)
+        before += EXCHANGE(*place, before);
+    for (uint32_t i = 0; i < order->count; i++)
+        order->items[places.items[profile->samples.items[i].labels]++] = i;
+    return 0;
+}
+
+static int list_frames(Builder *builder)
+{
+    const Profile *profile = builder->profile;
+    const TallyItem *samples = profile->samples.items;
+    SCOPED(array_release) IdArray top_of = {0}, order = {0};
+    if (order_samples(builder, &top_of, &order) < 0 || ARRAY_EXTEND(&builder->names_of, profile->locations.count) < 0 ||
+        ARRAY_EXTEND(&builder->reached, profile->stacks.nodes.count) < 0 ||
+        ARRAY_EXTEND(&builder->ends, order.count) < 0 ||
+        ARRAY_RESERVE(&builder->frames, builder->paths.nodes.count + profile->stacks.nodes.count) < 0 ||
+        ARRAY_EXTEND(&builder->frames, builder->paths.nodes.count) < 0)
+        return -ENOMEM;
+    for (size_t i = 0; i < order.count; i++) {
+        const TallyItem *sample = &samples[order.items[i]];
+        if (i + LOOK_AHEAD < order.count)
+            __builtin_prefetch(
+                &builder->reached.items[profile_node(profile, samples[order.items[i + LOOK_AHEAD]].stack)->parent]);
+        if (add_frames(builder, top_of.items[sample->labels], sample->stack, &builder->ends.items[order.items[i]]) < 0)
+            return -ENOMEM;
+    }
+    array_release(&builder->reached);
+    return 0;
+}
+
+/* Makes one path of equal frames, and sums the samples there. */
+static int merge_frames(Builder *builder)
+{
+    uint32_t known = (uint32_t)builder->paths.nodes.count;
+    AUTO(free) uint32_t *paths = calloc(builder->frames.count, sizeof *paths);
+    if (!paths)
+        return -ENOMEM;
+    for (uint32_t id = 0; id < known; id++)
+        paths[id] = id;
+    if (path_table_graft(&builder->paths, builder->frames.items, known, builder->frames.count, paths) < 0)
+        return -ENOMEM;
+    array_release(&builder->frames);
+    if (ARRAY_EXTEND(&builder->own, builder->paths.nodes.count) < 0)
+        return -ENOMEM;
+    for (size_t i = 0; i < builder->ends.count; i++) {
+        const TallyItem *sample = &builder->profile->samples.items[i];
+        cost_add(&builder->own.items[paths[builder->ends.items[i]]], (Cost){sample->value, sample->samples});
+    }
+    return 0;
 }
 
 static int compare_nodes(const CallTree *tree, uint32_t a, uint32_t b, uint64_t cost_a, uint64_t cost_b)
@@ -169,8 +237,7 @@ static int keep_heaviest(Builder *builder, size_t most)
     AUTO(free) uint32_t *node_of = calloc(count, sizeof *node_of);
     SCOPED(array_release) IdArray rest_of = {0};
     uint32_t rest_name = 0;
-    if (!totals || !node_of || ARRAY_EXTEND(&builder->own, count) < 0 ||
-        add_node(tree, 0, 0, builder->own.items[0]) < 0 ||
+    if (!totals || !node_of || add_node(tree, 0, 0, builder->own.items[0]) < 0 ||
         (count > most && interner_add_string(&tree->names, CALLTREE_REST, &rest_name) < 0))
         return -ENOMEM;
     for (size_t id = count; count > most && id-- > 0;) {
@@ -242,26 +309,10 @@ int calltree_build(const Profile *profile, bool with_lines, size_t most_nodes, C
     SCOPED(calltree_release) CallTree tree = {0};
     SCOPED(builder_release)
     Builder builder = {.profile = profile, .tree = &tree, .with_lines = with_lines};
-    SCOPED(array_release) IdArray top_of = {0}; /* for each label set: its group's node, plus 1 */
-
     uint32_t first;
     if (interner_add_string(&tree.names, "all", &first) < 0 || path_table_begin(&builder.paths) < 0 ||
-        ARRAY_EXTEND(&builder.name_at, profile->locations.count) < 0 ||
-        ARRAY_EXTEND(&builder.reached, profile->stacks.nodes.count) < 0 ||
-        ARRAY_RESERVE(&builder.paths.nodes, profile->stacks.nodes.count) < 0 ||
-        ARRAY_EXTEND(&builder.own, profile->stacks.nodes.count) < 0 ||
-        ARRAY_EXTEND(&top_of, profile->label_sets.count + 1) < 0)
-        return -ENOMEM;
-
-    ARRAY_EACH(sample, &profile->samples) {
-        uint32_t top = top_of.items[sample->labels] - 1;
-        if (top == UINT32_MAX && add_group(&builder, sample->labels, &top) < 0)
-            return -ENOMEM;
-        top_of.items[sample->labels] = top + 1;
-        if (add_sample(&builder, top, sample) < 0)
-            return -ENOMEM;
-    }
-    if (keep_heaviest(&builder, most_nodes) < 0 || finish(&tree, &builder.path) < 0)
+        list_frames(&builder) < 0 || merge_frames(&builder) < 0 || keep_heaviest(&builder, most_nodes) < 0 ||
+        finish(&tree, &builder.path) < 0)
         return -ENOMEM;
     *ret = EXCHANGE(tree, (CallTree){0});
     return 0;

@@ -1,5 +1,8 @@
 #include "model/tally.h"
 
+/* Nearly every sum is a cache miss. Asking this many items ahead lets the misses overlap. */
+#define LOOK_AHEAD 32
+
 void tally_release(Tally *tally)
 {
     free(tally->sums);
@@ -23,14 +26,16 @@ int tally_reserve(Tally *tally, size_t stack_count)
         memcpy(sums, tally->sums, tally->stack_count * sizeof *sums);
         memcpy(in_use, tally->in_use, tally->stack_count / 8);
     }
-    sums = EXCHANGE(tally->sums, sums);
-    in_use = EXCHANGE(tally->in_use, in_use);
+    free(tally->sums);
+    free(tally->in_use);
+    tally->sums = TAKE(sums);
+    tally->in_use = TAKE(in_use);
     tally->stack_count = stack_count;
     return 0;
 }
 
 /* For another label set, and for more samples than a TallySum holds. */
-int tally_add_other(Tally *tally, TallyItem item)
+static int add_other(Tally *tally, TallyItem item)
 {
     if (!item.samples)
         return 0;
@@ -41,6 +46,25 @@ int tally_add_other(Tally *tally, TallyItem item)
         return r < 0 ? r : ARRAY_PUSH(&tally->others, item);
     tally->others.items[id].value += item.value;
     tally->others.items[id].samples += item.samples;
+    return 0;
+}
+
+int tally_add_all(Tally *tally, const TallyItems *items)
+{
+    const TallyItem *all = items->items;
+    for (size_t i = 0, count = items->count; i < count; i++) {
+        if (i + LOOK_AHEAD < count)
+            __builtin_prefetch(&tally->sums[all[i + LOOK_AHEAD].stack], 1);
+        TallyItem item = all[i];
+        TallySum *sum = &tally->sums[item.stack];
+        if (((sum->samples != 0) & (sum->labels != item.labels)) | (item.samples - 1 >= UINT32_MAX - sum->samples)) {
+            if (add_other(tally, item) < 0)
+                return -ENOMEM;
+            continue;
+        }
+        *sum = (TallySum){sum->value + item.value, sum->samples + (uint32_t)item.samples, item.labels};
+        tally->in_use[item.stack / 64] |= (uint64_t)1 << item.stack % 64;
+    }
     return 0;
 }
 

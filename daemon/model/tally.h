@@ -29,18 +29,8 @@ void tally_release(Tally *tally);
 /* Makes room for the stacks below this number. */
 int tally_reserve(Tally *tally, size_t stack_count);
 
-int tally_add_other(Tally *tally, TallyItem item);
-
 /* 0 or -ENOMEM. An item without samples is ignored. */
-static inline int tally_add(Tally *tally, TallyItem item)
-{
-    TallySum *sum = &tally->sums[item.stack];
-    if (((sum->samples != 0) & (sum->labels != item.labels)) | (item.samples - 1 >= UINT32_MAX - sum->samples))
-        return tally_add_other(tally, item);
-    *sum = (TallySum){sum->value + item.value, sum->samples + (uint32_t)item.samples, item.labels};
-    tally->in_use[item.stack / 64] |= (uint64_t)1 << item.stack % 64;
-    return 0;
-}
+int tally_add_all(Tally *tally, const TallyItems *items);
 
 /* Replaces `items` with the sums, and empties the tally. With one label set they are in the order of their stacks. */
 int tally_take(Tally *tally, TallyItems *items);

@@ -1,6 +1,7 @@
 #include "query/merge.h"
 
 #include "store/copier.h"
+#include "store/stack_tree.h"
 
 #define NOT_SELECTED UINT32_MAX
 
@@ -12,7 +13,8 @@ typedef struct Sums {
     StoredSeries series;
     Buffer kept_labels;
     uint32_t stack_count;
-    TallyItems items;
+    TallyItems items; /* read, and not yet summed */
+    bool is_summing;
     Quality losses;
 } Sums;
 
@@ -67,6 +69,18 @@ static int meet_series(Sums *sums, uint32_t id, Error *error)
     return 0;
 }
 
+/* A short range has far fewer entries than its segment has stacks, and then a table of all those would only cost. */
+static int sum_if_many(Sums *sums)
+{
+    Tally *tally = &sums->merge->in_segment;
+    sums->is_summing |= sums->items.count > sums->stack_count / 4;
+    if (!sums->is_summing)
+        return 0;
+    int r = tally_reserve(tally, sums->stack_count) ?: tally_add_all(tally, &sums->items);
+    sums->items.count = 0;
+    return r;
+}
+
 static int add_window(Sums *sums, const StoredWindow *window, Error *error)
 {
     reader_losses(sums->database, window, &sums->losses);
@@ -81,7 +95,9 @@ static int add_window(Sums *sums, const StoredWindow *window, Error *error)
             return r;
         uint32_t labels = sums->labels_of.items[chunk.series];
         if (labels != NOT_SELECTED)
-            reader_tally_chunk(sums->database, &chunk, sums->stack_count, labels - 1, &sums->merge->in_segment);
+            reader_entries(sums->database, &chunk, sums->stack_count, labels - 1, &sums->items);
+        if (sum_if_many(sums) < 0)
+            return error_memory(error);
     }
     return 0;
 }
@@ -90,15 +106,13 @@ static int add_window(Sums *sums, const StoredWindow *window, Error *error)
 static int commit_samples(Sums *sums)
 {
     Merge *merge = sums->merge;
-    if (tally_take(&merge->in_segment, &sums->items) < 0)
+    if (sums->is_summing && tally_take(&merge->in_segment, &sums->items) < 0)
         return -ENOMEM;
     copier_copy(sums->database, &sums->items, merge->detail, merge->profile);
-    if (tally_reserve(&merge->in_profile, merge->profile->stacks.nodes.count) < 0)
-        return -ENOMEM;
-    for (size_t i = 0; i < sums->items.count && !sums->database->failure; i++)
-        if (tally_add(&merge->in_profile, sums->items.items[i]) < 0)
-            return -ENOMEM;
-    return 0;
+    if (sums->database->failure)
+        return 0;
+    return tally_reserve(&merge->in_profile, merge->profile->stacks.nodes.count)
+               ?: tally_add_all(&merge->in_profile, &sums->items);
 }
 
 static int commit_windows(Sums *sums, const SelectedSegment *segment)
@@ -127,9 +141,8 @@ static int commit_windows(Sums *sums, const SelectedSegment *segment)
 int merge_segment(void *context, const SelectedSegment *segment, Error *error)
 {
     SCOPED(sums_release)
-    Sums sums = {.merge = context, .database = segment->database, .stack_count = copier_stack_count(segment->database)};
-    if (ARRAY_EXTEND(&sums.labels_of, reader_series_count(segment->database)) < 0 ||
-        tally_reserve(&sums.merge->in_segment, sums.stack_count) < 0)
+    Sums sums = {.merge = context, .database = segment->database, .stack_count = stack_tree_count(segment->database)};
+    if (ARRAY_EXTEND(&sums.labels_of, reader_series_count(segment->database)) < 0)
         return error_memory(error);
     ARRAY_EACH(window, &segment->windows) {
         int r = add_window(&sums, window, error);

@@ -50,7 +50,7 @@ static int describe_time(Merge *merge, const Selection *selection, int64_t now_n
 {
     Profile *profile = merge->profile;
     TimeRange asked = {selection->range.start_ns, MINIMUM(selection->range.end_ns, now_ns)};
-    asked.start_ns = MINIMUM(asked.start_ns, asked.end_ns);
+    asked.end_ns = MAXIMUM(asked.start_ns, asked.end_ns);
     profile->range = merge->covered.count          ? merge->covered.items[0]
                      : selection->reads_recordings ? (TimeRange){0}
                                                    : asked;

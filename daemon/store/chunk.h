@@ -38,10 +38,8 @@ static inline bool chunk_next(ChunkReader *reader, TallyItem *ret)
 {
     if (!cursor_has_more(&reader->bytes))
         return false;
-    uint64_t step = cursor_varint(&reader->bytes);
-    reader->stack += step >> 1;
+    reader->stack += cursor_varint_pair(&reader->bytes, &ret->samples) >> 1;
     ret->stack = (uint32_t)reader->stack;
-    ret->samples = step & 1 ? cursor_varint(&reader->bytes) : 1;
     ret->value = reader->weight ? ret->samples * reader->weight : cursor_varint(&reader->bytes);
     reader->bytes.failed |= reader->stack > UINT32_MAX;
     return !reader->bytes.failed;
@@ -54,7 +52,7 @@ static inline bool stack_node_decode(Cursor *bytes, uint32_t id, PathNode *ret)
 {
     if (!cursor_has_more(bytes))
         return false;
-    uint64_t head = cursor_varint(bytes), back = head & 1 ? cursor_varint(bytes) : 1;
+    uint64_t back, head = cursor_varint_pair(bytes, &back);
     bytes->failed |= back == 0 || back > id || head >> 1 >= UINT32_MAX;
     *ret = (PathNode){.parent = id - (uint32_t)back, .step = (uint32_t)(head >> 1)};
     return !bytes->failed;

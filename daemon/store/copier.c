@@ -3,6 +3,7 @@
 
 #include "store/chunk.h"
 #include "store/reader.h"
+#include "store/stack_tree.h"
 
 #define NEEDED UINT32_MAX
 
@@ -19,8 +20,8 @@ typedef struct Copier {
     Database *database;
     Profile *profile;
     ProfileDetail detail;
-    ARRAY(PathNode) nodes;
-    IdArray stacks, locations, functions, files, strings;
+    StackTree stacks;
+    IdArray locations, functions, files, strings;
     Buffer packed_locations; /* the needed ones */
     ARRAY(ProfileFunction) stored_functions;
     ARRAY(PlainLocation) plain; /* for each function */
@@ -28,21 +29,13 @@ typedef struct Copier {
 
 static void copier_release(Copier *copier)
 {
-    IdArray *tables[] = {&copier->stacks, &copier->locations, &copier->functions, &copier->files, &copier->strings};
+    IdArray *tables[] = {&copier->locations, &copier->functions, &copier->files, &copier->strings};
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         array_release(tables[i]);
-    array_release(&copier->nodes);
+    stack_tree_release(&copier->stacks);
     buffer_release(&copier->packed_locations);
     array_release(&copier->stored_functions);
     array_release(&copier->plain);
-}
-
-uint32_t copier_stack_count(Database *database)
-{
-    /* A node takes at least a byte. */
-    return reader_row_count(database, database_query(database, "SELECT first_stack + length(nodes) - 1 FROM stack_block"
-                                                               " ORDER BY first_stack DESC LIMIT 1"))
-               ?: 1;
 }
 
 static void need(Copier *copier, IdArray *table, uint64_t id)
@@ -73,46 +66,12 @@ static bool prepare(Copier *copier)
     return !database->failure;
 }
 
-/* Blocks after the last wanted stack are left alone. */
-static bool load_nodes(Copier *copier, uint32_t last)
+static bool mark_stacks(Copier *copier, TallyItems *items)
 {
-    Database *database = copier->database;
-    if (!reader_has_memory(database, ARRAY_RESERVE(&copier->nodes, (size_t)last + 1)))
+    if (!stack_tree_read(copier->database, items, &copier->stacks))
         return false;
-    PathNode *nodes = copier->nodes.items;
-    uint32_t count = 1;
-    sqlite3_stmt *rows = database_query(database, "SELECT first_stack, nodes FROM stack_block ORDER BY 1");
-    while (count <= last && database_row(database, rows)) {
-        Cursor bytes = column_bytes(rows, 1);
-        bytes.failed = column_id(rows, 0) != count;
-        while (count <= last && stack_node_decode(&bytes, count, &nodes[count]))
-            count++;
-        if (bytes.failed)
-            database_damaged(database);
-    }
-    if (count <= last)
-        database_damaged(database);
-    copier->nodes.count = count;
-    return reader_has_memory(database, ARRAY_EXTEND(&copier->stacks, count));
-}
-
-static bool mark_stacks(Copier *copier, const TallyItems *items)
-{
-    uint32_t last = 0;
-    ARRAY_EACH(item, items)
-        last = MAXIMUM(last, item->stack);
-    if (!load_nodes(copier, last))
-        return false;
-
-    uint32_t *stacks = copier->stacks.items;
-    ARRAY_EACH(item, items)
-        stacks[item->stack] = NEEDED;
-    for (uint32_t id = last; id > 0; id--)
-        if (stacks[id]) {
-            stacks[copier->nodes.items[id].parent] = NEEDED;
-            need(copier, &copier->locations, copier->nodes.items[id].step);
-        }
-    stacks[0] = 0;
+    for (uint32_t id = 1; id < copier->stacks.count; id++)
+        need(copier, &copier->locations, copier->stacks.nodes[id].step);
     return !copier->database->failure;
 }
 
@@ -262,15 +221,12 @@ void copier_copy(Database *database, TallyItems *items, ProfileDetail detail, Pr
         !mark_functions(&copier) || !copy_names(&copier) || !copy_files(&copier) || !copy_locations(&copier))
         return;
 
-    uint32_t *stacks = copier.stacks.items;
-    for (uint32_t id = 1; id < copier.stacks.count; id++) {
-        PathNode node = copier.nodes.items[id];
-        if (stacks[id] &&
-            path_table_add(&profile->stacks, stacks[node.parent], copier.locations.items[node.step], &stacks[id]) < 0) {
-            reader_has_memory(database, -ENOMEM);
-            return;
-        }
-    }
+    StackTree *tree = &copier.stacks;
+    for (uint32_t id = 1; id < tree->count; id++)
+        tree->nodes[id].step = copier.locations.items[tree->nodes[id].step];
+    AUTO(free) uint32_t *ids = calloc(tree->count, sizeof *ids);
+    if (!reader_has_memory(database, ids ? path_table_graft(&profile->stacks, tree->nodes, 1, tree->count, ids) : -1))
+        return;
     ARRAY_EACH(item, items)
-        item->stack = stacks[item->stack];
+        item->stack = ids[item->stack];
 }

@@ -4,8 +4,5 @@
 #include "model/profile.h"
 #include "store/database.h"
 
-/* A stack's id is below this. */
-uint32_t copier_stack_count(Database *database);
-
 /* Changes each item's stack from the segment's id to the profile's. Failures are the database's. */
 void copier_copy(Database *database, TallyItems *items, ProfileDetail detail, Profile *profile);

@@ -87,19 +87,22 @@ bool reader_next_chunk(Database *database, sqlite3_stmt *chunks, StoredChunk *re
     return true;
 }
 
-void reader_tally_chunk(Database *database, const StoredChunk *chunk, uint32_t stack_count, uint32_t labels,
-                        Tally *sums)
+void reader_entries(Database *database, const StoredChunk *chunk, uint32_t stack_count, uint32_t labels,
+                    TallyItems *items)
 {
+    /* An entry takes at least a byte. */
+    if (!reader_has_memory(database,
+                           ARRAY_RESERVE(items, items->count + (size_t)(chunk->entries.end - chunk->entries.at))))
+        return;
     ChunkReader reader = chunk_reader(chunk->entries);
     uint64_t total = 0, samples = 0;
+    size_t count = items->count;
     for (TallyItem entry = {.labels = labels}; chunk_next(&reader, &entry) && entry.stack < stack_count;) {
         total += entry.value;
         samples += entry.samples;
-        if (tally_add(sums, entry) < 0) {
-            reader_has_memory(database, -ENOMEM);
-            return;
-        }
+        items->items[count++] = entry;
     }
+    items->count = count;
     if (reader.bytes.failed || total != chunk->total || samples != chunk->samples)
         database_damaged(database);
 }

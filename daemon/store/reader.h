@@ -51,9 +51,9 @@ void reader_losses(Database *database, const StoredWindow *window, Quality *qual
 sqlite3_stmt *reader_chunks(Database *database, const StoredWindow *window);
 bool reader_next_chunk(Database *database, sqlite3_stmt *chunks, StoredChunk *ret);
 
-/* Adds a chunk's entries under `labels`, and checks them against its totals. The tally has room for them. */
-void reader_tally_chunk(Database *database, const StoredChunk *chunk, uint32_t stack_count, uint32_t labels,
-                        Tally *sums);
+/* Appends a chunk's entries under `labels`, and checks them against its totals. */
+void reader_entries(Database *database, const StoredChunk *chunk, uint32_t stack_count, uint32_t labels,
+                    TallyItems *items);
 
 uint32_t reader_series_count(Database *database);
 void reader_series(Database *database, uint32_t id, StoredSeries *series);

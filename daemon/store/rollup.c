@@ -1,8 +1,8 @@
 #include "store/rollup.h"
 
 #include "base/clock.h"
-#include "store/copier.h"
 #include "store/reader.h"
+#include "store/stack_tree.h"
 
 typedef struct Member {
     int64_t id;
@@ -63,9 +63,11 @@ static void sum_chunks(Rolling *rolling, int64_t rollup)
         StoredChunk chunk;
         sqlite3_stmt *row = database_query(database, "SELECT series, total, samples, entries FROM chunk WHERE id = ?",
                                            NUMBER(places[at].id));
+        rolling->entries.count = 0;
         if (reader_next_chunk(database, row, &chunk))
-            reader_tally_chunk(database, &chunk, rolling->stack_count, 0, &rolling->sums);
+            reader_entries(database, &chunk, rolling->stack_count, 0, &rolling->entries);
         sqlite3_reset(row);
+        reader_has_memory(database, tally_add_all(&rolling->sums, &rolling->entries));
         if (at + 1 < rolling->places.count && places[at + 1].series == places[at].series)
             continue;
         if (reader_has_memory(database, tally_take(&rolling->sums, &rolling->entries)))
@@ -103,7 +105,7 @@ static bool continues(const Member *before, const Member *member)
 /* In the order of writing: after a step of the clock, that of their times would interleave two runs. */
 void rollup_make(Database *database, int64_t before_ns)
 {
-    SCOPED(rolling_release) Rolling rolling = {.database = database, .stack_count = copier_stack_count(database)};
+    SCOPED(rolling_release) Rolling rolling = {.database = database, .stack_count = stack_tree_count(database)};
     sqlite3_stmt *rows =
         database_query(database,
                        "SELECT id, start_ns, end_ns, period_ns, skipped FROM time_window WHERE kind = ?"

@@ -23,7 +23,7 @@ TEST(a_tally_agrees_with_a_plain_table_and_holds_more_than_32_bits_of_samples)
             item.value = 7 * item.samples;
             samples[item.stack][item.labels] += item.samples;
             assert_int_equal(tally_reserve(&tally, stack_count), 0);
-            assert_int_equal(tally_add(&tally, item), 0);
+            assert_int_equal(tally_add_all(&tally, &(TallyItems){&item, 1, 1}), 0);
         }
         assert_int_equal(tally_take(&tally, &items), 0);
         ARRAY_EACH(item, &items) {
