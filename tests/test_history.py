@@ -145,7 +145,8 @@ def test_a_full_disk_pauses_writing_shows_in_status_and_heals(start_daemon, shel
     """The small disk is mounted for the daemon alone."""
     (scratch / "store").mkdir()
     mount = f'mount -t tmpfs -o size=24m,mode=700 none {scratch}/store && exec "$@"'
-    daemon = start_daemon("--pid", shell.pid, "--window", "200ms", prefix=["unshare", "--mount", "sh", "-c", mount, "-"])
+    daemon = start_daemon("--pid", shell.pid, "--window", "200ms",
+                          prefix=["unshare", "--mount", "sh", "-c", mount, "-"])
     filler = f"/proc/{daemon.process.pid}/root{scratch}/store/filler"
     shell.run(f"{named('before')} 0.3; sleep 0.5")
     before = daemon.query().whole("before")

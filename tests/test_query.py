@@ -105,6 +105,13 @@ def test_by_focus_ignore_and_lines(known):
         "main;serve;parse app.c:10": 30, "main;serve;parse app.c:11": 10, "main;lookup app.c:9;hash app.c:3": 25}
 
 
+def test_windows_that_are_ahead_of_the_clock_have_no_gap_before_them(scratch):
+    ahead = int(time.time()) + 3600
+    with Segment(scratch / "ahead.db") as segment:
+        segment.window(ahead, ahead + 10, (WEB, {("early",): 1}))
+    assert Store(scratch).query("--since", ahead, "--until", ahead + 10).data["gaps"] == []
+
+
 def test_the_default_range_is_the_last_five_minutes(scratch):
     now = int(time.time())
     with Segment(scratch / "history-x.db") as segment:

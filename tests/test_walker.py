@@ -7,7 +7,8 @@ pytestmark = needs_root
 
 BEYOND_A_COPY = {
     "a frame of a megabyte": (["large", 1000000], ["main", "large", "leaf"]),
-    "a thousand large frames": (["deep_and_large", 1000], ["main", "deep_and_large", *["recurse_widely"] * 1000, "leaf"]),
+    "a thousand large frames": (["deep_and_large", 1000],
+                                ["main", "deep_and_large", *["recurse_widely"] * 1000, "leaf"]),
     "an alternate signal stack": (["signalled", 1], ["main", "signalled", "interrupted", "raise"]),
     "one inside the thread's own": (["signalled_nearby", 0], ["main", "signalled_nearby", "interrupted", "raise"]),
 }
@@ -33,7 +34,8 @@ def test_without_the_walker_such_a_stack_is_marked_and_others_are_whole(start_da
     profile, status = daemon.query(), daemon.status()
     assert profile.count("[truncated]", "large", "leaf") == pytest.approx(0.3 * 499, rel=0.15)
     assert profile.whole("main", "deep", *["recurse"] * 100, "leaf") == pytest.approx(0.3 * 499, rel=0.15)
-    assert status["walker"] is None and status["truncated_by_reason"]["past_stack_copy"] >= profile.count("large", "leaf")
+    assert status["walker"] is None
+    assert status["truncated_by_reason"]["past_stack_copy"] >= profile.count("large", "leaf")
 
 
 def test_a_small_stack_is_left_to_the_copy_which_is_cheaper(daemon, shell, named):

@@ -46,7 +46,7 @@ check-guest:
 
 bench:
 	@packaging/install-packages.sh build bench
-	@$(SUBMAKE) all $(BUILD)/tests/generate_history $(BENCH_TOOLS)
+	@$(SUBMAKE) all $(BUILD)/tests/generate_history $(BUILD)/workloads/frames $(BENCH_TOOLS)
 	$(PYTHON) -B tests/bench/bench.py $(BENCH_FLAGS)
 
 C_FILES = $(shell find bpf client daemon schema tests -name '*.[ch]' -o -name '*.cc')

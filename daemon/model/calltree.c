@@ -4,6 +4,9 @@
 
 #define LOOK_AHEAD 16
 
+/* Marks the node of a path that was left out. */
+#define IS_REST (1u << 31)
+
 typedef struct Reached {
     uint32_t frame, top; /* the one that a stack ends in, below a group's path + 1 */
 } Reached;
@@ -241,6 +244,7 @@ static int keep_heaviest(Builder *builder, size_t most)
         (count > most && interner_add_string(&tree->names, CALLTREE_REST, &rest_name) < 0))
         return -ENOMEM;
     for (size_t id = count; count > most && id-- > 0;) {
+        __builtin_prefetch(&totals[paths[id - MINIMUM(id, LOOK_AHEAD)].parent], 1);
         totals[id] += builder->own.items[id].value;
         totals[paths[id].parent] += id ? totals[id] : 0;
     }
@@ -248,7 +252,7 @@ static int keep_heaviest(Builder *builder, size_t most)
     uint64_t least = least_total(totals, count, most);
     for (size_t id = 1; id < count; id++) {
         uint32_t parent = node_of[paths[id].parent];
-        bool is_below_rest = paths[id].parent && totals[paths[id].parent] < least;
+        bool is_below_rest = parent & IS_REST;
         if (totals[id] >= least) {
             node_of[id] = (uint32_t)tree->nodes.count;
             if (add_node(tree, parent, paths[id].step, builder->own.items[id]) < 0)
@@ -262,12 +266,12 @@ static int keep_heaviest(Builder *builder, size_t most)
             if (add_node(tree, parent, rest_name, (Cost){0}) < 0)
                 return -ENOMEM;
         }
-        node_of[id] = is_below_rest ? parent : rest_of.items[parent];
-        cost_add(&tree->nodes.items[node_of[id]].self, builder->own.items[id]);
+        node_of[id] = is_below_rest ? parent : rest_of.items[parent] | IS_REST;
+        cost_add(&tree->nodes.items[node_of[id] & ~IS_REST].self, builder->own.items[id]);
         tree->left_out++;
     }
     ARRAY_EACH(group, &tree->groups)
-        group->node = node_of[group->node];
+        group->node = node_of[group->node] & ~IS_REST;
     return 0;
 }
 

@@ -2,7 +2,7 @@
 
 #include "base/hash.h"
 
-#define LOOK_AHEAD 12
+#define GRAFT_BATCH 64
 
 int path_table_begin(PathTable *table)
 {
@@ -64,25 +64,48 @@ int path_table_add_elsewhere(PathTable *table, PathNode node, uint32_t *ret_id)
     return 1;
 }
 
-/* A lookup is three cache misses in a row: the parent's path, the slot, the node there. Each is asked for in its turn.
- */
+/* A new path has no children yet, so the line of descendants that follows it needs no search. */
+static int graft_line(PathTable *table, const PathNode *tree, size_t at, size_t count, uint32_t *ids)
+{
+    int r;
+    do
+        r = path_table_add(table, ids[tree[at].parent], tree[at].step, &ids[at]);
+    while (r > 0 && ++at < count && tree[at].parent == at - 1);
+    return r;
+}
+
+/* A search is three cache misses in a row: the parent's path, the slot, the node. Those of a batch overlap. */
 int path_table_graft(PathTable *table, const PathNode *tree, size_t first, size_t count, uint32_t *ids)
 {
     if (ARRAY_RESERVE(&table->nodes, table->nodes.count + count) < 0 ||
         (table->slot_count <= count && grow_slots(table, count) < 0))
         return -ENOMEM;
-    for (size_t i = first; i < count; i++) {
-        if (i + 3 * LOOK_AHEAD < count) {
-            const PathNode *near = &tree[i + LOOK_AHEAD], *far = near + LOOK_AHEAD;
-            __builtin_prefetch(&ids[far[LOOK_AHEAD].parent]);
-            __builtin_prefetch(&table->nodes.items[ids[far->parent] + 1]);
-            __builtin_prefetch(&table->slots[home_of((PathNode){ids[far->parent], far->step}, table->slot_count)]);
-            __builtin_prefetch(
-                &table->nodes
-                     .items[table->slots[home_of((PathNode){ids[near->parent], near->step}, table->slot_count)]]);
+    size_t batch[GRAFT_BATCH], ready[GRAFT_BATCH], homes[GRAFT_BATCH];
+    for (size_t next = first, size = 0; size || next < count;) {
+        for (; size < GRAFT_BATCH && next < count; next++) {
+            batch[size++] = next;
+            __builtin_prefetch(&ids[tree[next].parent]);
         }
-        if (path_table_add(table, ids[tree[i].parent], tree[i].step, &ids[i]) < 0)
-            return -ENOMEM;
+        size_t ready_count = 0, left = 0;
+        for (size_t i = 0; i < size; i++) {
+            size_t at = ready[ready_count] = batch[left] = batch[i];
+            bool has_parent = (tree[at].parent < first) | (ids[tree[at].parent] != 0);
+            ready_count += has_parent & !ids[at];
+            left += !has_parent;
+        }
+        size = left;
+
+        for (size_t i = 0; i < ready_count; i++) {
+            PathNode node = {ids[tree[ready[i]].parent], tree[ready[i]].step};
+            homes[i] = home_of(node, table->slot_count);
+            __builtin_prefetch(&table->slots[homes[i]]);
+            __builtin_prefetch(&table->nodes.items[node.parent + 1]);
+        }
+        for (size_t i = 0; i < ready_count; i++)
+            __builtin_prefetch(&table->nodes.items[table->slots[homes[i]]]);
+        for (size_t i = 0; i < ready_count; i++)
+            if (graft_line(table, tree, ready[i], count, ids) < 0)
+                return -ENOMEM;
     }
     return 0;
 }

@@ -40,6 +40,6 @@ static inline int path_table_add(PathTable *table, uint32_t parent, uint32_t ste
 
 /*
  * Adds nodes `first` to `count` of another tree, and gives each one's path in `ids`, which has those of the nodes
- * before `first` and is otherwise zeroed. Several times as fast as adding them one by one. 0 or -ENOMEM.
+ * before `first` and is otherwise zeroed. Faster than adding them one by one. 0 or -ENOMEM.
  */
 int path_table_graft(PathTable *table, const PathNode *tree, size_t first, size_t count, uint32_t *ids);

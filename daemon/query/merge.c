@@ -5,6 +5,15 @@
 
 #define NOT_SELECTED UINT32_MAX
 
+/* Chunks are held back up to this size and then summed series by series, since one series' stacks fit into the cache.
+ */
+#define HELD_MOST_BYTES (4 * MIB)
+
+typedef struct HeldChunk {
+    StoredChunk chunk; /* whose entries are at these places in the held bytes */
+    size_t start, size;
+} HeldChunk;
+
 /* One segment's sums, by its own stacks. */
 typedef struct Sums {
     Merge *merge;
@@ -13,6 +22,8 @@ typedef struct Sums {
     StoredSeries series;
     Buffer kept_labels;
     uint32_t stack_count;
+    ARRAY(HeldChunk) held;
+    Buffer held_bytes;
     TallyItems items; /* read, and not yet summed */
     bool is_summing;
     Quality losses;
@@ -23,6 +34,8 @@ static void sums_release(Sums *sums)
     array_release(&sums->labels_of);
     buffer_release(&sums->series.labels);
     buffer_release(&sums->kept_labels);
+    array_release(&sums->held);
+    buffer_release(&sums->held_bytes);
     array_release(&sums->items);
     quality_release(&sums->losses);
 }
@@ -81,6 +94,35 @@ static int sum_if_many(Sums *sums)
     return r;
 }
 
+static int by_series(const void *left, const void *right)
+{
+    return COMPARE(((const HeldChunk *)left)->chunk.series, ((const HeldChunk *)right)->chunk.series);
+}
+
+static int sum_held(Sums *sums)
+{
+    ARRAY_SORT(&sums->held, by_series);
+    ARRAY_EACH(held, &sums->held) {
+        held->chunk.entries = cursor_over(buffer_text(&sums->held_bytes) + held->start, held->size);
+        reader_entries(sums->database, &held->chunk, sums->stack_count, sums->labels_of.items[held->chunk.series] - 1,
+                       &sums->items);
+        if (sum_if_many(sums) < 0)
+            return -ENOMEM;
+    }
+    sums->held.count = 0;
+    buffer_clear(&sums->held_bytes);
+    return 0;
+}
+
+static int hold(Sums *sums, const StoredChunk *chunk)
+{
+    HeldChunk held = {*chunk, sums->held_bytes.size, (size_t)(chunk->entries.end - chunk->entries.at)};
+    buffer_append(&sums->held_bytes, chunk->entries.at, held.size);
+    if (sums->held_bytes.failed || ARRAY_PUSH(&sums->held, held) < 0)
+        return -ENOMEM;
+    return sums->held_bytes.size + sums->held.count * sizeof held < HELD_MOST_BYTES ? 0 : sum_held(sums);
+}
+
 static int add_window(Sums *sums, const StoredWindow *window, Error *error)
 {
     reader_losses(sums->database, window, &sums->losses);
@@ -93,10 +135,7 @@ static int add_window(Sums *sums, const StoredWindow *window, Error *error)
         int r = sums->labels_of.items[chunk.series] ? 0 : meet_series(sums, chunk.series, error);
         if (r < 0)
             return r;
-        uint32_t labels = sums->labels_of.items[chunk.series];
-        if (labels != NOT_SELECTED)
-            reader_entries(sums->database, &chunk, sums->stack_count, labels - 1, &sums->items);
-        if (sum_if_many(sums) < 0)
+        if (sums->labels_of.items[chunk.series] != NOT_SELECTED && hold(sums, &chunk) < 0)
             return error_memory(error);
     }
     return 0;
@@ -106,7 +145,7 @@ static int add_window(Sums *sums, const StoredWindow *window, Error *error)
 static int commit_samples(Sums *sums)
 {
     Merge *merge = sums->merge;
-    if (sums->is_summing && tally_take(&merge->in_segment, &sums->items) < 0)
+    if (sum_held(sums) < 0 || (sums->is_summing && tally_take(&merge->in_segment, &sums->items) < 0))
         return -ENOMEM;
     copier_copy(sums->database, &sums->items, merge->detail, merge->profile);
     if (sums->database->failure)

@@ -68,4 +68,19 @@ typedef struct StoredLocation {
 void location_encode(const StoredLocation *location, Buffer *out);
 
 /* False at the end, and for a malformed location, which also fails the cursor. */
-bool location_decode(Cursor *bytes, StoredLocation *ret);
+static inline __attribute__((always_inline)) bool location_decode(Cursor *bytes, StoredLocation *ret)
+{
+    if (!cursor_has_more(bytes))
+        return false;
+    ret->file = (uint32_t)cursor_varint(bytes);
+    ret->offset = (uint32_t)cursor_varint(bytes);
+    uint64_t head = cursor_varint(bytes);
+    bytes->failed |= head & 1 && head >> 1 > NAMES_MAX_INLINE_DEPTH;
+    ret->into_function = head & 1 ? 0 : (uint32_t)(head >> 1);
+    ret->line_count = head & 1 && !bytes->failed ? (uint32_t)(head >> 1) : 0;
+    for (uint32_t i = 0; i < ret->line_count; i++) {
+        ret->lines[i].function = (uint32_t)cursor_varint(bytes);
+        ret->lines[i].line = (uint32_t)cursor_varint(bytes);
+    }
+    return !bytes->failed;
+}

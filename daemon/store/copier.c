@@ -201,7 +201,7 @@ static int copy_location(Copier *copier, const StoredLocation *stored, uint32_t 
 static bool copy_locations(Copier *copier)
 {
     Cursor bytes = cursor_over(copier->packed_locations.bytes, copier->packed_locations.size);
-    StoredLocation stored;
+    StoredLocation stored = {0};
     reader_has_memory(copier->database, ARRAY_EXTEND(&copier->plain, copier->functions.count));
     ARRAY_EACH(location, &copier->locations) {
         if (!*location)

@@ -4,10 +4,11 @@ import tempfile
 from pathlib import Path
 
 from history import queries, replays
-from sampling import sample_cost
+from sampling import sample_cost, walker_delay
 from steady import churn, steady_cost, storm_cost, stuck_clients
 
-PARTS = {part.__name__: part for part in (sample_cost, steady_cost, storm_cost, churn, replays, queries, stuck_clients)}
+PARTS = {part.__name__: part for part in (sample_cost, walker_delay, steady_cost, storm_cost, churn, replays, queries,
+                                          stuck_clients)}
 
 
 def main():

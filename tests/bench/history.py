@@ -48,7 +48,7 @@ def replay(scratch, source, cpus):
 
 
 def kernel_bytes(scratch, cpus):
-    """The sample ring follows CPUs times frequency; the rest of what grows is a ring and a scratch area for each CPU."""
+    """The sample ring follows CPUs times frequency; each CPU adds a side-band ring and a scratch area."""
     with Group() as nobody, Profd(scratch, "--cgroup", nobody.path, "--frequency", -(-19 * cpus // CPUS)) as daemon:
         return daemon.status()["cost"]["kernel_bytes"] + (cpus - CPUS) * (132 + 20) * 1024
 
@@ -72,7 +72,8 @@ def copy_to_earlier_days(store, days):
             copy = path.with_name(f"history-{earlier}-{100 * day + int(path.stem[19:])}.db")
             shutil.copy(path, copy)
             with closing(sqlite3.connect(copy)) as db, db:
-                db.execute("UPDATE time_window SET start_ns = start_ns - ?1, end_ns = end_ns - ?1", (day * DAY * 10**9,))
+                db.execute("UPDATE time_window SET start_ns = start_ns - ?1, end_ns = end_ns - ?1",
+                           (day * DAY * 10**9,))
 
 
 def flame_graph(options, scratch, store, since, until):

@@ -1,4 +1,5 @@
 """The CPU that one sample costs, beside the peers."""
+import json
 import signal
 import statistics
 import subprocess
@@ -49,8 +50,9 @@ def bpftrace(pid, seconds, scratch):
         return tool.cpu_us()
 
 
-TOOLS = {"bare": bare, "profd": profd(), "perf, DWARF": perf("dwarf"), "profd, unwind = copy": profd("--unwind", "copy"),
-         "perf, frame pointers": perf("fp"), "bpftrace, frame pointers": bpftrace}
+TOOLS = {"bare": bare, "profd": profd(), "perf, DWARF": perf("dwarf"),
+         "profd, unwind = copy": profd("--unwind", "copy"), "perf, frame pointers": perf("fp"),
+         "bpftrace, frame pointers": bpftrace}
 
 
 def sample_cost(options, scratch):
@@ -71,3 +73,15 @@ def sample_cost(options, scratch):
     yield "CPU a sample, as a share of perf's DWARF mode", spread(ratios, 3), "0.25; aim 0.1"
     for name in list(TOOLS)[1:]:
         yield f"  {name}", f"{spread(total[name], 1, ' µs')}, {statistics.median(above[name]):.1f} in the tick", ""
+
+
+def walker_delay(options, scratch):
+    """A new daemon, which knows no file yet, meets a busy process. Its truncated samples tell how long that took."""
+    delays = []
+    for _ in range(options.rounds):
+        for case in (("large", 1, 1000000), ("deep_and_large", 1, 1000), ("signalled", 1, 1)):
+            with Group() as workload, Profd(scratch, "--cgroup", workload.path, "--frequency", 99) as daemon:
+                workload.run(BUILD / "workloads/frames", *case)
+                answer = json.loads(daemon.ctl("query", "--format", "json"))
+            delays.append((1 - answer["whole"]) * answer["total_ns"] / 1e6)
+    yield "Until a stack beyond a copy is whole", spread(delays, 0, " ms"), "200 ms"

@@ -18,10 +18,11 @@ def lifecycle(scratch):
 
 def sideband_us_a_second(scratch, storm):
     """The kernel writes its records of exec and mmap in the process's own time. A close profile shows how much."""
-    with Group() as workload, Profd(scratch, "--cgroup", workload.path, "--frequency", 4999, "--cpu-budget", "off") as d:
+    flags = "--frequency", 4999, "--cpu-budget", "off"
+    with Group() as workload, Profd(scratch, "--cgroup", workload.path, *flags) as daemon:
         workload.start(*storm)
         time.sleep(10)
-        profile = json.loads(d.ctl("query", "--format", "json", "--focus", "^_*perf_event_"))
+        profile = json.loads(daemon.ctl("query", "--format", "json", "--focus", "^_*perf_event_"))
         return profile["total_ns"] / 1e3 / 10
 
 

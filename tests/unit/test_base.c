@@ -47,6 +47,24 @@ TEST(varints_are_leb128)
     assert_true(cursor.failed);
 }
 
+TEST(a_pair_of_varints_reads_the_same_at_every_length_and_at_the_end)
+{
+    SCOPED(buffer_release) Buffer out = {0};
+    for (uint64_t lengths = 0; lengths < 64 * 64 * 4; lengths++) {
+        uint64_t first = UINT64_MAX >> lengths % 64 ^ lengths / 4096 % 2, second = UINT64_MAX >> lengths / 64 % 64, got;
+        buffer_clear(&out);
+        buffer_varint(&out, first);
+        if (first & 1)
+            buffer_varint(&out, second);
+        size_t size = out.size;
+        buffer_append(&out, "\x81\x01\x02\xff\xff\xff\x03\x04", lengths / 8192 * 8);
+        Cursor cursor = cursor_over(out.bytes, out.size);
+        assert_int_equal(cursor_varint_pair(&cursor, &got), first);
+        assert_int_equal(got, first & 1 ? second : 1);
+        assert_true(!cursor.failed && cursor.at == out.bytes + size);
+    }
+}
+
 TEST(an_interner_numbers_keys_in_order_and_finds_them_after_growing)
 {
     SCOPED(interner_release) Interner interner = {0};
@@ -110,6 +128,7 @@ int main(void)
         cmocka_unit_test(durations_need_their_units),
         cmocka_unit_test(sizes_need_their_units),
         cmocka_unit_test(varints_are_leb128),
+        cmocka_unit_test(a_pair_of_varints_reads_the_same_at_every_length_and_at_the_end),
         cmocka_unit_test(an_interner_numbers_keys_in_order_and_finds_them_after_growing),
         cmocka_unit_test(a_map_agrees_with_an_array_through_random_changes),
     };

@@ -49,6 +49,24 @@ TEST(a_path_table_gives_equal_paths_one_number_and_others_the_next)
     }
 }
 
+TEST(a_grafted_tree_has_each_of_its_paths_once)
+{
+    static PathNode tree[5000];
+    SCOPED(path_table_release) PathTable table = {0};
+    assert_int_equal(path_table_begin(&table), 0);
+    uint64_t seed = 3;
+    for (int round = 0; round < 3; round++) {
+        uint32_t ids[COUNT_OF(tree)] = {0}, id;
+        for (uint32_t i = 1; i < COUNT_OF(tree); i++)
+            tree[i] = (PathNode){next_random(&seed) % 2 ? i - 1 : next_random(&seed) % i / 8, next_random(&seed) % 3};
+        assert_int_equal(path_table_graft(&table, tree, 1, COUNT_OF(tree), ids), 0);
+        for (uint32_t i = 1; i < COUNT_OF(tree); i++) {
+            assert_int_equal(path_table_add(&table, ids[tree[i].parent], tree[i].step, &id), 0);
+            assert_int_equal(id, ids[i]);
+        }
+    }
+}
+
 /* Runs for that long at a cost, in CPUs, that falls with the thinning. Returns the CPUs used on average. */
 static double run_at(Budget *budget, double cpus, int seconds)
 {
@@ -86,6 +104,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_tally_agrees_with_a_plain_table_and_holds_more_than_32_bits_of_samples),
         cmocka_unit_test(a_path_table_gives_equal_paths_one_number_and_others_the_next),
+        cmocka_unit_test(a_grafted_tree_has_each_of_its_paths_once),
         cmocka_unit_test(a_budget_allows_a_burst_holds_a_lasting_load_to_its_share_and_recovers),
         cmocka_unit_test(a_budget_never_goes_below_a_sample_a_second),
     };
