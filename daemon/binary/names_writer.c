@@ -29,7 +29,7 @@ int names_write(ElfFile *binary, DebugFinder *finder, NamesLevel level, Buffer *
 typedef struct KernelSymbol {
     uint64_t address;
     const char *name; /* NULL for data, which only ends the function before it */
-    bool is_exported, is_loaded;
+    bool is_exported;
 } KernelSymbol;
 
 typedef ARRAY(KernelSymbol) KernelSymbols;
@@ -40,7 +40,7 @@ static int by_address(const void *left, const void *right)
 }
 
 /* Lines are "ADDRESS TYPE NAME", and then a tab and "[MODULE]" for loaded code. */
-static int parse_kallsyms(char *text, KernelSymbols *symbols, uint64_t *ret_start, uint64_t *ret_end)
+static int parse_kallsyms(char *text, bool loaded, KernelSymbols *symbols, uint64_t *ret_start, uint64_t *ret_end)
 {
     for (char *line; (line = strsep(&text, "\n"));) {
         char *rest = line;
@@ -60,8 +60,7 @@ static int parse_kallsyms(char *text, KernelSymbols *symbols, uint64_t *ret_star
 
         symbol.name = strchr("tTwW", type) ? name : NULL;
         symbol.is_exported = type == 'T';
-        symbol.is_loaded = tab;
-        if (ARRAY_PUSH(symbols, symbol) < 0)
+        if ((tab != NULL) == loaded && ARRAY_PUSH(symbols, symbol) < 0)
             return -ENOMEM;
     }
     ARRAY_SORT(symbols, by_address);
@@ -72,7 +71,7 @@ int names_write_kernel(char *kallsyms, bool loaded, Buffer *out, Error *error)
 {
     SCOPED(array_release) KernelSymbols symbols = {0};
     uint64_t start = 0, end = 0;
-    if (parse_kallsyms(kallsyms, &symbols, &start, &end) < 0)
+    if (parse_kallsyms(kallsyms, loaded, &symbols, &start, &end) < 0)
         return error_memory(error);
     if (!start || end <= start)
         return error_set(error, -EPERM,
@@ -83,7 +82,7 @@ int names_write_kernel(char *kallsyms, bool loaded, Buffer *out, Error *error)
     uint64_t base = loaded ? 0 : start;
     for (size_t i = 0, next = 0; i < symbols.count; i++) {
         const KernelSymbol *symbol = &symbols.items[i];
-        if (!symbol->name || (loaded ? !symbol->is_loaded : symbol->address < start || symbol->address >= end))
+        if (!symbol->name || (!loaded && (symbol->address < start || symbol->address >= end)))
             continue;
         base = base ? base : symbol->address;
         while (next < symbols.count && symbols.items[next].address <= symbol->address)

@@ -73,13 +73,9 @@ UnwindRule unwind_table_find(const UnwindTable *table, uint32_t offset)
     if (page >= table->header->page_count)
         return (UnwindRule){.kind = UNWIND_UNKNOWN};
 
-    uint32_t low = table->first_row[page], high = table->first_row[page + 1], key = offset << 16 | 0xffff;
-    while (low < high) {
-        uint32_t middle = low + (high - low) / 2;
-        if (table->rows[middle] <= key)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    /* The row before the page's first holds until then. The search has no branch that could be guessed wrong. */
+    uint32_t low = table->first_row[page], key = offset << 16 | 0xffff;
+    for (uint32_t count = table->first_row[page + 1] - low + 1; count > 1; count -= count / 2)
+        low += table->rows[low + count / 2 - 1] <= key ? count / 2 : 0;
     return table->rules[table->rows[low - 1] & 0xffff];
 }

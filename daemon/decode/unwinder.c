@@ -1,5 +1,8 @@
 #include "decode/unwinder.h"
 
+#define PREFETCH_BYTES 2048
+#define CACHE_LINE_BYTES 64
+
 const char *unwind_outcome_name(UnwindOutcome outcome)
 {
     static const char *const names[UNWOUND_OUTCOME_COUNT] = {
@@ -25,6 +28,14 @@ static int read_copy(void *memory, __u64 address, __u64 *words, __u32 bytes)
         return -1;
     memcpy(words, sample_stack(sample) + at, bytes);
     return 0;
+}
+
+void unwind_prefetch(const SampleRecord *sample)
+{
+    uint64_t at = sample->state.registers[ARCH_SP] - sample->stack_address;
+    uint64_t end = MINIMUM(at + PREFETCH_BYTES, (uint64_t)sample->page_count * SAMPLE_PAGE_SIZE);
+    for (; at < end; at += CACHE_LINE_BYTES)
+        __builtin_prefetch(sample_stack(sample) + at);
 }
 
 UnwindOutcome unwind_sample(const SampleRecord *sample, CodeResolver *resolver, Stack *stack)

@@ -147,6 +147,7 @@ void tracker_give_up(Tracker *tracker, uint64_t time_ns)
 
 static void feed_sample(Tracker *tracker, const SampleRecord *sample)
 {
+    unwind_prefetch(sample);
     const Process *process = sample->pid ? process_table_match(&tracker->processes, sample) : NULL;
     Lookup lookup = lookup_begin(&tracker->resolver, sample, process ? process->space : NULL);
     if (try_finish(tracker, &lookup))

@@ -15,7 +15,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--seconds", type=int, default=30, help="the length of a run")
+    parser.add_argument("--seconds", type=int, default=60, help="the length of a run")
     parser.add_argument("--churn-minutes", type=float, default=20)
     parser.add_argument("--history", type=Path, help="where to keep the generated history for further runs")
     options = parser.parse_args()

@@ -44,7 +44,7 @@ def replay(scratch, source, cpus):
     answer = json.loads(run(BUILD / "profctl", "--db", store, "query", "--since", 0, "--until", "now+1d", "--limit", 1,
                             "--format", "json"))
     assert answer["samples"] == SAMPLES and answer["whole"] > 0.99, answer
-    return cpu_us, anonymous, store
+    return cpu_us, anonymous, store, answer["end_ns"] // 10**9
 
 
 def kernel_bytes(scratch, cpus):
@@ -56,12 +56,15 @@ def kernel_bytes(scratch, cpus):
 def replays(options, scratch):
     for name in ("redis", "gcc"):
         source = capture(scratch, name)
-        _, anonymous, store = replay(scratch, source, 16)
+        _, anonymous, store, _ = replay(scratch, source, 16)
         size = sum(path.stat().st_size for path in store.glob("*.db*"))
         yield f"Disk a sample, {name} as 16 CPUs", f"{size / SAMPLES:.2f} bytes", "8 bytes" if name == "redis" else ""
         yield "  peak memory, the kernel's included", f"{(anonymous + kernel_bytes(scratch, 16)) / MB:.1f} MB", "40 MB"
         shares = [replay(scratch, source, 256)[0] / (SAMPLES / 19 / 256 * 1e6) * 100 for _ in range(options.rounds)]
         yield f"Replay of {name} as 256 CPUs, of one core", spread(shares, 1, "%"), "10%"
+        *_, store, end = replay(scratch, source, 64)
+        times, _ = flame_graph(options, scratch, store, end - 300, end)
+        yield f"Flame graph of 5 minutes of {name} as 64 CPUs", spread(times, 0, " ms"), "50 ms"
         source.unlink()
 
 
@@ -80,7 +83,7 @@ def flame_graph(options, scratch, store, since, until):
     """From starting profctl to the finished file. Gives milliseconds and peak megabytes, for each round."""
     times, peaks = [], []
     with Group() as group:
-        for _ in range(2 * options.rounds + 1):
+        for _ in range(4 * options.rounds - 1):
             began = time.monotonic()
             process = group.start(BUILD / "profctl", "--db", store, "query", "--since", since, "--until", until,
                                   "-o", scratch / "flame.html")
@@ -102,4 +105,4 @@ def queries(options, scratch):
         times, peak = flame_graph(options, scratch, store, end - seconds, end)
         samples = re.search(r'"quality":"(\d+) samples', (scratch / "flame.html").read_text())[1]
         assert int(samples) == seconds * 19 * 64
-        yield f"Flame graph of {what} of 64 CPUs", f"{spread(times, 0, ' ms')}, in {peak:.0f} MB", target
+        yield f"Flame graph of {what} of 64 generated CPUs", f"{spread(times, 0, ' ms')}, in {peak:.0f} MB", target

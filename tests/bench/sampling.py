@@ -17,15 +17,13 @@ def bare(pid, seconds, scratch):
     return 0
 
 
-def profd(*flags):
-    def measure(pid, seconds, scratch):
-        with Profd(scratch, "--pid", pid, "--frequency", HZ, "--cpu-budget", "off", *flags) as tool:
-            time.sleep(seconds)
-            folded = tool.ctl("query", "--format", "folded", "--since", "1h")
-            tool.stop()
-            assert "processCommand" in folded
-            return tool.cpu_us()
-    return measure
+def profd(pid, seconds, scratch):
+    with Profd(scratch, "--pid", pid, "--frequency", HZ, "--cpu-budget", "off") as tool:
+        time.sleep(seconds)
+        folded = tool.ctl("query", "--format", "folded", "--since", "1h")
+        tool.stop()
+        assert "processCommand" in folded
+        return tool.cpu_us()
 
 
 def perf(mode):
@@ -50,29 +48,34 @@ def bpftrace(pid, seconds, scratch):
         return tool.cpu_us()
 
 
-TOOLS = {"bare": bare, "profd": profd(), "perf, DWARF": perf("dwarf"),
-         "profd, unwind = copy": profd("--unwind", "copy"), "perf, frame pointers": perf("fp"),
+TOOLS = {"profd": profd, "perf, DWARF": perf("dwarf"), "perf, frame pointers": perf("fp"),
          "bpftrace, frame pointers": bpftrace}
 
 
 def sample_cost(options, scratch):
     """Each tool runs from its start to its output, in each round. A round's results are compared with each other."""
-    ticks, own = {name: [] for name in TOOLS}, {name: [] for name in TOOLS}
+    total, in_tick, further = ({name: [] for name in TOOLS} for _ in range(3))
     with Group() as workload, redis(scratch, workload) as pid, Meter(workload) as meter:
-        for _ in range(options.rounds):
-            for name, measure in TOOLS.items():
-                meter.take()
-                cpu_us = measure(pid, 5 if name == "bare" else options.seconds, scratch)
-                count, tick_us = meter.take()
-                ticks[name].append(tick_us / count)
-                own[name].append(cpu_us / count)
+        def watch(measure, seconds):
+            meter.take()
+            return (measure(pid, seconds, scratch), *meter.take())
 
-    above = {name: [tick - base for tick, base in zip(ticks[name], ticks["bare"])] for name in TOOLS}
-    total = {name: [kernel + rest for kernel, rest in zip(above[name], own[name])] for name in TOOLS}
-    ratios = [ours / theirs for ours, theirs in zip(total["profd"], total["perf, DWARF"])]
-    yield "CPU a sample, as a share of perf's DWARF mode", spread(ratios, 3), "0.25; aim 0.1"
-    for name in list(TOOLS)[1:]:
-        yield f"  {name}", f"{spread(total[name], 1, ' µs')}, {statistics.median(above[name]):.1f} in the tick", ""
+        for _ in range(options.rounds):
+            _, count, tick_us = watch(bare, 5)
+            bare_us = tick_us / count
+            for name, measure in TOOLS.items():
+                (brief_us, brief_count, _), (cpu_us, count, tick_us) = (watch(measure, seconds)
+                                                                        for seconds in (1, options.seconds))
+                in_tick[name].append(tick_us / count - bare_us)
+                total[name].append(in_tick[name][-1] + cpu_us / count)
+                further[name].append(in_tick[name][-1] + (cpu_us - brief_us) / (count - brief_count))
+
+    for title, costs in (("CPU a sample", total), ("Without start-up", further)):
+        ratios = [ours / theirs for ours, theirs in zip(costs["profd"], costs["perf, DWARF"])]
+        yield f"{title}, as a share of perf's DWARF mode", spread(ratios, 3), "0.25; aim 0.1"
+        for name in TOOLS:
+            tick_us = statistics.median(in_tick[name])
+            yield f"  {name}", f"{spread(costs[name], 1, ' µs')}, {tick_us:.1f} in the tick", ""
 
 
 def walker_delay(options, scratch):
