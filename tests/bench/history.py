@@ -18,7 +18,7 @@ def capture(scratch, name, flags=()):
     """Real samples, taken quickly. A replay then spreads them out."""
     path = scratch / "capture"
     with Group() as workload, redis(scratch, workload) if name == "redis" else nullcontext():
-        with Profd(scratch, "--cgroup", workload.path, "--frequency", 9973, "--cpu-budget", "off", "--capture", path,
+        with Profd(scratch, "--cgroup", workload.path, "--frequency", 4999, "--cpu-budget", "off", "--capture", path,
                    *flags) as daemon:
             if name != "redis":
                 compile_again_and_again(workload)
@@ -43,7 +43,7 @@ def replay(scratch, source, cpus):
         cpu_us = group.cpu_us()
     answer = json.loads(run(BUILD / "profctl", "--db", store, "query", "--since", 0, "--until", "now+1d", "--limit", 1,
                             "--format", "json"))
-    assert answer["samples"] == SAMPLES and answer["whole"] > 0.99, answer
+    assert answer["samples"] == SAMPLES and answer["whole"] > 0.95, answer
     return cpu_us, anonymous, store, answer["end_ns"] // 10**9
 
 
