@@ -25,6 +25,8 @@ typedef struct Copier {
     Buffer packed_locations; /* the needed ones */
     ARRAY(ProfileFunction) stored_functions;
     ARRAY(PlainLocation) plain; /* for each function */
+    Interner unnamed;           /* functions, by file and start */
+    IdArray unnamed_ids;
 } Copier;
 
 static void copier_release(Copier *copier)
@@ -36,6 +38,8 @@ static void copier_release(Copier *copier)
     buffer_release(&copier->packed_locations);
     array_release(&copier->stored_functions);
     array_release(&copier->plain);
+    interner_release(&copier->unnamed);
+    array_release(&copier->unnamed_ids);
 }
 
 static void need(Copier *copier, IdArray *table, uint64_t id)
@@ -170,12 +174,25 @@ static bool copy_files(Copier *copier)
     return !database->failure;
 }
 
+/* Many locations share it, and making its name takes longer than finding it. */
+static int copy_unnamed_function(Copier *copier, uint32_t file, uint32_t start, uint32_t *ret_id)
+{
+    uint32_t key[] = {file, start}, index;
+    int r = interner_add(&copier->unnamed, key, sizeof key, &index);
+    if (r == 0)
+        *ret_id = copier->unnamed_ids.items[index];
+    if (r > 0 && (r = profile_add_unnamed(copier->profile, file, start, start, ret_id)) >= 0)
+        r = ARRAY_PUSH(&copier->unnamed_ids, *ret_id);
+    return r;
+}
+
 static int copy_location(Copier *copier, const StoredLocation *stored, uint32_t *ret_id)
 {
     uint32_t file = copier->files.items[stored->file], start = stored->offset - stored->into_function;
     bool has_address = copier->detail == DETAIL_ADDRESSES;
     if (!stored->line_count)
-        return profile_add_unnamed(copier->profile, file, has_address ? stored->offset : start, start, ret_id);
+        return has_address ? profile_add_unnamed(copier->profile, file, stored->offset, start, ret_id)
+                           : copy_unnamed_function(copier, file, start, ret_id);
 
     bool is_plain = copier->detail == DETAIL_FUNCTIONS && stored->line_count == 1;
     PlainLocation *plain = &copier->plain.items[stored->lines[0].function];
@@ -216,7 +233,8 @@ static bool copy_locations(Copier *copier)
 
 void copier_copy(Database *database, TallyItems *items, ProfileDetail detail, Profile *profile)
 {
-    SCOPED(copier_release) Copier copier = {.database = database, .profile = profile, .detail = detail};
+    SCOPED(copier_release)
+    Copier copier = {.database = database, .profile = profile, .detail = detail, .unnamed = INTERNER_OF(uint32_t[2])};
     if (!items->count || !prepare(&copier) || !mark_stacks(&copier, items) || !mark_locations(&copier) ||
         !mark_functions(&copier) || !copy_names(&copier) || !copy_files(&copier) || !copy_locations(&copier))
         return;

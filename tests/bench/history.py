@@ -3,6 +3,7 @@ import json
 import re
 import shutil
 import sqlite3
+import statistics
 import time
 from contextlib import closing, nullcontext
 from datetime import date, timedelta
@@ -29,16 +30,16 @@ def capture(scratch, name, flags=()):
 
 
 def replay(scratch, source, cpus):
-    """Into an empty store. Gives the CPU microseconds, the peak of anonymous memory, and the store."""
+    """Into an empty store. Gives the CPU microseconds, anonymous memory over time, the store and its end."""
     store = scratch / "replayed"
     shutil.rmtree(store, ignore_errors=True)
     run(BUILD / "bench/retime", source, scratch / "retimed", SAMPLES, 19 * cpus)
     with Group() as group:
         process = group.start(BUILD / "profd", "--config", "/dev/null", "--replay", scratch / "retimed", "--db", store)
-        anonymous = 0
+        anonymous = []
         while process.poll() is None:
             found = re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
-            anonymous = max(anonymous, int(found[1]) * 1024 if found else 0)
+            anonymous += [int(found[1]) * 1024] if found else []
             time.sleep(0.01)
         cpu_us = group.cpu_us()
     answer = json.loads(run(BUILD / "profctl", "--db", store, "query", "--since", 0, "--until", "now+1d", "--limit", 1,
@@ -59,7 +60,9 @@ def replays(options, scratch):
         _, anonymous, store, _ = replay(scratch, source, 16)
         size = sum(path.stat().st_size for path in store.glob("*.db*"))
         yield f"Disk a sample, {name} as 16 CPUs", f"{size / SAMPLES:.2f} bytes", "8 bytes" if name == "redis" else ""
-        yield "  peak memory, the kernel's included", f"{(anonymous + kernel_bytes(scratch, 16)) / MB:.1f} MB", "40 MB"
+        kernel = kernel_bytes(scratch, 16)
+        steady, peak = statistics.median(anonymous[len(anonymous) * 3 // 4:]) + kernel, max(anonymous) + kernel
+        yield "  memory in the last quarter, with the kernel's", f"{steady / MB:.1f} MB; peak {peak / MB:.1f}", "40 MB"
         shares = [replay(scratch, source, 256)[0] / (SAMPLES / 19 / 256 * 1e6) * 100 for _ in range(options.rounds)]
         yield f"Replay of {name} as 256 CPUs, of one core", spread(shares, 1, "%"), "10%"
         *_, store, end = replay(scratch, source, 64)
