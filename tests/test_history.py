@@ -109,6 +109,33 @@ def test_the_history_covers_its_age_and_little_more(scratch, age):
     assert age <= end - oldest // SECOND <= age * 8 // 7 + 2 * HOUR
 
 
+@pytest.mark.parametrize("minutes, is_kept", [(30, True), (90, False)])
+def test_a_clock_that_is_ahead_at_the_start_ages_the_history_only_after_an_hour(scratch, minutes, is_kept):
+    for start, seconds in ((START, 2 * DAY), (START + 400 * DAY, 60 * minutes)):
+        generate(scratch / "store", start_s=start, seconds=seconds, window_s=600, cpus=0, age_s=30 * DAY)
+    assert len(list((scratch / "store").glob("history-2026-*.db"))) == 2 * is_kept
+
+
+def test_days_that_are_yet_to_come_make_room_before_real_ones(scratch):
+    for start, days in ((START + 400 * DAY, 4), (START, 1)):
+        generate(scratch / "store", start_s=start, seconds=days * DAY, window_s=600, stacks=100000, max_bytes=16 * MIB)
+    answer = Store(scratch / "store").query("--since", START, "--until", START + DAY, "--limit", 1)
+    assert answer.samples == 19 * DAY and history_bytes(scratch / "store") <= 16 * MIB
+
+
+def test_a_segment_that_cannot_be_rolled_up_is_not_continued(scratch):
+    store = Store(scratch / "store")
+    generate(store.path, start_s=START, seconds=60)
+    execute(store.path, "DELETE FROM chunk WHERE id >> 20 IN (SELECT id FROM time_window WHERE kind = 2)")
+    execute(store.path, "DELETE FROM time_window WHERE kind = 2")
+    execute(store.path, "UPDATE time_window SET rollup = 0")
+    execute(store.path, "UPDATE chunk SET total = total + 1")
+    assert "none in what could be read" in store.query("--since", START, "--until", START + 60).data["notes"][-1]
+    generate(store.path, start_s=START + HOUR, seconds=100)
+    answer = store.query("--since", START, "--until", START + DAY)
+    assert answer.samples == 90 * 19 and "left out" in answer.data["notes"][0]
+
+
 @needs_root
 @pytest.mark.parametrize("flags, days", [(["--retention", "2d"], (2, 3)), (["--max-size", "16MiB"], (1, 5))])
 def test_lowered_retention_applies_at_the_start_and_spares_recordings(start_daemon, shell, named, scratch, flags, days):

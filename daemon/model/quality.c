@@ -70,8 +70,8 @@ void quality_describe(const Quality *quality, Buffer *out)
     ARRAY_EACH(gap, &quality->gaps)
         gap_ns += gap->end_ns - gap->start_ns;
     if (quality->gaps.count)
-        buffer_printf(out, ", %zu gap%s (profd was not collecting for %s)", quality->gaps.count,
-                      quality->gaps.count == 1 ? "" : "s", duration_format(gap_ns).text);
+        buffer_printf(out, ", %zu gap%s (no data for %s)", quality->gaps.count, quality->gaps.count == 1 ? "" : "s",
+                      duration_format(gap_ns).text);
     else
         buffer_printf(out, ", no gaps");
 }

@@ -84,6 +84,8 @@ static const char *why_empty(const Merge *merge, const Selection *selection, Sea
 {
     if (unfiltered)
         return "no stack passes --focus and --ignore; they are matched against function names";
+    if (merge->profile->quality.notes.count && !merge->covered.count)
+        return "there are none in what could be read";
     if (merge->types_seen.count)
         return "no sample matches the selector; profctl list values LABEL shows what there is";
     if (merge->covered.count)
@@ -101,6 +103,7 @@ static const char *why_empty(const Merge *merge, const Selection *selection, Sea
 static int add_hints(const Merge *merge, const Selection *selection, SealedStore *store, size_t unfiltered)
 {
     Profile *profile = merge->profile;
+    const char *reason = profile->samples.count ? NULL : why_empty(merge, selection, store, unfiltered);
     int r = 0;
     ARRAY_EACH(matcher, &selection->selector.matchers)
         r |= note_unknown_label(merge, matcher->label);
@@ -114,8 +117,8 @@ static int add_hints(const Merge *merge, const Selection *selection, SealedStore
                               "profd was over its CPU budget in this range, and skipped %" PRIu64
                               " samples at random; the others count for them",
                               profile->quality.skipped);
-    if (!profile->samples.count)
-        r |= quality_add_note(&profile->quality, "no samples: %s", why_empty(merge, selection, store, unfiltered));
+    if (reason)
+        r |= quality_add_note(&profile->quality, "no samples: %s", reason);
     return r;
 }
 

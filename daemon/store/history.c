@@ -16,6 +16,17 @@
 #define RESERVE_LEAST_BYTES (2 * MIB)
 #define RESERVE_MOST_BYTES (64 * MIB)
 
+/* A wall clock that is ahead by mistake must not cost the history, so ages follow it only once it has held this long.
+ */
+#define CLOCK_PROOF_NS NS_PER_HOUR
+
+/* Offsets are the wall time less a window's serial, which is monotonic. */
+typedef struct AgeClock {
+    int64_t stored_until_ns; /* where the history ended when it was opened, or 0 */
+    int64_t trusted_offset_ns, offset_ns;
+    uint64_t offset_since; /* 0 before the first window */
+} AgeClock;
+
 typedef struct History {
     Target target;
     HistoryOptions options;
@@ -25,9 +36,10 @@ typedef struct History {
     int64_t rolled_hour;                  /* the open segment's windows before this one are rolled up */
     uint64_t last_unfinished, last_final; /* the serials of the newest such windows */
 
+    bool is_damaged; /* the last segment, which is then not continued */
     bool needs_upkeep;
     uint64_t upkeep_serial; /* of the window at the last upkeep */
-    int64_t upkeep_ns;      /* and the wall time then */
+    AgeClock clock;
     Interner thinned;
 } History;
 
@@ -53,8 +65,10 @@ static bool has_room(const History *history)
 static void roll_up(History *history, int64_t before_ns)
 {
     Error error;
-    if (history->segment && segment_roll_up(history->segment, before_ns, &error) < 0) {
+    int r = history->segment ? segment_roll_up(history->segment, before_ns, &error) : 0;
+    if (r < 0) {
         log_warning("cannot roll up %s", error.message);
+        history->is_damaged = r == -EBADMSG;
         segment_free(TAKE(history->segment));
     }
 }
@@ -80,26 +94,36 @@ static int check_free_space(const char *directory, Error *error)
                      directory, text_from_bytes(reserve).text);
 }
 
-/* A wall clock that leaps ahead by mistake must not cost the history: ages follow it only once it has held for an hour.
- */
+static int64_t age_clock_read(AgeClock *clock, const Window *window)
+{
+    int64_t offset_ns = window->start_ns - (int64_t)window->serial;
+    if (!clock->offset_since)
+        clock->trusted_offset_ns = (clock->stored_until_ns ?: window->start_ns) - (int64_t)window->serial;
+    if (!clock->offset_since || offset_ns > clock->offset_ns + NS_PER_MINUTE)
+        clock->offset_since = window->serial;
+    clock->offset_ns = offset_ns;
+    if (window->serial >= clock->offset_since + CLOCK_PROOF_NS)
+        clock->trusted_offset_ns = offset_ns;
+    return (int64_t)window->serial + MINIMUM(offset_ns, clock->trusted_offset_ns);
+}
+
 static void keep_in_bounds(History *history, const Window *window)
 {
+    int64_t trusted_ns = age_clock_read(&history->clock, window);
     bool is_hourly = !history->upkeep_serial || window->serial >= history->upkeep_serial + NS_PER_HOUR;
     if (!is_hourly && !history->needs_upkeep)
         return;
-    int64_t expected_ns = history->upkeep_ns + (int64_t)(window->serial - history->upkeep_serial);
     retention_apply(&(RetentionPass){
         .limits = history->options.retention,
         .directory = history->options.directory,
         .open_path = history->segment ? segment_path(history->segment) : NULL,
-        .now_ns = history->upkeep_serial ? MINIMUM(window->start_ns, expected_ns) : window->start_ns,
+        .wall_ns = window->start_ns,
+        .trusted_ns = trusted_ns,
         .thinned = &history->thinned,
     });
     history->needs_upkeep = false;
-    if (is_hourly) {
+    if (is_hourly)
         history->upkeep_serial = window->serial;
-        history->upkeep_ns = window->start_ns;
-    }
 }
 
 /* Continues the day's last segment, or starts the next. */
@@ -113,7 +137,7 @@ static int open_segment(History *history, Choice choice, Error *error)
         return error_set(error, r, "cannot read the store %s: %m", history->options.directory);
 
     const char *last = paths.count ? paths.items[paths.count - 1] : NULL;
-    if (last && choice != NEW_ONLY) {
+    if (last && choice != NEW_ONLY && !history->is_damaged) {
         r = segment_open(last, SEGMENT_EXISTING, &history->segment, error);
         bool is_unusable = r == -EBADMSG || r == -EPROTONOSUPPORT || (r == -EBUSY && choice != KEEP_LAST);
         if (r < 0 ? !is_unusable : choice == KEEP_LAST || has_room(history))
@@ -123,6 +147,7 @@ static int open_segment(History *history, Choice choice, Error *error)
         close_segment(history);
     }
 
+    history->is_damaged = false;
     history->needs_upkeep = true;
     char path[PATH_MAX];
     unsigned long number = last ? strtoul(path_base(last) + strlen(history->prefix.text), NULL, 10) : 0;
@@ -221,6 +246,7 @@ int history_open(HistoryOptions options, Target **ret, Error *error)
         return error_memory(error);
     *history = (History){.target = {history_write, history_close}, .options = options};
     recover(options.directory);
+    history->clock.stored_until_ns = retention_stored_until_ns(options.directory);
     *ret = &history->target;
     return 0;
 }

@@ -47,16 +47,28 @@ static void remove_segment(Closed *segment, const char *reason)
 }
 
 /* One that cannot be read is judged by its name. */
-static bool ends_before(const Closed *closed, int64_t time_ns)
+static int64_t end_of(const char *path)
 {
     AUTO(segment_free) Segment *segment = NULL;
     Error error;
-    if (closed->day_ns >= time_ns)
-        return false;
-    if (closed->day_ns + HISTORY_REACH_NS > time_ns &&
-        segment_open(closed->path, SEGMENT_UPKEEP, &segment, &error) == 0)
-        return segment_end_ns(segment) <= time_ns;
-    return closed->day_ns + HISTORY_REACH_NS <= time_ns;
+    return segment_open(path, SEGMENT_UPKEEP, &segment, &error) == 0 ? segment_end_ns(segment)
+                                                                     : store_day_of(path) + HISTORY_REACH_NS;
+}
+
+static bool ends_before(const Closed *closed, int64_t time_ns)
+{
+    return closed->day_ns < time_ns &&
+           (closed->day_ns + HISTORY_REACH_NS <= time_ns || end_of(closed->path) <= time_ns);
+}
+
+int64_t retention_stored_until_ns(const char *directory)
+{
+    SCOPED(strings_release) StringArray paths = {0};
+    store_list(directory, HISTORY_PREFIX, &paths);
+    int64_t end_ns = 0;
+    for (size_t i = paths.count; i-- > 0 && !end_ns;)
+        end_ns = store_day_of(paths.items[i]) < 0 ? 0 : end_of(paths.items[i]);
+    return end_ns;
 }
 
 static void thin(const RetentionPass *pass, Closed *closed)
@@ -108,11 +120,16 @@ void retention_apply(const RetentionPass *pass)
     store_list(pass->directory, HISTORY_PREFIX, &paths);
     if (pass->thinned->count > 2 * paths.count)
         interner_release(pass->thinned);
-    ARRAY_EACH(path, &paths) {
-        Closed closed = {*path, store_day_of(*path), store_segment_bytes(*path)};
-        if (closed.day_ns < 0 || (pass->open_path && string_equal(*path, pass->open_path)))
+    /* Days that are yet to come were written under a wrong clock, and are the first to make room. */
+    size_t first = 0;
+    while (first < paths.count && store_day_of(paths.items[first]) <= pass->wall_ns)
+        first++;
+    for (size_t i = 0; i < paths.count; i++) {
+        const char *path = paths.items[(first + i) % paths.count];
+        Closed closed = {path, store_day_of(path), store_segment_bytes(path)};
+        if (closed.day_ns < 0 || (pass->open_path && string_equal(path, pass->open_path)))
             continue;
-        if (pass->limits.age_ns && ends_before(&closed, pass->now_ns - pass->limits.age_ns))
+        if (pass->limits.age_ns && ends_before(&closed, pass->trusted_ns - pass->limits.age_ns))
             remove_segment(&closed, "retention");
         else if (ARRAY_PUSH(&segments, closed) < 0)
             return;
