@@ -78,7 +78,7 @@ static int graft_line(PathTable *table, const PathNode *tree, size_t at, size_t 
 int path_table_graft(PathTable *table, const PathNode *tree, size_t first, size_t count, uint32_t *ids)
 {
     if (ARRAY_RESERVE(&table->nodes, table->nodes.count + count) < 0 ||
-        (table->slot_count <= count && grow_slots(table, count) < 0))
+        (table->slot_count <= count / 2 && grow_slots(table, count / 2) < 0))
         return -ENOMEM;
     size_t batch[GRAFT_BATCH], ready[GRAFT_BATCH], homes[GRAFT_BATCH];
     for (size_t next = first, size = 0; size || next < count;) {

@@ -188,7 +188,7 @@ int sealed_connect(SealedStore *store, size_t index, Database **ret, Error *erro
         return r;
     if (lacks_index)
         database_script(database, "PRAGMA locking_mode = EXCLUSIVE");
-    database_script(database, "PRAGMA temp_store = MEMORY; BEGIN");
+    database_script(database, "PRAGMA temp_store = MEMORY; PRAGMA cache_size = -256; BEGIN");
     int version = database_version(database);
     if (version < 0)
         return database_check(database, error);
