@@ -11,7 +11,7 @@ pytestmark = needs_root
 
 
 def test_past_its_budget_profd_samples_less_with_unbiased_weights_and_says_so(start_daemon, shell):
-    daemon = start_daemon("--pid", shell.pid, "--cpu-budget", "0.2%", frequency=9973)
+    daemon = start_daemon("--pid", shell.pid, "--cpu-budget", "0.1%", frequency=9973)
     used = float(shell.run(f"{BUILD}/workloads/split 8"))
     status, profile = daemon.status(), daemon.query()
     assert status["budget"]["one_in"] > 1 and re.search("over the CPU budget.*cpu-budget", status["problems"][0])
