@@ -17,6 +17,7 @@
 /* Reading kallsyms takes about 100 ms. Until it may be read again, changed modules and BPF programs go unnamed. */
 #define LOADED_CHECK_INTERVAL_NS NS_PER_S
 #define LOADED_READ_INTERVAL_NS (30 * NS_PER_S)
+#define LOADED_READS_AHEAD 3 /* of that pace, since modules come several at a time */
 
 typedef struct Question {
     Task task;
@@ -37,7 +38,7 @@ struct Inspector {
     TAILQ_HEAD(, Question) questions;
     size_t question_count;
     uint64_t spent_ns;
-    uint64_t boot_hash, loaded_hash, loaded_checked_ns, loaded_read_ns;
+    uint64_t boot_hash, loaded_hash, loaded_checked_ns, loaded_due_ns;
 };
 
 static void question_run(Task *task)
@@ -149,9 +150,9 @@ static void check_loaded_kernel(Host *host)
     uint64_t hash = hash_loaded_code(~inspector->boot_hash);
     if (hash == inspector->loaded_hash)
         return;
-    bool may_read = !inspector->loaded_read_ns || now_ns - inspector->loaded_read_ns >= LOADED_READ_INTERVAL_NS;
+    bool may_read = inspector->loaded_due_ns <= now_ns + LOADED_READS_AHEAD * LOADED_READ_INTERVAL_NS;
     if (may_read)
-        inspector->loaded_read_ns = now_ns;
+        inspector->loaded_due_ns = MAXIMUM(inspector->loaded_due_ns, now_ns) + LOADED_READ_INTERVAL_NS;
     if (may_read || inspector->loaded_hash)
         send_image(inspector, IMAGE_KERNEL_LOADED, hash, may_read ? open_kallsyms() : -1);
     inspector->loaded_hash = may_read ? hash : 0;
