@@ -80,7 +80,7 @@ int path_table_graft(PathTable *table, const PathNode *tree, size_t first, size_
     if (ARRAY_RESERVE(&table->nodes, table->nodes.count + count) < 0 ||
         (table->slot_count <= count / 2 && grow_slots(table, count / 2) < 0))
         return -ENOMEM;
-    size_t batch[GRAFT_BATCH], ready[GRAFT_BATCH], homes[GRAFT_BATCH];
+    size_t batch[GRAFT_BATCH] = {0}, ready[GRAFT_BATCH] = {0}, homes[GRAFT_BATCH] = {0};
     for (size_t next = first, size = 0; size || next < count;) {
         for (; size < GRAFT_BATCH && next < count; next++) {
             batch[size++] = next;

@@ -16,8 +16,7 @@
 #define RESERVE_LEAST_BYTES (2 * MIB)
 #define RESERVE_MOST_BYTES (64 * MIB)
 
-/* A wall clock that is ahead by mistake must not cost the history, so ages follow it only once it has held this long.
- */
+/* A wall clock that is ahead by mistake must not cost the history: ages follow it once it has held this long. */
 #define CLOCK_PROOF_NS NS_PER_HOUR
 
 /* Offsets are the wall time less a window's serial, which is monotonic. */
