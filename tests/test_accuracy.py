@@ -27,7 +27,7 @@ def test_a_known_split_is_reported_within_three_points_and_its_total_within_ten_
 
 def test_the_history_gives_the_same_at_the_default_rate(start_daemon, shell):
     daemon = start_daemon("--pid", shell.pid, "--window", "1s", frequency=19)
-    seconds = float(shell.run(f"{BUILD}/workloads/split 5"))
+    seconds = float(shell.run(f"{BUILD}/workloads/split 20"))  # on a shared CPU, fewer samples scatter too much
     profile = daemon.query()
     assert profile.seconds == pytest.approx(seconds, rel=0.1)
     assert profile.share("main") > 0.97
