@@ -1,4 +1,6 @@
 /* The cpu source: one sample of the running task at each tick of a per-CPU cpu-clock event. */
+#define SCRATCH_COUNT 1
+
 #include "bpf/sample.h"
 #include "bpf/scope.h"
 
@@ -12,26 +14,42 @@ __u64 hotplug_steps = 0;
 /* The daemon raises this while it is over its CPU budget. */
 __u32 thinning = 1;
 
-/* The time that sampling has taken on each CPU. */
+__u64 lost_samples = 0;
+
 struct {
     __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
     __uint(max_entries, 1);
     __type(key, __u32);
-    __type(value, __u64);
-} spent_ns SEC(".maps");
+    __type(value, CpuTotals);
+} totals SEC(".maps");
+
+static __always_inline long sample_read_page(void *to, const SampleRecord *record, __u32 page)
+{
+    return bpf_probe_read_user(to, SAMPLE_PAGE_SIZE, sample_page_address(record, page));
+}
 
 SEC("perf_event")
 int profd_cpu(struct bpf_perf_event_data *context)
 {
     struct task_struct *task = bpf_get_current_task_btf();
     __u32 zero = 0, one_in = *(volatile __u32 *)&thinning;
+    CpuTotals *total = bpf_map_lookup_elem(&totals, &zero);
+    if (!total)
+        return 0;
+    total->idle_ticks += task->pid == 0;
     if (task->pid == 0 || !scope_contains(task) || (one_in > 1 && bpf_get_prandom_u32() % one_in))
         return 0;
 
-    __u64 now_ns = bpf_ktime_get_ns(), *spent = bpf_map_lookup_elem(&spent_ns, &zero);
-    sample_take(context, task, (Occasion){now_ns, period_ns, one_in, !arch_is_user_mode(&context->regs)});
-    if (spent)
-        *spent += bpf_ktime_get_ns() - now_ns;
+    __u64 now_ns = bpf_ktime_get_ns();
+    Scratch *scratch = sample_begin(0, SAMPLE_OF_CPU, now_ns);
+    if (!scratch)
+        return 0;
+    scratch->record.weight_ns = period_ns * one_in;
+    scratch->record.thinning = one_in;
+    sample_add_current(scratch, context, !arch_is_user_mode(&context->regs));
+    if (!sample_send(scratch, 0))
+        __sync_fetch_and_add(&lost_samples, one_in);
+    total->spent_ns += bpf_ktime_get_ns() - now_ns;
     return 0;
 }
 

@@ -10,6 +10,12 @@
 #define PF_IO_WORKER 0x10
 #define PF_KTHREAD 0x200000
 
+#define TASK_DEAD 0x80
+#define TASK_WAKING 0x200
+#define TASK_NEW 0x800
+
+#define KERNEL_STACK_BYTES 16384
+
 struct bpf_perf_event_data {
     struct pt_regs regs;
     __u64 sample_period;
@@ -51,6 +57,7 @@ struct pid {
 
 struct kernfs_node {
     const char *name;
+    __u64 id;
 };
 
 struct cgroup_subsys_state {
@@ -69,8 +76,34 @@ struct css_set {
     struct cgroup *dfl_cgrp;
 };
 
+struct sched_entity {
+    __u64 sum_exec_runtime;
+};
+
+struct hrtimer {
+    void *function;
+};
+
+struct timer_list {
+    void *function;
+};
+
+struct irqaction {
+    const char *name;
+};
+
+struct thread_info {
+    __u32 cpu;
+};
+
 struct task_struct {
+    struct thread_info thread_info;
+    unsigned int __state;
+    void *stack;
     unsigned int flags;
+    int on_cpu;
+    struct sched_entity se;
+    unsigned long nvcsw, nivcsw;
     int pid, tgid;
     unsigned int in_execve : 1;
     struct mm_struct *mm;

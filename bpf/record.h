@@ -3,7 +3,9 @@
 
 #include "bpf/arch.h"
 
-#define RECORD_SAMPLE 1
+#define RECORD_SAMPLE 1 /* SampleRecord */
+#define RECORD_WAIT 2   /* WaitRecord */
+#define RECORD_RUN 3    /* RunRecord */
 
 /* Starts every record. Sizes are multiples of 8 and include the header; times are CLOCK_MONOTONIC. */
 typedef struct RecordHeader {
@@ -20,7 +22,18 @@ typedef struct RecordHeader {
 
 #define UNWIND_MAX_FRAMES 2048
 
-#define SCOPE_MAX_CGROUPS 16
+/* Only the first counts by itself. The others have a ticket, by which later records claim them. */
+typedef enum SamplePurpose {
+    SAMPLE_OF_CPU,
+    SAMPLE_OF_THREAD,    /* no stack: it says who a thread is */
+    SAMPLE_OF_WAKEUP,    /* where a thread resumed, or its waker; claimed once */
+    SAMPLE_OF_INTERRUPT, /* likewise, but only kernel frames, and of no task */
+    SAMPLE_OF_SLEEPER,   /* where a thread is blocked; claimed by each census, and last when it resumes */
+    SAMPLE_OF_TIMER,     /* where a timer was armed; claimed by its expiries, until another takes its slot */
+    SAMPLE_PURPOSE_COUNT,
+} SamplePurpose;
+
+#define TIMER_SLOTS 4096
 
 enum {
     SAMPLE_USER = 1 << 0,          /* has user registers and stack bytes */
@@ -53,7 +66,11 @@ typedef struct UnwindState {
  */
 typedef struct SampleRecord {
     RecordHeader header;
-    __u64 weight_ns;
+    __u64 ticket;
+    __u64 weight_ns; /* the CPU time that it stands for */
+    __u64 until_ns;  /* a thread's ticket is not used after this */
+    __u32 cpu;
+    __u16 purpose, timer_slot;
     __u64 process_start_ns, exec_id; /* with the pid, these tell one run of a program from every other */
     __u32 pid, tid;                  /* in profd's pid namespace */
     __u32 flags;
@@ -66,3 +83,57 @@ typedef struct SampleRecord {
     __u64 stack_address;
     UnwindState state; /* the frame that the copy starts with: the first one that was not walked */
 } SampleRecord;
+
+typedef enum WakeCause {
+    CAUSE_TASK,
+    CAUSE_TIMER,
+    CAUSE_IRQ,
+    CAUSE_SOFTIRQ,
+    CAUSE_COUNT,
+} WakeCause;
+
+#define WAKER_NAME_SIZE 32
+
+/* What wakeups are counted by. Unused bytes are zero. */
+typedef struct WakeupKey {
+    __u64 thread; /* a ticket */
+    __u8 cause;
+    __u8 from_idle;
+    char waker[WAKER_NAME_SIZE - 2]; /* a thread, a timer's function, an interrupt or a softirq */
+} WakeupKey;
+
+/* The wakeups that no WaitRecord tells of. */
+typedef struct WakeupCount {
+    __u64 count, blocked_ns, runnable_ns;
+    __u64 until_ns; /* that of the key's thread */
+} WakeupCount;
+
+enum {
+    WAIT_WOKEN = 1 << 0,        /* a wakeup ended it, and the key says which */
+    WAIT_GOES_ON = 1 << 1,      /* from a census: the thread is still blocked */
+    WAIT_OWN_TIMER = 1 << 2,    /* the timer belongs to the wait itself, so the woken stack armed it */
+    WAIT_UNSEEN_TIMER = 1 << 3, /* nothing is known of the timer's arming */
+    WAIT_LOST_WAKER = 1 << 4,   /* the waker has a stack, but there was no room for it */
+};
+
+/* A thread was blocked from since_ns to ready_ns, and then runnable until the record's time. */
+typedef struct WaitRecord {
+    RecordHeader header;
+    WakeupKey key;
+    __u64 left_ns; /* when it left the CPU; a census may have told of the time up to since_ns */
+    __u64 since_ns, ready_ns;
+    __u64 blocked_weight_ns, runnable_weight_ns; /* what the stack counts for off the CPU */
+    __u64 stack, waker_stack, timer_stack;       /* tickets, or 0 */
+    __u32 weight, timer_weight;                  /* the wakeups that those stand for; 0 if it was not sampled */
+    __u32 flags, cpu;
+    __u32 waker_tid, waker_cpu;
+} WaitRecord;
+
+/* Between since_ns and the record's time, a thread ran for run_ns in all; or, as a slice, without a break on one CPU.
+ */
+typedef struct RunRecord {
+    RecordHeader header;
+    __u64 thread;
+    __u64 since_ns, run_ns;
+    __u32 is_slice, cpu;
+} RunRecord;

@@ -1,54 +1,46 @@
-/* Builds a SampleRecord for the current task and sends it on the ring. */
+/* Builds a SampleRecord and sends it on the ring. The program defines SCRATCH_COUNT and sample_read_page. */
 #pragma once
 
-#include "bpf/task.h"
+#include "bpf/ring.h"
 #include "bpf/walk.h"
 
 #define SEEN_SLOTS 4096
 #define URGENT_WAKEUP_INTERVAL_NS 10000000
 #define FULL_COPY_REACH ((__u64)SAMPLE_MAX_PAGES * SAMPLE_PAGE_SIZE - 1)
 
-const volatile __u64 ring_wakeup_bytes = 0;
-const volatile __u32 copies_always = 0; /* beside the walk, so that the two can be compared */
-
-__u64 lost_samples = 0;
 __u64 last_urgent_wakeup_ns = 0;
 __u32 seen_programs[SEEN_SLOTS] = {0};
 
-struct {
-    __uint(type, BPF_MAP_TYPE_RINGBUF);
-} ring SEC(".maps");
-
+/* Programs that can interrupt each other need one each. */
 typedef struct Scratch {
     SampleRecord record;
     __u64 kernel[SAMPLE_MAX_KERNEL_FRAMES];
     char cgroup[CGROUP_NAMES_ROOM];
     struct pt_regs registers;
     Walk walk;
+    __u32 is_busy;
 } Scratch;
 
 struct {
     __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-    __uint(max_entries, 1);
+    __uint(max_entries, SCRATCH_COUNT);
     __type(key, __u32);
     __type(value, Scratch);
 } scratches SEC(".maps");
 
+/* Copies a page of the record's stack; 0 on success. */
+static __always_inline long sample_read_page(void *to, const SampleRecord *record, __u32 page);
+
+static __always_inline void *sample_page_address(const SampleRecord *record, __u32 page)
+{
+    return (void *)(record->stack_address + (__u64)page * SAMPLE_PAGE_SIZE);
+}
+
 /* Reads the user registers, or sets the flag that says why there are none. */
 static __always_inline void sample_read_user(SampleRecord *record, struct pt_regs *registers, struct task_struct *task)
 {
-    if (task->flags & PF_KTHREAD) {
-        record->flags |= SAMPLE_KERNEL_THREAD;
+    if (record->flags & (SAMPLE_KERNEL_THREAD | SAMPLE_EXIT | SAMPLE_EXEC))
         return;
-    }
-    if (task->flags & PF_EXITING) {
-        record->flags |= SAMPLE_EXIT;
-        return;
-    }
-    if (BPF_CORE_READ_BITFIELD_PROBED(task, in_execve)) {
-        record->flags |= SAMPLE_EXEC;
-        return;
-    }
 
     UnwindState *state = &record->state;
     bpf_probe_read_kernel(registers, sizeof *registers, (void *)bpf_task_pt_regs(task));
@@ -66,7 +58,6 @@ static __always_inline void sample_read_user(SampleRecord *record, struct pt_reg
     state->known = UNWIND_ALL_REGISTERS;
     /* A system call, like any call, may be the last instruction of its function. */
     state->interrupted = !(record->flags & SAMPLE_IN_KERNEL && arch_is_in_system_call(registers));
-    bpf_probe_read_user(&state->code, sizeof state->code, (void *)state->registers[ARCH_PC]);
 }
 
 /* Decides which pages of the stack to copy, from the frame in the record's state. */
@@ -89,8 +80,8 @@ static __always_inline void sample_unwind(SampleRecord *record, Walk *walk, stru
     sample_plan_copy(record, task);
     walk_stack(walk, record);
     record->walked_frames = (__u16)walk->count;
-    record->flags |= (walk->is_whole ? SAMPLE_WALKED_WHOLE : 0) | (copies_always ? SAMPLE_COPY_FROM_LEAF : 0);
-    if (copies_always || !walk->count)
+    record->flags |= (walk->is_whole ? SAMPLE_WALKED_WHOLE : 0) | (settings.copies_always ? SAMPLE_COPY_FROM_LEAF : 0);
+    if (settings.copies_always || !walk->count)
         return;
 
     if (walk->is_whole || walk->count == UNWIND_MAX_FRAMES)
@@ -104,7 +95,7 @@ static __always_inline void sample_unwind(SampleRecord *record, Walk *walk, stru
 }
 
 /*
- * The daemon sleeps until the ring fills, with two exceptions. A new program may be gone soon, and its files with it.
+ * Two things wake the daemon before the ring fills. A new program may be gone soon, and its files with it.
  * And a stack that overflows its copy needs more tables in the pool: that is said once for each state of the pool.
  */
 static __always_inline __u64 sample_wakeup_flag(const SampleRecord *record)
@@ -120,14 +111,13 @@ static __always_inline __u64 sample_wakeup_flag(const SampleRecord *record)
         last_urgent_wakeup_ns = record->header.time_ns;
         return BPF_RB_FORCE_WAKEUP;
     }
-    return bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) >= ring_wakeup_bytes ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
+    return ring_wakeup_flag(record->header.time_ns);
 }
 
 /* A global function, so that the verifier goes through it once, and not once for each way here. */
-__noinline int sample_send(void)
+__noinline int sample_write(__u32 slot)
 {
-    __u32 zero = 0;
-    Scratch *scratch = bpf_map_lookup_elem(&scratches, &zero);
+    Scratch *scratch = bpf_map_lookup_elem(&scratches, &slot);
     if (!scratch)
         return 0;
     SampleRecord *record = &scratch->record;
@@ -146,7 +136,6 @@ __noinline int sample_send(void)
     struct bpf_dynptr out;
     if (bpf_ringbuf_reserve_dynptr(&ring, record->header.size, 0, &out)) {
         bpf_ringbuf_discard_dynptr(&out, BPF_RB_NO_WAKEUP);
-        __sync_fetch_and_add(&lost_samples, record->thinning);
         return 0;
     }
 
@@ -155,46 +144,71 @@ __noinline int sample_send(void)
         void *to = bpf_dynptr_data(&out, stack_at + page * SAMPLE_PAGE_SIZE, SAMPLE_PAGE_SIZE);
         if (!to)
             break;
-        if (!bpf_probe_read_user(to, SAMPLE_PAGE_SIZE,
-                                 (void *)(record->stack_address + (__u64)page * SAMPLE_PAGE_SIZE)))
+        if (!sample_read_page(to, record, page))
             record->pages_present |= 1u << page;
     }
     bpf_dynptr_write(&out, 0, record, sizeof *record + kernel_bytes, 0);
     bpf_dynptr_write(&out, walked_at, scratch->walk.frames, walked_bytes, 0);
     bpf_dynptr_write(&out, cgroup_at, scratch->cgroup, cgroup_bytes, 0);
     bpf_ringbuf_submit_dynptr(&out, sample_wakeup_flag(record));
-    return 0;
+    return 1;
 }
 
-typedef struct Occasion {
-    __u64 time_ns, period_ns;
-    __u32 thinning; /* one in this many occasions is sampled */
-    int in_kernel;
-} Occasion;
-
-/* Samples the current task. `context` is the program's, for the kernel stack. */
-static __always_inline void sample_take(void *context, struct task_struct *task, Occasion occasion)
+/* Starts a record, which is then sent or dropped. NULL if a program that this one has preempted holds the slot. */
+static __always_inline Scratch *sample_begin(__u32 slot, SamplePurpose purpose, __u64 time_ns)
 {
-    __u32 zero = 0;
-    Scratch *scratch = bpf_map_lookup_elem(&scratches, &zero);
-    if (!scratch)
-        return;
+    Scratch *scratch = bpf_map_lookup_elem(&scratches, &slot);
+    if (!scratch || scratch->is_busy)
+        return 0;
+    *(volatile __u32 *)&scratch->is_busy = 1;
 
     SampleRecord *record = &scratch->record;
     __builtin_memset(record, 0, sizeof *record);
     record->header.kind = RECORD_SAMPLE;
-    record->header.time_ns = occasion.time_ns;
-    record->weight_ns = occasion.period_ns * occasion.thinning;
-    record->thinning = occasion.thinning;
-    if (occasion.in_kernel) {
-        long bytes = bpf_get_stack(context, scratch->kernel, sizeof scratch->kernel, 0);
-        record->flags = SAMPLE_IN_KERNEL;
-        record->kernel_frames = bytes > 0 ? (__u16)((__u64)bytes / sizeof(__u64)) : 0;
-    }
-    task_read_identity(record, task);
-    task_read_cgroup(record, scratch->cgroup, task);
+    record->header.time_ns = time_ns;
+    record->purpose = purpose;
+    record->cpu = bpf_get_smp_processor_id();
+    record->thinning = 1;
+    return scratch;
+}
+
+static __always_inline void sample_drop(Scratch *scratch)
+{
+    *(volatile __u32 *)&scratch->is_busy = 0;
+}
+
+/* Returns whether there was room for it. */
+static __always_inline int sample_send(Scratch *scratch, __u32 slot)
+{
+    int is_sent = sample_write(slot);
+    sample_drop(scratch);
+    return is_sent;
+}
+
+static __always_inline void sample_add_identity(Scratch *scratch, struct task_struct *task)
+{
+    task_read_identity(&scratch->record, task);
+    task_read_cgroup(&scratch->record, scratch->cgroup, task);
+}
+
+/* `bytes` is the result of reading the frames into the scratch. */
+static __always_inline void sample_add_kernel(Scratch *scratch, long bytes)
+{
+    scratch->record.flags |= SAMPLE_IN_KERNEL;
+    scratch->record.kernel_frames = bytes > 0 ? (__u16)((__u64)bytes / sizeof(__u64)) : 0;
+}
+
+/* Adds the current task and its stacks. `context` is the program's. */
+static __always_inline void sample_add_current(Scratch *scratch, void *context, int in_kernel)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    SampleRecord *record = &scratch->record;
+    if (in_kernel)
+        sample_add_kernel(scratch, bpf_get_stack(context, scratch->kernel, sizeof scratch->kernel, 0));
+    sample_add_identity(scratch, task);
     sample_read_user(record, &scratch->registers, task);
-    if (record->flags & SAMPLE_USER)
-        sample_unwind(record, &scratch->walk, task);
-    sample_send();
+    if (!(record->flags & SAMPLE_USER))
+        return;
+    bpf_probe_read_user(&record->state.code, sizeof record->state.code, (void *)record->state.registers[ARCH_PC]);
+    sample_unwind(record, &scratch->walk, task);
 }

@@ -3,24 +3,24 @@
 
 #include "bpf/kernel.h"
 #include "bpf/record.h"
+#include "bpf/settings.h"
 
 #define CGROUP_NAME_SIZE 256
 #define CGROUP_NAMES_ROOM (SAMPLE_MAX_CGROUP_BYTES + CGROUP_NAME_SIZE + 8)
 
-/* The inode of profd's pid namespace, or 0 for the first one. */
-const volatile __u32 pid_namespace = 0;
+const volatile SamplerSettings settings = {0};
 
 /* The task's number as profd sees it, or 0. */
 static __always_inline __u32 task_number(struct task_struct *task)
 {
-    if (!pid_namespace)
+    if (!settings.pid_namespace)
         return (__u32)task->pid;
 
     struct pid *pid = task->thread_pid;
     __u32 levels = pid->level;
     for (__u32 level = 1; level <= 8 && level <= levels; level++) {
         struct upid *entry = (void *)((char *)pid->numbers + level * bpf_core_type_size(struct upid));
-        if (BPF_CORE_READ(entry, ns, ns.inum) == pid_namespace)
+        if (BPF_CORE_READ(entry, ns, ns.inum) == settings.pid_namespace)
             return (__u32)BPF_CORE_READ(entry, nr);
     }
     return 0;
@@ -71,6 +71,10 @@ static __always_inline void task_read_identity(SampleRecord *record, struct task
     record->process_start_ns = leader->start_time;
     record->exec_id = task->self_exec_id;
     record->uid = task->real_cred->uid.val;
+    record->flags |= task->flags & PF_KTHREAD                         ? SAMPLE_KERNEL_THREAD
+                     : task->flags & PF_EXITING                       ? SAMPLE_EXIT
+                     : BPF_CORE_READ_BITFIELD_PROBED(task, in_execve) ? SAMPLE_EXEC
+                                                                      : 0;
     __builtin_memcpy(record->process_name, leader->comm, SAMPLE_NAME_SIZE);
     __builtin_memcpy(record->thread_name, task->comm, SAMPLE_NAME_SIZE);
 }

@@ -1,14 +1,11 @@
 /* Walks the current task's user stack with the tables in the pool, as far as they go. */
 #pragma once
 
-#include "bpf/kernel.h"
 #include "bpf/pool.h"
+#include "bpf/task.h"
 #include "bpf/unwind.h"
 
 #define WALK_FRAMES_PER_CLOCK_READ 64
-
-const volatile __u32 walk_pool_mask = 0; /* its size less 1; 0 turns the walker off */
-const volatile __u64 walk_max_ns = 0;
 
 struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);
@@ -38,7 +35,7 @@ static __always_inline const char *walk_pool_bytes(void)
 static __always_inline const void *pool_at(const char *pool, __u64 place)
 {
     barrier_var(place);
-    return pool + (place & walk_pool_mask);
+    return pool + (place & settings.walk_pool_mask);
 }
 
 /* All ones if a <= b, both below 2^63, and otherwise 0. A branch here would double the verifier's work at each step. */
@@ -128,7 +125,7 @@ static long walk_frame(__u32 index, Walk **context)
 /* Walks if the sample's process is in the pool, and notes in the sample where. */
 static __always_inline void walk_stack(Walk *walk, SampleRecord *record)
 {
-    const char *pool = walk_pool_mask ? walk_pool_bytes() : 0;
+    const char *pool = settings.walk_pool_mask ? walk_pool_bytes() : 0;
     walk->count = walk->is_whole = walk->passed_signal = 0;
     if (!pool)
         return;
@@ -149,6 +146,6 @@ static __always_inline void walk_stack(Walk *walk, SampleRecord *record)
         return;
     walk->state = record->state;
     walk->region.size = 0;
-    walk->deadline_ns = record->header.time_ns + walk_max_ns;
+    walk->deadline_ns = record->header.time_ns + settings.walk_max_ns;
     bpf_loop(UNWIND_MAX_FRAMES, walk_frame, &walk, 0);
 }

@@ -19,13 +19,20 @@ typedef struct Flag {
 #define AT(member) offsetof(Arguments, member)
 #define FOR(command) (1u << COMMAND_##command)
 #define FOR_ALL (~0u)
+#define FOR_TABLES (FOR(LIST) | FOR(REPORT) | FOR(COUNTERS))
+#define FOR_READERS (FOR(QUERY) | FOR_TABLES | FOR(TIMELINE))
 
 static const Flag flags[] = {
-    {"--since", "TIME", FLAG_VALUE, FOR(QUERY) | FOR(LIST), AT(since),
+    {"--since", "TIME", FLAG_VALUE, FOR_READERS, AT(since),
      "15m, now-1d, 03:12, yesterday, 2026-12-25 03:12, RFC 3339, Unix seconds"},
-    {"--until", "TIME", FLAG_VALUE, FOR(QUERY) | FOR(LIST), AT(until), "likewise"},
+    {"--until", "TIME", FLAG_VALUE, FOR_READERS, AT(until), "likewise"},
     {"--by", "LABEL,...", FLAG_REPEATED, FOR(QUERY), AT(by), "group by labels, such as unit, comm, thread or pid"},
     {"--by", "LABEL,...", FLAG_REPEATED, FOR(TOP), AT(by), "what a row is (pid,user,comm)"},
+    {"--by", "LABEL,...", FLAG_REPEATED, FOR(REPORT), AT(by), "what a row is (pid,comm,thread; for power pid,comm)"},
+    {"--limit", "N", FLAG_VALUE, FOR(REPORT), AT(limit), "the number of rows (30 in text, otherwise all)"},
+    {"--wakeup-cost", "TIME", FLAG_VALUE, FOR(REPORT), AT(wakeup_cost),
+     "the CPU time that power counts for an idle wakeup (profd's setting)"},
+    {"--points", "", FLAG_SWITCH, FOR(COUNTERS), AT(points), "a row for each measurement, and not for each counter"},
     {"--since", "TIME", FLAG_VALUE, FOR(TOP), AT(since), "how far back each table looks (10s)"},
     {"--interval", "DURATION", FLAG_VALUE, FOR(TOP), AT(interval), "the time between tables (2s)"},
     {"--count", "N", FLAG_VALUE, FOR(TOP), AT(count), "print this many tables, in place of the live view"},
@@ -35,17 +42,19 @@ static const Flag flags[] = {
     {"--limit", "N", FLAG_VALUE, FOR(QUERY) | FOR(TOP), AT(limit), "the number of rows; in html, of frames"},
     {"--format", "FORMAT", FLAG_VALUE, FOR(QUERY), AT(format),
      "top (default), tree, folded, pprof, csv, json, html or processes"},
-    {"--format", "FORMAT", FLAG_VALUE, FOR(STATUS) | FOR(LIST), AT(format), "text (default), csv or json"},
-    {"-o", "FILE", FLAG_VALUE, FOR(STATUS) | FOR(QUERY) | FOR(LIST), AT(output),
+    {"--format", "FORMAT", FLAG_VALUE, FOR(STATUS) | FOR_TABLES, AT(format), "text (default), csv or json"},
+    {"--format", "FORMAT", FLAG_VALUE, FOR(TIMELINE), AT(format), "json, which is Chrome's trace format"},
+    {"-o", "FILE", FLAG_VALUE, FOR(STATUS) | FOR_READERS, AT(output),
      "write to a file; without --format, its ending chooses"},
-    {"--output", "FILE", FLAG_VALUE, FOR(STATUS) | FOR(QUERY) | FOR(LIST), AT(output), NULL},
+    {"--output", "FILE", FLAG_VALUE, FOR(STATUS) | FOR_READERS, AT(output), NULL},
     {"--pid", "PID", FLAG_REPEATED, FOR(RECORD), AT(pids), "record this process and its descendants; repeatable"},
     {"--cgroup", "PATH", FLAG_REPEATED, FOR(RECORD), AT(cgroups), "record this cgroup's subtree; repeatable"},
     {"--all", "", FLAG_SWITCH, FOR(RECORD), AT(all), "record the whole system"},
     {"--name", "NAME", FLAG_VALUE, FOR(RECORD), AT(name), "the recording's name (the date and time in UTC)"},
     {"--duration", "DURATION", FLAG_VALUE, FOR(RECORD), AT(duration), "stop after this long, such as 30s"},
     {"--frequency", "HZ", FLAG_VALUE, FOR(RECORD), AT(frequency), "samples a second on each CPU (499)"},
-    {"--sources", "LIST", FLAG_VALUE, FOR(RECORD), AT(sources), "what to collect (cpu)"},
+    {"--sources", "LIST", FLAG_VALUE, FOR(RECORD), AT(sources), "any of cpu, wakeups, offcpu and power (cpu)"},
+    {"--quiet", "", FLAG_SWITCH, FOR(RECORD), AT(quiet), "never wake an idle CPU to sample it"},
     {"--label", "NAME=VALUE", FLAG_REPEATED, FOR(RECORD), AT(labels), "add a label to all its samples; repeatable"},
     {"--socket", "PATH", FLAG_VALUE, FOR_ALL, AT(socket),
      "the service's socket ($PROFD_SOCKET, or " PROFD_DEFAULT_SOCKET ")"},
@@ -59,7 +68,8 @@ static const struct {
     const char *name, *operands, *purpose, *example;
 } commands[COMMAND_COUNT] = {
     [COMMAND_STATUS] = {"status", "", "show the sources, losses, profd's own cost and the store's size", "status"},
-    [COMMAND_QUERY] = {"query", " [SELECTOR]", "show what used the CPU, by default in the last 5 minutes",
+    [COMMAND_QUERY] = {"query", " [SELECTOR]",
+                       "show the stacks that ran, waited or woke, by default in the last 5 minutes",
                        "query 'cpu{unit=\"nginx.service\",thread=~\"worker.*\"}' --since 1h -o flame.html"},
     [COMMAND_RECORD] = {"record", " [-- PROGRAM ARGUMENT...]",
                         "profile a program, process or cgroup closely, under a name",
@@ -68,6 +78,12 @@ static const struct {
                       "list values unit"},
     [COMMAND_DELETE] = {"delete", " NAME", "delete a recording", "delete first"},
     [COMMAND_TOP] = {"top", " [SELECTOR]", "watch the busiest processes and their hottest functions", "top --by unit"},
+    [COMMAND_REPORT] = {"report", " wakeups|power|tasks [SELECTOR]",
+                        "rank threads by their wakeups, energy impact or run time", "report wakeups --since 1m"},
+    [COMMAND_COUNTERS] = {"counters", " [SELECTOR]", "show watts, temperatures, frequencies and other counters",
+                          "counters rapl_power --since 1h --points -o watts.csv"},
+    [COMMAND_TIMELINE] = {"timeline", " [SELECTOR]", "write a recording's events as a trace, for Perfetto",
+                          "timeline '{recording=\"first\"}' -o trace.json"},
 };
 
 static int take_command(Arguments *arguments, const char *word, Error *error)
@@ -82,7 +98,9 @@ static int take_command(Arguments *arguments, const char *word, Error *error)
             return 0;
         }
     return error_set(error, -EINVAL,
-                     "unknown command '%.80s'; the commands are status, query, top, record, list and delete", word);
+                     "unknown command '%.80s'; the commands are status, query, top, report, counters, timeline, "
+                     "record, list and delete",
+                     word);
 }
 
 static int find_flag(Command command, const char *word, size_t length, const Flag **ret, Error *error)

@@ -13,6 +13,9 @@ typedef enum Command {
     COMMAND_LIST,
     COMMAND_DELETE,
     COMMAND_TOP,
+    COMMAND_REPORT,
+    COMMAND_COUNTERS,
+    COMMAND_TIMELINE,
     COMMAND_COUNT, /* none yet */
 } Command;
 
@@ -32,7 +35,9 @@ typedef struct Arguments {
     bool lines;
     char *name, *sources, *frequency, *duration;
     Words labels, pids, cgroups;
-    bool all;
+    bool all, quiet;
+    char *wakeup_cost;
+    bool points;
     char *interval, *count;
 } Arguments;
 

@@ -41,7 +41,8 @@ static int expect_operands(const Arguments *arguments, size_t most, Error *error
     if (arguments->operands.count <= most)
         return 0;
     return error_set(error, -EINVAL, "unexpected argument '%.80s'%s", arguments->operands.items[most],
-                     arguments->command == COMMAND_QUERY || arguments->command == COMMAND_TOP
+                     arguments->command != COMMAND_STATUS && arguments->command != COMMAND_LIST &&
+                             arguments->command != COMMAND_DELETE
                          ? "; put the selector in single quotes, and quote a time that has a space in it"
                          : "; see --help");
 }
@@ -93,7 +94,8 @@ int query_request_read(const Arguments *arguments, QueryRequest *asked, Error *e
     *asked = (QueryRequest){.request = PROFD__REQUEST__INIT, .query = PROFD__QUERY__INIT};
     Profd__Query *query = &asked->query;
     uint64_t limit = 0;
-    int r = read_selection(arguments, 0, &asked->selection, &query->utc_offset_s, error);
+    int r =
+        read_selection(arguments, arguments->command == COMMAND_REPORT, &asked->selection, &query->utc_offset_s, error);
     if (r < 0)
         return r;
     if (arguments->limit && text_parse_number(arguments->limit, 1, UINT32_MAX, &limit) < 0)
@@ -130,6 +132,56 @@ int command_query(const Arguments *arguments, Error *error)
     if (string_equal(asked.query.format, "pprof") && !arguments->output && isatty(STDOUT_FILENO))
         return error_set(error, -EINVAL, "pprof is binary, and not for a terminal; add -o profile.pb.gz");
     return ask(arguments, &asked.request, error);
+}
+
+int command_report(const Arguments *arguments, Error *error)
+{
+    Profd__Report report = PROFD__REPORT__INIT;
+    report.kind = operand(arguments, 0);
+    if (!*report.kind)
+        return error_set(error, -EINVAL, "report what? Choose wakeups, power or tasks");
+    SCOPED(query_request_release) QueryRequest asked;
+    int r = query_request_read(arguments, &asked, error);
+    if (r < 0 || (r = choose_format(arguments, &report.format, error)) < 0)
+        return r;
+    report.selection = &asked.selection;
+    report.by = asked.query.by;
+    report.n_by = asked.query.n_by;
+    report.limit = asked.query.limit;
+    report.utc_offset_s = asked.query.utc_offset_s;
+    report.wakeup_cost = arguments->wakeup_cost ?: "";
+    asked.request.command_case = PROFD__REQUEST__COMMAND_REPORT;
+    asked.request.report = &report;
+    return ask(arguments, &asked.request, error);
+}
+
+int command_counters(const Arguments *arguments, Error *error)
+{
+    Profd__Selection selection;
+    Profd__Counters counters = PROFD__COUNTERS__INIT;
+    counters.selection = &selection;
+    counters.points = arguments->points;
+    Profd__Request request = PROFD__REQUEST__INIT;
+    request.command_case = PROFD__REQUEST__COMMAND_COUNTERS;
+    request.counters = &counters;
+    int r = read_selection(arguments, 0, &selection, &counters.utc_offset_s, error);
+    return r < 0 || (r = choose_format(arguments, &counters.format, error)) < 0 ? r : ask(arguments, &request, error);
+}
+
+int command_timeline(const Arguments *arguments, Error *error)
+{
+    if (arguments->format && !string_equal(arguments->format, "json"))
+        return error_set(error, -EINVAL, "there is no format '%.80s' for timelines; they are always json",
+                         arguments->format);
+    if (!arguments->output && isatty(STDOUT_FILENO))
+        return error_set(error, -EINVAL, "a timeline is for a viewer such as Perfetto; add -o trace.json");
+    Profd__Selection selection;
+    Profd__Timeline timeline = PROFD__TIMELINE__INIT;
+    timeline.selection = &selection;
+    Profd__Request request = PROFD__REQUEST__INIT;
+    request.command_case = PROFD__REQUEST__COMMAND_TIMELINE;
+    request.timeline = &timeline;
+    return read_selection(arguments, 0, &selection, &(int32_t){0}, error) ?: ask(arguments, &request, error);
 }
 
 int command_list(const Arguments *arguments, Error *error)

@@ -11,6 +11,9 @@ int command_list(const Arguments *arguments, Error *error);
 int command_delete(const Arguments *arguments, Error *error);
 int command_record(const Arguments *arguments, Error *error);
 int command_top(const Arguments *arguments, Error *error);
+int command_report(const Arguments *arguments, Error *error);
+int command_counters(const Arguments *arguments, Error *error);
+int command_timeline(const Arguments *arguments, Error *error);
 
 /* A query as the arguments give it, without a format. It points into them, and into itself. */
 typedef struct QueryRequest {

@@ -3,8 +3,9 @@
 #include "client/commands.h"
 
 static int (*const commands[COMMAND_COUNT])(const Arguments *, Error *) = {
-    [COMMAND_STATUS] = command_status, [COMMAND_QUERY] = command_query,   [COMMAND_RECORD] = command_record,
-    [COMMAND_LIST] = command_list,     [COMMAND_DELETE] = command_delete, [COMMAND_TOP] = command_top,
+    [COMMAND_STATUS] = command_status, [COMMAND_QUERY] = command_query,       [COMMAND_RECORD] = command_record,
+    [COMMAND_LIST] = command_list,     [COMMAND_DELETE] = command_delete,     [COMMAND_TOP] = command_top,
+    [COMMAND_REPORT] = command_report, [COMMAND_COUNTERS] = command_counters, [COMMAND_TIMELINE] = command_timeline,
 };
 
 int main(int argc, char **argv)

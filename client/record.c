@@ -84,6 +84,7 @@ static int read_settings(Recording *recording, Error *error)
     request->frequency_hz = (uint32_t)frequency_hz;
     request->name = arguments->name ?: "";
     request->sources = arguments->sources ?: "";
+    request->quiet = arguments->quiet;
 
     if (ARRAY_EXTEND(&recording->labels, arguments->labels.count) < 0)
         return error_memory(error);

@@ -10,7 +10,7 @@ declare -A groups=(
     [check]="libcmocka-dev python3-pytest python3-protobuf protobuf-compiler g++ binutils lld dwz rustc golang-go
         redis-tools xz-utils busybox-static util-linux mount tzdata chromium"
     [lint]="clang-format clang-tidy flake8 shellcheck node-typescript libcmocka-dev"
-    [bench]="python3 redis-tools xz-utils linux-perf bpftrace libcmocka-dev"
+    [bench]="python3 redis-tools xz-utils linux-perf bpftrace libbpf-tools libcmocka-dev"
     [guest]="qemu-system-x86 busybox-static cpio kmod xz-utils debootstrap python3-pytest"
 )
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #define SEGMENT_APPLICATION_ID 0x70726664 /* "prfd" */
-#define SEGMENT_VERSION 1
+#define SEGMENT_VERSION 2
 
 /* SQL that turns version N into version N + 1. Version 0 is an empty file. */
 extern const char *const segment_migrations[SEGMENT_VERSION];

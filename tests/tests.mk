@@ -41,12 +41,12 @@ check:
 
 check-guest:
 	@packaging/install-packages.sh build guest
-	@$(SUBMAKE) all $(BUILD)/workloads/split $(BUILD)/workloads/frames
+	@$(SUBMAKE) all $(BUILD)/workloads/split $(BUILD)/workloads/frames $(BUILD)/workloads/waits
 	$(PYTEST) tests/guest
 
 bench:
 	@packaging/install-packages.sh build bench
-	@$(SUBMAKE) all $(BUILD)/tests/generate_history $(BUILD)/workloads/frames $(BENCH_TOOLS)
+	@$(SUBMAKE) all $(BUILD)/tests/generate_history $(BUILD)/workloads/frames $(BUILD)/workloads/waits $(BENCH_TOOLS)
 	$(PYTHON) -B tests/bench/bench.py $(BENCH_FLAGS)
 
 C_FILES = $(shell find bpf client daemon schema tests -name '*.[ch]' -o -name '*.cc')

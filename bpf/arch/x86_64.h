@@ -74,6 +74,21 @@ static inline int arch_is_in_system_call(const struct pt_regs *registers)
     return (long)registers->orig_ax >= 0 && registers->cx == registers->ip;
 }
 
+/* Whether a task is in a call that sets a timer which outlasts the call. */
+static inline int arch_is_setting_timer(const struct pt_regs *registers)
+{
+    enum {
+        ALARM = 37,
+        SETITIMER = 38,
+        TIMER_SETTIME = 223,
+        TIMERFD_SETTIME = 286,
+        IO_URING_ENTER = 426
+    };
+    unsigned long call = registers->orig_ax;
+    return call == ALARM || call == SETITIMER || call == TIMER_SETTIME || call == TIMERFD_SETTIME ||
+           call == IO_URING_ENTER;
+}
+
 /* A 32-bit program. */
 static inline int arch_is_compat_mode(const struct pt_regs *registers)
 {

@@ -37,6 +37,15 @@ void array_release(void *array);
         extended_;                                                                                                     \
     })
 
+/* Appends all the items of another array: 0 or -ENOMEM. */
+#define ARRAY_APPEND(array, more)                                                                                      \
+    ({                                                                                                                 \
+        int appended_ = ARRAY_RESERVE(array, (array)->count + (more)->count);                                          \
+        for (size_t at_ = 0; appended_ == 0 && at_ < (more)->count; at_++)                                             \
+            (array)->items[(array)->count++] = (more)->items[at_];                                                     \
+        appended_;                                                                                                     \
+    })
+
 #define ARRAY_EACH(item, array)                                                                                        \
     for (__auto_type item = (array)->items; item && item < (array)->items + (array)->count; item++)
 

@@ -21,6 +21,17 @@ void buffer_printf(Buffer *buffer, const char *format, ...) PRINTF(2, 3);
 /* Unsigned LEB128. */
 void buffer_varint(Buffer *buffer, uint64_t value);
 
+/* So that small numbers of either sign make short varints. */
+static inline uint64_t zigzag_encode(int64_t value)
+{
+    return (uint64_t)value << 1 ^ (value < 0 ? UINT64_MAX : 0);
+}
+
+static inline int64_t zigzag_decode(uint64_t value)
+{
+    return (int64_t)(value >> 1 ^ (value & 1 ? UINT64_MAX : 0));
+}
+
 /* Drops all but the first `size` bytes. */
 void buffer_truncate(Buffer *buffer, size_t size);
 

@@ -27,6 +27,11 @@ uint64_t usage_cpu_ns(const struct rusage *usage)
                       (usage->ru_utime.tv_usec + usage->ru_stime.tv_usec) * NS_PER_US);
 }
 
+int64_t clock_suspended_ns(void)
+{
+    return clock_read_ns(CLOCK_BOOTTIME) - clock_read_ns(CLOCK_MONOTONIC);
+}
+
 int64_t clock_wall_ns(void)
 {
     return clock_read_ns(CLOCK_REALTIME);

@@ -15,6 +15,9 @@
 uint64_t clock_monotonic_ns(void);
 int64_t clock_wall_ns(void);
 
+/* How long the machine has been suspended since it booted. */
+int64_t clock_suspended_ns(void);
+
 /* The CPU time of the calling thread. */
 uint64_t clock_thread_ns(void);
 

@@ -1,5 +1,7 @@
 #include "decode/event.h"
 
+#include <math.h>
+
 void event_append(Buffer *out, const void *fixed, size_t fixed_size, const void *tail, size_t tail_size)
 {
     size_t size = ALIGN_UP(fixed_size + tail_size, 8);
@@ -13,6 +15,32 @@ void event_append(Buffer *out, const void *fixed, size_t fixed_size, const void 
     ((Event *)(void *)event)->size = (uint32_t)size;
 }
 
+void event_append_point(Buffer *out, const Counter *counter, uint64_t since_ns, uint64_t time_ns, double value)
+{
+    SCOPED(buffer_release) Buffer packed = {0};
+    counter_pack(counter, &packed);
+    PointEvent point = {{.kind = EVENT_POINT, .time_ns = time_ns}, since_ns, value, packed.size};
+    out->failed |= packed.failed;
+    event_append(out, &point, sizeof point, packed.bytes, packed.size);
+}
+
+static bool point_is_valid(const PointEvent *point)
+{
+    if (point->header.size < sizeof *point || point->counter_bytes > point->header.size - sizeof *point ||
+        point->since_ns >= point->header.time_ns || point->header.time_ns > INT64_MAX || !isfinite(point->value))
+        return false;
+    size_t texts = 0;
+    for (size_t i = 0; i < point->counter_bytes; i++)
+        texts += !point->counter[i];
+    return texts && texts % 2 == 0 && !point->counter[point->counter_bytes - 1];
+}
+
+static bool wait_is_valid(const WaitRecord *wait)
+{
+    return wait->header.size == sizeof *wait && wait->key.cause < CAUSE_COUNT && wait->left_ns <= wait->ready_ns &&
+           wait->since_ns <= wait->ready_ns && wait->ready_ns <= wait->header.time_ns;
+}
+
 static bool ends_in_text(const Event *event, size_t fixed_size)
 {
     return event->size > fixed_size && ((const char *)event)[event->size - 1] == '\0';
@@ -21,6 +49,7 @@ static bool ends_in_text(const Event *event, size_t fixed_size)
 static bool sample_is_valid(const SampleRecord *sample)
 {
     if (sample->header.size < sizeof *sample || sample->page_count > SAMPLE_MAX_PAGES || !sample->thinning ||
+        sample->purpose >= SAMPLE_PURPOSE_COUNT || sample->timer_slot >= TIMER_SLOTS ||
         sample->walked_frames > UNWIND_MAX_FRAMES || sample->kernel_frames > SAMPLE_MAX_KERNEL_FRAMES ||
         sample->cgroup_bytes > SAMPLE_MAX_CGROUP_BYTES)
         return false;
@@ -47,6 +76,7 @@ bool event_is_valid(const Event *event, size_t size)
         return false;
     const MapEvent *map = (const void *)event;
     const ImageEvent *image = (const void *)event;
+    const LossEvent *loss = (const void *)event;
     switch (event->kind) {
     case EVENT_SAMPLE:
         return sample_is_valid((const void *)event);
@@ -68,6 +98,16 @@ bool event_is_valid(const Event *event, size_t size)
                image->content_bytes <= event->size - sizeof *image;
     case EVENT_TICK:
         return event->size == sizeof(TickEvent);
+    case EVENT_WAIT:
+        return wait_is_valid((const void *)event);
+    case EVENT_RUN:
+        return event->size == sizeof(RunRecord);
+    case EVENT_LOSS:
+        return event->size == sizeof *loss && loss->source < SOURCE_COUNT && loss->loss < LOSS_COUNT;
+    case EVENT_COUNT:
+        return event->size == sizeof(CountEvent) && ((const CountEvent *)event)->key.cause < CAUSE_COUNT;
+    case EVENT_POINT:
+        return point_is_valid((const void *)event);
     default:
         return false;
     }

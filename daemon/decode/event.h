@@ -6,12 +6,14 @@
 
 #include "base/buffer.h"
 #include "bpf/record.h"
-#include "model/stack.h"
+#include "model/sink.h"
 
 typedef RecordHeader Event;
 
 typedef enum EventKind {
     EVENT_SAMPLE = RECORD_SAMPLE, /* SampleRecord */
+    EVENT_WAIT = RECORD_WAIT,     /* WaitRecord */
+    EVENT_RUN = RECORD_RUN,       /* RunRecord */
     EVENT_MAP = 64,               /* MapEvent */
     EVENT_FORK,                   /* TaskEvent */
     EVENT_EXEC,
@@ -22,6 +24,9 @@ typedef enum EventKind {
     EVENT_FILE,   /* FileEvent */
     EVENT_IMAGE,  /* ImageEvent */
     EVENT_TICK,   /* TickEvent */
+    EVENT_LOSS,   /* LossEvent */
+    EVENT_COUNT,  /* CountEvent */
+    EVENT_POINT,  /* PointEvent */
 } EventKind;
 
 /* A file as the kernel names it in a mapping. The generation is 0 where it is not known. */
@@ -84,12 +89,38 @@ typedef struct ImageEvent {
 
 typedef struct TickEvent {
     Event header;
-    int64_t wall_ns;
-    uint64_t lost_samples; /* since the last tick */
+    Progress progress;
 } TickEvent;
+
+typedef struct LossEvent {
+    Event header;
+    uint32_t source, loss;
+    uint64_t samples;
+} LossEvent;
+
+/* This long after its time, no program is still adding to an entry of the kernel's map. */
+#define COUNTS_SETTLE_NS 20000000
+
+/* What such an entry has gained. */
+typedef struct CountEvent {
+    Event header;
+    WakeupKey key;
+    WakeupCount count;
+} CountEvent;
+
+/* It ends at the event's time. */
+typedef struct PointEvent {
+    Event header;
+    uint64_t since_ns;
+    double value;
+    uint64_t counter_bytes;
+    char counter[]; /* packed */
+} PointEvent;
 
 /* Appends an event: its fixed part with the header's kind and time set, then `tail`, then zeros up to its size. */
 void event_append(Buffer *out, const void *fixed, size_t fixed_size, const void *tail, size_t tail_size);
+
+void event_append_point(Buffer *out, const Counter *counter, uint64_t since_ns, uint64_t time_ns, double value);
 
 /* Whether the `size` bytes at `event`, which is aligned, begin with a whole event that is safe to read. */
 bool event_is_valid(const Event *event, size_t size);

@@ -19,15 +19,17 @@ ShortText describe_value(const Profile *profile, uint64_t value)
 void describe_profile(const Export *export, Buffer *out)
 {
     const Profile *profile = export->profile;
-    uint64_t total = profile_total(profile);
-    int64_t length_ns = profile->range.end_ns - profile->range.start_ns;
-    buffer_printf(out, "%s: %s", profile_string(profile, profile->type), describe_value(profile, total).text);
+    buffer_printf(out, "%s: %s", profile_string(profile, profile->type),
+                  describe_value(profile, profile_total(profile)).text);
+    describe_range(profile->range, export->options.utc_offset_s, out);
+}
+
+void describe_range(TimeRange range, int32_t offset_s, Buffer *out)
+{
+    int64_t length_ns = range.end_ns - range.start_ns;
     if (length_ns <= 0)
         return;
-
-    int32_t offset_s = export->options.utc_offset_s;
-    ShortText start = date_format(profile->range.start_ns, offset_s),
-              end = date_format(profile->range.end_ns, offset_s);
+    ShortText start = date_format(range.start_ns, offset_s), end = date_format(range.end_ns, offset_s);
     const size_t day = strlen("2026-12-25 ");
     buffer_printf(out, " in %s, from %s to %s", duration_format(length_ns).text, start.text,
                   end.text + (strncmp(start.text, end.text, day) == 0 ? day : 0));

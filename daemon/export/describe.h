@@ -10,6 +10,9 @@ ShortText describe_value(const Profile *profile, uint64_t value);
 /* Appends one line, without its end: the type, the total and the time range. */
 void describe_profile(const Export *export, Buffer *out);
 
+/* Appends the end of that line, " in 5 min, from ...", unless the range is empty. */
+void describe_range(TimeRange range, int32_t utc_offset_s, Buffer *out);
+
 /* Writes that line, the quality figures, and an empty line. */
 int describe_heading(const Export *export);
 

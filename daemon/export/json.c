@@ -3,6 +3,7 @@
 
 #include "export/escape.h"
 #include "export/export.h"
+#include "export/json.h"
 
 /* Starts the next item of a list, on a line of its own. */
 static void next_item(FILE *out, size_t *count)
@@ -34,12 +35,10 @@ static void start_row(const Export *export, const CallGroup *group, size_t *coun
     fputs("}, ", export->out);
 }
 
-static void write_quality(FILE *out, const Quality *quality)
+void json_write_missing(FILE *out, const Quality *quality)
 {
     size_t count = 0;
-    fprintf(out, ",\n  \"samples\": %" PRIu64 ",\n  \"whole\": %.9g,\n  \"named\": %.9g,\n  \"lost\": %" PRIu64,
-            quality->samples, share_of(quality->whole_samples, quality->samples),
-            share_of(quality->named_frames, quality->frames), quality_lost(quality));
+    fprintf(out, ",\n  \"lost\": %" PRIu64, quality_lost(quality));
     fputs(",\n  \"lost_by_reason\": {", out);
     ARRAY_EACH(lost, &quality->lost) {
         fputs(lost == quality->lost.items ? "" : ", ", out);
@@ -135,10 +134,13 @@ static int write_json(const Export *export)
     write_json_string(out, profile_string(profile, profile->type));
     fputs(",\n  \"unit\": ", out);
     write_json_string(out, profile_string(profile, profile->unit));
-    fprintf(out, ",\n  \"start_ns\": %" PRId64 ",\n  \"end_ns\": %" PRId64 ",\n  ", profile->range.start_ns,
-            profile->range.end_ns);
+    fprintf(out, ",\n  \"start_ns\": %" PRId64 ",\n  \"end_ns\": %" PRId64 ",\n  \"collected_ns\": %" PRId64 ",\n  ",
+            profile->range.start_ns, profile->range.end_ns, profile->collected_ns);
     write_value(export, "total", profile_total(profile));
-    write_quality(out, &profile->quality);
+    const Quality *quality = &profile->quality;
+    fprintf(out, ",\n  \"samples\": %" PRIu64 ",\n  \"whole\": %.9g,\n  \"named\": %.9g", quality->samples,
+            share_of(quality->whole_samples, quality->samples), share_of(quality->named_frames, quality->frames));
+    json_write_missing(out, quality);
     write_groups(export);
     if (write_functions(export) < 0 || write_stacks(export) < 0)
         return -ENOMEM;

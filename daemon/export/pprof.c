@@ -5,9 +5,32 @@
 #include <zlib.h>
 
 #include "export/describe.h"
+#include "model/sources.h"
 #include "pprof.pb-c.h"
 
 #define MAX_LABELS 64
+
+/* A sample type: one of the profile's kinds, or the part of it that has, or lacks, a label's value. */
+typedef struct Part {
+    const char *suffix, *label, *value;
+    bool is_negated;
+} Part;
+
+static const Part parts[] = {
+    {"", "", "", false},
+    {"_idle", LABEL_IDLE, "true", false},
+    {"_interrupt", LABEL_CAUSE, "task", true},
+    {"_task", LABEL_CAUSE, "task", false},
+};
+
+#define MAX_VALUES (1 + PROFILE_MAX_KINDS * COUNT_OF(parts))
+
+static size_t part_count(const char *type)
+{
+    if (string_equal(type, profile_type_wakeups.name) || string_equal(type, profile_type_wakers.name))
+        return COUNT_OF(parts);
+    return string_equal(type, profile_type_timers.name) ? 2 : 1;
+}
 
 typedef struct Writer {
     const Profile *profile;
@@ -126,6 +149,24 @@ static uint64_t location_id(Writer *writer, uint32_t id)
     return location.id;
 }
 
+/* Returns their number. */
+static size_t values_of(const Profile *profile, const TallyItem *sample, int64_t *values)
+{
+    Labels labels = profile_labels(profile, sample->labels);
+    size_t count = 0;
+    values[count++] = (int64_t)sample->samples;
+    for (size_t kind = 0; kind < profile->kind_count; kind++) {
+        const char *type = profile_string(profile, profile->kinds[kind].type);
+        bool is_its_own = profile->kind_count == 1 || string_equal(labels_get(labels, LABEL_TYPE), type);
+        for (const Part *part = parts; part < parts + part_count(type); part++)
+            values[count++] = is_its_own && (part == parts || string_equal(labels_get(labels, part->label),
+                                                                           part->value) != part->is_negated)
+                                  ? (int64_t)sample->value
+                                  : 0;
+    }
+    return count;
+}
+
 static void write_sample(Writer *writer, const TallyItem *known)
 {
     const Profile *profile = writer->profile;
@@ -134,10 +175,10 @@ static void write_sample(Writer *writer, const TallyItem *known)
         writer->failed |= ARRAY_PUSH(&writer->stack, location_id(writer, profile_node(profile, node)->step)) < 0;
 
     Pprof__Label labels[MAX_LABELS], *pointers[MAX_LABELS];
-    int64_t values[] = {(int64_t)known->samples, (int64_t)known->value};
+    int64_t values[MAX_VALUES];
     Pprof__Sample sample = PPROF__SAMPLE__INIT;
     LABELS_EACH(name, profile_labels(profile, known->labels))
-        if (sample.n_label < MAX_LABELS) {
+        if (sample.n_label < MAX_LABELS && !string_equal(name, LABEL_TYPE)) {
             Pprof__Label *label = pointers[sample.n_label] = &labels[sample.n_label];
             pprof__label__init(label);
             label->key = string_id(writer, name);
@@ -147,28 +188,40 @@ static void write_sample(Writer *writer, const TallyItem *known)
     sample.label = pointers;
     sample.n_location_id = writer->stack.count;
     sample.location_id = writer->stack.items;
-    sample.n_value = COUNT_OF(values);
+    sample.n_value = values_of(profile, known, values);
     sample.value = values;
     EMIT_ONE(writer, sample, &sample);
+}
+
+static Pprof__ValueType write_sample_type(Writer *writer, const char *type, const char *suffix, const char *unit)
+{
+    char name[256];
+    snprintf(name, sizeof name, "%.200s%s", type, suffix);
+    Pprof__ValueType value = PPROF__VALUE_TYPE__INIT;
+    value.type = string_id(writer, name);
+    value.unit = string_id(writer, string_equal(unit, "ns") ? "nanoseconds" : unit);
+    EMIT_ONE(writer, sample_type, &value);
+    return value;
 }
 
 static void write_head(Writer *writer)
 {
     const Profile *profile = writer->profile;
-    const char *unit = profile_string(profile, profile->unit);
     string_id(writer, "");
-    Pprof__ValueType count = PPROF__VALUE_TYPE__INIT, value = PPROF__VALUE_TYPE__INIT, *types[] = {&count, &value};
-    count.type = string_id(writer, "samples");
-    count.unit = string_id(writer, "count");
-    value.type = string_id(writer, profile_string(profile, profile->type));
-    value.unit = string_id(writer, string_equal(unit, "ns") ? "nanoseconds" : unit);
+    Pprof__ValueType first = write_sample_type(writer, "samples", "", "count");
+    for (size_t kind = 0; kind < profile->kind_count; kind++) {
+        const char *type = profile_string(profile, profile->kinds[kind].type);
+        for (size_t part = 0; part < part_count(type); part++) {
+            Pprof__ValueType value =
+                write_sample_type(writer, type, parts[part].suffix, profile_string(profile, profile->kinds[kind].unit));
+            first = kind || part ? first : value;
+        }
+    }
 
     Pprof__Profile head = PPROF__PROFILE__INIT;
-    head.n_sample_type = COUNT_OF(types);
-    head.sample_type = types;
-    head.period_type = &value;
-    head.period = (int64_t)profile->period_ns;
-    head.default_sample_type = value.type;
+    head.period_type = &first;
+    head.period = string_equal(profile_string(profile, profile->unit), "ns") ? (int64_t)profile->period_ns : 1;
+    head.default_sample_type = first.type;
     head.time_nanos = profile->range.start_ns;
     head.duration_nanos = profile->range.end_ns - profile->range.start_ns;
     emit(writer, &head);

@@ -7,16 +7,6 @@
 #define HOTTEST_FUNCTIONS 3
 #define LONGEST_VALUE 40
 
-/* The length of the range, less the gaps in it. */
-static int64_t collected_ns(const Profile *profile)
-{
-    int64_t length_ns = profile->range.end_ns - profile->range.start_ns;
-    ARRAY_EACH(gap, &profile->quality.gaps)
-        if (gap->start_ns >= profile->range.start_ns && gap->end_ns <= profile->range.end_ns)
-            length_ns -= gap->end_ns - gap->start_ns;
-    return length_ns;
-}
-
 static const char *value_of(const Export *export, size_t row, const char *label)
 {
     const char *value = labels_get(profile_labels(export->profile, export->tree->groups.items[row].labels), label);
@@ -45,7 +35,9 @@ static int write_processes(const Export *export)
     if (r < 0 || !rows)
         return r;
 
-    fprintf(export->out, "%7s %8s  ", "CPU%", "SAMPLES");
+    const char *type = profile_string(export->profile, export->profile->type);
+    bool is_time = string_equal(profile_string(export->profile, export->profile->unit), "ns");
+    fprintf(export->out, "%7s %8s  ", string_equal(type, "cpu") ? "CPU%" : is_time ? "TIME%" : "RATE/s", "SAMPLES");
     for (size_t i = 0; i < labels->count; i++) {
         widths[i] = strlen(labels->items[i]);
         for (size_t row = 0; row < rows; row++)
@@ -56,10 +48,10 @@ static int write_processes(const Export *export)
     }
     fputs("HOTTEST FUNCTIONS\n", export->out);
 
-    uint64_t length_ns = (uint64_t)MAXIMUM(collected_ns(export->profile), 0);
+    uint64_t length_ns = (uint64_t) export->profile->collected_ns;
     for (size_t row = 0; row < rows && r == 0; row++) {
-        fprintf(export->out, "%7.1f %8" PRIu64 "  ", 100 * share_of(groups[row].total.value, length_ns),
-                groups[row].total.samples);
+        fprintf(export->out, "%7.1f %8" PRIu64 "  ",
+                (is_time ? 100 : 1e9) * share_of(groups[row].total.value, length_ns), groups[row].total.samples);
         for (size_t i = 0; i < labels->count; i++) {
             const char *value = value_of(export, row, labels->items[i]);
             fprintf(export->out, "%s%*s  ", value, (int)(widths[i] - MINIMUM(text_width(value), widths[i])), "");

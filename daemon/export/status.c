@@ -92,9 +92,29 @@ static void write_cost(const json_t *status, FILE *out)
             bytes_at(cost, "memory_bytes").text, bytes_at(cost, "anonymous_bytes").text,
             bytes_at(cost, "kernel_bytes").text, bytes_at(cost, "worker_peak_bytes").text);
     fprintf(out, "%-11s%.1f a second\n", "wakeups", (double)number_at(cost, "wakeups") * NS_PER_S / uptime_ns);
+    fprintf(out, "%-11swoke an idle CPU %.1f times a second%s\n", "own timer",
+            (double)number_at(cost, "idle_ticks") * NS_PER_S / uptime_ns,
+            number_at(cost, "idle_ticks") ? "; the setting quiet avoids that" : "");
     if (json_is_real(json_object_get(budget, "share")))
         fprintf(out, "%-11s%g%% of the machine; %" PRId64 " samples were skipped to keep to it\n", "budget",
                 100 * json_real_value(json_object_get(budget, "share")), number_at(budget, "skipped"));
+}
+
+/* The cpu source's samples and losses have lines of their own. */
+static void write_source(json_t *source, FILE *out)
+{
+    bool has_clock = number_at(source, "frequency_hz");
+    const char *remark = text_at(source, "remark");
+    fprintf(out, "%-11s%s", "source", text_at(source, "name"));
+    if (has_clock)
+        fprintf(out, ", at %" PRId64 " Hz on %" PRId64 " CPUs", number_at(source, "frequency_hz"),
+                number_at(source, "cpus"));
+    else
+        fprintf(out, ", %" PRId64 " samples", number_at(source, "samples"));
+    fprintf(out, "%s%s%s\n", json_is_true(json_object_get(source, "resting")) ? ", resting" : "", *remark ? "; " : "",
+            remark);
+    if (!has_clock && number_at(source, "lost"))
+        write_reasons("  lost", json_object_get(source, "lost_by_reason"), out);
 }
 
 static void write_collection(json_t *status, FILE *out)
@@ -107,8 +127,7 @@ static void write_collection(json_t *status, FILE *out)
             number_at(status, "pid"), duration_at(status, "uptime_ns").text, duration_at(status, "window_ns").text);
     json_array_foreach(json_object_get(status, "sources"), index, source)
     {
-        fprintf(out, "%-11s%s, at %" PRId64 " Hz on %" PRId64 " CPUs\n", "source", text_at(source, "name"),
-                number_at(source, "frequency_hz"), number_at(source, "cpus"));
+        write_source(source, out);
     }
     if (!json_array_size(pids) && !json_array_size(cgroups))
         fprintf(out, "%-11sthe whole system\n", "scope");

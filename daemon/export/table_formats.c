@@ -4,7 +4,9 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
+#include "export/describe.h"
 #include "export/escape.h"
+#include "export/json.h"
 
 int table_format_find(const char *name, TableFormat *ret, Error *error)
 {
@@ -17,57 +19,153 @@ int table_format_find(const char *name, TableFormat *ret, Error *error)
     return error_set(error, -EINVAL, "there is no format '%.80s' for tables; choose one of text, csv, json", name);
 }
 
-/* The heading for row -1. The result may point into `room`. */
-static const char *cell_text(const Table *table, ssize_t row, size_t index, int32_t utc_offset_s, ShortText *room)
+static Labels labels_of(const Table *table, const Cell *cell)
 {
-    const Column *column = &table->columns[index];
-    const Cell *cell = row < 0 ? NULL : &table->rows.items[row].cells[index];
-    if (!cell) {
-        snprintf(room->text, sizeof room->text, "%s", column->name);
-        for (char *letter = room->text; *letter; letter++)
-            *letter = (char)toupper(*letter);
-    } else if (column->kind == COLUMN_TEXT)
-        return cell->text;
-    else if (column->kind == COLUMN_TIME)
-        *room = cell->number ? date_format(cell->number, utc_offset_s) : (ShortText){"-"};
-    else if (column->kind == COLUMN_DURATION)
-        *room = duration_format(cell->number);
-    else
-        snprintf(room->text, sizeof room->text, "%" PRId64, cell->number);
-    return room->text;
+    return (Labels){interner_key(&table->texts, cell->text), interner_key_size(&table->texts, cell->text)};
+}
+
+/* As in a selector. */
+static void append_labels(Buffer *out, Labels labels)
+{
+    LABELS_EACH(name, labels) {
+        buffer_printf(out, "%s%s=\"", name == labels.bytes ? "" : ",", name);
+        for (const char *at = label_value(name); *at; at++)
+            buffer_printf(out, "%s%c", *at == '"' ? "\\" : "", *at);
+        buffer_printf(out, "\"");
+    }
+}
+
+static void append_for_people(Buffer *out, const Table *table, ColumnKind kind, const Cell *cell, int32_t utc_offset_s)
+{
+    double size = cell->real < 0 ? -cell->real : cell->real;
+    switch (kind) {
+    case COLUMN_TEXT:
+        return buffer_printf(out, "%s", labels_of(table, cell).bytes);
+    case COLUMN_LABELS:
+        return append_labels(out, labels_of(table, cell));
+    case COLUMN_TIME:
+        return buffer_printf(out, "%s", date_format(cell->number, utc_offset_s).text);
+    case COLUMN_MOMENT:
+        return buffer_printf(out, "%s.%03d", date_format(cell->number, utc_offset_s).text,
+                             (int)(cell->number / NS_PER_MS % 1000));
+    case COLUMN_COUNT:
+        return buffer_printf(out, "%" PRId64, cell->number);
+    case COLUMN_DURATION:
+        return buffer_printf(out, "%s", duration_format(cell->number).text);
+    case COLUMN_REAL:
+        return buffer_printf(out, "%.*f",
+                             size >= 1000 || size == 0 ? 0
+                             : size >= 10              ? 1
+                             : size >= 0.1             ? 2
+                                                       : 3,
+                             cell->real);
+    case COLUMN_SHARE:
+        return buffer_printf(out, "%.1f%%", 100 * cell->real);
+    }
+}
+
+/* Some rows of a table, as text. */
+typedef struct Section {
+    const Table *table;
+    size_t first, end;
+    int32_t utc_offset_s;
+    FILE *out;
+    size_t widths[TABLE_MAX_COLUMNS]; /* 0 for a column that is left out */
+    Buffer text;
+} Section;
+
+/* The heading for a NULL row. It lasts until the next call. */
+static const char *cell_text(Section *section, const Cell *row, size_t index)
+{
+    const Column *column = &section->table->columns[index];
+    buffer_clear(&section->text);
+    if (!row && column->heading)
+        return column->heading;
+    for (const char *letter = column->name; !row && *letter; letter++)
+        buffer_printf(&section->text, "%c", toupper(*letter));
+    if (row && row[index].state == CELL_UNKNOWN)
+        return column->kind == COLUMN_TIME ? "-" : "n/a";
+    if (row && row[index].state == CELL_SET)
+        append_for_people(&section->text, section->table, column->kind, &row[index], section->utc_offset_s);
+    return section->text.size || column->kind != COLUMN_TEXT ? buffer_text(&section->text) : "-";
+}
+
+static void measure(Section *section)
+{
+    const Table *table = section->table;
+    for (size_t i = 0; i < table->column_count; i++) {
+        size_t width = 0, heading = text_width(cell_text(section, NULL, i));
+        for (size_t row = section->first; row < section->end && heading; row++)
+            if (table_row(table, row)[i].state != CELL_BLANK)
+                width = MAXIMUM(width, text_width(cell_text(section, table_row(table, row), i)));
+        section->widths[i] = width ? MAXIMUM(width, heading) : 0;
+    }
+}
+
+static void write_line(Section *section, const Cell *row)
+{
+    int spaces = 0;
+    for (size_t i = 0; i < section->table->column_count; i++) {
+        if (!section->widths[i])
+            continue;
+        const char *text = cell_text(section, row, i);
+        int padding = (int)(section->widths[i] - text_width(text));
+        bool is_number = section->table->columns[i].kind >= COLUMN_COUNT;
+        fprintf(section->out, "%*s%s", spaces + (is_number ? padding : 0), "", text);
+        spaces = 2 + (is_number ? 0 : padding);
+    }
+    putc('\n', section->out);
 }
 
 static void write_text(const Table *table, int32_t utc_offset_s, FILE *out)
 {
-    size_t widths[TABLE_MAX_COLUMNS] = {0};
-    ssize_t first = table->column_count > 1 && table->rows.count ? -1 : 0, count = (ssize_t)table->rows.count;
-    ShortText room;
-    for (ssize_t row = first; row < count; row++)
-        for (size_t i = 0; i < table->column_count; i++)
-            widths[i] = MAXIMUM(widths[i], text_width(cell_text(table, row, i, utc_offset_s, &room)));
-
-    for (ssize_t row = first; row < count; row++)
-        for (size_t i = 0; i < table->column_count; i++) {
-            const char *text = cell_text(table, row, i, utc_offset_s, &room);
-            int padding = (int)(widths[i] - text_width(text));
-            bool is_last = i + 1 == table->column_count;
-            bool is_number = table->columns[i].kind == COLUMN_COUNT || table->columns[i].kind == COLUMN_DURATION;
-            fprintf(out, "%*s%s%*s%s", is_number ? padding : 0, "", text, is_number || is_last ? 0 : padding, "",
-                    is_last ? "\n" : "  ");
-        }
+    Section section = {table, .utc_offset_s = utc_offset_s, .out = out};
+    for (size_t rows = table_row_count(table); section.first < rows; section.first = section.end) {
+        while (section.end < rows &&
+               (!table->has_sections || table_row(table, section.end)->text == table_row(table, section.first)->text))
+            section.end++;
+        measure(&section);
+        fputs(section.first ? "\n" : "", out);
+        if (table->column_count > 1)
+            write_line(&section, NULL);
+        for (size_t row = section.first; row < section.end; row++)
+            write_line(&section, table_row(table, row));
+    }
+    buffer_release(&section.text);
 }
 
 static const char *unit_suffix(const Column *column)
 {
-    return column->kind == COLUMN_TIME || column->kind == COLUMN_DURATION ? "_ns" : "";
+    return column->kind == COLUMN_TIME || column->kind == COLUMN_MOMENT || column->kind == COLUMN_DURATION ? "_ns" : "";
 }
 
-static void write_cell(const Column *column, const Cell *cell, TableFormat format, FILE *out)
+static void write_labels(Labels labels, TableFormat format, FILE *out)
 {
-    if (column->kind == COLUMN_TEXT)
-        (format == TABLE_JSON ? write_json_string : write_csv_field)(out, cell->text);
-    else if (column->kind == COLUMN_TIME && !cell->number)
+    if (format == TABLE_CSV) {
+        SCOPED(buffer_release) Buffer text = {0};
+        append_labels(&text, labels);
+        return write_csv_field(out, buffer_text(&text));
+    }
+    putc('{', out);
+    LABELS_EACH(name, labels) {
+        fputs(name == labels.bytes ? "" : ", ", out);
+        write_json_string(out, name);
+        fputs(": ", out);
+        write_json_string(out, label_value(name));
+    }
+    putc('}', out);
+}
+
+static void write_cell(const Table *table, ColumnKind kind, const Cell *cell, TableFormat format, FILE *out)
+{
+    if (cell->state != CELL_SET)
         fputs(format == TABLE_JSON ? "null" : "", out);
+    else if (kind == COLUMN_TEXT)
+        (format == TABLE_JSON ? write_json_string : write_csv_field)(out, labels_of(table, cell).bytes);
+    else if (kind == COLUMN_LABELS)
+        write_labels(labels_of(table, cell), format, out);
+    else if (kind == COLUMN_REAL || kind == COLUMN_SHARE)
+        fprintf(out, "%.10g", cell->real);
     else
         fprintf(out, "%" PRId64, cell->number);
 }
@@ -77,31 +175,56 @@ static void write_csv(const Table *table, FILE *out)
     for (size_t i = 0; i < table->column_count; i++)
         fprintf(out, "%s%s%c", table->columns[i].name, unit_suffix(&table->columns[i]),
                 i + 1 < table->column_count ? ',' : '\n');
-    ARRAY_EACH(row, &table->rows)
+    for (size_t row = 0; row < table_row_count(table); row++)
         for (size_t i = 0; i < table->column_count; i++) {
-            write_cell(&table->columns[i], &row->cells[i], TABLE_CSV, out);
+            write_cell(table, table->columns[i].kind, &table_row(table, row)[i], TABLE_CSV, out);
             putc(i + 1 < table->column_count ? ',' : '\n', out);
         }
 }
 
-static void write_json(const Table *table, FILE *out)
+static void write_json(const Table *table, const char *indent, FILE *out)
 {
     putc('[', out);
-    ARRAY_EACH(row, &table->rows) {
-        fputs(row == table->rows.items ? "\n  {" : ",\n  {", out);
+    for (size_t row = 0; row < table_row_count(table); row++) {
+        fprintf(out, "%s\n%s  {", row ? "," : "", indent);
         for (size_t i = 0; i < table->column_count; i++) {
             fprintf(out, "%s\"%s%s\": ", i ? ", " : "", table->columns[i].name, unit_suffix(&table->columns[i]));
-            write_cell(&table->columns[i], &row->cells[i], TABLE_JSON, out);
+            write_cell(table, table->columns[i].kind, &table_row(table, row)[i], TABLE_JSON, out);
         }
         putc('}', out);
     }
-    fputs(table->rows.count ? "\n]\n" : "]\n", out);
+    if (table->cells.count)
+        fprintf(out, "\n%s", indent);
+    fputs("]\n", out);
 }
 
 void export_table(const Table *table, TableFormat format, int32_t utc_offset_s, FILE *out)
 {
     if (format == TABLE_TEXT)
         write_text(table, utc_offset_s, out);
+    else if (format == TABLE_CSV)
+        write_csv(table, out);
     else
-        (format == TABLE_CSV ? write_csv : write_json)(table, out);
+        write_json(table, "", out);
+}
+
+void export_report(const Report *report, TableFormat format, int32_t utc_offset_s, FILE *out)
+{
+    if (format == TABLE_JSON) {
+        fprintf(out, "{\n  \"start_ns\": %" PRId64 ",\n  \"end_ns\": %" PRId64 ",\n  \"collected_ns\": %" PRId64,
+                report->range.start_ns, report->range.end_ns, report->collected_ns);
+        json_write_missing(out, &report->quality);
+        fputs(",\n  \"rows\": ", out);
+        write_json(&report->table, "  ", out);
+        fputs("}\n", out);
+        return;
+    }
+    if (format == TABLE_TEXT) {
+        SCOPED(buffer_release) Buffer heading = {0};
+        describe_range(report->range, utc_offset_s, &heading);
+        buffer_printf(&heading, "\n");
+        quality_describe_missing(&report->quality, &heading);
+        fprintf(out, "%s%s\n%s", report->title, buffer_text(&heading), report->table.cells.count ? "\n" : "");
+    }
+    export_table(&report->table, format, utc_offset_s, out);
 }

@@ -17,3 +17,6 @@ int table_format_find(const char *name, TableFormat *ret, Error *error);
 
 /* As text, a table of one column is a bare list, for the shell. As JSON, it is an array of objects. */
 void export_table(const Table *table, TableFormat format, int32_t utc_offset_s, FILE *out);
+
+/* As text it has a heading, and as JSON it is an object with its quality figures and its `rows`. */
+void export_report(const Report *report, TableFormat format, int32_t utc_offset_s, FILE *out);

@@ -40,3 +40,8 @@ bool label_is_built_in(const char *name)
             return true;
     return false;
 }
+
+bool label_is_of_wakeups(const char *name)
+{
+    return string_equal(name, LABEL_CAUSE) || string_equal(name, LABEL_IDLE) || string_equal(name, LABEL_WAKER);
+}

@@ -3,6 +3,9 @@
 
 #include "base/buffer.h"
 
+#define LABEL_CAUSE "cause"
+#define LABEL_IDLE "idle"
+#define LABEL_WAKER "waker"
 #define LABEL_PID "pid"
 #define LABEL_RECORDING "recording"
 #define LABEL_SERVICE "service_name"
@@ -38,3 +41,6 @@ size_t label_name_length(const char *text);
 
 /* Whether profd itself sets a label of this name. */
 bool label_is_built_in(const char *name);
+
+/* Whether it does so for wakeups. */
+bool label_is_of_wakeups(const char *name);

@@ -96,11 +96,12 @@ int profile_measure(Profile *profile)
         if (file->kind != FILE_MARKER) {
             quality->frames += through[id];
             quality->named_frames += location->is_named ? through[id] : 0;
-        } else if (node->parent == 0 && string_equal(profile_string(profile, file->path), MARKER_TRUNCATED))
+        } else if (string_equal(profile_string(profile, file->path), MARKER_TRUNCATED) ||
+                   string_equal(profile_string(profile, file->path), MARKER_NOT_SAMPLED))
             truncated += through[id];
     }
     quality->samples = through[0];
-    quality->whole_samples = through[0] - truncated;
+    quality->whole_samples = through[0] - MINIMUM(truncated, through[0]);
     return 0;
 }
 

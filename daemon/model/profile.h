@@ -35,9 +35,21 @@ typedef enum ProfileDetail {
     DETAIL_ADDRESSES,
 } ProfileDetail;
 
-typedef struct Profile {
+typedef struct ProfileKind {
     uint32_t type, unit;
-    TimeRange range; /* that the data covers */
+} ProfileKind;
+
+#define PROFILE_MAX_KINDS 16
+
+/* In a profile of several types, each sample has its own under this name. */
+#define LABEL_TYPE "__name__"
+
+typedef struct Profile {
+    uint32_t type, unit; /* those of the first kind */
+    ProfileKind kinds[PROFILE_MAX_KINDS];
+    size_t kind_count;
+    TimeRange range;      /* that the data covers */
+    int64_t collected_ns; /* the time in it for which there is data */
     uint64_t period_ns;
     StringArray group_by;
     Interner strings, files, functions, locations, label_sets;

@@ -57,10 +57,15 @@ static double percent_of(uint64_t part, uint64_t all)
 
 void quality_describe(const Quality *quality, Buffer *out)
 {
-    buffer_printf(out, "%" PRIu64 " sample%s, %.1f%% whole stacks, %.1f%% of frames named, %" PRIu64 " lost",
-                  quality->samples, quality->samples == 1 ? "" : "s",
-                  percent_of(quality->whole_samples, quality->samples),
-                  percent_of(quality->named_frames, quality->frames), quality_lost(quality));
+    buffer_printf(out, "%" PRIu64 " sample%s, %.1f%% whole stacks, %.1f%% of frames named, ", quality->samples,
+                  quality->samples == 1 ? "" : "s", percent_of(quality->whole_samples, quality->samples),
+                  percent_of(quality->named_frames, quality->frames));
+    quality_describe_missing(quality, out);
+}
+
+void quality_describe_missing(const Quality *quality, Buffer *out)
+{
+    buffer_printf(out, "%" PRIu64 " lost", quality_lost(quality));
     ARRAY_EACH(lost, &quality->lost)
         buffer_printf(out, "%s%s %" PRIu64, lost == quality->lost.items ? " (" : ", ", lost->reason, lost->samples);
     if (quality->lost.count)

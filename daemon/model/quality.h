@@ -32,3 +32,6 @@ double share_of(uint64_t part, uint64_t all);
 
 /* Appends the figures as one line, without its end. */
 void quality_describe(const Quality *quality, Buffer *out);
+
+/* The end of that line: the losses and the gaps. */
+void quality_describe_missing(const Quality *quality, Buffer *out);

@@ -1,20 +1,18 @@
 /* What a source delivers, and to whom. */
 #pragma once
 
-#include "model/labels.h"
+#include "model/counter.h"
+#include "model/sources.h"
 #include "model/stack.h"
-
-typedef struct ProfileType {
-    const char *name, *unit;
-} ProfileType;
-
-extern const ProfileType profile_type_cpu;
+#include "model/thread_event.h"
 
 /* Why samples are missing. */
 typedef enum Loss {
     LOSS_RING_FULL,
     LOSS_NO_MEMORY,
     LOSS_NOT_STORED,
+    LOSS_MAP_FULL,
+    LOSS_PAST_LIMIT,
     LOSS_COUNT,
 } Loss;
 
@@ -30,20 +28,37 @@ typedef struct ProcessId {
 typedef struct Sample {
     const ProfileType *type;
     uint64_t time_ns;
+    uint64_t since_ns; /* or 0. If not, the value came about evenly from then until time_ns */
     uint64_t value;
     uint32_t skipped; /* samples that the CPU budget did not allow, and that the value includes */
+
+    /* Where occasions are counted exactly and only some have a stack: see apportion.h. */
+    uint32_t others;   /* the occasions that this one is likely to stand for, beside itself */
+    bool is_remainder; /* the value is a number of occasions without a stack */
+
     ProcessId process;
-    Labels labels; /* without the pid */
+    Labels labels;      /* without the pid */
+    size_t vital_bytes; /* at their start: the labels that are kept even when there are too many sets */
     const Stack *stack;
 } Sample;
 
-/* Nothing passed to these outlives the call. */
+/* How far collection has come. */
+typedef struct Progress {
+    int64_t wall_ns;
+    uint64_t complete_ns; /* the sources that deliver in batches have delivered everything before this */
+    SourceSet sources, resting;
+} Progress;
+
+/* Times are monotonic. Nothing passed to these outlives the call. */
 typedef struct Sink {
     /* Samples come nearly in time order; one that waited for a file comes late. */
     void (*add)(struct Sink *sink, const Sample *sample);
-    void (*lose)(struct Sink *sink, Loss loss, uint64_t samples);
-    /* The clocks have reached these times. The first call comes before any sample. */
-    void (*advance)(struct Sink *sink, uint64_t time_ns, int64_t wall_ns);
+    void (*add_point)(struct Sink *sink, const Counter *counter, Point point);
+    /* The sample gives the event its labels, its stack and its window. */
+    void (*add_event)(struct Sink *sink, const Sample *sample, ThreadEvent event);
+    void (*lose)(struct Sink *sink, SourceId source, Loss loss, uint64_t samples);
+    /* The first call comes before any sample. */
+    void (*advance)(struct Sink *sink, uint64_t time_ns, const Progress *progress);
     /* Something that samples or names were waiting for has arrived. */
     void (*progress)(struct Sink *sink);
 } Sink;

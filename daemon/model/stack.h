@@ -31,6 +31,12 @@ typedef struct CodeFile {
 #define MARKER_TRUNCATED "[truncated]"
 #define MARKER_EXEC "[exec]"
 #define MARKER_EXIT "[exit]"
+#define MARKER_NOT_SAMPLED "[not sampled]"
+
+/* The stacks of thread_time. */
+#define MARKER_RUNNING "[running]"
+#define MARKER_BLOCKED "[blocked]"
+#define MARKER_RUNNABLE "[runnable]"
 
 /* For code whose place cannot be told apart, or would mean nothing later. The frame is shown by its file's path. */
 #define FRAME_NO_OFFSET UINT32_MAX

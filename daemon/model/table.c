@@ -2,18 +2,51 @@
 
 void table_release(Table *table)
 {
-    array_release(&table->rows);
-    strings_release(&table->texts);
+    array_release(&table->cells);
+    interner_release(&table->texts);
 }
 
-int table_add(Table *table, Row row)
+void table_add_columns(Table *table, const Column *columns, size_t count)
 {
-    for (size_t i = 0; i < table->column_count; i++) {
-        if (!row.cells[i].text)
-            continue;
-        if (strings_push(&table->texts, row.cells[i].text) < 0)
-            return -ENOMEM;
-        row.cells[i].text = table->texts.items[table->texts.count - 1];
-    }
-    return ARRAY_PUSH(&table->rows, row);
+    for (size_t i = 0; i < count && table->column_count < TABLE_MAX_COLUMNS; i++)
+        table->columns[table->column_count++] = columns[i];
+}
+
+static void add(Table *table, Cell cell)
+{
+    table->failed |= ARRAY_PUSH(&table->cells, cell) < 0;
+}
+
+void table_labels(Table *table, Labels labels)
+{
+    Cell cell = {.state = CELL_SET};
+    table->failed |= interner_add(&table->texts, labels.bytes, labels.size, &cell.text) < 0;
+    add(table, cell);
+}
+
+void table_text(Table *table, const char *text)
+{
+    table_labels(table, (Labels){text, strlen(text)});
+}
+
+void table_blanks(Table *table, size_t count)
+{
+    while (count--)
+        add(table, (Cell){.state = CELL_BLANK});
+}
+
+void table_number(Table *table, bool is_known, int64_t number)
+{
+    add(table, (Cell){is_known ? CELL_SET : CELL_UNKNOWN, .number = number});
+}
+
+void table_real(Table *table, bool is_known, double real)
+{
+    add(table, (Cell){is_known && __builtin_isfinite(real) ? CELL_SET : CELL_UNKNOWN, .real = real});
+}
+
+void report_release(Report *report)
+{
+    table_release(&report->table);
+    quality_release(&report->quality);
 }

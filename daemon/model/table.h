@@ -1,40 +1,84 @@
 /* Rows and named columns: what commands print that is not a profile. */
 #pragma once
 
-#include "base/array.h"
+#include "base/interner.h"
+#include "model/labels.h"
+#include "model/quality.h"
 
-#define TABLE_MAX_COLUMNS 8
+#define TABLE_MAX_COLUMNS 40
 
 typedef enum ColumnKind {
     COLUMN_TEXT,
+    COLUMN_LABELS,
+    COLUMN_TIME,   /* wall clock, in ns */
+    COLUMN_MOMENT, /* the same, shown with its milliseconds */
     COLUMN_COUNT,
-    COLUMN_TIME,     /* wall clock, in ns; 0 for unknown */
     COLUMN_DURATION, /* in ns */
+    COLUMN_REAL,
+    COLUMN_SHARE, /* 1 is all, and is shown as 100% */
 } ColumnKind;
 
 /* In CSV and JSON a time or a duration is a number, and its name ends in _ns. */
 typedef struct Column {
-    const char *name;
+    char name[256];
     ColumnKind kind;
+    const char *heading; /* in text, if not its name in capitals; an empty one leaves the column out */
 } Column;
 
+typedef enum CellState {
+    CELL_BLANK,   /* the column does not apply to the row */
+    CELL_UNKNOWN, /* it does, but was not measured */
+    CELL_SET,
+} CellState;
+
 typedef struct Cell {
-    const char *text; /* printable UTF-8, for COLUMN_TEXT */
-    int64_t number;
+    CellState state;
+    union {
+        uint32_t text; /* in the table's texts: printable UTF-8, or packed labels */
+        int64_t number;
+        double real;
+    };
 } Cell;
 
-typedef struct Row {
-    Cell cells[TABLE_MAX_COLUMNS];
-} Row;
-
+/* A zeroed one is empty. It is given its columns, and then its cells row by row. It remembers a want of memory. */
 typedef struct Table {
-    const Column *columns;
+    Column columns[TABLE_MAX_COLUMNS];
     size_t column_count;
-    ARRAY(Row) rows;
-    StringArray texts;
+    bool has_sections; /* in text, rows with another value in the first column start a table of their own */
+    ARRAY(Cell) cells;
+    Interner texts;
+    bool failed;
 } Table;
 
 void table_release(Table *table);
 
-/* Copies the row's texts. */
-int table_add(Table *table, Row row);
+void table_add_columns(Table *table, const Column *columns, size_t count);
+
+void table_text(Table *table, const char *text);
+void table_labels(Table *table, Labels labels);
+void table_blanks(Table *table, size_t count);
+
+/* Unless `is_known`, these add an unknown cell. */
+void table_number(Table *table, bool is_known, int64_t number);
+void table_real(Table *table, bool is_known, double real);
+
+static inline size_t table_row_count(const Table *table)
+{
+    return table->column_count ? table->cells.count / table->column_count : 0;
+}
+
+static inline Cell *table_row(const Table *table, size_t row)
+{
+    return &table->cells.items[row * table->column_count];
+}
+
+/* A table about a stretch of time, with how far it can be trusted. */
+typedef struct Report {
+    const char *title;
+    Table table;
+    TimeRange range;
+    int64_t collected_ns; /* what its rates are divided by */
+    Quality quality;      /* its losses, gaps and notes */
+} Report;
+
+void report_release(Report *report);

@@ -1,11 +1,14 @@
 #include "model/window.h"
 
+#include "model/apportion.h"
+
 Window *window_new(void)
 {
     Window *window = calloc(1, sizeof *window);
     if (window) {
         window->file_ids = INTERNER_OF(uintptr_t);
-        window->entry_ids = INTERNER_OF(WindowKey);
+        window->entry_ids = window->event_series = INTERNER_OF(WindowKey);
+        window->sources = SOURCE_BIT(SOURCE_CPU);
     }
     return window;
 }
@@ -24,6 +27,11 @@ void window_free(Window *window)
     interner_release(&window->label_sets);
     interner_release(&window->file_ids);
     interner_release(&window->entry_ids);
+    array_release(&window->rests);
+    array_release(&window->points);
+    array_release(&window->events);
+    interner_release(&window->counters);
+    interner_release(&window->event_series);
     free(window);
 }
 
@@ -52,23 +60,32 @@ static int add_stack(Window *window, const Stack *stack, uint32_t *ret_id)
     return interner_add(&window->stacks, frames, stack->count * sizeof *frames, ret_id);
 }
 
+static int add_overflow_labels(Window *window, const Sample *sample, uint32_t *ret_id)
+{
+    SCOPED(buffer_release) Buffer labels = {0};
+    buffer_append(&labels, sample->labels.bytes, sample->vital_bytes);
+    labels_add(&labels, LABEL_SERVICE, LABEL_OVERFLOW_VALUE);
+    return labels.failed ? -ENOMEM : interner_add(&window->label_sets, labels.bytes, labels.size, ret_id);
+}
+
+/* Each source has its own limit, so that a crowd of wakers cannot cost the CPU samples their labels. */
 static int add_labels(Window *window, const Sample *sample, WindowKey *key)
 {
-    static const char overflow[] = LABEL_SERVICE "\0" LABEL_OVERFLOW_VALUE;
     Labels labels = sample->labels;
-    if (window->label_sets.count >= WINDOW_MAX_LABEL_SETS &&
-        !interner_find(&window->label_sets, labels.bytes, labels.size, &key->labels))
-        labels = (Labels){overflow, sizeof overflow};
-    else {
-        key->pid = sample->process.pid;
-        key->process_start_ns = sample->process.start_ns;
-    }
-    return interner_add(&window->label_sets, labels.bytes, labels.size, &key->labels);
+    uint32_t *count = &window->label_set_counts[sample->type->source];
+    uint32_t most = sample->type->source == SOURCE_CPU ? WINDOW_MAX_LABEL_SETS : WINDOW_MAX_WAKEUP_LABEL_SETS;
+    if (*count >= most && !interner_find(&window->label_sets, labels.bytes, labels.size, &key->labels))
+        return add_overflow_labels(window, sample, &key->labels);
+    key->pid = sample->process.pid;
+    key->process_start_ns = sample->process.start_ns;
+    int r = interner_add(&window->label_sets, labels.bytes, labels.size, &key->labels);
+    *count += r > 0;
+    return r;
 }
 
 int window_add(Window *window, const Sample *sample)
 {
-    WindowKey key = {.type = sample->type};
+    WindowKey key = {.type = sample->type, .is_remainder = sample->is_remainder};
     uint32_t id;
     if (add_stack(window, sample->stack, &key.stack) < 0 || add_labels(window, sample, &key) < 0 ||
         ARRAY_RESERVE(&window->entries, window->entries.count + 1) < 0)
@@ -81,15 +98,36 @@ int window_add(Window *window, const Sample *sample)
 
     window->entries.items[id].value += sample->value;
     window->entries.items[id].samples++;
-    window->samples++;
+    window->entries.items[id].others += sample->others;
+    window->samples += sample->type == &profile_type_cpu;
     window->skipped += sample->skipped;
     return 0;
+}
+
+int window_add_point(Window *window, const Counter *counter, Point point)
+{
+    SCOPED(buffer_release) Buffer packed = {0};
+    CounterPoint added = {.point = point};
+    counter_pack(counter, &packed);
+    if (packed.failed || interner_add(&window->counters, packed.bytes, packed.size, &added.counter) < 0)
+        return -ENOMEM;
+    return ARRAY_PUSH(&window->points, added);
+}
+
+int window_add_event(Window *window, const Sample *sample, ThreadEvent event)
+{
+    WindowKey key = {.type = sample->type};
+    if (add_stack(window, sample->stack, &event.stack) < 0 || add_labels(window, sample, &key) < 0 ||
+        interner_add(&window->event_series, &key, sizeof key, &event.series) < 0)
+        return -ENOMEM;
+    return ARRAY_PUSH(&window->events, event);
 }
 
 size_t window_memory(const Window *window)
 {
     return interner_memory(&window->stacks) + interner_memory(&window->label_sets) +
-           interner_memory(&window->entry_ids) + window->entries.count * sizeof(WindowEntry);
+           interner_memory(&window->entry_ids) + window->entries.count * sizeof(WindowEntry) +
+           window->points.count * sizeof(CounterPoint) + window->events.count * sizeof(ThreadEvent);
 }
 
 int window_snapshot(const Window *window, Window **ret)
@@ -97,18 +135,20 @@ int window_snapshot(const Window *window, Window **ret)
     AUTO(window_free) Window *copy = window_new();
     if (!copy || interner_copy(&window->stacks, &copy->stacks) < 0 ||
         interner_copy(&window->label_sets, &copy->label_sets) < 0 ||
-        ARRAY_RESERVE(&copy->entries, window->entries.count) < 0 ||
+        interner_copy(&window->counters, &copy->counters) < 0 ||
+        interner_copy(&window->event_series, &copy->event_series) < 0 ||
+        ARRAY_APPEND(&copy->entries, &window->entries) < 0 || ARRAY_APPEND(&copy->points, &window->points) < 0 ||
+        ARRAY_APPEND(&copy->events, &window->events) < 0 || apportion_remainders(copy) < 0 ||
         ARRAY_RESERVE(&copy->files, window->files.count) < 0)
         return -ENOMEM;
 
     copy->serial = window->serial;
     copy->start_ns = window->start_ns;
     copy->period_ns = window->period_ns;
+    copy->sources = window->sources;
     copy->samples = window->samples;
     copy->skipped = window->skipped;
     memcpy(copy->lost, window->lost, sizeof copy->lost);
-    ARRAY_EACH(entry, &window->entries)
-        copy->entries.items[copy->entries.count++] = *entry;
     ARRAY_EACH(held, &window->files) {
         held->file->references++;
         copy->files.items[copy->files.count++] = (WindowFile){held->file, names_ref(held->file->names)};

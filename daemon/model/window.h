@@ -1,11 +1,16 @@
-/* The samples of one stretch of time, summed by type, labels, process and stack. It holds its files by reference. */
+/*
+ * One stretch of time: its samples, summed by type, labels, process and stack; its counters' points; and in a recording
+ * its events. It holds its files by reference.
+ */
 #pragma once
 
 #include "base/interner.h"
+#include "model/quality.h"
 #include "model/sink.h"
 
-/* Past this many, a window's further label sets are kept as service_name="other". */
+/* Past this many, a source's further label sets are kept as service_name="other". A thread has several wakers. */
 #define WINDOW_MAX_LABEL_SETS 2000
+#define WINDOW_MAX_WAKEUP_LABEL_SETS 8000
 
 typedef struct WindowFrame {
     uint32_t file, offset;
@@ -14,13 +19,21 @@ typedef struct WindowFrame {
 typedef struct WindowKey {
     const ProfileType *type;
     uint64_t process_start_ns;
-    uint32_t pid, labels, stack, padding;
+    uint32_t pid, labels, stack, is_remainder;
 } WindowKey;
 
 typedef struct WindowEntry {
     WindowKey key;
-    uint64_t value, samples;
+    uint64_t value, samples, others;
 } WindowEntry;
+
+/* When a source that the window has was not collecting. */
+typedef struct Rest {
+    SourceId source;
+    TimeRange range;
+} Rest;
+
+typedef ARRAY(Rest) Rests;
 
 typedef struct WindowFile {
     CodeFile *file;
@@ -31,25 +44,38 @@ typedef struct Window {
     uint64_t serial;          /* the same in every snapshot of one window */
     int64_t start_ns, end_ns; /* wall clock; only a snapshot has an end */
     uint64_t period_ns;
-    uint64_t samples, skipped;
-    uint64_t lost[LOSS_COUNT];
+    SourceSet sources;
+    Rests rests;               /* wall clock; only a snapshot has any */
+    uint64_t samples, skipped; /* of the cpu source */
+    uint64_t lost[SOURCE_COUNT][LOSS_COUNT];
     ARRAY(WindowFile) files;
     ARRAY(WindowEntry) entries;
     Interner stacks;     /* of WindowFrame[], outermost first */
     Interner label_sets; /* of packed labels */
     Interner file_ids, entry_ids;
+    uint32_t label_set_counts[SOURCE_COUNT];
+
+    /* The times of these are monotonic, and so count from the serial. */
+    CounterPoints points;
+    ThreadEvents events;
+    Interner counters;     /* packed */
+    Interner event_series; /* of WindowKey */
 } Window;
 
 Window *window_new(void);
 void window_free(Window *window);
 DEFINE_AUTO(Window, window_free);
 
+/* See Sink. */
 int window_add(Window *window, const Sample *sample);
+int window_add_point(Window *window, const Counter *counter, Point point);
+int window_add_event(Window *window, const Sample *sample, ThreadEvent event);
 
 /* Lists a file even if no sample of this window has it, so that its better names reach the store. */
 int window_add_file(Window *window, CodeFile *file, uint32_t *ret_index);
 
 size_t window_memory(const Window *window);
 
-/* A copy for another thread to read. Nothing can be added to it. Free it on this thread. */
+/* A copy for another thread to read, with the remainders apportioned. Nothing can be added to it. Free it on this
+ * thread. */
 int window_snapshot(const Window *window, Window **ret);

@@ -12,6 +12,7 @@ void window_queue_release(WindowQueue *queue)
     ARRAY_EACH(queued, &queue->windows)
         window_free(queued->window);
     array_release(&queue->windows);
+    array_release(&queue->rests);
 }
 
 static QueuedWindow *last_of(const WindowQueue *queue)
@@ -48,6 +49,37 @@ Window *window_queue_at(WindowQueue *queue, uint64_t time_ns)
     return queued->window;
 }
 
+int window_queue_add(WindowQueue *queue, const Sample *sample)
+{
+    bool is_spread = sample->since_ns && sample->since_ns < sample->time_ns;
+    Window *last = window_queue_at(queue, sample->time_ns - is_spread);
+    if (!last)
+        return -ENOMEM;
+
+    Sample part = *sample;
+    uint64_t given = 0;
+    for (const QueuedWindow *queued = queue->windows.items; is_spread && queued->window != last; queued++) {
+        uint64_t passed_ns = MAXIMUM(queued->end_ns, sample->since_ns) - sample->since_ns;
+        part.value =
+            (uint64_t)((unsigned __int128)sample->value * passed_ns / (sample->time_ns - sample->since_ns)) - given;
+        given += part.value;
+        if (part.value && window_add(queued->window, &part) < 0)
+            return -ENOMEM;
+    }
+    part.value = sample->value - given;
+    return window_add(last, &part);
+}
+
+uint64_t window_queue_end_after(const WindowQueue *queue, uint64_t time_ns)
+{
+    ARRAY_EACH(queued, &queue->windows)
+        if (queued->end_ns > time_ns)
+            return queued->end_ns;
+    const QueuedWindow *last = last_of(queue);
+    uint64_t length_ns = (uint64_t)queue->length_ns;
+    return last ? time_ns + length_ns - (time_ns + (uint64_t)queue->wall_offset_ns) % length_ns : 0;
+}
+
 void window_queue_cut(WindowQueue *queue)
 {
     QueuedWindow *last = last_of(queue);
@@ -55,9 +87,27 @@ void window_queue_cut(WindowQueue *queue)
         last->end_ns = MINIMUM(last->end_ns, MAXIMUM(queue->latest_ns, last->begin_ns) + 1);
 }
 
-void window_queue_advance(WindowQueue *queue, uint64_t time_ns, int64_t wall_ns)
+static void follow_rests(WindowQueue *queue, uint64_t time_ns, SourceSet resting)
 {
-    int64_t offset_ns = (int64_t)((uint64_t)wall_ns - time_ns);
+    size_t kept = 0;
+    ARRAY_EACH(rest, &queue->rests) {
+        if (rest->range.end_ns == INT64_MAX && !(resting & SOURCE_BIT(rest->source)))
+            rest->range.end_ns = (int64_t)time_ns;
+        if (rest->range.end_ns == INT64_MAX)
+            resting &= ~SOURCE_BIT(rest->source);
+        if (!queue->windows.count || rest->range.end_ns > (int64_t)queue->windows.items[0].begin_ns)
+            queue->rests.items[kept++] = *rest;
+    }
+    queue->rests.count = kept;
+    SOURCES_EACH(source, resting)
+        (void)ARRAY_PUSH(&queue->rests, (Rest){source, {(int64_t)time_ns, INT64_MAX}});
+}
+
+void window_queue_advance(WindowQueue *queue, uint64_t time_ns, const Progress *progress)
+{
+    queue->progress = *progress;
+    follow_rests(queue, time_ns, progress->resting);
+    int64_t offset_ns = (int64_t)((uint64_t)progress->wall_ns - time_ns);
     if (!queue->windows.count) {
         queue->wall_offset_ns = offset_ns;
         append(queue, time_ns);
@@ -78,11 +128,33 @@ void window_queue_pop(WindowQueue *queue)
     memmove(queue->windows.items, queue->windows.items + 1, --queue->windows.count * sizeof *queue->windows.items);
 }
 
+/* Adds the part of a rest that lies in the snapshot. */
+static int add_rest(Window *snapshot, SourceId source, uint64_t start_ns, uint64_t end_ns)
+{
+    uint64_t begin_ns = snapshot->serial, length_ns = (uint64_t)(snapshot->end_ns - snapshot->start_ns);
+    start_ns = MAXIMUM(start_ns, begin_ns) - begin_ns;
+    end_ns = MINIMUM(MAXIMUM(end_ns, begin_ns) - begin_ns, length_ns);
+    Rest rest = {source, {snapshot->start_ns + (int64_t)start_ns, snapshot->start_ns + (int64_t)end_ns}};
+    return start_ns < end_ns ? ARRAY_PUSH(&snapshot->rests, rest) : 0;
+}
+
 int window_queue_snapshot(const WindowQueue *queue, const QueuedWindow *queued, Window **ret)
 {
-    int r = window_snapshot(queued->window, ret);
+    AUTO(window_free) Window *snapshot = NULL;
+    int r = window_snapshot(queued->window, &snapshot);
+    if (r < 0)
+        return r;
     uint64_t end_ns = MINIMUM(queued->end_ns, MAXIMUM(queue->latest_ns, queued->begin_ns) + 1);
+    snapshot->end_ns = (int64_t)((uint64_t)snapshot->start_ns + (end_ns - queued->begin_ns));
+    snapshot->sources = queue->progress.sources;
+
+    uint64_t complete_ns = queue->progress.complete_ns;
+    ARRAY_EACH(rest, &queue->rests)
+        r |= add_rest(snapshot, rest->source, (uint64_t)rest->range.start_ns,
+                      MINIMUM((uint64_t)rest->range.end_ns, complete_ns));
+    SOURCES_EACH(source, snapshot->sources & SOURCES_OF_SCHEDULER)
+        r |= add_rest(snapshot, source, complete_ns, end_ns);
     if (r == 0)
-        (*ret)->end_ns = (int64_t)((uint64_t)(*ret)->start_ns + (end_ns - queued->begin_ns));
+        *ret = TAKE(snapshot);
     return r;
 }

@@ -20,16 +20,24 @@ typedef struct WindowQueue {
     uint64_t period_ns;
     int64_t wall_offset_ns;
     uint64_t latest_ns; /* of all ticks and samples */
+    Progress progress;
+    Rests rests; /* monotonic; one that goes on ends at INT64_MAX */
     ARRAY(QueuedWindow) windows;
 } WindowQueue;
 
 void window_queue_release(WindowQueue *queue);
 
-/* Follows the clocks. A step of the wall clock, or a suspend, ends the last window. */
-void window_queue_advance(WindowQueue *queue, uint64_t time_ns, int64_t wall_ns);
+/* Follows the clocks and the sources. A step of the wall clock, or a suspend, ends the last window. */
+void window_queue_advance(WindowQueue *queue, uint64_t time_ns, const Progress *progress);
 
 /* The window for a time; for one that is already gone, the oldest. NULL before the first advance, or without memory. */
 Window *window_queue_at(WindowQueue *queue, uint64_t time_ns);
+
+/* Adds a sample to its window, or in parts to those that it came about in. 0 or -ENOMEM. */
+int window_queue_add(WindowQueue *queue, const Sample *sample);
+
+/* The first end of a window, present or to come, that lies after `time_ns`; 0 before the first advance. */
+uint64_t window_queue_end_after(const WindowQueue *queue, uint64_t time_ns);
 
 /* Ends the last window just after everything seen so far. */
 void window_queue_cut(WindowQueue *queue);
@@ -37,5 +45,5 @@ void window_queue_cut(WindowQueue *queue);
 /* Frees the oldest window. */
 void window_queue_pop(WindowQueue *queue);
 
-/* A snapshot that ends where the window does, or where it has got to. */
+/* A snapshot that ends where the window does, or where it has got to. What is not complete yet counts as a rest. */
 int window_queue_snapshot(const WindowQueue *queue, const QueuedWindow *queued, Window **ret);

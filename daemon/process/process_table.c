@@ -90,6 +90,7 @@ static void apply_exec(ProcessTable *table, const TaskEvent *task)
     if (process) {
         process->parent_pid = before.parent_pid;
         process->start_ns = before.start_ns;
+        process->is_sampled = before.is_sampled;
     }
 }
 
@@ -170,6 +171,7 @@ Process *process_table_match(ProcessTable *table, const SampleRecord *sample)
         return NULL;
 
     process->start_ns = sample->process_start_ns;
+    process->is_sampled = true;
     if (has_program) {
         process->exec_id = sample->exec_id;
         process->is_identified = true;
@@ -178,6 +180,13 @@ Process *process_table_match(ProcessTable *table, const SampleRecord *sample)
     if (!(sample->flags & SAMPLE_EXIT) && time_ns > process->ended_ns)
         process->ended_ns = 0;
     return process;
+}
+
+void process_table_notice(ProcessTable *table, const SampleRecord *record)
+{
+    Process *process = process_table_get(table, record->pid);
+    if (process && !process->start_ns && !process->ended_ns && record->header.time_ns >= process->born_ns)
+        process->start_ns = record->process_start_ns;
 }
 
 void process_doubt(Process *process, uint64_t now_ns)
@@ -199,7 +208,7 @@ static bool drop_if_stale(void *object, void *context)
     Process *process = object;
     uint64_t now_ns = *(const uint64_t *)context, until_ns = process->active_ns + KEEP_IDLE_NS;
     if (process->ended_ns)
-        until_ns = process->ended_ns + (process->start_ns ? KEEP_ENDED_SAMPLED_NS : KEEP_ENDED_NS);
+        until_ns = process->ended_ns + (process->is_sampled ? KEEP_ENDED_SAMPLED_NS : KEEP_ENDED_NS);
     if (now_ns < until_ns)
         return false;
     process_free(process);

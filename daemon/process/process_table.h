@@ -19,7 +19,7 @@ typedef struct Process {
     uint32_t pid, parent_pid;
     uint64_t start_ns, exec_id; /* from its first sample */
     bool is_identified;         /* by a sample since its last exec */
-    bool leader_exited;
+    bool is_sampled, leader_exited;
     int threads;       /* less those that predate the table */
     uint64_t born_ns;  /* when its space began: a fork, an exec, or being found */
     uint64_t ended_ns; /* or 0 */
@@ -44,6 +44,9 @@ Process *process_table_get(const ProcessTable *table, uint32_t pid);
 
 /* The process that a sample is of, added if it is new. NULL if the table has moved past that program. */
 Process *process_table_match(ProcessTable *table, const SampleRecord *sample);
+
+/* Notes the start of a process that a record without a stack is of, so that process_table_was_alive knows it. */
+void process_table_notice(ProcessTable *table, const SampleRecord *record);
 
 /* Has the process scanned anew after an address was in none of its mappings, less and less often. */
 void process_doubt(Process *process, uint64_t now_ns);

@@ -3,6 +3,8 @@
 #include <limits.h>
 #include <stdio.h>
 
+#include "decode/hook_frames.h"
+
 #define ANSWER_PATIENCE_NS (10 * NS_PER_S)
 #define RETRY_MISSING_NS (2 * NS_PER_S)
 #define KEEP_INODE_NS (5 * NS_PER_MINUTE)
@@ -308,11 +310,12 @@ bool lookup_kernel_frames(Lookup *lookup, Stack *stack)
 {
     Resolver *resolver = lookup->resolver;
     Binary *core = resolver->images[IMAGE_KERNEL];
-    for (size_t i = 0; i < lookup->sample->kernel_frames; i++) {
+    if (lookup->sample->kernel_frames && core && core->table_pending && !lookup->must_finish)
+        return false;
+    FrameSpan span = hook_frames_span(lookup->sample, core ? core->file.names : NULL);
+    for (size_t i = span.first; i < span.end; i++) {
         uint64_t address = sample_kernel_frames(lookup->sample)[i] - (i > 0);
         Frame frame = {resolver->stand_ins[STAND_IN_KERNEL], FRAME_NO_OFFSET};
-        if (core && core->table_pending && !lookup->must_finish)
-            return false;
         if (!place_in_kernel(core, address, &frame) && core && core->file.names) {
             if (resolver->host)
                 resolver->host->check_loaded_kernel(resolver->host);
@@ -321,7 +324,7 @@ bool lookup_kernel_frames(Lookup *lookup, Stack *stack)
                 return false;
             place_in_kernel(loaded, address, &frame);
         }
-        if (frame.offset != FRAME_NO_OFFSET || i == 0 || stack->frames[stack->count - 1].file != frame.file)
+        if (frame.offset != FRAME_NO_OFFSET || i == span.first || stack->frames[stack->count - 1].file != frame.file)
             stack_push(stack, frame.file, frame.offset);
     }
     return true;

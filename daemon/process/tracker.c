@@ -3,6 +3,7 @@
 #include <sys/queue.h>
 
 #include "process/labeler.h"
+#include "process/waits.h"
 
 #define WAITING_MAX_BYTES (64 * MIB)
 #define SWEEP_INTERVAL_NS (2 * NS_PER_S)
@@ -25,6 +26,7 @@ struct Tracker {
     size_t waiting_bytes;
     uint64_t swept_ns;
     TrackerStatistics statistics;
+    Waits waits;
     Stack stack;
 };
 
@@ -41,6 +43,8 @@ static UnwindOutcome build_stack(Tracker *tracker, Lookup *lookup)
     if (!has_kernel || outcome == UNWOUND_WAITING)
         return UNWOUND_WAITING;
 
+    if (sample->purpose == SAMPLE_OF_INTERRUPT)
+        return outcome;
     CodeFile *const *stand_ins = tracker->resolver.stand_ins;
     if (sample->flags & SAMPLE_FOREIGN) {
         stack_push(stack, stand_ins[STAND_IN_UNMAPPED], FRAME_NO_OFFSET);
@@ -71,18 +75,8 @@ static void learn_from(Tracker *tracker, const Lookup *lookup, UnwindOutcome out
         walk_pool_consider(tracker->pool, process, sample, outcome);
 }
 
-/* Hands the sample to the sink; false if it has to wait. */
-static bool try_finish(Tracker *tracker, Lookup *lookup)
+static void add_cpu_sample(Tracker *tracker, const SampleRecord *record)
 {
-    const SampleRecord *record = lookup->sample;
-    UnwindOutcome outcome = build_stack(tracker, lookup);
-    if (outcome == UNWOUND_WAITING)
-        return false;
-    tracker->statistics.outcomes[outcome]++;
-
-    tracker->statistics.walked += !(record->flags & SAMPLE_COPY_FROM_LEAF) && record->walked_frames;
-    learn_from(tracker, lookup, outcome);
-
     Sample sample = {
         .type = &profile_type_cpu,
         .time_ns = record->header.time_ns,
@@ -92,9 +86,34 @@ static bool try_finish(Tracker *tracker, Lookup *lookup)
         .stack = &tracker->stack,
     };
     if (labeler_label(&tracker->labeler, record, &sample.labels) < 0)
-        tracker->sink->lose(tracker->sink, LOSS_NO_MEMORY, 1);
-    else
-        tracker->sink->add(tracker->sink, &sample);
+        return tracker->sink->lose(tracker->sink, SOURCE_CPU, LOSS_NO_MEMORY, 1);
+    tracker->sink->add(tracker->sink, &sample);
+    if (!(tracker->waits.progress.sources & SOURCE_BIT(SOURCE_EVENTS)))
+        return;
+    sample.type = &profile_type_event;
+    tracker->sink->add_event(tracker->sink, &sample,
+                             (ThreadEvent){.kind = THREAD_SAMPLED,
+                                           .start_ns = (int64_t)(sample.time_ns - sample.value),
+                                           .duration_ns = (int64_t)sample.value,
+                                           .tid = record->tid,
+                                           .cpu = record->cpu});
+}
+
+/* Hands the sample to the sink, or its stack to its ticket; false if it has to wait. */
+static bool try_finish(Tracker *tracker, Lookup *lookup)
+{
+    const SampleRecord *record = lookup->sample;
+    UnwindOutcome outcome = build_stack(tracker, lookup);
+    if (outcome == UNWOUND_WAITING)
+        return false;
+    learn_from(tracker, lookup, outcome);
+    if (record->purpose != SAMPLE_OF_CPU) {
+        tickets_fill_stack(&tracker->waits.tickets, record->ticket, &tracker->stack);
+        return true;
+    }
+    tracker->statistics.outcomes[outcome]++;
+    tracker->statistics.walked += !(record->flags & SAMPLE_COPY_FROM_LEAF) && record->walked_frames;
+    add_cpu_sample(tracker, record);
     return true;
 }
 
@@ -130,6 +149,7 @@ static void retry_all(Tracker *tracker)
         next = TAILQ_NEXT(waiting, link);
         retry(tracker, waiting);
     }
+    waits_retry(&tracker->waits);
 }
 
 static void give_up_oldest(Tracker *tracker)
@@ -139,14 +159,37 @@ static void give_up_oldest(Tracker *tracker)
     retry(tracker, oldest);
 }
 
+static uint64_t oldest_sample_ns(const Tracker *tracker)
+{
+    const Waiting *oldest = TAILQ_FIRST(&tracker->waiting);
+    return oldest ? oldest->sample.header.time_ns : UINT64_MAX;
+}
+
+/* A wait that began before that time may have any later stack. */
 void tracker_give_up(Tracker *tracker, uint64_t time_ns)
 {
-    while (tracker_oldest_waiting_ns(tracker) < time_ns)
+    if (waits_held_since_ns(&tracker->waits) < time_ns)
+        time_ns = UINT64_MAX;
+    while (oldest_sample_ns(tracker) < time_ns)
         give_up_oldest(tracker);
+    waits_retry(&tracker->waits);
+}
+
+static void feed_thread(Tracker *tracker, const SampleRecord *record)
+{
+    Labels labels;
+    process_table_notice(&tracker->processes, record);
+    if (labeler_label(&tracker->labeler, record, &labels) == 0)
+        tickets_fill_thread(&tracker->waits.tickets, record->ticket, labels);
 }
 
 static void feed_sample(Tracker *tracker, const SampleRecord *sample)
 {
+    if (sample->purpose != SAMPLE_OF_CPU && !tickets_open(&tracker->waits.tickets, sample))
+        return waits_lose(&tracker->waits, 1);
+    if (sample->purpose == SAMPLE_OF_THREAD)
+        return feed_thread(tracker, sample);
+
     unwind_prefetch(sample);
     const Process *process = sample->pid ? process_table_match(&tracker->processes, sample) : NULL;
     Lookup lookup = lookup_begin(&tracker->resolver, sample, process ? process->space : NULL);
@@ -186,9 +229,8 @@ static void feed_scan(Tracker *tracker, const ScanEvent *scan)
 static void feed_tick(Tracker *tracker, const TickEvent *tick)
 {
     uint64_t now_ns = tick->header.time_ns;
-    tracker->sink->advance(tracker->sink, now_ns, tick->wall_ns);
-    if (tick->lost_samples)
-        tracker->sink->lose(tracker->sink, LOSS_RING_FULL, tick->lost_samples);
+    waits_advance(&tracker->waits, &tick->progress);
+    tracker->sink->advance(tracker->sink, now_ns, &tick->progress);
     if (now_ns - tracker->swept_ns < SWEEP_INTERVAL_NS)
         return;
     tracker->swept_ns = now_ns;
@@ -197,12 +239,32 @@ static void feed_tick(Tracker *tracker, const TickEvent *tick)
     binaries_sweep(tracker->resolver.binaries);
 }
 
+static void feed_point(Tracker *tracker, const PointEvent *event)
+{
+    Counter counter = counter_unpack(event->counter, event->counter_bytes);
+    Point point = {(int64_t)event->since_ns, (int64_t)(event->header.time_ns - event->since_ns), event->value};
+    tracker->sink->add_point(tracker->sink, &counter, point);
+}
+
+static void feed_loss(Tracker *tracker, const LossEvent *event)
+{
+    tracker->sink->lose(tracker->sink, event->source, event->loss, event->samples);
+}
+
 void tracker_feed(Tracker *tracker, const Event *event, int fd)
 {
     tracker->resolver.now_ns = MAXIMUM(tracker->resolver.now_ns, event->time_ns);
     switch (event->kind) {
     case EVENT_SAMPLE:
         return feed_sample(tracker, (const SampleRecord *)event);
+    case EVENT_WAIT:
+    case EVENT_RUN:
+    case EVENT_COUNT:
+        return waits_feed(&tracker->waits, event);
+    case EVENT_POINT:
+        return feed_point(tracker, (const PointEvent *)event);
+    case EVENT_LOSS:
+        return feed_loss(tracker, (const LossEvent *)event);
     case EVENT_IMAGE:
         return resolver_apply_image(&tracker->resolver, (const ImageEvent *)event, fd);
     case EVENT_TICK:
@@ -238,6 +300,7 @@ Tracker *tracker_new(Binaries *binaries, Sink *sink, bool is_urgent)
     tracker->processes = PROCESS_TABLE_EMPTY;
     tracker->resolver = (Resolver){.binaries = binaries, .processes = &tracker->processes, .is_urgent = is_urgent};
     TAILQ_INIT(&tracker->waiting);
+    waits_init(&tracker->waits, binaries, sink);
     if (resolver_init(&tracker->resolver) < 0 || binaries_listen(binaries, &tracker->listener) < 0) {
         tracker_free(tracker);
         return NULL;
@@ -254,6 +317,7 @@ void tracker_free(Tracker *tracker)
         next = TAILQ_NEXT(waiting, link);
         waiting_free(tracker, waiting);
     }
+    waits_release(&tracker->waits);
     process_table_release(&tracker->processes);
     resolver_release(&tracker->resolver);
     labeler_release(&tracker->labeler);
@@ -268,8 +332,7 @@ void tracker_set_host(Tracker *tracker, Host *host, WalkPool *pool)
 
 uint64_t tracker_oldest_waiting_ns(const Tracker *tracker)
 {
-    const Waiting *oldest = TAILQ_FIRST(&tracker->waiting);
-    return oldest ? oldest->sample.header.time_ns : UINT64_MAX;
+    return MINIMUM(oldest_sample_ns(tracker), waits_held_since_ns(&tracker->waits));
 }
 
 bool tracker_was_alive(const Tracker *tracker, ProcessId process, uint64_t time_ns)

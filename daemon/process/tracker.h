@@ -10,7 +10,7 @@
 typedef struct Tracker Tracker;
 
 typedef struct TrackerStatistics {
-    uint64_t outcomes[UNWOUND_OUTCOME_COUNT]; /* of all samples so far; under UNWOUND_WAITING, those waiting now */
+    uint64_t outcomes[UNWOUND_OUTCOME_COUNT]; /* of all CPU samples; under UNWOUND_WAITING, any stack that waits now */
     uint64_t walked;                          /* samples that BPF walked, in whole or in part */
     uint64_t resets;                          /* how often process records were lost */
 } TrackerStatistics;
@@ -25,7 +25,7 @@ void tracker_set_host(Tracker *tracker, Host *host, WalkPool *pool);
 /* Takes a valid event. Takes over `fd`: the file that a file or image event is about, or -1. */
 void tracker_feed(Tracker *tracker, const Event *event, int fd);
 
-/* The time of the oldest waiting sample, or UINT64_MAX. */
+/* The earliest time that a waiting sample tells of, or UINT64_MAX. */
 uint64_t tracker_oldest_waiting_ns(const Tracker *tracker);
 
 /* Finishes, as far as they go, the waiting samples from before `time_ns`. */

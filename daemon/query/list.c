@@ -11,18 +11,19 @@ typedef enum Subject {
 static const struct {
     const char *name;
     size_t column_count;
-    Column columns[TABLE_MAX_COLUMNS];
+    Column columns[5];
 } subjects[SUBJECT_COUNT] = {
-    [SUBJECT_TYPES] = {"types", 3, {{"type", COLUMN_TEXT}, {"unit", COLUMN_TEXT}, {"samples", COLUMN_COUNT}}},
-    [SUBJECT_LABELS] = {"labels", 1, {{"label", COLUMN_TEXT}}},
-    [SUBJECT_VALUES] = {"values", 1, {{"value", COLUMN_TEXT}}},
+    [SUBJECT_TYPES] =
+        {"types", 3, {{"type", .kind = COLUMN_TEXT}, {"unit", .kind = COLUMN_TEXT}, {"samples", .kind = COLUMN_COUNT}}},
+    [SUBJECT_LABELS] = {"labels", 1, {{"label", .kind = COLUMN_TEXT}}},
+    [SUBJECT_VALUES] = {"values", 1, {{"value", .kind = COLUMN_TEXT}}},
     [SUBJECT_RECORDINGS] = {"recordings",
                             5,
-                            {{"name", COLUMN_TEXT},
-                             {"start", COLUMN_TIME},
-                             {"duration", COLUMN_DURATION},
-                             {"samples", COLUMN_COUNT},
-                             {"state", COLUMN_TEXT}}},
+                            {{"name", .kind = COLUMN_TEXT},
+                             {"start", .kind = COLUMN_TIME},
+                             {"duration", .kind = COLUMN_DURATION},
+                             {"samples", .kind = COLUMN_COUNT},
+                             {"state", .kind = COLUMN_TEXT}}},
 };
 
 typedef struct Listing {
@@ -42,19 +43,26 @@ static void listing_release(Listing *listing)
 /* Adds a row, or for a known one only its samples. */
 static int add_row(Listing *listing, const char *name, const char *unit, uint64_t samples)
 {
+    Table *table = listing->table;
     uint32_t id;
     int r = *name ? interner_add_string(&listing->rows, name, &id) : 0;
     if (r > 0)
-        r = table_add(listing->table, (Row){{{.text = name}, {.text = unit}}});
-    if (r == 0 && *name)
-        listing->table->rows.items[id].cells[2].number += (int64_t)samples;
-    return r;
+        table_text(table, name);
+    if (r > 0 && unit) {
+        table_text(table, unit);
+        table_number(table, true, 0);
+    }
+    if (r < 0 || table->failed)
+        return -ENOMEM;
+    if (*name && unit)
+        table_row(table, id)[2].number += (int64_t)samples;
+    return 0;
 }
 
 static int add_series(Listing *listing, const StoredSeries *series, uint64_t samples, Error *error)
 {
     Labels labels = labels_in(&series->labels);
-    if (listing->selector->type && !string_equal(listing->selector->type, series->type))
+    if (!selector_allows_type(listing->selector, series->type))
         return 0;
     int r = selector_matches(listing->selector, labels, NULL, error);
     if (r <= 0)
@@ -79,7 +87,7 @@ static int list_series(void *context, const SelectedSegment *segment, Error *err
     if (ARRAY_EXTEND(&samples, reader_series_count(database)) < 0)
         return error_memory(error);
     ARRAY_EACH(window, &segment->windows) {
-        sqlite3_stmt *chunks = reader_chunks(database, window);
+        sqlite3_stmt *chunks = reader_chunks(database, window, SOURCES_ALL);
         for (StoredChunk chunk; reader_next_chunk(database, chunks, &chunk);)
             if (chunk.series < samples.count)
                 samples.items[chunk.series] += chunk.samples;
@@ -108,26 +116,30 @@ static int list_recordings(void *context, const SelectedSegment *segment, Error 
                 continue;
             start_ns = start_ns ?: window->range.start_ns;
             duration_ns += window->range.end_ns - window->range.start_ns;
-            sqlite3_stmt *chunks = reader_chunks(segment->database, window);
+            bool has_cpu = window->sources & SOURCE_BIT(SOURCE_CPU);
+            sqlite3_stmt *chunks =
+                reader_chunks(segment->database, window, has_cpu ? SOURCE_BIT(SOURCE_CPU) : SOURCES_ALL);
             for (StoredChunk chunk; reader_next_chunk(segment->database, chunks, &chunk);)
                 samples += chunk.samples;
         }
-        Row row = {{{.text = recording->name},
-                    {.number = start_ns},
-                    {.number = duration_ns},
-                    {.number = (int64_t)samples},
-                    {.text = recording->is_finished ? "finished" : "unfinished"}}};
-        if (!segment->database->failure && (start_ns || !listing->has_range) && table_add(listing->table, row) < 0)
-            return error_memory(error);
+        if (segment->database->failure || (!start_ns && listing->has_range))
+            continue;
+        table_text(listing->table, recording->name);
+        table_number(listing->table, start_ns, start_ns);
+        table_number(listing->table, true, duration_ns);
+        table_number(listing->table, true, (int64_t)samples);
+        table_text(listing->table, recording->is_finished ? "finished" : "unfinished");
     }
-    return 0;
+    return listing->table->failed ? error_memory(error) : 0;
 }
 
 /* Recordings go by their start, and everything else by name. */
-static int by_time_and_name(const void *left, const void *right)
+static int by_time_and_name(const void *left, const void *right, void *context)
 {
-    const Cell *a = ((const Row *)left)->cells, *b = ((const Row *)right)->cells;
-    return a[1].number != b[1].number ? COMPARE(a[1].number, b[1].number) : strverscmp(a[0].text, b[0].text);
+    const Table *table = context;
+    const Cell *a = left, *b = right;
+    return (table->columns[1].kind == COLUMN_TIME ? COMPARE(a[1].number, b[1].number) : 0)
+               ?: strverscmp(interner_key(&table->texts, a->text), interner_key(&table->texts, b->text));
 }
 
 int list_run(const ListRequest *request, SealedStore *store, Table *table, Quality *quality, Error *error)
@@ -148,8 +160,7 @@ int list_run(const ListRequest *request, SealedStore *store, Table *table, Quali
         return r;
     selection.reads_history = subject != SUBJECT_RECORDINGS || sealed_is_one_file(store);
 
-    table->columns = subjects[subject].columns;
-    table->column_count = subjects[subject].column_count;
+    table_add_columns(table, subjects[subject].columns, subjects[subject].column_count);
     SCOPED(listing_release)
     Listing listing = {.subject = subject,
                        .label = request->label,
@@ -160,8 +171,10 @@ int list_run(const ListRequest *request, SealedStore *store, Table *table, Quali
                                &listing, quality, error);
     if (r < 0)
         return r;
-    ARRAY_SORT(&table->rows, by_time_and_name);
-    if (!table->rows.count && quality_add_note(quality, "found no %s", request->what) < 0)
+    if (table->cells.count)
+        qsort_r(table->cells.items, table_row_count(table), table->column_count * sizeof(Cell), by_time_and_name,
+                table);
+    else if (quality_add_note(quality, "found no %s", request->what) < 0)
         return error_memory(error);
     return 0;
 }

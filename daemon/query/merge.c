@@ -26,7 +26,6 @@ typedef struct Sums {
     Buffer held_bytes;
     TallyItems items; /* read, and not yet summed */
     bool is_summing;
-    Quality losses;
 } Sums;
 
 static void sums_release(Sums *sums)
@@ -37,46 +36,69 @@ static void sums_release(Sums *sums)
     array_release(&sums->held);
     buffer_release(&sums->held_bytes);
     array_release(&sums->items);
-    quality_release(&sums->losses);
 }
 
 void merge_release(Merge *merge)
 {
     tally_release(&merge->in_segment);
     tally_release(&merge->in_profile);
-    array_release(&merge->covered);
-    array_release(&merge->history);
+    coverage_release(&merge->coverage);
     interner_release(&merge->labels_seen);
     interner_release(&merge->types_seen);
+}
+
+/* The labels that tell a series' samples apart in the profile. */
+static Labels choose_labels(Sums *sums, const MergedType *type, Labels labels)
+{
+    const Merge *merge = sums->merge;
+    Buffer *kept = &sums->kept_labels;
+    buffer_clear(kept);
+    labels_add(kept, LABEL_TYPE, merge->profile->kind_count > 1 ? type->name : "");
+    if (merge->keeps_all_labels) {
+        buffer_append(kept, labels.bytes, labels.size);
+        return labels_in(kept);
+    }
+    ARRAY_EACH(name, &merge->profile->group_by)
+        labels_add(kept, *name, labels_get(labels, *name));
+    const char *names[] = {LABEL_CAUSE, LABEL_IDLE};
+    for (size_t i = 0; i < COUNT_OF(names) && merge->keeps_kind_labels; i++)
+        if (!*labels_get(labels_in(kept), names[i]))
+            labels_add(kept, names[i], labels_get(labels, names[i]));
+    return labels_in(kept);
 }
 
 static int meet_series(Sums *sums, uint32_t id, Error *error)
 {
     Merge *merge = sums->merge;
     Profile *profile = merge->profile;
-    reader_series(sums->database, id, &sums->series);
-    Labels labels = labels_in(&sums->series.labels);
-    uint32_t index;
+    StoredSeries *series = &sums->series;
+    reader_series(sums->database, id, series);
     sums->labels_of.items[id] = NOT_SELECTED;
     if (sums->database->failure)
         return 0;
 
-    if (interner_add_string(&merge->types_seen, sums->series.type, &index) < 0)
+    const MergedType *type = merge->types;
+    while (type < merge->types + merge->type_count && !string_equal(type->name, series->type))
+        type++;
+    uint32_t index;
+    if (interner_add_string(&merge->types_seen, series->type, &index) < 0)
         return error_memory(error);
+    if (type == merge->types + merge->type_count)
+        return 0;
+    if (type->state && !*labels_get(labels_in(&series->labels), LABEL_STATE))
+        labels_add(&series->labels, LABEL_STATE, type->state);
+    Labels labels = labels_in(&series->labels);
     LABELS_EACH(name, labels)
         if (interner_add_string(&merge->labels_seen, name, &index) < 0)
             return error_memory(error);
-    int r = string_equal(sums->series.type, merge->type) ? selector_matches(merge->selector, labels, NULL, error) : 0;
+    int r = selector_matches(merge->selector, labels, NULL, error);
     if (r <= 0)
         return r;
 
-    buffer_clear(&sums->kept_labels);
-    ARRAY_EACH(name, &profile->group_by)
-        labels_add(&sums->kept_labels, *name, labels_get(labels, *name));
-    if (!merge->keeps_all_labels)
-        labels = labels_in(&sums->kept_labels);
-    if (sums->kept_labels.failed || interner_add(&profile->label_sets, labels.bytes, labels.size, &index) < 0 ||
-        profile_add_string(profile, sums->series.unit, &profile->unit) < 0)
+    labels = choose_labels(sums, type, labels);
+    if (series->labels.failed || sums->kept_labels.failed ||
+        interner_add(&profile->label_sets, labels.bytes, labels.size, &index) < 0 ||
+        profile_add_string(profile, series->unit, &profile->kinds[type->kind].unit) < 0)
         return error_memory(error);
     sums->labels_of.items[id] = index + 1;
     return 0;
@@ -116,6 +138,10 @@ static int sum_held(Sums *sums)
 
 static int hold(Sums *sums, const StoredChunk *chunk)
 {
+    if (sums->merge->drops_stacks)
+        return ARRAY_PUSH(&sums->items,
+                          (TallyItem){0, sums->labels_of.items[chunk->series] - 1, chunk->total, chunk->samples})
+                   ?: sum_if_many(sums);
     HeldChunk held = {*chunk, sums->held_bytes.size, (size_t)(chunk->entries.end - chunk->entries.at)};
     buffer_append(&sums->held_bytes, chunk->entries.at, held.size);
     if (sums->held_bytes.failed || ARRAY_PUSH(&sums->held, held) < 0)
@@ -125,8 +151,7 @@ static int hold(Sums *sums, const StoredChunk *chunk)
 
 static int add_window(Sums *sums, const StoredWindow *window, Error *error)
 {
-    reader_losses(sums->database, window, &sums->losses);
-    sqlite3_stmt *chunks = reader_chunks(sums->database, window);
+    sqlite3_stmt *chunks = reader_chunks(sums->database, window, sums->merge->coverage.needed ?: SOURCES_ALL);
     for (StoredChunk chunk; reader_next_chunk(sums->database, chunks, &chunk);) {
         if (chunk.series >= sums->labels_of.count) {
             database_damaged(sums->database);
@@ -142,45 +167,28 @@ static int add_window(Sums *sums, const StoredWindow *window, Error *error)
 }
 
 /* All the stacks are copied before any sample is added, so that a damaged segment adds none. */
-static int commit_samples(Sums *sums)
+static int commit(Sums *sums, const SelectedSegment *segment)
 {
     Merge *merge = sums->merge;
     if (sum_held(sums) < 0 || (sums->is_summing && tally_take(&merge->in_segment, &sums->items) < 0))
         return -ENOMEM;
-    copier_copy(sums->database, &sums->items, merge->detail, merge->profile);
+    if (!merge->drops_stacks)
+        copier_copy(sums->database, &sums->items, merge->detail, merge->profile);
+    if (coverage_add(&merge->coverage, segment, &merge->profile->quality) < 0)
+        return -ENOMEM;
     if (sums->database->failure)
         return 0;
     return tally_reserve(&merge->in_profile, merge->profile->stacks.nodes.count)
                ?: tally_add_all(&merge->in_profile, &sums->items);
 }
 
-static int commit_windows(Sums *sums, const SelectedSegment *segment)
-{
-    Merge *merge = sums->merge;
-    Quality *quality = &merge->profile->quality;
-    ARRAY_EACH(lost, &sums->losses.lost)
-        if (quality_add_lost(quality, lost->reason, lost->samples) < 0)
-            return -ENOMEM;
-    ARRAY_EACH(window, &segment->windows) {
-        merge->profile->period_ns = window->period_ns;
-        quality->skipped += window->skipped;
-        merge->is_widened |= window->is_thinned && (window->range.start_ns < merge->range.start_ns ||
-                                                    window->range.end_ns > merge->range.end_ns);
-        if (ARRAY_PUSH(&merge->covered, window->range) < 0 ||
-            (!window->recording && ARRAY_PUSH(&merge->history, window->range) < 0))
-            return -ENOMEM;
-    }
-    ARRAY_EACH(recording, &segment->recordings)
-        if (!recording->is_finished &&
-            quality_add_note(quality, "the recording %s is still running, or was cut short", recording->name) < 0)
-            return -ENOMEM;
-    return 0;
-}
-
 int merge_segment(void *context, const SelectedSegment *segment, Error *error)
 {
+    Merge *merge = context;
     SCOPED(sums_release)
-    Sums sums = {.merge = context, .database = segment->database, .stack_count = stack_tree_count(segment->database)};
+    Sums sums = {.merge = merge,
+                 .database = segment->database,
+                 .stack_count = merge->drops_stacks ? 1 : stack_tree_count(segment->database)};
     if (ARRAY_EXTEND(&sums.labels_of, reader_series_count(segment->database)) < 0)
         return error_memory(error);
     ARRAY_EACH(window, &segment->windows) {
@@ -188,13 +196,12 @@ int merge_segment(void *context, const SelectedSegment *segment, Error *error)
         if (r < 0)
             return r;
     }
-    if (commit_samples(&sums) < 0 || (!segment->database->failure && commit_windows(&sums, segment) < 0))
-        return error_memory(error);
-    return 0;
+    return commit(&sums, segment) < 0 ? error_memory(error) : 0;
 }
 
 int merge_finish(Merge *merge)
 {
+    merge->profile->unit = merge->profile->kinds[0].unit;
     tally_release(&merge->in_segment);
     int r = tally_take(&merge->in_profile, &merge->profile->samples);
     tally_release(&merge->in_profile);

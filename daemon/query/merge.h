@@ -1,19 +1,29 @@
 /* Sums the selected chunks of segments into one profile. */
 #pragma once
 
-#include "query/selection.h"
+#include "query/coverage.h"
+
+/* A stored type that goes into the profile. */
+typedef struct MergedType {
+    const char *name;
+    const char *state; /* or NULL: a label that its samples get */
+    size_t kind;       /* in the profile */
+} MergedType;
+
+#define LABEL_STATE "state"
 
 typedef struct Merge {
     Profile *profile;
     const Selector *selector;
-    const char *type;
-    TimeRange range;
+    MergedType types[PROFILE_MAX_KINDS];
+    size_t type_count;
     ProfileDetail detail;
-    bool keeps_all_labels; /* otherwise only those in the profile's group_by */
+    bool keeps_all_labels;  /* otherwise those in the profile's group_by... */
+    bool keeps_kind_labels; /* ...and with this, those that pprof's sample types go by */
+    bool drops_stacks;
 
-    ARRAY(TimeRange) covered, history; /* by all the windows read, and by those of the continuous history */
-    Tally in_segment, in_profile;      /* by the stacks of the segment being read, and by the profile's */
-    bool is_widened;                   /* a roll-up that reaches outside the range had to do */
+    Coverage coverage;
+    Tally in_segment, in_profile; /* by the stacks of the segment being read, and by the profile's */
     Interner labels_seen, types_seen;
 } Merge;
 

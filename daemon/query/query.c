@@ -1,28 +1,23 @@
 #include "query/query.h"
 
-#include <inttypes.h>
-
-#include "base/clock.h"
-#include "model/sink.h"
 #include "query/filter.h"
 #include "query/merge.h"
 #include "store/layout.h"
 
-/* Less than this between two windows is the time that a restart or a request takes, and no gap. */
-#define GAP_LEAST_NS (100 * NS_PER_MS)
+#define TYPE_WALL "wall"
 
-static int set_groups(const Query *query, Profile *profile, Error *error)
+int query_read_groups(char *const *names, size_t count, StringArray *groups, Error *error)
 {
-    if (query->group_by_count > QUERY_MAX_GROUP_LABELS)
+    if (count > QUERY_MAX_GROUP_LABELS)
         return error_set(error, -EINVAL, "--by takes at most %d labels", QUERY_MAX_GROUP_LABELS);
-    for (size_t i = 0; i < query->group_by_count; i++) {
-        const char *name = query->group_by[i];
+    for (size_t i = 0; i < count; i++) {
+        const char *name = names[i];
         if (!*name || name[label_name_length(name)])
             return error_set(error, -EINVAL, "--by: '%.80s' is not a label name; profctl list labels shows them", name);
         bool is_repeated = false;
-        ARRAY_EACH(known, &profile->group_by)
+        ARRAY_EACH(known, groups)
             is_repeated |= string_equal(*known, name);
-        if (!is_repeated && strings_push(&profile->group_by, name) < 0)
+        if (!is_repeated && strings_push(groups, name) < 0)
             return error_memory(error);
     }
     return 0;
@@ -34,40 +29,55 @@ static int compile_option(const char *flag, const char *text, Pattern **ret, Err
     return r < 0 ? error_set(error, r, "%s: %s", flag, error->message) : 0;
 }
 
-static int by_start(const void *left, const void *right)
+static int add_kind(Merge *merge, const char *name)
 {
-    return COMPARE(((const TimeRange *)left)->start_ns, ((const TimeRange *)right)->start_ns);
-}
-
-static int add_gap(Quality *quality, int64_t start_ns, int64_t end_ns)
-{
-    return end_ns - start_ns >= GAP_LEAST_NS ? ARRAY_PUSH(&quality->gaps, (TimeRange){start_ns, end_ns}) : 0;
-}
-
-/* Windows count whole, so the range is that of the windows read. A recording has no gaps: it lasted as long as it did.
- */
-static int describe_time(Merge *merge, const Selection *selection, int64_t now_ns)
-{
+    static const MergedType wall[] = {{"cpu", "running", 0}, {"offcpu", "blocked", 0}, {"runqueue", "runnable", 0}};
     Profile *profile = merge->profile;
-    TimeRange asked = {selection->range.start_ns, MINIMUM(selection->range.end_ns, now_ns)};
-    asked.end_ns = MAXIMUM(asked.start_ns, asked.end_ns);
-    profile->range = merge->covered.count          ? merge->covered.items[0]
-                     : selection->reads_recordings ? (TimeRange){0}
-                                                   : asked;
-    ARRAY_EACH(range, &merge->covered) {
-        profile->range.start_ns = MINIMUM(profile->range.start_ns, range->start_ns);
-        profile->range.end_ns = MAXIMUM(profile->range.end_ns, range->end_ns);
+    bool is_wall = string_equal(name, TYPE_WALL);
+    const ProfileType *known = NULL;
+    for (size_t i = 0; i < (is_wall ? COUNT_OF(wall) : 1); i++) {
+        MergedType *type = &merge->types[merge->type_count++];
+        *type = is_wall ? wall[i] : (MergedType){name, NULL, profile->kind_count};
+        if ((known = profile_type_find(type->name)))
+            merge->coverage.needed |= SOURCE_BIT(known->source);
     }
+    ProfileKind *kind = &profile->kinds[profile->kind_count++];
+    if (profile_add_string(profile, name, &kind->type) < 0 ||
+        profile_add_string(profile, known ? known->unit : "", &kind->unit) < 0)
+        return -ENOMEM;
+    profile->type = profile->kinds[0].type;
+    return 0;
+}
 
-    ARRAY_SORT(&merge->history, by_start);
-    int64_t reached_ns =
-        selection->reads_recordings && merge->history.count ? merge->history.items[0].start_ns : asked.start_ns;
-    ARRAY_EACH(range, &merge->history) {
-        if (add_gap(&profile->quality, reached_ns, range->start_ns) < 0)
-            return -ENOMEM;
-        reached_ns = MAXIMUM(reached_ns, range->end_ns);
-    }
-    return selection->reads_recordings ? 0 : add_gap(&profile->quality, reached_ns, asked.end_ns);
+static int choose_types(const Query *query, const ProfileType *otherwise, Merge *merge, Error *error)
+{
+    const StringArray *names = &merge->selector->types;
+    if (query->type && names->count)
+        return error_set(error, -EINVAL,
+                         "a report chooses its own types; write only the labels, as in '{comm=\"%.80s\"}'",
+                         names->items[0]);
+    if (names->count > 1 && !query->is_for_pprof)
+        return error_set(error, -EINVAL,
+                         "only a pprof file holds several types; add -o FILE.pb.gz, or ask for one type");
+    if (names->count > 1 && selector_allows_type(merge->selector, TYPE_WALL))
+        return error_set(error, -EINVAL,
+                         "wall is a sum of types and stands alone; write cpu,offcpu,runqueue beside others");
+    int r = names->count ? 0 : add_kind(merge, (query->type ?: otherwise)->name);
+    ARRAY_EACH(name, names)
+        r |= add_kind(merge, *name);
+    return r < 0 ? error_memory(error) : 0;
+}
+
+static int check_types(const Merge *merge, Error *error)
+{
+    uint32_t id;
+    for (const MergedType *type = merge->types; type < merge->types + merge->type_count; type++)
+        if (!profile_type_find(type->name) && !interner_find(&merge->types_seen, type->name, strlen(type->name), &id))
+            return error_set(error, -EINVAL,
+                             "there is no profile type '%.80s' (see profctl list types); to select a program, write "
+                             "'{comm=\"%.80s\"}'",
+                             type->name, type->name);
+    return 0;
 }
 
 static int note_unknown_label(const Merge *merge, const char *name)
@@ -84,12 +94,16 @@ static const char *why_empty(const Merge *merge, const Selection *selection, Sea
 {
     if (unfiltered)
         return "no stack passes --focus and --ignore; they are matched against function names";
-    if (merge->profile->quality.notes.count && !merge->covered.count)
+    const Coverage *coverage = &merge->coverage;
+    if (merge->profile->quality.notes.count && !coverage->window_count)
         return "there are none in what could be read";
-    if (merge->types_seen.count)
+    if (merge->labels_seen.count)
         return "no sample matches the selector; profctl list values LABEL shows what there is";
-    if (merge->covered.count)
-        return "nothing that profd watches used the CPU in this range";
+    if (coverage->window_count)
+        return coverage->needed == SOURCE_BIT(SOURCE_CPU) ? "nothing that profd watches used the CPU in this range"
+                                                          : "nothing that profd watches had any in this range";
+    if (coverage->seen)
+        return "their source was off";
     if (selects_recordings(&selection->selector))
         return "no recording matches in this range; profctl list recordings shows them";
     for (size_t i = 0; i < sealed_count(store) && !selection->reads_recordings; i++)
@@ -109,20 +123,13 @@ static int add_hints(const Merge *merge, const Selection *selection, SealedStore
         r |= note_unknown_label(merge, matcher->label);
     ARRAY_EACH(name, &profile->group_by)
         r |= note_unknown_label(merge, *name);
-    if (merge->is_widened)
-        r |= quality_add_note(&profile->quality, "only hourly sums are left of this time, so the answer covers more "
-                                                 "than was asked for; a larger max-size keeps the detail longer");
-    if (profile->quality.skipped)
-        r |= quality_add_note(&profile->quality,
-                              "profd was over its CPU budget in this range, and skipped %" PRIu64
-                              " samples at random; the others count for them",
-                              profile->quality.skipped);
     if (reason)
         r |= quality_add_note(&profile->quality, "no samples: %s", reason);
     return r;
 }
 
-int query_run(const Query *query, SealedStore *store, Profile **ret, Error *error)
+/* `otherwise` is the type for a selector that has none. Where it turns out to be the wrong one, it is replaced. */
+static int run(const Query *query, SealedStore *store, const ProfileType **otherwise, Profile **ret, Error *error)
 {
     SCOPED(selection_release) Selection selection = {0};
     AUTO(pattern_free) Pattern *focus = NULL;
@@ -130,41 +137,49 @@ int query_run(const Query *query, SealedStore *store, Profile **ret, Error *erro
     AUTO(profile_free) Profile *profile = profile_new();
     if (!profile)
         return error_memory(error);
-    int r = selection_make(&query->selection, store, false, &selection, error);
-    if (r < 0 || (r = set_groups(query, profile, error)) < 0 ||
-        (r = compile_option("--focus", query->focus, &focus, error)) < 0 ||
-        (r = compile_option("--ignore", query->ignore, &ignore, error)) < 0)
-        return r;
-
     SCOPED(merge_release)
     Merge merge = {.profile = profile,
                    .selector = &selection.selector,
-                   .type = selection.selector.type ?: profile_type_cpu.name,
-                   .range = selection.range,
                    .detail = query->detail,
-                   .keeps_all_labels = query->keeps_all_labels};
-    if (profile_add_string(profile, merge.type, &profile->type) < 0 ||
-        profile_add_string(profile, profile_type_cpu.unit, &profile->unit) < 0)
+                   .keeps_all_labels = query->keeps_all_labels,
+                   .keeps_kind_labels = query->is_for_pprof,
+                   .drops_stacks = query->drops_stacks,
+                   .coverage.selection = &selection};
+    int r = selection_make(&query->selection, store, false, &selection, error);
+    if (r < 0 || (r = query_read_groups(query->group_by, query->group_by_count, &profile->group_by, error)) < 0 ||
+        (r = compile_option("--focus", query->focus, &focus, error)) < 0 ||
+        (r = compile_option("--ignore", query->ignore, &ignore, error)) < 0 ||
+        (r = choose_types(query, *otherwise, &merge, error)) < 0 ||
+        (r = selection_each_segment(&selection, store, merge_segment, &merge, &profile->quality, error)) < 0 ||
+        (r = check_types(&merge, error)) < 0)
+        return r;
+    if (merge_finish(&merge) < 0)
         return error_memory(error);
-    r = selection_each_segment(&selection, store, merge_segment, &merge, &profile->quality, error);
-    if (r < 0 || merge_finish(&merge) < 0)
-        return r < 0 ? r : error_memory(error);
-
-    uint32_t id;
-    if (!string_equal(merge.type, profile_type_cpu.name) &&
-        !interner_find(&merge.types_seen, merge.type, strlen(merge.type), &id))
-        return error_set(
-            error, -EINVAL,
-            "there is no profile type '%.80s' (see profctl list types); to select a program, write '{comm=\"%.80s\"}'",
-            merge.type, merge.type);
 
     size_t unfiltered = profile->samples.count;
     r = filter_profile(profile, focus, ignore, query->with_lines, error);
     if (r < 0)
         return r;
-    if (profile_measure(profile) < 0 || describe_time(&merge, &selection, query->selection.now_ns) < 0 ||
-        add_hints(&merge, &selection, store, unfiltered) < 0)
+    Coverage *coverage = &merge.coverage;
+    if (profile_measure(profile) < 0 || add_hints(&merge, &selection, store, unfiltered) < 0 ||
+        coverage_finish(coverage, query->selection.now_ns, &profile->quality) < 0)
         return error_memory(error);
+    profile->range = coverage->range;
+    profile->collected_ns = coverage->collected_ns;
+    profile->period_ns = coverage->period_ns;
+    if (selection.reads_recordings && !selection.selector.types.count && !query->type)
+        *otherwise = profile_type_default(coverage->seen) ?: *otherwise;
     *ret = TAKE(profile);
     return 0;
+}
+
+/* A recording without CPU samples has another default, which shows only once it has been read. */
+int query_run(const Query *query, SealedStore *store, Profile **ret, Error *error)
+{
+    const ProfileType *type = &profile_type_cpu;
+    int r = run(query, store, &type, ret, error);
+    if (r < 0 || type == &profile_type_cpu)
+        return r;
+    profile_free(TAKE(*ret));
+    return run(query, store, &type, ret, error);
 }

@@ -9,11 +9,16 @@ typedef struct Query {
     SelectionRequest selection;
     char *const *group_by;
     size_t group_by_count;
-    bool keeps_all_labels;
+    const ProfileType *type; /* or NULL for the selector's */
+    bool is_for_pprof;       /* it may have several types, and keeps all labels unless they are grouped */
+    bool keeps_all_labels, drops_stacks;
     const char *focus, *ignore; /* may be empty */
     ProfileDetail detail;
     bool with_lines; /* for the patterns */
 } Query;
+
+/* Checks a list of labels to group by, and appends them without repeats. */
+int query_read_groups(char *const *names, size_t count, StringArray *groups, Error *error);
 
 /* -EINVAL if the request is at fault. */
 int query_run(const Query *query, SealedStore *store, Profile **ret, Error *error);

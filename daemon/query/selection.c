@@ -78,7 +78,7 @@ static int select_windows(const Selection *selection, SelectedSegment *segment, 
     if (has_history < 0 || (!has_history && !kept))
         return has_history;
 
-    reader_windows(segment->database, selection->range, &segment->windows);
+    reader_windows(segment->database, selection->range, !selection->avoids_rollups, &segment->windows);
     kept = 0;
     ARRAY_EACH(window, &segment->windows) {
         bool is_selected = !window->recording && has_history;

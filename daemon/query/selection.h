@@ -15,6 +15,7 @@ typedef struct Selection {
     Selector selector;
     TimeRange range;
     bool reads_history, reads_recordings;
+    bool avoids_rollups;
 } Selection;
 
 /*

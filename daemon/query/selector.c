@@ -17,7 +17,7 @@ void selector_release(Selector *selector)
     ARRAY_EACH(matcher, &selector->matchers)
         matcher_release(matcher);
     array_release(&selector->matchers);
-    free(TAKE(selector->type));
+    strings_release(&selector->types);
 }
 
 static int expected(const Parser *parser, const char *what)
@@ -89,33 +89,68 @@ static int take_matcher(Parser *parser, Selector *selector)
     if (r < 0 || (is_pattern && (r = pattern_compile(matcher.value, true, &matcher.pattern, parser->error)) < 0))
         return r;
 
-    if (string_equal(matcher.label, "__name__") && !is_pattern && !matcher.is_negated && !selector->type) {
-        selector->type = TAKE(matcher.value);
-        return 0;
-    }
+    if (string_equal(matcher.label, "__name__") && !is_pattern && !matcher.is_negated && !selector->types.count)
+        return strings_push(&selector->types, matcher.value) < 0 ? error_memory(parser->error) : 0;
     if (selector->matchers.count == SELECTOR_MAX_MATCHERS)
         return error_set(parser->error, -EINVAL, "a selector takes at most %d matchers; join values with =~\"a|b\"",
                          SELECTOR_MAX_MATCHERS);
     return ARRAY_PUSH(&selector->matchers, EXCHANGE(matcher, (Matcher){0})) < 0 ? error_memory(parser->error) : 0;
 }
 
+static int take_types(Parser *parser, Selector *selector)
+{
+    do {
+        AUTO(free) char *name = take_name(parser);
+        if (!name)
+            return selector->types.count ? expected(parser, "a type after the comma") : 0;
+        if (selector->types.count == SELECTOR_MAX_TYPES)
+            return error_set(parser->error, -EINVAL, "a selector takes at most %d types", SELECTOR_MAX_TYPES);
+        if ((!selector->types.count || !selector_allows_type(selector, name)) &&
+            strings_push(&selector->types, name) < 0)
+            return error_memory(parser->error);
+    } while (take(parser, ","));
+    return 0;
+}
+
 int selector_parse(const char *text, Selector *ret, Error *error)
 {
     Parser parser = {text, text, error};
-    SCOPED(selector_release) Selector selector = {.type = take_name(&parser)};
+    SCOPED(selector_release) Selector selector = {0};
+    int r = take_types(&parser, &selector);
+    if (r < 0)
+        return r;
     bool has_braces = take(&parser, "{");
     while (has_braces && !take(&parser, "}")) {
-        int r = take_matcher(&parser, &selector);
-        if (r < 0)
+        if ((r = take_matcher(&parser, &selector)) < 0)
             return r;
         if (!take(&parser, ",") && *parser.at != '}')
             return expected(&parser, "',' or '}'");
     }
     skip_space(&parser);
     if (*parser.at)
-        return expected(&parser, has_braces ? "the end" : selector.type ? "'{'" : "a profile type or '{'");
+        return expected(&parser, has_braces ? "the end" : selector.types.count ? "'{'" : "a profile type or '{'");
     *ret = EXCHANGE(selector, (Selector){0});
     return 0;
+}
+
+bool selector_allows_type(const Selector *selector, const char *type)
+{
+    ARRAY_EACH(name, &selector->types)
+        if (string_equal(*name, type))
+            return true;
+    return !selector->types.count;
+}
+
+void selector_drop_thread_labels(Selector *selector)
+{
+    size_t kept = 0;
+    ARRAY_EACH(matcher, &selector->matchers)
+        if ((label_is_built_in(matcher->label) && !string_equal(matcher->label, LABEL_RECORDING)) ||
+            label_is_of_wakeups(matcher->label))
+            matcher_release(matcher);
+        else
+            selector->matchers.items[kept++] = *matcher;
+    selector->matchers.count = kept;
 }
 
 int selector_matches(const Selector *selector, Labels labels, const char *only_label, Error *error)

@@ -6,6 +6,7 @@
 #include "query/pattern.h"
 
 #define SELECTOR_MAX_MATCHERS 64
+#define SELECTOR_MAX_TYPES 16
 
 typedef struct Matcher {
     char *label;
@@ -15,13 +16,19 @@ typedef struct Matcher {
 } Matcher;
 
 typedef struct Selector {
-    char *type; /* or NULL */
+    StringArray types; /* written with commas between them */
     ARRAY(Matcher) matchers;
 } Selector;
 
 /* -EINVAL, with the place and what was expected there. */
 int selector_parse(const char *text, Selector *ret, Error *error);
 void selector_release(Selector *selector);
+
+/* Whether it names the type, or none at all. */
+bool selector_allows_type(const Selector *selector, const char *type);
+
+/* Drops the matchers of labels that only threads have. */
+void selector_drop_thread_labels(Selector *selector);
 
 /* Whether the labels pass all the matchers, or with `only_label` those of that label: 1, 0 or a failure. */
 int selector_matches(const Selector *selector, Labels labels, const char *only_label, Error *error);

@@ -39,7 +39,9 @@ static void clear_texts(void *field)
 
 static int parse_sources(const char *text, void *field, Error *error)
 {
-    return sources_parse(text, field, error);
+    SourceOptions *sources = field;
+    sources->optional = 0;
+    return sources_parse(text, &sources->wanted, error);
 }
 
 static int parse_frequency(const char *text, void *field, Error *error)
@@ -125,6 +127,25 @@ static int parse_unwind(const char *text, void *field, Error *error)
     return MINIMUM(r, 0);
 }
 
+static int parse_switch(const char *text, void *field, Error *error)
+{
+    static const char *const names[] = {"off", "on", "no", "yes", "false", "true"};
+    int r = parse_choice(text, names, COUNT_OF(names), "way to say on or off", error);
+    if (r >= 0)
+        *(bool *)field = r % 2;
+    return MINIMUM(r, 0);
+}
+
+static int parse_wakeup_cost(const char *text, void *field, Error *error)
+{
+    int64_t value;
+    if (duration_parse(text, &value) < 0 || value > NS_PER_S)
+        return error_set(error, -EINVAL,
+                         "'%.80s' is no cost; give a duration of at most 1s, with its unit, such as 200us", text);
+    *(int64_t *)field = value;
+    return 0;
+}
+
 static int parse_pool_size(const char *text, void *field, Error *error)
 {
     uint64_t value;
@@ -165,21 +186,26 @@ static int parse_fd(const char *text, void *field, Error *error)
 static const Setting settings[] = {
     {"db", "DIR", "/var/lib/profd", parse_text, AT(db), NULL, "the store"},
     {"socket", "PATH", PROFD_DEFAULT_SOCKET, parse_text, AT(socket), NULL, "where profctl connects"},
-    {"sources", "LIST", "cpu", parse_sources, AT(sources), NULL, "what to collect"},
-    {"frequency", "HZ", "19", parse_frequency, AT(frequency_hz), NULL, "samples a second on each CPU"},
+    {"sources", "LIST", "cpu,wakeups,power", parse_sources, AT(sources), NULL, "what to collect; there is also offcpu"},
+    {"frequency", "HZ", "19", parse_frequency, AT(sources.frequency_hz), NULL, "samples a second on each CPU"},
+    {"quiet", "on|off", "off", parse_switch, AT(sources.is_quiet), NULL, "never wake an idle CPU to sample it"},
     {"window", "DURATION", "10s", parse_window, AT(window_ns), NULL, "the history's resolution"},
     {"retention", "AGE", "30d", parse_age, AT(retention.age_ns), NULL, "how long the history is kept, or off"},
     {"max-size", "SIZE", "1GiB", parse_store_size, AT(retention.bytes), NULL, "the most disk that it takes, or off"},
     {"cpu-budget", "SHARE", "1%", parse_budget, AT(cpu_budget), NULL,
      "of the machine; past it profd samples less; or off"},
-    {"unwind", "HOW", "auto", parse_unwind, AT(walker.mode), NULL, "auto; or copy, without the in-kernel walker"},
-    {"unwind-pool", "SIZE", "8MiB", parse_pool_size, AT(walker.pool_bytes), NULL,
+    {"unwind", "HOW", "auto", parse_unwind, AT(sources.walker.mode), NULL,
+     "auto; or copy, without the in-kernel walker"},
+    {"unwind-pool", "SIZE", "8MiB", parse_pool_size, AT(sources.walker.pool_bytes), NULL,
      "kernel memory for the walker's tables"},
     {"pid", "PID", NULL, parse_pids, AT(pids), array_release,
      "profile only this process and its descendants; repeatable"},
     {"cgroup", "PATH", NULL, parse_texts, AT(cgroups), clear_texts, "profile only this cgroup's subtree; repeatable"},
     {"debug-dir", "DIR", "/usr/lib/debug", parse_texts, AT(debug_directories), clear_texts,
      "where debug files are; repeatable"},
+    {"sysfs", "DIR", "/sys", parse_text, AT(sources.sysfs), NULL, "where the power source finds its files"},
+    {"wakeup-cost", "DURATION", "200us", parse_wakeup_cost, AT(wakeup_cost_ns), NULL,
+     "the CPU time that report power counts for an idle wakeup"},
     {"log-level", "LEVEL", "info", parse_level, AT(log_level), NULL, "error, warning, info or debug"},
     {"capture", "FILE", NULL, parse_text, AT(capture), NULL,
      "also write all raw input, stack bytes included, for --replay"},
@@ -263,6 +289,7 @@ int config_load(int argc, char **argv, Config *config, Error *error)
     for (size_t i = 0; i < COUNT_OF(settings) && r == 0; i++)
         if (settings[i].initial)
             r = apply(&(Layer){.config = config}, &settings[i], settings[i].initial, error);
+    config->sources.optional = config->sources.wanted & ~SOURCE_BIT(SOURCE_CPU);
     if (r == 0 && socket && *socket)
         r = parse_text(socket, &config->socket, error);
     if (r == 0 && file)

@@ -10,12 +10,11 @@
 
 typedef struct Config {
     char *db, *socket;
-    SourceSet sources;
-    uint32_t frequency_hz;
+    SourceOptions sources;
     int64_t window_ns;
     Retention retention;
     double cpu_budget; /* as a share of the machine; 0 for no limit */
-    WalkerOptions walker;
+    int64_t wakeup_cost_ns;
     IdArray pids;
     StringArray cgroups;
     StringArray debug_directories;

@@ -29,8 +29,10 @@ static bool has(const struct __user_cap_data_struct *sets, int capability)
     return sets[CAP_TO_INDEX(capability)].effective & (1u << (capability & 31));
 }
 
-int privileges_check(StringArray *problems, Error *error)
+int privileges_check(SourceSet sources, StringArray *problems, Error *error)
 {
+    if (sources == SOURCE_BIT(SOURCE_POWER))
+        return 0;
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     struct __user_cap_data_struct sets[2] = {0};
     syscall(SYS_capget, &header, sets);

@@ -152,6 +152,29 @@ static void on_interrupt(Operation *operation)
         asking_free(asking);
 }
 
+static Profd__Selection **selection_in(Profd__Request *request)
+{
+    switch (request->command_case) {
+    case PROFD__REQUEST__COMMAND_QUERY:
+        return &request->query->selection;
+    case PROFD__REQUEST__COMMAND_REPORT:
+        return &request->report->selection;
+    case PROFD__REQUEST__COMMAND_COUNTERS:
+        return &request->counters->selection;
+    case PROFD__REQUEST__COMMAND_TIMELINE:
+        return &request->timeline->selection;
+    default:
+        return &request->list->selection;
+    }
+}
+
+/* The root process parses no selector, so this errs towards no. */
+static bool wants_only_cpu(const char *selector)
+{
+    const char *rest = string_after(selector, profile_type_cpu.name) ?: selector;
+    return (!*rest || *rest == '{') && !strstr(rest, "__name__") && !strstr(rest, LABEL_RECORDING);
+}
+
 void request_query(Server *server, Connection *connection, Profd__Request *request)
 {
     Asking *asking = malloc(sizeof *asking);
@@ -160,18 +183,21 @@ void request_query(Server *server, Connection *connection, Profd__Request *reque
     *asking =
         (Asking){.operation.interrupt = on_interrupt, .waiter.synced = on_synced, .server = server, .input_fd = -1};
 
-    bool is_query = request->command_case == PROFD__REQUEST__COMMAND_QUERY;
-    Profd__Selection **place = is_query ? &request->query->selection : &request->list->selection, *given = *place;
+    Profd__Selection **place = selection_in(request), *given = *place;
     Profd__Selection selection = given ? *given : (Profd__Selection)PROFD__SELECTION__INIT;
     selection.now_ns = selection.now_ns ?: clock_wall_ns();
     Profd__QueryJob job = PROFD__QUERY_JOB__INIT;
     job.request = request;
+    job.wakeup_cost_ns = server->config->wakeup_cost_ns;
     *place = &selection;
     append_input(asking, &job);
     *place = given;
 
     connection_begin(connection, &asking->operation);
     asking->until_ns = selection.until_ns ?: INT64_MAX;
-    asking->may_read_recordings = !is_query || strstr(selection.selector, LABEL_RECORDING);
+    asking->waiter.needs_harvest =
+        request->command_case != PROFD__REQUEST__COMMAND_QUERY || !wants_only_cpu(selection.selector);
+    asking->may_read_recordings =
+        request->command_case == PROFD__REQUEST__COMMAND_LIST || strstr(selection.selector, LABEL_RECORDING);
     sync_next(asking);
 }

@@ -33,8 +33,10 @@ struct Recorder {
 
 static void recorder_free(Recorder *recorder)
 {
-    if (recorder->session && recorder->session->collector)
-        recorder->server->past_bpf_ns += collector_cost(recorder->session->collector).bpf_ns;
+    if (recorder->session && recorder->session->collector) {
+        SourceCost cost = collector_cost(recorder->session->collector);
+        recorder->server->past_bpf_ns += cost.sampling_ns + cost.hooks_ns;
+    }
     session_free(recorder->session);
     sd_event_source_disable_unref(recorder->timer);
     buffer_release(&recorder->labels);
@@ -50,6 +52,20 @@ const char *recorder_name(const Recorder *recorder)
 Session *recorder_session(const Recorder *recorder)
 {
     return recorder->session;
+}
+
+static void list_problems(const Recorder *recorder, StringArray *notes)
+{
+    const Source *told = NULL;
+    SOURCES_EACH(id, recorder->session->options.sources.wanted) {
+        const Source *source = collector_source(recorder->session->collector, id);
+        if (EXCHANGE(told, source) != source && source->problem.message[0])
+            strings_push(notes, source->problem.message);
+    }
+    /* A service's problems with files may be about any process, and are in its status. */
+    if (recorder->server->config->private_fd >= 0)
+        ARRAY_EACH(problem, binaries_problems(recorder->server->services.binaries))
+            strings_push(notes, *problem);
 }
 
 static void on_finished(void *context)
@@ -68,11 +84,11 @@ static void on_finished(void *context)
                                recorder->name),
                      &error);
     else {
-        const StringArray *problems = binaries_problems(recorder->server->services.binaries);
+        SCOPED(strings_release) StringArray notes = {0};
+        list_problems(recorder, &notes);
         Profd__Done done = PROFD__DONE__INIT;
-        /* A service's problems may be about any process, and are in its status. */
-        done.n_notes = recorder->server->config->private_fd >= 0 ? problems->count : 0;
-        done.notes = problems->items;
+        done.n_notes = notes.count;
+        done.notes = notes.items;
         connection_finish(recorder->operation.connection, &done);
     }
     recorder_free(recorder);
@@ -124,7 +140,7 @@ static void create_done(Task *task)
         recorder_stop(recorder, recorder->stop_patience_ns);
 }
 
-static int read_labels(const Profd__Record *request, Buffer *labels, Error *error)
+static int read_labels(const Profd__Record *request, SourceSet sources, Buffer *labels, Error *error)
 {
     if (request->n_labels > MAX_LABELS)
         return error_set(error, -EINVAL, "a recording takes at most %d labels", MAX_LABELS);
@@ -133,7 +149,9 @@ static int read_labels(const Profd__Record *request, Buffer *labels, Error *erro
         if (!*name || name[label_name_length(name)] || string_after(name, "__") || strlen(name) > MAX_LABEL_BYTES)
             return error_set(error, -EINVAL,
                              "'%.80s' is no label name; use letters, digits and _, starting with a letter", name);
-        if (label_is_built_in(name) || *labels_get(labels_in(labels), name))
+        if (label_is_built_in(name) ||
+            (sources != SOURCE_BIT(SOURCE_CPU) && (label_is_of_wakeups(name) || counter_has_own_label(name))) ||
+            *labels_get(labels_in(labels), name))
             return error_set(error, -EINVAL, "the label '%s' is already set; choose another name", name);
         if (!*value || strlen(value) > MAX_LABEL_BYTES)
             return error_set(error, -EINVAL, "the label '%s' needs a value of 1 to %d bytes", name, MAX_LABEL_BYTES);
@@ -177,19 +195,24 @@ static int start(Recorder *recorder, struct ucred peer, const Profd__Record *req
 {
     Server *server = recorder->server;
     Scope scope = {.pids = {request->pids, request->n_pids, 0}, .cgroup_fds = *fds};
-    SourceSet sources;
+    SourceOptions sources = server->config->sources;
+    sources.optional = 0;
+    sources.frequency_hz = request->frequency_hz ?: DEFAULT_FREQUENCY_HZ;
+    sources.is_recording = true;
+    sources.is_quiet = request->quiet;
     int r = check_request(server, peer, request, &scope, error);
-    if (r < 0 || (r = sources_parse(*request->sources ? request->sources : source_cpu.name, &sources, error)) < 0 ||
-        (r = read_labels(request, &recorder->labels, error)) < 0 || (r = privileges_check(NULL, error)) < 0)
+    if (r < 0 ||
+        (r = sources_parse(*request->sources ? request->sources : source_name(SOURCE_CPU), &sources.wanted, error)) <
+            0 ||
+        (r = read_labels(request, sources.wanted, &recorder->labels, error)) < 0 ||
+        (r = privileges_check(sources.wanted, NULL, error)) < 0)
         return r;
 
     choose_name(recorder, request->name);
-    SessionOptions options = {request->frequency_hz ?: DEFAULT_FREQUENCY_HZ, server->config->window_ns, true,
-                              server->config->walker, 0};
-    recorder->session = session_new(&server->services, options);
+    recorder->session = session_new(&server->services, (SessionOptions){sources, server->config->window_ns, 0});
     if (!recorder->session || ARRAY_PUSH(&server->recorders, recorder) < 0)
         return error_memory(error);
-    r = session_collect(recorder->session, &scope, sources, NULL, error);
+    r = session_collect(recorder->session, &scope, NULL, error);
     if (r < 0)
         return r;
 

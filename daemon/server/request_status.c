@@ -57,11 +57,11 @@ static json_t *describe_cost(const Server *server)
     struct rusage own = {0}, workers = {0};
     getrusage(RUSAGE_SELF, &own);
     getrusage(RUSAGE_CHILDREN, &workers);
-    CollectorCost kernel = collector_cost(server->history->collector);
-    kernel.bpf_ns += server->past_bpf_ns;
+    SourceCost kernel = collector_cost(server->history->collector);
+    uint64_t bpf_ns = kernel.sampling_ns + kernel.hooks_ns + server->past_bpf_ns;
     ARRAY_EACH(recorder, &server->recorders) {
-        CollectorCost more = collector_cost(recorder_session(*recorder)->collector);
-        kernel.bpf_ns += more.bpf_ns;
+        SourceCost more = collector_cost(recorder_session(*recorder)->collector);
+        bpf_ns += more.sampling_ns + more.hooks_ns;
         kernel.kernel_bytes += more.kernel_bytes;
     }
 
@@ -72,8 +72,8 @@ static json_t *describe_cost(const Server *server)
         const char *key;
         uint64_t value;
     } figures[] = {
-        {"cpu_ns", kernel.bpf_ns + usage_cpu_ns(&own) + usage_cpu_ns(&workers)},
-        {"bpf_cpu_ns", kernel.bpf_ns},
+        {"cpu_ns", bpf_ns + usage_cpu_ns(&own) + usage_cpu_ns(&workers)},
+        {"bpf_cpu_ns", bpf_ns},
         {"daemon_cpu_ns", usage_cpu_ns(&own)},
         {"worker_cpu_ns", usage_cpu_ns(&workers)},
         {"memory_bytes", anonymous + kernel.kernel_bytes},
@@ -82,6 +82,7 @@ static json_t *describe_cost(const Server *server)
         {"resident_bytes", bytes_in(&text, "VmRSS:")},
         {"worker_peak_bytes", (uint64_t)workers.ru_maxrss * KIB},
         {"wakeups", (uint64_t)(own.ru_nvcsw + workers.ru_nvcsw)},
+        {"idle_ticks", kernel.idle_ticks},
         {"machine_cpus", (uint64_t)sysconf(_SC_NPROCESSORS_ONLN)},
     };
     json_t *cost = json_object();
@@ -102,7 +103,10 @@ static json_t *describe_walker(const Session *session)
 
 static json_t *describe_budget(const Server *server, json_t *problems)
 {
-    uint32_t thinning = server->history->budget.thinning;
+    uint32_t thinning = server->history->budget.restraint.thinning;
+    if (server->history->budget.restraint.rests_hooks)
+        json_array_append_new(problems, json_string("over the CPU budget, so wakeups and waits are not watched for a "
+                                                    "while, which answers show as a gap; raise cpu-budget"));
     if (thinning > 1)
         json_array_append_new(problems, json_sprintf("over the CPU budget, so only 1 sample in %u is taken, and counts "
                                                      "%u times; lower the frequency, or raise cpu-budget",
@@ -112,31 +116,51 @@ static json_t *describe_budget(const Server *server, json_t *problems)
                      json_count(thinning), "skipped", json_count(server->history->skipped));
 }
 
+/* Sets `lost` and `lost_by_reason`. */
+static void describe_losses(const Session *session, SourceId id, json_t *object)
+{
+    json_t *reasons = json_object();
+    uint64_t all = 0;
+    for (Loss loss = 0; loss < LOSS_COUNT; loss++) {
+        bool is_unstored = loss == LOSS_NOT_STORED && id == SOURCE_CPU;
+        uint64_t samples = session->lost[id][loss] + (is_unstored ? session->archive.dropped_samples : 0);
+        if (loss <= LOSS_NOT_STORED || samples)
+            json_object_set_new(reasons, loss_name(loss), json_count(samples));
+        all += samples;
+    }
+    json_object_update_new(object, json_pack("{so so}", "lost", json_count(all), "lost_by_reason", reasons));
+}
+
+static void describe_sources(const Session *session, json_t *list)
+{
+    for (SourceId id = 0; id < SOURCE_CHOICE_COUNT; id++) {
+        const Source *source = collector_source(session->collector, id);
+        if (!source)
+            continue;
+        json_t *object = json_pack("{ss si si sb so so}", "name", source_name(id), "frequency_hz",
+                                   id == SOURCE_CPU ? (int)session->options.sources.frequency_hz : 0, "cpus",
+                                   (int)source->cpu_count, "resting", source->is_resting, "remark",
+                                   json_text(source->remark.message), "samples", json_count(session->samples[id]));
+        describe_losses(session, id, object);
+        json_array_append_new(list, object);
+    }
+}
+
 static void describe_session(const Session *session, json_t *status, json_t *problems)
 {
-    json_t *sources = json_object_get(status, "sources"), *truncated = json_object(), *lost = json_object();
-    const Source *source;
-    for (size_t i = 0; (source = collector_source(session->collector, i)); i++) {
-        json_array_append_new(sources, json_pack("{ss si si}", "name", source->kind->name, "frequency_hz",
-                                                 (int)session->options.frequency_hz, "cpus", (int)source->cpu_count));
-    }
-
+    describe_sources(session, json_object_get(status, "sources"));
+    describe_losses(session, SOURCE_CPU, status);
+    json_t *truncated = json_object();
     const TrackerStatistics *statistics = tracker_statistics(session->tracker);
     for (UnwindOutcome outcome = UNWOUND_WAITING + 1; outcome < UNWOUND_OUTCOME_COUNT; outcome++)
         json_object_set_new(truncated, unwind_outcome_name(outcome), json_count(statistics->outcomes[outcome]));
-    uint64_t all_lost = 0;
-    for (Loss loss = 0; loss < LOSS_COUNT; loss++) {
-        uint64_t samples = session->lost[loss] + (loss == LOSS_NOT_STORED ? session->archive.dropped_samples : 0);
-        json_object_set_new(lost, loss_name(loss), json_count(samples));
-        all_lost += samples;
-    }
     json_object_update_new(
         status,
-        json_pack("{so so sf so so so so so}", "uptime_ns", json_count(clock_monotonic_ns() - session->started_ns),
-                  "samples", json_count(session->samples), "whole",
-                  share_of(statistics->outcomes[UNWOUND_WHOLE], session->samples), "truncated_by_reason", truncated,
-                  "waiting", json_count(statistics->outcomes[UNWOUND_WAITING]), "lost", json_count(all_lost),
-                  "lost_by_reason", lost, "process_record_losses", json_count(statistics->resets)));
+        json_pack("{so so sf so so so}", "uptime_ns", json_count(clock_monotonic_ns() - session->started_ns), "samples",
+                  json_count(session->samples[SOURCE_CPU]), "whole",
+                  share_of(statistics->outcomes[UNWOUND_WHOLE], session->samples[SOURCE_CPU]), "truncated_by_reason",
+                  truncated, "waiting", json_count(statistics->outcomes[UNWOUND_WAITING]), "process_record_losses",
+                  json_count(statistics->resets)));
 
     SCOPED(strings_release) StringArray ongoing = {0};
     collector_list_problems(session->collector, &ongoing);

@@ -25,6 +25,9 @@ void request_handle(Server *server, Connection *connection, Profd__Request *requ
         return request_status(server, connection, request->status);
     case PROFD__REQUEST__COMMAND_QUERY:
     case PROFD__REQUEST__COMMAND_LIST:
+    case PROFD__REQUEST__COMMAND_REPORT:
+    case PROFD__REQUEST__COMMAND_COUNTERS:
+    case PROFD__REQUEST__COMMAND_TIMELINE:
         return request_query(server, connection, request);
     case PROFD__REQUEST__COMMAND_RECORD:
         return request_record(server, connection, request->record, fds);

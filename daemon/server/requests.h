@@ -8,7 +8,7 @@ void request_handle(Server *server, Connection *connection, Profd__Request *requ
 
 void request_status(Server *server, Connection *connection, const Profd__Status *request);
 
-/* For Query and List. It fills in the request's defaults. */
+/* For all that a worker answers from the store. It fills in the request's defaults. */
 void request_query(Server *server, Connection *connection, Profd__Request *request);
 
 void request_record(Server *server, Connection *connection, const Profd__Record *request, const IntArray *fds);

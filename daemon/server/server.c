@@ -125,8 +125,7 @@ static int claim_store(Server *server, Error *error)
         return r;
     index_cache_prune(&(IndexCache){server->cache_directory, retention_cache_bytes(config->retention)});
     double budget_cpus = config->cpu_budget * (double)sysconf(_SC_NPROCESSORS_ONLN);
-    server->history = session_new(&server->services, (SessionOptions){config->frequency_hz, config->window_ns, false,
-                                                                      config->walker, budget_cpus});
+    server->history = session_new(&server->services, (SessionOptions){config->sources, config->window_ns, budget_cpus});
     return server->history ? 0 : error_memory(error);
 }
 
@@ -150,25 +149,29 @@ static int start_collecting(Server *server, Error *error)
         if (fd < 0 || ARRAY_PUSH(&cgroup_fds, TAKE_FD(fd)) < 0)
             return fd < 0 ? fd : error_memory(error);
     }
-    return session_collect(server->history, &(Scope){config->pids, cgroup_fds, &config->cgroups}, config->sources,
-                           config->capture, error);
+    return session_collect(server->history, &(Scope){config->pids, cgroup_fds, &config->cgroups}, config->capture,
+                           error);
 }
 
 static int start_service(Server *server, Error *error)
 {
     const Config *config = server->config;
-    int r = privileges_check(&server->problems, error);
+    int r = privileges_check(config->sources.wanted, &server->problems, error);
     if (r < 0 || (r = claim_store(server, error)) < 0 ||
         (r = listener_open(server->services.loop, config->socket, on_client, server, &server->listener, error)) < 0 ||
         (r = start_collecting(server, error)) < 0 || (r = open_history(server, error)) < 0)
         return r;
 
+    SCOPED(strings_release) StringArray problems = {0};
+    collector_list_problems(server->history->collector, &problems);
     ARRAY_EACH(problem, &server->problems)
         log_warning("%s", *problem);
+    ARRAY_EACH(problem, &problems)
+        log_warning("%s", *problem);
     log_info("sampling %s at %u Hz into %s; listening on %s",
-             config->pids.count || config->cgroups.count ? "its scope" : "the whole system", config->frequency_hz,
-             config->db, config->socket);
-    sd_notifyf(0, "READY=1\nSTATUS=Sampling at %u Hz", config->frequency_hz);
+             config->pids.count || config->cgroups.count ? "its scope" : "the whole system",
+             config->sources.frequency_hz, config->db, config->socket);
+    sd_notifyf(0, "READY=1\nSTATUS=Sampling at %u Hz", config->sources.frequency_hz);
     return 0;
 }
 

@@ -7,6 +7,9 @@
 
 #define RECHECK_US (100 * 1000)
 
+/* About 300 MB of them. The sums go on. */
+#define RECORDING_MAX_EVENTS 20000000
+
 static void settle(Session *session);
 
 static Session *session_of(Sink *sink)
@@ -19,23 +22,45 @@ static Window *current_window(Session *session)
     return session->is_closing ? NULL : window_queue_at(&session->queue, session->queue.latest_ns);
 }
 
-static void on_lose(Sink *sink, Loss loss, uint64_t samples)
+static void on_lose(Sink *sink, SourceId source, Loss loss, uint64_t samples)
 {
     Session *session = session_of(sink);
     Window *window = current_window(session);
-    session->lost[loss] += samples;
+    session->lost[source][loss] += samples;
     if (window)
-        window->lost[loss] += samples;
+        window->lost[source][loss] += samples;
 }
 
 static void on_add(Sink *sink, const Sample *sample)
 {
     Session *session = session_of(sink);
-    Window *window = window_queue_at(&session->queue, sample->time_ns);
-    if (!window || window_add(window, sample) < 0)
-        return on_lose(sink, LOSS_NO_MEMORY, 1);
-    session->samples++;
+    SourceId source = sample->type->source;
+    if (window_queue_add(&session->queue, sample) < 0)
+        return on_lose(sink, source, LOSS_NO_MEMORY, sample->is_remainder ? sample->value : 1);
+    if (source != SOURCE_WAKEUPS || (sample->type == &profile_type_wakeups && !sample->is_remainder))
+        session->samples[source]++;
     session->skipped += sample->skipped;
+}
+
+/* A point ends a little after the window that it is for. */
+static void on_add_point(Sink *sink, const Counter *counter, Point point)
+{
+    Session *session = session_of(sink);
+    Window *window = window_queue_at(&session->queue, (uint64_t)(point.start_ns + point.duration_ns / 2));
+    if (!window || window_add_point(window, counter, point) < 0)
+        return on_lose(sink, SOURCE_POWER, LOSS_NO_MEMORY, 1);
+    session->samples[SOURCE_POWER]++;
+}
+
+static void on_add_event(Sink *sink, const Sample *sample, ThreadEvent event)
+{
+    Session *session = session_of(sink);
+    if (session->samples[SOURCE_EVENTS] >= RECORDING_MAX_EVENTS)
+        return on_lose(sink, SOURCE_EVENTS, LOSS_PAST_LIMIT, 1);
+    Window *window = window_queue_at(&session->queue, sample->time_ns);
+    if (!window || window_add_event(window, sample, event) < 0)
+        return on_lose(sink, SOURCE_EVENTS, LOSS_NO_MEMORY, 1);
+    session->samples[SOURCE_EVENTS]++;
 }
 
 static void keep_to_budget(Session *session, uint64_t time_ns)
@@ -44,17 +69,20 @@ static void keep_to_budget(Session *session, uint64_t time_ns)
     if (!session->collector || !budget_is_due(budget, time_ns))
         return;
     Binaries *binaries = session->services->binaries;
-    CollectorCost cost = collector_cost(session->collector);
+    SourceCost cost = collector_cost(session->collector);
     budget_update(budget, time_ns,
-                  cost.bpf_ns + cost.daemon_ns + session->archive.spent_ns + binaries_spent_ns(binaries));
-    collector_thin(session->collector, budget->thinning);
-    binaries_set_frugal(binaries, budget->thinning > 1);
+                  cost.sampling_ns + cost.daemon_ns + session->archive.spent_ns + binaries_spent_ns(binaries),
+                  cost.hooks_ns);
+    collector_restrain(session->collector, budget->restraint);
+    binaries_set_frugal(binaries, budget->restraint.thinning > 1);
 }
 
-static void on_advance(Sink *sink, uint64_t time_ns, int64_t wall_ns)
+static void on_advance(Sink *sink, uint64_t time_ns, const Progress *progress)
 {
+    if (session_of(sink)->is_closing)
+        return;
     keep_to_budget(session_of(sink), time_ns);
-    window_queue_advance(&session_of(sink)->queue, time_ns, wall_ns);
+    window_queue_advance(&session_of(sink)->queue, time_ns, progress);
     settle(session_of(sink));
 }
 
@@ -102,10 +130,10 @@ static void store(Session *session, const QueuedWindow *queued, bool is_final)
 {
     Window *snapshot;
     if (window_queue_snapshot(&session->queue, queued, &snapshot) < 0) {
-        session->lost[LOSS_NO_MEMORY] += is_final ? queued->window->samples : 0;
+        session->lost[SOURCE_CPU][LOSS_NO_MEMORY] += is_final ? queued->window->samples : 0;
         return;
     }
-    if (!session->options.is_recording)
+    if (!session->options.sources.is_recording)
         forget_brief_pids(session, queued, snapshot);
     archive_write(&session->archive, snapshot, is_final);
 }
@@ -122,6 +150,12 @@ static void close_oldest(Session *session)
     window_queue_pop(&session->queue);
 }
 
+/* The sink has everything from before this time. */
+static uint64_t complete_ns(const Session *session)
+{
+    return MINIMUM(tracker_oldest_waiting_ns(session->tracker), session->queue.progress.complete_ns);
+}
+
 static void close_ended_windows(Session *session)
 {
     while (session->queue.windows.count > 1) {
@@ -129,8 +163,8 @@ static void close_ended_windows(Session *session)
         bool is_overdue = session->queue.latest_ns >= end_ns + WINDOW_PATIENCE_NS;
         if (is_overdue)
             tracker_give_up(session->tracker, end_ns);
-        if (!is_overdue && (tracker_oldest_waiting_ns(session->tracker) < end_ns ||
-                            readiness_of(session->queue.windows.items[0].window) == AWAITS_NAMES))
+        if (!is_overdue &&
+            (complete_ns(session) < end_ns || readiness_of(session->queue.windows.items[0].window) == AWAITS_NAMES))
             return;
         if (session->archive.backlog >= ARCHIVE_MAX_BACKLOG && session->queue.windows.count < ARCHIVE_MAX_BACKLOG)
             return;
@@ -162,9 +196,10 @@ static void serve_waiters(Session *session)
     uint64_t now_ns = clock_monotonic_ns(), oldest_ns = tracker_oldest_waiting_ns(session->tracker);
     Readiness readiness = readiness_of_all(session);
     for (SyncWaiter *waiter; (waiter = TAILQ_FIRST(&session->waiting));) {
-        uint64_t patience_ns = oldest_ns < waiter->since_ns || readiness == AWAITS_NAMES ? SYNC_PATIENCE_NS
-                               : readiness == AWAITS_LINES                               ? SYNC_LINES_PATIENCE_NS
-                                                                                         : 0;
+        bool is_behind = (waiter->needs_harvest ? complete_ns(session) : oldest_ns) < waiter->since_ns;
+        uint64_t patience_ns = is_behind || readiness == AWAITS_NAMES ? SYNC_PATIENCE_NS
+                               : readiness == AWAITS_LINES            ? SYNC_LINES_PATIENCE_NS
+                                                                      : 0;
         if (now_ns < waiter->since_ns + patience_ns)
             break;
         TAILQ_REMOVE(&session->waiting, waiter, link);
@@ -187,7 +222,8 @@ static void on_closed(void *context)
 
 static void try_finish(Session *session)
 {
-    bool is_ready = tracker_oldest_waiting_ns(session->tracker) == UINT64_MAX && readiness_of_all(session) == READY;
+    uint64_t reached_ns = session->collector ? complete_ns(session) : tracker_oldest_waiting_ns(session->tracker);
+    bool is_ready = reached_ns == UINT64_MAX && readiness_of_all(session) == READY;
     if (!is_ready && clock_monotonic_ns() < session->finish_by_ns)
         return;
     tracker_give_up(session->tracker, UINT64_MAX);
@@ -224,17 +260,17 @@ Session *session_new(const Services *services, SessionOptions options)
     if (!session)
         return NULL;
     *session = (Session){
-        .sink = {on_add, on_lose, on_advance, on_progress},
+        .sink = {on_add, on_add_point, on_add_event, on_lose, on_advance, on_progress},
         .services = services,
         .options = options,
-        .queue = {.length_ns = options.window_ns, .period_ns = NS_PER_S / options.frequency_hz},
+        .queue = {.length_ns = options.window_ns, .period_ns = NS_PER_S / options.sources.frequency_hz},
         .archive.writer = services->writer,
-        .budget = budget_begin(options.budget_cpus, options.frequency_hz, clock_monotonic_ns()),
+        .budget = budget_begin(options.budget_cpus, options.sources.frequency_hz, clock_monotonic_ns()),
         .started_ns = clock_monotonic_ns(),
     };
     TAILQ_INIT(&session->waiting);
     TAILQ_INIT(&session->syncing);
-    session->tracker = tracker_new(services->binaries, &session->sink, options.is_recording);
+    session->tracker = tracker_new(services->binaries, &session->sink, options.sources.is_recording);
     if (session->tracker &&
         sd_event_add_time(services->loop, &session->timer, CLOCK_MONOTONIC, UINT64_MAX, 1000, on_timer, session) >= 0)
         return session;
@@ -253,16 +289,15 @@ void session_free(Session *session)
     free(session);
 }
 
-int session_collect(Session *session, const Scope *scope, SourceSet sources, const char *capture_path, Error *error)
+int session_collect(Session *session, const Scope *scope, const char *capture_path, Error *error)
 {
     CollectorOptions options = {
         .loop = session->services->loop,
         .readers = session->services->readers,
         .tracker = session->tracker,
         .scope = scope,
-        .sources = sources,
-        .frequency_hz = session->options.frequency_hz,
-        .walker = session->options.walker,
+        .windows = &session->queue,
+        .sources = session->options.sources,
         .capture_path = capture_path,
     };
     return collector_start(&options, &session->collector, error);
@@ -285,7 +320,7 @@ void session_sync(Session *session, SyncWaiter *waiter)
 {
     waiter->since_ns = clock_monotonic_ns();
     TAILQ_INSERT_TAIL(&session->waiting, waiter, link);
-    collector_poll(session->collector);
+    (waiter->needs_harvest ? collector_harvest : collector_poll)(session->collector);
 }
 
 void session_finish(Session *session, int64_t patience_ns, ArchiveCallback finished, void *context)

@@ -17,10 +17,8 @@ typedef struct Services {
 } Services;
 
 typedef struct SessionOptions {
-    uint32_t frequency_hz;
+    SourceOptions sources; /* in a recording, every process keeps its pid, and every file's lines are read */
     int64_t window_ns;
-    bool is_recording; /* every process keeps its pid, and every file's lines are read */
-    WalkerOptions walker;
     double budget_cpus; /* 0 for no limit */
 } SessionOptions;
 
@@ -30,6 +28,7 @@ typedef struct SyncWaiter {
     void (*synced)(struct SyncWaiter *waiter, uint64_t unfinished, bool has_all_names);
     TAILQ_ENTRY(SyncWaiter) link;
     uint64_t since_ns;
+    bool needs_harvest; /* it wants more than CPU samples */
 } SyncWaiter;
 
 typedef TAILQ_HEAD(SyncWaiters, SyncWaiter) SyncWaiters;
@@ -44,7 +43,8 @@ typedef struct Session {
     WindowQueue queue;
     Archive archive;
     Budget budget;
-    uint64_t started_ns, samples, skipped, lost[LOSS_COUNT];
+    uint64_t started_ns, skipped;
+    uint64_t samples[SOURCE_COUNT], lost[SOURCE_COUNT][LOSS_COUNT];
 
     sd_event_source *timer;
     SyncWaiters waiting, syncing;
@@ -58,7 +58,7 @@ typedef struct Session {
 Session *session_new(const Services *services, SessionOptions options);
 void session_free(Session *session);
 
-int session_collect(Session *session, const Scope *scope, SourceSet sources, const char *capture_path, Error *error);
+int session_collect(Session *session, const Scope *scope, const char *capture_path, Error *error);
 
 /* Takes over the target. Windows wait until there is one. */
 void session_set_target(Session *session, Target *target);

@@ -17,8 +17,9 @@ Budget budget_begin(double cpus, uint32_t frequency_hz, uint64_t now_ns)
 {
     return (Budget){.cpus = cpus,
                     .most_thinning = frequency_hz,
-                    .thinning = 1,
-                    .credit_ns = cpus * SAVING_NS,
+                    .restraint.thinning = 1,
+                    .sampling.credit_ns = cpus * SAVING_NS,
+                    .hooks.credit_ns = cpus * SAVING_NS,
                     .checked_ns = now_ns};
 }
 
@@ -27,18 +28,34 @@ bool budget_is_due(const Budget *budget, uint64_t now_ns)
     return budget->cpus > 0 && now_ns >= budget->checked_ns + CHECK_INTERVAL_NS;
 }
 
-void budget_update(Budget *budget, uint64_t now_ns, uint64_t spent_ns)
+/* Returns the credit before the limits on saving and on overdraft. */
+static double settle(Account *account, double cpus, double gain_ns)
 {
-    double allowed_ns = budget->cpus * (double)(now_ns - EXCHANGE(budget->checked_ns, now_ns));
-    double used_ns = (double)(spent_ns - EXCHANGE(budget->spent_ns, spent_ns)), load = used_ns / allowed_ns;
-    double credit_ns = MAXIMUM(budget->credit_ns + allowed_ns - used_ns, -budget->cpus * OVERDRAFT_NS);
-    budget->credit_ns = MINIMUM(credit_ns, budget->cpus * SAVING_NS);
+    double credit_ns = account->credit_ns + gain_ns;
+    account->credit_ns = MINIMUM(MAXIMUM(credit_ns, -cpus * OVERDRAFT_NS), cpus * SAVING_NS);
+    return credit_ns;
+}
+
+void budget_update(Budget *budget, uint64_t now_ns, uint64_t sampling_ns, uint64_t hooks_ns)
+{
+    Restraint *restraint = &budget->restraint;
+    double allowed_ns = budget->cpus * (double)(now_ns - EXCHANGE(budget->checked_ns, now_ns)),
+           half_ns = allowed_ns / 2;
+    double sampled_ns = (double)(sampling_ns - EXCHANGE(budget->sampling.spent_ns, sampling_ns));
+    double hooked_ns = (double)(hooks_ns - EXCHANGE(budget->hooks.spent_ns, hooks_ns));
+
+    /* Attaching the hooks patches the kernel's code, so a rest lasts until there is enough saved for a good run. */
+    double sampling_allowed_ns = allowed_ns - (restraint->rests_hooks ? half_ns : MINIMUM(hooked_ns, half_ns));
+    double hooks_credit_ns =
+        settle(&budget->hooks, budget->cpus, allowed_ns - MINIMUM(sampled_ns, half_ns) - hooked_ns);
+    restraint->rests_hooks = hooks_credit_ns < (restraint->rests_hooks ? budget->cpus * SAVING_NS / 4 : 0);
 
     /* Aims a little below the budget, which leaves something for paying back. */
-    double fitting = budget->thinning * MINIMUM(MAXIMUM(load / 0.9, 0.5), STEEPEST_RISE);
-    uint32_t thinning = (uint32_t)fitting;
+    double credit_ns = settle(&budget->sampling, budget->cpus, sampling_allowed_ns - sampled_ns);
+    double load = sampled_ns / sampling_allowed_ns;
+    uint32_t fitting = (uint32_t)(restraint->thinning * MINIMUM(MAXIMUM(load / 0.9, 0.5), STEEPEST_RISE));
     if (credit_ns < 0 && load > 0.9)
-        budget->thinning = MINIMUM(thinning + 1, budget->most_thinning);
+        restraint->thinning = MINIMUM(fitting + 1, budget->most_thinning);
     else if (credit_ns > 0 && load < 0.8)
-        budget->thinning = MAXIMUM(thinning, 1);
+        restraint->thinning = MAXIMUM(fitting, 1);
 }

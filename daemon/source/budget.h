@@ -1,18 +1,26 @@
-/* Decides, from the CPU that collection has used, how thinly to sample so that it stays within its share. */
+/*
+ * Keeps collection within its share of the CPUs. Sampling is thinned, and the scheduler's hooks rest. Each of the two
+ * may use half of the share, and whatever the other leaves.
+ */
 #pragma once
 
-#include "base/macros.h"
+#include "source/source.h"
+
+typedef struct Account {
+    double credit_ns;
+    uint64_t spent_ns;
+} Account;
 
 typedef struct Budget {
     double cpus; /* the share, in CPUs; 0 for no limit */
     uint32_t most_thinning;
-    uint32_t thinning; /* one in this many ticks is sampled */
-    double credit_ns;
-    uint64_t checked_ns, spent_ns;
+    Restraint restraint;
+    Account sampling, hooks;
+    uint64_t checked_ns;
 } Budget;
 
 Budget budget_begin(double cpus, uint32_t frequency_hz, uint64_t now_ns);
 
-/* It is updated when it is due. `spent_ns` is all the CPU used since the beginning. */
+/* It is updated when it is due, with the CPU used since the beginning: by the hooks, and by everything else. */
 bool budget_is_due(const Budget *budget, uint64_t now_ns);
-void budget_update(Budget *budget, uint64_t now_ns, uint64_t spent_ns);
+void budget_update(Budget *budget, uint64_t now_ns, uint64_t sampling_ns, uint64_t hooks_ns);

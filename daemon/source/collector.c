@@ -7,25 +7,35 @@
 #include "source/inspector.h"
 #include "source/sideband.h"
 
-#define TICK_US (500 * 1000)
+#define TICK_NS (500 * NS_PER_MS)
+#define QUIET_TICK_NS (10 * NS_PER_S)
 #define TICK_SLACK_US (50 * 1000)
 
 /* One CPU's unfinished record holds back the finished ones behind it, so the side-band stays this far behind the ring.
  */
 #define MARGIN_NS (20 * NS_PER_MS)
 
+/* The ring holds a quarter of a second of 32 KiB samples from every CPU. The scheduler's stacks come in bursts. */
+#define RING_BYTES_PER_HZ (8 * KIB)
+#define RING_SCHED_BYTES (4 * MIB)
+#define RING_SCHED_RECORDING_BYTES_PER_CPU (16 * MIB)
+
+static const SourceKind *const source_kinds[] = {&source_cpu, &source_sched, &source_power, &source_load};
+
 struct Collector {
     Tracker *tracker;
     Scope scope;
     SourceSetup setup;
     ARRAY(Source *) sources;
-    Walker *walker;
-    Error walker_problem;
-    Sideband *sideband;
+    SourceSet running;
+    StringArray absences; /* why the others are not */
+    Restraint restraint;
+    Sideband *sideband; /* NULL, like the probes and the inspector, if no source takes stacks */
     uint64_t sideband_drained_ns;
     Inspector *inspector;
     Capture *capture;
     sd_event_source *timer;
+    uint64_t ticked_ns, harvested_ns;
     Error problem;
     uint64_t spent_ns; /* on the event loop */
 };
@@ -44,19 +54,23 @@ static void feed(Collector *collector, const Event *event, int fd)
 static void drain_sideband(Collector *collector)
 {
     collector->sideband_drained_ns = clock_monotonic_ns();
-    sideband_drain(collector->sideband);
+    if (collector->sideband)
+        sideband_drain(collector->sideband);
 }
 
 static void feed_sideband(Collector *collector, uint64_t until_ns)
 {
-    for (const Event *event; (event = sideband_next(collector->sideband, until_ns));)
+    for (const Event *event; collector->sideband && (event = sideband_next(collector->sideband, until_ns));)
         feed(collector, event, -1);
 }
 
 /* Whatever a thread did before its sample was taken is in a side-band ring by then. */
-static void on_sample(void *context, const SampleRecord *sample)
+static void on_record(void *context, const Event *record)
 {
     Collector *collector = context;
+    if (record->kind != EVENT_SAMPLE)
+        return feed(collector, record, -1);
+    const SampleRecord *sample = (const void *)record;
     if (sample->header.time_ns > collector->sideband_drained_ns)
         drain_sideband(collector);
     feed_sideband(collector, sample->header.time_ns);
@@ -72,19 +86,22 @@ static uint64_t drain(Collector *collector)
 {
     drain_sideband(collector);
     uint64_t now_ns = collector->sideband_drained_ns;
-    ARRAY_EACH(source, &collector->sources)
-        (*source)->kind->drain(*source);
+    if (collector->setup.probes)
+        probes_drain(collector->setup.probes);
     feed_sideband(collector, now_ns - MARGIN_NS);
     return now_ns;
 }
 
-static int on_ready(UNUSED sd_event_source *source, UNUSED int fd, UNUSED uint32_t events, void *context)
+static void deliver(void *context, const Buffer *events)
 {
     Collector *collector = context;
-    uint64_t began_ns = clock_thread_ns();
-    drain(collector);
-    collector->spent_ns += clock_thread_ns() - began_ns;
-    return 0;
+    if (events->size)
+        drain(collector);
+    for (size_t at = 0; at < events->size;) {
+        const Event *event = (const void *)(events->bytes + at);
+        feed(collector, event, -1);
+        at += event->size;
+    }
 }
 
 /* A scan is judged by whether the process exec'd during it, so the table has to be that far. */
@@ -98,11 +115,12 @@ static void on_answer(void *context, const Event *event, int fd)
     feed(collector, event, fd);
 }
 
-static int start_sources(Collector *collector, Error *error)
+static int start_sources(Collector *collector, bool starts_all, Error *error)
 {
     int r = 0;
-    for (size_t i = 0; i < collector->sources.count && r >= 0; i++)
-        r = collector->sources.items[i]->kind->start(collector->sources.items[i], error);
+    ARRAY_EACH(source, &collector->sources)
+        if (r >= 0 && (starts_all || (*source)->needs_start))
+            r = (*source)->kind->start(*source, error);
     return r;
 }
 
@@ -111,51 +129,124 @@ static void follow_changes(Collector *collector)
     bool changed = scope_follow_cgroups(&collector->scope) || collector->problem.message[0];
     ARRAY_EACH(source, &collector->sources)
         changed |= EXCHANGE((*source)->cpus_changed, false);
-    if (!changed)
-        return;
 
     Error error = {""};
-    int r = sideband_reopen(collector->sideband, &error);
-    if ((start_sources(collector, &error) < 0 || r < 0) && !collector->problem.message[0])
+    int r = changed && collector->sideband ? sideband_reopen(collector->sideband, &error) : 0;
+    if ((start_sources(collector, changed, &error) < 0 || r < 0) && !collector->problem.message[0])
         log_error("%s", error.message);
     collector->problem = error;
 }
 
-void collector_poll(Collector *collector)
+/* What a source has delivered by now is in the ring, so its state is read before that is drained. */
+static void tick(Collector *collector)
 {
-    TickEvent tick = {.header = {.size = sizeof tick, .kind = EVENT_TICK, .time_ns = drain(collector)}};
+    Progress progress = {.complete_ns = UINT64_MAX, .sources = collector->running};
+    ARRAY_EACH(source, &collector->sources) {
+        progress.complete_ns = MINIMUM(progress.complete_ns, (*source)->complete_ns);
+        progress.resting |= (*source)->is_resting ? (*source)->kind->provides & collector->running : 0;
+    }
+    if (collector->timer)
+        progress.complete_ns = MINIMUM(progress.complete_ns, collector->harvested_ns);
+    collector->ticked_ns = drain(collector);
+
     /* Read together, so that a pause between the two does not look like a step of the wall clock. */
     uint64_t before_ns, after_ns;
     do {
         before_ns = clock_monotonic_ns();
-        tick.wall_ns = clock_wall_ns();
+        progress.wall_ns = clock_wall_ns();
         after_ns = clock_monotonic_ns();
     } while (after_ns - before_ns > 10 * NS_PER_MS);
-    tick.wall_ns -= (int64_t)(after_ns - tick.header.time_ns);
-
-    ARRAY_EACH(source, &collector->sources)
-        tick.lost_samples += EXCHANGE((*source)->lost_samples, 0);
-    feed(collector, &tick.header, -1);
+    progress.wall_ns -= (int64_t)(after_ns - collector->ticked_ns);
+    TickEvent event = {{sizeof event, EVENT_TICK, collector->ticked_ns}, progress};
+    feed(collector, &event.header, -1);
 }
 
-static int on_timer(sd_event_source *timer, UNUSED uint64_t usec, void *context)
+static uint64_t harvest_due_ns(const Collector *collector)
 {
-    sd_event_source_set_time_relative(timer, TICK_US);
-    sd_event_source_set_enabled(timer, SD_EVENT_ONESHOT);
+    return window_queue_end_after(collector->setup.windows, collector->harvested_ns - COUNTS_SETTLE_NS) +
+           COUNTS_SETTLE_NS;
+}
+
+static void tend(Collector *collector)
+{
+    ARRAY_EACH(source, &collector->sources)
+        if ((*source)->kind->tend)
+            (*source)->kind->tend(*source, collector->restraint);
+}
+
+static void harvest(Collector *collector)
+{
+    collector->harvested_ns = clock_monotonic_ns();
+    ARRAY_EACH(source, &collector->sources)
+        (*source)->kind->harvest(*source);
+}
+
+void collector_poll(Collector *collector)
+{
+    tend(collector);
+    tick(collector);
+}
+
+void collector_harvest(Collector *collector)
+{
+    tend(collector);
+    harvest(collector);
+    tick(collector);
+}
+
+/* One tick comes just after each window's end. When quiet, that is the only one, unless the ring fills. */
+static void set_timer(Collector *collector)
+{
+    uint64_t now_ns = clock_monotonic_ns(), due_ns = harvest_due_ns(collector);
+    uint64_t latest_ns = now_ns + (collector->setup.options.is_quiet ? QUIET_TICK_NS : TICK_NS);
+    sd_event_source_set_time(collector->timer,
+                             MINIMUM(MAXIMUM(due_ns, now_ns + TICK_NS / 2), latest_ns) / NS_PER_US + 1);
+    sd_event_source_set_enabled(collector->timer, SD_EVENT_ONESHOT);
+}
+
+static void keep_time(Collector *collector)
+{
+    tend(collector);
+    follow_changes(collector);
+    if (clock_monotonic_ns() >= harvest_due_ns(collector))
+        harvest(collector);
+    tick(collector);
+    if (collector->timer)
+        set_timer(collector);
+}
+
+static int on_timer(UNUSED sd_event_source *timer, UNUSED uint64_t usec, void *context)
+{
     Collector *collector = context;
     uint64_t began_ns = clock_thread_ns();
-    follow_changes(collector);
-    collector_poll(collector);
+    keep_time(collector);
     collector->spent_ns += clock_thread_ns() - began_ns;
     return 0;
+}
+
+static int on_ready(UNUSED sd_event_source *source, UNUSED int fd, UNUSED uint32_t events, void *context)
+{
+    Collector *collector = context;
+    uint64_t began_ns = clock_thread_ns();
+    if (drain(collector) > collector->ticked_ns + 2 * TICK_NS && collector->timer)
+        keep_time(collector);
+    collector->spent_ns += clock_thread_ns() - began_ns;
+    return 0;
+}
+
+static void on_progress(void *context)
+{
+    Collector *collector = context;
+    uint64_t began_ns = clock_thread_ns();
+    tick(collector);
+    collector->spent_ns += clock_thread_ns() - began_ns;
 }
 
 static int copy_scope(const Scope *from, Scope *to)
 {
     to->cgroup_paths = from->cgroup_paths;
-    ARRAY_EACH(pid, &from->pids)
-        if (ARRAY_PUSH(&to->pids, *pid) < 0)
-            return -ENOMEM;
+    if (ARRAY_APPEND(&to->pids, &from->pids) < 0)
+        return -ENOMEM;
     ARRAY_EACH(fd, &from->cgroup_fds) {
         SCOPED(fd_close) int copy = fcntl(*fd, F_DUPFD_CLOEXEC, 0);
         if (copy < 0 || ARRAY_PUSH(&to->cgroup_fds, TAKE_FD(copy)) < 0)
@@ -164,20 +255,39 @@ static int copy_scope(const Scope *from, Scope *to)
     return 0;
 }
 
+static uint64_t ring_bytes_for(const SourceOptions *options)
+{
+    uint64_t cpus = (uint64_t)sysconf(_SC_NPROCESSORS_ONLN), bytes = cpus * options->frequency_hz * RING_BYTES_PER_HZ;
+    uint64_t sched_bytes = options->is_recording ? cpus * RING_SCHED_RECORDING_BYTES_PER_CPU : RING_SCHED_BYTES;
+    return options->wanted & SOURCES_OF_SCHEDULER ? MAXIMUM(bytes, sched_bytes) : bytes;
+}
+
 static int open_source(Collector *collector, const SourceKind *kind, Error *error)
 {
-    Source **place = &collector->sources.items[collector->sources.count];
-    int r = kind->open(&collector->setup, place, error);
-    /* A verifier may refuse the walker and accept the rest. */
-    if (r < 0 && collector->walker && !collector->sources.count) {
-        collector->setup.walker = NULL;
-        walker_free(TAKE(collector->walker));
-        error_format(&collector->walker_problem, r, "the kernel refuses the in-kernel walker (%m)");
-        r = kind->open(&collector->setup, place, error);
+    SourceSetup *setup = &collector->setup;
+    SourceSet provided = kind->provides & setup->options.wanted;
+    ProbesOptions probes = {
+        setup->loop, &collector->scope, setup->options.walker, ring_bytes_for(&setup->options), on_ready,
+        on_record,   collector};
+    int r = kind->uses_probes && !setup->probes ? probes_open(&probes, &setup->probes, error) : 0;
+    if (r == 0 && (r = kind->open(setup, &collector->sources.items[collector->sources.count], error)) == 0) {
+        collector->sources.count++;
+        collector->running |= provided;
+        return 0;
     }
+    error_format(error, 0, "source %s: %s", sources_format(provided).text, error->message);
+    return provided & ~setup->options.optional ? r : strings_push(&collector->absences, error->message);
+}
+
+static int watch_processes(Collector *collector, Error *error)
+{
+    const SourceSetup *setup = &collector->setup;
+    int r = sideband_open(setup->loop, &collector->scope, on_ready, collector, &collector->sideband, error);
     if (r < 0)
-        return error_set(error, r, "source %s: %s", kind->name, error->message);
-    collector->sources.count++;
+        return r;
+    if (!(collector->inspector = inspector_new(setup->readers, on_answer, collector)))
+        return error_memory(error);
+    tracker_set_host(collector->tracker, inspector_host(collector->inspector), probes_pool(setup->probes));
     return 0;
 }
 
@@ -186,28 +296,32 @@ static int start(Collector *collector, const CollectorOptions *options, Error *e
     int r = scope_check(options->scope, error);
     if (r < 0)
         return r;
-    collector->inspector = inspector_new(options->readers, on_answer, collector);
-    if (!collector->inspector || copy_scope(options->scope, &collector->scope) < 0 ||
-        ARRAY_RESERVE(&collector->sources, source_kind_count) < 0 ||
-        sd_event_add_time_relative(options->loop, &collector->timer, CLOCK_MONOTONIC, TICK_US, TICK_SLACK_US, on_timer,
-                                   collector) < 0)
+    if (copy_scope(options->scope, &collector->scope) < 0 ||
+        ARRAY_RESERVE(&collector->sources, COUNT_OF(source_kinds)) < 0 ||
+        sd_event_add_time(options->loop, &collector->timer, CLOCK_MONOTONIC, UINT64_MAX, TICK_SLACK_US, on_timer,
+                          collector) < 0)
         return error_memory(error);
 
-    if (options->walker.mode != UNWIND_MODE_COPY && (r = walker_open(options->walker, &collector->walker)) < 0)
-        error_format(&collector->walker_problem, r, "there is no memory for the in-kernel walker's pool (%m)");
-    collector->setup.walker = collector->walker;
-    for (size_t i = 0; i < source_kind_count; i++)
-        if (options->sources >> i & 1 && (r = open_source(collector, source_kinds[i], error)) < 0)
-            return r;
-    r = sideband_open(options->loop, &collector->scope, on_ready, collector, &collector->sideband, error);
-    if (r < 0 || (options->capture_path && (r = capture_create(options->capture_path, &collector->capture, error)) < 0))
+    for (size_t i = 0; i < COUNT_OF(source_kinds) && r == 0; i++)
+        if ((source_kinds[i]->provides | source_kinds[i]->serves) & options->sources.wanted)
+            r = open_source(collector, source_kinds[i], error);
+    if (r < 0 || (collector->setup.probes && (r = watch_processes(collector, error)) < 0) ||
+        (options->capture_path && (r = capture_create(options->capture_path, &collector->capture, error)) < 0))
         return r;
+    if (options->sources.is_recording)
+        collector->running |= SOURCE_BIT(SOURCE_EVENTS);
+    if (options->sources.is_quiet && collector->running & SOURCE_BIT(SOURCE_CPU))
+        collector->running |= SOURCE_BIT(SOURCE_QUIET);
 
-    tracker_set_host(collector->tracker, inspector_host(collector->inspector),
-                     collector->walker ? &collector->walker->pool : NULL);
-    inspector_send_images(collector->inspector);
-    collector_poll(collector);
-    return start_sources(collector, error);
+    if (collector->inspector)
+        inspector_send_images(collector->inspector);
+    collector->harvested_ns = clock_monotonic_ns();
+    tick(collector);
+    if ((r = start_sources(collector, true, error)) < 0)
+        return r;
+    tick(collector);
+    set_timer(collector);
+    return 0;
 }
 
 int collector_start(const CollectorOptions *options, Collector **ret, Error *error)
@@ -216,8 +330,15 @@ int collector_start(const CollectorOptions *options, Collector **ret, Error *err
     if (!collector)
         return error_memory(error);
     collector->tracker = options->tracker;
-    collector->setup =
-        (SourceSetup){options->loop, &collector->scope, NULL, options->frequency_hz, on_ready, on_sample, collector};
+    collector->restraint.thinning = 1;
+    collector->setup = (SourceSetup){.options = options->sources,
+                                     .loop = options->loop,
+                                     .readers = options->readers,
+                                     .scope = &collector->scope,
+                                     .windows = options->windows,
+                                     .context = collector,
+                                     .deliver = deliver,
+                                     .on_progress = on_progress};
     int r = start(collector, options, error);
     if (r < 0) {
         collector_free(collector);
@@ -229,9 +350,9 @@ int collector_start(const CollectorOptions *options, Collector **ret, Error *err
 
 void collector_stop(Collector *collector)
 {
+    collector->timer = sd_event_source_disable_unref(collector->timer);
     ARRAY_EACH(source, &collector->sources)
         (*source)->kind->stop(*source);
-    collector->timer = sd_event_source_disable_unref(collector->timer);
     drain(collector);
     feed_sideband(collector, UINT64_MAX);
     collector_poll(collector);
@@ -243,61 +364,59 @@ void collector_free(Collector *collector)
         return;
     tracker_set_host(collector->tracker, NULL, NULL);
     sd_event_source_disable_unref(collector->timer);
-    ARRAY_EACH(source, &collector->sources)
-        (*source)->kind->free(*source);
+    for (size_t i = collector->sources.count; i-- > 0;)
+        collector->sources.items[i]->kind->free(collector->sources.items[i]);
     array_release(&collector->sources);
-    walker_free(collector->walker);
+    probes_free(collector->setup.probes);
     sideband_free(collector->sideband);
     inspector_free(collector->inspector);
     capture_free(collector->capture);
+    strings_release(&collector->absences);
     array_release(&collector->scope.pids);
     fds_release(&collector->scope.cgroup_fds);
     free(collector);
 }
 
-const Source *collector_source(const Collector *collector, size_t index)
+const Source *collector_source(const Collector *collector, SourceId id)
 {
-    return index < collector->sources.count ? collector->sources.items[index] : NULL;
+    ARRAY_EACH(source, &collector->sources)
+        if ((*source)->kind->provides & collector->running & SOURCE_BIT(id))
+            return *source;
+    return NULL;
 }
 
 const WalkPool *collector_pool(const Collector *collector)
 {
-    return collector->walker ? &collector->walker->pool : NULL;
+    return probes_pool(collector->setup.probes);
 }
 
-CollectorCost collector_cost(const Collector *collector)
+SourceCost collector_cost(const Collector *collector)
 {
-    CollectorCost cost = {
-        .daemon_ns = collector->spent_ns + inspector_spent_ns(collector->inspector),
-        .kernel_bytes = sideband_memory(collector->sideband) + (collector->walker ? collector->walker->pool.size : 0),
-    };
-    ARRAY_EACH(source, &collector->sources) {
-        cost.bpf_ns += (*source)->kind->spent_ns(*source);
-        cost.kernel_bytes += (*source)->memory_bytes;
+    SourceCost cost = {.daemon_ns = collector->spent_ns};
+    if (collector->inspector) {
+        cost.daemon_ns += inspector_spent_ns(collector->inspector);
+        cost.kernel_bytes = sideband_memory(collector->sideband) + probes_memory(collector->setup.probes);
     }
+    ARRAY_EACH(source, &collector->sources)
+        (*source)->kind->add_cost(*source, &cost);
     return cost;
 }
 
-void collector_thin(Collector *collector, uint32_t thinning)
+void collector_restrain(Collector *collector, Restraint restraint)
 {
-    ARRAY_EACH(source, &collector->sources)
-        (*source)->kind->thin(*source, thinning);
+    collector->restraint = restraint;
 }
 
 void collector_list_problems(const Collector *collector, StringArray *problems)
 {
-    Error walker;
-    error_format(&walker, 0,
-                 "%s, so stacks end after 64 KiB; --log-level debug shows why, and --unwind copy accepts it",
-                 collector->walker_problem.message);
-    if (collector->walker_problem.message[0])
-        strings_push(problems, walker.message);
+    ARRAY_EACH(absence, &collector->absences)
+        strings_push(problems, *absence);
+    if (collector->setup.probes)
+        probes_list_problems(collector->setup.probes, problems);
     if (collector->problem.message[0])
         strings_push(problems, collector->problem.message);
     ARRAY_EACH(source, &collector->sources)
-        if ((*source)->missed_tasks)
-            strings_push(
-                problems,
-                "some processes in the scope are not sampled, since the kernel could not mark them; use --cgroup");
+        if ((*source)->problem.message[0])
+            strings_push(problems, (*source)->problem.message);
     scope_list_absent(&collector->scope, problems);
 }

@@ -12,9 +12,8 @@ typedef struct CollectorOptions {
     Pool *readers;
     Tracker *tracker;
     const Scope *scope;
-    SourceSet sources;
-    uint32_t frequency_hz;
-    WalkerOptions walker;
+    const WindowQueue *windows;
+    SourceOptions sources;
     const char *capture_path; /* or NULL */
 } CollectorOptions;
 
@@ -24,24 +23,23 @@ void collector_free(Collector *collector);
 /* Feeds the tracker everything up to now, and then a tick. */
 void collector_poll(Collector *collector);
 
-/* Stops sampling, and polls for the last time. Questions are still answered. */
+/* The same, and has the sources deliver what they hold back. A later tick says when they have. */
+void collector_harvest(Collector *collector);
+
+/* Stops collecting, and harvests for the last time. Questions are still answered. */
 void collector_stop(Collector *collector);
 
-/* The running sources in turn; NULL after the last. */
-const Source *collector_source(const Collector *collector, size_t index);
+/* NULL unless it is running. */
+const Source *collector_source(const Collector *collector, SourceId id);
 
 /* NULL without the in-kernel walker. */
 const WalkPool *collector_pool(const Collector *collector);
 
-typedef struct CollectorCost {
-    uint64_t bpf_ns, daemon_ns; /* CPU time so far */
-    uint64_t kernel_bytes;      /* maps and rings */
-} CollectorCost;
+/* So far, with the collector's own share. */
+SourceCost collector_cost(const Collector *collector);
 
-CollectorCost collector_cost(const Collector *collector);
-
-/* See SourceKind. */
-void collector_thin(Collector *collector, uint32_t thinning);
+/* It holds from the next tick on. */
+void collector_restrain(Collector *collector, Restraint restraint);
 
 /* Appends what is wrong now. */
 void collector_list_problems(const Collector *collector, StringArray *problems);

@@ -23,6 +23,16 @@ int perf_event_explain(Error *error, int code, const char *purpose)
     return error_set(error, code, "cannot open the perf events for %s: %m; %s", purpose, fix);
 }
 
+int perf_event_explain_cgroup(Error *error, int code, const char *purpose, const char *way_out)
+{
+    if (code != -ENOENT && code != -EBADF)
+        return perf_event_explain(error, code, purpose);
+    return error_set(error, code,
+                     "perf cannot watch that cgroup; the perf_event controller must be on the v2 hierarchy (not "
+                     "mounted as v1), with some controller enabled in the root's cgroup.subtree_control. Or %s",
+                     way_out);
+}
+
 int cpus_present(IntArray *cpus)
 {
     SCOPED(buffer_release) Buffer text = {0};

@@ -7,7 +7,7 @@
 #include "base/cgroup.h"
 #include "base/interner.h"
 #include "base/io.h"
-#include "bpf/record.h"
+#include "bpf/settings.h"
 
 /* A thread that starts during one pass over a process is found by the next. */
 #define MAX_PASSES 4

@@ -151,11 +151,8 @@ static int watch_cpus(Sideband *sideband, Error *error)
         if (!cgroup_is_removed(sideband->scope->cgroup_fds.items[i]))
             r = watch(sideband, sideband->scope->cgroup_fds.items[i], PERF_FLAG_PID_CGROUP, &sideband->cpu_fds);
 
-    if (sideband->scope->cgroup_fds.count && (r == -ENOENT || r == -EBADF))
-        return error_set(
-            error, r,
-            "perf cannot watch that cgroup; the perf_event controller must be on the v2 hierarchy (not "
-            "mounted as v1), with some controller enabled in the root's cgroup.subtree_control. Or use --pid");
+    if (r < 0 && sideband->scope->cgroup_fds.count)
+        return perf_event_explain_cgroup(error, r, "watching processes", "use --pid");
     return r < 0 ? perf_event_explain(error, r, "watching processes") : 0;
 }
 

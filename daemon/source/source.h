@@ -1,23 +1,35 @@
-/* A source of samples. Each is a constant table of callbacks, listed in sources.c. */
+/* What delivers a collector's data. Each kind is a constant table of callbacks, listed in collector.c. */
 #pragma once
 
-#include <systemd/sd-event.h>
-
-#include "decode/event.h"
-#include "source/scope.h"
-#include "source/walker.h"
+#include "jobs/pool.h"
+#include "model/window_queue.h"
+#include "source/probes.h"
 
 #define SOURCE_MAX_FREQUENCY_HZ 10000
 
+/* What a user chooses about collection. */
+typedef struct SourceOptions {
+    SourceSet wanted;
+    SourceSet optional; /* of those: if one cannot start, the others go on without it */
+    uint32_t frequency_hz;
+    bool is_recording, is_quiet;
+    char *sysfs;
+    WalkerOptions walker;
+} SourceOptions;
+
 /* It outlives the source. */
 typedef struct SourceSetup {
+    SourceOptions options;
     sd_event *loop;
+    Pool *readers;
     const Scope *scope;
-    const Walker *walker; /* or NULL */
-    uint32_t frequency_hz;
-    sd_event_io_handler_t on_ready; /* for a source to call when it wants to be drained */
-    void (*on_sample)(void *context, const SampleRecord *sample);
+    const WindowQueue *windows;
+    Probes *probes; /* for a kind that uses them */
     void *context;
+    /* Takes events, in the order given, after everything that is in the ring. */
+    void (*deliver)(void *context, const Buffer *events);
+    /* A source's complete_ns or is_resting has changed, outside any call to it. */
+    void (*on_progress)(void *context);
 } SourceSetup;
 
 typedef struct SourceKind SourceKind;
@@ -25,36 +37,48 @@ typedef struct SourceKind SourceKind;
 /* The start of each source's own state. */
 typedef struct Source {
     const SourceKind *kind;
-    uint64_t lost_samples; /* since the collector last took them */
-    bool cpus_changed;     /* likewise */
-    uint64_t missed_tasks; /* that belong to the scope and are not sampled */
-    size_t cpu_count;      /* being sampled */
-    uint64_t memory_bytes; /* in the kernel, the walker's pool aside */
+    uint64_t complete_ns; /* see Progress */
+    bool is_resting;
+    bool cpus_changed; /* since the collector last took this */
+    bool needs_start;  /* again, for a reason of its own */
+    size_t cpu_count;  /* being watched */
+    Error remark;      /* for status: how it works here */
+    Error problem;     /* what it lacks, with the fix */
 } Source;
 
+typedef struct SourceCost {
+    uint64_t sampling_ns, hooks_ns; /* CPU time in BPF programs that a clock runs, and that the kernel's events do */
+    uint64_t daemon_ns;             /* on other threads than the loop's */
+    uint64_t kernel_bytes;          /* beyond probes_memory */
+    uint64_t idle_ticks;            /* that woke a CPU */
+} SourceCost;
+
+/* How the CPU budget holds collection back. */
+typedef struct Restraint {
+    uint32_t thinning; /* one in this many occasions is sampled, at random, and weighs that many times */
+    bool rests_hooks;
+} Restraint;
+
 struct SourceKind {
-    const char *name;
-    /* Prepares everything, and samples nothing yet. */
+    SourceSet provides; /* it runs if one of these is wanted, or one of those that it `serves` */
+    SourceSet serves;
+    bool uses_probes;
+    /* Prepares everything, and collects nothing yet. */
     int (*open)(const SourceSetup *setup, Source **ret, Error *error);
-    /* Samples every online CPU from now on; called again after CPUs or cgroups have changed. */
+    /* Collects on every online CPU from now on; called again after CPUs or cgroups have changed. */
     int (*start)(Source *source, Error *error);
+    /* Delivers what is left, at once or later; its complete_ns is then UINT64_MAX. */
     void (*stop)(Source *source);
-    /* Delivers the samples taken so far, and updates the members above. */
-    void (*drain)(Source *source);
-    /* The CPU time that its BPF programs have used. */
-    uint64_t (*spent_ns)(const Source *source);
-    /* From now on it samples one in `thinning` occasions, at random, and weighs each that many times. */
-    void (*thin)(Source *source, uint32_t thinning);
+    /* Called before each tick, if there is one: reports losses, and follows the restraint. */
+    void (*tend)(Source *source, Restraint restraint);
+    /* Delivers what it holds back, at once or later, so that its complete_ns reaches the present. */
+    void (*harvest)(Source *source);
+    /* Adds to the cost. */
+    void (*add_cost)(const Source *source, SourceCost *cost);
     void (*free)(Source *source);
 };
 
-extern const SourceKind source_cpu;
+extern const SourceKind source_cpu, source_sched, source_power, source_load;
 
-/* A bit for each source, in the order of the list. */
-typedef uint32_t SourceSet;
-
-extern const SourceKind *const source_kinds[];
-extern const size_t source_kind_count;
-
-/* Parses a comma-separated list of names. */
-int sources_parse(const char *list, SourceSet *ret, Error *error);
+/* Appends a LossEvent if a count of the kernel's has risen since `*seen`. */
+void source_append_loss(Buffer *events, SourceSet sources, Loss loss, const __u64 *count, uint64_t *seen);

@@ -9,6 +9,12 @@
 /* A window's chunks have the ids from its own id times this. */
 #define CHUNKS_PER_WINDOW ((int64_t)1 << 20)
 
+/* Those of the scheduler's sources start here, so that a query for CPU time need not pass them. */
+#define CHUNKS_OF_SCHEDULER (CHUNKS_PER_WINDOW / 2)
+
+/* The two parameters of "id >= ? AND id < ?". */
+#define CHUNKS_OF(window_id) NUMBER((window_id)*CHUNKS_PER_WINDOW), NUMBER(((window_id) + 1) * CHUNKS_PER_WINDOW)
+
 /* Stored in segments. */
 typedef enum WindowKind {
     WINDOW_CLOSED = 0,

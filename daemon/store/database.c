@@ -92,7 +92,7 @@ int database_version(Database *database)
                  (long long)version, SEGMENT_VERSION);
         database_fail(database, -EPROTONOSUPPORT, cause);
     }
-    return database->failure ? database->failure : (int)version;
+    return database->failure ? database->failure : (database->version = (int)version);
 }
 
 static sqlite3_stmt *prepare(Database *database, const char *sql)
@@ -121,6 +121,8 @@ sqlite3_stmt *database_start(Database *database, const char *sql, const Value *v
         const Value *value = &values[i];
         if (value->type == SQLITE_INTEGER)
             check(database, sqlite3_bind_int64(statement, i + 1, value->number));
+        else if (value->type == SQLITE_FLOAT)
+            check(database, sqlite3_bind_double(statement, i + 1, value->real));
         else if (value->type == SQLITE_TEXT)
             check(database, sqlite3_bind_text(statement, i + 1, value->bytes, (int)value->size, SQLITE_STATIC));
         else

@@ -19,6 +19,7 @@ typedef struct Database {
     sqlite3 *connection;
     char *path;
     ARRAY(Statement) statements;
+    int version; /* once database_version has found it. A reader takes an older segment as it is */
     int failure; /* a negative errno: -ENOSPC, -EBADMSG for damage, -EPROTONOSUPPORT for another format... */
     Error cause;
 } Database;
@@ -27,11 +28,13 @@ typedef struct Database {
 typedef struct Value {
     int type;
     int64_t number;
+    double real;
     const void *bytes;
     size_t size;
 } Value;
 
 #define NUMBER(value) ((Value){.type = SQLITE_INTEGER, .number = (int64_t)(value)})
+#define REAL(value) ((Value){.type = SQLITE_FLOAT, .real = (value)})
 #define TEXT(text) ((Value){.type = SQLITE_TEXT, .bytes = (text), .size = strlen(text)})
 #define BLOB(pointer, length) ((Value){.type = SQLITE_BLOB, .bytes = (pointer), .size = (length)})
 

@@ -1,5 +1,7 @@
 #include "store/reader.h"
 
+#include <stdio.h>
+
 #include "base/text.h"
 
 /* Far above what profd writes, so that one absurd id cannot make a reader allocate without end. */
@@ -37,15 +39,18 @@ void reader_recordings(Database *database, StoredRecordings *recordings)
     }
 }
 
-void reader_windows(Database *database, TimeRange range, StoredWindows *windows)
+#define SELECT_WINDOWS(sources)                                                                                        \
+    "SELECT id, recording, start_ns, end_ns, period_ns, skipped, kind, " sources " FROM time_window"                   \
+    " WHERE start_ns < ?2 AND end_ns > ?1 AND (kind != ?3 OR (?4 AND start_ns >= ?1 AND end_ns <= ?2)) AND rollup "    \
+    "NOT IN"                                                                                                           \
+    " (SELECT id FROM time_window WHERE ?4 AND kind = ?3 AND start_ns >= ?1 AND end_ns BETWEEN ?1 AND ?2) ORDER BY "   \
+    "start_ns"
+
+void reader_windows(Database *database, TimeRange range, bool takes_rollups, StoredWindows *windows)
 {
-    sqlite3_stmt *rows = database_query(
-        database,
-        "SELECT id, recording, start_ns, end_ns, period_ns, skipped, kind FROM time_window"
-        " WHERE start_ns < ?2 AND end_ns > ?1 AND (kind != ?3 OR (start_ns >= ?1 AND end_ns <= ?2)) AND rollup NOT IN"
-        " (SELECT id FROM time_window WHERE kind = ?3 AND start_ns >= ?1 AND end_ns BETWEEN ?1 AND ?2) ORDER BY "
-        "start_ns",
-        NUMBER(range.start_ns), NUMBER(range.end_ns), NUMBER(WINDOW_ROLLUP));
+    sqlite3_stmt *rows =
+        database_query(database, database->version < 2 ? SELECT_WINDOWS("'cpu'") : SELECT_WINDOWS("sources"),
+                       NUMBER(range.start_ns), NUMBER(range.end_ns), NUMBER(WINDOW_ROLLUP), NUMBER(takes_rollups));
     while (database_row(database, rows)) {
         StoredWindow window = {
             .id = sqlite3_column_int64(rows, 0),
@@ -53,6 +58,7 @@ void reader_windows(Database *database, TimeRange range, StoredWindows *windows)
             .range = {sqlite3_column_int64(rows, 2), sqlite3_column_int64(rows, 3)},
             .period_ns = (uint64_t)sqlite3_column_int64(rows, 4),
             .skipped = (uint64_t)sqlite3_column_int64(rows, 5),
+            .sources = sources_read(column_text(rows, 7)),
             .is_thinned = column_id(rows, 6) == WINDOW_THINNED,
         };
         if (window.id < 0 || window.id >= INT64_MAX / CHUNKS_PER_WINDOW || window.range.start_ns < 0 ||
@@ -63,19 +69,45 @@ void reader_windows(Database *database, TimeRange range, StoredWindows *windows)
     }
 }
 
-void reader_losses(Database *database, const StoredWindow *window, Quality *quality)
+void reader_losses(Database *database, const StoredWindow *window, SourceSet sources, Quality *quality)
 {
     sqlite3_stmt *rows =
         database_query(database, "SELECT reason, samples FROM loss WHERE time_window = ?", NUMBER(window->id));
-    while (database_row(database, rows))
-        reader_has_memory(database,
-                          quality_add_lost(quality, column_text(rows, 0), (uint64_t)sqlite3_column_int64(rows, 1)));
+    while (database_row(database, rows)) {
+        const char *reason = column_text(rows, 0), *colon = strchr(reason, ':');
+        ShortText source;
+        snprintf(source.text, sizeof source.text, "%.*s", colon ? (int)MINIMUM(colon - reason, 40) : 0, reason);
+        if (sources & (colon ? sources_read(source.text) : SOURCE_BIT(SOURCE_CPU)))
+            reader_has_memory(database, quality_add_lost(quality, colon ? colon + 1 : reason,
+                                                         (uint64_t)sqlite3_column_int64(rows, 1)));
+    }
 }
 
-sqlite3_stmt *reader_chunks(Database *database, const StoredWindow *window)
+void reader_rests(Database *database, const StoredWindow *window, SourceSet sources, Rests *rests)
 {
+    if (!(window->sources & sources & SOURCES_OF_SCHEDULER))
+        return;
+    sqlite3_stmt *rows =
+        database_query(database, "SELECT source, start_ns, end_ns FROM rest WHERE time_window = ? ORDER BY start_ns",
+                       NUMBER(window->id));
+    while (database_row(database, rows)) {
+        TimeRange range = {sqlite3_column_int64(rows, 1), sqlite3_column_int64(rows, 2)};
+        if (range.start_ns < window->range.start_ns || range.end_ns < range.start_ns ||
+            range.end_ns > window->range.end_ns)
+            database_damaged(database);
+        SOURCES_EACH(source, sources & sources_read(column_text(rows, 0)))
+            reader_has_memory(database, ARRAY_PUSH(rests, (Rest){source, range}));
+    }
+}
+
+sqlite3_stmt *reader_chunks(Database *database, const StoredWindow *window, SourceSet sources)
+{
+    bool is_divided = window->sources & SOURCES_OF_SCHEDULER;
+    int64_t base = window->id * CHUNKS_PER_WINDOW;
+    int64_t first = is_divided && !(sources & ~SOURCES_OF_SCHEDULER) ? CHUNKS_OF_SCHEDULER : 0;
+    int64_t end = is_divided && !(sources & SOURCES_OF_SCHEDULER) ? CHUNKS_OF_SCHEDULER : CHUNKS_PER_WINDOW;
     return database_query(database, "SELECT series, total, samples, entries FROM chunk WHERE id >= ? AND id < ?",
-                          NUMBER(window->id * CHUNKS_PER_WINDOW), NUMBER((window->id + 1) * CHUNKS_PER_WINDOW));
+                          NUMBER(base + first), NUMBER(base + end));
 }
 
 bool reader_next_chunk(Database *database, sqlite3_stmt *chunks, StoredChunk *ret)

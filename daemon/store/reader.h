@@ -1,6 +1,7 @@
 /* Reads one segment. Nothing in it is trusted: whatever does not add up fails the database as damaged. */
 #pragma once
 
+#include "model/window.h"
 #include "store/chunk.h"
 #include "store/database.h"
 
@@ -8,6 +9,7 @@ typedef struct StoredWindow {
     int64_t id, recording;
     TimeRange range;
     uint64_t period_ns, skipped;
+    SourceSet sources;
     bool is_thinned; /* a roll-up that is all that is left of its windows */
 } StoredWindow;
 
@@ -41,14 +43,17 @@ uint32_t reader_row_count(Database *database, sqlite3_stmt *highest_id);
 
 /*
  * Each appends: the recordings; the windows that overlap `range`, by start, with a roll-up in place of its windows
- * wherever that gives the same or is all there is; a window's losses.
+ * where it is all there is, and with `takes_rollups` wherever that gives the same; a window's losses and rests of some
+ * sources.
  */
 void reader_recordings(Database *database, StoredRecordings *recordings);
-void reader_windows(Database *database, TimeRange range, StoredWindows *windows);
-void reader_losses(Database *database, const StoredWindow *window, Quality *quality);
+void reader_windows(Database *database, TimeRange range, bool takes_rollups, StoredWindows *windows);
+void reader_losses(Database *database, const StoredWindow *window, SourceSet sources, Quality *quality);
+void reader_rests(Database *database, const StoredWindow *window, SourceSet sources, Rests *rests);
 
-/* The next of the chunks that reader_chunks started on. Its entries last until the next call. */
-sqlite3_stmt *reader_chunks(Database *database, const StoredWindow *window);
+/* The next of the chunks that reader_chunks started on, which has at least those of `sources`. Its entries last until
+ * the next call. */
+sqlite3_stmt *reader_chunks(Database *database, const StoredWindow *window, SourceSet sources);
 bool reader_next_chunk(Database *database, sqlite3_stmt *chunks, StoredChunk *ret);
 
 /* Appends a chunk's entries under `labels`, and checks them against its totals. */

@@ -1,16 +1,20 @@
 #include "store/rollup.h"
 
 #include "base/clock.h"
+#include "store/counter_chunk.h"
 #include "store/reader.h"
 #include "store/stack_tree.h"
+#include "store/window_writer.h"
 
 typedef struct Member {
     int64_t id;
     TimeRange range;
     int64_t period_ns, skipped;
+    SourceSet sources;
 } Member;
 
 typedef struct ChunkPlace {
+    bool is_of_scheduler;
     uint32_t series;
     int64_t id;
 } ChunkPlace;
@@ -39,17 +43,18 @@ static void list_chunks(Rolling *rolling, const Member *member)
 {
     Database *database = rolling->database;
     sqlite3_stmt *rows =
-        database_query(database, "SELECT series, id FROM chunk WHERE id >= ? AND id < ?",
-                       NUMBER(member->id * CHUNKS_PER_WINDOW), NUMBER((member->id + 1) * CHUNKS_PER_WINDOW));
-    while (database_row(database, rows))
-        reader_has_memory(
-            database, ARRAY_PUSH(&rolling->places, (ChunkPlace){column_id(rows, 0), sqlite3_column_int64(rows, 1)}));
+        database_query(database, "SELECT series, id FROM chunk WHERE id >= ? AND id < ?", CHUNKS_OF(member->id));
+    while (database_row(database, rows)) {
+        int64_t id = sqlite3_column_int64(rows, 1);
+        ChunkPlace place = {id % CHUNKS_PER_WINDOW >= CHUNKS_OF_SCHEDULER, column_id(rows, 0), id};
+        reader_has_memory(database, ARRAY_PUSH(&rolling->places, place));
+    }
 }
 
 static int by_series(const void *left, const void *right)
 {
     const ChunkPlace *a = left, *b = right;
-    return a->series != b->series ? COMPARE(a->series, b->series) : COMPARE(a->id, b->id);
+    return COMPARE(a->is_of_scheduler, b->is_of_scheduler) ?: COMPARE(a->series, b->series) ?: COMPARE(a->id, b->id);
 }
 
 static void sum_chunks(Rolling *rolling, int64_t rollup)
@@ -70,10 +75,29 @@ static void sum_chunks(Rolling *rolling, int64_t rollup)
         reader_has_memory(database, tally_add_all(&rolling->sums, &rolling->entries));
         if (at + 1 < rolling->places.count && places[at + 1].series == places[at].series)
             continue;
+        if (places[at].is_of_scheduler)
+            id = MAXIMUM(id, rollup * CHUNKS_PER_WINDOW + CHUNKS_OF_SCHEDULER);
         if (reader_has_memory(database, tally_take(&rolling->sums, &rolling->entries)))
             chunk_insert(database, id++, places[at].series, rolling->entries.items, rolling->entries.count,
                          &rolling->bytes);
     }
+}
+
+static void sum_counters(Database *database, const Member *first, const Member *last, int64_t rollup)
+{
+    SCOPED(interner_release) Interner series = INTERNER_OF(uint32_t);
+    SCOPED(array_release) ARRAY(PointSum) sums = {0};
+    uint32_t index;
+    for (const Member *member = first; member <= last; member++)
+        for (PointReader reader = point_reader(database, member->id, member->range.start_ns);
+             point_reader_next(&reader);)
+            if (reader_has_memory(database, interner_add(&series, &reader.series, sizeof reader.series, &index)) &&
+                reader_has_memory(database, ARRAY_EXTEND(&sums, series.count)))
+                point_sum_add(&sums.items[index], reader.point, reader.least, reader.most);
+    for (index = 0; index < sums.count; index++)
+        counter_chunk_insert_sum(database, rollup * CHUNKS_PER_WINDOW + index,
+                                 *(const uint32_t *)interner_key(&series, index), first->range.start_ns,
+                                 &sums.items[index]);
 }
 
 static void roll_run(Rolling *rolling, const Member *first, const Member *last)
@@ -82,9 +106,10 @@ static void roll_run(Rolling *rolling, const Member *first, const Member *last)
     int64_t skipped = 0;
     for (const Member *member = first; member <= last; member++)
         skipped += member->skipped;
-    database_run(database, "INSERT INTO time_window VALUES (NULL, ?, ?, ?, 0, 0, ?, ?, 0)",
+    database_run(database,
+                 "INSERT INTO time_window SELECT NULL, ?, ?, ?, 0, 0, ?, ?, 0, sources FROM time_window WHERE id = ?",
                  NUMBER(first->range.start_ns), NUMBER(last->range.end_ns), NUMBER(first->period_ns), NUMBER(skipped),
-                 NUMBER(WINDOW_ROLLUP));
+                 NUMBER(WINDOW_ROLLUP), NUMBER(first->id));
     int64_t id = sqlite3_last_insert_rowid(database->connection);
     for (const Member *member = first; member <= last; member++) {
         database_run(database, "UPDATE time_window SET rollup = ? WHERE id = ?", NUMBER(id), NUMBER(member->id));
@@ -92,13 +117,18 @@ static void roll_run(Rolling *rolling, const Member *first, const Member *last)
                      "INSERT INTO loss SELECT ?, reason, samples FROM loss WHERE time_window = ?"
                      " ON CONFLICT DO UPDATE SET samples = samples + excluded.samples",
                      NUMBER(id), NUMBER(member->id));
+        database_run(database,
+                     "INSERT OR IGNORE INTO rest SELECT ?, source, start_ns, end_ns FROM rest WHERE time_window = ?",
+                     NUMBER(id), NUMBER(member->id));
     }
     sum_chunks(rolling, id);
+    sum_counters(database, first, last, id);
 }
 
 static bool continues(const Member *before, const Member *member)
 {
     return member->range.start_ns == before->range.end_ns && member->period_ns == before->period_ns &&
+           member->sources == before->sources &&
            member->range.start_ns / NS_PER_HOUR == before->range.start_ns / NS_PER_HOUR;
 }
 
@@ -108,14 +138,15 @@ void rollup_make(Database *database, int64_t before_ns)
     SCOPED(rolling_release) Rolling rolling = {.database = database, .stack_count = stack_tree_count(database)};
     sqlite3_stmt *rows =
         database_query(database,
-                       "SELECT id, start_ns, end_ns, period_ns, skipped FROM time_window WHERE kind = ?"
+                       "SELECT id, start_ns, end_ns, period_ns, skipped, sources FROM time_window WHERE kind = ?"
                        " AND rollup = 0 AND recording = 0 AND start_ns < ? ORDER BY id",
                        NUMBER(WINDOW_CLOSED), NUMBER(before_ns));
     while (database_row(database, rows)) {
         Member member = {sqlite3_column_int64(rows, 0),
                          {sqlite3_column_int64(rows, 1), sqlite3_column_int64(rows, 2)},
                          sqlite3_column_int64(rows, 3),
-                         sqlite3_column_int64(rows, 4)};
+                         sqlite3_column_int64(rows, 4),
+                         sources_read(column_text(rows, 5))};
         if (member.id < 0 || member.id >= INT64_MAX / CHUNKS_PER_WINDOW)
             database_damaged(database);
         reader_has_memory(database, ARRAY_PUSH(&rolling.members, member));
@@ -125,8 +156,9 @@ void rollup_make(Database *database, int64_t before_ns)
     for (size_t first = 0, at = 0; at < rolling.members.count && !database->failure; at++) {
         list_chunks(&rolling, &members[at]);
         /* A window has far fewer than half of the chunks that it may, so a run that ends here has room for its own. */
+        int64_t room = members[at].sources & SOURCES_OF_SCHEDULER ? CHUNKS_OF_SCHEDULER : CHUNKS_PER_WINDOW;
         if (at + 1 < rolling.members.count && continues(&members[at], &members[at + 1]) &&
-            rolling.places.count < CHUNKS_PER_WINDOW / 2)
+            (int64_t)rolling.places.count < room / 2)
             continue;
         roll_run(&rolling, &members[first], &members[at]);
         rolling.places.count = 0;
@@ -139,10 +171,11 @@ void rollup_thin(Database *database)
     database_run(database, "UPDATE time_window SET kind = ? WHERE kind = ? AND recording = 0", NUMBER(WINDOW_CLOSED),
                  NUMBER(WINDOW_OPEN));
     rollup_make(database, INT64_MAX);
-    database_run(database, "DELETE FROM chunk WHERE id / ? IN (SELECT id FROM time_window WHERE rollup)",
-                 NUMBER(CHUNKS_PER_WINDOW));
-    database_run(database, "DELETE FROM loss WHERE time_window IN (SELECT id FROM time_window WHERE rollup)");
-    database_run(database, "DELETE FROM time_window WHERE rollup");
+    for (int64_t id = 0;
+         (id = database_number(
+              database, database_query(database, "SELECT id FROM time_window WHERE id > ? AND rollup", NUMBER(id)),
+              0));)
+        window_delete(database, id);
     database_run(database, "UPDATE time_window SET kind = ? WHERE kind = ?", NUMBER(WINDOW_THINNED),
                  NUMBER(WINDOW_ROLLUP));
 }

@@ -1,7 +1,7 @@
 /*
  * Roll-ups: each is the sum of a run of the history's windows that start in one hour, follow each other without a gap,
- * and share their period. So long ranges are read quickly, and keep their gaps. Both of these work inside the caller's
- * transaction, and their failures are the database's.
+ * and share their period and sources. So long ranges are read quickly, and keep their gaps. Both of these work inside
+ * the caller's transaction, and their failures are the database's.
  */
 #pragma once
 

@@ -1,14 +1,12 @@
 #include "store/segment.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 
 #include "schema/segment.h"
 #include "store/chunk.h"
-#include "store/dictionary.h"
 #include "store/rollup.h"
 
 struct Segment {
@@ -27,6 +25,7 @@ static void migrate(Database *database, int version)
         for (; version < SEGMENT_VERSION; version++)
             database_script(database, segment_migrations[version]);
         database_script(database, marks);
+        database->version = SEGMENT_VERSION;
     }
 }
 
@@ -90,123 +89,6 @@ void segment_free(Segment *segment)
     free(segment);
 }
 
-/* One window on its way into a segment. */
-typedef struct Writing {
-    Dictionary *dictionary;
-    const Window *window;
-    const WindowOwner *owner;
-    IdArray file_ids, stack_ids; /* the segment's id + 1, for each of the window's */
-    Interner series_keys;
-    IdArray series_ids;
-    ARRAY(TallyItem) entries; /* with their series for labels */
-    Buffer bytes;
-} Writing;
-
-static void writing_release(Writing *writing)
-{
-    array_release(&writing->file_ids);
-    array_release(&writing->stack_ids);
-    interner_release(&writing->series_keys);
-    array_release(&writing->series_ids);
-    array_release(&writing->entries);
-    buffer_release(&writing->bytes);
-}
-
-static uint32_t stack_of(Writing *writing, uint32_t index)
-{
-    if (writing->stack_ids.items[index])
-        return writing->stack_ids.items[index] - 1;
-
-    const Window *window = writing->window;
-    const WindowFrame *frames = interner_key(&window->stacks, index);
-    uint32_t stack = 0;
-    for (size_t i = 0; i < interner_key_size(&window->stacks, index) / sizeof *frames; i++) {
-        const WindowFile *held = &window->files.items[frames[i].file];
-        uint32_t *file = &writing->file_ids.items[frames[i].file];
-        if (!*file)
-            *file = dictionary_file(writing->dictionary, held->file, held->names) + 1;
-        uint32_t location = dictionary_location(writing->dictionary, *file - 1, held->names, frames[i].offset);
-        stack = dictionary_stack(writing->dictionary, stack, location);
-    }
-    writing->stack_ids.items[index] = stack + 1;
-    return stack;
-}
-
-static int series_of(Writing *writing, const WindowKey *key, uint32_t *ret_id)
-{
-    WindowKey series_key = {.type = key->type, .pid = key->pid, .labels = key->labels};
-    uint32_t index;
-    int r = interner_add(&writing->series_keys, &series_key, sizeof series_key, &index);
-    if (r > 0) {
-        const Interner *sets = &writing->window->label_sets;
-        char pid[16];
-        snprintf(pid, sizeof pid, "%" PRIu32, key->pid);
-        buffer_clear(&writing->bytes);
-        buffer_append(&writing->bytes, interner_key(sets, key->labels), interner_key_size(sets, key->labels));
-        labels_add(&writing->bytes, LABEL_PID, key->pid ? pid : "");
-        buffer_append(&writing->bytes, writing->owner->labels.bytes, writing->owner->labels.size);
-        r = writing->bytes.failed ? -ENOMEM
-                                  : ARRAY_PUSH(&writing->series_ids, dictionary_series(writing->dictionary, key->type,
-                                                                                       labels_in(&writing->bytes)));
-    }
-    if (r >= 0)
-        *ret_id = writing->series_ids.items[index];
-    return r;
-}
-
-static int by_series_and_stack(const void *left, const void *right)
-{
-    const TallyItem *a = left, *b = right;
-    return a->labels != b->labels ? COMPARE(a->labels, b->labels) : COMPARE(a->stack, b->stack);
-}
-
-static int translate_entries(Writing *writing)
-{
-    const Window *window = writing->window;
-    if (ARRAY_EXTEND(&writing->file_ids, window->files.count) < 0 ||
-        ARRAY_EXTEND(&writing->stack_ids, window->stacks.count) < 0 ||
-        ARRAY_RESERVE(&writing->entries, window->entries.count) < 0)
-        return -ENOMEM;
-
-    ARRAY_EACH(held, &window->files)
-        dictionary_improve(writing->dictionary, held->file, held->names);
-    ARRAY_EACH(entry, &window->entries) {
-        TallyItem *added = &writing->entries.items[writing->entries.count++];
-        *added = (TallyItem){stack_of(writing, entry->key.stack), 0, entry->value, entry->samples};
-        if (series_of(writing, &entry->key, &added->labels) < 0)
-            return -ENOMEM;
-    }
-    dictionary_flush(writing->dictionary);
-    ARRAY_SORT(&writing->entries, by_series_and_stack);
-    return 0;
-}
-
-/* Processes that have no pid share a series, and so may have a stack in common. */
-static void insert_chunks(Writing *writing, int64_t window_id)
-{
-    TallyItem *entries = writing->entries.items;
-    int64_t id = window_id * CHUNKS_PER_WINDOW;
-    for (size_t at = 0; at < writing->entries.count; id++) {
-        TallyItem *chunk = &entries[at++];
-        size_t count = 1;
-        for (; at < writing->entries.count && entries[at].labels == chunk->labels; at++)
-            if (entries[at].stack == chunk[count - 1].stack) {
-                chunk[count - 1].value += entries[at].value;
-                chunk[count - 1].samples += entries[at].samples;
-            } else
-                chunk[count++] = entries[at];
-        chunk_insert(writing->dictionary->database, id, chunk->labels, chunk, count, &writing->bytes);
-    }
-}
-
-static void delete_window(Database *database, int64_t id)
-{
-    database_run(database, "DELETE FROM chunk WHERE id >= ? AND id < ?", NUMBER(id * CHUNKS_PER_WINDOW),
-                 NUMBER((id + 1) * CHUNKS_PER_WINDOW));
-    database_run(database, "DELETE FROM loss WHERE time_window = ?", NUMBER(id));
-    database_run(database, "DELETE FROM time_window WHERE id = ?", NUMBER(id));
-}
-
 int segment_write(Segment *segment, const Window *window, const WindowOwner *owner, bool is_final, Error *error)
 {
     Database *database = segment->database;
@@ -217,23 +99,8 @@ int segment_write(Segment *segment, const Window *window, const WindowOwner *own
         NUMBER(window->start_ns), NUMBER(window->serial), NUMBER(owner->recording), NUMBER(WINDOW_OPEN));
     int64_t id = database_number(database, earlier, 0);
     if (id)
-        delete_window(database, id);
-
-    database_run(database, "INSERT INTO time_window VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, 0)", NUMBER(window->start_ns),
-                 NUMBER(window->end_ns), NUMBER(window->period_ns), NUMBER(window->serial), NUMBER(owner->recording),
-                 NUMBER(window->skipped), NUMBER(is_final ? WINDOW_CLOSED : WINDOW_OPEN));
-    id = sqlite3_last_insert_rowid(database->connection);
-    for (Loss loss = 0; loss < LOSS_COUNT; loss++)
-        if (window->lost[loss])
-            database_run(database, "INSERT INTO loss VALUES (?, ?, ?)", NUMBER(id), TEXT(loss_name(loss)),
-                         NUMBER(window->lost[loss]));
-
-    SCOPED(writing_release)
-    Writing writing = {
-        .dictionary = &segment->dictionary, .window = window, .owner = owner, .series_keys = INTERNER_OF(WindowKey)};
-    if (translate_entries(&writing) < 0)
-        database_fail(database, -ENOMEM, "out of memory");
-    insert_chunks(&writing, id);
+        window_delete(database, id);
+    window_insert(&segment->dictionary, window, owner, is_final);
     database_run(database, "COMMIT");
     return database_check(database, error);
 }
@@ -307,7 +174,7 @@ int segment_delete_recording(Segment *segment, const char *name, Error *error)
     while ((id = database_number(
                 database, database_query(database, "SELECT id FROM time_window WHERE recording = ?", NUMBER(recording)),
                 0)))
-        delete_window(database, id);
+        window_delete(database, id);
     database_run(database, "DELETE FROM recording WHERE id = ?", NUMBER(recording));
     database_run(database, "COMMIT");
     return database_check(database, error);

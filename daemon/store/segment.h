@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "model/window.h"
+#include "store/window_writer.h"
 
 /* The log is folded into the file at this size, unless a query is reading it. */
 #define SEGMENT_LOG_BYTES (1 * MIB)
@@ -23,12 +23,6 @@ typedef enum SegmentMode {
 int segment_open(const char *path, SegmentMode mode, Segment **ret, Error *error);
 void segment_free(Segment *segment);
 DEFINE_AUTO(Segment, segment_free);
-
-/* Whose windows these are. */
-typedef struct WindowOwner {
-    int64_t recording; /* 0 for the continuous history */
-    Labels labels;     /* added to every series */
-} WindowOwner;
 
 /* Stores a snapshot in one transaction, in place of any earlier snapshot of the same window. */
 int segment_write(Segment *segment, const Window *window, const WindowOwner *owner, bool is_final, Error *error);

@@ -3,10 +3,6 @@
 
 char program_license[] SEC("license") = "Dual MIT/GPL";
 
-struct hrtimer {
-    void *function;
-} __attribute__((preserve_access_index));
-
 const volatile __u64 sampler_function = 0;
 __u64 ticks = 0, ticks_ns = 0;
 

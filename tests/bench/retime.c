@@ -75,10 +75,11 @@ int main(int argc, char **argv)
             fwrite(memcpy(&tick, event, sizeof tick), sizeof tick, 1, out);
         while (event->kind == EVENT_SAMPLE && tick.header.time_ns + TICK_NS < event->time_ns) {
             tick.header.time_ns += TICK_NS;
-            tick.wall_ns += TICK_NS;
+            tick.progress.wall_ns += TICK_NS;
+            tick.progress.complete_ns = tick.header.time_ns;
             fwrite(&tick, sizeof tick, 1, out);
         }
-        if (event->kind != EVENT_TICK)
+        if (event->kind != EVENT_TICK && event->kind != EVENT_POINT)
             fwrite(event, event->size, 1, out);
     }
     return fflush(out) != 0;

@@ -185,7 +185,7 @@ static void write_history(Generator *generator)
         window->serial = serial;
         window->start_ns = wall_ns;
         window->period_ns = period_ns;
-        window->lost[LOSS_RING_FULL] = mishap(generator, 10) ? below(generator, 100) : 0;
+        window->lost[SOURCE_CPU][LOSS_RING_FULL] = mishap(generator, 10) ? below(generator, 100) : 0;
         wall_ns += length_ns - wall_ns % length_ns;
         for (uint64_t left = settings->rough ? below(generator, 30) : settings->cpus * 19 * settings->window_s; left;
              left--) {
@@ -198,7 +198,7 @@ static void write_history(Generator *generator)
         store(generator, window, wall_ns, !crashes);
         if (settings->rough)
             printf("window %" PRId64 " %" PRId64 " %" PRIu64 " %" PRIu64 "\n", window->start_ns, wall_ns,
-                   window->lost[LOSS_RING_FULL], window->skipped);
+                   window->lost[SOURCE_CPU][LOSS_RING_FULL], window->skipped);
 
         if (crashes || mishap(generator, 200)) {
             restart(generator, true);

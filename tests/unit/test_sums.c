@@ -70,11 +70,11 @@ TEST(a_grafted_tree_has_each_of_its_paths_once)
 /* Runs for that long at a cost, in CPUs, that falls with the thinning. Returns the CPUs used on average. */
 static double run_at(Budget *budget, double cpus, int seconds)
 {
-    uint64_t before_ns = budget->spent_ns;
+    uint64_t before_ns = budget->sampling.spent_ns;
     for (int i = 0; i < seconds; i++)
         budget_update(budget, budget->checked_ns + NS_PER_S,
-                      budget->spent_ns + (uint64_t)(cpus * NS_PER_S / budget->thinning));
-    return (double)(budget->spent_ns - before_ns) / NS_PER_S / seconds;
+                      budget->sampling.spent_ns + (uint64_t)(cpus * NS_PER_S / budget->restraint.thinning), 0);
+    return (double)(budget->sampling.spent_ns - before_ns) / NS_PER_S / seconds;
 }
 
 TEST(a_budget_allows_a_burst_holds_a_lasting_load_to_its_share_and_recovers)
@@ -83,12 +83,12 @@ TEST(a_budget_allows_a_burst_holds_a_lasting_load_to_its_share_and_recovers)
     for (size_t i = 0; i < COUNT_OF(loads); i++) {
         Budget budget = budget_begin(0.02, 99, 0);
         run_at(&budget, loads[i], 3);
-        assert_int_equal(budget.thinning, 1);
+        assert_int_equal(budget.restraint.thinning, 1);
         run_at(&budget, loads[i], 600);
         double used = run_at(&budget, loads[i], 3600);
         assert_true(used > 0.01 && used < 0.0205);
         run_at(&budget, 0.002, 30);
-        assert_int_equal(budget.thinning, 1);
+        assert_int_equal(budget.restraint.thinning, 1);
     }
 }
 
@@ -96,7 +96,7 @@ TEST(a_budget_never_goes_below_a_sample_a_second)
 {
     Budget budget = budget_begin(0.001, 19, 0);
     run_at(&budget, 1, 100);
-    assert_int_equal(budget.thinning, 19);
+    assert_int_equal(budget.restraint.thinning, 19);
 }
 
 int main(void)

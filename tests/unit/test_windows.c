@@ -17,10 +17,10 @@ static void assert_window(const WindowQueue *queue, size_t index, int64_t start_
 TEST(windows_end_on_round_times_and_at_steps_of_the_clock)
 {
     SCOPED(window_queue_release) WindowQueue queue = {.length_ns = 10 * NS_PER_S};
-    window_queue_advance(&queue, 100 * NS_PER_S, 1003 * NS_PER_S);
-    window_queue_advance(&queue, 109 * NS_PER_S, 1012 * NS_PER_S);
-    window_queue_advance(&queue, 111 * NS_PER_S, 505 * NS_PER_S);
-    window_queue_advance(&queue, 118 * NS_PER_S, 512 * NS_PER_S);
+    window_queue_advance(&queue, 100 * NS_PER_S, &(Progress){.wall_ns = 1003 * NS_PER_S});
+    window_queue_advance(&queue, 109 * NS_PER_S, &(Progress){.wall_ns = 1012 * NS_PER_S});
+    window_queue_advance(&queue, 111 * NS_PER_S, &(Progress){.wall_ns = 505 * NS_PER_S});
+    window_queue_advance(&queue, 118 * NS_PER_S, &(Progress){.wall_ns = 512 * NS_PER_S});
     assert_int_equal(queue.windows.count, 4);
     assert_window(&queue, 0, 1003, 1010);
     assert_window(&queue, 1, 1010, 1014);

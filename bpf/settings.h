@@ -1,0 +1,72 @@
+/* What the daemon and the BPF objects share besides records: constants, and memory that both can reach. */
+#pragma once
+
+#include <linux/types.h>
+
+#define SCOPE_MAX_CGROUPS 16
+
+/* Set before loading, in every object. */
+typedef struct SamplerSettings {
+    __u64 ring_bytes;
+    __u64 walk_max_ns;
+    __u32 walk_pool_mask; /* its size less 1; 0 turns the walker off */
+    __u32 copies_always;  /* beside the walk, so that the two can be compared */
+    __u32 pid_namespace;  /* the inode of profd's, or 0 for the first one */
+    __u32 scope_has_pids, scope_cgroup_count;
+} SamplerSettings;
+
+typedef struct ScopeState {
+    __u64 cgroup_ids[SCOPE_MAX_CGROUPS];
+    __u64 missed_tasks; /* that could not be marked, and so go unprofiled */
+    __u32 marking_pid;
+} ScopeState;
+
+/* For each CPU. */
+typedef struct CpuTotals {
+    __u64 spent_ns;
+    __u64 idle_ticks; /* that woke the CPU for nothing */
+} CpuTotals;
+
+typedef struct SchedSettings {
+    __u64 window_ns;
+    __u32 counts_wakeups, times_waits;
+    __u32 is_recording; /* every wakeup is sampled, and every switch is told of */
+} SchedSettings;
+
+#define SCHED_MAX_THREADS 65536
+#define SCHED_MAX_COUNTS 32768
+
+#define ALLOWANCE_UNIT 256
+
+/* The daemon changes these as the programs run. */
+typedef struct SchedControl {
+    __u64 window_end_ns;
+    __u64 long_wait_ns; /* a wait this long is always sampled; at most a second */
+    __u64 census_ns;    /* what the running census counts up to; 0 if it only meets the threads */
+    /* In ALLOWANCE_UNITs a second: up to the first a thread has every wakeup sampled, and past it about the second. */
+    __u32 allowance, busy_allowance;
+    __u32 watch; /* rises whenever the hooks are attached: what was known of threads before is out of date */
+    __u32 has_resume_hook;
+} SchedControl;
+
+typedef enum SchedLoss {
+    LOST_WAKEUP_RECORD, /* a stack, which costs no count; or who a thread is, which does */
+    LOST_WAKEUP_ENTRY,
+    LOST_WAIT_RECORD,
+    LOST_THREAD_ENTRY,
+    LOST_EVENT_RECORD,
+    SCHED_LOSS_COUNT,
+} SchedLoss;
+
+/* For each CPU. */
+typedef struct SchedCost {
+    __u64 spent_ns;
+    __u64 dice;
+} SchedCost;
+
+typedef struct SchedTotals {
+    __u64 tickets;
+    __u64 threads; /* in the map */
+    __u64 sampled_wakeups, sampled_waits;
+    __u64 lost[SCHED_LOSS_COUNT];
+} SchedTotals;

@@ -1,0 +1,208 @@
+/* What the scheduler's hooks remember of each thread in the scope, and how they name it and its stacks to the daemon.
+ */
+#pragma once
+
+enum {
+    SCRATCH_IRQS_OFF,
+    SCRATCH_IRQS_ON,
+    SCRATCH_CENSUS,
+    SCRATCH_COUNT,
+};
+
+#include "bpf/draw.h"
+#include "bpf/sample.h"
+#include "bpf/scope.h"
+
+/* See RING_PARTS. The history leaves half of the ring to the cpu source. */
+#define STACK_PARTS (sched.is_recording ? 12 : 8)
+#define CENSUS_PARTS (STACK_PARTS + 2)
+#define SMALL_PARTS 15
+
+#define RENAME_SLOTS 4096
+
+#define CONTROL(member) (*(volatile __typeof__(control.member) *)&control.member)
+
+const volatile SchedSettings sched = {0};
+SchedControl control = {0};
+SchedTotals totals __attribute__((aligned(64))) = {0};
+
+/* From its waking until its thread is on a CPU. */
+typedef struct Wakeup {
+    __u64 time_ns; /* 0 if there is none */
+    WakeupKey key;
+    __u32 weight, timer_weight; /* these and the rest as in a WaitRecord */
+    __u32 flags;
+    __u32 waker_tid, waker_cpu;
+    __u64 waker_stack, timer_stack;
+} Wakeup;
+
+typedef struct Thread {
+    int pid;
+    __u32 watch;
+    __u64 cgroups;          /* the address of its set, when it was found to be in the scope */
+    __u64 ticket, until_ns; /* a new one in each window, so that the daemon need not remember threads */
+    __u64 left_ns;          /* when it last left a CPU */
+    __u64 since_ns;         /* its present state is told of up to here; a census moves this too */
+    __u64 switches;         /* its number of them, as of the last one seen */
+    __u32 is_blocked;
+    __u32 renames; /* of its process, as of its ticket */
+    Wakeup wakeup;
+    Pace paces[CAUSE_COUNT], timer_pace;
+    Strata blocked, runnable;
+    __u64 sleeper_stack, sleeper_switches; /* a census's ticket, which holds until the thread has run again */
+    __u64 told_run_ns, told_ns;            /* its run time as last told, and when */
+} Thread;
+
+/* Not task storage: up to Linux 6.3, creating that under the scheduler's locks can wake kswapd, and so deadlock. */
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __uint(max_entries, SCHED_MAX_THREADS);
+    __type(key, __u64); /* the task's address */
+    __type(value, Thread);
+} threads SEC(".maps");
+
+static const Thread no_thread = {0};
+
+/* How often the processes that share a slot have changed their name, which is in all their threads' tickets. */
+static __u32 process_renames[RENAME_SLOTS];
+
+static __always_inline __u32 *renames_of(struct task_struct *task)
+{
+    return &process_renames[(__u32)task->tgid % RENAME_SLOTS];
+}
+
+static __always_inline void count_loss(SchedLoss loss)
+{
+    __sync_fetch_and_add(&totals.lost[loss], 1);
+}
+
+static __always_inline __u64 new_ticket(void)
+{
+    return __sync_fetch_and_add(&totals.tickets, 1) + 1;
+}
+
+static __always_inline __u64 task_switches(struct task_struct *task)
+{
+    return task->nvcsw + task->nivcsw;
+}
+
+/* Nothing is known of its past, unless it has none. */
+static __always_inline void thread_start_over(Thread *thread, struct task_struct *task)
+{
+    __u64 run_ns = task->se.sum_exec_runtime;
+    thread->left_ns = thread->since_ns = thread->told_ns = run_ns ? bpf_ktime_get_ns() : task->start_time;
+    thread->told_run_ns = run_ns;
+    thread->switches = task_switches(task);
+    thread->is_blocked = 1;
+    thread->wakeup.time_ns = 0;
+    thread->until_ns = 0;
+    thread->sleeper_stack = thread->pid == task->pid ? thread->sleeper_stack : 0;
+    thread->pid = task->pid;
+    thread->watch = CONTROL(watch);
+}
+
+static __always_inline void thread_forget(__u64 task)
+{
+    if (!bpf_map_delete_elem(&threads, &task))
+        __sync_fetch_and_add(&totals.threads, -1);
+}
+
+static __noinline Thread *thread_meet(struct task_struct *task, Thread *thread)
+{
+    __u64 key = (__u64)task;
+    if (!scope_contains(task)) {
+        if (thread)
+            thread_forget(key);
+        return 0;
+    }
+    if (!thread) {
+        if (!bpf_map_update_elem(&threads, &key, &no_thread, BPF_NOEXIST))
+            __sync_fetch_and_add(&totals.threads, 1);
+        thread = bpf_map_lookup_elem(&threads, &key);
+    }
+    if (!thread) {
+        count_loss(LOST_THREAD_ENTRY);
+        return 0;
+    }
+    if (thread->pid != task->pid || thread->watch != CONTROL(watch))
+        thread_start_over(thread, task);
+    thread->cgroups = (__u64)task->cgroups;
+    thread->until_ns = 0;
+    return thread;
+}
+
+/* NULL outside the scope, and for an idle task. */
+static __always_inline Thread *thread_of(struct task_struct *task)
+{
+    __u64 key = (__u64)task;
+    int pid = task->pid;
+    if (!pid)
+        return 0;
+    Thread *thread = bpf_map_lookup_elem(&threads, &key);
+    if (thread && thread->pid == pid && thread->watch == CONTROL(watch) && thread->cgroups == (__u64)task->cgroups)
+        return thread;
+    return thread_meet(task, thread);
+}
+
+/* Tells the daemon who a task is. Returns the ticket, or 0. */
+static __noinline __u64 thread_introduce(struct task_struct *task, __u32 slot, __u64 now_ns, __u64 until_ns)
+{
+    Scratch *scratch = sample_begin(slot, SAMPLE_OF_THREAD, now_ns);
+    if (!scratch)
+        return 0;
+    __u64 ticket = scratch->record.ticket = new_ticket();
+    scratch->record.until_ns = until_ns;
+    sample_add_identity(scratch, task);
+    return sample_send(scratch, slot) ? ticket : 0;
+}
+
+/* The ticket for this window, or 0. Only a switch of the thread may call this. */
+static __always_inline __u64 thread_ticket(Thread *thread, struct task_struct *task, __u64 now_ns)
+{
+    __u32 renames = *renames_of(task);
+    if (now_ns < thread->until_ns && thread->renames == renames)
+        return thread->ticket;
+    thread->renames = renames;
+    __u64 end_ns = CONTROL(window_end_ns);
+    if (now_ns >= end_ns)
+        end_ns += ((now_ns - end_ns) / sched.window_ns + 1) * sched.window_ns;
+    thread->ticket = thread_introduce(task, SCRATCH_IRQS_OFF, now_ns, end_ns);
+    thread->until_ns = thread->ticket ? end_ns : 0;
+    return thread->ticket;
+}
+
+/* Tells the run time since it was last told. The kernel counts that anyway, so a switch need not. */
+static __always_inline void thread_tell_run_time(Thread *thread, struct task_struct *task, __u64 ticket, __u64 now_ns)
+{
+    __u64 before_ns = thread->told_run_ns, run_ns = task->se.sum_exec_runtime;
+    if (!ticket || run_ns <= before_ns ||
+        __sync_val_compare_and_swap(&thread->told_run_ns, before_ns, run_ns) != before_ns)
+        return;
+    RunRecord run = {{.time_ns = now_ns}, .thread = ticket, .since_ns = thread->told_ns, .run_ns = run_ns - before_ns};
+    thread->told_ns = now_ns;
+    if (!ring_send(&run.header, RECORD_RUN, sizeof run, RING_PARTS))
+        count_loss(LOST_WAKEUP_RECORD);
+}
+
+static __always_inline void thread_tell_slice(__u64 ticket, __u64 since_ns, __u64 now_ns, __u32 cpu)
+{
+    RunRecord run = {{.time_ns = now_ns}, ticket, since_ns, now_ns - since_ns, .is_slice = 1, .cpu = cpu};
+    if (since_ns < now_ns && (!ticket || !ring_send(&run.header, RECORD_RUN, sizeof run, SMALL_PARTS)))
+        count_loss(LOST_EVENT_RECORD);
+}
+
+/* Sends the current task's stacks, or for an interrupt the kernel's alone. Returns the ticket, or 0. */
+static __always_inline __u64 stack_take(void *context, __u32 slot, SamplePurpose purpose, __u32 timer_slot)
+{
+    Scratch *scratch = ring_is_past(STACK_PARTS) ? 0 : sample_begin(slot, purpose, bpf_ktime_get_ns());
+    if (!scratch)
+        return 0;
+    __u64 ticket = scratch->record.ticket = new_ticket();
+    scratch->record.timer_slot = (__u16)timer_slot;
+    if (purpose == SAMPLE_OF_INTERRUPT)
+        sample_add_kernel(scratch, bpf_get_stack(context, scratch->kernel, sizeof scratch->kernel, 0));
+    else
+        sample_add_current(scratch, context, 1);
+    return sample_send(scratch, slot) ? ticket : 0;
+}

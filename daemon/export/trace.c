@@ -1,0 +1,320 @@
+/*
+ * Each thread has a track of its states and one of its samples, and each CPU one of the threads that ran on it. A
+ * viewer keeps the order of events that have the same time, so a slice is written before what lies in it.
+ */
+#include "export/trace.h"
+
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "export/escape.h"
+#include "export/json.h"
+
+/* Made-up ids, above any that the kernel gives. */
+#define SAMPLES_TID_OFFSET (1u << 22)
+#define CPUS_PID 0x7f000000u
+#define COUNTERS_PID 0x7e000000u
+#define UNKNOWN_PID 0x7d000000u
+
+typedef struct Track {
+    uint32_t pid, tid;
+} Track;
+
+typedef struct Thread {
+    Track track;
+    uint32_t labels; /* its last */
+    bool has_samples;
+    IdArray open_frames; /* of its samples' track, outermost first */
+    int64_t sampled_ns;  /* where they have come to */
+} Thread;
+
+typedef struct Writer {
+    const Timeline *timeline;
+    const Profile *profile;
+    FILE *out;
+    int64_t origin_ns;
+    size_t written, flows;
+    Interner thread_ids, process_ids, cpus, frame_names;
+    ARRAY(Thread) threads;
+    IdArray thread_of_tid, frames;
+    Interner tids;
+    Buffer text, stack_text;
+    bool failed;
+} Writer;
+
+static void writer_release(Writer *writer)
+{
+    ARRAY_EACH(thread, &writer->threads)
+        array_release(&thread->open_frames);
+    Interner *tables[] = {&writer->thread_ids, &writer->process_ids, &writer->cpus, &writer->frame_names,
+                          &writer->tids};
+    for (size_t i = 0; i < COUNT_OF(tables); i++)
+        interner_release(tables[i]);
+    array_release(&writer->threads);
+    array_release(&writer->thread_of_tid);
+    array_release(&writer->frames);
+    buffer_release(&writer->text);
+    buffer_release(&writer->stack_text);
+}
+
+static void write_microseconds(Writer *writer, const char *key, int64_t ns)
+{
+    fprintf(writer->out, ",\"%s\":%" PRId64 ".%03d", key, ns / NS_PER_US, (int)(ns % NS_PER_US));
+}
+
+/* The caller adds the rest, and the closing brace. */
+static void begin_event(Writer *writer, char phase, const char *name, Track track, int64_t time_ns)
+{
+    fprintf(writer->out, "%s{\"ph\":\"%c\",\"name\":", writer->written++ ? ",\n" : "\n", phase);
+    write_json_string(writer->out, name);
+    fprintf(writer->out, ",\"pid\":%" PRIu32 ",\"tid\":%" PRIu32, track.pid, track.tid);
+    if (phase != 'M')
+        write_microseconds(writer, "ts", time_ns - writer->origin_ns);
+}
+
+static void begin_slice(Writer *writer, const char *name, const char *category, Track track, int64_t start_ns,
+                        int64_t duration_ns)
+{
+    begin_event(writer, 'X', name, track, start_ns);
+    write_microseconds(writer, "dur", duration_ns);
+    fprintf(writer->out, ",\"cat\":\"%s\",\"args\":{", category);
+}
+
+static void write_name(Writer *writer, const char *what, Track track, const char *name)
+{
+    begin_event(writer, 'M', what, track, 0);
+    fputs(",\"args\":{\"name\":", writer->out);
+    write_json_string(writer->out, name);
+    fputs("}}", writer->out);
+}
+
+static const char *label_of(const Writer *writer, uint32_t labels, const char *name)
+{
+    return labels_get(profile_labels(writer->profile, labels), name);
+}
+
+/* A tid may come back in another process. NULL without memory. */
+static Thread *thread_of(Writer *writer, const ThreadEvent *event)
+{
+    uint32_t pid = (uint32_t)strtoul(label_of(writer, event->series, LABEL_PID), NULL, 10), id, tid_id;
+    Track track = {pid ?: UNKNOWN_PID, event->tid};
+    if (interner_add(&writer->thread_ids, &track, sizeof track, &id) < 0 ||
+        ARRAY_EXTEND(&writer->threads, id + 1) < 0 ||
+        interner_add(&writer->tids, &event->tid, sizeof event->tid, &tid_id) < 0 ||
+        ARRAY_EXTEND(&writer->thread_of_tid, tid_id + 1) < 0)
+        return NULL;
+    writer->thread_of_tid.items[tid_id] = id;
+    Thread *thread = &writer->threads.items[id];
+    thread->track = track;
+    thread->labels = event->series;
+    return thread;
+}
+
+static Track track_of_cpu(Writer *writer, uint32_t cpu)
+{
+    Track track = {CPUS_PID, CPUS_PID + 1 + cpu % SAMPLES_TID_OFFSET};
+    uint32_t id;
+    if (interner_add(&writer->cpus, &cpu, sizeof cpu, &id) > 0) {
+        char name[32];
+        snprintf(name, sizeof name, "CPU %" PRIu32, cpu);
+        if (id == 0)
+            write_name(writer, "process_name", (Track){CPUS_PID, CPUS_PID}, "CPUs");
+        write_name(writer, "thread_name", track, name);
+    }
+    return track;
+}
+
+/* Fills the writer's frames with the numbers of a stack's names, innermost first. */
+static void read_frames(Writer *writer, uint32_t stack)
+{
+    const Profile *profile = writer->profile;
+    writer->frames.count = 0;
+    for (uint32_t node = stack, id; node; node = profile_node(profile, node)->parent) {
+        const ProfileLocation *location = profile_location(profile, profile_node(profile, node)->step);
+        for (uint32_t i = 0; i < location->line_count && !writer->failed; i++) {
+            profile_frame_text(profile, location, i, false, &writer->text);
+            writer->failed |= interner_add_string(&writer->frame_names, buffer_text(&writer->text), &id) < 0 ||
+                              ARRAY_PUSH(&writer->frames, id) < 0;
+        }
+    }
+}
+
+/* Ends a slice's arguments, which are not empty, with its stack if it has one. */
+static void end_slice(Writer *writer, uint32_t stack)
+{
+    read_frames(writer, stack);
+    buffer_clear(&writer->stack_text);
+    for (size_t i = writer->frames.count; i-- > 0;)
+        buffer_printf(&writer->stack_text, "%s%s",
+                      (const char *)interner_key(&writer->frame_names, writer->frames.items[i]), i ? ";" : "");
+    if (writer->frames.count) {
+        fputs(",\"stack\":", writer->out);
+        write_json_string(writer->out, buffer_text(&writer->stack_text));
+    }
+    fputs("}}", writer->out);
+}
+
+static void write_state(Writer *writer, const char *name, const Thread *thread, const ThreadEvent *event)
+{
+    begin_slice(writer, name, "state", thread->track, event->start_ns, event->duration_ns);
+    fprintf(writer->out, "\"tid\":%" PRIu32, event->tid);
+}
+
+static void write_running(Writer *writer, const Thread *thread, const ThreadEvent *event)
+{
+    write_state(writer, "Running", thread, event);
+    fprintf(writer->out, ",\"cpu\":%" PRIu32 "}}", event->cpu);
+    Track cpu = track_of_cpu(writer, event->cpu);
+    begin_slice(writer, label_of(writer, event->series, "thread"), "cpu", cpu, event->start_ns, event->duration_ns);
+    fprintf(writer->out, "\"pid\":%" PRIu32 ",\"tid\":%" PRIu32 "}}", thread->track.pid, event->tid);
+}
+
+static void write_cause(Writer *writer, const ThreadEvent *event)
+{
+    const char *names[] = {LABEL_CAUSE, LABEL_WAKER, LABEL_IDLE};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        fprintf(writer->out, ",\"%s\":", names[i]);
+        write_json_string(writer->out, label_of(writer, event->series, names[i]));
+    }
+}
+
+/* The arrow starts on the waker's track, or else on its CPU's, and ends at the next slice of the woken thread. */
+static void write_woken(Writer *writer, const Thread *thread, const ThreadEvent *event)
+{
+    write_state(writer, "Runnable", thread, event);
+    write_cause(writer, event);
+    fputs("}}", writer->out);
+
+    uint32_t id;
+    bool has_track = event->value && interner_find(&writer->tids, &event->value, sizeof event->value, &id);
+    Track from =
+        has_track ? writer->threads.items[writer->thread_of_tid.items[id]].track : track_of_cpu(writer, event->cpu);
+    buffer_clear(&writer->text);
+    buffer_printf(&writer->text, "wakes %s", label_of(writer, event->series, "thread"));
+    begin_slice(writer, buffer_text(&writer->text), "wakeup", from, event->start_ns, 0);
+    fprintf(writer->out, "\"woken_tid\":%" PRIu32, event->tid);
+    write_cause(writer, event);
+    end_slice(writer, event->stack);
+
+    writer->flows++;
+    begin_event(writer, 's', "wakeup", from, event->start_ns);
+    fprintf(writer->out, ",\"cat\":\"wakeup\",\"id\":%zu}", writer->flows);
+    begin_event(writer, 'f', "wakeup", thread->track, event->start_ns + event->duration_ns);
+    fprintf(writer->out, ",\"cat\":\"wakeup\",\"id\":%zu}", writer->flows);
+}
+
+static Track samples_track(const Thread *thread)
+{
+    return (Track){thread->track.pid, thread->track.tid + SAMPLES_TID_OFFSET};
+}
+
+static void close_frames(Writer *writer, Thread *thread, size_t kept)
+{
+    for (IdArray *open = &thread->open_frames; open->count > kept; putc('}', writer->out))
+        begin_event(writer, 'E', interner_key(&writer->frame_names, open->items[--open->count]), samples_track(thread),
+                    thread->sampled_ns);
+}
+
+/* Samples that follow each other share the slices of their common callers, which makes a flame chart. */
+static void write_sample(Writer *writer, Thread *thread, const ThreadEvent *event)
+{
+    IdArray *open = &thread->open_frames, *frames = &writer->frames;
+    read_frames(writer, event->stack);
+    bool follows = open->count && event->start_ns <= thread->sampled_ns + event->duration_ns / 2;
+    size_t common = 0;
+    while (follows && common < open->count && common < frames->count &&
+           open->items[common] == frames->items[frames->count - 1 - common])
+        common++;
+    close_frames(writer, thread, common);
+    for (size_t i = frames->count - common; i-- > 0; fputs(",\"cat\":\"sample\"}", writer->out)) {
+        writer->failed |= ARRAY_PUSH(open, frames->items[i]) < 0;
+        begin_event(writer, 'B', interner_key(&writer->frame_names, frames->items[i]), samples_track(thread),
+                    follows ? thread->sampled_ns : event->start_ns);
+    }
+    thread->has_samples = true;
+    thread->sampled_ns = MAXIMUM(thread->sampled_ns, event->start_ns + event->duration_ns);
+    begin_event(writer, 'i', "sample", thread->track, thread->sampled_ns);
+    fprintf(writer->out, ",\"s\":\"t\",\"cat\":\"sample\",\"args\":{\"cpu\":%" PRIu32 "}}", event->cpu);
+}
+
+static void write_event(Writer *writer, const ThreadEvent *event)
+{
+    Thread *thread = thread_of(writer, event);
+    if (!thread)
+        writer->failed = true;
+    else if (event->kind == THREAD_RUNNING)
+        write_running(writer, thread, event);
+    else if (event->kind == THREAD_WOKEN)
+        write_woken(writer, thread, event);
+    else if (event->kind == THREAD_SAMPLED)
+        write_sample(writer, thread, event);
+    else {
+        write_state(writer, event->kind == THREAD_BLOCKED ? "Blocked" : "Runnable", thread, event);
+        end_slice(writer, event->stack);
+    }
+}
+
+/* With the names that they had in the end. */
+static void finish_threads(Writer *writer)
+{
+    uint32_t id;
+    ARRAY_EACH(thread, &writer->threads) {
+        Track track = thread->track;
+        close_frames(writer, thread, 0);
+        if (interner_add(&writer->process_ids, &track.pid, sizeof track.pid, &id) > 0 || track.tid == track.pid)
+            write_name(writer, "process_name", (Track){track.pid, track.pid},
+                       track.pid == UNKNOWN_PID ? "unknown" : label_of(writer, thread->labels, "comm"));
+        write_name(writer, "thread_name", track, label_of(writer, thread->labels, "thread"));
+        buffer_clear(&writer->text);
+        buffer_printf(&writer->text, "%s (%" PRIu32 ") samples", label_of(writer, thread->labels, "thread"), track.tid);
+        if (thread->has_samples)
+            write_name(writer, "thread_name", samples_track(thread), buffer_text(&writer->text));
+    }
+}
+
+static void write_counters(Writer *writer)
+{
+    const CounterSet *set = &writer->timeline->counters;
+    Track track = {COUNTERS_PID, COUNTERS_PID};
+    if (set->points.count)
+        write_name(writer, "process_name", track, "Counters");
+    ARRAY_EACH(found, &set->points) {
+        Counter counter = counter_set_at(set, found->counter);
+        buffer_clear(&writer->text);
+        buffer_printf(&writer->text, "%s", counter.name);
+        LABELS_EACH(name, counter.labels)
+            buffer_printf(&writer->text, " %s=%s", name, label_value(name));
+        begin_event(writer, 'C', buffer_text(&writer->text), track, found->point.start_ns);
+        fputs(",\"args\":{", writer->out);
+        write_json_string(writer->out, counter.unit);
+        fprintf(writer->out, ":%.9g}}", found->point.value);
+    }
+}
+
+/* Times count from the earliest, since viewers keep them as doubles. */
+int export_trace(const Timeline *timeline, FILE *out)
+{
+    SCOPED(writer_release)
+    Writer writer = {timeline,
+                     timeline->profile,
+                     out,
+                     timeline->events.count ? timeline->events.items[0].start_ns : INT64_MAX,
+                     .thread_ids = INTERNER_OF(Track),
+                     .process_ids = INTERNER_OF(uint32_t),
+                     .cpus = INTERNER_OF(uint32_t),
+                     .tids = INTERNER_OF(uint32_t)};
+    ARRAY_EACH(found, &timeline->counters.points)
+        writer.origin_ns = MINIMUM(writer.origin_ns, found->point.start_ns);
+    writer.origin_ns = writer.origin_ns == INT64_MAX ? 0 : writer.origin_ns;
+
+    fputs("{\"traceEvents\":[", out);
+    ARRAY_EACH(event, &timeline->events)
+        write_event(&writer, event);
+    finish_threads(&writer);
+    write_counters(&writer);
+    fprintf(out, "\n],\n\"displayTimeUnit\":\"ns\",\n\"metadata\":{\n  \"start\": \"%s\",\n  \"start_ns\": %" PRId64,
+            date_format_rfc3339(writer.origin_ns).text, writer.origin_ns);
+    json_write_missing(out, &timeline->profile->quality);
+    fputs("\n}}\n", out);
+    return writer.failed || writer.text.failed || writer.stack_text.failed ? -ENOMEM : 0;
+}

@@ -1,0 +1,69 @@
+/* A counter is a quantity that is measured over time and has no stacks. Where it has no point, it is unknown. */
+#pragma once
+
+#include "base/interner.h"
+#include "model/labels.h"
+
+typedef struct Counter {
+    const char *name, *unit;
+    Labels labels;
+} Counter;
+
+/* A level, or a rate a second, as it was on average for some time. */
+typedef struct Point {
+    int64_t start_ns, duration_ns;
+    double value;
+} Point;
+
+#define UNIT_RATE "per_s"
+#define UNIT_SHARE "ratio"
+#define UNIT_WATTS "watts"
+
+/* Those that reports read. */
+#define COUNTER_CPU_IDLE "cpu_idle"
+#define COUNTER_OWN_WAKEUPS "profd_idle_wakeups"
+#define COUNTER_RAPL "rapl_power"
+#define COUNTER_BATTERY "battery_power"
+#define COUNTER_TEMPERATURE "temperature"
+#define COUNTER_THROTTLE_EVENTS "throttle_events"
+#define COUNTER_THROTTLED "throttled"
+
+/* Whether a source gives its counters a label of this name. */
+bool counter_has_own_label(const char *name);
+
+/* Points, summed up. A zeroed one has none. */
+typedef struct PointSum {
+    int64_t start_ns, duration_ns;
+    double integral_ns, least, most;
+} PointSum;
+
+/* For a single point, `least` and `most` are its value. */
+void point_sum_add(PointSum *sum, Point point, double least, double most);
+
+/* One point for them all; the sum has some. */
+Point point_sum_mean(const PointSum *sum);
+
+/* Packed as "name\0unit\0" and then the labels. */
+void counter_pack(const Counter *counter, Buffer *out);
+Counter counter_unpack(const char *bytes, size_t size);
+
+typedef struct CounterPoint {
+    uint32_t counter;
+    Point point;
+} CounterPoint;
+
+typedef ARRAY(CounterPoint) CounterPoints;
+
+/* Counters as a query finds them. A zeroed one is empty. */
+typedef struct CounterSet {
+    Interner counters; /* packed */
+    ARRAY(PointSum) sums;
+    CounterPoints points; /* if they were asked for */
+} CounterSet;
+
+void counter_set_release(CounterSet *set);
+
+static inline Counter counter_set_at(const CounterSet *set, uint32_t id)
+{
+    return counter_unpack(interner_key(&set->counters, id), interner_key_size(&set->counters, id));
+}

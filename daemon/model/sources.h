@@ -1,0 +1,54 @@
+/* The sources by name, and the profile types that each delivers. */
+#pragma once
+
+#include "base/error.h"
+#include "base/text.h"
+
+typedef enum SourceId {
+    SOURCE_CPU,
+    SOURCE_WAKEUPS,
+    SOURCE_OFFCPU,
+    SOURCE_POWER,
+    /* Not for users to choose: windows are marked with these. */
+    SOURCE_EVENTS, /* single events are kept, as in a recording */
+    SOURCE_QUIET,  /* the cpu source sampled cgroups, and not CPUs */
+    SOURCE_COUNT,
+} SourceId;
+
+#define SOURCE_CHOICE_COUNT SOURCE_EVENTS
+
+typedef uint32_t SourceSet;
+
+#define SOURCE_BIT(id) ((SourceSet)1 << (id))
+#define SOURCES_ALL (SOURCE_BIT(SOURCE_COUNT) - 1)
+#define SOURCES_OF_SCHEDULER (SOURCE_BIT(SOURCE_WAKEUPS) | SOURCE_BIT(SOURCE_OFFCPU))
+#define SOURCES_EACH(id, set)                                                                                          \
+    for (SourceId id = 0; id < SOURCE_COUNT; id++)                                                                     \
+        if ((set)&SOURCE_BIT(id))
+
+/* The name that is stored and shown. */
+const char *source_name(SourceId id);
+
+/* Parses a user's comma-separated list. */
+int sources_parse(const char *list, SourceSet *ret, Error *error);
+
+/* A list as it is stored. Reading one passes over the names that this version does not know. */
+ShortText sources_format(SourceSet set);
+SourceSet sources_read(const char *list);
+
+typedef struct ProfileType {
+    const char *name, *unit;
+    SourceId source;
+} ProfileType;
+
+extern const ProfileType profile_type_cpu, profile_type_wakeups, profile_type_wakers, profile_type_timers,
+    profile_type_thread_time, profile_type_offcpu, profile_type_runqueue;
+
+/* That of the series which single events belong to. It has no profile. */
+extern const ProfileType profile_type_event;
+
+/* NULL unless one of the sources delivers it. */
+const ProfileType *profile_type_find(const char *name);
+
+/* The first type of the first of these sources that has any, or NULL. */
+const ProfileType *profile_type_default(SourceSet set);

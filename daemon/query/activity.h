@@ -1,0 +1,56 @@
+/* What the reports are made of: wakeups and times, summed by some labels. */
+#pragma once
+
+#include "model/counter.h"
+#include "model/table.h"
+#include "query/query.h"
+
+typedef enum ReportedCause {
+    BY_TIMER,
+    BY_IRQ,
+    BY_SOFTIRQ,
+    BY_TASK,
+    REPORTED_CAUSE_COUNT,
+} ReportedCause;
+
+typedef struct Group {
+    uint32_t labels; /* in the activity's label sets */
+    uint64_t wakeups, idle_wakeups, by_cause[REPORTED_CAUSE_COUNT];
+    uint32_t top_waker; /* in the activity's wakers */
+    uint64_t top_waker_wakeups;
+    uint64_t run_ns, blocked_ns, runnable_ns;
+    double rank; /* for the report to set */
+} Group;
+
+typedef struct Activity {
+    StringArray by;
+    Interner label_sets, wakers;
+    ARRAY(Group) groups;
+    Group all;
+    int64_t wakeups_collected_ns, run_collected_ns; /* 0 where that is unknown */
+    bool has_waits;
+    CounterSet counters;
+} Activity;
+
+void activity_release(Activity *activity);
+
+/* Fills an activity that has its `by`, and gives the report its range and quality: of the wakeups, or of the run time.
+ */
+int activity_read(const SelectionRequest *request, SealedStore *store, bool is_about_wakeups, Activity *activity,
+                  Report *report, Error *error);
+
+/* By falling rank. */
+void activity_sort(Activity *activity);
+
+/* A column or a cell for each label to group by. Without a group, the cells are blank. */
+void activity_add_columns(const Activity *activity, Table *table);
+void activity_add_cells(const Activity *activity, const Group *group, Table *table);
+
+/* Of the counters of one name. */
+typedef struct CounterFigures {
+    size_t count;
+    double sum, highest_mean, highest; /* of their means; the highest of those; and of their points */
+} CounterFigures;
+
+/* With a `label`, only those whose value of it starts with `prefix`, and names no part of something, with a slash. */
+CounterFigures activity_counter(const Activity *activity, const char *name, const char *label, const char *prefix);

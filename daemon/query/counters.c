@@ -1,0 +1,231 @@
+#include "query/counters.h"
+
+#include "query/coverage.h"
+#include "store/counter_chunk.h"
+
+#define NOT_SELECTED UINT32_MAX
+
+typedef struct Gathering {
+    bool keeps_points;
+    bool joins_recordings; /* a counter is the same one in all of them */
+    CounterSet *set;
+    Coverage coverage;
+    Quality *quality;
+} Gathering;
+
+/* One segment's part, which counts only if all of it can be read. */
+typedef struct Part {
+    IdArray counter_of; /* for each series: its counter + 1, NOT_SELECTED, or 0 until it is met */
+    StoredSeries series;
+    ARRAY(PointSum) sums;
+    CounterPoints points;
+} Part;
+
+static void gathering_release(Gathering *gathering)
+{
+    coverage_release(&gathering->coverage);
+}
+
+static void part_release(Part *part)
+{
+    array_release(&part->counter_of);
+    buffer_release(&part->series.labels);
+    array_release(&part->sums);
+    array_release(&part->points);
+}
+
+static int meet_series(Gathering *gathering, Part *part, Database *database, uint32_t id, Error *error)
+{
+    const Selector *selector = &gathering->coverage.selection->selector;
+    StoredSeries *series = &part->series;
+    reader_series(database, id, series);
+    if (!series->type[0] || !series->unit[0])
+        database_damaged(database);
+    part->counter_of.items[id] = NOT_SELECTED;
+    int r = database->failure || !selector_allows_type(selector, series->type)
+                ? 0
+                : selector_matches(selector, labels_in(&series->labels), NULL, error);
+    if (r <= 0)
+        return r;
+
+    SCOPED(buffer_release) Buffer packed = {0};
+    uint32_t counter;
+    Labels labels = labels_in(&series->labels);
+    labels_add(&packed, series->type, series->unit);
+    LABELS_EACH(name, labels)
+        if (!gathering->joins_recordings || counter_has_own_label(name))
+            labels_add(&packed, name, label_value(name));
+    if (packed.failed || interner_add(&gathering->set->counters, packed.bytes, packed.size, &counter) < 0 ||
+        ARRAY_EXTEND(&gathering->set->sums, counter + 1) < 0 || ARRAY_EXTEND(&part->sums, counter + 1) < 0)
+        return error_memory(error);
+    part->counter_of.items[id] = counter + 1;
+    return 0;
+}
+
+static int add_point(Gathering *gathering, Part *part, const PointReader *reader, Error *error)
+{
+    if (reader->series >= part->counter_of.count) {
+        database_damaged(reader->database);
+        return 0;
+    }
+    int r = part->counter_of.items[reader->series]
+                ? 0
+                : meet_series(gathering, part, reader->database, reader->series, error);
+    if (r < 0 || part->counter_of.items[reader->series] == NOT_SELECTED)
+        return r;
+
+    CounterPoint found = {part->counter_of.items[reader->series] - 1, reader->point};
+    TimeRange range = gathering->coverage.selection->range;
+    point_sum_add(&part->sums.items[found.counter], found.point, reader->least, reader->most);
+    if (!gathering->keeps_points || found.point.start_ns >= range.end_ns ||
+        found.point.start_ns + found.point.duration_ns <= range.start_ns)
+        return 0;
+    if (gathering->set->points.count + part->points.count >= COUNTERS_MAX_POINTS)
+        return error_set(error, -EINVAL, "that is more than %d points; name a counter, or narrow --since and --until",
+                         COUNTERS_MAX_POINTS);
+    return ARRAY_PUSH(&part->points, found) < 0 ? error_memory(error) : 0;
+}
+
+static int gather_segment(void *context, const SelectedSegment *segment, Error *error)
+{
+    Gathering *gathering = context;
+    Database *database = segment->database;
+    SCOPED(part_release) Part part = {0};
+    int r = ARRAY_EXTEND(&part.counter_of, reader_series_count(database)) < 0 ? error_memory(error) : 0;
+    ARRAY_EACH(window, &segment->windows)
+        for (PointReader reader = point_reader(database, window->id, window->range.start_ns);
+             r == 0 && point_reader_next(&reader);)
+            r = add_point(gathering, &part, &reader, error);
+    if (r < 0 || coverage_add(&gathering->coverage, segment, gathering->quality) < 0)
+        return r < 0 ? r : error_memory(error);
+    if (database->failure)
+        return 0;
+
+    ARRAY_EACH(sum, &part.sums)
+        if (sum->duration_ns)
+            point_sum_add(&gathering->set->sums.items[sum - part.sums.items], point_sum_mean(sum), sum->least,
+                          sum->most);
+    return ARRAY_APPEND(&gathering->set->points, &part.points) < 0 ? error_memory(error) : 0;
+}
+
+static int gather(Gathering *gathering, Selection *selection, SealedStore *store, int64_t now_ns, Report *report,
+                  Error *error)
+{
+    selection->avoids_rollups = gathering->keeps_points;
+    gathering->coverage.selection = selection;
+    gathering->quality = &report->quality;
+    int r = selection_each_segment(selection, store, gather_segment, gathering, &report->quality, error);
+    if (r < 0 || coverage_finish(&gathering->coverage, now_ns, &report->quality) < 0)
+        return r < 0 ? r : error_memory(error);
+    report->range = gathering->coverage.range;
+    report->collected_ns = gathering->coverage.collected_ns;
+    return 0;
+}
+
+int counters_read_beside(const SelectionRequest *request, SealedStore *store, bool keeps_points, CounterSet *set,
+                         Error *error)
+{
+    SCOPED(selection_release) Selection selection = {0};
+    SCOPED(report_release) Report unused = {0};
+    int r = selection_make(request, store, false, &selection, error);
+    if (r < 0)
+        return r;
+    strings_release(&selection.selector.types);
+    selector_drop_thread_labels(&selection.selector);
+    SCOPED(gathering_release) Gathering gathering = {keeps_points, .joins_recordings = true, .set = set};
+    return gather(&gathering, &selection, store, request->now_ns, &unused, error);
+}
+
+/* Text by text, so that cpu 2 comes before cpu 10. */
+static int by_name(const void *left, const void *right, void *context)
+{
+    const Interner *counters = context;
+    uint32_t ids[] = {*(const uint32_t *)left, *(const uint32_t *)right};
+    const char *a = interner_key(counters, ids[0]), *a_end = a + interner_key_size(counters, ids[0]);
+    const char *b = interner_key(counters, ids[1]), *b_end = b + interner_key_size(counters, ids[1]);
+    for (; a < a_end && b < b_end; a = label_value(a), b = label_value(b))
+        if (!string_equal(a, b))
+            return strverscmp(a, b);
+    return (a < a_end) - (b < b_end);
+}
+
+static void add_counter(Table *table, const CounterSet *set, uint32_t id)
+{
+    Counter counter = counter_set_at(set, id);
+    table_text(table, counter.name);
+    table_labels(table, counter.labels);
+    table_text(table, counter.unit);
+}
+
+static const Column counter_columns[] = {
+    {"counter", .kind = COLUMN_TEXT}, {"labels", .kind = COLUMN_LABELS}, {"unit", .kind = COLUMN_TEXT}};
+
+static void list_sums(const CounterSet *set, Table *table)
+{
+    static const Column columns[] = {{"mean", .kind = COLUMN_REAL},
+                                     {"min", .kind = COLUMN_REAL},
+                                     {"max", .kind = COLUMN_REAL},
+                                     {"measured", .kind = COLUMN_DURATION}};
+    table_add_columns(table, counter_columns, COUNT_OF(counter_columns));
+    table_add_columns(table, columns, COUNT_OF(columns));
+    SCOPED(array_release) IdArray order = {0};
+    for (uint32_t id = 0; id < set->sums.count; id++)
+        table->failed |= set->sums.items[id].duration_ns && ARRAY_PUSH(&order, id) < 0;
+    if (order.count)
+        qsort_r(order.items, order.count, sizeof *order.items, by_name, (void *)&set->counters);
+    ARRAY_EACH(id, &order) {
+        const PointSum *sum = &set->sums.items[*id];
+        add_counter(table, set, *id);
+        table_real(table, true, point_sum_mean(sum).value);
+        table_real(table, true, sum->least);
+        table_real(table, true, sum->most);
+        table_number(table, true, sum->duration_ns);
+    }
+}
+
+static int by_time(const void *left, const void *right, void *context)
+{
+    const CounterPoint *a = left, *b = right;
+    return COMPARE(a->point.start_ns, b->point.start_ns) ?: by_name(&a->counter, &b->counter, context);
+}
+
+static void list_points(CounterSet *set, Table *table)
+{
+    static const Column times[] = {{"start", .kind = COLUMN_MOMENT}, {"duration", .kind = COLUMN_DURATION}};
+    table_add_columns(table, times, COUNT_OF(times));
+    table_add_columns(table, counter_columns, COUNT_OF(counter_columns));
+    table_add_columns(table, &(Column){"value", .kind = COLUMN_REAL}, 1);
+    if (set->points.count)
+        qsort_r(set->points.items, set->points.count, sizeof *set->points.items, by_time, &set->counters);
+    ARRAY_EACH(found, &set->points) {
+        table_number(table, true, found->point.start_ns);
+        table_number(table, true, found->point.duration_ns);
+        add_counter(table, set, found->counter);
+        table_real(table, true, found->point.value);
+    }
+}
+
+int counters_run(const SelectionRequest *request, bool lists_points, SealedStore *store, Report *report, Error *error)
+{
+    SCOPED(selection_release) Selection selection = {0};
+    SCOPED(counter_set_release) CounterSet set = {0};
+    SCOPED(gathering_release) Gathering gathering = {lists_points, .set = &set};
+    int r = selection_make(request, store, false, &selection, error);
+    if (r < 0 || (r = gather(&gathering, &selection, store, request->now_ns, report, error)) < 0)
+        return r;
+    report->title = "counters";
+    if (lists_points)
+        list_points(&set, &report->table);
+    else
+        list_sums(&set, &report->table);
+
+    bool is_narrowed =
+        selection.selector.types.count || selection.selector.matchers.count > selects_recordings(&selection.selector);
+    if (!report->table.cells.count)
+        r = quality_add_note(&report->quality, "no counters: %s",
+                             !report->collected_ns ? "the store has nothing in this range; widen it with --since, or "
+                                                     "read a recording with '{recording=\"NAME\"}'"
+                             : is_narrowed ? "none matches the selector; without one, profctl counters shows them all"
+                                           : "none was measured; --sources power turns them on");
+    return r < 0 || report->table.failed ? error_memory(error) : 0;
+}

@@ -1,0 +1,18 @@
+/* Reads counters, for profctl counters and for whatever shows them beside other things. */
+#pragma once
+
+#include "model/counter.h"
+#include "model/table.h"
+#include "query/selection.h"
+
+#define COUNTERS_MAX_POINTS 2000000
+
+/*
+ * Fills a zeroed set for a request that is about threads: its types, and its matchers on their labels, do not count.
+ * The counters have only their own labels, and none of a recording.
+ */
+int counters_read_beside(const SelectionRequest *request, SealedStore *store, bool keeps_points, CounterSet *set,
+                         Error *error);
+
+/* Fills a zeroed report with a row for each counter, or for each point. -EINVAL if the request is at fault. */
+int counters_run(const SelectionRequest *request, bool lists_points, SealedStore *store, Report *report, Error *error);

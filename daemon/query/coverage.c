@@ -1,0 +1,136 @@
+#include "query/coverage.h"
+
+#include <inttypes.h>
+
+#include "base/clock.h"
+
+/* Less than this between two windows is the time that a restart or a request takes, and no gap. */
+#define GAP_LEAST_NS (100 * NS_PER_MS)
+
+void coverage_release(Coverage *coverage)
+{
+    array_release(&coverage->history);
+}
+
+static int add_gap(Quality *quality, int64_t start_ns, int64_t end_ns)
+{
+    return end_ns - start_ns >= GAP_LEAST_NS ? ARRAY_PUSH(&quality->gaps, (TimeRange){start_ns, end_ns}) : 0;
+}
+
+static int add_stretch(Coverage *coverage, const StoredWindow *window, int64_t start_ns, int64_t end_ns)
+{
+    if (start_ns >= end_ns)
+        return 0;
+    if (__builtin_add_overflow(coverage->collected_ns, end_ns - start_ns, &coverage->collected_ns))
+        coverage->collected_ns = INT64_MAX;
+    return window->recording ? 0 : ARRAY_PUSH(&coverage->history, (TimeRange){start_ns, end_ns});
+}
+
+/* The rests are in the order of their starts. A recording has no gaps but those: it lasted as long as it did. */
+static int add_window(Coverage *coverage, const StoredWindow *window, const Rest *rests, size_t rest_count,
+                      Quality *quality)
+{
+    TimeRange range = window->range, asked = coverage->selection->range;
+    coverage->seen |= window->sources;
+    coverage->lacking |= coverage->needed & ~window->sources;
+    if (coverage->needed && !(coverage->needed & window->sources))
+        return 0;
+    if (!coverage->window_count++)
+        coverage->range = range;
+    coverage->range.start_ns = MINIMUM(coverage->range.start_ns, range.start_ns);
+    coverage->range.end_ns = MAXIMUM(coverage->range.end_ns, range.end_ns);
+    coverage->period_ns = window->period_ns;
+    coverage->is_widened |= window->is_thinned && (range.start_ns < asked.start_ns || range.end_ns > asked.end_ns);
+    quality->skipped += coverage->needed & SOURCE_BIT(SOURCE_CPU) ? window->skipped : 0;
+    if (coverage->needed & ~window->sources)
+        return window->recording ? add_gap(quality, range.start_ns, range.end_ns) : 0;
+
+    int r = 0;
+    int64_t reached_ns = range.start_ns;
+    for (size_t i = 0; i < rest_count; i++) {
+        TimeRange rest = rests[i].range;
+        r |= add_stretch(coverage, window, reached_ns, rest.start_ns);
+        if (window->recording)
+            r |= add_gap(quality, MAXIMUM(rest.start_ns, reached_ns), rest.end_ns);
+        coverage->has_rests |= rest.end_ns - rest.start_ns >= GAP_LEAST_NS && !window->recording;
+        reached_ns = MAXIMUM(reached_ns, rest.end_ns);
+    }
+    return r | add_stretch(coverage, window, reached_ns, range.end_ns);
+}
+
+int coverage_add(Coverage *coverage, const SelectedSegment *segment, Quality *quality)
+{
+    SCOPED(quality_release) Quality found = {0};
+    SCOPED(array_release) Rests rests = {0};
+    SCOPED(array_release) IdArray rest_ends = {0};
+    ARRAY_EACH(window, &segment->windows) {
+        reader_losses(segment->database, window, coverage->needed ?: SOURCE_BIT(SOURCE_POWER), &found);
+        reader_rests(segment->database, window, coverage->needed, &rests);
+        reader_has_memory(segment->database, ARRAY_PUSH(&rest_ends, (uint32_t)rests.count));
+    }
+    if (segment->database->failure)
+        return 0;
+
+    int r = 0;
+    ARRAY_EACH(lost, &found.lost)
+        r |= quality_add_lost(quality, lost->reason, lost->samples);
+    for (uint32_t i = 0, first = 0; i < segment->windows.count; first = rest_ends.items[i++])
+        r |= add_window(coverage, &segment->windows.items[i], rests.count ? &rests.items[first] : NULL,
+                        rest_ends.items[i] - first, quality);
+    ARRAY_EACH(recording, &segment->recordings)
+        if (!recording->is_finished)
+            r |= quality_add_note(quality, "the recording %s is still running, or was cut short", recording->name);
+    return r;
+}
+
+static int by_start(const void *left, const void *right)
+{
+    return COMPARE(((const TimeRange *)left)->start_ns, ((const TimeRange *)right)->start_ns);
+}
+
+static int add_notes(const Coverage *coverage, Quality *quality)
+{
+    int r = 0;
+    SOURCES_EACH(source, coverage->lacking & (SOURCE_BIT(SOURCE_CHOICE_COUNT) - 1))
+        r |= quality_add_note(quality, "the source %s was off %s this time; --sources turns it on", source_name(source),
+                              coverage->seen & SOURCE_BIT(source) ? "for some of" : "in");
+    if (coverage->has_rests)
+        r |= quality_add_note(quality,
+                              "wakeups and waits were not watched in the gaps, as when profd is over its CPU "
+                              "budget, so the busiest times may be the ones missing; a recording has no budget");
+    if (coverage->needed & SOURCE_BIT(SOURCE_CPU) && coverage->seen & SOURCE_BIT(SOURCE_QUIET))
+        r |= quality_add_note(quality,
+                              "with quiet, kernel threads and other tasks of the root cgroup have no CPU samples");
+    if (coverage->is_widened)
+        r |= quality_add_note(quality,
+                              "only hourly sums are left of this time, so the answer covers more than was asked "
+                              "for; a larger max-size keeps the detail longer");
+    if (quality->skipped)
+        r |= quality_add_note(quality,
+                              "profd was over its CPU budget in this range, and skipped %" PRIu64
+                              " samples at random; the others count for them",
+                              quality->skipped);
+    return r;
+}
+
+/* Windows count whole, so the range is that of the windows read. */
+int coverage_finish(Coverage *coverage, int64_t now_ns, Quality *quality)
+{
+    const Selection *selection = coverage->selection;
+    TimeRange asked = {selection->range.start_ns, MINIMUM(selection->range.end_ns, now_ns)};
+    asked.end_ns = MAXIMUM(asked.start_ns, asked.end_ns);
+    if (!coverage->window_count && !selection->reads_recordings)
+        coverage->range = asked;
+
+    ARRAY_SORT(&coverage->history, by_start);
+    int64_t reached_ns =
+        selection->reads_recordings && coverage->history.count ? coverage->history.items[0].start_ns : asked.start_ns;
+    int r = 0;
+    ARRAY_EACH(range, &coverage->history) {
+        r |= add_gap(quality, reached_ns, range->start_ns);
+        reached_ns = MAXIMUM(reached_ns, range->end_ns);
+    }
+    if (!selection->reads_recordings)
+        r |= add_gap(quality, reached_ns, asked.end_ns);
+    return r | add_notes(coverage, quality);
+}

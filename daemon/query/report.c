@@ -1,0 +1,284 @@
+#include "query/report.h"
+
+#include "base/clock.h"
+#include "query/activity.h"
+
+typedef struct Making {
+    const ReportRequest *request;
+    Activity activity;
+    Table *table;
+    Quality *quality;
+} Making;
+
+static void making_release(Making *making)
+{
+    activity_release(&making->activity);
+}
+
+#define NOTE(making, ...) ((making)->table->failed |= quality_add_note((making)->quality, __VA_ARGS__) < 0)
+
+static const Column kind_column = {"kind", COLUMN_TEXT, ""};
+
+/* Sorts the groups, and keeps those that have a rank, as far as the limit allows. */
+static void choose_groups(Making *making)
+{
+    Activity *activity = &making->activity;
+    activity_sort(activity);
+    while (activity->groups.count && activity->groups.items[activity->groups.count - 1].rank <= 0)
+        activity->groups.count--;
+    size_t limit = making->request->limit;
+    if (limit && activity->groups.count > limit) {
+        size_t more = EXCHANGE(activity->groups.count, limit) - limit;
+        NOTE(making, "%zu more row%s left out; --limit shows more", more, more > 1 ? "s are" : " is");
+    }
+}
+
+static double per_second(uint64_t count, int64_t collected_ns)
+{
+    return collected_ns ? (double)count * NS_PER_S / (double)collected_ns : 0;
+}
+
+static void add_wakeup_rate(Making *making, uint64_t count)
+{
+    int64_t collected_ns = making->activity.wakeups_collected_ns;
+    table_real(making->table, collected_ns, per_second(count, collected_ns));
+}
+
+static double cpus_of(const Activity *activity, const Group *group)
+{
+    return share_of(group->run_ns, (uint64_t)activity->run_collected_ns);
+}
+
+static void note_own_wakeups(Making *making)
+{
+    CounterFigures own = activity_counter(&making->activity, COUNTER_OWN_WAKEUPS, NULL, NULL);
+    if (own.sum >= 0.05)
+        NOTE(making, "profd's own timer also woke idle CPUs %.1f times a second; the setting quiet avoids that",
+             own.sum);
+}
+
+static void report_wakeups(Making *making)
+{
+    static const Column columns[] = {
+        {"wakeups_per_s", COLUMN_REAL, "WAKEUPS/s"},
+        {"idle_per_s", COLUMN_REAL, "IDLE/s"},
+        {"timer_per_s", COLUMN_REAL, "TIMER/s"},
+        {"irq_per_s", COLUMN_REAL, "IRQ/s"},
+        {"softirq_per_s", COLUMN_REAL, "SOFTIRQ/s"},
+        {"task_per_s", COLUMN_REAL, "TASK/s"},
+        {"mean_wait", COLUMN_DURATION, "WAIT"},
+        {"mean_runqueue", COLUMN_DURATION, "RUNQUEUE"},
+        {"top_waker", COLUMN_TEXT, "TOP WAKER"},
+        {"top_waker_share", COLUMN_SHARE, "SHARE"},
+        {"count", COLUMN_COUNT, ""},
+        {"idle_count", COLUMN_COUNT, ""},
+    };
+    Activity *activity = &making->activity;
+    Table *table = making->table;
+    activity_add_columns(activity, table);
+    table_add_columns(table, columns, COUNT_OF(columns));
+    ARRAY_EACH(group, &activity->groups)
+        group->rank = (double)group->wakeups;
+    choose_groups(making);
+
+    ARRAY_EACH(group, &activity->groups) {
+        activity_add_cells(activity, group, table);
+        add_wakeup_rate(making, group->wakeups);
+        add_wakeup_rate(making, group->idle_wakeups);
+        for (size_t cause = 0; cause < REPORTED_CAUSE_COUNT; cause++)
+            add_wakeup_rate(making, group->by_cause[cause]);
+        table_number(table, activity->has_waits, (int64_t)(group->blocked_ns / group->wakeups));
+        table_number(table, activity->has_waits, (int64_t)(group->runnable_ns / group->wakeups));
+        table_text(table, interner_key(&activity->wakers, group->top_waker));
+        table_real(table, true, share_of(group->top_waker_wakeups, group->wakeups));
+        table_number(table, true, (int64_t)group->wakeups);
+        table_number(table, true, (int64_t)group->idle_wakeups);
+    }
+    note_own_wakeups(making);
+}
+
+static double impact_of(const Making *making, const Group *group)
+{
+    const Activity *activity = &making->activity;
+    double wakeup_cost_s = (double)making->request->wakeup_cost_ns / NS_PER_S;
+    return 100 *
+           (cpus_of(activity, group) + wakeup_cost_s * per_second(group->idle_wakeups, activity->wakeups_collected_ns));
+}
+
+static void add_impact(Making *making, const Group *group)
+{
+    const Activity *activity = &making->activity;
+    table_real(making->table, activity->run_collected_ns && activity->wakeups_collected_ns, impact_of(making, group));
+    table_real(making->table, activity->run_collected_ns, cpus_of(activity, group));
+    add_wakeup_rate(making, group->idle_wakeups);
+    add_wakeup_rate(making, group->wakeups);
+}
+
+static void add_measurements(Making *making)
+{
+    const Activity *activity = &making->activity;
+    CounterFigures packages = activity_counter(activity, COUNTER_RAPL, "domain", "package"),
+                   batteries = activity_counter(activity, COUNTER_BATTERY, NULL, NULL),
+                   heat = activity_counter(activity, COUNTER_TEMPERATURE, NULL, NULL),
+                   events = activity_counter(activity, COUNTER_THROTTLE_EVENTS, NULL, NULL),
+                   throttled = activity_counter(activity, COUNTER_THROTTLED, NULL, NULL);
+    table_real(making->table, packages.count, packages.sum);
+    table_real(making->table, batteries.count, batteries.sum);
+    table_real(making->table, heat.count, heat.highest);
+    table_real(making->table, events.count, events.sum);
+    table_real(making->table, throttled.count, throttled.highest_mean);
+    if (making->activity.run_collected_ns &&
+        (!packages.count || !batteries.count || !heat.count || !events.count || !throttled.count))
+        NOTE(making, "n/a was not measured: the machine has no such sensor, ran on mains, or had the source power off");
+}
+
+static void report_power(Making *making)
+{
+    static const Column figures[] = {
+        {"impact", .kind = COLUMN_REAL},
+        {"cpus", COLUMN_SHARE, "CPU"},
+        {"idle_per_s", COLUMN_REAL, "IDLE WAKEUPS/s"},
+        {"wakeups_per_s", COLUMN_REAL, "WAKEUPS/s"},
+    };
+    static const Column measurements[] = {
+        {"package_watts", COLUMN_REAL, "PACKAGE W"},    {"battery_watts", COLUMN_REAL, "BATTERY W"},
+        {"max_celsius", COLUMN_REAL, "MAX TEMP"},       {"throttle_events_per_s", COLUMN_REAL, "THROTTLES/s"},
+        {"throttled_share", COLUMN_SHARE, "THROTTLED"},
+    };
+    Activity *activity = &making->activity;
+    Table *table = making->table;
+    table->has_sections = true;
+    table_add_columns(table, &kind_column, 1);
+    activity_add_columns(activity, table);
+    table_add_columns(table, figures, COUNT_OF(figures));
+    table_add_columns(table, measurements, COUNT_OF(measurements));
+    ARRAY_EACH(group, &activity->groups)
+        group->rank = impact_of(making, group);
+    choose_groups(making);
+
+    table_text(table, "total");
+    activity_add_cells(activity, NULL, table);
+    add_impact(making, &activity->all);
+    add_measurements(making);
+    ARRAY_EACH(group, &activity->groups) {
+        table_text(table, "process");
+        activity_add_cells(activity, group, table);
+        add_impact(making, group);
+        table_blanks(table, COUNT_OF(measurements));
+    }
+    note_own_wakeups(making);
+}
+
+/* `cpus` is a number of CPUs that were busy with it, on average, out of `machine_cpus`, or 0 if that is not known. */
+static void add_task_row(Making *making, const char *part, const Group *group, double cpus, size_t machine_cpus)
+{
+    const Activity *activity = &making->activity;
+    Table *table = making->table;
+    table_text(table, part ? "total" : "thread");
+    if (part)
+        table_text(table, part);
+    table_blanks(table, part ? 1 : 2);
+    activity_add_cells(activity, group, table);
+    table_number(table, true, group ? (int64_t)group->run_ns : (int64_t)(cpus * (double)activity->run_collected_ns));
+    table_real(table, true, cpus);
+    table_real(table, machine_cpus, machine_cpus ? cpus / (double)machine_cpus : 0);
+    table_blanks(table, 2);
+}
+
+static int by_cpu(const void *left, const void *right)
+{
+    return COMPARE(((const CounterPoint *)left)->counter, ((const CounterPoint *)right)->counter);
+}
+
+/* Fills `cpus` with each one's number, and its mean share of idle time. */
+static void find_cpus(Making *making, CounterPoints *cpus)
+{
+    const CounterSet *set = &making->activity.counters;
+    for (uint32_t id = 0; id < set->sums.count; id++) {
+        Counter counter = counter_set_at(set, id);
+        if (set->sums.items[id].duration_ns && string_equal(counter.name, COUNTER_CPU_IDLE))
+            making->table->failed |=
+                ARRAY_PUSH(cpus, (CounterPoint){(uint32_t)strtoul(labels_get(counter.labels, "cpu"), NULL, 10),
+                                                point_sum_mean(&set->sums.items[id])}) < 0;
+    }
+    ARRAY_SORT(cpus, by_cpu);
+}
+
+static void report_tasks(Making *making)
+{
+    static const Column first[] = {{"part", .kind = COLUMN_TEXT}, {"cpu", .kind = COLUMN_COUNT}};
+    static const Column figures[] = {
+        {"run", COLUMN_DURATION, "TIME"},           {"cpus", COLUMN_SHARE, "OF A CPU"},
+        {"share", COLUMN_SHARE, "OF THE MACHINE"},  {"idle", .kind = COLUMN_DURATION},
+        {"idle_share", COLUMN_SHARE, "IDLE SHARE"},
+    };
+    Activity *activity = &making->activity;
+    Table *table = making->table;
+    table->has_sections = true;
+    table_add_columns(table, &kind_column, 1);
+    table_add_columns(table, first, COUNT_OF(first));
+    activity_add_columns(activity, table);
+    table_add_columns(table, figures, COUNT_OF(figures));
+    ARRAY_EACH(group, &activity->groups)
+        group->rank = (double)group->run_ns;
+    choose_groups(making);
+
+    SCOPED(array_release) CounterPoints cpus = {0};
+    find_cpus(making, &cpus);
+    ARRAY_EACH(group, &activity->groups)
+        add_task_row(making, NULL, group, cpus_of(activity, group), cpus.count);
+    double idle = 0, selected = cpus_of(activity, &activity->all);
+    ARRAY_EACH(cpu, &cpus)
+        idle += cpu->point.value;
+    if (activity->run_collected_ns)
+        add_task_row(making, "threads", NULL, selected, cpus.count);
+    if (activity->run_collected_ns && cpus.count) {
+        add_task_row(making, "other", NULL, MAXIMUM((double)cpus.count - idle - selected, 0), cpus.count);
+        add_task_row(making, "idle", NULL, idle, cpus.count);
+    } else if (activity->run_collected_ns)
+        NOTE(making, "the CPUs' idle time was not measured; any source but cpu measures it");
+
+    ARRAY_EACH(cpu, &cpus) {
+        int64_t idle_ns = (int64_t)(cpu->point.value * (double)cpu->point.duration_ns);
+        table_text(table, "cpu");
+        table_blanks(table, 1);
+        table_number(table, true, cpu->counter);
+        activity_add_cells(activity, NULL, table);
+        table_number(table, true, cpu->point.duration_ns - idle_ns);
+        table_real(table, true, 1 - cpu->point.value);
+        table_real(table, true, (1 - cpu->point.value) / (double)cpus.count);
+        table_number(table, true, idle_ns);
+        table_real(table, true, cpu->point.value);
+    }
+}
+
+static const struct {
+    const char *name;
+    void (*make)(Making *making);
+    size_t group_by_count;
+    char *group_by[3];
+} kinds[] = {
+    {"wakeups", report_wakeups, 3, {LABEL_PID, "comm", "thread"}},
+    {"power", report_power, 2, {LABEL_PID, "comm"}},
+    {"tasks", report_tasks, 3, {LABEL_PID, "comm", "thread"}},
+};
+
+int report_run(const ReportRequest *request, SealedStore *store, Report *report, Error *error)
+{
+    size_t kind = 0;
+    while (kind < COUNT_OF(kinds) && !string_equal(kinds[kind].name, request->kind))
+        kind++;
+    if (kind == COUNT_OF(kinds))
+        return error_set(error, -EINVAL, "there is no report '%.80s'; choose wakeups, power or tasks", request->kind);
+
+    SCOPED(making_release) Making making = {request, .table = &report->table, .quality = &report->quality};
+    int r = request->group_by_count
+                ? query_read_groups(request->group_by, request->group_by_count, &making.activity.by, error)
+                : query_read_groups(kinds[kind].group_by, kinds[kind].group_by_count, &making.activity.by, error);
+    if (r < 0 || (r = activity_read(&request->selection, store, kinds[kind].make == report_wakeups, &making.activity,
+                                    report, error)) < 0)
+        return r;
+    report->title = kinds[kind].name;
+    kinds[kind].make(&making);
+    return report->table.failed ? error_memory(error) : 0;
+}

@@ -1,0 +1,144 @@
+#include "query/timeline.h"
+
+#include "base/clock.h"
+#include "query/counters.h"
+#include "query/coverage.h"
+#include "store/copier.h"
+#include "store/event_chunk.h"
+#include "store/stack_tree.h"
+
+#define NOT_SELECTED UINT32_MAX
+
+typedef struct Gathering {
+    Timeline *timeline;
+    TimeRange range;
+    Coverage coverage;
+    IdArray labels_of; /* for each series of the segment: its label set + 1, NOT_SELECTED, or 0 until it is met */
+    StoredSeries series;
+} Gathering;
+
+static void gathering_release(Gathering *gathering)
+{
+    coverage_release(&gathering->coverage);
+    array_release(&gathering->labels_of);
+    buffer_release(&gathering->series.labels);
+}
+
+static int meet_series(Gathering *gathering, Database *database, uint32_t id, Error *error)
+{
+    reader_series(database, id, &gathering->series);
+    Labels labels = labels_in(&gathering->series.labels);
+    uint32_t index;
+    gathering->labels_of.items[id] = NOT_SELECTED;
+    int r = database->failure ? 0 : selector_matches(&gathering->coverage.selection->selector, labels, NULL, error);
+    if (r <= 0)
+        return r;
+    if (interner_add(&gathering->timeline->profile->label_sets, labels.bytes, labels.size, &index) < 0)
+        return error_memory(error);
+    gathering->labels_of.items[id] = index + 1;
+    return 0;
+}
+
+static int add_event(Gathering *gathering, Database *database, ThreadEvent event, uint32_t stack_count, Error *error)
+{
+    ThreadEvents *events = &gathering->timeline->events;
+    if (event.series >= gathering->labels_of.count || event.stack >= stack_count)
+        database_damaged(database);
+    if (database->failure || event.start_ns >= gathering->range.end_ns ||
+        event.start_ns + event.duration_ns < gathering->range.start_ns)
+        return 0;
+    int r = gathering->labels_of.items[event.series] ? 0 : meet_series(gathering, database, event.series, error);
+    if (r < 0 || gathering->labels_of.items[event.series] == NOT_SELECTED)
+        return r;
+    if (events->count == TIMELINE_MAX_EVENTS)
+        return error_set(error, -EINVAL,
+                         "a timeline holds %d events, which here is up to about %s; narrow --since and --until, or "
+                         "select some threads",
+                         TIMELINE_MAX_EVENTS, date_format_rfc3339(event.start_ns).text);
+    event.series = gathering->labels_of.items[event.series] - 1;
+    return ARRAY_PUSH(events, event) < 0 ? error_memory(error) : 0;
+}
+
+static void copy_stacks(Timeline *timeline, size_t first, Database *database)
+{
+    SCOPED(array_release) TallyItems items = {0};
+    if (!reader_has_memory(database, ARRAY_EXTEND(&items, timeline->events.count - first)))
+        return;
+    for (size_t i = 0; i < items.count; i++)
+        items.items[i].stack = timeline->events.items[first + i].stack;
+    copier_copy(database, &items, DETAIL_FUNCTIONS, timeline->profile);
+    for (size_t i = 0; i < items.count; i++)
+        timeline->events.items[first + i].stack = items.items[i].stack;
+}
+
+static int gather_segment(void *context, const SelectedSegment *segment, Error *error)
+{
+    Gathering *gathering = context;
+    Timeline *timeline = gathering->timeline;
+    Database *database = segment->database;
+    size_t first = timeline->events.count;
+    uint32_t stack_count = stack_tree_count(database);
+    gathering->labels_of.count = 0;
+    int r = ARRAY_EXTEND(&gathering->labels_of, reader_series_count(database)) < 0 ? error_memory(error) : 0;
+    ARRAY_EACH(window, &segment->windows)
+        for (EventReader reader = event_reader(database, window->id, window->range.start_ns);
+             r == 0 && event_reader_next(&reader);)
+            r = add_event(gathering, database, reader.event, stack_count, error);
+    if (r < 0)
+        return r;
+    copy_stacks(timeline, first, database);
+    if (coverage_add(&gathering->coverage, segment, &timeline->profile->quality) < 0)
+        return error_memory(error);
+    timeline->events.count = database->failure ? first : timeline->events.count;
+    return 0;
+}
+
+/* Of a thread's states that start together, all but the last take no time. */
+static int by_start(const void *left, const void *right)
+{
+    const ThreadEvent *a = left, *b = right;
+    return COMPARE(a->start_ns, b->start_ns) ?: COMPARE(a->duration_ns, b->duration_ns);
+}
+
+static const char *hint_for(const Gathering *gathering)
+{
+    const Coverage *coverage = &gathering->coverage;
+    if (!coverage->seen)
+        return "no recording matches in this range; profctl list recordings shows them";
+    if (!coverage->window_count)
+        return "this recording is from a version of profd that kept no single events; record it again";
+    if (!(coverage->seen & SOURCES_OF_SCHEDULER))
+        return "for thread states and wakeups, record with --sources cpu,wakeups,offcpu";
+    return gathering->timeline->events.count ? NULL : "no thread matches the selector in this range";
+}
+
+int timeline_run(const SelectionRequest *request, SealedStore *store, Timeline *timeline, Error *error)
+{
+    SCOPED(selection_release) Selection selection = {0};
+    int r = selection_make(request, store, false, &selection, error);
+    if (r < 0)
+        return r;
+    if (!selection.reads_recordings || selection.selector.types.count)
+        return error_set(error, -EINVAL,
+                         "a timeline shows all types of a recording; write '{recording=\"NAME\"}', with a name from "
+                         "profctl list recordings");
+    if (!(timeline->profile = profile_new()))
+        return error_memory(error);
+
+    /* An event is kept in the window in which it ends. */
+    SCOPED(gathering_release)
+    Gathering gathering = {timeline, selection.range, .coverage = {&selection, SOURCE_BIT(SOURCE_EVENTS)}};
+    selection.range.end_ns = INT64_MAX;
+    selection.reads_history = sealed_is_one_file(store);
+    Profile *profile = timeline->profile;
+    if ((r = selection_each_segment(&selection, store, gather_segment, &gathering, &profile->quality, error)) < 0 ||
+        (r = counters_read_beside(request, store, true, &timeline->counters, error)) < 0)
+        return r;
+    ARRAY_SORT(&timeline->events, by_start);
+    profile->range = gathering.coverage.range;
+    const char *hint = hint_for(&gathering);
+    if (coverage_finish(&gathering.coverage, request->now_ns, &profile->quality) < 0 ||
+        (hint && quality_add_note(&profile->quality, "%s", hint) < 0))
+        return error_memory(error);
+    return 0;
+}

@@ -1,0 +1,11 @@
+/* Reads the events and the counters of recordings. */
+#pragma once
+
+#include "model/timeline.h"
+#include "query/selection.h"
+
+/* Viewers load about this many, which take some 300 MB as JSON. */
+#define TIMELINE_MAX_EVENTS 1000000
+
+/* Fills a zeroed timeline with what overlaps the range. -EINVAL if the request is at fault. */
+int timeline_run(const SelectionRequest *request, SealedStore *store, Timeline *timeline, Error *error);

@@ -1,0 +1,269 @@
+#include "source/probes.h"
+
+#include <bpf/bpf.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+
+#define FIRST_PID_NAMESPACE_INODE 0xeffffffcu
+#define RING_LEAST_BYTES (1 * MIB)
+#define RING_MOST_BYTES (64 * MIB)
+#define HASH_BUCKET_BYTES 16
+
+/* While the kernel keeps the ring full, the loop's other work gets a turn this often. */
+#define DRAIN_LONGEST_NS (100 * NS_PER_MS)
+
+struct Probes {
+    ProbesOptions options;
+    int ring_fd;
+    uint32_t ring_bytes;
+    struct ring_buffer *ring;
+    sd_event_source *ready, *unfinished;
+    uint64_t drain_until_ns;
+    Walker *walker;
+    Error walker_problem;
+    uint64_t map_bytes;
+
+    /* The first object keeps the scope's marks for all. */
+    int marks_fd;
+    ScopeState *marking;
+    struct bpf_program *mark_program;
+    struct bpf_link *fork_link;
+};
+
+PRINTF(2, 0) static int log_libbpf(enum libbpf_print_level level, const char *format, va_list arguments)
+{
+    AUTO(free) char *text = NULL;
+    if (level == LIBBPF_DEBUG || vasprintf(&text, format, arguments) < 0)
+        return 0;
+    char *rest = text;
+    for (const char *line; (line = strsep(&rest, "\n"));)
+        if (*line)
+            log_debug("%s", line);
+    return 0;
+}
+
+int probes_explain(Error *error, int code, const char *step)
+{
+    const char *fix = "profd needs Linux 6.1 or later; --log-level debug shows the kernel's reason";
+    if (code == -EPERM)
+        fix = "run profd as root, with CAP_BPF and CAP_PERFMON";
+    else if (access("/sys/kernel/btf/vmlinux", R_OK) < 0)
+        fix = "/sys/kernel/btf/vmlinux is missing, so the kernel needs CONFIG_DEBUG_INFO_BTF";
+    /* To a client, -EINVAL would mean that its request was at fault. */
+    error_format(error, code, "cannot %s the BPF program: %m; %s", step, fix);
+    return code == -EINVAL ? -EIO : code;
+}
+
+static int on_record(void *context, void *record, size_t size)
+{
+    const Probes *probes = context;
+    if (!event_is_valid(record, size))
+        return 0;
+    probes->options.on_record(probes->options.context, record);
+    return ((const Event *)record)->time_ns > probes->drain_until_ns ? -EAGAIN : 0;
+}
+
+void probes_drain(Probes *probes)
+{
+    probes->drain_until_ns = clock_monotonic_ns() + DRAIN_LONGEST_NS;
+    if (ring_buffer__consume(probes->ring) < 0)
+        sd_event_source_set_enabled(probes->unfinished, SD_EVENT_ONESHOT);
+}
+
+static int on_unfinished(sd_event_source *source, void *context)
+{
+    const Probes *probes = context;
+    return probes->options.on_ready(source, probes->ring_fd, EPOLLIN, probes->options.context);
+}
+
+static int open_ring(Probes *probes)
+{
+    const ProbesOptions *options = &probes->options;
+    probes->ring_bytes = RING_LEAST_BYTES;
+    while (probes->ring_bytes < options->ring_bytes && probes->ring_bytes < RING_MOST_BYTES)
+        probes->ring_bytes *= 2;
+    probes->ring_fd = bpf_map_create(BPF_MAP_TYPE_RINGBUF, "ring", 0, 0, probes->ring_bytes, NULL);
+    if (probes->ring_fd < 0 || !(probes->ring = ring_buffer__new(probes->ring_fd, on_record, probes, NULL)))
+        return -errno;
+    /* By edge: otherwise any record left in the ring would wake the loop, and not only those that BPF announces. */
+    int r = sd_event_add_io(options->loop, &probes->ready, probes->ring_fd, EPOLLIN | EPOLLET, options->on_ready,
+                            options->context);
+    if (r < 0 || (r = sd_event_add_defer(options->loop, &probes->unfinished, on_unfinished, probes)) < 0)
+        return r;
+    return sd_event_source_set_enabled(probes->unfinished, SD_EVENT_OFF);
+}
+
+int probes_open(const ProbesOptions *options, Probes **ret, Error *error)
+{
+    Probes *probes = malloc(sizeof *probes);
+    if (!probes)
+        return error_memory(error);
+    *probes = (Probes){.options = *options, .ring_fd = -1, .marks_fd = -1};
+    libbpf_set_print(log_libbpf);
+    int r = open_ring(probes);
+    if (r < 0) {
+        probes_free(probes);
+        return probes_explain(error, r, "make a ring for");
+    }
+    if (options->walker.mode != UNWIND_MODE_COPY && (r = walker_open(options->walker, &probes->walker)) < 0)
+        error_format(&probes->walker_problem, r, "there is no memory for the in-kernel walker's pool (%m)");
+    *ret = probes;
+    return 0;
+}
+
+void probes_free(Probes *probes)
+{
+    if (!probes)
+        return;
+    bpf_link__destroy(probes->fork_link);
+    sd_event_source_disable_unref(probes->ready);
+    sd_event_source_disable_unref(probes->unfinished);
+    ring_buffer__free(probes->ring);
+    fd_close(&probes->ring_fd);
+    walker_free(probes->walker);
+    free(probes);
+}
+
+static int share_map(const ProbeObject *object, const char *name, int fd)
+{
+    return fd < 0 ? 0 : bpf_map__reuse_fd(bpf_object__find_map_by_name(*object->skeleton->obj, name), fd);
+}
+
+static struct bpf_program *program_of(const ProbeObject *object, const char *name)
+{
+    return bpf_object__find_program_by_name(*object->skeleton->obj, name);
+}
+
+static int load(const Probes *probes, const ProbeObject *object, const Walker *walker)
+{
+    const Scope *scope = probes->options.scope;
+    struct stat namespace;
+    bool is_nested = stat("/proc/self/ns/pid", &namespace) == 0 && namespace.st_ino != FIRST_PID_NAMESPACE_INODE;
+    *object->settings = (SamplerSettings){
+        .ring_bytes = probes->ring_bytes,
+        .walk_max_ns = object->walk_max_ns,
+        .walk_pool_mask = walker ? walker->pool.size - 1 : 0,
+        .copies_always = walker && walker->copies_always,
+        .pid_namespace = is_nested ? (uint32_t) namespace.st_ino : 0,
+        .scope_has_pids = scope->pids.count > 0,
+        .scope_cgroup_count = (uint32_t)scope->cgroup_fds.count,
+    };
+    bool keeps_marks = scope->pids.count && probes->marks_fd < 0;
+    bpf_program__set_autoload(program_of(object, "scope_on_fork"), keeps_marks);
+    bpf_program__set_autoload(program_of(object, "scope_mark"), keeps_marks);
+    return share_map(object, "ring", probes->ring_fd)
+               ?: share_map(object, "scope_tasks", probes->marks_fd)
+               ?: share_map(object, "walk_pool", walker ? walker->map_fd : -1)
+               ?: bpf_object__load_skeleton(object->skeleton);
+}
+
+static int mark_process(void *context, uint32_t pid, uint32_t tid)
+{
+    const Probes *probes = context;
+    if (pid != tid)
+        return 0;
+    /* Every unused byte of these must be zero, and an initialiser skips padding and a union's other members. */
+    union bpf_iter_link_info threads;
+    struct bpf_iter_attach_opts options;
+    memset(&threads, 0, sizeof threads);
+    memset(&options, 0, sizeof options);
+    threads.task.pid = probes->marking->marking_pid = pid;
+    options.sz = sizeof options;
+    options.link_info = &threads;
+    options.link_info_len = sizeof threads;
+    struct bpf_link *link = bpf_program__attach_iter(probes->mark_program, &options);
+    SCOPED(fd_close) int fd = link ? bpf_iter_create(bpf_link__fd(link)) : -1;
+    char none;
+    int r = fd < 0 || read(fd, &none, sizeof none) < 0 ? -errno : 0;
+    bpf_link__destroy(link);
+    return r;
+}
+
+static int mark_scope(Probes *probes, const ProbeObject *object)
+{
+    probes->marks_fd = bpf_object__find_map_fd_by_name(*object->skeleton->obj, "scope_tasks");
+    probes->marking = object->scope;
+    probes->mark_program = program_of(object, "scope_mark");
+    probes->fork_link = bpf_program__attach(program_of(object, "scope_on_fork"));
+    return probes->fork_link ? scope_each_thread(probes->options.scope, mark_process, probes) : -errno;
+}
+
+static uint64_t memory_of(const struct bpf_map *map)
+{
+    uint64_t entries = bpf_map__max_entries(map);
+    if (string_equal(bpf_map__name(map), "walk_pool"))
+        return 0;
+    if (bpf_map__map_flags(map) & BPF_F_NO_PREALLOC)
+        return entries * HASH_BUCKET_BYTES;
+    bool is_per_cpu = bpf_map__type(map) == BPF_MAP_TYPE_PERCPU_ARRAY;
+    return entries * bpf_map__value_size(map) * (is_per_cpu ? (uint64_t)libbpf_num_possible_cpus() : 1);
+}
+
+int probes_load(Probes *probes, ProbeOpen open_object, void *context, Error *error)
+{
+    ProbeObject object;
+    int r = open_object(context, &object) ?: load(probes, &object, probes->walker);
+    /* A verifier may refuse the walker and accept the rest. */
+    if (r < 0 && probes->walker) {
+        int refusal = r;
+        if ((r = open_object(context, &object) ?: load(probes, &object, NULL)) == 0)
+            error_format(&probes->walker_problem, refusal, "the kernel refuses the in-kernel walker (%m)");
+    }
+    if (r < 0)
+        return probes_explain(error, r, "load");
+    if (probes->options.scope->pids.count && probes->marks_fd < 0 && (r = mark_scope(probes, &object)) < 0)
+        return probes_explain(error, r, "attach");
+
+    const struct bpf_map *map;
+    bpf_object__for_each_map(map, *object.skeleton->obj)
+    {
+        probes->map_bytes += memory_of(map);
+    }
+    probes_set_cgroups(probes, object.scope);
+    return 0;
+}
+
+/* A cgroup's id is its inode's number. */
+void probes_set_cgroups(const Probes *probes, ScopeState *state)
+{
+    const IntArray *fds = &probes->options.scope->cgroup_fds;
+    struct stat status;
+    for (size_t i = 0; i < fds->count; i++)
+        state->cgroup_ids[i] = fstat(fds->items[i], &status) == 0 ? status.st_ino : 0;
+}
+
+uint64_t probes_sum_over_cpus(const struct bpf_map *map, size_t offset)
+{
+    size_t count = (size_t)libbpf_num_possible_cpus(), words = ALIGN_UP(bpf_map__value_size(map), 8) / 8;
+    AUTO(free) uint64_t *each = calloc(count * words, sizeof *each);
+    uint64_t total = 0;
+    if (each && bpf_map_lookup_elem(bpf_map__fd(map), &(uint32_t){0}, each) == 0)
+        for (size_t i = 0; i < count; i++)
+            total += each[i * words + offset / 8];
+    return total;
+}
+
+WalkPool *probes_pool(const Probes *probes)
+{
+    return probes && probes->walker ? &probes->walker->pool : NULL;
+}
+
+uint64_t probes_memory(const Probes *probes)
+{
+    return probes->ring_bytes + probes->map_bytes + (probes->walker ? probes->walker->pool.size : 0);
+}
+
+void probes_list_problems(const Probes *probes, StringArray *problems)
+{
+    Error walker;
+    error_format(&walker, 0,
+                 "%s, so stacks end after 64 KiB; --log-level debug shows why, and --unwind copy accepts it",
+                 probes->walker_problem.message);
+    if (probes->walker_problem.message[0])
+        strings_push(problems, walker.message);
+    if (probes->marking && __atomic_load_n(&probes->marking->missed_tasks, __ATOMIC_RELAXED))
+        strings_push(problems,
+                     "some processes in the scope are not sampled, since the kernel could not mark them; use --cgroup");
+}

@@ -1,0 +1,277 @@
+/*
+ * The wakeups and offcpu sources, which share the hooks of bpf/sched.bpf.c. A harvest reads the map of counts and runs
+ * a census. Before a rest or the end, the hooks stay on until a last census has told of the threads that are blocked.
+ */
+#include <bpf/bpf.h>
+
+#include "base/clock.h"
+#include "source/census.h"
+#include "source/pacer.h"
+#include "source/sched_hooks.h"
+#include "source/source.h"
+#include "source/wakeup_counts.h"
+
+#include "sched.skel.h"
+
+/* A walk may hold one of the scheduler's locks. */
+#define WALK_MOST_NS (200 * NS_PER_US)
+
+#define CENSUS_STUCK_NS (30 * NS_PER_S)
+
+/* What the kernel takes for an entry of a hash map, beside its key and value. */
+#define ENTRY_BYTES 64
+
+typedef struct SchedSource {
+    Source source;
+    const SourceSetup *setup;
+    SourceSet sources;
+    struct sched_bpf *bpf;
+    SchedHooks hooks;
+    Error hook_problem;
+    int free_link_fd;
+    WakeupCounts counts;
+    Pacer pacer;
+    uint64_t lost_seen[SCHED_LOSS_COUNT];
+
+    Census *census;
+    uint64_t census_began_ns, census_cpu_ns;
+    bool is_started, wants_harvest, wants_rest, wants_stop;
+    bool is_last_census; /* the hooks come off after it */
+} SchedSource;
+
+static SchedSource *sched_of(const Source *source)
+{
+    return CONTAINER_OF(source, SchedSource, source);
+}
+
+static void sched_free(Source *source)
+{
+    SchedSource *sched = sched_of(source);
+    census_cancel(sched->census);
+    sched_hooks_detach(&sched->hooks, sched->setup->readers);
+    fd_close(&sched->free_link_fd);
+    wakeup_counts_release(&sched->counts);
+    sched_bpf__destroy(sched->bpf);
+    free(sched);
+}
+
+static int open_object(void *context, ProbeObject *ret)
+{
+    SchedSource *sched = context;
+    sched_bpf__destroy(sched->bpf);
+    if (!(sched->bpf = sched_bpf__open()))
+        return -ENOMEM;
+    sched->bpf->rodata->sched = (SchedSettings){
+        .window_ns = (uint64_t)sched->setup->windows->length_ns,
+        .counts_wakeups = !!(sched->sources & SOURCE_BIT(SOURCE_WAKEUPS)),
+        .times_waits = !!(sched->sources & SOURCE_BIT(SOURCE_OFFCPU)),
+        .is_recording = sched->setup->options.is_recording,
+    };
+    sched_hooks_choose(sched->bpf);
+    *ret = (ProbeObject){sched->bpf->skeleton, &sched->bpf->rodata->settings, &sched->bpf->bss->scope, WALK_MOST_NS};
+    return 0;
+}
+
+static int prepare(SchedSource *sched, Error *error)
+{
+    int r = probes_load(sched->setup->probes, open_object, sched, error);
+    if (r < 0)
+        return r;
+    struct sched_bpf *bpf = sched->bpf;
+    sched->free_link_fd = bpf_raw_tracepoint_open("sched_process_free", bpf_program__fd(bpf->progs.on_task_free));
+    if (sched->free_link_fd < 0 || !(bpf->links.census = bpf_program__attach_iter(bpf->progs.census, NULL)))
+        return probes_explain(error, -errno, "attach");
+    return 0;
+}
+
+static int sched_open(const SourceSetup *setup, Source **ret, Error *error)
+{
+    SchedSource *sched = malloc(sizeof *sched);
+    if (!sched)
+        return error_memory(error);
+    *sched = (SchedSource){
+        .source = {.kind = &source_sched, .is_resting = true, .complete_ns = clock_monotonic_ns()},
+        .setup = setup,
+        .sources = setup->options.wanted & source_sched.provides,
+        .free_link_fd = -1,
+        .pacer = pacer_begin(setup->options.frequency_hz, (size_t)sysconf(_SC_NPROCESSORS_ONLN), clock_monotonic_ns()),
+    };
+    int r = prepare(sched, error);
+    if (r < 0) {
+        sched_free(&sched->source);
+        return r;
+    }
+    *ret = &sched->source;
+    return 0;
+}
+
+static void report_losses(SchedSource *sched)
+{
+    static const struct {
+        SourceSet sources;
+        Loss loss;
+    } meanings[SCHED_LOSS_COUNT] = {
+        [LOST_WAKEUP_RECORD] = {SOURCE_BIT(SOURCE_WAKEUPS), LOSS_RING_FULL},
+        [LOST_WAKEUP_ENTRY] = {SOURCE_BIT(SOURCE_WAKEUPS), LOSS_MAP_FULL},
+        [LOST_WAIT_RECORD] = {SOURCE_BIT(SOURCE_OFFCPU), LOSS_RING_FULL},
+        [LOST_THREAD_ENTRY] = {SOURCES_OF_SCHEDULER, LOSS_MAP_FULL},
+        [LOST_EVENT_RECORD] = {SOURCE_BIT(SOURCE_EVENTS), LOSS_RING_FULL},
+    };
+    SCOPED(buffer_release) Buffer events = {0};
+    for (SchedLoss loss = 0; loss < SCHED_LOSS_COUNT; loss++)
+        source_append_loss(&events, meanings[loss].sources & (sched->sources | SOURCE_BIT(SOURCE_EVENTS)),
+                           meanings[loss].loss, &sched->bpf->bss->totals.lost[loss], &sched->lost_seen[loss]);
+    sched->setup->deliver(sched->setup->context, &events);
+}
+
+static void read_counts(SchedSource *sched)
+{
+    SCOPED(buffer_release) Buffer events = {0};
+    if (sched->sources & SOURCE_BIT(SOURCE_WAKEUPS))
+        wakeup_counts_read(&sched->counts, bpf_map__fd(sched->bpf->maps.counts), sched->bpf->rodata->sched.window_ns,
+                           &events);
+    sched->setup->deliver(sched->setup->context, &events);
+    report_losses(sched);
+}
+
+static void on_census_done(void *context, int result, uint64_t cpu_ns);
+
+static void end_census(SchedSource *sched, int result)
+{
+    sched->census = NULL;
+    sched->source.problem = sched->hook_problem;
+    if (result < 0)
+        error_format(&sched->source.problem, result,
+                     "run times, and waits that go on, are late: cannot go through the tasks (%m)");
+    if (sched->bpf->bss->control.census_ns)
+        sched->source.complete_ns = sched->census_began_ns;
+    if (!EXCHANGE(sched->is_last_census, false))
+        return;
+    sched_hooks_detach(&sched->hooks, sched->setup->readers);
+    sched->source.is_resting = true;
+    sched->source.complete_ns = UINT64_MAX;
+    read_counts(sched);
+}
+
+/* Without `tells`, it only meets the threads, so that those which never run are known. */
+static void begin_census(SchedSource *sched, bool tells)
+{
+    sched->census_began_ns = clock_monotonic_ns();
+    sched->bpf->bss->control.census_ns = tells ? sched->census_began_ns : 0;
+    if (tells)
+        read_counts(sched);
+    int r = census_start(sched->setup->readers, bpf_link__fd(sched->bpf->links.census), on_census_done, sched,
+                         &sched->census);
+    if (r < 0)
+        end_census(sched, r);
+}
+
+static void steer(SchedSource *sched)
+{
+    SchedControl *control = &sched->bpf->bss->control;
+    pacer_steer(&sched->pacer, control);
+    control->window_end_ns = window_queue_end_after(sched->setup->windows, clock_monotonic_ns());
+}
+
+static int wake_up(SchedSource *sched, Error *error)
+{
+    steer(sched);
+    sched->bpf->bss->control.watch++;
+    int r = sched_hooks_attach(&sched->hooks, sched->bpf, &sched->hook_problem, error);
+    if (r < 0) {
+        sched_hooks_detach(&sched->hooks, sched->setup->readers);
+        error_format(&sched->source.problem, 0, "source %s: %s", sources_format(sched->sources).text, error->message);
+        sched->wants_stop = true;
+        *error = sched->source.problem;
+        return r;
+    }
+    sched->source.problem = sched->hook_problem;
+    sched->source.is_resting = false;
+    sched->source.complete_ns = clock_monotonic_ns();
+    begin_census(sched, false);
+    return 0;
+}
+
+/* Takes the next step towards what is wanted, unless a census is still on its way. */
+static void advance(SchedSource *sched)
+{
+    bool wants_hooks = sched->is_started && !sched->wants_rest && !sched->wants_stop;
+    if (sched->census)
+        return;
+    if (sched->source.is_resting && wants_hooks)
+        wake_up(sched, &(Error){""});
+    else if (sched->source.is_resting)
+        sched->source.complete_ns = UINT64_MAX;
+    else if (EXCHANGE(sched->wants_harvest, false) || !wants_hooks) {
+        sched->is_last_census = !wants_hooks;
+        begin_census(sched, true);
+    }
+}
+
+static void on_census_done(void *context, int result, uint64_t cpu_ns)
+{
+    SchedSource *sched = context;
+    sched->census_cpu_ns += cpu_ns;
+    end_census(sched, result);
+    advance(sched);
+    sched->setup->on_progress(sched->setup->context);
+}
+
+static int sched_start(Source *source, Error *error)
+{
+    SchedSource *sched = sched_of(source);
+    probes_set_cgroups(sched->setup->probes, &sched->bpf->bss->scope);
+    source->cpu_count = (size_t)sysconf(_SC_NPROCESSORS_ONLN);
+    int r = EXCHANGE(sched->is_started, true) ? 0 : wake_up(sched, error);
+    return sched->sources & ~sched->setup->options.optional ? r : 0;
+}
+
+static void sched_stop(Source *source)
+{
+    sched_of(source)->wants_stop = true;
+    advance(sched_of(source));
+}
+
+static void sched_harvest(Source *source)
+{
+    sched_of(source)->wants_harvest = !source->is_resting;
+    advance(sched_of(source));
+}
+
+static void sched_tend(Source *source, Restraint restraint)
+{
+    SchedSource *sched = sched_of(source);
+    uint64_t now_ns = clock_monotonic_ns();
+    if (!sched->setup->options.is_recording && !source->is_resting)
+        pacer_update(&sched->pacer, now_ns, &sched->bpf->bss->totals, restraint.thinning);
+    steer(sched);
+    report_losses(sched);
+    if (sched->census && now_ns > sched->census_began_ns + CENSUS_STUCK_NS)
+        error_format(&source->problem, 0,
+                     "wakeups and waits are held up by a process whose memory cannot be read now; look for one in "
+                     "state D, or leave out the source offcpu");
+    sched->wants_rest = restraint.rests_hooks;
+    advance(sched);
+}
+
+static void sched_add_cost(const Source *source, SourceCost *cost)
+{
+    const SchedSource *sched = sched_of(source);
+    const struct sched_bpf *bpf = sched->bpf;
+    cost->hooks_ns += probes_sum_over_cpus(bpf->maps.cpus, offsetof(SchedCost, spent_ns));
+    cost->daemon_ns += sched->census_cpu_ns;
+    cost->kernel_bytes += bpf->bss->totals.threads * (bpf_map__value_size(bpf->maps.threads) + ENTRY_BYTES) +
+                          sched->counts.entries * (sizeof(WakeupKey) + sizeof(WakeupCount) + ENTRY_BYTES);
+}
+
+const SourceKind source_sched = {
+    .provides = SOURCES_OF_SCHEDULER,
+    .uses_probes = true,
+    .open = sched_open,
+    .start = sched_start,
+    .stop = sched_stop,
+    .tend = sched_tend,
+    .harvest = sched_harvest,
+    .add_cost = sched_add_cost,
+    .free = sched_free,
+};

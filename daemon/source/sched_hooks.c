@@ -1,0 +1,129 @@
+#include "source/sched_hooks.h"
+
+#include <bpf/bpf.h>
+
+#include "sched.skel.h"
+
+#define RESUME_TRACEPOINT "sched_exit_tp"
+
+typedef enum Need {
+    NEED_ALWAYS,
+    NEED_CAUSES,
+    NEED_CAUSES_IF_THERE, /* x86 only: elsewhere, these interrupts have handlers like any other */
+    NEED_WAKEUPS,
+} Need;
+
+/* In the order of attaching: an exit before its entry, and the switch, which clears the marks, before the waking. */
+static const struct {
+    const char *program, *tracepoint; /* a tp_btf program has its own */
+    Need need;
+} hook_table[] = {
+    {"unmark_timer", "hrtimer_expire_exit", NEED_CAUSES},
+    {"unmark_timer", "timer_expire_exit", NEED_CAUSES},
+    {"unmark_irq", "irq_handler_exit", NEED_CAUSES},
+    {"unmark_softirq", "softirq_exit", NEED_CAUSES},
+    {"unmark_ipi", "irq_work_exit", NEED_CAUSES_IF_THERE},
+    {"unmark_ipi", "call_function_single_exit", NEED_CAUSES_IF_THERE},
+    {"mark_hrtimer", NULL, NEED_CAUSES},
+    {"mark_timer", NULL, NEED_CAUSES},
+    {"mark_irq", "irq_handler_entry", NEED_CAUSES},
+    {"mark_softirq", "softirq_entry", NEED_CAUSES},
+    {"mark_ipi", "irq_work_entry", NEED_CAUSES_IF_THERE},
+    {"mark_ipi", "call_function_single_entry", NEED_CAUSES_IF_THERE},
+    {"on_timer_start", NULL, NEED_WAKEUPS},
+    {"on_rename", NULL, NEED_ALWAYS},
+    {"on_switch", NULL, NEED_ALWAYS},
+    {"on_waking", NULL, NEED_ALWAYS},
+};
+
+static struct bpf_program *program_at(const struct sched_bpf *bpf, size_t index)
+{
+    return bpf_object__find_program_by_name(bpf->obj, hook_table[index].program);
+}
+
+/* Looking means reading all of the kernel's types, so the answer is kept. */
+static bool has_resume_tracepoint(void)
+{
+    static int id;
+    id = id ?: libbpf_find_vmlinux_btf_id(RESUME_TRACEPOINT, BPF_TRACE_RAW_TP);
+    return id > 0;
+}
+
+void sched_hooks_choose(struct sched_bpf *bpf)
+{
+    const SchedSettings *settings = &bpf->rodata->sched;
+    for (size_t i = 0; i < COUNT_OF(hook_table); i++) {
+        Need need = hook_table[i].need;
+        bpf_program__set_autoload(program_at(bpf, i), need == NEED_ALWAYS || settings->counts_wakeups ||
+                                                          (need != NEED_WAKEUPS && settings->is_recording));
+    }
+    bpf_program__set_autoload(bpf->progs.on_resume, has_resume_tracepoint());
+    bpf_program__set_autoload(bpf->progs.on_finish_switch,
+                              !has_resume_tracepoint() && access("/sys/bus/event_source/devices/kprobe", F_OK) == 0);
+}
+
+static int attach(SchedHooks *hooks, const struct bpf_program *program, const char *tracepoint)
+{
+    SCOPED(fd_close) int fd = bpf_raw_tracepoint_open(tracepoint, bpf_program__fd(program));
+    return fd < 0 ? fd : ARRAY_PUSH(&hooks->link_fds, TAKE_FD(fd));
+}
+
+static bool attach_resume(SchedHooks *hooks, const struct sched_bpf *bpf)
+{
+    /* Compilers rename the function when they change its arguments. */
+    static const char *const functions[] = {"finish_task_switch.isra.0", "finish_task_switch",
+                                            "finish_task_switch.constprop.0"};
+    if (bpf_program__autoload(bpf->progs.on_resume))
+        return attach(hooks, bpf->progs.on_resume, RESUME_TRACEPOINT) == 0;
+    for (size_t i = 0; i < COUNT_OF(functions) && !hooks->kprobe && bpf_program__autoload(bpf->progs.on_finish_switch);
+         i++)
+        hooks->kprobe = bpf_program__attach_kprobe(bpf->progs.on_finish_switch, false, functions[i]);
+    return hooks->kprobe;
+}
+
+int sched_hooks_attach(SchedHooks *hooks, struct sched_bpf *bpf, Error *problem, Error *error)
+{
+    bool has_resume_hook = attach_resume(hooks, bpf);
+    bpf->bss->control.has_resume_hook = has_resume_hook;
+    error_format(problem, 0, "%s",
+                 has_resume_hook ? ""
+                                 : "threads that resume have no stacks, though their counts and times are right; that "
+                                   "needs CONFIG_KPROBE_EVENTS or the tracepoint " RESUME_TRACEPOINT
+                                   " of newer kernels");
+    for (size_t i = 0; i < COUNT_OF(hook_table); i++) {
+        const struct bpf_program *program = program_at(bpf, i);
+        int r = bpf_program__autoload(program) ? attach(hooks, program, hook_table[i].tracepoint) : 0;
+        if (r < 0 && (r != -ENOENT || hook_table[i].need != NEED_CAUSES_IF_THERE))
+            return probes_explain(error, r, "attach");
+    }
+    return 0;
+}
+
+typedef struct Removal {
+    Task task;
+    struct bpf_link *link;
+} Removal;
+
+static void removal_run(Task *task)
+{
+    bpf_link__destroy(CONTAINER_OF(task, Removal, task)->link);
+}
+
+static void removal_done(Task *task)
+{
+    free(CONTAINER_OF(task, Removal, task));
+}
+
+void sched_hooks_detach(SchedHooks *hooks, Pool *readers)
+{
+    while (hooks->link_fds.count)
+        fd_close(&hooks->link_fds.items[--hooks->link_fds.count]);
+    array_release(&hooks->link_fds);
+    Removal *removal = hooks->kprobe ? malloc(sizeof *removal) : NULL;
+    if (!removal) {
+        bpf_link__destroy(TAKE(hooks->kprobe));
+        return;
+    }
+    *removal = (Removal){{.run = removal_run, .done = removal_done}, TAKE(hooks->kprobe)};
+    pool_submit(readers, &removal->task);
+}

@@ -1,0 +1,226 @@
+#include "store/window_writer.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "store/chunk.h"
+#include "store/counter_chunk.h"
+#include "store/event_chunk.h"
+
+/* In an entry's series, so that those of the scheduler's sources sort last. */
+#define OF_SCHEDULER (1u << 31)
+
+/* One window on its way into a segment. */
+typedef struct Writing {
+    Dictionary *dictionary;
+    const Window *window;
+    const WindowOwner *owner;
+    IdArray file_ids, stack_ids; /* the segment's id + 1, for each of the window's */
+    Interner series_keys;
+    IdArray series_ids;
+    ARRAY(TallyItem) entries; /* with their series for labels */
+    Buffer bytes;
+} Writing;
+
+static void writing_release(Writing *writing)
+{
+    array_release(&writing->file_ids);
+    array_release(&writing->stack_ids);
+    interner_release(&writing->series_keys);
+    array_release(&writing->series_ids);
+    array_release(&writing->entries);
+    buffer_release(&writing->bytes);
+}
+
+static uint32_t stack_of(Writing *writing, uint32_t index)
+{
+    if (writing->stack_ids.items[index])
+        return writing->stack_ids.items[index] - 1;
+
+    const Window *window = writing->window;
+    const WindowFrame *frames = interner_key(&window->stacks, index);
+    uint32_t stack = 0;
+    for (size_t i = 0; i < interner_key_size(&window->stacks, index) / sizeof *frames; i++) {
+        const WindowFile *held = &window->files.items[frames[i].file];
+        uint32_t *file = &writing->file_ids.items[frames[i].file];
+        if (!*file)
+            *file = dictionary_file(writing->dictionary, held->file, held->names) + 1;
+        uint32_t location = dictionary_location(writing->dictionary, *file - 1, held->names, frames[i].offset);
+        stack = dictionary_stack(writing->dictionary, stack, location);
+    }
+    writing->stack_ids.items[index] = stack + 1;
+    return stack;
+}
+
+static uint32_t series_with(Writing *writing, const ProfileType *type, Labels labels, uint32_t pid)
+{
+    char number[16];
+    snprintf(number, sizeof number, "%" PRIu32, pid);
+    buffer_clear(&writing->bytes);
+    buffer_append(&writing->bytes, labels.bytes, labels.size);
+    labels_add(&writing->bytes, LABEL_PID, pid ? number : "");
+    buffer_append(&writing->bytes, writing->owner->labels.bytes, writing->owner->labels.size);
+    if (!writing->bytes.failed)
+        return dictionary_series(writing->dictionary, type, labels_in(&writing->bytes));
+    database_fail(writing->dictionary->database, -ENOMEM, "out of memory");
+    return 0;
+}
+
+static int series_of(Writing *writing, const WindowKey *key, uint32_t *ret_id)
+{
+    WindowKey series_key = {.type = key->type, .pid = key->pid, .labels = key->labels};
+    uint32_t index;
+    int r = interner_add(&writing->series_keys, &series_key, sizeof series_key, &index);
+    if (r > 0) {
+        const Interner *sets = &writing->window->label_sets;
+        Labels labels = {interner_key(sets, key->labels), interner_key_size(sets, key->labels)};
+        r = ARRAY_PUSH(&writing->series_ids, series_with(writing, key->type, labels, key->pid));
+    }
+    if (r >= 0)
+        *ret_id = writing->series_ids.items[index];
+    return r;
+}
+
+static int by_series_and_stack(const void *left, const void *right)
+{
+    const TallyItem *a = left, *b = right;
+    return a->labels != b->labels ? COMPARE(a->labels, b->labels) : COMPARE(a->stack, b->stack);
+}
+
+static int translate_entries(Writing *writing)
+{
+    const Window *window = writing->window;
+    if (ARRAY_EXTEND(&writing->file_ids, window->files.count) < 0 ||
+        ARRAY_EXTEND(&writing->stack_ids, window->stacks.count) < 0 ||
+        ARRAY_RESERVE(&writing->entries, window->entries.count) < 0)
+        return -ENOMEM;
+
+    ARRAY_EACH(held, &window->files)
+        dictionary_improve(writing->dictionary, held->file, held->names);
+    ARRAY_EACH(entry, &window->entries) {
+        TallyItem *added = &writing->entries.items[writing->entries.count++];
+        *added = (TallyItem){stack_of(writing, entry->key.stack), 0, entry->value, entry->samples};
+        if (series_of(writing, &entry->key, &added->labels) < 0)
+            return -ENOMEM;
+        added->labels |= SOURCE_BIT(entry->key.type->source) & SOURCES_OF_SCHEDULER ? OF_SCHEDULER : 0;
+    }
+    ARRAY_SORT(&writing->entries, by_series_and_stack);
+    return 0;
+}
+
+/* Processes that have no pid share a series, and so may have a stack in common. */
+static void insert_chunks(Writing *writing, int64_t window_id)
+{
+    TallyItem *entries = writing->entries.items;
+    int64_t id = window_id * CHUNKS_PER_WINDOW;
+    for (size_t at = 0; at < writing->entries.count; id++) {
+        TallyItem *chunk = &entries[at++];
+        size_t count = 1;
+        for (; at < writing->entries.count && entries[at].labels == chunk->labels; at++)
+            if (entries[at].stack == chunk[count - 1].stack) {
+                chunk[count - 1].value += entries[at].value;
+                chunk[count - 1].samples += entries[at].samples;
+            } else
+                chunk[count++] = entries[at];
+        if (chunk->labels & OF_SCHEDULER)
+            id = MAXIMUM(id, window_id * CHUNKS_PER_WINDOW + CHUNKS_OF_SCHEDULER);
+        chunk_insert(writing->dictionary->database, id, chunk->labels & ~OF_SCHEDULER, chunk, count, &writing->bytes);
+    }
+}
+
+static int64_t wall_time_of(const Window *window, int64_t time_ns)
+{
+    return MAXIMUM(window->start_ns + (time_ns - (int64_t)window->serial), 0);
+}
+
+static int by_counter_and_time(const void *left, const void *right)
+{
+    const CounterPoint *a = left, *b = right;
+    return a->counter != b->counter ? COMPARE(a->counter, b->counter) : COMPARE(a->point.start_ns, b->point.start_ns);
+}
+
+static int insert_points(Writing *writing, int64_t window_id)
+{
+    const Window *window = writing->window;
+    SCOPED(array_release) CounterPoints all = {0};
+    SCOPED(array_release) Points points = {0};
+    if (ARRAY_APPEND(&all, &window->points) < 0 || ARRAY_RESERVE(&points, all.count) < 0)
+        return -ENOMEM;
+    ARRAY_SORT(&all, by_counter_and_time);
+    ARRAY_EACH(item, &all) {
+        item->point.start_ns = wall_time_of(window, item->point.start_ns);
+        points.items[points.count++] = item->point;
+        if (item + 1 < all.items + all.count && item[1].counter == item->counter)
+            continue;
+        Counter counter = counter_unpack(interner_key(&window->counters, item->counter),
+                                         interner_key_size(&window->counters, item->counter));
+        uint32_t series =
+            series_with(writing, &(ProfileType){.name = counter.name, .unit = counter.unit}, counter.labels, 0);
+        counter_chunk_insert(writing->dictionary->database, window_id * CHUNKS_PER_WINDOW + item->counter, series,
+                             window->start_ns, &points);
+        points.count = 0;
+    }
+    return 0;
+}
+
+static int insert_events(Writing *writing, int64_t window_id)
+{
+    const Window *window = writing->window;
+    SCOPED(array_release) ThreadEvents events = {0};
+    if (ARRAY_APPEND(&events, &window->events) < 0)
+        return -ENOMEM;
+    ARRAY_EACH(event, &events) {
+        event->start_ns = wall_time_of(window, event->start_ns);
+        event->stack = stack_of(writing, event->stack);
+        if (series_of(writing, interner_key(&window->event_series, event->series), &event->series) < 0)
+            return -ENOMEM;
+    }
+    event_chunks_insert(writing->dictionary->database, window_id, window->start_ns, &events);
+    return 0;
+}
+
+/* A reason of any source but cpu starts with the source's name. */
+static void insert_losses(Database *database, const Window *window, int64_t id)
+{
+    for (SourceId source = 0; source < SOURCE_COUNT; source++)
+        for (Loss loss = 0; loss < LOSS_COUNT; loss++) {
+            if (!window->lost[source][loss])
+                continue;
+            char reason[64];
+            snprintf(reason, sizeof reason, "%s:%s", source_name(source), loss_name(loss));
+            database_run(database, "INSERT INTO loss VALUES (?, ?, ?)", NUMBER(id),
+                         TEXT(source == SOURCE_CPU ? loss_name(loss) : reason), NUMBER(window->lost[source][loss]));
+        }
+}
+
+void window_insert(Dictionary *dictionary, const Window *window, const WindowOwner *owner, bool is_final)
+{
+    Database *database = dictionary->database;
+    ShortText sources = sources_format(window->sources);
+    database_run(database, "INSERT INTO time_window VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, 0, ?)", NUMBER(window->start_ns),
+                 NUMBER(window->end_ns), NUMBER(window->period_ns), NUMBER(window->serial), NUMBER(owner->recording),
+                 NUMBER(window->skipped), NUMBER(is_final ? WINDOW_CLOSED : WINDOW_OPEN), TEXT(sources.text));
+    int64_t id = sqlite3_last_insert_rowid(database->connection);
+    insert_losses(database, window, id);
+    ARRAY_EACH(rest, &window->rests)
+        database_run(database, "INSERT INTO rest VALUES (?, ?, ?, ?)", NUMBER(id), TEXT(source_name(rest->source)),
+                     NUMBER(rest->range.start_ns), NUMBER(rest->range.end_ns));
+
+    SCOPED(writing_release)
+    Writing writing = {
+        .dictionary = dictionary, .window = window, .owner = owner, .series_keys = INTERNER_OF(WindowKey)};
+    if (translate_entries(&writing) < 0 || insert_points(&writing, id) < 0 || insert_events(&writing, id) < 0)
+        database_fail(database, -ENOMEM, "out of memory");
+    dictionary_flush(dictionary);
+    insert_chunks(&writing, id);
+}
+
+void window_delete(Database *database, int64_t id)
+{
+    database_run(database, "DELETE FROM chunk WHERE id >= ? AND id < ?", CHUNKS_OF(id));
+    database_run(database, "DELETE FROM counter_chunk WHERE id >= ? AND id < ?", CHUNKS_OF(id));
+    database_run(database, "DELETE FROM event_chunk WHERE id >= ? AND id < ?", CHUNKS_OF(id));
+    database_run(database, "DELETE FROM loss WHERE time_window = ?", NUMBER(id));
+    database_run(database, "DELETE FROM rest WHERE time_window = ?", NUMBER(id));
+    database_run(database, "DELETE FROM time_window WHERE id = ?", NUMBER(id));
+}

@@ -1,0 +1,422 @@
+/* Threads that wait and wake in known ways: waits CASE [ARGUMENT...]. Most print what they have measured themselves. */
+#define _GNU_SOURCE
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <netinet/in.h>
+#include <poll.h>
+#include <pthread.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/timerfd.h>
+#include <time.h>
+#include <unistd.h>
+
+#define FRAME __attribute__((noinline, noclone)) static
+
+/* After a call, so that it is no tail call. */
+#define STAY() __asm__ volatile("")
+
+#define MS 1000000L
+
+static long numbers[3];
+static int pipes[2][2];
+
+static void must(int is_fine)
+{
+    if (!is_fine) {
+        perror("waits");
+        exit(1);
+    }
+}
+
+static long clock_ns(clockid_t clock)
+{
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return now.tv_sec * 1000 * MS + now.tv_nsec;
+}
+
+static long now_ns(void)
+{
+    return clock_ns(CLOCK_MONOTONIC);
+}
+
+static struct timespec span(long ns)
+{
+    return (struct timespec){ns / (1000 * MS), ns % (1000 * MS)};
+}
+
+static long blockings(void)
+{
+    struct rusage usage;
+    getrusage(RUSAGE_THREAD, &usage);
+    return usage.ru_nvcsw;
+}
+
+/* The time that this thread has spent waiting for a CPU. */
+static long run_delay_ns(void)
+{
+    char line[128] = "", *rest;
+    int fd = open("/proc/thread-self/schedstat", O_RDONLY);
+    must(read(fd, line, sizeof line - 1) > 0);
+    close(fd);
+    strtol(line, &rest, 10);
+    return strtol(rest, NULL, 10);
+}
+
+/* Time that passes, less what the thread spends on a CPU or waiting for one. */
+static long blocked_clock_ns(void)
+{
+    return now_ns() - clock_ns(CLOCK_THREAD_CPUTIME_ID) - run_delay_ns();
+}
+
+static void stay_on_this_cpu(void)
+{
+    cpu_set_t cpus;
+    CPU_ZERO(&cpus);
+    CPU_SET(sched_getcpu(), &cpus);
+    must(sched_setaffinity(0, sizeof cpus, &cpus) == 0);
+}
+
+typedef struct Start {
+    const char *name;
+    void *(*run)(void *);
+} Start;
+
+static void *run_named(void *start)
+{
+    prctl(PR_SET_NAME, ((Start *)start)->name);
+    return ((Start *)start)->run(NULL);
+}
+
+static pthread_t start(const char *name, void *(*run)(void *))
+{
+    pthread_t thread;
+    Start *given = malloc(sizeof *given);
+    *given = (Start){name, run};
+    must(pthread_create(&thread, NULL, run_named, given) == 0);
+    return thread;
+}
+
+FRAME void sleep_until(long time_ns)
+{
+    struct timespec until = span(time_ns);
+    clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL); /* arms the sleep */
+    STAY();
+}
+
+/* Sleeps HZ times a second, for SECONDS. */
+FRAME void *tick(void *unused)
+{
+    long began_ns = now_ns();
+    for (long i = 1; i <= numbers[0] * numbers[1]; i++)
+        sleep_until(began_ns + i * 1000 * MS / numbers[0]);
+    printf("%ld\n", blockings());
+    return unused;
+}
+
+static void case_timer(void)
+{
+    pthread_join(start("ticker", tick), NULL);
+}
+
+FRAME void arm(int fd, long first_ns, long interval_ns)
+{
+    must(timerfd_settime(fd, 0, &(struct itimerspec){span(interval_ns), span(first_ns)}, NULL) ==
+         0); /* arms the timerfd */
+}
+
+FRAME void arm_periodic(int fd)
+{
+    arm(fd, 5 * MS, 5 * MS);
+    STAY();
+}
+
+FRAME void arm_once(int fd)
+{
+    arm(fd, 5 * MS, 0);
+    STAY();
+}
+
+FRAME void arm_in_vain(int fd)
+{
+    arm(fd, 60000 * MS, 0);
+    STAY();
+}
+
+FRAME void await_expiry(int fd)
+{
+    long count;
+    must(read(fd, &count, sizeof count) == sizeof count);
+}
+
+/* COUNT expiries of a periodic timer, and half as many of single ones, beside a timer that never expires. */
+static void case_timerfd(void)
+{
+    int fd = timerfd_create(CLOCK_MONOTONIC, 0), other = timerfd_create(CLOCK_MONOTONIC, 0);
+    arm_periodic(fd);
+    for (long i = 0; i < numbers[0]; i++) {
+        arm_in_vain(other);
+        await_expiry(fd);
+    }
+    for (long i = 0; i < numbers[0] / 2; i++) {
+        arm_once(fd);
+        await_expiry(fd);
+    }
+}
+
+static int word;
+
+FRAME void send_by_pipe(int fd)
+{
+    must(write(fd, "", 1) == 1);
+}
+
+FRAME int await_pipe(int fd)
+{
+    char byte;
+    long size = read(fd, &byte, 1);
+    STAY();
+    return size == 1;
+}
+
+FRAME void send_by_futex(void)
+{
+    syscall(SYS_futex, &word, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
+    STAY();
+}
+
+FRAME void await_futex(void)
+{
+    syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, 0, NULL, NULL, 0);
+    STAY();
+}
+
+FRAME void *read_pipe(void *unused)
+{
+    while (await_pipe(pipes[0][0]))
+        ;
+    return unused;
+}
+
+FRAME void *wait_on_futex(void *unused)
+{
+    for (;;)
+        await_futex();
+    return unused;
+}
+
+FRAME void *produce(void *unused)
+{
+    for (long i = 0; i < numbers[0]; i++) {
+        sleep_until(now_ns() + 5 * MS);
+        send_by_pipe(pipes[0][1]);
+        send_by_futex();
+    }
+    return unused;
+}
+
+/* A producer wakes two threads COUNT times each. */
+static void case_wake(void)
+{
+    start("by-pipe", read_pipe);
+    start("by-futex", wait_on_futex);
+    pthread_join(start("producer", produce), NULL);
+    sleep_until(now_ns() + 20 * MS);
+}
+
+FRAME void await_often(void)
+{
+    await_pipe(pipes[0][0]);
+    STAY();
+}
+
+FRAME void await_seldom(void)
+{
+    await_pipe(pipes[0][0]);
+    STAY();
+}
+
+static volatile int is_over;
+static long pong_blockings;
+
+FRAME void *pong(void *unused)
+{
+    for (long i = 0; !is_over; i++) {
+        (i % 4 ? await_often : await_seldom)();
+        send_by_pipe(pipes[1][1]);
+    }
+    pong_blockings = blockings();
+    return unused;
+}
+
+static long switches(void)
+{
+    struct rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+    return usage.ru_nvcsw + usage.ru_nivcsw;
+}
+
+FRAME void *ping(void *unused)
+{
+    pthread_t other = start("pong", pong);
+    long began_ns = now_ns(), cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID), before = switches();
+    for (long i = 0; i % 64 || now_ns() < began_ns + numbers[0] * MS; i++) {
+        char name[16];
+        if (numbers[1] && snprintf(name, sizeof name, "ping-%ld", i % 1000000))
+            prctl(PR_SET_NAME, name);
+        send_by_pipe(pipes[0][1]);
+        await_pipe(pipes[1][0]);
+    }
+    double switch_ns = (double)(clock_ns(CLOCK_PROCESS_CPUTIME_ID) - cpu_ns) / (double)(switches() - before);
+    is_over = 1;
+    send_by_pipe(pipes[0][1]);
+    pthread_join(other, NULL);
+    printf("%ld %.1f\n", pong_blockings, switch_ns);
+    return unused;
+}
+
+/*
+ * Two threads on one CPU pass a byte to and fro for MILLISECONDS; with RENAMES, ping has a new name each time. Prints
+ * how often pong blocked, and the nanoseconds of CPU for each switch.
+ */
+static void case_pingpong(void)
+{
+    stay_on_this_cpu();
+    pthread_join(start("ping", ping), NULL);
+}
+
+/* The same for each line of its input. */
+static void case_pingpongs(void)
+{
+    for (; getchar() == '\n'; is_over = 0) {
+        case_pingpong();
+        fflush(stdout);
+        for (int i = 0; i < 4; i++)
+            close(pipes[i / 2][i % 2]);
+        must(pipe(pipes[0]) == 0 && pipe(pipes[1]) == 0);
+    }
+}
+
+/* Each returns how long it was blocked. */
+FRAME long sleep_for(long count, long each_ns)
+{
+    long before_ns = blocked_clock_ns();
+    struct timespec duration = span(each_ns);
+    while (count--)
+        nanosleep(&duration, NULL);
+    return blocked_clock_ns() - before_ns;
+}
+
+FRAME long sleep_briefly(long count, long each_ns)
+{
+    long blocked_ns = sleep_for(count, each_ns);
+    STAY();
+    return blocked_ns;
+}
+
+FRAME long sleep_long(long ns)
+{
+    long blocked_ns = sleep_for(1, ns);
+    STAY();
+    return blocked_ns;
+}
+
+/* One wait of MILLISECONDS amid COUNT of MICROSECONDS. Prints the nanoseconds blocked in both kinds. */
+static void case_sleeps(void)
+{
+    prctl(PR_SET_TIMERSLACK, 1);
+    long brief_ns = sleep_briefly(numbers[1] / 2, numbers[2] * 1000), long_ns = sleep_long(numbers[0] * MS);
+    printf("%ld %ld\n", long_ns, brief_ns + sleep_briefly(numbers[1] / 2, numbers[2] * 1000));
+}
+
+FRAME void *compete(void *unused)
+{
+    for (long end_ns = now_ns() + numbers[0] * MS; now_ns() < end_ns;)
+        ;
+    printf("%ld %ld\n", clock_ns(CLOCK_THREAD_CPUTIME_ID), run_delay_ns());
+    return unused;
+}
+
+/* Two threads spin on one CPU for MILLISECONDS. Each prints its nanoseconds on it, and waiting for it. */
+static void case_compete(void)
+{
+    stay_on_this_cpu();
+    pthread_t first = start("rival", compete), second = start("rival", compete);
+    pthread_join(first, NULL);
+    pthread_join(second, NULL);
+}
+
+FRAME void *park(void *unused)
+{
+    poll(NULL, 0, -1);
+    STAY();
+    return unused;
+}
+
+/* COUNT threads block for good. It says when they have, and then is woken by each line of its input. */
+static void case_parked(void)
+{
+    for (long i = 0; i < numbers[0]; i++)
+        start("parked", park);
+    sleep_until(now_ns() + 200 * MS);
+    puts("ready");
+    fflush(stdout);
+    while (await_pipe(STDIN_FILENO))
+        ;
+}
+
+static int sockets[2];
+
+FRAME void *receive(void *unused)
+{
+    char byte;
+    for (;;)
+        recv(sockets[0], &byte, 1, 0);
+    return unused;
+}
+
+/* COUNT datagrams over the loopback device, and then a quarter as many timeouts of the kernel's timer wheel. */
+static void case_network(void)
+{
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+    socklen_t size = sizeof address;
+    for (int i = 0; i < 2; i++)
+        sockets[i] = socket(AF_INET, SOCK_DGRAM, 0);
+    must(bind(sockets[0], (void *)&address, size) == 0 && getsockname(sockets[0], (void *)&address, &size) == 0 &&
+         connect(sockets[1], (void *)&address, size) == 0);
+    start("receiver", receive);
+    for (long i = 0; i < numbers[0]; i++) {
+        sleep_until(now_ns() + 5 * MS);
+        send(sockets[1], "", 1, 0);
+    }
+    prctl(PR_SET_NAME, "timing-out");
+    setsockopt(sockets[1], SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){0, 10000}, sizeof(struct timeval));
+    for (long i = 0; i < numbers[0] / 4; i++)
+        recv(sockets[1], &size, 1, 0);
+}
+
+int main(int argc, char **argv)
+{
+    static const struct {
+        const char *name;
+        void (*run)(void);
+    } cases[] = {{"timer", case_timer},       {"timerfd", case_timerfd},     {"wake", case_wake},
+                 {"pingpong", case_pingpong}, {"pingpongs", case_pingpongs}, {"sleeps", case_sleeps},
+                 {"compete", case_compete},   {"parked", case_parked},       {"network", case_network}};
+    for (int i = 2; i < argc && i < 5; i++)
+        numbers[i - 2] = strtol(argv[i], NULL, 10);
+    must(pipe(pipes[0]) == 0 && pipe(pipes[1]) == 0);
+    for (size_t i = 0; argc > 1 && i < sizeof cases / sizeof *cases; i++)
+        if (strcmp(cases[i].name, argv[1]) == 0) {
+            cases[i].run();
+            return 0;
+        }
+    return 2;
+}
