@@ -1,6 +1,7 @@
 /*
  * What a CPU is doing when it wakes a thread. Hooks at the entry and the exit of timers and interrupts keep a stack of
- * marks on each CPU; with no mark, the waker is the current task.
+ * marks on each CPU; with no mark, the waker is the current task. Each packet can be a softirq, and two hooks on those
+ * would cost a busy server 1%, so where the CPU's preempt_count can be found, that tells of them instead.
  */
 #pragma once
 
@@ -10,7 +11,7 @@
 #define NAME_KEPT_NS 60000000000ull /* another module may take a function's address */
 
 /* Calling a program, and the clock readings of one timed run in so many, are outside what those readings show. */
-#define HOOK_CALL_NS 50
+#define HOOK_CALL_NS 70
 #define HOOK_TIMED_ONE_IN 64
 #define HOOK_LONGEST_NS 200000
 
@@ -23,6 +24,7 @@ typedef struct Mark {
 typedef struct Cpu {
     SchedCost cost; /* first, for the daemon */
     __u32 depth;
+    __u32 softirq;       /* the last one to begin, + 1 */
     __u64 address;       /* see address_of */
     __u64 task_in_scope; /* the current task, if its switch found it so */
     Mark marks[MARKS_MAX];
@@ -43,12 +45,17 @@ static __always_inline Cpu *this_cpu(void)
     return bpf_map_lookup_elem(&cpus, &zero);
 }
 
+/* Cheaper than the kernel's generator. Only its high bits are of use. */
+static __always_inline __u64 roll_dice(Cpu *cpu)
+{
+    return cpu->cost.dice = cpu->cost.dice * 6364136223846793005ull + 1442695040888963407ull;
+}
+
 /* Reading the clock twice would add a fifth to a hook, so only some runs are timed, at random. */
 static __always_inline __u64 hook_begin(Cpu *cpu)
 {
     cpu->cost.spent_ns += HOOK_CALL_NS;
-    cpu->cost.dice = cpu->cost.dice * 6364136223846793005ull + 1442695040888963407ull;
-    return cpu->cost.dice < ~0ull / HOOK_TIMED_ONE_IN ? bpf_ktime_get_ns() : 0;
+    return roll_dice(cpu) < ~0ull / HOOK_TIMED_ONE_IN ? bpf_ktime_get_ns() : 0;
 }
 
 static __always_inline int hook_end(Cpu *cpu, __u64 began_ns)
@@ -130,9 +137,28 @@ static __always_inline void name_function(WakeupKey *key, __u64 function, __u64 
 static const char softirq_names[SOFTIRQ_COUNT][SHORT_NAME_SIZE] = {"HI",       "TIMER",   "NET_TX", "NET_RX",  "BLOCK",
                                                                    "IRQ_POLL", "TASKLET", "SCHED",  "HRTIMER", "RCU"};
 
+static __always_inline int is_in_softirq(Cpu *cpu, struct task_struct *current)
+{
+    __u32 count = 0;
+    if (sched.preempt_count_distance)
+        bpf_probe_read_kernel(&count, sizeof count,
+                              (void *)(address_of(cpu, current->se.cfs_rq->rq) + sched.preempt_count_distance));
+    return count & SERVING_SOFTIRQ;
+}
+
+static __always_inline void name_softirq(WakeupKey *key, __u64 number)
+{
+    key->cause = CAUSE_SOFTIRQ;
+    barrier_var(number);
+    if (number < SOFTIRQ_COUNT)
+        __builtin_memcpy(key->waker, softirq_names[number], SHORT_NAME_SIZE);
+    else
+        __builtin_memcpy(key->waker, "softirq", 8);
+}
+
 /*
- * Fills in the cause and the waker. Returns the mark, if there is one. `context` is the program's, and lies on the
- * stack that the CPU is using: an interrupt without a mark shows by having its own.
+ * Fills in the cause and the waker, unless that is a task. Returns the mark, if there is one. `context` is the
+ * program's, and lies on the stack that the CPU is using: an interrupt without a mark shows by having its own.
  */
 static __always_inline const Mark *cause_find(Cpu *cpu, WakeupKey *key, void *context, __u64 now_ns)
 {
@@ -141,22 +167,23 @@ static __always_inline const Mark *cause_find(Cpu *cpu, WakeupKey *key, void *co
     *key = (WakeupKey){.cause = CAUSE_IRQ};
     barrier_var(top);
     if (top >= MARKS_MAX) {
-        if (current->pid && is_on_stack_of(cpu, address_of(cpu, context), current))
+        if (is_in_softirq(cpu, current))
+            name_softirq(key, CONTROL(has_softirq_hook) ? (__u64)cpu->softirq - 1 : SOFTIRQ_COUNT);
+        else if (current->pid && is_on_stack_of(cpu, address_of(cpu, context), current))
             key->cause = CAUSE_TASK;
         return 0;
     }
 
     const Mark *mark = &cpu->marks[top];
     const struct irqaction *action = (void *)mark->object;
-    __u64 softirq = mark->object - 1;
     key->cause = (__u8)mark->cause;
     if (mark->cause == CAUSE_TIMER)
         name_function(key, mark->function, now_ns);
-    else if (softirq < SOFTIRQ_COUNT)
-        __builtin_memcpy(key->waker, softirq_names[softirq], SHORT_NAME_SIZE);
+    else if (mark->cause == CAUSE_SOFTIRQ)
+        name_softirq(key, mark->object - 1);
     else if (mark->object == MARK_IPI)
         __builtin_memcpy(key->waker, "IPI", 4);
-    else if (mark->cause == CAUSE_IRQ)
+    else
         bpf_probe_read_kernel_str(key->waker, sizeof key->waker, BPF_CORE_READ(action, name));
     return mark;
 }
@@ -173,7 +200,14 @@ int mark_timer(__u64 *arguments)
     return mark_enter(CAUSE_TIMER, arguments[0], (__u64)((struct timer_list *)arguments[0])->function);
 }
 
-/* The daemon attaches each of the rest to its tracepoints. */
+/* The daemon attaches each of the rest to its tracepoints. The first two differ only in that one can interrupt the
+ * other. */
+SEC("raw_tp")
+int unmark_hrtimer(__u64 *arguments)
+{
+    return mark_leave(arguments[0]);
+}
+
 SEC("raw_tp")
 int unmark_timer(__u64 *arguments)
 {
@@ -202,6 +236,19 @@ SEC("raw_tp")
 int unmark_softirq(__u64 *arguments)
 {
     return mark_leave((__u32)arguments[0] + 1);
+}
+
+/* In place of those two: it only gives a softirq its name. */
+SEC("raw_tp")
+int note_softirq(__u64 *arguments)
+{
+    Cpu *cpu = this_cpu();
+    if (cpu) {
+        cpu->softirq = (__u32)arguments[0] + 1;
+        cpu->cost.softirqs++;
+        cpu->cost.spent_ns += HOOK_CALL_NS;
+    }
+    return 0;
 }
 
 SEC("raw_tp")

@@ -4,23 +4,29 @@
 #include "bpf/settings.h"
 
 #define DRAW_PERIOD_BITS 30 /* about a second */
+#define DRAW_BURST 16
 #define DRAW_STRATUM (1ull << 32)
 
 /* How often something has happened, in this period and in the one before. */
 typedef struct Pace {
     __u32 period, count, before;
+    __u32 first_ns; /* into the period */
 } Pace;
 
 /* Counts one more, and returns N for a chance of one in N. That depends only on the past, so the weights are unbiased.
  */
 static inline __u32 draw_one_in(Pace *pace, __u64 now_ns, __u32 allowance, __u32 busy_allowance)
 {
-    __u32 period = (__u32)(now_ns >> DRAW_PERIOD_BITS);
+    __u32 period = (__u32)(now_ns >> DRAW_PERIOD_BITS), into_ns = now_ns % (1u << DRAW_PERIOD_BITS);
     if (period != pace->period)
-        *pace = (Pace){.period = period, .before = period == pace->period + 1 ? pace->count : 0};
+        *pace = (Pace){.period = period, .before = period == pace->period + 1 ? pace->count : 0, .first_ns = into_ns};
     pace->count++;
     __u64 rate = (__u64)(pace->count > pace->before ? pace->count : pace->before) * ALLOWANCE_UNIT;
-    return rate <= allowance ? 1 : (__u32)(rate / busy_allowance + 1);
+    if (rate > allowance)
+        return (__u32)(rate / busy_allowance + 1);
+    /* A second's allowance within a millisecond would overflow the ring. */
+    __u64 allowed = (__u64)(into_ns - pace->first_ns) * allowance / ALLOWANCE_UNIT >> DRAW_PERIOD_BITS;
+    return pace->count <= DRAW_BURST + allowed ? 1 : allowance / busy_allowance + 1;
 }
 
 /*

@@ -14,6 +14,9 @@
 #define TASK_WAKING 0x200
 #define TASK_NEW 0x800
 
+/* In preempt_count. Its other fields have moved over the years. */
+#define SERVING_SOFTIRQ 0x100
+
 #define KERNEL_STACK_BYTES 16384
 
 struct bpf_perf_event_data {
@@ -76,8 +79,13 @@ struct css_set {
     struct cgroup *dfl_cgrp;
 };
 
+struct cfs_rq {
+    struct rq *rq;
+};
+
 struct sched_entity {
     __u64 sum_exec_runtime;
+    struct cfs_rq *cfs_rq;
 };
 
 struct hrtimer {

@@ -34,10 +34,10 @@ static __always_inline __u32 timer_slot(__u64 timer)
 }
 
 /* What this occasion stands for if it is sampled, and otherwise 0. */
-static __always_inline __u32 draw_weight(Pace *pace, __u64 now_ns)
+static __always_inline __u32 draw_weight(Cpu *cpu, Pace *pace, __u64 now_ns)
 {
     __u32 one_in = sched.is_recording ? 1 : draw_one_in(pace, now_ns, CONTROL(allowance), CONTROL(busy_allowance));
-    if (one_in > 1 && (__u64)bpf_get_prandom_u32() * one_in >> 32)
+    if (one_in > 1 && (roll_dice(cpu) >> 32) * one_in >> 32)
         return 0;
     if (!sched.is_recording)
         __sync_fetch_and_add(&totals.sampled_wakeups, 1);
@@ -57,7 +57,7 @@ int on_timer_start(__u64 *arguments)
     if (!thread || !arch_is_setting_timer((void *)bpf_task_pt_regs(task)))
         return hook_end(cpu, began_ns);
 
-    __u32 slot = timer_slot(timer), weight = draw_weight(&thread->timer_pace, bpf_ktime_get_ns());
+    __u32 slot = timer_slot(timer), weight = draw_weight(cpu, &thread->timer_pace, bpf_ktime_get_ns());
     __u64 stack = weight ? stack_take(arguments, SCRATCH_IRQS_OFF, SAMPLE_OF_TIMER, slot) : 0;
     if (weight && !stack)
         count_loss(LOST_WAKEUP_RECORD);
@@ -99,7 +99,7 @@ static __always_inline void wakeup_note(Thread *thread, struct task_struct *woke
     if (!sched.counts_wakeups)
         return;
 
-    wakeup->weight = draw_weight(&thread->paces[cause], wakeup->time_ns);
+    wakeup->weight = draw_weight(cpu, &thread->paces[cause], wakeup->time_ns);
     wakeup->timer_weight = wakeup->flags = 0;
     wakeup->waker_stack = wakeup->timer_stack = 0;
     if (mark && cause == CAUSE_TIMER)

@@ -29,6 +29,7 @@ typedef struct CpuTotals {
 
 typedef struct SchedSettings {
     __u64 window_ns;
+    __s64 preempt_count_distance; /* see KernelFacts; with 0, marks tell of softirqs */
     __u32 counts_wakeups, times_waits;
     __u32 is_recording; /* every wakeup is sampled, and every switch is told of */
 } SchedSettings;
@@ -46,7 +47,7 @@ typedef struct SchedControl {
     /* In ALLOWANCE_UNITs a second: up to the first a thread has every wakeup sampled, and past it about the second. */
     __u32 allowance, busy_allowance;
     __u32 watch; /* rises whenever the hooks are attached: what was known of threads before is out of date */
-    __u32 has_resume_hook;
+    __u32 has_resume_hook, has_softirq_hook;
 } SchedControl;
 
 typedef enum SchedLoss {
@@ -61,6 +62,7 @@ typedef enum SchedLoss {
 /* For each CPU. */
 typedef struct SchedCost {
     __u64 spent_ns;
+    __u64 softirqs;
     __u64 dice;
 } SchedCost;
 

@@ -244,6 +244,8 @@ static void sched_tend(Source *source, Restraint restraint)
     uint64_t now_ns = clock_monotonic_ns();
     if (!sched->setup->options.is_recording && !source->is_resting)
         pacer_update(&sched->pacer, now_ns, &sched->bpf->bss->totals, restraint.thinning);
+    if (!source->is_resting)
+        sched_hooks_tend(&sched->hooks, sched->bpf, now_ns);
     steer(sched);
     report_losses(sched);
     if (sched->census && now_ns > sched->census_began_ns + CENSUS_STUCK_NS)

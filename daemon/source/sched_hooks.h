@@ -9,6 +9,8 @@ struct sched_bpf;
 /* A zeroed one has none attached. */
 typedef struct SchedHooks {
     IntArray link_fds;
+    IntArray softirq_link_fd; /* one or none */
+    uint64_t softirqs_seen, softirqs_seen_ns;
     struct bpf_link *kprobe;
 } SchedHooks;
 
@@ -17,6 +19,9 @@ void sched_hooks_choose(struct sched_bpf *bpf);
 
 /* A resumed thread's hook may be missing, which `problem` then describes. */
 int sched_hooks_attach(SchedHooks *hooks, struct sched_bpf *bpf, Error *problem, Error *error);
+
+/* While attached: takes off the hook that names softirqs when there are too many, and tries it again later. */
+void sched_hooks_tend(SchedHooks *hooks, struct sched_bpf *bpf, uint64_t now_ns);
 
 /* A kprobe takes a tenth of a second to remove, which is left to a reader. */
 void sched_hooks_detach(SchedHooks *hooks, Pool *readers);

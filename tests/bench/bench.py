@@ -6,10 +6,10 @@ from pathlib import Path
 from history import queries, replays
 from sampling import sample_cost, walker_delay
 from steady import churn, steady_cost, storm_cost, stuck_clients
-from switching import switch_cost
+from switching import redis_throughput, switch_cost
 
 PARTS = {part.__name__: part for part in (sample_cost, walker_delay, steady_cost, storm_cost, churn, replays, queries,
-                                          stuck_clients, switch_cost)}
+                                          stuck_clients, switch_cost, redis_throughput)}
 
 
 def main():

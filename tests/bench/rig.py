@@ -130,13 +130,19 @@ class Profd(Group):
         shutil.rmtree(self.directory)
 
 
+def redis_server(scratch):
+    """Debian's one binary is the server under that name."""
+    path = Path(tempfile.mkdtemp(dir=scratch)) / "redis-server"
+    path.symlink_to(shutil.which("redis-check-rdb"))
+    return path
+
+
 @contextmanager
 def redis(scratch, group, client_group=None):
     """Debian's redis in the group, under redis-benchmark -P 16. Yields its pid."""
-    directory = Path(tempfile.mkdtemp(dir=scratch))
-    (directory / "redis-server").symlink_to(shutil.which("redis-check-rdb"))
-    socket = directory / "socket"
-    server = group.start(directory / "redis-server", "--port", 0, "--unixsocket", socket, "--save", "")
+    program = redis_server(scratch)
+    socket = program.parent / "socket"
+    server = group.start(program, "--port", 0, "--unixsocket", socket, "--save", "")
     wait_until(socket.exists)
     with ExitStack() as stack:
         clients = client_group or stack.enter_context(Group())

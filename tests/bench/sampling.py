@@ -18,7 +18,7 @@ def bare(pid, seconds, scratch):
 
 
 def profd(pid, seconds, scratch):
-    with Profd(scratch, "--pid", pid, "--frequency", HZ, "--cpu-budget", "off") as tool:
+    with Profd(scratch, "--pid", pid, "--sources", "cpu", "--frequency", HZ, "--cpu-budget", "off") as tool:
         time.sleep(seconds)
         folded = tool.ctl("query", "--format", "folded", "--since", "1h")
         tool.stop()

@@ -18,7 +18,7 @@ def lifecycle(scratch):
 
 def sideband_us_a_second(scratch, storm):
     """The kernel writes its records of exec and mmap in the process's own time. A close profile shows how much."""
-    flags = "--frequency", 4999, "--cpu-budget", "off"
+    flags = "--sources", "cpu", "--frequency", 4999, "--cpu-budget", "off"
     with Group() as workload, Profd(scratch, "--cgroup", workload.path, *flags) as daemon:
         workload.start(*storm)
         time.sleep(10)
@@ -26,7 +26,7 @@ def sideband_us_a_second(scratch, storm):
         return profile["total_ns"] / 1e3 / 10
 
 
-def machine_share(options, scratch, storm):
+def machine_share(options, scratch, storm, sources="cpu"):
     """Percentages of the machine, for each round; and the last status."""
     whole_tick_us = statistics.median(float(run(BUILD / "bench/meter", "whole")) for _ in range(3)) / 1e3
     sideband_us = sideband_us_a_second(scratch, storm) if storm else 0
@@ -35,7 +35,7 @@ def machine_share(options, scratch, storm):
         keep_busy(scratch, workload)
         if storm:
             workload.start(*storm)
-        with Profd(scratch, "--cgroup", workload.path) as daemon:
+        with Profd(scratch, "--cgroup", workload.path, "--sources", sources) as daemon:
             time.sleep(WARM_UP_SECONDS)
             for _ in range(options.rounds):
                 meter.take()
@@ -74,7 +74,7 @@ def churn(options, scratch):
               "./program reload 0.02 ./a.so ./b.so")
     sizes = [], []
     with Group() as workload:
-        flags = "--cgroup", workload.path, "--cpu-budget", "off"
+        flags = "--cgroup", workload.path, "--sources", "cpu", "--cpu-budget", "off"
         with Profd(scratch, *flags) as daemon, Profd(scratch, *flags) as control:
             workload.repeat(script)
             for _ in range(4):

@@ -263,28 +263,43 @@ static long switches(void)
     return usage.ru_nvcsw + usage.ru_nivcsw;
 }
 
+#define BATCH 256
+
+/* The same calls without a switch, by which to tell how fast the machine is just now. */
+static long time_own_pipe(void)
+{
+    long began_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    for (int i = 0; i < BATCH; i++) {
+        send_by_pipe(pipes[1][1]);
+        await_pipe(pipes[1][0]);
+    }
+    return clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns;
+}
+
 FRAME void *ping(void *unused)
 {
     pthread_t other = start("pong", pong);
-    long began_ns = now_ns(), cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID), before = switches();
-    for (long i = 0; i % 64 || now_ns() < began_ns + numbers[0] * MS; i++) {
+    long began_ns = now_ns(), cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID), before = switches(), own_ns = 0, rounds = 0;
+    while (rounds % BATCH || now_ns() < began_ns + numbers[0] * MS) {
         char name[16];
-        if (numbers[1] && snprintf(name, sizeof name, "ping-%ld", i % 1000000))
+        if (numbers[1] && snprintf(name, sizeof name, "ping-%ld", rounds % 1000000))
             prctl(PR_SET_NAME, name);
+        own_ns += rounds++ % BATCH ? 0 : time_own_pipe();
         send_by_pipe(pipes[0][1]);
         await_pipe(pipes[1][0]);
     }
-    double switch_ns = (double)(clock_ns(CLOCK_PROCESS_CPUTIME_ID) - cpu_ns) / (double)(switches() - before);
+    cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID) - cpu_ns - own_ns;
+    long switch_count = switches() - before;
     is_over = 1;
     send_by_pipe(pipes[0][1]);
     pthread_join(other, NULL);
-    printf("%ld %.1f\n", pong_blockings, switch_ns);
+    printf("%ld %.1f %.1f\n", pong_blockings, (double)cpu_ns / (double)switch_count, (double)own_ns / (double)rounds);
     return unused;
 }
 
 /*
  * Two threads on one CPU pass a byte to and fro for MILLISECONDS; with RENAMES, ping has a new name each time. Prints
- * how often pong blocked, and the nanoseconds of CPU for each switch.
+ * how often pong blocked, and the nanoseconds of CPU for each switch, and for a byte that a thread passes to itself.
  */
 static void case_pingpong(void)
 {

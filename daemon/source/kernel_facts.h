@@ -1,0 +1,18 @@
+/* What the scheduler's hooks need to know of the running kernel, from its types. */
+#pragma once
+
+#include "base/macros.h"
+
+#define RESUME_TRACEPOINT "sched_exit_tp"
+
+typedef struct KernelFacts {
+    bool has_resume_tracepoint;
+    /*
+     * How far a CPU's preempt_count lies from its run queue, or 0 if that is unknown or says nothing of softirqs. BPF
+     * can name such a variable only with CONFIG_KALLSYMS_ALL, but any task leads to its run queue.
+     */
+    int64_t preempt_count_distance;
+} KernelFacts;
+
+/* The first call reads them. */
+KernelFacts kernel_facts(void);
