@@ -329,9 +329,9 @@ int on_rename(__u64 *arguments)
 }
 
 /* This one stays attached while the others rest. */
-SEC("raw_tp")
+SEC("tp_btf/sched_process_free")
 int on_task_free(__u64 *arguments)
 {
-    thread_forget(arguments[0]);
+    thread_forget((void *)arguments[0]);
     return 0;
 }

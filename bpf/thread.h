@@ -18,6 +18,7 @@ enum {
 #define CENSUS_PARTS (STACK_PARTS + 2)
 #define SMALL_PARTS 15
 
+#define THREAD_SLOTS 4096
 #define RENAME_SLOTS 4096
 
 #define CONTROL(member) (*(volatile __typeof__(control.member) *)&control.member)
@@ -37,6 +38,7 @@ typedef struct Wakeup {
 } Wakeup;
 
 typedef struct Thread {
+    __u64 task; /* its address, in a slot that is taken */
     int pid;
     __u32 watch;
     __u64 cgroups;          /* the address of its set, when it was found to be in the scope */
@@ -53,7 +55,10 @@ typedef struct Thread {
     __u64 told_run_ns, told_ns;            /* its run time as last told, and when */
 } Thread;
 
-/* Not task storage: up to Linux 6.3, creating that under the scheduler's locks can wake kswapd, and so deadlock. */
+/* A thread is here if the slot for its pid was free, which takes no call to find. */
+static Thread thread_slots[THREAD_SLOTS];
+
+/* The others. Not task storage: up to Linux 6.3, creating that under the scheduler's locks can wake kswapd, and so deadlock. */
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
     __uint(map_flags, BPF_F_NO_PREALLOC);
@@ -102,26 +107,51 @@ static __always_inline void thread_start_over(Thread *thread, struct task_struct
     thread->watch = CONTROL(watch);
 }
 
-static __always_inline void thread_forget(__u64 task)
+static __always_inline Thread *thread_slot(struct task_struct *task)
 {
-    if (!bpf_map_delete_elem(&threads, &task))
+    return &thread_slots[(__u32)task->pid % THREAD_SLOTS];
+}
+
+/* A thread that execs takes its leader's pid. Its old slot then stays taken, which only sends others to the map. */
+static __always_inline void thread_forget(struct task_struct *task)
+{
+    Thread *slot = thread_slot(task);
+    __u64 address = (__u64)task;
+    if (slot->task == address) {
+        slot->pid = 0;
+        __sync_lock_test_and_set(&slot->task, 0);
+    }
+    if (!bpf_map_delete_elem(&threads, &address))
         __sync_fetch_and_add(&totals.threads, -1);
 }
 
-static __noinline Thread *thread_meet(struct task_struct *task, Thread *thread)
+static __always_inline Thread *thread_add(__u64 address, Thread *slot)
 {
-    __u64 key = (__u64)task;
+    __sync_val_compare_and_swap(&slot->task, 0, address);
+    if (*(volatile __u64 *)&slot->task == address)
+        return slot;
+    if (!bpf_map_update_elem(&threads, &address, &no_thread, BPF_NOEXIST))
+        __sync_fetch_and_add(&totals.threads, 1);
+    return bpf_map_lookup_elem(&threads, &address);
+}
+
+static __always_inline int thread_is_current(const Thread *thread, struct task_struct *task)
+{
+    return thread->pid == task->pid && thread->watch == CONTROL(watch) && thread->cgroups == (__u64)task->cgroups;
+}
+
+static __noinline Thread *thread_meet(struct task_struct *task)
+{
+    __u64 address = (__u64)task;
+    Thread *slot = thread_slot(task), *thread = slot->task == address ? slot : bpf_map_lookup_elem(&threads, &address);
+    if (thread && thread_is_current(thread, task))
+        return thread;
     if (!scope_contains(task)) {
         if (thread)
-            thread_forget(key);
+            thread_forget(task);
         return 0;
     }
-    if (!thread) {
-        if (!bpf_map_update_elem(&threads, &key, &no_thread, BPF_NOEXIST))
-            __sync_fetch_and_add(&totals.threads, 1);
-        thread = bpf_map_lookup_elem(&threads, &key);
-    }
-    if (!thread) {
+    if (!thread && !(thread = thread_add(address, slot))) {
         count_loss(LOST_THREAD_ENTRY);
         return 0;
     }
@@ -135,14 +165,10 @@ static __noinline Thread *thread_meet(struct task_struct *task, Thread *thread)
 /* NULL outside the scope, and for an idle task. */
 static __always_inline Thread *thread_of(struct task_struct *task)
 {
-    __u64 key = (__u64)task;
-    int pid = task->pid;
-    if (!pid)
+    if (!task->pid)
         return 0;
-    Thread *thread = bpf_map_lookup_elem(&threads, &key);
-    if (thread && thread->pid == pid && thread->watch == CONTROL(watch) && thread->cgroups == (__u64)task->cgroups)
-        return thread;
-    return thread_meet(task, thread);
+    Thread *slot = thread_slot(task);
+    return slot->task == (__u64)task && thread_is_current(slot, task) ? slot : thread_meet(task);
 }
 
 /* Tells the daemon who a task is. Returns the ticket, or 0. */

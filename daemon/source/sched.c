@@ -78,7 +78,7 @@ static int prepare(SchedSource *sched, Error *error)
     if (r < 0)
         return r;
     struct sched_bpf *bpf = sched->bpf;
-    sched->free_link_fd = bpf_raw_tracepoint_open("sched_process_free", bpf_program__fd(bpf->progs.on_task_free));
+    sched->free_link_fd = bpf_raw_tracepoint_open(NULL, bpf_program__fd(bpf->progs.on_task_free));
     if (sched->free_link_fd < 0 || !(bpf->links.census = bpf_program__attach_iter(bpf->progs.census, NULL)))
         return probes_explain(error, -errno, "attach");
     return 0;
