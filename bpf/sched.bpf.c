@@ -179,8 +179,13 @@ static __always_inline void thread_leave(Thread *thread, struct task_struct *tas
     if (sched.times_waits)
         thread->switches = task_switches(task);
     thread->left_ns = now_ns;
-    thread->is_blocked = state != 0;
     __u64 since_ns = thread_change_state(thread, now_ns);
+    /* A kernel may keep the hooks from running, as some do while a protected task is the current one. */
+    if (thread->state == STATE_BLOCKED || thread->state == STATE_RUNNABLE) {
+        count_loss(LOST_HOOK_RUN);
+        since_ns = now_ns;
+    }
+    thread->state = state ? STATE_BLOCKED : STATE_RUNNABLE;
     int has_ended = sched.counts_wakeups && state & TASK_DEAD;
     __u64 ticket = sched.is_recording || has_ended ? thread_ticket(thread, task, now_ns) : 0;
     if (sched.is_recording)
@@ -225,13 +230,18 @@ static __always_inline void thread_arrive(Thread *thread, struct task_struct *ta
 {
     Wakeup *wakeup = &thread->wakeup;
     WaitRecord *wait = &cpu->wait;
-    __u64 woken_ns = thread->is_blocked ? wakeup->time_ns : 0, since_ns = thread_change_state(thread, now_ns);
+    __u64 woken_ns = thread->state == STATE_RUNNABLE ? 0 : wakeup->time_ns,
+          since_ns = thread_change_state(thread, now_ns);
     int is_counted = sched.counts_wakeups && woken_ns;
+    int lacks_waking = thread->state == STATE_BLOCKED && !woken_ns;
+    if (lacks_waking)
+        count_loss(LOST_HOOK_RUN);
+    thread->state = STATE_RUNNING;
     wakeup->time_ns = 0;
     wait->header.time_ns = now_ns;
     wait->left_ns = thread->left_ns < since_ns ? thread->left_ns : since_ns;
     wait->since_ns = since_ns;
-    wait->ready_ns = woken_ns < since_ns ? since_ns : woken_ns < now_ns ? woken_ns : now_ns;
+    wait->ready_ns = lacks_waking ? now_ns : woken_ns < since_ns ? since_ns : woken_ns < now_ns ? woken_ns : now_ns;
     wait->weight = is_counted ? wakeup->weight : 0;
     wait->stack = wait->blocked_weight_ns = wait->runnable_weight_ns = 0;
     if (sched.times_waits) {

@@ -56,6 +56,7 @@ typedef enum SchedLoss {
     LOST_WAIT_RECORD,
     LOST_THREAD_ENTRY,
     LOST_EVENT_RECORD,
+    LOST_HOOK_RUN, /* a waking or a switch that must have happened, and was not seen */
     SCHED_LOSS_COUNT,
 } SchedLoss;
 

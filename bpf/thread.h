@@ -37,6 +37,13 @@ typedef struct Wakeup {
     __u64 waker_stack, timer_stack;
 } Wakeup;
 
+typedef enum ThreadState {
+    STATE_UNKNOWN, /* no switch of it has been seen yet */
+    STATE_RUNNING,
+    STATE_RUNNABLE,
+    STATE_BLOCKED,
+} ThreadState;
+
 typedef struct Thread {
     __u64 task; /* its address, in a slot that is taken */
     int pid;
@@ -46,7 +53,7 @@ typedef struct Thread {
     __u64 left_ns;          /* when it last left a CPU */
     __u64 since_ns;         /* its present state is told of up to here; a census moves this too */
     __u64 switches;         /* its number of them, as of the last one seen */
-    __u32 is_blocked;
+    __u32 state;
     __u32 renames; /* of its process, as of its ticket */
     Wakeup wakeup;
     Pace paces[CAUSE_COUNT], timer_pace;
@@ -58,7 +65,8 @@ typedef struct Thread {
 /* A thread is here if the slot for its pid was free, which takes no call to find. */
 static Thread thread_slots[THREAD_SLOTS];
 
-/* The others. Not task storage: up to Linux 6.3, creating that under the scheduler's locks can wake kswapd, and so deadlock. */
+/* The others. Not task storage: up to Linux 6.3, creating that under the scheduler's locks can wake kswapd, and so
+ * deadlock. */
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
     __uint(map_flags, BPF_F_NO_PREALLOC);
@@ -99,7 +107,7 @@ static __always_inline void thread_start_over(Thread *thread, struct task_struct
     thread->left_ns = thread->since_ns = thread->told_ns = run_ns ? bpf_ktime_get_ns() : task->start_time;
     thread->told_run_ns = run_ns;
     thread->switches = task_switches(task);
-    thread->is_blocked = 1;
+    thread->state = STATE_UNKNOWN;
     thread->wakeup.time_ns = 0;
     thread->until_ns = 0;
     thread->sleeper_stack = thread->pid == task->pid ? thread->sleeper_stack : 0;

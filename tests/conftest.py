@@ -41,6 +41,11 @@ def named(compile_workload):
 
 
 @pytest.fixture(scope="session")
+def waits(compile_workload):
+    return compile_workload("waits.c", "-g")
+
+
+@pytest.fixture(scope="session")
 def store(tmp_path_factory):
     """Shared by the tests that only add recordings, so that the C library's DWARF is read once."""
     return Store(tmp_path_factory.mktemp("shared") / "store")

@@ -38,13 +38,19 @@ def as_user(uid, gid=None, groups=()):
     return {"user": uid, "group": uid if gid is None else gid, "extra_groups": list(groups)}
 
 
+def selector(kind="", **labels):
+    return kind + "{" + ",".join(f'{name}="{value}"' for name, value in labels.items()) + "}"
+
+
 class Profile:
     """A query's JSON."""
 
     def __init__(self, data):
         self.data = data
         self.samples = data["samples"]
-        self.seconds = data["total_ns"] / 1e9
+        self.unit = data["unit"]
+        self.total = data[f"total_{self.unit}"]
+        self.seconds = self.total / 1e9
         self.stacks = [(stack["frames"], stack["samples"]) for stack in data["stacks"]]
 
     def __repr__(self):
@@ -60,6 +66,19 @@ class Profile:
         wanted = f";{';'.join(path)};"
         return sum(count for frames, count in self.stacks
                    if frames[0] != "[truncated]" and wanted in f";{';'.join(frames)};")
+
+    def value(self, *path):
+        """Likewise, their value."""
+        wanted = f";{';'.join(path)};"
+        return sum(stack[f"value_{self.unit}"] for stack in self.data["stacks"]
+                   if stack["frames"][0] != "[truncated]" and wanted in f";{';'.join(stack['frames'])};")
+
+    def is_exactly(self, count):
+        """Whether its total is that, but for the wakeups that the kernel kept from the hooks, and one before a renaming."""
+        return count - self.data["lost_by_reason"].get("unseen", 0) - 1 <= self.total <= count + 1
+
+    def totals(self):
+        return {tuple(group["labels"].values()): group[f"total_{self.unit}"] for group in self.data["groups"]}
 
     def share(self, *path):
         return self.whole(*path) / self.samples
@@ -83,6 +102,15 @@ class Client:
     def query(self, *arguments):
         return Profile(json.loads(self.ctl("query", "--format", "json", *arguments).stdout))
 
+    def table(self, *arguments):
+        """A report, or counters."""
+        return json.loads(self.ctl(*arguments, "--format", "json").stdout)
+
+    def pprof(self, scratch, selector, *flags):
+        self.ctl("query", selector, "-o", scratch / "out.pb.gz")
+        return run("/usr/bin/go", "tool", "pprof", "-nodefraction=0", *flags, scratch / "out.pb.gz",
+                   env={"HOME": str(scratch)}).stdout
+
     def status(self):
         return json.loads(self.ctl("status", "--format", "json").stdout)
 
@@ -94,11 +122,16 @@ class Store(Client):
         super().__init__(build, "--db", path)
         self.path = path
 
-    def record(self, *command, frequency=999, by=None, **options):
+    def record(self, *command, frequency=999, by=None, sources="cpu", **options):
         self.name = f"r{time.monotonic_ns()}"
-        self.selector = f'{{recording="{self.name}"}}'
-        self.result = self.ctl("record", "--name", self.name, "--frequency", frequency, "--", *command, **options)
+        self.selector = self.select()
+        self.result = self.ctl("record", "--name", self.name, "--frequency", frequency, "--sources", sources, "--",
+                               *command, **options)
         return self.query(self.selector, *(["--by", by] if by else []))
+
+    def select(self, kind="", **labels):
+        """A selector in the last recording."""
+        return selector(kind, recording=self.name, **labels)
 
 
 class Shell:

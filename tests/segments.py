@@ -1,5 +1,6 @@
 """Writes segments from docs/store.md and the schema alone, so that the reader is checked against the description."""
 import sqlite3
+import struct
 
 from harness import ROOT
 
@@ -22,10 +23,11 @@ def varints(*numbers):
 class Segment:
     """Stacks are tuples, root first: "name", "name_[k]", "[exec]", "inner#LINE<<host", or an offset."""
 
-    def __init__(self, path):
+    def __init__(self, path, version=1):
         self.db = sqlite3.connect(path, isolation_level=None)
-        self.db.executescript((ROOT / "schema" / "segment_v1.sql").read_text())
-        self.db.executescript("PRAGMA application_id = 0x70726664; PRAGMA user_version = 1; BEGIN")
+        for step in range(1, version + 1):
+            self.db.executescript((ROOT / "schema" / f"segment_v{step}.sql").read_text())
+        self.db.executescript(f"PRAGMA application_id = 0x70726664; PRAGMA user_version = {version}; BEGIN")
         self.ids = {}
         self.stacks = {(): 0}
         self.add("string", "")
@@ -57,7 +59,7 @@ class Segment:
     def location(self, frame):
         if isinstance(frame, int):
             return self.add_location(self.file(USER, "/usr/lib/libbare.so"), frame, 2 * (frame % 0x100))
-        if frame in ("[truncated]", "[exec]"):
+        if frame.startswith("["):
             return self.add_location(self.file(MARKER, frame), NO_OFFSET, 0)
         file = self.file(KERNEL, "[kernel.kallsyms]") if frame.endswith("_[k]") else self.file(USER, "/bin/app")
         lines = []
@@ -77,19 +79,42 @@ class Segment:
     def recording(self, name):
         return self.db.execute("INSERT INTO recording VALUES (NULL, ?, 1)", (name,)).lastrowid
 
+    def series(self, kind, unit, labels):
+        packed = varints(*(self.add("string", text) for pair in labels.items() for text in pair))
+        return self.add("series", self.add("string", kind), self.add("string", unit), self.add("label_set", packed))
+
+    def chunk(self, number, series, weight, counts):
+        entries, before = varints(weight), 0
+        for stack, count in sorted((self.stack(frames), count) for frames, count in counts.items()):
+            entries += varints(2 * (stack - before)) if count == 1 else varints(2 * (stack - before) + 1, count)
+            before = stack
+        samples = sum(counts.values())
+        self.db.execute("INSERT INTO chunk VALUES (?, ?, ?, ?, ?)", (number, series, samples * weight, samples, entries))
+
     def window(self, start, end, *series, recording=0, lost=0):
         """Each series is its labels and its sample counts by stack."""
-        window = self.db.execute("INSERT INTO time_window VALUES (NULL, ?, ?, ?, 0, ?, 0, 0, 0)",
-                                 (start * SECOND, end * SECOND, WEIGHT, recording)).lastrowid
+        window = self.db.execute(
+            "INSERT INTO time_window (start_ns, end_ns, period_ns, serial, recording, skipped, kind, rollup)"
+            " VALUES (?, ?, ?, 0, ?, 0, 0, 0)", (start * SECOND, end * SECOND, WEIGHT, recording)).lastrowid
         if lost:
             self.db.execute("INSERT INTO loss VALUES (?, 'ring_full', ?)", (window, lost))
         for position, (labels, counts) in enumerate(series):
-            packed = varints(*(self.add("string", text) for pair in labels.items() for text in pair))
-            key = self.add("series", self.add("string", "cpu"), self.add("string", "ns"), self.add("label_set", packed))
-            entries, before = varints(WEIGHT), 0
-            for stack, count in sorted((self.stack(frames), count) for frames, count in counts.items()):
-                entries += varints(2 * (stack - before)) if count == 1 else varints(2 * (stack - before) + 1, count)
-                before = stack
-            samples = sum(counts.values())
-            self.db.execute("INSERT INTO chunk VALUES (?, ?, ?, ?, ?)",
-                            (window * 2**20 + position, key, samples * WEIGHT, samples, entries))
+            self.chunk(window * 2**20 + position, self.series("cpu", "ns", labels), WEIGHT, counts)
+        return window
+
+    def scheduler(self, window, sources, *series, rests=()):
+        """Each series is its type, its labels and its values by stack; times are in ms."""
+        self.db.execute("UPDATE time_window SET sources = ? WHERE id = ?", (sources, window))
+        for position, (kind, labels, values) in enumerate(series):
+            is_count = kind in ("wakeups", "wakers", "timers")
+            self.chunk(window * 2**20 + 2**19 + position, self.series(kind, "count" if is_count else "ns", labels),
+                       1 if is_count else 10**6, values)
+        for source, start, end in rests:
+            self.db.execute("INSERT INTO rest VALUES (?, ?, ?, ?)", (window, source, start * SECOND, end * SECOND))
+
+    def counters(self, window, *series):
+        """Each is its name, unit and labels, and its points, as seconds and a value, from the window's start on."""
+        for position, (name, unit, labels, points) in enumerate(series):
+            packed = b"".join(varints(0, seconds * SECOND) + struct.pack("<d", value) for seconds, value in points)
+            self.db.execute("INSERT INTO counter_chunk VALUES (?, ?, NULL, NULL, ?)",
+                            (window * 2**20 + position, self.series(name, unit, labels), packed))

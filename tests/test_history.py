@@ -20,14 +20,17 @@ def generate(path, build=BUILD, **settings):
 
 def windows_in(printed):
     """What the generator says that it wrote."""
-    windows, stacks = [], Counter()
+    windows, stacks, others = [], Counter(), {}
     for kind, *words in map(str.split, printed.splitlines()):
         if kind == "sample":
             stacks[words[0], "value"] += int(words[1])
             stacks[words[0], "samples"] += 1
+        elif kind == "others":
+            others = dict(zip(("wakeups", "watts", "rest"), map(int, words)))
         else:
-            windows.append({**dict(zip(("start", "end", "lost", "skipped"), map(int, words))), "stacks": stacks})
-            stacks = Counter()
+            windows.append({**dict(zip(("start", "end", "lost", "skipped"), map(int, words))), "stacks": stacks,
+                            **others})
+            stacks, others = Counter(), {}
     return windows
 
 
@@ -76,6 +79,26 @@ def test_any_range_gives_exactly_the_sums_of_its_windows(scratch, seed):
     assert execute(store.path, "SELECT count(*) FROM time_window WHERE rollup")[0][0] > 100
     execute(store.path, "DELETE FROM chunk WHERE id >> 20 IN (SELECT id FROM time_window WHERE rollup)")
     check_sums(ask(store, 0, last + 1), windows)
+
+
+@pytest.mark.parametrize("max_bytes", [0, 16 * MIB])
+def test_wakeups_counters_and_rests_are_whole_in_roll_ups_and_after_thinning(scratch, max_bytes):
+    store = Store(scratch / "store")
+    windows = windows_in(generate(store.path, seed=2, rough=1, others=1, start_s=START, stacks=300, max_bytes=max_bytes,
+                                  seconds=5 * DAY if max_bytes else 12 * HOUR))
+    assert bool(execute(store.path, "SELECT id FROM time_window WHERE kind = 3")) == bool(max_bytes)
+    for table in ("chunk", "counter_chunk"):
+        execute(store.path, f"DELETE FROM {table} WHERE id >> 20 IN (SELECT id FROM time_window WHERE rollup)")
+    check_sums(ask(store, 0, START + 99 * DAY), windows)
+
+    windows, everything = [w for w in windows if "watts" in w], ("--since", 0, "--until", START + 99 * DAY)
+    lengths = [w["end"] - w["start"] for w in windows]
+    wakeups, (power,) = store.query("wakeups", *everything), store.table("counters", *everything)["rows"]
+    assert wakeups.total == sum(w["wakeups"] for w in windows)
+    assert wakeups.data["collected_ns"] == sum(lengths) - sum(w["rest"] for w in windows)
+    watts = [w["watts"] for w in windows]
+    assert (power["measured_ns"], power["min"], power["max"]) == (sum(lengths), min(watts), max(watts))
+    assert power["mean"] == pytest.approx(sum(w * length for w, length in zip(watts, lengths)) / sum(lengths))
 
 
 def test_old_days_are_thinned_to_exact_hours_before_any_is_deleted(scratch):

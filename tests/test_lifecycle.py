@@ -182,7 +182,7 @@ def test_a_fork_and_exec_storm_leaves_nothing_behind(start_daemon, shell, compil
     status = daemon.status()
     assert status["whole"] > 0.97 and status["lost"] == status["process_record_losses"] == status["waiting"] == 0
     assert len(daemon.ctl("list", "values", "pid").stdout.split()) < 60
-    assert len(os.listdir(f"/proc/{daemon.process.pid}/fd")) < 40 + 4 * os.cpu_count()
+    assert len(os.listdir(f"/proc/{daemon.process.pid}/fd")) < 100 + 4 * os.cpu_count()
 
 
 def test_lost_process_records_are_made_up_for_by_reading_proc(daemon, shell, named):

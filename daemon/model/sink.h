@@ -13,6 +13,7 @@ typedef enum Loss {
     LOSS_NOT_STORED,
     LOSS_MAP_FULL,
     LOSS_PAST_LIMIT,
+    LOSS_UNSEEN,
     LOSS_COUNT,
 } Loss;
 

@@ -116,6 +116,7 @@ static void report_losses(SchedSource *sched)
         [LOST_WAIT_RECORD] = {SOURCE_BIT(SOURCE_OFFCPU), LOSS_RING_FULL},
         [LOST_THREAD_ENTRY] = {SOURCES_OF_SCHEDULER, LOSS_MAP_FULL},
         [LOST_EVENT_RECORD] = {SOURCE_BIT(SOURCE_EVENTS), LOSS_RING_FULL},
+        [LOST_HOOK_RUN] = {SOURCES_OF_SCHEDULER | SOURCE_BIT(SOURCE_EVENTS), LOSS_UNSEEN},
     };
     SCOPED(buffer_release) Buffer events = {0};
     for (SchedLoss loss = 0; loss < SCHED_LOSS_COUNT; loss++)

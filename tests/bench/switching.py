@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 from rig import BUILD, CPUS, Group, Profd, redis_server, spread, wait_until
 
-PING_PONG_MS = 300
+PING_PONG_MS = 1000
 TURN_SECONDS = 0.2
 WARM_UP_SECONDS = 10
 

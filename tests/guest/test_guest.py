@@ -1,4 +1,5 @@
 """Whole-system runs, and whatever changes a machine. Each guest boots once; the tests read what its script saved."""
+import functools
 import json
 import os
 import re
@@ -19,7 +20,7 @@ class Guest:
     def __init__(self, directory, mode, script, kernel):
         self.directory = directory
         run("make", "-C", ROOT, "install", f"DESTDIR={directory}/stage")
-        for name in ("split", "frames"):
+        for name in ("split", "frames", "waits"):
             shutil.copy(BUILD / "workloads" / name, directory / "stage/usr/local/bin")
         shutil.copy(HERE / script, directory)
         result = subprocess.run([HERE / "guest.sh", mode, directory, script], capture_output=True, text=True,
@@ -59,6 +60,17 @@ def suspended(tmp_path_factory):
     for name, content in json.loads(guest.output).items():
         (guest.directory / name).write_text(json.dumps(content))
     return guest
+
+
+@pytest.fixture(scope="module")
+def waiting_guests(tmp_path_factory):
+    """Boots a kernel when it is first asked for."""
+    return functools.cache(lambda name: Guest(tmp_path_factory.mktemp("waiting"), "plain", "waiting.sh", KERNELS[name]))
+
+
+@pytest.fixture(params=KERNELS)
+def waiter(request, waiting_guests):
+    return waiting_guests(request.param)
 
 
 def test_the_unit_profiles_the_whole_system_and_names_the_busy_service(service):
@@ -126,3 +138,61 @@ def test_with_hidden_kernel_addresses_the_rest_works_and_status_names_the_fix(ma
     assert {frame for stack, _ in machine.profile("hidden").stacks for frame in stack
             if frame.endswith("_[k]")} == {"[kernel]_[k]"}
     assert "kernel.kptr_restrict" in machine.text("hidden.txt")
+
+
+def test_a_timer_on_an_idle_machine_wakes_it_from_idle_and_every_wakeup_is_counted(waiter):
+    ticker = waiter.profile("ticker")
+    pid = max(ticker.totals(), key=ticker.totals().get)[0]
+    counts = {labels[1:]: count for labels, count in ticker.totals().items() if labels[0] == pid}
+    assert sum(counts.values()) == pytest.approx(int(waiter.text("ticker.count")), abs=1)
+    assert counts["timer", "hrtimer_wakeup", "true"] > 0.85 * sum(counts.values())
+    assert ticker.value("tick", "sleep_until") > 0.98 * ticker.total and ticker.data["lost"] == 0
+    assert waiter.json("ticker-report")["rows"][0]["timer_per_s"] == pytest.approx(100, abs=5)
+
+
+def test_threads_that_share_a_cpu_never_wake_it_from_idle(waiter):
+    pong = waiter.profile("pong")
+    assert pong.total == pytest.approx(int(waiter.text("pingpong.count").split()[0]), abs=1)
+    assert pong.totals()["false",] > 0.99 * pong.total > 500
+
+
+def test_wakers_and_armed_timers_have_their_stacks(waiter):
+    wakers, timers = waiter.profile("wakers"), waiter.profile("timers")
+    assert wakers.value("produce", "send_by_pipe") > 40 and wakers.value("produce", "send_by_futex") > 40
+    assert timers.value("arm_periodic") > 20 and timers.value("arm_once") > 8
+    assert not any(re.search("bpf|trace|kprobe", frame) for stack, _ in wakers.stacks + timers.stacks for frame in stack)
+
+
+def test_a_devices_wakeups_belong_to_its_interrupt(waiter):
+    reader = waiter.profile("reader")
+    (cause, waker), count = max(reader.totals().items(), key=lambda item: item[1])
+    assert cause == "irq" and waker.startswith("virtio") and count > 30, reader.totals()
+    assert reader.value(f"[irq {waker}]") == count and reader.value("vring_interrupt_[k]") > 0.9 * count
+    assert not any("idle" in frame for stack, _ in reader.stacks for frame in stack)
+    receiver = waiter.profile("receiver")
+    assert receiver.value("[softirq NET_RX]") == receiver.totals()["softirq",] > 20
+
+
+def test_waits_add_up_and_a_thread_that_stays_blocked_appears(waiter):
+    offcpu = waiter.profile("offcpu")
+    long_ns, brief_ns = map(int, waiter.text("sleeps.ns").split())
+    assert offcpu.value("case_sleeps", "sleep_long") == pytest.approx(long_ns, rel=0.05)
+    assert offcpu.value("case_sleeps", "sleep_briefly") == pytest.approx(brief_ns, rel=0.05)
+    assert offcpu.value("park", "poll") > 8e9
+    assert waiter.json("status")["problems"] == []
+
+
+def test_threads_and_idle_time_make_up_the_whole_machine(waiter):
+    shares = {row["part"]: row["share"] for row in waiter.json("tasks")["rows"]}
+    assert shares["threads"] + shares["idle"] == pytest.approx(1, abs=0.1)
+
+
+def test_profd_reports_the_idle_exits_of_its_timer_and_when_quiet_adds_at_most_2_a_second(waiting_guests):
+    guest = waiting_guests("6.1")
+    rates = {name: int(guest.text(f"{name}.exits")) / seconds
+             for name, seconds in {"before": 20, "loud": 4, "quiet": 20, "after": 20}.items()}
+    print("idle exits a second:", rates)
+    bare = (rates["before"] + rates["after"]) / 2
+    assert rates["loud"] > bare + 30 and guest.json("loud")["cost"]["idle_ticks"] > 4 * 30
+    assert rates["quiet"] <= bare + 2 and guest.json("quiet")["cost"]["idle_ticks"] == 0
+    guest.check_workload("split")

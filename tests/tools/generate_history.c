@@ -1,7 +1,8 @@
 /*
  * generate_history STORE [KEY=NUMBER...]: writes a made-up history through the daemon's own writer, the same for each
  * seed. The keys are the members of Settings. With rough=1 it has gaps, steps of the clock, restarts, changes of rate,
- * losses, uneven weights and windows written while open; and it prints all that it wrote, for checking.
+ * losses, uneven weights and windows written while open; and it prints all that it wrote, for checking. With
+ * others=1 too, some windows also have wakeups, a counter and a rest.
  */
 #include <inttypes.h>
 #include <math.h>
@@ -19,7 +20,7 @@
 #define TRUNK_FRAMES 8
 
 typedef struct Settings {
-    uint64_t seed, start_s, seconds, window_s, cpus, stacks, age_s, max_bytes, rough;
+    uint64_t seed, start_s, seconds, window_s, cpus, stacks, age_s, max_bytes, rough, others;
 } Settings;
 
 /* A frame with its callers. */
@@ -157,6 +158,8 @@ static void store(Generator *generator, const Window *window, int64_t end_ns, bo
     Error error;
     must(window_snapshot(window, &snapshot), NULL);
     snapshot->end_ns = end_ns;
+    if (end_ns > window->start_ns + 1)
+        must(ARRAY_APPEND(&snapshot->rests, &window->rests), NULL);
     must(generator->target->write(generator->target, snapshot, is_final, &error), &error);
 }
 
@@ -172,6 +175,24 @@ static void restart(Generator *generator, bool goes_on)
 static bool mishap(Generator *generator, uint32_t one_in)
 {
     return generator->settings.rough && !below(generator, one_in);
+}
+
+/* What the other sources add to a window, and then prints: its wakeups, its watts, and the nanoseconds of a rest. */
+static void add_other_sources(Generator *generator, Window *window, int64_t length_ns)
+{
+    static Stack stack;
+    stack.count = 0;
+    stack_push(&stack, &generator->files[0], FUNCTION_BYTES * below(generator, 5));
+    Sample wakeups = {&profile_type_wakeups, .value = 1 + below(generator, 1000),
+                      .labels = labels_in(&generator->labels[0]), .stack = &stack};
+    Point point = {(int64_t)window->serial, length_ns, 1 + below(generator, 1000)};
+    Rest rest = {SOURCE_WAKEUPS, {window->start_ns, window->start_ns + (mishap(generator, 20) ? length_ns / 2 : 0)}};
+    window->sources |= SOURCE_BIT(SOURCE_WAKEUPS) | SOURCE_BIT(SOURCE_POWER);
+    must(window_add(window, &wakeups), NULL);
+    must(window_add_point(window, &(Counter){COUNTER_RAPL, UNIT_WATTS, {"", 0}}, point), NULL);
+    must(rest.range.end_ns > rest.range.start_ns ? ARRAY_PUSH(&window->rests, rest) : 0, NULL);
+    printf("others %" PRIu64 " %.0f %" PRId64 "\n", wakeups.value, point.value,
+           rest.range.end_ns - rest.range.start_ns);
 }
 
 static void write_history(Generator *generator)
@@ -193,6 +214,8 @@ static void write_history(Generator *generator)
             if (mishap(generator, 100))
                 store(generator, window, window->start_ns + 1, false);
         }
+        if (settings->others && period_ns == NS_PER_S / 19)
+            add_other_sources(generator, window, wall_ns - window->start_ns);
         /* One that is never closed is what a crash leaves. */
         bool crashes = mishap(generator, 200);
         store(generator, window, wall_ns, !crashes);
@@ -212,10 +235,10 @@ static void write_history(Generator *generator)
 static bool read_setting(const char *argument, Settings *settings)
 {
     static const char *const keys[] = {
-        "seed=", "start_s=", "seconds=", "window_s=", "cpus=", "stacks=", "age_s=", "max_bytes=", "rough="};
-    uint64_t *values[] = {&settings->seed,     &settings->start_s,   &settings->seconds,
-                          &settings->window_s, &settings->cpus,      &settings->stacks,
-                          &settings->age_s,    &settings->max_bytes, &settings->rough};
+        "seed=", "start_s=", "seconds=", "window_s=", "cpus=", "stacks=", "age_s=", "max_bytes=", "rough=", "others="};
+    uint64_t *values[] = {&settings->seed,  &settings->start_s, &settings->seconds, &settings->window_s,
+                          &settings->cpus,  &settings->stacks,  &settings->age_s,   &settings->max_bytes,
+                          &settings->rough, &settings->others};
     for (size_t i = 0; i < COUNT_OF(keys); i++)
         if (string_after(argument, keys[i]))
             return text_parse_number(string_after(argument, keys[i]), 0, INT64_MAX, values[i]) == 0;

@@ -107,7 +107,7 @@ static pthread_t start(const char *name, void *(*run)(void *))
 FRAME void sleep_until(long time_ns)
 {
     struct timespec until = span(time_ns);
-    clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL); /* arms the sleep */
+    clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL);
     STAY();
 }
 
@@ -128,8 +128,8 @@ static void case_timer(void)
 
 FRAME void arm(int fd, long first_ns, long interval_ns)
 {
-    must(timerfd_settime(fd, 0, &(struct itimerspec){span(interval_ns), span(first_ns)}, NULL) ==
-         0); /* arms the timerfd */
+    struct itimerspec times = {span(interval_ns), span(first_ns)};
+    must(timerfd_settime(fd, 0, &times, NULL) == 0);
 }
 
 FRAME void arm_periodic(int fd)

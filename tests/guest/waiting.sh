@@ -1,0 +1,83 @@
+#!/bin/bash
+# In the plain guest, which is otherwise idle: wakeups, waits and the quiet setting, on the whole system.
+set -eux
+cp -r stage/usr/local/. /usr/local/
+mount -t cgroup2 none /sys/fs/cgroup
+echo +pids >/sys/fs/cgroup/cgroup.subtree_control
+mkdir /sys/fs/cgroup/jobs
+echo $$ >/sys/fs/cgroup/jobs/cgroup.procs
+mount -t tracefs none /sys/kernel/tracing
+cp /usr/local/bin/waits /run/
+
+start() {
+    profd --config /dev/null --db "/run/$1" --cpu-budget off --debug-dir /run/none "${@:2}" 2>>profd.log &
+    daemon=$!
+    until profctl status >/dev/null 2>&1; do sleep 0.5; done
+    until [ "$(profctl query wakeups --format csv 2>&1 | grep -c 'still being')" = 0 ]; do sleep 1; done
+}
+stop() {
+    kill "$daemon"
+    wait "$daemon"
+}
+ask() {
+    profctl query "${@:2}" --format json >"$1.json"
+}
+# The kernel's own count of the times that a CPU leaves its idle state, in so many seconds.
+idle_exits() {
+    local tracing=/sys/kernel/tracing
+    echo >$tracing/trace
+    echo 'state == 4294967295' >$tracing/events/power/cpu_idle/filter
+    echo 1 >$tracing/events/power/cpu_idle/enable
+    sleep 2
+    echo begin >$tracing/trace_marker
+    sleep "$1"
+    echo end >$tracing/trace_marker
+    echo 0 >$tracing/events/power/cpu_idle/enable
+    sed -n '/: begin$/,/: end$/p' $tracing/trace | grep -c cpu_idle
+}
+
+start history --sources cpu,wakeups,offcpu,power --window 1s
+/run/waits parked 1 < <(sleep 600) >/dev/null &
+parked=$!
+/run/waits timer 20 1
+/run/waits timer 100 5 >ticker.count
+ask ticker 'wakeups{thread="ticker"}' --by pid,cause,waker,idle
+profctl report wakeups '{thread="ticker"}' --since 4s --until 2s --format json >ticker-report.json
+
+/run/waits wake 60
+ask wakers 'wakers{thread=~"by-.*",waker="producer"}'
+/run/waits timerfd 30
+ask timers 'timers{waker="timerfd_tmrproc"}'
+/run/waits sleeps 1500 200 5000 >sleeps.ns
+ask offcpu 'offcpu{comm="waits"}'
+/run/waits pingpong 1000 >pingpong.count
+ask pong 'wakeups{thread="pong"}' --by idle
+
+# Each read of the uncached share waits for the device's interrupt.
+cp /usr/bin/dd /run/reader
+head -c 100000 /dev/zero >zeros
+/run/reader if=zeros of=/dev/null bs=1000 iflag=direct
+ask reader 'wakers{comm="reader"}' --by cause,waker
+busybox ip link set lo up
+/run/waits network 30
+ask receiver 'wakers{thread="receiver"}' --by cause
+profctl report tasks --since 5s --format json >tasks.json
+profctl status --format json >status.json
+kill "$parked"
+stop
+
+[ "$(uname -r | cut -d. -f2)" = 1 ] || exit 0
+idle_exits 20 >before.exits
+start loud
+idle_exits 4 >loud.exits
+profctl status --format json >loud.json
+stop
+start quiet --quiet on
+sleep 10
+idle_exits 20 >quiet.exits
+cp /usr/local/bin/split /run/
+/run/split 3 >split.seconds
+ask split '{comm="split"}'
+profctl status --format json >quiet.json
+stop
+idle_exits 20 >after.exits

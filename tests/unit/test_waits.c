@@ -1,0 +1,164 @@
+/* The arithmetic of wakeups and waits: what is drawn, how it is scaled, and which window gets it. */
+#include <math.h>
+
+#include "tests/unit/unit.h"
+
+#include "base/clock.h"
+#include "bpf/draw.h"
+#include "model/window_queue.h"
+#include "source/budget.h"
+#include "source/pacer.h"
+
+static uint64_t seed = 1;
+
+static __u32 random_word(void)
+{
+    return next_random(&seed) << 1 ^ next_random(&seed);
+}
+
+TEST(short_waits_in_step_with_the_strata_get_their_share_and_the_total_is_within_one)
+{
+    const uint64_t long_ns = 50 * NS_PER_MS, waits_ns[] = {NS_PER_MS, 4 * NS_PER_MS, 45 * NS_PER_MS};
+    uint64_t weights_ns[3] = {0}, all_ns = 0, weighed_ns = 0;
+    Strata strata = {0};
+    for (size_t i = 0; i < 300000; i++) {
+        uint64_t weight_ns = draw_wait(&strata, waits_ns[i % 3], long_ns, random_word);
+        weights_ns[i % 3] += weight_ns;
+        all_ns += waits_ns[i % 3];
+        weighed_ns += weight_ns;
+        assert_in_range(weighed_ns + 2 * long_ns, all_ns + long_ns * 99 / 100, all_ns + long_ns * 301 / 100);
+    }
+    for (size_t i = 0; i < 3; i++)
+        assert_true(fabs((double)weights_ns[i] / (double)(100000 * waits_ns[i]) - 1) < 0.07);
+    assert_int_equal(draw_wait(&strata, long_ns, long_ns, random_word), long_ns);
+}
+
+TEST(threads_that_wait_once_and_briefly_add_up_too)
+{
+    uint64_t weighed_ns = 0;
+    for (int i = 0; i < 100000; i++)
+        weighed_ns += draw_wait(&(Strata){0}, 5 * NS_PER_MS, 50 * NS_PER_MS, random_word);
+    assert_in_range(weighed_ns, 485 * NS_PER_S, 515 * NS_PER_S);
+}
+
+/* The stacks a second that so many threads at that rate are expected to take in the last of 30 seconds. */
+static double stacks_taken(double threads, uint64_t hz)
+{
+    Pacer pacer = pacer_begin(19, 2, 0);
+    Pace pace = {0};
+    SchedControl control;
+    double taken = 0, before = 0;
+    for (uint64_t second = 0; second < 30; second++) {
+        pacer_steer(&pacer, &control);
+        before = taken;
+        for (uint64_t i = 0; i < hz; i++)
+            taken += threads / draw_one_in(&pace, second * NS_PER_S + i * NS_PER_S / hz, control.allowance,
+                                           control.busy_allowance);
+        pacer_update(&pacer, (second + 1) * NS_PER_S, &(SchedTotals){.sampled_wakeups = (uint64_t)taken}, 1);
+    }
+    return taken - before;
+}
+
+TEST(few_wakeups_all_get_a_stack_and_many_keep_to_the_budget)
+{
+    assert_true(stacks_taken(1, 100) == 100 && stacks_taken(150, 1) == 150);
+    assert_in_range(stacks_taken(1, 100000), 15, 20);
+    assert_in_range(stacks_taken(50, 100), 90, 210);
+    assert_in_range(stacks_taken(20000, 1), 70, 210);
+}
+
+static void add(WindowQueue *queue, Sample sample, uint32_t offset)
+{
+    static CodeFile file;
+    static Stack stack;
+    stack.count = 0;
+    stack_push(&stack, &file, offset);
+    sample.type = &profile_type_wakeups;
+    sample.stack = &stack;
+    sample.labels = (Labels){"", 0};
+    assert_int_equal(window_queue_add(queue, &sample), 0);
+}
+
+static void expect_values(const WindowQueue *queue, size_t index, const uint64_t *values, size_t count)
+{
+    AUTO(window_free) Window *snapshot = NULL;
+    assert_int_equal(window_queue_snapshot(queue, &queue->windows.items[index], &snapshot), 0);
+    assert_int_equal(snapshot->entries.count, count);
+    for (size_t i = 0; i < count; i++)
+        assert_int_equal(snapshot->entries.items[i].value, values[i]);
+}
+
+TEST(a_remainder_goes_to_the_stacks_that_stand_for_others_or_stays_where_there_are_none)
+{
+    SCOPED(window_queue_release) WindowQueue queue = {.length_ns = NS_PER_S};
+    window_queue_advance(&queue, 0, &(Progress){0});
+    add(&queue, (Sample){.value = 1, .process.pid = 1}, 1);
+    add(&queue, (Sample){.value = 1, .others = 10, .process.pid = 1}, 2);
+    add(&queue, (Sample){.value = 1, .others = 20, .process.pid = 1}, 3);
+    add(&queue, (Sample){.value = 100, .is_remainder = true, .process.pid = 1}, 0);
+    add(&queue, (Sample){.value = 7, .is_remainder = true, .process.pid = 2}, 0);
+    add(&queue, (Sample){.value = 1, .process.pid = 3}, 1);
+    add(&queue, (Sample){.value = 4, .is_remainder = true, .process.pid = 3}, 0);
+    expect_values(&queue, 0, (uint64_t[]){1, 34, 68, 7, 5}, 5);
+}
+
+TEST(a_wait_is_shared_by_the_windows_that_it_passed_through)
+{
+    SCOPED(window_queue_release) WindowQueue queue = {.length_ns = NS_PER_S};
+    window_queue_advance(&queue, 0, &(Progress){0});
+    add(&queue, (Sample){.since_ns = 750 * NS_PER_MS, .time_ns = 2500 * NS_PER_MS, .value = 1750}, 1);
+    const uint64_t parts[] = {250, 1000, 500};
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        expect_values(&queue, i, &parts[i], 1);
+}
+
+TEST(what_has_not_been_harvested_is_stored_as_a_rest)
+{
+    SCOPED(window_queue_release) WindowQueue queue = {.length_ns = 10 * NS_PER_S};
+    const SourceSet wakeups = SOURCE_BIT(SOURCE_WAKEUPS), resting[] = {0, wakeups, wakeups, 0, 0, 0};
+    for (int64_t second = 0; second < 6; second++)
+        window_queue_advance(&queue, second * NS_PER_S,
+                             &(Progress){(100 + second) * NS_PER_S, 4 * NS_PER_S, wakeups, resting[second]});
+    AUTO(window_free) Window *snapshot = NULL;
+    assert_int_equal(window_queue_snapshot(&queue, queue.windows.items, &snapshot), 0);
+    assert_int_equal(snapshot->rests.count, 2);
+    assert_memory_equal(&snapshot->rests.items[0].range, (&(TimeRange){101 * NS_PER_S, 103 * NS_PER_S}),
+                        sizeof(TimeRange));
+    assert_memory_equal(&snapshot->rests.items[1].range, (&(TimeRange){104 * NS_PER_S, 105 * NS_PER_S + 1}),
+                        sizeof(TimeRange));
+}
+
+TEST(hooks_and_sampling_together_keep_to_the_budget_and_neither_starves_the_other)
+{
+    static const struct {
+        double sampling, hooks, least_sampling, least_hooks;
+    } cases[] = {
+        {0.002, 0.015, 0.002, 0.015}, {0.002, 0.2, 0.002, 0.016}, {0.1, 0.002, 0.01, 0.002}, {0.1, 0.1, 0.005, 0.009}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        Budget budget = budget_begin(0.02, 99, 0);
+        double sampled = 0, hooked = 0;
+        const int seconds = 36000;
+        for (int second = 1; second <= seconds; second++) {
+            sampled += cases[i].sampling / budget.restraint.thinning;
+            hooked += budget.restraint.rests_hooks ? 0 : cases[i].hooks;
+            budget_update(&budget, second * NS_PER_S, (uint64_t)(sampled * NS_PER_S), (uint64_t)(hooked * NS_PER_S));
+        }
+        assert_true((sampled + hooked) / seconds < 0.0205);
+        assert_true(sampled / seconds > 0.999 * cases[i].least_sampling &&
+                    hooked / seconds > 0.999 * cases[i].least_hooks);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(short_waits_in_step_with_the_strata_get_their_share_and_the_total_is_within_one),
+        cmocka_unit_test(threads_that_wait_once_and_briefly_add_up_too),
+        cmocka_unit_test(few_wakeups_all_get_a_stack_and_many_keep_to_the_budget),
+        cmocka_unit_test(a_remainder_goes_to_the_stacks_that_stand_for_others_or_stays_where_there_are_none),
+        cmocka_unit_test(a_wait_is_shared_by_the_windows_that_it_passed_through),
+        cmocka_unit_test(what_has_not_been_harvested_is_stored_as_a_rest),
+        cmocka_unit_test(hooks_and_sampling_together_keep_to_the_budget_and_neither_starves_the_other),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
