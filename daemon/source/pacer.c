@@ -11,32 +11,42 @@
 
 #define CHECK_INTERVAL_NS (900 * NS_PER_MS)
 #define STEEPEST_FALL 8
+#define STEEPEST_RISE 2
+
+/* Unused budget is saved for this long, so that a burst, as when a program starts, changes nothing. */
+#define SAVING_S 10
 
 Pacer pacer_begin(uint32_t frequency_hz, size_t cpus, uint64_t now_ns)
 {
+    double stacks_per_s = (double)MAXIMUM(frequency_hz * cpus, LEAST_STACKS_PER_S);
     return (Pacer){.frequency_hz = frequency_hz,
-                   .stacks_per_s = (double)MAXIMUM(frequency_hz * cpus, LEAST_STACKS_PER_S),
+                   .stacks_per_s = stacks_per_s,
                    .allowance = MOST_ALLOWANCE,
                    .long_wait_ns = (double)NS_PER_S / frequency_hz,
+                   .wakeups.credit = stacks_per_s * SAVING_S,
+                   .waits.credit = stacks_per_s * SAVING_S,
                    .checked_ns = now_ns};
 }
 
 /* What to multiply a chance by. Between half of the budget and all of it, nothing changes. */
-static double correction(double taken, double allowed)
+static double correction(Ration *ration, uint64_t all, double per_s, double passed_s)
 {
-    return taken > allowed ? MAXIMUM(0.9 * allowed / taken, 1.0 / STEEPEST_FALL) : taken < allowed / 2 ? 1.5 : 1;
+    double taken = (double)(all - EXCHANGE(ration->seen, all)), allowed = per_s * passed_s;
+    double credit = ration->credit + allowed - taken;
+    ration->credit = MINIMUM(MAXIMUM(credit, 0), per_s * SAVING_S);
+    return credit < 0                        ? MAXIMUM(0.9 * allowed / taken, 1.0 / STEEPEST_FALL)
+           : taken < allowed / STEEPEST_RISE ? STEEPEST_RISE
+                                             : 1;
 }
 
 void pacer_update(Pacer *pacer, uint64_t now_ns, const SchedTotals *totals, uint32_t thinning)
 {
     if (now_ns < pacer->checked_ns + CHECK_INTERVAL_NS)
         return;
-    double allowed = pacer->stacks_per_s / thinning * (double)(now_ns - EXCHANGE(pacer->checked_ns, now_ns)) / NS_PER_S;
-    uint64_t wakeups = totals->sampled_wakeups, waits = totals->sampled_waits;
-    double allowance =
-        pacer->allowance * correction((double)(wakeups - EXCHANGE(pacer->wakeups_seen, wakeups)), allowed);
-    double long_wait_ns =
-        pacer->long_wait_ns / correction((double)(waits - EXCHANGE(pacer->waits_seen, waits)), allowed);
+    double per_s = pacer->stacks_per_s / thinning,
+           passed_s = (double)(now_ns - EXCHANGE(pacer->checked_ns, now_ns)) / NS_PER_S;
+    double allowance = pacer->allowance * correction(&pacer->wakeups, totals->sampled_wakeups, per_s, passed_s);
+    double long_wait_ns = pacer->long_wait_ns / correction(&pacer->waits, totals->sampled_waits, per_s, passed_s);
     pacer->allowance = MINIMUM(MAXIMUM(allowance, LEAST_ALLOWANCE), MOST_ALLOWANCE);
     pacer->long_wait_ns = MINIMUM(MAXIMUM(long_wait_ns, (double)NS_PER_S / pacer->frequency_hz), (double)NS_PER_S);
 }

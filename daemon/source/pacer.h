@@ -4,11 +4,17 @@
 #include "base/macros.h"
 #include "bpf/settings.h"
 
+typedef struct Ration {
+    double credit; /* in stacks */
+    uint64_t seen;
+} Ration;
+
 typedef struct Pacer {
     uint32_t frequency_hz;
     double stacks_per_s; /* for wakeups, and again for waits */
     double allowance, long_wait_ns;
-    uint64_t checked_ns, wakeups_seen, waits_seen;
+    Ration wakeups, waits;
+    uint64_t checked_ns;
 } Pacer;
 
 Pacer pacer_begin(uint32_t frequency_hz, size_t cpus, uint64_t now_ns);

@@ -22,15 +22,17 @@ stop() {
 ask() {
     profctl query "${@:2}" --format json >"$1.json"
 }
-# The kernel's own count of the times that a CPU leaves its idle state, in so many seconds.
+# The kernel's own count of the times that a CPU leaves its idle state, in so many seconds, after so many to settle. It
+# starts no program meanwhile, which would give profd work.
+mkfifo /run/never
 idle_exits() {
     local tracing=/sys/kernel/tracing
     echo >$tracing/trace
     echo 'state == 4294967295' >$tracing/events/power/cpu_idle/filter
     echo 1 >$tracing/events/power/cpu_idle/enable
-    sleep 2
+    read -rt "$2" <>/run/never || true
     echo begin >$tracing/trace_marker
-    sleep "$1"
+    read -rt "$1" <>/run/never || true
     echo end >$tracing/trace_marker
     echo 0 >$tracing/events/power/cpu_idle/enable
     sed -n '/: begin$/,/: end$/p' $tracing/trace | grep -c cpu_idle
@@ -67,17 +69,16 @@ kill "$parked"
 stop
 
 [ "$(uname -r | cut -d. -f2)" = 1 ] || exit 0
-idle_exits 20 >before.exits
+idle_exits 20 2 >before.exits
 start loud
-idle_exits 4 >loud.exits
+idle_exits 4 0.1 >loud.exits
 profctl status --format json >loud.json
 stop
 start quiet --quiet on
-sleep 10
-idle_exits 20 >quiet.exits
+idle_exits 20 15 >quiet.exits
 cp /usr/local/bin/split /run/
 /run/split 3 >split.seconds
 ask split '{comm="split"}'
 profctl status --format json >quiet.json
 stop
-idle_exits 20 >after.exits
+idle_exits 20 2 >after.exits
