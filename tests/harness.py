@@ -74,7 +74,7 @@ class Profile:
                    if stack["frames"][0] != "[truncated]" and wanted in f";{';'.join(stack['frames'])};")
 
     def is_exactly(self, count):
-        """Whether its total is that, but for the wakeups that the kernel kept from the hooks, and one before a renaming."""
+        """Whether its total is that, but for the wakeups that the hooks never saw, and one before a renaming."""
         return count - self.data["lost_by_reason"].get("unseen", 0) - 1 <= self.total <= count + 1
 
     def totals(self):

@@ -89,7 +89,8 @@ class Segment:
             entries += varints(2 * (stack - before)) if count == 1 else varints(2 * (stack - before) + 1, count)
             before = stack
         samples = sum(counts.values())
-        self.db.execute("INSERT INTO chunk VALUES (?, ?, ?, ?, ?)", (number, series, samples * weight, samples, entries))
+        self.db.execute("INSERT INTO chunk VALUES (?, ?, ?, ?, ?)",
+                        (number, series, samples * weight, samples, entries))
 
     def window(self, start, end, *series, recording=0, lost=0):
         """Each series is its labels and its sample counts by stack."""

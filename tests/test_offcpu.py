@@ -43,7 +43,8 @@ def test_threads_that_are_blocked_for_the_whole_range_appear_with_their_stacks(s
         each_ns = profile.data["collected_ns"]
         assert profile.value("park", "poll") == pytest.approx(1500 * each_ns, rel=0.05), profile
         assert profile.value("main", "case_parked", "await_pipe") == pytest.approx(each_ns, rel=0.05)
-        assert profile.value("do_sys_poll_[k]") == profile.value("park") and set(profile.data["lost_by_reason"]) <= {"unseen"}
+        assert profile.value("do_sys_poll_[k]") == profile.value("park")
+        assert set(profile.data["lost_by_reason"]) <= {"unseen"}
 
 
 def test_the_wait_for_a_cpu_is_the_kernels_own_figure_and_wall_is_all_three(store, waits):
@@ -61,4 +62,5 @@ def test_a_stopped_process_is_blocked(store, named):
         process.send_signal(19)
         store.ctl("record", "--name", "halted", "--sources", "offcpu", "--pid", process.pid, "--duration", "500ms")
         process.kill()
-    assert store.query(selector("offcpu", recording="halted")).value("main", "outer", "halted") == pytest.approx(5e8, rel=0.1)
+    assert store.query(selector("offcpu", recording="halted")).value("main", "outer",
+                                                                     "halted") == pytest.approx(5e8, rel=0.1)

@@ -67,7 +67,8 @@ def test_every_kind_of_file_becomes_a_counter_and_energy_survives_a_wrap(laptop,
         f"{RAPL}0/energy_uj": 4671150, f"{RAPL}0:0/energy_uj": 2001000, f"{RAPL}1/energy_uj": 9005000,
         **{f"{CPU}{cpu}/{name}": value for cpu in range(4) for name, value in {
             "cpuidle/state0/time": 20000 * cpu, "cpuidle/state0/usage": 25, "thermal_throttle/core_throttle_count": 13,
-            "thermal_throttle/package_throttle_count": 27, "thermal_throttle/package_throttle_total_time_ms": 50}.items()}})
+            "thermal_throttle/package_throttle_count": 27,
+            "thermal_throttle/package_throttle_total_time_ms": 50}.items()}})
     time.sleep(0.2)
     rows = by_name(laptop.table("counters"))
     totals = {("rapl_power", "package-0"): 5, ("rapl_power", "package-0/core"): 2, ("rapl_power", "psys"): 9,

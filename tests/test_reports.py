@@ -38,12 +38,14 @@ def known(tmp_path_factory):
             window = segment.window(start, start + 10, (BATCH, {("main", "crunch"): 500}))
             segment.scheduler(window, "cpu,wakeups,power", *woken(UI, "timer", "hrtimer_wakeup", True, 720),
                               *woken(UI, "task", "net", False, 80), *woken(NET, "irq", "eth0", True, 40),
-                              *woken(NET, "softirq", "NET_RX", False, 120), times(UI, 80, 7200, 16), times(NET, 160, 8000, 8),
+                              *woken(NET, "softirq", "NET_RX", False, 120), times(UI, 80, 7200, 16),
+                              times(NET, 160, 8000, 8),
                               times(BATCH, 4000), rests=rests)
             segment.counters(window, ("rapl_power", "watts", {"domain": "package-0"}, [(2, 30), (8, 5)]),
                              ("rapl_power", "watts", {"domain": "package-0/core"}, [(10, 4)]),
                              ("rapl_power", "watts", {"domain": "package-1"}, [(10, 2)]),
-                             ("cpu_idle", "ratio", {"cpu": "10"}, [(10, 0.4)]), ("cpu_idle", "ratio", {"cpu": "2"}, [(10, 0.9)]))
+                             ("cpu_idle", "ratio", {"cpu": "10"}, [(10, 0.4)]),
+                             ("cpu_idle", "ratio", {"cpu": "2"}, [(10, 0.9)]))
         segment.db.execute("INSERT INTO loss VALUES (?, 'wakeups:map_full', 3)", (window,))
         segment.window(T + 20, T + 30, (BATCH, {("main", "crunch"): 500}))
     return Store(path, SANITIZED)
@@ -52,7 +54,8 @@ def known(tmp_path_factory):
 def test_wakeup_rates_are_over_the_time_that_was_watched(known):
     report = known.table("report", "wakeups", *RANGE)
     assert (report["collected_ns"], report["lost_by_reason"]) == (16 * SECOND, {"map_full": 3})
-    assert [(gap["start_ns"] // SECOND - T, gap["end_ns"] // SECOND - T) for gap in report["gaps"]] == [(12, 16), (20, 30)]
+    assert [(gap["start_ns"] // SECOND - T, gap["end_ns"] // SECOND - T)
+            for gap in report["gaps"]] == [(12, 16), (20, 30)]
     assert report["rows"] == [
         {**UI, "wakeups_per_s": 100, "idle_per_s": 90, "timer_per_s": 90, "irq_per_s": 0, "softirq_per_s": 0,
          "task_per_s": 10, "mean_wait_ns": 9000000, "mean_runqueue_ns": 20000, "top_waker": "hrtimer_wakeup",
@@ -71,7 +74,8 @@ def test_times_are_unknown_for_a_part_of_a_threads_wakeups(known):
 
 def test_the_impact_follows_its_formula_beside_the_measured_watts(known):
     def impacts(*flags):
-        return {row["comm"]: row["impact"] for row in known.table("report", "power", "--since", T, "--until", T + 10, *flags)["rows"]}
+        return {row["comm"]: row["impact"]
+                for row in known.table("report", "power", "--since", T, "--until", T + 10, *flags)["rows"]}
     assert impacts() == pytest.approx({None: 43.92, "batch": 40, "chat": 2.4 + 76 * 0.02})
     assert list(impacts("--wakeup-cost", "10ms").items())[1] == ("chat", pytest.approx(2.4 + 76))
     lines = known.ctl("report", "power", "--since", T, "--until", T + 10).stdout.splitlines()
@@ -81,7 +85,8 @@ def test_the_impact_follows_its_formula_beside_the_measured_watts(known):
 
 def test_tasks_share_the_machine_with_other_work_and_idle_time(known):
     rows = known.table("report", "tasks", "--since", T, "--until", T + 10)["rows"]
-    assert [(row["kind"], row["thread"] or row["part"] or row["cpu"], round(row["run_ns"] / 1e6), row["share"]) for row in rows] == [
+    assert [(row["kind"], row["thread"] or row["part"] or row["cpu"], round(row["run_ns"] / 1e6), row["share"])
+            for row in rows] == [
         ("thread", "batch", 4000, 0.2), ("thread", "net", 160, 0.008), ("thread", "ui", 80, 0.004),
         ("total", "threads", 4240, 0.212), ("total", "other", 2760, 0.138), ("total", "idle", 13000, 0.65),
         ("cpu", 2, 1000, 0.05), ("cpu", 10, 6000, 0.3)]
@@ -98,7 +103,8 @@ def test_counters_are_weighed_by_time_and_can_be_exported_point_by_point(known):
     assert rows == [{"counter": "rapl_power", "labels": {"domain": "package-0"}, "unit": "watts", "mean": 10, "min": 5,
                      "max": 30, "measured_ns": 20 * SECOND}]
     assert re.findall(r'cpu="(\d+)"', known.ctl("counters", *RANGE).stdout) == ["2", "10"]
-    text = known.ctl("counters", 'rapl_power{domain="package-0"}', "--points", "--since", T + 5, "--until", T + 11, "--format", "csv").stdout
+    text = known.ctl("counters", 'rapl_power{domain="package-0"}', "--points", "--since", T + 5, "--until", T + 11,
+                     "--format", "csv").stdout
     assert list(csv.reader(io.StringIO(text))) == [
         ["start_ns", "duration_ns", "counter", "labels", "unit", "value"],
         [str((T + 2) * SECOND), str(8 * SECOND), "rapl_power", 'domain="package-0"', "watts", "5"],
@@ -110,14 +116,16 @@ def test_counters_are_weighed_by_time_and_can_be_exported_point_by_point(known):
     ("wakeups", 1920, "wait"), ("wakeups_idle", 1520, "wait"), ("wakeups_interrupt", 1760, "wait"),
     ("wakers", 1920, "[task net]"), ("wakers_interrupt", 1760, "[irq eth0]"), ("wakers_task", 160, "[task net]")])
 def test_pprofs_sample_menu_switches_between_the_types_of_one_file(known, scratch, index, total, function):
-    top = Store(known.path / "history-2026-12-25-1.db").pprof(scratch, "wakeups,wakers,cpu", "-top", f"-sample_index={index}")
+    top = Store(known.path / "history-2026-12-25-1.db").pprof(scratch, "wakeups,wakers,cpu", "-top",
+                                                              f"-sample_index={index}")
     assert f"of {total} total" in top and function in top and "crunch" not in top
 
 
 @pytest.mark.parametrize("arguments, message", [
     (["report"], "wakeups, power or tasks"), (["report", "fans"], "there is no report 'fans'"),
     (["report", "power", "cpu"], "chooses its own types"), (["report", "power", "--by", "cause"], "report wakeups"),
-    (["report", "power", "--wakeup-cost", "5"], "such as 200us"), (["report", "tasks", "--format", "html"], "text, csv, json"),
+    (["report", "power", "--wakeup-cost", "5"], "such as 200us"),
+    (["report", "tasks", "--format", "html"], "text, csv, json"),
     (["query", "wakeups,wakers"], "only a pprof file"), (["query", "wakeups,"], "a type after the comma"),
     (["query", "wall,timers", "--format", "pprof"], "stands alone"), (["timeline", "--format", "csv"], "always json")])
 def test_bad_usage_names_the_fix(known, arguments, message):
@@ -136,11 +144,13 @@ def test_damaged_points_and_events_are_refused_and_crash_nothing(scratch, waits)
     Store(scratch / "sound.db").record(waits, "wake", 10, sources="cpu,wakeups,offcpu,power")
     chance, refusals = random.Random(1), 0
     for turn in range(24):
-        table, column, command = [("event_chunk", "events", ["timeline"]), ("counter_chunk", "points", ["counters", "--points"])][turn % 2]
+        table, column, command = [("event_chunk", "events", ["timeline"]),
+                                  ("counter_chunk", "points", ["counters", "--points"])][turn % 2]
         with closing(sqlite3.connect(shutil.copy(scratch / "sound.db", scratch / "bad.db"))) as db, db:
             for number, blob in db.execute(f"SELECT id, {column} FROM {table}").fetchall():
                 at = chance.randrange(len(blob))
-                db.execute(f"UPDATE {table} SET {column} = ? WHERE id = ?", (blob[:at] + b"\xff" * chance.randrange(12) + blob[at + 1:], number))
+                db.execute(f"UPDATE {table} SET {column} = ? WHERE id = ?",
+                           (blob[:at] + b"\xff" * chance.randrange(12) + blob[at + 1:], number))
         result = Store(scratch / "bad.db", SANITIZED).ctl(*command, status=None)
         assert result.returncode == 0 or "is damaged" in result.stderr, result.stderr
         refusals += result.returncode
@@ -150,7 +160,8 @@ def test_damaged_points_and_events_are_refused_and_crash_nothing(scratch, waits)
 @needs_root
 def test_a_segment_of_version_1_answers_untouched_and_takes_new_data_whole(scratch, waits):
     with Segment(scratch / "old.db") as segment:
-        segment.window(T, T + 10, ({"comm": "old", "recording": "old"}, {("main", "work"): 70}), recording=segment.recording("old"), lost=2)
+        segment.window(T, T + 10, ({"comm": "old", "recording": "old"}, {("main", "work"): 70}),
+                       recording=segment.recording("old"), lost=2)
     store, before = Store(scratch / "old.db", BUILD), (scratch / "old.db").read_bytes()
     answer = store.query('{recording="old"}').data
     assert store.table("report", "tasks")["rows"][0]["run_ns"] == answer["total_ns"] == 7 * 10**8

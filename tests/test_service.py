@@ -214,8 +214,8 @@ def test_an_installed_copy_runs_and_keeps_an_edited_config(scratch, named):
 def test_status_in_every_format(daemon, shell, named):
     shell.run(f"{named('inner')} 0.2")
     samples = daemon.query().samples
-    assert re.search(f"source +cpu, at 499 Hz on {os.cpu_count()} CPUs\nsource +wakeups.*\n(  lost.*\n)?source +power.*\n"
-                     f"scope +pid {shell.pid}\nsamples +{samples}, ",
+    assert re.search(f"source +cpu, at 499 Hz on {os.cpu_count()} CPUs\nsource +wakeups.*\n(  lost.*\n)?"
+                     f"source +power.*\nscope +pid {shell.pid}\nsamples +{samples}, ",
                      daemon.ctl("status").stdout)
     assert f"\nsamples,{samples}\n" in daemon.ctl("status", "--format", "csv").stdout
     status = daemon.status()

@@ -84,7 +84,8 @@ def test_samples_and_counters_are_on_the_same_clock(trace):
     runs = [event for event in trace.on("rival") if event["name"] == "Running"]
     samples = trace.on("rival", "i")
     assert len(samples) > 100
-    strays = sum(not any(run["track"] == sample["track"] and run["start"] <= sample["start"] <= run["end"] for run in runs)
+    strays = sum(not any(run["track"] == sample["track"] and run["start"] <= sample["start"] <= run["end"]
+                         for run in runs)
                  for sample in samples)
     assert strays <= 10 * trace.data["metadata"]["lost"]
     assert any(event["ph"] == "B" and event["name"] == "compete" for event in trace.events)

@@ -43,13 +43,15 @@ def test_a_thread_woken_through_a_pipe_or_a_futex_shows_both_sides(store, waits)
         wakers, woken = (store.query(store.select(kind, **labels)) for kind in ("wakers", "wakeups"))
         assert 90 <= wakers.value("produce", f"send_by_{way}") <= 100, wakers
         assert woken.value(f"await_{way}") == woken.total == woken.samples == wakers.total, woken
-        assert not any("bpf" in frame or "trace" in frame for stack, _ in wakers.stacks + woken.stacks for frame in stack)
+        assert not any("bpf" in frame or "trace" in frame for stack, _ in wakers.stacks + woken.stacks
+                       for frame in stack)
 
 
 def test_timers_shows_the_line_that_armed_each_timer_that_expired(store, waits):
     store.record(waits, "timerfd", 40, sources="wakeups")
     timers = store.query(store.select("timers", waker="timerfd_tmrproc"))
-    assert timers.value("arm_periodic") == pytest.approx(38, abs=3) and timers.value("arm_once") == pytest.approx(19, abs=2)
+    assert timers.value("arm_periodic") == pytest.approx(38, abs=3) and timers.value("arm_once") == pytest.approx(19,
+                                                                                                                  abs=2)
     assert timers.value("arm_in_vain") == 0
     assert timers.total == store.query(store.select("wakeups", cause="timer")).value("await_expiry")
     lines = store.query(store.select("timers"), "--lines")
@@ -139,14 +141,16 @@ def test_past_the_budget_the_hooks_rest_which_is_a_gap_and_then_come_back(start_
     report = daemon.table("report", "wakeups", "--since", int(began))
     gap = report["gaps"][-1]
     assert gap["end_ns"] - gap["start_ns"] > 10**10 and any("CPU budget" in note for note in report["notes"])
-    assert report["collected_ns"] == pytest.approx(report["end_ns"] - report["start_ns"] - (gap["end_ns"] - gap["start_ns"]), abs=2e8)
+    rested_ns = gap["end_ns"] - gap["start_ns"]
+    assert report["collected_ns"] == pytest.approx(report["end_ns"] - report["start_ns"] - rested_ns, abs=2e8)
     assert daemon.query("cpu", "--since", int(began)).data["gaps"] == []
     blockings = int(shell.run(f"{waits} timer 50 1"))
     assert daemon.query(selector("wakeups", thread="ticker"), "--since", "2s").is_exactly(blockings)
 
 
 def test_run_time_is_exact_and_follows_an_exec(store, named):
-    store.record("bash", "-c", f"i=0; while ((i++ < 100000)); do :; done; times; exec {named('second')} 0.3", sources="wakeups")
+    store.record("bash", "-c", f"i=0; while ((i++ < 100000)); do :; done; times; exec {named('second')} 0.3",
+                 sources="wakeups")
     shell_s = sum(map(float, re.findall(r"m([\d.]+)s", store.result.stdout.splitlines()[0])))
     rows = {row["comm"]: row["run_ns"] / 1e9 for row in store.table("report", "tasks", store.selector)["rows"]}
     assert rows["bash"] == pytest.approx(shell_s, abs=0.015) and rows["second"] == pytest.approx(0.3, abs=0.015)
@@ -162,11 +166,13 @@ def test_a_replay_gives_the_same_wakeups_and_waits(start_daemon, shell, compile_
     daemon = start_daemon("--pid", shell.pid, "--sources", "cpu,wakeups,offcpu,power", "--window", "300ms", "--capture",
                           scratch / "capture", frequency=19, build=SANITIZED)
     waits = compile_workload("waits.c")
-    shell.run(f"{waits} wake 40; {waits} timerfd 20; {waits} pingpong 400; {waits} network 8; {waits} sleeps 900 10 100")
+    shell.run(f"{waits} wake 40; {waits} timerfd 20; {waits} pingpong 400; {waits} network 8;"
+              f"{waits} sleeps 900 10 100")
     daemon.stop()
     run(SANITIZED / "profd", "--config", "/dev/null", "--debug-dir", scratch / "debug", "--replay", scratch / "capture",
         "--db", scratch / "again", "--window", "300ms")
     for kind in ("wakeups", "wakers", "timers", "offcpu", "runqueue", "thread_time"):
-        live, again = (sorted(Store(path, SANITIZED).ctl("query", kind, "--by", "thread", "--format", "folded").stdout.splitlines())
+        live, again = (sorted(Store(path, SANITIZED).ctl("query", kind, "--by", "thread", "--format",
+                                                         "folded").stdout.splitlines())
                        for path in (daemon.store, scratch / "again"))
         assert live == again and len(live) > 3, kind

@@ -19,7 +19,8 @@ def capture(scratch, name, flags=()):
     """Real samples, taken quickly. A replay then spreads them out."""
     path = scratch / "capture"
     with Group() as workload, redis(scratch, workload) if name == "redis" else nullcontext():
-        with Profd(scratch, "--cgroup", workload.path, "--sources", "cpu", "--frequency", 4999, "--cpu-budget", "off", "--capture", path,
+        with Profd(scratch, "--cgroup", workload.path, "--sources", "cpu", "--frequency", 4999, "--cpu-budget", "off",
+                   "--capture", path,
                    *flags) as daemon:
             if name != "redis":
                 compile_again_and_again(workload)
@@ -50,7 +51,8 @@ def replay(scratch, source, cpus):
 
 def kernel_bytes(scratch, cpus):
     """The sample ring follows CPUs times frequency; each CPU adds a side-band ring and a scratch area."""
-    with Group() as nobody, Profd(scratch, "--cgroup", nobody.path, "--sources", "cpu", "--frequency", -(-19 * cpus // CPUS)) as daemon:
+    with Group() as nobody, Profd(scratch, "--cgroup", nobody.path, "--sources", "cpu", "--frequency",
+                                  -(-19 * cpus // CPUS)) as daemon:
         return daemon.status()["cost"]["kernel_bytes"] + (cpus - CPUS) * (132 + 20) * 1024
 
 

@@ -160,7 +160,8 @@ def test_wakers_and_armed_timers_have_their_stacks(waiter):
     wakers, timers = waiter.profile("wakers"), waiter.profile("timers")
     assert wakers.value("produce", "send_by_pipe") > 40 and wakers.value("produce", "send_by_futex") > 40
     assert timers.value("arm_periodic") > 20 and timers.value("arm_once") > 8
-    assert not any(re.search("bpf|trace|kprobe", frame) for stack, _ in wakers.stacks + timers.stacks for frame in stack)
+    assert not any(re.search("bpf|trace|kprobe", frame) for stack, _ in wakers.stacks + timers.stacks
+                   for frame in stack)
 
 
 def test_a_devices_wakeups_belong_to_its_interrupt(waiter):
