@@ -35,12 +35,11 @@ static __always_inline int task_is_on_cpu(struct task_struct *task)
     return BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu) != 0;
 }
 
-/* Whether it has been blocked ever since its switch of that number. */
-static __always_inline int task_is_asleep(struct task_struct *task, __u64 switches)
+/* Whether it has been off the CPU ever since its switch of that number. */
+static __always_inline int task_is_parked(struct task_struct *task, __u64 switches)
 {
     barrier();
-    unsigned int state = task->__state;
-    return state && !(state & (TASK_DEAD | TASK_WAKING | TASK_NEW)) && !task_is_on_cpu(task) &&
+    return !(task->__state & (TASK_DEAD | TASK_WAKING | TASK_NEW)) && !task_is_on_cpu(task) &&
            task_switches(task) == switches;
 }
 
@@ -63,7 +62,7 @@ static __always_inline __u64 census_take_stack(struct task_struct *task, __u64 s
         copy->present |= (__u64)!bpf_copy_from_user_task(copy->pages[page], SAMPLE_PAGE_SIZE,
                                                          sample_page_address(record, page), task, 0)
                          << page;
-    if (!task_is_asleep(task, switches)) {
+    if (!task_is_parked(task, switches)) {
         sample_drop(scratch);
         return 0;
     }
@@ -71,10 +70,23 @@ static __always_inline __u64 census_take_stack(struct task_struct *task, __u64 s
     return sample_send(scratch, SCRATCH_CENSUS) ? ticket : 0;
 }
 
+/* When, between two times, a thread off the CPU stopped being blocked. The later time if it has not. */
+static __always_inline __u64 census_ready_ns(Thread *thread, struct task_struct *task, __u64 since_ns, __u64 now_ns)
+{
+    __u64 woken_ns = thread->wakeup.time_ns;
+    if (thread->state == STATE_RUNNABLE)
+        return since_ns;
+    if (task->__state || (!woken_ns && thread->state != STATE_UNKNOWN))
+        return now_ns;
+    return woken_ns < since_ns ? since_ns : woken_ns < now_ns ? woken_ns : now_ns;
+}
+
 /* A wait's stack is read once. The thread's next switch tells the rest of the wait, under the same ticket. */
 static __always_inline void census_tell_wait(Thread *thread, struct task_struct *task, __u64 ticket, __u64 since_ns)
 {
     __u64 now_ns = CONTROL(census_ns), switches = thread->switches;
+    __u64 ready_ns = census_ready_ns(thread, task, since_ns, now_ns);
+    int is_woken = thread->state != STATE_RUNNABLE && thread->wakeup.time_ns;
     if (!thread->sleeper_stack || thread->sleeper_switches != switches) {
         thread->sleeper_stack = census_take_stack(task, switches);
         thread->sleeper_switches = switches;
@@ -83,11 +95,13 @@ static __always_inline void census_tell_wait(Thread *thread, struct task_struct 
         .header.time_ns = now_ns,
         .key.thread = ticket,
         .left_ns = thread->left_ns,
+        .woken_ns = ready_ns,
         .since_ns = since_ns,
-        .ready_ns = now_ns,
-        .blocked_weight_ns = now_ns - since_ns,
+        .ready_ns = ready_ns,
+        .blocked_weight_ns = ready_ns - since_ns,
+        .runnable_weight_ns = now_ns - ready_ns,
         .stack = thread->sleeper_stack,
-        .flags = WAIT_GOES_ON,
+        .flags = WAIT_GOES_ON | (is_woken ? WAIT_TOLD_LATER : 0),
     };
     if (wait.stack && __sync_val_compare_and_swap(&thread->since_ns, since_ns, now_ns) == since_ns &&
         !ring_send(&wait.header, RECORD_WAIT, sizeof wait, RING_PARTS))
@@ -107,7 +121,7 @@ int census(struct bpf_iter__task *context)
     int has_run = sched.counts_wakeups && task->se.sum_exec_runtime > thread->told_run_ns;
     int is_running = sched.is_recording && since_ns < now_ns && task_is_on_cpu(task);
     int is_waiting = sched.times_waits && since_ns < now_ns && now_ns - thread->left_ns >= CONTROL(long_wait_ns) &&
-                     task_is_asleep(task, thread->switches);
+                     task_is_parked(task, thread->switches);
     if (!has_run && thread->told_ns < now_ns)
         thread->told_ns = now_ns;
     if (!has_run && !is_running && !is_waiting)

@@ -33,7 +33,7 @@ typedef enum SamplePurpose {
     SAMPLE_PURPOSE_COUNT,
 } SamplePurpose;
 
-#define TIMER_SLOTS 4096
+#define TIMER_SLOTS 8192 /* the upper half is for periodic timers */
 
 enum {
     SAMPLE_USER = 1 << 0,          /* has user registers and stack bytes */
@@ -110,17 +110,19 @@ typedef struct WakeupCount {
 
 enum {
     WAIT_WOKEN = 1 << 0,        /* a wakeup ended it, and the key says which */
-    WAIT_GOES_ON = 1 << 1,      /* from a census: the thread is still blocked */
+    WAIT_GOES_ON = 1 << 1,      /* from a census: the thread is still off the CPU */
     WAIT_OWN_TIMER = 1 << 2,    /* the timer belongs to the wait itself, so the woken stack armed it */
     WAIT_UNSEEN_TIMER = 1 << 3, /* nothing is known of the timer's arming */
     WAIT_LOST_WAKER = 1 << 4,   /* the waker has a stack, but there was no room for it */
+    WAIT_BARE_TIMER = 1 << 5,   /* a periodic timer whose arming has no stack */
+    WAIT_TOLD_LATER = 1 << 6,   /* from a census: the event of this wakeup will have the runnable part */
 };
 
 /* A thread was blocked from since_ns to ready_ns, and then runnable until the record's time. */
 typedef struct WaitRecord {
     RecordHeader header;
     WakeupKey key;
-    __u64 left_ns; /* when it left the CPU; a census may have told of the time up to since_ns */
+    __u64 left_ns, woken_ns; /* the whole wait's start and waking; a census may have told of the time up to since_ns */
     __u64 since_ns, ready_ns;
     __u64 blocked_weight_ns, runnable_weight_ns; /* what the stack counts for off the CPU */
     __u64 stack, waker_stack, timer_stack;       /* tickets, or 0 */

@@ -20,17 +20,18 @@ struct {
 typedef struct Armed {
     __u64 timer, function;
     __u64 stack;
-    __u32 weight;      /* the armings that the stack stands for; 0 if this one was not sampled */
-    __u32 has_expired; /* and so is periodic, if it does again */
+    __u32 weight; /* the armings that the stack stands for; 0 if this one was not sampled */
+    __u32 watch;  /* the timer may have been set again during a rest */
 } Armed;
 
 static Armed armed_timers[TIMER_SLOTS] = {0};
 
-static __always_inline __u32 timer_slot(__u64 timer)
+/* Periodic timers live long, so the crowd of single ones must not take their slots. */
+static __always_inline __u32 timer_slot(__u64 timer, int is_periodic)
 {
     __u64 mixed = timer * 0x9e3779b97f4a7c15ull >> 32;
     barrier_var(mixed);
-    return mixed % TIMER_SLOTS;
+    return mixed % (TIMER_SLOTS / 2) + (is_periodic ? TIMER_SLOTS / 2 : 0);
 }
 
 /* What this occasion stands for if it is sampled, and otherwise 0. */
@@ -54,31 +55,48 @@ int on_timer_start(__u64 *arguments)
         return 0;
     __u64 began_ns = hook_begin(cpu), timer = address_of(cpu, (void *)arguments[0]);
     Thread *thread = cpu->depth || task->flags & PF_KTHREAD || is_on_stack_of(cpu, timer, task) ? 0 : thread_of(task);
-    if (!thread || !arch_is_setting_timer((void *)bpf_task_pt_regs(task)))
+    __u64 interval_address, interval[2] = {0};
+    if (!thread || !arch_is_setting_timer((void *)bpf_task_pt_regs(task), &interval_address))
         return hook_end(cpu, began_ns);
 
-    __u32 slot = timer_slot(timer), weight = draw_weight(cpu, &thread->timer_pace, bpf_ktime_get_ns());
+    if (interval_address)
+        bpf_probe_read_user(interval, sizeof interval, (void *)interval_address);
+    int is_periodic = interval[0] || interval[1];
+    Armed *former = &armed_timers[timer_slot(timer, !is_periodic)];
+    if (former->timer == timer)
+        former->timer = 0;
+    __u32 slot = timer_slot(timer, is_periodic);
+    __u32 weight =
+        draw_weight(cpu, is_periodic ? &thread->timer_paces[1] : &thread->timer_paces[0], bpf_ktime_get_ns());
     __u64 stack = weight ? stack_take(arguments, SCRATCH_IRQS_OFF, SAMPLE_OF_TIMER, slot) : 0;
     if (weight && !stack)
         count_loss(LOST_WAKEUP_RECORD);
     armed_timers[slot] =
-        (Armed){timer, (__u64)((struct hrtimer *)arguments[0])->function, stack, stack ? weight : 0, 0};
+        (Armed){timer, (__u64)((struct hrtimer *)arguments[0])->function, stack, stack ? weight : 0, CONTROL(watch)};
     return hook_end(cpu, began_ns);
 }
 
+static __always_inline int armed_is(const Armed *armed, const Mark *mark)
+{
+    return armed->timer == mark->object && armed->function == mark->function && armed->watch == CONTROL(watch);
+}
+
+/* A single timer is drawn when it is set. A periodic one is drawn at each expiry: one draw would never average out. */
 static __always_inline void wakeup_find_arming(Wakeup *wakeup, Cpu *cpu, const Mark *mark, struct task_struct *woken)
 {
-    Armed *armed = &armed_timers[timer_slot(mark->object)];
+    const Armed *single = &armed_timers[timer_slot(mark->object, 0)];
+    const Armed *periodic = &armed_timers[timer_slot(mark->object, 1)];
     wakeup->timer_weight = wakeup->weight;
     if (is_on_stack_of(cpu, mark->object, woken))
         wakeup->flags = WAIT_OWN_TIMER;
-    else if (armed->timer != mark->object || armed->function != mark->function)
+    else if (armed_is(periodic, mark)) {
+        wakeup->timer_stack = periodic->stack;
+        wakeup->flags = periodic->stack ? 0 : WAIT_BARE_TIMER;
+    } else if (armed_is(single, mark)) {
+        wakeup->timer_stack = single->stack;
+        wakeup->timer_weight = single->weight;
+    } else
         wakeup->flags = WAIT_UNSEEN_TIMER;
-    else {
-        wakeup->timer_stack = armed->stack;
-        wakeup->timer_weight = armed->weight * (armed->has_expired ? wakeup->weight : 1);
-        armed->has_expired = 1;
-    }
 }
 
 static __always_inline void wakeup_note(Thread *thread, struct task_struct *woken, Cpu *cpu, void *context)
@@ -156,7 +174,7 @@ __noinline int wait_send(void)
         if (wait->blocked_weight_ns || wait->runnable_weight_ns)
             count_loss(LOST_WAIT_RECORD);
         if (sched.counts_wakeups && wait->flags & WAIT_WOKEN)
-            count_wakeup(&wait->key, wait->ready_ns - wait->left_ns, wait->header.time_ns - wait->ready_ns,
+            count_wakeup(&wait->key, wait->woken_ns - wait->left_ns, wait->header.time_ns - wait->woken_ns,
                          cpu->wait_until_ns);
     }
     cpu->wait_until_ns = 0;
@@ -242,6 +260,7 @@ static __always_inline void thread_arrive(Thread *thread, struct task_struct *ta
     wait->left_ns = thread->left_ns < since_ns ? thread->left_ns : since_ns;
     wait->since_ns = since_ns;
     wait->ready_ns = lacks_waking ? now_ns : woken_ns < since_ns ? since_ns : woken_ns < now_ns ? woken_ns : now_ns;
+    wait->woken_ns = woken_ns > wait->left_ns && woken_ns < wait->ready_ns ? woken_ns : wait->ready_ns;
     wait->weight = is_counted ? wakeup->weight : 0;
     wait->stack = wait->blocked_weight_ns = wait->runnable_weight_ns = 0;
     if (sched.times_waits) {
@@ -258,7 +277,7 @@ static __always_inline void thread_arrive(Thread *thread, struct task_struct *ta
     if (!wakeup->key.thread)
         return count_loss(is_counted ? LOST_WAKEUP_RECORD : needs_stack ? LOST_WAIT_RECORD : LOST_EVENT_RECORD);
     if (!is_told)
-        return count_wakeup(&wakeup->key, wait->ready_ns - wait->left_ns, now_ns - wait->ready_ns, thread->until_ns);
+        return count_wakeup(&wakeup->key, wait->woken_ns - wait->left_ns, now_ns - wait->woken_ns, thread->until_ns);
 
     wait_add_wakeup(wait, wakeup);
     wait->flags = woken_ns ? wait->flags : 0;

@@ -56,7 +56,7 @@ typedef struct Thread {
     __u32 state;
     __u32 renames; /* of its process, as of its ticket */
     Wakeup wakeup;
-    Pace paces[CAUSE_COUNT], timer_pace;
+    Pace paces[CAUSE_COUNT], timer_paces[2]; /* single timers, and periodic ones */
     Strata blocked, runnable;
     __u64 sleeper_stack, sleeper_switches; /* a census's ticket, which holds until the thread has run again */
     __u64 told_run_ns, told_ns;            /* its run time as last told, and when */

@@ -221,15 +221,17 @@ static void summarise(Recording *recording)
     request.command_case = PROFD__REQUEST__COMMAND_QUERY;
     request.query = &query;
     Error error;
-    if (link_send(&recording->link, &request, NULL, &error) < 0 || answer_receive(&recording->link, NULL, &error) < 0)
+    bool has_stacks = !arguments->sources || !string_equal(arguments->sources, "power");
+    if (has_stacks &&
+        (link_send(&recording->link, &request, NULL, &error) < 0 || answer_receive(&recording->link, NULL, &error) < 0))
         log_warning("%s", error.message);
 
     const char *place = arguments->db ?: arguments->socket;
-    log_info("recorded %s; see it with: profctl %s%s%squery '%s'", recording->name,
+    log_info("recorded %s; see it with: profctl %s%s%s%s '%s'", recording->name,
              !place          ? ""
              : arguments->db ? "--db "
                              : "--socket ",
-             place ?: "", place ? " " : "", selector);
+             place ?: "", place ? " " : "", has_stacks ? "query" : "counters", selector);
 }
 
 int command_record(const Arguments *arguments, Error *error)

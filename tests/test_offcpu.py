@@ -16,7 +16,9 @@ def test_known_waits_add_up_in_a_recording(store, waits, sources):
     profile = store.query(store.select("offcpu"))
     assert profile.value("main", "case_sleeps", "sleep_long") == pytest.approx(long_ns, rel=0.01)
     assert profile.value("main", "case_sleeps", "sleep_briefly") == pytest.approx(brief_ns, rel=0.05)
-    assert profile.value("do_nanosleep_[k]") > 0.95 * (long_ns + brief_ns)
+    assert profile.value("hrtimer_nanosleep_[k]") > 0.95 * (long_ns + brief_ns)
+    assert {frames[-1] for frames, _ in profile.stacks if "hrtimer_nanosleep_[k]" in frames} \
+        == {"hrtimer_nanosleep_[k]"}
 
 
 def test_one_wait_of_10_s_and_100000_short_ones_both_appear_in_the_history(start_daemon, shell, waits):
@@ -56,11 +58,20 @@ def test_the_wait_for_a_cpu_is_the_kernels_own_figure_and_wall_is_all_three(stor
     assert wall["rival", "running"] >= 0.95 * run_ns and wall["waits", "blocked"] == pytest.approx(1.5e9, rel=0.05)
 
 
+@pytest.mark.parametrize("sleeps", ["0", "1"])
+def test_a_thread_that_is_still_waiting_for_a_cpu_appears(store, waiting, waits, sleeps):
+    process = waiting("starved", "20000", sleeps, program=waits)
+    name = f"starved{sleeps}"
+    store.ctl("record", "--name", name, "--sources", "wakeups,offcpu", "--pid", process.pid, "--duration", "1s")
+    profile = store.query(selector("runqueue", recording=name, thread="starved"))
+    assert profile.value("starve") == pytest.approx(profile.data["collected_ns"], rel=0.05), profile
+
+
 def test_a_stopped_process_is_blocked(store, named):
     with subprocess.Popen([named("halted"), "30"]) as process:
         time.sleep(0.2)
         process.send_signal(19)
         store.ctl("record", "--name", "halted", "--sources", "offcpu", "--pid", process.pid, "--duration", "500ms")
         process.kill()
-    assert store.query(selector("offcpu", recording="halted")).value("main", "outer",
-                                                                     "halted") == pytest.approx(5e8, rel=0.1)
+    profile = store.query(selector("offcpu", recording="halted"))
+    assert profile.value("main", "outer", "halted") == pytest.approx(5e8, rel=0.1)

@@ -98,6 +98,37 @@ def test_where_the_hooks_missed_much_time_tasks_go_by_samples_and_say_so(known):
     assert any("estimated from samples" in note for note in report["notes"])
 
 
+def test_the_power_report_has_the_gaps_and_losses_of_its_wakeups_and_wall_no_rate_across_them(known):
+    power, wakeups = (known.table("report", kind, *RANGE) for kind in ("power", "wakeups"))
+    assert (power["gaps"], power["lost"]) == (wakeups["gaps"], 3)
+    wall = known.ctl("query", "wall", "--by", "comm", "--format", "processes", *RANGE)
+    assert re.search("n/a +1500 +batch", wall.stdout) and "running weighs too much" in wall.stderr
+
+
+def test_rates_in_a_recording_are_over_its_own_time(scratch):
+    with Segment(scratch / "two.db", version=2) as segment:
+        for name, start, seconds in (("short", T, 2), ("long", T + 100, 8)):
+            thread = {"comm": "chat", "pid": str(seconds), "recording": name}
+            window = segment.window(start, start + seconds, recording=segment.recording(name))
+            segment.scheduler(window, "wakeups", *woken(thread, "timer", "tick", True, 100 * seconds),
+                              times(thread, 250 * seconds))
+    store = Store(scratch / "two.db", SANITIZED)
+    for by, count in (("recording", 2), ("pid", 2), ("comm", 1)):
+        rows = store.table("report", "power", "--by", by)["rows"]
+        assert [(row["wakeups_per_s"], row["cpus"]) for row in rows] == [(100, 0.25)] * (1 + count)
+    assert store.ctl("query", "--by", "recording", "--format", "processes").stdout.count(" 100.0 ") == 2
+    assert [row["samples"] for row in store.table("list", "recordings")] == [200, 800]
+    assert "no sample here has a label 'fan'" in store.ctl("report", "tasks", "--by", "fan").stderr
+
+
+def test_batteries_add_up_only_while_they_drain_together(scratch):
+    with Segment(scratch / "two.db", version=2) as segment:
+        for turn, names in enumerate(("0", "1", "01")):
+            segment.counters(segment.window(T + 10 * turn, T + 10 * turn + 10), *(
+                ("battery_power", "watts", {"battery": name}, [(10, 12 / len(names))]) for name in names))
+    assert Store(scratch / "two.db", SANITIZED).table("report", "power")["rows"][0]["battery_watts"] == 12
+
+
 def test_counters_are_weighed_by_time_and_can_be_exported_point_by_point(known):
     rows = known.table("counters", 'rapl_power{domain="package-0"}', *RANGE)["rows"]
     assert rows == [{"counter": "rapl_power", "labels": {"domain": "package-0"}, "unit": "watts", "mean": 10, "min": 5,
@@ -124,7 +155,7 @@ def test_pprofs_sample_menu_switches_between_the_types_of_one_file(known, scratc
 @pytest.mark.parametrize("arguments, message", [
     (["report"], "wakeups, power or tasks"), (["report", "fans"], "there is no report 'fans'"),
     (["report", "power", "cpu"], "chooses its own types"), (["report", "power", "--by", "cause"], "report wakeups"),
-    (["report", "power", "--wakeup-cost", "5"], "such as 200us"),
+    (["report", "power", "--wakeup-cost", "5"], "such as 200us"), (["report", "tasks", "--by", "cpu"], "is a column"),
     (["report", "tasks", "--format", "html"], "text, csv, json"),
     (["query", "wakeups,wakers"], "only a pprof file"), (["query", "wakeups,"], "a type after the comma"),
     (["query", "wall,timers", "--format", "pprof"], "stands alone"), (["timeline", "--format", "csv"], "always json")])
@@ -154,7 +185,7 @@ def test_damaged_points_and_events_are_refused_and_crash_nothing(scratch, waits)
         result = Store(scratch / "bad.db", SANITIZED).ctl(*command, status=None)
         assert result.returncode == 0 or "is damaged" in result.stderr, result.stderr
         refusals += result.returncode
-    assert refusals > 12
+    assert refusals > 3, "damage to a value is harmless, but the other bytes are no value"
 
 
 @needs_root

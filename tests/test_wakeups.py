@@ -50,8 +50,8 @@ def test_a_thread_woken_through_a_pipe_or_a_futex_shows_both_sides(store, waits)
 def test_timers_shows_the_line_that_armed_each_timer_that_expired(store, waits):
     store.record(waits, "timerfd", 40, sources="wakeups")
     timers = store.query(store.select("timers", waker="timerfd_tmrproc"))
-    assert timers.value("arm_periodic") == pytest.approx(38, abs=3) and timers.value("arm_once") == pytest.approx(19,
-                                                                                                                  abs=2)
+    assert timers.value("arm_periodic") == pytest.approx(38, abs=3)
+    assert timers.value("arm_once") == pytest.approx(19, abs=2)
     assert timers.value("arm_in_vain") == 0
     assert timers.total == store.query(store.select("wakeups", cause="timer")).value("await_expiry")
     lines = store.query(store.select("timers"), "--lines")
@@ -176,3 +176,10 @@ def test_a_replay_gives_the_same_wakeups_and_waits(start_daemon, shell, compile_
                                                          "folded").stdout.splitlines())
                        for path in (daemon.store, scratch / "again"))
         assert live == again and len(live) > 3, kind
+
+
+def test_a_periodic_timer_keeps_its_stack_in_a_crowd_of_others(start_daemon, shell, waits):
+    daemon = start_daemon("--pid", shell.pid, frequency=19)
+    shell.run(f"ulimit -n hard; {waits} crowd $(($(ulimit -n) > 19000 ? 9000 : $(ulimit -n) / 3))")
+    timers = daemon.query(selector("timers", waker="timerfd_tmrproc"))
+    assert timers.value("case_crowd", "arm_periodic") == timers.total > 90, timers

@@ -74,8 +74,11 @@ static inline int arch_is_in_system_call(const struct pt_regs *registers)
     return (long)registers->orig_ax >= 0 && registers->cx == registers->ip;
 }
 
-/* Whether a task is in a call that sets a timer which outlasts the call. */
-static inline int arch_is_setting_timer(const struct pt_regs *registers)
+/*
+ * Whether a task is in a call that sets a timer which outlasts the call. If that call can give the timer an interval,
+ * `ret_interval` is the user address of its two words, and otherwise 0.
+ */
+static inline int arch_is_setting_timer(const struct pt_regs *registers, __u64 *ret_interval)
 {
     enum {
         ALARM = 37,
@@ -84,9 +87,9 @@ static inline int arch_is_setting_timer(const struct pt_regs *registers)
         TIMERFD_SETTIME = 286,
         IO_URING_ENTER = 426
     };
-    unsigned long call = registers->orig_ax;
-    return call == ALARM || call == SETITIMER || call == TIMER_SETTIME || call == TIMERFD_SETTIME ||
-           call == IO_URING_ENTER;
+    unsigned long call = registers->orig_ax, second = registers->si, third = registers->dx;
+    *ret_interval = call == SETITIMER ? second : call == TIMER_SETTIME || call == TIMERFD_SETTIME ? third : 0;
+    return *ret_interval || call == ALARM || call == IO_URING_ENTER;
 }
 
 /* A 32-bit program. */

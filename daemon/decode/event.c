@@ -37,8 +37,9 @@ static bool point_is_valid(const PointEvent *point)
 
 static bool wait_is_valid(const WaitRecord *wait)
 {
-    return wait->header.size == sizeof *wait && wait->key.cause < CAUSE_COUNT && wait->left_ns <= wait->ready_ns &&
-           wait->since_ns <= wait->ready_ns && wait->ready_ns <= wait->header.time_ns;
+    return wait->header.size == sizeof *wait && wait->key.cause < CAUSE_COUNT && wait->left_ns <= wait->woken_ns &&
+           wait->woken_ns <= wait->ready_ns && wait->since_ns <= wait->ready_ns &&
+           wait->ready_ns <= wait->header.time_ns;
 }
 
 static bool ends_in_text(const Event *event, size_t fixed_size)

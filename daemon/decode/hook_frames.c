@@ -1,8 +1,12 @@
 #include "decode/hook_frames.h"
 
-/* Both lists hold the starts of names. */
-static const char *const hook_functions[] = {"bpf_trace_run", "__bpf_trace_", "__traceiter_", "bpf_get_stack",
-                                             "finish_task_switch"};
+/*
+ * Both lists hold the starts of names. The kernel leaves the scheduler's own functions out of a blocked task's stack,
+ * so they go from a resumed one's too, and one wait has one stack.
+ */
+static const char *const hook_functions[] = {"bpf_trace_run",      "__bpf_trace_", "__traceiter_", "bpf_get_stack",
+                                             "finish_task_switch", "__schedule",   "schedule",     "io_schedule",
+                                             "preempt_schedule",   "do_nanosleep"};
 
 static const char *const interrupt_entries[] = {"__handle_irq_event_percpu",
                                                 "handle_irq_event",

@@ -24,6 +24,18 @@ static int write_hottest(const Export *export, const CallGroup *group, FunctionC
     return 0;
 }
 
+static void write_rate(const Export *export, const CallGroup *group, bool is_time)
+{
+    const Profile *profile = export->profile;
+    const char *recording = labels_get(profile_labels(profile, group->labels), LABEL_RECORDING);
+    int64_t length_ns = *recording ? profile_collected_in(profile, recording) : profile->collected_ns;
+    if (length_ns && !profile->is_uneven)
+        fprintf(export->out, "%7.1f", (is_time ? 100 : 1e9) * share_of(group->total.value, (uint64_t)length_ns));
+    else
+        fprintf(export->out, "%7s", "n/a");
+    fprintf(export->out, " %8" PRIu64 "  ", group->total.samples);
+}
+
 static int write_processes(const Export *export)
 {
     const StringArray *labels = &export->profile->group_by;
@@ -48,10 +60,8 @@ static int write_processes(const Export *export)
     }
     fputs("HOTTEST FUNCTIONS\n", export->out);
 
-    uint64_t length_ns = (uint64_t) export->profile->collected_ns;
     for (size_t row = 0; row < rows && r == 0; row++) {
-        fprintf(export->out, "%7.1f %8" PRIu64 "  ",
-                (is_time ? 100 : 1e9) * share_of(groups[row].total.value, length_ns), groups[row].total.samples);
+        write_rate(export, &groups[row], is_time);
         for (size_t i = 0; i < labels->count; i++) {
             const char *value = value_of(export, row, labels->items[i]);
             fprintf(export->out, "%s%*s  ", value, (int)(widths[i] - MINIMUM(text_width(value), widths[i])), "");

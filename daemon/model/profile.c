@@ -30,6 +30,7 @@ void profile_free(Profile *profile)
     strings_release(&profile->group_by);
     path_table_release(&profile->stacks);
     array_release(&profile->samples);
+    array_release(&profile->recordings);
     quality_release(&profile->quality);
     free(profile);
 }
@@ -111,6 +112,27 @@ uint64_t profile_total(const Profile *profile)
     ARRAY_EACH(sample, &profile->samples)
         total += sample->value;
     return total;
+}
+
+int profile_add_collected(Profile *profile, const char *recording, int64_t collected_ns)
+{
+    uint32_t name;
+    if (profile_add_string(profile, recording, &name) < 0)
+        return -ENOMEM;
+    for (size_t i = profile->recordings.count; i-- > 0;)
+        if (profile->recordings.items[i].name == name) {
+            profile->recordings.items[i].collected_ns += collected_ns;
+            return 0;
+        }
+    return ARRAY_PUSH(&profile->recordings, (ProfileRecording){name, collected_ns});
+}
+
+int64_t profile_collected_in(const Profile *profile, const char *recording)
+{
+    ARRAY_EACH(known, &profile->recordings)
+        if (string_equal(profile_string(profile, known->name), recording))
+            return known->collected_ns;
+    return 0;
 }
 
 void profile_frame_text(const Profile *profile, const ProfileLocation *location, uint32_t index, bool with_lines,

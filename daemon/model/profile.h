@@ -44,12 +44,20 @@ typedef struct ProfileKind {
 /* In a profile of several types, each sample has its own under this name. */
 #define LABEL_TYPE "__name__"
 
+/* The history has an empty name. */
+typedef struct ProfileRecording {
+    uint32_t name;
+    int64_t collected_ns;
+} ProfileRecording;
+
 typedef struct Profile {
     uint32_t type, unit; /* those of the first kind */
     ProfileKind kinds[PROFILE_MAX_KINDS];
     size_t kind_count;
     TimeRange range;      /* that the data covers */
     int64_t collected_ns; /* the time in it for which there is data */
+    ARRAY(ProfileRecording) recordings;
+    bool is_uneven; /* a sum of types, one of which covers more time than another: it has no rate */
     uint64_t period_ns;
     StringArray group_by;
     Interner strings, files, functions, locations, label_sets;
@@ -75,6 +83,10 @@ int profile_add_unnamed(Profile *profile, uint32_t file, uint32_t offset, uint32
 int profile_measure(Profile *profile);
 
 uint64_t profile_total(const Profile *profile);
+
+/* Adds to, and gives, the part of `collected_ns` that is of one recording, or with "" of the history. */
+int profile_add_collected(Profile *profile, const char *recording, int64_t collected_ns);
+int64_t profile_collected_in(const Profile *profile, const char *recording);
 
 static inline const char *profile_string(const Profile *profile, uint32_t id)
 {

@@ -50,3 +50,14 @@ void report_release(Report *report)
     table_release(&report->table);
     quality_release(&report->quality);
 }
+
+int table_check_names(const Table *table, Error *error)
+{
+    for (size_t i = 0; i < table->column_count; i++)
+        for (size_t before = 0; before < i; before++)
+            if (string_equal(table->columns[i].name, table->columns[before].name))
+                return error_set(error, -EINVAL,
+                                 "--by: '%s' is a column here, and no label; profctl list labels shows them",
+                                 table->columns[i].name);
+    return 0;
+}

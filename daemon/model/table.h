@@ -1,6 +1,7 @@
 /* Rows and named columns: what commands print that is not a profile. */
 #pragma once
 
+#include "base/error.h"
 #include "base/interner.h"
 #include "model/labels.h"
 #include "model/quality.h"
@@ -53,6 +54,9 @@ typedef struct Table {
 void table_release(Table *table);
 
 void table_add_columns(Table *table, const Column *columns, size_t count);
+
+/* -EINVAL if a label to group by has the name of another column. */
+int table_check_names(const Table *table, Error *error);
 
 void table_text(Table *table, const char *text);
 void table_labels(Table *table, Labels labels);

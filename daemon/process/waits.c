@@ -127,7 +127,9 @@ static bool set_timer_stack(Waits *waits, const WaitRecord *wait)
         set_stack(waits, wait->flags & (WAIT_OWN_TIMER | WAIT_UNSEEN_TIMER) ? wait->stack : wait->timer_stack);
     if (wait->flags & WAIT_UNSEEN_TIMER)
         push_marker(waits, MARKER_ARMED_UNSEEN);
-    return is_known;
+    if (wait->flags & WAIT_BARE_TIMER)
+        push_marker(waits, MARKER_NOT_SAMPLED);
+    return is_known || wait->flags & WAIT_BARE_TIMER;
 }
 
 static void add(Waits *waits, Sample sample, const ProfileType *type, uint64_t value)
@@ -176,8 +178,8 @@ static ThreadEvent event_between(ThreadEventKind kind, uint64_t start_ns, uint64
 
 static void tell_wakeup(Waits *waits, const WaitRecord *wait, Sample sample)
 {
-    add_thread_time(waits, sample, MARKER_BLOCKED, wait->ready_ns - wait->left_ns);
-    add_thread_time(waits, sample, MARKER_RUNNABLE, wait->header.time_ns - wait->ready_ns);
+    add_thread_time(waits, sample, MARKER_BLOCKED, wait->woken_ns - wait->left_ns);
+    add_thread_time(waits, sample, MARKER_RUNNABLE, wait->header.time_ns - wait->woken_ns);
     sample = with_wakeup_labels(waits, sample, &wait->key);
     add_occasion(waits, sample, &profile_type_wakeups, set_stack(waits, wait->stack) ? wait->weight : 0);
     add_occasion(waits, sample, &profile_type_wakers, wait->weight && set_waker_stack(waits, wait) ? wait->weight : 0);
@@ -198,7 +200,7 @@ static void tell_time_off_cpu(Waits *waits, const WaitRecord *wait, Sample sampl
 
 static void tell_events(Waits *waits, const WaitRecord *wait, Sample sample)
 {
-    ThreadEvent runnable = event_between(THREAD_RUNNABLE, wait->ready_ns, wait->header.time_ns, wait->cpu);
+    ThreadEvent runnable = event_between(THREAD_RUNNABLE, wait->woken_ns, wait->header.time_ns, wait->cpu);
     set_stack(waits, wait->stack);
     add_event(waits, sample, wait->key.thread, event_between(THREAD_BLOCKED, wait->since_ns, wait->ready_ns, 0));
     if (wait->flags & WAIT_WOKEN) {
@@ -208,7 +210,8 @@ static void tell_events(Waits *waits, const WaitRecord *wait, Sample sample)
         set_stack(waits, wait->waker_stack);
         sample = with_wakeup_labels(waits, sample, &wait->key);
     }
-    add_event(waits, sample, wait->key.thread, runnable);
+    if (!(wait->flags & WAIT_TOLD_LATER))
+        add_event(waits, sample, wait->key.thread, runnable);
 }
 
 static void finish_wait(Waits *waits, const WaitRecord *wait)

@@ -55,7 +55,6 @@ static int add_wakeups(Activity *activity, const Profile *profile)
             group->top_waker_wakeups = pair_counts.items[id];
         }
     }
-    activity->wakeups_collected_ns = profile->collected_ns;
     return 0;
 }
 
@@ -84,15 +83,92 @@ static int add_times(Activity *activity, const Profile *profile, bool takes_run_
         count_time(group, state_of(profile, sample), sample->value, takes_run_time);
         count_time(&activity->all, state_of(profile, sample), sample->value, takes_run_time);
     }
-    if (takes_run_time)
-        activity->run_collected_ns = profile->collected_ns;
     return 0;
 }
 
-static int read_type(const SelectionRequest *request, const ProfileType *type, SealedStore *store, Profile **ret,
-                     Error *error)
+/* A thread of one recording did not sit idle through the others, so a group's time is that of those which have it. */
+static int add_collected(Activity *activity, const Profile *wakeups, const Profile *run)
+{
+    SCOPED(interner_release) Interner pairs = {0};
+    SCOPED(buffer_release) Buffer pair = {0};
+    const Profile *profiles[] = {wakeups, run};
+    activity->all.wakeups_collected_ns = wakeups->collected_ns;
+    activity->all.run_collected_ns = run->collected_ns;
+    for (size_t i = 0; i < COUNT_OF(profiles); i++)
+        ARRAY_EACH(sample, &profiles[i]->samples) {
+            Labels labels = profile_labels(profiles[i], sample->labels);
+            const char *recording = labels_get(labels, LABEL_RECORDING);
+            Group *group = group_for(activity, labels);
+            uint32_t id;
+            buffer_clear(&pair);
+            buffer_printf(&pair, "%u %s", group ? group->labels : 0, recording);
+            int is_new = !group || pair.failed ? -ENOMEM : interner_add(&pairs, pair.bytes, pair.size, &id);
+            if (is_new < 0)
+                return is_new;
+            group->wakeups_collected_ns += is_new ? profile_collected_in(wakeups, recording) : 0;
+            group->run_collected_ns += is_new ? profile_collected_in(run, recording) : 0;
+        }
+    return 0;
+}
+
+static int by_start(const void *left, const void *right)
+{
+    return COMPARE(((const CounterPoint *)left)->point.start_ns, ((const CounterPoint *)right)->point.start_ns);
+}
+
+/* Two batteries may drain together or in turn, which only their points tell. */
+static int add_batteries(Activity *activity, const SelectionRequest *request, SealedStore *store, Error *error)
+{
+    CounterFigures figures = activity_counter(activity, COUNTER_BATTERY, NULL, NULL);
+    activity->battery_watts = figures.sum;
+    SCOPED(counter_set_release) CounterSet set = {0};
+    int r = figures.count > 1 ? counters_read_beside(request, COUNTER_BATTERY, store, true, &set, error) : 0;
+    ARRAY_SORT(&set.points, by_start);
+    double energy = 0;
+    int64_t reached_ns = 0, discharging_ns = 0;
+    ARRAY_EACH(found, &set.points) {
+        int64_t end_ns = MAXIMUM(found->point.start_ns + found->point.duration_ns, reached_ns);
+        energy += found->point.value * (double)found->point.duration_ns;
+        discharging_ns += end_ns - MAXIMUM(found->point.start_ns, reached_ns);
+        reached_ns = end_ns;
+    }
+    if (discharging_ns)
+        activity->battery_watts = energy / (double)discharging_ns;
+    return r;
+}
+
+/* The columns of wakeups have gaps and losses of their own, which include those of the CPU samples beside them. */
+static int join_quality(Quality *quality, Quality *of_wakeups)
+{
+    array_release(&quality->gaps);
+    int r = ARRAY_APPEND(&quality->gaps, &of_wakeups->gaps);
+    ARRAY_EACH(lost, &of_wakeups->lost)
+        r |= quality_add_lost(quality, lost->reason, lost->samples);
+    ARRAY_EACH(note, &of_wakeups->notes) {
+        bool is_known = string_after(*note, "no samples");
+        ARRAY_EACH(known, &quality->notes)
+            is_known |= string_equal(*known, *note);
+        r |= is_known ? 0 : strings_push(&quality->notes, *note);
+    }
+    return r;
+}
+
+/* For when only the counters were on. */
+static TimeRange range_of(const CounterSet *set)
+{
+    TimeRange range = {0};
+    ARRAY_EACH(sum, &set->sums)
+        if (sum->duration_ns > range.end_ns - range.start_ns)
+            range = (TimeRange){sum->start_ns, sum->start_ns + sum->duration_ns};
+    return range;
+}
+
+static int read_type(const SelectionRequest *request, const ProfileType *type, const StringArray *by,
+                     SealedStore *store, Profile **ret, Error *error)
 {
     Query query = {.selection = *request,
+                   .group_by = by->items,
+                   .group_by_count = by->count,
                    .type = type,
                    .keeps_all_labels = true,
                    .drops_stacks = type != &profile_type_thread_time,
@@ -113,16 +189,18 @@ static int goes_by_wakeups(const SelectionRequest *request, const StringArray *b
     return r;
 }
 
-int activity_read(const SelectionRequest *request, SealedStore *store, bool is_about_wakeups, Activity *activity,
+int activity_read(const SelectionRequest *request, SealedStore *store, ActivitySubject subject, Activity *activity,
                   Report *report, Error *error)
 {
+    bool is_about_wakeups = subject == ABOUT_WAKEUPS;
     AUTO(profile_free) Profile *wakeups = NULL;
     AUTO(profile_free) Profile *times = NULL;
     AUTO(profile_free) Profile *cpu = NULL;
-    int r = read_type(request, &profile_type_wakeups, store, &wakeups, error);
-    if (r < 0 || (r = read_type(request, &profile_type_thread_time, store, &times, error)) < 0 ||
-        (r = read_type(request, &profile_type_cpu, store, &cpu, error)) < 0 ||
-        (r = counters_read_beside(request, store, false, &activity->counters, error)) < 0 ||
+    int r = read_type(request, &profile_type_wakeups, &activity->by, store, &wakeups, error);
+    if (r < 0 || (r = read_type(request, &profile_type_thread_time, &activity->by, store, &times, error)) < 0 ||
+        (r = read_type(request, &profile_type_cpu, &activity->by, store, &cpu, error)) < 0 ||
+        (r = counters_read_beside(request, NULL, store, false, &activity->counters, error)) < 0 ||
+        (subject == ABOUT_BOTH && (r = add_batteries(activity, request, store, error)) < 0) ||
         (r = goes_by_wakeups(request, &activity->by, error)) < 0)
         return r;
     bool has_times = activity->has_waits = r == 0;
@@ -133,13 +211,17 @@ int activity_read(const SelectionRequest *request, SealedStore *store, bool is_a
     /* Exact times are missing just when the machine is busiest, and then samples are the better guide. */
     bool uses_samples = !is_about_wakeups && cpu->collected_ns - cpu->collected_ns / 10 > times->collected_ns;
     if (add_wakeups(activity, wakeups) < 0 || (has_times && add_times(activity, times, !uses_samples) < 0) ||
-        (uses_samples && add_times(activity, cpu, true) < 0))
+        (uses_samples && add_times(activity, cpu, true) < 0) ||
+        add_collected(activity, wakeups, uses_samples ? cpu : times) < 0)
         return error_memory(error);
 
     Profile *main = is_about_wakeups ? wakeups : uses_samples ? cpu : times;
-    report->range = main->range;
+    report->range = main->range.end_ns ? main->range : range_of(&activity->counters);
     report->collected_ns = main->collected_ns;
     report->quality = EXCHANGE(main->quality, (Quality){0});
+    if (uses_samples && subject == ABOUT_BOTH && wakeups->collected_ns &&
+        join_quality(&report->quality, &wakeups->quality) < 0)
+        return error_memory(error);
     if (uses_samples &&
         quality_add_note(
             &report->quality,

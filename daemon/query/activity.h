@@ -19,7 +19,8 @@ typedef struct Group {
     uint32_t top_waker; /* in the activity's wakers */
     uint64_t top_waker_wakeups;
     uint64_t run_ns, blocked_ns, runnable_ns;
-    double rank; /* for the report to set */
+    int64_t wakeups_collected_ns, run_collected_ns; /* in the recordings that have the group; 0 if unknown */
+    double rank;                                    /* for the report to set */
 } Group;
 
 typedef struct Activity {
@@ -27,16 +28,22 @@ typedef struct Activity {
     Interner label_sets, wakers;
     ARRAY(Group) groups;
     Group all;
-    int64_t wakeups_collected_ns, run_collected_ns; /* 0 where that is unknown */
+
     bool has_waits;
     CounterSet counters;
+    double battery_watts; /* of all batteries together, while any discharged; or 0 */
 } Activity;
 
 void activity_release(Activity *activity);
 
-/* Fills an activity that has its `by`, and gives the report its range and quality: of the wakeups, or of the run time.
- */
-int activity_read(const SelectionRequest *request, SealedStore *store, bool is_about_wakeups, Activity *activity,
+typedef enum ActivitySubject {
+    ABOUT_WAKEUPS,
+    ABOUT_RUN_TIME,
+    ABOUT_BOTH,
+} ActivitySubject;
+
+/* Fills an activity that has its `by`, and gives the report the range and the quality of its subject. */
+int activity_read(const SelectionRequest *request, SealedStore *store, ActivitySubject subject, Activity *activity,
                   Report *report, Error *error);
 
 /* By falling rank. */

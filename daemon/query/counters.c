@@ -122,8 +122,8 @@ static int gather(Gathering *gathering, Selection *selection, SealedStore *store
     return 0;
 }
 
-int counters_read_beside(const SelectionRequest *request, SealedStore *store, bool keeps_points, CounterSet *set,
-                         Error *error)
+int counters_read_beside(const SelectionRequest *request, const char *name, SealedStore *store, bool keeps_points,
+                         CounterSet *set, Error *error)
 {
     SCOPED(selection_release) Selection selection = {0};
     SCOPED(report_release) Report unused = {0};
@@ -132,6 +132,8 @@ int counters_read_beside(const SelectionRequest *request, SealedStore *store, bo
         return r;
     strings_release(&selection.selector.types);
     selector_drop_thread_labels(&selection.selector);
+    if (name && strings_push(&selection.selector.types, name) < 0)
+        return error_memory(error);
     SCOPED(gathering_release) Gathering gathering = {keeps_points, .joins_recordings = true, .set = set};
     return gather(&gathering, &selection, store, request->now_ns, &unused, error);
 }

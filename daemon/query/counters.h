@@ -9,10 +9,10 @@
 
 /*
  * Fills a zeroed set for a request that is about threads: its types, and its matchers on their labels, do not count.
- * The counters have only their own labels, and none of a recording.
+ * The counters have only their own labels, and none of a recording. A `name` of NULL takes them all.
  */
-int counters_read_beside(const SelectionRequest *request, SealedStore *store, bool keeps_points, CounterSet *set,
-                         Error *error);
+int counters_read_beside(const SelectionRequest *request, const char *name, SealedStore *store, bool keeps_points,
+                         CounterSet *set, Error *error);
 
 /* Fills a zeroed report with a row for each counter, or for each point. -EINVAL if the request is at fault. */
 int counters_run(const SelectionRequest *request, bool lists_points, SealedStore *store, Report *report, Error *error);

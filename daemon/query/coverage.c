@@ -10,6 +10,7 @@
 void coverage_release(Coverage *coverage)
 {
     array_release(&coverage->history);
+    array_release(&coverage->window_collected_ns);
 }
 
 static int add_gap(Quality *quality, int64_t start_ns, int64_t end_ns)
@@ -40,6 +41,8 @@ static int add_window(Coverage *coverage, const StoredWindow *window, const Rest
     coverage->range.start_ns = MINIMUM(coverage->range.start_ns, range.start_ns);
     coverage->range.end_ns = MAXIMUM(coverage->range.end_ns, range.end_ns);
     coverage->period_ns = window->period_ns;
+    if (__builtin_add_overflow(coverage->spanned_ns, range.end_ns - range.start_ns, &coverage->spanned_ns))
+        coverage->spanned_ns = INT64_MAX;
     coverage->is_widened |= window->is_thinned && (range.start_ns < asked.start_ns || range.end_ns > asked.end_ns);
     quality->skipped += coverage->needed & SOURCE_BIT(SOURCE_CPU) ? window->skipped : 0;
     if (coverage->needed & ~window->sources)
@@ -74,9 +77,13 @@ int coverage_add(Coverage *coverage, const SelectedSegment *segment, Quality *qu
     int r = 0;
     ARRAY_EACH(lost, &found.lost)
         r |= quality_add_lost(quality, lost->reason, lost->samples);
-    for (uint32_t i = 0, first = 0; i < segment->windows.count; first = rest_ends.items[i++])
+    coverage->window_collected_ns.count = 0;
+    for (uint32_t i = 0, first = 0; i < segment->windows.count; first = rest_ends.items[i++]) {
+        int64_t before_ns = coverage->collected_ns;
         r |= add_window(coverage, &segment->windows.items[i], rests.count ? &rests.items[first] : NULL,
                         rest_ends.items[i] - first, quality);
+        r |= ARRAY_PUSH(&coverage->window_collected_ns, coverage->collected_ns - before_ns);
+    }
     ARRAY_EACH(recording, &segment->recordings)
         if (!recording->is_finished)
             r |= quality_add_note(quality, "the recording %s is still running, or was cut short", recording->name);

@@ -10,9 +10,11 @@ typedef struct Coverage {
 
     TimeRange range; /* of the windows that have any of them */
     int64_t collected_ns;
-    size_t window_count; /* of those */
-    SourceSet seen;      /* in any window */
-    SourceSet lacking;   /* needed, and missing from some window */
+    int64_t spanned_ns;                 /* the length of those windows */
+    ARRAY(int64_t) window_collected_ns; /* for each window of the segment that was added last */
+    size_t window_count;                /* of those */
+    SourceSet seen;                     /* in any window */
+    SourceSet lacking;                  /* needed, and missing from some window */
     uint64_t period_ns;
     bool is_widened; /* a roll-up that reaches outside the range had to do */
     bool has_rests;

@@ -105,6 +105,18 @@ static int list_series(void *context, const SelectedSegment *segment, Error *err
     return r;
 }
 
+/* Those of the type that a query without one shows. */
+static uint64_t samples_in(Database *database, const StoredWindow *window)
+{
+    const ProfileType *type = profile_type_default(window->sources);
+    sqlite3_stmt *sum =
+        database_query(database,
+                       "SELECT sum(samples) FROM chunk CROSS JOIN series CROSS JOIN string WHERE chunk.id >= ?"
+                       " AND chunk.id < ? AND series.id = series AND string.id = type AND text = ?",
+                       CHUNKS_OF(window->id), TEXT(type ? type->name : ""));
+    return (uint64_t)database_number(database, sum, 0);
+}
+
 static int list_recordings(void *context, const SelectedSegment *segment, Error *error)
 {
     Listing *listing = context;
@@ -116,11 +128,7 @@ static int list_recordings(void *context, const SelectedSegment *segment, Error 
                 continue;
             start_ns = start_ns ?: window->range.start_ns;
             duration_ns += window->range.end_ns - window->range.start_ns;
-            bool has_cpu = window->sources & SOURCE_BIT(SOURCE_CPU);
-            sqlite3_stmt *chunks =
-                reader_chunks(segment->database, window, has_cpu ? SOURCE_BIT(SOURCE_CPU) : SOURCES_ALL);
-            for (StoredChunk chunk; reader_next_chunk(segment->database, chunks, &chunk);)
-                samples += chunk.samples;
+            samples += samples_in(segment->database, window);
         }
         if (segment->database->failure || (!start_ns && listing->has_range))
             continue;

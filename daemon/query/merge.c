@@ -166,6 +166,23 @@ static int add_window(Sums *sums, const StoredWindow *window, Error *error)
     return 0;
 }
 
+static const char *recording_of(const SelectedSegment *segment, const StoredWindow *window)
+{
+    ARRAY_EACH(recording, &segment->recordings)
+        if (recording->id == window->recording)
+            return recording->name;
+    return "";
+}
+
+static int add_collected(Merge *merge, const SelectedSegment *segment)
+{
+    const int64_t *collected_ns = merge->coverage.window_collected_ns.items;
+    ARRAY_EACH(window, &segment->windows)
+        if (profile_add_collected(merge->profile, recording_of(segment, window), *collected_ns++) < 0)
+            return -ENOMEM;
+    return 0;
+}
+
 /* All the stacks are copied before any sample is added, so that a damaged segment adds none. */
 static int commit(Sums *sums, const SelectedSegment *segment)
 {
@@ -178,7 +195,7 @@ static int commit(Sums *sums, const SelectedSegment *segment)
         return -ENOMEM;
     if (sums->database->failure)
         return 0;
-    return tally_reserve(&merge->in_profile, merge->profile->stacks.nodes.count)
+    return add_collected(merge, segment) ?: tally_reserve(&merge->in_profile, merge->profile->stacks.nodes.count)
                ?: tally_add_all(&merge->in_profile, &sums->items);
 }
 

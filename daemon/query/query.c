@@ -6,6 +6,9 @@
 
 #define TYPE_WALL "wall"
 
+/* The hooks take less than this to start. */
+#define UNEVEN_LEAST_NS (100 * NS_PER_MS)
+
 int query_read_groups(char *const *names, size_t count, StringArray *groups, Error *error)
 {
     if (count > QUERY_MAX_GROUP_LABELS)
@@ -167,6 +170,13 @@ static int run(const Query *query, SealedStore *store, const ProfileType **other
     profile->range = coverage->range;
     profile->collected_ns = coverage->collected_ns;
     profile->period_ns = coverage->period_ns;
+    profile->is_uneven =
+        merge.type_count > profile->kind_count &&
+        coverage->spanned_ns - coverage->collected_ns > MAXIMUM(coverage->spanned_ns / 50, UNEVEN_LEAST_NS);
+    if (profile->is_uneven &&
+        quality_add_note(&profile->quality, "wall has CPU time from the gaps too, so running weighs too much in it") <
+            0)
+        return error_memory(error);
     if (selection.reads_recordings && !selection.selector.types.count && !query->type)
         *otherwise = profile_type_default(coverage->seen) ?: *otherwise;
     *ret = TAKE(profile);

@@ -38,15 +38,14 @@ static double per_second(uint64_t count, int64_t collected_ns)
     return collected_ns ? (double)count * NS_PER_S / (double)collected_ns : 0;
 }
 
-static void add_wakeup_rate(Making *making, uint64_t count)
+static void add_wakeup_rate(Making *making, const Group *group, uint64_t count)
 {
-    int64_t collected_ns = making->activity.wakeups_collected_ns;
-    table_real(making->table, collected_ns, per_second(count, collected_ns));
+    table_real(making->table, group->wakeups_collected_ns, per_second(count, group->wakeups_collected_ns));
 }
 
-static double cpus_of(const Activity *activity, const Group *group)
+static double cpus_of(const Group *group)
 {
-    return share_of(group->run_ns, (uint64_t)activity->run_collected_ns);
+    return share_of(group->run_ns, (uint64_t)group->run_collected_ns);
 }
 
 static void note_own_wakeups(Making *making)
@@ -83,10 +82,10 @@ static void report_wakeups(Making *making)
 
     ARRAY_EACH(group, &activity->groups) {
         activity_add_cells(activity, group, table);
-        add_wakeup_rate(making, group->wakeups);
-        add_wakeup_rate(making, group->idle_wakeups);
+        add_wakeup_rate(making, group, group->wakeups);
+        add_wakeup_rate(making, group, group->idle_wakeups);
         for (size_t cause = 0; cause < REPORTED_CAUSE_COUNT; cause++)
-            add_wakeup_rate(making, group->by_cause[cause]);
+            add_wakeup_rate(making, group, group->by_cause[cause]);
         table_number(table, activity->has_waits, (int64_t)(group->blocked_ns / group->wakeups));
         table_number(table, activity->has_waits, (int64_t)(group->runnable_ns / group->wakeups));
         table_text(table, interner_key(&activity->wakers, group->top_waker));
@@ -99,19 +98,16 @@ static void report_wakeups(Making *making)
 
 static double impact_of(const Making *making, const Group *group)
 {
-    const Activity *activity = &making->activity;
     double wakeup_cost_s = (double)making->request->wakeup_cost_ns / NS_PER_S;
-    return 100 *
-           (cpus_of(activity, group) + wakeup_cost_s * per_second(group->idle_wakeups, activity->wakeups_collected_ns));
+    return 100 * (cpus_of(group) + wakeup_cost_s * per_second(group->idle_wakeups, group->wakeups_collected_ns));
 }
 
 static void add_impact(Making *making, const Group *group)
 {
-    const Activity *activity = &making->activity;
-    table_real(making->table, activity->run_collected_ns && activity->wakeups_collected_ns, impact_of(making, group));
-    table_real(making->table, activity->run_collected_ns, cpus_of(activity, group));
-    add_wakeup_rate(making, group->idle_wakeups);
-    add_wakeup_rate(making, group->wakeups);
+    table_real(making->table, group->run_collected_ns && group->wakeups_collected_ns, impact_of(making, group));
+    table_real(making->table, group->run_collected_ns, cpus_of(group));
+    add_wakeup_rate(making, group, group->idle_wakeups);
+    add_wakeup_rate(making, group, group->wakeups);
 }
 
 static void add_measurements(Making *making)
@@ -123,11 +119,11 @@ static void add_measurements(Making *making)
                    events = activity_counter(activity, COUNTER_THROTTLE_EVENTS, NULL, NULL),
                    throttled = activity_counter(activity, COUNTER_THROTTLED, NULL, NULL);
     table_real(making->table, packages.count, packages.sum);
-    table_real(making->table, batteries.count, batteries.sum);
+    table_real(making->table, batteries.count, activity->battery_watts);
     table_real(making->table, heat.count, heat.highest);
     table_real(making->table, events.count, events.sum);
     table_real(making->table, throttled.count, throttled.highest_mean);
-    if (making->activity.run_collected_ns &&
+    if (making->activity.all.run_collected_ns &&
         (!packages.count || !batteries.count || !heat.count || !events.count || !throttled.count))
         NOTE(making, "n/a was not measured: the machine has no such sensor, ran on mains, or had the source power off");
 }
@@ -179,7 +175,8 @@ static void add_task_row(Making *making, const char *part, const Group *group, d
         table_text(table, part);
     table_blanks(table, part ? 1 : 2);
     activity_add_cells(activity, group, table);
-    table_number(table, true, group ? (int64_t)group->run_ns : (int64_t)(cpus * (double)activity->run_collected_ns));
+    table_number(table, true,
+                 group ? (int64_t)group->run_ns : (int64_t)(cpus * (double)activity->all.run_collected_ns));
     table_real(table, true, cpus);
     table_real(table, machine_cpus, machine_cpus ? cpus / (double)machine_cpus : 0);
     table_blanks(table, 2);
@@ -226,17 +223,17 @@ static void report_tasks(Making *making)
     SCOPED(array_release) CounterPoints cpus = {0};
     find_cpus(making, &cpus);
     ARRAY_EACH(group, &activity->groups)
-        add_task_row(making, NULL, group, cpus_of(activity, group), cpus.count);
-    double idle = 0, selected = cpus_of(activity, &activity->all);
+        add_task_row(making, NULL, group, cpus_of(group), cpus.count);
+    double idle = 0, selected = cpus_of(&activity->all);
     ARRAY_EACH(cpu, &cpus)
         idle += cpu->point.value;
-    if (activity->run_collected_ns)
+    if (activity->all.run_collected_ns)
         add_task_row(making, "threads", NULL, selected, cpus.count);
-    if (activity->run_collected_ns && cpus.count) {
+    if (activity->all.run_collected_ns && cpus.count) {
         add_task_row(making, "other", NULL, MAXIMUM((double)cpus.count - idle - selected, 0), cpus.count);
         add_task_row(making, "idle", NULL, idle, cpus.count);
-    } else if (activity->run_collected_ns)
-        NOTE(making, "the CPUs' idle time was not measured; any source but cpu measures it");
+    } else if (activity->all.run_collected_ns)
+        NOTE(making, "the CPUs' idle time was not measured; that takes a source beside cpu, and a quarter of a second");
 
     ARRAY_EACH(cpu, &cpus) {
         int64_t idle_ns = (int64_t)(cpu->point.value * (double)cpu->point.duration_ns);
@@ -255,12 +252,13 @@ static void report_tasks(Making *making)
 static const struct {
     const char *name;
     void (*make)(Making *making);
+    ActivitySubject subject;
     size_t group_by_count;
     char *group_by[3];
 } kinds[] = {
-    {"wakeups", report_wakeups, 3, {LABEL_PID, "comm", "thread"}},
-    {"power", report_power, 2, {LABEL_PID, "comm"}},
-    {"tasks", report_tasks, 3, {LABEL_PID, "comm", "thread"}},
+    {"wakeups", report_wakeups, ABOUT_WAKEUPS, 3, {LABEL_PID, "comm", "thread"}},
+    {"power", report_power, ABOUT_BOTH, 2, {LABEL_PID, "comm"}},
+    {"tasks", report_tasks, ABOUT_RUN_TIME, 3, {LABEL_PID, "comm", "thread"}},
 };
 
 int report_run(const ReportRequest *request, SealedStore *store, Report *report, Error *error)
@@ -275,10 +273,10 @@ int report_run(const ReportRequest *request, SealedStore *store, Report *report,
     int r = request->group_by_count
                 ? query_read_groups(request->group_by, request->group_by_count, &making.activity.by, error)
                 : query_read_groups(kinds[kind].group_by, kinds[kind].group_by_count, &making.activity.by, error);
-    if (r < 0 || (r = activity_read(&request->selection, store, kinds[kind].make == report_wakeups, &making.activity,
-                                    report, error)) < 0)
+    if (r < 0 ||
+        (r = activity_read(&request->selection, store, kinds[kind].subject, &making.activity, report, error)) < 0)
         return r;
     report->title = kinds[kind].name;
     kinds[kind].make(&making);
-    return report->table.failed ? error_memory(error) : 0;
+    return report->table.failed ? error_memory(error) : table_check_names(&report->table, error);
 }

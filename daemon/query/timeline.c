@@ -132,7 +132,7 @@ int timeline_run(const SelectionRequest *request, SealedStore *store, Timeline *
     selection.reads_history = sealed_is_one_file(store);
     Profile *profile = timeline->profile;
     if ((r = selection_each_segment(&selection, store, gather_segment, &gathering, &profile->quality, error)) < 0 ||
-        (r = counters_read_beside(request, store, true, &timeline->counters, error)) < 0)
+        (r = counters_read_beside(request, NULL, store, true, &timeline->counters, error)) < 0)
         return r;
     ARRAY_SORT(&timeline->events, by_start);
     profile->range = gathering.coverage.range;

@@ -9,6 +9,9 @@
 /* In longer than this, a counter could have wrapped twice. */
 #define WRAP_SAFE_NS NS_PER_MINUTE
 
+/* A reset looks like a wrap, but for a value that is many times any before it. */
+#define WRAP_MOST_TIMES 3
+
 #define EXCESS_MOST_S 10
 
 ShortText gauge_read_text(const char *path)
@@ -101,11 +104,12 @@ static bool read_level(const GaugeInput *input, double *ret)
     return true;
 }
 
-static bool read_gain(GaugeInput *input, uint64_t passed_ns, double *ret)
+static bool read_gain(GaugeInput *input, uint64_t passed_ns, double *ret, bool *has_fallen)
 {
     int64_t last = input->last;
     bool had_last = EXCHANGE(input->has_last, gauge_read_number(input->path, &input->last));
     *ret = (double)input->last - (double)last + (input->last < last ? (double)input->range : 0);
+    *has_fallen |= had_last && input->last < last;
     return had_last && input->has_last && *ret >= 0 && (!input->range || passed_ns <= WRAP_SAFE_NS);
 }
 
@@ -113,8 +117,10 @@ static bool read_gauge(Gauge *gauge, uint64_t passed_ns, double *ret)
 {
     const GaugeType *type = gauge->type;
     double sum = 0, known = 0, number, passed_s = (double)passed_ns / NS_PER_S;
+    bool has_fallen = false;
     ARRAY_EACH(input, &gauge->inputs)
-        if (type->kind == GAUGE_LEVEL ? read_level(input, &number) : read_gain(input, passed_ns, &number)) {
+        if (type->kind == GAUGE_LEVEL ? read_level(input, &number)
+                                      : read_gain(input, passed_ns, &number, &has_fallen)) {
             sum += number * type->scale;
             known++;
         }
@@ -123,7 +129,11 @@ static bool read_gauge(Gauge *gauge, uint64_t passed_ns, double *ret)
     *ret = type->kind == GAUGE_LEVEL  ? sum / known
            : type->kind == GAUGE_RATE ? sum / passed_s
                                       : gauge_share(sum / known, passed_s, &gauge->excess_s);
-    return *ret >= type->least && *ret <= type->most;
+    if (*ret < type->least || *ret > type->most ||
+        (has_fallen && gauge->highest > 0 && *ret > WRAP_MOST_TIMES * gauge->highest))
+        return false;
+    gauge->highest = MAXIMUM(gauge->highest, *ret);
+    return true;
 }
 
 /* Rates come first, since a slow sensor would part them from their time. */

@@ -32,6 +32,7 @@ typedef struct Gauge {
     Buffer labels;
     ARRAY(GaugeInput) inputs;
     double excess_s;
+    double highest; /* of its values */
 } Gauge;
 
 typedef struct Gauges {

@@ -16,7 +16,8 @@
 /* A walk may hold one of the scheduler's locks. */
 #define WALK_MOST_NS (200 * NS_PER_US)
 
-#define CENSUS_STUCK_NS (30 * NS_PER_S)
+/* Less than a window waits for its data. */
+#define CENSUS_STUCK_NS (10 * NS_PER_S)
 
 /* What the kernel takes for an entry of a hash map, beside its key and value. */
 #define ENTRY_BYTES 64
@@ -137,6 +138,14 @@ static void read_counts(SchedSource *sched)
 
 static void on_census_done(void *context, int result, uint64_t cpu_ns);
 
+static void rest(SchedSource *sched)
+{
+    sched_hooks_detach(&sched->hooks, sched->setup->readers);
+    sched->source.is_resting = true;
+    sched->source.complete_ns = UINT64_MAX;
+    read_counts(sched);
+}
+
 static void end_census(SchedSource *sched, int result)
 {
     sched->census = NULL;
@@ -146,12 +155,18 @@ static void end_census(SchedSource *sched, int result)
                      "run times, and waits that go on, are late: cannot go through the tasks (%m)");
     if (sched->bpf->bss->control.census_ns)
         sched->source.complete_ns = sched->census_began_ns;
-    if (!EXCHANGE(sched->is_last_census, false))
-        return;
-    sched_hooks_detach(&sched->hooks, sched->setup->readers);
-    sched->source.is_resting = true;
-    sched->source.complete_ns = UINT64_MAX;
-    read_counts(sched);
+    if (EXCHANGE(sched->is_last_census, false) && !sched->source.is_resting)
+        rest(sched);
+}
+
+/* Nothing can be harvested until it returns, so the time until then becomes a gap, and it tells nothing more. */
+static void give_up_census(SchedSource *sched)
+{
+    sched->bpf->bss->control.census_ns = 0;
+    rest(sched);
+    error_format(&sched->source.problem, 0,
+                 "wakeups and waits are not watched while a process's memory cannot be read; look for one in state D, "
+                 "or leave out the source offcpu");
 }
 
 /* Without `tells`, it only meets the threads, so that those which never run are known. */
@@ -249,10 +264,8 @@ static void sched_tend(Source *source, Restraint restraint)
         sched_hooks_tend(&sched->hooks, sched->bpf, now_ns);
     steer(sched);
     report_losses(sched);
-    if (sched->census && now_ns > sched->census_began_ns + CENSUS_STUCK_NS)
-        error_format(&source->problem, 0,
-                     "wakeups and waits are held up by a process whose memory cannot be read now; look for one in "
-                     "state D, or leave out the source offcpu");
+    if (sched->census && !source->is_resting && now_ns > sched->census_began_ns + CENSUS_STUCK_NS)
+        give_up_census(sched);
     sched->wants_rest = restraint.rests_hooks;
     advance(sched);
 }

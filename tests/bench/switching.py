@@ -8,7 +8,7 @@ import subprocess
 import time
 from contextlib import contextmanager
 
-from rig import BUILD, CPUS, Group, Profd, redis_server, spread, wait_until
+from rig import BUILD, CPUS, MB, Group, Profd, redis_server, spread, wait_until
 
 PING_PONG_MS = 1000
 TURN_SECONDS = 0.2
@@ -171,3 +171,4 @@ def redis_throughput(options, scratch):
     own_ns, passed_ns = last["cost"]["cpu_ns"] - first["cost"]["cpu_ns"], last["uptime_ns"] - first["uptime_ns"]
     yield ("  profd's own count of its CPU", f"{100 * own_ns / passed_ns / CPUS:.2f}% of the machine, at "
            f"{sum(row['wakeups_per_s'] for row in report['rows']):,.0f} wakeups a second", "")
+    yield "  its anonymous and kernel memory", f"{last['cost']['memory_bytes'] / MB:.1f} MB", "40 MB"

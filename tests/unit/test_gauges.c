@@ -36,9 +36,9 @@ static const GaugeType energy = {"energy", UNIT_WATTS, GAUGE_RATE, 1e-6, 0, 5000
 
 TEST(a_wrap_is_added_back_unless_there_could_have_been_two_or_it_was_a_reset)
 {
-    const Step steps[] = {{1, "65000000000\n", NAN}, {11, "65400000000\n", 40}, {21, "168000000\n", 30},
-                          {321, "900000000\n", NAN}, {331, "910000000\n", 1},   {332, "5\n", NAN},
-                          {333, "2000005\n", 2}};
+    const Step steps[] = {{1, "65000000000\n", NAN}, {11, "65400000000\n", 40},   {21, "168000000\n", 30},
+                          {321, "900000000\n", NAN}, {331, "910000000\n", 1},     {332, "5\n", NAN},
+                          {333, "2000005\n", 2},     {400, "60000000000\n", NAN}, {410, "1000\n", NAN}};
     check(energy, 65532000000, steps, COUNT_OF(steps));
 }
 

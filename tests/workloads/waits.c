@@ -171,6 +171,19 @@ static void case_timerfd(void)
     }
 }
 
+/* Sets a periodic timer just after COUNT others, sets COUNT more, and then awaits 100 expiries. */
+static void case_crowd(void)
+{
+    int fd = timerfd_create(CLOCK_MONOTONIC, 0);
+    for (long i = 0; i < 2 * numbers[0]; i++) {
+        if (i == numbers[0])
+            arm_periodic(fd);
+        arm_in_vain(timerfd_create(CLOCK_MONOTONIC, 0));
+    }
+    for (int i = 0; i < 100; i++)
+        await_expiry(fd);
+}
+
 static int word;
 
 FRAME void send_by_pipe(int fd)
@@ -368,6 +381,27 @@ static void case_compete(void)
     pthread_join(second, NULL);
 }
 
+FRAME void *starve(void *unused)
+{
+    must(sched_setscheduler(0, SCHED_IDLE, &(struct sched_param){0}) == 0);
+    for (;;)
+        if (numbers[1])
+            sleep_until(now_ns() + MS);
+    return unused;
+}
+
+/* A thread that hardly gets the CPU from 8 others for MILLISECONDS; with a second argument, one that also sleeps. */
+static void case_starved(void)
+{
+    stay_on_this_cpu();
+    start("starved", starve);
+    for (int i = 0; i < 8; i++)
+        start("rival", compete);
+    puts("ready");
+    fflush(stdout);
+    sleep_until(now_ns() + numbers[0] * MS);
+}
+
 FRAME void *park(void *unused)
 {
     poll(NULL, 0, -1);
@@ -424,7 +458,8 @@ int main(int argc, char **argv)
         void (*run)(void);
     } cases[] = {{"timer", case_timer},       {"timerfd", case_timerfd},     {"wake", case_wake},
                  {"pingpong", case_pingpong}, {"pingpongs", case_pingpongs}, {"sleeps", case_sleeps},
-                 {"compete", case_compete},   {"parked", case_parked},       {"network", case_network}};
+                 {"compete", case_compete},   {"parked", case_parked},       {"network", case_network},
+                 {"crowd", case_crowd},       {"starved", case_starved}};
     for (int i = 2; i < argc && i < 5; i++)
         numbers[i - 2] = strtol(argv[i], NULL, 10);
     must(pipe(pipes[0]) == 0 && pipe(pipes[1]) == 0);
