@@ -30,8 +30,9 @@ static Armed armed_timers[TIMER_SLOTS] = {0};
 static __always_inline __u32 timer_slot(__u64 timer, int is_periodic)
 {
     __u64 mixed = timer * 0x9e3779b97f4a7c15ull >> 32;
-    barrier_var(mixed);
-    return mixed % (TIMER_SLOTS / 2) + (is_periodic ? TIMER_SLOTS / 2 : 0);
+    __u64 slot = mixed % (TIMER_SLOTS / 2) + (is_periodic ? TIMER_SLOTS / 2 : 0);
+    barrier_var(slot); /* the verifier of 6.1 loses the bounds of that sum */
+    return slot % TIMER_SLOTS;
 }
 
 /* What this occasion stands for if it is sampled, and otherwise 0. */

@@ -12,7 +12,10 @@ cp /usr/local/bin/waits /run/
 start() {
     profd --config /dev/null --db "/run/$1" --cpu-budget off --debug-dir /run/none "${@:2}" 2>>profd.log &
     daemon=$!
-    until profctl status >/dev/null 2>&1; do sleep 0.5; done
+    until profctl status >/dev/null 2>&1; do
+        kill -0 "$daemon"
+        sleep 0.5
+    done
     until [ "$(profctl query wakeups --format csv 2>&1 | grep -c 'still being')" = 0 ]; do sleep 1; done
 }
 stop() {
