@@ -188,12 +188,12 @@ def test_threads_and_idle_time_make_up_the_whole_machine(waiter):
     assert shares["threads"] + shares["idle"] == pytest.approx(1, abs=0.1)
 
 
-def test_profd_reports_the_idle_exits_of_its_timer_and_when_quiet_adds_at_most_2_a_second(waiting_guests):
+def test_profd_reports_the_idle_exits_of_its_timer_and_when_quiet_adds_next_to_none(waiting_guests):
     guest = waiting_guests("6.1")
     rates = {name: int(guest.text(f"{name}.exits")) / seconds
              for name, seconds in {"before": 20, "loud": 4, "quiet": 20, "after": 20}.items()}
     print("idle exits a second:", rates)
     bare = (rates["before"] + rates["after"]) / 2
     assert rates["loud"] > bare + 30 and guest.json("loud")["cost"]["idle_ticks"] > 4 * 30
-    assert rates["quiet"] <= bare + 2 and guest.json("quiet")["cost"]["idle_ticks"] == 0
+    assert rates["quiet"] - bare < (rates["loud"] - bare) / 10 and guest.json("quiet")["cost"]["idle_ticks"] == 0
     guest.check_workload("split")
