@@ -1,4 +1,4 @@
-# make          builds build/profd, build/profctl and build/profd-worker
+# make          builds build/profd, build/profctl and their helpers
 # make demo     profiles a small workload and shows the result       } these install the Debian
 # make check    runs the tests                                       } packages that they lack,
 # make lint     runs the linters and type checkers                   } and so need root
@@ -37,16 +37,17 @@ endif
 
 PROTOS := $(patsubst schema/%.proto,$(GENERATED)/%.pb-c.c,$(wildcard schema/*.proto))
 GENERATED_HEADERS := $(PROTOS:.c=.h) $(patsubst bpf/%.bpf.c,$(GENERATED)/%.skel.h,$(wildcard bpf/*.bpf.c))
-MAINS := daemon/server/main.c daemon/worker/main.c client/main.c
+MAINS := daemon/server/main.c daemon/worker/main.c daemon/gateway/main.c client/main.c
 SOURCES := $(wildcard schema/*.c daemon/*/*.c client/*.c)
 object = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
 
 # Each program takes from the one archive, and links against, only what it uses.
 ARCHIVE := $(BUILD)/libprofd.a
 DAEMON_LIBS := -lbpf -lsystemd -lsqlite3 -lprotobuf-c -ljansson -linih -pthread
-WORKER_LIBS := -ldw -lelf -liberty -llzma -lz -lseccomp -lsqlite3 -lprotobuf-c -lpcre2-8
+WORKER_LIBS := -ldw -lelf -liberty -llzma -lz -lseccomp -lsqlite3 -lprotobuf-c -lpcre2-8 -lm
+GATEWAY_LIBS := -lmicrohttpd -lcurl -ljansson -lz -lseccomp -lprotobuf-c -lpcre2-8 -pthread
 CLIENT_LIBS := -lprotobuf-c
-PROGRAMS := $(BUILD)/profd $(BUILD)/profd-worker $(BUILD)/profctl
+PROGRAMS := $(BUILD)/profd $(BUILD)/profd-worker $(BUILD)/profd-gateway $(BUILD)/profctl
 
 say = @printf '  %-6s %s\n' $(1) $@; mkdir -p $(@D)
 Q := $(if $(V),,@)
@@ -81,7 +82,8 @@ $(BUILD)/objects/%.o: %.c $(BUILD)/flags | $(GENERATED_HEADERS)
 	$(Q)$(CC) $(COMPILE) $(WARNINGS) $(CFLAGS) -MD -MP -c $< -o $@
 
 $(call object,schema/segment.c): $(wildcard schema/*.sql)
-$(call object,daemon/export/html.c): $(wildcard daemon/export/web/*)
+$(call object,daemon/export/html.c daemon/export/page.c): $(wildcard daemon/export/web/*)
+$(call object,daemon/gateway/page.c): $(wildcard daemon/gateway/web/*)
 
 $(ARCHIVE): $(call object,$(filter-out $(MAINS),$(SOURCES)) $(PROTOS))
 	$(call say,AR)
@@ -91,6 +93,8 @@ $(BUILD)/profd: $(call object,daemon/server/main.c) $(ARCHIVE)
 $(BUILD)/profd: LIBS := $(DAEMON_LIBS)
 $(BUILD)/profd-worker: $(call object,daemon/worker/main.c) $(ARCHIVE)
 $(BUILD)/profd-worker: LIBS := $(WORKER_LIBS)
+$(BUILD)/profd-gateway: $(call object,daemon/gateway/main.c) $(ARCHIVE)
+$(BUILD)/profd-gateway: LIBS := $(GATEWAY_LIBS)
 $(BUILD)/profctl: $(call object,client/main.c) $(ARCHIVE)
 $(BUILD)/profctl: LIBS := $(CLIENT_LIBS)
 $(PROGRAMS):
@@ -101,6 +105,7 @@ install: all
 	install -Dm755 $(BUILD)/profd $(DESTDIR)$(SBINDIR)/profd
 	install -Dm755 $(BUILD)/profctl $(DESTDIR)$(BINDIR)/profctl
 	install -Dm755 $(BUILD)/profd-worker $(DESTDIR)$(LIBEXECDIR)/profd-worker
+	install -Dm755 $(BUILD)/profd-gateway $(DESTDIR)$(LIBEXECDIR)/profd-gateway
 	install -Dm644 systemd/profd.sysusers $(DESTDIR)$(SYSUSERSDIR)/profd.conf
 	sed 's|@SBINDIR@|$(SBINDIR)|' systemd/profd.service.in > $(BUILD)/profd.service
 	install -Dm644 $(BUILD)/profd.service $(DESTDIR)$(UNITDIR)/profd.service
@@ -110,7 +115,7 @@ install: all
 # Leaves the config file and the store.
 uninstall:
 	rm -f $(DESTDIR)$(SBINDIR)/profd $(DESTDIR)$(BINDIR)/profctl $(DESTDIR)$(LIBEXECDIR)/profd-worker \
-		$(DESTDIR)$(SYSUSERSDIR)/profd.conf $(DESTDIR)$(UNITDIR)/profd.service
+		$(DESTDIR)$(LIBEXECDIR)/profd-gateway $(DESTDIR)$(SYSUSERSDIR)/profd.conf $(DESTDIR)$(UNITDIR)/profd.service
 	-rmdir $(DESTDIR)$(LIBEXECDIR)
 
 clean:

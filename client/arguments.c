@@ -20,13 +20,23 @@ typedef struct Flag {
 #define FOR(command) (1u << COMMAND_##command)
 #define FOR_ALL (~0u)
 #define FOR_TABLES (FOR(LIST) | FOR(REPORT) | FOR(COUNTERS))
-#define FOR_READERS (FOR(QUERY) | FOR_TABLES | FOR(TIMELINE))
+#define FOR_PROFILES (FOR(QUERY) | FOR(DIFF))
+#define FOR_READERS (FOR_PROFILES | FOR_TABLES | FOR(TIMELINE))
 
 static const Flag flags[] = {
     {"--since", "TIME", FLAG_VALUE, FOR_READERS, AT(since),
      "15m, now-1d, 03:12, yesterday, 2026-12-25 03:12, RFC 3339, Unix seconds"},
     {"--until", "TIME", FLAG_VALUE, FOR_READERS, AT(until), "likewise"},
-    {"--by", "LABEL,...", FLAG_REPEATED, FOR(QUERY), AT(by), "group by labels, such as unit, comm, thread or pid"},
+    {"--base", "SELECTOR", FLAG_VALUE, FOR(DIFF), AT(base), "what to compare with (the same selector)"},
+    {"--base-since", "TIME", FLAG_VALUE, FOR(DIFF), AT(base_since), "the base's range (the same range)"},
+    {"--base-until", "TIME", FLAG_VALUE, FOR(DIFF), AT(base_until),
+     "with only one of the two, it is as long as the other"},
+    {"--per", "second|run", FLAG_VALUE, FOR(DIFF), AT(per), "run is for recordings of a fixed amount of work (second)"},
+    {"--fail-above", "PERCENT", FLAG_VALUE, FOR(DIFF), AT(fail_above),
+     "exit with 1 if something rose by more, and is no noise"},
+    {"--port", "PORT", FLAG_VALUE, FOR(WEB), AT(port), "serve the page on this port of the loopback address (any)"},
+    {"--by", "LABEL,...", FLAG_REPEATED, FOR(LIST), AT(by), "the labels that tell series apart (all)"},
+    {"--by", "LABEL,...", FLAG_REPEATED, FOR_PROFILES, AT(by), "group by labels, such as unit, comm, thread or pid"},
     {"--by", "LABEL,...", FLAG_REPEATED, FOR(TOP), AT(by), "what a row is (pid,user,comm)"},
     {"--by", "LABEL,...", FLAG_REPEATED, FOR(REPORT), AT(by), "what a row is (pid,comm,thread; for power pid,comm)"},
     {"--limit", "N", FLAG_VALUE, FOR(REPORT), AT(limit), "the number of rows (30 in text, otherwise all)"},
@@ -36,13 +46,16 @@ static const Flag flags[] = {
     {"--since", "TIME", FLAG_VALUE, FOR(TOP), AT(since), "how far back each table looks (10s)"},
     {"--interval", "DURATION", FLAG_VALUE, FOR(TOP), AT(interval), "the time between tables (2s)"},
     {"--count", "N", FLAG_VALUE, FOR(TOP), AT(count), "print this many tables, in place of the live view"},
-    {"--focus", "REGEX", FLAG_VALUE, FOR(QUERY) | FOR(TOP), AT(focus), "keep only stacks with a matching function"},
-    {"--ignore", "REGEX", FLAG_VALUE, FOR(QUERY) | FOR(TOP), AT(ignore), "drop stacks with a matching function"},
-    {"--lines", "", FLAG_SWITCH, FOR(QUERY) | FOR(TOP), AT(lines), "tell source lines apart"},
-    {"--limit", "N", FLAG_VALUE, FOR(QUERY) | FOR(TOP), AT(limit), "the number of rows; in html, of frames"},
+    {"--focus", "REGEX", FLAG_VALUE, FOR_PROFILES | FOR(TOP), AT(focus), "keep only stacks with a matching function"},
+    {"--ignore", "REGEX", FLAG_VALUE, FOR_PROFILES | FOR(TOP), AT(ignore), "drop stacks with a matching function"},
+    {"--lines", "", FLAG_SWITCH, FOR_PROFILES | FOR(TOP), AT(lines), "tell source lines apart"},
+    {"--limit", "N", FLAG_VALUE, FOR_PROFILES | FOR(TOP), AT(limit), "the number of rows; in html and svg, of frames"},
+    {"--invert", "", FLAG_SWITCH, FOR_PROFILES, AT(invert), "start stacks from their leaves, to show callers"},
     {"--format", "FORMAT", FLAG_VALUE, FOR(QUERY), AT(format),
-     "top (default), tree, folded, pprof, csv, json, html or processes"},
-    {"--format", "FORMAT", FLAG_VALUE, FOR(STATUS) | FOR_TABLES, AT(format), "text (default), csv or json"},
+     "top (default), tree, folded, pprof, csv, json, html, svg, speedscope or processes"},
+    {"--format", "FORMAT", FLAG_VALUE, FOR(DIFF), AT(format), "top (default), csv, json, pprof, html or svg"},
+    {"--format", "FORMAT", FLAG_VALUE, FOR(STATUS), AT(format), "text (default), csv, json or prometheus"},
+    {"--format", "FORMAT", FLAG_VALUE, FOR_TABLES, AT(format), "text (default), csv or json"},
     {"--format", "FORMAT", FLAG_VALUE, FOR(TIMELINE), AT(format), "json, which is Chrome's trace format"},
     {"-o", "FILE", FLAG_VALUE, FOR(STATUS) | FOR_READERS, AT(output),
      "write to a file; without --format, its ending chooses"},
@@ -74,8 +87,8 @@ static const struct {
     [COMMAND_RECORD] = {"record", " [-- PROGRAM ARGUMENT...]",
                         "profile a program, process or cgroup closely, under a name",
                         "--db build.db record --name first -- make"},
-    [COMMAND_LIST] = {"list", " types|labels|recordings|values LABEL [SELECTOR]", "show what the store holds",
-                      "list values unit"},
+    [COMMAND_LIST] = {"list", " types|labels|series|range|recordings|values LABEL [SELECTOR]",
+                      "show what the store holds", "list values unit"},
     [COMMAND_DELETE] = {"delete", " NAME", "delete a recording", "delete first"},
     [COMMAND_TOP] = {"top", " [SELECTOR]", "watch the busiest processes and their hottest functions", "top --by unit"},
     [COMMAND_REPORT] = {"report", " wakeups|power|tasks [SELECTOR]",
@@ -84,6 +97,9 @@ static const struct {
                           "counters rapl_power --since 1h --points -o watts.csv"},
     [COMMAND_TIMELINE] = {"timeline", " [SELECTOR]", "write a recording's events as a trace, for Perfetto",
                           "timeline '{recording=\"first\"}' -o trace.json"},
+    [COMMAND_DIFF] = {"diff", " [SELECTOR]", "show what changed between two ranges, selectors or recordings",
+                      "diff '{unit=\"nginx.service\"}' --since 1h --base-since 25h"},
+    [COMMAND_WEB] = {"web", "", "print the address of a page to browse the profiles in", "web"},
 };
 
 static int take_command(Arguments *arguments, const char *word, Error *error)
@@ -97,10 +113,11 @@ static int take_command(Arguments *arguments, const char *word, Error *error)
             arguments->command = command;
             return 0;
         }
-    return error_set(error, -EINVAL,
-                     "unknown command '%.80s'; the commands are status, query, top, report, counters, timeline, "
-                     "record, list and delete",
-                     word);
+    return error_set(
+        error, -EINVAL,
+        "unknown command '%.80s'; the commands are status, query, diff, top, web, report, counters, timeline, "
+        "record, list and delete",
+        word);
 }
 
 static int find_flag(Command command, const char *word, size_t length, const Flag **ret, Error *error)

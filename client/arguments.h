@@ -16,6 +16,8 @@ typedef enum Command {
     COMMAND_REPORT,
     COMMAND_COUNTERS,
     COMMAND_TIMELINE,
+    COMMAND_DIFF,
+    COMMAND_WEB,
     COMMAND_COUNT, /* none yet */
 } Command;
 
@@ -32,7 +34,9 @@ typedef struct Arguments {
     char *format, *output;
     char *since, *until, *focus, *ignore, *limit;
     Words by;
-    bool lines;
+    bool lines, invert;
+    char *base, *base_since, *base_until, *per, *fail_above;
+    char *port;
     char *name, *sources, *frequency, *duration;
     Words labels, pids, cgroups;
     bool all, quiet;

@@ -3,7 +3,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "client/when.h"
+#include "base/when.h"
 
 int answer_receive(Link *link, Output *output, Error *error)
 {
@@ -21,7 +21,10 @@ int answer_receive(Link *link, Output *output, Error *error)
             log_info("%s", response->done->summary);
         for (size_t i = 0; i < response->done->n_notes; i++)
             log_info("%s", response->done->notes[i]);
-        return output ? output_commit(output, error) : 0;
+        r = output ? output_commit(output, error) : 0;
+        if (r == 0 && *response->done->regression)
+            return error_set(error, -ERANGE, "past --fail-above: %s", response->done->regression);
+        return r;
     }
 }
 
@@ -94,8 +97,9 @@ int query_request_read(const Arguments *arguments, QueryRequest *asked, Error *e
     *asked = (QueryRequest){.request = PROFD__REQUEST__INIT, .query = PROFD__QUERY__INIT};
     Profd__Query *query = &asked->query;
     uint64_t limit = 0;
-    int r =
-        read_selection(arguments, arguments->command == COMMAND_REPORT, &asked->selection, &query->utc_offset_s, error);
+    size_t selector_at = arguments->command == COMMAND_LIST ? 1 + string_equal(operand(arguments, 0), "values")
+                                                            : arguments->command == COMMAND_REPORT;
+    int r = read_selection(arguments, selector_at, &asked->selection, &query->utc_offset_s, error);
     if (r < 0)
         return r;
     if (arguments->limit && text_parse_number(arguments->limit, 1, UINT32_MAX, &limit) < 0)
@@ -112,6 +116,7 @@ int query_request_read(const Arguments *arguments, QueryRequest *asked, Error *e
     query->focus = arguments->focus ?: "";
     query->ignore = arguments->ignore ?: "";
     query->lines = arguments->lines;
+    query->invert = arguments->invert;
     query->limit = (uint32_t)limit;
     asked->request.command_case = PROFD__REQUEST__COMMAND_QUERY;
     asked->request.query = query;
@@ -123,14 +128,43 @@ void query_request_release(QueryRequest *asked)
     array_release(&asked->labels);
 }
 
+static int read_profile_request(const Arguments *arguments, QueryRequest *asked, Error *error)
+{
+    int r = query_request_read(arguments, asked, error);
+    if (r < 0 || (r = choose_format(arguments, &asked->query.format, error)) < 0)
+        return r;
+    if (string_equal(asked->query.format, "pprof") && !arguments->output && isatty(STDOUT_FILENO))
+        return error_set(error, -EINVAL, "pprof is binary, and not for a terminal; add -o profile.pb.gz");
+    return 0;
+}
+
 int command_query(const Arguments *arguments, Error *error)
 {
     SCOPED(query_request_release) QueryRequest asked;
-    int r = query_request_read(arguments, &asked, error);
-    if (r < 0 || (r = choose_format(arguments, &asked.query.format, error)) < 0)
+    return read_profile_request(arguments, &asked, error) ?: ask(arguments, &asked.request, error);
+}
+
+int command_diff(const Arguments *arguments, Error *error)
+{
+    SCOPED(query_request_release) QueryRequest asked;
+    Profd__Selection base = PROFD__SELECTION__INIT;
+    int r = read_profile_request(arguments, &asked, error);
+    if (r < 0)
         return r;
-    if (string_equal(asked.query.format, "pprof") && !arguments->output && isatty(STDOUT_FILENO))
-        return error_set(error, -EINVAL, "pprof is binary, and not for a terminal; add -o profile.pb.gz");
+    if (when_parse_range(arguments->base_since, arguments->base_until, clock_wall_ns(), &base.since_ns, &base.until_ns,
+                         error) < 0)
+        return error_set(error, -EINVAL, "--base-%s", error->message + strlen("--"));
+    base.selector = arguments->base ?: "";
+
+    Profd__Diff diff = PROFD__DIFF__INIT;
+    diff.query = &asked.query;
+    diff.baseline = &base;
+    diff.fail_above = arguments->fail_above ?: "";
+    diff.per_run = arguments->per && string_equal(arguments->per, "run");
+    if (arguments->per && !diff.per_run && !string_equal(arguments->per, "second"))
+        return error_set(error, -EINVAL, "--per: '%.80s' is neither second nor run", arguments->per);
+    asked.request.command_case = PROFD__REQUEST__COMMAND_DIFF;
+    asked.request.diff = &diff;
     return ask(arguments, &asked.request, error);
 }
 
@@ -186,20 +220,24 @@ int command_timeline(const Arguments *arguments, Error *error)
 
 int command_list(const Arguments *arguments, Error *error)
 {
-    Profd__Selection selection;
     Profd__List list = PROFD__LIST__INIT;
-    list.selection = &selection;
     list.what = operand(arguments, 0);
     if (!*list.what)
-        return error_set(error, -EINVAL, "list what? Choose types, labels, values LABEL or recordings");
-    bool has_label = string_equal(list.what, "values");
-    list.label = has_label ? operand(arguments, 1) : "";
-
-    Profd__Request request = PROFD__REQUEST__INIT;
-    request.command_case = PROFD__REQUEST__COMMAND_LIST;
-    request.list = &list;
-    int r = read_selection(arguments, 1 + has_label, &selection, &list.utc_offset_s, error);
-    return r < 0 || (r = choose_format(arguments, &list.format, error)) < 0 ? r : ask(arguments, &request, error);
+        return error_set(error, -EINVAL, "list what? Choose types, labels, values LABEL, series, range or recordings");
+    if (arguments->by.count && !string_equal(list.what, "series"))
+        return error_set(error, -EINVAL, "--by goes only with list series");
+    SCOPED(query_request_release) QueryRequest asked;
+    int r = query_request_read(arguments, &asked, error);
+    if (r < 0 || (r = choose_format(arguments, &list.format, error)) < 0)
+        return r;
+    list.label = string_equal(list.what, "values") ? operand(arguments, 1) : "";
+    list.selection = &asked.selection;
+    list.by = asked.query.by;
+    list.n_by = asked.query.n_by;
+    list.utc_offset_s = asked.query.utc_offset_s;
+    asked.request.command_case = PROFD__REQUEST__COMMAND_LIST;
+    asked.request.list = &list;
+    return ask(arguments, &asked.request, error);
 }
 
 int command_delete(const Arguments *arguments, Error *error)

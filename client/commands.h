@@ -7,6 +7,8 @@
 
 int command_status(const Arguments *arguments, Error *error);
 int command_query(const Arguments *arguments, Error *error);
+int command_diff(const Arguments *arguments, Error *error);
+int command_web(const Arguments *arguments, Error *error);
 int command_list(const Arguments *arguments, Error *error);
 int command_delete(const Arguments *arguments, Error *error);
 int command_record(const Arguments *arguments, Error *error);
@@ -27,5 +29,6 @@ typedef struct QueryRequest {
 int query_request_read(const Arguments *arguments, QueryRequest *asked, Error *error);
 void query_request_release(QueryRequest *asked);
 
-/* Reads an answer up to its Done, whose summary and notes go to standard error. With no `output`, data is dropped. */
+/* Reads an answer up to its Done, whose summary and notes go to standard error. With no `output`, data is dropped. A
+ * regression is a failure, once the data is written. */
 int answer_receive(Link *link, Output *output, Error *error);

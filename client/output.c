@@ -73,11 +73,24 @@ const char *output_format_of(const char *path)
     static const struct {
         const char *ending, *format;
     } endings[] = {
-        {".html", "html"},   {".htm", "html"},       {".json", "json"},
-        {".csv", "csv"},     {".folded", "folded"},  {".collapsed", "folded"},
-        {".pprof", "pprof"}, {".pprof.gz", "pprof"}, {".pb.gz", "pprof"},
-        {".pb", "pprof"},    {".prof", "pprof"},     {".tree", "tree"},
-        {".top", "top"},     {".txt", ""},
+        {".speedscope.json", "speedscope"},
+        {".speedscope", "speedscope"},
+        {".svg", "svg"},
+        {".prom", "prometheus"},
+        {".html", "html"},
+        {".htm", "html"},
+        {".json", "json"},
+        {".csv", "csv"},
+        {".folded", "folded"},
+        {".collapsed", "folded"},
+        {".pprof", "pprof"},
+        {".pprof.gz", "pprof"},
+        {".pb.gz", "pprof"},
+        {".pb", "pprof"},
+        {".prof", "pprof"},
+        {".tree", "tree"},
+        {".top", "top"},
+        {".txt", ""},
     };
     size_t length = strlen(path);
     for (size_t i = 0; i < COUNT_OF(endings); i++) {

@@ -5,9 +5,9 @@
 #include "base/buffer.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/when.h"
 #include "client/commands.h"
 #include "client/screen.h"
-#include "client/when.h"
 
 #define DEFAULT_SINCE "10s"
 #define DEFAULT_INTERVAL_NS (2 * NS_PER_S)

@@ -21,6 +21,7 @@ USES: dict[str, list[str]] = {
     "export": ["model", "schema"],
     "server": ["source", "store", "export"],
     "worker": ["binary", "query", "export", "jobs"],
+    "gateway": ["query", "export", "jobs"],
     "client": ["schema", "base"],
 }
 

@@ -65,7 +65,7 @@ lint:
 	@echo clang-format; clang-format --dry-run --Werror $(C_FILES)
 	$(PYTHON) -m flake8 tests
 	shellcheck .ci/run $(shell find packaging tests -name '*.sh')
-	tsc --allowJs --checkJs --strict --noEmit --target es2020 --lib es2020,dom --typeRoots /nonexistent daemon/export/web/*.js
+	tsc --allowJs --checkJs --strict --noEmit --target es2020 --lib es2020,dom,dom.iterable --typeRoots /nonexistent daemon/*/web/*.js
 	@$(SUBMAKE) all tidy
 
 format:

@@ -1,8 +1,8 @@
 /* One row for each function in each group. */
 #include <inttypes.h>
 
+#include "export/diff_rows.h"
 #include "export/escape.h"
-#include "export/export.h"
 
 static int write_csv(const Export *export)
 {
@@ -32,4 +32,4 @@ static int write_csv(const Export *export)
     return 0;
 }
 
-const Exporter exporter_csv = {.name = "csv", .write = write_csv};
+const Exporter exporter_csv = {.name = "csv", .write = write_csv, .write_diff = diff_write_csv};

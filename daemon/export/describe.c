@@ -16,10 +16,75 @@ ShortText describe_value(const Profile *profile, uint64_t value)
     return is_time(profile) ? duration_format((int64_t)value) : text;
 }
 
+ShortText describe_rate(const Profile *profile, double rate, bool has_sign)
+{
+    ShortText text;
+    double size = rate < 0 ? -rate : rate;
+    const char *sign = !has_sign || rate == 0 ? "" : rate < 0 ? "-" : "+";
+    if (!is_time(profile))
+        snprintf(text.text, sizeof text.text, "%s%.*f", sign, size >= 1000 || size == 0 ? 0 : size >= 10 ? 1 : 3, size);
+    else if (size >= NS_PER_S && size < 10 * NS_PER_S)
+        snprintf(text.text, sizeof text.text, "%s%.3f s", sign, size / NS_PER_S);
+    else
+        snprintf(text.text, sizeof text.text, "%s%.40s", sign,
+                 duration_format((int64_t)MINIMUM(size, (double)(INT64_MAX / 2))).text);
+    return text;
+}
+
+ShortText describe_ratio(const Change *change)
+{
+    ShortText text = {"new"};
+    if (change->rates[SIDE_BASE] > 0 || change_size(change) == 0)
+        snprintf(text.text, sizeof text.text, "%+.1f%%", 100 * change_ratio(change));
+    return text;
+}
+
+static void describe_comparison(const Export *export, Buffer *out)
+{
+    const Profile *profile = export->profile;
+    const Change *total = &export->comparison->total;
+    buffer_printf(
+        out, "%s a %s: from %s to %s, %s (%s ± %s), %s", profile_string(profile, profile->type),
+        export->comparison->is_per_run ? "run" : "second", describe_rate(profile, total->rates[SIDE_BASE], false).text,
+        describe_rate(profile, total->rates[SIDE_COMPARED], false).text, describe_ratio(total).text,
+        describe_rate(profile, change_size(total), true).text, describe_rate(profile, total->error, false).text,
+        change_is_real(total) ? "a change" : "within noise");
+}
+
+void describe_sides(const Export *export, Buffer *out)
+{
+    if (!export->comparison)
+        return quality_describe(&export->profile->quality, out);
+    for (SideId id = 0; id < SIDE_COUNT; id++) {
+        const Side *side = &export->comparison->sides[id];
+        buffer_printf(out, "%s", id == SIDE_BASE ? "base" : "\ncompared");
+        if (side->run_count > 1)
+            buffer_printf(out, ", %zu recordings", side->run_count);
+        describe_range(side->range, export->options.utc_offset_s, out);
+        buffer_printf(out, ": ");
+        quality_describe(&side->quality, out);
+    }
+}
+
+void describe_quality(const Export *export, Buffer *out)
+{
+    describe_sides(export, out);
+    ARRAY_EACH(note, &export->profile->quality.notes)
+        buffer_printf(out, "\n%s", *note);
+    if (export->tree && export->tree->left_out)
+        buffer_printf(out,
+                      "\n%zu narrow frames are summed as " CALLTREE_REST
+                      ", and a search does not see them; --limit shows more, and --focus a part",
+                      export->tree->left_out);
+}
+
 void describe_profile(const Export *export, Buffer *out)
 {
     const Profile *profile = export->profile;
-    buffer_printf(out, "%s: %s", profile_string(profile, profile->type),
+    if (export->comparison)
+        return describe_comparison(export, out);
+    buffer_printf(out, "%s%s: %s", profile_string(profile, profile->type),
+                  export->options.is_inverted ? ", inverted" : "",
                   describe_value(profile, profile_total(profile)).text);
     describe_range(profile->range, export->options.utc_offset_s, out);
 }
@@ -44,7 +109,7 @@ int describe_heading(const Export *export)
     SCOPED(buffer_release) Buffer text = {0};
     describe_profile(export, &text);
     buffer_printf(&text, "\n");
-    quality_describe(&export->profile->quality, &text);
+    describe_sides(export, &text);
     fprintf(export->out, "%s\n%s", buffer_text(&text), export->profile->samples.count ? "\n" : "");
     return text.failed ? -ENOMEM : 0;
 }

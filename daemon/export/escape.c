@@ -18,6 +18,18 @@ void write_json_string(FILE *out, const char *text)
     putc('"', out);
 }
 
+void write_xml_text(FILE *out, const char *text, size_t size)
+{
+    for (const char *end = text + size; text < end; text++)
+        if (strchr("<>&", *text))
+            fprintf(out, "&#%d;", *text);
+        else if (strncmp(text, "\xef\xbf", 2) == 0 && (text[2] == '\xbe' || text[2] == '\xbf')) {
+            fputs("\xef\xbf\xbd", out); /* XML forbids U+FFFE and U+FFFF */
+            text += 2;
+        } else
+            putc(*text, out);
+}
+
 void write_csv_field(FILE *out, const char *text)
 {
     const char *first = text + strspn(text, " ");

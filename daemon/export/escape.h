@@ -6,5 +6,8 @@
 /* A JSON string with its quotes, also safe inside an HTML script element. */
 void write_json_string(FILE *out, const char *text);
 
+/* The first `size` bytes, which end between two characters, as the content of an XML element. */
+void write_xml_text(FILE *out, const char *text, size_t size);
+
 /* A CSV field. One that a spreadsheet would run as a formula gets a ' in front. */
 void write_csv_field(FILE *out, const char *text);

@@ -1,27 +1,42 @@
 #include "export/export.h"
 
-static const Exporter *const exporters[] = {&exporter_top, &exporter_tree, &exporter_folded, &exporter_pprof,
-                                            &exporter_csv, &exporter_json, &exporter_html,   &exporter_processes};
+static const Exporter *const exporters[] = {
+    &exporter_top,   &exporter_tree,   &exporter_folded,      &exporter_pprof,      &exporter_csv,
+    &exporter_json,  &exporter_html,   &exporter_svg,         &exporter_speedscope, &exporter_processes,
+    &exporter_flame, &exporter_levels, &exporter_plain_pprof, &exporter_functions};
 
-int exporter_find(const char *name, const Exporter **ret, Error *error)
+int exporter_find(const char *name, bool is_for_diff, const Exporter **ret, Error *error)
 {
-    for (size_t i = 0; i < COUNT_OF(exporters); i++)
+    error_format(error, 0, "there is no format '%.80s' for %s; choose one of", name,
+                 is_for_diff ? "diffs" : "profiles");
+    for (size_t i = 0; i < COUNT_OF(exporters); i++) {
+        if (is_for_diff && !exporters[i]->write_diff)
+            continue;
         if (!*name || string_equal(exporters[i]->name, name)) {
             *ret = exporters[i];
             return 0;
         }
-    error_format(error, 0, "there is no format '%.80s' for profiles; choose one of", name);
-    for (size_t i = 0; i < COUNT_OF(exporters); i++)
-        error_format(error, 0, "%s%s %s", error->message, i ? "," : "", exporters[i]->name);
+        if (!exporters[i]->is_private)
+            error_format(error, 0, "%s%s %s", error->message, i ? "," : "", exporters[i]->name);
+    }
     return -EINVAL;
 }
 
-int export_profile(const Exporter *exporter, const Profile *profile, ExportOptions options, FILE *out)
+int export_write(const Exporter *exporter, Export export)
 {
     SCOPED(calltree_release) CallTree tree = {0};
-    options.limit = options.limit ?: exporter->default_limit ?: SIZE_MAX;
-    size_t most_nodes = exporter->limits_tree ? options.limit : SIZE_MAX;
-    if (!exporter->keeps_labels && calltree_build(profile, options.with_lines, most_nodes, &tree) < 0)
+    SCOPED(array_release) Changes changes = {0};
+    export.options.limit = export.options.limit ?: exporter->default_limit ?: SIZE_MAX;
+    if (export.comparison ? exporter->limits_tree : !exporter->keeps_addresses) {
+        export.tree = &tree;
+        if (calltree_build(export.profile, export.options.with_lines,
+                           exporter->limits_tree ? export.options.limit : SIZE_MAX, &tree) < 0)
+            return -ENOMEM;
+    }
+    if (!export.comparison)
+        return exporter->write(&export);
+    if (export.tree && !exporter->is_raw && comparison_judge_nodes(export.comparison, &tree, &changes) < 0)
         return -ENOMEM;
-    return exporter->write(&(Export){profile, exporter->keeps_labels ? NULL : &tree, options, out});
+    export.changes = changes.items;
+    return exporter->write_diff(&export);
 }

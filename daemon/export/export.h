@@ -1,37 +1,47 @@
-/* The formats that a profile can be written in. Each is one file here and one line in export.c. */
+/* The formats that a profile, or a comparison of two, can be written in. Each is one file here and one line in
+ * export.c. */
 #pragma once
 
 #include <stdio.h>
 
 #include "base/error.h"
-#include "model/calltree.h"
+#include "model/comparison.h"
 
 typedef struct ExportOptions {
-    bool with_lines;
+    bool with_lines, is_inverted;
     size_t limit; /* 0 for the format's default */
     int32_t utc_offset_s;
 } ExportOptions;
 
 typedef struct Export {
     const Profile *profile;
-    const CallTree *tree; /* NULL for a format that keeps labels */
+    const CallTree *tree; /* NULL for a format that keeps addresses */
     ExportOptions options;
     FILE *out;
+    const Comparison *comparison; /* NULL unless the profile is that of a comparison */
+    const Change *changes;        /* then, for each node of a tree that is limited */
 } Export;
 
 typedef struct Exporter {
     const char *name;
-    bool keeps_labels;  /* it writes samples with all their labels unless they are grouped, and needs no call tree */
-    bool shows_quality; /* where a person reading standard output sees it */
-    bool limits_tree;   /* the limit is on the call tree's nodes */
+    bool keeps_addresses; /* it writes samples as they are, and needs no call tree */
+    bool keeps_labels;    /* all of them, unless they are grouped */
+    bool shows_quality;   /* where a person reading standard output sees it */
+    bool limits_tree;     /* the limit is on the call tree's nodes */
+    bool can_invert;
+    bool is_private; /* for the gateway */
+    bool is_raw;     /* it shows a comparison's sums, and no errors */
     size_t default_limit;
-    int (*write)(const Export *export); /* 0 or -ENOMEM; the caller checks the stream */
+    /* 0 or -ENOMEM; the caller checks the stream. The second may be NULL. */
+    int (*write)(const Export *export), (*write_diff)(const Export *export);
 } Exporter;
 
 extern const Exporter exporter_top, exporter_tree, exporter_folded, exporter_pprof, exporter_csv, exporter_json,
-    exporter_html, exporter_processes;
+    exporter_html, exporter_svg, exporter_speedscope, exporter_processes, exporter_flame, exporter_levels,
+    exporter_plain_pprof, exporter_functions;
 
 /* An empty name is the default format. -EINVAL for an unknown one. */
-int exporter_find(const char *name, const Exporter **ret, Error *error);
+int exporter_find(const char *name, bool is_for_diff, const Exporter **ret, Error *error);
 
-int export_profile(const Exporter *exporter, const Profile *profile, ExportOptions options, FILE *out);
+/* Set the export's profile, options and stream, and its comparison if it has one. */
+int export_write(const Exporter *exporter, Export export);

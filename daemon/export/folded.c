@@ -29,4 +29,4 @@ static int write_folded(const Export *export)
     return 0;
 }
 
-const Exporter exporter_folded = {.name = "folded", .write = write_folded};
+const Exporter exporter_folded = {.name = "folded", .can_invert = true, .write = write_folded};

@@ -1,8 +1,8 @@
 /* One object with the quality figures, the groups, the functions and the stacks. It is streamed: it can be large. */
 #include <inttypes.h>
 
+#include "export/diff_rows.h"
 #include "export/escape.h"
-#include "export/export.h"
 #include "export/json.h"
 
 /* Starts the next item of a list, on a line of its own. */
@@ -33,6 +33,39 @@ static void start_row(const Export *export, const CallGroup *group, size_t *coun
         write_json_string(export->out, labels_get(profile_labels(export->profile, group->labels), *name));
     }
     fputs("}, ", export->out);
+}
+
+void json_write_type(FILE *out, const Profile *profile)
+{
+    fputs("{\n  \"type\": ", out);
+    write_json_string(out, profile_string(profile, profile->type));
+    fputs(",\n  \"unit\": ", out);
+    write_json_string(out, profile_string(profile, profile->unit));
+}
+
+void json_write_range(FILE *out, TimeRange range, int64_t collected_ns)
+{
+    fprintf(out, "  \"start_ns\": %" PRId64 ",\n  \"end_ns\": %" PRId64 ",\n  \"collected_ns\": %" PRId64,
+            range.start_ns, range.end_ns, collected_ns);
+}
+
+void json_write_labels(FILE *out, Labels labels)
+{
+    putc('{', out);
+    LABELS_EACH(name, labels) {
+        fputs(name == labels.bytes ? "" : ", ", out);
+        write_json_string(out, name);
+        fputs(": ", out);
+        write_json_string(out, label_value(name));
+    }
+    putc('}', out);
+}
+
+void json_write_quality(FILE *out, const Quality *quality)
+{
+    fprintf(out, ",\n  \"samples\": %" PRIu64 ",\n  \"whole\": %.9g,\n  \"named\": %.9g", quality->samples,
+            share_of(quality->whole_samples, quality->samples), share_of(quality->named_frames, quality->frames));
+    json_write_missing(out, quality);
 }
 
 void json_write_missing(FILE *out, const Quality *quality)
@@ -126,26 +159,33 @@ static int write_stacks(const Export *export)
     return 0;
 }
 
-static int write_json(const Export *export)
+static int write_object(const Export *export, bool has_stacks)
 {
     const Profile *profile = export->profile;
     FILE *out = export->out;
-    fputs("{\n  \"type\": ", out);
-    write_json_string(out, profile_string(profile, profile->type));
-    fputs(",\n  \"unit\": ", out);
-    write_json_string(out, profile_string(profile, profile->unit));
-    fprintf(out, ",\n  \"start_ns\": %" PRId64 ",\n  \"end_ns\": %" PRId64 ",\n  \"collected_ns\": %" PRId64 ",\n  ",
-            profile->range.start_ns, profile->range.end_ns, profile->collected_ns);
+    json_write_type(out, profile);
+    fputs(",\n", out);
+    json_write_range(out, profile->range, profile->collected_ns);
+    fputs(",\n  ", out);
     write_value(export, "total", profile_total(profile));
-    const Quality *quality = &profile->quality;
-    fprintf(out, ",\n  \"samples\": %" PRIu64 ",\n  \"whole\": %.9g,\n  \"named\": %.9g", quality->samples,
-            share_of(quality->whole_samples, quality->samples), share_of(quality->named_frames, quality->frames));
-    json_write_missing(out, quality);
+    json_write_quality(out, &profile->quality);
     write_groups(export);
-    if (write_functions(export) < 0 || write_stacks(export) < 0)
+    if (write_functions(export) < 0 || (has_stacks && write_stacks(export) < 0))
         return -ENOMEM;
     fputs("\n}\n", out);
     return 0;
 }
 
-const Exporter exporter_json = {.name = "json", .write = write_json};
+static int write_json(const Export *export)
+{
+    return write_object(export, true);
+}
+
+static int write_without_stacks(const Export *export)
+{
+    return write_object(export, false);
+}
+
+const Exporter exporter_functions = {
+    .name = "functions", .is_private = true, .write = write_without_stacks, .write_diff = diff_write_json};
+const Exporter exporter_json = {.name = "json", .write = write_json, .write_diff = diff_write_json};

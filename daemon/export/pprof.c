@@ -4,7 +4,9 @@
  */
 #include <zlib.h>
 
+#include "base/proto.h"
 #include "export/describe.h"
+#include "export/excerpt.h"
 #include "model/sources.h"
 #include "pprof.pb-c.h"
 
@@ -34,7 +36,7 @@ static size_t part_count(const char *type)
 
 typedef struct Writer {
     const Profile *profile;
-    FILE *out;
+    FILE *out; /* if it is NULL, everything stays in `packed`, not compressed */
     z_stream gzip;
     Buffer packed;
     Interner strings;
@@ -69,25 +71,8 @@ static void compress_packed(Writer *writer, int flush)
     buffer_truncate(&writer->packed, 0);
 }
 
-static void emit(Writer *writer, const Pprof__Profile *part)
-{
-    uint8_t *room = buffer_extend(&writer->packed, pprof__profile__get_packed_size(part));
-    writer->failed |= !room;
-    if (room)
-        pprof__profile__pack(part, room);
-    if (writer->packed.size >= 64 * KIB)
-        compress_packed(writer, Z_NO_FLUSH);
-}
-
-/* Emits a Profile whose repeated `field` holds just `item`. */
 #define EMIT_ONE(writer, field, item)                                                                                  \
-    do {                                                                                                               \
-        __auto_type one = (item);                                                                                      \
-        Pprof__Profile part = PPROF__PROFILE__INIT;                                                                    \
-        part.n_##field = 1;                                                                                            \
-        part.field = &one;                                                                                             \
-        emit(writer, &part);                                                                                           \
-    } while (0)
+    PROTO_APPEND_ONE(&(writer)->packed, Pprof__Profile, PPROF__PROFILE__INIT, field, item)
 
 static int64_t string_id(Writer *writer, const char *text)
 {
@@ -167,18 +152,17 @@ static size_t values_of(const Profile *profile, const TallyItem *sample, int64_t
     return count;
 }
 
-static void write_sample(Writer *writer, const TallyItem *known)
+static void write_sample(Writer *writer, uint32_t stack, Labels known, int64_t *values, size_t value_count)
 {
     const Profile *profile = writer->profile;
     writer->stack.count = 0;
-    for (uint32_t node = known->stack; node; node = profile_node(profile, node)->parent)
+    for (uint32_t node = stack; node; node = profile_node(profile, node)->parent)
         writer->failed |= ARRAY_PUSH(&writer->stack, location_id(writer, profile_node(profile, node)->step)) < 0;
 
     Pprof__Label labels[MAX_LABELS], *pointers[MAX_LABELS];
-    int64_t values[MAX_VALUES];
     Pprof__Sample sample = PPROF__SAMPLE__INIT;
-    LABELS_EACH(name, profile_labels(profile, known->labels))
-        if (sample.n_label < MAX_LABELS && !string_equal(name, LABEL_TYPE)) {
+    LABELS_EACH(name, known)
+        if (sample.n_label < MAX_LABELS && !string_after(name, "__")) {
             Pprof__Label *label = pointers[sample.n_label] = &labels[sample.n_label];
             pprof__label__init(label);
             label->key = string_id(writer, name);
@@ -188,9 +172,11 @@ static void write_sample(Writer *writer, const TallyItem *known)
     sample.label = pointers;
     sample.n_location_id = writer->stack.count;
     sample.location_id = writer->stack.items;
-    sample.n_value = values_of(profile, known, values);
+    sample.n_value = value_count;
     sample.value = values;
     EMIT_ONE(writer, sample, &sample);
+    if (writer->out && writer->packed.size >= 64 * KIB)
+        compress_packed(writer, Z_NO_FLUSH);
 }
 
 static Pprof__ValueType write_sample_type(Writer *writer, const char *type, const char *suffix, const char *unit)
@@ -199,53 +185,44 @@ static Pprof__ValueType write_sample_type(Writer *writer, const char *type, cons
     snprintf(name, sizeof name, "%.200s%s", type, suffix);
     Pprof__ValueType value = PPROF__VALUE_TYPE__INIT;
     value.type = string_id(writer, name);
-    value.unit = string_id(writer, string_equal(unit, "ns") ? "nanoseconds" : unit);
+    value.unit = string_id(writer, unit_in_full(unit));
     EMIT_ONE(writer, sample_type, &value);
     return value;
 }
 
-static void write_head(Writer *writer)
+static void write_head(Writer *writer, Pprof__ValueType type, const Excerpt *excerpt)
 {
-    const Profile *profile = writer->profile;
-    string_id(writer, "");
-    Pprof__ValueType first = write_sample_type(writer, "samples", "", "count");
-    for (size_t kind = 0; kind < profile->kind_count; kind++) {
-        const char *type = profile_string(profile, profile->kinds[kind].type);
-        for (size_t part = 0; part < part_count(type); part++) {
-            Pprof__ValueType value =
-                write_sample_type(writer, type, parts[part].suffix, profile_string(profile, profile->kinds[kind].unit));
-            first = kind || part ? first : value;
-        }
-    }
-
     Pprof__Profile head = PPROF__PROFILE__INIT;
-    head.period_type = &first;
-    head.period = string_equal(profile_string(profile, profile->unit), "ns") ? (int64_t)profile->period_ns : 1;
-    head.default_sample_type = first.type;
-    head.time_nanos = profile->range.start_ns;
-    head.duration_nanos = profile->range.end_ns - profile->range.start_ns;
-    emit(writer, &head);
+    head.period_type = &type;
+    head.period = string_equal(excerpt->unit, "ns") ? (int64_t)excerpt->period_ns : 1;
+    head.default_sample_type = type.type;
+    head.time_nanos = excerpt->range.start_ns;
+    head.duration_nanos = excerpt->range.end_ns - excerpt->range.start_ns;
+    proto_append(&writer->packed, &head.base);
+}
 
-    SCOPED(buffer_release) Buffer quality = {0};
-    quality_describe(&profile->quality, &quality);
-    EMIT_ONE(writer, comment, string_id(writer, buffer_text(&quality)));
-    ARRAY_EACH(note, &profile->quality.notes)
-        EMIT_ONE(writer, comment, string_id(writer, *note));
+static void write_comments(Writer *writer, const Export *export)
+{
+    SCOPED(buffer_release) Buffer text = {0};
+    describe_quality(export, &text);
+    char *rest = text.failed ? NULL : (char *)text.bytes;
+    while (rest)
+        EMIT_ONE(writer, comment, string_id(writer, strsep(&rest, "\n")));
 }
 
 /* pprof titles a profile by its first mapping: that of the outermost frame of the heaviest stack in a program. */
-static void write_main_mapping(Writer *writer)
+static void write_main_mapping(Writer *writer, const Excerpt *excerpt)
 {
     const Profile *profile = writer->profile;
     uint64_t heaviest = 0;
     uint32_t main_file = 0;
-    ARRAY_EACH(sample, &profile->samples) {
-        uint32_t node = sample->value > heaviest ? sample->stack : 0;
+    for (size_t i = 0; i < excerpt->count; i++) {
+        uint32_t node = excerpt->samples[i].value > heaviest ? excerpt->samples[i].stack : 0;
         while (node && profile_node(profile, node)->parent)
             node = profile_node(profile, node)->parent;
         uint32_t file = node ? profile_location(profile, profile_node(profile, node)->step)->file : 0;
         if (node && profile_file(profile, file)->kind == FILE_USER) {
-            heaviest = sample->value;
+            heaviest = excerpt->samples[i].value;
             main_file = file;
         }
     }
@@ -253,23 +230,121 @@ static void write_main_mapping(Writer *writer)
         mapping_id(writer, main_file);
 }
 
+static int begin(Writer *writer, const Excerpt *excerpt)
+{
+    const Profile *profile = writer->profile = excerpt->profile;
+    const int gzip_window_bits = 15 + 16;
+    if ((writer->out && deflateInit2(&writer->gzip, 3, Z_DEFLATED, gzip_window_bits, 8, Z_DEFAULT_STRATEGY) != Z_OK) ||
+        ARRAY_EXTEND(&writer->location_ids, profile->locations.count + 1) < 0 ||
+        ARRAY_EXTEND(&writer->function_ids, profile->functions.count + 1) < 0 ||
+        ARRAY_EXTEND(&writer->mapping_ids, profile->files.count + 1) < 0)
+        return -ENOMEM;
+    string_id(writer, "");
+    write_main_mapping(writer, excerpt);
+    return 0;
+}
+
+static int finish(Writer *writer)
+{
+    if (writer->out)
+        compress_packed(writer, Z_FINISH);
+    return writer->failed || writer->packed.failed ? -ENOMEM : 0;
+}
+
+static Excerpt whole_of(const Profile *profile)
+{
+    return (Excerpt){.profile = profile,
+                     .samples = profile->samples.items,
+                     .count = profile->samples.count,
+                     .type = profile_string(profile, profile->type),
+                     .unit = profile_string(profile, profile->unit),
+                     .range = profile->range,
+                     .period_ns = profile->period_ns};
+}
+
 static int write_pprof(const Export *export)
 {
     const Profile *profile = export->profile;
-    const int gzip_window_bits = 15 + 16;
-    SCOPED(writer_release) Writer writer = {.profile = profile, .out = export->out};
-    if (deflateInit2(&writer.gzip, 3, Z_DEFLATED, gzip_window_bits, 8, Z_DEFAULT_STRATEGY) != Z_OK ||
-        ARRAY_EXTEND(&writer.location_ids, profile->locations.count + 1) < 0 ||
-        ARRAY_EXTEND(&writer.function_ids, profile->functions.count + 1) < 0 ||
-        ARRAY_EXTEND(&writer.mapping_ids, profile->files.count + 1) < 0)
+    Excerpt whole = whole_of(profile);
+    SCOPED(writer_release) Writer writer = {.out = export->out};
+    if (begin(&writer, &whole) < 0)
         return -ENOMEM;
-
-    write_head(&writer);
-    write_main_mapping(&writer);
+    write_sample_type(&writer, "samples", "", "count");
+    for (size_t kind = 0; kind < profile->kind_count; kind++) {
+        const char *type = profile_string(profile, profile->kinds[kind].type);
+        for (size_t part = 0; part < part_count(type); part++) {
+            Pprof__ValueType value = write_sample_type(&writer, type, parts[part].suffix,
+                                                       profile_string(profile, profile->kinds[kind].unit));
+            if (!kind && !part)
+                write_head(&writer, value, &whole);
+        }
+    }
+    write_comments(&writer, export);
+    int64_t values[MAX_VALUES];
     ARRAY_EACH(sample, &profile->samples)
-        write_sample(&writer, sample);
-    compress_packed(&writer, Z_FINISH);
-    return writer.failed ? -ENOMEM : 0;
+        write_sample(&writer, sample->stack, profile_labels(profile, sample->labels), values,
+                     values_of(profile, sample, values));
+    return finish(&writer);
 }
 
-const Exporter exporter_pprof = {.name = "pprof", .keeps_labels = true, .write = write_pprof};
+/* Values are whole, so the shorter side is scaled up to the longer one, and each passes on what it was rounded by. */
+static int write_diff(const Export *export)
+{
+    const Comparison *comparison = export->comparison;
+    const Side *sides = comparison->sides;
+    SideId longer = comparison_divisor(comparison, SIDE_BASE) > comparison_divisor(comparison, SIDE_COMPARED)
+                        ? SIDE_BASE
+                        : SIDE_COMPARED;
+    Excerpt whole = whole_of(export->profile);
+    whole.range.end_ns = whole.range.start_ns + sides[longer].collected_ns;
+    SCOPED(writer_release) Writer writer = {.out = export->out};
+    SCOPED(buffer_release) Buffer labels = {0};
+    if (begin(&writer, &whole) < 0)
+        return -ENOMEM;
+    write_head(&writer, write_sample_type(&writer, whole.type, "", whole.unit), &whole);
+    write_comments(&writer, export);
+
+    double owed[SIDE_COUNT] = {0};
+    ARRAY_EACH(sample, &export->profile->samples) {
+        SideId side = comparison_side_of(comparison, sample);
+        owed[side] +=
+            (double)sample->value * (comparison_divisor(comparison, longer) / comparison_divisor(comparison, side));
+        int64_t value = (int64_t)MINIMUM(owed[side] + 0.5, (double)(INT64_MAX / 2));
+        owed[side] -= (double)value;
+        Labels own = profile_labels(export->profile, sample->labels);
+        buffer_truncate(&labels, 0);
+        labels_add(&labels, "pprof::base", side == SIDE_BASE ? "true" : "");
+        buffer_append(&labels, own.bytes, own.size);
+        write_sample(&writer, sample->stack, labels_in(&labels), &(int64_t){side == SIDE_BASE ? -value : value}, 1);
+    }
+    return labels.failed ? -ENOMEM : finish(&writer);
+}
+
+int excerpt_pack_pprof(const Excerpt *excerpt, Buffer *out)
+{
+    SCOPED(writer_release) Writer writer = {0};
+    if (begin(&writer, excerpt) < 0)
+        return -ENOMEM;
+    write_head(&writer, write_sample_type(&writer, excerpt->type, "", excerpt->unit), excerpt);
+    for (size_t i = 0; i < excerpt->count; i++)
+        write_sample(&writer, excerpt->samples[i].stack, (Labels){0}, &(int64_t){(int64_t)excerpt->samples[i].value},
+                     1);
+    buffer_append(out, writer.packed.bytes, writer.packed.size);
+    return out->failed ? -ENOMEM : finish(&writer);
+}
+
+static int write_plain(const Export *export)
+{
+    SCOPED(buffer_release) Buffer packed = {0};
+    Excerpt whole = whole_of(export->profile);
+    int r = excerpt_pack_pprof(&whole, &packed);
+    fwrite(buffer_text(&packed), 1, packed.size, export->out);
+    return r;
+}
+
+const Exporter exporter_pprof = {
+    .name = "pprof", .keeps_addresses = true, .keeps_labels = true, .write = write_pprof, .write_diff = write_diff};
+
+/* One column, no labels, and not compressed: as Pyroscope answers. */
+const Exporter exporter_plain_pprof = {
+    .name = "plain-pprof", .keeps_addresses = true, .is_private = true, .write = write_plain};

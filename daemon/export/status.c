@@ -83,14 +83,19 @@ static void write_cost(const json_t *status, FILE *out)
 {
     const json_t *cost = json_object_get(status, "cost"), *budget = json_object_get(status, "budget");
     double uptime_ns = (double)MAXIMUM(number_at(status, "uptime_ns"), 1);
-    fprintf(out, "%-11s%s, %.3f%% of the machine: BPF %s, daemon %s, workers %s\n", "own CPU",
+    fprintf(out, "%-11s%s, %.3f%% of the machine: BPF %s, daemon %s, workers %s", "own CPU",
             duration_at(cost, "cpu_ns").text,
             100 * (double)number_at(cost, "cpu_ns") / uptime_ns / (double)number_at(cost, "machine_cpus"),
             duration_at(cost, "bpf_cpu_ns").text, duration_at(cost, "daemon_cpu_ns").text,
             duration_at(cost, "worker_cpu_ns").text);
-    fprintf(out, "%-11s%s: daemon %s, kernel %s; the largest worker took %s\n", "memory",
-            bytes_at(cost, "memory_bytes").text, bytes_at(cost, "anonymous_bytes").text,
-            bytes_at(cost, "kernel_bytes").text, bytes_at(cost, "worker_peak_bytes").text);
+    bool has_gateway = json_is_object(json_object_get(status, "gateway"));
+    if (has_gateway)
+        fprintf(out, ", gateway %s", duration_at(cost, "gateway_cpu_ns").text);
+    fprintf(out, "\n%-11s%s: daemon %s, kernel %s", "memory", bytes_at(cost, "memory_bytes").text,
+            bytes_at(cost, "anonymous_bytes").text, bytes_at(cost, "kernel_bytes").text);
+    if (has_gateway)
+        fprintf(out, ", gateway %s", bytes_at(cost, "gateway_bytes").text);
+    fprintf(out, "; the largest worker took %s\n", bytes_at(cost, "worker_peak_bytes").text);
     fprintf(out, "%-11s%.1f a second\n", "wakeups", (double)number_at(cost, "wakeups") * NS_PER_S / uptime_ns);
     fprintf(out, "%-11swoke an idle CPU %.1f times a second%s\n", "own timer",
             (double)number_at(cost, "idle_ticks") * NS_PER_S / uptime_ns,
@@ -115,6 +120,27 @@ static void write_source(json_t *source, FILE *out)
             remark);
     if (!has_clock && number_at(source, "lost"))
         write_reasons("  lost", json_object_get(source, "lost_by_reason"), out);
+}
+
+static void write_network(const json_t *status, FILE *out)
+{
+    const json_t *gateway = json_object_get(status, "gateway"), *push = json_object_get(status, "push");
+    if (*text_at(gateway, "address"))
+        fprintf(out, "%-11s%s\n", "http", text_at(gateway, "address"));
+    if (!json_is_object(push))
+        return;
+    fprintf(out,
+            "%-11s%s: %" PRId64 " windows sent in %" PRId64 " requests of %s in all, %" PRId64 " waiting; %" PRId64
+            " tries failed\n",
+            "push", text_at(push, "url"), number_at(push, "windows"), number_at(push, "requests"),
+            bytes_at(push, "bytes").text, number_at(push, "pending_windows"), number_at(push, "failed_attempts"));
+    if (number_at(push, "refused_requests") || number_at(push, "rejected_profiles") ||
+        number_at(push, "expired_windows"))
+        fprintf(out,
+                "%-11s%" PRId64 " refused requests with %" PRId64 " samples, %" PRId64 " rejected profiles, %" PRId64
+                " windows too old\n",
+                "  dropped", number_at(push, "refused_requests"), number_at(push, "refused_samples"),
+                number_at(push, "rejected_profiles"), number_at(push, "expired_windows"));
 }
 
 static void write_collection(json_t *status, FILE *out)
@@ -143,6 +169,7 @@ static void write_collection(json_t *status, FILE *out)
                 number_at(walker, "samples"), bytes_at(walker, "pool_used_bytes").text,
                 bytes_at(walker, "pool_bytes").text);
     write_cost(status, out);
+    write_network(status, out);
 }
 
 static void write_text(json_t *status, FILE *out)

@@ -146,14 +146,7 @@ static void write_labels(Labels labels, TableFormat format, FILE *out)
         append_labels(&text, labels);
         return write_csv_field(out, buffer_text(&text));
     }
-    putc('{', out);
-    LABELS_EACH(name, labels) {
-        fputs(name == labels.bytes ? "" : ", ", out);
-        write_json_string(out, name);
-        fputs(": ", out);
-        write_json_string(out, label_value(name));
-    }
-    putc('}', out);
+    json_write_labels(out, labels);
 }
 
 static void write_cell(const Table *table, ColumnKind kind, const Cell *cell, TableFormat format, FILE *out)
@@ -182,20 +175,25 @@ static void write_csv(const Table *table, FILE *out)
         }
 }
 
-static void write_json(const Table *table, const char *indent, FILE *out)
+void export_json_row(const Table *table, size_t row, FILE *out)
+{
+    for (size_t i = 0; i < table->column_count; i++) {
+        fprintf(out, "%s\"%s%s\": ", i ? ", " : "{", table->columns[i].name, unit_suffix(&table->columns[i]));
+        write_cell(table, table->columns[i].kind, &table_row(table, row)[i], TABLE_JSON, out);
+    }
+    putc('}', out);
+}
+
+void export_json_rows(const Table *table, const char *indent, FILE *out)
 {
     putc('[', out);
     for (size_t row = 0; row < table_row_count(table); row++) {
-        fprintf(out, "%s\n%s  {", row ? "," : "", indent);
-        for (size_t i = 0; i < table->column_count; i++) {
-            fprintf(out, "%s\"%s%s\": ", i ? ", " : "", table->columns[i].name, unit_suffix(&table->columns[i]));
-            write_cell(table, table->columns[i].kind, &table_row(table, row)[i], TABLE_JSON, out);
-        }
-        putc('}', out);
+        fprintf(out, "%s\n%s  ", row ? "," : "", indent);
+        export_json_row(table, row, out);
     }
     if (table->cells.count)
         fprintf(out, "\n%s", indent);
-    fputs("]\n", out);
+    putc(']', out);
 }
 
 void export_table(const Table *table, TableFormat format, int32_t utc_offset_s, FILE *out)
@@ -204,19 +202,21 @@ void export_table(const Table *table, TableFormat format, int32_t utc_offset_s, 
         write_text(table, utc_offset_s, out);
     else if (format == TABLE_CSV)
         write_csv(table, out);
-    else
-        write_json(table, "", out);
+    else {
+        export_json_rows(table, "", out);
+        putc('\n', out);
+    }
 }
 
 void export_report(const Report *report, TableFormat format, int32_t utc_offset_s, FILE *out)
 {
     if (format == TABLE_JSON) {
-        fprintf(out, "{\n  \"start_ns\": %" PRId64 ",\n  \"end_ns\": %" PRId64 ",\n  \"collected_ns\": %" PRId64,
-                report->range.start_ns, report->range.end_ns, report->collected_ns);
+        fputs("{\n", out);
+        json_write_range(out, report->range, report->collected_ns);
         json_write_missing(out, &report->quality);
         fputs(",\n  \"rows\": ", out);
-        write_json(&report->table, "  ", out);
-        fputs("}\n", out);
+        export_json_rows(&report->table, "  ", out);
+        fputs("\n}\n", out);
         return;
     }
     if (format == TABLE_TEXT) {

@@ -20,3 +20,7 @@ void export_table(const Table *table, TableFormat format, int32_t utc_offset_s, 
 
 /* As text it has a heading, and as JSON it is an object with its quality figures and its `rows`. */
 void export_report(const Report *report, TableFormat format, int32_t utc_offset_s, FILE *out);
+
+/* As parts of other JSON: one row's object, and the array of all. */
+void export_json_row(const Table *table, size_t row, FILE *out);
+void export_json_rows(const Table *table, const char *indent, FILE *out);

@@ -1,5 +1,6 @@
 /* The functions that cost most, by their own cost; with grouping labels, the groups first and then a table for each. */
 #include "export/describe.h"
+#include "export/diff_rows.h"
 
 /* Beside several groups, each one's table is shorter unless a limit is given. */
 #define DEFAULT_ROWS 30
@@ -67,4 +68,4 @@ static int write_top(const Export *export)
     return r;
 }
 
-const Exporter exporter_top = {.name = "top", .shows_quality = true, .write = write_top};
+const Exporter exporter_top = {.name = "top", .shows_quality = true, .write = write_top, .write_diff = diff_write_text};

@@ -49,4 +49,5 @@ static int write_tree(const Export *export)
     return 0;
 }
 
-const Exporter exporter_tree = {.name = "tree", .shows_quality = true, .default_limit = 100, .write = write_tree};
+const Exporter exporter_tree = {
+    .name = "tree", .shows_quality = true, .can_invert = true, .default_limit = 100, .write = write_tree};

@@ -3,8 +3,10 @@
 #include <fcntl.h>
 #include <grp.h>
 #include <linux/capability.h>
+#include <sched.h>
 #include <seccomp.h>
 #include <signal.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -57,7 +59,22 @@ static int drop_privileges(uid_t uid, gid_t gid)
     return getppid() == parent ? 0 : -ESRCH;
 }
 
-static int add_rules(scmp_filter_ctx filter)
+typedef struct Rule {
+    int call;
+    struct scmp_arg_cmp condition;
+} Rule;
+
+static int allow(scmp_filter_ctx filter, const int *always, size_t count, const Rule *sometimes, size_t rule_count)
+{
+    int r = 0;
+    for (size_t i = 0; i < count && r == 0; i++)
+        r = seccomp_rule_add(filter, SCMP_ACT_ALLOW, always[i], 0);
+    for (size_t i = 0; i < rule_count && r == 0; i++)
+        r = seccomp_rule_add_array(filter, SCMP_ACT_ALLOW, sometimes[i].call, 1, &sometimes[i].condition);
+    return r;
+}
+
+static int allow_computing(scmp_filter_ctx filter)
 {
     static const int always[] = {
         SCMP_SYS(read),          SCMP_SYS(pread64),         SCMP_SYS(write),        SCMP_SYS(writev),
@@ -68,10 +85,7 @@ static int add_rules(scmp_filter_ctx filter)
         SCMP_SYS(sysinfo),       SCMP_SYS(rt_sigprocmask),  SCMP_SYS(rt_sigreturn), SCMP_SYS(sigaltstack),
         SCMP_SYS(exit),          SCMP_SYS(restart_syscall), SCMP_SYS(exit_group),
     };
-    const struct {
-        int call;
-        struct scmp_arg_cmp condition;
-    } sometimes[] = {
+    const Rule sometimes[] = {
         {SCMP_SYS(mmap), SCMP_A2(SCMP_CMP_MASKED_EQ, PROT_EXEC, 0)},
         {SCMP_SYS(mprotect), SCMP_A2(SCMP_CMP_MASKED_EQ, PROT_EXEC, 0)},
         {SCMP_SYS(newfstatat), SCMP_A3(SCMP_CMP_EQ, AT_EMPTY_PATH)}, /* glibc's fstat */
@@ -82,38 +96,92 @@ static int add_rules(scmp_filter_ctx filter)
         {SCMP_SYS(fcntl), SCMP_A1(SCMP_CMP_EQ, F_GETLK)},
         {SCMP_SYS(fcntl), SCMP_A1(SCMP_CMP_EQ, F_SETLK)},
     };
-    int r = 0;
-    for (size_t i = 0; i < COUNT_OF(always) && r == 0; i++)
-        r = seccomp_rule_add(filter, SCMP_ACT_ALLOW, always[i], 0);
-    for (size_t i = 0; i < COUNT_OF(sometimes) && r == 0; i++)
-        r = seccomp_rule_add_array(filter, SCMP_ACT_ALLOW, sometimes[i].call, 1, &sometimes[i].condition);
-    return r;
+    return allow(filter, always, COUNT_OF(always), sometimes, COUNT_OF(sometimes));
+}
+
+/* A filter cannot read the flags of clone3. Told that there is no such call, the C library uses clone. */
+static int allow_serving(scmp_filter_ctx filter)
+{
+    static const int always[] = {
+        SCMP_SYS(accept),
+        SCMP_SYS(accept4),
+        SCMP_SYS(recvfrom),
+        SCMP_SYS(sendto),
+        SCMP_SYS(recvmsg),
+        SCMP_SYS(sendmsg),
+        SCMP_SYS(shutdown),
+        SCMP_SYS(getsockopt),
+        SCMP_SYS(setsockopt),
+        SCMP_SYS(getsockname),
+        SCMP_SYS(getpeername),
+        SCMP_SYS(poll),
+        SCMP_SYS(ppoll),
+        SCMP_SYS(eventfd2),
+        SCMP_SYS(pipe2),
+        SCMP_SYS(set_robust_list),
+        SCMP_SYS(rseq),
+        SCMP_SYS(rt_sigaction),
+        SCMP_SYS(sched_getaffinity),
+        SCMP_SYS(sched_yield),
+        SCMP_SYS(getuid),
+        SCMP_SYS(uname),
+        SCMP_SYS(getrusage),
+    };
+    const Rule sometimes[] = {
+        {SCMP_SYS(clone), SCMP_A0(SCMP_CMP_MASKED_EQ, CLONE_THREAD, CLONE_THREAD)},
+        {SCMP_SYS(prctl), SCMP_A0(SCMP_CMP_EQ, PR_SET_NAME)},
+        {SCMP_SYS(fcntl), SCMP_A1(SCMP_CMP_EQ, F_SETFD)},
+        {SCMP_SYS(fcntl), SCMP_A1(SCMP_CMP_EQ, F_GETFL)},
+        {SCMP_SYS(fcntl), SCMP_A1(SCMP_CMP_EQ, F_SETFL)},
+    };
+    return seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(clone3), 0)
+               ?: allow(filter, always, COUNT_OF(always), sometimes, COUNT_OF(sometimes));
+}
+
+/* The C library loads the modules that find names, so code may be mapped too. */
+static int allow_connecting(scmp_filter_ctx filter)
+{
+    static const int always[] = {
+        SCMP_SYS(socket),     SCMP_SYS(socketpair), SCMP_SYS(connect), SCMP_SYS(sendmmsg),
+        SCMP_SYS(newfstatat), SCMP_SYS(stat),       SCMP_SYS(access),  SCMP_SYS(faccessat),
+        SCMP_SYS(getdents64), SCMP_SYS(mmap),       SCMP_SYS(getgid),  SCMP_SYS(getegid),
+    };
+    const Rule sometimes[] = {
+        {SCMP_SYS(openat), SCMP_A2(SCMP_CMP_MASKED_EQ, O_ACCMODE | O_CREAT | O_TRUNC, O_RDONLY)},
+        {SCMP_SYS(ioctl), SCMP_A1(SCMP_CMP_EQ, FIONREAD)},
+    };
+    return allow(filter, always, COUNT_OF(always), sometimes, COUNT_OF(sometimes));
 }
 
 /* An error, and not death: libdw looks for files of its own accord, and carries on without them. */
-static int filter_system_calls(void)
+static int filter_system_calls(Reach reach)
 {
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(EPERM));
     if (!filter)
         return -ENOMEM;
-    int r = add_rules(filter);
+    int r = allow_computing(filter);
+    if (r == 0 && reach >= REACH_SERVE)
+        r = allow_serving(filter);
+    if (r == 0 && reach >= REACH_CONNECT)
+        r = allow_connecting(filter);
     if (r == 0)
         r = seccomp_load(filter);
     seccomp_release(filter);
     return r;
 }
 
-int confine(const JobLimits *limits, uid_t uid, gid_t gid, Error *error)
+int confine(const JobLimits *limits, Reach reach, uid_t uid, gid_t gid, Error *error)
 {
+    const char *who = reach == REACH_NOTHING ? "worker" : "gateway";
     int r = limit_resources(limits);
     if (r < 0)
-        return error_set(error, r, "the worker cannot limit its resources: %m");
+        return error_set(error, r, "the %s cannot limit its resources: %m", who);
     r = drop_privileges(uid, gid);
     if (r < 0)
-        return error_set(error, r, "the worker cannot become user %u: %m; profd needs CAP_SETUID and CAP_SETGID", uid);
-    r = filter_system_calls();
+        return error_set(error, r, "the %s cannot become user %u: %m; profd needs CAP_SETUID and CAP_SETGID", who, uid);
+    r = filter_system_calls(reach);
     if (r < 0)
-        return error_set(error, r,
-                         "the worker cannot load its seccomp filter: %m; the kernel needs CONFIG_SECCOMP_FILTER");
+        return error_set(error, r, "the %s cannot load its seccomp filter: %m; the kernel needs CONFIG_SECCOMP_FILTER",
+                         who);
     return 0;
 }

@@ -1,11 +1,18 @@
-/* What a worker does to itself before it reads anything untrusted. */
+/* What a worker, or the gateway, does to itself before it reads anything untrusted. */
 #pragma once
 
 #include "base/error.h"
 #include "jobs/contract.h"
 
+/* Each allows what the one before it does. None can write to a file that it opens, or run a program. */
+typedef enum Reach {
+    REACH_NOTHING, /* computing, and the descriptors that it has */
+    REACH_SERVE,   /* threads, and accepting connections on a socket that it has */
+    REACH_CONNECT, /* making connections, and reading files, as finding a name and checking a certificate need */
+} Reach;
+
 /*
- * Becomes the given user if it is root, caps memory and output, and allows only the system calls that compute and that
- * use descriptors it already has. Any other fails with EPERM. There is no way back.
+ * Becomes the given user if it is root, caps memory and output, and allows only the system calls of its reach. Any
+ * other fails with EPERM. There is no way back. The process has one thread.
  */
-int confine(const JobLimits *limits, uid_t uid, gid_t gid, Error *error);
+int confine(const JobLimits *limits, Reach reach, uid_t uid, gid_t gid, Error *error);

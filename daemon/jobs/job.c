@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <pwd.h>
-#include <spawn.h>
 #include <sys/mman.h>
 #include <sys/queue.h>
 #include <sys/socket.h>
@@ -11,6 +10,7 @@
 #include <sys/wait.h>
 
 #include "base/io.h"
+#include "jobs/spawn.h"
 
 #define MAX_QUESTIONS 8
 #define NOBODY 65534
@@ -33,6 +33,7 @@ struct Jobs {
     sd_event *loop;
     sd_event_source *dispatch;
     char *program;
+    JobUser user;
     char uid[16], gid[16];
     TAILQ_HEAD(, Job) all;
     size_t live[LANE_COUNT], running[LANE_COUNT];
@@ -161,25 +162,8 @@ static int spawn(Job *job, int question_fd, pid_t *ret_pid)
     const char *arguments[] = {
         "profd-worker", job_limits[job->spec.kind].name, jobs->uid, jobs->gid, job->spec.argument, NULL};
     char *environment[] = {job->spec.kind == JOB_QUERY ? QUERY_TUNABLES : NULL, NULL};
-    /* The daemon keeps descriptors 0 to 3 occupied, so none of these is overwritten before its turn. */
     int fds[] = {job->spec.input_fd, job->output_fd, job->message_fd, question_fd};
-    sigset_t none;
-    sigemptyset(&none);
-
-    posix_spawn_file_actions_t actions;
-    posix_spawnattr_t attributes;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setsigmask(&attributes, &none);
-    /* In a session of its own it has no terminal to write to, and Ctrl-C leaves it to finish the last window. */
-    int r = posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSID);
-    for (int i = 0; i < (int)COUNT_OF(fds) && r == 0; i++)
-        r = posix_spawn_file_actions_adddup2(&actions, fds[i], i);
-    if (r == 0)
-        r = posix_spawn(ret_pid, jobs->program, &actions, &attributes, (char **)arguments, environment);
-    posix_spawn_file_actions_destroy(&actions);
-    posix_spawnattr_destroy(&attributes);
-    return -r;
+    return spawn_helper(jobs->program, arguments, environment, fds, ret_pid);
 }
 
 static int launch(Job *job)
@@ -261,6 +245,11 @@ size_t jobs_count(const Jobs *jobs, JobLane lane)
     return jobs->live[lane];
 }
 
+JobUser jobs_user(const Jobs *jobs)
+{
+    return jobs->user;
+}
+
 int jobs_new(sd_event *loop, Jobs **ret, Error *error)
 {
     Jobs *jobs = calloc(1, sizeof *jobs);
@@ -272,8 +261,9 @@ int jobs_new(sd_event *loop, Jobs **ret, Error *error)
     const struct passwd *user = getpwnam("profd");
     if (!user || user->pw_uid == 0)
         user = getpwnam("nobody");
-    snprintf(jobs->uid, sizeof jobs->uid, "%u", user ? user->pw_uid : NOBODY);
-    snprintf(jobs->gid, sizeof jobs->gid, "%u", user ? user->pw_gid : NOBODY);
+    jobs->user = user ? (JobUser){user->pw_uid, user->pw_gid} : (JobUser){NOBODY, NOBODY};
+    snprintf(jobs->uid, sizeof jobs->uid, "%u", jobs->user.uid);
+    snprintf(jobs->gid, sizeof jobs->gid, "%u", jobs->user.gid);
 
     int r = io_find_program("profd-worker", PROFD_LIBEXECDIR, &jobs->program);
     if (r < 0)

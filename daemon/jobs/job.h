@@ -30,6 +30,14 @@ typedef struct JobSpec {
 int jobs_new(sd_event *loop, Jobs **ret, Error *error);
 void jobs_free(Jobs *jobs);
 
+typedef struct JobUser {
+    uid_t uid;
+    gid_t gid;
+} JobUser;
+
+/* Whom the workers of root become. */
+JobUser jobs_user(const Jobs *jobs);
+
 /* Queues a job. `done` is never called before this returns. */
 int job_start(Jobs *jobs, const JobSpec *spec, Job **ret);
 

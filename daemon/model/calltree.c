@@ -20,7 +20,7 @@ typedef struct Builder {
     CallTree *tree;
     bool with_lines;
     ARRAY(PathNode) frames;    /* of names: the groups' paths, and below each its stacks, with equal ones still apart */
-    IdArray ends;              /* for each sample: its last frame */
+    IdArray ends;              /* for each sample: its last frame, and later its path */
     PathTable paths;           /* of names */
     ARRAY(Cost) own;           /* for each path */
     ARRAY(NameRange) names_of; /* for each location: its part of `frame_names` */
@@ -48,6 +48,7 @@ void calltree_release(CallTree *tree)
     interner_release(&tree->names);
     array_release(&tree->nodes);
     array_release(&tree->groups);
+    array_release(&tree->node_of);
 }
 
 static void cost_add(Cost *to, Cost more)
@@ -176,7 +177,8 @@ static int merge_frames(Builder *builder)
         return -ENOMEM;
     for (size_t i = 0; i < builder->ends.count; i++) {
         const TallyItem *sample = &builder->profile->samples.items[i];
-        cost_add(&builder->own.items[paths[builder->ends.items[i]]], (Cost){sample->value, sample->samples});
+        builder->ends.items[i] = paths[builder->ends.items[i]];
+        cost_add(&builder->own.items[builder->ends.items[i]], (Cost){sample->value, sample->samples});
     }
     return 0;
 }
@@ -272,6 +274,10 @@ static int keep_heaviest(Builder *builder, size_t most)
     }
     ARRAY_EACH(group, &tree->groups)
         group->node = node_of[group->node] & ~IS_REST;
+    if (builder->profile->slices.count)
+        tree->node_of = EXCHANGE(builder->ends, (IdArray){0});
+    ARRAY_EACH(end, &tree->node_of)
+        *end = node_of[*end] & ~IS_REST;
     return 0;
 }
 

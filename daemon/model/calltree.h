@@ -25,6 +25,7 @@ typedef struct CallTree {
     Interner names;
     ARRAY(CallNode) nodes;
     ARRAY(CallGroup) groups; /* heaviest first */
+    IdArray node_of;         /* for each sample of a profile that has slices */
     size_t left_out;         /* paths that are summed under CALLTREE_REST */
 } CallTree;
 

@@ -9,6 +9,7 @@
 #define LABEL_PID "pid"
 #define LABEL_RECORDING "recording"
 #define LABEL_SERVICE "service_name"
+#define LABEL_STATE "state" /* of the type wall */
 #define LABEL_OVERFLOW_VALUE "other"
 
 typedef struct Labels {

@@ -31,6 +31,8 @@ void profile_free(Profile *profile)
     path_table_release(&profile->stacks);
     array_release(&profile->samples);
     array_release(&profile->recordings);
+    array_release(&profile->slices);
+    array_release(&profile->slice_of);
     quality_release(&profile->quality);
     free(profile);
 }
@@ -76,6 +78,18 @@ int profile_add_unnamed(Profile *profile, uint32_t file, uint32_t offset, uint32
     ProfileLocation location = {.file = file, .offset = offset, .line_count = 1};
     int r = profile_add_function(profile, name, "", &location.lines[0].function);
     return r < 0 ? r : profile_add_location(profile, &location, ret_id);
+}
+
+int profile_add_sliced_labels(Profile *profile, Labels labels, uint32_t slice, uint32_t *ret_id)
+{
+    SCOPED(buffer_release) Buffer sliced = {0};
+    buffer_append(&sliced, labels.bytes, labels.size);
+    buffer_printf(&sliced, "__slice__%c%" PRIu32 "%c", 0, slice, 0);
+    if (sliced.failed || interner_add(&profile->label_sets, sliced.bytes, sliced.size, ret_id) < 0 ||
+        ARRAY_EXTEND(&profile->slice_of, *ret_id + 1) < 0)
+        return -ENOMEM;
+    profile->slice_of.items[*ret_id] = slice;
+    return 0;
 }
 
 int profile_measure(Profile *profile)

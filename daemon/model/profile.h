@@ -41,7 +41,7 @@ typedef struct ProfileKind {
 
 #define PROFILE_MAX_KINDS 16
 
-/* In a profile of several types, each sample has its own under this name. */
+/* In a profile of several types, each sample has its own under this name. No label that starts with __ is shown. */
 #define LABEL_TYPE "__name__"
 
 /* The history has an empty name. */
@@ -50,6 +50,13 @@ typedef struct ProfileRecording {
     int64_t collected_ns;
 } ProfileRecording;
 
+/* A part of a profile's time, of one recording, whose samples are kept apart. */
+typedef struct Slice {
+    TimeRange range;
+    uint32_t recording;
+    int64_t collected_ns;
+} Slice;
+
 typedef struct Profile {
     uint32_t type, unit; /* those of the first kind */
     ProfileKind kinds[PROFILE_MAX_KINDS];
@@ -57,7 +64,9 @@ typedef struct Profile {
     TimeRange range;      /* that the data covers */
     int64_t collected_ns; /* the time in it for which there is data */
     ARRAY(ProfileRecording) recordings;
-    bool is_uneven; /* a sum of types, one of which covers more time than another: it has no rate */
+    ARRAY(Slice) slices; /* if the query asked for them */
+    IdArray slice_of;    /* then, for each label set */
+    bool is_uneven;      /* a sum of types, one of which covers more time than another: it has no rate */
     uint64_t period_ns;
     StringArray group_by;
     Interner strings, files, functions, locations, label_sets;
@@ -78,6 +87,9 @@ int profile_add_location(Profile *profile, const ProfileLocation *location, uint
 
 /* Adds a location that has no name, in a function that starts at `function_start`. */
 int profile_add_unnamed(Profile *profile, uint32_t file, uint32_t offset, uint32_t function_start, uint32_t *ret_id);
+
+/* Adds a label set that stands for these labels in one slice. */
+int profile_add_sliced_labels(Profile *profile, Labels labels, uint32_t slice, uint32_t *ret_id);
 
 /* Counts samples, whole stacks and named frames into `quality`. */
 int profile_measure(Profile *profile);

@@ -13,6 +13,9 @@ const ProfileType profile_type_offcpu = {"offcpu", "ns", SOURCE_OFFCPU};
 const ProfileType profile_type_runqueue = {"runqueue", "ns", SOURCE_OFFCPU};
 const ProfileType profile_type_event = {"event", "ns", SOURCE_EVENTS};
 
+const struct WallPart wall_parts[WALL_PART_COUNT] = {
+    {&profile_type_cpu, "running"}, {&profile_type_offcpu, "blocked"}, {&profile_type_runqueue, "runnable"}};
+
 static const ProfileType *const types[] = {&profile_type_cpu,     &profile_type_wakeups,     &profile_type_wakers,
                                            &profile_type_timers,  &profile_type_thread_time, &profile_type_offcpu,
                                            &profile_type_runqueue};

@@ -44,6 +44,15 @@ typedef struct ProfileType {
 extern const ProfileType profile_type_cpu, profile_type_wakeups, profile_type_wakers, profile_type_timers,
     profile_type_thread_time, profile_type_offcpu, profile_type_runqueue;
 
+/* A sum that a query makes, of these types. Each gives its samples a state. */
+#define TYPE_WALL "wall"
+#define WALL_PART_COUNT 3
+
+extern const struct WallPart {
+    const ProfileType *type;
+    const char *state;
+} wall_parts[WALL_PART_COUNT];
+
 /* That of the series which single events belong to. It has no profile. */
 extern const ProfileType profile_type_event;
 

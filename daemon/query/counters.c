@@ -8,6 +8,7 @@
 typedef struct Gathering {
     bool keeps_points;
     bool joins_recordings; /* a counter is the same one in all of them */
+    bool takes_rollups;    /* for points too */
     CounterSet *set;
     Coverage coverage;
     Quality *quality;
@@ -111,7 +112,7 @@ static int gather_segment(void *context, const SelectedSegment *segment, Error *
 static int gather(Gathering *gathering, Selection *selection, SealedStore *store, int64_t now_ns, Report *report,
                   Error *error)
 {
-    selection->avoids_rollups = gathering->keeps_points;
+    selection->avoids_rollups = gathering->keeps_points && !gathering->takes_rollups;
     gathering->coverage.selection = selection;
     gathering->quality = &report->quality;
     int r = selection_each_segment(selection, store, gather_segment, gathering, &report->quality, error);
@@ -136,6 +137,18 @@ int counters_read_beside(const SelectionRequest *request, const char *name, Seal
         return error_memory(error);
     SCOPED(gathering_release) Gathering gathering = {keeps_points, .joins_recordings = true, .set = set};
     return gather(&gathering, &selection, store, request->now_ns, &unused, error);
+}
+
+int counters_read(const SelectionRequest *request, SealedStore *store, bool takes_rollups, CounterSet *set,
+                  Quality *quality, Error *error)
+{
+    SCOPED(selection_release) Selection selection = {0};
+    SCOPED(report_release) Report report = {0};
+    SCOPED(gathering_release) Gathering gathering = {.keeps_points = true, .takes_rollups = takes_rollups, .set = set};
+    int r = selection_make(request, store, false, &selection, error)
+                ?: gather(&gathering, &selection, store, request->now_ns, &report, error);
+    *quality = EXCHANGE(report.quality, (Quality){0});
+    return r;
 }
 
 /* Text by text, so that cpu 2 comes before cpu 10. */

@@ -14,5 +14,9 @@
 int counters_read_beside(const SelectionRequest *request, const char *name, SealedStore *store, bool keeps_points,
                          CounterSet *set, Error *error);
 
+/* Fills a zeroed set with the selected counters' points, and a zeroed `quality`. */
+int counters_read(const SelectionRequest *request, SealedStore *store, bool takes_rollups, CounterSet *set,
+                  Quality *quality, Error *error);
+
 /* Fills a zeroed report with a row for each counter, or for each point. -EINVAL if the request is at fault. */
 int counters_run(const SelectionRequest *request, bool lists_points, SealedStore *store, Report *report, Error *error);

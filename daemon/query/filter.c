@@ -55,3 +55,39 @@ int filter_profile(Profile *profile, Pattern *focus, Pattern *ignore, bool with_
     profile->samples.count = kept;
     return 0;
 }
+
+#define OFF_SITE UINT32_MAX
+
+/* How many of the names a stack has matched after one more location. */
+static uint32_t follow_site(const Profile *profile, const ProfileLocation *location, char *const *names, size_t count,
+                            uint32_t matched, Buffer *text)
+{
+    for (uint32_t i = location->line_count; i-- > 0 && matched < count; matched++) {
+        const char *bare = profile_string(profile, profile_function(profile, location->lines[i].function)->name);
+        profile_frame_text(profile, location, i, false, text);
+        if (!string_equal(names[matched], bare) && !string_equal(names[matched], buffer_text(text)))
+            return OFF_SITE;
+    }
+    return matched;
+}
+
+int filter_call_site(Profile *profile, char *const *names, size_t count)
+{
+    if (!count)
+        return 0;
+    SCOPED(buffer_release) Buffer text = {0};
+    AUTO(free) uint32_t *matched = calloc(profile->stacks.nodes.count, sizeof *matched);
+    if (!matched)
+        return -ENOMEM;
+    for (uint32_t id = 1; id < profile->stacks.nodes.count; id++) {
+        const PathNode *node = profile_node(profile, id);
+        matched[id] =
+            follow_site(profile, profile_location(profile, node->step), names, count, matched[node->parent], &text);
+    }
+    size_t kept = 0;
+    ARRAY_EACH(sample, &profile->samples)
+        if (matched[sample->stack] == count)
+            profile->samples.items[kept++] = *sample;
+    profile->samples.count = kept;
+    return text.failed ? -ENOMEM : 0;
+}

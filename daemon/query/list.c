@@ -5,6 +5,8 @@ typedef enum Subject {
     SUBJECT_LABELS,
     SUBJECT_VALUES,
     SUBJECT_RECORDINGS,
+    SUBJECT_SERIES,
+    SUBJECT_RANGE,
     SUBJECT_COUNT,
 } Subject;
 
@@ -24,15 +26,21 @@ static const struct {
                              {"duration", .kind = COLUMN_DURATION},
                              {"samples", .kind = COLUMN_COUNT},
                              {"state", .kind = COLUMN_TEXT}}},
+    [SUBJECT_SERIES] = {"series",
+                        3,
+                        {{"type", .kind = COLUMN_TEXT},
+                         {"unit", .kind = COLUMN_TEXT},
+                         {"labels", .kind = COLUMN_LABELS}}},
+    [SUBJECT_RANGE] = {"range", 2, {{"start", .kind = COLUMN_TIME}, {"end", .kind = COLUMN_TIME}}},
 };
 
 typedef struct Listing {
     Subject subject;
-    const char *label;
+    const ListRequest *request;
     const Selector *selector;
     bool has_range;
     Table *table;
-    Interner rows; /* by their first column */
+    Interner rows; /* by their first column, or a series by all */
 } Listing;
 
 static void listing_release(Listing *listing)
@@ -59,6 +67,29 @@ static int add_row(Listing *listing, const char *name, const char *unit, uint64_
     return 0;
 }
 
+static int add_label_set(Listing *listing, const StoredSeries *series)
+{
+    const ListRequest *request = listing->request;
+    SCOPED(buffer_release) Buffer key = {0};
+    buffer_append(&key, series->type, strlen(series->type) + 1);
+    size_t start = key.size;
+    LABELS_EACH(name, labels_in(&series->labels)) {
+        bool is_kept = !request->by_count;
+        for (size_t i = 0; i < request->by_count; i++)
+            is_kept |= string_equal(request->by[i], name);
+        if (is_kept)
+            labels_add(&key, name, label_value(name));
+    }
+    uint32_t id;
+    int r = key.failed ? -ENOMEM : interner_add(&listing->rows, key.bytes, key.size, &id);
+    if (r > 0) {
+        table_text(listing->table, series->type);
+        table_text(listing->table, series->unit);
+        table_labels(listing->table, (Labels){buffer_text(&key) + start, key.size - start});
+    }
+    return listing->table->failed ? -ENOMEM : r;
+}
+
 static int add_series(Listing *listing, const StoredSeries *series, uint64_t samples, Error *error)
 {
     Labels labels = labels_in(&series->labels);
@@ -71,8 +102,10 @@ static int add_series(Listing *listing, const StoredSeries *series, uint64_t sam
     r = 0;
     if (listing->subject == SUBJECT_TYPES)
         r = add_row(listing, series->type, series->unit, samples);
+    else if (listing->subject == SUBJECT_SERIES)
+        r = add_label_set(listing, series);
     else if (listing->subject == SUBJECT_VALUES)
-        r = add_row(listing, labels_get(labels, listing->label), NULL, 0);
+        r = add_row(listing, labels_get(labels, listing->request->label), NULL, 0);
     else
         LABELS_EACH(name, labels)
             r |= add_row(listing, name, NULL, 0);
@@ -141,6 +174,23 @@ static int list_recordings(void *context, const SelectedSegment *segment, Error 
     return listing->table->failed ? error_memory(error) : 0;
 }
 
+static int list_range(void *context, const SelectedSegment *segment, Error *error)
+{
+    Table *table = ((Listing *)context)->table;
+    for (size_t i = 0; i < segment->windows.count && !segment->database->failure; i++) {
+        TimeRange range = segment->windows.items[i].range;
+        if (table->cells.count)
+            range = (TimeRange){MINIMUM(range.start_ns, table->cells.items[0].number),
+                                MAXIMUM(range.end_ns, table->cells.items[1].number)};
+        table->cells.count = 0;
+        table_number(table, true, range.start_ns);
+        table_number(table, true, range.end_ns);
+        if (table->failed)
+            return error_memory(error);
+    }
+    return 0;
+}
+
 /* Recordings go by their start, and everything else by name. */
 static int by_time_and_name(const void *left, const void *right, void *context)
 {
@@ -156,7 +206,8 @@ int list_run(const ListRequest *request, SealedStore *store, Table *table, Quali
     while (subject < SUBJECT_COUNT && !string_equal(subjects[subject].name, request->what))
         subject++;
     if (subject == SUBJECT_COUNT)
-        return error_set(error, -EINVAL, "cannot list '%.80s'; choose types, labels, values LABEL or recordings",
+        return error_set(error, -EINVAL,
+                         "cannot list '%.80s'; choose types, labels, values LABEL, series, range or recordings",
                          request->what);
     if (subject == SUBJECT_VALUES && (!*request->label || request->label[label_name_length(request->label)]))
         return error_set(error, -EINVAL,
@@ -171,11 +222,14 @@ int list_run(const ListRequest *request, SealedStore *store, Table *table, Quali
     table_add_columns(table, subjects[subject].columns, subjects[subject].column_count);
     SCOPED(listing_release)
     Listing listing = {.subject = subject,
-                       .label = request->label,
+                       .request = request,
                        .selector = &selection.selector,
                        .has_range = request->selection.since_ns || request->selection.until_ns,
                        .table = table};
-    r = selection_each_segment(&selection, store, subject == SUBJECT_RECORDINGS ? list_recordings : list_series,
+    r = selection_each_segment(&selection, store,
+                               subject == SUBJECT_RECORDINGS ? list_recordings
+                               : subject == SUBJECT_RANGE    ? list_range
+                                                             : list_series,
                                &listing, quality, error);
     if (r < 0)
         return r;

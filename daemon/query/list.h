@@ -1,4 +1,4 @@
-/* What a store holds: its types, labels, a label's values, or its recordings. */
+/* What a store holds: its types, labels, a label's values, its series, its range of time, or its recordings. */
 #pragma once
 
 #include "model/table.h"
@@ -7,6 +7,8 @@
 typedef struct ListRequest {
     SelectionRequest selection;
     const char *what, *label;
+    char *const *by; /* the labels that tell series apart; all without any */
+    size_t by_count;
 } ListRequest;
 
 /* Fills an empty table, and adds notes to `quality`. -EINVAL if the request is at fault. */

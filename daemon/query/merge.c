@@ -12,13 +12,20 @@
 typedef struct HeldChunk {
     StoredChunk chunk; /* whose entries are at these places in the held bytes */
     size_t start, size;
+    uint32_t labels;
 } HeldChunk;
+
+typedef struct SlicedLabels {
+    uint32_t slice, labels; /* the slice + 1 */
+} SlicedLabels;
 
 /* One segment's sums, by its own stacks. */
 typedef struct Sums {
     Merge *merge;
     Database *database;
     IdArray labels_of; /* for each series: its label set in the profile + 1, NOT_SELECTED, or 0 until it is met */
+    IdArray slice_of;  /* for each window, with a slicer */
+    ARRAY(SlicedLabels) sliced; /* for each label set: what stood for it last */
     StoredSeries series;
     Buffer kept_labels;
     uint32_t stack_count;
@@ -31,6 +38,8 @@ typedef struct Sums {
 static void sums_release(Sums *sums)
 {
     array_release(&sums->labels_of);
+    array_release(&sums->slice_of);
+    array_release(&sums->sliced);
     buffer_release(&sums->series.labels);
     buffer_release(&sums->kept_labels);
     array_release(&sums->held);
@@ -45,6 +54,7 @@ void merge_release(Merge *merge)
     coverage_release(&merge->coverage);
     interner_release(&merge->labels_seen);
     interner_release(&merge->types_seen);
+    interner_release(&merge->slice_keys);
 }
 
 /* The labels that tell a series' samples apart in the profile. */
@@ -126,8 +136,7 @@ static int sum_held(Sums *sums)
     ARRAY_SORT(&sums->held, by_series);
     ARRAY_EACH(held, &sums->held) {
         held->chunk.entries = cursor_over(buffer_text(&sums->held_bytes) + held->start, held->size);
-        reader_entries(sums->database, &held->chunk, sums->stack_count, sums->labels_of.items[held->chunk.series] - 1,
-                       &sums->items);
+        reader_entries(sums->database, &held->chunk, sums->stack_count, held->labels, &sums->items);
         if (sum_if_many(sums) < 0)
             return -ENOMEM;
     }
@@ -136,13 +145,31 @@ static int sum_held(Sums *sums)
     return 0;
 }
 
+/* The label set of a chunk of the latest window. */
+static int labels_of_chunk(Sums *sums, const StoredChunk *chunk, uint32_t *ret)
+{
+    *ret = sums->labels_of.items[chunk->series] - 1;
+    if (!sums->merge->slicer)
+        return 0;
+    Profile *profile = sums->merge->profile;
+    uint32_t slice = sums->slice_of.items[sums->slice_of.count - 1];
+    if (ARRAY_EXTEND(&sums->sliced, *ret + 1) < 0)
+        return -ENOMEM;
+    SlicedLabels *last = &sums->sliced.items[*ret];
+    if (EXCHANGE(last->slice, slice + 1) != slice + 1 &&
+        profile_add_sliced_labels(profile, profile_labels(profile, *ret), slice, &last->labels) < 0)
+        return -ENOMEM;
+    *ret = last->labels;
+    return 0;
+}
+
 static int hold(Sums *sums, const StoredChunk *chunk)
 {
+    HeldChunk held = {*chunk, sums->held_bytes.size, (size_t)(chunk->entries.end - chunk->entries.at), 0};
+    if (labels_of_chunk(sums, chunk, &held.labels) < 0)
+        return -ENOMEM;
     if (sums->merge->drops_stacks)
-        return ARRAY_PUSH(&sums->items,
-                          (TallyItem){0, sums->labels_of.items[chunk->series] - 1, chunk->total, chunk->samples})
-                   ?: sum_if_many(sums);
-    HeldChunk held = {*chunk, sums->held_bytes.size, (size_t)(chunk->entries.end - chunk->entries.at)};
+        return ARRAY_PUSH(&sums->items, (TallyItem){0, held.labels, chunk->total, chunk->samples}) ?: sum_if_many(sums);
     buffer_append(&sums->held_bytes, chunk->entries.at, held.size);
     if (sums->held_bytes.failed || ARRAY_PUSH(&sums->held, held) < 0)
         return -ENOMEM;
@@ -174,12 +201,29 @@ static const char *recording_of(const SelectedSegment *segment, const StoredWind
     return "";
 }
 
-static int add_collected(Merge *merge, const SelectedSegment *segment)
+static int add_slice(Sums *sums, const SelectedSegment *segment, const StoredWindow *window)
 {
-    const int64_t *collected_ns = merge->coverage.window_collected_ns.items;
-    ARRAY_EACH(window, &segment->windows)
-        if (profile_add_collected(merge->profile, recording_of(segment, window), *collected_ns++) < 0)
+    Merge *merge = sums->merge;
+    Slice slice = {.range = merge->slicer->range_of(merge->slicer, window->range)};
+    uint32_t id;
+    if (profile_add_string(merge->profile, recording_of(segment, window), &slice.recording) < 0)
+        return -ENOMEM;
+    int64_t key[] = {slice.range.start_ns, slice.range.end_ns, slice.recording};
+    int r = interner_add(&merge->slice_keys, key, sizeof key, &id);
+    return r < 0 || (r > 0 && ARRAY_PUSH(&merge->profile->slices, slice) < 0) ? -ENOMEM
+                                                                              : ARRAY_PUSH(&sums->slice_of, id);
+}
+
+static int add_collected(const Sums *sums, const SelectedSegment *segment)
+{
+    Profile *profile = sums->merge->profile;
+    for (size_t i = 0; i < segment->windows.count; i++) {
+        int64_t collected_ns = sums->merge->coverage.window_collected_ns.items[i];
+        if (profile_add_collected(profile, recording_of(segment, &segment->windows.items[i]), collected_ns) < 0)
             return -ENOMEM;
+        if (sums->slice_of.count)
+            profile->slices.items[sums->slice_of.items[i]].collected_ns += collected_ns;
+    }
     return 0;
 }
 
@@ -195,7 +239,7 @@ static int commit(Sums *sums, const SelectedSegment *segment)
         return -ENOMEM;
     if (sums->database->failure)
         return 0;
-    return add_collected(merge, segment) ?: tally_reserve(&merge->in_profile, merge->profile->stacks.nodes.count)
+    return add_collected(sums, segment) ?: tally_reserve(&merge->in_profile, merge->profile->stacks.nodes.count)
                ?: tally_add_all(&merge->in_profile, &sums->items);
 }
 
@@ -209,7 +253,8 @@ int merge_segment(void *context, const SelectedSegment *segment, Error *error)
     if (ARRAY_EXTEND(&sums.labels_of, reader_series_count(segment->database)) < 0)
         return error_memory(error);
     ARRAY_EACH(window, &segment->windows) {
-        int r = add_window(&sums, window, error);
+        int r = merge->slicer && add_slice(&sums, segment, window) < 0 ? error_memory(error)
+                                                                       : add_window(&sums, window, error);
         if (r < 0)
             return r;
     }

@@ -10,7 +10,11 @@ typedef struct MergedType {
     size_t kind;       /* in the profile */
 } MergedType;
 
-#define LABEL_STATE "state"
+/* Windows of one recording to which it gives the same range make one slice. */
+typedef struct Slicer {
+    TimeRange (*range_of)(const struct Slicer *slicer, TimeRange window);
+    bool takes_rollups;
+} Slicer;
 
 typedef struct Merge {
     Profile *profile;
@@ -21,10 +25,12 @@ typedef struct Merge {
     bool keeps_all_labels;  /* otherwise those in the profile's group_by... */
     bool keeps_kind_labels; /* ...and with this, those that pprof's sample types go by */
     bool drops_stacks;
+    const Slicer *slicer; /* or NULL */
 
     Coverage coverage;
     Tally in_segment, in_profile; /* by the stacks of the segment being read, and by the profile's */
     Interner labels_seen, types_seen;
+    Interner slice_keys;
 } Merge;
 
 void merge_release(Merge *merge);

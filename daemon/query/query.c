@@ -1,10 +1,8 @@
 #include "query/query.h"
 
+#include "model/reshape.h"
 #include "query/filter.h"
-#include "query/merge.h"
 #include "store/layout.h"
-
-#define TYPE_WALL "wall"
 
 /* The hooks take less than this to start. */
 #define UNEVEN_LEAST_NS (100 * NS_PER_MS)
@@ -34,13 +32,13 @@ static int compile_option(const char *flag, const char *text, Pattern **ret, Err
 
 static int add_kind(Merge *merge, const char *name)
 {
-    static const MergedType wall[] = {{"cpu", "running", 0}, {"offcpu", "blocked", 0}, {"runqueue", "runnable", 0}};
     Profile *profile = merge->profile;
     bool is_wall = string_equal(name, TYPE_WALL);
     const ProfileType *known = NULL;
-    for (size_t i = 0; i < (is_wall ? COUNT_OF(wall) : 1); i++) {
+    for (size_t i = 0; i < (is_wall ? WALL_PART_COUNT : 1); i++) {
         MergedType *type = &merge->types[merge->type_count++];
-        *type = is_wall ? wall[i] : (MergedType){name, NULL, profile->kind_count};
+        *type = is_wall ? (MergedType){wall_parts[i].type->name, wall_parts[i].state, 0}
+                        : (MergedType){name, NULL, profile->kind_count};
         if ((known = profile_type_find(type->name)))
             merge->coverage.needed |= SOURCE_BIT(known->source);
     }
@@ -65,7 +63,7 @@ static int choose_types(const Query *query, const ProfileType *otherwise, Merge 
     if (names->count > 1 && selector_allows_type(merge->selector, TYPE_WALL))
         return error_set(error, -EINVAL,
                          "wall is a sum of types and stands alone; write cpu,offcpu,runqueue beside others");
-    int r = names->count ? 0 : add_kind(merge, (query->type ?: otherwise)->name);
+    int r = names->count ? 0 : add_kind(merge, query->default_type ?: (query->type ?: otherwise)->name);
     ARRAY_EACH(name, names)
         r |= add_kind(merge, *name);
     return r < 0 ? error_memory(error) : 0;
@@ -147,8 +145,10 @@ static int run(const Query *query, SealedStore *store, const ProfileType **other
                    .keeps_all_labels = query->keeps_all_labels,
                    .keeps_kind_labels = query->is_for_pprof,
                    .drops_stacks = query->drops_stacks,
+                   .slicer = query->slicer,
                    .coverage.selection = &selection};
     int r = selection_make(&query->selection, store, false, &selection, error);
+    selection.avoids_rollups = query->slicer && !query->slicer->takes_rollups;
     if (r < 0 || (r = query_read_groups(query->group_by, query->group_by_count, &profile->group_by, error)) < 0 ||
         (r = compile_option("--focus", query->focus, &focus, error)) < 0 ||
         (r = compile_option("--ignore", query->ignore, &ignore, error)) < 0 ||
@@ -164,7 +164,8 @@ static int run(const Query *query, SealedStore *store, const ProfileType **other
     if (r < 0)
         return r;
     Coverage *coverage = &merge.coverage;
-    if (profile_measure(profile) < 0 || add_hints(&merge, &selection, store, unfiltered) < 0 ||
+    if (filter_call_site(profile, query->call_site, query->call_site_count) < 0 || profile_measure(profile) < 0 ||
+        (query->inverts && profile_invert(profile) < 0) || add_hints(&merge, &selection, store, unfiltered) < 0 ||
         coverage_finish(coverage, query->selection.now_ns, &profile->quality) < 0)
         return error_memory(error);
     profile->range = coverage->range;
@@ -177,7 +178,7 @@ static int run(const Query *query, SealedStore *store, const ProfileType **other
         quality_add_note(&profile->quality, "wall has CPU time from the gaps too, so running weighs too much in it") <
             0)
         return error_memory(error);
-    if (selection.reads_recordings && !selection.selector.types.count && !query->type)
+    if (selection.reads_recordings && !selection.selector.types.count && !query->type && !query->default_type)
         *otherwise = profile_type_default(coverage->seen) ?: *otherwise;
     *ret = TAKE(profile);
     return 0;

@@ -1,7 +1,7 @@
 /* A request for a profile -> the profile, with its quality figures and hints. */
 #pragma once
 
-#include "query/selection.h"
+#include "query/merge.h"
 
 #define QUERY_MAX_GROUP_LABELS 16
 
@@ -9,12 +9,17 @@ typedef struct Query {
     SelectionRequest selection;
     char *const *group_by;
     size_t group_by_count;
-    const ProfileType *type; /* or NULL for the selector's */
-    bool is_for_pprof;       /* it may have several types, and keeps all labels unless they are grouped */
+    const ProfileType *type;  /* or NULL for the selector's */
+    const char *default_type; /* or NULL: for a selector that has none */
+    bool is_for_pprof;        /* it may have several types, and keeps all labels unless they are grouped */
     bool keeps_all_labels, drops_stacks;
     const char *focus, *ignore; /* may be empty */
+    char *const *call_site;     /* what the stacks have to begin with */
+    size_t call_site_count;
     ProfileDetail detail;
     bool with_lines; /* for the patterns */
+    bool inverts;
+    const Slicer *slicer; /* or NULL */
 } Query;
 
 /* Checks a list of labels to group by, and appends them without repeats. */

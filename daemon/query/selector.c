@@ -3,6 +3,7 @@
 typedef struct Parser {
     const char *text, *at;
     Error *error;
+    bool has_all_escapes;
 } Parser;
 
 static void matcher_release(Matcher *matcher)
@@ -51,7 +52,39 @@ static char *take_name(Parser *parser)
     return length ? strndup(parser->at - length, length) : NULL;
 }
 
-/* Only a backslash and the quotes are unescaped. Others stay: values show odd bytes as \xNN, and patterns use \d. */
+static void append_utf8(Buffer *out, uint32_t point)
+{
+    int rest = point < 0x80 ? 0 : point < 0x800 ? 1 : point < 0x10000 ? 2 : 3;
+    buffer_printf(out, "%c", (rest ? 0xff80 >> rest & 0xff : 0) | point >> 6 * rest);
+    while (rest--)
+        buffer_printf(out, "%c", 0x80 | (point >> 6 * rest & 0x3f));
+}
+
+/* At a backslash: if Prometheus knows what follows, appends that and moves to its last character. */
+static bool take_escape(Parser *parser, Buffer *value)
+{
+    static const char letters[] = "abfnrtv";
+    char kind = parser->at[1], digits[9] = "";
+    const char *letter = kind ? strchr(letters, kind) : NULL;
+    bool is_octal = kind >= '0' && kind <= '3';
+    const char *first = parser->at + 2 - is_octal;
+    size_t count = is_octal ? 3 : kind == 'x' ? 2 : kind == 'u' ? 4 : kind == 'U' ? 8 : 0;
+    if (count && strspn(first, is_octal ? "01234567" : "0123456789abcdefABCDEF") >= count)
+        memcpy(digits, first, count);
+    uint32_t code =
+        letter ? (uint32_t) "\a\b\f\n\r\t\v"[letter - letters] : (uint32_t)strtoul(digits, NULL, is_octal ? 8 : 16);
+    if (!code || code > 0x10ffff)
+        return false;
+    if (count > 3)
+        append_utf8(value, code);
+    else
+        buffer_printf(value, "%c", code);
+    parser->at = first + count - 1;
+    return true;
+}
+
+/* Usually only a backslash and the quotes are unescaped. Others stay: values show odd bytes as \xNN, and patterns use
+ * \d. */
 static int take_string(Parser *parser, char **ret)
 {
     skip_space(parser);
@@ -63,7 +96,10 @@ static int take_string(Parser *parser, char **ret)
     for (parser->at++; *parser->at != quote; parser->at++) {
         if (!*parser->at)
             return expected(parser, "a closing quote");
-        if (*parser->at == '\\' && quote != '`' && parser->at[1] && strchr("\\\"'", parser->at[1]))
+        bool is_escape = *parser->at == '\\' && quote != '`';
+        if (is_escape && parser->has_all_escapes && take_escape(parser, &value))
+            continue;
+        if (is_escape && parser->at[1] && strchr("\\\"'", parser->at[1]))
             parser->at++;
         buffer_append(&value, parser->at, 1);
     }
@@ -112,9 +148,8 @@ static int take_types(Parser *parser, Selector *selector)
     return 0;
 }
 
-int selector_parse(const char *text, Selector *ret, Error *error)
+static int parse(Parser parser, Selector *ret)
 {
-    Parser parser = {text, text, error};
     SCOPED(selector_release) Selector selector = {0};
     int r = take_types(&parser, &selector);
     if (r < 0)
@@ -131,6 +166,16 @@ int selector_parse(const char *text, Selector *ret, Error *error)
         return expected(&parser, has_braces ? "the end" : selector.types.count ? "'{'" : "a profile type or '{'");
     *ret = EXCHANGE(selector, (Selector){0});
     return 0;
+}
+
+int selector_parse(const char *text, Selector *ret, Error *error)
+{
+    return parse((Parser){text, text, error, false}, ret);
+}
+
+int selector_parse_escaped(const char *text, Selector *ret, Error *error)
+{
+    return parse((Parser){text, text, error, true}, ret);
 }
 
 bool selector_allows_type(const Selector *selector, const char *type)

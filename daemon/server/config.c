@@ -1,10 +1,8 @@
 #include "server/config.h"
 
-#include "base/clock.h"
-#include "base/log.h"
-#include "base/pids.h"
 #include "schema/wire.h"
 #include "server/config_file.h"
+#include "server/config_values.h"
 
 #define DEFAULT_FILE PROFD_SYSCONFDIR "/profd/profd.conf"
 
@@ -12,174 +10,11 @@ typedef struct Setting Setting;
 
 struct Setting {
     const char *name, *placeholder, *initial;
-    int (*parse)(const char *text, void *field, Error *error);
+    ParseValue *parse;
     size_t offset;
-    void (*clear)(void *field); /* makes it a list: values add up, and the first from a later place starts it anew */
+    void (*clear)(void *field); /* or NULL. A list's values add up, and the first from a later place starts it anew */
     const char *help;           /* NULL keeps it out of --help and out of the file */
 };
-
-static int parse_text(const char *text, void *field, Error *error)
-{
-    char *copy = strdup(text);
-    if (!copy)
-        return error_memory(error);
-    free(EXCHANGE(*(char **)field, copy));
-    return 0;
-}
-
-static int parse_texts(const char *text, void *field, Error *error)
-{
-    return strings_push(field, text) < 0 ? error_memory(error) : 0;
-}
-
-static void clear_texts(void *field)
-{
-    strings_release(field);
-}
-
-static int parse_sources(const char *text, void *field, Error *error)
-{
-    SourceOptions *sources = field;
-    sources->optional = 0;
-    return sources_parse(text, &sources->wanted, error);
-}
-
-static int parse_frequency(const char *text, void *field, Error *error)
-{
-    uint64_t value;
-    if (text_parse_number(text, 1, SOURCE_MAX_FREQUENCY_HZ, &value) < 0)
-        return error_set(error, -EINVAL,
-                         "'%.80s' is no frequency; give a whole number of samples a second, from 1 to %d", text,
-                         SOURCE_MAX_FREQUENCY_HZ);
-    *(uint32_t *)field = (uint32_t)value;
-    return 0;
-}
-
-static int parse_window(const char *text, void *field, Error *error)
-{
-    int64_t value;
-    if (duration_parse(text, &value) < 0 || value < 100 * NS_PER_MS || value > 10 * NS_PER_MINUTE)
-        return error_set(error, -EINVAL,
-                         "'%.80s' is no window; give a duration with its unit, from 100ms to 10m, such as 10s", text);
-    *(int64_t *)field = value;
-    return 0;
-}
-
-static bool is_off(const char *text)
-{
-    return strcasecmp(text, "off") == 0;
-}
-
-static int parse_age(const char *text, void *field, Error *error)
-{
-    int64_t value = 0;
-    if (!is_off(text) && (duration_parse(text, &value) < 0 || value < NS_PER_HOUR))
-        return error_set(error, -EINVAL, "'%.80s' is no age; give at least 1h, with its unit, such as 30d; or off",
-                         text);
-    *(int64_t *)field = value;
-    return 0;
-}
-
-static int parse_store_size(const char *text, void *field, Error *error)
-{
-    uint64_t value = 0;
-    if (!is_off(text) && (text_parse_bytes(text, &value) < 0 || value < RETENTION_LEAST_BYTES))
-        return error_set(error, -EINVAL,
-                         "'%.80s' is no size for the store; give at least %s, with its unit, such as 1GiB; or off",
-                         text, text_from_bytes(RETENTION_LEAST_BYTES).text);
-    *(uint64_t *)field = value;
-    return 0;
-}
-
-static int parse_budget(const char *text, void *field, Error *error)
-{
-    const char *rest = "";
-    double percent = is_off(text) ? 0 : text_parse_decimal(text, &rest);
-    if (!is_off(text) && (!string_equal(rest, "%") || percent < 0.001 || percent > 100))
-        return error_set(error, -EINVAL,
-                         "'%.80s' is no budget; give a share of the machine from 0.001%% to 100%%, such as 1%%; or off",
-                         text);
-    *(double *)field = percent / 100;
-    return 0;
-}
-
-/* The index of `text` among `names`, which may have holes. */
-static int parse_choice(const char *text, const char *const *names, int count, const char *what, Error *error)
-{
-    const char *separator = "";
-    error_format(error, 0, "'%.80s' is no %s; choose one of", text, what);
-    for (int i = 0; i < count; i++) {
-        if (names[i] && strcasecmp(names[i], text) == 0)
-            return i;
-        if (names[i])
-            error_format(error, 0, "%s%s %s", error->message, EXCHANGE(separator, ","), names[i]);
-    }
-    return -EINVAL;
-}
-
-static int parse_unwind(const char *text, void *field, Error *error)
-{
-    static const char *const names[] = {
-        [UNWIND_MODE_AUTO] = "auto", [UNWIND_MODE_COPY] = "copy", [UNWIND_MODE_BOTH] = "both"};
-    int r = parse_choice(text, names, COUNT_OF(names), "way to unwind", error);
-    if (r >= 0)
-        *(UnwindMode *)field = r;
-    return MINIMUM(r, 0);
-}
-
-static int parse_switch(const char *text, void *field, Error *error)
-{
-    static const char *const names[] = {"off", "on", "no", "yes", "false", "true"};
-    int r = parse_choice(text, names, COUNT_OF(names), "way to say on or off", error);
-    if (r >= 0)
-        *(bool *)field = r % 2;
-    return MINIMUM(r, 0);
-}
-
-static int parse_wakeup_cost(const char *text, void *field, Error *error)
-{
-    int64_t value;
-    if (duration_parse(text, &value) < 0 || value > NS_PER_S)
-        return error_set(error, -EINVAL,
-                         "'%.80s' is no cost; give a duration of at most 1s, with its unit, such as 200us", text);
-    *(int64_t *)field = value;
-    return 0;
-}
-
-static int parse_pool_size(const char *text, void *field, Error *error)
-{
-    uint64_t value;
-    if (text_parse_bytes(text, &value) < 0 || value < WALK_POOL_LEAST_BYTES || value > 256 * MIB || value & (value - 1))
-        return error_set(error, -EINVAL,
-                         "'%.80s' is no size for the pool; give a power of two from 256KiB to 256MiB, such as 8MiB",
-                         text);
-    *(uint64_t *)field = value;
-    return 0;
-}
-
-static int parse_pids(const char *text, void *field, Error *error)
-{
-    return pids_parse(text, field, error);
-}
-
-static int parse_level(const char *text, void *field, Error *error)
-{
-    static const char *const names[] = {
-        [LOG_ERR] = "error", [LOG_WARNING] = "warning", [LOG_INFO] = "info", [LOG_DEBUG] = "debug"};
-    int r = parse_choice(text, names, COUNT_OF(names), "level", error);
-    if (r >= 0)
-        *(int *)field = r;
-    return MINIMUM(r, 0);
-}
-
-static int parse_fd(const char *text, void *field, Error *error)
-{
-    uint64_t value;
-    if (text_parse_number(text, 3, INT32_MAX, &value) < 0)
-        return error_set(error, -EINVAL, "'%.80s' is no descriptor; this flag is for profctl", text);
-    *(int *)field = (int)value;
-    return 0;
-}
 
 #define AT(member) offsetof(Config, member)
 
@@ -206,6 +41,32 @@ static const Setting settings[] = {
     {"sysfs", "DIR", "/sys", parse_text, AT(sources.sysfs), NULL, "where the power source finds its files"},
     {"wakeup-cost", "DURATION", "200us", parse_wakeup_cost, AT(wakeup_cost_ns), NULL,
      "the CPU time that report power counts for an idle wakeup"},
+    {"http", "ADDR:PORT", NULL, parse_address, AT(http.address), clear_text,
+     "serve dashboards, /metrics and the web page here"},
+    {"http-token-file", "FILE", NULL, parse_text, AT(http.token_file), NULL, "holds the token that each request needs"},
+    {"http-auth", "on|off", "on", parse_switch, AT(http.needs_token), NULL, "off lets anyone who can connect read"},
+    {"http-host", "NAME", NULL, parse_texts, AT(http.hosts), clear_texts,
+     "a name that clients know this machine by; repeatable"},
+    {"http-cert", "FILE", NULL, parse_text, AT(http.certificate_file), NULL, "a certificate, for HTTPS"},
+    {"http-key", "FILE", NULL, parse_text, AT(http.key_file), NULL, "its key"},
+    {"push", "URL", NULL, parse_url, AT(push.url), clear_text, "send the history to Pyroscope or an OTLP receiver"},
+    {"push-protocol", "NAME", NULL, parse_protocol, AT(push.protocol), clear_text, "pyroscope or otlp (by the URL)"},
+    {"push-tenant", "ID", NULL, parse_text, AT(push.tenant), NULL, "for the header X-Scope-OrgID"},
+    {"push-header", "NAME:VALUE", NULL, parse_headers, AT(push.headers), clear_texts, "a header to send; repeatable"},
+    {"push-header-file", "FILE", NULL, parse_text, AT(push.header_file), NULL,
+     "more headers, one on each line, for secrets"},
+    {"push-label", "NAME=VALUE", NULL, parse_labels, AT(push.labels), clear_texts,
+     "a label to add, beside host; repeatable"},
+    {"push-by", "LABEL,...", "comm,container,pod_uid", parse_text, AT(push.by), NULL, "those kept beside service_name"},
+    {"push-select", "SELECTOR", NULL, parse_text, AT(push.selector), NULL, "send only these types and samples"},
+    {"push-interval", "DURATION", "30s", parse_interval, AT(push.interval_ns), NULL, "the time between requests"},
+    {"push-max-age", "AGE", NULL, parse_push_age, AT(push.max_age_ns), NULL, "send nothing older (55m; for OTLP 1d)"},
+    {"push-max-size", "SIZE", "1MiB", parse_request_size, AT(push.max_bytes), NULL, "of a request, before compression"},
+    {"push-ca", "FILE", NULL, parse_text, AT(push.authority_file), NULL,
+     "certificates to trust, in place of the system's"},
+    {"push-cert", "FILE", NULL, parse_text, AT(push.certificate_file), NULL, "a certificate to show the receiver"},
+    {"push-key", "FILE", NULL, parse_text, AT(push.key_file), NULL, "its key"},
+    {"push-proxy", "URL", NULL, parse_text, AT(push.proxy), NULL, "a proxy to go through"},
     {"log-level", "LEVEL", "info", parse_level, AT(log_level), NULL, "error, warning, info or debug"},
     {"capture", "FILE", NULL, parse_text, AT(capture), NULL,
      "also write all raw input, stack bytes included, for --replay"},
@@ -294,7 +155,9 @@ int config_load(int argc, char **argv, Config *config, Error *error)
         r = parse_text(socket, &config->socket, error);
     if (r == 0 && file)
         r = config_file_read(file, apply_line, &(Layer){.config = config}, error);
-    return r != 0 ? r : read_flags(argc, argv, &(Layer){.config = config}, &file, error);
+    if (r == 0)
+        r = read_flags(argc, argv, &(Layer){.config = config}, &file, error);
+    return r ?: gateway_config_check(&config->http, &config->push, error);
 }
 
 void config_release(Config *config)
@@ -304,7 +167,7 @@ void config_release(Config *config)
         if (settings[i].clear)
             settings[i].clear(field);
         else if (settings[i].parse == parse_text)
-            free(TAKE(*(char **)field));
+            clear_text(field);
     }
 }
 
@@ -313,12 +176,12 @@ void config_print_help(FILE *out)
     fputs("Usage: profd [FLAG...]\n\n"
           "Profiles this machine continuously. Ask it with profctl.\n"
           "Each flag is also a key in the config file, as in \"frequency = 19\". Flags win.\n\n"
-          "  --config FILE        the config file (" DEFAULT_FILE ")\n",
+          "  --config FILE             the config file (" DEFAULT_FILE ")\n",
           out);
     for (const Setting *setting = settings; setting < settings + COUNT_OF(settings); setting++) {
         if (!setting->help)
             continue;
-        fprintf(out, "  --%s %-*s %s", setting->name, 17 - (int)strlen(setting->name), setting->placeholder,
+        fprintf(out, "  --%s %-*s %s", setting->name, 22 - (int)strlen(setting->name), setting->placeholder,
                 setting->help);
         if (setting->initial)
             fprintf(out, " (%s)", setting->initial);

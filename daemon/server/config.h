@@ -5,6 +5,7 @@
 
 #include "base/array.h"
 #include "base/error.h"
+#include "server/gateway_config.h"
 #include "source/source.h"
 #include "store/retention.h"
 
@@ -18,6 +19,8 @@ typedef struct Config {
     IdArray pids;
     StringArray cgroups;
     StringArray debug_directories;
+    HttpConfig http;
+    PushConfig push;
     int log_level;
     char *capture, *replay; /* or NULL */
     int private_fd;         /* profctl --db's end of a socket pair, or -1 */

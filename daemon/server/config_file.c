@@ -84,24 +84,33 @@ static int read_line(const char *line, Reading *reading)
     return reading->result;
 }
 
+int config_text_read(const char *path, const char *what, Buffer *text, Error *error)
+{
+    int r = io_read_file(path, CONFIG_FILE_MAX_BYTES, text);
+    if (r < 0)
+        return error_set(error, r, "cannot read the %s %s: %m; check the path%s", what, path,
+                         r == -EFBIG ? " (the limit is 1 MiB)" : "");
+    if (!text->size)
+        return 0;
+    if (convert_utf16(text) < 0 || strlen(buffer_text(text)) != text->size)
+        return error_set(error, -EINVAL, "the %s %s is not text; save it as UTF-8", what, path);
+    normalise((char *)text->bytes);
+    buffer_truncate(text, strlen(buffer_text(text)));
+    return 0;
+}
+
 int config_file_read(const char *path, ConfigVisit visit, void *context, Error *error)
 {
     SCOPED(buffer_release) Buffer text = {0};
-    int r = io_read_file(path, CONFIG_FILE_MAX_BYTES, &text);
+    int r = config_text_read(path, "config file", &text, error);
     if (r < 0)
-        return error_set(error, r, "cannot read the config file %s: %m; check the path%s", path,
-                         r == -EFBIG ? " (the limit is 1 MiB)" : "");
-    if (!text.size)
-        return 0;
-    if (convert_utf16(&text) < 0 || strlen(buffer_text(&text)) != text.size)
-        return error_set(error, -EINVAL, "the config file %s is not text; save it as UTF-8", path);
+        return r;
 
     /* Debian's inih takes its options at run time. */
     ini_max_line = CONFIG_LINE_MAX_BYTES + 3;
     ini_inline_comment_prefixes = "#;";
     Reading reading = {visit, context, error, 0};
     char *rest = (char *)text.bytes;
-    normalise(rest);
     for (int number = 1; rest; number++)
         if ((r = read_line(strsep(&rest, "\n"), &reading)) < 0)
             return error_set(error, r, "%s:%d: %s", path, number, error->message);

@@ -83,15 +83,13 @@ void connection_begin(Connection *connection, Operation *operation)
     operation->connection = connection;
 }
 
-void connection_send_started(Connection *connection, const char *recording)
+void connection_send_started(Connection *connection, Profd__Started *started)
 {
     if (!connection)
         return;
-    Profd__Started started = PROFD__STARTED__INIT;
-    started.recording = (char *)recording;
     Profd__Response response = PROFD__RESPONSE__INIT;
     response.part_case = PROFD__RESPONSE__PART_STARTED;
-    response.started = &started;
+    response.started = started;
     append_frame(&connection->out, &response);
     rearm(connection);
 }

@@ -37,7 +37,7 @@ uint64_t connection_backlog(const Connection *connection);
 void connection_begin(Connection *connection, Operation *operation);
 
 /* These take NULL for a client that is gone. All but the first end the request, and any operation's tie to it. */
-void connection_send_started(Connection *connection, const char *recording);
+void connection_send_started(Connection *connection, Profd__Started *started);
 void connection_fail(Connection *connection, Profd__Failure__Code code, const char *message);
 void connection_finish(Connection *connection, Profd__Done *done);
 

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "base/io.h"
+#include "base/proto.h"
 #include "job.pb-c.h"
 #include "server/requests.h"
 
@@ -31,21 +32,9 @@ static void asking_free(Asking *asking)
     free(asking);
 }
 
-/* Messages that follow each other merge. */
-static void append_input(Asking *asking, const Profd__QueryJob *part)
-{
-    uint8_t *room = buffer_extend(&asking->input, profd__query_job__get_packed_size(part));
-    if (room)
-        profd__query_job__pack(part, room);
-}
-
 static void append_note(Asking *asking, const Error *note)
 {
-    char *text = (char *)note->message;
-    Profd__QueryJob part = PROFD__QUERY_JOB__INIT;
-    part.n_notes = 1;
-    part.notes = &text;
-    append_input(asking, &part);
+    PROTO_APPEND_ONE(&asking->input, Profd__QueryJob, PROFD__QUERY_JOB__INIT, notes, (char *)note->message);
 }
 
 /* The worker's output is the data, a Done message, and the size of that. */
@@ -152,11 +141,16 @@ static void on_interrupt(Operation *operation)
         asking_free(asking);
 }
 
+/* NULL for a request that lacks its query. */
 static Profd__Selection **selection_in(Profd__Request *request)
 {
     switch (request->command_case) {
     case PROFD__REQUEST__COMMAND_QUERY:
         return &request->query->selection;
+    case PROFD__REQUEST__COMMAND_DIFF:
+        return request->diff->query ? &request->diff->query->selection : NULL;
+    case PROFD__REQUEST__COMMAND_SERIES:
+        return request->series->query ? &request->series->query->selection : NULL;
     case PROFD__REQUEST__COMMAND_REPORT:
         return &request->report->selection;
     case PROFD__REQUEST__COMMAND_COUNTERS:
@@ -175,29 +169,45 @@ static bool wants_only_cpu(const char *selector)
     return (!*rest || *rest == '{') && !strstr(rest, "__name__") && !strstr(rest, LABEL_RECORDING);
 }
 
+static void plan_sync(Asking *asking, const Profd__Request *request, const Profd__Selection *selection)
+{
+    Profd__Request__CommandCase command = request->command_case;
+    bool is_profile = command == PROFD__REQUEST__COMMAND_QUERY || command == PROFD__REQUEST__COMMAND_DIFF ||
+                      (command == PROFD__REQUEST__COMMAND_SERIES && !request->series->counters);
+    asking->until_ns = MAXIMUM(asking->until_ns, selection->until_ns ?: INT64_MAX);
+    asking->waiter.needs_harvest |= !is_profile || !wants_only_cpu(selection->selector);
+    asking->may_read_recordings |=
+        command == PROFD__REQUEST__COMMAND_LIST || strstr(selection->selector, LABEL_RECORDING);
+}
+
 void request_query(Server *server, Connection *connection, Profd__Request *request)
 {
+    /* The outbox has only windows that have ended, so it waits for none. */
+    Profd__Selection *unused = NULL;
+    bool is_outbox = request->command_case == PROFD__REQUEST__COMMAND_OUTBOX;
+    Profd__Selection **place = is_outbox ? &unused : selection_in(request);
+    if (!place)
+        return connection_fail(connection, PROFD__FAILURE__CODE__INVALID, "the request lacks its query; set one");
     Asking *asking = malloc(sizeof *asking);
     if (!asking)
         return connection_fail(connection, PROFD__FAILURE__CODE__BUSY, "profd is out of memory");
     *asking =
         (Asking){.operation.interrupt = on_interrupt, .waiter.synced = on_synced, .server = server, .input_fd = -1};
 
-    Profd__Selection **place = selection_in(request), *given = *place;
-    Profd__Selection selection = given ? *given : (Profd__Selection)PROFD__SELECTION__INIT;
+    Profd__Selection *given = *place, selection = given ? *given : (Profd__Selection)PROFD__SELECTION__INIT;
     selection.now_ns = selection.now_ns ?: clock_wall_ns();
     Profd__QueryJob job = PROFD__QUERY_JOB__INIT;
     job.request = request;
     job.wakeup_cost_ns = server->config->wakeup_cost_ns;
+    job.started_ns = server->history ? server->history->started_ns : 0;
     *place = &selection;
-    append_input(asking, &job);
+    proto_append(&asking->input, &job.base);
     *place = given;
 
     connection_begin(connection, &asking->operation);
-    asking->until_ns = selection.until_ns ?: INT64_MAX;
-    asking->waiter.needs_harvest =
-        request->command_case != PROFD__REQUEST__COMMAND_QUERY || !wants_only_cpu(selection.selector);
-    asking->may_read_recordings =
-        request->command_case == PROFD__REQUEST__COMMAND_LIST || strstr(selection.selector, LABEL_RECORDING);
+    if (!is_outbox)
+        plan_sync(asking, request, &selection);
+    if (request->command_case == PROFD__REQUEST__COMMAND_DIFF && request->diff->baseline)
+        plan_sync(asking, request, request->diff->baseline);
     sync_next(asking);
 }

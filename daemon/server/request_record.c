@@ -9,6 +9,9 @@
 #define MAX_LABEL_BYTES 200
 #define DEFAULT_FREQUENCY_HZ 499
 
+/* Short enough for a diff to see how a brief recording varies. */
+#define WINDOW_NS NS_PER_S
+
 /* At its end a recording waits this long for the DWARF of large programs. */
 #define NAMES_PATIENCE_NS (2 * NS_PER_MINUTE)
 
@@ -135,7 +138,9 @@ static void create_done(Task *task)
     }
     memcpy(recorder->name, recorder->created_name, sizeof recorder->name);
     session_set_target(recorder->session, recorder->target);
-    connection_send_started(recorder->operation.connection, recorder->name);
+    Profd__Started started = PROFD__STARTED__INIT;
+    started.recording = recorder->name;
+    connection_send_started(recorder->operation.connection, &started);
     if (recorder->stop_patience_ns)
         recorder_stop(recorder, recorder->stop_patience_ns);
 }
@@ -209,7 +214,9 @@ static int start(Recorder *recorder, struct ucred peer, const Profd__Record *req
         return r;
 
     choose_name(recorder, request->name);
-    recorder->session = session_new(&server->services, (SessionOptions){sources, server->config->window_ns, 0});
+    recorder->session =
+        session_new(&server->services,
+                    (SessionOptions){.sources = sources, .window_ns = MINIMUM(server->config->window_ns, WINDOW_NS)});
     if (!recorder->session || ARRAY_PUSH(&server->recorders, recorder) < 0)
         return error_memory(error);
     r = session_collect(recorder->session, &scope, NULL, error);

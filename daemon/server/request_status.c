@@ -2,8 +2,10 @@
 #include <jansson.h>
 #include <limits.h>
 #include <sys/resource.h>
+#include <time.h>
 
 #include "base/io.h"
+#include "export/prometheus.h"
 #include "export/status.h"
 #include "model/quality.h"
 #include "server/requests.h"
@@ -14,6 +16,7 @@ typedef struct Inquiry {
     Task measuring;
     const char *store;
     TableFormat format;
+    const Totals *totals; /* only for Prometheus's format */
     json_t *status;
     StoreSize size;
 } Inquiry;
@@ -52,6 +55,25 @@ static uint64_t bytes_in(const Buffer *status, const char *key)
     return line ? strtoull(line + strlen(key), NULL, 10) * KIB : 0;
 }
 
+static uint64_t anonymous_in(const Buffer *status)
+{
+    return bytes_in(status, "RssAnon:") + bytes_in(status, "VmSwap:");
+}
+
+static void measure_gateway(const Supervisor *gateway, uint64_t *ret_cpu_ns, uint64_t *ret_bytes)
+{
+    SCOPED(buffer_release) Buffer text = {0};
+    struct timespec used = {0};
+    clockid_t clock;
+    if (gateway && gateway->pid && clock_getcpuclockid(gateway->pid, &clock) == 0 && clock_gettime(clock, &used) == 0) {
+        char path[64];
+        snprintf(path, sizeof path, "/proc/%d/status", gateway->pid);
+        io_read_file(path, 64 * KIB, &text);
+    }
+    *ret_cpu_ns = (uint64_t)(used.tv_sec * NS_PER_S + used.tv_nsec);
+    *ret_bytes = anonymous_in(&text);
+}
+
 static json_t *describe_cost(const Server *server)
 {
     struct rusage own = {0}, workers = {0};
@@ -67,18 +89,21 @@ static json_t *describe_cost(const Server *server)
 
     SCOPED(buffer_release) Buffer text = {0};
     io_read_file("/proc/self/status", 64 * KIB, &text);
-    uint64_t anonymous = bytes_in(&text, "RssAnon:") + bytes_in(&text, "VmSwap:");
+    uint64_t anonymous = anonymous_in(&text), gateway_ns, gateway_bytes;
+    measure_gateway(server->gateway, &gateway_ns, &gateway_bytes);
     const struct {
         const char *key;
         uint64_t value;
     } figures[] = {
-        {"cpu_ns", bpf_ns + usage_cpu_ns(&own) + usage_cpu_ns(&workers)},
+        {"cpu_ns", bpf_ns + usage_cpu_ns(&own) + usage_cpu_ns(&workers) + gateway_ns},
         {"bpf_cpu_ns", bpf_ns},
         {"daemon_cpu_ns", usage_cpu_ns(&own)},
         {"worker_cpu_ns", usage_cpu_ns(&workers)},
-        {"memory_bytes", anonymous + kernel.kernel_bytes},
+        {"gateway_cpu_ns", gateway_ns},
+        {"memory_bytes", anonymous + kernel.kernel_bytes + gateway_bytes},
         {"anonymous_bytes", anonymous},
         {"kernel_bytes", kernel.kernel_bytes},
+        {"gateway_bytes", gateway_bytes},
         {"resident_bytes", bytes_in(&text, "VmRSS:")},
         {"worker_peak_bytes", (uint64_t)workers.ru_maxrss * KIB},
         {"wakeups", (uint64_t)(own.ru_nvcsw + workers.ru_nvcsw)},
@@ -169,6 +194,17 @@ static void describe_session(const Session *session, json_t *status, json_t *pro
         json_array_append_new(problems, json_text(session->archive.problem.message));
 }
 
+static json_t *describe_gateway(const Supervisor *gateway, json_t *problems)
+{
+    if (!gateway)
+        return json_null();
+    if (!gateway->pid)
+        json_array_append_new(problems, json_sprintf("%s; it is started again shortly", gateway->failure.message));
+    return json_pack("{so so so}", "pid", gateway->pid ? json_integer(gateway->pid) : json_null(), "address",
+                     *gateway->address.text ? json_string(gateway->address.text) : json_null(), "restarts",
+                     json_count(gateway->restarts));
+}
+
 static json_t *describe_server(const Server *server)
 {
     json_t *status =
@@ -183,6 +219,9 @@ static json_t *describe_server(const Server *server)
         json_object_set_new(status, "walker", describe_walker(server->history));
         json_object_set_new(status, "budget", describe_budget(server, problems));
         json_object_set_new(status, "cost", describe_cost(server));
+        json_object_set_new(status, "gateway", describe_gateway(server->gateway, problems));
+        json_object_set_new(status, "push",
+                            server->ledger ? push_ledger_describe(server->ledger, problems) : json_null());
     }
     append_texts(problems, binaries_problems(server->services.binaries));
     ARRAY_EACH(recorder, &server->recorders)
@@ -207,7 +246,9 @@ static void measure_done(Task *task)
     AUTO(free) char *text = NULL;
     size_t size = 0;
     FILE *out = open_memstream(&text, &size);
-    if (out)
+    if (out && inquiry->totals)
+        export_prometheus(inquiry->status, inquiry->totals, out);
+    else if (out)
         export_status(inquiry->status, inquiry->format, out);
     json_decref(inquiry->status);
 
@@ -222,8 +263,11 @@ static void measure_done(Task *task)
 void request_status(Server *server, Connection *connection, const Profd__Status *request)
 {
     Error error;
-    TableFormat format;
-    int r = table_format_find(request->format, &format, &error);
+    TableFormat format = TABLE_TEXT;
+    bool is_for_prometheus = string_equal(request->format, "prometheus");
+    int r = is_for_prometheus ? 0 : table_format_find(request->format, &format, &error);
+    if (r < 0)
+        error_format(&error, 0, "%s, prometheus", error.message);
     if (r == 0 && !server->history && access(server->config->db, R_OK) < 0)
         r = error_set(&error, -errno, "cannot read the store %s: %m; check the path", server->config->db);
     Inquiry *inquiry = r < 0 ? NULL : malloc(sizeof *inquiry);
@@ -235,6 +279,7 @@ void request_status(Server *server, Connection *connection, const Profd__Status 
     *inquiry = (Inquiry){.measuring = {.run = measure_run, .done = measure_done},
                          .store = server->config->db,
                          .format = format,
+                         .totals = is_for_prometheus ? &server->totals : NULL,
                          .status = describe_server(server)};
     connection_begin(connection, &inquiry->operation);
     pool_submit(server->services.readers, &inquiry->measuring);

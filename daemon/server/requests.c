@@ -9,6 +9,16 @@ void request_fail(Connection *connection, int result, const Error *error)
     connection_fail(connection, code, error->message);
 }
 
+static void request_cut(Server *server, Connection *connection)
+{
+    if (!server->history)
+        return connection_fail(connection, PROFD__FAILURE__CODE__INVALID,
+                               "this profd only reads a store, and collects nothing; ask the service");
+    Profd__Done done = PROFD__DONE__INIT;
+    done.time_ns = session_cut(server->history);
+    connection_finish(connection, &done);
+}
+
 void request_handle(Server *server, Connection *connection, Profd__Request *request, const IntArray *fds)
 {
     uid_t uid = connection_peer(connection).uid;
@@ -28,7 +38,14 @@ void request_handle(Server *server, Connection *connection, Profd__Request *requ
     case PROFD__REQUEST__COMMAND_REPORT:
     case PROFD__REQUEST__COMMAND_COUNTERS:
     case PROFD__REQUEST__COMMAND_TIMELINE:
+    case PROFD__REQUEST__COMMAND_DIFF:
+    case PROFD__REQUEST__COMMAND_SERIES:
+    case PROFD__REQUEST__COMMAND_OUTBOX:
         return request_query(server, connection, request);
+    case PROFD__REQUEST__COMMAND_CUT:
+        return request_cut(server, connection);
+    case PROFD__REQUEST__COMMAND_WEB:
+        return request_web(server, connection, request->web);
     case PROFD__REQUEST__COMMAND_RECORD:
         return request_record(server, connection, request->record, fds);
     case PROFD__REQUEST__COMMAND_REMOVE:

@@ -12,6 +12,7 @@ void request_status(Server *server, Connection *connection, const Profd__Status 
 void request_query(Server *server, Connection *connection, Profd__Request *request);
 
 void request_record(Server *server, Connection *connection, const Profd__Record *request, const IntArray *fds);
+void request_web(Server *server, Connection *connection, const Profd__Web *request);
 void request_delete(Server *server, Connection *connection, const Profd__Delete *request);
 
 /* Ends a recording, waiting at most `patience_ns` for its names. */

@@ -74,7 +74,7 @@ static void on_closed(ConnectionHandler *handler, Connection *connection)
 {
     Server *server = CONTAINER_OF(handler, Server, handler);
     ARRAY_REMOVE(&server->connections, connection);
-    if (server->config->private_fd >= 0)
+    if (server->config->private_fd >= 0 && connection_peer(connection).uid != GATEWAY_UID)
         stop(server);
 }
 
@@ -88,6 +88,11 @@ static void on_client(void *context, int fd, struct ucred peer)
         connection_new(server->services.loop, fd, peer, server->config->private_fd >= 0, &server->handler);
     if (connection)
         server->connections.items[server->connections.count++] = connection;
+}
+
+void server_accept_gateway(void *context, int fd, pid_t pid)
+{
+    on_client(context, fd, (struct ucred){pid, GATEWAY_UID, (gid_t)-1});
 }
 
 static int start_services(Server *server, Error *error)
@@ -125,7 +130,8 @@ static int claim_store(Server *server, Error *error)
         return r;
     index_cache_prune(&(IndexCache){server->cache_directory, retention_cache_bytes(config->retention)});
     double budget_cpus = config->cpu_budget * (double)sysconf(_SC_NPROCESSORS_ONLN);
-    server->history = session_new(&server->services, (SessionOptions){config->sources, config->window_ns, budget_cpus});
+    server->history = session_new(&server->services,
+                                  (SessionOptions){config->sources, config->window_ns, budget_cpus, &server->totals});
     return server->history ? 0 : error_memory(error);
 }
 
@@ -153,13 +159,32 @@ static int start_collecting(Server *server, Error *error)
                            error);
 }
 
+static int start_gateway(Server *server, Error *error)
+{
+    const Config *config = server->config;
+    const Services *services = &server->services;
+    SCOPED(buffer_release) Buffer setup = {0};
+    if (!config->http.address && !config->push.url)
+        return 0;
+    int r = config->http.address ? http_config_pack(&config->http, &setup, &server->token, error) : 0;
+    if (r == 0 && config->push.url)
+        r = push_config_pack(&config->push, &setup, error)
+                ?: push_ledger_open(config->db, config->push.url, services->writer, &server->ledger, error);
+    SupervisorOptions options = {services->loop,   jobs_user(services->jobs),       server->ledger,
+                                 .restarts = true, .accept = server_accept_gateway, .context = server};
+    if (r < 0 || (r = supervisor_start(&options, &setup, &server->gateway, error)) < 0)
+        return r;
+    return supervisor_await(server->gateway, error);
+}
+
 static int start_service(Server *server, Error *error)
 {
     const Config *config = server->config;
     int r = privileges_check(config->sources.wanted, &server->problems, error);
     if (r < 0 || (r = claim_store(server, error)) < 0 ||
         (r = listener_open(server->services.loop, config->socket, on_client, server, &server->listener, error)) < 0 ||
-        (r = start_collecting(server, error)) < 0 || (r = open_history(server, error)) < 0)
+        (r = start_gateway(server, error)) < 0 || (r = start_collecting(server, error)) < 0 ||
+        (r = open_history(server, error)) < 0)
         return r;
 
     SCOPED(strings_release) StringArray problems = {0};
@@ -171,6 +196,8 @@ static int start_service(Server *server, Error *error)
     log_info("sampling %s at %u Hz into %s; listening on %s",
              config->pids.count || config->cgroups.count ? "its scope" : "the whole system",
              config->sources.frequency_hz, config->db, config->socket);
+    if (config->http.address)
+        log_info("serving %s on %s", config->http.certificate_file ? "HTTPS" : "HTTP", server->gateway->address.text);
     sd_notifyf(0, "READY=1\nSTATUS=Sampling at %u Hz", config->sources.frequency_hz);
     return 0;
 }
@@ -214,8 +241,10 @@ static void server_release(Server *server)
     while (server->connections.count)
         connection_free(server->connections.items[0]);
     listener_free(server->listener);
-    session_free(server->history);
+    supervisor_free(TAKE(server->gateway));
+    session_free(TAKE(server->history));
     pool_free(server->services.writer, WRITER_PATIENCE_NS);
+    push_ledger_free(TAKE(server->ledger));
     pool_free(server->services.readers, READER_PATIENCE_NS);
     binaries_free(server->services.binaries);
     jobs_free(server->services.jobs);
@@ -223,6 +252,8 @@ static void server_release(Server *server)
     array_release(&server->connections);
     array_release(&server->recorders);
     strings_release(&server->problems);
+    totals_release(&server->totals);
+    buffer_release(&server->token);
     free(server->cache_directory);
     fd_close(&server->lock_fd);
 }

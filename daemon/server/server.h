@@ -5,6 +5,10 @@
 #include "server/connection.h"
 #include "server/listener.h"
 #include "server/session.h"
+#include "server/supervisor.h"
+
+/* What the connections of a gateway have for a user. */
+#define GATEWAY_UID ((uid_t)-1)
 
 typedef struct Recorder Recorder;
 
@@ -19,6 +23,11 @@ typedef struct Server {
     Listener *listener;
     ConnectionHandler handler;
     ARRAY(Connection *) connections;
+    Totals totals;
+    Supervisor *gateway; /* NULL without http and push */
+    PushLedger *ledger;  /* NULL without push */
+    Buffer token;
+    size_t page_count;    /* of gateways for profctl web */
     StringArray problems; /* found at the start */
     bool is_stopping, has_failed;
 } Server;
@@ -28,3 +37,6 @@ int server_run(const Config *config, Error *error);
 
 /* For a recording that has ended: the server may have been waiting for that to exit. */
 void server_forget_recorder(Server *server, Recorder *recorder);
+
+/* Takes over a connection for a gateway. The context is the server. */
+void server_accept_gateway(void *context, int fd, pid_t pid);

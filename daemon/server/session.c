@@ -1,9 +1,14 @@
 #include "server/session.h"
 
+#include "base/log.h"
+
 /* How long a window that has ended, and a query, wait for the tables and names that workers are still making. */
 #define WINDOW_PATIENCE_NS (15 * NS_PER_S)
 #define SYNC_PATIENCE_NS (5 * NS_PER_S)
 #define SYNC_LINES_PATIENCE_NS (2 * NS_PER_S)
+
+/* Whoever asks for a cut this soon after the last one gets that one. */
+#define CUT_LASTS_NS (500 * NS_PER_MS)
 
 #define RECHECK_US (100 * 1000)
 
@@ -133,6 +138,8 @@ static void store(Session *session, const QueuedWindow *queued, bool is_final)
         session->lost[SOURCE_CPU][LOSS_NO_MEMORY] += is_final ? queued->window->samples : 0;
         return;
     }
+    if (is_final && session->options.totals && totals_add(session->options.totals, snapshot) < 0)
+        log_warning("out of memory; the metrics lack part of a window");
     if (!session->options.sources.is_recording)
         forget_brief_pids(session, queued, snapshot);
     archive_write(&session->archive, snapshot, is_final);
@@ -321,6 +328,19 @@ void session_sync(Session *session, SyncWaiter *waiter)
     waiter->since_ns = clock_monotonic_ns();
     TAILQ_INSERT_TAIL(&session->waiting, waiter, link);
     (waiter->needs_harvest ? collector_harvest : collector_poll)(session->collector);
+}
+
+int64_t session_cut(Session *session)
+{
+    if (clock_monotonic_ns() < session->cut_ns + CUT_LASTS_NS)
+        return session->cut_wall_ns;
+    collector_harvest(session->collector);
+    window_queue_cut(&session->queue);
+    if (!session->queue.windows.count)
+        return clock_wall_ns();
+    const QueuedWindow *last = &session->queue.windows.items[session->queue.windows.count - 1];
+    session->cut_ns = last->end_ns;
+    return session->cut_wall_ns = last->window->start_ns + (int64_t)(last->end_ns - last->begin_ns);
 }
 
 void session_finish(Session *session, int64_t patience_ns, ArchiveCallback finished, void *context)

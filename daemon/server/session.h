@@ -3,6 +3,7 @@
 
 #include <sys/queue.h>
 
+#include "model/totals.h"
 #include "model/window_queue.h"
 #include "server/archive.h"
 #include "source/budget.h"
@@ -20,6 +21,7 @@ typedef struct SessionOptions {
     SourceOptions sources; /* in a recording, every process keeps its pid, and every file's lines are read */
     int64_t window_ns;
     double budget_cpus; /* 0 for no limit */
+    Totals *totals;     /* or NULL: gets each window that ends */
 } SessionOptions;
 
 /* Waits for the store to hold everything sampled so far. */
@@ -46,6 +48,9 @@ typedef struct Session {
     uint64_t started_ns, skipped;
     uint64_t samples[SOURCE_COUNT], lost[SOURCE_COUNT][LOSS_COUNT];
 
+    uint64_t cut_ns;
+    int64_t cut_wall_ns;
+
     sd_event_source *timer;
     SyncWaiters waiting, syncing;
     uint64_t finish_by_ns; /* once it is finishing */
@@ -68,6 +73,9 @@ int64_t session_unstored_since_ns(const Session *session);
 
 /* For a session that is not finishing. Calls back, later, and within a few seconds unless the disk is stalled. */
 void session_sync(Session *session, SyncWaiter *waiter);
+
+/* For a session that is not finishing. Ends the open window, unless that was just done, and returns its end. */
+int64_t session_cut(Session *session);
 
 /* Stops sampling, waits up to `patience_ns` for tables and names, stores everything, and calls back later.
  * Calling it again can only shorten the wait. */

@@ -9,6 +9,7 @@
 #define RECORDING_PREFIX "recording-"
 #define SEGMENT_SUFFIX ".db"
 #define CACHE_DIRECTORY "cache"
+#define PUSH_CURSOR_FILE "push-cursor"
 
 /* An existing path is what it is. One that does not exist yet is a file if it ends in .db. */
 bool store_is_one_file(const char *path);

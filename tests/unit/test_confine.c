@@ -12,7 +12,7 @@
 static int first_freedom(void)
 {
     Error error;
-    if (confine(&job_limits[JOB_TABLE], 65534, 65534, &error) < 0)
+    if (confine(&job_limits[JOB_TABLE], REACH_NOTHING, 65534, 65534, &error) < 0)
         return 100;
     const bool is_possible[] = {
         geteuid() == 0,          open("/dev/null", O_RDONLY) >= 0,        socket(AF_UNIX, SOCK_STREAM, 0) >= 0,

@@ -3,7 +3,7 @@
 #include <time.h>
 
 #include "base/clock.h"
-#include "client/when.h"
+#include "base/when.h"
 
 /* The expected values are from GNU date. */
 #define NOW_S 1798192800 /* 2026-12-25 11:00:00 in Berlin */

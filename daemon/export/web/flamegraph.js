@@ -1,4 +1,3 @@
-'use strict';
 // A flame graph on a canvas, with its root at the top. Only the rows in view are drawn, so depth costs nothing.
 
 /**
@@ -6,9 +5,11 @@
  * @property {string} title
  * @property {string} quality
  * @property {string} unit
+ * @property {string} per in a comparison, what its values are for: a second or a run. Otherwise empty
  * @property {number} labelDepth how many levels below the root are label values and not functions
  * @property {string[]} names
- * @property {number[]} nodes depth, name and total of each node, depth first; node 0 is the root
+ * @property {number[]} nodes depth, name and total of each node, depth first; node 0 is the root.
+ *   In a comparison, the total is that of the compared side, and the base's and the error follow
  */
 
 const ROW_HEIGHT = 18;
@@ -18,12 +19,15 @@ const NARROWEST = 0.3;
 class FlameTree {
   /** @param {FlameData} data */
   constructor(data) {
-    const count = data.nodes.length / 3;
+    const stride = data.per ? 5 : 3;
+    const count = data.nodes.length / stride;
+    this.data = data;
     this.count = count;
     this.names = data.names;
     this.labelDepth = data.labelDepth;
     this.depth = new Int32Array(count);
     this.name = new Int32Array(count);
+    /** In a comparison, of both sides together, so that what is gone shows too. */
     this.total = new Float64Array(count);
     this.self = new Float64Array(count);
     this.left = new Float64Array(count);
@@ -34,9 +38,10 @@ class FlameTree {
     /** @type {number[]} */
     const open = [];
     for (let node = 0; node < count; node++) {
-      this.depth[node] = data.nodes[3 * node];
-      this.name[node] = data.nodes[3 * node + 1];
-      this.total[node] = this.self[node] = data.nodes[3 * node + 2];
+      const at = stride * node;
+      this.depth[node] = data.nodes[at];
+      this.name[node] = data.nodes[at + 1];
+      this.total[node] = this.self[node] = data.nodes[at + 2] + (data.per ? data.nodes[at + 3] : 0);
       for (const closed of open.splice(this.depth[node])) this.end[closed] = node;
       if (node > 0) {
         const parent = open[open.length - 1];
@@ -53,6 +58,30 @@ class FlameTree {
     return this.names[this.name[node]];
   }
 
+  /** @param {number} node of a comparison */
+  changeOf(node) {
+    const [compared, base, error] = this.data.nodes.slice(5 * node + 2, 5 * node + 5);
+    return { base, compared, error, isReal: Math.abs(compared - base) > error };
+  }
+
+  /** @param {number} node @returns {string[]} the names from below the root down to it */
+  pathOf(node) {
+    const path = [];
+    for (; node > 0; node = this.parent[node]) path.push(this.nameOf(node));
+    return path.reverse();
+  }
+
+  /** @param {string[]} path @returns {number} the node that is reached by following it as far as it leads */
+  follow(path) {
+    let node = 0;
+    for (const name of path) {
+      const next = this.childrenOf(node).find((child) => this.nameOf(child) === name);
+      if (next === undefined) break;
+      node = next;
+    }
+    return node;
+  }
+
   /** @param {number} node @returns {number[]} */
   childrenOf(node) {
     const children = [];
@@ -64,21 +93,23 @@ class FlameTree {
 class FlameGraph {
   /**
    * @param {HTMLElement} view scrolls, and takes the keyboard
-   * @param {FlameData} data
    * @param {(node: number) => void} onChange gets the node pointed at, or -1, after any change
    */
-  constructor(view, data, onChange) {
+  constructor(view, onChange) {
     this.view = view;
-    this.tree = new FlameTree(data);
+    this.tree = new FlameTree({ title: '', quality: '', unit: '', per: '', labelDepth: 0, names: [''], nodes: [0, 0, 0] });
     this.onChange = onChange;
     this.zoomed = 0;
     this.pointed = -1;
     /** @type {boolean[] | null} for each name */
     this.matches = null;
-    this.colours = data.names.map(FlameGraph.colourOf);
+    /** @type {string[]} for each node */
+    this.colours = [];
     this.canvas = document.createElement('canvas');
     this.spacer = document.createElement('div');
-    view.append(this.canvas, this.spacer);
+    /** Frames the node that is pointed at, so that pointing draws nothing. */
+    this.marker = Object.assign(document.createElement('div'), { className: 'marker', hidden: true });
+    view.append(this.canvas, this.spacer, this.marker);
 
     this.canvas.addEventListener('mousemove', (event) => this.point(this.nodeAt(event.offsetX, event.offsetY)));
     this.canvas.addEventListener('mouseleave', () => this.point(-1));
@@ -89,7 +120,28 @@ class FlameGraph {
     view.addEventListener('keydown', (event) => this.onKey(event));
     view.addEventListener('scroll', () => this.draw());
     new ResizeObserver(() => this.layOut()).observe(view);
+  }
+
+  /** @param {FlameData} data */
+  show(data) {
+    const tree = (this.tree = new FlameTree(data));
+    const byName = data.names.map(FlameGraph.colourOf);
+    this.colours = Array.from(tree.name, (name, node) =>
+      data.per ? FlameGraph.colourOfChange(tree.changeOf(node)) : tree.depth[node] <= tree.labelDepth ? '#b7d4b0' : byName[name],
+    );
+    this.zoomed = 0;
+    this.pointed = -1;
+    this.matches = null;
     this.layOut();
+  }
+
+  /**
+   * Red for more, blue for less, and grey for noise.
+   * @param {{base: number, compared: number, isReal: boolean}} change @returns {string}
+   */
+  static colourOfChange({ base, compared, isReal }) {
+    const strength = Math.min((4 * Math.abs(compared - base)) / (base + compared), 1);
+    return isReal ? `hsl(${compared > base ? 4 : 214}, 85%, ${Math.round(84 - 22 * strength)}%)` : 'hsl(210, 6%, 78%)';
   }
 
   /**
@@ -140,7 +192,17 @@ class FlameGraph {
     canvas.style.width = `${view.clientWidth}px`;
     canvas.style.height = `${view.clientHeight}px`;
     this.spacer.style.height = `${Math.max(0, rows * ROW_HEIGHT - view.clientHeight)}px`;
+    this.placeMarker();
     this.draw();
+  }
+
+  placeMarker() {
+    this.marker.hidden = true;
+    this.eachVisible((node, x, width) => {
+      if (node !== this.pointed) return;
+      this.marker.hidden = false;
+      this.marker.style.cssText = `left: ${x}px; width: ${Math.max(width - 1, 2)}px; top: ${this.tree.depth[node] * ROW_HEIGHT}px`;
+    });
   }
 
   draw() {
@@ -151,7 +213,6 @@ class FlameGraph {
     pen.clearRect(0, 0, clientWidth, clientHeight);
     pen.font = '12px ui-monospace, Menlo, Consolas, monospace';
     pen.textBaseline = 'middle';
-    pen.strokeStyle = getComputedStyle(view).color;
     const letter = pen.measureText('m').width;
 
     this.eachVisible((node, x, width) => {
@@ -160,11 +221,10 @@ class FlameGraph {
       const isMatch = this.matches !== null && this.matches[tree.name[node]];
       const isFaded = node < this.zoomed || (this.matches !== null && !isMatch);
       const inner = width > 2 ? width - 1 : width;
-      pen.globalAlpha = isFaded ? 0.6 : 1;
-      pen.fillStyle = isMatch ? '#e879f9' : tree.depth[node] <= tree.labelDepth ? '#b7d4b0' : this.colours[tree.name[node]];
+      pen.globalAlpha = !isFaded ? 1 : tree.data.per ? 0.45 : 0.6;
+      pen.fillStyle = isMatch && !tree.data.per ? '#e879f9' : this.colours[node];
       pen.fillRect(x, y, inner, ROW_HEIGHT - 1);
       pen.globalAlpha = 1;
-      if (node === this.pointed) pen.strokeRect(x + 0.5, y + 0.5, Math.max(inner - 1, 0), ROW_HEIGHT - 2);
 
       const room = Math.floor((width - 6) / letter);
       if (room < 3) return;
@@ -179,7 +239,7 @@ class FlameGraph {
     if (node === this.pointed) return;
     this.pointed = node;
     this.canvas.style.cursor = node >= 0 ? 'pointer' : '';
-    this.draw();
+    this.placeMarker();
     this.onChange(node);
   }
 
@@ -191,21 +251,14 @@ class FlameGraph {
   }
 
   /**
-   * Marks the names that contain `text`, or match it as a regular expression, in either case.
+   * Marks the names that match `text`.
    * @param {string} text
    * @returns {number} the total of the stacks in view that have such a frame
    */
   search(text) {
     const { tree, zoomed } = this;
-    /** @type {RegExp | null} */
-    let pattern = null;
-    try {
-      pattern = new RegExp(text, 'i');
-    } catch {
-      // Names such as operator() and c++ are searched for as they are.
-    }
-    const plain = text.toLowerCase();
-    const matches = tree.names.map((name, index) => index > 0 && (name.toLowerCase().includes(plain) || !!pattern?.test(name)));
+    const matcher = matcherOf(text);
+    const matches = tree.names.map((name, index) => index > 0 && matcher(name));
     this.matches = text ? matches : null;
     this.draw();
 

@@ -1,4 +1,4 @@
-#include "client/when.h"
+#include "base/when.h"
 
 #include <time.h>
 

@@ -1,0 +1,171 @@
+#include "export/diff_rows.h"
+
+#include <inttypes.h>
+
+#include "export/describe.h"
+#include "export/escape.h"
+#include "export/json.h"
+#include "export/table_formats.h"
+
+#define DEFAULT_CHANGES 30
+#define DEFAULT_NOISE 10
+#define NAME_OF_TOTAL "[total]"
+
+static void write_row(const Export *export, const ComparedRow *row)
+{
+    const Profile *profile = export->profile;
+    const Change *change = &row->change;
+    fprintf(export->out, "%10s %10s %10s %10s %8s ", describe_rate(profile, change->rates[SIDE_BASE], false).text,
+            describe_rate(profile, change->rates[SIDE_COMPARED], false).text,
+            describe_rate(profile, change_size(change), true).text, describe_rate(profile, change->error, false).text,
+            describe_ratio(change).text);
+    ARRAY_EACH(name, &profile->group_by)
+        fprintf(export->out, " %s=\"%s\"", *name, labels_get(profile_labels(profile, row->labels), *name));
+    fprintf(export->out, "%s%s\n", row->function ? " " : "", row->function ?: "");
+}
+
+static void write_section(const Export *export, const ComparedRow *rows, size_t count, size_t limit, const char *what)
+{
+    if (count)
+        fprintf(export->out, "%10s %10s %10s %10s %8s  %s\n", "BASE", "COMPARED", "CHANGE", "ERROR", "CHANGE%",
+                rows->function ? "FUNCTION" : "GROUP");
+    for (size_t i = 0; i < count && i < limit; i++)
+        write_row(export, &rows[i]);
+    describe_rest(export, count, limit, what);
+}
+
+static void write_sections(const Export *export, const ComparedRows *rows, const char *what)
+{
+    size_t changed = 0, limit = export->options.limit;
+    while (changed < rows->count && change_is_real(&rows->items[changed].change))
+        changed++;
+    if (changed)
+        fprintf(export->out, "%zu %s%s changed:\n", changed, what, changed > 1 ? "s" : "");
+    else
+        fprintf(export->out, "No %s changed by more than its error.\n", what);
+    write_section(export, rows->items, changed, limit == SIZE_MAX ? DEFAULT_CHANGES : limit, what);
+    if (changed == rows->count)
+        return;
+    fputs("\nWithin noise:\n", export->out);
+    write_section(export, rows->items + changed, rows->count - changed, limit == SIZE_MAX ? DEFAULT_NOISE : limit,
+                  what);
+}
+
+int diff_write_text(const Export *export)
+{
+    const Comparison *comparison = export->comparison;
+    int r = describe_heading(export);
+    if (comparison->groups.count) {
+        write_sections(export, &comparison->groups, "group");
+        putc('\n', export->out);
+    }
+    if (comparison->functions.count)
+        write_sections(export, &comparison->functions, "function");
+    return r;
+}
+
+static void add_columns(const Export *export, bool has_names, Table *table)
+{
+    static const Column after[] = {{"change_ratio", .kind = COLUMN_REAL},
+                                   {"verdict", .kind = COLUMN_TEXT},
+                                   {"base_samples", .kind = COLUMN_COUNT},
+                                   {"compared_samples", .kind = COLUMN_COUNT}};
+    static const char *const rates[] = {"base", "compared", "change", "error"};
+    const char *unit = profile_string(export->profile, export->profile->unit);
+    if (has_names)
+        table_add_columns(table, (Column[]){{"labels", .kind = COLUMN_LABELS}, {"function", .kind = COLUMN_TEXT}}, 2);
+    for (size_t i = 0; i < COUNT_OF(rates); i++) {
+        Column column = {.kind = COLUMN_REAL};
+        snprintf(column.name, sizeof column.name, "%s_%.*s_per_%s", rates[i], (int)label_name_length(unit), unit,
+                 export->comparison->is_per_run ? "run" : "s");
+        table_add_columns(table, &column, 1);
+    }
+    table_add_columns(table, after, COUNT_OF(after));
+}
+
+static void add_change(const Change *change, Table *table)
+{
+    double reals[] = {change->rates[SIDE_BASE], change->rates[SIDE_COMPARED], change_size(change), change->error,
+                      change_ratio(change)};
+    for (size_t i = 0; i < COUNT_OF(reals); i++)
+        table_real(table, true, reals[i]);
+    table_text(table, !change_is_real(change) ? "noise" : change_size(change) > 0 ? "up" : "down");
+    for (SideId side = 0; side < SIDE_COUNT; side++)
+        table_number(table, true, (int64_t)change->samples[side]);
+}
+
+static void add_rows(const Export *export, const ComparedRows *rows, Table *table)
+{
+    SCOPED(buffer_release) Buffer labels = {0};
+    for (size_t i = 0; i < rows->count && i < export->options.limit; i++) {
+        buffer_truncate(&labels, 0);
+        ARRAY_EACH(name, &export->profile->group_by)
+            labels_add(&labels, *name, labels_get(profile_labels(export->profile, rows->items[i].labels), *name));
+        table_labels(table, labels_in(&labels));
+        table_text(table, rows->items[i].function ?: NAME_OF_TOTAL);
+        add_change(&rows->items[i].change, table);
+    }
+    table->failed |= labels.failed;
+}
+
+int diff_write_csv(const Export *export)
+{
+    SCOPED(table_release) Table table = {0};
+    add_columns(export, true, &table);
+    add_rows(export, &export->comparison->functions, &table);
+    add_rows(export, &export->comparison->groups, &table);
+    table_text(&table, "");
+    table_text(&table, NAME_OF_TOTAL);
+    add_change(&export->comparison->total, &table);
+    if (table.failed)
+        return -ENOMEM;
+    export_table(&table, TABLE_CSV, 0, export->out);
+    return 0;
+}
+
+static int write_list(const Export *export, const char *key, const ComparedRows *rows)
+{
+    SCOPED(table_release) Table table = {0};
+    add_columns(export, true, &table);
+    add_rows(export, rows, &table);
+    if (table.failed)
+        return -ENOMEM;
+    fprintf(export->out, ",\n  \"%s\": ", key);
+    export_json_rows(&table, "  ", export->out);
+    return 0;
+}
+
+int diff_write_json(const Export *export)
+{
+    const Comparison *comparison = export->comparison;
+    FILE *out = export->out;
+    size_t changes = change_is_real(&comparison->total);
+    ARRAY_EACH(row, &comparison->groups)
+        changes += change_is_real(&row->change);
+    ARRAY_EACH(row, &comparison->functions)
+        changes += change_is_real(&row->change);
+    json_write_type(out, export->profile);
+    fprintf(out, ",\n  \"per\": \"%s\",\n  \"changes\": %zu,\n  \"tested\": %zu,\n  \"drift\": %.4g",
+            comparison->is_per_run ? "run" : "second", changes, comparison->tested, comparison->drift);
+    for (SideId id = 0; id < SIDE_COUNT; id++) {
+        const Side *side = &comparison->sides[id];
+        fprintf(out, ",\n  \"%s\": {\n  \"blocks\": %zu,\n  \"recordings\": %zu,\n",
+                id == SIDE_BASE ? "base" : "compared", side->slice_count, side->run_count);
+        json_write_range(out, side->range, side->collected_ns);
+        json_write_quality(out, &side->quality);
+        fputs("\n  }", out);
+    }
+
+    SCOPED(table_release) Table total = {0};
+    add_columns(export, false, &total);
+    add_change(&comparison->total, &total);
+    if (total.failed)
+        return -ENOMEM;
+    fputs(",\n  \"total\": ", out);
+    export_json_row(&total, 0, out);
+    if (write_list(export, "groups", &comparison->groups) < 0 ||
+        write_list(export, "functions", &comparison->functions) < 0)
+        return -ENOMEM;
+    fputs("\n}\n", out);
+    return 0;
+}

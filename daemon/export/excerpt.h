@@ -1,0 +1,34 @@
+/* Some samples of one type, as a profile of their own, and the forms in which receivers take those. */
+#pragma once
+
+#include "model/profile.h"
+
+typedef struct Excerpt {
+    const Profile *profile;
+    const TallyItem *samples;
+    size_t count;
+    const char *type, *unit;
+    Labels labels; /* of all the samples, whose own do not count */
+    TimeRange range;
+    uint64_t period_ns;
+} Excerpt;
+
+/* Each appends a message, not compressed, and returns 0 or -ENOMEM. The excerpts are of one profile. */
+int excerpt_pack_pprof(const Excerpt *excerpt, Buffer *out);
+int excerpts_pack_pyroscope(const Excerpt *excerpts, size_t count, Buffer *out);
+int excerpts_pack_otlp(const Excerpt *excerpts, size_t count, Buffer *out);
+
+/* The same whenever it is sent again. */
+void excerpt_identify(const Excerpt *excerpt, uint8_t id[16]);
+
+/* A unit as pprof spells it. */
+static inline const char *unit_in_full(const char *unit)
+{
+    return string_equal(unit, "ns") ? "nanoseconds" : unit;
+}
+
+/* The first part of a type's id in Pyroscope. Grafana knows the one for CPU time, and shows it in cores. */
+static inline const char *pyroscope_name_of(const char *type)
+{
+    return string_equal(type, "cpu") ? "process_cpu" : type;
+}

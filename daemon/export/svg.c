@@ -1,0 +1,141 @@
+/* A flame graph as a picture, without any script, for documents and tickets. It looks as web/flamegraph.js draws it. */
+#include "export/describe.h"
+#include "export/escape.h"
+
+#define WIDTH 1200
+#define MARGIN 10
+#define ROW_HEIGHT 18
+#define LETTER_WIDTH 7.25
+#define NARROWEST 0.1
+
+typedef struct Box {
+    uint32_t node;
+    double x, width;
+} Box;
+
+typedef ARRAY(Box) Boxes;
+
+/* A comparison's frames are as wide as both sides together, so that what is gone shows too. */
+static double weight_of(const Export *export, uint32_t node)
+{
+    const Change *change = export->changes ? &export->changes[node] : NULL;
+    return change ? change->rates[SIDE_BASE] + change->rates[SIDE_COMPARED]
+                  : (double)export->tree->nodes.items[node].total.value;
+}
+
+static int lay_out(const Export *export, Boxes *boxes)
+{
+    const CallNode *nodes = export->tree->nodes.items;
+    if (weight_of(export, 0) <= 0)
+        return 0;
+    double scale = (WIDTH - 2 * MARGIN) / weight_of(export, 0);
+    int r = ARRAY_PUSH(boxes, (Box){0, MARGIN, WIDTH - 2 * MARGIN});
+    for (size_t i = 0; i < boxes->count; i++) {
+        double x = boxes->items[i].x;
+        for (uint32_t child = nodes[boxes->items[i].node].first_child; child; child = nodes[child].next_sibling) {
+            double width = weight_of(export, child) * scale;
+            r |= width >= NARROWEST ? ARRAY_PUSH(boxes, (Box){child, x, width}) : 0;
+            x += width;
+        }
+    }
+    return r;
+}
+
+static void write_colour(const Export *export, uint32_t node)
+{
+    const char *name = calltree_name(export->tree, node);
+    const Change *change = export->changes ? &export->changes[node] : NULL;
+    uint32_t hash = 0;
+    for (const char *at = name; *at; at++)
+        hash = hash * 31 + (uint8_t)*at;
+    unsigned light = 66 + (hash >> 8) % 12;
+    if (change && change_is_real(change)) {
+        double strength = MINIMUM(4 * __builtin_fabs(change_size(change)) / weight_of(export, node), 1);
+        fprintf(export->out, "hsl(%d,85%%,%.0f%%)", change_size(change) > 0 ? 4 : 214, 84 - 22 * strength);
+    } else if (!change && export->tree->nodes.items[node].depth <= export->profile->group_by.count)
+        fputs("#b7d4b0", export->out);
+    else if (change || (*name == '[' && string_ends_with(name, "]") && !string_ends_with(name, "_[k]")))
+        fputs("hsl(210,6%,78%)", export->out);
+    else if (string_ends_with(name, "_[k]"))
+        fprintf(export->out, "hsl(%u,55%%,%u%%)", 190 + hash % 30, light);
+    else
+        fprintf(export->out, "hsl(%u,85%%,%u%%)", 10 + hash % 40, light);
+}
+
+static void write_tip(const Export *export, uint32_t node)
+{
+    const Profile *profile = export->profile;
+    const Change *change = export->changes ? &export->changes[node] : NULL;
+    if (change)
+        fprintf(export->out, " (from %s to %s, %s, %s)", describe_rate(profile, change->rates[SIDE_BASE], false).text,
+                describe_rate(profile, change->rates[SIDE_COMPARED], false).text, describe_ratio(change).text,
+                change_is_real(change) ? "a change" : "within noise");
+    else
+        fprintf(export->out, " (%s, %.1f%%)", describe_value(profile, export->tree->nodes.items[node].total.value).text,
+                100 * weight_of(export, node) / weight_of(export, 0));
+}
+
+static void write_box(const Export *export, const Box *box, size_t top)
+{
+    FILE *out = export->out;
+    const char *name = calltree_name(export->tree, box->node);
+    size_t y = top + (size_t) export->tree->nodes.items[box->node].depth * ROW_HEIGHT;
+    fputs("<g><title>", out);
+    write_xml_text(out, name, strlen(name));
+    write_tip(export, box->node);
+    fprintf(out, "</title><rect x=\"%.2f\" y=\"%zu\" width=\"%.2f\" height=\"%d\" fill=\"", box->x, y,
+            box->width - (box->width > 2), ROW_HEIGHT - 1);
+    write_colour(export, box->node);
+    fputs("\"/>", out);
+
+    long room = (long)((box->width - 6) / LETTER_WIDTH);
+    if (room >= 3) {
+        bool is_cut = text_width(name) > (size_t)room;
+        size_t size = 0;
+        for (room -= is_cut; name[size] && (room > 0 || (name[size] & 0xc0) == 0x80); size++)
+            room -= (name[size] & 0xc0) != 0x80;
+        fprintf(out, "<text x=\"%.1f\" y=\"%zu\">", box->x + 3, y + 13);
+        write_xml_text(out, name, size);
+        fputs(is_cut ? "…</text>" : "</text>", out);
+    }
+    fputs("</g>\n", out);
+}
+
+static int write_svg(const Export *export)
+{
+    SCOPED(array_release) Boxes boxes = {0};
+    SCOPED(buffer_release) Buffer heading = {0};
+    describe_profile(export, &heading);
+    buffer_printf(&heading, "\n");
+    describe_quality(export, &heading);
+    if (lay_out(export, &boxes) < 0 || heading.failed)
+        return -ENOMEM;
+    size_t top = 2 * MARGIN + ROW_HEIGHT;
+    for (const char *at = buffer_text(&heading); *at; at++)
+        top += *at == '\n' ? ROW_HEIGHT : 0;
+    size_t rows = boxes.count ? export->tree->nodes.items[boxes.items[boxes.count - 1].node].depth + 1 : 0;
+    size_t height = top + rows * ROW_HEIGHT + MARGIN, y = MARGIN + 13;
+
+    fprintf(export->out,
+            "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" "
+            "height=\"%zu\" viewBox=\"0 0 %d %zu\" font-family=\"monospace\" font-size=\"12\" fill=\"#111\">\n"
+            "<rect width=\"100%%\" height=\"100%%\" fill=\"#fff\"/>\n",
+            WIDTH, height, WIDTH, height);
+    for (char *rest = (char *)heading.bytes, *line; (line = strsep(&rest, "\n")); y += ROW_HEIGHT) {
+        fprintf(export->out, "<text x=\"%d\" y=\"%zu\" font-family=\"sans-serif\" %s>", MARGIN, y,
+                line == (char *)heading.bytes ? "font-size=\"15\" font-weight=\"bold\"" : "fill=\"#5b636d\"");
+        write_xml_text(export->out, line, strlen(line));
+        fputs("</text>\n", export->out);
+    }
+    ARRAY_EACH(box, &boxes)
+        write_box(export, box, top);
+    fputs("</svg>\n", export->out);
+    return 0;
+}
+
+const Exporter exporter_svg = {.name = "svg",
+                               .limits_tree = true,
+                               .can_invert = true,
+                               .default_limit = 50000,
+                               .write = write_svg,
+                               .write_diff = write_svg};

@@ -1,0 +1,11 @@
+/* The HTTP server: its limits, its routes, and the form that a failure takes on each. */
+#pragma once
+
+#include "base/endpoint.h"
+#include "gateway.pb-c.h"
+
+/* Returns a socket. It comes before confinement, since a low port needs root. */
+int http_listen(const char *address, EndpointText *ret_bound, Error *error);
+
+/* Serves on threads of its own, until the process ends. The setup has to last. */
+int http_serve(int fd, const Profd__GatewaySetup__Http *setup, Error *error);

@@ -1,0 +1,26 @@
+#include "jobs/spawn.h"
+
+#include <signal.h>
+#include <spawn.h>
+
+int spawn_helper(const char *program, const char *const *arguments, char *const *environment,
+                 const int fds[SPAWN_FD_COUNT], pid_t *ret_pid)
+{
+    sigset_t none;
+    sigemptyset(&none);
+    posix_spawn_file_actions_t actions;
+    posix_spawnattr_t attributes;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    /* In a session of its own it has no terminal to write to, and Ctrl-C leaves it to finish the last window. */
+    int r = posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSID);
+    /* The daemon keeps descriptors 0 to 3 occupied, so none of these is overwritten before its turn. */
+    for (int i = 0; i < SPAWN_FD_COUNT && r == 0; i++)
+        r = posix_spawn_file_actions_adddup2(&actions, fds[i], i);
+    if (r == 0)
+        r = posix_spawn(ret_pid, program, &actions, &attributes, (char **)arguments, environment);
+    posix_spawn_file_actions_destroy(&actions);
+    posix_spawnattr_destroy(&attributes);
+    return -r;
+}

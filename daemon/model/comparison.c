@@ -1,0 +1,316 @@
+#include "model/comparison.h"
+
+#include <math.h>
+
+#include "base/clock.h"
+#include "model/statistics.h"
+
+#define FAMILY_ERROR 0.01
+
+/* With fewer, no difference could pass, so such a row is not tested and does not raise the bar for the others. */
+#define TESTED_LEAST_SAMPLES 10
+
+/* A variance is never taken below that of sampling, which is worth about this many more blocks. */
+#define PRIOR_DEGREES 6
+#define MOST_DEGREES 120
+
+#define DRIFT_LEAST_SAMPLES 50
+#define DRIFT_LEAST_ROWS 6
+#define DRIFT_MOST 0.05
+#define DRIFT_STEP 0.0005
+#define MEDIAN_OF_SQUARED_NORMAL 0.455
+
+/* What is compared: a tree in which each cell's value counts for its parent too. Cell 0 is the total. */
+typedef struct Cells {
+    IdArray parents;
+    IdArray of_node; /* the cell that a node's own cost goes to */
+} Cells;
+
+/* Sums over one side's blocks, each of which has a value and a length. */
+typedef struct Moments {
+    double value, squares, products;
+    double weight_squares; /* of its samples */
+    uint64_t samples;
+} Moments;
+
+typedef struct Lengths {
+    double sum, squares;
+    size_t count;
+} Lengths;
+
+typedef struct Estimate {
+    Moments sides[SIDE_COUNT];
+    double variance; /* of the difference */
+    unsigned degrees;
+} Estimate;
+
+typedef ARRAY(Estimate) Estimates;
+
+static void cells_release(Cells *cells)
+{
+    array_release(&cells->parents);
+    array_release(&cells->of_node);
+}
+
+void comparison_release(Comparison *comparison)
+{
+    profile_free(TAKE(comparison->profile));
+    for (SideId side = 0; side < SIDE_COUNT; side++)
+        quality_release(&comparison->sides[side].quality);
+    calltree_release(&comparison->tree);
+    array_release(&comparison->groups);
+    array_release(&comparison->functions);
+}
+
+double comparison_divisor(const Comparison *comparison, SideId id)
+{
+    const Side *side = &comparison->sides[id];
+    return comparison->is_per_run ? (double)side->run_count : (double)side->collected_ns / NS_PER_S;
+}
+
+static SideId side_of_slice(const Comparison *comparison, size_t slice)
+{
+    const Side *base = &comparison->sides[SIDE_BASE];
+    return slice - base->first_slice < base->slice_count ? SIDE_BASE : SIDE_COMPARED;
+}
+
+SideId comparison_side_of(const Comparison *comparison, const TallyItem *sample)
+{
+    return side_of_slice(comparison, comparison->profile->slice_of.items[sample->labels]);
+}
+
+static double block_length(const Comparison *comparison, size_t slice)
+{
+    SideId id = side_of_slice(comparison, slice);
+    const Side *side = &comparison->sides[id];
+    if (comparison->is_per_run && side->has_run_blocks)
+        return 1;
+    return comparison_divisor(comparison, id) * (double)comparison->profile->slices.items[slice].collected_ns /
+           (double)side->collected_ns;
+}
+
+/* The samples are in the order of their slices. */
+static int sum_blocks(const Comparison *comparison, const CallTree *tree, const Cells *cells, Estimates *estimates,
+                      Lengths lengths[SIDE_COUNT])
+{
+    const Profile *profile = comparison->profile;
+    AUTO(free) Moments *block = calloc(estimates->count, sizeof *block);
+    if (!block)
+        return -ENOMEM;
+    for (size_t slice = 0, at = 0; slice < profile->slices.count; slice++) {
+        for (; at < profile->samples.count && profile->slice_of.items[profile->samples.items[at].labels] == slice;
+             at++) {
+            const TallyItem *sample = &profile->samples.items[at];
+            Moments *own = &block[cells->of_node.items[tree->node_of.items[at]]];
+            own->value += (double)sample->value;
+            own->weight_squares += (double)sample->value * (double)sample->value / (double)sample->samples;
+            own->samples += sample->samples;
+        }
+        SideId side = side_of_slice(comparison, slice);
+        double length = block_length(comparison, slice);
+        lengths[side] = (Lengths){lengths[side].sum + length, lengths[side].squares + length * length,
+                                  lengths[side].count + (length > 0)};
+        for (size_t cell = estimates->count; cell-- > 0;) {
+            Moments own = EXCHANGE(block[cell], (Moments){0});
+            own.squares = own.value * own.value;
+            own.products = own.value * length;
+            Moments *sums[] = {&estimates->items[cell].sides[side], &block[cells->parents.items[cell]]};
+            for (size_t i = 0; i < (cell ? 2 : 1) && own.samples; i++)
+                *sums[i] = (Moments){sums[i]->value + own.value, sums[i]->squares + own.squares,
+                                     sums[i]->products + own.products, sums[i]->weight_squares + own.weight_squares,
+                                     sums[i]->samples + own.samples};
+        }
+    }
+    return 0;
+}
+
+/* That of a ratio of sums, from how far each block lies from it. */
+static double variance_between_blocks(const Moments *sums, const Lengths *lengths)
+{
+    double rate = sums->value / lengths->sum, count = (double)lengths->count;
+    double residues = sums->squares - 2 * rate * sums->products + rate * rate * lengths->squares;
+    return count < 2 ? 0 : fmax(residues, 0) * count / (count - 1) / (lengths->sum * lengths->sum);
+}
+
+static void estimate_variance(Estimate *estimate, const Lengths lengths[SIDE_COUNT])
+{
+    double variance = 0, between = 0, welch = 0, weight_squares = 0, degrees = 0;
+    for (SideId side = 0; side < SIDE_COUNT; side++) {
+        const Moments *sums = &estimate->sides[side];
+        double own = variance_between_blocks(sums, &lengths[side]), spare = (double)lengths[side].count - 1;
+        variance += fmax(own, sums->weight_squares / (lengths[side].sum * lengths[side].sum));
+        weight_squares += sums->weight_squares;
+        between += own;
+        welch += own > 0 ? own * own / spare : 0;
+        degrees += spare;
+    }
+    /* A short side may have no sample by chance, and then only the other tells how much it varies. */
+    estimate->variance = fmax(variance, weight_squares / (lengths[SIDE_BASE].sum * lengths[SIDE_COMPARED].sum));
+    degrees = welch > 0 ? fmin(degrees, between * between / welch + 1e-6) : degrees;
+    estimate->degrees = (unsigned)fmin(degrees + PRIOR_DEGREES, MOST_DEGREES);
+}
+
+static int estimate_cells(const Comparison *comparison, const CallTree *tree, const Cells *cells, Estimates *estimates)
+{
+    Lengths lengths[SIDE_COUNT] = {0};
+    if (ARRAY_EXTEND(estimates, cells->parents.count) < 0 ||
+        sum_blocks(comparison, tree, cells, estimates, lengths) < 0)
+        return -ENOMEM;
+    ARRAY_EACH(estimate, estimates)
+        estimate_variance(estimate, lengths);
+    return 0;
+}
+
+static Change rates_of(const Comparison *comparison, const Estimate *estimate)
+{
+    Change change = {0};
+    for (SideId side = 0; side < SIDE_COUNT; side++) {
+        change.rates[side] = estimate->sides[side].value / comparison_divisor(comparison, side);
+        change.samples[side] = estimate->sides[side].samples;
+    }
+    return change;
+}
+
+static double mean_rate(const Change *change)
+{
+    return (change->rates[SIDE_BASE] + change->rates[SIDE_COMPARED]) / 2;
+}
+
+static bool is_tested(const Estimate *estimate)
+{
+    return estimate->sides[SIDE_BASE].samples + estimate->sides[SIDE_COMPARED].samples >= TESTED_LEAST_SAMPLES;
+}
+
+/* Bonferroni's bound over the cells that are tested. Returns their number, or -ENOMEM. */
+static ssize_t find_errors(const Comparison *comparison, const Estimates *estimates, Changes *changes)
+{
+    size_t tested = 0;
+    double critical[MOST_DEGREES + 1] = {0};
+    ARRAY_EACH(estimate, estimates)
+        tested += is_tested(estimate);
+    changes->count = 0;
+    ARRAY_EACH(estimate, estimates) {
+        Change change = rates_of(comparison, estimate);
+        double *factor = &critical[estimate->degrees], drift = comparison->drift * mean_rate(&change);
+        if (*factor == 0)
+            *factor = student_critical(FAMILY_ERROR / (double)MAXIMUM(tested, 1), estimate->degrees);
+        change.error = *factor * sqrt(estimate->variance + drift * drift);
+        if (!is_tested(estimate))
+            change.error = fmax(change.error, fabs(change_size(&change)));
+        if (ARRAY_PUSH(changes, change) < 0)
+            return -ENOMEM;
+    }
+    return (ssize_t)tested;
+}
+
+/*
+ * Two runs of one program differ in ways that last throughout each, as in where its memory lies. Most functions have
+ * not changed, so the drift is what it takes to explain how far the median one lies from what all have in common.
+ */
+static int find_drift(Comparison *comparison, const Estimates *estimates, size_t first_function)
+{
+    SCOPED(array_release) ARRAY(double) shifts = {0}, variances = {0}, scratch = {0};
+    for (const Estimate *row = estimates->items + first_function; row < estimates->items + estimates->count; row++) {
+        Change change = rates_of(comparison, row);
+        double mean = mean_rate(&change);
+        if (MINIMUM(change.samples[SIDE_BASE], change.samples[SIDE_COMPARED]) >= DRIFT_LEAST_SAMPLES && mean > 0 &&
+            (ARRAY_PUSH(&shifts, change_size(&change) / mean) < 0 ||
+             ARRAY_PUSH(&variances, row->variance / (mean * mean)) < 0))
+            return -ENOMEM;
+    }
+    if (shifts.count < DRIFT_LEAST_ROWS)
+        return 0;
+    if (ARRAY_APPEND(&scratch, &shifts) < 0)
+        return -ENOMEM;
+    double common = median_of(scratch.items, scratch.count);
+    for (int step = 0; (comparison->drift = step * DRIFT_STEP) < DRIFT_MOST; step++) {
+        for (size_t i = 0; i < shifts.count; i++)
+            scratch.items[i] = pow(shifts.items[i] - common, 2) / (variances.items[i] + pow(comparison->drift, 2));
+        if (median_of(scratch.items, scratch.count) <= MEDIAN_OF_SQUARED_NORMAL)
+            break;
+    }
+    return 0;
+}
+
+/* The total, then each group, then each function of a group that has a cost of its own. */
+static int list_rows(Comparison *comparison, Cells *cells)
+{
+    const CallTree *tree = &comparison->tree;
+    bool has_groups = comparison->profile->group_by.count;
+    size_t first_function = 1 + (has_groups ? tree->groups.count : 0);
+    SCOPED(interner_release) Interner functions = INTERNER_OF(uint32_t[2]);
+    if (ARRAY_EXTEND(&cells->of_node, tree->nodes.count) < 0 || ARRAY_EXTEND(&cells->parents, first_function) < 0)
+        return -ENOMEM;
+    ARRAY_EACH(group, &tree->groups) {
+        uint32_t parent = cells->of_node.items[group->node] = has_groups ? 1 + (uint32_t)comparison->groups.count : 0;
+        if (has_groups && ARRAY_PUSH(&comparison->groups, (ComparedRow){.labels = group->labels}) < 0)
+            return -ENOMEM;
+        for (uint32_t node = group->node, index; (node = calltree_next(tree, group->node, node));) {
+            if (!tree->nodes.items[node].self.samples)
+                continue;
+            uint32_t key[] = {parent, tree->nodes.items[node].name};
+            ComparedRow row = {.labels = group->labels, .function = calltree_name(tree, node)};
+            int r = interner_add(&functions, key, sizeof key, &index);
+            if (r < 0 || (r > 0 && (ARRAY_PUSH(&cells->parents, parent) | ARRAY_PUSH(&comparison->functions, row))))
+                return -ENOMEM;
+            cells->of_node.items[node] = (uint32_t)first_function + index;
+        }
+    }
+    return 0;
+}
+
+static int by_slice(const void *left, const void *right, void *context)
+{
+    const uint32_t *slice_of = context;
+    return COMPARE(slice_of[((const TallyItem *)left)->labels], slice_of[((const TallyItem *)right)->labels]);
+}
+
+static int by_rank(const void *left, const void *right)
+{
+    const ComparedRow *a = left, *b = right;
+    return COMPARE(change_is_real(&b->change), change_is_real(&a->change))
+               ?: COMPARE(fabs(change_size(&b->change)), fabs(change_size(&a->change)))
+               ?: strcmp(a->function ?: "", b->function ?: "");
+}
+
+int comparison_judge(Comparison *comparison, bool with_lines)
+{
+    Profile *profile = comparison->profile;
+    SCOPED(cells_release) Cells cells = {0};
+    SCOPED(array_release) Estimates estimates = {0};
+    SCOPED(array_release) Changes changes = {0};
+    if (profile->samples.count)
+        qsort_r(profile->samples.items, profile->samples.count, sizeof(TallyItem), by_slice, profile->slice_of.items);
+    if (calltree_build(profile, with_lines, SIZE_MAX, &comparison->tree) < 0 || list_rows(comparison, &cells) < 0 ||
+        estimate_cells(comparison, &comparison->tree, &cells, &estimates) < 0)
+        return -ENOMEM;
+
+    bool has_runs = comparison->sides[SIDE_BASE].has_run_blocks && comparison->sides[SIDE_COMPARED].has_run_blocks;
+    if (!has_runs && find_drift(comparison, &estimates, 1 + comparison->groups.count) < 0)
+        return -ENOMEM;
+    ssize_t tested = find_errors(comparison, &estimates, &changes);
+    if (tested < 0)
+        return -ENOMEM;
+    comparison->tested = (size_t)tested;
+    const Change *next = changes.items;
+    comparison->total = *next++;
+    ComparedRows *lists[] = {&comparison->groups, &comparison->functions};
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        ARRAY_EACH(row, lists[i])
+            row->change = *next++;
+        ARRAY_SORT(lists[i], by_rank);
+    }
+    return 0;
+}
+
+int comparison_judge_nodes(const Comparison *comparison, const CallTree *tree, Changes *changes)
+{
+    SCOPED(cells_release) Cells cells = {0};
+    SCOPED(array_release) Estimates estimates = {0};
+    for (uint32_t node = 0; node < tree->nodes.count; node++)
+        if (ARRAY_PUSH(&cells.parents, tree->nodes.items[node].parent) < 0 || ARRAY_PUSH(&cells.of_node, node) < 0)
+            return -ENOMEM;
+    return estimate_cells(comparison, tree, &cells, &estimates) < 0 || find_errors(comparison, &estimates, changes) < 0
+               ? -ENOMEM
+               : 0;
+}

@@ -1,0 +1,210 @@
+#include "server/supervisor.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "base/io.h"
+#include "base/log.h"
+#include "base/proto.h"
+#include "jobs/spawn.h"
+#include "schema/wire.h"
+
+#define FIRST_DELAY_NS (250 * NS_PER_MS)
+#define LONGEST_DELAY_NS NS_PER_MINUTE
+#define START_PATIENCE_MS (60 * 1000)
+#define LAST_MESSAGES 1000
+
+static void hand_connection(Supervisor *supervisor)
+{
+    int pair[2] = {-1, -1};
+    bool is_made = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, pair) == 0;
+    io_send(supervisor->control_fd, "", 1, &(IntArray){.items = &pair[1], .count = is_made});
+    fd_close(&pair[1]);
+    if (is_made)
+        supervisor->options.accept(supervisor->options.context, pair[0], supervisor->pid);
+}
+
+/* 1 if there was one, 0 if there is none yet, and -EPIPE at the end. With `is_last` it makes no connection. */
+static int take_message(Supervisor *supervisor, bool is_last)
+{
+    static uint8_t bytes[WIRE_MAX_REQUEST_BYTES];
+    ssize_t size = io_receive(supervisor->control_fd, bytes, sizeof bytes, NULL);
+    if (size <= 0)
+        return size == -EAGAIN ? 0 : -EPIPE;
+    AUTO(proto_free) Profd__GatewayMessage *message = profd__gateway_message__unpack(NULL, (size_t)size, bytes);
+    Endpoint endpoint;
+    switch (message ? message->kind_case : PROFD__GATEWAY_MESSAGE__KIND__NOT_SET) {
+    case PROFD__GATEWAY_MESSAGE__KIND_READY:
+        supervisor->is_ready = true;
+        supervisor->failure.message[0] = '\0';
+        if (endpoint_parse(message->ready, &endpoint, &(Error){""}) == 0)
+            supervisor->address = endpoint_format(&endpoint);
+        break;
+    case PROFD__GATEWAY_MESSAGE__KIND_FAILURE:
+        text_clean(message->failure, supervisor->failure.message, sizeof supervisor->failure.message / 2);
+        break;
+    case PROFD__GATEWAY_MESSAGE__KIND_CONNECT:
+        if (!is_last)
+            hand_connection(supervisor);
+        break;
+    case PROFD__GATEWAY_MESSAGE__KIND_REPORT:
+        if (supervisor->options.ledger)
+            push_ledger_add(supervisor->options.ledger, message->report);
+        break;
+    default:
+        break;
+    }
+    return 1;
+}
+
+static void close_control(Supervisor *supervisor)
+{
+    for (int i = 0; i < LAST_MESSAGES && supervisor->control_fd >= 0 && take_message(supervisor, true) > 0; i++)
+        ;
+    supervisor->control = sd_event_source_disable_unref(supervisor->control);
+    fd_close(&supervisor->control_fd);
+    supervisor->is_ready = false;
+}
+
+static int on_control(sd_event_source *source, UNUSED int fd, UNUSED uint32_t events, void *context)
+{
+    Supervisor *supervisor = context;
+    bool was_ready = supervisor->is_ready;
+    if (take_message(supervisor, false) < 0)
+        return sd_event_source_set_enabled(source, SD_EVENT_OFF);
+    if (supervisor->is_ready && !was_ready && supervisor->options.changed)
+        supervisor->options.changed(supervisor->options.context);
+    return 0;
+}
+
+static void plan_restart(Supervisor *supervisor)
+{
+    bool has_lasted = clock_monotonic_ns() > supervisor->started_ns + LONGEST_DELAY_NS;
+    supervisor->delay_ns =
+        has_lasted ? FIRST_DELAY_NS : MINIMUM(MAXIMUM(2 * supervisor->delay_ns, FIRST_DELAY_NS), LONGEST_DELAY_NS);
+    log_warning("%s; starting it again in %s", supervisor->failure.message, duration_format(supervisor->delay_ns).text);
+    sd_event_source_set_time_relative(supervisor->timer, (uint64_t)(supervisor->delay_ns / NS_PER_US));
+    sd_event_source_set_enabled(supervisor->timer, SD_EVENT_ONESHOT);
+}
+
+static int on_exit_of(UNUSED sd_event_source *source, const siginfo_t *info, void *context)
+{
+    Supervisor *supervisor = context;
+    close_control(supervisor);
+    supervisor->pid = 0;
+    Error *failure = &supervisor->failure;
+    if (failure->message[0])
+        error_format(failure, 0, "the gateway ended: %s", failure->message);
+    else if (info->si_code == CLD_EXITED)
+        error_format(failure, 0, "the gateway ended with status %d", info->si_status);
+    else
+        error_format(failure, 0, "the gateway died of SIG%s", sigabbrev_np(info->si_status) ?: "RT");
+    if (supervisor->options.restarts)
+        plan_restart(supervisor);
+    if (supervisor->options.changed)
+        supervisor->options.changed(supervisor->options.context);
+    return 0;
+}
+
+/* A later one listens on the port that the first was given, and pushes on from where that had come to. */
+static int write_setup(const Supervisor *supervisor)
+{
+    SCOPED(buffer_release) Buffer bytes = {0};
+    Profd__GatewaySetup latest = PROFD__GATEWAY_SETUP__INIT;
+    latest.uid = supervisor->options.user.uid;
+    latest.gid = supervisor->options.user.gid;
+    latest.address = (char *)supervisor->address.text;
+    if (supervisor->options.ledger)
+        latest.cursor = proto_bytes(push_ledger_cursor(supervisor->options.ledger));
+    buffer_append(&bytes, supervisor->setup.bytes, supervisor->setup.size);
+    proto_append(&bytes, &latest.base);
+    return bytes.failed || supervisor->setup.failed ? -ENOMEM : io_memory_file(bytes.bytes, bytes.size);
+}
+
+static int launch(Supervisor *supervisor, Error *error)
+{
+    AUTO(free) char *program = NULL;
+    supervisor->started_ns = clock_monotonic_ns();
+    supervisor->child = sd_event_source_disable_unref(supervisor->child);
+    int pair[2], r = io_find_program("profd-gateway", PROFD_LIBEXECDIR, &program);
+    if (r < 0)
+        return error_set(error, r,
+                         "profd-gateway is neither beside profd nor in " PROFD_LIBEXECDIR "; run make install again");
+    SCOPED(fd_close) int setup_fd = write_setup(supervisor);
+    if (setup_fd < 0 || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
+        return error_set(error, setup_fd < 0 ? setup_fd : -errno, "cannot start the gateway: %m");
+    SCOPED(fd_close) int ours = pair[0], theirs = pair[1];
+
+    sd_event *loop = supervisor->options.loop;
+    const int fds[SPAWN_FD_COUNT] = {setup_fd, STDERR_FILENO, STDERR_FILENO, theirs};
+    pid_t pid = 0;
+    r = fcntl(ours, F_SETFL, O_NONBLOCK) < 0
+            ? -errno
+            : spawn_helper(program, (const char *[]){"profd-gateway", NULL}, (char *[]){NULL}, fds, &pid);
+    if (r == 0 && ((r = sd_event_add_io(loop, &supervisor->control, ours, EPOLLIN, on_control, supervisor)) < 0 ||
+                   (r = sd_event_add_child(loop, &supervisor->child, pid, WEXITED, on_exit_of, supervisor)) < 0)) {
+        supervisor->control = sd_event_source_disable_unref(supervisor->control);
+        kill(pid, SIGKILL);
+        waitpid(pid, NULL, 0);
+    }
+    if (r < 0)
+        return error_set(error, r, "cannot start %s: %m", program);
+    supervisor->pid = pid;
+    supervisor->control_fd = TAKE_FD(ours);
+    supervisor->failure.message[0] = '\0';
+    return 0;
+}
+
+static int on_timer(UNUSED sd_event_source *source, UNUSED uint64_t usec, void *context)
+{
+    Supervisor *supervisor = context;
+    supervisor->restarts++;
+    if (launch(supervisor, &supervisor->failure) < 0)
+        plan_restart(supervisor);
+    return 0;
+}
+
+DEFINE_AUTO(Supervisor, supervisor_free);
+
+int supervisor_start(const SupervisorOptions *options, Buffer *setup, Supervisor **ret, Error *error)
+{
+    AUTO(supervisor_free) Supervisor *supervisor = malloc(sizeof *supervisor);
+    if (!supervisor)
+        return error_memory(error);
+    *supervisor = (Supervisor){.options = *options, .setup = EXCHANGE(*setup, (Buffer){0}), .control_fd = -1};
+    if (sd_event_add_time(options->loop, &supervisor->timer, CLOCK_MONOTONIC, UINT64_MAX, 0, on_timer, supervisor) < 0)
+        return error_memory(error);
+    int r = launch(supervisor, error);
+    if (r == 0)
+        *ret = TAKE(supervisor);
+    return r;
+}
+
+int supervisor_await(Supervisor *supervisor, Error *error)
+{
+    while (!supervisor->is_ready)
+        if (TEMP_FAILURE_RETRY(poll(&(struct pollfd){supervisor->control_fd, POLLIN, 0}, 1, START_PATIENCE_MS)) <= 0 ||
+            take_message(supervisor, false) < 0)
+            return error_set(error, -EIO, "%s",
+                             supervisor->failure.message[0]
+                                 ? supervisor->failure.message
+                                 : "the gateway did not start; run profd-gateway to see whether it lacks a library");
+    return 0;
+}
+
+/* It holds nothing that would need an orderly end, and waits for no file system. */
+void supervisor_free(Supervisor *supervisor)
+{
+    if (!supervisor)
+        return;
+    bool is_killed = supervisor->pid && kill(supervisor->pid, SIGKILL) == 0;
+    sd_event_source_disable_unref(supervisor->child);
+    if (is_killed)
+        TEMP_FAILURE_RETRY(waitpid(supervisor->pid, NULL, 0));
+    close_control(supervisor);
+    sd_event_source_disable_unref(supervisor->timer);
+    buffer_release(&supervisor->setup);
+    free(supervisor);
+}

@@ -1,0 +1,78 @@
+#include "worker/answer.h"
+
+#include <stdio.h>
+
+#include "base/proto.h"
+#include "jobs/contract.h"
+
+/* So that the Done message fits into one frame. */
+#define MAX_GAPS 10000
+#define MAX_REASONS 100
+#define MAX_NOTES 100
+
+SelectionRequest selection_of(const Profd__Selection *selection)
+{
+    if (!selection)
+        return (SelectionRequest){.selector = ""};
+    return (SelectionRequest){selection->selector, selection->since_ns, selection->until_ns, selection->now_ns};
+}
+
+int answer_finish(const Quality *quality, Profd__Done *done, Error *error)
+{
+    done->n_notes = MINIMUM(quality->notes.count, MAX_NOTES);
+    done->notes = quality->notes.items;
+    SCOPED(buffer_release) Buffer packed = {0};
+    proto_append(&packed, &done->base);
+    if (packed.failed)
+        return error_memory(error);
+    uint32_t size = (uint32_t)packed.size;
+    fwrite(buffer_text(&packed), 1, size, stdout);
+    fwrite(&size, sizeof size, 1, stdout);
+    if (fflush(stdout) != 0 || ferror(stdout))
+        return error_set(error, -EFBIG, "the answer is larger than %s; ask for less, or use --limit or --format pprof",
+                         text_from_bytes(job_limits[JOB_QUERY].output_bytes).text);
+    error->message[0] = '\0';
+    return 0;
+}
+
+int answer_finish_with_figures(const Quality *quality, void (*describe)(const Quality *, Buffer *), Profd__Done *done,
+                               Error *error)
+{
+    static Profd__Quality__Gap gaps[MAX_GAPS], *gap_pointers[MAX_GAPS];
+    Profd__Quality__Loss losses[MAX_REASONS], *loss_pointers[MAX_REASONS];
+    Profd__Quality figures = PROFD__QUALITY__INIT;
+    figures.samples = quality->samples;
+    figures.whole = share_of(quality->whole_samples, quality->samples);
+    figures.named = share_of(quality->named_frames, quality->frames);
+    figures.skipped = quality->skipped;
+    figures.gaps = gap_pointers;
+    figures.n_gaps = MINIMUM(quality->gaps.count, MAX_GAPS);
+    for (size_t i = 0; i < figures.n_gaps; i++) {
+        profd__quality__gap__init(gap_pointers[i] = &gaps[i]);
+        gaps[i].start_ns = quality->gaps.items[i].start_ns;
+        gaps[i].end_ns = quality->gaps.items[i].end_ns;
+    }
+    figures.lost = loss_pointers;
+    figures.n_lost = MINIMUM(quality->lost.count, MAX_REASONS);
+    for (size_t i = 0; i < figures.n_lost; i++) {
+        profd__quality__loss__init(loss_pointers[i] = &losses[i]);
+        losses[i].reason = quality->lost.items[i].reason;
+        losses[i].samples = quality->lost.items[i].samples;
+    }
+
+    SCOPED(buffer_release) Buffer summary = {0};
+    if (describe)
+        describe(quality, &summary);
+    Profd__Done full = *done;
+    full.quality = &figures;
+    full.summary = describe ? (char *)buffer_text(&summary) : done->summary;
+    return answer_finish(quality, &full, error);
+}
+
+int answer_add_notes(const Profd__QueryJob *job, Quality *quality, Error *error)
+{
+    for (size_t i = 0; i < job->n_notes; i++)
+        if (quality_add_note(quality, "%s", job->notes[i]) < 0)
+            return error_memory(error);
+    return 0;
+}

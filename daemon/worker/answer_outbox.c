@@ -1,0 +1,178 @@
+/* Packs the outbox into requests for a receiver, each within its limits and with the cursor that follows it. */
+#include <stdio.h>
+
+#include "base/gzip.h"
+#include "base/proto.h"
+#include "export/excerpt.h"
+#include "gateway.pb-c.h"
+#include "jobs/contract.h"
+#include "query/outbox.h"
+#include "worker/answer.h"
+
+/* Pyroscope's limit for one profile. */
+#define EXCERPT_MOST_SAMPLES 16000
+
+/*
+ * Pyroscope keeps only one of the profiles that have the same labels and time. So a run of equal labels is cut only at
+ * multiples of this, and each part starts a millisecond later for each of them before it.
+ */
+#define GRAIN 16
+
+#define COMPRESSION_LEVEL 6
+#define ANSWER_MOST_BYTES (16 * MIB)
+
+/* A window's samples with equal labels. */
+typedef struct Run {
+    const OutboxWindow *window;
+    size_t first, end;
+} Run;
+
+typedef struct Packer {
+    const Profd__Outbox *request;
+    Outbox outbox;
+    ARRAY(Run) runs;
+    size_t passed; /* windows */
+    size_t written_bytes;
+} Packer;
+
+static void packer_release(Packer *packer)
+{
+    outbox_release(&packer->outbox);
+    array_release(&packer->runs);
+}
+
+static int find_runs(Packer *packer)
+{
+    const TallyItem *samples = packer->outbox.profile->samples.items;
+    size_t at = 0;
+    ARRAY_EACH(window, &packer->outbox.windows)
+        for (size_t first = at; at < window->end; first = at) {
+            while (at < window->end && samples[at].labels == samples[first].labels)
+                at++;
+            if (ARRAY_PUSH(&packer->runs, (Run){window, first, at}) < 0)
+                return -ENOMEM;
+        }
+    return 0;
+}
+
+static Excerpt excerpt_of(const Profile *profile, const Run *run, size_t first, size_t end)
+{
+    Labels labels = profile_labels(profile, profile->samples.items[first].labels);
+    const char *unit = label_value(labels.bytes), *rest = label_value(unit);
+    TimeRange range = run->window->range;
+    range.start_ns += (int64_t)((first - run->first) / GRAIN) * NS_PER_MS;
+    range.end_ns = MAXIMUM(range.end_ns, range.start_ns);
+    return (Excerpt){.profile = profile,
+                     .samples = &profile->samples.items[first],
+                     .count = end - first,
+                     .type = labels.bytes,
+                     .unit = unit,
+                     .labels = {rest, labels.size - (size_t)(rest - labels.bytes)},
+                     .range = range,
+                     .period_ns = run->window->period_ns};
+}
+
+static int encode(const Packer *packer, size_t first, size_t end, Buffer *out)
+{
+    SCOPED(array_release) ARRAY(Excerpt) excerpts = {0};
+    ARRAY_EACH(run, &packer->runs)
+        for (size_t at = MAXIMUM(run->first, first), stop = MINIMUM(run->end, end); at < stop;
+             at += EXCERPT_MOST_SAMPLES)
+            if (ARRAY_PUSH(&excerpts,
+                           excerpt_of(packer->outbox.profile, run, at, MINIMUM(stop, at + EXCERPT_MOST_SAMPLES))) < 0)
+                return -ENOMEM;
+    return (packer->request->is_otlp ? excerpts_pack_otlp : excerpts_pack_pyroscope)(excerpts.items, excerpts.count,
+                                                                                     out);
+}
+
+/* The place nearest the middle: between windows, or else between runs, or else inside one. 0 if there is none. */
+static size_t find_cut(const Packer *packer, size_t first, size_t end)
+{
+    size_t middle = first + (end - first) / 2, best = 0, best_cost = SIZE_MAX;
+    ARRAY_EACH(run, &packer->runs) {
+        size_t inside = run->first + ALIGN_UP(MAXIMUM(middle, run->first) - run->first, GRAIN);
+        size_t places[] = {run->end == run->window->end ? run->end : 0, run->end, inside < run->end ? inside : 0};
+        for (size_t i = 0; i < COUNT_OF(places); i++) {
+            size_t cost = i * end + MAXIMUM(places[i], middle) - MINIMUM(places[i], middle);
+            if (places[i] > first && places[i] < end && cost < best_cost) {
+                best = places[i];
+                best_cost = cost;
+            }
+        }
+    }
+    return best;
+}
+
+static void move_cursor(Packer *packer, size_t end, Profd__Parcel *parcel)
+{
+    Outbox *outbox = &packer->outbox;
+    for (; packer->passed < outbox->windows.count; packer->passed++) {
+        const OutboxWindow *window = &outbox->windows.items[packer->passed];
+        size_t first = packer->passed ? window[-1].end : 0;
+        if (window->end > end && first < end)
+            outbox_pass_part(outbox, window, end - first);
+        if (window->end > end)
+            break;
+        outbox_pass(outbox, window);
+        *(window->is_expired ? &parcel->expired_windows : &parcel->windows) += 1;
+        parcel->end_ns = window->is_expired ? parcel->end_ns : window->range.end_ns;
+    }
+}
+
+static int pack(Packer *packer, size_t first, size_t end)
+{
+    if (packer->written_bytes >= ANSWER_MOST_BYTES)
+        return 0;
+    SCOPED(buffer_release) Buffer plain = {0}, body = {0}, cursor = {0};
+    size_t cut = find_cut(packer, first, end);
+    int r = encode(packer, first, end, &plain);
+    if (r == 0 && cut && plain.size > packer->request->max_bytes) {
+        buffer_release(&plain);
+        return pack(packer, first, cut) ?: pack(packer, cut, end);
+    }
+    if (r < 0 || (plain.size && gzip_compress(&plain, COMPRESSION_LEVEL, &body) < 0))
+        return -ENOMEM;
+
+    Profd__Parcel parcel = PROFD__PARCEL__INIT;
+    move_cursor(packer, end, &parcel);
+    push_cursor_pack(&packer->outbox.cursor, &cursor);
+    parcel.body = proto_bytes(&body);
+    parcel.cursor = proto_bytes(&cursor);
+    parcel.plain_bytes = plain.size;
+    parcel.can_split = cut;
+    for (size_t i = first; i < end; i++)
+        parcel.samples += packer->outbox.profile->samples.items[i].samples;
+    buffer_clear(&plain);
+    PROTO_APPEND_ONE(&plain, Profd__Parcels, PROFD__PARCELS__INIT, parcels, &parcel);
+    packer->written_bytes += fwrite(plain.bytes, 1, plain.size, stdout);
+    return plain.failed || cursor.failed ? -ENOMEM : 0;
+}
+
+int answer_outbox(const Profd__QueryJob *job, SealedStore *store, Error *error)
+{
+    AUTO(proto_free)
+    Profd__Outbox *request = profd__outbox__unpack(NULL, job->request->outbox.len, job->request->outbox.data);
+    SCOPED(packer_release) Packer packer = {.request = request};
+    SCOPED(buffer_release) Buffer labels = {0}, head = {0};
+    if (!request || request->max_age_ns < 0 ||
+        push_cursor_unpack(request->cursor.data, request->cursor.len, &packer.outbox.cursor) < 0)
+        return error_set(error, -EINVAL, "the request is malformed; it is only for profd's own gateway");
+    for (size_t i = 0; i < request->n_labels; i++) {
+        char *value = request->labels[i], *name = strsep(&value, "=");
+        labels_add(&labels, name, value ?: "");
+    }
+    OutboxRequest asked = {request->selector, request->by,         request->n_by,  labels_in(&labels),
+                           clock_wall_ns(),   request->max_age_ns, job->started_ns};
+    int r = labels.failed ? error_memory(error) : outbox_read(&asked, store, &packer.outbox, error);
+    if (r < 0)
+        return r;
+
+    Profd__Parcels parcels = PROFD__PARCELS__INIT;
+    parcels.pending_windows = packer.outbox.pending;
+    proto_append(&head, &parcels.base);
+    fwrite(buffer_text(&head), 1, head.size, stdout);
+    if (head.failed || find_runs(&packer) < 0 ||
+        pack(&packer, outbox_sent(&packer.outbox), packer.outbox.profile->samples.count) < 0)
+        return error_memory(error);
+    return answer_finish(&packer.outbox.profile->quality, PLAIN_DONE, error);
+}

@@ -1,0 +1,122 @@
+/* The answers that come of a Query message: a profile, a diff, or a series. */
+#include "export/describe.h"
+#include "export/series.h"
+#include "query/diff.h"
+#include "query/series.h"
+#include "worker/answer.h"
+
+static Query query_of(const Profd__Query *request)
+{
+    return (Query){
+        .selection = selection_of(request->selection),
+        .group_by = request->by,
+        .group_by_count = request->n_by,
+        .focus = request->focus,
+        .ignore = request->ignore,
+        .call_site = request->call_site,
+        .call_site_count = request->n_call_site,
+        .detail = request->lines ? DETAIL_LINES : DETAIL_FUNCTIONS,
+        .with_lines = request->lines,
+        .inverts = request->invert,
+    };
+}
+
+static int find_exporter(const Profd__Query *request, bool is_for_diff, const Exporter **ret, Error *error)
+{
+    int r = exporter_find(request->format, is_for_diff, ret, error);
+    if (r == 0 && request->invert && !(*ret)->can_invert)
+        return error_set(error, -EINVAL, "--invert is for formats that show stacks, such as %shtml and svg",
+                         is_for_diff ? "" : "tree, folded, ");
+    return r;
+}
+
+static Export export_of(const Profd__Query *request, const Profile *profile)
+{
+    return (Export){.profile = profile,
+                    .options = {request->lines, request->invert, request->limit, request->utc_offset_s},
+                    .out = stdout};
+}
+
+int answer_query(const Profd__QueryJob *job, SealedStore *store, Error *error)
+{
+    const Profd__Query *request = job->request->query;
+    const Exporter *exporter;
+    int r = find_exporter(request, false, &exporter, error);
+    if (r < 0)
+        return r;
+
+    Query query = query_of(request);
+    query.is_for_pprof = exporter == &exporter_pprof;
+    query.keeps_all_labels = exporter->keeps_labels && !request->n_by;
+    query.detail = exporter->keeps_addresses ? DETAIL_ADDRESSES : query.detail;
+    AUTO(profile_free) Profile *profile = NULL;
+    if ((r = query_run(&query, store, &profile, error)) < 0 ||
+        (r = answer_add_notes(job, &profile->quality, error)) < 0)
+        return r;
+    if (export_write(exporter, export_of(request, profile)) < 0)
+        return error_memory(error);
+    return answer_finish_with_figures(&profile->quality, exporter->shows_quality ? NULL : quality_describe, PLAIN_DONE,
+                                      error);
+}
+
+static int read_threshold(const Profd__Diff *request, const Exporter *exporter, double *ret_percent, Error *error)
+{
+    const char *rest = "";
+    *ret_percent = *request->fail_above ? text_parse_decimal(request->fail_above, &rest) : 0;
+    if (*ret_percent < 0 || (*rest && !string_equal(rest, "%")))
+        return error_set(error, -EINVAL, "--fail-above: '%.80s' is no percentage; give a number such as 5 or 2.5%%",
+                         request->fail_above);
+    if (*request->fail_above && (request->query->invert || exporter->is_raw))
+        return error_set(error, -EINVAL, "--fail-above judges functions by their own cost; leave out --invert");
+    return 0;
+}
+
+int answer_diff(const Profd__QueryJob *job, SealedStore *store, Error *error)
+{
+    const Profd__Diff *request = job->request->diff;
+    const Exporter *exporter;
+    double percent;
+    int r = find_exporter(request->query, true, &exporter, error);
+    if (r < 0 || (r = read_threshold(request, exporter, &percent, error)) < 0)
+        return r;
+
+    DiffRequest diff = {query_of(request->query), selection_of(request->baseline), request->per_run, exporter->is_raw};
+    diff.query.detail = exporter->keeps_addresses ? DETAIL_LINES : diff.query.detail;
+    SCOPED(comparison_release) Comparison comparison = {0};
+    SCOPED(buffer_release) Buffer regression = {0}, summary = {0};
+    if ((r = diff_run(&diff, store, &comparison, error)) < 0 ||
+        (r = answer_add_notes(job, &comparison.profile->quality, error)) < 0 ||
+        (*request->fail_above && (r = diff_find_regression(&comparison, percent, &regression, error)) < 0))
+        return r;
+    Export export = export_of(request->query, comparison.profile);
+    export.comparison = &comparison;
+    if (export_write(exporter, export) < 0)
+        return error_memory(error);
+
+    if (!exporter->shows_quality && !exporter->is_raw)
+        describe_profile(&export, &summary);
+    Profd__Done done = PROFD__DONE__INIT;
+    done.regression = (char *)buffer_text(&regression);
+    done.summary = (char *)buffer_text(&summary);
+    Quality quality = comparison.sides[SIDE_COMPARED].quality;
+    quality.notes = comparison.profile->quality.notes;
+    return answer_finish_with_figures(&quality, NULL, &done, error);
+}
+
+int answer_series(const Profd__QueryJob *job, SealedStore *store, Error *error)
+{
+    const Profd__Series *request = job->request->series;
+    const char *format = request->query->format;
+    bool is_proto = string_equal(format, "proto");
+    if (*format && !is_proto && !string_equal(format, "json"))
+        return error_set(error, -EINVAL, "there is no format '%.80s' for series; choose json or proto", format);
+    SCOPED(series_set_release) SeriesSet set = {0};
+    SeriesRequest series = {query_of(request->query), request->step_ns, request->origin_ns, request->query->limit,
+                            request->counters};
+    int r = series_run(&series, store, &set, error);
+    if (r < 0 || (r = answer_add_notes(job, &set.quality, error)) < 0)
+        return r;
+    if ((is_proto ? export_series_proto : export_series_json)(&set, stdout) < 0)
+        return error_memory(error);
+    return answer_finish_with_figures(&set.quality, quality_describe_missing, PLAIN_DONE, error);
+}
