@@ -214,21 +214,25 @@ class FlameGraph {
     pen.font = '12px ui-monospace, Menlo, Consolas, monospace';
     pen.textBaseline = 'middle';
     const letter = pen.measureText('m').width;
+    /** @type {number[]} for each row: the pixel after the last narrow frame, which filled its own */
+    const filled = [];
 
     this.eachVisible((node, x, width) => {
       const y = tree.depth[node] * ROW_HEIGHT - scrollTop;
       if (y + ROW_HEIGHT < 0 || y > clientHeight) return;
       const isMatch = this.matches !== null && this.matches[tree.name[node]];
+      if (width < 1 && !isMatch && x < filled[tree.depth[node]]) return;
+      if (width < 1) [x, width, filled[tree.depth[node]]] = [Math.floor(x), 1, Math.floor(x) + 1];
       const isFaded = node < this.zoomed || (this.matches !== null && !isMatch);
       const inner = width > 2 ? width - 1 : width;
       pen.globalAlpha = !isFaded ? 1 : tree.data.per ? 0.45 : 0.6;
       pen.fillStyle = isMatch && !tree.data.per ? '#e879f9' : this.colours[node];
       pen.fillRect(x, y, inner, ROW_HEIGHT - 1);
-      pen.globalAlpha = 1;
 
       const room = Math.floor((width - 6) / letter);
       if (room < 3) return;
       const name = tree.nameOf(node);
+      pen.globalAlpha = 1;
       pen.fillStyle = '#111';
       pen.fillText(name.length <= room ? name : `${name.slice(0, room - 1)}…`, x + 3, y + ROW_HEIGHT / 2, width - 6);
     });

@@ -210,6 +210,7 @@ class TimeChart {
       const isDay = clock === '00:00' || tick >= 86400000;
       pen.fillStyle = colour('rule');
       pen.fillRect(Math.round(this.xOf(time)), 0, 1, y + 4);
+      if (this.xOf(time) > this.canvas.clientWidth - 55) continue;
       pen.fillStyle = colour('quiet');
       pen.fillText(isDay ? date.toLocaleDateString(undefined, { month: 'short', day: 'numeric' }) : clock, this.xOf(time) + 3, y + 5);
     }
