@@ -3,6 +3,7 @@
 # make check    runs the tests                                       } packages that they lack,
 # make lint     runs the linters and type checkers                   } and so need root
 # make check-guest    runs the whole-system tests under QEMU         }
+# make check-interop  tests against OpenTelemetry's and Pyroscope's code
 # make bench    measures cost and speed, beside perf and bpftrace     }
 # make install  honours DESTDIR and PREFIX
 

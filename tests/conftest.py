@@ -1,13 +1,17 @@
 import hashlib
+import importlib
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
 import pytest
 
-from harness import BUILD, WORKLOADS, Daemon, Shell, Store, run, wait_until
+from harness import BUILD, ROOT, SANITIZED, WORKLOADS, Daemon, Shell, Store, run, wait_until
+from known import write_known
+from web import Site
 
 
 @pytest.fixture
@@ -49,6 +53,37 @@ def waits(compile_workload):
 def store(tmp_path_factory):
     """Shared by the tests that only add recordings, so that the C library's DWARF is read once."""
     return Store(tmp_path_factory.mktemp("shared") / "store")
+
+
+@pytest.fixture(params=[BUILD, SANITIZED], ids=["plain", "sanitized"])
+def known(request, scratch):
+    return Store(write_known(scratch / "store"), request.param)
+
+
+@pytest.fixture
+def serve():
+    """Runs profctl web, and checks at the end that it lasted."""
+    processes = []
+
+    def start(client, *flags, **options):
+        processes.append(subprocess.Popen([client.build / "profctl", *client.target, "web", *flags],
+                                          stdout=subprocess.PIPE, text=True, **options))
+        return Site(processes[-1].stdout.readline().strip())
+    yield start
+    ended = [process.poll() for process in processes]
+    for process in processes:
+        process.terminate()
+        process.wait()
+    assert ended == [None] * len(processes)
+
+
+@pytest.fixture(scope="session")
+def messages(tmp_path_factory):
+    """Imports the messages of a file in schema/."""
+    directory = tmp_path_factory.mktemp("generated")
+    run("protoc", f"-I{ROOT}/schema", f"--python_out={directory}", *(ROOT / "schema").glob("*.proto"))
+    sys.path.append(str(directory))
+    return lambda name: importlib.import_module(f"{name}_pb2")
 
 
 @pytest.fixture

@@ -1,4 +1,5 @@
 """Runs profd and profctl as users do. Everything that is profiled here is a process that a test started."""
+import collections
 import json
 import os
 import signal
@@ -76,6 +77,14 @@ class Profile:
     def is_exactly(self, count):
         """Whether its total is that, but for the wakeups that the hooks never saw, and one before a renaming."""
         return count - self.data["lost_by_reason"].get("unseen", 0) - 1 <= self.total <= count + 1
+
+    def values(self):
+        """By their labels' values and their stack, without the marks of kernel frames."""
+        values = collections.Counter()
+        for stack in self.data["stacks"]:
+            frames = tuple(frame.removesuffix("_[k]") for frame in stack["frames"])
+            values[(*stack["labels"].values(), frames)] += stack[f"value_{self.unit}"]
+        return values
 
     def totals(self):
         return {tuple(group["labels"].values()): group[f"total_{self.unit}"] for group in self.data["groups"]}
@@ -205,3 +214,16 @@ class Daemon(Client):
     def kill(self):
         self.process.kill()
         self.process.wait()
+
+
+def make_certificate(directory, name):
+    """One that is its own authority, for the loopback address."""
+    paths = directory / f"{name}.crt", directory / f"{name}.key"
+    run("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-days", 2,
+        "-subj", f"/CN={name}", "-addext", "subjectAltName=IP:127.0.0.1", "-out", paths[0], "-keyout", paths[1])
+    return paths
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]

@@ -1,11 +1,9 @@
 """The socket as docs/protocol.md describes it, from a client that shares no code with profctl."""
-import importlib
 import json
 import os
 import random
 import socket
 import struct
-import sys
 
 import pytest
 
@@ -15,11 +13,8 @@ pytestmark = needs_root
 
 
 @pytest.fixture(scope="module")
-def pb(tmp_path_factory):
-    directory = tmp_path_factory.mktemp("generated")
-    run("protoc", f"-I{ROOT}/schema", f"--python_out={directory}", "profd.proto")
-    sys.path.append(str(directory))
-    return importlib.import_module("profd_pb2")
+def pb(messages):
+    return messages("profd")
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ BENCH_TOOLS := $(BUILD)/bench/meter $(BUILD)/bench/retime
 TEST_LIBS := -lcmocka -lm $(DAEMON_LIBS) $(WORKER_LIBS)
 PYTEST = $(PYTHON) -B -m pytest -p no:cacheprovider $(PYTEST_FLAGS)
 
-.PHONY: bench test-programs unit-tests tidy
+.PHONY: bench check-interop test-programs unit-tests tidy
 
 $(UNIT_TESTS): $(BUILD)/tests/%: $(BUILD)/objects/tests/unit/%.o $(ARCHIVE)
 $(TOOLS): $(BUILD)/tests/%: $(BUILD)/objects/tests/tools/%.o $(ARCHIVE)
@@ -37,7 +37,15 @@ check:
 	@packaging/install-packages.sh build check
 	@$(SUBMAKE) unit-tests
 	@$(SUBMAKE) unit-tests BUILD=$(SANITIZED) SANITIZE=1
-	$(PYTEST) tests --ignore tests/guest
+	@packaging/unpack-package.sh prometheus $(BUILD)/prometheus
+	$(PYTEST) tests --ignore tests/guest --ignore tests/interop
+
+check-interop:
+	@packaging/install-packages.sh build check
+	@$(SUBMAKE) all
+	@$(SUBMAKE) all BUILD=$(SANITIZED) SANITIZE=1
+	tests/interop/build.sh $(BUILD)/interop
+	$(PYTEST) tests/interop
 
 check-guest:
 	@packaging/install-packages.sh build guest
@@ -64,6 +72,7 @@ lint:
 	$(PYTHON) -B tests/check_layers.py
 	@echo clang-format; clang-format --dry-run --Werror $(C_FILES)
 	$(PYTHON) -m flake8 tests
+	test -z "$$(gofmt -d tests/interop | tee /dev/stderr)"
 	shellcheck .ci/run $(shell find packaging tests -name '*.sh')
 	tsc --allowJs --checkJs --strict --noEmit --target es2020 --lib es2020,dom,dom.iterable --typeRoots /nonexistent daemon/*/web/*.js
 	@$(SUBMAKE) all tidy

@@ -9,13 +9,13 @@
 #include "gateway/access.h"
 #include "gateway/proto_json.h"
 
-#define MAX_CONNECTIONS 128
+#define MAX_CONNECTIONS 512
 #define MAX_QUERIES 32
 #define MAX_BODY_BYTES (256 * KIB)
 #define MAX_HEAD_BYTES (64 * KIB)
 #define IDLE_SECONDS 30
 #define PATIENCE_NS NS_PER_MINUTE
-#define THREAD_STACK_BYTES MIB
+#define THREAD_STACK_BYTES (512 * KIB)
 
 /* A body that is too long and has no stated length is read up to here, so that its sender gets a reply. */
 #define MAX_DISCARDED_BYTES (16 * MIB)
@@ -207,8 +207,10 @@ static int serve(Visit *visit)
     if (r < 0)
         return r;
     visit->exchange.patience.deadline_ns = clock_monotonic_ns() + PATIENCE_NS;
-    if (visit->route->is_cheap)
+    if (visit->route->is_cheap) {
+        visit->exchange.patience.client_fd = -1; /* a client that has closed only its own side gets its answer */
         return visit->route->serve(&visit->exchange, &visit->error);
+    }
     r = atomic_fetch_add(&running_queries, 1) < MAX_QUERIES
             ? visit->route->serve(&visit->exchange, &visit->error)
             : error_set(&visit->error, -EBUSY, "%d queries are running already; try again shortly", MAX_QUERIES);

@@ -11,7 +11,8 @@
 #include "model/sources.h"
 #include "query/selector.h"
 
-/* Pyroscope refuses what is older than an hour. */
+/* Pyroscope refuses what is older than an hour, and puts off a profile of more than 2 MB for ever. */
+#define PYROSCOPE_MAX_BYTES 1900000
 #define PYROSCOPE_MAX_AGE_NS (55 * NS_PER_MINUTE)
 #define OTLP_MAX_AGE_NS NS_PER_DAY
 
@@ -26,6 +27,7 @@ typedef struct Pusher {
     Buffer cursor;
     int64_t interval_ns, backoff_ns, wait_ns;
     uint64_t pending_windows;
+    Error problem;   /* until something gets through, or nothing is left */
     unsigned doubts; /* about the next parcel */
 } Pusher;
 
@@ -48,8 +50,9 @@ static void sleep_until(uint64_t time_ns)
     patience_sleep((Patience){UINT64_MAX, -1}, time_ns, &(Error){""});
 }
 
-static Headway report_failure(const Pusher *pusher, const Error *why)
+static Headway report_failure(Pusher *pusher, const Error *why)
 {
+    pusher->problem = *why;
     Profd__PushReport report = PROFD__PUSH_REPORT__INIT;
     report.problem = (char *)why->message;
     report.failed_attempts = 1;
@@ -58,8 +61,8 @@ static Headway report_failure(const Pusher *pusher, const Error *why)
     return HEADWAY_FAILED;
 }
 
-/* `problem` is what the outbox has said of itself. */
-static Headway deliver(Pusher *pusher, const Profd__Parcel *parcel, char *problem)
+/* `unread` is what the outbox has said of a segment that it left out. */
+static Headway deliver(Pusher *pusher, const Profd__Parcel *parcel, char *unread)
 {
     Verdict verdict =
         parcel->body.len ? sender_post(pusher->sender, parcel->body) : (Verdict){.outcome = OUTCOME_ACCEPTED};
@@ -72,14 +75,18 @@ static Headway deliver(Pusher *pusher, const Profd__Parcel *parcel, char *proble
     }
 
     bool is_accepted = verdict.outcome == OUTCOME_ACCEPTED;
-    pusher->doubts = 0;
-    pusher->backoff_ns = 0;
     pusher->pending_windows -= MINIMUM(pusher->pending_windows, parcel->windows + parcel->expired_windows);
+    if (parcel->body.len || !pusher->pending_windows) {
+        pusher->doubts = 0;
+        pusher->backoff_ns = 0;
+        pusher->problem.message[0] = '\0';
+    }
     buffer_clear(&pusher->cursor);
     buffer_append(&pusher->cursor, parcel->cursor.data, parcel->cursor.len);
     Profd__PushReport report = PROFD__PUSH_REPORT__INIT;
     report.cursor = parcel->cursor;
-    report.problem = problem;
+    report.problem = pusher->problem.message;
+    report.unread = unread;
     report.refusal = verdict.words.message;
     report.pending_windows = pusher->pending_windows;
     report.sent_until_ns = parcel->end_ns;
@@ -158,6 +165,8 @@ int pusher_start(Profd__GatewaySetup *setup, Error *error)
     pusher.outbox.max_age_ns = pusher.outbox.max_age_ns
                                    ?: pusher.outbox.is_otlp ? OTLP_MAX_AGE_NS
                                                             : PYROSCOPE_MAX_AGE_NS;
+    if (!pusher.outbox.is_otlp)
+        pusher.outbox.max_bytes = MINIMUM(pusher.outbox.max_bytes, PYROSCOPE_MAX_BYTES);
     buffer_append(&pusher.cursor, setup->cursor.data, setup->cursor.len);
     pthread_t thread;
     r = pusher.cursor.failed ? ENOMEM : pthread_create(&thread, NULL, run, &pusher);

@@ -101,6 +101,9 @@ int querier_select_series(const void *message, Patience patience, Buffer *out, E
     question.query.format = "proto";
     question.query.n_by = request->n_group_by;
     question.query.by = request->group_by;
+    for (size_t i = 0; i < request->n_group_by; i++)
+        if (string_equal(request->group_by[i], "__service_name__"))
+            memcpy(request->group_by[i], LABEL_SERVICE, sizeof LABEL_SERVICE);
     question.query.limit = (uint32_t)MINIMUM(MAXIMUM(request->limit, 0), UINT32_MAX);
     Profd__Series series = PROFD__SERIES__INIT;
     series.query = &question.query;

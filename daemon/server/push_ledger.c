@@ -40,7 +40,7 @@ struct PushLedger {
     Buffer url, cursor;
     uint64_t counts[COUNT_OF(counted)], pending_windows;
     int64_t sent_until_ns;
-    Error problem, loss;
+    Error problem, loss, unread;
     uint64_t loss_ns;
 
     Task saving;
@@ -165,6 +165,8 @@ void push_ledger_add(PushLedger *ledger, const Profd__PushReport *report)
     ledger->pending_windows = report->pending_windows;
     ledger->sent_until_ns = report->sent_until_ns ?: ledger->sent_until_ns;
     follow_problem(ledger, report->problem);
+    if (report->cursor.len)
+        text_clean(report->unread, ledger->unread.message, sizeof ledger->unread.message);
     if (*report->refusal || report->expired_windows) {
         char clean[400];
         text_clean(report->refusal, clean, sizeof clean);
@@ -197,6 +199,8 @@ json_t *push_ledger_describe(const PushLedger *ledger, json_t *problems)
         json_array_append_new(problems, json_string(ledger->problem.message));
     if (ledger->loss_ns && clock_monotonic_ns() < ledger->loss_ns + LOSS_SHOWN_NS)
         json_array_append_new(problems, json_string(ledger->loss.message));
+    if (ledger->unread.message[0])
+        json_array_append_new(problems, json_sprintf("pushing %s", ledger->unread.message));
     if (ledger->result < 0)
         json_array_append_new(problems,
                               json_sprintf("cannot write " PUSH_CURSOR_FILE

@@ -171,8 +171,11 @@ int answer_outbox(const Profd__QueryJob *job, SealedStore *store, Error *error)
     parcels.pending_windows = packer.outbox.pending;
     proto_append(&head, &parcels.base);
     fwrite(buffer_text(&head), 1, head.size, stdout);
+    /* What has expired is counted at once, and not only when the receiver is back: by then it may be deleted. */
+    const Outbox *outbox = &packer.outbox;
+    size_t first = outbox_sent(outbox), end = outbox->profile->samples.count;
     if (head.failed || find_runs(&packer) < 0 ||
-        pack(&packer, outbox_sent(&packer.outbox), packer.outbox.profile->samples.count) < 0)
+        (end && outbox->windows.items[0].is_expired && pack(&packer, 0, 0) < 0) || pack(&packer, first, end) < 0)
         return error_memory(error);
     return answer_finish(&packer.outbox.profile->quality, PLAIN_DONE, error);
 }

@@ -5,6 +5,8 @@ cp -r stage/. /
 systemd-sysusers
 # Emulation makes everything many times dearer.
 echo 'cpu-budget = off' >>/etc/profd/profd.conf
+echo sesame >/etc/profd/token
+printf '%s\n' 'http = 127.0.0.1:80' 'http-token-file = /etc/profd/token' >>/etc/profd/profd.conf
 systemctl daemon-reload
 systemctl enable --now profd
 
@@ -16,6 +18,7 @@ profctl query --since 10s --by unit >by-unit.txt
 profctl query '{unit="busy.service"}' --by service_name --format json >busy.json
 profctl record --name all --all --duration 2s --frequency 99
 profctl query '{recording="all"}' --by unit --format json >all.json
+curl -fsS -u :sesame http://127.0.0.1/metrics >metrics.txt
 systemctl stop busy
 
 setpriv --reuid 1234 --regid 1234 --groups profd profctl status --format json >status.json

@@ -84,6 +84,7 @@ def test_the_unit_profiles_the_whole_system_and_names_the_busy_service(service):
 
 def test_the_unit_lacks_nothing_and_serves_its_group(service):
     assert service.json("status")["problems"] == []
+    assert re.search(r'profd_cpu_seconds_total{service_name="busy"} [1-9]', service.text("metrics.txt"))
     assert service.text("socket.txt") == "root:profd 660\n"
 
 
@@ -92,7 +93,7 @@ def test_the_unit_survives_sigkill_stops_cleanly_and_logs_to_the_journal(service
     assert service.text("result.txt") == "Result=success\n"
     entries = [json.loads(line) for line in service.text("journal.json").splitlines()]
     assert [(entry["PRIORITY"], entry["MESSAGE"][:25]) for entry in entries] == \
-        [("6", "sampling the whole system")] * 2 + [("6", "stopping on SIGTERM")]
+        [("6", "sampling the whole system"), ("6", "serving HTTP on 127.0.0.1")] * 2 + [("6", "stopping on SIGTERM")]
 
 
 def test_a_cpu_is_sampled_whenever_it_is_online(machine):

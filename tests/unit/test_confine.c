@@ -27,6 +27,39 @@ static int first_freedom(void)
     return 0;
 }
 
+/* Likewise for a gateway, which can read files and connect only if it pushes. */
+static int first_fault(Reach reach)
+{
+    Error error;
+    if (confine(&job_limits[JOB_TABLE], reach, 65534, 65534, &error) < 0)
+        return 100;
+    bool pushes = reach == REACH_CONNECT;
+    const bool is_wrong[] = {
+        (open("/dev/null", O_RDONLY) >= 0) != pushes,
+        (socket(AF_INET, SOCK_STREAM, 0) >= 0) != pushes,
+        open("/dev/null", O_WRONLY) >= 0,
+        kill(getpid(), 0) == 0,
+        execl("/bin/false", "false", NULL) == 0,
+        syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0) >= 0,
+    };
+    for (size_t i = 0; i < COUNT_OF(is_wrong); i++)
+        if (is_wrong[i])
+            return (int)i + 10;
+    return 0;
+}
+
+TEST(a_confined_gateway_writes_no_file_and_starts_no_process)
+{
+    for (Reach reach = REACH_SERVE; reach <= REACH_CONNECT; reach++) {
+        int status;
+        pid_t pid = fork();
+        if (pid == 0)
+            syscall(SYS_exit_group, first_fault(reach));
+        assert_int_equal(waitpid(pid, &status, 0), pid);
+        assert_int_equal(status, 0);
+    }
+}
+
 TEST(a_confined_worker_can_open_nothing_and_is_not_root)
 {
     int status;
@@ -39,6 +72,7 @@ TEST(a_confined_worker_can_open_nothing_and_is_not_root)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(a_confined_worker_can_open_nothing_and_is_not_root)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(a_confined_worker_can_open_nothing_and_is_not_root),
+                                       cmocka_unit_test(a_confined_gateway_writes_no_file_and_starts_no_process)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,0 +1,13 @@
+# For /etc/grafana/provisioning/datasources/. Grafana takes the token from its own environment.
+apiVersion: 1
+datasources:
+  - name: profd
+    type: grafana-pyroscope-datasource
+    access: proxy
+    url: http://localhost:4040
+    jsonData:
+      # profd's setting window.
+      minStep: 10s
+      httpHeaderName1: Authorization
+    secureJsonData:
+      httpHeaderValue1: Bearer ${PROFD_TOKEN}

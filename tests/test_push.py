@@ -1,0 +1,241 @@
+"""Pushing, to a receiver that keeps what it gets. tests/interop has the real receivers."""
+import collections
+import socket
+import sqlite3
+import ssl
+import time
+
+import pytest
+
+from harness import SANITIZED, make_certificate, needs_root, wait_until
+from known import WEB
+from segments import SECOND, WEIGHT, Segment
+from web import Receiver
+
+pytestmark = needs_root
+Pushed = collections.namedtuple("Pushed", "type labels time_ns stacks")
+
+
+@pytest.fixture
+def receiver():
+    with Receiver() as started:
+        yield started
+
+
+@pytest.fixture
+def start(start_daemon, shell, receiver):
+    return lambda *flags, **options: start_daemon("--pid", shell.pid, "--window", "300ms", "--push", receiver.url,
+                                                  "--push-interval", "200ms", *flags, **options)
+
+
+@pytest.fixture
+def pushed(messages):
+    def profiles(receiver):
+        for body in list(receiver.bodies):
+            for series in messages("pyroscope").PushRequest.FromString(body).series:
+                profile = messages("pprof").Profile.FromString(series.samples[0].raw_profile)
+                stacks = [(tuple(profile.string_table[profile.function[line.function_id - 1].name]
+                                 for number in reversed(sample.location_id)
+                                 for line in reversed(profile.location[number - 1].line)), sample.value[0])
+                          for sample in profile.sample]
+                yield Pushed(profile.string_table[profile.sample_type[0].type],
+                             {pair.name: pair.value for pair in series.labels}, profile.time_nanos, stacks)
+    return lambda receiver: list(profiles(receiver))
+
+
+def values(profiles, kind="cpu"):
+    sums = collections.Counter()
+    for profile in profiles:
+        for stack, value in profile.stacks if profile.type == kind else ():
+            sums[profile.labels["service_name"], stack] += value
+    return sums
+
+
+def catch_up(daemon):
+    now_ns = time.time_ns()
+    wait_until(lambda: (daemon.status()["push"]["sent_until_ns"] or 0) > now_ns, 40)
+    return daemon.status()["push"]
+
+
+def backlog(scratch, messages, *windows):
+    """A store of yesterday's making, with a cursor that lies before it. Each window is its age in s, and its counts."""
+    now = int(time.time())
+    (scratch / "store").mkdir()
+    with Segment(scratch / "store" / time.strftime("history-%F-1.db", time.gmtime(now - 86400)), version=2) as segment:
+        for age, counts in windows:
+            segment.window(now - age, now - age + 10, (WEB, counts))
+    (scratch / "store/push-cursor").write_bytes(messages("push").PushCursor(since_ns=1).SerializeToString())
+
+
+def test_the_receiver_gets_every_sample_once_with_the_labels_and_headers(start, receiver, pushed, shell, named, waits, scratch):
+    (scratch / "headers").write_bytes("# secret\r\nAuthorization: Bearer abc\r\n".encode("utf-16"))
+    daemon = start("--push-tenant", "team", "--push-header-file", scratch / "headers", "--push-label", "zone=a b",
+                   "--push-header", "X-More: 1", "--push-by", "cause", build=SANITIZED)
+    shell.start(f"{named('alpha')} 0.7; {waits} timer 50 1")
+    for _ in range(5):
+        daemon.query()
+    shell.finish()
+    status = catch_up(daemon)
+    profiles = pushed(receiver)
+    for kind in ("cpu", "wakeups", "timers"):
+        assert values(profiles, kind) == daemon.query(kind, "--by", "service_name").values() != {}
+    assert {"__name__": "process_cpu", "__delta__": "false", "service_name": "alpha", "host": socket.gethostname(),
+            "zone": "a b"} in [profile.labels for profile in profiles]
+    assert any(profile.labels.get("cause") == "timer" for profile in profiles)
+    path, headers = receiver.heads[0]
+    assert (path, headers["Content-Type"]) == ("/push.v1.PusherService/Push", "application/proto")
+    assert [headers[name] for name in ("X-Scope-OrgID", "Authorization", "X-More")] == ["team", "Bearer abc", "1"]
+    assert (status["requests"], status["failed_attempts"], daemon.status()["problems"]) == (len(receiver.bodies), 0, [])
+
+
+@pytest.mark.parametrize("status", [401, 404, 429, 503])
+def test_windows_wait_through_an_outage_and_a_sigkill(start, receiver, pushed, shell, named, status):
+    daemon = start("--push-select", "cpu")
+    shell.run(f"{named('alpha')} 0.3")
+    catch_up(daemon)
+    receiver.reply_with(status, b'{"code": "x", "message": "not now"}')
+    shell.run(f"{named('beta')} 0.5")
+    wait_until(lambda: any(f"HTTP {status}, not now" in problem for problem in daemon.status()["problems"]))
+    daemon.kill()
+    receiver.accept_all()
+    daemon = start("--push-select", "cpu")
+    shell.run(f"{named('gamma')} 0.3")
+    assert catch_up(daemon)["refused_requests"] == 0
+    assert values(pushed(receiver)) == daemon.query("--by", "service_name").values()
+    assert {profile.type for profile in pushed(receiver)} == {"cpu"}
+
+
+def test_a_window_that_a_crash_left_open_is_sent_as_it_stands(start, receiver, pushed, shell, named):
+    daemon = start("--window", "10m")
+    shell.run(f"{named('alpha')} 0.3")
+    stored = daemon.query('{comm="alpha"}', "--by", "service_name").values()
+    time.sleep(0.6)
+    daemon.kill()
+    for _ in range(2):
+        catch_up(daemon := start())
+        daemon.stop()
+    assert {key: value for key, value in values(pushed(receiver)).items() if key[0] == "alpha"} == stored != {}
+
+
+def test_what_was_stored_before_pushing_began_stays_here(start_daemon, start, receiver, pushed, shell, named):
+    earlier = start_daemon("--pid", shell.pid)
+    shell.run(f"{named('alpha')} 0.2")
+    earlier.stop()
+    daemon = start()
+    shell.run(f"{named('beta')} 0.2")
+    catch_up(daemon)
+    assert {"alpha", "beta"} & {service for service, _ in values(pushed(receiver))} == {"beta"}
+
+
+def test_windows_whose_ids_a_loss_of_power_gave_back_are_sent(start, receiver, pushed, shell, named, scratch):
+    daemon = start("--sources", "cpu")
+    time.sleep(2)
+    catch_up(daemon)
+    daemon.stop()
+    with sqlite3.connect(next((scratch / "store").glob("history-*.db"))) as db:
+        db.executescript("DELETE FROM time_window WHERE id > 1; DELETE FROM chunk WHERE id >= 2 << 20")
+    db.close()
+    daemon = start("--sources", "cpu")
+    shell.run(f"{named('alpha')} 0.3")
+    catch_up(daemon)
+    assert sum(value for (service, _), value in values(pushed(receiver)).items() if service == "alpha") == \
+        daemon.query('{comm="alpha"}').total
+
+
+def test_a_large_window_is_split_to_the_receivers_limits_and_resumed_in_the_middle(start, receiver, pushed, scratch, messages):
+    counts = {("main", f"f{number // 200}", f"g{number % 200}"): 1 + number % 3 for number in range(17000)}
+    backlog(scratch, messages, (100, counts))
+    receiver.answer = lambda body: (413 if len(body) > 70000 else 503 if len(receiver.bodies) == 2 else 200, b"", {})
+    daemon = start("--push-select", '{comm="nginx"}', build=SANITIZED)
+    wait_until(lambda: daemon.status()["push"]["failed_attempts"])
+    daemon.stop()
+    receiver.accept_all()
+    catch_up(start("--push-select", '{comm="nginx"}', "--push-max-size", "100KiB"))
+    profiles = pushed(receiver)
+    assert values(profiles) == {("web", stack): count * WEIGHT for stack, count in counts.items()}
+    assert max(map(len, receiver.bodies)) <= 100 * 1024
+    assert len({profile.time_ns // 10**6 for profile in profiles}) == len(profiles) > 2
+
+
+def test_no_profile_has_more_than_16000_samples(start, receiver, pushed, scratch, messages):
+    backlog(scratch, messages, (100, {(f"f{number // 200}", f"g{number % 200}"): 1 for number in range(17000)}))
+    catch_up(start("--push-select", '{comm="nginx"}'))
+    assert [len(profile.stacks) for profile in pushed(receiver)] == [16000, 1000] and len(receiver.bodies) == 1
+
+
+def test_what_is_too_old_or_refused_is_counted_and_shown_and_not_sent_again(start, receiver, pushed, shell, named, scratch, messages):
+    backlog(scratch, messages, (4000, {("old",): 5}), (3000, {("refused",): 7}))
+    receiver.answer = lambda body: (400, b"no such\x1b label\n", {}) if b"refused" in body else (200, b"", {})
+    daemon = start("--push-select", 'cpu{comm=~"nginx|alpha"}')
+    catch_up(daemon)
+    shell.run(f"{named('alpha')} 0.2")
+    status = catch_up(daemon)
+    assert (status["expired_windows"], status["refused_requests"], status["refused_samples"]) == (1, 1, 7)
+    assert {service for service, _ in values(pushed(receiver))} == {"alpha"}
+    text = daemon.ctl("status").stdout
+    assert "1 refused requests with 7 samples" in text and r"HTTP 400, no such\x1b label" in text
+    assert 'profd_push_samples_total{result="refused"} 7' in daemon.ctl("status", "--format", "prometheus").stdout
+
+
+def test_windows_are_counted_as_they_expire_during_an_outage(start, receiver, scratch, messages):
+    backlog(scratch, messages, (4000, {("old",): 5}), (100, {("main",): 1}))
+    receiver.reply_with(503)
+    daemon = start()
+    wait_until(lambda: daemon.status()["push"]["failed_attempts"] == 2)
+    assert daemon.status()["push"]["expired_windows"] == 1
+
+
+def test_a_damaged_segment_holds_up_no_other(start, shell, named, scratch):
+    (scratch / "store").mkdir()
+    (scratch / "store" / time.strftime("history-%F-1.db", time.gmtime(time.time() - 86400))).write_text("junk" * 999)
+    daemon = start()
+    shell.run(f"{named('alpha')} 0.1")
+    assert catch_up(daemon)["requests"]
+    assert [problem[:16] for problem in daemon.status()["problems"]] == ["pushing left out"]
+
+
+def test_it_backs_off_and_waits_as_long_as_it_is_asked_to(start, receiver, scratch, messages):
+    backlog(scratch, messages, (100, {("main",): 1}))
+    times = []
+    receiver.answer = lambda _: (times.append(time.monotonic()) or 503, b"", {"Retry-After": 2} if len(times) == 1 else {})
+    start()
+    wait_until(lambda: len(times) == 4)
+    assert times[1] - times[0] >= 2 and times[2] - times[1] >= 0.5 and times[3] - times[2] >= 1
+
+
+def test_otlp_is_chosen_by_its_path_and_a_partial_success_is_counted(start, receiver, scratch, messages):
+    otlp = messages("otlp")
+    backlog(scratch, messages, (4000, {("main", "parse"): 5}))
+    receiver.reply_with(200, otlp.Response(partial_success={"rejected_profiles": 1, "error_message": "full"}).SerializeToString())
+    daemon = start("--push", receiver.url.replace("//", "//user:secret@") + "/v1development/profiles",
+                   "--push-select", '{comm="nginx"}', build=SANITIZED)
+    assert catch_up(daemon)["rejected_profiles"] == 1
+    [(path, headers)] = receiver.heads
+    assert (path, headers["Content-Type"], headers["Authorization"]) == \
+        ("/v1development/profiles", "application/x-protobuf", "Basic dXNlcjpzZWNyZXQ=")
+    [resource] = otlp.Request.FromString(receiver.bodies[0]).resource_profiles
+    profile = otlp.Profile.FromString(resource.scope_profiles[0].profiles[0])
+    assert (profile.period, profile.duration_nano, list(profile.samples[0].values)) == (WEIGHT, 10 * SECOND, [5])
+    assert "secret" not in daemon.ctl("status").stdout + daemon.log()
+
+
+def test_tls_checks_the_receiver_and_shows_it_a_certificate(start, scratch, messages):
+    server, client = make_certificate(scratch, "server"), make_certificate(scratch, "client")
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=client[0])
+    context.load_cert_chain(*server)
+    context.verify_mode = ssl.CERT_REQUIRED
+    backlog(scratch, messages, (100, {("main",): 1}))
+    with Receiver(context) as secure:
+        flags = ["--push", secure.url, "--push-cert", client[0], "--push-key", client[1]]
+        daemon = start(*flags)
+        wait_until(lambda: any("certificate" in problem for problem in daemon.status()["problems"]))
+        daemon.stop()
+        assert not secure.bodies and catch_up(start(*flags, "--push-ca", server[0]))["requests"]
+
+
+def test_a_name_is_looked_up_and_a_damaged_cursor_is_reported(start, receiver, shell, named, scratch):
+    (scratch / "store").mkdir()
+    (scratch / "store/push-cursor").write_bytes(b"\xff\xff")
+    daemon = start("--push", receiver.url.replace("127.0.0.1", "localhost"))
+    shell.run(f"{named('alpha')} 0.1")
+    assert catch_up(daemon)["requests"] and "push-cursor was damaged" in daemon.status()["problems"][0]
