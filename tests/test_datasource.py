@@ -32,7 +32,8 @@ def points(series):
 def test_the_cli_the_flame_graph_the_series_and_pprof_have_one_total(known, site, messages, start, end, step):
     asked = {"profileTypeID": CPU, "start": int((T + start) * 1000), "end": int((T + end) * 1000)}
     times = {"since": T + start, "until": T + end}
-    exported = messages("pprof").Profile.FromString(gzip.decompress(site.get("/api/v1/export", format="pprof", **times)))
+    exported = \
+        messages("pprof").Profile.FromString(gzip.decompress(site.get("/api/v1/export", format="pprof", **times)))
     totals = [
         int(site.call("SelectMergeStacktraces", **asked, maxNodes=3)["flamegraph"]["total"]),
         sum(point["value"] for series in site.call("SelectSeries", **asked, step=step, groupBy=["comm"])["series"]
@@ -55,11 +56,13 @@ def test_levels_give_back_the_stacks_and_sum_what_is_past_max_nodes(known, site)
 def test_a_series_spreads_windows_over_steps_and_has_no_point_in_a_gap(site):
     [whole] = site.call("SelectSeries", **OF_CPU, step=5)["series"]
     assert points(whole) == {5: 25, 10: 25, 15: 5, 20: 5, 45: 10, 50: 10, 55: 10, 60: 10}
-    [top] = site.call("SelectSeries", **{**OF_CPU, "end": (T + 20) * 1000}, step=10, groupBy=["comm"], limit=1)["series"]
+    [top] = site.call("SelectSeries", **{**OF_CPU, "end": (T + 20) * 1000}, step=10, groupBy=["comm"],
+                      limit=1)["series"]
     assert (top["labels"], points(top)) == ([{"name": "comm", "value": "nginx"}], {10: 30, 20: 10})
     assert len(site.call("SelectSeries", **OF_CPU, step=60, groupBy=["__service_name__"])["series"]) == 2
     site_of = {"callSite": [{"name": name} for name in ("main", "lookup", "hash")]}
-    assert points(site.call("SelectSeries", **OF_CPU, step=20, stackTraceSelector=site_of)["series"][0]) == {20: 0, 60: 25}
+    assert points(site.call("SelectSeries", **OF_CPU, step=20, stackTraceSelector=site_of)["series"][0]) == \
+        {20: 0, 60: 25}
 
 
 def test_the_lists_are_what_drilldown_needs(site):
@@ -97,7 +100,8 @@ def test_every_type_is_there_with_wall(scratch, serve):
     kinds = {kind["sampleType"]: kind["ID"] for kind in site.call("ProfileTypes", **SPAN)["profileTypes"]}
     assert kinds["wakeups"] == "wakeups:wakeups:count:wakeups:count"
     assert {name: int(site.call("SelectMergeStacktraces", **SPAN, profileTypeID=kind)["flamegraph"]["total"])
-            for name, kind in kinds.items()} == {"cpu": 30e6, "wakeups": 7, "offcpu": 50e6, "runqueue": 4e6, "wall": 84e6}
+            for name, kind in kinds.items()} == \
+                {"cpu": 30e6, "wakeups": 7, "offcpu": 50e6, "runqueue": 4e6, "wall": 84e6}
     watts = site.get("/api/v1/series", selector="rapl_power", counters=1, step="5s")
     assert (watts["lines"][0]["values"], watts["ends_ns"]) == ([12, 20], [(T + 5) * SECOND, (T + 10) * SECOND])
 
@@ -144,7 +148,8 @@ def test_a_call_that_is_wrong_or_past_a_limit_is_refused_in_connects_form(site):
         (stacks, {**OF_CPU, "end": 2**63 - 1}, JSON, 400, "invalid_argument", "start and end"),
         (stacks, {**OF_CPU, "end": 1.5}, JSON, 400, "invalid_argument", "value of end"),
         (stacks, {**OF_CPU, "labelSelector": "{a"}, JSON, 400, "invalid_argument", "bad selector"),
-        (stacks, {**OF_CPU, "profileTypeID": "process_cpu:cpu:count:cpu:count"}, JSON, 400, "invalid_argument", "no profile"),
+        (stacks, {**OF_CPU, "profileTypeID": "process_cpu:cpu:count:cpu:count"}, JSON, 400, "invalid_argument",
+         "no profile"),
         (stacks, {**OF_CPU, "spanSelector": ["1"]}, JSON, 501, "unimplemented", "no span"),
         (stacks, OF_CPU, {**JSON, "Connect-Timeout-Ms": "0"}, 504, "deadline_exceeded", "too long"),
         (stacks, OF_CPU, {**JSON, "Content-Encoding": "br"}, 501, "unimplemented", "encoding"),
@@ -152,7 +157,8 @@ def test_a_call_that_is_wrong_or_past_a_limit_is_refused_in_connects_form(site):
         (stacks, b"[" * 100000, JSON, 400, "invalid_argument", "no JSON object"),
         (stacks, b"\xff\xff", PROTO, 400, "invalid_argument", "not the request"),
         (stacks, bytes(300000), PROTO, 429, "resource_exhausted", "larger than 256.0 KiB"),
-        (stacks, gzip.compress(bytes(10**7)), {**PROTO, "Content-Encoding": "gzip"}, 429, "resource_exhausted", "larger"),
+        (stacks, gzip.compress(bytes(10**7)), {**PROTO, "Content-Encoding": "gzip"}, 429, "resource_exhausted",
+         "larger"),
         (stacks, None, {}, 405, "unimplemented", "only POST"),
         (QUERIER + "SelectSeries", {**OF_CPU, "step": 0}, JSON, 400, "invalid_argument", "step"),
         (QUERIER + "Diff", {"left": OF_CPU}, JSON, 400, "invalid_argument", "both left and right"),
@@ -160,7 +166,8 @@ def test_a_call_that_is_wrong_or_past_a_limit_is_refused_in_connects_form(site):
     ]:
         response = site.send(path, json.dumps(body) if isinstance(body, dict) else body, headers)
         failure = json.loads(response.body)
-        assert (response.status, response.headers["Content-Type"], failure["code"]) == (status, "application/json", code)
+        assert (response.status, response.headers["Content-Type"], failure["code"]) == \
+            (status, "application/json", code)
         assert words in failure["message"]
 
 
@@ -173,7 +180,8 @@ def test_a_series_of_too_many_steps_or_points_is_refused(scratch, serve):
 
 
 def test_every_route_needs_the_token(site):
-    for path in ("/", "/metrics", "/debug/pprof/profile", "/api/v1/export", "/pyroscope/render", QUERIER + "Series", "/x"):
+    for path in ("/", "/metrics", "/debug/pprof/profile", "/api/v1/export", "/pyroscope/render", QUERIER + "Series",
+                 "/x"):
         for header in (None, "Bearer ", "Bearer " + site.token[:-1], "Bearer " + 2 * site.token, "Basic dTpw"):
             response = site.send(path, b"{}" if "Series" in path else None, {**JSON, "Authorization": header})
             assert (response.status, response.headers["WWW-Authenticate"]) == (401, 'Bearer realm="profd"')

@@ -52,7 +52,8 @@ def test_rates_are_absolute_and_changes_come_first(scratch, build):
     assert (result["base"]["blocks"], result["base"]["collected_ns"], result["tested"]) == (10, 200e9, 35)
 
     text = store.ctl("diff", *COMPARED, *BASE).stdout
-    assert re.search(r"3 functions changed:\n.*\n.*\+\d+\.\d%  hot\n.*-100.0%  cool\n.* new  new\n\nWithin noise:", text)
+    assert re.search(r"3 functions changed:\n.*\n.*\+\d+\.\d%  hot\n.*-100.0%  cool\n.* new  new\n\nWithin noise:",
+                     text)
     table = list(csv.DictReader(io.StringIO(store.ctl("diff", *COMPARED, *BASE, "--format", "csv").stdout)))
     assert [table[0]["function"], table[-1]["function"]] == ["hot", "[total]"]
 
@@ -70,7 +71,8 @@ def test_the_error_is_that_of_sampling_times_students_t_for_all_rows(scratch):
 
 def test_a_function_that_swings_between_windows_needs_a_larger_change(scratch):
     assert verdicts(history(scratch, {"hot": 4400}, swing=0.3).table("diff", *COMPARED, *BASE)) == {}
-    assert verdicts(history(scratch, {"hot": 12000}, swing=0.3, seed=2).table("diff", *COMPARED, *BASE)) == {"hot": "up"}
+    assert verdicts(history(scratch, {"hot": 12000}, swing=0.3, seed=2).table("diff", *COMPARED, *BASE)) == \
+        {"hot": "up"}
 
 
 def test_noise_alone_is_hardly_ever_a_change(scratch):
@@ -81,7 +83,8 @@ def test_noise_alone_is_hardly_ever_a_change(scratch):
 def test_a_short_side_without_a_rare_function_shows_no_change(scratch):
     with Segment(scratch / "rare.db") as segment:
         for at in range(T, T + 2010, 10):
-            segment.window(at, at + 10, (WEB, {("main",): 100, **({("rare",): 1} if at < T + 2000 and at % 20 else {})}))
+            segment.window(at, at + 10,
+                           (WEB, {("main",): 100, **({("rare",): 1} if at < T + 2000 and at % 20 else {})}))
     result = Store(scratch / "rare.db").table("diff", "--since", T + 2000, "--base-since", T, "--base-until", T + 2000)
     assert result["changes"] == 0
 
@@ -122,7 +125,8 @@ def test_two_selectors_and_groups(known):
 def test_pprof_takes_the_base_label_and_finds_the_same_change(scratch):
     store = history(scratch, {"hot": 4400})
     store.ctl("diff", *COMPARED, *BASE, "-o", scratch / "d.pb.gz")
-    top = run("/usr/bin/go", "tool", "pprof", "-top", "-unit=ns", scratch / "d.pb.gz", env={"HOME": str(scratch)}).stdout
+    top = run("/usr/bin/go", "tool", "pprof", "-top", "-unit=ns", scratch / "d.pb.gz",
+              env={"HOME": str(scratch)}).stdout
     result = store.table("diff", *COMPARED, *BASE)
     assert int(re.search(r"(\d+)ns .* hot\n", top)[1]) == pytest.approx(result["functions"][0]["change_ns_per_s"] * 200)
     assert int(re.search(r"of (\d+)ns total", top)[1]) == pytest.approx(result["total"]["base_ns_per_s"] * 200)

@@ -12,7 +12,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from harness import BUILD, NOBODY, ROOT, SANITIZED, Client, as_user, free_port, make_certificate, needs_root, run, wait_until
+from harness import (BUILD, NOBODY, ROOT, SANITIZED, Client, as_user, free_port, make_certificate, needs_root, run,
+                     wait_until)
 from web import Site
 
 pytestmark = needs_root
@@ -113,7 +114,8 @@ def test_real_pprof_fetches_just_the_seconds_that_it_asks_for(start, shell, name
     shell.run(f"{named('earlier')} 0.3")
     shell.start(f"{named('alpha')} 100")
     address = f"http://anyone:{TOKEN.replace('/', '%2F')}@127.0.0.1:{site.port}/debug/pprof/profile"
-    top = run("/usr/bin/go", "tool", "pprof", "-top", "-unit=ms", "-seconds", 2, address, env={"HOME": str(scratch)}).stdout
+    top = run("/usr/bin/go", "tool", "pprof", "-top", "-unit=ms", "-seconds", 2, address,
+              env={"HOME": str(scratch)}).stdout
     assert " alpha" in top and "earlier" not in top
     seconds, total_ms = map(float, re.search(r"Duration: ([\d.]+)s, Total samples = ([\d.]+)ms", top).groups())
     assert 1.95 < seconds < 2.3 and 0.5 < total_ms / 1000 / seconds < 1.05
@@ -141,7 +143,8 @@ def test_without_a_token_a_foreign_host_is_refused(start):
 
 def test_https(start, scratch):
     certificate, key = make_certificate(scratch, "server")
-    _, site = start("--http-cert", certificate, "--http-key", key, context=ssl.create_default_context(cafile=certificate))
+    _, site = start("--http-cert", certificate, "--http-key", key,
+                    context=ssl.create_default_context(cafile=certificate))
     assert site.root.startswith("https://") and site.get("/api/v1/status")["gateway"]["restarts"] == 0
 
 

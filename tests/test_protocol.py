@@ -4,6 +4,7 @@ import os
 import random
 import socket
 import struct
+import sys
 
 import pytest
 

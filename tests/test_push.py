@@ -67,7 +67,8 @@ def backlog(scratch, messages, *windows):
     (scratch / "store/push-cursor").write_bytes(messages("push").PushCursor(since_ns=1).SerializeToString())
 
 
-def test_the_receiver_gets_every_sample_once_with_the_labels_and_headers(start, receiver, pushed, shell, named, waits, scratch):
+def test_the_receiver_gets_every_sample_once_with_the_labels_and_headers(start, receiver, pushed, shell, named, waits,
+                                                                         scratch):
     (scratch / "headers").write_bytes("# secret\r\nAuthorization: Bearer abc\r\n".encode("utf-16"))
     daemon = start("--push-tenant", "team", "--push-header-file", scratch / "headers", "--push-label", "zone=a b",
                    "--push-header", "X-More: 1", "--push-by", "cause", build=SANITIZED)
@@ -142,7 +143,8 @@ def test_windows_whose_ids_a_loss_of_power_gave_back_are_sent(start, receiver, p
         daemon.query('{comm="alpha"}').total
 
 
-def test_a_large_window_is_split_to_the_receivers_limits_and_resumed_in_the_middle(start, receiver, pushed, scratch, messages):
+def test_a_large_window_is_split_to_the_receivers_limits_and_resumed_in_the_middle(start, receiver, pushed, scratch,
+                                                                                   messages):
     counts = {("main", f"f{number // 200}", f"g{number % 200}"): 1 + number % 3 for number in range(17000)}
     backlog(scratch, messages, (100, counts))
     receiver.answer = lambda body: (413 if len(body) > 70000 else 503 if len(receiver.bodies) == 2 else 200, b"", {})
@@ -163,7 +165,8 @@ def test_no_profile_has_more_than_16000_samples(start, receiver, pushed, scratch
     assert [len(profile.stacks) for profile in pushed(receiver)] == [16000, 1000] and len(receiver.bodies) == 1
 
 
-def test_what_is_too_old_or_refused_is_counted_and_shown_and_not_sent_again(start, receiver, pushed, shell, named, scratch, messages):
+def test_what_is_too_old_or_refused_is_counted_and_shown_and_not_sent_again(start, receiver, pushed, shell, named,
+                                                                            scratch, messages):
     backlog(scratch, messages, (4000, {("old",): 5}), (3000, {("refused",): 7}))
     receiver.answer = lambda body: (400, b"no such\x1b label\n", {}) if b"refused" in body else (200, b"", {})
     daemon = start("--push-select", 'cpu{comm=~"nginx|alpha"}')
@@ -197,7 +200,8 @@ def test_a_damaged_segment_holds_up_no_other(start, shell, named, scratch):
 def test_it_backs_off_and_waits_as_long_as_it_is_asked_to(start, receiver, scratch, messages):
     backlog(scratch, messages, (100, {("main",): 1}))
     times = []
-    receiver.answer = lambda _: (times.append(time.monotonic()) or 503, b"", {"Retry-After": 2} if len(times) == 1 else {})
+    receiver.answer = \
+        lambda _: (times.append(time.monotonic()) or 503, b"", {"Retry-After": 2} if len(times) == 1 else {})
     start()
     wait_until(lambda: len(times) == 4)
     assert times[1] - times[0] >= 2 and times[2] - times[1] >= 0.5 and times[3] - times[2] >= 1
@@ -206,7 +210,8 @@ def test_it_backs_off_and_waits_as_long_as_it_is_asked_to(start, receiver, scrat
 def test_otlp_is_chosen_by_its_path_and_a_partial_success_is_counted(start, receiver, scratch, messages):
     otlp = messages("otlp")
     backlog(scratch, messages, (4000, {("main", "parse"): 5}))
-    receiver.reply_with(200, otlp.Response(partial_success={"rejected_profiles": 1, "error_message": "full"}).SerializeToString())
+    receiver.reply_with(200, otlp.Response(partial_success={"rejected_profiles": 1,
+                                                            "error_message": "full"}).SerializeToString())
     daemon = start("--push", receiver.url.replace("//", "//user:secret@") + "/v1development/profiles",
                    "--push-select", '{comm="nginx"}', build=SANITIZED)
     assert catch_up(daemon)["rejected_profiles"] == 1

@@ -43,8 +43,8 @@ def push_cost(options, scratch):
         sent = {key: last["push"][key] - first["push"][key] for key in ("bytes", "requests", "windows")}
         seconds = sent["windows"] * last["window_ns"] / 1e9
         own_ns = sum(last["cost"][key] - first["cost"][key] for key in ("worker_cpu_ns", "gateway_cpu_ns"))
-        yield (f"Pushed to {name}", f"{sent['bytes'] / seconds:,.0f} bytes a second; {60 * sent['requests'] / seconds:.1f}"
-               " requests a minute", "")
+        yield (f"Pushed to {name}", f"{sent['bytes'] / seconds:,.0f} bytes a second; "
+               f"{60 * sent['requests'] / seconds:.1f} requests a minute", "")
         yield ("  workers and gateway", f"{100 * own_ns / 1e9 / seconds / CPUS:.3f}% of the machine; gateway "
                f"{last['cost']['gateway_bytes'] / MB:.1f} MB", "")
 

@@ -68,7 +68,8 @@ def test_the_receiver_has_the_stores_stacks_across_an_outage_and_sigkills(start_
     # A request that was under way at a SIGKILL comes again, the same as before.
     profiles = {}
     for profile in peer.profiles():
-        assert profiles.setdefault(profile["id"], profile) == profile and profile["labels"][host] == socket.gethostname()
+        assert profiles.setdefault(profile["id"], profile) == profile and profile["labels"][host] == \
+            socket.gethostname()
     for kind in ("cpu", "wakeups", "wakers", "timers"):
         values = collections.Counter()
         for profile in profiles.values():
@@ -98,7 +99,8 @@ def test_pyroscopes_own_client_reads_the_data_source(known, serve, encoding):
 
     [series] = call("SelectSeries", **of_cpu, step=20, groupBy=["comm"], limit=1)["series"]
     assert series == {"labels": [{"name": "comm", "value": "nginx"}], "points": [
-        {"value": 40 * WEIGHT, "timestamp": str((T + 20) * 1000)}, {"value": 10 * WEIGHT, "timestamp": str(span["end"])}]}
+        {"value": 40 * WEIGHT, "timestamp": str((T + 20) * 1000)}, {"value": 10 * WEIGHT,
+                                                                    "timestamp": str(span["end"])}]}
     assert stacks_in_levels(call("SelectMergeStacktraces", **of_cpu)["flamegraph"]) == stacks
     assert "other" in call("SelectMergeStacktraces", **of_cpu, maxNodes=2)["flamegraph"]["names"]
     assert call("SelectMergeStacktraces", **of_cpu, format="PROFILE_FORMAT_PPROF")["pprof"]["profile"] == \

@@ -97,7 +97,15 @@ class FlameGraph {
    */
   constructor(view, onChange) {
     this.view = view;
-    this.tree = new FlameTree({ title: '', quality: '', unit: '', per: '', labelDepth: 0, names: [''], nodes: [0, 0, 0] });
+    this.tree = new FlameTree({
+      title: '',
+      quality: '',
+      unit: '',
+      per: '',
+      labelDepth: 0,
+      names: [''],
+      nodes: [0, 0, 0],
+    });
     this.onChange = onChange;
     this.zoomed = 0;
     this.pointed = -1;
@@ -127,7 +135,11 @@ class FlameGraph {
     const tree = (this.tree = new FlameTree(data));
     const byName = data.names.map(FlameGraph.colourOf);
     this.colours = Array.from(tree.name, (name, node) =>
-      data.per ? FlameGraph.colourOfChange(tree.changeOf(node)) : tree.depth[node] <= tree.labelDepth ? '#b7d4b0' : byName[name],
+      data.per
+        ? FlameGraph.colourOfChange(tree.changeOf(node))
+        : tree.depth[node] <= tree.labelDepth
+          ? '#b7d4b0'
+          : byName[name],
     );
     this.zoomed = 0;
     this.pointed = -1;
@@ -164,9 +176,9 @@ class FlameGraph {
   eachVisible(visit) {
     const { tree, zoomed } = this;
     const width = this.view.clientWidth;
-    for (let node = zoomed; node > 0; ) visit((node = tree.parent[node]), 0, width);
+    for (let node = zoomed; node > 0;) visit((node = tree.parent[node]), 0, width);
     const scale = tree.total[zoomed] ? width / tree.total[zoomed] : 0;
-    for (let node = zoomed; node < tree.end[zoomed]; ) {
+    for (let node = zoomed; node < tree.end[zoomed];) {
       const isVisible = tree.total[node] * scale >= NARROWEST;
       if (isVisible) visit(node, (tree.left[node] - tree.left[zoomed]) * scale, tree.total[node] * scale);
       node = isVisible ? node + 1 : tree.end[node];
@@ -267,7 +279,7 @@ class FlameGraph {
     this.draw();
 
     let total = 0;
-    for (let node = zoomed; node < tree.end[zoomed]; ) {
+    for (let node = zoomed; node < tree.end[zoomed];) {
       if (matches[tree.name[node]]) total += tree.total[node];
       node = matches[tree.name[node]] ? tree.end[node] : node + 1;
     }
@@ -282,7 +294,7 @@ class FlameGraph {
     /** @type {Record<string, number | undefined>} */
     const moves = {
       ArrowUp: tree.parent[from],
-      ArrowDown: from < this.zoomed ? this.zoomed : tree.childrenOf(from)[0] ?? from,
+      ArrowDown: from < this.zoomed ? this.zoomed : (tree.childrenOf(from)[0] ?? from),
       ArrowLeft: siblings[siblings.indexOf(from) - 1] ?? from,
       ArrowRight: siblings[siblings.indexOf(from) + 1] ?? from,
     };

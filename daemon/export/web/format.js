@@ -9,7 +9,11 @@ function element(id) {
 /** @param {number} value @returns {string} three digits or so, unless it is whole */
 function formatNumber(value) {
   const size = Math.abs(value);
-  return Number.isInteger(value) || size >= 1000 ? value.toFixed(0) : size < 0.001 ? value.toPrecision(1) : `${Number(value.toPrecision(3))}`;
+  return Number.isInteger(value) || size >= 1000
+    ? value.toFixed(0)
+    : size < 0.001
+      ? value.toPrecision(1)
+      : `${Number(value.toPrecision(3))}`;
 }
 
 /** @param {number} value @param {string} unit @returns {string} */

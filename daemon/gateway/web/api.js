@@ -21,7 +21,9 @@ class Api {
     const query = new URLSearchParams(Object.entries(fields).filter(([, value]) => value));
     const headers = this.token ? { Authorization: `Bearer ${this.token}` } : undefined;
     const response = await fetch(`api/v1/${route}?${query}`, { headers, signal }).catch((failure) => {
-      throw signal?.aborted ? failure : new Error('profd does not answer; check that it, or profctl web, is still running');
+      throw signal?.aborted
+        ? failure
+        : new Error('profd does not answer; check that it, or profctl web, is still running');
     });
     element('login').hidden = response.status !== 401;
     if (response.ok) return response;

@@ -6,12 +6,19 @@ class App {
   constructor() {
     this.api = new Api();
     this.view = new FlameView(() => this.onMove());
-    this.chart = new TimeChart((span) => this.change({ [readState().compare && field('side-base').checked ? 'baseSelected' : 'selected']: spanText(span) }));
+    this.chart = new TimeChart((span) =>
+      this.change({
+        [readState().compare && field('side-base').checked ? 'baseSelected' : 'selected']: spanText(span),
+      }),
+    );
     this.table = new FunctionTable((search) => {
       field('search').value = search;
       this.view.moved();
     });
-    this.controls = new Controls((changes) => this.change(changes), (label) => this.valuesOf(label));
+    this.controls = new Controls(
+      (changes) => this.change(changes),
+      (label) => this.valuesOf(label),
+    );
     this.loading = new AbortController();
     /** The state that the chart was loaded for. While that holds, the chart stands still. */
     this.chartKey = '';
@@ -52,7 +59,9 @@ class App {
     const { labels } = readState();
     const selector = `{${ownerOf(labels)}${labels ? ',' : ''}${labels}}`;
     const fields = label === 'recording' ? {} : { selector, ...spanFields(this.chart.view) };
-    const rows = await this.api.json('list', { what: 'values', label, ...fields }).catch((failure) => (this.showFailure(failure), []));
+    const rows = await this.api
+      .json('list', { what: 'values', label, ...fields })
+      .catch((failure) => (this.showFailure(failure), []));
     return rows.map((/** @type {Fields} */ row) => row.value);
   }
 
@@ -60,12 +69,20 @@ class App {
     const [route, fields] = this.shown;
     const format = field('format').value;
     const invert = ['pprof', 'csv', 'json'].includes(format) ? '' : fields.invert;
-    return this.api.download(route, { ...fields, invert, format }, `${this.type}${route === 'diff' ? '-diff' : ''}.${DOWNLOADS[format]}`);
+    return this.api.download(
+      route,
+      { ...fields, invert, format },
+      `${this.type}${route === 'diff' ? '-diff' : ''}.${DOWNLOADS[format]}`,
+    );
   }
 
   /** @param {State} state @returns {string} */
   static rangeOf(state) {
-    return RANGES[state.range] || parseSpan(state.range) ? state.range : ownerOf(state.labels) === ownerOf('') ? '15m' : 'all';
+    return RANGES[state.range] || parseSpan(state.range)
+      ? state.range
+      : ownerOf(state.labels) === ownerOf('')
+        ? '15m'
+        : 'all';
   }
 
   /**
@@ -83,7 +100,12 @@ class App {
     }
     const range = App.rangeOf(state);
     const end = extent ? Math.ceil(extent.end_ns / 1e6) : Date.now();
-    return parseSpan(range) ?? { start: Math.max(extent ? Math.floor(extent.start_ns / 1e6) : end - 60000, end - 60000 * RANGES[range][1]), end };
+    return (
+      parseSpan(range) ?? {
+        start: Math.max(extent ? Math.floor(extent.start_ns / 1e6) : end - 60000, end - 60000 * RANGES[range][1]),
+        end,
+      }
+    );
   }
 
   /** @param {AbortSignal} signal */
@@ -101,7 +123,9 @@ class App {
     const column = (rows, key) => [...new Set(rows.map((row) => row[key]))];
     const typeNames = column(types, 'type').concat(column(types, 'type').includes('offcpu') ? ['wall'] : []);
     const counterNames = column(counters.rows, 'counter');
-    const shown = state.counters ? counterNames.filter((name) => state.counters.split(',').includes(name)) : USUAL_COUNTERS.filter((name) => counterNames.includes(name)).slice(0, 1);
+    const shown = state.counters
+      ? counterNames.filter((name) => state.counters.split(',').includes(name))
+      : USUAL_COUNTERS.filter((name) => counterNames.includes(name)).slice(0, 1);
     this.type = state.type || typeNames[0] || 'cpu';
     offer('type', typeNames, this.type);
     this.controls.showLabels(column(labels, 'label'), state.by);
@@ -110,9 +134,14 @@ class App {
     const stepped = { ...spanFields(view), step: `${step}ms` };
     const [profile, ...measured] = await Promise.all([
       this.api.json('series', { ...stepped, selector: `${this.type}{${state.labels}}` }, signal),
-      ...shown.map((name) => this.api.json('series', { ...stepped, selector: name + owned.selector, counters: '1' }, signal)),
+      ...shown.map((name) =>
+        this.api.json('series', { ...stepped, selector: name + owned.selector, counters: '1' }, signal),
+      ),
     ]);
-    this.chart.show(view, step, [laneOfProfile(this.type, profile), ...shown.map((name, index) => laneOfCounter(name, measured[index]))]);
+    this.chart.show(view, step, [
+      laneOfProfile(this.type, profile),
+      ...shown.map((name, index) => laneOfCounter(name, measured[index])),
+    ]);
   }
 
   /**
@@ -133,7 +162,10 @@ class App {
   async loadProfile(signal) {
     const state = readState();
     const [selected, base] = this.spansOf(state);
-    this.chart.mark([[base, 'base'], [selected, 'accent']]);
+    this.chart.mark([
+      [base, 'base'],
+      [selected, 'accent'],
+    ]);
     const span = selected ?? this.chart.view;
     const route = state.compare ? 'diff' : 'export';
     const fields = {
@@ -144,7 +176,8 @@ class App {
       ...(base ? spanFields(base, 'base-') : {}),
     };
     // Another recording is compared whole, and so is this one unless a part is selected.
-    if (state.compare && !selected && ownerOf(state.baseLabels) !== ownerOf('')) Object.assign(fields, { since: '', until: '' });
+    if (state.compare && !selected && ownerOf(state.baseLabels) !== ownerOf(''))
+      Object.assign(fields, { since: '', until: '' });
     this.shown = [route, { ...fields, by: state.by, invert: state.invert }];
     const [flame, listed] = await Promise.all([
       this.api.json(route, { ...this.shown[1], format: 'flame' }, signal),

@@ -20,7 +20,9 @@ const MAIN_LANE_HEIGHT = 84;
 const LANE_HEIGHT = 46;
 const AXIS_HEIGHT = 18;
 const MOST_STEPS = 400;
-const NICE_SECONDS = [1, 2, 5, 10, 20, 30, 60, 120, 300, 600, 1200, 1800, 3600, 7200, 21600, 43200, 86400, 172800, 604800];
+const NICE_SECONDS = [
+  1, 2, 5, 10, 20, 30, 60, 120, 300, 600, 1200, 1800, 3600, 7200, 21600, 43200, 86400, 172800, 604800,
+];
 
 /** @param {number} ms @param {number} most @returns {number} a round length that divides it into at most so many */
 function niceStep(ms, most) {
@@ -48,7 +50,12 @@ function laneOfProfile(type, series) {
   const rates = byStep(series, (index) =>
     series.collected_ns[index] ? ((line?.values[index] ?? 0) * (isTime ? 1 : 1e9)) / series.collected_ns[index] : null,
   );
-  return { title: type, isFilled: true, format: (value) => `${formatNumber(value)} ${line ? unit : ''}`, lines: [rates] };
+  return {
+    title: type,
+    isFilled: true,
+    format: (value) => `${formatNumber(value)} ${line ? unit : ''}`,
+    lines: [rates],
+  };
 }
 
 /** @param {string} name @param {Series} series @returns {Lane} */
@@ -57,8 +64,17 @@ function laneOfCounter(name, series) {
   const unit = own[0]?.unit ?? '';
   /** @param {number} value */
   const format = (value) =>
-    unit === 'ratio' ? formatShare(value, 1) : unit === 'hertz' ? `${formatNumber(value / 1e9)} GHz` : `${formatNumber(value)} ${unit === 'per_s' ? 'a second' : unit}`;
-  return { title: name, isFilled: false, format, lines: own.map((line) => byStep(series, (index) => line.values[index])) };
+    unit === 'ratio'
+      ? formatShare(value, 1)
+      : unit === 'hertz'
+        ? `${formatNumber(value / 1e9)} GHz`
+        : `${formatNumber(value)} ${unit === 'per_s' ? 'a second' : unit}`;
+  return {
+    title: name,
+    isFilled: false,
+    format,
+    lines: own.map((line) => byStep(series, (index) => line.values[index])),
+  };
 }
 
 class TimeChart {
@@ -117,7 +133,9 @@ class TimeChart {
 
   /** @param {number} x @returns {number} */
   stepAt(x) {
-    return this.clamp(Math.floor((this.view.start + (x / this.canvas.clientWidth) * (this.view.end - this.view.start)) / this.step));
+    return this.clamp(
+      Math.floor((this.view.start + (x / this.canvas.clientWidth) * (this.view.end - this.view.start)) / this.step),
+    );
   }
 
   /** @returns {Span | null} */
@@ -154,10 +172,17 @@ class TimeChart {
   onKey(event) {
     const from = this.cursor ?? this.clamp(Infinity);
     /** @type {Record<string, number | undefined>} */
-    const moves = { ArrowLeft: from - 1, ArrowRight: from + 1, PageUp: from - 10, PageDown: from + 10, Home: -Infinity, End: Infinity };
+    const moves = {
+      ArrowLeft: from - 1,
+      ArrowRight: from + 1,
+      PageUp: from - 10,
+      PageDown: from + 10,
+      Home: -Infinity,
+      End: Infinity,
+    };
     const to = moves[event.key];
     if (to !== undefined) {
-      this.anchor = event.shiftKey ? this.anchor ?? from : null;
+      this.anchor = event.shiftKey ? (this.anchor ?? from) : null;
       this.moveTo(this.clamp(to));
     } else if (event.key === 'Enter') this.finish();
     else if (event.key === 'Escape') {
@@ -212,7 +237,11 @@ class TimeChart {
       pen.fillRect(Math.round(this.xOf(time)), 0, 1, y + 4);
       if (this.xOf(time) > this.canvas.clientWidth - 55) continue;
       pen.fillStyle = colour('quiet');
-      pen.fillText(isDay ? date.toLocaleDateString(undefined, { month: 'short', day: 'numeric' }) : clock, this.xOf(time) + 3, y + 5);
+      pen.fillText(
+        isDay ? date.toLocaleDateString(undefined, { month: 'short', day: 'numeric' }) : clock,
+        this.xOf(time) + 3,
+        y + 5,
+      );
     }
   }
 

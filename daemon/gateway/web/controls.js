@@ -1,7 +1,15 @@
 // The page's fields: they show the state, and report what the user changes in it.
 
 /** @type {Record<string, string>} each with its file's ending; a comparison has the first five */
-const DOWNLOADS = { pprof: 'pb.gz', html: 'html', svg: 'svg', csv: 'csv', json: 'json', speedscope: 'speedscope.json', folded: 'folded' };
+const DOWNLOADS = {
+  pprof: 'pb.gz',
+  html: 'html',
+  svg: 'svg',
+  csv: 'csv',
+  json: 'json',
+  speedscope: 'speedscope.json',
+  folded: 'folded',
+};
 const DIFF_DOWNLOADS = 5;
 
 /** @param {string} id @returns {HTMLInputElement} or a select or a button, which have the same members */
@@ -26,17 +34,28 @@ class Controls {
   constructor(change, valuesOf) {
     this.change = change;
     /** @param {string} id @param {() => Partial<State>} changes */
-    const on = (id, changes) => element(id).addEventListener(element(id) instanceof HTMLButtonElement ? 'click' : 'change', () => change(changes()));
+    const on = (id, changes) =>
+      element(id).addEventListener(element(id) instanceof HTMLButtonElement ? 'click' : 'change', () =>
+        change(changes()),
+      );
     /** @param {string} id */
-    const bare = (id) => field(id).value.trim().replace(/^\{(.*)\}$/, '$1');
+    const bare = (id) =>
+      field(id)
+        .value.trim()
+        .replace(/^\{(.*)\}$/, '$1');
     const unselected = { selected: '', baseSelected: '' };
 
     on('type', () => ({ type: field('type').value, zoom: '' }));
     on('labels', () => Controls.withLabels(bare('labels')));
     on('add', () => {
       const added = matcherText(field('label').value, field('value').value);
-      const others = readState().labels.replace(field('label').value === 'recording' ? ownerOf(readState().labels) : '', '');
-      return Controls.withLabels([others.replace(/^[\s,]+|[\s,]+$/g, '').replace(/,\s*,/, ','), added].filter(Boolean).join(', '));
+      const others = readState().labels.replace(
+        field('label').value === 'recording' ? ownerOf(readState().labels) : '',
+        '',
+      );
+      return Controls.withLabels(
+        [others.replace(/^[\s,]+|[\s,]+$/g, '').replace(/,\s*,/, ','), added].filter(Boolean).join(', '),
+      );
     });
     on('range', () => ({ range: field('range').value, ...unselected }));
     on('compare', () => ({ compare: field('compare').checked ? '1' : '', baseSelected: '', baseLabels: '' }));
@@ -45,7 +64,13 @@ class Controls {
     on('clear', () => unselected);
     on('by', () => ({ by: field('by').value, zoom: '' }));
     on('invert', () => ({ invert: field('invert').checked ? '1' : '', zoom: '' }));
-    on('counters', () => ({ counters: [...element('counters').querySelectorAll('input')].filter((box) => box.checked).map((box) => box.value).join() || 'none' }));
+    on('counters', () => ({
+      counters:
+        [...element('counters').querySelectorAll('input')]
+          .filter((box) => box.checked)
+          .map((box) => box.value)
+          .join() || 'none',
+    }));
 
     element('label').addEventListener('change', async () => {
       const label = field('label').value;
@@ -62,7 +87,9 @@ class Controls {
    * @param {string} labels @returns {Partial<State>}
    */
   static withLabels(labels) {
-    return ownerOf(labels) === ownerOf(readState().labels) ? { labels } : { labels, range: '', selected: '', baseSelected: '' };
+    return ownerOf(labels) === ownerOf(readState().labels)
+      ? { labels }
+      : { labels, range: '', selected: '', baseSelected: '' };
   }
 
   /** @param {State} state @param {string} range */
@@ -93,7 +120,9 @@ class Controls {
       group.dataset.names = names.join();
       group.replaceChildren();
       for (const value of names)
-        group.appendChild(document.createElement('label')).append(Object.assign(document.createElement('input'), { type: 'checkbox', value }), ` ${value}`);
+        group
+          .appendChild(document.createElement('label'))
+          .append(Object.assign(document.createElement('input'), { type: 'checkbox', value }), ` ${value}`);
     }
     for (const box of group.querySelectorAll('input')) box.checked = shown.includes(box.value);
   }

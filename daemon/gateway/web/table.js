@@ -24,14 +24,21 @@ function listingOfProfile(profile) {
 function listingOfDiff(diff) {
   /** @param {any} row */
   const rowOf = (row) => {
-    const [base, compared, change, error] = ['base', 'compared', 'change', 'error'].map((key) => row[`${key}_${diff.unit}_per_s`]);
+    const [base, compared, change, error] = ['base', 'compared', 'change', 'error'].map(
+      (key) => row[`${key}_${diff.unit}_per_s`],
+    );
     const texts = [
       formatValue(base, diff.unit),
       `${change > 0 ? '+' : ''}${formatValue(change, diff.unit)}`,
       `± ${formatValue(error, diff.unit)}`,
       row.verdict === 'noise' ? 'noise' : formatRatio(base, compared),
     ];
-    return { name: row.function, kind: row.verdict === 'noise' ? 'quiet' : row.verdict, texts, keys: [base, Math.abs(change), error, Math.abs(change) / error || 0] };
+    return {
+      name: row.function,
+      kind: row.verdict === 'noise' ? 'quiet' : row.verdict,
+      texts,
+      keys: [base, Math.abs(change), error, Math.abs(change) / error || 0],
+    };
   };
   return { headings: ['Base self', 'Change', 'Error', 'Verdict'], rows: diff.functions.map(rowOf) };
 }
@@ -63,7 +70,9 @@ class FunctionTable {
   show(listing, search) {
     this.listing = listing;
     this.search = search;
-    this.head.replaceChildren(...[...listing.headings, 'Function'].map((heading, column) => this.headingCell(heading, column)));
+    this.head.replaceChildren(
+      ...[...listing.headings, 'Function'].map((heading, column) => this.headingCell(heading, column)),
+    );
     this.fill();
   }
 
@@ -104,7 +113,8 @@ class FunctionTable {
       const row = Object.assign(this.body.insertRow(), { title: name, className: kind, tabIndex: index ? -1 : 0 });
       for (const text of [...texts, name]) row.insertCell().textContent = text;
     });
-    this.table.createCaption().textContent = rows.length > TABLE_ROWS ? `And ${rows.length - TABLE_ROWS} more; a search finds them.` : '';
+    this.table.createCaption().textContent =
+      rows.length > TABLE_ROWS ? `And ${rows.length - TABLE_ROWS} more; a search finds them.` : '';
     this.markRow();
   }
 }
