@@ -99,9 +99,9 @@ def test_every_type_is_there_with_wall(scratch, serve):
     site = serve(Store(scratch / "all.db"))
     kinds = {kind["sampleType"]: kind["ID"] for kind in site.call("ProfileTypes", **SPAN)["profileTypes"]}
     assert kinds["wakeups"] == "wakeups:wakeups:count:wakeups:count"
-    assert {name: int(site.call("SelectMergeStacktraces", **SPAN, profileTypeID=kind)["flamegraph"]["total"])
-            for name, kind in kinds.items()} == \
-                {"cpu": 30e6, "wakeups": 7, "offcpu": 50e6, "runqueue": 4e6, "wall": 84e6}
+    totals = {name: int(site.call("SelectMergeStacktraces", **SPAN, profileTypeID=kind)["flamegraph"]["total"])
+              for name, kind in kinds.items()}
+    assert totals == {"cpu": 30e6, "wakeups": 7, "offcpu": 50e6, "runqueue": 4e6, "wall": 84e6}
     watts = site.get("/api/v1/series", selector="rapl_power", counters=1, step="5s")
     assert (watts["lines"][0]["values"], watts["ends_ns"]) == ([12, 20], [(T + 5) * SECOND, (T + 10) * SECOND])
 
@@ -135,7 +135,8 @@ def test_the_export_route_gives_what_profctl_does(known, site):
                              utc_offset=0)
         assert response.body.decode() == known.ctl("query", '{comm="nginx"}', *RANGE, "--by", "unit", "--format", name,
                                                    env={"TZ": "UTC"}).stdout
-    assert "50 samples" in response.headers["Profd-Summary"] and "sandbox" in response.headers["Content-Security-Policy"]
+    assert "50 samples" in response.headers["Profd-Summary"]
+    assert "sandbox" in response.headers["Content-Security-Policy"]
     assert "no parameter 'sinse'" in site.get("/api/v1/export", 400, sinse="5m")["message"]
     assert "since: 'x' is not a time" in site.get("/api/v1/export", 400, since="x")["message"]
 

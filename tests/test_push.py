@@ -238,6 +238,13 @@ def test_tls_checks_the_receiver_and_shows_it_a_certificate(start, scratch, mess
         assert not secure.bodies and catch_up(start(*flags, "--push-ca", server[0]))["requests"]
 
 
+def test_a_proxy_carries_the_requests(start, receiver, scratch, messages):
+    backlog(scratch, messages, (100, {("main",): 1}))
+    with Receiver() as proxy:
+        catch_up(start("--push-proxy", proxy.url))
+        assert (proxy.heads[0][0], receiver.heads) == (receiver.url + "/push.v1.PusherService/Push", [])
+
+
 def test_a_name_is_looked_up_and_a_damaged_cursor_is_reported(start, receiver, shell, named, scratch):
     (scratch / "store").mkdir()
     (scratch / "store/push-cursor").write_bytes(b"\xff\xff")

@@ -94,7 +94,7 @@ static int sum_blocks(const Comparison *comparison, const CallTree *tree, const 
                       Lengths lengths[SIDE_COUNT])
 {
     const Profile *profile = comparison->profile;
-    AUTO(free) Moments *block = calloc(estimates->count, sizeof *block);
+    AUTO(free) Moments *block = calloc(estimates->count + 1, sizeof *block);
     if (!block)
         return -ENOMEM;
     for (size_t slice = 0, at = 0; slice < profile->slices.count; slice++) {

@@ -84,4 +84,4 @@ def page_speed(options, scratch):
         yield "The page with 50,000 frames: loading", f"{1000 * (time.monotonic() - began):.0f} ms", ""
         assert "narrow frames" in browser["quality"].text
         for name, times in browser.execute_script(PAGE_SCRIPT):
-            yield f"  {name}", f"{statistics.median(times):.1f} ms (up to {max(times):.1f})", "16 ms"
+            yield f"  {name}", f"{statistics.median(times):.1f} ms (up to {max(times):.1f})", ""
