@@ -188,13 +188,31 @@ def test_windows_are_counted_as_they_expire_during_an_outage(start, receiver, sc
     assert daemon.status()["push"]["expired_windows"] == 1
 
 
-def test_a_damaged_segment_holds_up_no_other(start, shell, named, scratch):
-    (scratch / "store").mkdir()
-    (scratch / "store" / time.strftime("history-%F-1.db", time.gmtime(time.time() - 86400))).write_text("junk" * 999)
+def test_a_damaged_segment_holds_up_no_other(start, shell, named, scratch, messages):
+    backlog(scratch, messages)
+    [segment] = (scratch / "store").glob("*.db")
+    segment.write_text("junk" * 999)
     daemon = start()
     shell.run(f"{named('alpha')} 0.1")
     assert catch_up(daemon)["requests"]
     assert [problem[:16] for problem in daemon.status()["problems"]] == ["pushing left out"]
+
+
+def test_the_cursor_stays_small_however_many_segments_there_are(start, receiver, pushed, scratch, messages):
+    backlog(scratch, messages, (3 * 86400, {("main",): 1}))
+    [first] = (scratch / "store").glob("*.db")
+    content = first.read_bytes()
+    first.unlink()
+    for number in range(1, 301):
+        name = time.strftime(f"history-%F-{number}.db", time.gmtime(time.time() - 3 * 86400))
+        (scratch / "store" / name).write_bytes(content)
+    for _ in range(2):
+        daemon = start("--push-max-age", "1w", "--push-select", '{comm="nginx"}')
+        catch_up(daemon)
+        catch_up(daemon)
+        daemon.stop()
+    assert values(pushed(receiver)) == {("web", ("main",)): 300 * WEIGHT}
+    assert (scratch / "store/push-cursor").stat().st_size < 200
 
 
 def test_it_backs_off_and_waits_as_long_as_it_is_asked_to(start, receiver, scratch, messages):

@@ -11,6 +11,9 @@
 #define BATCH_SAMPLES 100000
 #define BATCH_WINDOWS 1000
 
+/* Past this many, the marks of drained segments are given up, so that the cursor stays small. */
+#define MANY_MARKS 256
+
 #define NOT_SELECTED UINT32_MAX
 
 typedef struct Reading {
@@ -189,16 +192,26 @@ static int read_segment(Reading *reading, SealedStore *store, size_t index, Push
 /* A new mark lies after whatever had ended when pushing began. It is given its place once the segment is read. */
 static int renew_marks(SealedStore *store, PushCursor *cursor, IdArray *segments)
 {
-    SCOPED(push_cursor_release) PushCursor old = {0};
+    SCOPED(push_cursor_release) PushCursor old = {.drained_ns = cursor->drained_ns};
     if (ARRAY_APPEND(&old.marks, &cursor->marks) < 0)
         return -ENOMEM;
     cursor->marks.count = 0;
     for (uint32_t i = 0; i < sealed_count(store); i++) {
         PushMark mark = {.closed_id = INT64_MAX, .closed_end_ns = cursor->since_ns, .open_id = INT64_MAX};
         snprintf(mark.segment, sizeof mark.segment, "%s", path_base(sealed_path(store, i)));
+        int64_t day_ns = store_day_of(mark.segment);
+        mark.is_drained = day_ns + HISTORY_REACH_NS < cursor->since_ns;
+        bool is_known = false;
         ARRAY_EACH(known, &old.marks)
-            mark = string_equal(known->segment, mark.segment) ? *known : mark;
-        if (store_day_of(mark.segment) >= 0 && (ARRAY_PUSH(&cursor->marks, mark) < 0 || ARRAY_PUSH(segments, i) < 0))
+            if (string_equal(known->segment, mark.segment)) {
+                mark = *known;
+                is_known = true;
+            }
+        if (day_ns < 0 || (!is_known && day_ns < old.drained_ns))
+            continue;
+        if (mark.is_drained && sealed_count(store) > MANY_MARKS)
+            cursor->drained_ns = MAXIMUM(cursor->drained_ns, day_ns + 1);
+        else if (ARRAY_PUSH(&cursor->marks, mark) < 0 || ARRAY_PUSH(segments, i) < 0)
             return -ENOMEM;
     }
     cursor->since_ns = 0;

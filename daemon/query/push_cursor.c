@@ -16,6 +16,7 @@ int push_cursor_unpack(const void *bytes, size_t size, PushCursor *cursor)
     if (!message)
         return -EBADMSG;
     cursor->since_ns = message->since_ns;
+    cursor->drained_ns = message->drained_ns;
     snprintf(cursor->partial_segment, sizeof cursor->partial_segment, "%s", message->partial_segment);
     cursor->partial_id = message->partial_id;
     cursor->partial_stacks = message->partial_stacks;
@@ -34,6 +35,7 @@ void push_cursor_pack(const PushCursor *cursor, Buffer *out)
     Profd__PushCursor head = PROFD__PUSH_CURSOR__INIT;
     head.since_ns = cursor->since_ns ?: 1; /* so that it is never empty */
     head.partial_segment = (char *)cursor->partial_segment;
+    head.drained_ns = cursor->drained_ns;
     head.partial_id = cursor->partial_id;
     head.partial_stacks = cursor->partial_stacks;
     proto_append(out, &head.base);

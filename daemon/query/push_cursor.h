@@ -11,7 +11,7 @@ typedef struct PushMark {
 } PushMark;
 
 typedef struct PushCursor {
-    int64_t since_ns;
+    int64_t since_ns, drained_ns;
     ARRAY(PushMark) marks;
     char partial_segment[64];
     int64_t partial_id;
