@@ -5,6 +5,8 @@ import shutil
 import signal
 import sqlite3
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
@@ -257,3 +259,29 @@ def test_under_nohup_it_outlives_the_terminal(start_daemon, shell):
     daemon = start_daemon("--pid", shell.pid, prefix=["env", "--ignore-signal=HUP"])
     daemon.process.send_signal(signal.SIGHUP)
     assert daemon.status()["collecting"] and daemon.status()["collecting"]
+
+
+def test_an_answer_that_lacks_samples_says_so_even_if_they_come_while_it_is_stored(start_daemon, shell, named, scratch):
+    slow, gate = scratch / "slow", scratch / "gate"
+    slow.mkdir()
+    for name in ("profd", "profctl"):
+        shutil.copy(BUILD / name, slow)
+    (slow / "profd-worker").write_text(f'#!/bin/sh\nwhile [ "$1" = table ] && [ -e {gate} ]; do /bin/sleep 0.02; done\n'
+                                       f'exec {BUILD}/profd-worker "$@"\n')
+    (slow / "profd-worker").chmod(0o755)
+    daemon = start_daemon("--pid", shell.pid, "--window", "10m", build=slow)
+    shell.run(f"{named('early')} 0.1")
+    wait_until(lambda: not daemon.query().data["notes"], 60)
+    gate.touch()
+    shell.run(f"{named('late')} 0.3")
+
+    # The query gives up waiting after 5 s. The table comes just after that, while the writer waits for the lock.
+    with ThreadPoolExecutor() as pool, closing(sqlite3.connect(next(daemon.store.glob("*.db")))) as database:
+        answer = pool.submit(daemon.query, '{comm="late"}')
+        time.sleep(4.5)
+        database.execute("BEGIN IMMEDIATE")
+        time.sleep(0.8)
+        gate.unlink()
+        time.sleep(0.5)
+    assert answer.result().samples < 50 and "are missing" in answer.result().data["notes"][0]
+    assert daemon.query('{comm="late"}').seconds == pytest.approx(0.3, rel=0.2)

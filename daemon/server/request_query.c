@@ -116,19 +116,21 @@ static void sync_next(Asking *asking)
     session_sync(asking->syncing, &asking->waiter);
 }
 
-static void on_synced(SyncWaiter *waiter, uint64_t unfinished, bool has_all_names)
+static void on_synced(SyncWaiter *waiter)
 {
     Asking *asking = CONTAINER_OF(waiter, Asking, waiter);
     const Error *problem = &asking->syncing->archive.problem;
     Error note;
     if (problem->message[0])
         error_format(&note, 0, "the latest samples are missing, since they cannot be stored: %s", problem->message);
-    else if (unfinished)
+    else if (waiter->unfinished)
         error_format(&note, 0, "%" PRIu64 " recent samples are still being unwound and are missing; ask again shortly",
-                     unfinished);
+                     waiter->unfinished);
+    else if (waiter->lacks_harvest)
+        error_format(&note, 0, "the latest counts are still being collected and are missing; ask again shortly");
     else
         error_format(&note, 0, "%s",
-                     has_all_names ? "" : "some names or lines are still being read; ask again shortly for them");
+                     waiter->lacks_names ? "some names or lines are still being read; ask again shortly for them" : "");
     if (note.message[0])
         append_note(asking, &note);
     sync_next(asking);

@@ -179,21 +179,18 @@ static void close_ended_windows(Session *session)
     }
 }
 
-static void wake_waiters(Session *session, SyncWaiters *waiters)
+static void wake_waiters(SyncWaiters *waiters)
 {
-    bool has_all_names = readiness_of_all(session) == READY;
     for (SyncWaiter *waiter; (waiter = TAILQ_FIRST(waiters));) {
         TAILQ_REMOVE(waiters, waiter, link);
-        bool is_behind = tracker_oldest_waiting_ns(session->tracker) < waiter->since_ns;
-        waiter->synced(waiter, is_behind ? tracker_statistics(session->tracker)->outcomes[UNWOUND_WAITING] : 0,
-                       has_all_names);
+        waiter->synced(waiter);
     }
 }
 
 static void on_synced(void *context)
 {
     Session *session = context;
-    wake_waiters(session, &session->syncing);
+    wake_waiters(&session->syncing);
     settle(session);
 }
 
@@ -209,6 +206,10 @@ static void serve_waiters(Session *session)
                                                                       : 0;
         if (now_ns < waiter->since_ns + patience_ns)
             break;
+        waiter->unfinished =
+            oldest_ns < waiter->since_ns ? tracker_statistics(session->tracker)->outcomes[UNWOUND_WAITING] : 0;
+        waiter->lacks_harvest = is_behind && waiter->needs_harvest;
+        waiter->lacks_names = readiness != READY;
         TAILQ_REMOVE(&session->waiting, waiter, link);
         TAILQ_INSERT_TAIL(&session->syncing, waiter, link);
     }
@@ -217,13 +218,13 @@ static void serve_waiters(Session *session)
     ARRAY_EACH(queued, &session->queue.windows)
         store(session, queued, false);
     if (archive_after(&session->archive, on_synced, session) < 0)
-        wake_waiters(session, &session->syncing);
+        wake_waiters(&session->syncing);
 }
 
 static void on_closed(void *context)
 {
     Session *session = context;
-    wake_waiters(session, &session->waiting);
+    wake_waiters(&session->waiting);
     session->finished(session->context);
 }
 
@@ -325,7 +326,8 @@ int64_t session_unstored_since_ns(const Session *session)
 
 void session_sync(Session *session, SyncWaiter *waiter)
 {
-    waiter->since_ns = clock_monotonic_ns();
+    *waiter = (SyncWaiter){
+        .synced = waiter->synced, .since_ns = clock_monotonic_ns(), .needs_harvest = waiter->needs_harvest};
     TAILQ_INSERT_TAIL(&session->waiting, waiter, link);
     (waiter->needs_harvest ? collector_harvest : collector_poll)(session->collector);
 }

@@ -26,11 +26,14 @@ typedef struct SessionOptions {
 
 /* Waits for the store to hold everything sampled so far. */
 typedef struct SyncWaiter {
-    /* `unfinished` samples are still waiting to be unwound, and `has_all_names` says whether names are. */
-    void (*synced)(struct SyncWaiter *waiter, uint64_t unfinished, bool has_all_names);
+    void (*synced)(struct SyncWaiter *waiter);
     TAILQ_ENTRY(SyncWaiter) link;
     uint64_t since_ns;
     bool needs_harvest; /* it wants more than CPU samples */
+
+    /* What the windows lacked when they were handed to the writer. More may have come by the time that it is done. */
+    uint64_t unfinished; /* samples that waited to be unwound */
+    bool lacks_harvest, lacks_names;
 } SyncWaiter;
 
 typedef TAILQ_HEAD(SyncWaiters, SyncWaiter) SyncWaiters;
