@@ -27,7 +27,11 @@ fetch_kernel() {
     depmod -b "$kernel" "$(ls "$kernel/lib/modules")"
     touch "$kernel/ready"
 }
+# Guests start side by side, and share the cache and apt's lists.
+exec {lock}>"$cache/kernels.lock"
+flock "$lock"
 [ -e "$kernel/ready" ] || fetch_kernel
+exec {lock}>&-
 version=$(ls "$kernel/lib/modules")
 
 root=/
@@ -100,8 +104,9 @@ share() { shares+=(-virtfs "local,mount_tag=$1,path=$2,security_model=none,multi
 share root "$root" ,readonly=on
 share modules "$kernel/lib/modules" ,readonly=on
 share out "$out"
+# Counting instructions for a clock (-icount) hangs QEMU 7.2 as the second CPU starts.
 # With several threads, QEMU 7.2 hangs when the kernel patches its own code, as it does for every tracepoint.
-timeout "${GUEST_TIMEOUT:-400}" qemu-system-x86_64 -accel tcg,thread=single -cpu qemu64 -smp 2 -m 1024 \
+timeout "${GUEST_TIMEOUT:-600}" qemu-system-x86_64 -accel tcg,thread=single -cpu qemu64 -smp 2 -m 1024 \
     -nodefaults -nic none -display none -no-reboot -serial "file:$tmp/console" -serial stdio \
     -serial "file:$tmp/status" "${shares[@]}" \
     -kernel "$kernel/boot/vmlinuz-$version" -initrd "$tmp/initrd" \

@@ -1,11 +1,14 @@
 #!/bin/bash
 # In the plain guest, which has no tracefs, no PMU and no cgroup v2: changes the machine under a running profd.
 set -eux
+# shellcheck source=tests/guest/common.sh
+. ./common.sh
 cp -r stage/usr/local/. /usr/local/
 start() {
     profd --config /dev/null --db "/run/$1" --frequency 49 --window 1s --cpu-budget off --debug-dir /run/none 2>>profd.log &
     daemon=$!
     until profctl status >/dev/null 2>&1; do sleep 0.2; done
+    warm_up split 0.5
 }
 stop() {
     kill "$daemon"
@@ -15,7 +18,7 @@ stop() {
 measure() {
     cp /usr/local/bin/split "/run/$1"
     taskset -c "$2" "/run/$1" 2 >"$1.seconds"
-    profctl query "{comm=\"$1\"}" --since 0 --until now+9w --by cgroup --format json >"$1.json"
+    complete_answer "{comm=\"$1\"}" --since 0 --until now+9w --by cgroup >"$1.json"
 }
 cpu1() {
     echo "$1" >/sys/devices/system/cpu/cpu1/online
@@ -25,7 +28,6 @@ cpu1() {
 
 echo 0 >/sys/devices/system/cpu/cpu1/online
 start history
-until [ "$(profctl query --format csv 2>&1 | grep -c 'still being')" = 0 ]; do sleep 1; done
 profctl status --format json >offline.status.json
 cpu1 1 came
 measure came 1
@@ -34,7 +36,7 @@ cpu1 1 returned
 measure returned 1
 
 frames large 4 1000000
-profctl query --focus '^large$' --format json >large.json
+complete_answer --focus '^large$' >large.json
 
 mount -t tmpfs none /sys/fs/cgroup
 mkdir /sys/fs/cgroup/pids
@@ -50,7 +52,7 @@ measure forwards 0
 
 modprobe crc32_generic
 modprobe tcrypt mode=303 sec=1 alg=crc32 2>/dev/null || true
-profctl query '{comm="modprobe"}' --format json >module.json
+complete_answer '{comm="modprobe"}' >module.json
 
 profctl status --format json >end.status.json
 stop

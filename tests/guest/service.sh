@@ -1,6 +1,8 @@
 #!/bin/bash
 # In the systemd guest: follows the README's installation, and profiles a busy service.
 set -eux
+# shellcheck source=tests/guest/common.sh
+. ./common.sh
 cp -r stage/. /
 systemd-sysusers
 # Emulation makes everything many times dearer.
@@ -11,11 +13,10 @@ systemctl daemon-reload
 systemctl enable --now profd
 
 systemd-run --unit=busy --property=DynamicUser=yes --property=ProtectHome=yes /usr/local/bin/split 1000
-# Under emulation, reading the kernel's names keeps profd itself busy for a while.
-until [ "$(profctl query --format csv 2>&1 | grep -c 'still being')" = 0 ]; do sleep 1; done
+complete_answer >/dev/null
 sleep 21
 profctl query --since 10s --by unit >by-unit.txt
-profctl query '{unit="busy.service"}' --by service_name --format json >busy.json
+profctl query '{unit="busy.service"}' --since 20s --by service_name --format json >busy.json
 profctl record --name all --all --duration 2s --frequency 99
 profctl query '{recording="all"}' --by unit --format json >all.json
 curl -fsS -u :sesame http://127.0.0.1/metrics >metrics.txt

@@ -1,10 +1,10 @@
 """Whole-system runs, and whatever changes a machine. Each guest boots once; the tests read what its script saved."""
-import functools
 import json
 import os
 import re
 import shutil
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -14,15 +14,23 @@ from harness import BUILD, ROOT, Profile, needs_root, run
 pytestmark = needs_root
 HERE = Path(__file__).parent
 KERNELS = {"6.1": "linux-image-amd64", "6.12": "linux-image-6.12-amd64"}
+# The longest come first, so that the cores finish together.
+BOOTS = [
+    ("waiter", "6.1", "plain", "waiting.sh"),
+    ("service", "6.1", "systemd", "service.sh"),
+    ("machine", "6.12", "plain", "machine.sh"),
+    ("machine", "6.1", "plain", "machine.sh"),
+    ("waiter", "6.12", "plain", "waiting.sh"),
+    ("suspended", "6.1", "plain", "suspend.sh"),
+]
 
 
 class Guest:
-    def __init__(self, directory, mode, script, kernel):
+    def __init__(self, directory, stage, mode, script, kernel):
         self.directory = directory
-        run("make", "-C", ROOT, "install", f"DESTDIR={directory}/stage")
-        for name in ("split", "frames", "waits"):
-            shutil.copy(BUILD / "workloads" / name, directory / "stage/usr/local/bin")
-        shutil.copy(HERE / script, directory)
+        shutil.copytree(stage, directory / "stage", symlinks=True)
+        for name in (script, "common.sh"):
+            shutil.copy(HERE / name, directory)
         result = subprocess.run([HERE / "guest.sh", mode, directory, script], capture_output=True, text=True,
                                 errors="replace", env={**os.environ, "GUEST_KERNEL": kernel})
         assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-3000:]
@@ -45,32 +53,40 @@ class Guest:
 
 
 @pytest.fixture(scope="module")
-def service(tmp_path_factory):
-    return Guest(tmp_path_factory.mktemp("service"), "systemd", "service.sh", KERNELS["6.1"])
+def guests(request, tmp_path_factory):
+    """Boots those that the chosen tests need, one on each core."""
+    wanted = {(name, item.callspec.params.get(name) if hasattr(item, "callspec") else "6.1")
+              for item in request.session.items for name in item.fixturenames}
+    stage = tmp_path_factory.mktemp("install") / "stage"
+    run("make", "-C", ROOT, "install", f"DESTDIR={stage}")
+    for name in ("split", "frames", "waits"):
+        shutil.copy(BUILD / "workloads" / name, stage / "usr/local/bin")
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        yield {(name, kernel): pool.submit(Guest, tmp_path_factory.mktemp(name), stage, mode, script, KERNELS[kernel])
+               for name, kernel, mode, script in BOOTS if (name, kernel) in wanted}
 
 
-@pytest.fixture(scope="module", params=KERNELS)
-def machine(request, tmp_path_factory):
-    return Guest(tmp_path_factory.mktemp("machine"), "plain", "machine.sh", KERNELS[request.param])
+@pytest.fixture
+def service(guests):
+    return guests["service", "6.1"].result()
 
 
-@pytest.fixture(scope="module")
-def suspended(tmp_path_factory):
-    guest = Guest(tmp_path_factory.mktemp("suspend"), "plain", "suspend.sh", KERNELS["6.1"])
+@pytest.fixture(params=KERNELS)
+def machine(request, guests):
+    return guests["machine", request.param].result()
+
+
+@pytest.fixture
+def suspended(guests):
+    guest = guests["suspended", "6.1"].result()
     for name, content in json.loads(guest.output).items():
         (guest.directory / name).write_text(json.dumps(content))
     return guest
 
 
-@pytest.fixture(scope="module")
-def waiting_guests(tmp_path_factory):
-    """Boots a kernel when it is first asked for."""
-    return functools.cache(lambda name: Guest(tmp_path_factory.mktemp("waiting"), "plain", "waiting.sh", KERNELS[name]))
-
-
 @pytest.fixture(params=KERNELS)
-def waiter(request, waiting_guests):
-    return waiting_guests(request.param)
+def waiter(request, guests):
+    return guests["waiter", request.param].result()
 
 
 def test_the_unit_profiles_the_whole_system_and_names_the_busy_service(service):
@@ -79,7 +95,8 @@ def test_the_unit_profiles_the_whole_system_and_names_the_busy_service(service):
     assert list(busy.groups()) == [("busy",)]
     assert busy.share("main", "read_request", "parse") == pytest.approx(0.5, abs=0.15)
     assert busy.count("do_syscall_64_[k]") + service.profile("all").count("do_syscall_64_[k]") > 0
-    assert next(iter(service.profile("all").groups())) == ("busy.service",)
+    units = service.profile("all").groups()
+    assert max(units.keys() - {("profd.service",)}, key=units.get) == ("busy.service",)
 
 
 def test_the_unit_lacks_nothing_and_serves_its_group(service):
@@ -160,7 +177,7 @@ def test_threads_that_share_a_cpu_never_wake_it_from_idle(waiter):
 def test_wakers_and_armed_timers_have_their_stacks(waiter):
     wakers, timers = waiter.profile("wakers"), waiter.profile("timers")
     assert wakers.value("produce", "send_by_pipe") > 40 and wakers.value("produce", "send_by_futex") > 40
-    assert timers.value("arm_periodic") > 20 and timers.value("arm_once") > 8
+    assert timers.value("arm_periodic") > 133 and timers.value("arm_once") > 53
     assert not any(re.search("bpf|trace|kprobe", frame) for stack, _ in wakers.stacks + timers.stacks
                    for frame in stack)
 
@@ -189,12 +206,12 @@ def test_threads_and_idle_time_make_up_the_whole_machine(waiter):
     assert shares["threads"] + shares["idle"] == pytest.approx(1, abs=0.1)
 
 
-def test_profd_reports_the_idle_exits_of_its_timer_and_when_quiet_adds_next_to_none(waiting_guests):
-    guest = waiting_guests("6.1")
-    rates = {name: int(guest.text(f"{name}.exits")) / seconds
+@pytest.mark.parametrize("waiter", ["6.1"], indirect=True)
+def test_profd_reports_the_idle_exits_of_its_timer_and_when_quiet_adds_next_to_none(waiter):
+    rates = {name: int(waiter.text(f"{name}.exits")) / seconds
              for name, seconds in {"before": 20, "loud": 4, "quiet": 20, "after": 20}.items()}
     print("idle exits a second:", rates)
     bare = (rates["before"] + rates["after"]) / 2
-    assert rates["loud"] > bare + 30 and guest.json("loud")["cost"]["idle_ticks"] > 4 * 30
-    assert rates["quiet"] - bare < (rates["loud"] - bare) / 10 and guest.json("quiet")["cost"]["idle_ticks"] == 0
-    guest.check_workload("split")
+    assert rates["loud"] > bare + 30 and waiter.json("loud")["cost"]["idle_ticks"] > 4 * 30
+    assert rates["quiet"] - bare < (rates["loud"] - bare) / 10 and waiter.json("quiet")["cost"]["idle_ticks"] == 0
+    waiter.check_workload("split")

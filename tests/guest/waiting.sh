@@ -1,6 +1,8 @@
 #!/bin/bash
 # In the plain guest, which is otherwise idle: wakeups, waits and the quiet setting, on the whole system.
 set -eux
+# shellcheck source=tests/guest/common.sh
+. ./common.sh
 cp -r stage/usr/local/. /usr/local/
 mount -t cgroup2 none /sys/fs/cgroup
 echo +pids >/sys/fs/cgroup/cgroup.subtree_control
@@ -16,14 +18,14 @@ start() {
         kill -0 "$daemon"
         sleep 0.5
     done
-    until [ "$(profctl query wakeups --format csv 2>&1 | grep -c 'still being')" = 0 ]; do sleep 1; done
+    complete_answer wakeups >/dev/null
 }
 stop() {
     kill "$daemon"
     wait "$daemon"
 }
 ask() {
-    profctl query "${@:2}" --format json >"$1.json"
+    complete_answer "${@:2}" >"$1.json"
 }
 # The kernel's own count of the times that a CPU leaves its idle state, in so many seconds, after so many to settle. It
 # starts no program meanwhile, which would give profd work.
@@ -45,13 +47,15 @@ start history --sources cpu,wakeups,offcpu,power --window 1s
 /run/waits parked 1 < <(sleep 600) >/dev/null &
 parked=$!
 /run/waits timer 20 1
+complete_answer wakeups >/dev/null
+began=$EPOCHSECONDS
 /run/waits timer 100 5 >ticker.count
 ask ticker 'wakeups{thread="ticker"}' --by pid,cause,waker,idle
-profctl report wakeups '{thread="ticker"}' --since 4s --until 2s --format json >ticker-report.json
+profctl report wakeups '{thread="ticker"}' --since $((began + 2)) --until $((began + 4)) --format json >ticker-report.json
 
 /run/waits wake 60
 ask wakers 'wakers{thread=~"by-.*",waker="producer"}'
-/run/waits timerfd 30
+/run/waits timerfd 200
 ask timers 'timers{waker="timerfd_tmrproc"}'
 /run/waits sleeps 1500 200 5000 >sleeps.ns
 ask offcpu 'offcpu{comm="waits"}'
