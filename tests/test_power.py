@@ -54,9 +54,10 @@ def gained(row):
 
 @pytest.fixture
 def laptop(scratch, start_daemon, shell):
-    """A daemon that has read the tree once."""
+    """A daemon that has read the tree once. Its windows are long, so that only queries have it read again."""
     write_tree(scratch / "sys", LAPTOP)
-    daemon = start_daemon("--pid", shell.pid, "--sources", "power", "--sysfs", scratch / "sys", build=SANITIZED)
+    daemon = start_daemon("--pid", shell.pid, "--sources", "power", "--sysfs", scratch / "sys", "--window", "10m",
+                          build=SANITIZED)
     wait_until(lambda: by_name(daemon.table("counters")))
     return daemon
 

@@ -33,12 +33,16 @@ demo:
 	@$(SUBMAKE) all $(BUILD)/workloads/split
 	@tests/demo.sh $(BUILD)
 
+# Most tests measure a workload, and need the machine to themselves. These are long, and do not.
+SIDE_BY_SIDE = $(if $(PYTEST_FLAGS),,tests/test_history.py)
+
 check:
 	@packaging/install-packages.sh build check
 	@$(SUBMAKE) unit-tests
 	@$(SUBMAKE) unit-tests BUILD=$(SANITIZED) SANITIZE=1
 	@packaging/unpack-package.sh prometheus $(BUILD)/prometheus
-	$(PYTEST) tests --ignore tests/guest --ignore tests/interop
+	$(PYTEST) tests $(addprefix --ignore ,tests/guest tests/interop $(SIDE_BY_SIDE))
+	$(if $(SIDE_BY_SIDE),$(PYTEST) -n auto --maxprocesses 4 --dist loadgroup $(SIDE_BY_SIDE))
 
 check-interop:
 	@packaging/install-packages.sh build check

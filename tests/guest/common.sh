@@ -13,7 +13,7 @@ complete_answer() {
 warm_up() {
     cp "/usr/local/bin/$1" /run/warm
     shift
-    complete_answer >/dev/null
+    complete_answer cpu >/dev/null
     /run/warm "$@" >/dev/null
-    complete_answer >/dev/null
+    complete_answer cpu >/dev/null
 }

@@ -13,7 +13,7 @@ systemctl daemon-reload
 systemctl enable --now profd
 
 systemd-run --unit=busy --property=DynamicUser=yes --property=ProtectHome=yes /usr/local/bin/split 1000
-complete_answer >/dev/null
+complete_answer cpu >/dev/null
 sleep 21
 profctl query --since 10s --by unit >by-unit.txt
 profctl query '{unit="busy.service"}' --since 20s --by service_name --format json >busy.json
