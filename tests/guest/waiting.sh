@@ -57,7 +57,8 @@ profctl report wakeups '{thread="ticker"}' --since $((began + 2)) --until $((beg
 ask wakers 'wakers{thread=~"by-.*",waker="producer"}'
 /run/waits timerfd 200
 ask timers 'timers{waker="timerfd_tmrproc"}'
-/run/waits sleeps 1500 200 5000 >sleeps.ns
+# The brief ones are right to within a period, 53 ms, so they must add up to many of those.
+/run/waits sleeps 1500 200 20000 >sleeps.ns
 ask offcpu 'offcpu{comm="waits"}'
 /run/waits pingpong 1000 >pingpong.count
 ask pong 'wakeups{thread="pong"}' --by idle
