@@ -9,6 +9,7 @@ from rig import BUILD, Group, redis_server, run, wait_until
 
 RUN_SECONDS = 8
 SAME_DIFFS = 20
+RUNS_A_SIDE = 4
 PLANTED_PAIRS = 6
 PLANTED_IN = "redisPopcount"
 KEY_BYTES = 4000
@@ -63,12 +64,20 @@ def judge_planted(scratch, compared, base):
             f"{errors[0]:.0%} to {errors[-1]:.0%}")
 
 
+def every_other(first):
+    return "|".join(f"same{first + 2 * step}" for step in range(RUNS_A_SIDE))
+
+
 def diff_errors(options, scratch):
     for number in range(SAME_DIFFS + 1):
         record_flat_out(scratch, f"same{number}", 1, "-r", 10000, "-t", "set")
     same = [diff(scratch, f"same{number + 1}", f"same{number}") for number in range(SAME_DIFFS)]
     yield ("Diffs between identical runs that report a change",
            f"{sum(result['changes'] > 0 for result in same)} of {SAME_DIFFS}", "1")
+    firsts = range(SAME_DIFFS + 2 - 2 * RUNS_A_SIDE)
+    several = [diff(scratch, every_other(first + 1), every_other(first)) for first in firsts]
+    yield (f"  with {RUNS_A_SIDE} runs a side, turn and turn about",
+           f"{sum(result['changes'] > 0 for result in several)} of {len(several)}", "")
     for pair in range(PLANTED_PAIRS):
         record_side_by_side(scratch, pair)
         record_flat_out(scratch, f"usual{pair}", KEY_BYTES, "bitcount", "key")
