@@ -120,7 +120,7 @@ static void on_synced(SyncWaiter *waiter)
 {
     Asking *asking = CONTAINER_OF(waiter, Asking, waiter);
     const Error *problem = &asking->syncing->archive.problem;
-    Error note;
+    Error note = {0};
     if (problem->message[0])
         error_format(&note, 0, "the latest samples are missing, since they cannot be stored: %s", problem->message);
     else if (waiter->unfinished)
@@ -128,9 +128,8 @@ static void on_synced(SyncWaiter *waiter)
                      waiter->unfinished);
     else if (waiter->lacks_harvest)
         error_format(&note, 0, "the latest counts are still being collected and are missing; ask again shortly");
-    else
-        error_format(&note, 0, "%s",
-                     waiter->lacks_names ? "some names or lines are still being read; ask again shortly for them" : "");
+    else if (waiter->lacks_names)
+        error_format(&note, 0, "some names or lines are still being read; ask again shortly for them");
     if (note.message[0])
         append_note(asking, &note);
     sync_next(asking);

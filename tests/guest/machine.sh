@@ -8,11 +8,7 @@ start() {
     profd --config /dev/null --db "/run/$1" --frequency 49 --window 1s --cpu-budget off --debug-dir /run/none 2>>profd.log &
     daemon=$!
     until profctl status >/dev/null 2>&1; do sleep 0.2; done
-    warm_up split 0.5
-}
-stop() {
-    kill "$daemon"
-    wait "$daemon"
+    warm_up
 }
 # Runs the workload under a name, and saves what it used and what profd saw.
 measure() {

@@ -15,7 +15,7 @@ cat >$root/script <<'END'
 . /common.sh
 profd --config /dev/null --frequency 49 --window 1s --cpu-budget off --debug-dir /none --db /run/store 2>/run/log &
 until profctl status >/dev/null 2>&1; do sleep 0.2; done
-warm_up split 0.5
+warm_up
 cp /usr/local/bin/split /run/resumed
 # The kernel goes through all of a suspend, CPUs and timekeeping included, but only waits in place of the sleep.
 echo deep >/sys/power/mem_sleep

@@ -20,10 +20,6 @@ start() {
     done
     complete_answer wakeups >/dev/null
 }
-stop() {
-    kill "$daemon"
-    wait "$daemon"
-}
 ask() {
     complete_answer "${@:2}" >"$1.json"
 }
