@@ -7,6 +7,7 @@ import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -275,13 +276,17 @@ def test_an_answer_that_lacks_samples_says_so_even_if_they_come_while_it_is_stor
     gate.touch()
     shell.run(f"{named('late')} 0.3")
 
+    def writer_waits_for_the_lock():
+        return any("nanosleep" in (task / "wchan").read_text()
+                   for task in Path(f"/proc/{daemon.process.pid}/task").iterdir())
+
     # The query gives up waiting after 5 s. The table comes just after that, while the writer waits for the lock.
     with ThreadPoolExecutor() as pool, closing(sqlite3.connect(next(daemon.store.glob("*.db")))) as database:
         answer = pool.submit(daemon.query, '{comm="late"}')
         time.sleep(4.5)
         database.execute("BEGIN IMMEDIATE")
-        time.sleep(0.8)
+        wait_until(lambda: answer.done() or writer_waits_for_the_lock())
         gate.unlink()
-        time.sleep(0.5)
+        time.sleep(0.3)
     assert answer.result().samples < 50 and "are missing" in answer.result().data["notes"][0]
     assert daemon.query('{comm="late"}').seconds == pytest.approx(0.3, rel=0.2)
