@@ -86,7 +86,10 @@ def test_the_receiver_gets_every_sample_once_with_the_labels_and_headers(start, 
     path, headers = receiver.heads[0]
     assert (path, headers["Content-Type"]) == ("/push.v1.PusherService/Push", "application/proto")
     assert [headers[name] for name in ("X-Scope-OrgID", "Authorization", "X-More")] == ["team", "Bearer abc", "1"]
-    assert (status["requests"], status["failed_attempts"], daemon.status()["problems"]) == (len(receiver.bodies), 0, [])
+    # The shell's last wait goes on, so there is always more to push.
+    assert 0 < status["requests"] <= (received := len(receiver.bodies))
+    wait_until(lambda: daemon.status()["push"]["requests"] >= received)
+    assert (status["failed_attempts"], daemon.status()["problems"]) == (0, [])
 
 
 @pytest.mark.parametrize("status", [401, 404, 429, 503])
@@ -213,6 +216,17 @@ def test_the_cursor_stays_small_however_many_segments_there_are(start, receiver,
         daemon.stop()
     assert values(pushed(receiver)) == {("web", ("main",)): 300 * WEIGHT}
     assert (scratch / "store/push-cursor").stat().st_size < 200
+
+
+def test_a_clock_that_was_once_far_ahead_has_not_written_off_today(start, receiver, pushed, shell, named, scratch,
+                                                                   messages):
+    (scratch / "store").mkdir()
+    cursor = messages("push").PushCursor(drained_ns=time.time_ns() + 400 * 86400 * SECOND)
+    (scratch / "store/push-cursor").write_bytes(cursor.SerializeToString())
+    daemon = start()
+    shell.run(f"{named('alpha')} 0.1")
+    catch_up(daemon)
+    assert "alpha" in {service for service, _ in values(pushed(receiver))}
 
 
 def test_it_backs_off_and_waits_as_long_as_it_is_asked_to(start, receiver, scratch, messages):

@@ -190,8 +190,11 @@ static int read_segment(Reading *reading, SealedStore *store, size_t index, Push
 }
 
 /* A new mark lies after whatever had ended when pushing began. It is given its place once the segment is read. */
-static int renew_marks(SealedStore *store, PushCursor *cursor, IdArray *segments)
+static int renew_marks(SealedStore *store, int64_t now_ns, PushCursor *cursor, IdArray *segments)
 {
+    /* A clock that was once ahead must not have written off the days that are still to come. */
+    int64_t over_before_ns = now_ns - HISTORY_REACH_NS;
+    cursor->drained_ns = MINIMUM(cursor->drained_ns, over_before_ns);
     SCOPED(push_cursor_release) PushCursor old = {.drained_ns = cursor->drained_ns};
     if (ARRAY_APPEND(&old.marks, &cursor->marks) < 0)
         return -ENOMEM;
@@ -209,7 +212,7 @@ static int renew_marks(SealedStore *store, PushCursor *cursor, IdArray *segments
             }
         if (day_ns < 0 || (!is_known && day_ns < old.drained_ns))
             continue;
-        if (mark.is_drained && sealed_count(store) > MANY_MARKS)
+        if (mark.is_drained && day_ns < over_before_ns && sealed_count(store) > MANY_MARKS)
             cursor->drained_ns = MAXIMUM(cursor->drained_ns, day_ns + 1);
         else if (ARRAY_PUSH(&cursor->marks, mark) < 0 || ARRAY_PUSH(segments, i) < 0)
             return -ENOMEM;
@@ -223,7 +226,7 @@ int outbox_read(const OutboxRequest *request, SealedStore *store, Outbox *outbox
     SCOPED(reading_release) Reading reading = {.request = request, .outbox = outbox};
     SCOPED(array_release) IdArray segments = {0};
     if (!(outbox->profile = profile_new()) || strings_push(&reading.by, LABEL_SERVICE) < 0 ||
-        renew_marks(store, &outbox->cursor, &segments) < 0)
+        renew_marks(store, request->now_ns, &outbox->cursor, &segments) < 0)
         return error_memory(error);
     int r = selector_parse(request->selector, &reading.selector, error)
                 ?: query_read_groups(request->by, request->by_count, &reading.by, error);
