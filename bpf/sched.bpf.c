@@ -303,7 +303,9 @@ int on_switch(__u64 *arguments)
     Thread *thread = thread_of(previous);
     if (thread) {
         now_ns = bpf_ktime_get_ns();
-        thread_leave(thread, previous, (__u8)arguments[0] ? 0 : (__u32)arguments[3], now_ns);
+        /* Some kernels report a sleep that a pending signal has called off. No waking follows it. */
+        int stays_runnable = (__u8)arguments[0] || (!previous->__state && !thread->wakeup.time_ns);
+        thread_leave(thread, previous, stays_runnable ? 0 : (__u32)arguments[3], now_ns);
     }
     thread = thread_of(next);
     cpu->task_in_scope = thread ? (__u64)next : 0;
