@@ -11,6 +11,7 @@ PREFIX ?= /usr/local
 BINDIR ?= $(PREFIX)/bin
 SBINDIR ?= $(PREFIX)/sbin
 LIBEXECDIR ?= $(PREFIX)/libexec/profd
+INCLUDEDIR ?= $(PREFIX)/include
 SYSCONFDIR ?= /etc
 UNITDIR ?= $(PREFIX)/lib/systemd/system
 SYSUSERSDIR ?= $(PREFIX)/lib/sysusers.d
@@ -39,13 +40,13 @@ endif
 PROTOS := $(patsubst schema/%.proto,$(GENERATED)/%.pb-c.c,$(wildcard schema/*.proto))
 GENERATED_HEADERS := $(PROTOS:.c=.h) $(patsubst bpf/%.bpf.c,$(GENERATED)/%.skel.h,$(wildcard bpf/*.bpf.c))
 MAINS := daemon/server/main.c daemon/worker/main.c daemon/gateway/main.c client/main.c
-SOURCES := $(wildcard schema/*.c daemon/*/*.c client/*.c)
+SOURCES := $(wildcard schema/*.c daemon/*/*.c daemon/*/*/*.c client/*.c)
 object = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
 
 # Each program takes from the one archive, and links against, only what it uses.
 ARCHIVE := $(BUILD)/libprofd.a
 DAEMON_LIBS := -lbpf -lsystemd -lsqlite3 -lprotobuf-c -ljansson -linih -pthread
-WORKER_LIBS := -ldw -lelf -liberty -llzma -lz -lseccomp -lsqlite3 -lprotobuf-c -lpcre2-8 -lm
+WORKER_LIBS := -ldw -lelf -liberty -llzma -lz -lzstd -lseccomp -lsqlite3 -lprotobuf-c -lpcre2-8 -lm
 GATEWAY_LIBS := -lmicrohttpd -lcurl -ljansson -lz -lseccomp -lprotobuf-c -lpcre2-8 -pthread
 CLIENT_LIBS := -lprotobuf-c
 PROGRAMS := $(BUILD)/profd $(BUILD)/profd-worker $(BUILD)/profd-gateway $(BUILD)/profctl
@@ -107,6 +108,7 @@ install: all
 	install -Dm755 $(BUILD)/profctl $(DESTDIR)$(BINDIR)/profctl
 	install -Dm755 $(BUILD)/profd-worker $(DESTDIR)$(LIBEXECDIR)/profd-worker
 	install -Dm755 $(BUILD)/profd-gateway $(DESTDIR)$(LIBEXECDIR)/profd-gateway
+	install -Dm644 client/profd.h $(DESTDIR)$(INCLUDEDIR)/profd.h
 	install -Dm644 systemd/profd.sysusers $(DESTDIR)$(SYSUSERSDIR)/profd.conf
 	sed 's|@SBINDIR@|$(SBINDIR)|' systemd/profd.service.in > $(BUILD)/profd.service
 	install -Dm644 $(BUILD)/profd.service $(DESTDIR)$(UNITDIR)/profd.service
@@ -116,7 +118,8 @@ install: all
 # Leaves the config file and the store.
 uninstall:
 	rm -f $(DESTDIR)$(SBINDIR)/profd $(DESTDIR)$(BINDIR)/profctl $(DESTDIR)$(LIBEXECDIR)/profd-worker \
-		$(DESTDIR)$(LIBEXECDIR)/profd-gateway $(DESTDIR)$(SYSUSERSDIR)/profd.conf $(DESTDIR)$(UNITDIR)/profd.service
+		$(DESTDIR)$(LIBEXECDIR)/profd-gateway $(DESTDIR)$(SYSUSERSDIR)/profd.conf $(DESTDIR)$(UNITDIR)/profd.service \
+		$(DESTDIR)$(INCLUDEDIR)/profd.h
 	-rmdir $(DESTDIR)$(LIBEXECDIR)
 
 clean:

@@ -23,11 +23,6 @@ struct {
     __type(value, CpuTotals);
 } totals SEC(".maps");
 
-static __always_inline long sample_read_page(void *to, const SampleRecord *record, __u32 page)
-{
-    return bpf_probe_read_user(to, SAMPLE_PAGE_SIZE, sample_page_address(record, page));
-}
-
 SEC("perf_event")
 int profd_cpu(struct bpf_perf_event_data *context)
 {

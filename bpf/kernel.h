@@ -124,6 +124,27 @@ struct task_struct {
     struct thread_struct thread;
 };
 
+struct dma_fence {
+    __u64 context;
+};
+
+struct perf_raw_frag {
+    void *data;
+    __u32 size;
+};
+
+struct perf_raw_record {
+    struct perf_raw_frag frag;
+};
+
+struct perf_sample_data {
+    struct perf_raw_record *raw;
+};
+
+struct bpf_perf_event_data_kern {
+    struct perf_sample_data *data;
+};
+
 struct bpf_iter__task {
     struct task_struct *task;
 };

@@ -20,16 +20,22 @@ typedef struct RecordHeader {
 #define SAMPLE_MAX_CGROUP_DEPTH 16
 #define SAMPLE_NAME_SIZE 16
 
+#define CGROUP_NAME_SIZE 256
+#define CGROUP_NAMES_ROOM (SAMPLE_MAX_CGROUP_BYTES + CGROUP_NAME_SIZE + 8)
+
 #define UNWIND_MAX_FRAMES 2048
 
-/* Only the first counts by itself. The others have a ticket, by which later records claim them. */
+/* The first two count by themselves. The others have a ticket, by which later records claim them. */
 typedef enum SamplePurpose {
     SAMPLE_OF_CPU,
+    SAMPLE_OF_EVENT,     /* of a CPU event; a SampleDetail ends the record */
     SAMPLE_OF_THREAD,    /* no stack: it says who a thread is */
     SAMPLE_OF_WAKEUP,    /* where a thread resumed, or its waker; claimed once */
     SAMPLE_OF_INTERRUPT, /* likewise, but only kernel frames, and of no task */
     SAMPLE_OF_SLEEPER,   /* where a thread is blocked; claimed by each census, and last when it resumes */
     SAMPLE_OF_TIMER,     /* where a timer was armed; claimed by its expiries, until another takes its slot */
+    SAMPLE_OF_GPU_USER,  /* no stack: it says who a thread is, for its GPU time */
+    SAMPLE_OF_GPU_CALL,  /* where it submitted a job or began to wait; claimed once */
     SAMPLE_PURPOSE_COUNT,
 } SamplePurpose;
 
@@ -68,7 +74,7 @@ typedef struct SampleRecord {
     RecordHeader header;
     __u64 ticket;
     __u64 weight_ns; /* the CPU time that it stands for */
-    __u64 until_ns;  /* a thread's ticket is not used after this */
+    __u64 until_ns;  /* its ticket is not used after this; 0 for one that is claimed soon */
     __u32 cpu;
     __u16 purpose, timer_slot;
     __u64 process_start_ns, exec_id; /* with the pid, these tell one run of a program from every other */
@@ -83,6 +89,16 @@ typedef struct SampleRecord {
     __u64 stack_address;
     UnwindState state; /* the frame that the copy starts with: the first one that was not walked */
 } SampleRecord;
+
+#define SAMPLE_MAX_EVENTS 16
+#define SAMPLE_MAX_RAW_BYTES 48 /* IBS's capabilities, and its first five registers */
+
+typedef struct SampleDetail {
+    __u64 weight;        /* the occurrences of the event that the sample stands for */
+    __u64 exact_address; /* or 0: the instruction that it is about, where that is not the interrupted one */
+    __u32 event, raw_bytes;
+    __u8 raw[SAMPLE_MAX_RAW_BYTES];
+} SampleDetail;
 
 typedef enum WakeCause {
     CAUSE_TASK,

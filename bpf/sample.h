@@ -1,4 +1,7 @@
-/* Builds a SampleRecord and sends it on the ring. The program defines SCRATCH_COUNT and sample_read_page. */
+/*
+ * Builds a SampleRecord and sends it on the ring. The program defines SCRATCH_COUNT. It may define SAMPLE_HAS_DETAIL,
+ * and SAMPLE_READS_OTHER_TASKS with a sample_read_page of its own.
+ */
 #pragma once
 
 #include "bpf/ring.h"
@@ -18,6 +21,9 @@ typedef struct Scratch {
     char cgroup[CGROUP_NAMES_ROOM];
     struct pt_regs registers;
     Walk walk;
+#ifdef SAMPLE_HAS_DETAIL
+    SampleDetail detail;
+#endif
     __u32 is_busy;
 } Scratch;
 
@@ -35,6 +41,13 @@ static __always_inline void *sample_page_address(const SampleRecord *record, __u
 {
     return (void *)(record->stack_address + (__u64)page * SAMPLE_PAGE_SIZE);
 }
+
+#ifndef SAMPLE_READS_OTHER_TASKS
+static __always_inline long sample_read_page(void *to, const SampleRecord *record, __u32 page)
+{
+    return bpf_probe_read_user(to, SAMPLE_PAGE_SIZE, sample_page_address(record, page));
+}
+#endif
 
 /* Reads the user registers, or sets the flag that says why there are none. */
 static __always_inline void sample_read_user(SampleRecord *record, struct pt_regs *registers, struct task_struct *task)
@@ -132,6 +145,9 @@ __noinline int sample_write(__u32 slot)
     __u32 walked_at = (__u32)(sizeof *record + kernel_bytes), cgroup_at = walked_at + (__u32)walked_bytes;
     __u32 stack_at = cgroup_at + (__u32)cgroup_bytes;
     record->header.size = stack_at + record->page_count * SAMPLE_PAGE_SIZE;
+#ifdef SAMPLE_HAS_DETAIL
+    record->header.size += sizeof scratch->detail;
+#endif
 
     struct bpf_dynptr out;
     if (bpf_ringbuf_reserve_dynptr(&ring, record->header.size, 0, &out)) {
@@ -150,6 +166,9 @@ __noinline int sample_write(__u32 slot)
     bpf_dynptr_write(&out, 0, record, sizeof *record + kernel_bytes, 0);
     bpf_dynptr_write(&out, walked_at, scratch->walk.frames, walked_bytes, 0);
     bpf_dynptr_write(&out, cgroup_at, scratch->cgroup, cgroup_bytes, 0);
+#ifdef SAMPLE_HAS_DETAIL
+    bpf_dynptr_write(&out, record->header.size - sizeof scratch->detail, &scratch->detail, sizeof scratch->detail, 0);
+#endif
     bpf_ringbuf_submit_dynptr(&out, sample_wakeup_flag(record));
     return 1;
 }

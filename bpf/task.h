@@ -5,9 +5,6 @@
 #include "bpf/record.h"
 #include "bpf/settings.h"
 
-#define CGROUP_NAME_SIZE 256
-#define CGROUP_NAMES_ROOM (SAMPLE_MAX_CGROUP_BYTES + CGROUP_NAME_SIZE + 8)
-
 const volatile SamplerSettings settings = {0};
 
 /* The task's number as profd sees it, or 0. */

@@ -9,6 +9,8 @@ enum {
     SCRATCH_COUNT,
 };
 
+#define SAMPLE_READS_OTHER_TASKS
+
 #include "bpf/draw.h"
 #include "bpf/sample.h"
 #include "bpf/scope.h"

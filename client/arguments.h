@@ -18,6 +18,7 @@ typedef enum Command {
     COMMAND_TIMELINE,
     COMMAND_DIFF,
     COMMAND_WEB,
+    COMMAND_IMPORT,
     COMMAND_COUNT, /* none yet */
 } Command;
 
@@ -39,7 +40,11 @@ typedef struct Arguments {
     char *port;
     char *name, *sources, *frequency, *duration;
     Words labels, pids, cgroups;
-    bool all, quiet;
+    Words events, gpu_counters;
+    char *gpu_frequency;
+    bool all, quiet, paused;
+    char *from;
+    Words elves;
     char *wakeup_cost;
     bool points;
     char *interval, *count;

@@ -173,7 +173,7 @@ int command_report(const Arguments *arguments, Error *error)
     Profd__Report report = PROFD__REPORT__INIT;
     report.kind = operand(arguments, 0);
     if (!*report.kind)
-        return error_set(error, -EINVAL, "report what? Choose wakeups, power or tasks");
+        return error_set(error, -EINVAL, "report what? Choose wakeups, power, tasks, gpu, pmu or ibs");
     SCOPED(query_request_release) QueryRequest asked;
     int r = query_request_read(arguments, &asked, error);
     if (r < 0 || (r = choose_format(arguments, &report.format, error)) < 0)
@@ -181,6 +181,7 @@ int command_report(const Arguments *arguments, Error *error)
     report.selection = &asked.selection;
     report.by = asked.query.by;
     report.n_by = asked.query.n_by;
+    report.lines = arguments->lines;
     report.limit = asked.query.limit;
     report.utc_offset_s = asked.query.utc_offset_s;
     report.wakeup_cost = arguments->wakeup_cost ?: "";
@@ -223,7 +224,9 @@ int command_list(const Arguments *arguments, Error *error)
     Profd__List list = PROFD__LIST__INIT;
     list.what = operand(arguments, 0);
     if (!*list.what)
-        return error_set(error, -EINVAL, "list what? Choose types, labels, values LABEL, series, range or recordings");
+        return error_set(
+            error, -EINVAL,
+            "list what? Choose types, labels, values LABEL, series, range, recordings, events or gpu-counters");
     if (arguments->by.count && !string_equal(list.what, "series"))
         return error_set(error, -EINVAL, "--by goes only with list series");
     SCOPED(query_request_release) QueryRequest asked;

@@ -12,6 +12,7 @@ int command_web(const Arguments *arguments, Error *error);
 int command_list(const Arguments *arguments, Error *error);
 int command_delete(const Arguments *arguments, Error *error);
 int command_record(const Arguments *arguments, Error *error);
+int command_import(const Arguments *arguments, Error *error);
 int command_top(const Arguments *arguments, Error *error);
 int command_report(const Arguments *arguments, Error *error);
 int command_counters(const Arguments *arguments, Error *error);

@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "base/pids.h"
 #include "client/commands.h"
+#include "client/naming.h"
 #include "client/program.h"
 
 #define PATIENCE_MS 3000
@@ -18,8 +19,7 @@ typedef struct Recording {
     Profd__Record request;
     IdArray pids;
     IntArray cgroup_fds;
-    ARRAY(Profd__Label) labels;
-    ARRAY(Profd__Label *) label_pointers;
+    GivenLabels labels;
     Link link;
     Program program;
     int signal_fd;
@@ -34,8 +34,7 @@ static void recording_release(Recording *recording)
     link_close(&recording->link);
     array_release(&recording->pids);
     fds_release(&recording->cgroup_fds);
-    array_release(&recording->labels);
-    array_release(&recording->label_pointers);
+    given_labels_release(&recording->labels);
     fd_close(&recording->signal_fd);
     free(recording->name);
 }
@@ -51,6 +50,8 @@ static int read_scope(Recording *recording, Error *error)
                          arguments->operands.items[0]);
     if (has_program + has_targets + arguments->all != 1)
         return error_set(error, -EINVAL, "record needs exactly one of: -- PROGRAM, --pid or --cgroup, --all");
+    if (arguments->paused && !has_program)
+        return error_set(error, -EINVAL, "--paused needs a program that resumes it, as in: record --paused -- ./test");
     if (arguments->cgroups.count > IO_MAX_FDS)
         return error_set(error, -EINVAL, "--cgroup can be given %d times; name a parent of them instead", IO_MAX_FDS);
 
@@ -72,7 +73,10 @@ static int read_settings(Recording *recording, Error *error)
 {
     const Arguments *arguments = recording->arguments;
     Profd__Record *request = &recording->request;
-    uint64_t frequency_hz = 0;
+    uint64_t frequency_hz = 0, gpu_frequency_hz = 0;
+    if (arguments->gpu_frequency && text_parse_number(arguments->gpu_frequency, 1, UINT32_MAX, &gpu_frequency_hz) < 0)
+        return error_set(error, -EINVAL, "--gpu-frequency: '%.80s' is no frequency; give 1 to 1000 polls a second",
+                         arguments->gpu_frequency);
     if (arguments->frequency && text_parse_number(arguments->frequency, 1, UINT32_MAX, &frequency_hz) < 0)
         return error_set(error, -EINVAL,
                          "--frequency: '%.80s' is no frequency; give a whole number of samples a second, such as 499",
@@ -85,22 +89,17 @@ static int read_settings(Recording *recording, Error *error)
     request->name = arguments->name ?: "";
     request->sources = arguments->sources ?: "";
     request->quiet = arguments->quiet;
+    request->gpu_frequency_hz = (uint32_t)gpu_frequency_hz;
+    request->events = arguments->events.items;
+    request->n_events = arguments->events.count;
+    request->gpu_counters = arguments->gpu_counters.items;
+    request->n_gpu_counters = arguments->gpu_counters.count;
+    request->paused = arguments->paused;
 
-    if (ARRAY_EXTEND(&recording->labels, arguments->labels.count) < 0)
-        return error_memory(error);
-    for (size_t i = 0; i < arguments->labels.count; i++) {
-        Profd__Label *label = &recording->labels.items[i];
-        profd__label__init(label);
-        label->value = arguments->labels.items[i];
-        label->name = strsep(&label->value, "=");
-        if (!label->value)
-            return error_set(error, -EINVAL, "--label: '%.80s' has no value; write NAME=VALUE", label->name);
-        if (ARRAY_PUSH(&recording->label_pointers, label) < 0)
-            return error_memory(error);
-    }
-    request->labels = recording->label_pointers.items;
-    request->n_labels = recording->label_pointers.count;
-    return 0;
+    int r = given_labels_read(&arguments->labels, &recording->labels, error);
+    request->labels = recording->labels.pointers.items;
+    request->n_labels = recording->labels.pointers.count;
+    return r;
 }
 
 static int start(Recording *recording, Error *error)
@@ -132,8 +131,12 @@ static int start(Recording *recording, Error *error)
     request.command_case = PROFD__REQUEST__COMMAND_RECORD;
     request.record = &recording->request;
     AUTO(response_free) Profd__Response *response = NULL;
-    if ((r = link_send(&recording->link, &request, &recording->cgroup_fds, error)) < 0 ||
-        (r = link_receive(&recording->link, &response, error)) < 0)
+    recording->request.has_control = recording->program.pid;
+    IntArray control = {&recording->program.control_fd, 1, 0};
+    r = link_send(&recording->link, &request, recording->program.pid ? &control : &recording->cgroup_fds, error);
+    /* Once profd has closed it too, the program's calls fail at once, and never wait. */
+    fd_close(&recording->program.control_fd);
+    if (r < 0 || (r = link_receive(&recording->link, &response, error)) < 0)
         return r;
     if (response->part_case != PROFD__RESPONSE__PART_STARTED)
         return error_set(error, -EBADMSG, "the answer is not profd's; check --socket");
@@ -205,33 +208,16 @@ static int discard(Recording *recording, Error *error)
     return r < 0 ? r : answer_receive(&recording->link, NULL, error);
 }
 
-/* The recording is safe by now, so a failure here costs only the figures. */
-static void summarise(Recording *recording)
+/* The command that shows a recording without stacks, or nothing. */
+static const char *view_of(const Arguments *arguments)
 {
-    const Arguments *arguments = recording->arguments;
-    char selector[256];
-    snprintf(selector, sizeof selector, "{recording=\"%s\"}", recording->name);
-    Profd__Selection selection = PROFD__SELECTION__INIT;
-    selection.selector = selector;
-    Profd__Query query = PROFD__QUERY__INIT;
-    query.selection = &selection;
-    query.format = "folded";
-    query.limit = 1;
-    Profd__Request request = PROFD__REQUEST__INIT;
-    request.command_case = PROFD__REQUEST__COMMAND_QUERY;
-    request.query = &query;
-    Error error;
-    bool has_stacks = !arguments->sources || !string_equal(arguments->sources, "power");
-    if (has_stacks &&
-        (link_send(&recording->link, &request, NULL, &error) < 0 || answer_receive(&recording->link, NULL, &error) < 0))
-        log_warning("%s", error.message);
-
-    const char *place = arguments->db ?: arguments->socket;
-    log_info("recorded %s; see it with: profctl %s%s%s%s '%s'", recording->name,
-             !place          ? ""
-             : arguments->db ? "--db "
-                             : "--socket ",
-             place ?: "", place ? " " : "", has_stacks ? "query" : "counters", selector);
+    const char *sources = arguments->sources ?: "cpu";
+    if (strstr(sources, "cpu") || strstr(sources, "wakeups") || arguments->events.count)
+        return "";
+    return strstr(sources, "ibs")   ? "report ibs"
+           : strstr(sources, "gpu") ? "report gpu"
+           : strstr(sources, "pmu") ? "report pmu"
+                                    : "counters";
 }
 
 int command_record(const Arguments *arguments, Error *error)
@@ -259,7 +245,7 @@ int command_record(const Arguments *arguments, Error *error)
     if (r == 0 && failure < 0)
         r = discard(&recording, error);
     else if (r == 0)
-        summarise(&recording);
+        recording_summarise(&recording.link, arguments, "recorded", recording.name, view_of(arguments));
 
     /* --duration, or the daemon, may have ended the recording before the program. */
     if (recording.program.pid) {

@@ -5,7 +5,8 @@ set -euo pipefail
 declare -A groups=(
     [build]="gcc libc6-dev make clang bpftool protobuf-c-compiler libbpf-dev libsystemd-dev libsqlite3-dev
         libprotobuf-c-dev libelf-dev libdw-dev libiberty-dev libseccomp-dev libxxhash-dev libinih-dev libpcre2-dev
-        zlib1g-dev liblzma-dev libjansson-dev libmicrohttpd-dev libcurl4-openssl-dev ca-certificates"
+        zlib1g-dev liblzma-dev libjansson-dev libmicrohttpd-dev libcurl4-openssl-dev libzstd-dev libpfm4-dev
+        ca-certificates"
     # redis-tools has the server's binary too; the package redis-server would also start a service.
     [check]="libcmocka-dev python3-pytest python3-pytest-xdist python3-protobuf protobuf-compiler g++ binutils lld dwz
         rustc golang-go redis-tools xz-utils busybox-static util-linux mount tzdata chromium chromium-driver

@@ -16,11 +16,12 @@ USES: dict[str, list[str]] = {
     "jobs": ["base"],
     "process": ["decode", "jobs"],
     "source": ["process"],
+    "import": ["decode", "binary"],
     "store": ["model", "schema"],
     "query": ["store"],
     "export": ["model", "schema"],
     "server": ["source", "store", "export"],
-    "worker": ["binary", "query", "export", "jobs"],
+    "worker": ["import", "query", "export", "jobs"],
     "gateway": ["query", "export", "jobs"],
     "client": ["schema", "base"],
 }

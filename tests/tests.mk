@@ -64,7 +64,7 @@ bench:
 C_FILES = $(shell find bpf client daemon schema tests -name '*.[ch]' -o -name '*.cc')
 TIDIED = $(SOURCES) $(wildcard bpf/*.bpf.c tests/*/*.c)
 
-$(BUILD)/tidy/%.ok: %.c .clang-tidy $(wildcard bpf/*.h daemon/*/*.h client/*.h) | $(GENERATED_HEADERS)
+$(BUILD)/tidy/%.ok: %.c .clang-tidy $(wildcard bpf/*.h daemon/*/*.h daemon/*/*/*.h client/*.h) | $(GENERATED_HEADERS)
 	$(call say,TIDY)
 	$(Q)clang-tidy --quiet $< -- $(if $(filter %.bpf.c,$<),$(BPF_COMPILE),$(COMPILE)) > $@.log 2>&1 || { cat $@.log; exit 1; }
 	@touch $@

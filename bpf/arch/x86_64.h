@@ -62,6 +62,11 @@ static inline void arch_copy_registers(const struct pt_regs *from, __u64 *to)
     to[16] = from->ip;
 }
 
+static inline __u64 arch_program_counter(const struct pt_regs *registers)
+{
+    return registers->ip;
+}
+
 static inline int arch_is_user_mode(const struct pt_regs *registers)
 {
     return (registers->cs & 3) == 3;

@@ -15,24 +15,43 @@ void event_append(Buffer *out, const void *fixed, size_t fixed_size, const void 
     ((Event *)(void *)event)->size = (uint32_t)size;
 }
 
-void event_append_point(Buffer *out, const Counter *counter, uint64_t since_ns, uint64_t time_ns, double value)
+void event_append_points(Buffer *out, const Counter *counter, const Point *points, size_t count)
 {
-    SCOPED(buffer_release) Buffer packed = {0};
-    counter_pack(counter, &packed);
-    PointEvent point = {{.kind = EVENT_POINT, .time_ns = time_ns}, since_ns, value, packed.size};
-    out->failed |= packed.failed;
-    event_append(out, &point, sizeof point, packed.bytes, packed.size);
+    size_t start = out->size;
+    const Point *last = &points[count - 1];
+    PointEvent event = {{.kind = EVENT_POINT, .time_ns = (uint64_t)(last->start_ns + last->duration_ns)},
+                        .count = (uint32_t)count};
+    event_append(out, &event, sizeof event, points, count * sizeof *points);
+    size_t counter_at = out->size;
+    counter_pack(counter, out);
+    event.counter_bytes = (uint32_t)(out->size - counter_at);
+    buffer_append(out, &(uint64_t){0}, ALIGN_UP(out->size, 8) - out->size);
+    event.header.size = (uint32_t)(out->size - start);
+    if (out->failed)
+        buffer_truncate(out, start);
+    else
+        memcpy(out->bytes + start, &event, sizeof event);
 }
 
-static bool point_is_valid(const PointEvent *point)
+void event_append_point(Buffer *out, const Counter *counter, uint64_t since_ns, uint64_t time_ns, double value)
 {
-    if (point->header.size < sizeof *point || point->counter_bytes > point->header.size - sizeof *point ||
-        point->since_ns >= point->header.time_ns || point->header.time_ns > INT64_MAX || !isfinite(point->value))
+    event_append_points(out, counter, &(Point){(int64_t)since_ns, (int64_t)(time_ns - since_ns), value}, 1);
+}
+
+static bool point_is_valid(const PointEvent *event)
+{
+    if (event->header.size < sizeof *event || event->header.time_ns > INT64_MAX ||
+        event->count * sizeof(Point) + event->counter_bytes > event->header.size - sizeof *event)
         return false;
+    for (const Point *point = event->points; point < event->points + event->count; point++)
+        if (point->start_ns < 0 || point->duration_ns <= 0 || !isfinite(point->value) ||
+            point->duration_ns > (int64_t)event->header.time_ns - point->start_ns)
+            return false;
+    const char *counter = (const char *)&event->points[event->count];
     size_t texts = 0;
-    for (size_t i = 0; i < point->counter_bytes; i++)
-        texts += !point->counter[i];
-    return texts && texts % 2 == 0 && !point->counter[point->counter_bytes - 1];
+    for (size_t i = 0; i < event->counter_bytes; i++)
+        texts += !counter[i];
+    return texts && texts % 2 == 0 && !counter[event->counter_bytes - 1];
 }
 
 static bool wait_is_valid(const WaitRecord *wait)
@@ -56,6 +75,7 @@ static bool sample_is_valid(const SampleRecord *sample)
         return false;
     size_t size = sizeof *sample + (sample->kernel_frames + sample->walked_frames) * sizeof(__u64) +
                   ALIGN_UP((size_t)sample->cgroup_bytes, 8) + (size_t)sample->page_count * SAMPLE_PAGE_SIZE;
+    size += sample->purpose == SAMPLE_OF_EVENT ? sizeof(SampleDetail) : 0;
     return size == sample->header.size && (!sample->cgroup_bytes || !sample_cgroup(sample)[sample->cgroup_bytes - 1]);
 }
 
@@ -109,6 +129,10 @@ bool event_is_valid(const Event *event, size_t size)
         return event->size == sizeof(CountEvent) && ((const CountEvent *)event)->key.cause < CAUSE_COUNT;
     case EVENT_POINT:
         return point_is_valid((const void *)event);
+    case EVENT_TYPE:
+        return ends_in_text(event, sizeof(TypeEvent)) && ((const TypeEvent *)event)->event < SAMPLE_MAX_EVENTS;
+    case EVENT_CHARGE:
+        return event->size == sizeof(ChargeEvent) && ((const ChargeEvent *)event)->one_in;
     default:
         return false;
     }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "bpf/gpu.h"
 #include "bpf/record.h"
 #include "model/sink.h"
 
@@ -27,6 +28,8 @@ typedef enum EventKind {
     EVENT_LOSS,   /* LossEvent */
     EVENT_COUNT,  /* CountEvent */
     EVENT_POINT,  /* PointEvent */
+    EVENT_TYPE,   /* TypeEvent */
+    EVENT_CHARGE, /* ChargeEvent */
 } EventKind;
 
 /* A file as the kernel names it in a mapping. The generation is 0 where it is not known. */
@@ -108,18 +111,32 @@ typedef struct CountEvent {
     WakeupCount count;
 } CountEvent;
 
-/* It ends at the event's time. */
+/* Points of one counter, in order. The last one ends at the event's time. The packed counter follows them. */
 typedef struct PointEvent {
     Event header;
-    uint64_t since_ns;
-    double value;
-    uint64_t counter_bytes;
-    char counter[]; /* packed */
+    uint32_t count, counter_bytes;
+    Point points[];
 } PointEvent;
+
+/* Says what the samples of a CPU event are, before the first of them. */
+typedef struct TypeEvent {
+    Event header;
+    uint32_t event;
+    uint8_t ibs_unit, has_errata, is_time, padding;
+    char name[];
+} TypeEvent;
+
+/* GPU time that came about between since_ns and the event's time. */
+typedef struct ChargeEvent {
+    Event header;
+    GpuChargeKey key;
+    uint64_t since_ns, spent_ns, one_in;
+} ChargeEvent;
 
 /* Appends an event: its fixed part with the header's kind and time set, then `tail`, then zeros up to its size. */
 void event_append(Buffer *out, const void *fixed, size_t fixed_size, const void *tail, size_t tail_size);
 
+void event_append_points(Buffer *out, const Counter *counter, const Point *points, size_t count);
 void event_append_point(Buffer *out, const Counter *counter, uint64_t since_ns, uint64_t time_ns, double value);
 
 /* Whether the `size` bytes at `event`, which is aligned, begin with a whole event that is safe to read. */
@@ -146,4 +163,15 @@ static inline const char *sample_cgroup(const SampleRecord *sample)
 static inline const uint8_t *sample_stack(const SampleRecord *sample)
 {
     return (const uint8_t *)sample_cgroup(sample) + ALIGN_UP((size_t)sample->cgroup_bytes, 8);
+}
+
+/* Only for SAMPLE_OF_EVENT. */
+static inline const SampleDetail *sample_detail(const SampleRecord *sample)
+{
+    return (const void *)(sample_stack(sample) + (size_t)sample->page_count * SAMPLE_PAGE_SIZE);
+}
+
+static inline Counter point_event_counter(const PointEvent *event)
+{
+    return counter_unpack((const char *)&event->points[event->count], event->counter_bytes);
 }

@@ -6,7 +6,7 @@
  */
 static const char *const hook_functions[] = {"bpf_trace_run",      "__bpf_trace_", "__traceiter_", "bpf_get_stack",
                                              "finish_task_switch", "__schedule",   "schedule",     "io_schedule",
-                                             "preempt_schedule",   "do_nanosleep"};
+                                             "preempt_schedule",   "do_nanosleep", "perf_trace_",  "trace_call_bpf"};
 
 static const char *const interrupt_entries[] = {"__handle_irq_event_percpu",
                                                 "handle_irq_event",
@@ -39,7 +39,8 @@ static bool is_among(const char *name, const char *const *starts, size_t count)
 FrameSpan hook_frames_span(const SampleRecord *sample, const Names *kernel)
 {
     FrameSpan span = {0, sample->kernel_frames};
-    bool is_hooked = sample->purpose != SAMPLE_OF_CPU && sample->purpose != SAMPLE_OF_SLEEPER;
+    bool is_hooked =
+        sample->purpose != SAMPLE_OF_CPU && sample->purpose != SAMPLE_OF_SLEEPER && sample->purpose != SAMPLE_OF_EVENT;
     for (; kernel && is_hooked && span.first < span.end; span.first++) {
         const char *name = name_of(sample, span.first, kernel);
         if (name && !is_among(name, hook_functions, COUNT_OF(hook_functions)))

@@ -93,7 +93,9 @@ static void write_counters(const Writer *writer, const CounterSet *set)
         char name[256];
         const char *own = string_after(counter.name, "profd_");
         snprintf(name, sizeof name, "%s%s_%s", own ? "own_" : "", own ?: counter.name,
-                 string_equal(counter.unit, UNIT_RATE) ? "per_second" : counter.unit);
+                 string_equal(counter.unit, UNIT_RATE)        ? "per_second"
+                 : string_equal(counter.unit, UNIT_BYTE_RATE) ? "bytes_per_second"
+                                                              : counter.unit);
         write_head(writer, name, "The mean in the last window, as profctl counters shows it.");
         for (id = first; id < set->sums.count; id++)
             if (set->sums.items[id].duration_ns && string_equal(counter_set_at(set, id).name, counter.name))

@@ -35,6 +35,16 @@ static void append_labels(Buffer *out, Labels labels)
     }
 }
 
+static void append_scaled(Buffer *out, double number)
+{
+    const char *prefix = "kMGTP";
+    if (number < 1e5)
+        return buffer_printf(out, "%.0f", number);
+    while ((number /= 1000) >= 999.5 && prefix[1])
+        prefix++;
+    buffer_printf(out, "%.*f %c", number < 10 ? 2 : number < 100, number, *prefix);
+}
+
 static void append_for_people(Buffer *out, const Table *table, ColumnKind kind, const Cell *cell, int32_t utc_offset_s)
 {
     double size = cell->real < 0 ? -cell->real : cell->real;
@@ -59,6 +69,10 @@ static void append_for_people(Buffer *out, const Table *table, ColumnKind kind, 
                              : size >= 0.1             ? 2
                                                        : 3,
                              cell->real);
+    case COLUMN_SCALED:
+        return append_scaled(out, cell->real);
+    case COLUMN_BYTES:
+        return buffer_printf(out, "%s", text_from_bytes((uint64_t)MINIMUM(size, 1e18)).text);
     case COLUMN_SHARE:
         return buffer_printf(out, "%.1f%%", 100 * cell->real);
     }
@@ -157,8 +171,8 @@ static void write_cell(const Table *table, ColumnKind kind, const Cell *cell, Ta
         (format == TABLE_JSON ? write_json_string : write_csv_field)(out, labels_of(table, cell).bytes);
     else if (kind == COLUMN_LABELS)
         write_labels(labels_of(table, cell), format, out);
-    else if (kind == COLUMN_REAL || kind == COLUMN_SHARE)
-        fprintf(out, "%.10g", cell->real);
+    else if (kind >= COLUMN_REAL)
+        fprintf(out, "%.*g", cell->real >= 1e10 && cell->real < 1e15 ? 15 : 10, cell->real);
     else
         fprintf(out, "%" PRId64, cell->number);
 }

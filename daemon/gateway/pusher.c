@@ -156,7 +156,7 @@ int pusher_start(Profd__GatewaySetup *setup, Error *error)
     if (r < 0)
         return error_set(error, r, "push-select: %s", error->message);
     ARRAY_EACH(type, &selector.types)
-        if (!profile_type_find(*type))
+        if (!profile_type_source(*type))
             return error_set(error, -EINVAL,
                              "push-select: no source has the type '%.80s'; profctl list types shows them", *type);
     if ((r = sender_new(setup->push, &pusher.sender, error)) < 0)

@@ -10,6 +10,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 
 #include "base/io.h"
@@ -153,6 +154,54 @@ static int allow_connecting(scmp_filter_ctx filter)
     return allow(filter, always, COUNT_OF(always), sometimes, COUNT_OF(sometimes));
 }
 
+static int allow_devices(scmp_filter_ctx filter)
+{
+    static const int always[] = {
+        SCMP_SYS(ioctl),
+        SCMP_SYS(mmap),
+        SCMP_SYS(mprotect),
+        SCMP_SYS(fcntl),
+        SCMP_SYS(flock),
+        SCMP_SYS(newfstatat),
+        SCMP_SYS(stat),
+        SCMP_SYS(lstat),
+        SCMP_SYS(statx),
+        SCMP_SYS(statfs),
+        SCMP_SYS(fstatfs),
+        SCMP_SYS(access),
+        SCMP_SYS(faccessat),
+        SCMP_SYS(faccessat2),
+        SCMP_SYS(readlink),
+        SCMP_SYS(readlinkat),
+        SCMP_SYS(getdents64),
+        SCMP_SYS(getcwd),
+        SCMP_SYS(getgid),
+        SCMP_SYS(getegid),
+        SCMP_SYS(getppid),
+        SCMP_SYS(getrlimit),
+        SCMP_SYS(get_mempolicy),
+        SCMP_SYS(getcpu),
+        SCMP_SYS(clock_getres),
+        SCMP_SYS(select),
+        SCMP_SYS(pselect6),
+        SCMP_SYS(epoll_create1),
+        SCMP_SYS(epoll_ctl),
+        SCMP_SYS(epoll_wait),
+        SCMP_SYS(epoll_pwait),
+        SCMP_SYS(dup),
+        SCMP_SYS(sched_get_priority_max),
+        SCMP_SYS(sched_get_priority_min),
+        SCMP_SYS(connect),
+    };
+    const Rule sometimes[] = {
+        {SCMP_SYS(openat), SCMP_A2(SCMP_CMP_MASKED_EQ, O_CREAT | O_TRUNC | (O_TMPFILE & ~O_DIRECTORY), 0)},
+        {SCMP_SYS(open), SCMP_A1(SCMP_CMP_MASKED_EQ, O_CREAT | O_TRUNC | (O_TMPFILE & ~O_DIRECTORY), 0)},
+        {SCMP_SYS(socket), SCMP_A0(SCMP_CMP_EQ, AF_UNIX)}, /* for NVIDIA's persistence daemon */
+        {SCMP_SYS(prlimit64), SCMP_A2(SCMP_CMP_EQ, 0)},
+    };
+    return allow(filter, always, COUNT_OF(always), sometimes, COUNT_OF(sometimes));
+}
+
 /* An error, and not death: libdw looks for files of its own accord, and carries on without them. */
 static int filter_system_calls(Reach reach)
 {
@@ -163,7 +212,7 @@ static int filter_system_calls(Reach reach)
     if (r == 0 && reach >= REACH_SERVE)
         r = allow_serving(filter);
     if (r == 0 && reach >= REACH_CONNECT)
-        r = allow_connecting(filter);
+        r = reach == REACH_CONNECT ? allow_connecting(filter) : allow_devices(filter);
     if (r == 0)
         r = seccomp_load(filter);
     seccomp_release(filter);
@@ -172,7 +221,7 @@ static int filter_system_calls(Reach reach)
 
 int confine(const JobLimits *limits, Reach reach, uid_t uid, gid_t gid, Error *error)
 {
-    const char *who = reach == REACH_NOTHING ? "worker" : "gateway";
+    const char *who = reach == REACH_NOTHING || reach == REACH_DEVICES ? "worker" : "gateway";
     int r = limit_resources(limits);
     if (r < 0)
         return error_set(error, r, "the %s cannot limit its resources: %m", who);

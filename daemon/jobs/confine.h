@@ -4,11 +4,12 @@
 #include "base/error.h"
 #include "jobs/contract.h"
 
-/* Each allows what the one before it does. None can write to a file that it opens, or run a program. */
+/* None can create a file or run a program. */
 typedef enum Reach {
     REACH_NOTHING, /* computing, and the descriptors that it has */
-    REACH_SERVE,   /* threads, and accepting connections on a socket that it has */
-    REACH_CONNECT, /* making connections, and reading files, as finding a name and checking a certificate need */
+    REACH_SERVE,   /* also threads, and accepting connections on a socket that it has */
+    REACH_CONNECT, /* also making connections, and reading files, as finding a name and checking a certificate need */
+    REACH_DEVICES, /* threads, reading files, and opening and driving devices, as a GPU's library needs; no network */
 } Reach;
 
 /*

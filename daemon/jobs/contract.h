@@ -2,7 +2,7 @@
  * What the daemon and a worker agree on. A worker is run as
  *     profd-worker KIND UID GID [ARGUMENT]
  * with its input on descriptor 0, a file for its output on 1, a file for one message on 2, and a socket for questions
- * on 3. A message beside success is a warning.
+ * on 3, which for an import leads to the client. A message beside success is a warning.
  */
 #pragma once
 
@@ -17,6 +17,8 @@ typedef enum JobKind {
     JOB_KERNEL,
     JOB_KERNEL_LOADED,
     JOB_QUERY,
+    JOB_IMPORT,
+    JOB_NVML, /* it lasts, and is started by the GPU thread: see nvml_contract.h */
     JOB_KIND_COUNT,
 } JobKind;
 
@@ -26,6 +28,7 @@ typedef enum JobLane {
     LANE_SYMBOLS,
     LANE_LINES,
     LANE_QUERIES,
+    LANE_IMPORTS,
     LANE_COUNT,
 } JobLane;
 

@@ -16,7 +16,7 @@
 #define NOBODY 65534
 
 static const size_t lane_slots[LANE_COUNT] = {
-    [LANE_TABLES] = 3, [LANE_SYMBOLS] = 2, [LANE_LINES] = 1, [LANE_QUERIES] = 4};
+    [LANE_TABLES] = 3, [LANE_SYMBOLS] = 2, [LANE_LINES] = 1, [LANE_QUERIES] = 4, [LANE_IMPORTS] = 2};
 
 struct Job {
     TAILQ_ENTRY(Job) link;
@@ -184,7 +184,7 @@ static int launch(Job *job)
     uint64_t deadline_us = (uint64_t)(job_limits[job->spec.kind].deadline_ns / NS_PER_US);
     int r = sd_event_add_time_relative(loop, &job->deadline, CLOCK_MONOTONIC, deadline_us, 0, on_deadline, job);
     if (r < 0 || (r = sd_event_add_io(loop, &job->asking, job->question_fd, EPOLLIN, on_question, job)) < 0 ||
-        (r = spawn(job, theirs, &pid)) < 0)
+        (r = spawn(job, job->spec.answerer_fd ? *job->spec.answerer_fd : theirs, &pid)) < 0)
         return r;
     r = sd_event_add_child(loop, &job->child, pid, WEXITED, on_exit_of, job);
     if (r < 0) {
@@ -243,6 +243,11 @@ void job_cancel(Job *job)
 size_t jobs_count(const Jobs *jobs, JobLane lane)
 {
     return jobs->live[lane];
+}
+
+const char *jobs_program(const Jobs *jobs)
+{
+    return jobs->program;
 }
 
 JobUser jobs_user(const Jobs *jobs)

@@ -24,6 +24,7 @@ typedef struct JobSpec {
     const char *output_directory; /* for a file without a name; NULL, or no room there, puts it in memory */
     void (*done)(void *context, JobResult *result);
     void (*ask)(void *context, const JobQuestion *question, int answer_fd); /* takes over the descriptor */
+    const int *answerer_fd; /* or NULL: a socket that gets the questions in place of `ask` */
     void *context;
 } JobSpec;
 
@@ -34,6 +35,8 @@ typedef struct JobUser {
     uid_t uid;
     gid_t gid;
 } JobUser;
+
+const char *jobs_program(const Jobs *jobs);
 
 /* Whom the workers of root become. */
 JobUser jobs_user(const Jobs *jobs);

@@ -2,11 +2,19 @@
 
 bool counter_has_own_label(const char *name)
 {
-    static const char *const names[] = {"battery", "cpu", "device", "domain", "level", "sensor", "state"};
+    static const char *const names[] = {"battery", "cpu",       LABEL_DEVICE, "domain",     LABEL_ENGINE, LABEL_EVENT,
+                                        LABEL_GPU, LABEL_LEVEL, LABEL_REGION, LABEL_SENSOR, "state"};
     for (size_t i = 0; i < COUNT_OF(names); i++)
         if (string_equal(name, names[i]))
             return true;
     return false;
+}
+
+SourceId counter_source(const char *name)
+{
+    if (string_after(name, "gpu_"))
+        return SOURCE_GPU;
+    return string_after(name, "pmu_") || string_after(name, "uncore_") ? SOURCE_PMU : SOURCE_POWER;
 }
 
 void point_sum_add(PointSum *sum, Point point, double least, double most)

@@ -3,6 +3,7 @@
 
 #include "base/interner.h"
 #include "model/labels.h"
+#include "model/sources.h"
 
 typedef struct Counter {
     const char *name, *unit;
@@ -18,6 +19,10 @@ typedef struct Point {
 #define UNIT_RATE "per_s"
 #define UNIT_SHARE "ratio"
 #define UNIT_WATTS "watts"
+#define UNIT_BYTES "bytes"
+#define UNIT_BYTE_RATE "bytes_per_s"
+#define UNIT_HERTZ "hertz"
+#define UNIT_CELSIUS "celsius"
 
 /* Those that reports read. */
 #define COUNTER_CPU_IDLE "cpu_idle"
@@ -27,9 +32,40 @@ typedef struct Point {
 #define COUNTER_TEMPERATURE "temperature"
 #define COUNTER_THROTTLE_EVENTS "throttle_events"
 #define COUNTER_THROTTLED "throttled"
+#define COUNTER_GPU_BUSY "gpu_busy"
+#define COUNTER_GPU_ASLEEP "gpu_asleep"
+#define COUNTER_GPU_MEMORY_USED "gpu_memory_used"
+#define COUNTER_GPU_MEMORY_TOTAL "gpu_memory_total"
+#define COUNTER_GPU_FREQUENCY "gpu_frequency"
+#define COUNTER_GPU_POWER "gpu_power"
+#define COUNTER_GPU_TEMPERATURE "gpu_temperature"
+#define COUNTER_GPU_READ "gpu_read_bandwidth"
+#define COUNTER_GPU_WRITE "gpu_write_bandwidth"
+#define COUNTER_GPU_CACHE_REQUESTS "gpu_cache_requests"
+#define COUNTER_GPU_CACHE_MISSES "gpu_cache_misses"
+#define COUNTER_GPU_PROCESS_BUSY "gpu_process_busy"
+#define COUNTER_GPU_PROCESS_MEMORY "gpu_process_memory"
+#define COUNTER_PMU_EVENTS "pmu_events"
+#define COUNTER_PMU_CPUS "pmu_cpus"
+#define COUNTER_PMU_COUNTED "pmu_counted_cpus"
+#define COUNTER_UNCORE "uncore_events"
+#define COUNTER_UNCORE_BYTES "uncore_bandwidth"
+
+#define LABEL_DEVICE "device"
+#define LABEL_ENGINE "engine"
+#define LABEL_EVENT "event"
+#define LABEL_GPU "gpu" /* the product's name */
+#define LABEL_LEVEL "level"
+#define LABEL_REGION "region"
+#define LABEL_SENSOR "sensor"
+
+typedef ARRAY(Point) Points;
 
 /* Whether a source gives its counters a label of this name. */
 bool counter_has_own_label(const char *name);
+
+/* The source that a counter belongs to. Those of the machine as a whole count for power. */
+SourceId counter_source(const char *name);
 
 /* Points, summed up. A zeroed one has none. */
 typedef struct PointSum {

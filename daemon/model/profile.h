@@ -39,7 +39,7 @@ typedef struct ProfileKind {
     uint32_t type, unit;
 } ProfileKind;
 
-#define PROFILE_MAX_KINDS 16
+#define PROFILE_MAX_KINDS 24
 
 /* In a profile of several types, each sample has its own under this name. No label that starts with __ is shown. */
 #define LABEL_TYPE "__name__"

@@ -14,6 +14,7 @@ typedef enum Loss {
     LOSS_MAP_FULL,
     LOSS_PAST_LIMIT,
     LOSS_UNSEEN,
+    LOSS_INVALID,
     LOSS_COUNT,
 } Loss;
 
@@ -34,7 +35,7 @@ typedef struct Sample {
     uint32_t skipped; /* samples that the CPU budget did not allow, and that the value includes */
 
     /* Where occasions are counted exactly and only some have a stack: see apportion.h. */
-    uint32_t others;   /* the occasions that this one is likely to stand for, beside itself */
+    uint64_t others;   /* the occasions that this one is likely to stand for, beside itself */
     bool is_remainder; /* the value is a number of occasions without a stack */
 
     ProcessId process;
@@ -54,7 +55,7 @@ typedef struct Progress {
 typedef struct Sink {
     /* Samples come nearly in time order; one that waited for a file comes late. */
     void (*add)(struct Sink *sink, const Sample *sample);
-    void (*add_point)(struct Sink *sink, const Counter *counter, Point point);
+    void (*add_points)(struct Sink *sink, const Counter *counter, const Point *points, size_t count);
     /* The sample gives the event its labels, its stack and its window. */
     void (*add_event)(struct Sink *sink, const Sample *sample, ThreadEvent event);
     void (*lose)(struct Sink *sink, SourceId source, Loss loss, uint64_t samples);

@@ -1,8 +1,12 @@
 #include "model/sources.h"
 
+#include <ctype.h>
 #include <stdio.h>
 
+#include "model/ibs_metrics.h"
+
 #define SEPARATORS ", "
+#define EVENT_PREFIX "pmu_"
 
 const ProfileType profile_type_cpu = {"cpu", "ns", SOURCE_CPU};
 const ProfileType profile_type_wakeups = {"wakeups", "count", SOURCE_WAKEUPS};
@@ -11,20 +15,23 @@ const ProfileType profile_type_timers = {"timers", "count", SOURCE_WAKEUPS};
 const ProfileType profile_type_thread_time = {"thread_time", "ns", SOURCE_WAKEUPS};
 const ProfileType profile_type_offcpu = {"offcpu", "ns", SOURCE_OFFCPU};
 const ProfileType profile_type_runqueue = {"runqueue", "ns", SOURCE_OFFCPU};
+const ProfileType profile_type_gpu_time = {"gpu_time", "ns", SOURCE_GPU};
+const ProfileType profile_type_gpu_wait = {"gpu_wait", "ns", SOURCE_GPU};
 const ProfileType profile_type_event = {"event", "ns", SOURCE_EVENTS};
 
 const struct WallPart wall_parts[WALL_PART_COUNT] = {
     {&profile_type_cpu, "running"}, {&profile_type_offcpu, "blocked"}, {&profile_type_runqueue, "runnable"}};
 
-static const ProfileType *const types[] = {&profile_type_cpu,     &profile_type_wakeups,     &profile_type_wakers,
-                                           &profile_type_timers,  &profile_type_thread_time, &profile_type_offcpu,
-                                           &profile_type_runqueue};
+static const ProfileType *const types[] = {&profile_type_cpu,      &profile_type_wakeups,     &profile_type_wakers,
+                                           &profile_type_timers,   &profile_type_thread_time, &profile_type_offcpu,
+                                           &profile_type_runqueue, &profile_type_gpu_time,    &profile_type_gpu_wait};
 
 const char *source_name(SourceId id)
 {
     static const char *const names[SOURCE_COUNT] = {
-        [SOURCE_CPU] = "cpu",     [SOURCE_WAKEUPS] = "wakeups", [SOURCE_OFFCPU] = "offcpu",
-        [SOURCE_POWER] = "power", [SOURCE_EVENTS] = "events",   [SOURCE_QUIET] = "quiet",
+        [SOURCE_CPU] = "cpu",     [SOURCE_WAKEUPS] = "wakeups", [SOURCE_OFFCPU] = "offcpu", [SOURCE_POWER] = "power",
+        [SOURCE_GPU] = "gpu",     [SOURCE_PMU] = "pmu",         [SOURCE_IBS] = "ibs",       [SOURCE_EVENTS] = "events",
+        [SOURCE_QUIET] = "quiet", [SOURCE_PAUSED] = "paused",
     };
     return names[id];
 }
@@ -58,9 +65,9 @@ int sources_parse(const char *list, SourceSet *ret, Error *error)
     return 0;
 }
 
-ShortText sources_format(SourceSet set)
+SourceList sources_format(SourceSet set)
 {
-    ShortText list = {""};
+    SourceList list = {""};
     SOURCES_EACH(id, set) {
         size_t length = strlen(list.text);
         snprintf(list.text + length, sizeof list.text - length, "%s%s", length ? "," : "", source_name(id));
@@ -76,18 +83,39 @@ SourceSet sources_read(const char *list)
     return set & SOURCES_ALL;
 }
 
+void event_type_make(const char *event, bool is_time, EventType *ret)
+{
+    *ret = (EventType){{ret->name, is_time ? "ns" : "count", SOURCE_PMU}, EVENT_PREFIX};
+    size_t length = strlen(ret->name);
+    for (const char *at = event; *at && length < sizeof ret->name - 1; at++)
+        if (isascii(*at) && isalnum(*at))
+            ret->name[length++] = (char)tolower(*at);
+        else if (ret->name[length - 1] != '_')
+            ret->name[length++] = '_';
+    ret->name[length - (ret->name[length - 1] == '_' && length > strlen(EVENT_PREFIX))] = '\0';
+}
+
 const ProfileType *profile_type_find(const char *name)
 {
     for (size_t i = 0; i < COUNT_OF(types); i++)
         if (string_equal(types[i]->name, name))
             return types[i];
+    for (size_t i = 0; i < COUNT_OF(ibs_types); i++)
+        if (string_equal(ibs_types[i].name, name))
+            return &ibs_types[i];
     return NULL;
+}
+
+SourceSet profile_type_source(const char *name)
+{
+    const ProfileType *known = profile_type_find(name);
+    return known ? SOURCE_BIT(known->source) : string_after(name, EVENT_PREFIX) ? SOURCE_BIT(SOURCE_PMU) : 0;
 }
 
 const ProfileType *profile_type_default(SourceSet set)
 {
     for (size_t i = 0; i < COUNT_OF(types); i++)
-        if (set & SOURCE_BIT(types[i]->source))
+        if (set & SOURCE_BIT(types[i]->source) && types[i]->source != SOURCE_GPU)
             return types[i];
     return NULL;
 }

@@ -9,9 +9,13 @@ typedef enum SourceId {
     SOURCE_WAKEUPS,
     SOURCE_OFFCPU,
     SOURCE_POWER,
+    SOURCE_GPU,
+    SOURCE_PMU,
+    SOURCE_IBS,
     /* Not for users to choose: windows are marked with these. */
     SOURCE_EVENTS, /* single events are kept, as in a recording */
     SOURCE_QUIET,  /* the cpu source sampled cgroups, and not CPUs */
+    SOURCE_PAUSED, /* a rest of this one is a pause, and so a rest of all */
     SOURCE_COUNT,
 } SourceId;
 
@@ -22,6 +26,7 @@ typedef uint32_t SourceSet;
 #define SOURCE_BIT(id) ((SourceSet)1 << (id))
 #define SOURCES_ALL (SOURCE_BIT(SOURCE_COUNT) - 1)
 #define SOURCES_OF_SCHEDULER (SOURCE_BIT(SOURCE_WAKEUPS) | SOURCE_BIT(SOURCE_OFFCPU))
+#define SOURCES_WITHOUT_BPF (SOURCE_BIT(SOURCE_POWER) | SOURCE_BIT(SOURCE_GPU))
 #define SOURCES_EACH(id, set)                                                                                          \
     for (SourceId id = 0; id < SOURCE_COUNT; id++)                                                                     \
         if ((set)&SOURCE_BIT(id))
@@ -32,8 +37,12 @@ const char *source_name(SourceId id);
 /* Parses a user's comma-separated list. */
 int sources_parse(const char *list, SourceSet *ret, Error *error);
 
+typedef struct SourceList {
+    char text[128];
+} SourceList;
+
 /* A list as it is stored. Reading one passes over the names that this version does not know. */
-ShortText sources_format(SourceSet set);
+SourceList sources_format(SourceSet set);
 SourceSet sources_read(const char *list);
 
 typedef struct ProfileType {
@@ -42,7 +51,7 @@ typedef struct ProfileType {
 } ProfileType;
 
 extern const ProfileType profile_type_cpu, profile_type_wakeups, profile_type_wakers, profile_type_timers,
-    profile_type_thread_time, profile_type_offcpu, profile_type_runqueue;
+    profile_type_thread_time, profile_type_offcpu, profile_type_runqueue, profile_type_gpu_time, profile_type_gpu_wait;
 
 /* A sum that a query makes, of these types. Each gives its samples a state. */
 #define TYPE_WALL "wall"
@@ -56,8 +65,20 @@ extern const struct WallPart {
 /* That of the series which single events belong to. It has no profile. */
 extern const ProfileType profile_type_event;
 
-/* NULL unless one of the sources delivers it. */
+/* The type of a CPU event's samples, such as pmu_cache_misses, with room for its name. */
+typedef struct EventType {
+    ProfileType type;
+    char name[96];
+} EventType;
+
+/* Makes it from an event's name as users write that. It points into itself. */
+void event_type_make(const char *event, bool is_time, EventType *ret);
+
+/* NULL unless one of the sources delivers it under a fixed name. */
 const ProfileType *profile_type_find(const char *name);
 
-/* The first type of the first of these sources that has any, or NULL. */
+/* The source of a type, with the events' types too; none if it is unknown. */
+SourceSet profile_type_source(const char *name);
+
+/* The first type of the first of these sources that always has one, or NULL. */
 const ProfileType *profile_type_default(SourceSet set);

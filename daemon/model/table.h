@@ -16,7 +16,9 @@ typedef enum ColumnKind {
     COLUMN_COUNT,
     COLUMN_DURATION, /* in ns */
     COLUMN_REAL,
-    COLUMN_SHARE, /* 1 is all, and is shown as 100% */
+    COLUMN_SCALED, /* a real that is shown like 1.5 G */
+    COLUMN_BYTES,  /* one that is shown like 1.5 GiB */
+    COLUMN_SHARE,  /* 1 is all, and is shown as 100% */
 } ColumnKind;
 
 /* In CSV and JSON a time or a duration is a number, and its name ends in _ns. */

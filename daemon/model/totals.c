@@ -99,12 +99,26 @@ static int replace_counters(Totals *totals, const Window *window)
     CounterSet *set = &totals->counters;
     counter_set_release(set);
     totals->counters_serial = window->serial;
-    if (interner_copy(&window->counters, &set->counters) < 0 ||
-        ARRAY_EXTEND(&set->sums, MINIMUM(set->counters.count, TOTALS_MAX_COUNTERS)) < 0)
+    SCOPED(array_release) IdArray kept = {0};
+    if (ARRAY_EXTEND(&kept, window->counters.count) < 0)
         return -ENOMEM;
+    /* Those of single processes would make a new series for every pid. */
+    for (uint32_t id = 0; id < window->counters.count && set->counters.count < TOTALS_MAX_COUNTERS; id++) {
+        const char *packed = interner_key(&window->counters, id);
+        size_t size = interner_key_size(&window->counters, id);
+        if (*labels_get(counter_unpack(packed, size).labels, LABEL_PID))
+            continue;
+        if (ARRAY_EXTEND(&set->sums, set->counters.count + 1) < 0 ||
+            interner_add(&set->counters, packed, size, &kept.items[id]) < 0) {
+            counter_set_release(set);
+            return -ENOMEM;
+        }
+        kept.items[id]++;
+    }
     ARRAY_EACH(found, &window->points)
-        if (found->counter < set->sums.count)
-            point_sum_add(&set->sums.items[found->counter], found->point, found->point.value, found->point.value);
+        if (kept.items[found->counter])
+            point_sum_add(&set->sums.items[kept.items[found->counter] - 1], found->point, found->point.value,
+                          found->point.value);
     return 0;
 }
 

@@ -83,35 +83,45 @@ static int add_labels(Window *window, const Sample *sample, WindowKey *key)
     return r;
 }
 
-int window_add(Window *window, const Sample *sample)
+int window_add_entry(Window *window, const WindowEntry *entry)
 {
-    WindowKey key = {.type = sample->type, .is_remainder = sample->is_remainder};
     uint32_t id;
-    if (add_stack(window, sample->stack, &key.stack) < 0 || add_labels(window, sample, &key) < 0 ||
-        ARRAY_RESERVE(&window->entries, window->entries.count + 1) < 0)
-        return -ENOMEM;
-    int r = interner_add(&window->entry_ids, &key, sizeof key, &id);
+    int r = ARRAY_RESERVE(&window->entries, window->entries.count + 1)
+                ?: interner_add(&window->entry_ids, &entry->key, sizeof entry->key, &id);
     if (r < 0)
         return r;
     if (r > 0)
-        window->entries.items[window->entries.count++] = (WindowEntry){.key = key};
+        window->entries.items[window->entries.count++] = (WindowEntry){.key = entry->key};
 
-    window->entries.items[id].value += sample->value;
-    window->entries.items[id].samples++;
-    window->entries.items[id].others += sample->others;
-    window->samples += sample->type == &profile_type_cpu;
+    window->entries.items[id].value += entry->value;
+    window->entries.items[id].samples += entry->samples;
+    window->entries.items[id].others += entry->others;
+    window->samples += entry->key.type == &profile_type_cpu ? entry->samples : 0;
+    return 0;
+}
+
+int window_add(Window *window, const Sample *sample)
+{
+    WindowEntry entry = {
+        {.type = sample->type, .is_remainder = sample->is_remainder}, sample->value, 1, sample->others};
+    if (add_stack(window, sample->stack, &entry.key.stack) < 0 || add_labels(window, sample, &entry.key) < 0 ||
+        window_add_entry(window, &entry) < 0)
+        return -ENOMEM;
     window->skipped += sample->skipped;
     return 0;
 }
 
-int window_add_point(Window *window, const Counter *counter, Point point)
+int window_add_points(Window *window, const Counter *counter, const Point *points, size_t count)
 {
     SCOPED(buffer_release) Buffer packed = {0};
-    CounterPoint added = {.point = point};
+    uint32_t id;
     counter_pack(counter, &packed);
-    if (packed.failed || interner_add(&window->counters, packed.bytes, packed.size, &added.counter) < 0)
+    if (packed.failed || interner_add(&window->counters, packed.bytes, packed.size, &id) < 0 ||
+        ARRAY_RESERVE(&window->points, window->points.count + count) < 0)
         return -ENOMEM;
-    return ARRAY_PUSH(&window->points, added);
+    for (size_t i = 0; i < count; i++)
+        window->points.items[window->points.count++] = (CounterPoint){id, points[i]};
+    return 0;
 }
 
 int window_add_event(Window *window, const Sample *sample, ThreadEvent event)

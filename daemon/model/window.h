@@ -68,8 +68,11 @@ DEFINE_AUTO(Window, window_free);
 
 /* See Sink. */
 int window_add(Window *window, const Sample *sample);
-int window_add_point(Window *window, const Counter *counter, Point point);
+int window_add_points(Window *window, const Counter *counter, const Point *points, size_t count);
 int window_add_event(Window *window, const Sample *sample, ThreadEvent event);
+
+/* For a key whose labels and stack are the window's own already. */
+int window_add_entry(Window *window, const WindowEntry *entry);
 
 /* Lists a file even if no sample of this window has it, so that its better names reach the store. */
 int window_add_file(Window *window, CodeFile *file, uint32_t *ret_index);

@@ -13,6 +13,7 @@ void window_queue_release(WindowQueue *queue)
         window_free(queued->window);
     array_release(&queue->windows);
     array_release(&queue->rests);
+    array_release(&queue->pauses);
 }
 
 static QueuedWindow *last_of(const WindowQueue *queue)
@@ -49,25 +50,53 @@ Window *window_queue_at(WindowQueue *queue, uint64_t time_ns)
     return queued->window;
 }
 
+/* The part of a spread sample's value that came about up to a time, and outside the pauses. */
+static uint64_t value_until(const WindowQueue *queue, const Sample *sample, uint64_t time_ns)
+{
+    uint64_t passed_ns = pauses_leave(&queue->pauses, sample->since_ns, MAXIMUM(time_ns, sample->since_ns));
+    return (uint64_t)((unsigned __int128)sample->value * passed_ns / (sample->time_ns - sample->since_ns));
+}
+
 int window_queue_add(WindowQueue *queue, const Sample *sample)
 {
     bool is_spread = sample->since_ns && sample->since_ns < sample->time_ns;
     Window *last = window_queue_at(queue, sample->time_ns - is_spread);
     if (!last)
         return -ENOMEM;
+    if (!is_spread)
+        return pauses_contain(&queue->pauses, sample->time_ns) ? 0 : window_add(last, sample);
 
     Sample part = *sample;
     uint64_t given = 0;
-    for (const QueuedWindow *queued = queue->windows.items; is_spread && queued->window != last; queued++) {
-        uint64_t passed_ns = MAXIMUM(queued->end_ns, sample->since_ns) - sample->since_ns;
-        part.value =
-            (uint64_t)((unsigned __int128)sample->value * passed_ns / (sample->time_ns - sample->since_ns)) - given;
+    for (const QueuedWindow *queued = queue->windows.items; queued->window != last; queued++) {
+        part.value = value_until(queue, sample, queued->end_ns) - given;
         given += part.value;
         if (part.value && window_add(queued->window, &part) < 0)
             return -ENOMEM;
     }
-    part.value = sample->value - given;
-    return window_add(last, &part);
+    part.value = value_until(queue, sample, sample->time_ns) - given;
+    return part.value || !queue->pauses.count ? window_add(last, &part) : 0;
+}
+
+static Window *window_of_point(WindowQueue *queue, const Point *point, bool *has_failed)
+{
+    uint64_t middle_ns = (uint64_t)(point->start_ns + point->duration_ns / 2);
+    Window *window = window_queue_at(queue, middle_ns);
+    *has_failed |= !window;
+    return pauses_contain(&queue->pauses, middle_ns) ? NULL : window;
+}
+
+int window_queue_add_points(WindowQueue *queue, const Counter *counter, const Point *points, size_t count)
+{
+    bool has_failed = false;
+    Window *next = count ? window_of_point(queue, points, &has_failed) : NULL;
+    for (size_t first = 0, end = 1; first < count; first = end++) {
+        Window *window = next;
+        while (end < count && (next = window_of_point(queue, &points[end], &has_failed)) == window)
+            end++;
+        has_failed |= window && window_add_points(window, counter, &points[first], end - first) < 0;
+    }
+    return has_failed ? -ENOMEM : 0;
 }
 
 uint64_t window_queue_end_after(const WindowQueue *queue, uint64_t time_ns)
@@ -154,6 +183,12 @@ int window_queue_snapshot(const WindowQueue *queue, const QueuedWindow *queued, 
                       MINIMUM((uint64_t)rest->range.end_ns, complete_ns));
     SOURCES_EACH(source, snapshot->sources & SOURCES_OF_SCHEDULER)
         r |= add_rest(snapshot, source, complete_ns, end_ns);
+    const Pauses *pauses = &queue->pauses;
+    for (size_t i = pauses_find(pauses, queued->begin_ns); i < pauses->count && pauses->items[i].start_ns < end_ns;
+         i++) {
+        snapshot->sources |= SOURCE_BIT(SOURCE_PAUSED);
+        r |= add_rest(snapshot, SOURCE_PAUSED, pauses->items[i].start_ns, pauses->items[i].end_ns);
+    }
     if (r == 0)
         *ret = TAKE(snapshot);
     return r;

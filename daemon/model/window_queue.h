@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "model/pauses.h"
 #include "model/window.h"
 
 /* A window is ended early at this size. */
@@ -22,6 +23,7 @@ typedef struct WindowQueue {
     uint64_t latest_ns; /* of all ticks and samples */
     Progress progress;
     Rests rests; /* monotonic; one that goes on ends at INT64_MAX */
+    Pauses pauses;
     ARRAY(QueuedWindow) windows;
 } WindowQueue;
 
@@ -33,8 +35,11 @@ void window_queue_advance(WindowQueue *queue, uint64_t time_ns, const Progress *
 /* The window for a time; for one that is already gone, the oldest. NULL before the first advance, or without memory. */
 Window *window_queue_at(WindowQueue *queue, uint64_t time_ns);
 
-/* Adds a sample to its window, or in parts to those that it came about in. 0 or -ENOMEM. */
+/* Adds a sample to its window, or in parts to those that it came about in, less what is paused. 0 or -ENOMEM. */
 int window_queue_add(WindowQueue *queue, const Sample *sample);
+
+/* Adds each point to the window that its middle lies in, unless that is paused. 0 or -ENOMEM. */
+int window_queue_add_points(WindowQueue *queue, const Counter *counter, const Point *points, size_t count);
 
 /* The first end of a window, present or to come, that lies after `time_ns`; 0 before the first advance. */
 uint64_t window_queue_end_after(const WindowQueue *queue, uint64_t time_ns);

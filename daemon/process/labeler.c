@@ -31,6 +31,23 @@ void labeler_release(Labeler *labeler)
     buffer_release(&labeler->passwd);
 }
 
+void identity_set_cgroup(Identity *identity, const char *path)
+{
+    SampleRecord *record = &identity->record;
+    size_t depth = 0;
+    for (const char *end = path + strlen(path), *slash; (slash = memrchr(path, '/', (size_t)(end - path)));
+         end = slash) {
+        size_t length = (size_t)(end - slash - 1);
+        if (depth++ == SAMPLE_MAX_CGROUP_DEPTH || record->cgroup_bytes + length >= sizeof identity->cgroup) {
+            record->flags |= SAMPLE_CGROUP_CUT;
+            return;
+        }
+        memcpy(identity->cgroup + record->cgroup_bytes, slash + 1, length);
+        identity->cgroup[record->cgroup_bytes + length] = '\0';
+        record->cgroup_bytes += length ? length + 1 : 0;
+    }
+}
+
 /* Runtimes name the cgroup ID, docker-ID.scope, cri-containerd-ID.scope, crio-ID.scope or libpod-ID.scope. */
 static void find_container(const char *name, CgroupFacts *facts)
 {
@@ -70,7 +87,7 @@ static void read_cgroup(const SampleRecord *sample, CgroupFacts *facts)
 }
 
 /* Only /etc/passwd: other name services may block, and would bring network code into the daemon. */
-static void find_user(Labeler *labeler, uint32_t uid, char *name, size_t capacity)
+void labeler_find_user(Labeler *labeler, uint32_t uid, char *name, size_t capacity)
 {
     struct stat status;
     if (stat("/etc/passwd", &status) == 0 &&
@@ -101,7 +118,7 @@ static void make_labels(Labeler *labeler, const SampleRecord *sample, Buffer *ou
     memcpy(process, sample->process_name, SAMPLE_NAME_SIZE);
     memcpy(thread, sample->thread_name, SAMPLE_NAME_SIZE);
     read_cgroup(sample, &cgroup);
-    find_user(labeler, sample->uid, user, sizeof user);
+    labeler_find_user(labeler, sample->uid, user, sizeof user);
 
     if (sample->flags & SAMPLE_KERNEL_THREAD)
         snprintf(service, sizeof service, "kernel");

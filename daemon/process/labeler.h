@@ -16,7 +16,19 @@ typedef struct Labeler {
     struct timespec passwd_changed;
 } Labeler;
 
+/* A record with room for its cgroup, for labelling a process that has no sample. */
+typedef struct Identity {
+    SampleRecord record;
+    char cgroup[SAMPLE_MAX_CGROUP_BYTES];
+} Identity;
+
+/* Takes a path such as /system.slice/nginx.service. */
+void identity_set_cgroup(Identity *identity, const char *path);
+
 void labeler_release(Labeler *labeler);
 
 /* The labels last until the next call. */
 int labeler_label(Labeler *labeler, const SampleRecord *sample, Labels *ret);
+
+/* A user's name, or else the number. */
+void labeler_find_user(Labeler *labeler, uint32_t uid, char *name, size_t capacity);

@@ -305,25 +305,41 @@ static bool place_in_kernel(Binary *image, uint64_t address, Frame *ret)
     return true;
 }
 
-/* Raw kernel addresses are never stored: they would tell every reader where the kernel lies. */
-bool lookup_kernel_frames(Lookup *lookup, Stack *stack)
+/* Raw kernel addresses are never stored: they would tell every reader where the kernel lies. False if it has to wait.
+ */
+static bool kernel_frame(Lookup *lookup, uint64_t address, Frame *ret)
 {
     Resolver *resolver = lookup->resolver;
     Binary *core = resolver->images[IMAGE_KERNEL];
+    *ret = (Frame){resolver->stand_ins[STAND_IN_KERNEL], FRAME_NO_OFFSET};
+    if (place_in_kernel(core, address, ret) || !core || !core->file.names)
+        return !core || !core->table_pending || lookup->must_finish;
+    if (resolver->host)
+        resolver->host->check_loaded_kernel(resolver->host);
+    Binary *loaded = resolver->images[IMAGE_KERNEL_LOADED];
+    place_in_kernel(loaded, address, ret);
+    return !loaded || !loaded->table_pending || lookup->must_finish;
+}
+
+bool lookup_exact_frame(Lookup *lookup, uint64_t address, Frame *ret)
+{
+    if ((int64_t)address < 0)
+        return kernel_frame(lookup, address, ret);
+    Code code = resolve(&lookup->code, address);
+    *ret = code.frame;
+    return code.state != CODE_WAITING && (!ret->file->names_pending || lookup->must_finish);
+}
+
+bool lookup_kernel_frames(Lookup *lookup, Stack *stack)
+{
+    Binary *core = lookup->resolver->images[IMAGE_KERNEL];
     if (lookup->sample->kernel_frames && core && core->table_pending && !lookup->must_finish)
         return false;
     FrameSpan span = hook_frames_span(lookup->sample, core ? core->file.names : NULL);
     for (size_t i = span.first; i < span.end; i++) {
-        uint64_t address = sample_kernel_frames(lookup->sample)[i] - (i > 0);
-        Frame frame = {resolver->stand_ins[STAND_IN_KERNEL], FRAME_NO_OFFSET};
-        if (!place_in_kernel(core, address, &frame) && core && core->file.names) {
-            if (resolver->host)
-                resolver->host->check_loaded_kernel(resolver->host);
-            Binary *loaded = resolver->images[IMAGE_KERNEL_LOADED];
-            if (loaded && loaded->table_pending && !lookup->must_finish)
-                return false;
-            place_in_kernel(loaded, address, &frame);
-        }
+        Frame frame;
+        if (!kernel_frame(lookup, sample_kernel_frames(lookup->sample)[i] - (i > 0), &frame))
+            return false;
         if (frame.offset != FRAME_NO_OFFSET || i == span.first || stack->frames[stack->count - 1].file != frame.file)
             stack_push(stack, frame.file, frame.offset);
     }

@@ -63,6 +63,9 @@ Lookup lookup_begin(Resolver *resolver, const SampleRecord *sample, AddressSpace
 /* Pushes the kernel frames. False if they have to wait. */
 bool lookup_kernel_frames(Lookup *lookup, Stack *stack);
 
+/* The frame of one address, in user or kernel code, once its file has names. False if that has to wait. */
+bool lookup_exact_frame(Lookup *lookup, uint64_t address, Frame *ret);
+
 /* Asks at once for every file that the stack seems to pass through: they may be gone before the walk gets there.
  * The lookup has a space. */
 void lookup_prefetch(Lookup *lookup);

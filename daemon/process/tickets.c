@@ -10,7 +10,7 @@
 
 static size_t frame_count(const Ticket *ticket)
 {
-    return ticket->purpose == SAMPLE_OF_THREAD ? 0 : ticket->size / sizeof(Frame);
+    return ticket_is_of_thread(ticket->purpose) ? 0 : ticket->size / sizeof(Frame);
 }
 
 static void ticket_free(Tickets *tickets, Ticket *ticket)
@@ -55,7 +55,7 @@ static bool take_timer_slot(Tickets *tickets, const SampleRecord *record)
 
 bool tickets_open(Tickets *tickets, const SampleRecord *record)
 {
-    bool is_thread = record->purpose == SAMPLE_OF_THREAD, is_timer = record->purpose == SAMPLE_OF_TIMER;
+    bool is_thread = ticket_is_of_thread(record->purpose), is_timer = record->purpose == SAMPLE_OF_TIMER;
     if ((is_timer && !take_timer_slot(tickets, record)) || tickets->bytes > STACKS_MAX_BYTES * (is_thread ? 2 : 1) ||
         !record->ticket || tickets_get(tickets, record->ticket))
         return false;
@@ -66,9 +66,7 @@ bool tickets_open(Tickets *tickets, const SampleRecord *record)
         .number = record->ticket,
         .purpose = record->purpose,
         .is_pending = true,
-        .until_ns = is_thread  ? record->until_ns
-                    : is_timer ? UINT64_MAX
-                               : record->header.time_ns + CLAIM_PATIENCE_NS,
+        .until_ns = is_timer ? UINT64_MAX : record->until_ns ?: record->header.time_ns + CLAIM_PATIENCE_NS,
         .process = {record->process_start_ns, record->pid},
         .tid = record->tid,
     };
@@ -81,7 +79,7 @@ bool tickets_open(Tickets *tickets, const SampleRecord *record)
 static Ticket *fill(Tickets *tickets, uint64_t number, bool is_thread, const void *content, size_t size)
 {
     Ticket *ticket = tickets_get(tickets, number);
-    if (!ticket || !ticket->is_pending || is_thread != (ticket->purpose == SAMPLE_OF_THREAD))
+    if (!ticket || !ticket->is_pending || is_thread != ticket_is_of_thread(ticket->purpose))
         return NULL;
     if (!(ticket->content = malloc(size + 1))) {
         tickets_drop(tickets, number);

@@ -15,6 +15,16 @@ typedef struct Ticket {
     void *content; /* a thread's packed labels, or frames, whose files are held */
 } Ticket;
 
+static inline bool ticket_is_of_thread(SamplePurpose purpose)
+{
+    return purpose == SAMPLE_OF_THREAD || purpose == SAMPLE_OF_GPU_USER;
+}
+
+static inline bool ticket_is_of_gpu(SamplePurpose purpose)
+{
+    return purpose == SAMPLE_OF_GPU_USER || purpose == SAMPLE_OF_GPU_CALL;
+}
+
 typedef struct Tickets {
     Map by_number;
     size_t bytes;

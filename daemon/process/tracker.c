@@ -2,6 +2,8 @@
 
 #include <sys/queue.h>
 
+#include "process/charges.h"
+#include "process/cpu_events.h"
 #include "process/labeler.h"
 #include "process/waits.h"
 
@@ -27,6 +29,8 @@ struct Tracker {
     uint64_t swept_ns;
     TrackerStatistics statistics;
     Waits waits;
+    Charges charges;
+    CpuEvents events;
     Stack stack;
 };
 
@@ -75,18 +79,34 @@ static void learn_from(Tracker *tracker, const Lookup *lookup, UnwindOutcome out
         walk_pool_consider(tracker->pool, process, sample, outcome);
 }
 
-static void add_cpu_sample(Tracker *tracker, const SampleRecord *record)
+/* What an event's exact address does to a finished stack. False if that has to wait. */
+static bool move_leaf(Tracker *tracker, Lookup *lookup)
+{
+    uint64_t address = sample_detail(lookup->sample)->exact_address;
+    Frame exact;
+    if (!address)
+        return true;
+    if (!lookup_exact_frame(lookup, address, &exact))
+        return false;
+    stack_move_leaf(&tracker->stack, exact, tracker->resolver.stand_ins[STAND_IN_TRUNCATED]);
+    return true;
+}
+
+static void add_sample(Tracker *tracker, const SampleRecord *record)
 {
     Sample sample = {
-        .type = &profile_type_cpu,
         .time_ns = record->header.time_ns,
-        .value = record->weight_ns,
-        .skipped = record->thinning - 1,
         .process = {record->process_start_ns, record->pid},
         .stack = &tracker->stack,
     };
+    bool is_of_event = record->purpose == SAMPLE_OF_EVENT;
     if (labeler_label(&tracker->labeler, record, &sample.labels) < 0)
-        return tracker->sink->lose(tracker->sink, SOURCE_CPU, LOSS_NO_MEMORY, 1);
+        return tracker->sink->lose(tracker->sink, is_of_event ? SOURCE_PMU : SOURCE_CPU, LOSS_NO_MEMORY, 1);
+    if (is_of_event)
+        return cpu_events_add(&tracker->events, record, &sample, tracker->sink);
+    sample.type = &profile_type_cpu;
+    sample.value = record->weight_ns;
+    sample.skipped = record->thinning - 1;
     tracker->sink->add(tracker->sink, &sample);
     if (!(tracker->waits.progress.sources & SOURCE_BIT(SOURCE_EVENTS)))
         return;
@@ -99,21 +119,32 @@ static void add_cpu_sample(Tracker *tracker, const SampleRecord *record)
                                            .cpu = record->cpu});
 }
 
+static bool has_ticket(const SampleRecord *record)
+{
+    return record->purpose != SAMPLE_OF_CPU && record->purpose != SAMPLE_OF_EVENT;
+}
+
+static Tickets *tickets_for(Tracker *tracker, const SampleRecord *record)
+{
+    return ticket_is_of_gpu(record->purpose) ? &tracker->charges.tickets : &tracker->waits.tickets;
+}
+
 /* Hands the sample to the sink, or its stack to its ticket; false if it has to wait. */
 static bool try_finish(Tracker *tracker, Lookup *lookup)
 {
     const SampleRecord *record = lookup->sample;
     UnwindOutcome outcome = build_stack(tracker, lookup);
-    if (outcome == UNWOUND_WAITING)
+    if (outcome == UNWOUND_WAITING || (record->purpose == SAMPLE_OF_EVENT && !move_leaf(tracker, lookup)))
         return false;
     learn_from(tracker, lookup, outcome);
-    if (record->purpose != SAMPLE_OF_CPU) {
-        tickets_fill_stack(&tracker->waits.tickets, record->ticket, &tracker->stack);
-        return true;
+    if (record->purpose == SAMPLE_OF_CPU) {
+        tracker->statistics.outcomes[outcome]++;
+        tracker->statistics.walked += !(record->flags & SAMPLE_COPY_FROM_LEAF) && record->walked_frames;
     }
-    tracker->statistics.outcomes[outcome]++;
-    tracker->statistics.walked += !(record->flags & SAMPLE_COPY_FROM_LEAF) && record->walked_frames;
-    add_cpu_sample(tracker, record);
+    if (has_ticket(record))
+        tickets_fill_stack(tickets_for(tracker, record), record->ticket, &tracker->stack);
+    else
+        add_sample(tracker, record);
     return true;
 }
 
@@ -150,6 +181,7 @@ static void retry_all(Tracker *tracker)
         retry(tracker, waiting);
     }
     waits_retry(&tracker->waits);
+    charges_retry(&tracker->charges);
 }
 
 static void give_up_oldest(Tracker *tracker)
@@ -173,6 +205,7 @@ void tracker_give_up(Tracker *tracker, uint64_t time_ns)
     while (oldest_sample_ns(tracker) < time_ns)
         give_up_oldest(tracker);
     waits_retry(&tracker->waits);
+    charges_retry(&tracker->charges);
 }
 
 static void feed_thread(Tracker *tracker, const SampleRecord *record)
@@ -180,14 +213,15 @@ static void feed_thread(Tracker *tracker, const SampleRecord *record)
     Labels labels;
     process_table_notice(&tracker->processes, record);
     if (labeler_label(&tracker->labeler, record, &labels) == 0)
-        tickets_fill_thread(&tracker->waits.tickets, record->ticket, labels);
+        tickets_fill_thread(tickets_for(tracker, record), record->ticket, labels);
 }
 
 static void feed_sample(Tracker *tracker, const SampleRecord *sample)
 {
-    if (sample->purpose != SAMPLE_OF_CPU && !tickets_open(&tracker->waits.tickets, sample))
-        return waits_lose(&tracker->waits, 1);
-    if (sample->purpose == SAMPLE_OF_THREAD)
+    if (has_ticket(sample) && !tickets_open(tickets_for(tracker, sample), sample))
+        return ticket_is_of_gpu(sample->purpose) ? tracker->sink->lose(tracker->sink, SOURCE_GPU, LOSS_NO_MEMORY, 1)
+                                                 : waits_lose(&tracker->waits, 1);
+    if (ticket_is_of_thread(sample->purpose))
         return feed_thread(tracker, sample);
 
     unwind_prefetch(sample);
@@ -235,15 +269,15 @@ static void feed_tick(Tracker *tracker, const TickEvent *tick)
         return;
     tracker->swept_ns = now_ns;
     process_table_sweep(&tracker->processes, now_ns);
+    charges_sweep(&tracker->charges, now_ns);
     resolver_sweep(&tracker->resolver);
     binaries_sweep(tracker->resolver.binaries);
 }
 
 static void feed_point(Tracker *tracker, const PointEvent *event)
 {
-    Counter counter = counter_unpack(event->counter, event->counter_bytes);
-    Point point = {(int64_t)event->since_ns, (int64_t)(event->header.time_ns - event->since_ns), event->value};
-    tracker->sink->add_point(tracker->sink, &counter, point);
+    Counter counter = point_event_counter(event);
+    tracker->sink->add_points(tracker->sink, &counter, event->points, event->count);
 }
 
 static void feed_loss(Tracker *tracker, const LossEvent *event)
@@ -263,6 +297,10 @@ void tracker_feed(Tracker *tracker, const Event *event, int fd)
         return waits_feed(&tracker->waits, event);
     case EVENT_POINT:
         return feed_point(tracker, (const PointEvent *)event);
+    case EVENT_TYPE:
+        return cpu_events_define(&tracker->events, (const TypeEvent *)event);
+    case EVENT_CHARGE:
+        return charges_feed(&tracker->charges, (const ChargeEvent *)event);
     case EVENT_LOSS:
         return feed_loss(tracker, (const LossEvent *)event);
     case EVENT_IMAGE:
@@ -301,6 +339,7 @@ Tracker *tracker_new(Binaries *binaries, Sink *sink, bool is_urgent)
     tracker->resolver = (Resolver){.binaries = binaries, .processes = &tracker->processes, .is_urgent = is_urgent};
     TAILQ_INIT(&tracker->waiting);
     waits_init(&tracker->waits, binaries, sink);
+    charges_init(&tracker->charges, binaries, sink);
     if (resolver_init(&tracker->resolver) < 0 || binaries_listen(binaries, &tracker->listener) < 0) {
         tracker_free(tracker);
         return NULL;
@@ -318,6 +357,7 @@ void tracker_free(Tracker *tracker)
         waiting_free(tracker, waiting);
     }
     waits_release(&tracker->waits);
+    charges_release(&tracker->charges);
     process_table_release(&tracker->processes);
     resolver_release(&tracker->resolver);
     labeler_release(&tracker->labeler);

@@ -1,8 +1,7 @@
 #include "query/activity.h"
 
-#include <stdio.h>
-
 #include "query/counters.h"
+#include "query/report_parts.h"
 
 void activity_release(Activity *activity)
 {
@@ -241,23 +240,13 @@ void activity_sort(Activity *activity)
     ARRAY_SORT(&activity->groups, by_rank);
 }
 
-void activity_add_columns(const Activity *activity, Table *table)
-{
-    ARRAY_EACH(name, &activity->by) {
-        Column column = {.kind = COLUMN_TEXT};
-        snprintf(column.name, sizeof column.name, "%s", *name);
-        table_add_columns(table, &column, 1);
-    }
-}
-
 void activity_add_cells(const Activity *activity, const Group *group, Table *table)
 {
     if (!group)
         return table_blanks(table, activity->by.count);
     Labels labels = {interner_key(&activity->label_sets, group->labels),
                      interner_key_size(&activity->label_sets, group->labels)};
-    ARRAY_EACH(name, &activity->by)
-        table_text(table, labels_get(labels, *name));
+    report_add_label_cells(table, &activity->by, labels);
 }
 
 CounterFigures activity_counter(const Activity *activity, const char *name, const char *label, const char *prefix)

@@ -49,8 +49,7 @@ int activity_read(const SelectionRequest *request, SealedStore *store, ActivityS
 /* By falling rank. */
 void activity_sort(Activity *activity);
 
-/* A column or a cell for each label to group by. Without a group, the cells are blank. */
-void activity_add_columns(const Activity *activity, Table *table);
+/* A cell for each label to group by. Without a group, they are blank. */
 void activity_add_cells(const Activity *activity, const Group *group, Table *table);
 
 /* Of the counters of one name. */

@@ -54,7 +54,8 @@ static int meet_series(Gathering *gathering, Part *part, Database *database, uin
     Labels labels = labels_in(&series->labels);
     labels_add(&packed, series->type, series->unit);
     LABELS_EACH(name, labels)
-        if (!gathering->joins_recordings || counter_has_own_label(name))
+        if (!gathering->joins_recordings || counter_has_own_label(name) ||
+            (label_is_built_in(name) && !string_equal(name, LABEL_RECORDING)))
             labels_add(&packed, name, label_value(name));
     if (packed.failed || interner_add(&gathering->set->counters, packed.bytes, packed.size, &counter) < 0 ||
         ARRAY_EXTEND(&gathering->set->sums, counter + 1) < 0 || ARRAY_EXTEND(&part->sums, counter + 1) < 0)
@@ -151,6 +152,19 @@ int counters_read(const SelectionRequest *request, SealedStore *store, bool take
     return r;
 }
 
+int counters_read_sums(const SelectionRequest *request, SourceId source, SealedStore *store, CounterSet *set,
+                       Report *report, Error *error)
+{
+    SCOPED(selection_release) Selection selection = {0};
+    SCOPED(gathering_release) Gathering gathering = {.set = set, .coverage.needed = SOURCE_BIT(source)};
+    int r = selection_make(request, store, false, &selection, error);
+    if (r == 0 && selection.selector.types.count)
+        return error_set(error, -EINVAL,
+                         "a report chooses its own types; write only the labels, as in '{comm=\"%.80s\"}'",
+                         selection.selector.types.items[0]);
+    return r ?: gather(&gathering, &selection, store, request->now_ns, report, error);
+}
+
 /* Text by text, so that cpu 2 comes before cpu 10. */
 static int by_name(const void *left, const void *right, void *context)
 {
@@ -241,6 +255,6 @@ int counters_run(const SelectionRequest *request, bool lists_points, SealedStore
                              !report->collected_ns ? "the store has nothing in this range; widen it with --since, or "
                                                      "read a recording with '{recording=\"NAME\"}'"
                              : is_narrowed ? "none matches the selector; without one, profctl counters shows them all"
-                                           : "none was measured; --sources power turns them on");
+                                           : "none was measured; the sources power, gpu and pmu have them");
     return r < 0 || report->table.failed ? error_memory(error) : 0;
 }

@@ -67,7 +67,7 @@ int coverage_add(Coverage *coverage, const SelectedSegment *segment, Quality *qu
     SCOPED(array_release) Rests rests = {0};
     SCOPED(array_release) IdArray rest_ends = {0};
     ARRAY_EACH(window, &segment->windows) {
-        reader_losses(segment->database, window, coverage->needed ?: SOURCE_BIT(SOURCE_POWER), &found);
+        reader_losses(segment->database, window, coverage->needed ?: SOURCES_WITHOUT_BPF, &found);
         reader_rests(segment->database, window, coverage->needed, &rests);
         reader_has_memory(segment->database, ARRAY_PUSH(&rest_ends, (uint32_t)rests.count));
     }
@@ -108,6 +108,8 @@ static int add_notes(const Coverage *coverage, Quality *quality)
     if (coverage->needed & SOURCE_BIT(SOURCE_CPU) && coverage->seen & SOURCE_BIT(SOURCE_QUIET))
         r |= quality_add_note(quality,
                               "with quiet, kernel threads and other tasks of the root cgroup have no CPU samples");
+    if (coverage->seen & SOURCE_BIT(SOURCE_PAUSED))
+        r |= quality_add_note(quality, "the recording was paused for some of this time, which is left out");
     if (coverage->is_widened)
         r |= quality_add_note(quality,
                               "only hourly sums are left of this time, so the answer covers more than was asked "

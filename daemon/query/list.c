@@ -138,15 +138,20 @@ static int list_series(void *context, const SelectedSegment *segment, Error *err
     return r;
 }
 
-/* Those of the type that a query without one shows. */
-static uint64_t samples_in(Database *database, const StoredWindow *window)
+/* Those of the type that a query without one shows, which is put into `series` once a window tells it. */
+static uint64_t samples_in(Database *database, const StoredWindow *window, StoredSeries *series)
 {
     const ProfileType *type = profile_type_default(window->sources);
+    StoredChunk first;
+    if (!type && !series->type[0] && reader_next_chunk(database, reader_chunks(database, window, SOURCES_ALL), &first))
+        reader_series(database, first.series, series);
+    buffer_release(&series->labels);
+    const char *name = type ? type->name : series->type;
     sqlite3_stmt *sum =
         database_query(database,
                        "SELECT sum(samples) FROM chunk CROSS JOIN series CROSS JOIN string WHERE chunk.id >= ?"
                        " AND chunk.id < ? AND series.id = series AND string.id = type AND text = ?",
-                       CHUNKS_OF(window->id), TEXT(type ? type->name : ""));
+                       CHUNKS_OF(window->id), TEXT(name));
     return (uint64_t)database_number(database, sum, 0);
 }
 
@@ -156,12 +161,13 @@ static int list_recordings(void *context, const SelectedSegment *segment, Error 
     ARRAY_EACH(recording, &segment->recordings) {
         int64_t start_ns = 0, duration_ns = 0;
         uint64_t samples = 0;
+        StoredSeries series = {0};
         ARRAY_EACH(window, &segment->windows) {
             if (window->recording != recording->id)
                 continue;
             start_ns = start_ns ?: window->range.start_ns;
             duration_ns += window->range.end_ns - window->range.start_ns;
-            samples += samples_in(segment->database, window);
+            samples += samples_in(segment->database, window, &series);
         }
         if (segment->database->failure || (!start_ns && listing->has_range))
             continue;
@@ -207,7 +213,8 @@ int list_run(const ListRequest *request, SealedStore *store, Table *table, Quali
         subject++;
     if (subject == SUBJECT_COUNT)
         return error_set(error, -EINVAL,
-                         "cannot list '%.80s'; choose types, labels, values LABEL, series, range or recordings",
+                         "cannot list '%.80s'; choose types, labels, values LABEL, series, range, recordings, events "
+                         "or gpu-counters",
                          request->what);
     if (subject == SUBJECT_VALUES && (!*request->label || request->label[label_name_length(request->label)]))
         return error_set(error, -EINVAL,

@@ -39,8 +39,8 @@ static int add_kind(Merge *merge, const char *name)
         MergedType *type = &merge->types[merge->type_count++];
         *type = is_wall ? (MergedType){wall_parts[i].type->name, wall_parts[i].state, 0}
                         : (MergedType){name, NULL, profile->kind_count};
-        if ((known = profile_type_find(type->name)))
-            merge->coverage.needed |= SOURCE_BIT(known->source);
+        known = profile_type_find(type->name);
+        merge->coverage.needed |= profile_type_source(type->name);
     }
     ProfileKind *kind = &profile->kinds[profile->kind_count++];
     if (profile_add_string(profile, name, &kind->type) < 0 ||
@@ -50,7 +50,7 @@ static int add_kind(Merge *merge, const char *name)
     return 0;
 }
 
-static int choose_types(const Query *query, const ProfileType *otherwise, Merge *merge, Error *error)
+static int choose_types(const Query *query, const char *otherwise, Merge *merge, Error *error)
 {
     const StringArray *names = &merge->selector->types;
     if (query->type && names->count)
@@ -63,7 +63,9 @@ static int choose_types(const Query *query, const ProfileType *otherwise, Merge 
     if (names->count > 1 && selector_allows_type(merge->selector, TYPE_WALL))
         return error_set(error, -EINVAL,
                          "wall is a sum of types and stands alone; write cpu,offcpu,runqueue beside others");
-    int r = names->count ? 0 : add_kind(merge, query->default_type ?: (query->type ?: otherwise)->name);
+    int r = names->count ? 0 : add_kind(merge, query->default_type ?: query->type ? query->type->name : otherwise);
+    for (size_t i = 1; i <= query->more_types; i++)
+        r |= add_kind(merge, query->type[i].name);
     ARRAY_EACH(name, names)
         r |= add_kind(merge, *name);
     return r < 0 ? error_memory(error) : 0;
@@ -129,8 +131,20 @@ static int add_hints(const Merge *merge, const Selection *selection, SealedStore
     return r;
 }
 
+typedef struct TypeName {
+    char text[sizeof((StoredSeries *)NULL)->type];
+} TypeName;
+
+/* Where no source has a type that it always delivers, as in an import, the first one that was met. */
+static void choose_default(const Merge *merge, TypeName *name)
+{
+    const ProfileType *known = profile_type_default(merge->coverage.seen);
+    if (known || merge->types_seen.count)
+        text_clean(known ? known->name : interner_key(&merge->types_seen, 0), name->text, sizeof name->text);
+}
+
 /* `otherwise` is the type for a selector that has none. Where it turns out to be the wrong one, it is replaced. */
-static int run(const Query *query, SealedStore *store, const ProfileType **otherwise, Profile **ret, Error *error)
+static int run(const Query *query, SealedStore *store, TypeName *otherwise, Profile **ret, Error *error)
 {
     SCOPED(selection_release) Selection selection = {0};
     AUTO(pattern_free) Pattern *focus = NULL;
@@ -152,7 +166,7 @@ static int run(const Query *query, SealedStore *store, const ProfileType **other
     if (r < 0 || (r = query_read_groups(query->group_by, query->group_by_count, &profile->group_by, error)) < 0 ||
         (r = compile_option("--focus", query->focus, &focus, error)) < 0 ||
         (r = compile_option("--ignore", query->ignore, &ignore, error)) < 0 ||
-        (r = choose_types(query, *otherwise, &merge, error)) < 0 ||
+        (r = choose_types(query, otherwise->text, &merge, error)) < 0 ||
         (r = selection_each_segment(&selection, store, merge_segment, &merge, &profile->quality, error)) < 0 ||
         (r = check_types(&merge, error)) < 0)
         return r;
@@ -179,7 +193,7 @@ static int run(const Query *query, SealedStore *store, const ProfileType **other
             0)
         return error_memory(error);
     if (selection.reads_recordings && !selection.selector.types.count && !query->type && !query->default_type)
-        *otherwise = profile_type_default(coverage->seen) ?: *otherwise;
+        choose_default(&merge, otherwise);
     *ret = TAKE(profile);
     return 0;
 }
@@ -187,9 +201,9 @@ static int run(const Query *query, SealedStore *store, const ProfileType **other
 /* A recording without CPU samples has another default, which shows only once it has been read. */
 int query_run(const Query *query, SealedStore *store, Profile **ret, Error *error)
 {
-    const ProfileType *type = &profile_type_cpu;
+    TypeName type = {"cpu"};
     int r = run(query, store, &type, ret, error);
-    if (r < 0 || type == &profile_type_cpu)
+    if (r < 0 || string_equal(type.text, profile_type_cpu.name))
         return r;
     profile_free(TAKE(*ret));
     return run(query, store, &type, ret, error);

@@ -10,6 +10,7 @@ typedef struct Query {
     char *const *group_by;
     size_t group_by_count;
     const ProfileType *type;  /* or NULL for the selector's */
+    size_t more_types;        /* that follow it in its array */
     const char *default_type; /* or NULL: for a selector that has none */
     bool is_for_pprof;        /* it may have several types, and keeps all labels unless they are grouped */
     bool keeps_all_labels, drops_stacks;

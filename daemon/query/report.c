@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "query/activity.h"
+#include "query/report_parts.h"
 
 typedef struct Making {
     const ReportRequest *request;
@@ -74,7 +75,7 @@ static void report_wakeups(Making *making)
     };
     Activity *activity = &making->activity;
     Table *table = making->table;
-    activity_add_columns(activity, table);
+    report_add_label_columns(table, &activity->by);
     table_add_columns(table, columns, COUNT_OF(columns));
     ARRAY_EACH(group, &activity->groups)
         group->rank = (double)group->wakeups;
@@ -145,7 +146,7 @@ static void report_power(Making *making)
     Table *table = making->table;
     table->has_sections = true;
     table_add_columns(table, &kind_column, 1);
-    activity_add_columns(activity, table);
+    report_add_label_columns(table, &activity->by);
     table_add_columns(table, figures, COUNT_OF(figures));
     table_add_columns(table, measurements, COUNT_OF(measurements));
     ARRAY_EACH(group, &activity->groups)
@@ -214,7 +215,7 @@ static void report_tasks(Making *making)
     table->has_sections = true;
     table_add_columns(table, &kind_column, 1);
     table_add_columns(table, first, COUNT_OF(first));
-    activity_add_columns(activity, table);
+    report_add_label_columns(table, &activity->by);
     table_add_columns(table, figures, COUNT_OF(figures));
     ARRAY_EACH(group, &activity->groups)
         group->rank = (double)group->run_ns;
@@ -249,16 +250,21 @@ static void report_tasks(Making *making)
     }
 }
 
+/* One is made of an activity, or else by a function of its own. */
 static const struct {
     const char *name;
-    void (*make)(Making *making);
-    ActivitySubject subject;
     size_t group_by_count;
     char *group_by[3];
+    void (*make)(Making *making);
+    ActivitySubject subject;
+    int (*run)(const ReportRequest *request, const StringArray *by, SealedStore *store, Report *report, Error *error);
 } kinds[] = {
-    {"wakeups", report_wakeups, ABOUT_WAKEUPS, 3, {LABEL_PID, "comm", "thread"}},
-    {"power", report_power, ABOUT_BOTH, 2, {LABEL_PID, "comm"}},
-    {"tasks", report_tasks, ABOUT_RUN_TIME, 3, {LABEL_PID, "comm", "thread"}},
+    {"wakeups", 3, {LABEL_PID, "comm", "thread"}, report_wakeups, .subject = ABOUT_WAKEUPS},
+    {"power", 2, {LABEL_PID, "comm"}, report_power, .subject = ABOUT_BOTH},
+    {"tasks", 3, {LABEL_PID, "comm", "thread"}, report_tasks, .subject = ABOUT_RUN_TIME},
+    {"gpu", 2, {LABEL_PID, "comm"}, .run = report_gpu},
+    {"pmu", 1, {LABEL_SERVICE}, .run = report_pmu},
+    {"ibs", .run = report_ibs},
 };
 
 int report_run(const ReportRequest *request, SealedStore *store, Report *report, Error *error)
@@ -267,16 +273,23 @@ int report_run(const ReportRequest *request, SealedStore *store, Report *report,
     while (kind < COUNT_OF(kinds) && !string_equal(kinds[kind].name, request->kind))
         kind++;
     if (kind == COUNT_OF(kinds))
-        return error_set(error, -EINVAL, "there is no report '%.80s'; choose wakeups, power or tasks", request->kind);
+        return error_set(error, -EINVAL, "there is no report '%.80s'; choose wakeups, power, tasks, gpu, pmu or ibs",
+                         request->kind);
+    if (request->with_lines && kinds[kind].run != report_ibs)
+        return error_set(error, -EINVAL, "--lines goes only with report ibs");
 
     SCOPED(making_release) Making making = {request, .table = &report->table, .quality = &report->quality};
-    int r = request->group_by_count
-                ? query_read_groups(request->group_by, request->group_by_count, &making.activity.by, error)
-                : query_read_groups(kinds[kind].group_by, kinds[kind].group_by_count, &making.activity.by, error);
-    if (r < 0 ||
-        (r = activity_read(&request->selection, store, kinds[kind].subject, &making.activity, report, error)) < 0)
+    StringArray *by = &making.activity.by;
+    int r = request->group_by_count ? query_read_groups(request->group_by, request->group_by_count, by, error)
+                                    : query_read_groups(kinds[kind].group_by, kinds[kind].group_by_count, by, error);
+    if (r == 0)
+        r = kinds[kind].run
+                ? kinds[kind].run(request, by, store, report, error)
+                : activity_read(&request->selection, store, kinds[kind].subject, &making.activity, report, error);
+    if (r < 0)
         return r;
     report->title = kinds[kind].name;
-    kinds[kind].make(&making);
+    if (kinds[kind].make)
+        kinds[kind].make(&making);
     return report->table.failed ? error_memory(error) : table_check_names(&report->table, error);
 }

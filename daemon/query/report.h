@@ -1,4 +1,4 @@
-/* The reports: each is a table made of an activity. */
+/* The reports: each is a table. */
 #pragma once
 
 #include "model/table.h"
@@ -11,6 +11,7 @@ typedef struct ReportRequest {
     size_t group_by_count;
     size_t limit;           /* on the rows for groups; 0 for none */
     int64_t wakeup_cost_ns; /* see docs/waiting.md */
+    bool with_lines;
 } ReportRequest;
 
 /* Fills a zeroed report. -EINVAL if the request is at fault. */

@@ -21,8 +21,14 @@ struct Setting {
 static const Setting settings[] = {
     {"db", "DIR", "/var/lib/profd", parse_text, AT(db), NULL, "the store"},
     {"socket", "PATH", PROFD_DEFAULT_SOCKET, parse_text, AT(socket), NULL, "where profctl connects"},
-    {"sources", "LIST", "cpu,wakeups,power", parse_sources, AT(sources), NULL, "what to collect; there is also offcpu"},
+    {"sources", "LIST", "cpu,wakeups,power,gpu", parse_sources, AT(sources), NULL,
+     "what to collect; there are also offcpu, pmu and ibs"},
     {"frequency", "HZ", "19", parse_frequency, AT(sources.frequency_hz), NULL, "samples a second on each CPU"},
+    {"event", "NAME", NULL, parse_events, AT(sources.events), clear_texts,
+     "a CPU event to sample, which turns pmu on; repeatable"},
+    {"gpu-frequency", "HZ", "1", parse_gpu_frequency, AT(sources.gpu_frequency_hz), NULL, "polls of the GPUs a second"},
+    {"gpu-counter", "NAME", NULL, parse_gpu_counters, AT(sources.gpu_counters), clear_texts,
+     "a raw GPU counter to keep, or all; repeatable"},
     {"quiet", "on|off", "off", parse_switch, AT(sources.is_quiet), NULL, "never wake an idle CPU to sample it"},
     {"window", "DURATION", "10s", parse_window, AT(window_ns), NULL, "the history's resolution"},
     {"retention", "AGE", "30d", parse_age, AT(retention.age_ns), NULL, "how long the history is kept, or off"},
@@ -38,7 +44,7 @@ static const Setting settings[] = {
     {"cgroup", "PATH", NULL, parse_texts, AT(cgroups), clear_texts, "profile only this cgroup's subtree; repeatable"},
     {"debug-dir", "DIR", "/usr/lib/debug", parse_texts, AT(debug_directories), clear_texts,
      "where debug files are; repeatable"},
-    {"sysfs", "DIR", "/sys", parse_text, AT(sources.sysfs), NULL, "where the power source finds its files"},
+    {"sysfs", "DIR", "/sys", parse_text, AT(sources.sysfs), NULL, "where sensors, GPUs and PMUs are found"},
     {"wakeup-cost", "DURATION", "200us", parse_wakeup_cost, AT(wakeup_cost_ns), NULL,
      "the CPU time that report power counts for an idle wakeup"},
     {"http", "ADDR:PORT", NULL, parse_address, AT(http.address), clear_text,
@@ -157,6 +163,7 @@ int config_load(int argc, char **argv, Config *config, Error *error)
         r = config_file_read(file, apply_line, &(Layer){.config = config}, error);
     if (r == 0)
         r = read_flags(argc, argv, &(Layer){.config = config}, &file, error);
+    config->sources.wanted |= config->sources.events.count ? SOURCE_BIT(SOURCE_PMU) : 0;
     return r ?: gateway_config_check(&config->http, &config->push, error);
 }
 

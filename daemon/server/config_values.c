@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/pids.h"
 #include "server/config.h"
+#include "source/gpu/drivers.h"
 
 int parse_text(const char *text, void *field, Error *error)
 {
@@ -45,6 +46,36 @@ int parse_frequency(const char *text, void *field, Error *error)
                          SOURCE_MAX_FREQUENCY_HZ);
     *(uint32_t *)field = (uint32_t)value;
     return 0;
+}
+
+/* Commas part them, except between the slashes of an event such as cpu/event=1,umask=2/. */
+int parse_events(const char *text, void *field, Error *error)
+{
+    for (const char *start = text, *end; *(start += strspn(start, ", ")); start = end) {
+        bool is_inside = false;
+        for (end = start; *end && (is_inside || !strchr(", ", *end)); end++)
+            is_inside ^= *end == '/';
+        AUTO(free) char *name = strndup(start, (size_t)(end - start));
+        if (!name || strings_push(field, name) < 0)
+            return error_memory(error);
+    }
+    return 0;
+}
+
+int parse_gpu_frequency(const char *text, void *field, Error *error)
+{
+    uint64_t value;
+    if (text_parse_number(text, 1, GPU_MAX_HISTORY_HZ, &value) < 0)
+        return error_set(error, -EINVAL,
+                         "'%.80s' is no rate for the history; give 1 to %d polls a second, or record for more", text,
+                         GPU_MAX_HISTORY_HZ);
+    *(uint32_t *)field = (uint32_t)value;
+    return 0;
+}
+
+int parse_gpu_counters(const char *text, void *field, Error *error)
+{
+    return parse_events(text, field, error) ?: gpu_drivers_check_counters(field, error);
 }
 
 int parse_window(const char *text, void *field, Error *error)

@@ -1,13 +1,12 @@
 /* A recording is a session of its own, with its own scope and rate, that lasts while its client wants it. */
-#include <time.h>
-
+#include "server/config_values.h"
+#include "server/naming.h"
 #include "server/privileges.h"
 #include "server/requests.h"
 
 #define MAX_RECORDINGS 4
-#define MAX_LABELS 32
-#define MAX_LABEL_BYTES 200
 #define DEFAULT_FREQUENCY_HZ 499
+#define DEFAULT_GPU_FREQUENCY_HZ 10
 
 /* Short enough for a diff to see how a brief recording varies. */
 #define WINDOW_NS NS_PER_S
@@ -20,9 +19,8 @@ struct Recorder {
     Task creating;
     Server *server;
     Session *session;
-    char name[RECORDING_NAME_MAX + 1];
-    bool is_name_given;
-    Buffer labels;
+    Naming naming;
+    StringArray events, gpu_counters;
     sd_event_source *timer;
     bool was_cut_short;
     int64_t stop_patience_ns; /* once it is to stop */
@@ -42,14 +40,16 @@ static void recorder_free(Recorder *recorder)
     }
     session_free(recorder->session);
     sd_event_source_disable_unref(recorder->timer);
-    buffer_release(&recorder->labels);
+    naming_release(&recorder->naming);
+    strings_release(&recorder->events);
+    strings_release(&recorder->gpu_counters);
     server_forget_recorder(recorder->server, recorder);
     free(recorder);
 }
 
 const char *recorder_name(const Recorder *recorder)
 {
-    return recorder->name;
+    return recorder->naming.name;
 }
 
 Session *recorder_session(const Recorder *recorder)
@@ -59,12 +59,9 @@ Session *recorder_session(const Recorder *recorder)
 
 static void list_problems(const Recorder *recorder, StringArray *notes)
 {
-    const Source *told = NULL;
-    SOURCES_EACH(id, recorder->session->options.sources.wanted) {
-        const Source *source = collector_source(recorder->session->collector, id);
-        if (EXCHANGE(told, source) != source && source->problem.message[0])
-            strings_push(notes, source->problem.message);
-    }
+    collector_list_source_problems(recorder->session->collector, notes);
+    if (recorder->session->control && recorder->session->control->is_past_limit)
+        strings_push(notes, "the program paused more than a million times, and was recorded throughout after that");
     /* A service's problems with files may be about any process, and are in its status. */
     if (recorder->server->config->private_fd >= 0)
         ARRAY_EACH(problem, binaries_problems(recorder->server->services.binaries))
@@ -77,14 +74,15 @@ static void on_finished(void *context)
     const Error *failure = &recorder->session->archive.first_failure;
     Error error;
     if (failure->message[0])
-        request_fail(recorder->operation.connection,
-                     error_set(&error, -EIO, "part of the recording %s was lost: %s", recorder->name, failure->message),
-                     &error);
+        request_fail(
+            recorder->operation.connection,
+            error_set(&error, -EIO, "part of the recording %s was lost: %s", recorder->naming.name, failure->message),
+            &error);
     else if (recorder->was_cut_short)
         request_fail(recorder->operation.connection,
                      error_set(&error, -EIO,
                                "profd was stopped before the recording %s had ended; it is kept as far as it got",
-                               recorder->name),
+                               recorder->naming.name),
                      &error);
     else {
         SCOPED(strings_release) StringArray notes = {0};
@@ -120,13 +118,9 @@ static int on_duration(UNUSED sd_event_source *source, UNUSED uint64_t usec, voi
 static void create_run(Task *task)
 {
     Recorder *recorder = CONTAINER_OF(task, Recorder, creating);
-    char *name = recorder->created_name;
-    for (int attempt = 1; attempt == 1 || (recorder->result == -EEXIST && !recorder->is_name_given && attempt < 100);
-         attempt++) {
-        snprintf(name, sizeof recorder->created_name, attempt == 1 ? "%s" : "%.64s-%d", recorder->name, attempt);
-        recorder->result = recording_create(recorder->server->config->db, name, labels_in(&recorder->labels),
-                                            &recorder->target, &recorder->error);
-    }
+    for (int attempt = 0; naming_next(&recorder->naming, attempt, recorder->result, recorder->created_name); attempt++)
+        recorder->result = recording_create(recorder->server->config->db, recorder->created_name,
+                                            labels_in(&recorder->naming.labels), &recorder->target, &recorder->error);
 }
 
 static void create_done(Task *task)
@@ -136,33 +130,13 @@ static void create_done(Task *task)
         request_fail(recorder->operation.connection, recorder->result, &recorder->error);
         return recorder_free(recorder);
     }
-    memcpy(recorder->name, recorder->created_name, sizeof recorder->name);
+    memcpy(recorder->naming.name, recorder->created_name, sizeof recorder->naming.name);
     session_set_target(recorder->session, recorder->target);
     Profd__Started started = PROFD__STARTED__INIT;
-    started.recording = recorder->name;
+    started.recording = recorder->naming.name;
     connection_send_started(recorder->operation.connection, &started);
     if (recorder->stop_patience_ns)
         recorder_stop(recorder, recorder->stop_patience_ns);
-}
-
-static int read_labels(const Profd__Record *request, SourceSet sources, Buffer *labels, Error *error)
-{
-    if (request->n_labels > MAX_LABELS)
-        return error_set(error, -EINVAL, "a recording takes at most %d labels", MAX_LABELS);
-    for (size_t i = 0; i < request->n_labels; i++) {
-        const char *name = request->labels[i]->name, *value = request->labels[i]->value;
-        if (!*name || name[label_name_length(name)] || string_after(name, "__") || strlen(name) > MAX_LABEL_BYTES)
-            return error_set(error, -EINVAL,
-                             "'%.80s' is no label name; use letters, digits and _, starting with a letter", name);
-        if (label_is_built_in(name) ||
-            (sources != SOURCE_BIT(SOURCE_CPU) && (label_is_of_wakeups(name) || counter_has_own_label(name))) ||
-            *labels_get(labels_in(labels), name))
-            return error_set(error, -EINVAL, "the label '%s' is already set; choose another name", name);
-        if (!*value || strlen(value) > MAX_LABEL_BYTES)
-            return error_set(error, -EINVAL, "the label '%s' needs a value of 1 to %d bytes", name, MAX_LABEL_BYTES);
-        labels_add(labels, name, value);
-    }
-    return labels->failed ? error_memory(error) : 0;
 }
 
 static int check_request(const Server *server, struct ucred peer, const Profd__Record *request, const Scope *scope,
@@ -174,8 +148,8 @@ static int check_request(const Server *server, struct ucred peer, const Profd__R
         return error_set(error, -EINVAL, "the frequency is at most %d Hz", SOURCE_MAX_FREQUENCY_HZ);
     if (request->duration_ns < 0)
         return error_set(error, -EINVAL, "the duration is negative; give 0 for no limit");
-    if (*request->name && recording_check_name(request->name, error) < 0)
-        return -EINVAL;
+    if (request->gpu_frequency_hz > GPU_MAX_RECORDING_HZ)
+        return error_set(error, -EINVAL, "a GPU is polled at most %d times a second", GPU_MAX_RECORDING_HZ);
     if (request->own_pid && request->own_pid != (uint32_t)peer.pid)
         return error_set(error, -EXDEV,
                          "profctl and profd are in different pid namespaces; run it beside profd, or use --db");
@@ -184,15 +158,24 @@ static int check_request(const Server *server, struct ucred peer, const Profd__R
     return 0;
 }
 
-static void choose_name(Recorder *recorder, const char *given)
+static int read_sources(Recorder *recorder, const Profd__Record *request, SourceOptions *sources, Error *error)
 {
-    time_t now = time(NULL);
-    struct tm fields;
-    recorder->is_name_given = *given;
-    if (*given)
-        snprintf(recorder->name, sizeof recorder->name, "%s", given);
-    else
-        strftime(recorder->name, sizeof recorder->name, "%Y%m%d-%H%M%S", gmtime_r(&now, &fields));
+    int r = sources_parse(*request->sources ? request->sources : source_name(SOURCE_CPU), &sources->wanted, error);
+    for (size_t i = 0; i < request->n_events && r == 0; i++)
+        r = parse_events(request->events[i], &recorder->events, error);
+    for (size_t i = 0; i < request->n_gpu_counters && r == 0; i++)
+        r = parse_gpu_counters(request->gpu_counters[i], &recorder->gpu_counters, error);
+    sources->wanted |= (request->n_events ? SOURCE_BIT(SOURCE_PMU) : 0) |
+                       (request->n_gpu_counters || request->gpu_frequency_hz ? SOURCE_BIT(SOURCE_GPU) : 0);
+    sources->optional = 0;
+    sources->events = recorder->events;
+    sources->gpu_counters = recorder->gpu_counters;
+    sources->frequency_hz = request->frequency_hz ?: DEFAULT_FREQUENCY_HZ;
+    sources->gpu_frequency_hz =
+        request->gpu_frequency_hz ?: MINIMUM(request->frequency_hz, GPU_MAX_RECORDING_HZ) ?: DEFAULT_GPU_FREQUENCY_HZ;
+    sources->is_recording = true;
+    sources->is_quiet = request->quiet;
+    return r;
 }
 
 /* Sampling starts first, so that a recording that cannot start leaves no file behind. */
@@ -200,26 +183,24 @@ static int start(Recorder *recorder, struct ucred peer, const Profd__Record *req
 {
     Server *server = recorder->server;
     Scope scope = {.pids = {request->pids, request->n_pids, 0}, .cgroup_fds = *fds};
+    if (request->has_control && !fds->count)
+        return error_set(error, -EINVAL, "has_control is set, and no descriptor came with the request");
+    int control_fd = request->has_control ? fds->items[--scope.cgroup_fds.count] : -1;
     SourceOptions sources = server->config->sources;
-    sources.optional = 0;
-    sources.frequency_hz = request->frequency_hz ?: DEFAULT_FREQUENCY_HZ;
-    sources.is_recording = true;
-    sources.is_quiet = request->quiet;
-    int r = check_request(server, peer, request, &scope, error);
+    int r = check_request(server, peer, request, &scope, error) ?: read_sources(recorder, request, &sources, error);
     if (r < 0 ||
-        (r = sources_parse(*request->sources ? request->sources : source_name(SOURCE_CPU), &sources.wanted, error)) <
+        (r = naming_read(request->name, request->labels, request->n_labels, sources.wanted, &recorder->naming, error)) <
             0 ||
-        (r = read_labels(request, sources.wanted, &recorder->labels, error)) < 0 ||
         (r = privileges_check(sources.wanted, NULL, error)) < 0)
         return r;
 
-    choose_name(recorder, request->name);
     recorder->session =
         session_new(&server->services,
                     (SessionOptions){.sources = sources, .window_ns = MINIMUM(server->config->window_ns, WINDOW_NS)});
     if (!recorder->session || ARRAY_PUSH(&server->recorders, recorder) < 0)
         return error_memory(error);
-    r = session_collect(recorder->session, &scope, NULL, error);
+    r = session_take_control(recorder->session, control_fd, request->paused, error)
+            ?: session_collect(recorder->session, &scope, NULL, error);
     if (r < 0)
         return r;
 

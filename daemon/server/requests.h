@@ -11,6 +11,10 @@ void request_status(Server *server, Connection *connection, const Profd__Status 
 /* For all that a worker answers from the store. It fills in the request's defaults. */
 void request_query(Server *server, Connection *connection, Profd__Request *request);
 
+/* For the lists of what can be collected. False, and no answer, for those of what is in the store. */
+bool request_catalog(Server *server, Connection *connection, const Profd__List *request);
+
+void request_import(Server *server, Connection *connection, const Profd__Import *request, const IntArray *fds);
 void request_record(Server *server, Connection *connection, const Profd__Record *request, const IntArray *fds);
 void request_web(Server *server, Connection *connection, const Profd__Web *request);
 void request_delete(Server *server, Connection *connection, const Profd__Delete *request);

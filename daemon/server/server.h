@@ -27,6 +27,7 @@ typedef struct Server {
     Supervisor *gateway; /* NULL without http and push */
     PushLedger *ledger;  /* NULL without push */
     Buffer token;
+    size_t import_count;
     size_t page_count;    /* of gateways for profctl web */
     StringArray problems; /* found at the start */
     bool is_stopping, has_failed;

@@ -36,10 +36,18 @@ static void on_lose(Sink *sink, SourceId source, Loss loss, uint64_t samples)
         window->lost[source][loss] += samples;
 }
 
+/* A program says that it pauses before it goes on, so whatever it said before a sample is on the socket by then. */
+static void follow_pauses(Session *session, uint64_t time_ns)
+{
+    if (session->control && time_ns >= session->control->read_ns)
+        pause_socket_read(session->control);
+}
+
 static void on_add(Sink *sink, const Sample *sample)
 {
     Session *session = session_of(sink);
     SourceId source = sample->type->source;
+    follow_pauses(session, sample->time_ns);
     if (window_queue_add(&session->queue, sample) < 0)
         return on_lose(sink, source, LOSS_NO_MEMORY, sample->is_remainder ? sample->value : 1);
     if (source != SOURCE_WAKEUPS || (sample->type == &profile_type_wakeups && !sample->is_remainder))
@@ -47,19 +55,25 @@ static void on_add(Sink *sink, const Sample *sample)
     session->skipped += sample->skipped;
 }
 
-/* A point ends a little after the window that it is for. */
-static void on_add_point(Sink *sink, const Counter *counter, Point point)
+static void on_add_points(Sink *sink, const Counter *counter, const Point *points, size_t count)
 {
     Session *session = session_of(sink);
-    Window *window = window_queue_at(&session->queue, (uint64_t)(point.start_ns + point.duration_ns / 2));
-    if (!window || window_add_point(window, counter, point) < 0)
-        return on_lose(sink, SOURCE_POWER, LOSS_NO_MEMORY, 1);
-    session->samples[SOURCE_POWER]++;
+    SourceId source = counter_source(counter->name);
+    follow_pauses(session, UINT64_MAX);
+    if (window_queue_add_points(&session->queue, counter, points, count) < 0)
+        return on_lose(sink, source, LOSS_NO_MEMORY, count);
+    session->samples[source] += count;
 }
 
 static void on_add_event(Sink *sink, const Sample *sample, ThreadEvent event)
 {
     Session *session = session_of(sink);
+    follow_pauses(session, sample->time_ns);
+    bool is_moment = event.kind == THREAD_SAMPLED || !event.duration_ns;
+    uint64_t end_ns = (uint64_t)(event.start_ns + event.duration_ns);
+    if (is_moment ? pauses_contain(&session->queue.pauses, end_ns)
+                  : !pauses_leave(&session->queue.pauses, (uint64_t)event.start_ns, end_ns))
+        return;
     if (session->samples[SOURCE_EVENTS] >= RECORDING_MAX_EVENTS)
         return on_lose(sink, SOURCE_EVENTS, LOSS_PAST_LIMIT, 1);
     Window *window = window_queue_at(&session->queue, sample->time_ns);
@@ -86,6 +100,7 @@ static void on_advance(Sink *sink, uint64_t time_ns, const Progress *progress)
 {
     if (session_of(sink)->is_closing)
         return;
+    follow_pauses(session_of(sink), time_ns);
     keep_to_budget(session_of(sink), time_ns);
     window_queue_advance(&session_of(sink)->queue, time_ns, progress);
     settle(session_of(sink));
@@ -268,7 +283,7 @@ Session *session_new(const Services *services, SessionOptions options)
     if (!session)
         return NULL;
     *session = (Session){
-        .sink = {on_add, on_add_point, on_add_event, on_lose, on_advance, on_progress},
+        .sink = {on_add, on_add_points, on_add_event, on_lose, on_advance, on_progress},
         .services = services,
         .options = options,
         .queue = {.length_ns = options.window_ns, .period_ns = NS_PER_S / options.sources.frequency_hz},
@@ -290,6 +305,7 @@ void session_free(Session *session)
 {
     if (!session)
         return;
+    pause_socket_free(session->control);
     collector_free(session->collector);
     tracker_free(session->tracker);
     window_queue_release(&session->queue);
@@ -302,6 +318,7 @@ int session_collect(Session *session, const Scope *scope, const char *capture_pa
     CollectorOptions options = {
         .loop = session->services->loop,
         .readers = session->services->readers,
+        .jobs = session->services->jobs,
         .tracker = session->tracker,
         .scope = scope,
         .windows = &session->queue,
@@ -309,6 +326,23 @@ int session_collect(Session *session, const Scope *scope, const char *capture_pa
         .capture_path = capture_path,
     };
     return collector_start(&options, &session->collector, error);
+}
+
+/* Counts that are read in batches can only be cut where they are read. */
+static void on_toggled(void *context)
+{
+    Session *session = context;
+    if (session->collector && !session->finish_by_ns)
+        collector_harvest(session->collector);
+}
+
+int session_take_control(Session *session, int fd, bool is_paused, Error *error)
+{
+    if (pauses_set(&session->queue.pauses, is_paused, 0) < 0)
+        return error_memory(error);
+    return fd < 0 ? 0
+                  : pause_socket_open(session->services->loop, fd, &session->queue.pauses, on_toggled, session,
+                                      &session->control, error);
 }
 
 void session_set_target(Session *session, Target *target)

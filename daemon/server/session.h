@@ -6,6 +6,7 @@
 #include "model/totals.h"
 #include "model/window_queue.h"
 #include "server/archive.h"
+#include "server/pause_socket.h"
 #include "source/budget.h"
 #include "source/collector.h"
 
@@ -45,6 +46,7 @@ typedef struct Session {
     SessionOptions options;
     Tracker *tracker;
     Collector *collector; /* NULL in a replay */
+    PauseSocket *control; /* or NULL */
     WindowQueue queue;
     Archive archive;
     Budget budget;
@@ -67,6 +69,9 @@ Session *session_new(const Services *services, SessionOptions options);
 void session_free(Session *session);
 
 int session_collect(Session *session, const Scope *scope, const char *capture_path, Error *error);
+
+/* Before collecting. Lets whoever has the other end of the socket `fd`, if that is not -1, pause and resume it. */
+int session_take_control(Session *session, int fd, bool is_paused, Error *error);
 
 /* Takes over the target. Windows wait until there is one. */
 void session_set_target(Session *session, Target *target);

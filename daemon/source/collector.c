@@ -1,7 +1,5 @@
 #include "source/collector.h"
 
-#include <fcntl.h>
-
 #include "base/log.h"
 #include "source/capture.h"
 #include "source/inspector.h"
@@ -20,7 +18,9 @@
 #define RING_SCHED_BYTES (4 * MIB)
 #define RING_SCHED_RECORDING_BYTES_PER_CPU (16 * MIB)
 
-static const SourceKind *const source_kinds[] = {&source_cpu, &source_sched, &source_power, &source_load};
+static const SourceKind *const source_kinds[] = {&source_cpu,    &source_sched,  &source_power,
+                                                 &source_load,   &source_counts, &source_events,
+                                                 &source_uncore, &source_ibs,    &source_gpu};
 
 struct Collector {
     Tracker *tracker;
@@ -36,7 +36,7 @@ struct Collector {
     Capture *capture;
     sd_event_source *timer;
     uint64_t ticked_ns, harvested_ns;
-    Error problem;
+    Error problem, probes_problem;
     uint64_t spent_ns; /* on the event loop */
 };
 
@@ -242,24 +242,13 @@ static void on_progress(void *context)
     collector->spent_ns += clock_thread_ns() - began_ns;
 }
 
-static int copy_scope(const Scope *from, Scope *to)
-{
-    to->cgroup_paths = from->cgroup_paths;
-    if (ARRAY_APPEND(&to->pids, &from->pids) < 0)
-        return -ENOMEM;
-    ARRAY_EACH(fd, &from->cgroup_fds) {
-        SCOPED(fd_close) int copy = fcntl(*fd, F_DUPFD_CLOEXEC, 0);
-        if (copy < 0 || ARRAY_PUSH(&to->cgroup_fds, TAKE_FD(copy)) < 0)
-            return -ENOMEM;
-    }
-    return 0;
-}
-
 static uint64_t ring_bytes_for(const SourceOptions *options)
 {
     uint64_t cpus = (uint64_t)sysconf(_SC_NPROCESSORS_ONLN), bytes = cpus * options->frequency_hz * RING_BYTES_PER_HZ;
     uint64_t sched_bytes = options->is_recording ? cpus * RING_SCHED_RECORDING_BYTES_PER_CPU : RING_SCHED_BYTES;
-    return options->wanted & SOURCES_OF_SCHEDULER ? MAXIMUM(bytes, sched_bytes) : bytes;
+    bytes *= 1 + options->events.count + (options->wanted & SOURCE_BIT(SOURCE_IBS) ? 2 : 0);
+    bool has_bursts = options->wanted & SOURCES_OF_SCHEDULER || options->events.count;
+    return has_bursts ? MAXIMUM(bytes, sched_bytes) : bytes;
 }
 
 static int open_source(Collector *collector, const SourceKind *kind, Error *error)
@@ -269,13 +258,18 @@ static int open_source(Collector *collector, const SourceKind *kind, Error *erro
     ProbesOptions probes = {
         setup->loop, &collector->scope, setup->options.walker, ring_bytes_for(&setup->options), on_ready,
         on_record,   collector};
-    int r = kind->uses_probes && !setup->probes ? probes_open(&probes, &setup->probes, error) : 0;
+    int r = kind->probes != PROBES_NONE && !setup->probes ? probes_open(&probes, &setup->probes, error) : 0;
+    if (r < 0 && kind->probes == PROBES_IF_POSSIBLE) {
+        collector->probes_problem = *error;
+        r = 0;
+    }
     if (r == 0 && (r = kind->open(setup, &collector->sources.items[collector->sources.count], error)) == 0) {
         collector->sources.count++;
         collector->running |= provided;
         return 0;
     }
-    error_format(error, 0, "source %s: %s", sources_format(provided).text, error->message);
+    error_format(error, 0, "source %s: %s", sources_format(provided ?: kind->serves & setup->options.wanted).text,
+                 error->message);
     return provided & ~setup->options.optional ? r : strings_push(&collector->absences, error->message);
 }
 
@@ -296,7 +290,7 @@ static int start(Collector *collector, const CollectorOptions *options, Error *e
     int r = scope_check(options->scope, error);
     if (r < 0)
         return r;
-    if (copy_scope(options->scope, &collector->scope) < 0 ||
+    if (scope_copy(options->scope, &collector->scope) < 0 ||
         ARRAY_RESERVE(&collector->sources, COUNT_OF(source_kinds)) < 0 ||
         sd_event_add_time(options->loop, &collector->timer, CLOCK_MONOTONIC, UINT64_MAX, TICK_SLACK_US, on_timer,
                           collector) < 0)
@@ -334,7 +328,9 @@ int collector_start(const CollectorOptions *options, Collector **ret, Error *err
     collector->setup = (SourceSetup){.options = options->sources,
                                      .loop = options->loop,
                                      .readers = options->readers,
+                                     .jobs = options->jobs,
                                      .scope = &collector->scope,
+                                     .probes_problem = &collector->probes_problem,
                                      .windows = options->windows,
                                      .context = collector,
                                      .deliver = deliver,
@@ -372,8 +368,7 @@ void collector_free(Collector *collector)
     inspector_free(collector->inspector);
     capture_free(collector->capture);
     strings_release(&collector->absences);
-    array_release(&collector->scope.pids);
-    fds_release(&collector->scope.cgroup_fds);
+    scope_release(&collector->scope);
     free(collector);
 }
 
@@ -407,16 +402,24 @@ void collector_restrain(Collector *collector, Restraint restraint)
     collector->restraint = restraint;
 }
 
-void collector_list_problems(const Collector *collector, StringArray *problems)
+void collector_list_source_problems(const Collector *collector, StringArray *problems)
 {
     ARRAY_EACH(absence, &collector->absences)
         strings_push(problems, *absence);
+    ARRAY_EACH(source, &collector->sources) {
+        if ((*source)->problem.message[0])
+            strings_push(problems, (*source)->problem.message);
+        if ((*source)->kind->list_problems)
+            (*source)->kind->list_problems(*source, problems);
+    }
+}
+
+void collector_list_problems(const Collector *collector, StringArray *problems)
+{
     if (collector->setup.probes)
         probes_list_problems(collector->setup.probes, problems);
     if (collector->problem.message[0])
         strings_push(problems, collector->problem.message);
-    ARRAY_EACH(source, &collector->sources)
-        if ((*source)->problem.message[0])
-            strings_push(problems, (*source)->problem.message);
+    collector_list_source_problems(collector, problems);
     scope_list_absent(&collector->scope, problems);
 }

@@ -10,6 +10,7 @@ typedef struct Collector Collector;
 typedef struct CollectorOptions {
     sd_event *loop;
     Pool *readers;
+    const Jobs *jobs;
     Tracker *tracker;
     const Scope *scope;
     const WindowQueue *windows;
@@ -41,5 +42,6 @@ SourceCost collector_cost(const Collector *collector);
 /* It holds from the next tick on. */
 void collector_restrain(Collector *collector, Restraint restraint);
 
-/* Appends what is wrong now. */
+/* Each appends what is wrong now: with its sources, or with anything. */
+void collector_list_source_problems(const Collector *collector, StringArray *problems);
 void collector_list_problems(const Collector *collector, StringArray *problems);

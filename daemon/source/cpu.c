@@ -3,7 +3,6 @@
 
 #include "base/cgroup.h"
 #include "base/clock.h"
-#include "base/io.h"
 #include "source/perf_event.h"
 #include "source/quiet.h"
 #include "source/source.h"
@@ -40,20 +39,6 @@ static void cpu_free(Source *source)
     free(cpu);
 }
 
-/* Above its limit the kernel silently drops ticks, and every total would be too low. */
-static int check_frequency(uint32_t frequency_hz, Error *error)
-{
-    SCOPED(buffer_release) Buffer text = {0};
-    io_read_file("/proc/sys/kernel/perf_event_max_sample_rate", KIB, &text);
-    unsigned long most = strtoul(buffer_text(&text), NULL, 10);
-    if (most && frequency_hz > most)
-        return error_set(error, -ERANGE,
-                         "the kernel allows %lu samples a second; lower --frequency, or raise the sysctl "
-                         "kernel.perf_event_max_sample_rate",
-                         most);
-    return 0;
-}
-
 static int open_object(void *context, ProbeObject *ret)
 {
     CpuSource *cpu = context;
@@ -72,7 +57,8 @@ static int cpu_open(const SourceSetup *setup, Source **ret, Error *error)
     if (!cpu)
         return error_memory(error);
     *cpu = (CpuSource){.source = {.kind = &source_cpu, .complete_ns = UINT64_MAX}, .setup = setup};
-    int r = check_frequency(setup->options.frequency_hz, error) ?: probes_load(setup->probes, open_object, cpu, error);
+    int r = perf_event_check_frequency(setup->options.frequency_hz, error)
+                ?: probes_load(setup->probes, open_object, cpu, error);
     if (r == 0 && !(cpu->bpf->links.profd_hotplug = bpf_program__attach(cpu->bpf->progs.profd_hotplug)))
         r = probes_explain(error, -errno, "attach");
     if (r < 0) {
@@ -199,7 +185,7 @@ static void cpu_add_cost(const Source *source, SourceCost *cost)
 
 const SourceKind source_cpu = {
     .provides = SOURCE_BIT(SOURCE_CPU),
-    .uses_probes = true,
+    .probes = PROBES_NEEDED,
     .open = cpu_open,
     .start = cpu_start,
     .stop = cpu_stop,

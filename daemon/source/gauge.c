@@ -137,7 +137,7 @@ static bool read_gauge(Gauge *gauge, uint64_t passed_ns, double *ret)
 }
 
 /* Rates come first, since a slow sensor would part them from their time. */
-void gauges_read(Gauges *gauges, uint64_t now_ns, Buffer *events)
+void gauges_visit(Gauges *gauges, uint64_t now_ns, GaugeVisit visit, void *context)
 {
     uint64_t since_ns = EXCHANGE(gauges->read_ns, now_ns);
     double value;
@@ -145,6 +145,22 @@ void gauges_read(Gauges *gauges, uint64_t now_ns, Buffer *events)
         ARRAY_EACH(gauge, &gauges->all)
             if ((gauge->type->kind == GAUGE_LEVEL) == reads_levels &&
                 read_gauge(gauge, since_ns ? now_ns - since_ns : 0, &value))
-                event_append_point(events, &(Counter){gauge->type->name, gauge->type->unit, labels_in(&gauge->labels)},
-                                   since_ns, now_ns, value);
+                visit(context, gauge, since_ns, value);
+}
+
+typedef struct Appending {
+    Buffer *events;
+    uint64_t now_ns;
+} Appending;
+
+static void append_value(void *context, const Gauge *gauge, uint64_t since_ns, double value)
+{
+    const Appending *appending = context;
+    event_append_point(appending->events, &(Counter){gauge->type->name, gauge->type->unit, labels_in(&gauge->labels)},
+                       since_ns, appending->now_ns, value);
+}
+
+void gauges_read(Gauges *gauges, uint64_t now_ns, Buffer *events)
+{
+    gauges_visit(gauges, now_ns, append_value, &(Appending){events, now_ns});
 }

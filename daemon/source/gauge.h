@@ -45,7 +45,12 @@ void gauges_release(Gauges *gauges);
 /* Adds an input to the gauge of that type and labels, which is made if it is new. Copies the paths. */
 void gauges_add(Gauges *gauges, const GaugeType *type, Labels labels, GaugeInput input);
 
-/* See Instrument. */
+typedef void (*GaugeVisit)(void *context, const Gauge *gauge, uint64_t since_ns, double value);
+
+/* Reads them, and visits each one that has a value. The first reading has none. */
+void gauges_visit(Gauges *gauges, uint64_t now_ns, GaugeVisit visit, void *context);
+
+/* The same, for an Instrument. */
 void gauges_read(Gauges *gauges, uint64_t now_ns, Buffer *events);
 
 /* The first line of a file, without the spaces around it; empty if there is none. */

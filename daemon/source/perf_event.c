@@ -1,14 +1,50 @@
 #include "source/perf_event.h"
 
+#include <bpf/bpf.h>
 #include <sys/syscall.h>
 
 #include "base/io.h"
 
-int perf_event_open(struct perf_event_attr *attributes, int pid, int cpu, unsigned long flags)
+#define MAX_CPUS 8192
+
+static int open_event(struct perf_event_attr *attributes, int pid, int cpu, int leader_fd, unsigned long flags)
 {
     attributes->size = sizeof *attributes;
-    int fd = (int)syscall(SYS_perf_event_open, attributes, pid, cpu, -1, flags | PERF_FLAG_FD_CLOEXEC);
+    int fd = (int)syscall(SYS_perf_event_open, attributes, pid, cpu, leader_fd, flags | PERF_FLAG_FD_CLOEXEC);
     return fd < 0 ? -errno : fd;
+}
+
+int perf_event_open(struct perf_event_attr *attributes, int pid, int cpu, unsigned long flags)
+{
+    return open_event(attributes, pid, cpu, -1, flags);
+}
+
+int perf_event_open_beside(struct perf_event_attr *attributes, int cpu, int leader_fd)
+{
+    return open_event(attributes, -1, cpu, leader_fd, 0);
+}
+
+int perf_event_attach(int fd, int program_fd, uint64_t cookie)
+{
+    struct bpf_link_create_opts options;
+    memset(&options, 0, sizeof options);
+    options.sz = sizeof options;
+    options.perf_event.bpf_cookie = cookie;
+    return bpf_link_create(program_fd, fd, BPF_PERF_EVENT, &options);
+}
+
+/* Above its limit the kernel silently drops ticks, and every total would be too low. */
+int perf_event_check_frequency(uint32_t frequency_hz, Error *error)
+{
+    SCOPED(buffer_release) Buffer text = {0};
+    io_read_file("/proc/sys/kernel/perf_event_max_sample_rate", KIB, &text);
+    unsigned long most = strtoul(buffer_text(&text), NULL, 10);
+    if (most && frequency_hz > most)
+        return error_set(error, -ERANGE,
+                         "the kernel allows %lu samples a second; lower --frequency, or raise the sysctl "
+                         "kernel.perf_event_max_sample_rate",
+                         most);
+    return 0;
 }
 
 int perf_event_explain(Error *error, int code, const char *purpose)
@@ -33,18 +69,25 @@ int perf_event_explain_cgroup(Error *error, int code, const char *purpose, const
                      way_out);
 }
 
-int cpus_present(IntArray *cpus)
+int cpus_read(const char *path, IntArray *cpus)
 {
     SCOPED(buffer_release) Buffer text = {0};
-    if (io_read_file("/sys/devices/system/cpu/present", 64 * KIB, &text) < 0)
-        buffer_printf(&text, "0-%ld", sysconf(_SC_NPROCESSORS_CONF) - 1);
-
+    io_read_file(path, 64 * KIB, &text);
     cpus->count = 0;
     for (char *at = (char *)buffer_text(&text); *at >= '0' && *at <= '9'; at += *at == ',') {
         long first = strtol(at, &at, 10), last = *at == '-' ? strtol(at + 1, &at, 10) : first;
-        for (long cpu = first; cpu <= last; cpu++)
+        for (long cpu = first; cpu <= MINIMUM(last, MAX_CPUS - 1); cpu++)
             if (ARRAY_PUSH(cpus, (int)cpu) < 0)
                 return -ENOMEM;
     }
     return cpus->count ? 0 : -ENODEV;
+}
+
+int cpus_present(IntArray *cpus)
+{
+    int r = cpus_read("/sys/devices/system/cpu/present", cpus);
+    for (int cpu = 0; r == -ENODEV && cpu < sysconf(_SC_NPROCESSORS_CONF); cpu++)
+        if (ARRAY_PUSH(cpus, cpu) < 0)
+            return -ENOMEM;
+    return cpus->count && r == -ENODEV ? 0 : r;
 }

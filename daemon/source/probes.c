@@ -128,7 +128,8 @@ void probes_free(Probes *probes)
 
 static int share_map(const ProbeObject *object, const char *name, int fd)
 {
-    return fd < 0 ? 0 : bpf_map__reuse_fd(bpf_object__find_map_by_name(*object->skeleton->obj, name), fd);
+    struct bpf_map *map = bpf_object__find_map_by_name(*object->skeleton->obj, name);
+    return fd < 0 || !map ? 0 : bpf_map__reuse_fd(map, fd);
 }
 
 static struct bpf_program *program_of(const ProbeObject *object, const char *name)

@@ -27,7 +27,7 @@ int probes_open(const ProbesOptions *options, Probes **ret, Error *error);
 /* After the objects. */
 void probes_free(Probes *probes);
 
-/* An opened skeleton whose programs include bpf/sample.h and bpf/scope.h. */
+/* An opened skeleton whose programs include bpf/scope.h. */
 typedef struct ProbeObject {
     struct bpf_object_skeleton *skeleton;
     SamplerSettings *settings;

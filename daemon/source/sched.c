@@ -282,7 +282,7 @@ static void sched_add_cost(const Source *source, SourceCost *cost)
 
 const SourceKind source_sched = {
     .provides = SOURCES_OF_SCHEDULER,
-    .uses_probes = true,
+    .probes = PROBES_NEEDED,
     .open = sched_open,
     .start = sched_start,
     .stop = sched_stop,

@@ -1,5 +1,6 @@
 #include "source/scope.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <sys/syscall.h>
@@ -12,6 +13,27 @@
 /* A thread that starts during one pass over a process is found by the next. */
 #define MAX_PASSES 4
 
+#define MAX_CGROUP_DEPTH 32
+
+int scope_copy(const Scope *from, Scope *to)
+{
+    to->cgroup_paths = from->cgroup_paths;
+    if (ARRAY_APPEND(&to->pids, &from->pids) < 0)
+        return -ENOMEM;
+    ARRAY_EACH(fd, &from->cgroup_fds) {
+        SCOPED(fd_close) int copy = fcntl(*fd, F_DUPFD_CLOEXEC, 0);
+        if (copy < 0 || ARRAY_PUSH(&to->cgroup_fds, TAKE_FD(copy)) < 0)
+            return -ENOMEM;
+    }
+    return 0;
+}
+
+void scope_release(Scope *copy)
+{
+    array_release(&copy->pids);
+    fds_release(&copy->cgroup_fds);
+}
+
 int scope_check(const Scope *scope, Error *error)
 {
     if (scope->pids.count > SCOPE_MAX_PIDS || scope->cgroup_fds.count > SCOPE_MAX_CGROUPS)
@@ -23,6 +45,9 @@ int scope_check(const Scope *scope, Error *error)
                              "a descriptor is not a cgroup v2 directory; send only those with a request");
     ARRAY_EACH(pid, &scope->pids) {
         SCOPED(fd_close) int fd = (int)syscall(SYS_pidfd_open, *pid, 0);
+        /* Vendor kernels that are too old for BPF may also lack that call. */
+        if (fd < 0 && errno == ENOSYS && kill((pid_t)*pid, 0) == 0)
+            continue;
         if (fd < 0 && errno == ESRCH)
             return error_set(error, -ESRCH, "there is no process %" PRIu32 "; check the pid with ps", *pid);
         if (fd < 0)
@@ -128,4 +153,40 @@ int scope_each_thread(const Scope *scope, ScopeVisit visit, void *context)
                 return found;
     }
     return 0;
+}
+
+static int add_process(void *context, uint32_t pid, uint32_t tid)
+{
+    return pid == tid ? ARRAY_PUSH((IdArray *)context, pid) : 0;
+}
+
+/* Takes over the descriptor. */
+static void list_cgroup(int fd, unsigned depth, IdArray *pids)
+{
+    AUTO(closedir) DIR *entries = fd < 0 ? NULL : fdopendir(fd);
+    if (!entries)
+        return fd_close(&fd);
+    SCOPED(buffer_release) Buffer text = {0};
+    SCOPED(fd_close) int members = openat(fd, "cgroup.procs", O_RDONLY | O_CLOEXEC);
+    io_read_all(members, 16 * MIB, &text);
+    for (char *at = (char *)buffer_text(&text), *end; *at; at = end + !!*end) {
+        uint32_t pid = (uint32_t)strtoul(at, &end, 10);
+        if (pid)
+            (void)ARRAY_PUSH(pids, pid);
+    }
+    for (const struct dirent *entry; depth < MAX_CGROUP_DEPTH && (entry = readdir(entries));)
+        if (entry->d_type == DT_DIR && !string_equal(entry->d_name, ".") && !string_equal(entry->d_name, ".."))
+            list_cgroup(openat(fd, entry->d_name, O_RDONLY | O_DIRECTORY | O_CLOEXEC), depth + 1, pids);
+}
+
+void scope_list_processes(const Scope *scope, IdArray *pids)
+{
+    pids->count = 0;
+    scope_each_thread(scope, add_process, pids);
+    ARRAY_EACH(fd, &scope->cgroup_fds)
+        list_cgroup(openat(*fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC), 0, pids);
+    AUTO(closedir) DIR *all = scope_is_whole_system(scope) ? opendir("/proc") : NULL;
+    for (const struct dirent *entry; all && (entry = readdir(all));)
+        if (entry->d_name[0] > '0' && entry->d_name[0] <= '9')
+            (void)ARRAY_PUSH(pids, (uint32_t)strtoul(entry->d_name, NULL, 10));
 }

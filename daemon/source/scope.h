@@ -6,7 +6,7 @@
 
 #define SCOPE_MAX_PIDS 1024
 
-/* It owns none of its arrays. */
+/* It owns none of its arrays, unless it is a copy. */
 typedef struct Scope {
     IdArray pids;
     IntArray cgroup_fds;
@@ -17,6 +17,10 @@ static inline bool scope_is_whole_system(const Scope *scope)
 {
     return !scope->pids.count && !scope->cgroup_fds.count;
 }
+
+/* Fills a zeroed scope, which is to be released in any case. */
+int scope_copy(const Scope *from, Scope *to);
+void scope_release(Scope *copy);
 
 /* Checks the limits, that the pids are running processes, and that the descriptors are cgroups. */
 int scope_check(const Scope *scope, Error *error);
@@ -36,3 +40,6 @@ typedef int (*ScopeVisit)(void *context, uint32_t pid, uint32_t tid);
  * listed, so whatever `visit` makes hereditary reaches them all. Nothing outside the scope is read.
  */
 int scope_each_thread(const Scope *scope, ScopeVisit visit, void *context);
+
+/* Replaces `pids` with the processes in the scope, as far as they can be read. One may be there twice. */
+void scope_list_processes(const Scope *scope, IdArray *pids);

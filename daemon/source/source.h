@@ -1,17 +1,21 @@
 /* What delivers a collector's data. Each kind is a constant table of callbacks, listed in collector.c. */
 #pragma once
 
+#include "jobs/job.h"
 #include "jobs/pool.h"
 #include "model/window_queue.h"
 #include "source/probes.h"
 
 #define SOURCE_MAX_FREQUENCY_HZ 10000
+#define GPU_MAX_HISTORY_HZ 10
+#define GPU_MAX_RECORDING_HZ 1000
 
 /* What a user chooses about collection. */
 typedef struct SourceOptions {
     SourceSet wanted;
     SourceSet optional; /* of those: if one cannot start, the others go on without it */
-    uint32_t frequency_hz;
+    uint32_t frequency_hz, gpu_frequency_hz;
+    StringArray events, gpu_counters; /* by name */
     bool is_recording, is_quiet;
     char *sysfs;
     WalkerOptions walker;
@@ -22,9 +26,11 @@ typedef struct SourceSetup {
     SourceOptions options;
     sd_event *loop;
     Pool *readers;
+    const Jobs *jobs;
     const Scope *scope;
     const WindowQueue *windows;
-    Probes *probes; /* for a kind that uses them */
+    Probes *probes;              /* for a kind that uses them */
+    const Error *probes_problem; /* why there are none */
     void *context;
     /* Takes events, in the order given, after everything that is in the ring. */
     void (*deliver)(void *context, const Buffer *events);
@@ -59,10 +65,16 @@ typedef struct Restraint {
     bool rests_hooks;
 } Restraint;
 
+typedef enum ProbesUse {
+    PROBES_NONE,
+    PROBES_IF_POSSIBLE,
+    PROBES_NEEDED,
+} ProbesUse;
+
 struct SourceKind {
     SourceSet provides; /* it runs if one of these is wanted, or one of those that it `serves` */
     SourceSet serves;
-    bool uses_probes;
+    ProbesUse probes;
     /* Prepares everything, and collects nothing yet. */
     int (*open)(const SourceSetup *setup, Source **ret, Error *error);
     /* Collects on every online CPU from now on; called again after CPUs or cgroups have changed. */
@@ -75,10 +87,13 @@ struct SourceKind {
     void (*harvest)(Source *source);
     /* Adds to the cost. */
     void (*add_cost)(const Source *source, SourceCost *cost);
+    /* Appends what it lacks beyond its `problem`. May be NULL. */
+    void (*list_problems)(const Source *source, StringArray *problems);
     void (*free)(Source *source);
 };
 
-extern const SourceKind source_cpu, source_sched, source_power, source_load;
+extern const SourceKind source_cpu, source_sched, source_power, source_load, source_counts, source_events,
+    source_uncore, source_ibs, source_gpu;
 
 /* Appends a LossEvent if a count of the kernel's has risen since `*seen`. */
 void source_append_loss(Buffer *events, SourceSet sources, Loss loss, const __u64 *count, uint64_t *seen);

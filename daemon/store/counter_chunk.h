@@ -4,8 +4,6 @@
 #include "model/counter.h"
 #include "store/database.h"
 
-typedef ARRAY(Point) Points;
-
 /* The points' times are those of the wall clock. */
 void counter_chunk_insert(Database *database, int64_t id, uint32_t series, int64_t window_start_ns,
                           const Points *points);

@@ -85,7 +85,8 @@ void reader_losses(Database *database, const StoredWindow *window, SourceSet sou
 
 void reader_rests(Database *database, const StoredWindow *window, SourceSet sources, Rests *rests)
 {
-    if (!(window->sources & sources & SOURCES_OF_SCHEDULER))
+    sources |= SOURCE_BIT(SOURCE_PAUSED);
+    if (!(window->sources & sources & (SOURCES_OF_SCHEDULER | SOURCE_BIT(SOURCE_PAUSED))))
         return;
     sqlite3_stmt *rows =
         database_query(database, "SELECT source, start_ns, end_ns FROM rest WHERE time_window = ? ORDER BY start_ns",

@@ -133,32 +133,35 @@ static int64_t wall_time_of(const Window *window, int64_t time_ns)
     return MAXIMUM(window->start_ns + (time_ns - (int64_t)window->serial), 0);
 }
 
-static int by_counter_and_time(const void *left, const void *right)
+static int by_start(const void *left, const void *right)
 {
-    const CounterPoint *a = left, *b = right;
-    return a->counter != b->counter ? COMPARE(a->counter, b->counter) : COMPARE(a->point.start_ns, b->point.start_ns);
+    return COMPARE(((const Point *)left)->start_ns, ((const Point *)right)->start_ns);
 }
 
+/* A recording may have a thousand points of each counter, so they are dealt out to their places and not sorted. */
 static int insert_points(Writing *writing, int64_t window_id)
 {
     const Window *window = writing->window;
-    SCOPED(array_release) CounterPoints all = {0};
-    SCOPED(array_release) Points points = {0};
-    if (ARRAY_APPEND(&all, &window->points) < 0 || ARRAY_RESERVE(&points, all.count) < 0)
+    SCOPED(array_release) Points all = {0};
+    SCOPED(array_release) IdArray ends = {0};
+    if (ARRAY_RESERVE(&all, window->points.count) < 0 || ARRAY_EXTEND(&ends, window->counters.count + 1) < 0)
         return -ENOMEM;
-    ARRAY_SORT(&all, by_counter_and_time);
-    ARRAY_EACH(item, &all) {
-        item->point.start_ns = wall_time_of(window, item->point.start_ns);
-        points.items[points.count++] = item->point;
-        if (item + 1 < all.items + all.count && item[1].counter == item->counter)
-            continue;
-        Counter counter = counter_unpack(interner_key(&window->counters, item->counter),
-                                         interner_key_size(&window->counters, item->counter));
+    ARRAY_EACH(item, &window->points)
+        ends.items[item->counter + 1]++;
+    for (uint32_t id = 0; id < window->counters.count; id++)
+        ends.items[id + 1] += ends.items[id];
+    ARRAY_EACH(item, &window->points)
+        all.items[ends.items[item->counter]++] =
+            (Point){wall_time_of(window, item->point.start_ns), item->point.duration_ns, item->point.value};
+
+    for (uint32_t id = 0, first = 0; id < window->counters.count; first = ends.items[id++]) {
+        Points points = {all.items + first, ends.items[id] - first, 0};
+        ARRAY_SORT(&points, by_start);
+        Counter counter = counter_unpack(interner_key(&window->counters, id), interner_key_size(&window->counters, id));
         uint32_t series =
             series_with(writing, &(ProfileType){.name = counter.name, .unit = counter.unit}, counter.labels, 0);
-        counter_chunk_insert(writing->dictionary->database, window_id * CHUNKS_PER_WINDOW + item->counter, series,
+        counter_chunk_insert(writing->dictionary->database, window_id * CHUNKS_PER_WINDOW + id, series,
                              window->start_ns, &points);
-        points.count = 0;
     }
     return 0;
 }
@@ -196,7 +199,7 @@ static void insert_losses(Database *database, const Window *window, int64_t id)
 void window_insert(Dictionary *dictionary, const Window *window, const WindowOwner *owner, bool is_final)
 {
     Database *database = dictionary->database;
-    ShortText sources = sources_format(window->sources);
+    SourceList sources = sources_format(window->sources);
     database_run(database, "INSERT INTO time_window VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, 0, ?)", NUMBER(window->start_ns),
                  NUMBER(window->end_ns), NUMBER(window->period_ns), NUMBER(window->serial), NUMBER(owner->recording),
                  NUMBER(window->skipped), NUMBER(is_final ? WINDOW_CLOSED : WINDOW_OPEN), TEXT(sources.text));

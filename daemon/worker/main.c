@@ -21,10 +21,15 @@ static int run(JobKind kind, uid_t uid, gid_t gid, const char *argument, Error *
 
     AUTO(sealed_free) SealedStore *store = NULL;
     int r = kind == JOB_QUERY ? sealed_open(argument, &store, error) : 0;
-    if (r < 0 || (r = confine(&job_limits[kind], REACH_NOTHING, uid, gid, error)) < 0)
+    if (r < 0 ||
+        (r = confine(&job_limits[kind], kind == JOB_NVML ? REACH_DEVICES : REACH_NOTHING, uid, gid, error)) < 0)
         return r == -EINVAL ? -EIO : r;
     if (kind == JOB_QUERY)
         return work_query(store, error);
+    if (kind == JOB_IMPORT)
+        return work_import(argument, error);
+    if (kind == JOB_NVML)
+        return work_nvml();
     return kind == JOB_KERNEL || kind == JOB_KERNEL_LOADED ? work_kernel(kind, error) : work_binary(kind, error);
 }
 

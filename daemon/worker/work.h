@@ -16,3 +16,9 @@ int work_kernel(JobKind kind, Error *error);
  * -EINVAL if the request is at fault.
  */
 int work_query(SealedStore *store, Error *error);
+
+/* A dump, as model/dump.h has it, of the file on standard input. Without the name of a format, its content tells. */
+int work_import(const char *format, Error *error);
+
+/* Answers the daemon until it hangs up. */
+int work_nvml(void);

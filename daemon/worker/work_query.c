@@ -53,7 +53,8 @@ static int answer_report(const Profd__QueryJob *job, SealedStore *store, Error *
                            request->limit
                                ?: format == TABLE_TEXT ? REPORT_TEXT_ROWS
                                                        : 0,
-                           job->wakeup_cost_ns};
+                           job->wakeup_cost_ns,
+                           request->lines};
     if (*request->wakeup_cost &&
         (duration_parse(request->wakeup_cost, &asked.wakeup_cost_ns) < 0 || asked.wakeup_cost_ns > NS_PER_S))
         return error_set(

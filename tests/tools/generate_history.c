@@ -189,7 +189,7 @@ static void add_other_sources(Generator *generator, Window *window, int64_t leng
     Rest rest = {SOURCE_WAKEUPS, {window->start_ns, window->start_ns + (mishap(generator, 20) ? length_ns / 2 : 0)}};
     window->sources |= SOURCE_BIT(SOURCE_WAKEUPS) | SOURCE_BIT(SOURCE_POWER);
     must(window_add(window, &wakeups), NULL);
-    must(window_add_point(window, &(Counter){COUNTER_RAPL, UNIT_WATTS, {"", 0}}, point), NULL);
+    must(window_add_points(window, &(Counter){COUNTER_RAPL, UNIT_WATTS, {"", 0}}, &point, 1), NULL);
     must(rest.range.end_ns > rest.range.start_ns ? ARRAY_PUSH(&window->rests, rest) : 0, NULL);
     printf("others %" PRIu64 " %.0f %" PRId64 "\n", wakeups.value, point.value,
            rest.range.end_ns - rest.range.start_ns);

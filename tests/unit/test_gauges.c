@@ -28,7 +28,7 @@ static void check(GaugeType type, int64_t range, const Step *steps, size_t count
         gauges_read(&gauges, step->second * NS_PER_S, &events);
         assert_int_equal(events.size == 0, isnan(step->expected) != 0);
         if (events.size)
-            assert_float_equal(((const PointEvent *)events.bytes)->value, step->expected, 1e-6);
+            assert_float_equal(((const PointEvent *)events.bytes)->points[0].value, step->expected, 1e-6);
     }
 }
 

@@ -1,0 +1,50 @@
+/* What the reports on hardware share. */
+#pragma once
+
+#include "model/counter.h"
+#include "query/query.h"
+#include "query/report.h"
+
+/* Each fills a zeroed report, whose rows go by the labels of `by`. */
+int report_gpu(const ReportRequest *request, const StringArray *by, SealedStore *store, Report *report, Error *error);
+int report_pmu(const ReportRequest *request, const StringArray *by, SealedStore *store, Report *report, Error *error);
+int report_ibs(const ReportRequest *request, const StringArray *by, SealedStore *store, Report *report, Error *error);
+
+/* Rows that are summed up under a key of labels. Each is a struct that starts with a RowHead. */
+typedef struct RowHead {
+    uint32_t key;
+    double rank;
+} RowHead;
+
+typedef struct Rows {
+    size_t size; /* of one; set this, and zero the rest */
+    Interner keys;
+    Buffer all, key;
+} Rows;
+
+void rows_release(Rows *rows);
+
+/* Adds the labels of `by` to the key that is being made in `rows->key`. */
+void rows_add_labels(Rows *rows, const StringArray *by, Labels labels);
+
+/* The row for that key, until the next call; NULL without memory. It starts the next key. */
+void *rows_find(Rows *rows);
+
+/* Sorts them by falling rank, and keeps as many as the limit allows, with a note. Returns their number. */
+size_t rows_choose(Rows *rows, size_t limit, Report *report);
+
+static inline void *rows_at(const Rows *rows, size_t index)
+{
+    return rows->all.bytes + index * rows->size;
+}
+
+static inline Labels rows_labels(const Rows *rows, const RowHead *row)
+{
+    return (Labels){interner_key(&rows->keys, row->key), interner_key_size(&rows->keys, row->key)};
+}
+
+/* A column, or a cell, for each label. */
+void report_add_label_columns(Table *table, const StringArray *by);
+void report_add_label_cells(Table *table, const StringArray *by, Labels labels);
+
+#define REPORT_NOTE(report, ...) ((report)->table.failed |= quality_add_note(&(report)->quality, __VA_ARGS__) < 0)

@@ -1,0 +1,26 @@
+/* The scope's processes, for the drivers that tell of processes by their pids. For the GPU thread alone. */
+#pragma once
+
+#include "process/labeler.h"
+#include "source/scope.h"
+
+typedef struct GpuProcesses {
+    Scope scope; /* its own copy */
+    IdArray pids;
+    uint64_t listed_ns;
+    Labeler labeler;
+    Buffer labels; /* the last ones made */
+    uint32_t labelled_pid;
+    uint64_t labelled_ns;
+} GpuProcesses;
+
+void gpu_processes_release(GpuProcesses *processes);
+
+/* In rising order, and at most a moment old. */
+const IdArray *gpu_processes_list(GpuProcesses *processes);
+
+/* Its labels, with its pid, until the next call. False if it is outside the scope, or gone. */
+bool gpu_processes_label(GpuProcesses *processes, uint32_t pid, Labels *ret);
+
+/* The name of a user. */
+ShortText gpu_processes_user(GpuProcesses *processes, uint32_t uid);

@@ -1,0 +1,89 @@
+#include "source/gpu/readings.h"
+
+#include "base/clock.h"
+#include "decode/event.h"
+
+/* Ten seconds of 100 counters at 1 kHz, while the loop is held up. */
+#define MAX_POINTS 1000000
+
+/* Processes come and go, so past this many counters all are forgotten at the next taking. */
+#define MANY_COUNTERS 4096
+
+static void forget_counters(GpuReadings *readings)
+{
+    ARRAY_EACH(track, &readings->tracks)
+        array_release(&track->points);
+    array_release(&readings->tracks);
+    interner_release(&readings->counters);
+    readings->generation++;
+}
+
+void gpu_readings_release(GpuReadings *readings)
+{
+    forget_counters(readings);
+}
+
+/* A value that has not changed lengthens the last point, so an idle GPU takes next to no room. */
+static void add(GpuReadings *readings, GpuTrack *track, Point point)
+{
+    Point *last = track->points.count ? &track->points.items[track->points.count - 1] : NULL;
+    if (point.duration_ns <= 0 || !__builtin_isfinite(point.value) ||
+        (last && point.start_ns < last->start_ns + last->duration_ns))
+        return;
+    track->last = point.value;
+    track->has_last = true;
+    if (last && last->value == point.value && last->start_ns + last->duration_ns == point.start_ns)
+        last->duration_ns += point.duration_ns;
+    else if (readings->point_count < MAX_POINTS && ARRAY_PUSH(&track->points, point) == 0)
+        readings->point_count++;
+    else
+        readings->lost++;
+}
+
+bool gpu_readings_add_known(GpuReadings *readings, const GpuMemo *memo, Point point)
+{
+    pthread_mutex_lock(&readings->lock);
+    bool is_known = memo->generation == readings->generation;
+    if (is_known)
+        add(readings, &readings->tracks.items[memo->track], point);
+    pthread_mutex_unlock(&readings->lock);
+    return is_known;
+}
+
+void gpu_readings_add(GpuReadings *readings, const Counter *counter, GpuMemo *memo, Point point, bool is_late)
+{
+    SCOPED(buffer_release) Buffer packed = {0};
+    counter_pack(counter, &packed);
+    pthread_mutex_lock(&readings->lock);
+    if (packed.failed || ARRAY_EXTEND(&readings->tracks, readings->counters.count + 1) < 0 ||
+        interner_add(&readings->counters, packed.bytes, packed.size, &memo->track) < 0)
+        readings->lost++;
+    else {
+        GpuTrack *track = &readings->tracks.items[memo->track];
+        int64_t first_ns = is_late && track->has_last ? point.duration_ns / 2 : 0;
+        memo->generation = readings->generation;
+        add(readings, track, (Point){point.start_ns, first_ns, track->last});
+        add(readings, track, (Point){point.start_ns + first_ns, point.duration_ns - first_ns, point.value});
+    }
+    pthread_mutex_unlock(&readings->lock);
+}
+
+void gpu_readings_take(GpuReadings *readings, Buffer *events)
+{
+    pthread_mutex_lock(&readings->lock);
+    for (uint32_t id = 0; id < readings->counters.count; id++) {
+        Points *points = &readings->tracks.items[id].points;
+        Counter counter =
+            counter_unpack(interner_key(&readings->counters, id), interner_key_size(&readings->counters, id));
+        if (points->count)
+            event_append_points(events, &counter, points->items, EXCHANGE(points->count, 0));
+    }
+    LossEvent loss = {
+        {.kind = EVENT_LOSS, .time_ns = clock_monotonic_ns()}, SOURCE_GPU, LOSS_NO_MEMORY, EXCHANGE(readings->lost, 0)};
+    if (loss.samples)
+        event_append(events, &loss, sizeof loss, NULL, 0);
+    readings->point_count = 0;
+    if (readings->counters.count > MANY_COUNTERS)
+        forget_counters(readings);
+    pthread_mutex_unlock(&readings->lock);
+}

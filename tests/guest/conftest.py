@@ -1,0 +1,99 @@
+"""Each guest boots once, and the tests read what its script saved."""
+import json
+import os
+import shutil
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from harness import BUILD, ROOT, Profile, run
+
+HERE = Path(__file__).parent
+KERNELS = {"6.1": "linux-image-amd64", "6.12": "linux-image-6.12-amd64"}
+# The longest come first, so that the cores finish together.
+BOOTS = [
+    ("waiter", "6.1", "plain", "waiting.sh"),
+    ("service", "6.1", "systemd", "service.sh"),
+    ("machine", "6.12", "plain", "machine.sh"),
+    ("machine", "6.1", "plain", "machine.sh"),
+    ("waiter", "6.12", "plain", "waiting.sh"),
+    ("hardware", "6.1", "plain", "hardware.sh"),
+    ("devices", "6.1", "plain", "devices.sh"),
+    ("suspended", "6.1", "plain", "suspend.sh"),
+]
+
+
+class Guest:
+    def __init__(self, directory, stage, mode, script, kernel):
+        self.directory = directory
+        shutil.copytree(stage, directory / "stage", symlinks=True)
+        for name in (script, "common.sh"):
+            shutil.copy(HERE / name, directory)
+        result = subprocess.run([HERE / "guest.sh", mode, directory, script], capture_output=True, text=True,
+                                errors="replace", env={**os.environ, "GUEST_KERNEL": kernel})
+        assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-3000:]
+        self.output = result.stdout
+
+    def text(self, name):
+        return (self.directory / name).read_text()
+
+    def json(self, name):
+        return json.loads(self.text(f"{name}.json"))
+
+    def profile(self, name):
+        return Profile(self.json(name))
+
+    def check_workload(self, name):
+        profile = self.profile(name)
+        assert profile.seconds == pytest.approx(float(self.text(f"{name}.seconds")), rel=0.2)
+        assert profile.share("main") > 0.85, profile
+        return profile
+
+
+@pytest.fixture(scope="session")
+def guests(request, tmp_path_factory):
+    """Boots those that the chosen tests need, one on each core."""
+    wanted = {(name, item.callspec.params.get(name) if hasattr(item, "callspec") else "6.1")
+              for item in request.session.items for name in item.fixturenames}
+    stage = tmp_path_factory.mktemp("install") / "stage"
+    run("make", "-C", ROOT, "install", f"DESTDIR={stage}")
+    for name in ("split", "frames", "waits"):
+        shutil.copy(BUILD / "workloads" / name, stage / "usr/local/bin")
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        yield {(name, kernel): pool.submit(Guest, tmp_path_factory.mktemp(name), stage, mode, script, KERNELS[kernel])
+               for name, kernel, mode, script in BOOTS if (name, kernel) in wanted}
+
+
+@pytest.fixture
+def service(guests):
+    return guests["service", "6.1"].result()
+
+
+@pytest.fixture(params=KERNELS)
+def machine(request, guests):
+    return guests["machine", request.param].result()
+
+
+@pytest.fixture
+def suspended(guests):
+    guest = guests["suspended", "6.1"].result()
+    for name, content in json.loads(guest.output).items():
+        (guest.directory / name).write_text(json.dumps(content))
+    return guest
+
+
+@pytest.fixture(params=KERNELS)
+def waiter(request, guests):
+    return guests["waiter", request.param].result()
+
+
+@pytest.fixture
+def hardware(guests):
+    return guests["hardware", "6.1"].result()
+
+
+@pytest.fixture
+def devices(guests):
+    return guests["devices", "6.1"].result()
