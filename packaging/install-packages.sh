@@ -10,7 +10,7 @@ declare -A groups=(
     # redis-tools has the server's binary too; the package redis-server would also start a service.
     [check]="libcmocka-dev python3-pytest python3-pytest-xdist python3-protobuf protobuf-compiler g++ binutils lld dwz
         rustc golang-go redis-tools xz-utils busybox-static util-linux mount tzdata chromium chromium-driver
-        python3-selenium python3-yaml openssl"
+        python3-selenium python3-yaml openssl linux-perf"
     [lint]="clang-format clang-tidy flake8 shellcheck node-typescript libcmocka-dev golang-go"
     [bench]="python3 redis-tools xz-utils linux-perf bpftrace libbpf-tools libcmocka-dev python3-pytest
         chromium chromium-driver python3-selenium"

@@ -61,6 +61,12 @@ def known(request, scratch):
 
 
 @pytest.fixture
+def checked(scratch):
+    """An empty store, used by the sanitized programs."""
+    return Store(scratch / "store", SANITIZED)
+
+
+@pytest.fixture
 def serve():
     """Runs profctl web, and checks at the end that it lasted."""
     processes = []

@@ -16,7 +16,9 @@ BUILD = ROOT / "build"
 SANITIZED = BUILD / "sanitize"
 WORKLOADS = ROOT / "tests" / "workloads"
 NOBODY = 65534
+CAPTURES = ROOT.parent / "shared/data/hw"
 
+needs_captures = pytest.mark.skipif(not CAPTURES.exists(), reason="the real captures are not in ../shared/data/hw")
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="profiling needs root: sudo make check")
 
 
@@ -137,6 +139,12 @@ class Store(Client):
         self.result = self.ctl("record", "--name", self.name, "--frequency", frequency, "--sources", sources, "--",
                                *command, **options)
         return self.query(self.selector, *(["--by", by] if by else []))
+
+    def load(self, path, *flags, **options):
+        """Imports a file, and gives what profctl said."""
+        self.name = f"r{time.monotonic_ns()}"
+        self.selector = self.select()
+        return self.ctl("import", "--name", self.name, *flags, path, **options).stderr
 
     def select(self, kind="", **labels):
         """A selector in the last recording."""

@@ -4,6 +4,7 @@
 #include <linux/types.h>
 
 #define ARCH_NAME "x86-64"
+#define ARCH_UNAME "x86_64"
 #define ARCH_ELF_MACHINE 62
 
 /* Registers go by their DWARF numbers: rax rdx rcx rbx rsi rdi rbp rsp r8...r15 rip. */
@@ -41,6 +42,19 @@ static inline int arch_bytes_pushed_outside_frame(__u64 code)
     if ((code & 0xffffff) == 0xe58948 || (code & 0xffffff) == 0xec8b48) /* mov %rsp,%rbp */
         return 8;
     return -1;
+}
+
+/* The number of the register at a bit of perf's mask, or -1. */
+static inline int arch_register_of_perf(unsigned bit)
+{
+    const signed char numbers[] = {0, 3, 2, 1, 4, 5, 6, 7, ARCH_PC};
+    return bit < sizeof numbers ? numbers[bit] : bit >= 16 && bit < 24 ? (int)bit - 8 : -1;
+}
+
+/* For the user registers of a task in the kernel. The instruction copies its return address to rcx. */
+static inline int arch_state_is_after_system_call(const __u64 *registers)
+{
+    return registers[2] == registers[ARCH_PC];
 }
 
 #ifdef __bpf__

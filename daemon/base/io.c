@@ -67,6 +67,15 @@ int io_map_file(int fd, const void **ret_bytes, size_t *ret_size)
     return 0;
 }
 
+int io_map_copy(const void *bytes, size_t size, const void **ret_bytes)
+{
+    void *copy = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (copy == MAP_FAILED)
+        return -errno;
+    *ret_bytes = memcpy(copy, bytes, size);
+    return 0;
+}
+
 ssize_t io_send(int socket, const void *bytes, size_t size, const IntArray *fds)
 {
     FdControl control = {0};

@@ -25,6 +25,9 @@ int io_memory_file(const void *bytes, size_t size);
 /* Maps a whole file for reading. The caller unmaps it. */
 int io_map_file(int fd, const void **ret_bytes, size_t *ret_size);
 
+/* The same, of a copy of some bytes. */
+int io_map_copy(const void *bytes, size_t size, const void **ret_bytes);
+
 /* One sendmsg or recvmsg: the number of bytes, or a negative errno. Received descriptors are appended to `fds`. */
 ssize_t io_send(int socket, const void *bytes, size_t size, const IntArray *fds);
 ssize_t io_receive(int socket, void *bytes, size_t size, IntArray *fds);

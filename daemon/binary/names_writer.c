@@ -67,7 +67,7 @@ static int parse_kallsyms(char *text, bool loaded, KernelSymbols *symbols, uint6
     return 0;
 }
 
-int names_write_kernel(char *kallsyms, bool loaded, Buffer *out, Error *error)
+int names_write_kernel(char *kallsyms, bool loaded, const char *build_id, Buffer *out, Error *error)
 {
     SCOPED(array_release) KernelSymbols symbols = {0};
     uint64_t start = 0, end = 0;
@@ -105,5 +105,6 @@ int names_write_kernel(char *kallsyms, bool loaded, Buffer *out, Error *error)
             *last = added;
     }
     builder.header.base_address = base;
+    builder.header.build_id = names_builder_string(&builder, build_id);
     return names_builder_write(&builder, out) < 0 ? error_memory(error) : 0;
 }

@@ -11,4 +11,4 @@ int names_write(ElfFile *binary, DebugFinder *finder, NamesLevel level, Buffer *
  * Reads the text of /proc/kallsyms, which it changes. The index covers the kernel's own code, or with `loaded` all
  * other code: modules and BPF programs. -EPERM if the addresses are hidden.
  */
-int names_write_kernel(char *kallsyms, bool loaded, Buffer *out, Error *error);
+int names_write_kernel(char *kallsyms, bool loaded, const char *build_id, Buffer *out, Error *error);

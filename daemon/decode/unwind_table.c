@@ -35,15 +35,15 @@ static bool rows_are_valid(const UnwindTable *table)
     return true;
 }
 
-int unwind_table_open(int fd, UnwindTable **ret)
+/* Takes over a mapping. */
+static int adopt(const void *bytes, size_t size, UnwindTable **ret)
 {
     AUTO(unwind_table_free) UnwindTable *table = calloc(1, sizeof *table);
-    if (!table)
+    if (!table) {
+        munmap((void *)bytes, size);
         return -ENOMEM;
-    const void *bytes;
-    int r = io_map_file(fd, &bytes, &table->size);
-    if (r < 0)
-        return r == -EINVAL ? -EBADMSG : r;
+    }
+    table->size = size;
     const UnwindTableHeader *header = table->header = bytes;
 
     Cursor cursor = cursor_over(bytes, table->size);
@@ -58,6 +58,19 @@ int unwind_table_open(int fd, UnwindTable **ret)
 
     *ret = TAKE(table);
     return 0;
+}
+
+int unwind_table_open(int fd, UnwindTable **ret)
+{
+    const void *bytes;
+    size_t size;
+    int r = io_map_file(fd, &bytes, &size);
+    return r == -EINVAL ? -EBADMSG : r ?: adopt(bytes, size, ret);
+}
+
+int unwind_table_copy(const void *bytes, size_t size, UnwindTable **ret)
+{
+    return io_map_copy(bytes, size, &bytes) ?: adopt(bytes, size, ret);
 }
 
 void unwind_table_free(UnwindTable *table)

@@ -13,6 +13,7 @@ typedef struct UnwindTable {
 
 /* Maps a table; -EBADMSG if it is malformed. */
 int unwind_table_open(int fd, UnwindTable **ret);
+int unwind_table_copy(const void *bytes, size_t size, UnwindTable **ret);
 void unwind_table_free(UnwindTable *table);
 DEFINE_AUTO(UnwindTable, unwind_table_free);
 

@@ -38,7 +38,8 @@ void unwind_prefetch(const SampleRecord *sample)
         __builtin_prefetch(sample_stack(sample) + at);
 }
 
-UnwindOutcome unwind_sample(const SampleRecord *sample, CodeResolver *resolver, Stack *stack)
+static inline __attribute__((always_inline)) UnwindOutcome unwind(const SampleRecord *sample, UnwindRead read,
+                                                                  void *memory, CodeResolver *resolver, Stack *stack)
 {
     UnwindState state = sample->state;
     const __u64 *seals = sample_walked_frames(sample);
@@ -60,7 +61,7 @@ UnwindOutcome unwind_sample(const SampleRecord *sample, CodeResolver *resolver, 
             return UNWOUND_REMAPPED;
         if (depth + 1 == walked && sample->flags & SAMPLE_WALKED_WHOLE)
             return UNWOUND_WHOLE;
-        switch (depth < walked ? UNWIND_STEP_CALLER : unwind_step(&state, rule, read_copy, (void *)sample)) {
+        switch (depth < walked ? UNWIND_STEP_CALLER : unwind_step(&state, rule, read, memory)) {
         case UNWIND_STEP_CALLER:
             break;
         case UNWIND_STEP_ROOT:
@@ -72,4 +73,30 @@ UnwindOutcome unwind_sample(const SampleRecord *sample, CodeResolver *resolver, 
         }
     }
     return UNWOUND_TOO_DEEP;
+}
+
+UnwindOutcome unwind_sample(const SampleRecord *sample, CodeResolver *resolver, Stack *stack)
+{
+    return unwind(sample, read_copy, (void *)sample, resolver, stack);
+}
+
+typedef struct StackBytes {
+    uint64_t address;
+    Cursor bytes;
+} StackBytes;
+
+static int read_bytes(void *memory, __u64 address, __u64 *words, __u32 bytes)
+{
+    const StackBytes *copy = memory;
+    uint64_t at = address - copy->address, size = (uint64_t)(copy->bytes.end - copy->bytes.at);
+    if (at >= size || size - at < bytes)
+        return -1;
+    memcpy(words, copy->bytes.at + at, bytes);
+    return 0;
+}
+
+UnwindOutcome unwind_bytes(const UnwindState *state, Cursor bytes, CodeResolver *resolver, Stack *stack)
+{
+    return unwind(&(SampleRecord){.state = *state}, read_bytes, &(StackBytes){state->registers[ARCH_SP], bytes},
+                  resolver, stack);
 }

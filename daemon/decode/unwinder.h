@@ -41,5 +41,8 @@ typedef struct CodeResolver {
 /* Pushes the user frames, innermost first. A caller whose address is in no executable mapping is not pushed. */
 UnwindOutcome unwind_sample(const SampleRecord *sample, CodeResolver *resolver, Stack *stack);
 
+/* The same for a frame, and the bytes from its stack pointer up. */
+UnwindOutcome unwind_bytes(const UnwindState *state, Cursor bytes, CodeResolver *resolver, Stack *stack);
+
 /* A copy has left the cache by the time it is read. Call this a little before, or each frame waits for memory. */
 void unwind_prefetch(const SampleRecord *sample);

@@ -15,17 +15,16 @@ struct Names {
     const char *strings;
 };
 
-int names_open(int fd, Names **ret)
+/* Takes over a mapping. */
+static int adopt(const void *bytes, size_t size, Names **ret)
 {
     AUTO(names_unref) Names *names = calloc(1, sizeof *names);
-    if (!names)
+    if (!names) {
+        munmap((void *)bytes, size);
         return -ENOMEM;
+    }
     names->references = 1;
-
-    const void *bytes;
-    int r = io_map_file(fd, &bytes, &names->size);
-    if (r < 0)
-        return r == -EINVAL ? -EBADMSG : r;
+    names->size = size;
     const NamesHeader *header = names->header = bytes;
 
     Cursor cursor = cursor_over(bytes, names->size);
@@ -42,6 +41,19 @@ int names_open(int fd, Names **ret)
 
     *ret = TAKE(names);
     return 0;
+}
+
+int names_open(int fd, Names **ret)
+{
+    const void *bytes;
+    size_t size;
+    int r = io_map_file(fd, &bytes, &size);
+    return r == -EINVAL ? -EBADMSG : r ?: adopt(bytes, size, ret);
+}
+
+int names_copy(const void *bytes, size_t size, Names **ret)
+{
+    return io_map_copy(bytes, size, &bytes) ?: adopt(bytes, size, ret);
 }
 
 Names *names_ref(Names *names)

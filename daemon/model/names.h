@@ -60,6 +60,7 @@ typedef struct NamedPlace {
 
 /* Maps an index; -EBADMSG if it is malformed. References are counted on one thread; lookups work on any. */
 int names_open(int fd, Names **ret);
+int names_copy(const void *bytes, size_t size, Names **ret);
 Names *names_ref(Names *names);
 void names_unref(Names *names);
 DEFINE_AUTO(Names, names_unref);

@@ -87,11 +87,16 @@ void event_type_make(const char *event, bool is_time, EventType *ret)
 {
     *ret = (EventType){{ret->name, is_time ? "ns" : "count", SOURCE_PMU}, EVENT_PREFIX};
     size_t length = strlen(ret->name);
-    for (const char *at = event; *at && length < sizeof ret->name - 1; at++)
-        if (isascii(*at) && isalnum(*at))
+    bool is_modifier = false;
+    for (const char *at = event; *at && length < sizeof ret->name - 1; at++) {
+        if (isascii(*at) && isalnum(*at) && (!is_modifier || *at == 'u' || *at == 'k'))
             ret->name[length++] = (char)tolower(*at);
-        else if (ret->name[length - 1] != '_')
+        else if (!isalnum((unsigned char)*at) && ret->name[length - 1] != '_')
             ret->name[length++] = '_';
+        /* Of modifiers such as :uppp, only those count that say what is left out. */
+        if (*at == ':' || *at == '/')
+            is_modifier = strspn(at + 1, "ukhpPGH") == strcspn(at + 1, ":/");
+    }
     ret->name[length - (ret->name[length - 1] == '_' && length > strlen(EVENT_PREFIX))] = '\0';
 }
 

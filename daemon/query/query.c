@@ -102,6 +102,8 @@ static const char *why_empty(const Merge *merge, const Selection *selection, Sea
         return "there are none in what could be read";
     if (merge->labels_seen.count)
         return "no sample matches the selector; profctl list values LABEL shows what there is";
+    if (coverage->seen & SOURCE_BIT(SOURCE_PAUSED))
+        return "there were none outside the pauses, which a program ends with profd_resume()";
     if (coverage->window_count)
         return coverage->needed == SOURCE_BIT(SOURCE_CPU) ? "nothing that profd watches used the CPU in this range"
                                                           : "nothing that profd watches had any in this range";

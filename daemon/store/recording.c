@@ -71,31 +71,68 @@ static int recording_close(Target *target, Error *error)
     return r < 0 ? r : segment_finish_recording(recording->segment, recording->id, error);
 }
 
-int recording_create(const char *store, const char *name, Labels labels, Target **ret, Error *error)
+static Recording *recording_new(const char *store, const char *name, Labels labels)
 {
     AUTO(recording_free) Recording *recording = calloc(1, sizeof *recording);
     if (!recording)
-        return error_memory(error);
+        return NULL;
     recording->target = (Target){recording_write, recording_close};
+    path_of(store, name, recording->path);
     buffer_append(&recording->labels, labels.bytes, labels.size);
     labels_add(&recording->labels, LABEL_RECORDING, name);
-    if (recording->labels.failed)
-        return error_memory(error);
+    return recording->labels.failed ? NULL : TAKE(recording);
+}
 
+static int explain(int code, const char *name, Error *error)
+{
+    if (code == -EEXIST)
+        error_format(error, 0, "there already is a recording '%s'; choose another --name, or delete it first", name);
+    return code;
+}
+
+int recording_create(const char *store, const char *name, Labels labels, Target **ret, Error *error)
+{
+    AUTO(recording_free) Recording *recording = recording_new(store, name, labels);
+    if (!recording)
+        return error_memory(error);
     bool is_one_file = store_is_one_file(store);
-    path_of(store, name, recording->path);
     int r = is_one_file ? 0 : store_create(store, error);
     if (r == 0)
         r = segment_open(recording->path, is_one_file ? SEGMENT_ANY : SEGMENT_NEW, &recording->segment, error);
     if (r == 0)
         r = segment_add_recording(recording->segment, name, &recording->id, error);
-    if (r == -EEXIST)
-        return error_set(error, r, "there already is a recording '%s'; choose another --name, or delete it first",
-                         name);
     if (r < 0)
-        return r;
+        return explain(r, name, error);
     *ret = &TAKE(recording)->target;
     return 0;
+}
+
+static int import_windows(Recording *recording, const char *name, WindowFeed *feed, Error *error)
+{
+    segment_begin(recording->segment);
+    int r = segment_add_recording(recording->segment, name, &recording->id, error);
+    for (Window *window; r == 0 && (r = feed->next(feed, &window, error)) > 0; window_free(window))
+        r = recording_write(&recording->target, window, true, error);
+    if (r < 0 || (r = segment_finish_recording(recording->segment, recording->id, error)) < 0)
+        return r;
+    return segment_commit(recording->segment, error);
+}
+
+/* A crash may leave a segment without the recording, so one that exists is not in the way by itself. */
+int recording_import(const char *store, const char *name, Labels labels, WindowFeed *feed, Error *error)
+{
+    AUTO(recording_free) Recording *recording = recording_new(store, name, labels);
+    if (!recording)
+        return error_memory(error);
+    bool is_one_file = store_is_one_file(store), is_new = access(recording->path, F_OK) < 0;
+    int r = is_one_file ? 0 : store_create(store, error);
+    if (r < 0 || (r = segment_open(recording->path, SEGMENT_ANY, &recording->segment, error)) < 0)
+        return explain(r == -EBUSY && !is_one_file ? -EEXIST : r, name, error);
+    r = import_windows(recording, name, feed, error);
+    segment_free(TAKE(recording->segment));
+    if (r < 0 && r != -EEXIST && is_new)
+        store_remove_segment(recording->path);
+    return explain(r, name, error);
 }
 
 static int delete_file(const char *path, Error *error)

@@ -13,7 +13,7 @@ struct Segment {
     int lock_fd; /* closed last: closing any descriptor of a file drops SQLite's locks on it */
     Database *database;
     Dictionary dictionary;
-    bool is_ours;
+    bool is_ours, is_in_batch;
 };
 
 static void migrate(Database *database, int version)
@@ -80,6 +80,8 @@ void segment_free(Segment *segment)
 {
     if (!segment)
         return;
+    if (segment->is_in_batch)
+        sqlite3_exec(segment->database->connection, "ROLLBACK", NULL, NULL, NULL);
     /* While a query is reading, only the first of these works: the file is whole, and an empty log stays beside it. */
     if (segment->is_ours)
         database_script(segment->database, "PRAGMA wal_checkpoint(TRUNCATE); PRAGMA journal_mode = DELETE");
@@ -89,10 +91,24 @@ void segment_free(Segment *segment)
     free(segment);
 }
 
+void segment_begin(Segment *segment)
+{
+    database_run(segment->database, "BEGIN IMMEDIATE");
+    segment->is_in_batch = true;
+}
+
+int segment_commit(Segment *segment, Error *error)
+{
+    database_run(segment->database, "COMMIT");
+    segment->is_in_batch = segment->database->failure;
+    return database_check(segment->database, error);
+}
+
 int segment_write(Segment *segment, const Window *window, const WindowOwner *owner, bool is_final, Error *error)
 {
     Database *database = segment->database;
-    database_run(database, "BEGIN IMMEDIATE");
+    if (!segment->is_in_batch)
+        database_run(database, "BEGIN IMMEDIATE");
     sqlite3_stmt *earlier = database_query(
         database,
         "SELECT id FROM time_window WHERE end_ns >= ?1 AND start_ns = ?1 AND serial = ? AND recording = ? AND kind = ?",
@@ -101,7 +117,8 @@ int segment_write(Segment *segment, const Window *window, const WindowOwner *own
     if (id)
         window_delete(database, id);
     window_insert(&segment->dictionary, window, owner, is_final);
-    database_run(database, "COMMIT");
+    if (!segment->is_in_batch)
+        database_run(database, "COMMIT");
     return database_check(database, error);
 }
 

@@ -1,5 +1,5 @@
 /*
- * A segment opened for writing, by the writer thread alone. It is in WAL mode while open, and one plain file after
+ * A segment opened for writing, by one thread. It is in WAL mode while open, and one plain file after
  * closing. After any failure it must be freed; opening it again continues from the last commit.
  */
 #pragma once
@@ -26,6 +26,10 @@ DEFINE_AUTO(Segment, segment_free);
 
 /* Stores a snapshot in one transaction, in place of any earlier snapshot of the same window. */
 int segment_write(Segment *segment, const Window *window, const WindowOwner *owner, bool is_final, Error *error);
+
+/* Everything between these two is one transaction. Freeing the segment before the second undoes it. */
+void segment_begin(Segment *segment);
+int segment_commit(Segment *segment, Error *error);
 
 /* See rollup.h. Thinning returns the size that is left, in KiB, or 0 if there was nothing to do. */
 int segment_roll_up(Segment *segment, int64_t before_ns, Error *error);

@@ -1,4 +1,4 @@
-/* Where a session's windows go: the continuous history, or one recording. Used by the writer thread alone. */
+/* Where a session's windows go: the continuous history, or one recording. A target is the writer thread's alone. */
 #pragma once
 
 #include "base/error.h"
@@ -29,4 +29,13 @@ int recording_check_name(const char *name, Error *error);
 
 /* -EEXIST if the store has a recording of that name. `labels` are added to all its samples. */
 int recording_create(const char *store, const char *name, Labels labels, Target **ret, Error *error);
+
+typedef struct WindowFeed {
+    /* Returns 1 with a snapshot, which the caller frees; 0 at the end; or a failure. */
+    int (*next)(struct WindowFeed *feed, Window **ret, Error *error);
+} WindowFeed;
+
+/* Adds a whole recording, or after any failure nothing. -EEXIST comes before the first window. For any one thread. */
+int recording_import(const char *store, const char *name, Labels labels, WindowFeed *feed, Error *error);
+
 int recording_delete(const char *store, const char *name, Error *error);

@@ -45,6 +45,6 @@ int work_kernel(JobKind kind, Error *error)
     int r = io_read_all(STDIN_FILENO, KALLSYMS_MAX_BYTES, &text);
     if (r < 0)
         return error_set(error, r, "/proc/kallsyms is unreadable: %m");
-    r = names_write_kernel((char *)text.bytes, kind == JOB_KERNEL_LOADED, &result, error);
+    r = names_write_kernel((char *)text.bytes, kind == JOB_KERNEL_LOADED, "", &result, error);
     return r < 0 ? r : write_result(&result, error);
 }

@@ -1,6 +1,24 @@
+#include "base/io.h"
+#include "base/proto.h"
+#include "import/import.h"
+#include "schema/wire.h"
 #include "worker/work.h"
 
-int work_import(UNUSED const char *format, Error *error)
+/* A client that answers no questions has closed the socket. */
+static size_t ask_client(const char *path, const char *build_id, IntArray *fds)
 {
-    return error_set(error, -EINVAL, "there is no importer");
+    SCOPED(buffer_release) Buffer packet = {0};
+    Profd__FileWanted wanted = PROFD__FILE_WANTED__INIT;
+    wanted.path = (char *)path;
+    wanted.build_id = (char *)build_id;
+    proto_append(&packet, &wanted.base);
+    uint8_t vouched = 0;
+    if (packet.size && io_send(JOB_QUESTION_FD, packet.bytes, packet.size, NULL) > 0)
+        io_receive(JOB_QUESTION_FD, &vouched, 1, fds);
+    return vouched;
+}
+
+int work_import(const char *format, Error *error)
+{
+    return import_run(format, STDIN_FILENO, &(FileSupplier){ask_client}, STDOUT_FILENO, error);
 }

@@ -59,7 +59,7 @@ TEST(kernel_functions_end_at_the_next_symbol_and_modules_stand_apart)
     for (int loaded = 0; loaded < 2; loaded++) {
         SCOPED(buffer_release) Buffer out = {0};
         AUTO(free) char *copy = strdup(text);
-        assert_int_equal(names_write_kernel(copy, loaded, &out, &error), 0);
+        assert_int_equal(names_write_kernel(copy, loaded, "", &out, &error), 0);
         assert_int_equal(open_names(&out, &names[loaded]), 0);
     }
     assert_string_equal(name_at(names[0], 0x3f), "startup");
@@ -72,7 +72,7 @@ TEST(kernel_functions_end_at_the_next_symbol_and_modules_stand_apart)
     names_unref(names[1]);
 
     char hidden[] = "0000000000000000 T _stext\n0000000000000000 T _etext\n";
-    assert_int_equal(names_write_kernel(hidden, false, &(Buffer){0}, &error), -EPERM);
+    assert_int_equal(names_write_kernel(hidden, false, "", &(Buffer){0}, &error), -EPERM);
 }
 
 static ElfFile *load(const Buffer *image)

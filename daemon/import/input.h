@@ -1,0 +1,36 @@
+/* The file that is being imported, which may be a pipe. */
+#pragma once
+
+#include "base/buffer.h"
+
+/* Set the descriptor, and zero the rest. */
+typedef struct Input {
+    int fd;
+    Buffer held;
+    size_t at;       /* in what is held */
+    uint64_t passed; /* the bytes before that */
+    bool has_ended, is_whole;
+    int failure; /* a negative errno */
+} Input;
+
+void input_release(Input *input);
+
+/* The next bytes: at least `size`, unless it ends before. They last until the next call. */
+Cursor input_peek(Input *input, size_t size);
+
+/* False if it ends before. */
+bool input_skip(Input *input, uint64_t size);
+
+static inline uint64_t input_offset(const Input *input)
+{
+    return input->passed + input->at;
+}
+
+/* For a format that is read out of order, before anything is skipped. A pipe is read into memory; -EFBIG past 1 GiB. */
+int input_allow_seeking(Input *input);
+
+/* Replaces `into` with the bytes at an offset. False if they are not all there. */
+bool input_read_at(Input *input, uint64_t offset, uint64_t size, Buffer *into);
+
+/* When a regular file was last written, or else now. */
+int64_t input_modified_ns(const Input *input);

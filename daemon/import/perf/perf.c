@@ -1,0 +1,229 @@
+/* perf.data, as a file or as a pipe. Each event becomes a profile type, and IBS's become its metrics. */
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "decode/ibs.h"
+#include "import/perf/stacks.h"
+
+/* What an event's samples count for. */
+typedef struct Meaning {
+    const ProfileType *type; /* NULL until its first sample */
+    IbsUnit ibs_unit;
+    EventType own, weight;
+} Meaning;
+
+typedef struct Perf {
+    Import *import;
+    PerfHeader header;
+    PerfTasks tasks;
+    PerfStacks stacks;
+    Meaning meanings[PERF_MAX_EVENTS];
+    bool has_cpu, has_ibs_errata;
+} Perf;
+
+static void perf_free(Perf *perf)
+{
+    perf_tasks_release(&perf->tasks);
+    perf_header_release(&perf->header);
+    free(perf);
+}
+DEFINE_AUTO(Perf, perf_free);
+
+static bool is_clock(const struct perf_event_attr *attributes)
+{
+    return attributes->type == PERF_TYPE_SOFTWARE && attributes->config <= PERF_COUNT_SW_TASK_CLOCK;
+}
+
+/* Old pipes name no events. */
+static void describe(const PerfEvent *event, char *name, size_t capacity)
+{
+    static const char *const generic[][8] = {
+        [PERF_TYPE_HARDWARE] = {"cycles", "instructions", "cache-references", "cache-misses", "branches",
+                                "branch-misses", "bus-cycles", "stalled-cycles-frontend"},
+        [PERF_TYPE_SOFTWARE] = {"cpu-clock", "task-clock", "page-faults", "context-switches", "cpu-migrations",
+                                "minor-faults", "major-faults", "alignment-faults"}};
+    const struct perf_event_attr *attributes = &event->attributes;
+    if (*event->name || (attributes->type < COUNT_OF(generic) && attributes->config < COUNT_OF(*generic)))
+        snprintf(name, capacity, "%.80s", *event->name ? event->name : generic[attributes->type][attributes->config]);
+    else
+        snprintf(name, capacity, "type%u-%llx", attributes->type, attributes->config);
+}
+
+/* On AMD, a precise event of the core's own PMU is IBS too. */
+static IbsUnit ibs_unit_of(const PerfHeader *header, const struct perf_event_attr *attributes)
+{
+    if (!(attributes->sample_type & PERF_SAMPLE_RAW))
+        return IBS_UNIT_NONE;
+    if (header->ibs_fetch_type && attributes->type == header->ibs_fetch_type)
+        return IBS_UNIT_FETCH;
+    bool is_forwarded = attributes->precise_ip && string_after(header->cpu_id.text, "AuthenticAMD") &&
+                        (attributes->type == PERF_TYPE_HARDWARE || attributes->type == PERF_TYPE_RAW);
+    return is_forwarded || (header->ibs_op_type && attributes->type == header->ibs_op_type) ? IBS_UNIT_OP
+                                                                                            : IBS_UNIT_NONE;
+}
+
+static bool is_taken(const Perf *perf, const Meaning *meaning)
+{
+    for (const Meaning *other = perf->meanings; other < perf->meanings + perf->header.events.count; other++)
+        if (other != meaning && other->type && string_equal(other->type->name, meaning->own.name))
+            return true;
+    return false;
+}
+
+/* Two events must not share a type, which would count everything twice. */
+static void give_type(Perf *perf, const PerfEvent *event, Meaning *meaning)
+{
+    char name[128], numbered[160];
+    describe(event, name, sizeof name);
+    event_type_make(name, is_clock(&event->attributes), &meaning->own);
+    for (int number = 2; is_taken(perf, meaning); number++) {
+        snprintf(numbered, sizeof numbered, "%s/%d", name, number);
+        event_type_make(numbered, is_clock(&event->attributes), &meaning->own);
+    }
+    snprintf(numbered, sizeof numbered, "%s latency", meaning->own.name + strlen("pmu_"));
+    event_type_make(numbered, false, &meaning->weight);
+    meaning->weight.type.unit = "cycles";
+    meaning->type =
+        is_clock(&event->attributes) && !EXCHANGE(perf->has_cpu, true) ? &profile_type_cpu : &meaning->own.type;
+}
+
+static Meaning *meaning_of(Perf *perf, const PerfEvent *event)
+{
+    Meaning *meaning = &perf->meanings[event - perf->header.events.items];
+    if (meaning->type)
+        return meaning;
+    char *model;
+    unsigned long family =
+        strtoul(strchrnul(perf->header.cpu_id.text, ',') + !!strchr(perf->header.cpu_id.text, ','), &model, 10);
+    perf->has_ibs_errata = *model && ibs_has_errata((unsigned)family, (unsigned)strtoul(model + 1, NULL, 10));
+    if ((meaning->ibs_unit = ibs_unit_of(&perf->header, &event->attributes)))
+        meaning->type = &ibs_types[IBS_OPS];
+    else
+        give_type(perf, event, meaning);
+    perf->import->sources |=
+        SOURCE_BIT(meaning->type->source) | (meaning->type == &profile_type_cpu ? SOURCE_BIT(SOURCE_EVENTS) : 0);
+    return meaning;
+}
+
+static uint64_t period_of(const PerfSample *sample)
+{
+    const struct perf_event_attr *attributes = &sample->event->attributes;
+    if (attributes->sample_type & PERF_SAMPLE_PERIOD)
+        return sample->period;
+    if (!attributes->freq)
+        return attributes->sample_period;
+    return is_clock(attributes) && attributes->sample_freq ? NS_PER_S / attributes->sample_freq : 1;
+}
+
+static void add_ibs(Perf *perf, const Meaning *meaning, const PerfSample *fields, Sample *sample)
+{
+    IbsSample decoded;
+    if (!ibs_decode(meaning->ibs_unit, perf->has_ibs_errata, fields->raw.at, (size_t)(fields->raw.end - fields->raw.at),
+                    &decoded))
+        return import_lose(perf->import, SOURCE_IBS, LOSS_INVALID, 1);
+    for (IbsMetric metric = 0; metric < IBS_METRIC_COUNT; metric++)
+        if (decoded.present >> metric & 1) {
+            sample->type = &ibs_types[metric];
+            sample->value = decoded.values[metric];
+            import_add(perf->import, sample);
+        }
+}
+
+static void add_plain(Perf *perf, const Meaning *meaning, const PerfSample *fields, Sample *sample)
+{
+    Import *import = perf->import;
+    import_add(import, sample);
+    if (sample->type == &profile_type_cpu) {
+        import->period_ns = sample->value;
+        sample->type = &profile_type_event;
+        uint64_t duration_ns = MINIMUM(sample->value, sample->time_ns);
+        import_add_event(import, sample,
+                         (ThreadEvent){(int64_t)(sample->time_ns - duration_ns), (int64_t)duration_ns, THREAD_SAMPLED,
+                                       fields->tid, .cpu = fields->cpu});
+    } else if (fields->weight) {
+        sample->type = &meaning->weight.type;
+        sample->value = fields->weight & UINT32_MAX;
+        import_add(import, sample);
+    }
+}
+
+static int take_sample(Perf *perf, const PerfRecord *record)
+{
+    PerfSample fields;
+    if (!perf_sample_parse(&perf->header, record->body, &fields) || period_of(&fields) >> 48) {
+        import_lose(perf->import, perf->has_cpu ? SOURCE_CPU : SOURCE_PMU, LOSS_INVALID, 1);
+        import_note(perf->import, "some samples are damaged or of no listed event, and are left out");
+        return 0;
+    }
+    const Meaning *meaning = meaning_of(perf, fields.event);
+    PerfTask *process = perf_tasks_get(&perf->tasks, fields.pid), *thread = perf_tasks_get(&perf->tasks, fields.tid);
+    if (!process || !thread)
+        return -ENOMEM;
+    perf_stacks_make(&perf->stacks, process->space, &fields, record->misc, meaning->ibs_unit);
+    Sample sample = {.type = meaning->type,
+                     .time_ns = record->time_ns,
+                     .value = period_of(&fields),
+                     .process.pid = fields.pid == UINT32_MAX ? 0 : fields.pid,
+                     .labels = perf_task_labels(thread, process),
+                     .stack = &perf->stacks.stack};
+    (meaning->ibs_unit ? add_ibs : add_plain)(perf, meaning, &fields, &sample);
+    return thread->labels.failed ? -ENOMEM : 0;
+}
+
+/* At its end, perf 6 repeats the ring's losses as lost samples without a time. */
+static void take_loss(Perf *perf, const PerfRecord *record)
+{
+    Cursor body = record->body;
+    const PerfEvent *event;
+    uint64_t time_ns = 0;
+    bool is_summary = perf_record_time(&perf->header, record->type, body, &time_ns, &event) && !time_ns;
+    cursor_take(&body, record->type == PERF_RECORD_LOST ? 8 : 0);
+    uint64_t count = cursor_fixed(&body, 8) & UINT32_MAX;
+    if (!event || (is_summary && record->type == PERF_RECORD_LOST_SAMPLES))
+        return;
+    SourceId source = ibs_unit_of(&perf->header, &event->attributes) ? SOURCE_IBS
+                      : is_clock(&event->attributes) || (perf->has_cpu && event->attributes.type == PERF_TYPE_SOFTWARE)
+                          ? SOURCE_CPU
+                          : SOURCE_PMU;
+    import_lose(perf->import, source, record->type == PERF_RECORD_LOST ? LOSS_RING_FULL : LOSS_INVALID, count);
+}
+
+static void on_record(void *context, const PerfRecord *record)
+{
+    Perf *perf = context;
+    int r = record->type == PERF_RECORD_SAMPLE ? take_sample(perf, record) : perf_tasks_apply(&perf->tasks, record);
+    if (record->type == PERF_RECORD_LOST || record->type == PERF_RECORD_LOST_SAMPLES)
+        take_loss(perf, record);
+    if (record->type == PERF_RECORD_THROTTLE)
+        import_note(perf->import, "the kernel held back some of perf's sampling, so the totals are too low");
+    perf->import->failure = perf->import->failure ?: r;
+}
+
+static int perf_read(Import *import, Error *error)
+{
+    AUTO(perf_free) Perf *perf = calloc(1, sizeof *perf);
+    if (!perf)
+        return error_memory(error);
+    perf->import = import;
+    perf->tasks = (PerfTasks){MAP_KEYED_BY(uint32_t), {import, .header = &perf->header}};
+    int r = perf_stacks_init(&perf->stacks, &perf->tasks.kernel) < 0 ? error_memory(error)
+                                                                     : perf_header_read(import, &perf->header, error);
+    if (r < 0 || (r = perf_records_read(import, &perf->header, on_record, perf, error)) < 0)
+        return r;
+    import->has_wall_clock = perf->header.has_clock;
+    import->wall_offset_ns = perf->header.wall_offset_ns;
+    if (perf->stacks.has_chains)
+        import_note(import,
+                    "its call chains follow frame pointers, and lack callers in code without those; perf record "
+                    "--call-graph dwarf avoids that");
+    import_finish_windows(import);
+    return 0;
+}
+
+static bool perf_recognises(Cursor head)
+{
+    return head.end - head.at >= 8 && (memcmp(head.at, "PERFILE2", 8) == 0 || memcmp(head.at, "2ELIFREP", 8) == 0 ||
+                                       memcmp(head.at, "PERFFILE", 8) == 0);
+}
+
+const Importer importer_perf = {"perf", perf_recognises, perf_read};
