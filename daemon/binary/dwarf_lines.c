@@ -187,7 +187,23 @@ static size_t add_unit(NamesBuilder *builder, ElfFile *binary, Dwarf_Die *die)
     return count;
 }
 
-void dwarf_lines_add(NamesBuilder *builder, ElfFile *binary, ElfFile *holder, DebugFinder *finder)
+/* A unit that does not say where its code is may have any. */
+static bool is_wanted(const ElfFile *binary, Dwarf_Die *unit, const Buffer *wanted)
+{
+    Dwarf_Addr base, low, high;
+    bool has_range = false;
+    for (ptrdiff_t at = 0; wanted && (at = dwarf_ranges(unit, at, &base, &low, &high)) > 0; has_range = true) {
+        uint32_t start, end;
+        if (high <= low || !elf_file_code_range(binary, low, high - low, &start, &end))
+            continue;
+        size_t first = start / WANTED_STRETCH_BYTES, past = MINIMUM(end / WANTED_STRETCH_BYTES + 1, wanted->size);
+        if (first < past && memchr(wanted->bytes + first, true, past - first))
+            return true;
+    }
+    return !has_range;
+}
+
+void dwarf_lines_add(NamesBuilder *builder, ElfFile *binary, ElfFile *holder, DebugFinder *finder, const Buffer *wanted)
 {
     AUTO(elf_file_free) ElfFile *shared_file = debug_file_find_shared(holder, finder);
     Dwarf *shared = shared_file ? dwarf_begin_elf(shared_file->elf, DWARF_C_READ, NULL) : NULL;
@@ -206,7 +222,8 @@ void dwarf_lines_add(NamesBuilder *builder, ElfFile *binary, ElfFile *holder, De
                 break;
             if (!dwarf_offdie(dwarf, at + header, &die))
                 state = -1;
-            else if (dwarf_tag(&die) == DW_TAG_compile_unit || dwarf_tag(&die) == DW_TAG_skeleton_unit)
+            else if ((dwarf_tag(&die) == DW_TAG_compile_unit || dwarf_tag(&die) == DW_TAG_skeleton_unit) &&
+                     is_wanted(binary, &die, wanted))
                 lines += add_unit(builder, binary, &die);
         }
         dwarf_end(dwarf);

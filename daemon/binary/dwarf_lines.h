@@ -7,5 +7,12 @@
 /* The size of the DWARF in `holder` that dwarf_lines_add would read, uncompressed; 0 if it has none. */
 uint64_t dwarf_lines_size(const ElfFile *holder);
 
-/* Adds what the DWARF in `holder` says of `binary`. Units that cannot be read are noted as damage in `binary`. */
-void dwarf_lines_add(NamesBuilder *builder, ElfFile *binary, ElfFile *holder, DebugFinder *finder);
+/* Byte n of a `wanted` says whether names are needed for any offset in the nth stretch of this length. */
+#define WANTED_STRETCH_BYTES 256
+
+/*
+ * Adds what the DWARF in `holder` says of `binary`; unless `wanted` is NULL, only the units that reach into it. Units
+ * that cannot be read are noted as damage in `binary`.
+ */
+void dwarf_lines_add(NamesBuilder *builder, ElfFile *binary, ElfFile *holder, DebugFinder *finder,
+                     const Buffer *wanted);

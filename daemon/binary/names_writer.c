@@ -6,7 +6,7 @@
 /* kallsyms has no sizes. A loaded symbol ends at the next one, or after this much, which is past any real function. */
 #define KERNEL_FUNCTION_MAX_BYTES (64 * KIB)
 
-int names_write(ElfFile *binary, DebugFinder *finder, NamesLevel level, Buffer *out, Error *error)
+int names_write(ElfFile *binary, DebugFinder *finder, NamesLevel level, const Buffer *wanted, Buffer *out, Error *error)
 {
     SCOPED(names_builder_release) NamesBuilder builder = {.header.level = level};
     AUTO(elf_file_free) ElfFile *debug = dwarf_lines_size(binary) ? NULL : debug_file_find(binary, finder);
@@ -22,7 +22,7 @@ int names_write(ElfFile *binary, DebugFinder *finder, NamesLevel level, Buffer *
     builder.header.build_id = names_builder_string(&builder, binary->build_id);
     builder.header.dwarf_bytes = dwarf_lines_size(debug ? debug : binary);
     if (level == NAMES_LINES && builder.header.dwarf_bytes)
-        dwarf_lines_add(&builder, binary, debug ? debug : binary, finder);
+        dwarf_lines_add(&builder, binary, debug ? debug : binary, finder, wanted);
     return names_builder_write(&builder, out) < 0 ? error_memory(error) : 0;
 }
 

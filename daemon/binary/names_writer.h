@@ -1,11 +1,12 @@
 /* One ELF file, or the kernel's symbol list -> its name index. */
 #pragma once
 
-#include "binary/debug_files.h"
+#include "binary/dwarf_lines.h"
 #include "model/names.h"
 
-/* Appends the index to `out`. Damage that leaves it incomplete is noted in `binary`. */
-int names_write(ElfFile *binary, DebugFinder *finder, NamesLevel level, Buffer *out, Error *error);
+/* Appends the index to `out`. Damage that leaves it incomplete is noted in `binary`. `wanted` may be NULL. */
+int names_write(ElfFile *binary, DebugFinder *finder, NamesLevel level, const Buffer *wanted, Buffer *out,
+                Error *error);
 
 /*
  * Reads the text of /proc/kallsyms, which it changes. The index covers the kernel's own code, or with `loaded` all

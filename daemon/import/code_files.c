@@ -13,6 +13,9 @@
 
 #define KERNEL_FILE_MAX_BYTES (128 * MIB)
 
+/* With a frame further into its file than this, all of the file's lines are read. */
+#define MARKED_MAX_BYTES (512 * MIB)
+
 /* Old versions of perf pad a shorter id with zeros to this length. */
 #define PADDED_BUILD_ID_LENGTH 40
 
@@ -29,6 +32,7 @@ void code_files_release(CodeFiles *files)
         unwind_table_free((*file)->table);
         names_unref((*file)->file.names);
         buffer_release(&(*file)->index);
+        buffer_release(&(*file)->sampled);
         free((*file)->file.path);
         free(*file);
     }
@@ -133,15 +137,36 @@ const UnwindTable *code_files_table(CodeFiles *files, ImportedFile *file)
     return file->table;
 }
 
-void code_files_name(CodeFiles *files, ImportedFile *file)
+void imported_file_mark(ImportedFile *file, uint32_t offset)
 {
-    if (EXCHANGE(file->has_tried_names, true))
+    Buffer *sampled = &file->sampled;
+    size_t place = offset / WANTED_STRETCH_BYTES, missing = place + 1 - MINIMUM(place + 1, sampled->size);
+    if (!file->is_binary || offset >= MARKED_MAX_BYTES) {
+        sampled->failed |= file->is_binary && offset != FRAME_NO_OFFSET;
         return;
+    }
+    void *added = missing ? buffer_extend(sampled, missing) : NULL;
+    if (added)
+        memset(added, false, missing);
+    if (!sampled->failed)
+        sampled->bytes[place] = true;
+}
+
+void code_files_name(CodeFiles *files, ImportedFile *file, NamesLevel level)
+{
+    if (file->tried_level >= level || (file->tried_level && !file->elf))
+        return;
+    file->tried_level = level;
     Finder finder = {{find_debug_file}, files->supplier, file->file.path};
+    const Buffer *wanted = file->sampled.failed ? NULL : &file->sampled;
     /* Lines may not fit into memory where symbols do. */
-    for (NamesLevel level = NAMES_LINES; level >= NAMES_SYMBOLS && !file->index.size && binary_of(files, file); level--)
-        if (names_write(file->elf, &finder.finder, level, &file->index, &(Error){""}) < 0)
-            buffer_release(&file->index);
+    for (; level >= NAMES_SYMBOLS && binary_of(files, file); level--) {
+        buffer_release(&file->index);
+        if (names_write(file->elf, &finder.finder, level, wanted, &file->index, &(Error){""}) == 0)
+            break;
+        buffer_release(&file->index);
+    }
+    names_unref(TAKE(file->file.names));
     if (!file->index.size && file->build_id[0]) {
         SCOPED(names_builder_release) NamesBuilder builder = {.header.level = NAMES_SYMBOLS};
         builder.header.build_id = names_builder_string(&builder, file->build_id);

@@ -20,10 +20,12 @@ typedef struct ImportedFile {
     bool is_binary;                    /* and not a stand-in, or a part of the kernel */
     bool is_used;                      /* by some window */
     bool is_loaded_here;               /* a module that the running kernel has in the same place */
-    bool was_sought, has_tried_table, has_tried_names;
+    bool was_sought, has_tried_table;
+    NamesLevel tried_level;
     ElfFile *elf;
     UnwindTable *table;
-    Buffer index; /* of its names */
+    Buffer index;   /* of its names */
+    Buffer sampled; /* where its frames are, as dwarf_lines_add wants it */
 } ImportedFile;
 
 /* Set the first two members, and zero the rest. */
@@ -44,8 +46,10 @@ ImportedFile *code_files_add(CodeFiles *files, FileKind kind, const char *path, 
 /* NULL if its binary is not to be had. */
 const UnwindTable *code_files_table(CodeFiles *files, ImportedFile *file);
 
-/* Gives it its names if that is possible, and otherwise an index with just its build id. */
-void code_files_name(CodeFiles *files, ImportedFile *file);
+void imported_file_mark(ImportedFile *file, uint32_t offset);
+
+/* Gives it its names if possible, with lines around the marked offsets, and otherwise an index with its build id. */
+void code_files_name(CodeFiles *files, ImportedFile *file, NamesLevel level);
 
 /* Replaces `text` with one of the kernel's files, such as /proc/kallsyms. */
 bool code_files_read(const CodeFiles *files, const char *path, Buffer *text);

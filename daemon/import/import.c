@@ -34,6 +34,18 @@ static void flush(Import *import)
     buffer_clear(output);
 }
 
+static void mark_frames(const Window *window)
+{
+    ARRAY_EACH(held, &window->files)
+        CONTAINER_OF(held->file, ImportedFile, file)->is_used = true;
+    for (uint32_t id = 0; id < window->stacks.count; id++) {
+        const WindowFrame *frames = interner_key(&window->stacks, id);
+        for (size_t i = 0; i < interner_key_size(&window->stacks, id) / sizeof *frames; i++)
+            imported_file_mark(CONTAINER_OF(window->files.items[frames[i].file].file, ImportedFile, file),
+                               frames[i].offset);
+    }
+}
+
 static void close_window(Import *import, uint64_t end_ns)
 {
     AUTO(window_free) Window *window = TAKE(import->window);
@@ -42,8 +54,7 @@ static void close_window(Import *import, uint64_t end_ns)
     window->sources = import->sources;
     memcpy(window->lost, import->lost, sizeof window->lost);
     memset(import->lost, 0, sizeof import->lost);
-    ARRAY_EACH(held, &window->files)
-        CONTAINER_OF(held->file, ImportedFile, file)->is_used = true;
+    mark_frames(window);
     dump_append_window(&import->output, window);
     flush(import);
 }
@@ -124,7 +135,7 @@ static void write_files(Import *import)
         ImportedFile *file = *place;
         if (!file->is_used)
             continue;
-        code_files_name(&import->files, file);
+        code_files_name(&import->files, file, NAMES_LINES);
         dump_append_file(&import->output, &file->file, &file->index);
         flush(import);
         if (file->is_binary && !file->elf && count++ < MAX_FILES_NAMED)

@@ -32,7 +32,7 @@ int work_binary(JobKind kind, Error *error)
     if (r == 0 && kind == JOB_TABLE)
         r = table_write(binary, &finder, &result, error);
     else if (r == 0)
-        r = names_write(binary, &finder, kind == JOB_LINES ? NAMES_LINES : NAMES_SYMBOLS, &result, error);
+        r = names_write(binary, &finder, kind == JOB_LINES ? NAMES_LINES : NAMES_SYMBOLS, NULL, &result, error);
     if (r < 0)
         return r;
     *error = binary->damage;

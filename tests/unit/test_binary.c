@@ -137,7 +137,7 @@ static void use_damaged(const Buffer *image, uint64_t *seed, size_t *accepted)
     if (!file)
         return;
     assert_int_equal(table_write(file, NULL, &table_bytes, &error), 0);
-    assert_int_equal(names_write(file, NULL, NAMES_LINES, &names_bytes, &error), 0);
+    assert_int_equal(names_write(file, NULL, NAMES_LINES, NULL, &names_bytes, &error), 0);
 
     for (int round = 0; round < 2; round++) {
         AUTO(unwind_table_free) UnwindTable *table = NULL;

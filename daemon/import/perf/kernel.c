@@ -64,7 +64,7 @@ static bool name(PerfKernel *kernel, ImportedFile *file, bool is_loaded)
     if (!copy || names_write_kernel(copy, is_loaded, file->build_id, &file->index, &(Error){""}) < 0)
         buffer_release(&file->index);
     else
-        code_files_name(&kernel->import->files, file);
+        code_files_name(&kernel->import->files, file, NAMES_SYMBOLS);
     return file->file.names;
 }
 

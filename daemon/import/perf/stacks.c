@@ -166,7 +166,7 @@ void perf_stacks_make(PerfStacks *stacks, const AddressSpace *space, const PerfS
         stack_push(stack, stacks->truncated, FRAME_NO_OFFSET);
 
     if (stack->frames[0].file != exact.file || stack->frames[0].offset != exact.offset) {
-        code_files_name(&stacks->kernel->import->files, imported(exact.file));
+        code_files_name(&stacks->kernel->import->files, imported(exact.file), NAMES_SYMBOLS);
         stack_move_leaf(stack, exact, stacks->truncated);
     }
 }
