@@ -322,7 +322,7 @@ static GpuState kgsl_read(GpuDevice *device, GpuContext *context)
 
     if (kgsl->lack.message[0] || !kgsl->reset_ns || context->now_ns > kgsl->reset_ns + RESET_SHOWN_NS)
         memcpy(device->problem.message, kgsl->lack.message, strlen(kgsl->lack.message) + 1);
-    else if (!device->problem.message[0])
+    else
         error_format(&device->problem, 0,
                      "it was reset, and its counters have started anew; the kernel's log names the fault");
     kgsl->was_idle = !(cycles > 0);
