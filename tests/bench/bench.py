@@ -6,13 +6,14 @@ from pathlib import Path
 from comparing import diff_errors
 from gateway import page_speed, push_cost
 from history import queries, replays
+from polling import gpu_poll
 from sampling import sample_cost, walker_delay
 from steady import churn, steady_cost, storm_cost, stuck_clients
 from switching import redis_throughput, switch_cost
 
 PARTS = {part.__name__: part for part in (sample_cost, walker_delay, steady_cost, storm_cost, churn, replays, queries,
                                           stuck_clients, switch_cost, redis_throughput, diff_errors, push_cost,
-                                          page_speed)}
+                                          page_speed, gpu_poll)}
 
 
 def main():

@@ -110,7 +110,7 @@ class Profd(Group):
         self.socket = self.directory / "socket"
         self.daemon = self.start(BUILD / "profd", "--config", "/dev/null", "--db", self.directory / "store",
                                  "--socket", self.socket, *self.flags, stderr=subprocess.PIPE, text=True)
-        line = self.daemon.stderr.readline()
+        line = next((line for line in self.daemon.stderr if "gpu_time and gpu_wait" not in line), "")
         if "sampling" not in line:
             raise RuntimeError(line)
         return self

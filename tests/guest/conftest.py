@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from gpus import stage_gpus
 from harness import BUILD, ROOT, Profile, run
 
 HERE = Path(__file__).parent
@@ -61,6 +62,7 @@ def guests(request, tmp_path_factory):
     run("make", "-C", ROOT, "install", f"DESTDIR={stage}")
     for name in ("split", "frames", "waits"):
         shutil.copy(BUILD / "workloads" / name, stage / "usr/local/bin")
+    stage_gpus(stage, tmp_path_factory.mktemp("fakes"))
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         yield {(name, kernel): pool.submit(Guest, tmp_path_factory.mktemp(name), stage, mode, script, KERNELS[kernel])
                for name, kernel, mode, script in BOOTS if (name, kernel) in wanted}

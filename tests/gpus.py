@@ -1,0 +1,107 @@
+"""Builds and steers the fake GPUs of tests/fakes, whose headers say what a plan can hold."""
+import shutil
+import struct
+import subprocess
+from pathlib import Path
+
+FAKES = Path(__file__).resolve().parent / "fakes"
+PROGRAMS = {"shim.so": ["-shared", "shim.c", "kgsl.c", "mali.c"], "libnvidia-ml.so.1": ["-shared", "nvml.c"],
+            "kgsl_cuse": ["kgsl_cuse.c", "kgsl.c"]}
+KGSL = "class/kgsl/kgsl-3d0"
+MALI_CLOCK = "class/misc/mali0/device/devfreq/gpu/cur_freq"
+
+# What the planted rates come to. The keys are those of `means`.
+ADRENO_PLAN = {"kgsl.0.2": 300_000_000, "kgsl.13.34": 10_000_000, "kgsl.13.35": 20_000_000, "kgsl.13.46": 3_000_000,
+               "kgsl.13.47": 4_000_000, "kgsl.9.6": 50_000_000, "kgsl.9.7": 5_000_000, "kgsl.8.9": 8_000_000,
+               "kgsl.8.4": 4_000_000}
+ADRENO_RATES = {"gpu_busy": 0.375, "gpu_busy_cycles": 3e8, "gpu_read_bandwidth": 960e6, "gpu_write_bandwidth": 224e6,
+                "gpu_cache_requests l1": 50e6, "gpu_cache_misses l1": 5e6, "gpu_cache_requests l2": 8e6,
+                "gpu_cache_misses l2": 2e6, "gpu_frequency": 6e8, "gpu_temperature": 47.5, "gpu_asleep": 0}
+MALI_RATES = {"gpu_busy": 0.25, "gpu_busy_cycles": 2e8, "gpu_engine_busy tiler": 0.05, "gpu_engine_busy shader": 0.125,
+              "gpu_read_bandwidth": 480e6, "gpu_write_bandwidth": 112e6, "gpu_cache_requests l2": 40e6,
+              "gpu_cache_misses l2": 6e6, "gpu_frequency": 8e8}
+
+
+def build_fakes(directory):
+    directory.mkdir(exist_ok=True)
+    for name, words in PROGRAMS.items():
+        subprocess.run(["gcc", "-O2", "-g", "-D_GNU_SOURCE", "-Wall", "-Wextra", "-Werror", "-fPIC",
+                        "-fvisibility=hidden", *words, "plan.c", "-o", directory / name], cwd=FAKES, check=True)
+    return directory
+
+
+def encode_properties(values):
+    """kbase's property buffer, from keys and values. Each has the least width that holds it."""
+    entries = ((key, next(code for code in range(4) if value < 1 << (8 << code)), value) for key, value in values)
+    return b"".join(struct.pack("<I", key << 2 | code) + value.to_bytes(1 << code, "little")
+                    for key, code, value in entries)
+
+
+def means(table, device=None):
+    """The GPUs' counters, by their name and the values of the labels that tell a device's apart."""
+    parts = "level", "engine", "region", "sensor", "event"
+    return {" ".join([row["counter"], *(row["labels"][part] for part in parts if part in row["labels"])]): row["mean"]
+            for row in table["rows"] if row["counter"].startswith("gpu_") and device in (None, row["labels"]["device"])}
+
+
+class Gpus:
+    """A folder with the fakes, their plan and their log, and a sysfs to go with them."""
+
+    def __init__(self, directory, built):
+        self.directory = shutil.copytree(built, directory)
+        self.directory.chmod(0o755)
+        self.sysfs = directory / "sys"
+        self.sysfs.mkdir()
+        self.planned = {}
+        self.plan({})
+        (directory / "log").touch()
+        (directory / "log").chmod(0o666)
+        self.prefix = ["env", f"LD_PRELOAD={directory}/shim.so", f"LD_LIBRARY_PATH={directory}",
+                       "ASAN_OPTIONS=verify_asan_link_order=0"]
+
+    def write(self, path, text):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        (self.directory / "new").write_text(f"{text}\n")
+        (self.directory / "new").rename(path)
+
+    def show(self, files):
+        for name, value in files.items():
+            self.write(self.sysfs / name, value)
+
+    def plan(self, changes):
+        self.planned.update(changes)
+        self.write(self.directory / "plan", "\n".join(f"{name} {value}" for name, value in self.planned.items()))
+
+    def log(self, start=""):
+        return [line for line in (self.directory / "log").read_text().splitlines() if line.startswith(start)]
+
+    def add_adreno(self, chip=0x06060001):
+        self.plan({"kgsl": chip, **ADRENO_PLAN})
+        self.show({f"{KGSL}/max_gpuclk": 800_000_000, f"{KGSL}/gpuclk": 600_000_000, f"{KGSL}/temp": 47500,
+                   f"{KGSL}/gpubusy": " 500000 1000000", f"{KGSL}/reset_count": 2})
+
+    def add_mali(self, version=(11, 27), product=0x7211, cores=0b1100101, slices=3, values=64, properties=None):
+        """By default a G76 whose cores are in two groups, of which its driver counts one. Its bus has 128 bits."""
+        properties = properties or [(200, 7), (65, cores & ~7), (64, cores & 7), (61, 1), (15, slices), (27, 1),
+                                    (29, 0x07120206), (6, 5000), (1, product), (55, product << 16), (12, 1 << 33)]
+        (self.directory / "gpuprops").write_bytes(encode_properties(properties))
+        self.plan({"mali": version[0], "mali.minor": version[1], "mali.cores": cores, "mali.slices": slices,
+                   "mali.values": values, f"mali.0.{4 if version[0] == 1 else 6}": 200_000_000, "mali.1.4": 40_000_000,
+                   "mali.3.26": 100_000_000 * cores.bit_count(), "mali.2.32": 30_000_000, "mali.2.47": 7_000_000,
+                   "mali.2.26": 40_000_000, "mali.2.29": 6_000_000})
+        self.show({MALI_CLOCK: 800_000_000})
+
+    def hold(self, pid, fd, node, text):
+        """Makes a process seem to have a DRM node open."""
+        folder = self.directory / f"proc/{pid}"
+        self.write(folder / f"fdinfo/{fd}", text)
+        (folder / "fd").mkdir(exist_ok=True)
+        if not (folder / f"fd/{fd}").is_symlink():
+            (folder / f"fd/{fd}").symlink_to(node)
+
+
+def stage_gpus(directory, scratch):
+    """For the guest: an Adreno for the CUSE server, and a Mali for the shim."""
+    built = build_fakes(scratch)
+    Gpus(directory / "adreno", built).add_adreno()
+    Gpus(directory / "mali", built).add_mali()
