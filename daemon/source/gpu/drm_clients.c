@@ -111,12 +111,15 @@ void drm_handles_search(DrmHandles *handles, GpuContext *context)
     uint64_t began_ns = clock_thread_ns();
     follow_processes(handles, gpu_processes_list(&context->processes), now_ns);
     ARRAY_SORT(&handles->processes, by_due);
+    /* With thousands of processes the list alone takes all the credit. The search then borrows, and comes less often.
+     */
+    double allowed_ns = MAXIMUM(handles->credit_ns, 4.0 * (double)(clock_thread_ns() - began_ns));
     ARRAY_EACH(process, &handles->processes) {
         if (process->due_ns > now_ns)
             break;
         search_process(handles, process->pid);
         process->due_ns = now_ns + MINIMUM((now_ns - process->met_ns) / 2, longest_ns);
-        if ((double)(clock_thread_ns() - began_ns) > handles->credit_ns)
+        if ((double)(clock_thread_ns() - began_ns) > allowed_ns)
             break;
     }
     handles->credit_ns -= (double)(clock_thread_ns() - began_ns);
