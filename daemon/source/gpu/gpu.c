@@ -66,7 +66,8 @@ static void describe(GpuSource *gpu)
 static void deliver(GpuSource *gpu)
 {
     SCOPED(buffer_release) Buffer events = {0};
-    gpu_watch_take(gpu->watch, &events);
+    for (uint32_t next = 0; gpu_watch_take(gpu->watch, &next, &events); buffer_clear(&events))
+        gpu->setup->deliver(gpu->setup->context, &events);
     if (gpu->hooks)
         gpu_hooks_harvest(gpu->hooks, &events);
     gpu->setup->deliver(gpu->setup->context, &events);

@@ -9,6 +9,8 @@
 /* Processes come and go, so past this many counters all are forgotten at the next taking. */
 #define MANY_COUNTERS 4096
 
+#define TAKING_BYTES (64 * KIB)
+
 static void forget_counters(GpuReadings *readings)
 {
     ARRAY_EACH(track, &readings->tracks)
@@ -40,14 +42,32 @@ static void add(GpuReadings *readings, GpuTrack *track, Point point)
         readings->lost++;
 }
 
+/* With the lock held. */
+static void unstage(GpuReadings *readings)
+{
+    for (size_t count = readings->staged_count; readings->unstaged_count < count;) {
+        const GpuStaged *staged = &readings->staged[readings->unstaged_count++];
+        if (staged->memo.generation == readings->generation)
+            add(readings, &readings->tracks.items[staged->memo.track], staged->point);
+        else
+            readings->lost++;
+    }
+}
+
 bool gpu_readings_add_known(GpuReadings *readings, const GpuMemo *memo, Point point)
 {
-    pthread_mutex_lock(&readings->lock);
-    bool is_known = memo->generation == readings->generation;
-    if (is_known)
-        add(readings, &readings->tracks.items[memo->track], point);
-    pthread_mutex_unlock(&readings->lock);
-    return is_known;
+    if (memo->generation != readings->generation)
+        return false;
+    if (readings->staged_count == COUNT_OF(readings->staged)) {
+        pthread_mutex_lock(&readings->lock);
+        unstage(readings);
+        readings->staged_count = readings->unstaged_count = 0;
+        pthread_mutex_unlock(&readings->lock);
+    }
+    size_t count = readings->staged_count;
+    readings->staged[count] = (GpuStaged){*memo, point};
+    atomic_store_explicit(&readings->staged_count, count + 1, memory_order_release);
+    return true;
 }
 
 void gpu_readings_add(GpuReadings *readings, const Counter *counter, GpuMemo *memo, Point point, bool is_late)
@@ -55,6 +75,7 @@ void gpu_readings_add(GpuReadings *readings, const Counter *counter, GpuMemo *me
     SCOPED(buffer_release) Buffer packed = {0};
     counter_pack(counter, &packed);
     pthread_mutex_lock(&readings->lock);
+    unstage(readings);
     if (packed.failed || ARRAY_EXTEND(&readings->tracks, readings->counters.count + 1) < 0 ||
         interner_add(&readings->counters, packed.bytes, packed.size, &memo->track) < 0)
         readings->lost++;
@@ -68,22 +89,26 @@ void gpu_readings_add(GpuReadings *readings, const Counter *counter, GpuMemo *me
     pthread_mutex_unlock(&readings->lock);
 }
 
-void gpu_readings_take(GpuReadings *readings, Buffer *events)
+bool gpu_readings_take(GpuReadings *readings, uint32_t *next, Buffer *events)
 {
     pthread_mutex_lock(&readings->lock);
-    for (uint32_t id = 0; id < readings->counters.count; id++) {
-        Points *points = &readings->tracks.items[id].points;
+    unstage(readings);
+    bool forgets = *next == 0 && readings->counters.count > MANY_COUNTERS;
+    for (; *next < readings->counters.count && (forgets || events->size < TAKING_BYTES); ++*next) {
+        Points *points = &readings->tracks.items[*next].points;
         Counter counter =
-            counter_unpack(interner_key(&readings->counters, id), interner_key_size(&readings->counters, id));
+            counter_unpack(interner_key(&readings->counters, *next), interner_key_size(&readings->counters, *next));
+        readings->point_count -= points->count;
         if (points->count)
             event_append_points(events, &counter, points->items, EXCHANGE(points->count, 0));
     }
+    bool has_more = *next < readings->counters.count;
+    if (forgets)
+        forget_counters(readings);
     LossEvent loss = {
         {.kind = EVENT_LOSS, .time_ns = clock_monotonic_ns()}, SOURCE_GPU, LOSS_NO_MEMORY, EXCHANGE(readings->lost, 0)};
     if (loss.samples)
         event_append(events, &loss, sizeof loss, NULL, 0);
-    readings->point_count = 0;
-    if (readings->counters.count > MANY_COUNTERS)
-        forget_counters(readings);
     pthread_mutex_unlock(&readings->lock);
+    return has_more;
 }

@@ -1,6 +1,7 @@
 #include "source/gpu/watch.h"
 
 #include <fcntl.h>
+#include <semaphore.h>
 #include <sys/eventfd.h>
 #include <sys/prctl.h>
 
@@ -22,8 +23,8 @@ struct GpuWatch {
     StringArray counters, texts;
     GpuContext context; /* the thread's alone */
 
+    sem_t news; /* a condition variable would cost each poll a second system call */
     pthread_mutex_t lock;
-    pthread_cond_t has_news;
     uint64_t due_ns, polling_since_ns;
     bool wants_notice, is_ending, has_ended, is_freed, is_abandoned;
     Scope scope;
@@ -97,7 +98,9 @@ static void *run(void *argument)
         bool is_last = watch->is_ending && !watch->has_ended;
         if (now_ns < watch->due_ns && !is_last) {
             struct timespec due = {(time_t)(watch->due_ns / NS_PER_S), (long)(watch->due_ns % NS_PER_S)};
-            pthread_cond_clockwait(&watch->has_news, &watch->lock, CLOCK_MONOTONIC, &due);
+            pthread_mutex_unlock(&watch->lock);
+            sem_clockwait(&watch->news, CLOCK_MONOTONIC, &due);
+            pthread_mutex_lock(&watch->lock);
             continue;
         }
         take_news(watch);
@@ -164,8 +167,8 @@ int gpu_watch_start(const GpuWatchOptions *options, GpuWatch **ret)
                         .interval_ns = options->interval_ns,
                         .readings = GPU_READINGS_EMPTY,
                         .lock = PTHREAD_MUTEX_INITIALIZER,
-                        .has_news = PTHREAD_COND_INITIALIZER,
                         .map_fds = {-1, -1}};
+    sem_init(&watch->news, 0, 0);
     int r = prepare(watch, options) ?: -pthread_create(&watch->thread, NULL, run, watch);
     if (r < 0) {
         destroy(watch);
@@ -183,7 +186,7 @@ void gpu_watch_free(GpuWatch *watch)
         return;
     pthread_mutex_lock(&watch->lock);
     watch->is_freed = true;
-    pthread_cond_signal(&watch->has_news);
+    sem_post(&watch->news);
     pthread_mutex_unlock(&watch->lock);
 
     uint64_t end_ns = clock_monotonic_ns() + JOIN_PATIENCE_NS;
@@ -209,7 +212,7 @@ bool gpu_watch_is_behind(GpuWatch *watch, bool is_last)
     bool is_behind = watch->is_ending != watch->has_ended || clock_monotonic_ns() >= watch->due_ns;
     watch->wants_notice |= is_behind;
     if (is_last)
-        pthread_cond_signal(&watch->has_news);
+        sem_post(&watch->news);
     pthread_mutex_unlock(&watch->lock);
     return is_behind;
 }
@@ -230,9 +233,9 @@ void gpu_watch_set_maps(GpuWatch *watch, int work_fd, int memory_fd)
     pthread_mutex_unlock(&watch->lock);
 }
 
-void gpu_watch_take(GpuWatch *watch, Buffer *events)
+bool gpu_watch_take(GpuWatch *watch, uint32_t *next, Buffer *events)
 {
-    gpu_readings_take(&watch->readings, events);
+    return gpu_readings_take(&watch->readings, next, events);
 }
 
 size_t gpu_watch_describe(GpuWatch *watch, Error *remark)

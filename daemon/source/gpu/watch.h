@@ -32,8 +32,8 @@ void gpu_watch_set_scope(GpuWatch *watch, const Scope *scope);
 /* Has it read the maps of bpf/gpu.bpf.c too. Copies the descriptors. */
 void gpu_watch_set_maps(GpuWatch *watch, int work_fd, int memory_fd);
 
-/* Appends the points so far as events. */
-void gpu_watch_take(GpuWatch *watch, Buffer *events);
+/* Appends the points so far as events, in parts as gpu_readings_take does. */
+bool gpu_watch_take(GpuWatch *watch, uint32_t *next, Buffer *events);
 
 /* Names the devices, and returns how many there are. */
 size_t gpu_watch_describe(GpuWatch *watch, Error *remark);
