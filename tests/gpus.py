@@ -24,9 +24,10 @@ MALI_RATES = {"gpu_busy": 0.25, "gpu_busy_cycles": 2e8, "gpu_engine_busy tiler":
 
 def build_fakes(directory):
     directory.mkdir(exist_ok=True)
-    for name, words in PROGRAMS.items():
-        subprocess.run(["gcc", "-O2", "-g", "-D_GNU_SOURCE", "-Wall", "-Wextra", "-Werror", "-fPIC",
-                        "-fvisibility=hidden", *words, "plan.c", "-o", directory / name], cwd=FAKES, check=True)
+    compilers = [subprocess.Popen(["gcc", "-O1", "-D_GNU_SOURCE", "-Wall", "-Wextra", "-Werror", "-fPIC",
+                                   "-fvisibility=hidden", *words, "plan.c", "-o", directory / name], cwd=FAKES)
+                 for name, words in PROGRAMS.items()]
+    assert not any([compiler.wait() for compiler in compilers])
     return directory
 
 
@@ -101,7 +102,11 @@ class Gpus:
 
 
 def stage_gpus(directory, scratch):
-    """For the guest: an Adreno for the CUSE server, and a Mali for the shim."""
+    """For the guest: an Adreno for the CUSE server; and for the shim a Mali, and a card with two clients."""
     built = build_fakes(scratch)
-    Gpus(directory / "adreno", built).add_adreno()
-    Gpus(directory / "mali", built).add_mali()
+    adreno, mali = Gpus(directory / "adreno", built), Gpus(directory / "mali", built)
+    adreno.add_adreno()
+    mali.add_mali()
+    mali.show({"class/drm/card0/device/uevent": "DRIVER=i915\nPCI_SLOT_NAME=0000:00:02.0"})
+    for fd in 7, 8:
+        mali.hold(0, fd, "/dev/dri/card0", f"drm-driver: i915\ndrm-client-id: {fd}\ndrm-engine-render: 1000000000 ns")

@@ -5,6 +5,7 @@ import shutil
 import signal
 import statistics
 import time
+from errno import EACCES, EBUSY, EINVAL, EIO
 from pathlib import Path
 
 import pytest
@@ -14,7 +15,6 @@ from harness import BUILD, NOBODY, ROOT, SANITIZED, Daemon, Store, needs_root, r
 
 CAPTURES = ROOT.parent / "shared/data/hw"
 needs_captures = pytest.mark.skipif(not CAPTURES.exists(), reason="the real captures are not in ../shared/data/hw")
-EPERM, EIO, EACCES, EBUSY, EINVAL = 1, 5, 13, 16, 22
 MIB, GIB = 1 << 20, 1 << 30
 CARD = "class/drm/card0/device"
 
@@ -47,16 +47,19 @@ def await_problem(daemon, pattern):
     return wait_until(lambda: [problem for problem in problems(daemon) if re.search(pattern, problem)])[0]
 
 
-def await_means(daemon, expected, *selector, device=None, exactly=False):
-    """A poll that is held up between its reading and its clock is off, and later ones make up for it."""
+def await_equal(read, expected):
     deadline = time.monotonic() + 20
-    while True:
-        found = means(daemon.table("counters", *selector), device)
-        compared = found if exactly else {name: found.get(name) for name in expected}
-        if compared == pytest.approx(expected, rel=0.02) or time.monotonic() > deadline:
-            assert compared == pytest.approx(expected, rel=0.02)
-            return found
-        time.sleep(0.1)
+    while (found := read()) != expected and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert found == expected
+
+
+def await_means(daemon, expected, device=None, exactly=False):
+    """A poll that is held up between its reading and its clock is off, and later ones make up for it."""
+    def read():
+        found = means(daemon.table("counters"), device)
+        return found if exactly else {name: found.get(name) for name in expected}
+    await_equal(read, pytest.approx(expected, rel=0.02))
 
 
 def measured_ns(daemon, counter):
@@ -72,16 +75,17 @@ def points(client, selector):
     return client.table("counters", selector, "--points")["rows"]
 
 
-def raw_rates(found, reference):
-    """All are read at one moment, so their ratios hold whatever the polls' timing. The reference must be planted."""
-    name, planted = reference
-    return {key.removeprefix("gpu_counter "): mean * planted / found[name] for key, mean in found.items()
-            if key.startswith("gpu_counter ")}
-
-
-def by_default(places):
-    """What the fakes count for a group or block, and a number in it."""
-    return pytest.approx({name: (group + 1) * 1e6 + number * 1e3 for name, (group, number) in places.items()}, abs=200)
+def await_raw(daemon, places, busy_cycles):
+    """
+    The fakes' default rate tells a counter's group or block, and its number there. Neighbours differ by less than
+    the polls' timing does, but all are read at one moment, so the planted busy cycles serve as the clock.
+    """
+    def scaled():
+        found = means(daemon.table("counters"))
+        return {key.removeprefix("gpu_counter "): mean * busy_cycles / found["gpu_busy_cycles"]
+                for key, mean in found.items() if key.startswith("gpu_counter ")}
+    expected = {name: (group + 1) * 1e6 + number * 1e3 for name, (group, number) in places.items()}
+    await_equal(scaled, pytest.approx(expected, abs=200))
 
 
 def report(daemon, kind):
@@ -95,8 +99,8 @@ def report(daemon, kind):
 def test_an_adreno_gives_its_planted_rates_and_gets_its_registers_back(gpus, watch, chip, product, places):
     gpus.add_adreno(chip)
     daemon = watch(*map(str.lower, places))
-    found = await_means(daemon, ADRENO_RATES)
-    assert raw_rates(found, ("gpu_busy_cycles", 3e8)) == by_default(places)
+    await_means(daemon, ADRENO_RATES)
+    await_raw(daemon, places, 3e8)
     assert problems(daemon) == [] and f"{product} (kgsl-3d0)" in daemon.ctl("status").stdout
     [row] = report(daemon, "device")
     assert (row["device"], row["gpu"], row["celsius"], row["watts"]) == ("kgsl-3d0", product, 47.5, None)
@@ -113,8 +117,8 @@ def test_more_than_a_hundred_counters_are_read_in_parts(gpus, watch):
               "BV_VFD": (0x2E, 8), "BV_CP": (0x2C, 7), "VPC": (5, 6), "HLSQ": (4, 6), "BV_TP": (0x30, 6)}
     places = {f"{name}:{number}": (group, number) for name, (group, count) in groups.items() for number in range(count)}
     daemon = watch(*places)
-    planted = {f"gpu_counter {name}": (group + 1) * 1e6 + number * 1e3 for name, (group, number) in places.items()}
-    await_means(daemon, {**ADRENO_RATES, **planted})
+    await_means(daemon, ADRENO_RATES)
+    await_raw(daemon, places, 3e8)
     assert len(places) > 100 and problems(daemon) == []
 
 
@@ -135,7 +139,7 @@ def test_a_full_group_costs_only_the_counter_that_does_not_fit(gpus, watch):
 def test_an_adreno_without_counters_says_why_and_falls_back_on_sysfs(gpus, watch, plan, counter, problem):
     gpus.add_adreno()
     gpus.plan(plan)
-    daemon = watch(counter, sources="gpu,power")
+    daemon = watch(counter, sources="gpu,power", build=BUILD)
     await_problem(daemon, f"GPU kgsl-3d0: .*{problem}")
     await_means(daemon, {"gpu_busy": 0.5, "gpu_frequency": 6e8, "gpu_temperature": 47.5, "gpu_asleep": 0}, exactly=True)
     wait_until(lambda: measured_ns(daemon, "cpu_idle"))
@@ -223,6 +227,15 @@ def test_a_recording_has_its_own_counters_and_shares_the_registers_of_history(gp
     await_means(daemon, ADRENO_RATES, exactly=True)
 
 
+def test_a_driver_that_hangs_stops_neither_the_other_sources_nor_the_exit(gpus, watch):
+    gpus.add_adreno()
+    gpus.plan({"kgsl.hang": 1})
+    daemon = watch(sources="gpu,power", build=BUILD)
+    wait_until(lambda: gpus.log("kgsl hang"))
+    await_more(daemon, "cpu_idle", 0)
+    daemon.stop()
+
+
 def test_a_sleeping_adreno_is_not_woken(gpus, watch):
     gpus.add_adreno()
     gpus.show({f"{KGSL}/gpubusy": "      0       0"})
@@ -256,8 +269,8 @@ G725 = [(55, 13 << 56 | 0xF << 28), (1, 0), (64, 0b1100101), (15, 3), (29, 7 << 
 def test_a_mali_gives_its_planted_rates_over_sparse_cores_and_slices(gpus, watch, shape, product, interface, places):
     gpus.add_mali(**shape)
     daemon = watch(*places)
-    found = await_means(daemon, MALI_RATES)
-    assert raw_rates(found, ("gpu_busy_cycles", 2e8)) == by_default(places)
+    await_means(daemon, MALI_RATES)
+    await_raw(daemon, places, 2e8)
     assert problems(daemon) == [] and [row["gpu"] for row in report(daemon, "device")] == [product]
     daemon.stop()
     assert [line for line in gpus.log() if line != "mali dump"] == [
@@ -303,8 +316,7 @@ def test_a_mali_without_names_is_counted_by_number(gpus, watch):
     ({"properties": [(1, 0x7211)]}, {}, "properties cannot be read.*update its driver"),
     ({}, {"mali.hwver": 4}, "cannot be opened through vinstr"),
     (G715, {"mali.setup_errno": EBUSY}, "through kinstr_prfcnt: Device or resource busy; stop any other profiler"),
-    (G715, {"mali.mute": 1}, "cannot be read: Connection timed out; look for"),
-], ids=["no permission", "old driver", "no cores", "old layout", "taken", "mute"])
+], ids=["no permission", "old driver", "no cores", "old layout", "taken"])
 def test_a_mali_without_counters_says_why_and_the_other_gpus_go_on(gpus, watch, shape, plan, problem):
     gpus.add_mali(**shape)
     gpus.add_adreno()
@@ -327,13 +339,13 @@ def test_a_spoilt_mali_sample_leaves_a_hole(gpus, watch, shape, fault):
     await_means(daemon, MALI_RATES)
 
 
-def test_a_mali_is_read_again_after_a_reset(gpus, watch):
-    gpus.add_mali()
+def test_a_mali_whose_sample_never_came_is_read_again(gpus, watch):
+    gpus.add_mali(**G715)
     daemon = watch()
     await_more(daemon, "gpu_busy", 0)
-    gpus.plan({"mali.dump_errno": EIO})
-    await_problem(daemon, "cannot be read: Input/output error; look for a GPU reset")
-    gpus.plan({"mali.dump_errno": 0})
+    gpus.plan({"mali.mute": 1})
+    await_problem(daemon, "cannot be read: .*timed out; look for a GPU reset")
+    gpus.plan({"mali.mute": 0})
     await_problem(daemon, "have started anew")
     await_more(daemon, "gpu_busy")
     await_means(daemon, MALI_RATES)
@@ -465,15 +477,16 @@ def test_real_fdinfo_files_give_their_listed_answers(gpus, watch, shell):
                    f"PCI_SLOT_NAME={address[1]}" if address else f"DRIVER={name}"})
         gpus.hold(shell.pid, fd, f"/dev/{kind.replace('drm', 'dri')}/{node}", text)
     daemon = watch()
-    await_more(daemon, 'gpu_process_busy{engine="render"}', 0)
+    await_more(daemon, 'gpu_process_busy{engine="render"}', 0.15)
     for fd, (name, (engine, count, _)) in enumerate(answers.items()):
         text = re.sub(rf"(-{engine}:\s+){count}\b", rf"\g<1>{count + 40_000_000}", texts[name])
         gpus.hold(shell.pid, fd, "", text.replace("7655183225", str(7655183225 + 160_000_000)))
+    counters = daemon.table("counters")
     for name, (engine, _, memory) in answers.items():
         selector = f'gpu_process_busy{{device="{devices[name]}",engine="{engine}"}}'
         [point] = wait_until(lambda: [point for point in points(daemon, selector) if point["value"]])
         assert point["value"] == pytest.approx(0.25 if name == "xe" else 40e6 / point["duration_ns"]), name
-        assert means(daemon.table("counters"), devices[name]).get("gpu_process_memory") == pytest.approx(memory), name
+        assert means(counters, devices[name]).get("gpu_process_memory") == pytest.approx(memory), name
 
 
 def test_panfrost_is_told_to_time_its_jobs(gpus, watch):
@@ -540,7 +553,7 @@ def test_nvml_that_cannot_start_says_why_and_the_other_gpus_go_on(gpus, watch, s
     if not status:
         # An empty file also hides a real library.
         (gpus.directory / "libnvidia-ml.so.1").write_text("")
-    daemon = watch()
+    daemon = watch(build=BUILD)
     await_problem(daemon, problem)
     await_means(daemon, MALI_RATES, exactly=True)
 

@@ -26,14 +26,16 @@ class ShimmedProfd(Profd):
 
 
 def recorded_us(daemon, seconds):
-    """The CPU of a whole recording, with its client and its storing; and the polls that it has stored."""
+    """The CPU of a whole recording, with its client and its storing; that of its polling thread; and its polls."""
     name, before_us = f"r{time.monotonic_ns()}", daemon.cpu_us()
-    daemon.ctl("record", "--name", name, "--sources", "gpu", "--gpu-frequency", HZ,
-               *(word for group, _, number in COUNTERS for word in ("--gpu-counter", f"{group}:{number}")),
-               "--", "sleep", seconds)
+    threads = f"for task in /proc/{daemon.daemon.pid}/task/*; do echo $(cat $task/comm $task/schedstat); done"
+    output = daemon.ctl("record", "--name", name, "--sources", "gpu", "--gpu-frequency", HZ,
+                        *(word for group, _, number in COUNTERS for word in ("--gpu-counter", f"{group}:{number}")),
+                        "--", "sh", "-c", f"sleep {seconds}; {threads}")
+    polling_us = max(int(line.split()[1]) for line in output.splitlines() if line.startswith("profd-gpu ")) / 1e3
     spent_us = daemon.cpu_us() - before_us
     points = daemon.ctl("counters", f'gpu_counter{{recording="{name}",event="CP:2"}}', "--points", "--format", "json")
-    return spent_us, len(json.loads(points)["rows"])
+    return spent_us, polling_us, len(json.loads(points)["rows"])
 
 
 def gpu_poll(options, scratch):
@@ -45,15 +47,17 @@ def gpu_poll(options, scratch):
     gpus.add_adreno()
     gpus.plan({"frozen": 1})
     run("gcc", "-O2", ROOT / "tests/bench/poller.c", "-o", scratch / "poller")
-    wholes, controls = [], []
+    wholes, pollings, controls = [], [], []
     for _ in range(options.rounds):
         with Group() as scope, ShimmedProfd(scratch, gpus, scope) as daemon:
             recorded_us(daemon, 0.2)
-            brief_us, brief_polls = recorded_us(daemon, 0.2)
-            long_us, long_polls = recorded_us(daemon, 0.2 + options.seconds)
+            brief_us, brief_polling_us, brief_polls = recorded_us(daemon, 0.2)
+            long_us, long_polling_us, long_polls = recorded_us(daemon, 0.2 + options.seconds)
         wholes.append((long_us - brief_us) / (long_polls - brief_polls))
+        pollings.append((long_polling_us - brief_polling_us) / (long_polls - brief_polls))
         controls.append(float(run(*gpus.prefix, scratch / "poller", HZ * options.seconds,
                                   *(word for _, *pair in COUNTERS for word in pair))))
-    own = [whole - control for whole, control in zip(wholes, controls)]
+    own, own_polling = ([part - control for part, control in zip(parts, controls)] for parts in (wholes, pollings))
     yield f"A poll of {len(COUNTERS)} GPU counters at 1 kHz, stored", spread(own, 1, " µs"), "20 µs"
-    yield "  beyond the wakeup and the driver's call, which take", spread(controls, 1, " µs"), ""
+    yield "  of which in the polling thread", spread(own_polling, 1, " µs"), ""
+    yield "  left out: the wakeup and the driver's call", spread(controls, 1, " µs"), ""

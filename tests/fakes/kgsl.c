@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stdlib.h>
 #include <sys/uio.h>
+#include <unistd.h>
 
 #include "plan.h"
 
@@ -191,6 +192,10 @@ static int read_values(pid_t caller, const uint8_t *argument)
     uint8_t entries[READ_LIMIT][16];
     uint64_t address = peek(argument, 0, 8), count = peek(argument, 8, 4);
     plan_log("kgsl read %u", (unsigned)count);
+    for (; plan_get(0, "kgsl.hang"); plan_refresh()) {
+        plan_log("kgsl hang");
+        usleep(50000);
+    }
     int error = plan_get(0, "kgsl.closed") ? EPERM : (int)plan_get(0, "kgsl.read_errno");
     if (error)
         return -error;

@@ -7,6 +7,7 @@
  *   kgsl.closed 1    the gate is closed
  *   kgsl.tear N      a READ of a counter that gains N a second or more is torn, if its low half is about to wrap
  *   kgsl.resets N    a change takes the counters back to 0
+ *   kgsl.hang 1      READ does not return until that is taken back
  *   kgsl.open_errno, kgsl.read_errno
  */
 #pragma once

@@ -5,7 +5,7 @@ set -eux
 . ./common.sh
 cp -r stage/usr/local/. /usr/local/
 cp -r stage/adreno stage/mali /run/
-cp -r /run/mali/sys/class/misc /run/adreno/sys/class/
+cp -r /run/mali/sys/class/{misc,drm} /run/adreno/sys/class/
 modprobe cuse
 
 # A plan's first line for a name is the one that holds.
@@ -14,7 +14,9 @@ plan() {
     mv /run/plan "/run/$1/plan"
 }
 await() {
+    local deadline=$((SECONDS + 60))
     until "${@:2}" >/run/answer 2>&1 && grep -q "$1" /run/answer; do
+        [ "$SECONDS" -lt "$deadline" ]
         kill -0 "$daemon"
         sleep 0.5
     done
@@ -25,11 +27,18 @@ plan adreno 'kgsl.taken.10 23'
 daemon=$!
 await kgsl-3d0 ls /dev/kgsl-3d0
 
+# profd searches the youngest processes first.
+sleep 600 &
+holder=/run/mali/proc/$!
+mv /run/mali/proc/0 "$holder"
+
 LD_PRELOAD=/run/mali/shim.so profd --config /dev/null --db /run/history --cpu-budget off --sources gpu \
     --sysfs /run/adreno/sys --gpu-frequency 5 --gpu-counter SP_BUSY_CYCLES --gpu-counter SP_ICL1_MISSES \
     --gpu-counter TRIANGLES 2>profd.log &
 daemon=$!
 await gpu_busy_cycles profctl counters '{device="mali0"}'
+await render profctl counters gpu_engine_busy
+sed -i 's/1000000000/1040000000/' "$holder"/fdinfo/*
 sleep 3
 profctl counters --format json >counters.json
 profctl report gpu --format json >report.json
