@@ -115,7 +115,8 @@ static __always_inline __u64 ticket_send(Scratch *scratch)
     return sample_send(scratch, 0) ? ticket : 0;
 }
 
-static __always_inline User *user_of(struct task_struct *task, __u64 now_ns)
+/* Not inlined: its caller's frame and the walker's must fit in 512 bytes together. */
+static __noinline User *user_of(struct task_struct *task, __u64 now_ns)
 {
     int thread = task->pid;
     User *user = bpf_map_lookup_elem(&users, &thread);
