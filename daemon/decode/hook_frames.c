@@ -43,7 +43,8 @@ FrameSpan hook_frames_span(const SampleRecord *sample, const Names *kernel)
         sample->purpose != SAMPLE_OF_CPU && sample->purpose != SAMPLE_OF_SLEEPER && sample->purpose != SAMPLE_OF_EVENT;
     for (; kernel && is_hooked && span.first < span.end; span.first++) {
         const char *name = name_of(sample, span.first, kernel);
-        if (name && !is_among(name, hook_functions, COUNT_OF(hook_functions)))
+        /* A GPU call's stack has no frames of BPF, so those without a name are the driver's module's. */
+        if (name ? !is_among(name, hook_functions, COUNT_OF(hook_functions)) : sample->purpose == SAMPLE_OF_GPU_CALL)
             break;
     }
     if (sample->purpose != SAMPLE_OF_INTERRUPT)
