@@ -10,6 +10,9 @@ char program_license[] SEC("license") = "Dual MIT/GPL";
 /* Reading the clock twice more at each switch would add a tenth to its cost. */
 #define TIMED_ONE_IN 16
 
+/* Some kernels, such as Debian's 6.12.122, refuse the helper that also gives a counter's times. */
+const volatile __u32 lacks_times = 0;
+
 __u32 generation = 0;  /* that each CPU takes on when it is flushed */
 __u32 open_events = 0; /* a bit for each */
 __u64 lost_slices = 0;
@@ -73,6 +76,14 @@ static __always_inline CountSums *sums_of(struct task_struct *task, const Cpu *c
     return bpf_map_lookup_elem(&sums, &key);
 }
 
+static __always_inline int read_counter(__u32 slot, __u64 now_ns, CountReading *ret)
+{
+    if (!lacks_times)
+        return !bpf_perf_event_read_value(&counters, slot, (void *)ret, sizeof *ret);
+    *ret = (CountReading){bpf_perf_event_read(&counters, slot), now_ns, now_ns};
+    return (__s64)ret->value >= 0;
+}
+
 /* Gives the task that has been running what was counted meanwhile. Only this CPU writes to its entries. */
 static __always_inline void settle(Cpu *cpu, struct task_struct *task, int counts_next, __u64 now_ns)
 {
@@ -86,8 +97,7 @@ static __always_inline void settle(Cpu *cpu, struct task_struct *task, int count
     __u32 first = bpf_get_smp_processor_id() * COUNTED_COUNT, known = 0;
     for (__u32 event = 0; event < COUNTED_COUNT; event++) {
         CountReading now, *last = &cpu->readings[event];
-        if (!(open_events >> event & 1) ||
-            bpf_perf_event_read_value(&counters, first + event, (void *)&now, sizeof now))
+        if (!(open_events >> event & 1) || !read_counter(first + event, now_ns, &now))
             continue;
         known |= 1u << event;
         /* A counter that was opened anew has gone back. */

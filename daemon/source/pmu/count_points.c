@@ -72,9 +72,10 @@ static void make_labels(Taking *taking, const CountOwner *owner)
 static Group *group_of(Taking *taking, const CountOwner *owner)
 {
     uint32_t id;
-    int is_new = ARRAY_EXTEND(&taking->group_of, taking->owners.count + 1) |
-                         ARRAY_EXTEND(&taking->groups, taking->owners.count + 1)
-                     ?: interner_add(&taking->owners, owner, sizeof *owner, &id);
+    if (ARRAY_EXTEND(&taking->group_of, taking->owners.count + 1) < 0 ||
+        ARRAY_EXTEND(&taking->groups, taking->owners.count + 1) < 0)
+        return NULL;
+    int is_new = interner_add(&taking->owners, owner, sizeof *owner, &id);
     if (is_new > 0) {
         make_labels(taking, owner);
         is_new = taking->labels.failed ? -ENOMEM
@@ -104,8 +105,13 @@ static void take_sums(Taking *taking)
         Group *group = bpf_map_lookup_and_delete_elem(taking->maps.sums_fd, key, &sums) == 0
                            ? group_of(taking, &key->owner)
                            : NULL;
-        for (Counted event = 0; group && event < COUNTED_COUNT; event++)
-            estimate_add(&group->events[event], sums.events[event]);
+        for (Counted event = 0; group && event < COUNTED_COUNT; event++) {
+            CountReading reading = sums.events[event];
+            size_t slot = key->cpu * COUNTED_COUNT + event;
+            if (slot < taking->maps.turns->count)
+                reading.running_ns = (uint64_t)((double)reading.running_ns * taking->maps.turns->items[slot].share);
+            estimate_add(&group->events[event], reading);
+        }
         if (group)
             group->run_ns += sums.run_ns;
     }

@@ -26,9 +26,19 @@ typedef struct CountPoints {
 
 void count_points_release(CountPoints *points);
 
+/* The share of the time that one CPU's event has had its counter, between the last two harvests. */
+typedef struct Turns {
+    int fd; /* not owned; 0 if the event is not open there */
+    CountReading last;
+    double share;
+} Turns;
+
+typedef ARRAY(Turns) TurnsArray;
+
 typedef struct CountMaps {
     int sums_fd, identities_fd;
-    uint32_t generation; /* that is still being added to */
+    uint32_t generation;     /* that is still being added to */
+    const TurnsArray *turns; /* in the order of the program's counters; empty if its sums have their own times */
 } CountMaps;
 
 /* Takes the finished entries out of the maps, and appends their points as events. */

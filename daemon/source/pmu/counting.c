@@ -20,6 +20,8 @@ typedef struct Counting {
     IntArray cpus, fds;
     uint64_t flushed_ns, lost_seen;
     CountPoints points;
+    bool lacks_times;
+    TurnsArray turns;
 } Counting;
 
 static Counting *counting_of(const Source *source)
@@ -34,6 +36,7 @@ static void counting_free(Source *source)
     counts_bpf__destroy(counting->bpf);
     fds_release(&counting->fds);
     array_release(&counting->cpus);
+    array_release(&counting->turns);
     count_points_release(&counting->points);
     free(counting);
 }
@@ -44,8 +47,21 @@ static int open_object(void *context, ProbeObject *ret)
     counts_bpf__destroy(counting->bpf);
     if (!(counting->bpf = counts_bpf__open()))
         return -ENOMEM;
+    counting->bpf->rodata->lacks_times = counting->lacks_times;
     *ret = (ProbeObject){counting->bpf->skeleton, &counting->bpf->rodata->settings, &counting->bpf->bss->scope, 0};
     return bpf_map__set_max_entries(counting->bpf->maps.counters, (uint32_t)libbpf_num_possible_cpus() * COUNTED_COUNT);
+}
+
+/* The verifier's refusal is the only way to learn that the kernel lacks the helper for times. */
+static int load(Counting *counting, Error *error)
+{
+    int r = probes_load(counting->setup->probes, open_object, counting, error);
+    if (r != -EIO)
+        return r;
+    counting->lacks_times = true;
+    if (ARRAY_EXTEND(&counting->turns, (size_t)libbpf_num_possible_cpus() * COUNTED_COUNT) < 0)
+        return error_memory(error);
+    return probes_load(counting->setup->probes, open_object, counting, error);
 }
 
 static int counting_open(const SourceSetup *setup, Source **ret, Error *error)
@@ -56,8 +72,7 @@ static int counting_open(const SourceSetup *setup, Source **ret, Error *error)
     counting->source = (Source){.kind = &source_counts, .complete_ns = UINT64_MAX};
     counting->setup = setup;
     counting->points.keeps_pids = setup->options.is_recording;
-    int r = cpus_present(&counting->cpus) < 0 ? error_memory(error)
-                                              : probes_load(setup->probes, open_object, counting, error);
+    int r = cpus_present(&counting->cpus) < 0 ? error_memory(error) : load(counting, error);
     if (r < 0) {
         counting_free(&counting->source);
         return r;
@@ -71,6 +86,7 @@ static int open_on_cpu(Counting *counting, Counted first, size_t size, PmuTarget
 {
     SCOPED(fds_release) IntArray fds = {0};
     for (size_t i = 0; i < size; i++) {
+        targets[i]->attributes.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
         SCOPED(fd_close) int fd = perf_event_open_beside(&targets[i]->attributes, cpu, i ? fds.items[0] : -1);
         if (fd < 0 || ARRAY_PUSH(&fds, TAKE_FD(fd)) < 0)
             return fd < 0 ? fd : -ENOMEM;
@@ -81,6 +97,8 @@ static int open_on_cpu(Counting *counting, Counted first, size_t size, PmuTarget
                                 BPF_ANY) < 0)
             return -errno;
     int r = ARRAY_APPEND(&counting->fds, &fds);
+    for (size_t i = 0; r >= 0 && counting->lacks_times && i < size; i++)
+        counting->turns.items[(size_t)cpu * COUNTED_COUNT + first + i].fd = fds.items[i];
     fds.count = r < 0 ? fds.count : 0;
     return r;
 }
@@ -124,6 +142,17 @@ static void flush(Counting *counting)
     }
 }
 
+/* Without times of their own, processes are taken to have had the turns that their CPU had. */
+static void read_turns(Counting *counting)
+{
+    ARRAY_EACH(turns, &counting->turns) {
+        CountReading last = turns->last;
+        bool is_read = turns->fd && read(turns->fd, &turns->last, sizeof last) == sizeof last;
+        turns->share =
+            is_read ? share_of(turns->last.running_ns - last.running_ns, turns->last.enabled_ns - last.enabled_ns) : 0;
+    }
+}
+
 static void counting_harvest(Source *source)
 {
     Counting *counting = counting_of(source);
@@ -131,9 +160,10 @@ static void counting_harvest(Source *source)
     if (!counting->link || now_ns < counting->flushed_ns + POINT_LEAST_NS)
         return;
     flush(counting);
+    read_turns(counting);
     SCOPED(buffer_release) Buffer events = {0};
     CountMaps maps = {bpf_map__fd(counting->bpf->maps.sums), bpf_map__fd(counting->bpf->maps.identities),
-                      counting->bpf->bss->generation};
+                      counting->bpf->bss->generation, &counting->turns};
     count_points_take(&counting->points, maps, EXCHANGE(counting->flushed_ns, now_ns), now_ns, &events);
     source_append_loss(&events, SOURCE_BIT(SOURCE_PMU), LOSS_MAP_FULL, &counting->bpf->bss->lost_slices,
                        &counting->lost_seen);
@@ -147,6 +177,8 @@ static int counting_start(Source *source, Error *error)
     counting_harvest(source);
     probes_set_cgroups(counting->setup->probes, &counting->bpf->bss->scope);
     fds_release(&counting->fds);
+    ARRAY_EACH(turns, &counting->turns)
+        *turns = (Turns){0};
     source->problem.message[0] = source->remark.message[0] = '\0';
     source->cpu_count = counting->bpf->bss->open_events = 0;
     for (Counted first = 0; first < COUNTED_COUNT; first += 2) {
@@ -158,6 +190,7 @@ static int counting_start(Source *source, Error *error)
         return probes_explain(error, -errno, "attach");
     counting->flushed_ns = clock_monotonic_ns();
     flush(counting);
+    read_turns(counting);
     return 0;
 }
 
