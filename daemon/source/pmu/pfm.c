@@ -37,13 +37,13 @@ int pfm_encode(const char *name, struct perf_event_attr *ret, Error *error)
     return 0;
 }
 
+/* Always with its unit: several may have an event of one name, as the two kinds of core of a hybrid CPU do. */
 static void add_row(Table *table, const pfm_pmu_info_t *unit, const char *event, const char *mask,
                     const char *description)
 {
     SCOPED(buffer_release) Buffer name = {0};
     char clean[512];
-    buffer_printf(&name, "%s%s%s%s%s", unit->is_dfl ? "" : unit->name, unit->is_dfl ? "" : "::", event,
-                  *mask ? ":" : "", mask);
+    buffer_printf(&name, "%s::%s%s%s", unit->name, event, *mask ? ":" : "", mask);
     text_clean(description ?: "", clean, sizeof clean);
     table_text(table, buffer_text(&name));
     table_text(table, unit->type == PFM_PMU_TYPE_UNCORE ? "uncore" : "hardware");

@@ -118,8 +118,9 @@ static int apply_term(const char *unit, char *term, bool may_name, PmuTarget *ta
 {
     const char *name = strsep(&term, "=");
     char *rest = "";
+    errno = 0;
     uint64_t value = term ? strtoull(term, &rest, 0) : 1;
-    if (*rest || (term && (*term < '0' || *term > '9')) || *name == '.')
+    if (errno || *rest || (term && (*term < '0' || *term > '9')) || *name == '.')
         return error_set(error, -EINVAL, "%.80s needs a number, as in event=0x3c", name);
     if (string_equal(name, "period")) {
         target->attributes.sample_period = value;
