@@ -31,6 +31,9 @@ class Guest:
         shutil.copytree(stage, directory / "stage", symlinks=True)
         for name in (script, "common.sh"):
             shutil.copy(HERE / name, directory)
+        if script == "hardware.sh":
+            shutil.copytree(HERE / "module", directory / "module")
+            run("gcc", "-O2", ROOT / "tests/workloads/hardware.c", "-o", directory / "stage/usr/local/bin/hardware")
         result = subprocess.run([HERE / "guest.sh", mode, directory, script], capture_output=True, text=True,
                                 errors="replace", env={**os.environ, "GUEST_KERNEL": kernel})
         assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-3000:]
@@ -55,8 +58,8 @@ class Guest:
 @pytest.fixture(scope="session")
 def guests(request, tmp_path_factory):
     """Boots those that the chosen tests need, one on each core."""
-    wanted = {(name, item.callspec.params.get(name) if hasattr(item, "callspec") else "6.1")
-              for item in request.session.items for name in item.fixturenames}
+    wanted = {(name, item.callspec.params.get(name, "6.1") if hasattr(item, "callspec") else "6.1")
+              for item in request.session.items for name, *_ in BOOTS if name in item.fixturenames}
     stage = tmp_path_factory.mktemp("install") / "stage"
     run("make", "-C", ROOT, "install", f"DESTDIR={stage}")
     for name in ("split", "frames", "waits"):

@@ -5,6 +5,7 @@
 #   guest.sh systemd DIRECTORY SCRIPT   the guest's root is a minimal Debian, and systemd is init
 #
 # The guest can write to DIRECTORY, as /out, and SCRIPT is a file in it. SQLite's WAL mode does not work there.
+# If DIRECTORY has the sources of a kernel module in module/, they are first built there for the guest's kernel.
 # The script's output and exit status are ours; 125 means that the guest never reported, and its console is printed.
 # Settings: GUEST_CACHE, GUEST_KERNEL (a package), GUEST_APPEND (kernel arguments), GUEST_TIMEOUT (seconds).
 set -euo pipefail
@@ -27,12 +28,30 @@ fetch_kernel() {
     depmod -b "$kernel" "$(ls "$kernel/lib/modules")"
     touch "$kernel/ready"
 }
+fetch_headers() {
+    local packages
+    apt-get -qq update
+    packages=$(apt-cache depends "linux-headers-$version" | awk '/Depends: linux-(headers|kbuild)/ {print $2}') ||
+        { echo "Debian no longer has the headers of $version; remove $kernel" >&2; exit 125; }
+    # shellcheck disable=SC2086
+    (cd "$tmp" && apt-get -qq -o APT::Sandbox::User=root download "linux-headers-$version" $packages)
+    for file in "$tmp"/linux-{headers,kbuild}-*.deb; do dpkg -x "$file" "$kernel/headers"; done
+    touch "$kernel/headers/ready"
+}
 # Guests start side by side, and share the cache and apt's lists.
 exec {lock}>"$cache/kernels.lock"
 flock "$lock"
 [ -e "$kernel/ready" ] || fetch_kernel
-exec {lock}>&-
 version=$(ls "$kernel/lib/modules")
+[ ! -d "$out/module" ] || [ -e "$kernel/headers/ready" ] || fetch_headers
+exec {lock}>&-
+
+# The flavour's own Makefile only includes the common one, by the path that it has when it is installed.
+if [ -d "$out/module" ]; then
+    sources=$kernel/headers/usr/src
+    MAKEFLAGS='' make -s -C "$sources/linux-headers-$version" -f "$sources"/linux-headers-*-common/Makefile \
+        "M=$(realpath "$out/module")" modules >"$tmp/log" 2>&1 || { cat "$tmp/log" >&2; exit 125; }
+fi
 
 root=/
 if [ "$mode" = systemd ]; then
