@@ -32,7 +32,7 @@ int work_binary(JobKind kind, Error *error)
     if (r == 0 && kind == JOB_TABLE)
         r = table_write(binary, &finder, &result, error);
     else if (r == 0)
-        r = names_write(binary, &finder, kind == JOB_LINES ? NAMES_LINES : NAMES_SYMBOLS, &result, error);
+        r = names_write(binary, &finder, kind == JOB_LINES ? NAMES_LINES : NAMES_SYMBOLS, NULL, &result, error);
     if (r < 0)
         return r;
     *error = binary->damage;
@@ -45,6 +45,6 @@ int work_kernel(JobKind kind, Error *error)
     int r = io_read_all(STDIN_FILENO, KALLSYMS_MAX_BYTES, &text);
     if (r < 0)
         return error_set(error, r, "/proc/kallsyms is unreadable: %m");
-    r = names_write_kernel((char *)text.bytes, kind == JOB_KERNEL_LOADED, &result, error);
+    r = names_write_kernel((char *)text.bytes, kind == JOB_KERNEL_LOADED, "", &result, error);
     return r < 0 ? r : write_result(&result, error);
 }

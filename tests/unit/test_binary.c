@@ -59,7 +59,7 @@ TEST(kernel_functions_end_at_the_next_symbol_and_modules_stand_apart)
     for (int loaded = 0; loaded < 2; loaded++) {
         SCOPED(buffer_release) Buffer out = {0};
         AUTO(free) char *copy = strdup(text);
-        assert_int_equal(names_write_kernel(copy, loaded, &out, &error), 0);
+        assert_int_equal(names_write_kernel(copy, loaded, "", &out, &error), 0);
         assert_int_equal(open_names(&out, &names[loaded]), 0);
     }
     assert_string_equal(name_at(names[0], 0x3f), "startup");
@@ -72,7 +72,7 @@ TEST(kernel_functions_end_at_the_next_symbol_and_modules_stand_apart)
     names_unref(names[1]);
 
     char hidden[] = "0000000000000000 T _stext\n0000000000000000 T _etext\n";
-    assert_int_equal(names_write_kernel(hidden, false, &(Buffer){0}, &error), -EPERM);
+    assert_int_equal(names_write_kernel(hidden, false, "", &(Buffer){0}, &error), -EPERM);
 }
 
 static ElfFile *load(const Buffer *image)
@@ -137,7 +137,7 @@ static void use_damaged(const Buffer *image, uint64_t *seed, size_t *accepted)
     if (!file)
         return;
     assert_int_equal(table_write(file, NULL, &table_bytes, &error), 0);
-    assert_int_equal(names_write(file, NULL, NAMES_LINES, &names_bytes, &error), 0);
+    assert_int_equal(names_write(file, NULL, NAMES_LINES, NULL, &names_bytes, &error), 0);
 
     for (int round = 0; round < 2; round++) {
         AUTO(unwind_table_free) UnwindTable *table = NULL;
