@@ -11,10 +11,8 @@ from pathlib import Path
 import pytest
 
 from gpus import ADRENO_RATES, KGSL, MALI_CLOCK, MALI_RATES, Gpus, build_fakes, means
-from harness import BUILD, NOBODY, ROOT, SANITIZED, Daemon, Store, needs_root, run, wait_until
+from harness import BUILD, CAPTURES, NOBODY, SANITIZED, Daemon, Store, needs_captures, needs_root, run, wait_until
 
-CAPTURES = ROOT.parent / "shared/data/hw"
-needs_captures = pytest.mark.skipif(not CAPTURES.exists(), reason="the real captures are not in ../shared/data/hw")
 MIB, GIB = 1 << 20, 1 << 30
 CARD = "class/drm/card0/device"
 

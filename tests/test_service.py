@@ -26,7 +26,7 @@ def test_without_a_daemon_profctl_says_how_to_start_one(scratch):
 
 @pytest.mark.parametrize("flags, message", [
     (["--frobnicate"], "unknown flag '--frobnicate'.*--help"), (["--frequency", "0"], "--frequency: '0'.*1 to 10000"),
-    (["--window=10"], "--window: '10'.*unit"), (["--sources", "cpu,gpu"], "no source 'gpu'.*cpu"),
+    (["--window=10"], "--window: '10'.*unit"), (["--sources", "cpu,npu"], "no source 'npu'.*cpu"),
     (["--retention", "30"], "--retention: '30'.*unit"), (["--max-size", "1MiB"], "--max-size: '1MiB'.*at least 16"),
     (["--cpu-budget", "1"], "--cpu-budget: '1'.*such as 1%"), (["--unwind", "fp"], "--unwind: 'fp'.*auto"),
     (["--unwind-pool", "3MiB"], "--unwind-pool: '3MiB'.*power of two"),
@@ -218,7 +218,7 @@ def test_status_in_every_format(daemon, shell, named):
     shell.run(f"{named('inner')} 0.2")
     samples = daemon.query().samples
     assert re.search(f"source +cpu, at 499 Hz on {os.cpu_count()} CPUs\nsource +wakeups.*\n(  lost.*\n)?"
-                     f"source +power.*\nscope +pid {shell.pid}\nsamples +{samples}, ",
+                     f"source +power.*\nsource +gpu.*\nscope +pid {shell.pid}\nsamples +{samples}, ",
                      daemon.ctl("status").stdout)
     assert f"\nsamples,{samples}\n" in daemon.ctl("status", "--format", "csv").stdout
     status = daemon.status()
