@@ -62,12 +62,8 @@ void buffer_printf(Buffer *buffer, const char *format, ...)
 
 void buffer_varint(Buffer *buffer, uint64_t value)
 {
-    uint8_t bytes[10];
-    size_t size = 0;
-    for (; value >= 0x80; value >>= 7)
-        bytes[size++] = (uint8_t)(value | 0x80);
-    bytes[size++] = (uint8_t)value;
-    buffer_append(buffer, bytes, size);
+    uint8_t bytes[VARINT_MAX_BYTES];
+    buffer_append(buffer, bytes, (size_t)(varint_put(bytes, value) - bytes));
 }
 
 int64_t cursor_signed_varint(Cursor *cursor)

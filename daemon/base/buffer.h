@@ -21,6 +21,17 @@ void buffer_printf(Buffer *buffer, const char *format, ...) PRINTF(2, 3);
 /* Unsigned LEB128. */
 void buffer_varint(Buffer *buffer, uint64_t value);
 
+#define VARINT_MAX_BYTES 10
+
+/* The same into room that the caller has made. Returns the end. */
+static inline uint8_t *varint_put(uint8_t *at, uint64_t value)
+{
+    for (; value >= 0x80; value >>= 7)
+        *at++ = (uint8_t)(value | 0x80);
+    *at = (uint8_t)value;
+    return at + 1;
+}
+
 /* So that small numbers of either sign make short varints. */
 static inline uint64_t zigzag_encode(int64_t value)
 {

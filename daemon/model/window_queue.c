@@ -78,23 +78,29 @@ int window_queue_add(WindowQueue *queue, const Sample *sample)
     return part.value || !queue->pauses.count ? window_add(last, &part) : 0;
 }
 
-static Window *window_of_point(WindowQueue *queue, const Point *point, bool *has_failed)
+static uint64_t middle_of(const Point *point)
 {
-    uint64_t middle_ns = (uint64_t)(point->start_ns + point->duration_ns / 2);
-    Window *window = window_queue_at(queue, middle_ns);
-    *has_failed |= !window;
-    return pauses_contain(&queue->pauses, middle_ns) ? NULL : window;
+    return (uint64_t)(point->start_ns + point->duration_ns / 2);
 }
 
+/* A point is in the window of its middle. Those that follow it up to a window's end or a pause are added with it. */
 int window_queue_add_points(WindowQueue *queue, const Counter *counter, const Point *points, size_t count)
 {
+    const Pauses *pauses = &queue->pauses;
     bool has_failed = false;
-    Window *next = count ? window_of_point(queue, points, &has_failed) : NULL;
     for (size_t first = 0, end = 1; first < count; first = end++) {
-        Window *window = next;
-        while (end < count && (next = window_of_point(queue, &points[end], &has_failed)) == window)
-            end++;
-        has_failed |= window && window_add_points(window, counter, &points[first], end - first) < 0;
+        uint64_t time_ns = middle_of(&points[first]);
+        Window *window = window_queue_at(queue, time_ns);
+        has_failed |= !window;
+        if (!window || pauses_contain(pauses, time_ns))
+            continue;
+        size_t pause = pauses_find(pauses, time_ns);
+        uint64_t limit_ns = MINIMUM(window_queue_end_after(queue, time_ns),
+                                    pause < pauses->count ? pauses->items[pause].start_ns : UINT64_MAX);
+        for (; end < count && middle_of(&points[end]) - time_ns < limit_ns - time_ns; end++)
+            time_ns = middle_of(&points[end]);
+        queue->latest_ns = MAXIMUM(queue->latest_ns, time_ns);
+        has_failed |= window_add_points(window, counter, &points[first], end - first) < 0;
     }
     return has_failed ? -ENOMEM : 0;
 }

@@ -148,11 +148,17 @@ static void forget_brief_pids(const Session *session, const QueuedWindow *queued
 
 static void store(Session *session, const QueuedWindow *queued, bool is_final)
 {
+    /* A second of a GPU's points takes megabytes, so at the end they are moved and not copied. */
+    SCOPED(array_release) CounterPoints moved = {0};
+    if (is_final)
+        moved = EXCHANGE(queued->window->points, moved);
     Window *snapshot;
     if (window_queue_snapshot(&session->queue, queued, &snapshot) < 0) {
         session->lost[SOURCE_CPU][LOSS_NO_MEMORY] += is_final ? queued->window->samples : 0;
         return;
     }
+    if (is_final)
+        snapshot->points = EXCHANGE(moved, snapshot->points);
     if (is_final && session->options.totals && totals_add(session->options.totals, snapshot) < 0)
         log_warning("out of memory; the metrics lack part of a window");
     if (!session->options.sources.is_recording)

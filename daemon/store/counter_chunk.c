@@ -4,19 +4,27 @@
 
 #include "store/chunk.h"
 
-static void encode(Point point, int64_t last_end_ns, Buffer *out)
+#define POINT_MAX_BYTES (VARINT_MAX_BYTES + VARINT_MAX_BYTES + sizeof(double))
+
+static void encode(const Points *points, int64_t last_end_ns, Buffer *out)
 {
-    buffer_varint(out, zigzag_encode(point.start_ns - last_end_ns));
-    buffer_varint(out, (uint64_t)point.duration_ns);
-    buffer_append(out, &point.value, sizeof point.value);
+    uint8_t *at = buffer_extend(out, points->count * POINT_MAX_BYTES);
+    if (!at)
+        return;
+    ARRAY_EACH(point, points) {
+        at = varint_put(at, zigzag_encode(point->start_ns - last_end_ns));
+        at = varint_put(at, (uint64_t)point->duration_ns);
+        at = mempcpy(at, &point->value, sizeof point->value);
+        last_end_ns = point->start_ns + point->duration_ns;
+    }
+    buffer_truncate(out, (size_t)(at - out->bytes));
 }
 
 void counter_chunk_insert(Database *database, int64_t id, uint32_t series, int64_t window_start_ns,
                           const Points *points)
 {
     SCOPED(buffer_release) Buffer bytes = {0};
-    ARRAY_EACH(point, points)
-        encode(*point, point == points->items ? window_start_ns : point[-1].start_ns + point[-1].duration_ns, &bytes);
+    encode(points, window_start_ns, &bytes);
     if (bytes.failed)
         database_fail(database, -ENOMEM, "out of memory");
     database_run(database, "INSERT INTO counter_chunk VALUES (?, ?, NULL, NULL, ?)", NUMBER(id), NUMBER(series),

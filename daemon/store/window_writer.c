@@ -138,24 +138,40 @@ static int by_start(const void *left, const void *right)
     return COMPARE(((const Point *)left)->start_ns, ((const Point *)right)->start_ns);
 }
 
-/* A recording may have a thousand points of each counter, so they are dealt out to their places and not sorted. */
+typedef struct PointRun {
+    uint32_t counter, first, end;
+} PointRun;
+
+static int by_counter(const void *left, const void *right)
+{
+    const PointRun *a = left, *b = right;
+    return COMPARE(a->counter, b->counter) ?: COMPARE(a->first, b->first);
+}
+
+/* A recording may have a thousand points of each counter. They come in long runs, so the runs are sorted. */
 static int insert_points(Writing *writing, int64_t window_id)
 {
     const Window *window = writing->window;
-    SCOPED(array_release) Points all = {0};
-    SCOPED(array_release) IdArray ends = {0};
-    if (ARRAY_RESERVE(&all, window->points.count) < 0 || ARRAY_EXTEND(&ends, window->counters.count + 1) < 0)
-        return -ENOMEM;
-    ARRAY_EACH(item, &window->points)
-        ends.items[item->counter + 1]++;
-    for (uint32_t id = 0; id < window->counters.count; id++)
-        ends.items[id + 1] += ends.items[id];
-    ARRAY_EACH(item, &window->points)
-        all.items[ends.items[item->counter]++] =
-            (Point){wall_time_of(window, item->point.start_ns), item->point.duration_ns, item->point.value};
+    const CounterPoint *all = window->points.items;
+    SCOPED(array_release) ARRAY(PointRun) runs = {0};
+    SCOPED(array_release) Points points = {0};
+    for (uint32_t first = 0, end = 1; first < window->points.count; first = end++) {
+        while (end < window->points.count && all[end].counter == all[first].counter)
+            end++;
+        if (ARRAY_PUSH(&runs, (PointRun){all[first].counter, first, end}) < 0)
+            return -ENOMEM;
+    }
+    ARRAY_SORT(&runs, by_counter);
 
-    for (uint32_t id = 0, first = 0; id < window->counters.count; first = ends.items[id++]) {
-        Points points = {all.items + first, ends.items[id] - first, 0};
+    for (uint32_t id = 0, next = 0; id < window->counters.count; id++) {
+        for (points.count = 0; next < runs.count && runs.items[next].counter == id; next++) {
+            PointRun run = runs.items[next];
+            if (ARRAY_RESERVE(&points, points.count + run.end - run.first) < 0)
+                return -ENOMEM;
+            for (const CounterPoint *item = all + run.first; item < all + run.end; item++)
+                points.items[points.count++] =
+                    (Point){wall_time_of(window, item->point.start_ns), item->point.duration_ns, item->point.value};
+        }
         ARRAY_SORT(&points, by_start);
         Counter counter = counter_unpack(interner_key(&window->counters, id), interner_key_size(&window->counters, id));
         uint32_t series =
