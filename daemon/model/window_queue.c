@@ -14,6 +14,7 @@ void window_queue_release(WindowQueue *queue)
     array_release(&queue->windows);
     array_release(&queue->rests);
     array_release(&queue->pauses);
+    array_release(&queue->spare_points);
 }
 
 static QueuedWindow *last_of(const WindowQueue *queue)
@@ -83,6 +84,14 @@ static uint64_t middle_of(const Point *point)
     return (uint64_t)(point->start_ns + point->duration_ns / 2);
 }
 
+static void use_spare(CounterPoints *spare, CounterPoints *points, size_t more)
+{
+    spare->count = 0;
+    if (points->count + more > points->capacity && spare->capacity > points->capacity &&
+        ARRAY_APPEND(spare, points) == 0)
+        *spare = EXCHANGE(*points, *spare);
+}
+
 /* A point is in the window of its middle. Those that follow it up to a window's end or a pause are added with it. */
 int window_queue_add_points(WindowQueue *queue, const Counter *counter, const Point *points, size_t count)
 {
@@ -100,6 +109,7 @@ int window_queue_add_points(WindowQueue *queue, const Counter *counter, const Po
         for (; end < count && middle_of(&points[end]) - time_ns < limit_ns - time_ns; end++)
             time_ns = middle_of(&points[end]);
         queue->latest_ns = MAXIMUM(queue->latest_ns, time_ns);
+        use_spare(&queue->spare_points, &window->points, end - first);
         has_failed |= window_add_points(window, counter, &points[first], end - first) < 0;
     }
     return has_failed ? -ENOMEM : 0;

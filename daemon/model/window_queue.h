@@ -24,6 +24,7 @@ typedef struct WindowQueue {
     Progress progress;
     Rests rests; /* monotonic; one that goes on ends at INT64_MAX */
     Pauses pauses;
+    CounterPoints spare_points; /* only memory: faulting it in anew would be a tenth of the cost of a GPU's poll */
     ARRAY(QueuedWindow) windows;
 } WindowQueue;
 

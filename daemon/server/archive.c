@@ -39,6 +39,8 @@ static void errand_done(Task *task)
     AUTO(window_free) Window *snapshot = errand->snapshot;
     Archive *archive = errand->archive;
     archive->backlog--;
+    if (snapshot && errand->is_final)
+        *archive->spare_points = EXCHANGE(snapshot->points, *archive->spare_points);
     archive->spent_ns += errand->is_final ? task->cpu_ns : 0;
     if (errand->result < 0)
         note_failure(archive, &errand->error, snapshot ? snapshot->samples : 0, errand->is_final);

@@ -7,10 +7,11 @@
 /* With this many windows waiting for a stalled disk, further ones are dropped. */
 #define ARCHIVE_MAX_BACKLOG 32
 
-/* Set the first two members, and zero the rest. It must last until archive_close has called back. */
+/* Set the first three members, and zero the rest. It must last until archive_close has called back. */
 typedef struct Archive {
     Pool *writer;
     Target *target;
+    CounterPoints *spare_points; /* gets the memory of each final snapshot's */
     size_t backlog;
     uint64_t dropped_samples;
     uint64_t spent_ns;   /* CPU time, apart from what queries asked for */

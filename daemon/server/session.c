@@ -1,6 +1,7 @@
 #include "server/session.h"
 
 #include "base/log.h"
+#include "model/ibs_metrics.h"
 
 /* How long a window that has ended, and a query, wait for the tables and names that workers are still making. */
 #define WINDOW_PATIENCE_NS (15 * NS_PER_S)
@@ -43,6 +44,14 @@ static void follow_pauses(Session *session, uint64_t time_ns)
         pause_socket_read(session->control);
 }
 
+/* A wakeup, or an op that IBS has followed, is added under several types. */
+static bool counts_as_one(const Sample *sample)
+{
+    if (sample->type->source == SOURCE_IBS)
+        return sample->type == &ibs_types[IBS_OPS] || sample->type == &ibs_types[IBS_FETCHES];
+    return sample->type->source != SOURCE_WAKEUPS || (sample->type == &profile_type_wakeups && !sample->is_remainder);
+}
+
 static void on_add(Sink *sink, const Sample *sample)
 {
     Session *session = session_of(sink);
@@ -50,8 +59,7 @@ static void on_add(Sink *sink, const Sample *sample)
     follow_pauses(session, sample->time_ns);
     if (window_queue_add(&session->queue, sample) < 0)
         return on_lose(sink, source, LOSS_NO_MEMORY, sample->is_remainder ? sample->value : 1);
-    if (source != SOURCE_WAKEUPS || (sample->type == &profile_type_wakeups && !sample->is_remainder))
-        session->samples[source]++;
+    session->samples[source] += counts_as_one(sample);
     session->skipped += sample->skipped;
 }
 
@@ -294,6 +302,7 @@ Session *session_new(const Services *services, SessionOptions options)
         .options = options,
         .queue = {.length_ns = options.window_ns, .period_ns = NS_PER_S / options.sources.frequency_hz},
         .archive.writer = services->writer,
+        .archive.spare_points = &session->queue.spare_points,
         .budget = budget_begin(options.budget_cpus, options.sources.frequency_hz, clock_monotonic_ns()),
         .started_ns = clock_monotonic_ns(),
     };

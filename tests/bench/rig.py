@@ -112,6 +112,7 @@ class Profd(Group):
                                  "--socket", self.socket, *self.flags, stderr=subprocess.PIPE, text=True)
         line = next((line for line in self.daemon.stderr if "gpu_time and gpu_wait" not in line), "")
         if "sampling" not in line:
+            self.__exit__()
             raise RuntimeError(line)
         return self
 

@@ -268,6 +268,9 @@ static void put_rates(Kgsl *kgsl, GpuContext *context)
     GpuDevice *device = &kgsl->device;
     bool has_baseline = EXCHANGE(kgsl->has_baseline, true) && device->since_ns;
     double per_second = 1 / gpu_seconds(context, device);
+    /* The caches are cold after the sleep, and this way the misses overlap. */
+    for (size_t i = 0; i < kgsl->count; i++)
+        __builtin_prefetch(&kgsl->held[i].last, true);
     for (size_t i = 0; i < kgsl->count; i++) {
         Held *held = &kgsl->held[i];
         uint64_t last = EXCHANGE(held->last, kgsl->entries[i].value);

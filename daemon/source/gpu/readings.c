@@ -9,6 +9,8 @@
 /* Processes come and go, so past this many counters all are forgotten at the next taking. */
 #define MANY_COUNTERS 4096
 
+#define PREFETCHED_POINTS 8
+
 #define TAKING_BYTES (64 * KIB)
 
 static void forget_counters(GpuReadings *readings)
@@ -33,6 +35,8 @@ static void add(GpuReadings *readings, GpuTrack *track, Point point)
         (last && point.start_ns < last->start_ns + last->duration_ns))
         return;
     track->last = point.value;
+    if (track->points.count + PREFETCHED_POINTS < track->points.capacity)
+        __builtin_prefetch(&track->points.items[track->points.count + PREFETCHED_POINTS], true);
     track->has_last = true;
     if (last && last->value == point.value && last->start_ns + last->duration_ns == point.start_ns)
         last->duration_ns += point.duration_ns;
@@ -65,6 +69,7 @@ bool gpu_readings_add_known(GpuReadings *readings, const GpuMemo *memo, Point po
         pthread_mutex_unlock(&readings->lock);
     }
     size_t count = readings->staged_count;
+    __builtin_prefetch(&readings->staged[(count + 2 * PREFETCHED_POINTS) % COUNT_OF(readings->staged)], true);
     readings->staged[count] = (GpuStaged){*memo, point};
     atomic_store_explicit(&readings->staged_count, count + 1, memory_order_release);
     return true;

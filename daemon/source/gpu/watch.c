@@ -15,6 +15,9 @@
 #define JOIN_PATIENCE_NS (200 * NS_PER_MS)
 #define REPORT_INTERVAL_NS (50 * NS_PER_MS)
 
+/* News can wait this long, and a plain sleep is cheaper than one that it could end. */
+#define NEWS_PATIENCE_NS (2 * NS_PER_MS)
+
 struct GpuWatch {
     pthread_t thread;
     int notice_fd;
@@ -99,7 +102,10 @@ static void *run(void *argument)
         if (now_ns < watch->due_ns && !is_last) {
             struct timespec due = {(time_t)(watch->due_ns / NS_PER_S), (long)(watch->due_ns % NS_PER_S)};
             pthread_mutex_unlock(&watch->lock);
-            sem_clockwait(&watch->news, CLOCK_MONOTONIC, &due);
+            if (watch->due_ns - now_ns > NEWS_PATIENCE_NS)
+                sem_clockwait(&watch->news, CLOCK_MONOTONIC, &due);
+            else
+                clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &due, NULL);
             pthread_mutex_lock(&watch->lock);
             continue;
         }
