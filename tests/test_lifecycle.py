@@ -195,6 +195,20 @@ def test_lost_process_records_are_made_up_for_by_reading_proc(daemon, shell, nam
     assert seconds_in(profile, "main", "outer", "unannounced") > 0.7
 
 
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")
+def test_a_process_whose_start_is_seen_but_whose_mapping_is_lost_is_read_again(daemon, shell, compile_workload):
+    library = compile_workload("library.c", "-shared", "-fPIC", "-DNAME=later")
+    full, free, *_ = os.sched_getaffinity(0)
+    os.sched_setaffinity(shell.pid, {free})
+    daemon.pause()
+    shell.run(f"taskset -c {full} sh -c 'for i in $(seq 600); do /bin/true; done'")
+    shell.run(f"""exec 5< <(/usr/bin/python3 -uc 'import ctypes, os; os.sched_setaffinity(0, [{full}])
+enter = ctypes.CDLL("{library}").enter; print(); enter(None, ctypes.c_double(1))'); read <&5""")
+    daemon.resume()
+    shell.run("read <&5 || true")
+    assert daemon.query().count("enter", "later") > 0.6 * 499
+
+
 def test_a_setgid_program_and_its_children_are_still_followed(store, compile_workload, scratch):
     libraries = [compile_workload("library.c", "-shared", "-fPIC", f"-DNAME={name}") for name in ("early", "later")]
     program = shutil.copy(compile_workload("lifecycle.c"), scratch)

@@ -86,8 +86,9 @@ static int add_labels(Window *window, const Sample *sample, WindowKey *key)
 int window_add_entry(Window *window, const WindowEntry *entry)
 {
     uint32_t id;
-    int r = ARRAY_RESERVE(&window->entries, window->entries.count + 1)
-                ?: interner_add(&window->entry_ids, &entry->key, sizeof entry->key, &id);
+    if (ARRAY_RESERVE(&window->entries, window->entries.count + 1) < 0)
+        return -ENOMEM;
+    int r = interner_add(&window->entry_ids, &entry->key, sizeof entry->key, &id);
     if (r < 0)
         return r;
     if (r > 0)

@@ -222,10 +222,16 @@ static void drain_ring(const Ring *ring, Buffer *events)
         memcpy(&last_ns, record + size - sizeof last_ns, sizeof last_ns);
         tail += size;
     }
-    /* The kernel reports a loss only with the next record that fits, which is too late for the samples in between. */
-    if (was_full || tail < head)
-        append_reset(events, last_ns + 1);
     __atomic_store_n(&ring->control->data_tail, head, __ATOMIC_RELEASE);
+
+    /*
+     * The kernel reports a loss only with the next record that fits, which is too late for the samples in between. It
+     * has lasted until now, so what the other rings have told of a process meanwhile is not all either.
+     */
+    if (was_full || tail < head) {
+        append_reset(events, last_ns + 1);
+        append_reset(events, clock_monotonic_ns());
+    }
 }
 
 static int by_time(const void *left, const void *right)
