@@ -191,6 +191,15 @@ def test_a_restart_loop_adds_no_files_and_loses_nothing(start_daemon, shell, nam
 
 
 @needs_root
+def test_kernel_frames_get_names_on_a_disk_too_small_for_their_index(start_daemon, shell, scratch):
+    (scratch / "store").mkdir()
+    mount = f'mount -t tmpfs -o size=3m,mode=700 none {scratch}/store && exec "$@"'
+    daemon = start_daemon("--pid", shell.pid, prefix=["unshare", "--mount", "sh", "-c", mount, "-"])
+    shell.run("dd if=/dev/zero of=/dev/null bs=1M count=5000 2>&1")
+    assert wait_until(lambda: daemon.query().count("vfs_read_[k]"), 10)
+
+
+@needs_root
 def test_a_full_disk_pauses_writing_shows_in_status_and_heals(start_daemon, shell, named, scratch):
     """The small disk is mounted for the daemon alone."""
     (scratch / "store").mkdir()

@@ -33,8 +33,9 @@ demo:
 	@$(SUBMAKE) all $(BUILD)/workloads/split
 	@tests/demo.sh $(BUILD)
 
-# Most tests measure a workload, and need the machine to themselves. These are long, and do not.
-SIDE_BY_SIDE = $(if $(PYTEST_FLAGS),,tests/test_history.py)
+# Most tests measure a workload, and need the machine to themselves. These do not.
+UNMEASURED := history import ibs query formats reports datasource diff replay protocol
+SIDE_BY_SIDE = $(if $(PYTEST_FLAGS),,$(UNMEASURED:%=tests/test_%.py))
 
 check:
 	@packaging/install-packages.sh build check

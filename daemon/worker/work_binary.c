@@ -42,6 +42,8 @@ int work_binary(JobKind kind, Error *error)
 int work_kernel(JobKind kind, Error *error)
 {
     SCOPED(buffer_release) Buffer text = {0}, result = {0};
+    /* A job that met a full disk runs again with the same descriptor. */
+    lseek(STDIN_FILENO, 0, SEEK_SET);
     int r = io_read_all(STDIN_FILENO, KALLSYMS_MAX_BYTES, &text);
     if (r < 0)
         return error_set(error, r, "/proc/kallsyms is unreadable: %m");

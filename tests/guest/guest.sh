@@ -3,13 +3,15 @@
 #
 #   guest.sh plain   DIRECTORY SCRIPT   the guest's root is the host's (read-only underneath), and SCRIPT is init
 #   guest.sh systemd DIRECTORY SCRIPT   the guest's root is a minimal Debian, and systemd is init
+#   guest.sh fetch                      only fills the cache, which the others otherwise do as they need it
 #
 # The guest can write to DIRECTORY, as /out, and SCRIPT is a file in it. SQLite's WAL mode does not work there.
 # If DIRECTORY has the sources of a kernel module in module/, they are first built there for the guest's kernel.
 # The script's output and exit status are ours; 125 means that the guest never reported, and its console is printed.
 # Settings: GUEST_CACHE, GUEST_KERNEL (a package), GUEST_APPEND (kernel arguments), GUEST_TIMEOUT (seconds).
 set -euo pipefail
-mode=${1:?plain or systemd} out=${2:?a directory} script=${3:?a script in it}
+mode=${1:?plain, systemd or fetch} out=''
+[ "$mode" = fetch ] || out=${2:?a directory} script=${3:?a script in it}
 cache=${GUEST_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/profd-guest}
 package=${GUEST_KERNEL:-linux-image-amd64} # the cloud flavour has no 9p
 kernel=$cache/$package
@@ -43,18 +45,18 @@ exec {lock}>"$cache/kernels.lock"
 flock "$lock"
 [ -e "$kernel/ready" ] || fetch_kernel
 version=$(ls "$kernel/lib/modules")
-[ ! -d "$out/module" ] || [ -e "$kernel/headers/ready" ] || fetch_headers
+if [ "$mode" = fetch ] || [ -d "$out/module" ]; then [ -e "$kernel/headers/ready" ] || fetch_headers; fi
 exec {lock}>&-
 
 # The flavour's own Makefile only includes the common one, by the path that it has when it is installed.
-if [ -d "$out/module" ]; then
+if [ "$mode" != fetch ] && [ -d "$out/module" ]; then
     sources=$kernel/headers/usr/src
     MAKEFLAGS='' make -s -C "$sources/linux-headers-$version" -f "$sources"/linux-headers-*-common/Makefile \
         "M=$(realpath "$out/module")" modules >"$tmp/log" 2>&1 || { cat "$tmp/log" >&2; exit 125; }
 fi
 
 root=/
-if [ "$mode" = systemd ]; then
+if [ "$mode" != plain ]; then
     # What profd's programs link against, beyond the base system.
     extra=systemd-sysv,dbus,libbpf1,libsqlite3-0,libprotobuf-c1,libjansson4,libinih1,libdw1,libseccomp2
     extra+=,libmicrohttpd12,libcurl4,curl
@@ -66,6 +68,7 @@ if [ "$mode" = systemd ]; then
         touch "$root.ready"
     fi
 fi
+[ "$mode" != fetch ] || exit 0
 
 # The initramfs: busybox, and just the modules that mount the root.
 initramfs=$tmp/initramfs
