@@ -99,11 +99,9 @@ static Point point_since(const GpuContext *context, uint64_t since_ns, double va
     return (Point){(int64_t)since_ns, (int64_t)(context->now_ns - since_ns), value};
 }
 
-void gpu_put(GpuContext *context, const GpuDevice *device, GpuMetric metric, GpuMemo *memo, double value)
+void gpu_put_anew(GpuContext *context, const GpuDevice *device, GpuMetric metric, GpuMemo *memo, double value)
 {
-    Point point = point_since(context, device->since_ns, value);
-    if (device->since_ns && !(memo && gpu_readings_add_known(context->readings, memo, point)))
-        put(context, device, metric, (Labels){0}, memo, point, false);
+    put(context, device, metric, (Labels){0}, memo, point_since(context, device->since_ns, value), false);
 }
 
 void gpu_put_level(GpuContext *context, const GpuDevice *device, GpuMetric metric, double value)

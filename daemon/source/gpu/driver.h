@@ -109,8 +109,17 @@ typedef struct GpuMetric {
     const char *label, *value;
 } GpuMetric;
 
-/* Each adds a point from the device's last reading until now: a mean over that time, or a momentary level. */
-void gpu_put(GpuContext *context, const GpuDevice *device, GpuMetric metric, GpuMemo *memo, double value);
+void gpu_put_anew(GpuContext *context, const GpuDevice *device, GpuMetric metric, GpuMemo *memo, double value);
+
+/* Adds a mean from the device's last reading until now. It is inline, since it runs for each counter at each poll. */
+static inline void gpu_put(GpuContext *context, const GpuDevice *device, GpuMetric metric, GpuMemo *memo, double value)
+{
+    Point point = {(int64_t)device->since_ns, (int64_t)(context->now_ns - device->since_ns), value};
+    if (device->since_ns && !(memo && gpu_readings_add_known(context->readings, memo, point)))
+        gpu_put_anew(context, device, metric, memo, value);
+}
+
+/* Likewise a momentary level. */
 void gpu_put_level(GpuContext *context, const GpuDevice *device, GpuMetric metric, double value);
 
 /* A point of a process, if that is in the scope; with a pid of 0, of the device. */

@@ -28,7 +28,7 @@ void gpu_readings_release(GpuReadings *readings)
 }
 
 /* A value that has not changed lengthens the last point, so an idle GPU takes next to no room. */
-static void add(GpuReadings *readings, GpuTrack *track, Point point)
+static inline __attribute__((always_inline)) void add(GpuReadings *readings, GpuTrack *track, Point point)
 {
     Point *last = track->points.count ? &track->points.items[track->points.count - 1] : NULL;
     if (point.duration_ns <= 0 || !__builtin_isfinite(point.value) ||
@@ -58,21 +58,12 @@ static void unstage(GpuReadings *readings)
     }
 }
 
-bool gpu_readings_add_known(GpuReadings *readings, const GpuMemo *memo, Point point)
+void gpu_readings_clear_stage(GpuReadings *readings)
 {
-    if (memo->generation != readings->generation)
-        return false;
-    if (readings->staged_count == COUNT_OF(readings->staged)) {
-        pthread_mutex_lock(&readings->lock);
-        unstage(readings);
-        readings->staged_count = readings->unstaged_count = 0;
-        pthread_mutex_unlock(&readings->lock);
-    }
-    size_t count = readings->staged_count;
-    __builtin_prefetch(&readings->staged[(count + 2 * PREFETCHED_POINTS) % COUNT_OF(readings->staged)], true);
-    readings->staged[count] = (GpuStaged){*memo, point};
-    atomic_store_explicit(&readings->staged_count, count + 1, memory_order_release);
-    return true;
+    pthread_mutex_lock(&readings->lock);
+    unstage(readings);
+    readings->staged_count = readings->unstaged_count = 0;
+    pthread_mutex_unlock(&readings->lock);
 }
 
 void gpu_readings_add(GpuReadings *readings, const Counter *counter, GpuMemo *memo, Point point, bool is_late)

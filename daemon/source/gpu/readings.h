@@ -43,8 +43,20 @@ typedef struct GpuReadings {
 
 void gpu_readings_release(GpuReadings *readings);
 
+void gpu_readings_clear_stage(GpuReadings *readings);
+
 /* False, and nothing is added, if the memo does not know its counter. */
-bool gpu_readings_add_known(GpuReadings *readings, const GpuMemo *memo, Point point);
+static inline bool gpu_readings_add_known(GpuReadings *readings, const GpuMemo *memo, Point point)
+{
+    if (memo->generation != readings->generation)
+        return false;
+    if (readings->staged_count == COUNT_OF(readings->staged))
+        gpu_readings_clear_stage(readings);
+    size_t count = readings->staged_count;
+    readings->staged[count] = (GpuStaged){*memo, point};
+    atomic_store_explicit(&readings->staged_count, count + 1, memory_order_release);
+    return true;
+}
 
 /* With `is_late`, the point is a momentary reading after a long time, and the one before stands for its first half. */
 void gpu_readings_add(GpuReadings *readings, const Counter *counter, GpuMemo *memo, Point point, bool is_late);

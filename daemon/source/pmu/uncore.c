@@ -106,9 +106,9 @@ static int add(Uncore *uncore, const char *name, PmuTargets *targets, double byt
                 return fd < 0 ? fd : -ENOMEM;
         }
     }
-    if (!event.boxes.count || event.labels.failed || ARRAY_PUSH(&uncore->events, event) < 0)
+    if (!event.boxes.count || event.labels.failed || ARRAY_RESERVE(&uncore->events, uncore->events.count + 1) < 0)
         return event.boxes.count ? -ENOMEM : -ENODEV;
-    event = (Shared){0};
+    uncore->events.items[uncore->events.count++] = EXCHANGE(event, (Shared){0});
     return 0;
 }
 
