@@ -71,8 +71,14 @@ int answer_finish_with_figures(const Quality *quality, void (*describe)(const Qu
 
 int answer_add_notes(const Profd__QueryJob *job, Quality *quality, Error *error)
 {
+    SCOPED(array_release) StringArray later = EXCHANGE(quality->notes, (StringArray){0});
+    int r = 0;
     for (size_t i = 0; i < job->n_notes; i++)
-        if (quality_add_note(quality, "%s", job->notes[i]) < 0)
-            return error_memory(error);
-    return 0;
+        r |= quality_add_note(quality, "%s", job->notes[i]);
+    ARRAY_EACH(note, &later)
+        if (ARRAY_PUSH(&quality->notes, *note) < 0) {
+            free(*note);
+            r = -ENOMEM;
+        }
+    return r < 0 ? error_memory(error) : 0;
 }

@@ -7,7 +7,7 @@
 /* It takes NULL. */
 SelectionRequest selection_of(const Profd__Selection *selection);
 
-/* Adds what the daemon knows to be missing. */
+/* Puts what the daemon knows to be missing first, since that may be why an answer is empty. */
 int answer_add_notes(const Profd__QueryJob *job, Quality *quality, Error *error);
 
 /* Ends the answer with the quality's notes, and what `done` has already. */
