@@ -21,7 +21,7 @@ typedef struct Flag {
 #define FOR_ALL (~0u)
 #define FOR_TABLES (FOR(LIST) | FOR(REPORT) | FOR(COUNTERS))
 #define FOR_PROFILES (FOR(QUERY) | FOR(DIFF))
-#define FOR_READERS (FOR_PROFILES | FOR_TABLES | FOR(TIMELINE))
+#define FOR_READERS (FOR_PROFILES | FOR_TABLES | FOR(TIMELINE) | FOR(SPANS))
 
 static const Flag flags[] = {
     {"--since", "TIME", FLAG_VALUE, FOR_READERS, AT(since),
@@ -40,10 +40,11 @@ static const Flag flags[] = {
     {"--by", "LABEL,...", FLAG_REPEATED, FOR(TOP), AT(by), "what a row is (pid,user,comm)"},
     {"--by", "LABEL,...", FLAG_REPEATED, FOR(REPORT), AT(by), "what a row is (each report has its own)"},
     {"--lines", "", FLAG_SWITCH, FOR(REPORT), AT(lines), "for ibs: a row for each line or address"},
-    {"--limit", "N", FLAG_VALUE, FOR(REPORT), AT(limit), "the number of rows (30 in text, otherwise all)"},
+    {"--limit", "N", FLAG_VALUE, FOR(REPORT) | FOR(SPANS), AT(limit), "the number of rows (30 in text, otherwise all)"},
     {"--wakeup-cost", "TIME", FLAG_VALUE, FOR(REPORT), AT(wakeup_cost),
      "the CPU time that power counts for an idle wakeup (profd's setting)"},
     {"--points", "", FLAG_SWITCH, FOR(COUNTERS), AT(points), "a row for each measurement, and not for each counter"},
+    {"--each", "", FLAG_SWITCH, FOR(SPANS), AT(each), "a row for each call, and not for each callback or function"},
     {"--since", "TIME", FLAG_VALUE, FOR(TOP), AT(since), "how far back each table looks (10s)"},
     {"--interval", "DURATION", FLAG_VALUE, FOR(TOP), AT(interval), "the time between tables (2s)"},
     {"--count", "N", FLAG_VALUE, FOR(TOP), AT(count), "print this many tables, in place of the live view"},
@@ -56,7 +57,10 @@ static const Flag flags[] = {
      "top (default), tree, folded, pprof, csv, json, html, svg, speedscope or processes"},
     {"--format", "FORMAT", FLAG_VALUE, FOR(DIFF), AT(format), "top (default), csv, json, pprof, html or svg"},
     {"--format", "FORMAT", FLAG_VALUE, FOR(STATUS), AT(format), "text (default), csv, json or prometheus"},
-    {"--format", "FORMAT", FLAG_VALUE, FOR_TABLES, AT(format), "text (default), csv or json"},
+    {"--format", "FORMAT", FLAG_VALUE, FOR(LIST) | FOR(COUNTERS), AT(format), "text (default), csv or json"},
+    {"--format", "FORMAT", FLAG_VALUE, FOR(REPORT), AT(format),
+     "text (default), csv or json; for heap also ros2-csv, with -o FOLDER"},
+    {"--format", "FORMAT", FLAG_VALUE, FOR(SPANS), AT(format), "text (default), csv, json, or ros2-csv with -o FOLDER"},
     {"--format", "FORMAT", FLAG_VALUE, FOR(TIMELINE), AT(format), "json, which is Chrome's trace format"},
     {"-o", "FILE", FLAG_VALUE, FOR(STATUS) | FOR_READERS, AT(output),
      "write to a file; without --format, its ending chooses"},
@@ -69,7 +73,8 @@ static const Flag flags[] = {
     {"--duration", "DURATION", FLAG_VALUE, FOR(RECORD), AT(duration), "stop after this long, such as 30s"},
     {"--frequency", "HZ", FLAG_VALUE, FOR(RECORD), AT(frequency), "samples a second on each CPU (499)"},
     {"--sources", "LIST", FLAG_VALUE, FOR(RECORD), AT(sources),
-     "any of cpu, wakeups, offcpu, power, gpu, pmu and ibs (cpu)"},
+     "any of cpu, wakeups, offcpu, power, gpu, pmu, ibs, spans, ros2 and heap (cpu)"},
+    {"--span", "FILE:FUNCTION", FLAG_REPEATED, FOR(RECORD), AT(spans), "time each call of this function; repeatable"},
     {"--event", "NAME", FLAG_REPEATED, FOR(RECORD), AT(events),
      "sample this CPU event too; see list events; repeatable"},
     {"--gpu-counter", "NAME", FLAG_REPEATED, FOR(RECORD), AT(gpu_counters),
@@ -78,7 +83,8 @@ static const Flag flags[] = {
      "polls of the GPUs a second, up to 1000 (--frequency, or 10)"},
     {"--paused", "", FLAG_SWITCH, FOR(RECORD), AT(paused),
      "start only when the program calls profd_resume() of profd.h"},
-    {"--from", "FORMAT", FLAG_VALUE, FOR(IMPORT), AT(from), "perf (found from the content)"},
+    {"--from", "FORMAT", FLAG_VALUE, FOR(IMPORT), AT(from), "perf or ctf (found from the content)"},
+    {"--follow", "", FLAG_SWITCH, FOR(IMPORT), AT(follow), "keep up with a rotating LTTng session, until interrupted"},
     {"--elf", "FILE", FLAG_REPEATED, FOR(IMPORT), AT(elves),
      "a binary or a debug file that is not where it was recorded; repeatable"},
     {"--quiet", "", FLAG_SWITCH, FOR(RECORD), AT(quiet), "never wake an idle CPU to sample it"},
@@ -107,8 +113,8 @@ static const struct {
                       "show what the store holds, or what can be counted", "list values unit"},
     [COMMAND_DELETE] = {"delete", " NAME", "delete a recording", "delete first"},
     [COMMAND_TOP] = {"top", " [SELECTOR]", "watch the busiest processes and their hottest functions", "top --by unit"},
-    [COMMAND_REPORT] = {"report", " wakeups|power|tasks|gpu|pmu|ibs [SELECTOR]",
-                        "rank by wakeups, energy impact, run time, GPU use or what the CPU counts",
+    [COMMAND_REPORT] = {"report", " wakeups|power|tasks|gpu|pmu|ibs|heap [SELECTOR]",
+                        "rank by wakeups, energy impact, run time, GPU use, what the CPU counts or memory",
                         "report wakeups --since 1m"},
     [COMMAND_COUNTERS] = {"counters", " [SELECTOR]", "show watts, temperatures, frequencies and other counters",
                           "counters rapl_power --since 1h --points -o watts.csv"},
@@ -117,8 +123,11 @@ static const struct {
     [COMMAND_DIFF] = {"diff", " [SELECTOR]", "show what changed between two ranges, selectors or recordings",
                       "diff '{unit=\"nginx.service\"}' --since 1h --base-since 25h"},
     [COMMAND_WEB] = {"web", "", "print the address of a page to browse the profiles in", "web"},
-    [COMMAND_IMPORT] = {"import", " FILE", "make a recording of a perf.data file, or with - of standard input",
+    [COMMAND_IMPORT] = {"import", " PATH",
+                        "make a recording of a perf.data file (- for standard input) or an LTTng trace",
                         "--db old.db import perf.data"},
+    [COMMAND_SPANS] = {"spans", " [SELECTOR]", "show how long a recording's callbacks and functions took",
+                       "--db robot.db spans '{node=\"/planner\"}'"},
 };
 
 static int take_command(Arguments *arguments, const char *word, Error *error)
@@ -134,7 +143,7 @@ static int take_command(Arguments *arguments, const char *word, Error *error)
         }
     return error_set(
         error, -EINVAL,
-        "unknown command '%.80s'; the commands are status, query, diff, top, web, report, counters, timeline, "
+        "unknown command '%.80s'; the commands are status, query, diff, top, web, report, counters, spans, timeline, "
         "record, import, list and delete",
         word);
 }

@@ -19,6 +19,7 @@ typedef enum Command {
     COMMAND_DIFF,
     COMMAND_WEB,
     COMMAND_IMPORT,
+    COMMAND_SPANS,
     COMMAND_COUNT, /* none yet */
 } Command;
 
@@ -40,13 +41,14 @@ typedef struct Arguments {
     char *port;
     char *name, *sources, *frequency, *duration;
     Words labels, pids, cgroups;
-    Words events, gpu_counters;
+    Words events, gpu_counters, spans;
     char *gpu_frequency;
     bool all, quiet, paused;
     char *from;
     Words elves;
+    bool follow;
     char *wakeup_cost;
-    bool points;
+    bool points, each;
     char *interval, *count;
 } Arguments;
 

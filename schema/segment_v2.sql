@@ -1,4 +1,4 @@
--- Version 2 of a segment adds sources other than cpu, counters, and the single events of recordings.
+-- Version 2 of a segment adds sources other than cpu, counters, and the single events and tracks of recordings.
 -- A released version is never edited. A change is a new file that migrates from this one.
 
 ALTER TABLE time_window ADD COLUMN sources TEXT NOT NULL DEFAULT 'cpu'; -- comma-separated
@@ -23,4 +23,10 @@ CREATE TABLE counter_chunk (
 CREATE TABLE event_chunk (
     id INTEGER PRIMARY KEY, -- as for a chunk
     events BLOB NOT NULL
+);
+
+CREATE TABLE track_chunk (
+    id INTEGER PRIMARY KEY, -- as for a chunk
+    series INTEGER NOT NULL, -- its type, span or heap_change, says what the items are
+    items BLOB NOT NULL
 );

@@ -14,6 +14,8 @@ SourceId counter_source(const char *name)
 {
     if (string_after(name, "gpu_"))
         return SOURCE_GPU;
+    if (string_after(name, "heap_"))
+        return SOURCE_HEAP;
     return string_after(name, "pmu_") || string_after(name, "uncore_") ? SOURCE_PMU : SOURCE_POWER;
 }
 

@@ -4,7 +4,7 @@
 
 static void append_clean(Buffer *packed, const char *text)
 {
-    char clean[1024];
+    char clean[LABEL_MAX_BYTES + 1];
     buffer_append(packed, clean, text_clean(text, clean, sizeof clean) + 1);
 }
 

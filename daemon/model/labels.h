@@ -12,6 +12,9 @@
 #define LABEL_STATE "state" /* of the type wall */
 #define LABEL_OVERFLOW_VALUE "other"
 
+/* A longer value is cut. The symbols of C++ callbacks need about a quarter of it. */
+#define LABEL_MAX_BYTES 4095
+
 typedef struct Labels {
     const char *bytes;
     size_t size;

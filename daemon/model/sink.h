@@ -2,7 +2,9 @@
 #pragma once
 
 #include "model/counter.h"
+#include "model/heap_change.h"
 #include "model/sources.h"
+#include "model/span.h"
 #include "model/stack.h"
 #include "model/thread_event.h"
 
@@ -20,12 +22,6 @@ typedef enum Loss {
 
 /* The name that is stored and shown. */
 const char *loss_name(Loss loss);
-
-/* A process, told apart from others that had its pid. */
-typedef struct ProcessId {
-    uint64_t start_ns;
-    uint32_t pid;
-} ProcessId;
 
 typedef struct Sample {
     const ProfileType *type;
@@ -58,6 +54,9 @@ typedef struct Sink {
     void (*add_points)(struct Sink *sink, const Counter *counter, const Point *points, size_t count);
     /* The sample gives the event its labels, its stack and its window. */
     void (*add_event)(struct Sink *sink, const Sample *sample, ThreadEvent event);
+    void (*add_span)(struct Sink *sink, Track *track, const Span *span);
+    /* A pause leaves none of these out, since each counts on those before it. */
+    void (*add_heap_change)(struct Sink *sink, Track *track, const HeapChange *change);
     void (*lose)(struct Sink *sink, SourceId source, Loss loss, uint64_t samples);
     /* The first call comes before any sample. */
     void (*advance)(struct Sink *sink, uint64_t time_ns, const Progress *progress);

@@ -12,6 +12,9 @@ typedef enum SourceId {
     SOURCE_GPU,
     SOURCE_PMU,
     SOURCE_IBS,
+    SOURCE_SPANS,
+    SOURCE_ROS2,
+    SOURCE_HEAP,
     /* Not for users to choose: windows are marked with these. */
     SOURCE_EVENTS, /* single events are kept, as in a recording */
     SOURCE_QUIET,  /* the cpu source sampled cgroups, and not CPUs */
@@ -27,6 +30,8 @@ typedef uint32_t SourceSet;
 #define SOURCES_ALL (SOURCE_BIT(SOURCE_COUNT) - 1)
 #define SOURCES_OF_SCHEDULER (SOURCE_BIT(SOURCE_WAKEUPS) | SOURCE_BIT(SOURCE_OFFCPU))
 #define SOURCES_WITHOUT_BPF (SOURCE_BIT(SOURCE_POWER) | SOURCE_BIT(SOURCE_GPU))
+/* These cost microseconds a call, and so exist only in recordings. */
+#define SOURCES_OF_UPROBES (SOURCE_BIT(SOURCE_SPANS) | SOURCE_BIT(SOURCE_ROS2) | SOURCE_BIT(SOURCE_HEAP))
 #define SOURCES_EACH(id, set)                                                                                          \
     for (SourceId id = 0; id < SOURCE_COUNT; id++)                                                                     \
         if ((set)&SOURCE_BIT(id))
@@ -51,7 +56,8 @@ typedef struct ProfileType {
 } ProfileType;
 
 extern const ProfileType profile_type_cpu, profile_type_wakeups, profile_type_wakers, profile_type_timers,
-    profile_type_thread_time, profile_type_offcpu, profile_type_runqueue, profile_type_gpu_time, profile_type_gpu_wait;
+    profile_type_thread_time, profile_type_offcpu, profile_type_runqueue, profile_type_gpu_time, profile_type_gpu_wait,
+    profile_type_calls, profile_type_alloc_space, profile_type_alloc_objects, profile_type_inuse_space;
 
 /* A sum that a query makes, of these types. Each gives its samples a state. */
 #define TYPE_WALL "wall"
@@ -64,6 +70,9 @@ extern const struct WallPart {
 
 /* That of the series which single events belong to. It has no profile. */
 extern const ProfileType profile_type_event;
+
+/* Those of tracks, which have no profile either. The first two differ only in their source. */
+extern const ProfileType profile_type_span, profile_type_callback, profile_type_heap_change;
 
 /* The type of a CPU event's samples, such as pmu_cache_misses, with room for its name. */
 typedef struct EventType {

@@ -7,7 +7,7 @@ Window *window_new(void)
     Window *window = calloc(1, sizeof *window);
     if (window) {
         window->file_ids = INTERNER_OF(uintptr_t);
-        window->entry_ids = window->event_series = INTERNER_OF(WindowKey);
+        window->entry_ids = window->event_series = window->track_ids = INTERNER_OF(WindowKey);
         window->sources = SOURCE_BIT(SOURCE_CPU);
     }
     return window;
@@ -32,6 +32,10 @@ void window_free(Window *window)
     array_release(&window->events);
     interner_release(&window->counters);
     interner_release(&window->event_series);
+    ARRAY_EACH(track, &window->tracks)
+        buffer_release(&track->items.bytes);
+    array_release(&window->tracks);
+    interner_release(&window->track_ids);
     free(window);
 }
 
@@ -134,24 +138,91 @@ int window_add_event(Window *window, const Sample *sample, ThreadEvent event)
     return ARRAY_PUSH(&window->events, event);
 }
 
+static int find_track(Window *window, Track *track)
+{
+    WindowKey key = {.type = track->type, .process_start_ns = track->process.start_ns, .pid = track->process.pid};
+    Labels labels = track->labels;
+    uint32_t index;
+    if (window->tracks.count >= WINDOW_MAX_TRACKS &&
+        !(interner_find(&window->label_sets, labels.bytes, labels.size, &key.labels) &&
+          interner_find(&window->track_ids, &key, sizeof key, &index)))
+        return -E2BIG;
+    if (interner_add(&window->label_sets, labels.bytes, labels.size, &key.labels) < 0 ||
+        ARRAY_RESERVE(&window->tracks, window->tracks.count + 1) < 0 ||
+        interner_add(&window->track_ids, &key, sizeof key, &index) < 0)
+        return -ENOMEM;
+    if (index == window->tracks.count)
+        window->tracks.items[window->tracks.count++] = (WindowTrack){key, {.last.time_ns = (int64_t)window->serial}};
+    track->window_mark = window->serial + 1;
+    track->window_index = index;
+    return 0;
+}
+
+#define ADD_ITEM(window, track, write, item)                                                                           \
+    ({                                                                                                                 \
+        int r_ = (track)->window_mark == (window)->serial + 1 ? 0 : find_track(window, track);                         \
+        if (r_ == 0) {                                                                                                 \
+            TrackWriter *writer_ = &(window)->tracks.items[(track)->window_index].items;                               \
+            size_t before_ = writer_->bytes.size;                                                                      \
+            r_ = write(writer_, item);                                                                                 \
+            (window)->track_bytes += writer_->bytes.size - before_;                                                    \
+        }                                                                                                              \
+        r_;                                                                                                            \
+    })
+
+int window_add_span(Window *window, Track *track, const Span *span)
+{
+    return ADD_ITEM(window, track, span_write, span);
+}
+
+int window_add_heap_change(Window *window, Track *track, const HeapChange *change)
+{
+    return ADD_ITEM(window, track, heap_change_write, change);
+}
+
 size_t window_memory(const Window *window)
 {
     return interner_memory(&window->stacks) + interner_memory(&window->label_sets) +
            interner_memory(&window->entry_ids) + window->entries.count * sizeof(WindowEntry) +
-           window->points.count * sizeof(CounterPoint) + window->events.count * sizeof(ThreadEvent);
+           window->points.count * sizeof(CounterPoint) + window->events.count * sizeof(ThreadEvent) +
+           window->track_bytes;
 }
 
-int window_snapshot(const Window *window, Window **ret)
+static int copy_logs(const Window *window, Window *copy)
+{
+    if (ARRAY_APPEND(&copy->points, &window->points) < 0 || ARRAY_APPEND(&copy->events, &window->events) < 0 ||
+        ARRAY_EXTEND(&copy->tracks, window->tracks.count) < 0)
+        return -ENOMEM;
+    for (size_t i = 0; i < window->tracks.count; i++) {
+        const WindowTrack *track = &window->tracks.items[i];
+        Buffer *bytes = &copy->tracks.items[i].items.bytes;
+        copy->tracks.items[i].key = track->key;
+        buffer_append(bytes, track->items.bytes.bytes, track->items.bytes.size);
+        if (bytes->failed)
+            return -ENOMEM;
+    }
+    return 0;
+}
+
+static void move_logs(Window *window, Window *copy)
+{
+    copy->points = EXCHANGE(window->points, copy->points);
+    copy->events = EXCHANGE(window->events, copy->events);
+    copy->tracks = EXCHANGE(window->tracks, copy->tracks);
+}
+
+int window_snapshot(Window *window, bool is_last, Window **ret)
 {
     AUTO(window_free) Window *copy = window_new();
     if (!copy || interner_copy(&window->stacks, &copy->stacks) < 0 ||
         interner_copy(&window->label_sets, &copy->label_sets) < 0 ||
         interner_copy(&window->counters, &copy->counters) < 0 ||
         interner_copy(&window->event_series, &copy->event_series) < 0 ||
-        ARRAY_APPEND(&copy->entries, &window->entries) < 0 || ARRAY_APPEND(&copy->points, &window->points) < 0 ||
-        ARRAY_APPEND(&copy->events, &window->events) < 0 || apportion_remainders(copy) < 0 ||
-        ARRAY_RESERVE(&copy->files, window->files.count) < 0)
+        ARRAY_APPEND(&copy->entries, &window->entries) < 0 || apportion_remainders(copy) < 0 ||
+        ARRAY_RESERVE(&copy->files, window->files.count) < 0 || (!is_last && copy_logs(window, copy) < 0))
         return -ENOMEM;
+    if (is_last)
+        move_logs(window, copy);
 
     copy->serial = window->serial;
     copy->start_ns = window->start_ns;

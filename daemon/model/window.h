@@ -1,6 +1,6 @@
 /*
  * One stretch of time: its samples, summed by type, labels, process and stack; its counters' points; and in a recording
- * its events. It holds its files by reference.
+ * its events and tracks. It holds its files by reference.
  */
 #pragma once
 
@@ -11,6 +11,9 @@
 /* Past this many, a source's further label sets are kept as service_name="other". A thread has several wakers. */
 #define WINDOW_MAX_LABEL_SETS 2000
 #define WINDOW_MAX_WAKEUP_LABEL_SETS 8000
+
+/* Past this many, the items of further tracks are lost. */
+#define WINDOW_MAX_TRACKS 100000
 
 typedef struct WindowFrame {
     uint32_t file, offset;
@@ -40,6 +43,14 @@ typedef struct WindowFile {
     Names *names; /* in a snapshot: the file's names at that moment */
 } WindowFile;
 
+/* The time of its first item counts from the window's serial. */
+typedef struct WindowTrack {
+    WindowKey key;
+    TrackWriter items;
+} WindowTrack;
+
+typedef ARRAY(WindowTrack) WindowTracks;
+
 typedef struct Window {
     uint64_t serial;          /* the same in every snapshot of one window */
     int64_t start_ns, end_ns; /* wall clock; only a snapshot has an end */
@@ -60,6 +71,9 @@ typedef struct Window {
     ThreadEvents events;
     Interner counters;     /* packed */
     Interner event_series; /* of WindowKey */
+    WindowTracks tracks;
+    Interner track_ids;
+    size_t track_bytes;
 } Window;
 
 Window *window_new(void);
@@ -71,6 +85,10 @@ int window_add(Window *window, const Sample *sample);
 int window_add_points(Window *window, const Counter *counter, const Point *points, size_t count);
 int window_add_event(Window *window, const Sample *sample, ThreadEvent event);
 
+/* These two give -E2BIG past WINDOW_MAX_TRACKS. */
+int window_add_span(Window *window, Track *track, const Span *span);
+int window_add_heap_change(Window *window, Track *track, const HeapChange *change);
+
 /* For a key whose labels and stack are the window's own already. */
 int window_add_entry(Window *window, const WindowEntry *entry);
 
@@ -79,6 +97,8 @@ int window_add_file(Window *window, CodeFile *file, uint32_t *ret_index);
 
 size_t window_memory(const Window *window);
 
-/* A copy for another thread to read, with the remainders apportioned. Nothing can be added to it. Free it on this
- * thread. */
-int window_snapshot(const Window *window, Window **ret);
+/*
+ * A copy for another thread to read, with the remainders apportioned. Nothing can be added to it. Free it on this
+ * thread. The last one takes the points, events and tracks, which can be megabytes, away from the window.
+ */
+int window_snapshot(Window *window, bool is_last, Window **ret);

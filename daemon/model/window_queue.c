@@ -183,10 +183,10 @@ static int add_rest(Window *snapshot, SourceId source, uint64_t start_ns, uint64
     return start_ns < end_ns ? ARRAY_PUSH(&snapshot->rests, rest) : 0;
 }
 
-int window_queue_snapshot(const WindowQueue *queue, const QueuedWindow *queued, Window **ret)
+int window_queue_snapshot(const WindowQueue *queue, const QueuedWindow *queued, bool is_last, Window **ret)
 {
     AUTO(window_free) Window *snapshot = NULL;
-    int r = window_snapshot(queued->window, &snapshot);
+    int r = window_snapshot(queued->window, is_last, &snapshot);
     if (r < 0)
         return r;
     uint64_t end_ns = MINIMUM(queued->end_ns, MAXIMUM(queue->latest_ns, queued->begin_ns) + 1);

@@ -52,4 +52,4 @@ void window_queue_cut(WindowQueue *queue);
 void window_queue_pop(WindowQueue *queue);
 
 /* A snapshot that ends where the window does, or where it has got to. What is not complete yet counts as a rest. */
-int window_queue_snapshot(const WindowQueue *queue, const QueuedWindow *queued, Window **ret);
+int window_queue_snapshot(const WindowQueue *queue, const QueuedWindow *queued, bool is_last, Window **ret);

@@ -90,6 +90,32 @@ static void on_add_event(Sink *sink, const Sample *sample, ThreadEvent event)
     session->samples[SOURCE_EVENTS]++;
 }
 
+static void count_item(Session *session, const Track *track, int result)
+{
+    if (result < 0)
+        on_lose(&session->sink, track->type->source, result == -E2BIG ? LOSS_PAST_LIMIT : LOSS_NO_MEMORY, 1);
+    else
+        session->samples[track->type->source]++;
+}
+
+static void on_add_span(Sink *sink, Track *track, const Span *span)
+{
+    Session *session = session_of(sink);
+    follow_pauses(session, (uint64_t)span->end_ns);
+    if (pauses_contain(&session->queue.pauses, (uint64_t)span->end_ns))
+        return;
+    Window *window = window_queue_at(&session->queue, (uint64_t)span->end_ns);
+    count_item(session, track, window ? window_add_span(window, track, span) : -ENOMEM);
+}
+
+/* Changes keep their order, so one that is late does not go back to an earlier window. */
+static void on_add_heap_change(Sink *sink, Track *track, const HeapChange *change)
+{
+    Session *session = session_of(sink);
+    Window *window = window_queue_at(&session->queue, MAXIMUM((uint64_t)change->time_ns, session->queue.latest_ns));
+    count_item(session, track, window ? window_add_heap_change(window, track, change) : -ENOMEM);
+}
+
 static void keep_to_budget(Session *session, uint64_t time_ns)
 {
     Budget *budget = &session->budget;
@@ -156,17 +182,11 @@ static void forget_brief_pids(const Session *session, const QueuedWindow *queued
 
 static void store(Session *session, const QueuedWindow *queued, bool is_final)
 {
-    /* A second of a GPU's points takes megabytes, so at the end they are moved and not copied. */
-    SCOPED(array_release) CounterPoints moved = {0};
-    if (is_final)
-        moved = EXCHANGE(queued->window->points, moved);
     Window *snapshot;
-    if (window_queue_snapshot(&session->queue, queued, &snapshot) < 0) {
+    if (window_queue_snapshot(&session->queue, queued, is_final, &snapshot) < 0) {
         session->lost[SOURCE_CPU][LOSS_NO_MEMORY] += is_final ? queued->window->samples : 0;
         return;
     }
-    if (is_final)
-        snapshot->points = EXCHANGE(moved, snapshot->points);
     if (is_final && session->options.totals && totals_add(session->options.totals, snapshot) < 0)
         log_warning("out of memory; the metrics lack part of a window");
     if (!session->options.sources.is_recording)
@@ -297,7 +317,8 @@ Session *session_new(const Services *services, SessionOptions options)
     if (!session)
         return NULL;
     *session = (Session){
-        .sink = {on_add, on_add_points, on_add_event, on_lose, on_advance, on_progress},
+        .sink = {on_add, on_add_points, on_add_event, on_add_span, on_add_heap_change, on_lose, on_advance,
+                 on_progress},
         .services = services,
         .options = options,
         .queue = {.length_ns = options.window_ns, .period_ns = NS_PER_S / options.sources.frequency_hz},

@@ -6,6 +6,7 @@
 #include "store/chunk.h"
 #include "store/counter_chunk.h"
 #include "store/event_chunk.h"
+#include "store/track_chunk.h"
 
 /* In an entry's series, so that those of the scheduler's sources sort last. */
 #define OF_SCHEDULER (1u << 31)
@@ -198,6 +199,18 @@ static int insert_events(Writing *writing, int64_t window_id)
     return 0;
 }
 
+static int insert_tracks(Writing *writing, int64_t window_id)
+{
+    int64_t id = window_id * CHUNKS_PER_WINDOW;
+    ARRAY_EACH(track, &writing->window->tracks) {
+        uint32_t series;
+        if (series_of(writing, &track->key, &series) < 0)
+            return -ENOMEM;
+        track_chunk_insert(writing->dictionary->database, id++, series, &track->items.bytes);
+    }
+    return 0;
+}
+
 /* A reason of any source but cpu starts with the source's name. */
 static void insert_losses(Database *database, const Window *window, int64_t id)
 {
@@ -228,7 +241,8 @@ void window_insert(Dictionary *dictionary, const Window *window, const WindowOwn
     SCOPED(writing_release)
     Writing writing = {
         .dictionary = dictionary, .window = window, .owner = owner, .series_keys = INTERNER_OF(WindowKey)};
-    if (translate_entries(&writing) < 0 || insert_points(&writing, id) < 0 || insert_events(&writing, id) < 0)
+    if (translate_entries(&writing) < 0 || insert_points(&writing, id) < 0 || insert_events(&writing, id) < 0 ||
+        insert_tracks(&writing, id) < 0)
         database_fail(database, -ENOMEM, "out of memory");
     dictionary_flush(dictionary);
     insert_chunks(&writing, id);
@@ -239,6 +253,7 @@ void window_delete(Database *database, int64_t id)
     database_run(database, "DELETE FROM chunk WHERE id >= ? AND id < ?", CHUNKS_OF(id));
     database_run(database, "DELETE FROM counter_chunk WHERE id >= ? AND id < ?", CHUNKS_OF(id));
     database_run(database, "DELETE FROM event_chunk WHERE id >= ? AND id < ?", CHUNKS_OF(id));
+    database_run(database, "DELETE FROM track_chunk WHERE id >= ? AND id < ?", CHUNKS_OF(id));
     database_run(database, "DELETE FROM loss WHERE time_window = ?", NUMBER(id));
     database_run(database, "DELETE FROM rest WHERE time_window = ?", NUMBER(id));
     database_run(database, "DELETE FROM time_window WHERE id = ?", NUMBER(id));

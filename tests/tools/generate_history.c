@@ -152,11 +152,11 @@ static void add_sample(Generator *generator, Window *window)
         print_sample(&sample, service);
 }
 
-static void store(Generator *generator, const Window *window, int64_t end_ns, bool is_final)
+static void store(Generator *generator, Window *window, int64_t end_ns, bool is_final)
 {
     AUTO(window_free) Window *snapshot = NULL;
     Error error;
-    must(window_snapshot(window, &snapshot), NULL);
+    must(window_snapshot(window, false, &snapshot), NULL);
     snapshot->end_ns = end_ns;
     if (end_ns > window->start_ns + 1)
         must(ARRAY_APPEND(&snapshot->rests, &window->rests), NULL);

@@ -82,7 +82,7 @@ static void add(WindowQueue *queue, Sample sample, uint32_t offset)
 static void expect_values(const WindowQueue *queue, size_t index, const uint64_t *values, size_t count)
 {
     AUTO(window_free) Window *snapshot = NULL;
-    assert_int_equal(window_queue_snapshot(queue, &queue->windows.items[index], &snapshot), 0);
+    assert_int_equal(window_queue_snapshot(queue, &queue->windows.items[index], false, &snapshot), 0);
     assert_int_equal(snapshot->entries.count, count);
     for (size_t i = 0; i < count; i++)
         assert_int_equal(snapshot->entries.items[i].value, values[i]);
@@ -120,7 +120,7 @@ TEST(what_has_not_been_harvested_is_stored_as_a_rest)
         window_queue_advance(&queue, second * NS_PER_S,
                              &(Progress){(100 + second) * NS_PER_S, 4 * NS_PER_S, wakeups, resting[second]});
     AUTO(window_free) Window *snapshot = NULL;
-    assert_int_equal(window_queue_snapshot(&queue, queue.windows.items, &snapshot), 0);
+    assert_int_equal(window_queue_snapshot(&queue, queue.windows.items, false, &snapshot), 0);
     assert_int_equal(snapshot->rests.count, 2);
     assert_memory_equal(&snapshot->rests.items[0].range, (&(TimeRange){101 * NS_PER_S, 103 * NS_PER_S}),
                         sizeof(TimeRange));

@@ -9,7 +9,7 @@
 static void assert_window(const WindowQueue *queue, size_t index, int64_t start_s, int64_t end_s)
 {
     AUTO(window_free) Window *snapshot = NULL;
-    assert_int_equal(window_queue_snapshot(queue, &queue->windows.items[index], &snapshot), 0);
+    assert_int_equal(window_queue_snapshot(queue, &queue->windows.items[index], false, &snapshot), 0);
     assert_int_equal(snapshot->start_ns / NS_PER_S, start_s);
     assert_int_equal(snapshot->end_ns / NS_PER_S, end_s);
 }
