@@ -173,7 +173,7 @@ int command_report(const Arguments *arguments, Error *error)
     Profd__Report report = PROFD__REPORT__INIT;
     report.kind = operand(arguments, 0);
     if (!*report.kind)
-        return error_set(error, -EINVAL, "report what? Choose wakeups, power, tasks, gpu, pmu or ibs");
+        return error_set(error, -EINVAL, "report what? Choose wakeups, power, tasks, gpu, pmu, ibs or heap");
     SCOPED(query_request_release) QueryRequest asked;
     int r = query_request_read(arguments, &asked, error);
     if (r < 0 || (r = choose_format(arguments, &report.format, error)) < 0)
@@ -201,6 +201,22 @@ int command_counters(const Arguments *arguments, Error *error)
     request.counters = &counters;
     int r = read_selection(arguments, 0, &selection, &counters.utc_offset_s, error);
     return r < 0 || (r = choose_format(arguments, &counters.format, error)) < 0 ? r : ask(arguments, &request, error);
+}
+
+int command_spans(const Arguments *arguments, Error *error)
+{
+    Profd__Spans spans = PROFD__SPANS__INIT;
+    SCOPED(query_request_release) QueryRequest asked;
+    int r = query_request_read(arguments, &asked, error);
+    if (r < 0 || (r = choose_format(arguments, &spans.format, error)) < 0)
+        return r;
+    spans.selection = &asked.selection;
+    spans.each = arguments->each;
+    spans.limit = asked.query.limit;
+    spans.utc_offset_s = asked.query.utc_offset_s;
+    asked.request.command_case = PROFD__REQUEST__COMMAND_SPANS;
+    asked.request.spans = &spans;
+    return ask(arguments, &asked.request, error);
 }
 
 int command_timeline(const Arguments *arguments, Error *error)

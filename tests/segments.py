@@ -20,6 +20,28 @@ def varints(*numbers):
     return bytes(packed)
 
 
+WHOLE, NESTED, NO_END, NO_START = range(4)
+MALLOC, CALLOC, REALLOC, RELEASE, REUSE, UNKNOWN_RELEASE, NULL_RELEASE, FAILURE = 0, 1, 2, 8, 9, 10, 11, 12
+
+
+def span(start, duration, tid=1, state=WHOLE, is_intra_process=False):
+    return 8 * duration + 4 * is_intra_process + state, start + duration, tid
+
+
+def change(time, kind, size=0, *more, tid=1):
+    return 16 * size + kind, time, tid, *more
+
+
+def pack_items(before, items):
+    numbers, last_tid = [], 0
+    for head, time, tid, *more in items:
+        step = time - before
+        numbers += [2 * head + (tid != last_tid), 2 * step if step >= 0 else -2 * step - 1]
+        numbers += [tid] * (tid != last_tid) + more
+        before, last_tid = time, tid
+    return varints(*numbers)
+
+
 class Segment:
     """Stacks are tuples, root first: "name", "name_[k]", "[exec]", "inner#LINE<<host", or an offset."""
 
@@ -119,3 +141,12 @@ class Segment:
             packed = b"".join(varints(0, seconds * SECOND) + struct.pack("<d", value) for seconds, value in points)
             self.db.execute("INSERT INTO counter_chunk VALUES (?, ?, NULL, NULL, ?)",
                             (window * 2**20 + position, self.series(name, unit, labels), packed))
+
+    def tracks(self, window, sources, *series):
+        """Each is its type, its labels and its items, as `span` and `change` make them, or as bytes."""
+        self.db.execute("UPDATE time_window SET sources = ? WHERE id = ?", (sources, window))
+        start, = self.db.execute("SELECT start_ns FROM time_window WHERE id = ?", (window,)).fetchone()
+        for position, (kind, labels, items) in enumerate(series):
+            self.db.execute("INSERT INTO track_chunk VALUES (?, ?, ?)", (
+                window * 2**20 + position, self.series(kind, "ns" if kind == "span" else "bytes", labels),
+                items if isinstance(items, bytes) else pack_items(start, items)))

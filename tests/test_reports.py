@@ -153,7 +153,7 @@ def test_pprofs_sample_menu_switches_between_the_types_of_one_file(known, scratc
 
 
 @pytest.mark.parametrize("arguments, message", [
-    (["report"], "wakeups, power, tasks, gpu, pmu or ibs"), (["report", "fans"], "there is no report 'fans'"),
+    (["report"], "wakeups, power, tasks, gpu, pmu, ibs or heap"), (["report", "fans"], "there is no report 'fans'"),
     (["report", "power", "cpu"], "chooses its own types"), (["report", "power", "--by", "cause"], "report wakeups"),
     (["report", "power", "--wakeup-cost", "5"], "such as 200us"), (["report", "tasks", "--by", "cpu"], "is a column"),
     (["report", "tasks", "--format", "html"], "text, csv, json"),

@@ -78,7 +78,13 @@ void json_write_missing(FILE *out, const Quality *quality)
         write_json_string(out, lost->reason);
         fprintf(out, ": %" PRIu64, lost->samples);
     }
-    fprintf(out, "},\n  \"skipped\": %" PRIu64 ",\n  \"gaps\": [", quality->skipped);
+    putc('}', out);
+    if (quality->unmatched.is_of_spans)
+        fprintf(out, ",\n  \"starts_without_end\": %" PRIu64 ",\n  \"ends_without_start\": %" PRIu64,
+                quality->unmatched.starts, quality->unmatched.ends);
+    if (quality->unmatched.is_of_heaps)
+        fprintf(out, ",\n  \"unknown_releases\": %" PRIu64, quality->unmatched.releases);
+    fprintf(out, ",\n  \"skipped\": %" PRIu64 ",\n  \"gaps\": [", quality->skipped);
     ARRAY_EACH(gap, &quality->gaps) {
         next_item(out, &count);
         fprintf(out, "{\"start_ns\": %" PRId64 ", \"end_ns\": %" PRId64 "}", gap->start_ns, gap->end_ns);

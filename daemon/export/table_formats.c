@@ -8,6 +8,9 @@
 #include "export/escape.h"
 #include "export/json.h"
 
+#define COLUMN_GAP 2
+#define NARROWEST_TEXT 16
+
 int table_format_find(const char *name, TableFormat *ret, Error *error)
 {
     static const char *const names[] = {[TABLE_TEXT] = "text", [TABLE_CSV] = "csv", [TABLE_JSON] = "json"};
@@ -45,6 +48,29 @@ static void append_scaled(Buffer *out, double number)
     buffer_printf(out, "%.*f %c", number < 10 ? 2 : number < 100, number, *prefix);
 }
 
+static size_t number_count(Labels numbers)
+{
+    return numbers.size / sizeof(int64_t);
+}
+
+static int64_t number_at(Labels numbers, size_t index)
+{
+    int64_t number;
+    memcpy(&number, numbers.bytes + index * sizeof number, sizeof number);
+    return number;
+}
+
+/* Any count above 0 has a bar. */
+static void append_bars(Buffer *out, Labels counts)
+{
+    static const char *const bars[] = {"·", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
+    int64_t most = 1;
+    for (size_t i = 0; i < number_count(counts); i++)
+        most = MAXIMUM(most, number_at(counts, i));
+    for (size_t i = 0; i < number_count(counts); i++)
+        buffer_printf(out, "%s", bars[(MAXIMUM(number_at(counts, i), 0) * (COUNT_OF(bars) - 1) + most - 1) / most]);
+}
+
 static void append_for_people(Buffer *out, const Table *table, ColumnKind kind, const Cell *cell, int32_t utc_offset_s)
 {
     double size = cell->real < 0 ? -cell->real : cell->real;
@@ -53,6 +79,8 @@ static void append_for_people(Buffer *out, const Table *table, ColumnKind kind, 
         return buffer_printf(out, "%s", labels_of(table, cell).bytes);
     case COLUMN_LABELS:
         return append_labels(out, labels_of(table, cell));
+    case COLUMN_NUMBERS:
+        return append_bars(out, labels_of(table, cell));
     case COLUMN_TIME:
         return buffer_printf(out, "%s", date_format(cell->number, utc_offset_s).text);
     case COLUMN_MOMENT:
@@ -61,6 +89,8 @@ static void append_for_people(Buffer *out, const Table *table, ColumnKind kind, 
     case COLUMN_COUNT:
         return buffer_printf(out, "%" PRId64, cell->number);
     case COLUMN_DURATION:
+        if (cell->number > 0 && cell->number < NS_PER_US)
+            return buffer_printf(out, "%" PRId64 " ns", cell->number);
         return buffer_printf(out, "%s", duration_format(cell->number).text);
     case COLUMN_REAL:
         return buffer_printf(out, "%.*f",
@@ -116,6 +146,45 @@ static void measure(Section *section)
     }
 }
 
+/* Narrows the widest columns of text until a line fits. */
+static void fit(Section *section)
+{
+    const Table *table = section->table;
+    size_t *widths = section->widths, line = 0;
+    for (size_t i = 0; i < table->column_count; i++)
+        line += widths[i] ? widths[i] + (line ? COLUMN_GAP : 0) : 0;
+    while (table->line_width && line > table->line_width) {
+        size_t *widest = NULL;
+        for (size_t i = 0; i < table->column_count; i++)
+            if (table->columns[i].kind == COLUMN_TEXT && widths[i] > (widest ? *widest : NARROWEST_TEXT))
+                widest = &widths[i];
+        if (!widest)
+            return;
+        --*widest;
+        line--;
+    }
+}
+
+static const char *skip_characters(const char *text, size_t count)
+{
+    for (; *text && count; count--)
+        do
+            text++;
+        while ((*text & 0xc0) == 0x80);
+    return text;
+}
+
+/* Names tend to differ at either end, so the middle goes. */
+static void write_shortened(const char *text, size_t width, FILE *out)
+{
+    size_t length = text_width(text), head = (width - 1) / 2;
+    if (length > width) {
+        fprintf(out, "%.*s…", (int)(skip_characters(text, head) - text), text);
+        text = skip_characters(text, length - (width - 1 - head));
+    }
+    fputs(text, out);
+}
+
 static void write_line(Section *section, const Cell *row)
 {
     int spaces = 0;
@@ -123,10 +192,11 @@ static void write_line(Section *section, const Cell *row)
         if (!section->widths[i])
             continue;
         const char *text = cell_text(section, row, i);
-        int padding = (int)(section->widths[i] - text_width(text));
+        int padding = (int)(section->widths[i] - MINIMUM(text_width(text), section->widths[i]));
         bool is_number = section->table->columns[i].kind >= COLUMN_COUNT;
-        fprintf(section->out, "%*s%s", spaces + (is_number ? padding : 0), "", text);
-        spaces = 2 + (is_number ? 0 : padding);
+        fprintf(section->out, "%*s", spaces + (is_number ? padding : 0), "");
+        write_shortened(text, section->widths[i], section->out);
+        spaces = COLUMN_GAP + (is_number ? 0 : padding);
     }
     putc('\n', section->out);
 }
@@ -139,6 +209,7 @@ static void write_text(const Table *table, int32_t utc_offset_s, FILE *out)
                (!table->has_sections || table_row(table, section.end)->text == table_row(table, section.first)->text))
             section.end++;
         measure(&section);
+        fit(&section);
         fputs(section.first ? "\n" : "", out);
         if (table->column_count > 1)
             write_line(&section, NULL);
@@ -163,6 +234,14 @@ static void write_labels(Labels labels, TableFormat format, FILE *out)
     json_write_labels(out, labels);
 }
 
+static void write_numbers(Labels numbers, TableFormat format, FILE *out)
+{
+    fputs(format == TABLE_JSON ? "[" : "", out);
+    for (size_t i = 0; i < number_count(numbers); i++)
+        fprintf(out, "%s%" PRId64, !i ? "" : format == TABLE_JSON ? ", " : " ", number_at(numbers, i));
+    fputs(format == TABLE_JSON ? "]" : "", out);
+}
+
 static void write_cell(const Table *table, ColumnKind kind, const Cell *cell, TableFormat format, FILE *out)
 {
     if (cell->state != CELL_SET)
@@ -171,6 +250,8 @@ static void write_cell(const Table *table, ColumnKind kind, const Cell *cell, Ta
         (format == TABLE_JSON ? write_json_string : write_csv_field)(out, labels_of(table, cell).bytes);
     else if (kind == COLUMN_LABELS)
         write_labels(labels_of(table, cell), format, out);
+    else if (kind == COLUMN_NUMBERS)
+        write_numbers(labels_of(table, cell), format, out);
     else if (kind >= COLUMN_REAL)
         fprintf(out, "%.*g", cell->real >= 1e10 && cell->real < 1e15 ? 15 : 10, cell->real);
     else

@@ -63,6 +63,11 @@ void quality_describe(const Quality *quality, Buffer *out)
     quality_describe_missing(quality, out);
 }
 
+static void describe_count(Buffer *out, uint64_t count, const char *noun, const char *rest)
+{
+    buffer_printf(out, ", %" PRIu64 " %s%s%s", count, noun, count == 1 ? "" : "s", rest);
+}
+
 void quality_describe_missing(const Quality *quality, Buffer *out)
 {
     buffer_printf(out, "%" PRIu64 " lost", quality_lost(quality));
@@ -70,6 +75,12 @@ void quality_describe_missing(const Quality *quality, Buffer *out)
         buffer_printf(out, "%s%s %" PRIu64, lost == quality->lost.items ? " (" : ", ", lost->reason, lost->samples);
     if (quality->lost.count)
         buffer_printf(out, ")");
+    if (quality->unmatched.is_of_spans) {
+        describe_count(out, quality->unmatched.starts, "start", " without an end");
+        describe_count(out, quality->unmatched.ends, "end", " without a start");
+    }
+    if (quality->unmatched.is_of_heaps)
+        describe_count(out, quality->unmatched.releases, "unknown release", "");
 
     int64_t gap_ns = 0;
     ARRAY_EACH(gap, &quality->gaps)

@@ -13,11 +13,19 @@ typedef struct LostSamples {
     uint64_t samples;
 } LostSamples;
 
+/* Events whose other half is missing. */
+typedef struct Unmatched {
+    bool is_of_spans, is_of_heaps; /* which of them the answer is about */
+    uint64_t starts, ends;
+    uint64_t releases; /* of blocks that were not seen to be allocated */
+} Unmatched;
+
 typedef struct Quality {
     uint64_t samples, whole_samples;
     uint64_t frames, named_frames; /* each counted once for every sample that has it */
     uint64_t skipped;              /* for the CPU budget; the values include them */
     ARRAY(LostSamples) lost;
+    Unmatched unmatched;
     ARRAY(TimeRange) gaps; /* when nothing was collecting */
     StringArray notes;     /* anything else that is missing from the answer */
 } Quality;
@@ -33,5 +41,5 @@ double share_of(uint64_t part, uint64_t all);
 /* Appends the figures as one line, without its end. */
 void quality_describe(const Quality *quality, Buffer *out);
 
-/* The end of that line: the losses and the gaps. */
+/* The end of that line: the losses, what is unmatched, and the gaps. */
 void quality_describe_missing(const Quality *quality, Buffer *out);

@@ -29,6 +29,11 @@ void table_text(Table *table, const char *text)
     table_labels(table, (Labels){text, strlen(text)});
 }
 
+void table_numbers(Table *table, const int64_t *numbers, size_t count)
+{
+    table_labels(table, (Labels){(const char *)numbers, count * sizeof *numbers});
+}
+
 void table_blanks(Table *table, size_t count)
 {
     while (count--)

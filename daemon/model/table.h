@@ -11,8 +11,9 @@
 typedef enum ColumnKind {
     COLUMN_TEXT,
     COLUMN_LABELS,
-    COLUMN_TIME,   /* wall clock, in ns */
-    COLUMN_MOMENT, /* the same, shown with its milliseconds */
+    COLUMN_NUMBERS, /* a list of them, shown as bars */
+    COLUMN_TIME,    /* wall clock, in ns */
+    COLUMN_MOMENT,  /* the same, shown with its milliseconds */
     COLUMN_COUNT,
     COLUMN_DURATION, /* in ns */
     COLUMN_REAL,
@@ -37,7 +38,7 @@ typedef enum CellState {
 typedef struct Cell {
     CellState state;
     union {
-        uint32_t text; /* in the table's texts: printable UTF-8, or packed labels */
+        uint32_t text; /* in the table's texts: printable UTF-8, packed labels, or the bytes of int64_t[] */
         int64_t number;
         double real;
     };
@@ -48,6 +49,7 @@ typedef struct Table {
     Column columns[TABLE_MAX_COLUMNS];
     size_t column_count;
     bool has_sections; /* in text, rows with another value in the first column start a table of their own */
+    size_t line_width; /* unless 0, text is shortened to fit lines of this width */
     ARRAY(Cell) cells;
     Interner texts;
     bool failed;
@@ -62,6 +64,7 @@ int table_check_names(const Table *table, Error *error);
 
 void table_text(Table *table, const char *text);
 void table_labels(Table *table, Labels labels);
+void table_numbers(Table *table, const int64_t *numbers, size_t count);
 void table_blanks(Table *table, size_t count);
 
 /* Unless `is_known`, these add an unknown cell. */

@@ -33,7 +33,8 @@ static int add_window(Coverage *coverage, const StoredWindow *window, const Rest
 {
     TimeRange range = window->range, asked = coverage->selection->range;
     coverage->seen |= window->sources;
-    coverage->lacking |= coverage->needed & ~window->sources;
+    SourceSet lacking = coverage->takes_any ? 0 : coverage->needed & ~window->sources;
+    coverage->lacking |= lacking;
     if (coverage->needed && !(coverage->needed & window->sources))
         return 0;
     if (!coverage->window_count++)
@@ -45,7 +46,7 @@ static int add_window(Coverage *coverage, const StoredWindow *window, const Rest
         coverage->spanned_ns = INT64_MAX;
     coverage->is_widened |= window->is_thinned && (range.start_ns < asked.start_ns || range.end_ns > asked.end_ns);
     quality->skipped += coverage->needed & SOURCE_BIT(SOURCE_CPU) ? window->skipped : 0;
-    if (coverage->needed & ~window->sources)
+    if (lacking)
         return window->recording ? add_gap(quality, range.start_ns, range.end_ns) : 0;
 
     int r = 0;

@@ -3,10 +3,11 @@
 
 #include "query/selection.h"
 
-/* Set the first two members, and zero the rest. */
+/* Set the first three members, and zero the rest. */
 typedef struct Coverage {
     const Selection *selection;
     SourceSet needed; /* time counts when all of them were collecting */
+    bool takes_any;   /* or else when any was */
 
     TimeRange range; /* of the windows that have any of them */
     int64_t collected_ns;

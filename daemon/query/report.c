@@ -265,6 +265,7 @@ static const struct {
     {"gpu", 2, {LABEL_PID, "comm"}, .run = report_gpu},
     {"pmu", 1, {LABEL_SERVICE}, .run = report_pmu},
     {"ibs", .run = report_ibs},
+    {"heap", .run = report_heap},
 };
 
 int report_run(const ReportRequest *request, SealedStore *store, Report *report, Error *error)
@@ -273,7 +274,8 @@ int report_run(const ReportRequest *request, SealedStore *store, Report *report,
     while (kind < COUNT_OF(kinds) && !string_equal(kinds[kind].name, request->kind))
         kind++;
     if (kind == COUNT_OF(kinds))
-        return error_set(error, -EINVAL, "there is no report '%.80s'; choose wakeups, power, tasks, gpu, pmu or ibs",
+        return error_set(error, -EINVAL,
+                         "there is no report '%.80s'; choose wakeups, power, tasks, gpu, pmu, ibs or heap",
                          request->kind);
     if (request->with_lines && kinds[kind].run != report_ibs)
         return error_set(error, -EINVAL, "--lines goes only with report ibs");

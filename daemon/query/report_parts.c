@@ -36,15 +36,20 @@ static int by_rank(const void *left, const void *right)
     return COMPARE(b->rank, a->rank) ?: COMPARE(a->key, b->key);
 }
 
-size_t rows_choose(Rows *rows, size_t limit, Report *report)
+size_t report_limit(Report *report, size_t count, size_t limit)
 {
-    size_t count = rows->all.size / rows->size;
-    array_sort(rows->all.bytes, count, rows->size, by_rank);
     if (!limit || count <= limit)
         return count;
     REPORT_NOTE(report, "%zu more row%s left out; --limit shows more", count - limit,
                 count - limit > 1 ? "s are" : " is");
     return limit;
+}
+
+size_t rows_choose(Rows *rows, size_t limit, Report *report)
+{
+    size_t count = rows->all.size / rows->size;
+    array_sort(rows->all.bytes, count, rows->size, by_rank);
+    return report_limit(report, count, limit);
 }
 
 void report_add_label_columns(Table *table, const StringArray *by)

@@ -1,4 +1,4 @@
-/* What the reports on hardware share. */
+/* What the reports share. */
 #pragma once
 
 #include "model/counter.h"
@@ -9,6 +9,10 @@
 int report_gpu(const ReportRequest *request, const StringArray *by, SealedStore *store, Report *report, Error *error);
 int report_pmu(const ReportRequest *request, const StringArray *by, SealedStore *store, Report *report, Error *error);
 int report_ibs(const ReportRequest *request, const StringArray *by, SealedStore *store, Report *report, Error *error);
+int report_heap(const ReportRequest *request, const StringArray *by, SealedStore *store, Report *report, Error *error);
+
+/* How many of `count` rows a limit allows, with a note if that is not all. 0 is no limit. */
+size_t report_limit(Report *report, size_t count, size_t limit);
 
 /* Rows that are summed up under a key of labels. Each is a struct that starts with a RowHead. */
 typedef struct RowHead {

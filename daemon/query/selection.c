@@ -52,6 +52,23 @@ static void selected_release(SelectedSegment *segment)
     array_release(&segment->recordings);
 }
 
+void selected_segments_release(SelectedSegments *segments)
+{
+    ARRAY_EACH(segment, segments)
+        selected_release(segment);
+    array_release(segments);
+}
+
+void selected_track_chunks(const SelectedSegment *segment, TrackChunks *chunks)
+{
+    SourceSet sources = 0;
+    ARRAY_EACH(window, &segment->windows)
+        sources |= window->sources;
+    if (sources & SOURCES_OF_UPROBES)
+        ARRAY_EACH(window, &segment->windows)
+            track_chunks_list(segment->database, window->id, window->range.start_ns, chunks);
+}
+
 static int owner_is_selected(const Selection *selection, const char *recording, Error *error)
 {
     SCOPED(buffer_release) Buffer labels = {0};
@@ -104,12 +121,20 @@ static bool is_ruled_out(const Selection *selection, const char *name)
 int selection_each_segment(const Selection *selection, SealedStore *store, SegmentVisit visit, void *context,
                            Quality *quality, Error *error)
 {
+    return selection_keep_segments(selection, store, visit, context, NULL, quality, error);
+}
+
+int selection_keep_segments(const Selection *selection, SealedStore *store, SegmentVisit visit, void *context,
+                            SelectedSegments *kept, Quality *quality, Error *error)
+{
     for (size_t i = 0; i < sealed_count(store); i++) {
         const char *name = path_base(sealed_path(store, i));
         if (!sealed_is_one_file(store) && is_ruled_out(selection, name))
             continue;
 
         SCOPED(selected_release) SelectedSegment segment = {0};
+        if (kept && ARRAY_RESERVE(kept, kept->count + 1) < 0)
+            return error_memory(error);
         int r = sealed_connect(store, i, &segment.database, error);
         if (segment.database) {
             r = select_windows(selection, &segment, error);
@@ -117,7 +142,10 @@ int selection_each_segment(const Selection *selection, SealedStore *store, Segme
                 r = visit(context, &segment, error);
             if (r < 0)
                 return r;
+            bool keeps = kept && r == SEGMENT_KEEP;
             r = database_check(segment.database, error);
+            if (keeps)
+                kept->items[kept->count++] = EXCHANGE(segment, (SelectedSegment){0});
         }
         if (r == 0 && sealed_lacks_log(store, i) &&
             quality_add_note(quality, "%s was copied while open, without its -wal file, and may lack its latest data",

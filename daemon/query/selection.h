@@ -4,6 +4,7 @@
 #include "query/selector.h"
 #include "store/reader.h"
 #include "store/sealed.h"
+#include "store/track_chunk.h"
 
 /* As a client gives it. Times of 0 ask for the defaults. */
 typedef struct SelectionRequest {
@@ -34,9 +35,21 @@ typedef struct SelectedSegment {
     StoredRecordings recordings;
 } SelectedSegment;
 
+typedef ARRAY(SelectedSegment) SelectedSegments;
+
+void selected_segments_release(SelectedSegments *segments);
+
+/* Appends the chunks of the tracks in all its windows. */
+void selected_track_chunks(const SelectedSegment *segment, TrackChunks *chunks);
+
 /* It must leave its results alone if the database has failed. A negative result is for the request's own faults. */
 typedef int (*SegmentVisit)(void *context, const SelectedSegment *segment, Error *error);
 
 /* A segment of a directory that cannot be read is left out, with a note in `quality`. */
 int selection_each_segment(const Selection *selection, SealedStore *store, SegmentVisit visit, void *context,
                            Quality *quality, Error *error);
+
+/* The same. A segment for which `visit` returns SEGMENT_KEEP is appended to `kept`, and stays as it was then. */
+#define SEGMENT_KEEP 1
+int selection_keep_segments(const Selection *selection, SealedStore *store, SegmentVisit visit, void *context,
+                            SelectedSegments *kept, Quality *quality, Error *error);

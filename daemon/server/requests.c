@@ -41,6 +41,7 @@ void request_handle(Server *server, Connection *connection, Profd__Request *requ
     case PROFD__REQUEST__COMMAND_LIST:
     case PROFD__REQUEST__COMMAND_REPORT:
     case PROFD__REQUEST__COMMAND_COUNTERS:
+    case PROFD__REQUEST__COMMAND_SPANS:
     case PROFD__REQUEST__COMMAND_TIMELINE:
     case PROFD__REQUEST__COMMAND_DIFF:
     case PROFD__REQUEST__COMMAND_SERIES:

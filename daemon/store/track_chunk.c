@@ -1,6 +1,6 @@
 #include "store/track_chunk.h"
 
-#include "store/chunk.h"
+#include "store/reader.h"
 
 void track_chunk_insert(Database *database, int64_t id, uint32_t series, const Buffer *items)
 {
@@ -8,24 +8,23 @@ void track_chunk_insert(Database *database, int64_t id, uint32_t series, const B
                  BLOB(buffer_text(items), items->size));
 }
 
-TrackReader track_reader(Database *database, int64_t window_id, int64_t window_start_ns)
+void track_chunks_list(Database *database, int64_t window_id, int64_t window_start_ns, TrackChunks *chunks)
 {
-    TrackReader reader = {.database = database, .window_start_ns = window_start_ns};
-    if (database->version >= 2)
-        reader.rows = database_query(database, "SELECT series, items FROM track_chunk WHERE id >= ? AND id < ?",
-                                     CHUNKS_OF(window_id));
-    return reader;
+    if (database->version < 2)
+        return;
+    sqlite3_stmt *rows =
+        database_query(database, "SELECT id, series FROM track_chunk WHERE id >= ? AND id < ?", CHUNKS_OF(window_id));
+    while (database_row(database, rows)) {
+        TrackChunk chunk = {sqlite3_column_int64(rows, 0), window_start_ns, column_id(rows, 1)};
+        reader_has_memory(database, ARRAY_PUSH(chunks, chunk));
+    }
 }
 
-bool track_reader_next(TrackReader *reader)
+TrackCursor track_chunk_items(Database *database, const TrackChunk *chunk)
 {
-    if (!reader->rows || !database_row(reader->database, reader->rows))
-        return false;
-    reader->series = column_id(reader->rows, 0);
-    return true;
-}
-
-TrackCursor track_reader_items(const TrackReader *reader)
-{
-    return (TrackCursor){column_bytes(reader->rows, 1), {.time_ns = reader->window_start_ns}};
+    sqlite3_stmt *row = database_query(database, "SELECT items FROM track_chunk WHERE id = ?", NUMBER(chunk->id));
+    if (database_row(database, row))
+        return (TrackCursor){column_bytes(row, 0), {.time_ns = chunk->window_start_ns}};
+    database_damaged(database);
+    return (TrackCursor){0};
 }

@@ -6,16 +6,15 @@
 
 void track_chunk_insert(Database *database, int64_t id, uint32_t series, const Buffer *items);
 
-/* Reads the tracks of a window. */
-typedef struct TrackReader {
-    Database *database;
-    sqlite3_stmt *rows;
-    int64_t window_start_ns;
-    uint32_t series; /* of the last one found. It is not checked */
-} TrackReader;
+typedef struct TrackChunk {
+    int64_t id, window_start_ns;
+    uint32_t series; /* it is not checked */
+} TrackChunk;
 
-TrackReader track_reader(Database *database, int64_t window_id, int64_t window_start_ns);
-bool track_reader_next(TrackReader *reader);
+typedef ARRAY(TrackChunk) TrackChunks;
 
-/* For span_read or heap_change_read, which then give times of the wall clock. It lasts until the next track. */
-TrackCursor track_reader_items(const TrackReader *reader);
+/* Appends a window's chunks, without reading their items. */
+void track_chunks_list(Database *database, int64_t window_id, int64_t window_start_ns, TrackChunks *chunks);
+
+/* For span_read or heap_change_read, which then give times of the wall clock. It lasts until the next call. */
+TrackCursor track_chunk_items(Database *database, const TrackChunk *chunk);

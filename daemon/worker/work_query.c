@@ -7,6 +7,7 @@
 #include "query/counters.h"
 #include "query/list.h"
 #include "query/report.h"
+#include "query/spans.h"
 #include "query/timeline.h"
 #include "schema/wire.h"
 #include "worker/answer.h"
@@ -77,6 +78,22 @@ static int answer_counters(const Profd__QueryJob *job, SealedStore *store, Error
     return write_report(job, &report, format, request->utc_offset_s, error);
 }
 
+static int answer_spans(const Profd__QueryJob *job, SealedStore *store, Error *error)
+{
+    const Profd__Spans *request = job->request->spans;
+    SCOPED(report_release) Report report = {0};
+    TableFormat format;
+    int r = table_format_find(request->format, &format, error);
+    if (r < 0)
+        return r;
+    SpansRequest asked = {selection_of(request->selection),
+                          request->limit
+                              ?: format == TABLE_TEXT ? REPORT_TEXT_ROWS
+                                                      : 0,
+                          format == TABLE_TEXT};
+    return spans_run(&asked, store, &report, error) ?: write_report(job, &report, format, request->utc_offset_s, error);
+}
+
 static int answer_timeline(const Profd__QueryJob *job, SealedStore *store, Error *error)
 {
     SCOPED(timeline_release) Timeline timeline = {0};
@@ -110,6 +127,8 @@ static int answer(const Profd__QueryJob *job, SealedStore *store, Error *error)
         return answer_report(job, store, error);
     case PROFD__REQUEST__COMMAND_COUNTERS:
         return answer_counters(job, store, error);
+    case PROFD__REQUEST__COMMAND_SPANS:
+        return answer_spans(job, store, error);
     case PROFD__REQUEST__COMMAND_TIMELINE:
         return answer_timeline(job, store, error);
     default:
