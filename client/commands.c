@@ -1,9 +1,12 @@
 /* The commands that are one request and its answer. */
 #include "client/commands.h"
 
+#include <sys/socket.h>
+
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/when.h"
+#include "client/folder.h"
 
 int answer_receive(Link *link, Output *output, Error *error)
 {
@@ -37,6 +40,35 @@ static int ask(const Arguments *arguments, const Profd__Request *request, Error 
         (r = link_send(&link, request, NULL, error)) < 0)
         return r;
     return answer_receive(&link, &output, error);
+}
+
+static int ask_for_files(const Arguments *arguments, const Profd__Request *request, Error *error)
+{
+    if (!arguments->output || string_equal(arguments->output, "-"))
+        return error_set(error, -EINVAL, "%s is a set of files; add -o FOLDER", arguments->format);
+    SCOPED(link_close) Link link = LINK_CLOSED;
+    SCOPED(folder_close) Folder folder = FOLDER_CLOSED;
+    int pair[2], r = link_open(arguments->socket, arguments->db, &link, error);
+    if (r < 0 || (r = folder_open(arguments->output, &folder, error)) < 0)
+        return r;
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
+        return error_set(error, -errno, "cannot make a socket: %m");
+    SCOPED(fd_close) int ours = pair[0], theirs = pair[1];
+    r = link_send(&link, request, &(IntArray){&theirs, 1, 0}, error);
+    fd_close(&theirs);
+    if (r < 0 || (r = folder_serve(&folder, ours, link.fd, error)) < 0 || (r = answer_receive(&link, NULL, error)) < 0)
+        return r;
+    size_t count = folder.names.count;
+    if ((r = folder_commit(&folder, error)) == 0)
+        log_info("wrote %zu file%s to %s", count, count == 1 ? "" : "s", arguments->output);
+    return r;
+}
+
+/* For the commands that may have the format ros2-csv. */
+static int ask_for_table_or_files(const Arguments *arguments, const Profd__Request *request, Error *error)
+{
+    return (arguments->format && string_equal(arguments->format, "ros2-csv") ? ask_for_files : ask)(arguments, request,
+                                                                                                    error);
 }
 
 static int expect_operands(const Arguments *arguments, size_t most, Error *error)
@@ -187,7 +219,7 @@ int command_report(const Arguments *arguments, Error *error)
     report.wakeup_cost = arguments->wakeup_cost ?: "";
     asked.request.command_case = PROFD__REQUEST__COMMAND_REPORT;
     asked.request.report = &report;
-    return ask(arguments, &asked.request, error);
+    return (string_equal(report.kind, "heap") ? ask_for_table_or_files : ask)(arguments, &asked.request, error);
 }
 
 int command_counters(const Arguments *arguments, Error *error)
@@ -216,7 +248,7 @@ int command_spans(const Arguments *arguments, Error *error)
     spans.utc_offset_s = asked.query.utc_offset_s;
     asked.request.command_case = PROFD__REQUEST__COMMAND_SPANS;
     asked.request.spans = &spans;
-    return ask(arguments, &asked.request, error);
+    return ask_for_table_or_files(arguments, &asked.request, error);
 }
 
 int command_timeline(const Arguments *arguments, Error *error)

@@ -30,10 +30,10 @@ void write_xml_text(FILE *out, const char *text, size_t size)
             putc(*text, out);
 }
 
-void write_csv_field(FILE *out, const char *text)
+static void write_field(FILE *out, const char *text, bool needs_quotes)
 {
     const char *first = text + strspn(text, " ");
-    bool is_formula = *first && strchr("=+-@", *first), needs_quotes = strpbrk(text, "\",;");
+    bool is_formula = *first && strchr("=+-@", *first);
     fprintf(out, "%s%s", needs_quotes ? "\"" : "", is_formula ? "'" : "");
     for (; *text; text++) {
         if (*text == '"')
@@ -42,4 +42,14 @@ void write_csv_field(FILE *out, const char *text)
     }
     if (needs_quotes)
         putc('"', out);
+}
+
+void write_csv_field(FILE *out, const char *text)
+{
+    write_field(out, text, strpbrk(text, "\",;"));
+}
+
+void write_quoted_csv_field(FILE *out, const char *text)
+{
+    write_field(out, text, true);
 }

@@ -11,3 +11,4 @@ void write_xml_text(FILE *out, const char *text, size_t size);
 
 /* A CSV field. One that a spreadsheet would run as a formula gets a ' in front. */
 void write_csv_field(FILE *out, const char *text);
+void write_quoted_csv_field(FILE *out, const char *text);

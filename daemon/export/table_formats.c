@@ -219,7 +219,7 @@ static void write_text(const Table *table, int32_t utc_offset_s, FILE *out)
     buffer_release(&section.text);
 }
 
-static const char *unit_suffix(const Column *column)
+const char *column_unit_suffix(const Column *column)
 {
     return column->kind == COLUMN_TIME || column->kind == COLUMN_MOMENT || column->kind == COLUMN_DURATION ? "_ns" : "";
 }
@@ -258,24 +258,32 @@ static void write_cell(const Table *table, ColumnKind kind, const Cell *cell, Ta
         fprintf(out, "%" PRId64, cell->number);
 }
 
+void export_row_start(const Table *table, size_t row, TableFormat format, FILE *out)
+{
+    for (size_t i = 0; i < table->column_count; i++) {
+        if (format == TABLE_JSON)
+            fprintf(out, "%s\"%s%s\": ", i ? ", " : "{", table->columns[i].name,
+                    column_unit_suffix(&table->columns[i]));
+        else if (i)
+            putc(',', out);
+        write_cell(table, table->columns[i].kind, &table_row(table, row)[i], format, out);
+    }
+}
+
 static void write_csv(const Table *table, FILE *out)
 {
     for (size_t i = 0; i < table->column_count; i++)
-        fprintf(out, "%s%s%c", table->columns[i].name, unit_suffix(&table->columns[i]),
+        fprintf(out, "%s%s%c", table->columns[i].name, column_unit_suffix(&table->columns[i]),
                 i + 1 < table->column_count ? ',' : '\n');
-    for (size_t row = 0; row < table_row_count(table); row++)
-        for (size_t i = 0; i < table->column_count; i++) {
-            write_cell(table, table->columns[i].kind, &table_row(table, row)[i], TABLE_CSV, out);
-            putc(i + 1 < table->column_count ? ',' : '\n', out);
-        }
+    for (size_t row = 0; row < table_row_count(table); row++) {
+        export_row_start(table, row, TABLE_CSV, out);
+        putc('\n', out);
+    }
 }
 
 void export_json_row(const Table *table, size_t row, FILE *out)
 {
-    for (size_t i = 0; i < table->column_count; i++) {
-        fprintf(out, "%s\"%s%s\": ", i ? ", " : "{", table->columns[i].name, unit_suffix(&table->columns[i]));
-        write_cell(table, table->columns[i].kind, &table_row(table, row)[i], TABLE_JSON, out);
-    }
+    export_row_start(table, row, TABLE_JSON, out);
     putc('}', out);
 }
 
@@ -303,13 +311,18 @@ void export_table(const Table *table, TableFormat format, int32_t utc_offset_s, 
     }
 }
 
+void export_json_report_start(const Report *report, FILE *out)
+{
+    fputs("{\n", out);
+    json_write_range(out, report->range, report->collected_ns);
+    json_write_missing(out, &report->quality);
+    fputs(",\n  \"rows\": ", out);
+}
+
 void export_report(const Report *report, TableFormat format, int32_t utc_offset_s, FILE *out)
 {
     if (format == TABLE_JSON) {
-        fputs("{\n", out);
-        json_write_range(out, report->range, report->collected_ns);
-        json_write_missing(out, &report->quality);
-        fputs(",\n  \"rows\": ", out);
+        export_json_report_start(report, out);
         export_json_rows(&report->table, "  ", out);
         fputs("\n}\n", out);
         return;

@@ -24,3 +24,10 @@ void export_report(const Report *report, TableFormat format, int32_t utc_offset_
 /* As parts of other JSON: one row's object, and the array of all. */
 void export_json_row(const Table *table, size_t row, FILE *out);
 void export_json_rows(const Table *table, const char *indent, FILE *out);
+
+/* For rows that go on beyond the table: a report's object up to the array of its rows, and a row without its end. */
+void export_json_report_start(const Report *report, FILE *out);
+void export_row_start(const Table *table, size_t row, TableFormat format, FILE *out);
+
+/* What CSV and JSON add to a column's name. */
+const char *column_unit_suffix(const Column *column);

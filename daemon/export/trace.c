@@ -1,6 +1,7 @@
 /*
- * Each thread has a track of its states and one of its samples, and each CPU one of the threads that ran on it. A
- * viewer keeps the order of events that have the same time, so a slice is written before what lies in it.
+ * Each thread has a track of its states, one of its samples, and as many of its spans as it takes for them to nest.
+ * Each CPU has one of the threads that ran on it. A viewer keeps the order of events that have the same time, so a
+ * slice is written before what lies in it.
  */
 #include "export/trace.h"
 
@@ -9,21 +10,30 @@
 #include "base/clock.h"
 #include "export/escape.h"
 #include "export/json.h"
+#include "model/track_sums.h"
 
 /* Made-up ids, above any that the kernel gives. */
 #define SAMPLES_TID_OFFSET (1u << 22)
+#define FIRST_LANE_TID 0x40000000u
 #define CPUS_PID 0x7f000000u
 #define COUNTERS_PID 0x7e000000u
 #define UNKNOWN_PID 0x7d000000u
 
-typedef struct Track {
+typedef struct TraceTrack {
     uint32_t pid, tid;
-} Track;
+} TraceTrack;
+
+/* A track of spans. */
+typedef struct Lane {
+    uint32_t tid;
+    ARRAY(int64_t) open_ends_ns; /* outermost first */
+} Lane;
 
 typedef struct Thread {
-    Track track;
+    TraceTrack track;
     uint32_t labels; /* its last */
-    bool has_samples;
+    bool has_events, has_samples;
+    ARRAY(Lane) lanes;
     IdArray open_frames; /* of its samples' track, outermost first */
     int64_t sampled_ns;  /* where they have come to */
 } Thread;
@@ -34,6 +44,7 @@ typedef struct Writer {
     FILE *out;
     int64_t origin_ns;
     size_t written, flows;
+    uint32_t lane_count;
     Interner thread_ids, process_ids, cpus, frame_names;
     ARRAY(Thread) threads;
     IdArray thread_of_tid, frames;
@@ -44,8 +55,12 @@ typedef struct Writer {
 
 static void writer_release(Writer *writer)
 {
-    ARRAY_EACH(thread, &writer->threads)
+    ARRAY_EACH(thread, &writer->threads) {
         array_release(&thread->open_frames);
+        ARRAY_EACH(lane, &thread->lanes)
+            array_release(&lane->open_ends_ns);
+        array_release(&thread->lanes);
+    }
     Interner *tables[] = {&writer->thread_ids, &writer->process_ids, &writer->cpus, &writer->frame_names,
                           &writer->tids};
     for (size_t i = 0; i < COUNT_OF(tables); i++)
@@ -63,7 +78,7 @@ static void write_microseconds(Writer *writer, const char *key, int64_t ns)
 }
 
 /* The caller adds the rest, and the closing brace. */
-static void begin_event(Writer *writer, char phase, const char *name, Track track, int64_t time_ns)
+static void begin_event(Writer *writer, char phase, const char *name, TraceTrack track, int64_t time_ns)
 {
     fprintf(writer->out, "%s{\"ph\":\"%c\",\"name\":", writer->written++ ? ",\n" : "\n", phase);
     write_json_string(writer->out, name);
@@ -72,7 +87,7 @@ static void begin_event(Writer *writer, char phase, const char *name, Track trac
         write_microseconds(writer, "ts", time_ns - writer->origin_ns);
 }
 
-static void begin_slice(Writer *writer, const char *name, const char *category, Track track, int64_t start_ns,
+static void begin_slice(Writer *writer, const char *name, const char *category, TraceTrack track, int64_t start_ns,
                         int64_t duration_ns)
 {
     begin_event(writer, 'X', name, track, start_ns);
@@ -80,7 +95,7 @@ static void begin_slice(Writer *writer, const char *name, const char *category, 
     fprintf(writer->out, ",\"cat\":\"%s\",\"args\":{", category);
 }
 
-static void write_name(Writer *writer, const char *what, Track track, const char *name)
+static void write_name(Writer *writer, const char *what, TraceTrack track, const char *name)
 {
     begin_event(writer, 'M', what, track, 0);
     fputs(",\"args\":{\"name\":", writer->out);
@@ -94,31 +109,31 @@ static const char *label_of(const Writer *writer, uint32_t labels, const char *n
 }
 
 /* A tid may come back in another process. NULL without memory. */
-static Thread *thread_of(Writer *writer, const ThreadEvent *event)
+static Thread *thread_of(Writer *writer, uint32_t labels, uint32_t tid, bool is_event)
 {
-    uint32_t pid = (uint32_t)strtoul(label_of(writer, event->series, LABEL_PID), NULL, 10), id, tid_id;
-    Track track = {pid ?: UNKNOWN_PID, event->tid};
+    uint32_t pid = (uint32_t)strtoul(label_of(writer, labels, LABEL_PID), NULL, 10), id, tid_id;
+    TraceTrack track = {pid ?: UNKNOWN_PID, tid};
     if (interner_add(&writer->thread_ids, &track, sizeof track, &id) < 0 ||
-        ARRAY_EXTEND(&writer->threads, id + 1) < 0 ||
-        interner_add(&writer->tids, &event->tid, sizeof event->tid, &tid_id) < 0 ||
+        ARRAY_EXTEND(&writer->threads, id + 1) < 0 || interner_add(&writer->tids, &tid, sizeof tid, &tid_id) < 0 ||
         ARRAY_EXTEND(&writer->thread_of_tid, tid_id + 1) < 0)
         return NULL;
     writer->thread_of_tid.items[tid_id] = id;
     Thread *thread = &writer->threads.items[id];
     thread->track = track;
-    thread->labels = event->series;
+    thread->labels = thread->has_events && !is_event ? thread->labels : labels;
+    thread->has_events |= is_event;
     return thread;
 }
 
-static Track track_of_cpu(Writer *writer, uint32_t cpu)
+static TraceTrack track_of_cpu(Writer *writer, uint32_t cpu)
 {
-    Track track = {CPUS_PID, CPUS_PID + 1 + cpu % SAMPLES_TID_OFFSET};
+    TraceTrack track = {CPUS_PID, CPUS_PID + 1 + cpu % SAMPLES_TID_OFFSET};
     uint32_t id;
     if (interner_add(&writer->cpus, &cpu, sizeof cpu, &id) > 0) {
         char name[32];
         snprintf(name, sizeof name, "CPU %" PRIu32, cpu);
         if (id == 0)
-            write_name(writer, "process_name", (Track){CPUS_PID, CPUS_PID}, "CPUs");
+            write_name(writer, "process_name", (TraceTrack){CPUS_PID, CPUS_PID}, "CPUs");
         write_name(writer, "thread_name", track, name);
     }
     return track;
@@ -164,18 +179,23 @@ static void write_running(Writer *writer, const Thread *thread, const ThreadEven
 {
     write_state(writer, "Running", thread, event);
     fprintf(writer->out, ",\"cpu\":%" PRIu32 "}}", event->cpu);
-    Track cpu = track_of_cpu(writer, event->cpu);
+    TraceTrack cpu = track_of_cpu(writer, event->cpu);
     begin_slice(writer, label_of(writer, event->series, "thread"), "cpu", cpu, event->start_ns, event->duration_ns);
     fprintf(writer->out, "\"pid\":%" PRIu32 ",\"tid\":%" PRIu32 "}}", thread->track.pid, event->tid);
 }
 
+/* As further arguments. The names end with NULL. */
+static void write_labels(Writer *writer, uint32_t labels, const char *const *names)
+{
+    for (; *names; names++) {
+        fprintf(writer->out, ",\"%s\":", *names);
+        write_json_string(writer->out, label_of(writer, labels, *names));
+    }
+}
+
 static void write_cause(Writer *writer, const ThreadEvent *event)
 {
-    const char *names[] = {LABEL_CAUSE, LABEL_WAKER, LABEL_IDLE};
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        fprintf(writer->out, ",\"%s\":", names[i]);
-        write_json_string(writer->out, label_of(writer, event->series, names[i]));
-    }
+    write_labels(writer, event->series, (const char *const[]){LABEL_CAUSE, LABEL_WAKER, LABEL_IDLE, NULL});
 }
 
 /* The arrow starts on the waker's track, or else on its CPU's, and ends at the next slice of the woken thread. */
@@ -187,7 +207,7 @@ static void write_woken(Writer *writer, const Thread *thread, const ThreadEvent 
 
     uint32_t id;
     bool has_track = event->value && interner_find(&writer->tids, &event->value, sizeof event->value, &id);
-    Track from =
+    TraceTrack from =
         has_track ? writer->threads.items[writer->thread_of_tid.items[id]].track : track_of_cpu(writer, event->cpu);
     buffer_clear(&writer->text);
     buffer_printf(&writer->text, "wakes %s", label_of(writer, event->series, "thread"));
@@ -203,9 +223,9 @@ static void write_woken(Writer *writer, const Thread *thread, const ThreadEvent 
     fprintf(writer->out, ",\"cat\":\"wakeup\",\"id\":%zu}", writer->flows);
 }
 
-static Track samples_track(const Thread *thread)
+static TraceTrack samples_track(const Thread *thread)
 {
-    return (Track){thread->track.pid, thread->track.tid + SAMPLES_TID_OFFSET};
+    return (TraceTrack){thread->track.pid, thread->track.tid + SAMPLES_TID_OFFSET};
 }
 
 static void close_frames(Writer *writer, Thread *thread, size_t kept)
@@ -239,7 +259,7 @@ static void write_sample(Writer *writer, Thread *thread, const ThreadEvent *even
 
 static void write_event(Writer *writer, const ThreadEvent *event)
 {
-    Thread *thread = thread_of(writer, event);
+    Thread *thread = thread_of(writer, event->series, event->tid, true);
     if (!thread)
         writer->failed = true;
     else if (event->kind == THREAD_RUNNING)
@@ -254,19 +274,72 @@ static void write_event(Writer *writer, const ThreadEvent *event)
     }
 }
 
+/* The first in which a span lies wholly inside whatever is still open. A thread without states lends its own track. */
+static Lane *lane_for(Writer *writer, Thread *thread, const Span *span)
+{
+    ARRAY_EACH(lane, &thread->lanes) {
+        __auto_type ends = &lane->open_ends_ns;
+        while (ends->count && ends->items[ends->count - 1] <= span_start_ns(span))
+            ends->count--;
+        if (!ends->count || span->end_ns <= ends->items[ends->count - 1])
+            return lane;
+    }
+    bool is_own = !thread->has_events && !thread->lanes.count;
+    Lane lane = {.tid = is_own ? thread->track.tid : FIRST_LANE_TID + writer->lane_count++};
+    return ARRAY_PUSH(&thread->lanes, lane) < 0 ? NULL : &thread->lanes.items[thread->lanes.count - 1];
+}
+
+static void write_span(Writer *writer, const TimelineSpan *found)
+{
+    const Span *span = &found->span;
+    Thread *thread = thread_of(writer, found->labels, span->tid, false);
+    Lane *lane = thread ? lane_for(writer, thread, span) : NULL;
+    if (!lane || ARRAY_PUSH(&lane->open_ends_ns, span->end_ns) < 0) {
+        writer->failed = true;
+        return;
+    }
+    TraceTrack track = {thread->track.pid, lane->tid};
+    const char *name = label_of(writer, found->labels, LABEL_SPAN_NAME);
+    if (span_is_whole(span))
+        begin_slice(writer, name, "span", track, span_start_ns(span), span->duration_ns);
+    else {
+        begin_event(writer, 'i', name, track, span->end_ns);
+        fprintf(writer->out, ",\"s\":\"t\",\"cat\":\"span\",\"args\":{\"missing\":\"%s\",",
+                span->state == SPAN_NO_END ? "end" : "start");
+    }
+    fprintf(writer->out, "\"tid\":%" PRIu32, span->tid);
+    write_labels(writer, found->labels, (const char *const[]){LABEL_SPAN_KIND, LABEL_SPAN_NODE, NULL});
+    fputs("}}", writer->out);
+}
+
+static void name_lanes(Writer *writer, const Thread *thread, const char *name)
+{
+    for (size_t i = !thread->has_events; i < thread->lanes.count; i++) {
+        buffer_clear(&writer->text);
+        buffer_printf(&writer->text, "%s (%" PRIu32 ") spans", name, thread->track.tid);
+        if (i)
+            buffer_printf(&writer->text, " %zu", i + 1);
+        write_name(writer, "thread_name", (TraceTrack){thread->track.pid, thread->lanes.items[i].tid},
+                   buffer_text(&writer->text));
+    }
+}
+
 /* With the names that they had in the end. */
 static void finish_threads(Writer *writer)
 {
     uint32_t id;
     ARRAY_EACH(thread, &writer->threads) {
-        Track track = thread->track;
+        TraceTrack track = thread->track;
         close_frames(writer, thread, 0);
         if (interner_add(&writer->process_ids, &track.pid, sizeof track.pid, &id) > 0 || track.tid == track.pid)
-            write_name(writer, "process_name", (Track){track.pid, track.pid},
+            write_name(writer, "process_name", (TraceTrack){track.pid, track.pid},
                        track.pid == UNKNOWN_PID ? "unknown" : label_of(writer, thread->labels, "comm"));
-        write_name(writer, "thread_name", track, label_of(writer, thread->labels, "thread"));
+        const char *name = label_of(writer, thread->labels, "thread");
+        name = *name ? name : label_of(writer, thread->labels, "comm");
+        write_name(writer, "thread_name", track, name);
+        name_lanes(writer, thread, name);
         buffer_clear(&writer->text);
-        buffer_printf(&writer->text, "%s (%" PRIu32 ") samples", label_of(writer, thread->labels, "thread"), track.tid);
+        buffer_printf(&writer->text, "%s (%" PRIu32 ") samples", name, track.tid);
         if (thread->has_samples)
             write_name(writer, "thread_name", samples_track(thread), buffer_text(&writer->text));
     }
@@ -275,7 +348,7 @@ static void finish_threads(Writer *writer)
 static void write_counters(Writer *writer)
 {
     const CounterSet *set = &writer->timeline->counters;
-    Track track = {COUNTERS_PID, COUNTERS_PID};
+    TraceTrack track = {COUNTERS_PID, COUNTERS_PID};
     if (set->points.count)
         write_name(writer, "process_name", track, "Counters");
     ARRAY_EACH(found, &set->points) {
@@ -299,10 +372,12 @@ int export_trace(const Timeline *timeline, FILE *out)
                      timeline->profile,
                      out,
                      timeline->events.count ? timeline->events.items[0].start_ns : INT64_MAX,
-                     .thread_ids = INTERNER_OF(Track),
+                     .thread_ids = INTERNER_OF(TraceTrack),
                      .process_ids = INTERNER_OF(uint32_t),
                      .cpus = INTERNER_OF(uint32_t),
                      .tids = INTERNER_OF(uint32_t)};
+    if (timeline->spans.count)
+        writer.origin_ns = MINIMUM(writer.origin_ns, span_start_ns(&timeline->spans.items[0].span));
     ARRAY_EACH(found, &timeline->counters.points)
         writer.origin_ns = MINIMUM(writer.origin_ns, found->point.start_ns);
     writer.origin_ns = writer.origin_ns == INT64_MAX ? 0 : writer.origin_ns;
@@ -310,6 +385,8 @@ int export_trace(const Timeline *timeline, FILE *out)
     fputs("{\"traceEvents\":[", out);
     ARRAY_EACH(event, &timeline->events)
         write_event(&writer, event);
+    ARRAY_EACH(span, &timeline->spans)
+        write_span(&writer, span);
     finish_threads(&writer);
     write_counters(&writer);
     fprintf(out, "\n],\n\"displayTimeUnit\":\"ns\",\n\"metadata\":{\n  \"start\": \"%s\",\n  \"start_ns\": %" PRId64,

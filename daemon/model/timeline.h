@@ -3,11 +3,18 @@
 
 #include "model/counter.h"
 #include "model/profile.h"
+#include "model/span.h"
 #include "model/thread_event.h"
 
+typedef struct TimelineSpan {
+    Span span;
+    uint32_t labels;
+} TimelineSpan;
+
 typedef struct Timeline {
-    Profile *profile;    /* has no samples: its stacks and label sets are the events' stacks and series */
-    ThreadEvents events; /* by their start */
+    Profile *profile;          /* has no samples: its stacks and label sets are those of the events and spans */
+    ThreadEvents events;       /* by their start */
+    ARRAY(TimelineSpan) spans; /* by their start, and then the longest first */
     CounterSet counters;
 } Timeline;
 
@@ -15,5 +22,6 @@ static inline void timeline_release(Timeline *timeline)
 {
     profile_free(timeline->profile);
     array_release(&timeline->events);
+    array_release(&timeline->spans);
     counter_set_release(&timeline->counters);
 }

@@ -74,7 +74,7 @@ static int find_ends(Tracks *tracks, size_t segment)
 
 static bool was_there(const SelectedTrack *track, TimeRange range)
 {
-    return track->heap.has_changes || track->heap.last_ns > range.start_ns;
+    return track->heap.has_changes || (track->heap.first_ns < range.start_ns && track->heap.last_ns > range.start_ns);
 }
 
 static int by_peak(const void *left, const void *right, void *context)

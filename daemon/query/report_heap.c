@@ -67,7 +67,7 @@ int report_heap(const ReportRequest *request, const StringArray *by, SealedStore
     int r = heaps_open(&request->selection, store, &tracks, report, error);
     if (r < 0)
         return r;
-    tracks_truncate(&tracks, report_limit(report, tracks.all.count, request->limit));
+    tracks_limit(&tracks, request->limit, report);
 
     Table *table = &report->table;
     track_add_columns(table, &tracks, name_columns, COUNT_OF(name_columns));

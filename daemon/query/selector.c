@@ -186,16 +186,25 @@ bool selector_allows_type(const Selector *selector, const char *type)
     return !selector->types.count;
 }
 
-void selector_drop_thread_labels(Selector *selector)
+void selector_drop_labels(Selector *selector, bool (*is_dropped)(const char *label))
 {
     size_t kept = 0;
     ARRAY_EACH(matcher, &selector->matchers)
-        if ((label_is_built_in(matcher->label) && !string_equal(matcher->label, LABEL_RECORDING)) ||
-            label_is_of_wakeups(matcher->label))
+        if (is_dropped(matcher->label))
             matcher_release(matcher);
         else
             selector->matchers.items[kept++] = *matcher;
     selector->matchers.count = kept;
+}
+
+static bool is_of_threads(const char *label)
+{
+    return (label_is_built_in(label) && !string_equal(label, LABEL_RECORDING)) || label_is_of_wakeups(label);
+}
+
+void selector_drop_thread_labels(Selector *selector)
+{
+    selector_drop_labels(selector, is_of_threads);
 }
 
 int selector_matches(const Selector *selector, Labels labels, const char *only_label, Error *error)

@@ -16,7 +16,7 @@ static const Column first_columns[] = {
     {LABEL_INSTANCE, COLUMN_COUNT, ""},
 };
 
-static const Column call_columns[] = {
+static const Column figure_columns[] = {
     {"count", COLUMN_COUNT, "CALLS"},
     {"sum", COLUMN_DURATION, "TOTAL"},
     {"outermost", .kind = COLUMN_DURATION},
@@ -53,11 +53,16 @@ void spans_add_name_cells(Table *table, const SelectedTrack *track)
     track_add_labels(table, track, first_columns, COUNT_OF(first_columns));
 }
 
+static bool has_spans(const SpanSums *sums)
+{
+    return sums->count || sums->starts_without_end || sums->ends_without_start;
+}
+
 static int by_time_taken(const void *left, const void *right)
 {
-    const SelectedTrack *a = left, *b = right;
-    return COMPARE(!a->spans.count, !b->spans.count) ?: COMPARE(b->spans.outermost_ns, a->spans.outermost_ns)
-               ?: tracks_compare_order(a, b);
+    const SpanSums *a = &((const SelectedTrack *)left)->spans, *b = &((const SelectedTrack *)right)->spans;
+    return COMPARE(has_spans(b), has_spans(a)) ?: COMPARE(!a->count, !b->count) ?: COMPARE(b->outermost_ns, a->outermost_ns)
+               ?: tracks_compare_order(left, right);
 }
 
 static void drop_unmatched(Tracks *tracks, Report *report)
@@ -86,11 +91,13 @@ int spans_open(const SelectionRequest *request, SealedStore *store, Tracks *trac
     if (r < 0)
         return r;
     report->title = "spans";
+    ARRAY_SORT(&tracks->all, by_time_taken);
+    while (tracks->all.count && !has_spans(&tracks->all.items[tracks->all.count - 1].spans))
+        tracks_truncate(tracks, tracks->all.count - 1);
     if (!tracks->all.count)
         tracks_explain_nothing(tracks, TRACKS_OF_SPANS, report);
     else if (quality_lost(&report->quality))
         REPORT_NOTE(report, "events were lost, so calls are missing, and one across a loss may seem too long");
-    ARRAY_SORT(&tracks->all, by_time_taken);
     drop_unmatched(tracks, report);
     return report->table.failed ? error_memory(error) : 0;
 }
@@ -181,7 +188,7 @@ static void add_rows(const Making *making, bool has_calls, bool has_timers)
         if (has_calls)
             add_call_cells(making, &track->spans, spread);
         else
-            table_blanks(table, COUNT_OF(call_columns));
+            table_blanks(table, COUNT_OF(figure_columns));
         if (has_timers)
             add_timer_cells(table, track, spread);
         else
@@ -196,7 +203,7 @@ int spans_run(const SpansRequest *request, SealedStore *store, Report *report, E
     int r = spans_open(&request->selection, store, &making.tracks, report, error);
     if (r < 0)
         return r;
-    tracks_truncate(&making.tracks, report_limit(report, making.tracks.all.count, request->limit));
+    tracks_limit(&making.tracks, request->limit, report);
     if (measure(&making) < 0)
         return error_memory(error);
 
@@ -204,7 +211,7 @@ int spans_run(const SpansRequest *request, SealedStore *store, Report *report, E
     table->has_sections = request->is_for_people;
     table_add_columns(table, &(Column){"section", COLUMN_TEXT, ""}, table->has_sections);
     spans_add_name_columns(table, &making.tracks);
-    table_add_columns(table, call_columns, COUNT_OF(call_columns));
+    table_add_columns(table, figure_columns, COUNT_OF(figure_columns));
     table_add_columns(table, timer_columns, COUNT_OF(timer_columns));
     table_add_columns(table, last_columns, COUNT_OF(last_columns));
     add_rows(&making, true, !table->has_sections);

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "query/counters.h"
 #include "query/coverage.h"
+#include "query/tracks.h"
 #include "store/copier.h"
 #include "store/event_chunk.h"
 #include "store/stack_tree.h"
@@ -50,7 +51,7 @@ static int add_event(Gathering *gathering, Database *database, ThreadEvent event
     int r = gathering->labels_of.items[event.series] ? 0 : meet_series(gathering, database, event.series, error);
     if (r < 0 || gathering->labels_of.items[event.series] == NOT_SELECTED)
         return r;
-    if (events->count == TIMELINE_MAX_EVENTS)
+    if (events->count + gathering->timeline->spans.count == TIMELINE_MAX_EVENTS)
         return error_set(error, -EINVAL,
                          "a timeline holds %d events, which here is up to about %s; narrow --since and --until, or "
                          "select some threads",
@@ -100,16 +101,64 @@ static int by_start(const void *left, const void *right)
     return COMPARE(a->start_ns, b->start_ns) ?: COMPARE(a->duration_ns, b->duration_ns);
 }
 
+static int by_start_and_length(const void *left, const void *right)
+{
+    const Span *a = left, *b = right;
+    return COMPARE(span_start_ns(a), span_start_ns(b)) ?: COMPARE(b->duration_ns, a->duration_ns) ?: COMPARE(a->state, b->state);
+}
+
+static int add_spans(Timeline *timeline, const SelectedTrack *track, TimeRange range, Error *error)
+{
+    uint32_t labels;
+    if (interner_add(&timeline->profile->label_sets, buffer_text(&track->labels), track->labels.size, &labels) < 0)
+        return error_memory(error);
+    SPANS_EACH(span, track)
+    {
+        if (span_start_ns(&span) >= range.end_ns || span.end_ns < range.start_ns)
+            continue;
+        if (timeline->spans.count == TIMELINE_MAX_EVENTS)
+            return error_set(error, -EINVAL,
+                             "a timeline holds %d events, and there are more spans than that; narrow --since and "
+                             "--until, or select some by name or node",
+                             TIMELINE_MAX_EVENTS);
+        if (ARRAY_PUSH(&timeline->spans, (TimelineSpan){span, labels}) < 0)
+            return error_memory(error);
+    }
+    return 0;
+}
+
+/* It gives the timeline their losses too. */
+static int gather_spans(const SelectionRequest *request, SealedStore *store, Timeline *timeline, Error *error)
+{
+    SCOPED(tracks_release) Tracks tracks = {0};
+    SCOPED(report_release) Report report = {0};
+    int r = tracks_open(request, TRACKS_OF_SPANS, store, &tracks, &report, error);
+    ARRAY_EACH(track, &tracks.all)
+        r = r ?: add_spans(timeline, track, tracks.range, error);
+    ARRAY_SORT(&timeline->spans, by_start_and_length);
+    if (!timeline->spans.count)
+        return r;
+    timeline->profile->quality.unmatched = report.quality.unmatched;
+    timeline->profile->quality.lost = EXCHANGE(report.quality.lost, timeline->profile->quality.lost);
+    return r ?: tracks_check(&tracks, error);
+}
+
 static const char *hint_for(const Gathering *gathering)
 {
     const Coverage *coverage = &gathering->coverage;
     if (!coverage->seen)
         return "no recording matches in this range; profctl list recordings shows them";
+    if (!coverage->window_count && coverage->seen & SOURCES_OF_UPROBES)
+        return gathering->timeline->spans.count || gathering->timeline->counters.points.count
+                   ? NULL
+                   : "no span matches in this range";
     if (!coverage->window_count)
         return "this recording is from a version of profd that kept no single events; record it again";
     if (!(coverage->seen & SOURCES_OF_SCHEDULER))
         return "for thread states and wakeups, record with --sources cpu,wakeups,offcpu";
-    return gathering->timeline->events.count ? NULL : "no thread matches the selector in this range";
+    return gathering->timeline->events.count || gathering->timeline->spans.count
+               ? NULL
+               : "no thread matches the selector in this range";
 }
 
 int timeline_run(const SelectionRequest *request, SealedStore *store, Timeline *timeline, Error *error)
@@ -124,6 +173,10 @@ int timeline_run(const SelectionRequest *request, SealedStore *store, Timeline *
                          "profctl list recordings");
     if (!(timeline->profile = profile_new()))
         return error_memory(error);
+    if ((r = gather_spans(request, store, timeline, error)) < 0)
+        return r;
+    if (timeline->spans.count)
+        selector_drop_labels(&selection.selector, track_has_own_label);
 
     /* An event is kept in the window in which it ends. */
     SCOPED(gathering_release)

@@ -1,4 +1,4 @@
-/* Reads the events and the counters of recordings. */
+/* Reads the events, the spans and the counters of recordings. */
 #pragma once
 
 #include "model/timeline.h"

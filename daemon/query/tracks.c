@@ -125,8 +125,7 @@ static int find_tracks(const Opening *opening, Part *part, const SelectedSegment
     return 0;
 }
 
-/* Returns whether it has anything to do with the range. */
-static bool sum_up(TrackKind kind, SelectedTrack *track, TimeRange range)
+static void sum_up(TrackKind kind, SelectedTrack *track, TimeRange range)
 {
     ARRAY_EACH(chunk, &track->chunks) {
         TrackCursor items = track_chunk_items(track->database, chunk);
@@ -134,9 +133,6 @@ static bool sum_up(TrackKind kind, SelectedTrack *track, TimeRange range)
                                       : heap_sums_add(&track->heap, items, range)))
             database_damaged(track->database);
     }
-    if (kind == TRACKS_OF_SPANS)
-        return track->spans.count || track->spans.starts_without_end || track->spans.ends_without_start;
-    return track->heap.has_changes || (track->heap.has_begun && track->heap.first_ns < range.start_ns);
 }
 
 /* Losses before the range matter to a heap, since they change what is live. */
@@ -177,8 +173,9 @@ static int open_segment(void *context, const SelectedSegment *segment, Error *er
         tracks->unselected += r == 0;
         track->database = segment->database;
         track->segment = tracks->segments.count;
-        if (r == 0 || !sum_up(opening->kind, track, tracks->range))
+        if (r == 0)
             track_release(track);
+        sum_up(opening->kind, track, tracks->range);
     }
     if (add_coverage(opening, segment) < 0)
         return error_memory(error);
@@ -253,6 +250,11 @@ void tracks_truncate(Tracks *tracks, size_t count)
 {
     while (tracks->all.count > count)
         track_release(&tracks->all.items[--tracks->all.count]);
+}
+
+void tracks_limit(Tracks *tracks, size_t limit, Report *report)
+{
+    tracks_truncate(tracks, report_limit(report, tracks->all.count, limit));
 }
 
 int tracks_compare_order(const SelectedTrack *a, const SelectedTrack *b)

@@ -47,6 +47,9 @@ int tracks_check(const Tracks *tracks, Error *error);
 /* Keeps the first `count`. */
 void tracks_truncate(Tracks *tracks, size_t count);
 
+/* The same, with a note, for a limit on rows. 0 is none. */
+void tracks_limit(Tracks *tracks, size_t limit, Report *report);
+
 /* By which was stored first, to settle ties. */
 int tracks_compare_order(const SelectedTrack *a, const SelectedTrack *b);
 

@@ -1,4 +1,5 @@
 /* A query waits until the open window is in the store, and then a worker answers it from there. */
+#include <fcntl.h>
 #include <inttypes.h>
 #include <sys/stat.h>
 
@@ -21,6 +22,7 @@ typedef struct Asking {
     uint64_t synced_start_ns; /* sessions are synced in the order in which they started */
     Buffer input;             /* a QueryJob */
     int input_fd;
+    int answerer_fd; /* the client's socket for the files of an answer, or -1 */
     Job *job;
 } Asking;
 
@@ -29,6 +31,7 @@ static void asking_free(Asking *asking)
     job_cancel(asking->job);
     buffer_release(&asking->input);
     fd_close(&asking->input_fd);
+    fd_close(&asking->answerer_fd);
     free(asking);
 }
 
@@ -89,6 +92,7 @@ static void start_job(Asking *asking)
                     .argument = server->config->db,
                     .input_fd = asking->input_fd,
                     .done = on_done,
+                    .answerer_fd = asking->answerer_fd < 0 ? NULL : &asking->answerer_fd,
                     .context = asking};
     if (connection && asking->input_fd >= 0 && job_start(server->services.jobs, &spec, &asking->job) == 0)
         return;
@@ -183,7 +187,7 @@ static void plan_sync(Asking *asking, const Profd__Request *request, const Profd
         command == PROFD__REQUEST__COMMAND_LIST || strstr(selection->selector, LABEL_RECORDING);
 }
 
-void request_query(Server *server, Connection *connection, Profd__Request *request)
+void request_query(Server *server, Connection *connection, Profd__Request *request, const IntArray *fds)
 {
     /* The outbox has only windows that have ended, so it waits for none. */
     Profd__Selection *unused = NULL;
@@ -194,8 +198,18 @@ void request_query(Server *server, Connection *connection, Profd__Request *reque
     Asking *asking = malloc(sizeof *asking);
     if (!asking)
         return connection_fail(connection, PROFD__FAILURE__CODE__BUSY, "profd is out of memory");
-    *asking =
-        (Asking){.operation.interrupt = on_interrupt, .waiter.synced = on_synced, .server = server, .input_fd = -1};
+    *asking = (Asking){.operation.interrupt = on_interrupt,
+                       .waiter.synced = on_synced,
+                       .server = server,
+                       .input_fd = -1,
+                       .answerer_fd = -1};
+    bool may_write_files = request->command_case == PROFD__REQUEST__COMMAND_SPANS ||
+                           request->command_case == PROFD__REQUEST__COMMAND_REPORT;
+    if (may_write_files && fds->count && (asking->answerer_fd = fcntl(fds->items[0], F_DUPFD_CLOEXEC, 0)) < 0) {
+        asking_free(asking);
+        return connection_fail(connection, PROFD__FAILURE__CODE__BUSY,
+                               "profd is out of descriptors; try again shortly");
+    }
 
     Profd__Selection *given = *place, selection = given ? *given : (Profd__Selection)PROFD__SELECTION__INIT;
     selection.now_ns = selection.now_ns ?: clock_wall_ns();

@@ -46,7 +46,7 @@ void request_handle(Server *server, Connection *connection, Profd__Request *requ
     case PROFD__REQUEST__COMMAND_DIFF:
     case PROFD__REQUEST__COMMAND_SERIES:
     case PROFD__REQUEST__COMMAND_OUTBOX:
-        return request_query(server, connection, request);
+        return request_query(server, connection, request, fds);
     case PROFD__REQUEST__COMMAND_CUT:
         return request_cut(server, connection);
     case PROFD__REQUEST__COMMAND_WEB:

@@ -9,7 +9,7 @@ void request_handle(Server *server, Connection *connection, Profd__Request *requ
 void request_status(Server *server, Connection *connection, const Profd__Status *request);
 
 /* For all that a worker answers from the store. It fills in the request's defaults. */
-void request_query(Server *server, Connection *connection, Profd__Request *request);
+void request_query(Server *server, Connection *connection, Profd__Request *request, const IntArray *fds);
 
 /* For the lists of what can be collected. False, and no answer, for those of what is in the store. */
 bool request_catalog(Server *server, Connection *connection, const Profd__List *request);

@@ -10,6 +10,8 @@
 #define MAX_REASONS 100
 #define MAX_NOTES 100
 
+#define REPORT_TEXT_ROWS 30
+
 SelectionRequest selection_of(const Profd__Selection *selection)
 {
     if (!selection)
@@ -81,4 +83,20 @@ int answer_add_notes(const Profd__QueryJob *job, Quality *quality, Error *error)
             r = -ENOMEM;
         }
     return r < 0 ? error_memory(error) : 0;
+}
+
+int answer_write_report(const Profd__QueryJob *job, Report *report, TableFormat format, int32_t utc_offset_s,
+                        Error *error)
+{
+    int r = answer_add_notes(job, &report->quality, error);
+    if (r < 0)
+        return r;
+    export_report(report, format, utc_offset_s, stdout);
+    return answer_finish_with_figures(&report->quality, format == TABLE_TEXT ? NULL : quality_describe_missing,
+                                      PLAIN_DONE, error);
+}
+
+size_t answer_row_limit(uint32_t asked, TableFormat format)
+{
+    return asked ?: format == TABLE_TEXT ? REPORT_TEXT_ROWS : 0;
 }

@@ -1,6 +1,7 @@
 /* What the answers of a query worker share. Each ends with a Done message, and returns -EINVAL for a faulty request. */
 #pragma once
 
+#include "export/table_formats.h"
 #include "job.pb-c.h"
 #include "query/selection.h"
 
@@ -17,6 +18,20 @@ int answer_finish(const Quality *quality, Profd__Done *done, Error *error);
 int answer_finish_with_figures(const Quality *quality, void (*describe)(const Quality *, Buffer *), Profd__Done *done,
                                Error *error);
 
+/* Writes a report and ends the answer. */
+int answer_write_report(const Profd__QueryJob *job, Report *report, TableFormat format, int32_t utc_offset_s,
+                        Error *error);
+
+/* The limit that was asked for, or else the format's own. 0 is none. */
+size_t answer_row_limit(uint32_t asked, TableFormat format);
+
+/* These write the files of the format ros2-csv. */
+int answer_callback_files(const Profd__QueryJob *job, const SelectionRequest *selection, size_t limit,
+                          SealedStore *store, Error *error);
+int answer_heap_files(const Profd__QueryJob *job, const SelectionRequest *selection, size_t limit, SealedStore *store,
+                      Error *error);
+
+int answer_spans(const Profd__QueryJob *job, SealedStore *store, Error *error);
 int answer_query(const Profd__QueryJob *job, SealedStore *store, Error *error);
 int answer_diff(const Profd__QueryJob *job, SealedStore *store, Error *error);
 int answer_series(const Profd__QueryJob *job, SealedStore *store, Error *error);

@@ -2,18 +2,15 @@
 
 #include "base/clock.h"
 #include "base/io.h"
-#include "export/table_formats.h"
+#include "export/ros2_csv.h"
 #include "export/trace.h"
 #include "query/counters.h"
 #include "query/list.h"
 #include "query/report.h"
-#include "query/spans.h"
 #include "query/timeline.h"
 #include "schema/wire.h"
 #include "worker/answer.h"
 #include "worker/work.h"
-
-#define REPORT_TEXT_ROWS 30
 
 static int answer_list(const Profd__List *request, SealedStore *store, Error *error)
 {
@@ -28,34 +25,27 @@ static int answer_list(const Profd__List *request, SealedStore *store, Error *er
     return answer_finish(&quality, PLAIN_DONE, error);
 }
 
-static int write_report(const Profd__QueryJob *job, Report *report, TableFormat format, int32_t utc_offset_s,
-                        Error *error)
-{
-    int r = answer_add_notes(job, &report->quality, error);
-    if (r < 0)
-        return r;
-    export_report(report, format, utc_offset_s, stdout);
-    return answer_finish_with_figures(&report->quality, format == TABLE_TEXT ? NULL : quality_describe_missing,
-                                      PLAIN_DONE, error);
-}
-
 static int answer_report(const Profd__QueryJob *job, SealedStore *store, Error *error)
 {
     const Profd__Report *request = job->request->report;
     SCOPED(report_release) Report report = {0};
-    TableFormat format;
-    int r = table_format_find(request->format, &format, error);
-    if (r < 0)
-        return r;
     ReportRequest asked = {selection_of(request->selection),
                            request->kind,
                            request->by,
                            request->n_by,
-                           request->limit
-                               ?: format == TABLE_TEXT ? REPORT_TEXT_ROWS
-                                                       : 0,
+                           request->limit,
                            job->wakeup_cost_ns,
                            request->lines};
+    bool is_heap = string_equal(request->kind, "heap");
+    if (is_heap && string_equal(request->format, ROS2_CSV_FORMAT))
+        return asked.group_by_count || asked.with_lines
+                   ? error_set(error, -EINVAL, ROS2_CSV_FORMAT " takes neither --by nor --lines")
+                   : answer_heap_files(job, &asked.selection, asked.limit, store, error);
+    TableFormat format;
+    int r = table_format_find(request->format, &format, error);
+    if (r < 0)
+        return error_set(error, r, "%s%s", error->message, is_heap ? ", " ROS2_CSV_FORMAT : "");
+    asked.limit = answer_row_limit(request->limit, format);
     if (*request->wakeup_cost &&
         (duration_parse(request->wakeup_cost, &asked.wakeup_cost_ns) < 0 || asked.wakeup_cost_ns > NS_PER_S))
         return error_set(
@@ -63,7 +53,7 @@ static int answer_report(const Profd__QueryJob *job, SealedStore *store, Error *
             "--wakeup-cost: '%.80s' is no cost; give a duration of at most 1s, with its unit, such as 200us",
             request->wakeup_cost);
     return report_run(&asked, store, &report, error)
-               ?: write_report(job, &report, format, request->utc_offset_s, error);
+               ?: answer_write_report(job, &report, format, request->utc_offset_s, error);
 }
 
 static int answer_counters(const Profd__QueryJob *job, SealedStore *store, Error *error)
@@ -75,23 +65,7 @@ static int answer_counters(const Profd__QueryJob *job, SealedStore *store, Error
     int r = table_format_find(request->format, &format, error);
     if (r < 0 || (r = counters_run(&selection, request->points, store, &report, error)) < 0)
         return r;
-    return write_report(job, &report, format, request->utc_offset_s, error);
-}
-
-static int answer_spans(const Profd__QueryJob *job, SealedStore *store, Error *error)
-{
-    const Profd__Spans *request = job->request->spans;
-    SCOPED(report_release) Report report = {0};
-    TableFormat format;
-    int r = table_format_find(request->format, &format, error);
-    if (r < 0)
-        return r;
-    SpansRequest asked = {selection_of(request->selection),
-                          request->limit
-                              ?: format == TABLE_TEXT ? REPORT_TEXT_ROWS
-                                                      : 0,
-                          format == TABLE_TEXT};
-    return spans_run(&asked, store, &report, error) ?: write_report(job, &report, format, request->utc_offset_s, error);
+    return answer_write_report(job, &report, format, request->utc_offset_s, error);
 }
 
 static int answer_timeline(const Profd__QueryJob *job, SealedStore *store, Error *error)
