@@ -150,3 +150,17 @@ class Segment:
             self.db.execute("INSERT INTO track_chunk VALUES (?, ?, ?)", (
                 window * 2**20 + position, self.series(kind, "ns" if kind == "span" else "bytes", labels),
                 items if isinstance(items, bytes) else pack_items(start, items)))
+
+
+def write_tracks(path, *series, sources="ros2", start=1798168320, seconds=10, lost=0, name="r"):
+    """A recording of one-second windows. Each series is its type, its labels and all its items."""
+    with Segment(path, version=2) as segment:
+        recording = segment.recording(name)
+        for at in range(start, start + seconds):
+            window = segment.window(at, at + 1, recording=recording)
+            parts = [(kind, {**labels, "recording": name}, [item for item in items if item[1] // SECOND == at])
+                     for kind, labels, items in series]
+            segment.tracks(window, sources, *(part for part in parts if part[2]))
+        if lost:
+            segment.db.execute("INSERT INTO loss VALUES (?, ?, ?)", (window, f"{sources}:discarded", lost))
+    return path

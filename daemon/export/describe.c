@@ -9,11 +9,18 @@ static bool is_time(const Profile *profile)
     return string_equal(profile_string(profile, profile->unit), "ns");
 }
 
+bool describes_bytes(const Profile *profile)
+{
+    return string_equal(profile_string(profile, profile->unit), "bytes");
+}
+
 ShortText describe_value(const Profile *profile, uint64_t value)
 {
     ShortText text;
     snprintf(text.text, sizeof text.text, "%" PRIu64, value);
-    return is_time(profile) ? duration_format((int64_t)value) : text;
+    return is_time(profile)           ? duration_format((int64_t)value)
+           : describes_bytes(profile) ? text_from_bytes(value)
+                                      : text;
 }
 
 ShortText describe_rate(const Profile *profile, double rate, bool has_sign)
@@ -21,7 +28,12 @@ ShortText describe_rate(const Profile *profile, double rate, bool has_sign)
     ShortText text;
     double size = rate < 0 ? -rate : rate;
     const char *sign = !has_sign || rate == 0 ? "" : rate < 0 ? "-" : "+";
-    if (!is_time(profile))
+    if (describes_bytes(profile) && (size >= 10 || size == 0))
+        snprintf(text.text, sizeof text.text, "%s%.40s", sign,
+                 text_from_bytes((uint64_t)MINIMUM(size + 0.5, 1e19)).text);
+    else if (describes_bytes(profile))
+        snprintf(text.text, sizeof text.text, "%s%.2f B", sign, size);
+    else if (!is_time(profile))
         snprintf(text.text, sizeof text.text, "%s%.*f", sign, size >= 1000 || size == 0 ? 0 : size >= 10 ? 1 : 3, size);
     else if (size >= NS_PER_S && size < 10 * NS_PER_S)
         snprintf(text.text, sizeof text.text, "%s%.3f s", sign, size / NS_PER_S);

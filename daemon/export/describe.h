@@ -4,6 +4,8 @@
 #include "base/text.h"
 #include "export/export.h"
 
+bool describes_bytes(const Profile *profile);
+
 /* A value in the profile's unit: "1.25 s". */
 ShortText describe_value(const Profile *profile, uint64_t value);
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "model/profile.h"
+#include "model/sources.h"
 
 typedef struct Excerpt {
     const Profile *profile;
@@ -27,8 +28,18 @@ static inline const char *unit_in_full(const char *unit)
     return string_equal(unit, "ns") ? "nanoseconds" : unit;
 }
 
-/* The first part of a type's id in Pyroscope. Grafana knows the one for CPU time, and shows it in cores. */
+/* The first part of a type's id in Pyroscope. Grafana knows those for CPU time and for memory. */
 static inline const char *pyroscope_name_of(const char *type)
 {
-    return string_equal(type, "cpu") ? "process_cpu" : type;
+    return string_equal(type, "cpu") ? "process_cpu" : profile_type_is_memory(type) ? "memory" : type;
+}
+
+typedef struct PeriodType {
+    const char *type, *unit;
+} PeriodType;
+
+/* What samples are drawn by. For the heap it is what Go calls it, so that such profiles merge with Go's. */
+static inline PeriodType period_type_of(const char *type, const char *unit)
+{
+    return profile_type_is_memory(type) ? (PeriodType){"space", "bytes"} : (PeriodType){type, unit_in_full(unit)};
 }

@@ -193,7 +193,11 @@ static Pprof__ValueType write_sample_type(Writer *writer, const char *type, cons
 static void write_head(Writer *writer, Pprof__ValueType type, const Excerpt *excerpt)
 {
     Pprof__Profile head = PPROF__PROFILE__INIT;
-    head.period_type = &type;
+    PeriodType period = period_type_of(excerpt->type, excerpt->unit);
+    Pprof__ValueType period_type = PPROF__VALUE_TYPE__INIT;
+    period_type.type = string_id(writer, period.type);
+    period_type.unit = string_id(writer, period.unit);
+    head.period_type = &period_type;
     head.period = string_equal(excerpt->unit, "ns") ? (int64_t)excerpt->period_ns : 1;
     head.default_sample_type = type.type;
     head.time_nanos = excerpt->range.start_ns;

@@ -24,15 +24,23 @@ static int write_hottest(const Export *export, const CallGroup *group, FunctionC
     return 0;
 }
 
+static int rate_width(const Profile *profile)
+{
+    return describes_bytes(profile) ? 10 : 7;
+}
+
 static void write_rate(const Export *export, const CallGroup *group, bool is_time)
 {
     const Profile *profile = export->profile;
     const char *recording = labels_get(profile_labels(profile, group->labels), LABEL_RECORDING);
     int64_t length_ns = *recording ? profile_collected_in(profile, recording) : profile->collected_ns;
-    if (length_ns && !profile->is_uneven)
-        fprintf(export->out, "%7.1f", (is_time ? 100 : 1e9) * share_of(group->total.value, (uint64_t)length_ns));
+    double rate = (is_time ? 100 : 1e9) * share_of(group->total.value, (uint64_t)length_ns);
+    if (!length_ns || profile->is_uneven)
+        fprintf(export->out, "%*s", rate_width(profile), "n/a");
+    else if (describes_bytes(profile))
+        fprintf(export->out, "%*s", rate_width(profile), describe_rate(profile, rate, false).text);
     else
-        fprintf(export->out, "%7s", "n/a");
+        fprintf(export->out, "%*.1f", rate_width(profile), rate);
     fprintf(export->out, " %8" PRIu64 "  ", group->total.samples);
 }
 
@@ -49,7 +57,11 @@ static int write_processes(const Export *export)
 
     const char *type = profile_string(export->profile, export->profile->type);
     bool is_time = string_equal(profile_string(export->profile, export->profile->unit), "ns");
-    fprintf(export->out, "%7s %8s  ", string_equal(type, "cpu") ? "CPU%" : is_time ? "TIME%" : "RATE/s", "SAMPLES");
+    fprintf(export->out, "%*s %8s  ", rate_width(export->profile),
+            string_equal(type, "cpu") ? "CPU%"
+            : is_time                 ? "TIME%"
+                                      : "RATE/s",
+            "SAMPLES");
     for (size_t i = 0; i < labels->count; i++) {
         widths[i] = strlen(labels->items[i]);
         for (size_t row = 0; row < rows; row++)

@@ -14,16 +14,18 @@
 
 TypeId type_id_of(const char *type, const char *unit)
 {
-    TypeId id = {pyroscope_name_of(type), type, unit_in_full(unit), ""};
-    snprintf(id.text, sizeof id.text, "%.128s:%.128s:%.32s:%.128s:%.32s", id.name, type, id.unit, type, id.unit);
+    PeriodType period = period_type_of(type, unit);
+    TypeId id = {pyroscope_name_of(type), type, unit_in_full(unit), period.type, period.unit, ""};
+    snprintf(id.text, sizeof id.text, "%.128s:%.128s:%.32s:%.128s:%.32s", id.name, type, id.unit, period.type,
+             period.unit);
     return id;
 }
 
 void type_id_add_labels(const TypeId *id, Buffer *labels)
 {
     labels_add(labels, "__name__", id->name);
-    labels_add(labels, "__period_type__", id->type);
-    labels_add(labels, "__period_unit__", id->unit);
+    labels_add(labels, "__period_type__", id->period_type);
+    labels_add(labels, "__period_unit__", id->period_unit);
     labels_add(labels, "__profile_type__", id->text);
     labels_add(labels, "__type__", id->type);
     labels_add(labels, "__unit__", id->unit);

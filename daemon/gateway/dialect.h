@@ -6,7 +6,7 @@
 /* The five parts of an id such as process_cpu:cpu:nanoseconds:cpu:nanoseconds. They point into the type and the unit.
  */
 typedef struct TypeId {
-    const char *name, *type, *unit;
+    const char *name, *type, *unit, *period_type, *period_unit;
     char text[512];
 } TypeId;
 

@@ -82,7 +82,7 @@ static int add_rows(Survey *survey, json_t *rows, Error *error)
     for (size_t i = 0; i < json_array_size(rows) && r == 0; i++) {
         json_t *row = json_array_get(rows, i);
         const char *type = text_at(row, "type");
-        r = add_series(survey, type, "", row, error);
+        r = track_type_command(type) ? 0 : add_series(survey, type, "", row, error);
         for (size_t part = 0; part < WALL_PART_COUNT && has_wall && r == 0; part++)
             if (string_equal(type, wall_parts[part].type->name))
                 r = add_series(survey, TYPE_WALL, wall_parts[part].state, row, error);
@@ -131,7 +131,7 @@ static Labels set_at(const Survey *survey, uint32_t id)
 int querier_profile_types(const void *message, Patience patience, Buffer *out, Error *error)
 {
     const Pyroscope__ProfileTypesRequest *request = message;
-    char *names[] = {"__profile_type__", "__name__", "__type__", "__unit__"};
+    char *names[] = {"__profile_type__", "__name__", "__type__", "__unit__", "__period_type__", "__period_unit__"};
     SCOPED(survey_release)
     Survey survey = {.names = names, .name_count = COUNT_OF(names), .start_ms = request->start, .end_ms = request->end};
     int r = run_survey(&survey, patience, error);
@@ -139,8 +139,10 @@ int querier_profile_types(const void *message, Patience patience, Buffer *out, E
         Pyroscope__ProfileType type = PYROSCOPE__PROFILE_TYPE__INIT;
         type.id = (char *)labels_get(set_at(&survey, id), names[0]);
         type.name = (char *)labels_get(set_at(&survey, id), names[1]);
-        type.sample_type = type.period_type = (char *)labels_get(set_at(&survey, id), names[2]);
-        type.sample_unit = type.period_unit = (char *)labels_get(set_at(&survey, id), names[3]);
+        type.sample_type = (char *)labels_get(set_at(&survey, id), names[2]);
+        type.sample_unit = (char *)labels_get(set_at(&survey, id), names[3]);
+        type.period_type = (char *)labels_get(set_at(&survey, id), names[4]);
+        type.period_unit = (char *)labels_get(set_at(&survey, id), names[5]);
         PROTO_APPEND_ONE(out, Pyroscope__ProfileTypesResponse, PYROSCOPE__PROFILE_TYPES_RESPONSE__INIT, profile_types,
                          &type);
     }

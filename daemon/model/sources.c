@@ -121,6 +121,18 @@ const ProfileType *profile_type_find(const char *name)
     return NULL;
 }
 
+const char *track_type_command(const char *name)
+{
+    return string_equal(name, profile_type_span.name)          ? "spans"
+           : string_equal(name, profile_type_heap_change.name) ? "report heap"
+                                                               : NULL;
+}
+
+bool profile_type_is_memory(const char *name)
+{
+    return profile_type_source(name) == SOURCE_BIT(SOURCE_HEAP);
+}
+
 SourceSet profile_type_source(const char *name)
 {
     const ProfileType *known = profile_type_find(name);

@@ -74,6 +74,12 @@ extern const ProfileType profile_type_event;
 /* Those of tracks, which have no profile either. The first two differ only in their source. */
 extern const ProfileType profile_type_span, profile_type_callback, profile_type_heap_change;
 
+/* The command of profctl that shows the tracks of a type; NULL for any other type. */
+const char *track_type_command(const char *name);
+
+/* Whether it is one of the heap's profiles. */
+bool profile_type_is_memory(const char *name);
+
 /* The type of a CPU event's samples, such as pmu_cache_misses, with room for its name. */
 typedef struct EventType {
     ProfileType type;

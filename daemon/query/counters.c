@@ -255,6 +255,6 @@ int counters_run(const SelectionRequest *request, bool lists_points, SealedStore
                              !report->collected_ns ? "the store has nothing in this range; widen it with --since, or "
                                                      "read a recording with '{recording=\"NAME\"}'"
                              : is_narrowed ? "none matches the selector; without one, profctl counters shows them all"
-                                           : "none was measured; the sources power, gpu and pmu have them");
+                                           : "none was measured; the sources power, gpu, pmu and heap have them");
     return r < 0 || report->table.failed ? error_memory(error) : 0;
 }

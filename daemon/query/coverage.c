@@ -7,6 +7,9 @@
 /* Less than this between two windows is the time that a restart or a request takes, and no gap. */
 #define GAP_LEAST_NS (100 * NS_PER_MS)
 
+/* Those whose losses make counters wrong. */
+#define SOURCES_OF_COUNTERS (SOURCES_WITHOUT_BPF | SOURCE_BIT(SOURCE_HEAP))
+
 void coverage_release(Coverage *coverage)
 {
     array_release(&coverage->history);
@@ -68,7 +71,7 @@ int coverage_add(Coverage *coverage, const SelectedSegment *segment, Quality *qu
     SCOPED(array_release) Rests rests = {0};
     SCOPED(array_release) IdArray rest_ends = {0};
     ARRAY_EACH(window, &segment->windows) {
-        reader_losses(segment->database, window, coverage->needed ?: SOURCES_WITHOUT_BPF, &found);
+        reader_losses(segment->database, window, coverage->needed ?: SOURCES_OF_COUNTERS, &found);
         reader_rests(segment->database, window, coverage->needed, &rests);
         reader_has_memory(segment->database, ARRAY_PUSH(&rest_ends, (uint32_t)rests.count));
     }

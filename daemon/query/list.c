@@ -58,7 +58,7 @@ static int add_row(Listing *listing, const char *name, const char *unit, uint64_
         table_text(table, name);
     if (r > 0 && unit) {
         table_text(table, unit);
-        table_number(table, true, 0);
+        table_number(table, !track_type_command(name), 0);
     }
     if (r < 0 || table->failed)
         return -ENOMEM;
@@ -112,7 +112,8 @@ static int add_series(Listing *listing, const StoredSeries *series, uint64_t sam
     return r < 0 ? error_memory(error) : 0;
 }
 
-/* Only series that have samples count: a window that was written while open leaves some behind that have none. */
+/* Only series that have samples or items count: a window that was written while open leaves some behind that have none.
+ */
 static int list_series(void *context, const SelectedSegment *segment, Error *error)
 {
     Database *database = segment->database;
@@ -125,6 +126,11 @@ static int list_series(void *context, const SelectedSegment *segment, Error *err
             if (chunk.series < samples.count)
                 samples.items[chunk.series] += chunk.samples;
     }
+    SCOPED(array_release) TrackChunks tracks = {0};
+    selected_track_chunks(segment, &tracks);
+    ARRAY_EACH(chunk, &tracks)
+        if (chunk->series < samples.count)
+            samples.items[chunk->series]++;
 
     StoredSeries series = {0};
     int r = 0;
@@ -161,12 +167,14 @@ static int list_recordings(void *context, const SelectedSegment *segment, Error 
     ARRAY_EACH(recording, &segment->recordings) {
         int64_t start_ns = 0, duration_ns = 0;
         uint64_t samples = 0;
+        SourceSet sources = 0;
         StoredSeries series = {0};
         ARRAY_EACH(window, &segment->windows) {
             if (window->recording != recording->id)
                 continue;
             start_ns = start_ns ?: window->range.start_ns;
             duration_ns += window->range.end_ns - window->range.start_ns;
+            sources |= window->sources;
             samples += samples_in(segment->database, window, &series);
         }
         if (segment->database->failure || (!start_ns && listing->has_range))
@@ -174,7 +182,7 @@ static int list_recordings(void *context, const SelectedSegment *segment, Error 
         table_text(listing->table, recording->name);
         table_number(listing->table, start_ns, start_ns);
         table_number(listing->table, true, duration_ns);
-        table_number(listing->table, true, (int64_t)samples);
+        table_number(listing->table, samples || !(sources & SOURCES_OF_UPROBES), (int64_t)samples);
         table_text(listing->table, recording->is_finished ? "finished" : "unfinished");
     }
     return listing->table->failed ? error_memory(error) : 0;

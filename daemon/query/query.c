@@ -63,6 +63,10 @@ static int choose_types(const Query *query, const char *otherwise, Merge *merge,
     if (names->count > 1 && selector_allows_type(merge->selector, TYPE_WALL))
         return error_set(error, -EINVAL,
                          "wall is a sum of types and stands alone; write cpu,offcpu,runqueue beside others");
+    ARRAY_EACH(name, names)
+        if (track_type_command(*name))
+            return error_set(error, -EINVAL, "the type %s has no stacks; profctl %s shows it", *name,
+                             track_type_command(*name));
     int r = names->count ? 0 : add_kind(merge, query->default_type ?: query->type ? query->type->name : otherwise);
     for (size_t i = 1; i <= query->more_types; i++)
         r |= add_kind(merge, query->type[i].name);
@@ -93,11 +97,26 @@ static int note_unknown_label(const Merge *merge, const char *name)
                             name);
 }
 
+/* As in a trace, where a source may deliver tracks and no stacks at all. */
+static const char *what_is_there_instead(const Merge *merge)
+{
+    bool has_spans = merge->coverage.seen & (SOURCE_BIT(SOURCE_SPANS) | SOURCE_BIT(SOURCE_ROS2)),
+         has_heap = merge->coverage.seen & SOURCE_BIT(SOURCE_HEAP);
+    if (merge->types_seen.count || merge->coverage.seen & (SOURCE_BIT(SOURCE_CPU) | SOURCES_OF_SCHEDULER))
+        return NULL;
+    return has_spans && has_heap ? "there are no stacks here; profctl spans and profctl report heap show what there is"
+           : has_spans           ? "there are no stacks here; profctl spans shows how long the calls took"
+           : has_heap            ? "there are no stacks here; profctl report heap shows the allocations"
+                                 : NULL;
+}
+
 static const char *why_empty(const Merge *merge, const Selection *selection, SealedStore *store, size_t unfiltered)
 {
     if (unfiltered)
         return "no stack passes --focus and --ignore; they are matched against function names";
     const Coverage *coverage = &merge->coverage;
+    if (what_is_there_instead(merge))
+        return what_is_there_instead(merge);
     if (merge->profile->quality.notes.count && !coverage->window_count)
         return "there are none in what could be read";
     if (merge->labels_seen.count)
@@ -180,6 +199,8 @@ static int run(const Query *query, SealedStore *store, TypeName *otherwise, Prof
     if (r < 0)
         return r;
     Coverage *coverage = &merge.coverage;
+    if (what_is_there_instead(&merge))
+        coverage->lacking = 0;
     if (filter_call_site(profile, query->call_site, query->call_site_count) < 0 || profile_measure(profile) < 0 ||
         (query->inverts && profile_invert(profile) < 0) || add_hints(&merge, &selection, store, unfiltered) < 0 ||
         coverage_finish(coverage, query->selection.now_ns, &profile->quality) < 0)

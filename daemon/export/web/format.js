@@ -16,9 +16,18 @@ function formatNumber(value) {
       : `${Number(value.toPrecision(3))}`;
 }
 
+/** @param {number} value @returns {string} */
+function formatBytes(value) {
+  const units = ['B', 'KiB', 'MiB', 'GiB', 'TiB'];
+  let step = 0;
+  while (step + 1 < units.length && Math.abs(value) >= 1024 ** (step + 1)) step++;
+  return `${step ? (value / 1024 ** step).toFixed(1) : formatNumber(value)} ${units[step]}`;
+}
+
 /** @param {number} value @param {string} unit @returns {string} */
 function formatValue(value, unit) {
   const size = Math.abs(value);
+  if (unit === 'bytes') return formatBytes(value);
   if (unit !== 'ns') return unit === 'count' ? formatNumber(value) : `${formatNumber(value)} ${unit}`;
   if (value === 0) return '0';
   if (size < 1e6) return `${(value / 1e3).toFixed(1)} us`;

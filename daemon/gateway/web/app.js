@@ -1,6 +1,8 @@
 // Loads what the state asks for, and hands it to the chart, the flame graph and the table.
 
-const USUAL_COUNTERS = ['rapl_power', 'battery_power', 'temperature', 'cpu_idle'];
+const USUAL_COUNTERS = ['rapl_power', 'battery_power', 'temperature', 'cpu_idle', 'heap_live'];
+/** These have no stacks. */
+const TRACK_TYPES = ['span', 'heap_change'];
 
 class App {
   constructor() {
@@ -121,7 +123,8 @@ class App {
     ]);
     /** @type {(rows: Fields[], key: string) => string[]} */
     const column = (rows, key) => [...new Set(rows.map((row) => row[key]))];
-    const typeNames = column(types, 'type').concat(column(types, 'type').includes('offcpu') ? ['wall'] : []);
+    const typeNames = column(types, 'type').filter((name) => !TRACK_TYPES.includes(name));
+    if (typeNames.includes('offcpu')) typeNames.push('wall');
     const counterNames = column(counters.rows, 'counter');
     const shown = state.counters
       ? counterNames.filter((name) => state.counters.split(',').includes(name))

@@ -53,7 +53,7 @@ function laneOfProfile(type, series) {
   return {
     title: type,
     isFilled: true,
-    format: (value) => `${formatNumber(value)} ${line ? unit : ''}`,
+    format: (value) => `${line?.unit === 'bytes' ? formatBytes(value) : formatNumber(value)} ${line ? unit : ''}`,
     lines: [rates],
   };
 }
@@ -68,7 +68,9 @@ function laneOfCounter(name, series) {
       ? formatShare(value, 1)
       : unit === 'hertz'
         ? `${formatNumber(value / 1e9)} GHz`
-        : `${formatNumber(value)} ${unit === 'per_s' ? 'a second' : unit}`;
+        : unit === 'bytes'
+          ? formatBytes(value)
+          : `${formatNumber(value)} ${unit === 'per_s' ? 'a second' : unit}`;
   return {
     title: name,
     isFilled: false,
