@@ -11,7 +11,10 @@
         name ",", sizeof(name)                                                                                         \
     }
 
-const struct Ros2Allocator ros2_allocators[HEAP_RELEASE] = {
+static const struct {
+    char name[16]; /* with its comma */
+    size_t length;
+} allocators[HEAP_RELEASE] = {
     [HEAP_MALLOC] = ALLOCATOR("malloc"),
     [HEAP_CALLOC] = ALLOCATOR("calloc"),
     [HEAP_REALLOC] = ALLOCATOR("realloc"),
@@ -130,12 +133,12 @@ void ros2_write_heap(FILE *out, Labels labels, const HeapSums *sums, unsigned __
     fprintf(out, ",%" PRIu64 ",%" PRId64 "\n", sums->allocations, sums->peak_bytes);
 }
 
-char *ros2_put_allocations(char *at, const HeapChange *allocations, size_t count)
+__attribute__((flatten)) char *ros2_put_allocations(char *at, const HeapChange *allocations, size_t count)
 {
     DecimalRun times = {0};
     for (const HeapChange *row = allocations; row < allocations + count; row++) {
-        memcpy(at, ros2_allocators[row->kind].name, sizeof ros2_allocators->name);
-        at = decimal_put_next(at + ros2_allocators[row->kind].length, (uint64_t)row->time_ns, &times);
+        memcpy(at, allocators[row->kind].name, sizeof allocators->name);
+        at = decimal_put_next(at + allocators[row->kind].length, (uint64_t)row->time_ns, &times);
         *at++ = ',';
         at = decimal_put(at, (uint64_t)row->age_ns);
         *at++ = ',';
@@ -148,4 +151,12 @@ char *ros2_put_allocations(char *at, const HeapChange *allocations, size_t count
         *at++ = '\n';
     }
     return at;
+}
+
+uint64_t ros2_allocations_size(const HeapSums *sums, const HeapPlan *plan)
+{
+    uint64_t size = plan->digits;
+    for (HeapChangeKind kind = 0; heap_change_allocates(kind); kind++)
+        size += sums->changes[kind] * (allocators[kind].length + strlen(",,,,\n"));
+    return size;
 }

@@ -45,15 +45,5 @@ static inline char *ros2_put_call(char *at, const Span *call, DecimalRun *times)
 /* Likewise, for allocations whose ages are their durations. */
 char *ros2_put_allocations(char *at, const HeapChange *allocations, size_t count);
 
-extern const struct Ros2Allocator {
-    char name[16]; /* with its comma, and perhaps without a NUL */
-    size_t length;
-} ros2_allocators[HEAP_RELEASE];
-
-/* The length of an allocation's row, if its duration has one digit. */
-static inline size_t ros2_allocation_width(const HeapChange *allocation)
-{
-    return ros2_allocators[allocation->kind].length + decimal_width((uint64_t)allocation->time_ns) +
-           (allocation->kind == HEAP_REALLOC ? decimal_width(allocation->previous_size) : 0) +
-           decimal_width(allocation->size) + decimal_width(allocation->tid) + strlen(",0,,,\n");
-}
+/* The bytes that the rows of all of them take. */
+uint64_t ros2_allocations_size(const HeapSums *sums, const HeapPlan *plan);

@@ -1,11 +1,13 @@
 #include "model/track_sums.h"
 
-bool span_sums_add(SpanSums *sums, TrackCursor items, TimeRange range)
+#include "base/decimal.h"
+
+READS_TRACKS int span_sums_add(SpanSums *sums, TrackCursor items, TimeRange range)
 {
     SpanSums now = *sums;
     for (Span span; span_read(&items, &span);) {
         if (span_start_ns(&span) < 0 || (!span_is_whole(&span) && span.duration_ns))
-            return false;
+            return -EBADMSG;
         if (!range_contains(range, span_start_ns(&span)))
             continue;
         if (!span_is_whole(&span)) {
@@ -14,14 +16,14 @@ bool span_sums_add(SpanSums *sums, TrackCursor items, TimeRange range)
             continue;
         }
         if (__builtin_add_overflow(now.sum_ns, span.duration_ns, &now.sum_ns))
-            return false;
+            return -EBADMSG;
         now.outermost_ns += span.state == SPAN_WHOLE ? span.duration_ns : 0;
         now.min_ns = now.count++ ? MINIMUM(now.min_ns, span.duration_ns) : span.duration_ns;
         now.max_ns = MAXIMUM(now.max_ns, span.duration_ns);
         now.intra_process_count += span.is_intra_process;
     }
     *sums = now;
-    return !items.bytes.failed;
+    return items.bytes.failed ? -EBADMSG : 0;
 }
 
 static inline void follow_whole_track(HeapSums *sums, const HeapChange *change)
@@ -55,23 +57,52 @@ static inline bool add_change_in_range(HeapSums *sums, const HeapChange *change)
     return !__builtin_add_overflow(sums->allocated_bytes, change->size, &sums->allocated_bytes);
 }
 
-bool heap_sums_add(HeapSums *sums, TrackCursor items, TimeRange range)
+static inline bool add_change(HeapSums *sums, const HeapChange *change, TimeRange range)
 {
-    HeapSums now = *sums;
-    for (HeapChange change; heap_change_read(&items, &change);) {
-        follow_whole_track(&now, &change);
-        if (change.time_ns >= range.end_ns)
-            continue;
-        int64_t blocks = heap_change_allocates(change.kind) - heap_change_releases(change.kind);
-        now.live_blocks += blocks;
-        if (__builtin_add_overflow(now.live_bytes, blocks * (int64_t)change.size, &now.live_bytes))
-            return false;
-        /* A range starts with what is live by then. */
-        if (change.time_ns < range.start_ns && !now.has_changes)
-            now.peak_bytes = now.live_bytes;
-        else if (change.time_ns >= range.start_ns && !add_change_in_range(&now, &change))
-            return false;
+    follow_whole_track(sums, change);
+    if (change->time_ns >= range.end_ns)
+        return true;
+    int64_t blocks = heap_change_allocates(change->kind) - heap_change_releases(change->kind);
+    sums->live_blocks += blocks;
+    if (__builtin_add_overflow(sums->live_bytes, blocks * (int64_t)change->size, &sums->live_bytes))
+        return false;
+    if (change->time_ns >= range.start_ns)
+        return add_change_in_range(sums, change);
+    /* A range starts with what is live by then. */
+    sums->peak_bytes = sums->has_changes ? sums->peak_bytes : sums->live_bytes;
+    return true;
+}
+
+static inline void plan_change(HeapPlan *plan, const HeapChange *change, TimeRange range)
+{
+    if (!range_contains(range, change->time_ns - change->age_ns))
+        return;
+    if (heap_change_allocates(change->kind))
+        plan->digits += decimal_width((uint64_t)change->time_ns) + decimal_width(0) + decimal_width(change->size) +
+                        decimal_width(change->tid) +
+                        (change->kind == HEAP_REALLOC ? decimal_width(change->previous_size) : 0);
+    else {
+        plan->digits += decimal_width((uint64_t)change->age_ns) - decimal_width(0);
+        plan->lifetimes_ns += (uint64_t)change->age_ns;
     }
-    *sums = now;
-    return !items.bytes.failed;
+}
+
+READS_TRACKS int heap_sums_add(HeapSums *sums, HeapPlan *plan, TrackCursor items, TimeRange range)
+{
+    while (cursor_has_more(&items.bytes)) {
+        size_t bytes_left = (size_t)(items.bytes.end - items.bytes.at);
+        if (plan &&
+            ARRAY_PUSH(&plan->pieces, (HeapPiece){plan->chunks, bytes_left, items.last, sums->all_allocations}) < 0)
+            return -ENOMEM;
+        uint64_t end = sums->all_allocations + HEAP_PIECE_ALLOCATIONS;
+        for (HeapChange change; sums->all_allocations < end && heap_change_read(&items, &change);) {
+            if (!add_change(sums, &change, range))
+                return -EBADMSG;
+            if (plan)
+                plan_change(plan, &change, range);
+        }
+    }
+    if (plan)
+        plan->chunks++;
+    return items.bytes.failed ? -EBADMSG : 0;
 }

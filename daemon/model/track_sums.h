@@ -5,6 +5,9 @@
 #include "model/quality.h"
 #include "model/span.h"
 
+/* For a function that reads whole tracks. With all its calls inlined, the cursor stays in registers. */
+#define READS_TRACKS __attribute__((flatten))
+
 typedef struct SpanSums {
     uint64_t count, intra_process_count; /* of whole calls */
     int64_t sum_ns, outermost_ns, min_ns, max_ns;
@@ -28,6 +31,25 @@ typedef struct HeapSums {
     bool has_holes; /* it releases blocks whose allocations it lacks, so what is live is not known */
 } HeapSums;
 
+/* A chunk can only be read forwards, so it is cut into pieces with at most this many allocations. */
+#define HEAP_PIECE_ALLOCATIONS 2048
+
+typedef struct HeapPiece {
+    size_t chunk, bytes_left; /* in that chunk, from the piece's start on */
+    TrackPlace last;
+    uint64_t first_ordinal; /* the number of allocations before it */
+} HeapPiece;
+
+typedef ARRAY(HeapPiece) HeapPieces;
+
+/* What it takes to list the allocations of the range from the last to the first, each with its lifetime or 0. */
+typedef struct HeapPlan {
+    HeapPieces pieces;
+    size_t chunks;
+    uint64_t digits; /* of their times, lifetimes, sizes and threads, and of the sizes that realloc found */
+    unsigned __int128 lifetimes_ns;
+} HeapPlan;
+
 static inline bool range_contains(TimeRange range, int64_t time_ns)
 {
     return time_ns >= range.start_ns && time_ns < range.end_ns;
@@ -49,6 +71,6 @@ static inline bool span_is_call_in(const Span *span, TimeRange range)
     return span_is_whole(span) && range_contains(range, span_start_ns(span));
 }
 
-/* Each adds the next items of a track. False if they are malformed, or too large to be true. */
-bool span_sums_add(SpanSums *sums, TrackCursor items, TimeRange range);
-bool heap_sums_add(HeapSums *sums, TrackCursor items, TimeRange range);
+/* Each adds a track's next chunk. -EBADMSG if its items are malformed, or too large to be true. `plan` may be NULL. */
+int span_sums_add(SpanSums *sums, TrackCursor items, TimeRange range);
+int heap_sums_add(HeapSums *sums, HeapPlan *plan, TrackCursor items, TimeRange range);

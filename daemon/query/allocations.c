@@ -37,7 +37,7 @@ static size_t piece_of(const HeapPieces *pieces, size_t end, uint64_t ordinal)
 }
 
 /* Returns the number of its allocations, -ENOMEM or -EBADMSG. */
-static ssize_t read_piece(Reading *reading, size_t index, TrackCursor items)
+READS_TRACKS static ssize_t read_piece(Reading *reading, size_t index, TrackCursor items)
 {
     const HeapPieces *pieces = reading->pieces;
     HeapChange *allocations = reading->allocations;
@@ -78,9 +78,10 @@ static size_t keep_in_range(HeapChange *allocations, size_t count, TimeRange ran
     return kept;
 }
 
-int allocations_each_backwards(const SelectedTrack *track, const HeapPieces *pieces, TimeRange range,
-                               AllocationsVisit visit, void *context, Error *error)
+int allocations_each_backwards(const SelectedTrack *track, TimeRange range, AllocationsVisit visit, void *context,
+                               Error *error)
 {
+    const HeapPieces *pieces = &track->plan.pieces;
     SCOPED(reading_release)
     Reading reading = {pieces, .allocations = malloc(HEAP_PIECE_ALLOCATIONS * sizeof(HeapChange))};
     if (!reading.allocations || ARRAY_EXTEND(&reading.waiting, pieces->count) < 0)

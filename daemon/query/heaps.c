@@ -115,7 +115,7 @@ static int by_value(const void *left, const void *right)
  * What is live in the end is sorted by when it was allocated. A leak has left something in most parts of the time,
  * while start-up and the blocks still in use stand out in a few.
  */
-Leak heap_likely_leak(const SelectedTrack *track, TimeRange range)
+READS_TRACKS Leak heap_likely_leak(const SelectedTrack *track, TimeRange range)
 {
     const HeapSums *sums = &track->heap;
     range = (TimeRange){MAXIMUM(range.start_ns, sums->first_ns), MINIMUM(range.end_ns - 1, sums->last_ns) + 1};

@@ -231,7 +231,7 @@ static int find_percentiles(const SelectedTrack *track, TimeRange range, Spread 
     return 0;
 }
 
-int spread_measure(const SelectedTrack *track, TimeRange range, const TimeRanges *blind_times, Spread *ret)
+READS_TRACKS int spread_measure(const SelectedTrack *track, TimeRange range, const TimeRanges *blind_times, Spread *ret)
 {
     uint64_t period_ns = 0;
     text_parse_number(track_label(track, LABEL_SPAN_PERIOD), 1, INT64_MAX, &period_ns);

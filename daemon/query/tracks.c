@@ -55,6 +55,7 @@ static void track_release(SelectedTrack *track)
 {
     buffer_release(&track->labels);
     array_release(&track->chunks);
+    array_release(&track->plan.pieces);
 }
 
 void tracks_release(Tracks *tracks)
@@ -125,13 +126,17 @@ static int find_tracks(const Opening *opening, Part *part, const SelectedSegment
     return 0;
 }
 
-static void sum_up(TrackKind kind, SelectedTrack *track, TimeRange range)
+static void sum_up(const Opening *opening, SelectedTrack *track)
 {
+    TimeRange range = opening->tracks->range;
+    HeapPlan *plan = opening->tracks->makes_plans ? &track->plan : NULL;
     ARRAY_EACH(chunk, &track->chunks) {
         TrackCursor items = track_chunk_items(track->database, chunk);
-        if (!(kind == TRACKS_OF_SPANS ? span_sums_add(&track->spans, items, range)
-                                      : heap_sums_add(&track->heap, items, range)))
+        int r = opening->kind == TRACKS_OF_SPANS ? span_sums_add(&track->spans, items, range)
+                                                 : heap_sums_add(&track->heap, plan, items, range);
+        if (r == -EBADMSG)
             database_damaged(track->database);
+        reader_has_memory(track->database, r);
     }
 }
 
@@ -175,7 +180,7 @@ static int open_segment(void *context, const SelectedSegment *segment, Error *er
         track->segment = tracks->segments.count;
         if (r == 0)
             track_release(track);
-        sum_up(opening->kind, track, tracks->range);
+        sum_up(opening, track);
     }
     if (add_coverage(opening, segment) < 0)
         return error_memory(error);

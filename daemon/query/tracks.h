@@ -23,11 +23,13 @@ typedef struct SelectedTrack {
         SpanSums spans;
         HeapSums heap;
     };
+    HeapPlan plan;
 } SelectedTrack;
 
-/* Zero it at first. */
+/* Set the first member, and zero the rest. */
 typedef struct Tracks {
-    TimeRange range; /* that was asked for */
+    bool makes_plans; /* for heaps */
+    TimeRange range;  /* that was asked for */
     ARRAY(SelectedTrack) all;
     SelectedSegments segments;
     SourceSet sources; /* of the recordings that were read */

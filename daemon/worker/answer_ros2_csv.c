@@ -88,7 +88,7 @@ static int file_open(File *file, Error *error)
     return file->stream ? 0 : error_memory(error);
 }
 
-static int write_calls(Writing *writing, const SelectedTrack *track, Error *error)
+READS_TRACKS static int write_calls(Writing *writing, const SelectedTrack *track, Error *error)
 {
     Labels labels = labels_in(&track->labels);
     SCOPED(file_release) File file = FILE_NAMED("");
@@ -110,26 +110,7 @@ static int write_calls(Writing *writing, const SelectedTrack *track, Error *erro
     return file_close(&file, error);
 }
 
-/* A heap's rows are written from the last to the first, so the size of its file has to be known beforehand. */
-typedef struct Measuring {
-    TimeRange range;
-    uint64_t bytes;
-    unsigned __int128 lifetimes_ns;
-} Measuring;
-
-static inline void measure(void *context, const HeapChange *change)
-{
-    Measuring *measuring = context;
-    if (!range_contains(measuring->range, change->time_ns - change->age_ns))
-        return;
-    if (heap_change_allocates(change->kind))
-        measuring->bytes += ros2_allocation_width(change);
-    else {
-        measuring->bytes += decimal_width((uint64_t)change->age_ns) - 1;
-        measuring->lifetimes_ns += (uint64_t)change->age_ns;
-    }
-}
-
+/* A heap's rows come from the last to the first, so its file is written from its end. */
 typedef struct Prepending {
     File *file;
     int64_t room_bytes; /* between the heading and the rows so far */
@@ -161,20 +142,17 @@ static int write_allocations(Writing *writing, const SelectedTrack *track, Error
 {
     Labels labels = labels_in(&track->labels);
     SCOPED(file_release) File file = FILE_NAMED("");
-    SCOPED(array_release) HeapPieces pieces = {0};
-    Measuring measuring = {.range = writing->tracks.range};
     if (track->heap.has_holes)
         return refuse_holes(track, error);
-    if (ros2_name_heap_file(&writing->names, labels, &file.name) < 0 ||
-        allocations_cut(track, measure, &measuring, &pieces) < 0)
+    if (ros2_name_heap_file(&writing->names, labels, &file.name) < 0)
         return error_memory(error);
     int r = file_open(&file, error);
     if (r < 0)
         return r;
-    ros2_write_heap(writing->list.stream, labels, &track->heap, measuring.lifetimes_ns, file.name.text);
+    ros2_write_heap(writing->list.stream, labels, &track->heap, track->plan.lifetimes_ns, file.name.text);
     file_write(&file, ROS2_ALLOCATIONS_HEADING, strlen(ROS2_ALLOCATIONS_HEADING));
-    Prepending prepending = {&file, (int64_t)measuring.bytes};
-    r = allocations_each_backwards(track, &pieces, writing->tracks.range, prepend, &prepending, error);
+    Prepending prepending = {&file, (int64_t)ros2_allocations_size(&track->heap, &track->plan)};
+    r = allocations_each_backwards(track, writing->tracks.range, prepend, &prepending, error);
     return r < 0 ? r : prepending.room_bytes ? refuse_holes(track, error) : file_close(&file, error);
 }
 
@@ -205,7 +183,7 @@ int answer_callback_files(const Profd__QueryJob *job, const SelectionRequest *se
 int answer_heap_files(const Profd__QueryJob *job, const SelectionRequest *selection, size_t limit, SealedStore *store,
                       Error *error)
 {
-    SCOPED(writing_release) Writing writing = {.list = FILE_NAMED(ROS2_HEAPS_FILE)};
+    SCOPED(writing_release) Writing writing = {.tracks.makes_plans = true, .list = FILE_NAMED(ROS2_HEAPS_FILE)};
     return heaps_open(selection, store, &writing.tracks, &writing.report, error)
                ?: write_files(job, &writing, limit, ROS2_HEAPS_HEADING, write_allocations, error);
 }
