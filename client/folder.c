@@ -37,8 +37,9 @@ int folder_open(const char *path, Folder *folder, Error *error)
 /* The worker has read what others wrote, so it gets no file but those of the format. */
 static bool is_fair_name(const char *name)
 {
-    return (string_after(name, "callback_") || string_after(name, "mem")) && string_ends_with(name, ".csv") &&
-           !name[strspn(name, NAME_LETTERS)] && strlen(name) <= NAME_MAX;
+    return (string_after(name, "callback_") || string_after(name, "mem_") ||
+            string_equal(name, "memory_usage_metadata.csv")) &&
+           string_ends_with(name, ".csv") && !name[strspn(name, NAME_LETTERS)] && strlen(name) <= NAME_MAX;
 }
 
 static int make_file(Folder *folder, const Profd__FileToWrite *wanted, Error *error)

@@ -121,16 +121,17 @@ void ros2_write_callback(FILE *out, Labels labels, const SpanSums *sums, const c
 
 void ros2_write_heap(FILE *out, Labels labels, const HeapSums *sums, unsigned __int128 lifetimes_ns, const char *file)
 {
+    uint64_t allocations = heap_allocation_count(sums);
     fprintf(out, "%s,", file);
     write_csv_field(out, labels_get(labels, LABEL_PID));
     putc(',', out);
     write_csv_field(out, labels_get(labels, "comm"));
-    if (sums->allocations)
-        fprintf(out, ",%" PRIu64 ",%" PRIu64, (uint64_t)(lifetimes_ns / sums->allocations),
-                sums->allocated_bytes / sums->allocations);
+    if (allocations)
+        fprintf(out, ",%" PRIu64 ",%" PRIu64, (uint64_t)(lifetimes_ns / allocations),
+                sums->allocated_bytes / allocations);
     else
         fputs(",,", out);
-    fprintf(out, ",%" PRIu64 ",%" PRId64 "\n", sums->allocations, sums->peak_bytes);
+    fprintf(out, ",%" PRIu64 ",%" PRId64 "\n", allocations, heap_peak_bytes(sums));
 }
 
 __attribute__((flatten)) char *ros2_put_allocations(char *at, const HeapChange *allocations, size_t count)

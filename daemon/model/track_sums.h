@@ -16,13 +16,12 @@ typedef struct SpanSums {
 
 typedef struct HeapSums {
     uint64_t changes[HEAP_CHANGE_KIND_COUNT];
-    uint64_t allocations, allocated_bytes;
-    double lifetimes_ns; /* of the changes of the kind HEAP_RELEASE */
-    TimeRange busy;      /* from the first change to the last, if there is any */
-    bool has_changes;
+    uint64_t allocated_bytes;
+    unsigned __int128 lifetimes_ns; /* of the changes of the kind HEAP_RELEASE */
 
     /* These include what happened before the range, and are those at its end. */
-    int64_t live_bytes, live_blocks, peak_bytes;
+    int64_t live_bytes, live_blocks;
+    int64_t earlier_peak_bytes;
 
     /* These are of the whole track. */
     int64_t first_ns, last_ns;
@@ -71,6 +70,15 @@ static inline bool span_is_call_in(const Span *span, TimeRange range)
     return span_is_whole(span) && range_contains(range, span_start_ns(span));
 }
 
+static inline int64_t heap_peak_bytes(const HeapSums *sums)
+{
+    return MAXIMUM(sums->earlier_peak_bytes, sums->live_bytes);
+}
+
+/* In the range. */
+uint64_t heap_allocation_count(const HeapSums *sums);
+bool heap_has_changes(const HeapSums *sums);
+
 /* Each adds a track's next chunk. -EBADMSG if its items are malformed, or too large to be true. `plan` may be NULL. */
 int span_sums_add(SpanSums *sums, TrackCursor items, TimeRange range);
-int heap_sums_add(HeapSums *sums, HeapPlan *plan, TrackCursor items, TimeRange range);
+int heap_sums_add(HeapSums *sums, HeapPlan *plan, TrackCursor chunk, TimeRange range);

@@ -74,14 +74,15 @@ static int find_ends(Tracks *tracks, size_t segment)
 
 static bool was_there(const SelectedTrack *track, TimeRange range)
 {
-    return track->heap.has_changes || (track->heap.first_ns < range.start_ns && track->heap.last_ns > range.start_ns);
+    return heap_has_changes(&track->heap) ||
+           (track->heap.first_ns < range.start_ns && track->heap.last_ns > range.start_ns);
 }
 
 static int by_peak(const void *left, const void *right, void *context)
 {
     const SelectedTrack *a = left, *b = right;
     const TimeRange *range = context;
-    return COMPARE(was_there(b, *range), was_there(a, *range)) ?: COMPARE(b->heap.peak_bytes, a->heap.peak_bytes)
+    return COMPARE(was_there(b, *range), was_there(a, *range)) ?: COMPARE(heap_peak_bytes(&b->heap), heap_peak_bytes(&a->heap))
                ?: tracks_compare_order(a, b);
 }
 

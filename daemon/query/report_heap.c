@@ -21,14 +21,14 @@ static const Column columns[] = {
 static void add_row(Table *table, const SelectedTrack *track, Leak leak)
 {
     const HeapSums *sums = &track->heap;
-    uint64_t releases = sums->changes[HEAP_RELEASE];
+    uint64_t allocations = heap_allocation_count(sums), releases = sums->changes[HEAP_RELEASE];
     bool knows_live = !sums->has_holes;
     track_add_labels(table, track, name_columns, COUNT_OF(name_columns));
-    table_number(table, true, (int64_t)sums->allocations);
+    table_number(table, true, (int64_t)allocations);
     table_real(table, true, (double)sums->allocated_bytes);
-    table_real(table, sums->allocations, share_of(sums->allocated_bytes, sums->allocations));
-    table_number(table, releases, releases ? (int64_t)(sums->lifetimes_ns / (double)releases) : 0);
-    table_real(table, knows_live, (double)sums->peak_bytes);
+    table_real(table, allocations, share_of(sums->allocated_bytes, allocations));
+    table_number(table, releases, releases ? (int64_t)(sums->lifetimes_ns / releases) : 0);
+    table_real(table, knows_live, (double)heap_peak_bytes(sums));
     table_real(table, knows_live, (double)sums->live_bytes);
     table_number(table, knows_live, sums->live_blocks);
     table_real(table, knows_live, (double)leak.bytes);

@@ -81,7 +81,8 @@ static void drop_unmatched(Tracks *tracks, Report *report)
                     ends, ends == 1 ? "" : "s");
     }
     if (dropped > MOST_NAMED_UNMATCHED)
-        REPORT_NOTE(report, "so do %zu more; profctl timeline shows them", dropped - MOST_NAMED_UNMATCHED);
+        REPORT_NOTE(report, "the same goes for %zu more; profctl timeline shows them all",
+                    dropped - MOST_NAMED_UNMATCHED);
     tracks_truncate(tracks, kept);
 }
 
