@@ -1,6 +1,7 @@
 // Loads what the state asks for, and hands it to the chart, the flame graph and the table.
 
 const USUAL_COUNTERS = ['rapl_power', 'battery_power', 'temperature', 'cpu_idle', 'heap_live'];
+const USUAL_TYPES = ['cpu', 'alloc_space'];
 /** These have no stacks. */
 const TRACK_TYPES = ['span', 'heap_change'];
 
@@ -129,7 +130,7 @@ class App {
     const shown = state.counters
       ? counterNames.filter((name) => state.counters.split(',').includes(name))
       : USUAL_COUNTERS.filter((name) => counterNames.includes(name)).slice(0, 1);
-    this.type = state.type || typeNames[0] || 'cpu';
+    this.type = state.type || USUAL_TYPES.find((name) => typeNames.includes(name)) || typeNames[0] || 'cpu';
     offer('type', typeNames, this.type);
     this.controls.showLabels(column(labels, 'label'), state.by);
     this.controls.showCounters(counterNames, shown);
