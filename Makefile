@@ -39,7 +39,7 @@ endif
 
 PROTOS := $(patsubst schema/%.proto,$(GENERATED)/%.pb-c.c,$(wildcard schema/*.proto))
 GENERATED_HEADERS := $(PROTOS:.c=.h) $(patsubst bpf/%.bpf.c,$(GENERATED)/%.skel.h,$(wildcard bpf/*.bpf.c))
-MAINS := daemon/server/main.c daemon/worker/main.c daemon/gateway/main.c client/main.c
+MAINS := daemon/server/main.c daemon/worker/main.c daemon/worker/traces_main.c daemon/gateway/main.c client/main.c
 SOURCES := $(wildcard schema/*.c daemon/*/*.c daemon/*/*/*.c client/*.c)
 object = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
 
@@ -47,9 +47,10 @@ object = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
 ARCHIVE := $(BUILD)/libprofd.a
 DAEMON_LIBS := -lbpf -lsystemd -lsqlite3 -lprotobuf-c -ljansson -linih -pthread
 WORKER_LIBS := -ldw -lelf -liberty -llzma -lz -lzstd -lseccomp -lsqlite3 -lprotobuf-c -lpcre2-8 -lZydis -lm
+TRACES_LIBS := -lbabeltrace2 -lseccomp -lprotobuf-c
 GATEWAY_LIBS := -lmicrohttpd -lcurl -ljansson -lz -lseccomp -lprotobuf-c -lpcre2-8 -pthread
 CLIENT_LIBS := -lprotobuf-c
-PROGRAMS := $(BUILD)/profd $(BUILD)/profd-worker $(BUILD)/profd-gateway $(BUILD)/profctl
+PROGRAMS := $(BUILD)/profd $(BUILD)/profd-worker $(BUILD)/profd-traces $(BUILD)/profd-gateway $(BUILD)/profctl
 
 say = @printf '  %-6s %s\n' $(1) $@; mkdir -p $(@D)
 Q := $(if $(V),,@)
@@ -95,6 +96,8 @@ $(BUILD)/profd: $(call object,daemon/server/main.c) $(ARCHIVE)
 $(BUILD)/profd: LIBS := $(DAEMON_LIBS)
 $(BUILD)/profd-worker: $(call object,daemon/worker/main.c) $(ARCHIVE)
 $(BUILD)/profd-worker: LIBS := $(WORKER_LIBS)
+$(BUILD)/profd-traces: $(call object,daemon/worker/traces_main.c) $(ARCHIVE)
+$(BUILD)/profd-traces: LIBS := $(TRACES_LIBS)
 $(BUILD)/profd-gateway: $(call object,daemon/gateway/main.c) $(ARCHIVE)
 $(BUILD)/profd-gateway: LIBS := $(GATEWAY_LIBS)
 $(BUILD)/profctl: $(call object,client/main.c) $(ARCHIVE)
@@ -107,6 +110,7 @@ install: all
 	install -Dm755 $(BUILD)/profd $(DESTDIR)$(SBINDIR)/profd
 	install -Dm755 $(BUILD)/profctl $(DESTDIR)$(BINDIR)/profctl
 	install -Dm755 $(BUILD)/profd-worker $(DESTDIR)$(LIBEXECDIR)/profd-worker
+	install -Dm755 $(BUILD)/profd-traces $(DESTDIR)$(LIBEXECDIR)/profd-traces
 	install -Dm755 $(BUILD)/profd-gateway $(DESTDIR)$(LIBEXECDIR)/profd-gateway
 	install -Dm644 client/profd.h $(DESTDIR)$(INCLUDEDIR)/profd.h
 	install -Dm644 systemd/profd.sysusers $(DESTDIR)$(SYSUSERSDIR)/profd.conf
@@ -119,7 +123,7 @@ install: all
 uninstall:
 	rm -f $(DESTDIR)$(SBINDIR)/profd $(DESTDIR)$(BINDIR)/profctl $(DESTDIR)$(LIBEXECDIR)/profd-worker \
 		$(DESTDIR)$(LIBEXECDIR)/profd-gateway $(DESTDIR)$(SYSUSERSDIR)/profd.conf $(DESTDIR)$(UNITDIR)/profd.service \
-		$(DESTDIR)$(INCLUDEDIR)/profd.h
+		$(DESTDIR)$(LIBEXECDIR)/profd-traces $(DESTDIR)$(INCLUDEDIR)/profd.h
 	-rmdir $(DESTDIR)$(LIBEXECDIR)
 
 clean:

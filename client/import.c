@@ -1,4 +1,4 @@
-/* profctl import: hands profd a file, and opens the binaries that it names, with the caller's own rights. */
+/* profctl import: hands profd a file or a folder, and opens the files that are needed with the caller's own rights. */
 #include <elf.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -10,6 +10,7 @@
 #include "base/io.h"
 #include "base/proto.h"
 #include "client/commands.h"
+#include "client/import_folder.h"
 #include "client/naming.h"
 
 #define DEBUG_DIRECTORY "/usr/lib/debug"
@@ -95,11 +96,11 @@ static void answer_questions(int link_fd, int socket_fd, const Words *given)
     }
 }
 
-static int open_input(const Arguments *arguments, Error *error)
+static int open_input(const Arguments *arguments, bool *ret_is_folder, Error *error)
 {
     if (arguments->operands.count != 1)
         return error_set(error, -EINVAL,
-                         "import takes one file, or - for standard input, as in: profctl import perf.data");
+                         "import takes one file or folder, or - for standard input, as in: profctl import perf.data");
     ARRAY_EACH(file, &arguments->elves) {
         SCOPED(fd_close) int fd = open_elf(*file);
         if (fd < 0)
@@ -113,18 +114,27 @@ static int open_input(const Arguments *arguments, Error *error)
     if (fd < 0 || fstat(fd, &status) < 0)
         return error_set(error, -errno, "cannot read %s: %m%s", path,
                          errno == EACCES ? "; perf leaves it to its owner" : "");
-    if (S_ISDIR(status.st_mode))
-        return error_set(error, -EISDIR, "%s is a folder; if perf made it, record again without --threads and --kcore",
-                         path);
+    *ret_is_folder = S_ISDIR(status.st_mode);
+    bool is_trace =
+        arguments->follow || string_equal(arguments->from ?: "", "ctf") || string_equal(path_base(path), "metadata");
+    if (is_trace && !*ret_is_folder)
+        return error_set(error, -EINVAL, "%s is not a folder; name that of a trace, or of its session", path);
     if (isatty(fd))
         return error_set(error, -EINVAL, "standard input is a terminal; pipe a file into it, or name one");
     return TAKE_FD(fd);
 }
 
+/* The command that shows a recording without stacks, or nothing. */
+static const char *view_of(bool is_folder, const char *sources)
+{
+    return !is_folder ? "" : strstr(sources, "heap") && !strstr(sources, "ros2") ? "report heap" : "spans";
+}
+
 int command_import(const Arguments *arguments, Error *error)
 {
     SCOPED(link_close) Link link = LINK_CLOSED;
-    SCOPED(fd_close) int input = open_input(arguments, error);
+    bool is_folder = false;
+    SCOPED(fd_close) int input = open_input(arguments, &is_folder, error);
     SCOPED(given_labels_release) GivenLabels labels = {0};
     int pair[2], r = input < 0 ? input : given_labels_read(&arguments->labels, &labels, error);
     if (r < 0 || (r = link_open(arguments->socket, arguments->db, &link, error)) < 0)
@@ -136,24 +146,29 @@ int command_import(const Arguments *arguments, Error *error)
     Profd__Import import = PROFD__IMPORT__INIT;
     import.name = arguments->name ?: "";
     import.format = arguments->from ?: "";
+    import.is_folder = is_folder;
+    import.follow = arguments->follow;
     import.labels = labels.pointers.items;
     import.n_labels = labels.pointers.count;
     Profd__Request request = PROFD__REQUEST__INIT;
     request.command_case = PROFD__REQUEST__COMMAND_IMPORT;
     request.import = &import;
-    if ((r = link_send(&link, &request, &(IntArray){(int[]){input, theirs}, 2, 0}, error)) < 0)
+    if ((r = link_send(&link, &request, &(IntArray){(int[]){is_folder ? theirs : input, theirs}, is_folder ? 1 : 2, 0},
+                       error)) < 0)
         return r;
     fd_close(&theirs);
-    answer_questions(link.fd, ours, &arguments->elves);
+    const char *path = arguments->operands.items[0];
+    if (!is_folder)
+        answer_questions(link.fd, ours, &arguments->elves);
 
     AUTO(response_free) Profd__Response *response = NULL;
-    if ((r = link_receive(&link, &response, error)) < 0)
-        return r == -EINVAL ? r
-                            : error_set(error, r, "cannot import %s: %s", arguments->operands.items[0], error->message);
-    if (response->part_case != PROFD__RESPONSE__PART_STARTED)
+    r = is_folder ? import_folder_serve(&(FolderImport){path, input, ours, arguments->follow}, &link, &response, error)
+                  : link_receive(&link, &response, error);
+    if (r == 0 && response->part_case != PROFD__RESPONSE__PART_STARTED)
         return error_set(error, -EBADMSG, "the answer is not profd's; check --socket");
-    if ((r = answer_receive(&link, NULL, error)) < 0)
-        return r;
-    recording_summarise(&link, arguments, "imported", response->started->recording, "");
+    if (r < 0 || (r = answer_receive(&link, NULL, error)) < 0)
+        return r == -EINVAL ? r : error_set(error, r, "cannot import %s: %s", path, error->message);
+    recording_summarise(&link, arguments, "imported", response->started->recording,
+                        view_of(is_folder, response->started->sources));
     return 0;
 }

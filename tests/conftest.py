@@ -155,6 +155,6 @@ def waiting(compile_workload):
 @pytest.fixture
 def public_build(scratch):
     """A copy of the programs that other users can run, wherever the checkout is."""
-    for name in ("profd", "profd-worker", "profd-gateway", "profctl"):
+    for name in ("profd", "profd-worker", "profd-traces", "profd-gateway", "profctl"):
         shutil.copy(BUILD / name, scratch / name)
     return scratch

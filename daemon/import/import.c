@@ -1,8 +1,5 @@
 #include "import/import.h"
 
-#include <stdarg.h>
-#include <stdio.h>
-
 #include "base/clock.h"
 #include "base/io.h"
 #include "model/dump.h"
@@ -12,7 +9,6 @@ static const Importer *const importers[] = {&importer_perf};
 
 #define HEAD_BYTES (4 * KIB)
 #define WINDOW_NS ((uint64_t)NS_PER_S)
-#define MAX_NOTES 20
 #define MAX_FILES_NAMED 3
 
 static void import_release(Import *import)
@@ -113,20 +109,6 @@ void import_finish_windows(Import *import)
         close_window(import, import->latest_ns + 1);
 }
 
-void import_note(Import *import, const char *format, ...)
-{
-    char text[768];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
-    ARRAY_EACH(note, &import->notes)
-        if (string_equal(*note, text))
-            return;
-    if (import->notes.count < MAX_NOTES)
-        strings_push(&import->notes, text);
-}
-
 static void write_files(Import *import)
 {
     SCOPED(buffer_release) Buffer missing = {0};
@@ -164,7 +146,9 @@ static int choose(const char *format, Import *import, const Importer **ret, Erro
         buffer_printf(&names, "%s%s", i ? ", " : "", (*ret)->name);
     }
     if (*format)
-        return error_set(error, -EINVAL, "--from: there is no format '%.80s'; choose %s", format, buffer_text(&names));
+        return error_set(error, -EINVAL,
+                         "--from: there is no format '%.80s'; choose %s for a file, and ctf or babeltrace for a folder",
+                         format, buffer_text(&names));
     if (import->input.failure)
         return error_set(error, import->input.failure == -EINVAL ? -EIO : import->input.failure, "%m");
     if (!cursor_has_more(&head))

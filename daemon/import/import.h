@@ -3,6 +3,7 @@
 
 #include "import/code_files.h"
 #include "import/input.h"
+#include "import/notes.h"
 #include "model/sink.h"
 #include "model/window.h"
 
@@ -35,8 +36,7 @@ void import_lose(Import *import, SourceId source, Loss loss, uint64_t samples);
 /* The importer calls this last, while its types still exist. */
 void import_finish_windows(Import *import);
 
-/* Something that the user should know. The same text is kept once. */
-void import_note(Import *import, const char *format, ...) PRINTF(2, 3);
+#define import_note(import, ...) notes_add(&(import)->notes, __VA_ARGS__)
 
 typedef struct Importer {
     const char *name;

@@ -100,6 +100,17 @@ static int allow_computing(scmp_filter_ctx filter)
     return allow(filter, always, COUNT_OF(always), sometimes, COUNT_OF(sometimes));
 }
 
+static int trap_looking(scmp_filter_ctx filter)
+{
+    static const int calls[] = {SCMP_SYS(openat),     SCMP_SYS(getdents64), SCMP_SYS(stat),
+                                SCMP_SYS(lstat),      SCMP_SYS(access),     SCMP_SYS(faccessat),
+                                SCMP_SYS(faccessat2), SCMP_SYS(readlink),   SCMP_SYS(readlinkat)};
+    int r = seccomp_rule_add(filter, SCMP_ACT_TRAP, SCMP_SYS(newfstatat), 1, SCMP_A3(SCMP_CMP_NE, AT_EMPTY_PATH));
+    for (size_t i = 0; i < COUNT_OF(calls) && r == 0; i++)
+        r = seccomp_rule_add(filter, SCMP_ACT_TRAP, calls[i], 0);
+    return r;
+}
+
 /* A filter cannot read the flags of clone3. Told that there is no such call, the C library uses clone. */
 static int allow_serving(scmp_filter_ctx filter)
 {
@@ -209,6 +220,8 @@ static int filter_system_calls(Reach reach)
     if (!filter)
         return -ENOMEM;
     int r = allow_computing(filter);
+    if (r == 0 && reach == REACH_SHOWN)
+        r = trap_looking(filter);
     if (r == 0 && reach >= REACH_SERVE)
         r = allow_serving(filter);
     if (r == 0 && reach >= REACH_CONNECT)
@@ -221,7 +234,7 @@ static int filter_system_calls(Reach reach)
 
 int confine(const JobLimits *limits, Reach reach, uid_t uid, gid_t gid, Error *error)
 {
-    const char *who = reach == REACH_NOTHING || reach == REACH_DEVICES ? "worker" : "gateway";
+    const char *who = reach < REACH_SERVE || reach == REACH_DEVICES ? "worker" : "gateway";
     int r = limit_resources(limits);
     if (r < 0)
         return error_set(error, r, "the %s cannot limit its resources: %m", who);

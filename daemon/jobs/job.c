@@ -44,6 +44,11 @@ static JobLane lane_of(const Job *job)
     return job_limits[job->spec.kind].lane;
 }
 
+static const char *program_of(const Job *job)
+{
+    return job->spec.program ?: job->jobs->program;
+}
+
 /* Forgets one attempt at the job. */
 static void job_reset(Job *job)
 {
@@ -160,16 +165,18 @@ static int spawn(Job *job, int question_fd, pid_t *ret_pid)
 {
     Jobs *jobs = job->jobs;
     const char *arguments[] = {
-        "profd-worker", job_limits[job->spec.kind].name, jobs->uid, jobs->gid, job->spec.argument, NULL};
+        path_base(program_of(job)), job_limits[job->spec.kind].name, jobs->uid, jobs->gid, job->spec.argument, NULL};
     char *environment[] = {job->spec.kind == JOB_QUERY ? QUERY_TUNABLES : NULL, NULL};
     int fds[] = {job->spec.input_fd, job->output_fd, job->message_fd, question_fd};
-    return spawn_helper(jobs->program, arguments, environment, fds, ret_pid);
+    return spawn_helper(program_of(job), arguments, environment, fds, ret_pid);
 }
 
 static int launch(Job *job)
 {
     sd_event *loop = job->jobs->loop;
-    if (job->spec.output_directory)
+    if (job->spec.pipe_fd)
+        job->output_fd = TAKE_FD(*job->spec.pipe_fd);
+    else if (job->spec.output_directory)
         job->output_fd = open(job->spec.output_directory, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
     if (job->output_fd < 0)
         job->output_fd = memfd_create("profd-output", MFD_CLOEXEC);
@@ -182,10 +189,14 @@ static int launch(Job *job)
 
     pid_t pid = 0;
     uint64_t deadline_us = (uint64_t)(job_limits[job->spec.kind].deadline_ns / NS_PER_US);
-    int r = sd_event_add_time_relative(loop, &job->deadline, CLOCK_MONOTONIC, deadline_us, 0, on_deadline, job);
+    int r = job->spec.is_endless
+                ? 0
+                : sd_event_add_time_relative(loop, &job->deadline, CLOCK_MONOTONIC, deadline_us, 0, on_deadline, job);
     if (r < 0 || (r = sd_event_add_io(loop, &job->asking, job->question_fd, EPOLLIN, on_question, job)) < 0 ||
         (r = spawn(job, job->spec.answerer_fd ? *job->spec.answerer_fd : theirs, &pid)) < 0)
         return r;
+    if (job->spec.pipe_fd)
+        fd_close(&job->output_fd);
     r = sd_event_add_child(loop, &job->child, pid, WEXITED, on_exit_of, job);
     if (r < 0) {
         kill(pid, SIGKILL);
@@ -209,7 +220,7 @@ static int on_dispatch(sd_event_source *source, void *context)
     int r = launch(job);
     if (r < 0) {
         Error error;
-        error_format(&error, r, "cannot start %s: %m", jobs->program);
+        error_format(&error, r, "cannot start %s: %m", program_of(job));
         report(job, -EAGAIN, error.message);
         job_free(job);
     }

@@ -26,6 +26,9 @@ typedef struct JobSpec {
     void (*ask)(void *context, const JobQuestion *question, int answer_fd); /* takes over the descriptor */
     const int *answerer_fd; /* or NULL: a socket that gets the questions in place of `ask` */
     void *context;
+    const char *program; /* or NULL: another one that is called like profd-worker */
+    int *pipe_fd;        /* or NULL: its output, in place of a file. The job takes it over when it starts */
+    bool is_endless;     /* it has no deadline */
 } JobSpec;
 
 int jobs_new(sd_event *loop, Jobs **ret, Error *error);

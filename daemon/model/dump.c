@@ -1,5 +1,6 @@
 #include "model/dump.h"
 
+#include <math.h>
 #include <sys/mman.h>
 
 #include "base/io.h"
@@ -11,6 +12,26 @@
 #define MAX_ENTRIES 500000
 #define MAX_NOTES 100
 #define MAX_TIME_NS ((uint64_t)1 << 62)
+
+#define MAX_PART_BYTES (256 * MIB)
+
+typedef enum PartKind {
+    PART_WINDOW,
+    PART_PAUSE,
+    PART_END,
+} PartKind;
+
+typedef struct PartHeader {
+    uint64_t kind, size;
+} PartHeader;
+
+typedef struct DumpType {
+    ProfileType type;
+    char name[101], unit[31];
+} DumpType;
+
+/* By a track's number in a dump. */
+static const ProfileType *const track_types[] = {&profile_type_span, &profile_type_callback, &profile_type_heap_change};
 
 typedef struct Trailer {
     uint64_t files_at;
@@ -54,6 +75,25 @@ static void append_key(Buffer *out, const WindowKey *key, const ProfileType **la
     APPEND(out, key->pid, key->labels, key->stack);
 }
 
+static void append_logs(Buffer *out, const Window *window)
+{
+    append_interner(out, &window->counters);
+    buffer_varint(out, window->points.count);
+    ARRAY_EACH(item, &window->points) {
+        APPEND(out, item->counter, zigzag_encode(item->point.start_ns - (int64_t)window->serial),
+               (uint64_t)item->point.duration_ns);
+        buffer_append(out, &item->point.value, sizeof item->point.value);
+    }
+    buffer_varint(out, window->tracks.count);
+    ARRAY_EACH(track, &window->tracks) {
+        uint64_t type = 0;
+        while (type < COUNT_OF(track_types) && track_types[type] != track->key.type)
+            type++;
+        APPEND(out, type, track->key.pid, track->key.labels);
+        append_bytes(out, track->items.bytes.bytes, track->items.bytes.size);
+    }
+}
+
 void dump_append_window(Buffer *out, const Window *window)
 {
     const ProfileType *last = NULL;
@@ -76,6 +116,7 @@ void dump_append_window(Buffer *out, const Window *window)
     ARRAY_EACH(event, &window->events)
         APPEND(out, zigzag_encode(event->start_ns - (int64_t)window->serial), (uint64_t)event->duration_ns, event->kind,
                event->tid, event->cpu, event->value, event->series, event->stack);
+    append_logs(out, window);
 }
 
 void dump_append_file(Buffer *out, const CodeFile *file, const Buffer *names)
@@ -85,12 +126,50 @@ void dump_append_file(Buffer *out, const CodeFile *file, const Buffer *names)
     append_bytes(out, names->bytes, names->size);
 }
 
-void dump_append_end(Buffer *out, const StringArray *notes, uint64_t files_at, int64_t wall_offset_ns)
+static void append_notes(Buffer *out, const StringArray *notes)
 {
-    APPEND(out, 0, notes->count);
+    buffer_varint(out, notes->count);
     ARRAY_EACH(note, notes)
         append_text(out, *note);
+}
+
+void dump_append_end(Buffer *out, const StringArray *notes, uint64_t files_at, int64_t wall_offset_ns)
+{
+    buffer_varint(out, 0);
+    append_notes(out, notes);
     buffer_append(out, &(Trailer){files_at, wall_offset_ns}, sizeof(Trailer));
+}
+
+static size_t begin_part(Buffer *out)
+{
+    buffer_extend(out, sizeof(PartHeader));
+    return out->size;
+}
+
+static void end_part(Buffer *out, PartKind kind, size_t start)
+{
+    if (!out->failed)
+        memcpy(out->bytes + start - sizeof(PartHeader), &(PartHeader){kind, out->size - start}, sizeof(PartHeader));
+}
+
+void dump_stream_window(Buffer *out, const Window *window)
+{
+    size_t start = begin_part(out);
+    dump_append_window(out, window);
+    end_part(out, PART_WINDOW, start);
+}
+
+void dump_stream_pause(Buffer *out)
+{
+    end_part(out, PART_PAUSE, begin_part(out));
+}
+
+void dump_stream_end(Buffer *out, const char *summary, const StringArray *notes)
+{
+    size_t start = begin_part(out);
+    append_text(out, summary);
+    append_notes(out, notes);
+    end_part(out, PART_END, start);
 }
 
 /* Fails the cursor unless it is below `limit`. */
@@ -137,6 +216,17 @@ static int read_file(Dump *dump, Cursor *cursor, FileKind kind)
     return 0;
 }
 
+static int read_notes(Dump *dump, Cursor *cursor)
+{
+    int r = 0;
+    for (uint64_t count = read_below(cursor, MAX_NOTES); r == 0 && count--;) {
+        char clean[1024];
+        text_clean(read_text(cursor), clean, sizeof clean);
+        r = strings_push(&dump->notes, clean);
+    }
+    return r ?: cursor->failed ? -EBADMSG : 0;
+}
+
 int dump_open(int fd, Dump *dump)
 {
     Trailer trailer;
@@ -150,12 +240,7 @@ int dump_open(int fd, Dump *dump)
     int r = 0;
     for (uint64_t kind; r == 0 && (kind = read_below(&cursor, FILE_MARKER + 2));)
         r = read_file(dump, &cursor, (FileKind)(kind - 1));
-    for (uint64_t count = read_below(&cursor, MAX_NOTES); r == 0 && count--;) {
-        char clean[1024];
-        text_clean(read_text(&cursor), clean, sizeof clean);
-        r = strings_push(&dump->notes, clean);
-    }
-    return r ?: cursor.failed ? -EBADMSG : 0;
+    return r ?: read_notes(dump, &cursor);
 }
 
 void dump_release(Dump *dump)
@@ -170,6 +255,7 @@ void dump_release(Dump *dump)
     array_release(&dump->types);
     interner_release(&dump->type_names);
     strings_release(&dump->notes);
+    buffer_release(&dump->part);
     if (dump->bytes)
         munmap((void *)TAKE(dump->bytes), dump->size);
 }
@@ -183,13 +269,17 @@ static const ProfileType *read_type(Dump *dump, SourceId source)
 {
     const char *name = read_text(&dump->rest), *unit = read_text(&dump->rest);
     uint32_t id;
-    if (!is_word(name, 100) || !is_word(unit, 30) || dump->types.count > DUMP_MAX_TYPES ||
-        ARRAY_EXTEND(&dump->types, dump->type_names.count + 1) < 0 ||
+    if (!is_word(name, sizeof(DumpType){0}.name - 1) || !is_word(unit, sizeof(DumpType){0}.unit - 1) ||
+        dump->types.count > DUMP_MAX_TYPES || ARRAY_EXTEND(&dump->types, dump->type_names.count + 1) < 0 ||
         interner_add_string(&dump->type_names, name, &id) < 0)
         return NULL;
-    if (!dump->types.items[id] && (dump->types.items[id] = malloc(sizeof(ProfileType))))
-        *dump->types.items[id] = (ProfileType){name, unit, source};
-    return dump->types.items[id];
+    DumpType *kept = dump->types.items[id];
+    if (!kept && (kept = dump->types.items[id] = malloc(sizeof *kept))) {
+        kept->type = (ProfileType){kept->name, kept->unit, source};
+        stpcpy(kept->name, name);
+        stpcpy(kept->unit, unit);
+    }
+    return kept ? &kept->type : NULL;
 }
 
 static WindowKey read_key(Dump *dump, const Window *window, const ProfileType **last)
@@ -220,6 +310,12 @@ static bool is_label_set(UNUSED const Window *window, Cursor bytes)
         texts += !*at;
     Labels labels = {(const char *)bytes.at, size_of(bytes)};
     return texts && texts % 2 == 0 && !bytes.end[-1] && !*labels_get(labels, LABEL_RECORDING);
+}
+
+static bool is_counter(const Window *window, Cursor bytes)
+{
+    const char *name = (const char *)bytes.at;
+    return is_label_set(window, bytes) && is_word(name, 100) && is_word(label_value(name), 30);
 }
 
 static void read_interner(Cursor *cursor, Window *window, Interner *keys, bool (*is_sound)(const Window *, Cursor))
@@ -269,6 +365,48 @@ static void read_samples(Dump *dump, Window *window)
     }
 }
 
+static void read_points(Cursor *cursor, Window *window)
+{
+    read_interner(cursor, window, &window->counters, is_counter);
+    cursor->failed |= window->counters.count >= MAX_ENTRIES;
+    for (uint64_t count = cursor_varint(cursor); count-- && !cursor->failed;) {
+        CounterPoint item = {.counter = (uint32_t)read_below(cursor, window->counters.count)};
+        Point *point = &item.point;
+        point->start_ns = zigzag_decode(read_below(cursor, 2 * MAX_TIME_NS));
+        point->duration_ns = (int64_t)read_below(cursor, MAX_TIME_NS);
+        uint64_t bits = cursor_fixed(cursor, sizeof bits);
+        memcpy(&point->value, &bits, sizeof bits);
+        cursor->failed |= (uint64_t)(window->start_ns + point->start_ns) >= MAX_TIME_NS || !point->duration_ns ||
+                          !isfinite(point->value * 3) || ARRAY_PUSH(&window->points, item) < 0;
+    }
+}
+
+static bool are_items(const ProfileType *type, Cursor bytes, int64_t start_ns)
+{
+    TrackCursor cursor = {bytes, {.time_ns = start_ns}};
+    if (type == &profile_type_heap_change)
+        for (HeapChange change; heap_change_read(&cursor, &change);)
+            continue;
+    else
+        for (Span span; span_read(&cursor, &span);)
+            continue;
+    return !cursor.bytes.failed;
+}
+
+static void read_tracks(Cursor *cursor, Window *window)
+{
+    for (uint64_t count = read_below(cursor, WINDOW_MAX_TRACKS + 1); count-- && !cursor->failed;) {
+        WindowTrack track = {.key.type = track_types[read_below(cursor, COUNT_OF(track_types))]};
+        track.key.pid = (uint32_t)cursor_varint(cursor);
+        track.key.labels = (uint32_t)read_below(cursor, window->label_sets.count);
+        Cursor items = read_bytes(cursor);
+        buffer_append(&track.items.bytes, items.at, size_of(items));
+        cursor->failed |= track.items.bytes.failed || !are_items(track.key.type, items, window->start_ns);
+        if (cursor->failed || (cursor->failed = ARRAY_PUSH(&window->tracks, track) < 0))
+            buffer_release(&track.items.bytes);
+    }
+}
+
 /* Its serial is left at 0, which the times of its events count from. */
 int dump_next(Dump *dump, Window **ret)
 {
@@ -291,8 +429,40 @@ int dump_next(Dump *dump, Window **ret)
     read_interner(cursor, window, &window->stacks, is_stack);
     read_interner(cursor, window, &window->label_sets, is_label_set);
     read_samples(dump, window);
+    read_points(cursor, window);
+    read_tracks(cursor, window);
     if (cursor->failed)
         return -EBADMSG;
+    dump->sources |= window->sources;
     *ret = TAKE(window);
     return 1;
+}
+
+static int read_exactly(int fd, void *bytes, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t got = TEMP_FAILURE_RETRY(read(fd, (char *)bytes + done, size - done));
+        if (got <= 0)
+            return -EPIPE;
+        done += (size_t)got;
+    }
+    return 0;
+}
+
+int dump_receive(Dump *dump, int fd, Window **ret)
+{
+    PartHeader header;
+    int r = read_exactly(fd, &header, sizeof header);
+    if (r < 0 || header.size > MAX_PART_BYTES || header.kind > PART_END)
+        return r ?: -EBADMSG;
+    buffer_clear(&dump->part);
+    void *room = buffer_extend(&dump->part, header.size);
+    if (!room || (r = read_exactly(fd, room, header.size)) < 0)
+        return r ?: -ENOMEM;
+    dump->rest = cursor_over(room, header.size);
+    if (header.kind != PART_END)
+        return header.kind == PART_WINDOW ? dump_next(dump, ret) ?: -EBADMSG : 0;
+    text_clean(read_text(&dump->rest), dump->summary, sizeof dump->summary);
+    dump->has_ended = (r = read_notes(dump, &dump->rest)) == 0;
+    return r;
 }

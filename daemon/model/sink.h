@@ -17,6 +17,10 @@ typedef enum Loss {
     LOSS_PAST_LIMIT,
     LOSS_UNSEEN,
     LOSS_INVALID,
+    LOSS_DISCARDED, /* by the tracer that wrote an imported trace */
+    /* These two count packets, whose events are unknown. */
+    LOSS_MISSING_PACKETS,
+    LOSS_DAMAGED_PACKETS,
     LOSS_COUNT,
 } Loss;
 

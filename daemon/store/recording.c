@@ -2,7 +2,9 @@
 #include <limits.h>
 #include <stdio.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 
+#include "store/draft.h"
 #include "store/layout.h"
 #include "store/segment.h"
 #include "store/target.h"
@@ -124,14 +126,25 @@ int recording_import(const char *store, const char *name, Labels labels, WindowF
     AUTO(recording_free) Recording *recording = recording_new(store, name, labels);
     if (!recording)
         return error_memory(error);
-    bool is_one_file = store_is_one_file(store), is_new = access(recording->path, F_OK) < 0;
+    bool is_one_file = store_is_one_file(store), is_new = lstat(recording->path, &(struct stat){0}) < 0;
     int r = is_one_file ? 0 : store_create(store, error);
-    if (r < 0 || (r = segment_open(recording->path, SEGMENT_ANY, &recording->segment, error)) < 0)
-        return explain(r == -EBUSY && !is_one_file ? -EEXIST : r, name, error);
-    r = import_windows(recording, name, feed, error);
-    segment_free(TAKE(recording->segment));
-    if (r < 0 && r != -EEXIST && is_new)
-        store_remove_segment(recording->path);
+    if (r < 0)
+        return r;
+    char path[PATH_MAX + sizeof DRAFT_SUFFIX];
+    snprintf(path, sizeof path, "%s%s", recording->path, is_new ? DRAFT_SUFFIX : "");
+    drafts_sweep(store);
+    r = segment_open(path, is_new ? SEGMENT_NEW : SEGMENT_ANY, &recording->segment, error);
+    if (r == -EEXIST && is_one_file)
+        return error_set(error, -EBUSY, "another profd is writing %s; wait until it has finished", store);
+    if (r == -EEXIST || r == -EBUSY)
+        return explain(is_one_file ? r : -EEXIST, name, error);
+
+    r = r ?: import_windows(recording, name, feed, error);
+    if (r == 0 && is_new)
+        r = segment_has_moved(recording->segment) ? error_set(error, -EIO, "%s was removed meanwhile", path)
+                                                  : draft_publish(path, recording->path, error);
+    if (r < 0 && is_new && !(recording->segment && segment_has_moved(recording->segment)))
+        unlink(path);
     return explain(r, name, error);
 }
 

@@ -7,13 +7,14 @@
 
 #include "schema/segment.h"
 #include "store/chunk.h"
+#include "store/draft.h"
 #include "store/rollup.h"
 
 struct Segment {
     int lock_fd; /* closed last: closing any descriptor of a file drops SQLite's locks on it */
     Database *database;
     Dictionary dictionary;
-    bool is_ours, is_in_batch;
+    bool is_logged, is_in_batch;
 };
 
 static void migrate(Database *database, int version)
@@ -59,11 +60,15 @@ int segment_open(const char *path, SegmentMode mode, Segment **ret, Error *error
     if (version < 0)
         return database_check(database, error);
 
-    segment->is_ours = true;
+    segment->is_logged = !string_ends_with(path, DRAFT_SUFFIX) || version > 0;
+    if (!segment->is_logged)
+        database_script(database, "PRAGMA page_size = 16384");
     if (version == 0)
         database_script(database, "PRAGMA auto_vacuum = INCREMENTAL");
     /* NORMAL survives a crash of profd without a sync for each window. A loss of power may cost the last few. */
-    database_script(database, "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA cache_size = -512;"
+    database_script(database, segment->is_logged ? "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL"
+                                                 : "PRAGMA journal_mode = MEMORY; PRAGMA synchronous = OFF");
+    database_script(database, "PRAGMA cache_size = -512;"
                               "PRAGMA wal_autocheckpoint = 256; PRAGMA journal_size_limit = 1048576;"
                               "PRAGMA secure_delete = FAST; PRAGMA temp_store = MEMORY; BEGIN IMMEDIATE");
     migrate(database, version);
@@ -83,7 +88,7 @@ void segment_free(Segment *segment)
     if (segment->is_in_batch)
         sqlite3_exec(segment->database->connection, "ROLLBACK", NULL, NULL, NULL);
     /* While a query is reading, only the first of these works: the file is whole, and an empty log stays beside it. */
-    if (segment->is_ours)
+    if (segment->is_logged)
         database_script(segment->database, "PRAGMA wal_checkpoint(TRUNCATE); PRAGMA journal_mode = DELETE");
     dictionary_release(&segment->dictionary);
     database_free(segment->database);

@@ -1,0 +1,14 @@
+/* A folder of LTTng's traces -> a stream of windows, as model/dump.h has it. */
+#pragma once
+
+#include "import/ctf/folder.h"
+
+typedef struct CtfOptions {
+    const FolderSupplier *supplier;
+    int output_fd;
+    bool follows;          /* each listing is a chunk of a rotating session, and more may come */
+    bool wants_babeltrace; /* also for what the direct reader covers */
+} CtfOptions;
+
+/* The process is set up as babeltrace.h says. */
+int ctf_import(const CtfOptions *options, Error *error);

@@ -1,0 +1,16 @@
+/*
+ * Lets a library that opens files by their paths read one trace, in a process that may open none. The seccomp filter
+ * turns each such system call into SIGSYS, and this answers it with what the folder's supplier gives.
+ */
+#pragma once
+
+#include "import/ctf/folder.h"
+
+/* Where the trace seems to be. */
+#define FILE_VIEW_PATH "/trace"
+
+/* Call it before the process is confined. */
+int file_view_prepare(void);
+
+/* Shows these files, which last meanwhile, under their base names; or with NULL none. */
+void file_view_show(const FolderSupplier *supplier, const StringArray *paths);

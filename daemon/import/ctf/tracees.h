@@ -1,0 +1,53 @@
+/* The processes that traces tell of. It gives each event to its process's callbacks or heap. */
+#pragma once
+
+#include "base/map.h"
+#include "import/ctf/metadata.h"
+#include "import/ctf/outlet.h"
+
+/* The events of further processes are lost. */
+#define TRACEES_MAX 250000
+
+/* A trace, or with rotation all its chunks. */
+typedef struct Origin {
+    const TraceIdentity *identity;
+    SourceSet sources;
+    uint32_t number; /* from 1 */
+    uint32_t host, boot;
+} Origin;
+
+typedef struct TraceEvent {
+    int64_t time_ns;
+    const Origin *origin;
+    const Meaning *meaning;
+    FieldSet contexts;
+    FieldValues values; /* a context that is missing is 0 or empty */
+} TraceEvent;
+
+#define TRACEES_RECENT 64
+
+typedef struct Tracees {
+    Outlet outlet;
+    StringArray *notes;
+    uint64_t late_events; /* whose times were before those of earlier ones */
+
+    /* The rest is private. */
+    Interner names;
+    Map aliases, namesakes;
+    struct Alias *recent[TRACEES_RECENT];
+    ARRAY(struct Tracee *) all, active;
+    size_t heap_budget;
+} Tracees;
+
+/* Windows go to the descriptor. */
+void tracees_init(Tracees *tracees, int fd, StringArray *notes);
+void tracees_release(Tracees *tracees);
+
+/* Numbers an origin whose first two members are set. Without a UUID, the path tells it from others. 0 or -ENOMEM. */
+int tracees_add_origin(Tracees *tracees, Origin *origin, const char *path);
+
+/* Events come in the order of their times. A failure is left in the outlet. */
+void tracees_take(Tracees *tracees, const TraceEvent *event);
+
+/* Delivers the callbacks that have not ended. */
+void tracees_finish(Tracees *tracees);
