@@ -81,6 +81,13 @@ def test_any_range_gives_exactly_the_sums_of_its_windows(scratch, seed):
     check_sums(ask(store, 0, last + 1), windows)
 
 
+def test_stacks_stay_right_while_the_writer_forgets_files_that_are_gone(scratch):
+    windows = windows_in(generate(scratch / "store", SANITIZED, seed=7, rough=1, churn=1, start_s=START,
+                                  seconds=3 * HOUR, stacks=300))
+    check_sums(ask(Store(scratch / "store"), 0, START + DAY), windows)
+    assert execute(scratch / "store", "SELECT 1 FROM file GROUP BY identity HAVING count(*) > 1")
+
+
 @pytest.mark.parametrize("max_bytes", [0, 16 * MIB])
 def test_wakeups_counters_and_rests_are_whole_in_roll_ups_and_after_thinning(scratch, max_bytes):
     store = Store(scratch / "store")

@@ -125,8 +125,7 @@ READS_TRACKS Leak heap_likely_leak(const SelectedTrack *track, TimeRange range)
         return leak;
 
     uint64_t kept[LEAK_PARTS] = {0}, part_ns = ((uint64_t)leak.duration_ns + LEAK_PARTS - 1) / LEAK_PARTS;
-    HEAP_CHANGES_EACH(change, track)
-    {
+    HEAP_CHANGES_EACH(change, track) {
         int64_t born_ns = change.time_ns - change.age_ns;
         uint64_t sign = (uint64_t)(heap_change_allocates(change.kind) - heap_change_releases(change.kind));
         if (change.time_ns < range.end_ns && born_ns >= range.start_ns)

@@ -152,14 +152,14 @@ static int measure_timer(const SelectedTrack *track, TimeRange range, const Time
     SCOPED(array_release) ARRAY(int64_t) unended = {0};
     if (track->spans.starts_without_end)
         SPANS_EACH(span, track)
-    if (span.state == SPAN_NO_END && range_contains(range, span.end_ns) && ARRAY_PUSH(&unended, span.end_ns) < 0)
-        return -ENOMEM;
+            if (span.state == SPAN_NO_END && range_contains(range, span.end_ns) &&
+                ARRAY_PUSH(&unended, span.end_ns) < 0)
+                return -ENOMEM;
     ARRAY_SORT(&unended, by_value);
 
     Timer timer = {blind_times, .last_ns = -1};
     size_t next = 0;
-    SPANS_EACH(span, track)
-    {
+    SPANS_EACH(span, track) {
         if (!span_is_call_in(&span, range))
             continue;
         for (; next < unended.count && unended.items[next] <= span_start_ns(&span); next++)
@@ -191,8 +191,7 @@ static int count_calls(const SelectedTrack *track, TimeRange range, Spread *spre
     SCOPED(interner_release) Interner threads = INTERNER_OF(uint32_t);
     int64_t last_tid = -1;
     choose_bounds(&track->spans, spread->bounds_ns);
-    SPANS_EACH(span, track)
-    {
+    SPANS_EACH(span, track) {
         if (!span_is_call_in(&span, range))
             continue;
         size_t bucket = 0;
@@ -219,10 +218,10 @@ static int find_percentiles(const SelectedTrack *track, TimeRange range, Spread 
         search_begin_reading(middle);
         search_begin_reading(high);
         SPANS_EACH(span, track)
-        if (span_is_call_in(&span, range)) {
-            search_add(middle, span.duration_ns);
-            search_add(high, span.duration_ns);
-        }
+            if (span_is_call_in(&span, range)) {
+                search_add(middle, span.duration_ns);
+                search_add(high, span.duration_ns);
+            }
         search_end_reading(middle);
         search_end_reading(high);
     }

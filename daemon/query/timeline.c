@@ -112,8 +112,7 @@ static int add_spans(Timeline *timeline, const SelectedTrack *track, TimeRange r
     uint32_t labels;
     if (interner_add(&timeline->profile->label_sets, buffer_text(&track->labels), track->labels.size, &labels) < 0)
         return error_memory(error);
-    SPANS_EACH(span, track)
-    {
+    SPANS_EACH(span, track) {
         if (span_start_ns(&span) >= range.end_ns || span.end_ns < range.start_ns)
             continue;
         if (timeline->spans.count == TIMELINE_MAX_EVENTS)

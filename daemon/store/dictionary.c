@@ -1,10 +1,35 @@
 #include "store/dictionary.h"
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "store/chunk.h"
 
 /* A block of locations is rewritten whole when one of its files gets better names. */
 #define LOCATIONS_PER_BLOCK 1024
+
+int code_mirror_begin(CodeMirror *code)
+{
+    *code = (CodeMirror){.files = INTERNER_OF(FileKey), .locations = INTERNER_OF(LocationKey)};
+    return path_table_begin(&code->stacks);
+}
+
+void code_mirror_release(CodeMirror *code)
+{
+    interner_release(&code->files);
+    interner_release(&code->locations);
+    path_table_release(&code->stacks);
+    array_release(&code->known);
+    array_release(&code->file_ids);
+    array_release(&code->location_ids);
+    array_release(&code->stack_ids);
+}
+
+size_t code_mirror_memory(const CodeMirror *code)
+{
+    return interner_memory(&code->files) + interner_memory(&code->locations) + path_table_memory(&code->stacks) +
+           code->known.count * sizeof(KnownFile) +
+           (code->file_ids.count + code->location_ids.count + code->stack_ids.count) * sizeof(NumberRun);
+}
 
 /* Returns whether the key is new. */
 static bool add(Dictionary *dictionary, Interner *table, const void *key, size_t size, uint32_t *ret_id)
@@ -31,22 +56,43 @@ static void load_table(Dictionary *dictionary, Interner *table, sqlite3_stmt *ro
     }
 }
 
+static void load_files(Dictionary *dictionary)
+{
+    Database *database = dictionary->database;
+    CodeMirror *code = &dictionary->code;
+    sqlite3_stmt *rows = database_query(database, "SELECT id, identity, names FROM file ORDER BY 1");
+    while (database_row(database, rows)) {
+        Cursor identity = column_bytes(rows, 1);
+        FileKey key = {0};
+        uint32_t place;
+        if (identity.end - identity.at != sizeof key.id || column_id(rows, 0) != code->files.count)
+            return (void)database_damaged(database);
+        memcpy(&key.id, identity.at, sizeof key.id);
+        if (interner_find(&code->files, &key, sizeof key, &place)) {
+            code->known.items[place].has_returned = true;
+            key.repeat = code->files.count;
+        }
+        add(dictionary, &code->files, &key, sizeof key, &place);
+        if (ARRAY_PUSH(&code->known, (KnownFile){.level = (uint8_t)column_id(rows, 2)}) < 0)
+            database_fail(database, -ENOMEM, "out of memory");
+    }
+}
+
 static void load_stacks(Dictionary *dictionary)
 {
     Database *database = dictionary->database;
-    if (path_table_begin(&dictionary->stacks) < 0)
-        database_fail(database, -ENOMEM, "out of memory");
     sqlite3_stmt *rows = database_query(database, "SELECT first_stack, nodes FROM stack_block ORDER BY 1");
     uint32_t id = 1;
     while (database_row(database, rows)) {
         Cursor bytes = column_bytes(rows, 1);
         bytes.failed = column_id(rows, 0) != id;
         for (PathNode node; stack_node_decode(&bytes, id, &node); id++)
-            bytes.failed = dictionary_stack(dictionary, node.parent, node.step) != id;
+            bytes.failed = node.step >= dictionary->code.locations.count ||
+                           dictionary_stack(dictionary, node.parent, node.step) != id;
         if (bytes.failed)
             database_damaged(database);
     }
-    dictionary->stored_stacks = id;
+    dictionary->code.stored_stacks = id;
 }
 
 static void load_locations(Dictionary *dictionary)
@@ -55,15 +101,16 @@ static void load_locations(Dictionary *dictionary)
     sqlite3_stmt *rows = database_query(database, "SELECT first_location, locations FROM location_block ORDER BY 1");
     while (database_row(database, rows)) {
         Cursor bytes = column_bytes(rows, 1);
-        bytes.failed = column_id(rows, 0) != dictionary->locations.count;
+        bytes.failed = column_id(rows, 0) != dictionary->code.locations.count;
         uint32_t id;
         for (StoredLocation location; location_decode(&bytes, &location);)
-            bytes.failed = !add(dictionary, &dictionary->locations, (uint32_t[]){location.file, location.offset},
-                                sizeof(uint32_t[2]), &id);
+            bytes.failed = location.file >= dictionary->code.files.count ||
+                           !add(dictionary, &dictionary->code.locations, &(LocationKey){location.file, location.offset},
+                                sizeof(LocationKey), &id);
         if (bytes.failed)
             database_damaged(database);
     }
-    dictionary->stored_locations = dictionary->locations.count;
+    dictionary->code.stored_locations = dictionary->code.locations.count;
 }
 
 static uint32_t add_string(Dictionary *dictionary, const char *raw)
@@ -79,9 +126,7 @@ void dictionary_load(Dictionary *dictionary, Database *database)
 {
     *dictionary = (Dictionary){
         .database = database,
-        .files = INTERNER_OF(FileId),
         .functions = INTERNER_OF(uint32_t[2]),
-        .locations = INTERNER_OF(uint32_t[2]),
         .series = INTERNER_OF(uint32_t[3]),
     };
     const struct {
@@ -90,47 +135,58 @@ void dictionary_load(Dictionary *dictionary, Database *database)
         bool is_bytes;
     } tables[] = {
         {&dictionary->strings, "SELECT id, text FROM string ORDER BY 1", true},
-        {&dictionary->files, "SELECT id, identity FROM file ORDER BY 1", true},
         {&dictionary->label_sets, "SELECT id, labels FROM label_set ORDER BY 1", true},
         {&dictionary->functions, "SELECT id, name, source FROM function ORDER BY 1", false},
         {&dictionary->series, "SELECT id, type, unit, label_set FROM series ORDER BY 1", false},
     };
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         load_table(dictionary, tables[i].table, database_query(database, tables[i].sql), tables[i].is_bytes);
+    if (code_mirror_begin(&dictionary->code) < 0)
+        database_fail(database, -ENOMEM, "out of memory");
+    load_files(dictionary);
     load_locations(dictionary);
     load_stacks(dictionary);
-
-    sqlite3_stmt *rows = database_query(database, "SELECT names FROM file ORDER BY id");
-    while (database_row(database, rows))
-        if (ARRAY_PUSH(&dictionary->file_names, column_id(rows, 0)) < 0)
-            database_fail(database, -ENOMEM, "out of memory");
     add_string(dictionary, "");
 }
 
-#define ALL_TABLES(dictionary)                                                                                         \
-    {                                                                                                                  \
-        &(dictionary)->strings, &(dictionary)->files, &(dictionary)->functions, &(dictionary)->locations,              \
-            &(dictionary)->label_sets, &(dictionary)->series                                                           \
-    }
-
 void dictionary_release(Dictionary *dictionary)
 {
-    Interner *tables[] = ALL_TABLES(dictionary);
-    for (size_t i = 0; i < COUNT_OF(tables); i++)
-        interner_release(tables[i]);
-    path_table_release(&dictionary->stacks);
+    interner_release(&dictionary->strings);
+    interner_release(&dictionary->functions);
+    interner_release(&dictionary->label_sets);
+    interner_release(&dictionary->series);
+    code_mirror_release(&dictionary->code);
     buffer_release(&dictionary->new_locations);
-    array_release(&dictionary->file_names);
     buffer_release(&dictionary->scratch);
+    free(TAKE(dictionary->forgotten_files));
 }
 
 size_t dictionary_memory(const Dictionary *dictionary)
 {
-    const Interner *tables[] = ALL_TABLES(dictionary);
-    size_t total = path_table_memory(&dictionary->stacks);
-    for (size_t i = 0; i < COUNT_OF(tables); i++)
-        total += interner_memory(tables[i]);
-    return total;
+    return interner_memory(&dictionary->strings) + interner_memory(&dictionary->functions) +
+           interner_memory(&dictionary->label_sets) + interner_memory(&dictionary->series) +
+           code_mirror_memory(&dictionary->code);
+}
+
+void dictionary_advance(Dictionary *dictionary, uint64_t time_ns)
+{
+    dictionary->began_ns = dictionary->began_ns ?: time_ns;
+    if (time_ns > dictionary->began_ns)
+        dictionary->now_s = MAXIMUM(dictionary->now_s, (uint32_t)((time_ns - dictionary->began_ns) / NS_PER_S));
+}
+
+void dictionary_mark_forgotten(Dictionary *dictionary, const FileKey *file)
+{
+    uint64_t bit = file->id.hash % FORGOTTEN_FILE_BITS;
+    if (dictionary->forgotten_files || (dictionary->forgotten_files = calloc(FORGOTTEN_FILE_BITS / 8, 1)))
+        dictionary->forgotten_files[bit / 8] |= 1 << bit % 8;
+}
+
+/* It is wrong about a few, which are then kept for nothing. */
+static bool was_forgotten(const Dictionary *dictionary, const FileId *id)
+{
+    uint64_t bit = id->hash % FORGOTTEN_FILE_BITS;
+    return dictionary->forgotten_files && dictionary->forgotten_files[bit / 8] >> bit % 8 & 1;
 }
 
 static uint32_t add_function(Dictionary *dictionary, const NamedFrame *frame)
@@ -166,11 +222,12 @@ static void store_locations(Dictionary *dictionary, uint32_t first, Buffer *pack
 
 static void flush_locations(Dictionary *dictionary)
 {
-    store_locations(dictionary, EXCHANGE(dictionary->stored_locations, dictionary->locations.count),
-                    &dictionary->new_locations);
+    CodeMirror *code = &dictionary->code;
+    uint32_t first = EXCHANGE(code->stored_locations, code->locations.count);
+    store_locations(dictionary, numbering_id(&code->location_ids, first), &dictionary->new_locations);
 }
 
-/* Names the file's locations again in the block that holds location `id`. Returns where the next block starts. */
+/* Names the file's locations again in the block that holds a location. Returns the next block's first. All are ids. */
 static uint32_t rename_block(Dictionary *dictionary, uint32_t id, uint32_t file, const Names *names)
 {
     Database *database = dictionary->database;
@@ -197,63 +254,78 @@ static uint32_t rename_block(Dictionary *dictionary, uint32_t id, uint32_t file,
 static void set_names_level(Dictionary *dictionary, uint32_t file, const Names *names)
 {
     uint32_t build_id = add_string(dictionary, names_build_id(names));
-    dictionary->file_names.items[file] = names_level(names);
+    dictionary->code.known.items[file].level = names_level(names);
     database_run(dictionary->database, "UPDATE file SET names = ?, build_id = max(build_id, ?) WHERE id = ?",
-                 NUMBER(names_level(names)), NUMBER(build_id), NUMBER(file));
+                 NUMBER(names_level(names)), NUMBER(build_id), NUMBER(numbering_id(&dictionary->code.file_ids, file)));
 }
 
 void dictionary_improve(Dictionary *dictionary, const CodeFile *file, const Names *names)
 {
-    uint32_t id;
-    if (dictionary->database->failure || !interner_find(&dictionary->files, &file->id, sizeof file->id, &id) ||
-        names_level(names) <= dictionary->file_names.items[id])
+    CodeMirror *code = &dictionary->code;
+    uint32_t place;
+    if (dictionary->database->failure ||
+        !interner_find(&code->files, &(FileKey){.id = file->id}, sizeof(FileKey), &place))
         return;
-    for (uint32_t location = 0; location < dictionary->locations.count;)
-        if (*(const uint32_t *)interner_key(&dictionary->locations, location) == id)
-            location = rename_block(dictionary, location, id, names);
-        else
-            location++;
-    set_names_level(dictionary, id, names);
+    code->known.items[place].last_s = dictionary->now_s;
+    if (names_level(names) <= code->known.items[place].level)
+        return;
+    for (uint32_t location = 0, next_id = 0; location < code->locations.count; location++) {
+        if (((const LocationKey *)interner_key(&code->locations, location))->file != place)
+            continue;
+        uint32_t id = numbering_id(&code->location_ids, location);
+        if (id >= next_id)
+            next_id = rename_block(dictionary, id, numbering_id(&code->file_ids, place), names);
+    }
+    set_names_level(dictionary, place, names);
 }
 
 uint32_t dictionary_file(Dictionary *dictionary, const CodeFile *file, const Names *names)
 {
-    uint32_t id;
-    if (!add(dictionary, &dictionary->files, &file->id, sizeof file->id, &id))
-        return id;
-    if (ARRAY_PUSH(&dictionary->file_names, names_level(names)) < 0)
+    CodeMirror *code = &dictionary->code;
+    uint32_t place;
+    if (!add(dictionary, &code->files, &(FileKey){.id = file->id}, sizeof(FileKey), &place))
+        return place;
+    KnownFile known = {dictionary->now_s, dictionary->now_s, names_level(names), was_forgotten(dictionary, &file->id)};
+    if (ARRAY_PUSH(&code->known, known) < 0)
         database_fail(dictionary->database, -ENOMEM, "out of memory");
     uint32_t path = add_string(dictionary, file->path), build_id = add_string(dictionary, names_build_id(names));
-    database_run(dictionary->database, "INSERT INTO file VALUES (?, ?, ?, ?, ?, ?)", NUMBER(id),
-                 BLOB(&file->id, sizeof file->id), NUMBER(file->kind), NUMBER(path), NUMBER(build_id),
-                 NUMBER(names_level(names)));
-    return id;
+    database_run(dictionary->database, "INSERT INTO file VALUES (?, ?, ?, ?, ?, ?)",
+                 NUMBER(numbering_id(&code->file_ids, place)), BLOB(&file->id, sizeof file->id), NUMBER(file->kind),
+                 NUMBER(path), NUMBER(build_id), NUMBER(names_level(names)));
+    return place;
 }
 
 uint32_t dictionary_location(Dictionary *dictionary, uint32_t file, const Names *names, uint32_t offset)
 {
-    uint32_t key[] = {file, offset}, id;
-    if (!add(dictionary, &dictionary->locations, key, sizeof key, &id) || dictionary->database->failure)
-        return id;
+    CodeMirror *code = &dictionary->code;
+    uint32_t place;
+    if (!add(dictionary, &code->locations, &(LocationKey){file, offset}, sizeof(LocationKey), &place) ||
+        dictionary->database->failure)
+        return place;
     StoredLocation location;
-    location.file = file;
+    location.file = numbering_id(&code->file_ids, file);
     location.offset = offset;
     name_location(dictionary, names, &location);
     location_encode(&location, &dictionary->new_locations);
-    if (dictionary->locations.count - dictionary->stored_locations == LOCATIONS_PER_BLOCK)
+    if (code->locations.count - code->stored_locations == LOCATIONS_PER_BLOCK)
         flush_locations(dictionary);
     /* After a restart the names may be poorer for a while. The lower level has them improved again. */
-    if (names_level(names) < dictionary->file_names.items[file])
+    if (names_level(names) < code->known.items[file].level)
         set_names_level(dictionary, file, names);
-    return id;
+    return place;
 }
 
 uint32_t dictionary_stack(Dictionary *dictionary, uint32_t parent, uint32_t location)
 {
-    uint32_t id = 0;
-    if (dictionary->database->failure || path_table_add(&dictionary->stacks, parent, location, &id) < 0)
+    uint32_t place = 0;
+    if (dictionary->database->failure || path_table_add(&dictionary->code.stacks, parent, location, &place) < 0)
         database_fail(dictionary->database, -ENOMEM, "out of memory");
-    return id;
+    return place;
+}
+
+uint32_t dictionary_stack_id(const Dictionary *dictionary, uint32_t stack)
+{
+    return numbering_id(&dictionary->code.stack_ids, stack);
 }
 
 uint32_t dictionary_series(Dictionary *dictionary, const ProfileType *type, Labels labels)
@@ -280,14 +352,18 @@ uint32_t dictionary_series(Dictionary *dictionary, const ProfileType *type, Labe
 void dictionary_flush(Dictionary *dictionary)
 {
     flush_locations(dictionary);
+    CodeMirror *code = &dictionary->code;
     Buffer *nodes = &dictionary->scratch;
     buffer_truncate(nodes, 0);
-    for (uint32_t id = dictionary->stored_stacks; id < dictionary->stacks.nodes.count; id++)
-        stack_node_encode(id, dictionary->stacks.nodes.items[id], nodes);
+    uint32_t first_id = dictionary_stack_id(dictionary, code->stored_stacks);
+    for (uint32_t id = first_id; code->stored_stacks < code->stacks.nodes.count; id++) {
+        PathNode node = code->stacks.nodes.items[code->stored_stacks++];
+        node = (PathNode){dictionary_stack_id(dictionary, node.parent), numbering_id(&code->location_ids, node.step)};
+        stack_node_encode(id, node, nodes);
+    }
     if (nodes->failed)
         database_fail(dictionary->database, -ENOMEM, "out of memory");
     if (nodes->size)
-        database_run(dictionary->database, "INSERT INTO stack_block VALUES (?, ?)", NUMBER(dictionary->stored_stacks),
+        database_run(dictionary->database, "INSERT INTO stack_block VALUES (?, ?)", NUMBER(first_id),
                      BLOB(nodes->bytes, nodes->size));
-    dictionary->stored_stacks = (uint32_t)dictionary->stacks.nodes.count;
 }

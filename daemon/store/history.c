@@ -8,7 +8,7 @@
 #include "store/segment.h"
 #include "store/target.h"
 
-/* A segment is closed early when its dictionaries take this much of the daemon's memory. */
+/* A segment is closed early when its dictionaries are this large. A query reads them, and a restart holds them all. */
 #define DICTIONARY_LEAST_BYTES (12 * MIB)
 #define DICTIONARY_BYTES_PER_CPU (768 * KIB)
 
@@ -51,7 +51,7 @@ typedef enum Choice {
 static bool is_full(const History *history)
 {
     return segment_size(history->segment) >= retention_segment_bytes(history->options.retention) ||
-           segment_memory(history->segment) >=
+           segment_memory(history->segment) + segment_forgotten_bytes(history->segment) >=
                MAXIMUM(DICTIONARY_LEAST_BYTES, history->options.cpus * DICTIONARY_BYTES_PER_CPU);
 }
 
@@ -203,6 +203,8 @@ static int history_write(Target *target, const Window *window, bool is_final, Er
     else if (r == 0)
         history->last_unfinished = window->serial;
 
+    if (is_final && history->segment)
+        segment_forget(history->segment);
     int64_t hour = window->end_ns / NS_PER_HOUR;
     if (is_final && history->segment && EXCHANGE(history->rolled_hour, hour) != hour)
         roll_up(history, hour * NS_PER_HOUR);

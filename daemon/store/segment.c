@@ -8,6 +8,7 @@
 #include "schema/segment.h"
 #include "store/chunk.h"
 #include "store/draft.h"
+#include "store/forgetting.h"
 #include "store/rollup.h"
 
 struct Segment {
@@ -218,4 +219,14 @@ uint64_t segment_size(Segment *segment)
 size_t segment_memory(const Segment *segment)
 {
     return dictionary_memory(&segment->dictionary);
+}
+
+size_t segment_forgotten_bytes(const Segment *segment)
+{
+    return segment->dictionary.forgotten_bytes;
+}
+
+void segment_forget(Segment *segment)
+{
+    forget_bygone_files(&segment->dictionary);
 }

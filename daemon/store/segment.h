@@ -51,3 +51,7 @@ bool segment_has_moved(const Segment *segment);
 /* Its size on disk, and that of its dictionaries in memory. */
 uint64_t segment_size(Segment *segment);
 size_t segment_memory(const Segment *segment);
+
+/* See forgetting.h. The bytes are what the dictionaries would take in addition, had they forgotten nothing. */
+void segment_forget(Segment *segment);
+size_t segment_forgotten_bytes(const Segment *segment);

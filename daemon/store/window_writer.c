@@ -16,7 +16,7 @@ typedef struct Writing {
     Dictionary *dictionary;
     const Window *window;
     const WindowOwner *owner;
-    IdArray file_ids, stack_ids; /* the segment's id + 1, for each of the window's */
+    IdArray file_ids, stack_ids; /* for each of the window's: 1 more than the file's place, or the stack's id */
     Interner series_keys;
     IdArray series_ids;
     ARRAY(TallyItem) entries; /* with their series for labels */
@@ -49,6 +49,7 @@ static uint32_t stack_of(Writing *writing, uint32_t index)
         uint32_t location = dictionary_location(writing->dictionary, *file - 1, held->names, frames[i].offset);
         stack = dictionary_stack(writing->dictionary, stack, location);
     }
+    stack = dictionary_stack_id(writing->dictionary, stack);
     writing->stack_ids.items[index] = stack + 1;
     return stack;
 }
@@ -96,6 +97,7 @@ static int translate_entries(Writing *writing)
         ARRAY_RESERVE(&writing->entries, window->entries.count) < 0)
         return -ENOMEM;
 
+    dictionary_advance(writing->dictionary, window->serial);
     ARRAY_EACH(held, &window->files)
         dictionary_improve(writing->dictionary, held->file, held->names);
     ARRAY_EACH(entry, &window->entries) {

@@ -104,8 +104,8 @@ READS_TRACKS static int write_calls(Writing *writing, const SelectedTrack *track
     DecimalRun times = {0};
     TimeRange range = writing->tracks.range;
     SPANS_EACH(span, track)
-    if (span_is_call_in(&span, range) && (at = ros2_put_call(at, &span, &times)) >= rows + CALLS_BATCH_BYTES)
-        file_write(&file, rows, (size_t)(EXCHANGE(at, rows) - rows));
+        if (span_is_call_in(&span, range) && (at = ros2_put_call(at, &span, &times)) >= rows + CALLS_BATCH_BYTES)
+            file_write(&file, rows, (size_t)(EXCHANGE(at, rows) - rows));
     file_write(&file, rows, (size_t)(at - rows));
     return file_close(&file, error);
 }

@@ -72,22 +72,16 @@ def churn(options, scratch):
     script = (f"cd {scratch}; for pair in {lifecycle(scratch).name}:program library.so:a.so library.so:b.so; do "
               "{ cat ${pair%:*}; echo $SRANDOM; } >new; chmod +x new; mv new ${pair#*:}; done; "
               "./program reload 0.02 ./a.so ./b.so")
-    sizes = [], []
-    with Group() as workload:
-        flags = "--cgroup", workload.path, "--sources", "cpu", "--cpu-budget", "off"
-        with Profd(scratch, *flags) as daemon, Profd(scratch, *flags) as control:
-            workload.repeat(script)
-            for _ in range(4):
-                time.sleep(options.churn_minutes * 60 / 4 - 25)
-                for segment in (control.directory / "store").glob("history-*"):
-                    segment.unlink()  # it starts another, and so drops its dictionaries
-                time.sleep(25)
-                for readings, watched in zip(sizes, (daemon, control)):
-                    readings.append(f"{watched.status()['cost']['memory_bytes'] / MB:.1f}")
-            descriptors = len(os.listdir(f"/proc/{daemon.daemon.pid}/fd"))
+    sizes = []
+    with Group() as workload, Profd(scratch, "--cgroup", workload.path, "--sources", "cpu", "--cpu-budget",
+                                    "off") as daemon:
+        workload.repeat(script)
+        for _ in range(4):
+            time.sleep(options.churn_minutes * 60 / 4)
+            sizes.append(f"{daemon.status()['cost']['memory_bytes'] / MB:.1f}")
+        descriptors = len(os.listdir(f"/proc/{daemon.daemon.pid}/fd"))
     yield (f"Memory in each quarter of {options.churn_minutes:g} minutes of churn",
-           f"{', '.join(sizes[0])} MB; {descriptors} descriptors", "flat")
-    yield "  with a new segment before each reading", f"{', '.join(sizes[1])} MB", ""
+           f"{', '.join(sizes)} MB; {descriptors} descriptors", "flat")
 
 
 def stuck_clients(options, scratch):

@@ -2,7 +2,8 @@
  * generate_history STORE [KEY=NUMBER...]: writes a made-up history through the daemon's own writer, the same for each
  * seed. The keys are the members of Settings. With rough=1 it has gaps, steps of the clock, restarts, changes of rate,
  * losses, uneven weights and windows written while open; and it prints all that it wrote, for checking. With
- * others=1 too, some windows also have wakeups, a counter and a rest.
+ * others=1 too, some windows also have wakeups, a counter and a rest. With churn=1, most programs are built anew
+ * for each window, and some of those builds come back.
  */
 #include <inttypes.h>
 #include <math.h>
@@ -20,7 +21,7 @@
 #define TRUNK_FRAMES 8
 
 typedef struct Settings {
-    uint64_t seed, start_s, seconds, window_s, cpus, stacks, age_s, max_bytes, rough, others;
+    uint64_t seed, start_s, seconds, window_s, cpus, stacks, age_s, max_bytes, rough, others, churn;
 } Settings;
 
 /* A frame with its callers. */
@@ -204,6 +205,8 @@ static void write_history(Generator *generator)
         AUTO(window_free) Window *window = window_new();
         must(-!window, NULL);
         window->serial = serial;
+        for (uint32_t service = 1; service < SERVICES && settings->churn; service++)
+            generator->files[service].id.hash = mixed((uint64_t)service << 32 | below(generator, 2000));
         window->start_ns = wall_ns;
         window->period_ns = period_ns;
         window->lost[SOURCE_CPU][LOSS_RING_FULL] = mishap(generator, 10) ? below(generator, 100) : 0;
@@ -234,11 +237,11 @@ static void write_history(Generator *generator)
 
 static bool read_setting(const char *argument, Settings *settings)
 {
-    static const char *const keys[] = {
-        "seed=", "start_s=", "seconds=", "window_s=", "cpus=", "stacks=", "age_s=", "max_bytes=", "rough=", "others="};
+    static const char *const keys[] = {"seed=",  "start_s=",   "seconds=", "window_s=", "cpus=", "stacks=",
+                                       "age_s=", "max_bytes=", "rough=",   "others=",   "churn="};
     uint64_t *values[] = {&settings->seed,  &settings->start_s, &settings->seconds, &settings->window_s,
                           &settings->cpus,  &settings->stacks,  &settings->age_s,   &settings->max_bytes,
-                          &settings->rough, &settings->others};
+                          &settings->rough, &settings->others,  &settings->churn};
     for (size_t i = 0; i < COUNT_OF(keys); i++)
         if (string_after(argument, keys[i]))
             return text_parse_number(string_after(argument, keys[i]), 0, INT64_MAX, values[i]) == 0;

@@ -1,0 +1,31 @@
+/* The ids of the entries of a table from which some have been taken out. In a zeroed one, each id is its place. */
+#pragma once
+
+#include "base/array.h"
+
+/* From this place on, the ids follow each other. */
+typedef struct NumberRun {
+    uint32_t place, id;
+} NumberRun;
+
+typedef ARRAY(NumberRun) Numbering;
+
+static inline uint32_t numbering_id(const Numbering *numbering, uint32_t place)
+{
+    size_t low = 0;
+    for (size_t high = numbering->count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (numbering->items[middle].place <= place)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low ? numbering->items[low - 1].id + (place - numbering->items[low - 1].place) : place;
+}
+
+/* Places come in rising order. 0 or -ENOMEM. */
+static inline int numbering_set(Numbering *numbering, uint32_t place, uint32_t id)
+{
+    NumberRun last = numbering->count ? numbering->items[numbering->count - 1] : (NumberRun){0};
+    return last.id + (place - last.place) == id ? 0 : ARRAY_PUSH(numbering, (NumberRun){place, id});
+}
