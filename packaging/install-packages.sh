@@ -8,7 +8,8 @@ declare -A groups=(
         zlib1g-dev liblzma-dev libjansson-dev libmicrohttpd-dev libcurl4-openssl-dev libzstd-dev libpfm4-dev
         libzydis-dev libbabeltrace2-dev ca-certificates"
     # redis-tools has the server's binary too; the package redis-server would also start a service.
-    [check]="libcmocka-dev python3-pytest python3-pytest-xdist python3-protobuf protobuf-compiler g++ binutils lld dwz
+    [check]="libcmocka-dev python3-pytest python3-pytest-xdist python3-pytest-rerunfailures
+        python3-protobuf protobuf-compiler g++ binutils lld dwz
         rustc golang-go redis-tools xz-utils busybox-static util-linux mount tzdata chromium chromium-driver
         python3-selenium python3-yaml openssl linux-perf
         babeltrace2 lttng-tools liblttng-ust-dev"

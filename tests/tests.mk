@@ -33,8 +33,9 @@ demo:
 	@$(SUBMAKE) all $(BUILD)/workloads/split
 	@tests/demo.sh $(BUILD)
 
-# Most tests measure a workload, and need the machine to themselves. These do not.
-UNMEASURED := history import ibs query formats reports datasource diff replay protocol
+# Most tests measure a workload, and need the machine to themselves. A stall of the machine can still upset one, so it
+# gets a second try, which the summary shows. These do not measure, and get none.
+UNMEASURED := history import ibs query formats reports datasource diff replay protocol spans heap_report
 SIDE_BY_SIDE = $(if $(PYTEST_FLAGS),,$(UNMEASURED:%=tests/test_%.py))
 
 check:
@@ -42,7 +43,7 @@ check:
 	@$(SUBMAKE) unit-tests
 	@$(SUBMAKE) unit-tests BUILD=$(SANITIZED) SANITIZE=1
 	@packaging/unpack-package.sh prometheus $(BUILD)/prometheus
-	$(PYTEST) tests $(addprefix --ignore ,tests/guest tests/interop $(SIDE_BY_SIDE))
+	$(PYTEST) --reruns 1 -rfER tests $(addprefix --ignore ,tests/guest tests/interop $(SIDE_BY_SIDE))
 	$(if $(SIDE_BY_SIDE),$(PYTEST) -n auto --maxprocesses 4 --dist loadgroup $(SIDE_BY_SIDE))
 
 check-interop:

@@ -34,6 +34,14 @@ measure returned 1
 frames large 4 1000000
 complete_answer --focus '^large$' >large.json
 
+modprobe crc32_generic
+modprobe tcrypt mode=303 sec=1 alg=crc32 2>/dev/null || true
+complete_answer '{comm="modprobe"}' >module.json
+
+profctl status --format json >walker.status.json
+
+# The rest does not depend on the kernel's version.
+[ "$(uname -r | cut -d. -f2)" = 1 ] || exit 0
 mount -t tmpfs none /sys/fs/cgroup
 mkdir /sys/fs/cgroup/pids
 mount -t cgroup -o pids none /sys/fs/cgroup/pids
@@ -45,10 +53,6 @@ profctl record --cgroup /sys/fs/cgroup/pids/old.service 2>v1-scope.txt || true
 measure backwards 0
 (sleep 1 && date --set '+3 hours') &
 measure forwards 0
-
-modprobe crc32_generic
-modprobe tcrypt mode=303 sec=1 alg=crc32 2>/dev/null || true
-complete_answer '{comm="modprobe"}' >module.json
 
 profctl status --format json >end.status.json
 stop

@@ -7,6 +7,7 @@ import pytest
 from harness import needs_root
 
 pytestmark = needs_root
+on_one_kernel = pytest.mark.parametrize("machine", ["6.1"], indirect=True)
 
 
 def test_the_unit_profiles_the_whole_system_and_names_the_busy_service(service):
@@ -42,9 +43,10 @@ def test_a_cpu_is_sampled_whenever_it_is_online(machine):
 
 def test_the_walker_loads_and_makes_a_large_frame_whole(machine):
     assert machine.profile("large").share("main", "large", "leaf") > 0.5
-    assert machine.json("end.status")["walker"]["samples"] > 50
+    assert machine.json("walker.status")["walker"]["samples"] > 50
 
 
+@on_one_kernel
 def test_cgroup_v1_gives_labels_and_a_scope_on_it_names_the_fix(machine):
     assert ("/old.service",) in machine.check_workload("v1").groups()
     assert re.search("cgroup v1.*--pid", machine.text("v1-scope.txt"))
@@ -54,6 +56,7 @@ def gap_seconds(guest):
     return [(gap["end_ns"] - gap["start_ns"]) / 1e9 for gap in guest.json("everything")["gaps"]]
 
 
+@on_one_kernel
 def test_clock_steps_lose_and_double_nothing_and_a_step_forwards_is_a_gap(machine):
     machine.check_workload("backwards")
     machine.check_workload("forwards")
@@ -71,6 +74,7 @@ def test_a_module_loaded_later_has_names(machine):
     assert machine.profile("module").count("do_test_[k]") > 10
 
 
+@on_one_kernel
 def test_with_hidden_kernel_addresses_the_rest_works_and_status_names_the_fix(machine):
     machine.check_workload("unnamed")
     assert {frame for stack, _ in machine.profile("hidden").stacks for frame in stack
