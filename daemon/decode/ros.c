@@ -44,6 +44,7 @@ struct RosProcess {
     Sink *sink;
     ProcessId id;
     Buffer labels;
+    uint32_t instance; /* the one that its callbacks start from */
     Map objects;
     uint64_t declarations;
     Object *recent[1 << RECENT_BITS]; /* callbacks, by a hash of their address */
@@ -55,7 +56,10 @@ RosProcess *ros_process_new(Sink *sink, ProcessId id, Labels labels)
     if (!process)
         return NULL;
     *process = (RosProcess){sink, id, .objects = MAP_KEYED_BY(ObjectKey), .declarations = 1};
-    buffer_append(&process->labels, labels.bytes, labels.size);
+    process->instance = MAXIMUM((uint32_t)strtoul(labels_get(labels, LABEL_INSTANCE), NULL, 10), 1);
+    LABELS_EACH(name, labels)
+        labels_add(&process->labels, string_equal(name, LABEL_INSTANCE) ? LABEL_PROCESS_INSTANCE : name,
+                   label_value(name));
     if (!process->labels.failed)
         return process;
     ros_process_free(process);
@@ -92,7 +96,7 @@ static Object *object_at(RosProcess *process, ObjectKind kind, uint64_t address)
     bool is_full = process->objects.count >= ROS_MAX_OBJECTS;
     AUTO(free) Object *object = is_full ? NULL : malloc(sizeof *object);
     if (object)
-        *object = (Object){.key = key, .period_ns = -1, .instance = 1};
+        *object = (Object){.key = key, .period_ns = -1, .instance = process->instance};
     if (object && map_put(&process->objects, object) == 0)
         return TAKE(object);
     lose(process, is_full ? LOSS_PAST_LIMIT : LOSS_NO_MEMORY);
@@ -149,10 +153,16 @@ static void name_callback(const RosProcess *process, Object *callback)
     callback->named_at = labels->failed ? 0 : process->declarations;
 }
 
-static void deliver(RosProcess *process, Object *callback, const Span *span)
+/* A call has the names of its start: by its end, or when it is given up, its owners' addresses may be those of others.
+ */
+static void name_if_stale(const RosProcess *process, Object *callback)
 {
     if (callback->named_at != process->declarations)
         name_callback(process, callback);
+}
+
+static void deliver(RosProcess *process, Object *callback, const Span *span)
+{
     if (callback->named_at)
         process->sink->add_span(process->sink, &callback->track, span);
     else
@@ -280,6 +290,7 @@ void ros_callback_start(RosProcess *process, const RosCall *call)
         }
     if (own >= MAX_OPEN_ON_A_THREAD || callback->open.count >= MAX_OPEN)
         abandon(process, callback, oldest);
+    name_if_stale(process, callback);
     if (ARRAY_PUSH(&callback->open, *call) < 0)
         lose(process, LOSS_NO_MEMORY);
 }
@@ -299,7 +310,8 @@ void ros_callback_end(RosProcess *process, const RosCall *call)
         if (duration_ns >= TRACK_MAX_NUMBER)
             return lose(process, LOSS_INVALID);
         span = (Span){call->time_ns, (int64_t)duration_ns, call->tid, SPAN_WHOLE, start.is_intra_process};
-    }
+    } else
+        name_if_stale(process, callback);
     deliver(process, callback, &span);
 }
 

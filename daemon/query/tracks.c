@@ -77,7 +77,8 @@ static size_t label_count(const Buffer *labels)
 /* A callback stays the same when more is learnt about it. Anything else is known by all its labels. */
 static void identify(Labels labels, Buffer *identity)
 {
-    static const char *const lasting[] = {LABEL_RECORDING, LABEL_HOST, LABEL_PID, LABEL_SPAN_ADDRESS, LABEL_INSTANCE};
+    static const char *const lasting[] = {LABEL_RECORDING,    LABEL_HOST,     LABEL_PID,
+                                          LABEL_SPAN_ADDRESS, LABEL_INSTANCE, LABEL_PROCESS_INSTANCE};
     buffer_clear(identity);
     if (!*labels_get(labels, LABEL_SPAN_ADDRESS))
         return buffer_append(identity, labels.bytes, labels.size);
