@@ -15,7 +15,7 @@ declare -A groups=(
         babeltrace2 lttng-tools liblttng-ust-dev"
     [lint]="clang-format clang-tidy flake8 shellcheck node-typescript libcmocka-dev golang-go"
     [bench]="python3 redis-tools xz-utils linux-perf bpftrace libbpf-tools libcmocka-dev python3-pytest
-        chromium chromium-driver python3-selenium babeltrace2 lttng-tools liblttng-ust-dev"
+        chromium chromium-driver python3-selenium babeltrace2 lttng-tools liblttng-ust-dev time"
     [guest]="qemu-system-x86 busybox-static cpio kmod xz-utils debootstrap python3-pytest"
 )
 

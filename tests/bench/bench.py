@@ -11,10 +11,11 @@ from polling import gpu_poll
 from sampling import sample_cost, walker_delay
 from steady import churn, steady_cost, storm_cost, stuck_clients
 from switching import redis_throughput, switch_cost
+from tracing import trace_speed
 
 PARTS = {part.__name__: part for part in (sample_cost, walker_delay, steady_cost, storm_cost, churn, replays, queries,
                                           stuck_clients, switch_cost, redis_throughput, diff_errors, push_cost,
-                                          page_speed, gpu_poll, import_speed)}
+                                          page_speed, gpu_poll, import_speed, trace_speed)}
 
 
 def main():
