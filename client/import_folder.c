@@ -1,5 +1,6 @@
 #include "client/import_folder.h"
 
+#include <inttypes.h>
 #include <limits.h>
 #include <poll.h>
 #include <signal.h>
@@ -26,11 +27,14 @@ static void erase_progress(Serving *serving)
         fputs("\r\033[K", stderr);
 }
 
-static void show_progress(Serving *serving, unsigned percent)
+static void show_progress(Serving *serving, const Profd__FileWanted *progress)
 {
     if (serving->import->follows || !(serving->has_progress = isatty(STDERR_FILENO)))
         return;
-    fprintf(stderr, "\rprofctl: importing, %u%%", MINIMUM(percent, 100));
+    if (progress->events)
+        fprintf(stderr, "\rprofctl: importing, %" PRIu64 " events so far\033[K", progress->events);
+    else
+        fprintf(stderr, "\rprofctl: importing, %u%%\033[K", MINIMUM(progress->percent, 100));
 }
 
 /* From here a signal ends profctl, and the daemon keeps what it has. */
@@ -91,7 +95,7 @@ static bool take_question(Serving *serving)
     AUTO(proto_free)
     Profd__FileWanted *wanted = size > 0 ? profd__file_wanted__unpack(NULL, (size_t)size, packet) : NULL;
     if (wanted && wanted->kind == PROFD__FILE_WANTED__KIND__PROGRESS)
-        show_progress(serving, wanted->percent);
+        show_progress(serving, wanted);
     else if (wanted && wanted->kind == PROFD__FILE_WANTED__KIND__LISTING)
         serving->wants_listing = true;
     else if (size > 0)
@@ -112,7 +116,8 @@ int import_folder_serve(const FolderImport *import, Link *link, Profd__Response 
             break;
         if (ends[0].revents && (r = link_receive(link, &started, error)) == 0 && import->follows &&
             started->part_case == PROFD__RESPONSE__PART_STARTED)
-            log_info("following %s into the recording %s; Ctrl-C ends it", import->path, started->started->recording);
+            log_info("following %s: each chunk that LTTng archives is added to the recording %s; Ctrl-C ends it",
+                     import->path, started->started->recording);
         if (ends[1].revents && !take_question(&serving))
             socket_fd = -1;
         if (ends[2].revents)

@@ -381,7 +381,7 @@ static void read_points(Cursor *cursor, Window *window)
     }
 }
 
-static bool are_items(const ProfileType *type, Cursor bytes, int64_t start_ns)
+__attribute__((flatten)) static bool are_items(const ProfileType *type, Cursor bytes, int64_t start_ns)
 {
     TrackCursor cursor = {bytes, {.time_ns = start_ns}};
     if (type == &profile_type_heap_change)
@@ -433,7 +433,8 @@ int dump_next(Dump *dump, Window **ret)
     read_tracks(cursor, window);
     if (cursor->failed)
         return -EBADMSG;
-    dump->sources |= window->sources;
+    ARRAY_EACH(track, &window->tracks)
+        dump->sources |= SOURCE_BIT(track->key.type->source);
     *ret = TAKE(window);
     return 1;
 }

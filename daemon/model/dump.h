@@ -36,7 +36,7 @@ typedef struct Dump {
     Interner type_names;
     ARRAY(struct DumpType *) types;
     StringArray notes;
-    SourceSet sources; /* of the windows so far */
+    SourceSet sources; /* of the tracks so far */
 
     /* Of a stream. */
     Buffer part;

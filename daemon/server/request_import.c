@@ -119,7 +119,7 @@ static void store(Importing *importing)
 
 static void announce(Importing *importing)
 {
-    SourceList sources = sources_format(importing->dump.sources & SOURCES_OF_UPROBES);
+    SourceList sources = sources_format(importing->dump.sources);
     Profd__Started started = PROFD__STARTED__INIT;
     started.recording = importing->name;
     started.sources = sources.text;

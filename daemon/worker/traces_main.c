@@ -22,14 +22,10 @@ const char *__asan_default_options(void)
 }
 #endif
 
-static int send_question(Profd__FileWanted__Kind kind, const char *path, unsigned percent)
+static int send_question(const Profd__FileWanted *wanted)
 {
     SCOPED(buffer_release) Buffer packet = {0};
-    Profd__FileWanted wanted = PROFD__FILE_WANTED__INIT;
-    wanted.kind = kind;
-    wanted.path = (char *)path;
-    wanted.percent = percent;
-    proto_append(&packet, &wanted.base);
+    proto_append(&packet, &wanted->base);
     ssize_t sent = packet.failed ? -ENOMEM : io_send(JOB_QUESTION_FD, packet.bytes, packet.size, NULL);
     return (int)MINIMUM(sent, 0);
 }
@@ -39,7 +35,10 @@ static int ask(Profd__FileWanted__Kind kind, const char *path)
 {
     SCOPED(fds_release) IntArray fds = {0};
     uint8_t failure = 0;
-    ssize_t size = send_question(kind, path, 0) ?: io_receive(JOB_QUESTION_FD, &failure, 1, &fds);
+    Profd__FileWanted wanted = PROFD__FILE_WANTED__INIT;
+    wanted.kind = kind;
+    wanted.path = (char *)path;
+    ssize_t size = send_question(&wanted) ?: io_receive(JOB_QUESTION_FD, &failure, 1, &fds);
     if (size <= 0)
         return size ? (int)size : -ECONNRESET;
     return fds.count ? fds.items[--fds.count] : failure ? -failure : -EMFILE;
@@ -55,9 +54,13 @@ static int open_file(const char *path)
     return ask(PROFD__FILE_WANTED__KIND__LISTED, path);
 }
 
-static void report_progress(unsigned percent)
+static void report_progress(unsigned percent, uint64_t events)
 {
-    send_question(PROFD__FILE_WANTED__KIND__PROGRESS, "", percent);
+    Profd__FileWanted wanted = PROFD__FILE_WANTED__INIT;
+    wanted.kind = PROFD__FILE_WANTED__KIND__PROGRESS;
+    wanted.percent = percent;
+    wanted.events = events;
+    send_question(&wanted);
 }
 
 static int run(uid_t uid, gid_t gid, const char *argument, Error *error)
@@ -70,7 +73,7 @@ static int run(uid_t uid, gid_t gid, const char *argument, Error *error)
         return error_set(error, r, "the worker cannot handle signals: %m");
     if ((r = confine(&job_limits[JOB_IMPORT], REACH_SHOWN, uid, gid, error)) < 0)
         return r;
-    return ctf_import(&(CtfOptions){&(FolderSupplier){list_files, open_file, report_progress}, STDOUT_FILENO,
+    return ctf_import(&(CtfOptions){&(Supplier){list_files, open_file, report_progress}, STDOUT_FILENO,
                                     strstr(argument, DUMP_WORD_FOLLOW), strstr(argument, DUMP_WORD_BABELTRACE)},
                       error);
 }

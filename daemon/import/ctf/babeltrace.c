@@ -9,6 +9,8 @@
 #include "base/io.h"
 #include "import/ctf/file_view.h"
 
+#define REPORT_EVENTS 100000
+
 /* What an event's class means. */
 typedef struct Kind {
     const bt_event_class *event_class;
@@ -85,7 +87,7 @@ int babeltrace_prepare(int crash_status)
 static void enter(const Graph *graph)
 {
     running = graph;
-    file_view_show(graph ? graph->intake->folder.supplier : NULL, graph ? &graph->paths : NULL);
+    file_view_show(graph ? graph->intake->supply.supplier : NULL, graph ? &graph->paths : NULL);
 }
 
 static void graph_free(Reader *reader)
@@ -204,7 +206,8 @@ static void take_event(Graph *graph, const bt_event *read)
 {
     Intake *intake = graph->intake;
     TraceEvent *event = &intake->event;
-    intake->events++;
+    if (++intake->events % REPORT_EVENTS == 0)
+        intake->supply.supplier->report(0, intake->events);
     if (!(event->meaning = meaning_of(graph, bt_event_borrow_class_const(read))))
         return;
     FieldSet needed = meaning_fields(event->meaning);
@@ -318,6 +321,7 @@ static int graph_run(Reader *reader, int64_t until_ns)
     Graph *graph = CONTAINER_OF(reader, Graph, reader);
     enter(graph);
     int r = graph->graph || build(graph) ? deliver(graph, until_ns) : fail(graph, "it gives no cause");
+    r = file_view_check(graph->intake->error) ?: r;
     enter(NULL);
     return r;
 }

@@ -22,76 +22,85 @@
     "record with: lttng enable-event -u 'ros2:*,lttng_ust_libc:*' and lttng add-context -u -t vpid -t vtid -t "        \
     "procname; allocator events also need LD_PRELOAD=liblttng-ust-libc-wrapper.so"
 
-typedef struct Job {
+typedef struct Importing {
     const CtfOptions *options;
     Intake intake;
     Weave weave;
     size_t traces, idle_traces;
     ARRAY(int64_t) ends_ns; /* of the latest chunk's streams */
     int64_t latest_end_ns;
-} Job;
+} Importing;
 
-static void job_release(Job *job)
+static void importing_release(Importing *importing)
 {
-    weave_release(&job->weave);
-    array_release(&job->ends_ns);
-    packets_forget(&job->intake);
-    tracees_release(&job->intake.tracees);
-    strings_release(&job->intake.notes);
+    weave_release(&importing->weave);
+    array_release(&importing->ends_ns);
+    packets_forget(&importing->intake);
+    tracees_release(&importing->intake.tracees);
+    strings_release(&importing->intake.notes);
 }
 
-static int read_metadata(Job *job, const char *path, CtfMetadata *metadata, Error *error)
+static int read_metadata(Importing *importing, const char *path, CtfMetadata *metadata, Error *error)
 {
-    Folder *folder = &job->intake.folder;
+    Supply *supply = &importing->intake.supply;
     SCOPED(buffer_release) Buffer text = {0};
-    FolderFile file = {.path = (char *)path};
-    ssize_t size = folder_open(folder, &file, error);
+    SuppliedFile file = {.path = (char *)path};
+    ssize_t size = supply_open(supply, &file, error);
     if (size == 0 && file.size > CTF_MAX_METADATA_BYTES)
         size = error_set(error, -EFBIG, "%s is larger than %" PRIu64 " MiB", path, CTF_MAX_METADATA_BYTES / MIB);
     else if (size == 0)
-        size = buffer_extend(&text, file.size) ? folder_read(folder, &file, 0, text.bytes, text.size, error)
+        size = buffer_extend(&text, file.size) ? supply_read(supply, &file, 0, text.bytes, text.size, error)
                                                : error_memory(error);
-    folder_close(folder, &file);
+    supply_close(supply, &file);
     if (size < 0)
         return (int)size;
     buffer_truncate(&text, (size_t)size);
     int r = ctf_metadata_read(&text, metadata, error);
-    return r == 0 || r == -ENOTSUP ? r : error_set(error, r, "%s is not readable as CTF: %s", path, error->message);
+    return r == 0 || r == -ENOTSUP || r == -ENODATA
+               ? r
+               : error_set(error, r, "%s is not readable as CTF: %s", path, error->message);
 }
 
-static int add_reader(Job *job, Reader *reader, int64_t end_ns, Error *error)
+static int add_reader(Importing *importing, Reader *reader, int64_t end_ns, Error *error)
 {
-    return weave_add(&job->weave, reader) < 0 || (end_ns && ARRAY_PUSH(&job->ends_ns, end_ns) < 0) ? error_memory(error)
-                                                                                                   : 0;
+    return weave_add(&importing->weave, reader) < 0 || (end_ns && ARRAY_PUSH(&importing->ends_ns, end_ns) < 0)
+               ? error_memory(error)
+               : 0;
 }
 
-static int add_streams(Job *job, Trace *trace, const StringArray *paths, Error *error)
+static int add_streams(Importing *importing, Trace *trace, const StringArray *paths, Error *error)
 {
     for (size_t i = 1; i < paths->count; i++) {
         Reader *reader;
-        int r = stream_open(&job->intake, trace, paths->items[i], &reader);
-        if (r < 0 || (r > 0 && (r = add_reader(job, reader, job->options->follows ? stream_end_ns(reader) : 0, error))))
+        int r = stream_open(&importing->intake, trace, paths->items[i], &reader);
+        if (r < 0 || (r > 0 && (r = add_reader(importing, reader,
+                                               importing->options->follows ? stream_end_ns(reader) : 0, error))))
             return r;
     }
     return 0;
 }
 
 /* The first path is that of its metadata. */
-static int add_trace(Job *job, const StringArray *paths, Error *error)
+static int add_trace(Importing *importing, const StringArray *paths, Error *error)
 {
-    Intake *intake = &job->intake;
+    Intake *intake = &importing->intake;
     const char *path = paths->items[0];
     AUTO(trace_unref) Trace *trace = calloc(1, sizeof *trace);
     if (!trace || (trace->references = 1, !(trace->path = strndup(path, (size_t)(path_base(path) - path)))))
         return error_memory(error);
     const CtfMetadata *metadata = &trace->metadata;
     Error reason = {""};
-    int r = read_metadata(job, path, &trace->metadata, &reason);
-    if (r < 0 && r != -ENOTSUP)
+    int r = read_metadata(importing, path, &trace->metadata, &reason);
+    if (r < 0 && r != -ENOTSUP && r != -ENODATA)
         return error_set(error, r, "%s", reason.message);
 
-    job->traces++;
-    job->idle_traces += !metadata->has_meaning;
+    importing->traces++;
+    if (r == -ENODATA) {
+        intake_lose(intake, SOURCE_BIT(SOURCE_ROS2) | SOURCE_BIT(SOURCE_HEAP), LOSS_DAMAGED_PACKETS, paths->count - 1);
+        notes_add(&intake->notes, "%.300s is empty, so its trace is left out", path);
+        return 0;
+    }
+    importing->idle_traces += !metadata->has_meaning;
     if (metadata->is_cut_off)
         notes_add(&intake->notes, "%.300s is cut off; a packet is read up to its first event that is not declared",
                   path);
@@ -103,60 +112,62 @@ static int add_trace(Job *job, const StringArray *paths, Error *error)
     trace->origin = (Origin){&metadata->identity, .sources = metadata->sources};
     if (tracees_add_origin(&intake->tracees, &trace->origin, path) < 0)
         return error_memory(error);
-    if (r == 0 && !job->options->wants_babeltrace)
-        return add_streams(job, trace, paths, error);
+    if (r == 0 && !importing->options->wants_babeltrace)
+        return add_streams(importing, trace, paths, error);
 
     Reader *reader;
     if (r < 0)
         notes_add(&intake->notes, "Babeltrace read a trace, which is slower, because %s", reason.message);
     r = babeltrace_open(intake, trace, paths, reason.message, &reader);
-    return r <= 0 ? r : add_reader(job, reader, 0, error);
+    return r <= 0 ? r : add_reader(importing, reader, 0, error);
 }
 
-static int add_listed(Job *job, const Buffer *listing, Error *error)
+static int add_listed(Importing *importing, const Buffer *listing, Error *error)
 {
     SCOPED(array_release) StringArray paths = {0};
     int r = 0;
     for (size_t at = 0; r == 0 && at < listing->size; at += strlen((char *)listing->bytes + at) + 1) {
         char *path = (char *)listing->bytes + at;
         if (paths.count && string_equal(path_base(path), METADATA)) {
-            r = add_trace(job, &paths, error);
+            r = add_trace(importing, &paths, error);
             paths.count = 0;
         }
         r = r ?: ARRAY_PUSH(&paths, path) < 0 ? error_memory(error) : 0;
     }
-    r = r == 0 && paths.count ? add_trace(job, &paths, error) : r;
-    job->intake.buffer_bytes =
-        MINIMUM(MAXIMUM(BUFFERS_BYTES / (job->weave.count + 1), LEAST_BUFFER_BYTES), MOST_BUFFER_BYTES);
+    r = r == 0 && paths.count ? add_trace(importing, &paths, error) : r;
+    importing->intake.buffer_bytes =
+        MINIMUM(MAXIMUM(BUFFERS_BYTES / (importing->weave.count + 1), LEAST_BUFFER_BYTES), MOST_BUFFER_BYTES);
     return r;
 }
 
 /* Streams are rotated one by one, so the next chunk may have events from before this one's last. */
-static int64_t complete_until_ns(Job *job)
+static int64_t complete_until_ns(Importing *importing)
 {
-    int64_t before_ns = job->latest_end_ns, until_ns = INT64_MAX;
-    ARRAY_EACH(end_ns, &job->ends_ns)
-        job->latest_end_ns = MAXIMUM(job->latest_end_ns, *end_ns);
-    ARRAY_EACH(end_ns, &job->ends_ns)
-        if (job->latest_end_ns - *end_ns < ROTATION_NS)
+    int64_t before_ns = importing->latest_end_ns, until_ns = INT64_MAX;
+    ARRAY_EACH(end_ns, &importing->ends_ns)
+        importing->latest_end_ns = MAXIMUM(importing->latest_end_ns, *end_ns);
+    ARRAY_EACH(end_ns, &importing->ends_ns)
+        if (importing->latest_end_ns - *end_ns < ROTATION_NS)
             until_ns = MINIMUM(until_ns, *end_ns);
-    job->ends_ns.count = 0;
+    importing->ends_ns.count = 0;
     return MAXIMUM(until_ns, before_ns);
 }
 
-static int read_all(Job *job, Error *error)
+static int read_all(Importing *importing, Error *error)
 {
-    Outlet *outlet = &job->intake.tracees.outlet;
+    Outlet *outlet = &importing->intake.tracees.outlet;
     SCOPED(buffer_release) Buffer listing = {0};
     int r = 0;
     while (r == 0 && !outlet->failure) {
-        if (job->options->follows)
+        if (importing->options->follows)
             outlet_pause(outlet);
-        if ((r = folder_list(&job->intake.folder, &listing, error)) <= 0 || (r = add_listed(job, &listing, error)) < 0)
+        if ((r = supply_list(&importing->intake.supply, &listing, error)) <= 0 ||
+            (r = add_listed(importing, &listing, error)) < 0)
             break;
-        r = job->options->follows ? weave_run(&job->weave, complete_until_ns(job), &outlet->failure) : 0;
+        r = importing->options->follows ? weave_run(&importing->weave, complete_until_ns(importing), &outlet->failure)
+                                        : 0;
     }
-    return r ?: weave_run(&job->weave, INT64_MAX, &outlet->failure);
+    return r ?: weave_run(&importing->weave, INT64_MAX, &outlet->failure);
 }
 
 static uint64_t sum_of(const uint64_t *counts, size_t count)
@@ -172,59 +183,78 @@ static void count_in(Buffer *text, const char *separator, uint64_t count, const 
     buffer_printf(text, "%s%" PRIu64 " %s%s%s", separator, count, noun, count == 1 ? "" : "s", rest);
 }
 
+static uint64_t left_out(const Outlet *outlet)
+{
+    return outlet->lost_in_all[LOSS_PAST_LIMIT] + outlet->lost_in_all[LOSS_NO_MEMORY];
+}
+
+static bool has_spans(const Outlet *outlet)
+{
+    return sum_of(outlet->span_counts, COUNT_OF(outlet->span_counts));
+}
+
+static bool has_heaps(const Outlet *outlet)
+{
+    return sum_of(outlet->change_counts, COUNT_OF(outlet->change_counts));
+}
+
 static void summarise(const Intake *intake, Buffer *text)
 {
     const Outlet *outlet = &intake->tracees.outlet;
     count_in(text, "", intake->events, "event", "");
-    buffer_printf(text, ", %" PRIu64 " lost", intake->discarded_events);
+    buffer_printf(text, ", %" PRIu64 " lost",
+                  intake->discarded_events + left_out(outlet) + outlet->lost_in_all[LOSS_INVALID]);
     if (intake->lost_packets)
         count_in(text, ", ", intake->lost_packets, "packet", " missing");
     if (intake->damaged_packets)
         count_in(text, ", ", intake->damaged_packets, "packet", " cut off or damaged");
-    if (outlet->sources & SOURCE_BIT(SOURCE_ROS2)) {
+    if (has_spans(outlet)) {
         count_in(text, "; ", outlet->span_counts[SPAN_WHOLE], "call", " of callbacks");
         count_in(text, ", ", outlet->span_counts[SPAN_NO_END], "start", " without an end");
         count_in(text, ", ", outlet->span_counts[SPAN_NO_START], "end", " without a start");
     }
-    if (outlet->sources & SOURCE_BIT(SOURCE_HEAP)) {
+    if (has_heaps(outlet)) {
         count_in(text, "; ", sum_of(outlet->change_counts, HEAP_RELEASE), "allocation", "");
         count_in(text, ", ", outlet->change_counts[HEAP_UNKNOWN_RELEASE], "unknown free", "");
     }
 }
 
-static void add_notes(Job *job)
+static void add_notes(Importing *importing)
 {
-    Intake *intake = &job->intake;
+    Intake *intake = &importing->intake;
     StringArray *notes = &intake->notes;
     const Outlet *outlet = &intake->tracees.outlet;
     if (intake->discarded_events || intake->lost_packets || intake->damaged_packets)
         notes_add(notes, "events are missing, so durations across a gap may be wrong%s%s",
-                  outlet->sources & SOURCE_BIT(SOURCE_HEAP) ? ", and freed blocks may count as live" : "",
+                  has_heaps(outlet) ? ", and freed blocks may count as live" : "",
                   intake->discarded_events || intake->lost_packets
                       ? "; larger buffers avoid that: lttng enable-channel --subbuf-size"
                       : "");
-    if (outlet->lost_in_all[LOSS_PAST_LIMIT])
+    if (left_out(outlet))
         notes_add(notes, "%" PRIu64 " events are left out, past the limits on processes, callbacks or live blocks",
-                  outlet->lost_in_all[LOSS_PAST_LIMIT]);
+                  left_out(outlet));
+    if (outlet->lost_in_all[LOSS_INVALID])
+        notes_add(notes, "%" PRIu64 " events are left out, since their sizes or durations cannot be true",
+                  outlet->lost_in_all[LOSS_INVALID]);
     if (intake->tracees.late_events)
         notes_add(notes, "%" PRIu64 " events are out of order, and got the time of the one before",
                   intake->tracees.late_events);
     if (intake->repeated_packets)
         notes_add(notes, "%" PRIu64 " packets are there twice, as in overlapping snapshots, and count once",
                   intake->repeated_packets);
-    if (job->idle_traces)
+    if (importing->idle_traces)
         notes_add(notes, "%zu of the %zu traces have no callback or allocator events, and are left out",
-                  job->idle_traces, job->traces);
+                  importing->idle_traces, importing->traces);
 }
 
-static int explain_emptiness(const Job *job, Error *error)
+static int explain_emptiness(const Importing *importing, Error *error)
 {
-    const StringArray *notes = &job->intake.notes;
-    if (!job->traces && job->options->follows)
+    const StringArray *notes = &importing->intake.notes;
+    if (!importing->traces && importing->options->follows)
         return error_set(error, -ENODATA,
                          "no chunk was archived in it; name the folder of a session that rotates, as after: lttng "
                          "enable-rotation --timer 1s");
-    if (!job->traces)
+    if (!importing->traces)
         return error_set(error, -ENODATA,
                          "it is a folder without a trace, since no file in it is called " METADATA "; " HINT
                          ". If perf made it, record again without --threads and --kcore");
@@ -235,21 +265,21 @@ static int explain_emptiness(const Job *job, Error *error)
 
 int ctf_import(const CtfOptions *options, Error *error)
 {
-    SCOPED(job_release) Job job = {options, .intake = {.folder.supplier = options->supplier, .error = error}};
-    Intake *intake = &job.intake;
+    SCOPED(importing_release)
+    Importing importing = {options, .intake = {.supply.supplier = options->supplier, .error = error}};
+    Intake *intake = &importing.intake;
     Outlet *outlet = &intake->tracees.outlet;
     tracees_init(&intake->tracees, options->output_fd, &intake->notes);
-    int r = read_all(&job, error);
+    int r = read_all(&importing, error);
     if (r < 0)
         return r;
     tracees_finish(&intake->tracees);
-    if (!outlet->failure && !sum_of(outlet->span_counts, COUNT_OF(outlet->span_counts)) &&
-        !sum_of(outlet->change_counts, COUNT_OF(outlet->change_counts)))
-        return explain_emptiness(&job, error);
+    if (!outlet->failure && !has_spans(outlet) && !has_heaps(outlet))
+        return explain_emptiness(&importing, error);
 
     SCOPED(buffer_release) Buffer summary = {0};
     summarise(intake, &summary);
-    add_notes(&job);
+    add_notes(&importing);
     outlet_finish(outlet, buffer_text(&summary), &intake->notes);
     return outlet->failure == -ENOMEM ? error_memory(error)
            : outlet->failure ? error_set(error, -EIO, "the result cannot be written: %s", strerror(-outlet->failure))

@@ -1,10 +1,10 @@
 /* A folder of LTTng's traces -> a stream of windows, as model/dump.h has it. */
 #pragma once
 
-#include "import/ctf/folder.h"
+#include "import/ctf/supply.h"
 
 typedef struct CtfOptions {
-    const FolderSupplier *supplier;
+    const Supplier *supplier;
     int output_fd;
     bool follows;          /* each listing is a chunk of a rotating session, and more may come */
     bool wants_babeltrace; /* also for what the direct reader covers */

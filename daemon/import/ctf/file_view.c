@@ -9,10 +9,12 @@
 
 /* A signal's handler takes no context. */
 static struct {
-    const FolderSupplier *supplier;
+    const Supplier *supplier;
     const StringArray *paths;
     int directory_fd; /* any real one, since opendir checks that. Nothing can be opened through it */
     size_t listed;
+    int failure;
+    const char *failed_path;
 } view;
 
 #define IS_DIRECTORY (-EISDIR)
@@ -30,11 +32,21 @@ static long find(const char *path)
     return *rest ? -ENOENT : IS_DIRECTORY;
 }
 
+static int open_file(const char *path)
+{
+    int fd = view.supplier->open(path);
+    if (fd < 0 && !view.failure) {
+        view.failure = fd;
+        view.failed_path = path;
+    }
+    return fd;
+}
+
 static long open_path(const char *path)
 {
     long index = find(path);
     if (index != IS_DIRECTORY)
-        return index < 0 ? index : view.supplier->open(view.paths->items[index]);
+        return index < 0 ? index : open_file(view.paths->items[index]);
     view.listed = 0;
     int fd = fcntl(view.directory_fd, F_DUPFD_CLOEXEC, 0);
     return fd < 0 ? -errno : fd;
@@ -114,8 +126,14 @@ int file_view_prepare(void)
     return view.directory_fd < 0 || sigaction(SIGSYS, &action, NULL) < 0 ? -errno : 0;
 }
 
-void file_view_show(const FolderSupplier *supplier, const StringArray *paths)
+void file_view_show(const Supplier *supplier, const StringArray *paths)
 {
     view.supplier = supplier;
     view.paths = paths;
+    view.failure = 0;
+}
+
+int file_view_check(Error *error)
+{
+    return view.failure ? error_set(error, -EIO, "cannot read %s: %s", view.failed_path, strerror(-view.failure)) : 0;
 }

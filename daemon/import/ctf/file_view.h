@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "import/ctf/folder.h"
+#include "import/ctf/supply.h"
 
 /* Where the trace seems to be. */
 #define FILE_VIEW_PATH "/trace"
@@ -13,4 +13,7 @@
 int file_view_prepare(void);
 
 /* Shows these files, which last meanwhile, under their base names; or with NULL none. */
-void file_view_show(const FolderSupplier *supplier, const StringArray *paths);
+void file_view_show(const Supplier *supplier, const StringArray *paths);
+
+/* Fails if one of the files could not be opened since then. The library may pass over that in silence. */
+int file_view_check(Error *error);

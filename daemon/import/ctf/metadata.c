@@ -333,7 +333,7 @@ int ctf_metadata_read(Buffer *file, CtfMetadata *metadata, Error *error)
     if (r < 0)
         return r;
     if (!file->size)
-        return error_set(error, -EBADMSG, "it is empty");
+        return error_set(error, -ENODATA, "it is empty");
     if ((metadata->is_ctf_2 = *file->bytes == CTF_2_FIRST_BYTE)) {
         metadata->has_meaning = meaning_is_mentioned(file->bytes, file->size);
         return error_set(error, -ENOTSUP, "it is CTF 2, which takes Babeltrace 2.1 or later");
@@ -341,5 +341,10 @@ int ctf_metadata_read(Buffer *file, CtfMetadata *metadata, Error *error)
     metadata->frequency_hz = NS_PER_S;
     SCOPED(reading_release) Reading reading = {metadata, .tokens = {cursor_over(file->bytes, file->size), error}};
     reading.parser = (TypeParser){&reading.tokens, .types = &metadata->types};
-    return parse(&reading) ?: check(&reading, error);
+    r = parse(&reading) ?: check(&reading, error);
+    if (r != -EBADMSG || !meaning_is_mentioned(file->bytes, file->size))
+        return r;
+    /* It may be a part of the language that the parser lacks. */
+    metadata->has_meaning = true;
+    return -ENOTSUP;
 }

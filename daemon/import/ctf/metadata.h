@@ -51,9 +51,8 @@ typedef struct CtfMetadata {
 } CtfMetadata;
 
 /*
- * Fills a zeroed one, which is to be released in any case, from a whole file. -ENOTSUP, with the reason, if that is
- * sound as far as is known here, but only Babeltrace can read its streams; the identity and the sources are then still
- * set.
+ * Fills a zeroed one, which is to be released in any case, from a whole file. -ENODATA if that is empty. -ENOTSUP, with
+ * the reason, if it is left to Babeltrace; the identity and the sources are then set as far as they are known.
  */
 int ctf_metadata_read(Buffer *file, CtfMetadata *metadata, Error *error);
 void ctf_metadata_release(CtfMetadata *metadata);

@@ -107,10 +107,11 @@ static void add_points(Sink *sink, const Counter *counter, const Point *points, 
 
 void outlet_init(Outlet *outlet, int fd, void (*before_end)(void *context, int64_t end_ns), void *context)
 {
-    *outlet = (Outlet){{.add_points = add_points, .add_span = add_span, .add_heap_change = add_heap_change, lose},
-                       fd,
-                       .before_end = before_end,
-                       .context = context};
+    *outlet =
+        (Outlet){{.add_points = add_points, .add_span = add_span, .add_heap_change = add_heap_change, .lose = lose},
+                 .fd = fd,
+                 .before_end = before_end,
+                 .context = context};
 }
 
 /* Losses may have come since the last window. */

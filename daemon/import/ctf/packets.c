@@ -32,7 +32,7 @@ void packets_rest(Packets *packets)
 void packets_release(Packets *packets)
 {
     packets_rest(packets);
-    folder_close(&packets->intake->folder, &packets->file);
+    supply_close(&packets->intake->supply, &packets->file);
     array_release(&packets->integers);
 }
 
@@ -65,7 +65,7 @@ static int hold_more(Packets *packets, size_t least)
         packets->capacity = size;
     }
     ssize_t got =
-        folder_read(&packets->intake->folder, &packets->file, offset, packets->bytes, size, packets->intake->error);
+        supply_read(&packets->intake->supply, &packets->file, offset, packets->bytes, size, packets->intake->error);
     if (got < 0)
         return (int)got;
     memset(packets->bytes + got, 0, SLACK_BYTES);
@@ -111,7 +111,7 @@ int packets_walk(Packets *packets, const Scopes *scopes, Walk *ret)
     return walk_with(packets, scopes, packets->intake->buffer_bytes, ret);
 }
 
-void packets_note_damage(Packets *packets)
+static void note_damage(Packets *packets, const char *consequence)
 {
     Intake *intake = packets->intake;
     const CtfStreamClass *stream = packets->stream_class;
@@ -119,8 +119,14 @@ void packets_note_damage(Packets *packets)
         return;
     intake_lose(intake, stream ? stream->sources : packets->trace->metadata.sources, LOSS_DAMAGED_PACKETS, 1);
     if (intake->damaged_packets <= 5)
-        notes_add(&intake->notes, "%.300s is %s at byte %" PRIu64 "; the events that are whole are kept",
-                  packets->file.path, packets->is_cut_off ? "cut off" : "damaged", packets->offset + packets->at / 8);
+        notes_add(&intake->notes, "%.300s is %s at byte %" PRIu64 "; %s", packets->file.path,
+                  packets->is_cut_off ? "cut off" : "damaged", packets->offset + packets->at / 8,
+                  packets->is_cut_off ? "the events that are whole are kept" : consequence);
+}
+
+void packets_note_damage(Packets *packets)
+{
+    note_damage(packets, "the rest of that packet is left out");
 }
 
 static uint64_t number_or(const Packets *packets, const Walk *walk, Field field, uint64_t otherwise)
@@ -157,7 +163,7 @@ static int read_context(Packets *packets, CtfStreamClass *stream)
     if (!size || size % 8 || content > size || content < packets->at)
         return -EBADMSG;
     packets->next_offset = packets->offset + size / 8;
-    packets->is_cut_off = content > left;
+    packets->is_cut_off = size > left;
     packets->content_end = MINIMUM(content, left);
     place_held(packets);
 
@@ -182,7 +188,7 @@ static bool has_sound_times(const Packets *packets)
 
 int packets_next(Packets *packets)
 {
-    int r = packets->next_offset ? 0 : folder_open(&packets->intake->folder, &packets->file, packets->intake->error);
+    int r = packets->next_offset ? 0 : supply_open(&packets->intake->supply, &packets->file, packets->intake->error);
     if (!packets->next_offset)
         packets->credit = FREE_STEPS + (int64_t)MINIMUM(packets->file.size, (uint64_t)1 << 50) * STEPS_PER_BYTE;
     while (r == 0 && packets->next_offset < packets->file.size) {
@@ -199,7 +205,7 @@ int packets_next(Packets *packets)
                       packets->file.path);
         else if (r == 0 || r == -EBADMSG || r == -EILSEQ) {
             packets->at = 0;
-            packets_note_damage(packets);
+            note_damage(packets, r ? "the rest of the file is left out" : "that packet is left out");
         }
     }
     return r == -EBADMSG || r == -EILSEQ ? 0 : r;

@@ -11,7 +11,7 @@
 typedef struct Packets {
     Intake *intake;
     Trace *trace;
-    FolderFile file;
+    SuppliedFile file;
     bool is_quiet; /* about damage */
 
     /* The present packet. */

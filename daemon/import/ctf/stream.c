@@ -37,11 +37,12 @@ static inline uint64_t clock_with(uint64_t clock, uint64_t low, uint64_t mask)
 }
 
 /* Like the functions below, it returns 1 to go on, 0 at the packet's end, -EBADMSG at damage, or another failure. */
-static inline int accept_header(Stream *stream, CtfEventClass *event, uint64_t clock)
+static inline int accept_header(Stream *stream, CtfEventClass *event, uint64_t clock, uint64_t end)
 {
     uint64_t time_ns = packets_time_ns(&stream->packets, clock);
     if (!event || time_ns - stream->least_ns > stream->span_ns)
         return -EBADMSG;
+    stream->packets.at = end;
     stream->packets.clock = clock;
     stream->reader.time_ns = (int64_t)time_ns;
     stream->next = event;
@@ -56,15 +57,17 @@ static __attribute__((noinline)) int walk_header(Stream *stream)
     Walk walk;
     const CtfStreamClass *stream_class = packets->stream_class;
     const uint64_t *numbers = packets->intake->event.values.numbers;
+    uint64_t start = packets->at;
     int r = packets_walk(packets, &(Scopes){{stream_class->event_header}, {FIELDS_OF_HEADER}}, &walk);
+    packets->at = start;
     if (r < 0 || !(walk.found & FIELD_BIT(FIELD_TIMESTAMP)))
         return r ?: -EBADMSG;
-    return accept_header(stream,
-                         ctf_event_class(stream_class, walk.found & FIELD_BIT(FIELD_ID) ? numbers[FIELD_ID] : 0),
-                         clock_with(packets->clock, numbers[FIELD_TIMESTAMP], mask_of(walk.sizes[FIELD_TIMESTAMP])));
+    return accept_header(
+        stream, ctf_event_class(stream_class, walk.found & FIELD_BIT(FIELD_ID) ? numbers[FIELD_ID] : 0),
+        clock_with(packets->clock, numbers[FIELD_TIMESTAMP], mask_of(walk.sizes[FIELD_TIMESTAMP])), walk.at);
 }
 
-static inline int read_header(Stream *stream, bool is_big_endian)
+static inline __attribute__((always_inline)) int read_header(Stream *stream, bool is_big_endian)
 {
     Packets *packets = &stream->packets;
     const CtfStreamClass *stream_class = packets->stream_class;
@@ -76,10 +79,10 @@ static inline int read_header(Stream *stream, bool is_big_endian)
     uint64_t id = spot_read(&layout->id, bytes, is_big_endian);
     if (id >= layout->id_limit)
         return walk_header(stream);
-    packets->at = at + 8 * layout->bytes;
     return accept_header(
         stream, stream_class->events[id].id == id ? &stream_class->events[id] : ctf_event_class(stream_class, id),
-        clock_with(packets->clock, spot_read(&layout->timestamp, bytes, is_big_endian), layout->timestamp.mask));
+        clock_with(packets->clock, spot_read(&layout->timestamp, bytes, is_big_endian), layout->timestamp.mask),
+        at + 8 * layout->bytes);
 }
 
 static __attribute__((noinline)) int walk_body(Stream *stream)
@@ -96,7 +99,7 @@ static __attribute__((noinline)) int walk_body(Stream *stream)
     return packets_walk(packets, &scopes, &(Walk){0}) ?: 1;
 }
 
-static inline int read_body(Stream *stream, bool is_big_endian)
+static inline __attribute__((always_inline)) int read_body(Stream *stream, bool is_big_endian)
 {
     Packets *packets = &stream->packets;
     const CtfEventClass *event = stream->next;
@@ -175,7 +178,7 @@ int stream_open(Intake *intake, Trace *trace, const char *path, Reader **ret)
         stream_free(&stream->reader);
         return MINIMUM(r, 0);
     }
-    intake->folder.total_bytes += stream->packets.file.size;
+    intake->supply.total_bytes += stream->packets.file.size;
     packets_rest(&stream->packets);
     *ret = &stream->reader;
     return 1;

@@ -1,4 +1,4 @@
-#include "import/ctf/folder.h"
+#include "import/ctf/supply.h"
 
 #include <sys/stat.h>
 
@@ -8,9 +8,9 @@
 #define MAX_LISTING_BYTES (256 * MIB)
 #define REPORT_BYTES (16 * MIB)
 
-int folder_list(Folder *folder, Buffer *paths, Error *error)
+int supply_list(Supply *supply, Buffer *paths, Error *error)
 {
-    SCOPED(fd_close) int fd = folder->supplier->list();
+    SCOPED(fd_close) int fd = supply->supplier->list();
     buffer_clear(paths);
     if (fd == -ENOENT)
         return 0;
@@ -18,47 +18,47 @@ int folder_list(Folder *folder, Buffer *paths, Error *error)
     return r < 0 ? error_set(error, -EIO, "its files cannot be listed: %s", strerror(-r)) : 1;
 }
 
-void folder_close(Folder *folder, FolderFile *file)
+void supply_close(Supply *supply, SuppliedFile *file)
 {
     if (!file || !EXCHANGE(file->is_open, false))
         return;
     fd_close(&file->fd);
-    folder->open[file->slot] = NULL;
+    supply->open[file->slot] = NULL;
 }
 
 /* Streams take turns, so a file that is picked at random is as good to close as any. */
-static size_t free_slot(Folder *folder)
+static size_t free_slot(Supply *supply)
 {
-    for (size_t slot = 0; slot < FOLDER_MAX_OPEN; slot++)
-        if (!folder->open[slot])
+    for (size_t slot = 0; slot < SUPPLY_MAX_OPEN; slot++)
+        if (!supply->open[slot])
             return slot;
-    size_t slot = hash_keyed_word(folder->evictions++) % FOLDER_MAX_OPEN;
-    folder_close(folder, folder->open[slot]);
+    size_t slot = hash_keyed_word(supply->evictions++) % SUPPLY_MAX_OPEN;
+    supply_close(supply, supply->open[slot]);
     return slot;
 }
 
-int folder_open(Folder *folder, FolderFile *file, Error *error)
+int supply_open(Supply *supply, SuppliedFile *file, Error *error)
 {
     if (file->is_open)
         return 0;
-    size_t slot = free_slot(folder);
-    SCOPED(fd_close) int fd = folder->supplier->open(file->path);
+    size_t slot = free_slot(supply);
+    SCOPED(fd_close) int fd = supply->supplier->open(file->path);
     if (fd == -EMFILE) {
-        for (size_t i = 0; i < FOLDER_MAX_OPEN; i++)
-            folder_close(folder, folder->open[i]);
-        fd = folder->supplier->open(file->path);
+        for (size_t i = 0; i < SUPPLY_MAX_OPEN; i++)
+            supply_close(supply, supply->open[i]);
+        fd = supply->supplier->open(file->path);
     }
     struct stat status;
     if (fd < 0 || fstat(fd, &status) < 0)
         return error_set(error, -EIO, "cannot read %s: %s", file->path, strerror(fd < 0 ? -fd : errno));
-    *file = (FolderFile){file->path, file->size ?: (uint64_t)status.st_size, true, TAKE_FD(fd), slot};
-    folder->open[slot] = file;
+    *file = (SuppliedFile){file->path, file->size ?: (uint64_t)status.st_size, true, TAKE_FD(fd), slot};
+    supply->open[slot] = file;
     return 0;
 }
 
-ssize_t folder_read(Folder *folder, FolderFile *file, uint64_t offset, void *bytes, size_t size, Error *error)
+ssize_t supply_read(Supply *supply, SuppliedFile *file, uint64_t offset, void *bytes, size_t size, Error *error)
 {
-    int r = folder_open(folder, file, error);
+    int r = supply_open(supply, file, error);
     if (r < 0)
         return r;
     size_t done = 0;
@@ -66,10 +66,10 @@ ssize_t folder_read(Folder *folder, FolderFile *file, uint64_t offset, void *byt
         if ((got = TEMP_FAILURE_RETRY(pread(file->fd, (char *)bytes + done, size - done, (off_t)(offset + done)))) < 0)
             return error_set(error, -EIO, "cannot read %s: %s", file->path, strerror(errno));
 
-    folder->read_bytes += done;
-    if (folder->total_bytes && folder->read_bytes - folder->reported_bytes >= REPORT_BYTES) {
-        folder->reported_bytes = folder->read_bytes;
-        folder->supplier->report((unsigned)MINIMUM(100 * folder->read_bytes / folder->total_bytes, 99));
+    supply->read_bytes += done;
+    if (supply->total_bytes && supply->read_bytes - supply->reported_bytes >= REPORT_BYTES) {
+        supply->reported_bytes = supply->read_bytes;
+        supply->supplier->report((unsigned)MINIMUM(100 * supply->read_bytes / supply->total_bytes, 99), 0);
     }
     return (ssize_t)done;
 }

@@ -17,7 +17,7 @@ typedef struct Tracee {
     uint32_t pid, boot;
     uint64_t pid_ns;
     SourceSet sources; /* of the origins that tell of it */
-    Buffer labels;
+    uint32_t instance;
     RosProcess *ros;
     Heap *heap;
     int64_t heard_ns; /* of the heap's last change; 0 unless it is active */
@@ -75,7 +75,6 @@ void tracees_release(Tracees *tracees)
     ARRAY_EACH(tracee, &tracees->all) {
         ros_process_free((*tracee)->ros);
         heap_free((*tracee)->heap);
-        buffer_release(&(*tracee)->labels);
         free(*tracee);
     }
     MAP_EACH(Alias, alias, &tracees->aliases)
@@ -126,22 +125,28 @@ static void name_process(const TraceEvent *event, char name[PROCNAME_BYTES])
         name[strlen(name) - strlen("-ust")] = '\0';
 }
 
-static Tracee *add_tracee(Tracees *tracees, const TraceEvent *event, const AliasKey *key, Namesakes *namesakes)
+/* Callbacks and the heap each go by their own first event, since a process often allocates before it calls exec. */
+static bool make_labels(const Tracee *tracee, const TraceEvent *event, Buffer *labels)
 {
     char name[PROCNAME_BYTES], instance[16] = "";
+    name_process(event, name);
+    if (tracee->instance > 1)
+        snprintf(instance, sizeof instance, "%" PRIu32, tracee->instance);
+    labels_add(labels, LABEL_SERVICE, *name ? name : "unknown");
+    labels_add(labels, "comm", name);
+    labels_add(labels, LABEL_HOST, event->origin->identity->host);
+    labels_add(labels, LABEL_INSTANCE, instance);
+    return !labels->failed;
+}
+
+static Tracee *add_tracee(Tracees *tracees, const TraceEvent *event, const AliasKey *key, Namesakes *namesakes)
+{
     AUTO(free) Tracee *tracee = malloc(sizeof *tracee);
     if (!tracee || ARRAY_PUSH(&tracees->all, tracee) < 0)
         return NULL;
-    *tracee = (Tracee){key->pid, event->origin->boot, key->pid_ns, .earlier_namesake = namesakes->latest};
-    name_process(event, name);
-    if (++namesakes->count > 1)
-        snprintf(instance, sizeof instance, "%" PRIu32, namesakes->count);
-    labels_add(&tracee->labels, LABEL_SERVICE, *name ? name : "unknown");
-    labels_add(&tracee->labels, "comm", name);
-    labels_add(&tracee->labels, LABEL_HOST, event->origin->identity->host);
-    labels_add(&tracee->labels, LABEL_INSTANCE, instance);
-    namesakes->latest = TAKE(tracee);
-    return namesakes->latest->labels.failed ? NULL : namesakes->latest;
+    *tracee = (Tracee){key->pid, event->origin->boot, key->pid_ns, .instance = ++namesakes->count,
+                       .earlier_namesake = namesakes->latest};
+    return namesakes->latest = TAKE(tracee);
 }
 
 /*
@@ -185,7 +190,7 @@ static void note_contexts(Tracees *tracees, const TraceEvent *event)
                                   "record with: lttng add-context -u -t vtid");
 }
 
-static Alias *find_alias(Tracees *tracees, const TraceEvent *event, const AliasKey *key)
+static __attribute__((noinline)) Alias *find_alias(Tracees *tracees, const TraceEvent *event, const AliasKey *key)
 {
     Outlet *outlet = &tracees->outlet;
     Alias *known = map_get(&tracees->aliases, key);
@@ -205,7 +210,7 @@ static Alias *find_alias(Tracees *tracees, const TraceEvent *event, const AliasK
 }
 
 /* Without a vpid. A callback is declared on one thread and run on others, so only a heap can go by the thread. */
-static AliasKey guess_key(Tracees *tracees, const TraceEvent *event, AliasKey key)
+static __attribute__((noinline)) AliasKey guess_key(Tracees *tracees, const TraceEvent *event, AliasKey key)
 {
     char name[PROCNAME_BYTES];
     key.pid = event->origin->identity->pid ?: is_of_heap(event) ? (uint32_t)event->values.numbers[FIELD_VTID] : 0;
@@ -241,12 +246,19 @@ static __attribute__((noinline)) void declare(RosProcess *process, const TraceEv
     ros_declare(process, &declaration);
 }
 
+static __attribute__((noinline)) bool add_ros(Tracees *tracees, Tracee *tracee, const TraceEvent *event)
+{
+    SCOPED(buffer_release) Buffer labels = {0};
+    if (make_labels(tracee, event, &labels))
+        tracee->ros = ros_process_new(&tracees->outlet.sink, (ProcessId){.pid = tracee->pid}, labels_in(&labels));
+    return tracee->ros;
+}
+
 static void take_ros(Tracees *tracees, Tracee *tracee, const TraceEvent *event, int64_t time_ns)
 {
     const uint64_t *numbers = event->values.numbers;
     Action action = event->meaning->action;
-    if (!tracee->ros && !(tracee->ros = ros_process_new(&tracees->outlet.sink, (ProcessId){.pid = tracee->pid},
-                                                        labels_in(&tracee->labels))))
+    if (!tracee->ros && !add_ros(tracees, tracee, event))
         tracees->outlet.failure = -ENOMEM;
     else if (action == ACTION_START)
         ros_callback_start(tracee->ros, &(RosCall){time_ns, numbers[FIELD_CALLBACK], (uint32_t)numbers[FIELD_VTID],
@@ -258,11 +270,12 @@ static void take_ros(Tracees *tracees, Tracee *tracee, const TraceEvent *event, 
         declare(tracee->ros, event);
 }
 
-static bool activate_heap(Tracees *tracees, Tracee *tracee)
+static __attribute__((noinline)) bool activate_heap(Tracees *tracees, Tracee *tracee, const TraceEvent *event)
 {
-    if (!tracee->heap)
+    SCOPED(buffer_release) Buffer labels = {0};
+    if (!tracee->heap && make_labels(tracee, event, &labels))
         tracee->heap = heap_new(&(HeapOptions){
-            &tracees->outlet.sink, {.pid = tracee->pid}, labels_in(&tracee->labels), .budget = &tracees->heap_budget});
+            &tracees->outlet.sink, {.pid = tracee->pid}, labels_in(&labels), .budget = &tracees->heap_budget});
     if (tracee->heap && ARRAY_PUSH(&tracees->active, tracee) == 0)
         return true;
     tracees->outlet.failure = -ENOMEM;
@@ -273,7 +286,7 @@ static void take_heap(Tracees *tracees, Tracee *tracee, const TraceEvent *event,
 {
     const uint64_t *numbers = event->values.numbers;
     uint32_t tid = (uint32_t)numbers[FIELD_VTID];
-    if (!tracee->heard_ns && !activate_heap(tracees, tracee))
+    if (!tracee->heard_ns && !activate_heap(tracees, tracee, event))
         return;
     tracee->heard_ns = time_ns | 1;
     if (event->meaning->action == ACTION_RELEASE)
