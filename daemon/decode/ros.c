@@ -87,7 +87,7 @@ static void lose(RosProcess *process, Loss loss)
 }
 
 /* Finds or makes it. Failing that, the event is counted as lost. */
-static Object *object_at(RosProcess *process, ObjectKind kind, uint64_t address)
+static __attribute__((noinline)) Object *object_at(RosProcess *process, ObjectKind kind, uint64_t address)
 {
     ObjectKey key = {address, kind};
     Object *known = map_get(&process->objects, &key);
@@ -121,7 +121,7 @@ static const char *kind_of(const Object *callback)
                                                        : SPAN_KIND_CALLBACK;
 }
 
-static void name_callback(const RosProcess *process, Object *callback)
+static __attribute__((noinline)) void name_callback(const RosProcess *process, Object *callback)
 {
     const Object *source = owner_of(process, callback);
     if (callback->owner.kind == OBJECT_SUBSCRIPTION)
@@ -161,7 +161,7 @@ static void name_if_stale(const RosProcess *process, Object *callback)
         name_callback(process, callback);
 }
 
-static void deliver(RosProcess *process, Object *callback, const Span *span)
+static inline void deliver(RosProcess *process, Object *callback, const Span *span)
 {
     if (callback->named_at)
         process->sink->add_span(process->sink, &callback->track, span);
@@ -169,7 +169,7 @@ static void deliver(RosProcess *process, Object *callback, const Span *span)
         lose(process, LOSS_NO_MEMORY);
 }
 
-static RosCall take_open(Object *callback, size_t index)
+static inline RosCall take_open(Object *callback, size_t index)
 {
     RosCall *open = callback->open.items, taken = open[index];
     if (index < --callback->open.count)
@@ -291,7 +291,8 @@ void ros_callback_start(RosProcess *process, const RosCall *call)
     if (own >= MAX_OPEN_ON_A_THREAD || callback->open.count >= MAX_OPEN)
         abandon(process, callback, oldest);
     name_if_stale(process, callback);
-    if (ARRAY_PUSH(&callback->open, *call) < 0)
+    /* By its members: a copy of the whole would wait for the caller's narrower stores. */
+    if (ARRAY_PUSH(&callback->open, (RosCall){call->time_ns, 0, call->tid, call->is_intra_process}) < 0)
         lose(process, LOSS_NO_MEMORY);
 }
 

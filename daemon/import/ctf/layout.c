@@ -97,7 +97,7 @@ static void place_struct(Placing *placing, const CtfType *type, FieldSet wanted,
             layout->procname_byte = (uint32_t)((at - placing->start) / 8);
             layout->procname_bytes = (uint32_t)(member->type->size / 8);
         }
-        placing->has_failed |= member->field > FIELD_PROCNAME;
+        placing->has_failed |= member->field > FIELD_PROCNAME || at % 8;
         for (size_t k = 0; k < COUNT_OF(layout->spots); k++)
             if (layout->spots[k].field == member->field)
                 layout->spots[k] = spot_at(placing, member, at);

@@ -21,13 +21,19 @@ static inline uint64_t spot_read(const Spot *spot, const uint8_t *start, bool is
     return load_word(start + spot->byte, is_big_endian) >> spot->shift & spot->mask;
 }
 
+/* For one that starts on a byte. */
+static inline uint64_t spot_read_bytes(const Spot *spot, const uint8_t *start, bool is_big_endian)
+{
+    return is_big_endian ? spot_read(spot, start, true) : load_word(start + spot->byte, false) & spot->mask;
+}
+
 /* That of the short form, which the ids below `id_limit` have. A zeroed one is for no id. */
 typedef struct HeaderLayout {
     Spot id, timestamp;
     uint64_t id_limit, bytes;
 } HeaderLayout;
 
-/* Of the contexts and the payload: three spots for the first, and three for the second. */
+/* Of the contexts and the payload: three spots for the first, and three for the second. All start on bytes. */
 typedef struct EventLayout {
     uint32_t bytes, procname_byte, procname_bytes;
     Spot spots[6];

@@ -314,6 +314,7 @@ static int check(Reading *reading, Error *error)
     if (reading->order == CTF_NATIVE)
         return error_set(error, -EBADMSG, "it has no trace block with a byte order");
     metadata->is_big_endian = reading->order == CTF_BIG;
+    metadata->is_packed = !reading->parser.has_padding;
     __int128 offset_ns = (__int128)reading->offset_s * NS_PER_S +
                          (__int128)reading->offset_cycles * NS_PER_S / MAXIMUM(metadata->frequency_hz, 1);
     metadata->offset_ns = (int64_t)offset_ns;

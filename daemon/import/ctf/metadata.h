@@ -38,6 +38,7 @@ typedef struct TraceIdentity {
 typedef struct CtfMetadata {
     TraceIdentity identity;
     bool is_big_endian, is_ctf_2;
+    bool is_packed;         /* no type is aligned to more than a byte */
     bool is_cut_off;        /* within its last declaration, which is left out */
     bool has_meaning;       /* in some event */
     const Meaning *unusual; /* or NULL: an event that is left out, since it lacks a field */

@@ -13,6 +13,19 @@ typedef struct Stream {
     uint64_t least_ns, span_ns; /* of the times in the packet */
 } Stream;
 
+/* The loop over events is compiled once for each. */
+typedef enum Form {
+    FORM_PACKED,
+    FORM_ALIGNED,
+    FORM_BIG_ENDIAN,
+} Form;
+
+/* In a packed trace all phases are alike, and so the processor need not wait for the place to fetch a layout. */
+static inline size_t phase_of(uint64_t at, Form form)
+{
+    return form == FORM_PACKED ? 0 : at / 8 % LAYOUT_PHASES;
+}
+
 static void stream_free(Reader *reader)
 {
     Stream *stream = CONTAINER_OF(reader, Stream, reader);
@@ -22,7 +35,7 @@ static void stream_free(Reader *reader)
     free(stream);
 }
 
-static int next_packet(Stream *stream)
+static __attribute__((noinline)) int next_packet(Stream *stream)
 {
     int r = packets_next(&stream->packets);
     stream->next = NULL;
@@ -67,21 +80,22 @@ static __attribute__((noinline)) int walk_header(Stream *stream)
         clock_with(packets->clock, numbers[FIELD_TIMESTAMP], mask_of(walk.sizes[FIELD_TIMESTAMP])), walk.at);
 }
 
-static inline __attribute__((always_inline)) int read_header(Stream *stream, bool is_big_endian)
+static inline __attribute__((always_inline)) int read_header(Stream *stream, Form form)
 {
     Packets *packets = &stream->packets;
     const CtfStreamClass *stream_class = packets->stream_class;
     uint64_t at = packets->at;
-    const HeaderLayout *layout = &stream_class->layouts[at / 8 % LAYOUT_PHASES];
+    const HeaderLayout *layout = &stream_class->layouts[phase_of(at, form)];
     if (at % 8 || at + 8 * layout->bytes >= packets->held_end)
         return walk_header(stream);
     const uint8_t *bytes = packets->bytes + (at / 8 - packets->held_from);
-    uint64_t id = spot_read(&layout->id, bytes, is_big_endian);
+    uint64_t id = spot_read(&layout->id, bytes, form == FORM_BIG_ENDIAN);
     if (id >= layout->id_limit)
         return walk_header(stream);
     return accept_header(
         stream, stream_class->events[id].id == id ? &stream_class->events[id] : ctf_event_class(stream_class, id),
-        clock_with(packets->clock, spot_read(&layout->timestamp, bytes, is_big_endian), layout->timestamp.mask),
+        clock_with(packets->clock, spot_read(&layout->timestamp, bytes, form == FORM_BIG_ENDIAN),
+                   layout->timestamp.mask),
         at + 8 * layout->bytes);
 }
 
@@ -99,14 +113,14 @@ static __attribute__((noinline)) int walk_body(Stream *stream)
     return packets_walk(packets, &scopes, &(Walk){0}) ?: 1;
 }
 
-static inline __attribute__((always_inline)) int read_body(Stream *stream, bool is_big_endian)
+static inline __attribute__((always_inline)) int read_body(Stream *stream, Form form)
 {
     Packets *packets = &stream->packets;
     const CtfEventClass *event = stream->next;
     uint64_t at = packets->at;
     if (!event->layouts || at % 8)
         return walk_body(stream);
-    const EventLayout *layout = &event->layouts[at / 8 % LAYOUT_PHASES];
+    const EventLayout *layout = &event->layouts[phase_of(at, form)];
     if (at + 8 * (uint64_t)layout->bytes > packets->held_end)
         return walk_body(stream);
     packets->at = at + 8 * (uint64_t)layout->bytes;
@@ -117,20 +131,20 @@ static inline __attribute__((always_inline)) int read_body(Stream *stream, bool 
 #pragma GCC unroll 6
     for (size_t i = 0; i < COUNT_OF(layout->spots); i++)
         values->numbers[i < 3 ? FIELD_VPID + i : layout->spots[i].field] =
-            spot_read(&layout->spots[i], bytes, is_big_endian);
+            spot_read_bytes(&layout->spots[i], bytes, form == FORM_BIG_ENDIAN);
     FIELD_TEXT(values, FIELD_PROCNAME) =
         (FieldText){(const char *)bytes + layout->procname_byte, layout->procname_bytes};
     return 1;
 }
 
-static inline __attribute__((always_inline)) int read_events(Stream *stream, int64_t until_ns, bool is_big_endian)
+static inline __attribute__((always_inline)) int read_events(Stream *stream, int64_t until_ns, Form form)
 {
     Intake *intake = stream->packets.intake;
     TraceEvent *event = &intake->event;
     event->origin = &stream->packets.trace->origin;
     int r;
     do {
-        if ((r = read_body(stream, is_big_endian)) < 0)
+        if ((r = read_body(stream, form)) < 0)
             return r;
         intake->events++;
         if ((event->meaning = stream->next->meaning)) {
@@ -138,11 +152,11 @@ static inline __attribute__((always_inline)) int read_events(Stream *stream, int
             event->contexts = stream->next->contexts;
             tracees_take(&intake->tracees, event);
         }
-    } while ((r = read_header(stream, is_big_endian)) > 0 && stream->reader.time_ns <= until_ns);
+    } while ((r = read_header(stream, form)) > 0 && stream->reader.time_ns <= until_ns);
     return r;
 }
 
-static int enter_packet(Stream *stream)
+static __attribute__((noinline)) int enter_packet(Stream *stream)
 {
     Packets *packets = &stream->packets;
     int r = packets_enter(packets);
@@ -158,9 +172,11 @@ static int enter_packet(Stream *stream)
 static int stream_run(Reader *reader, int64_t until_ns)
 {
     Stream *stream = CONTAINER_OF(reader, Stream, reader);
-    int r = !stream->next                                   ? enter_packet(stream)
-            : stream->packets.trace->metadata.is_big_endian ? read_events(stream, until_ns, true)
-                                                            : read_events(stream, until_ns, false);
+    const CtfMetadata *metadata = &stream->packets.trace->metadata;
+    int r = !stream->next             ? enter_packet(stream)
+            : metadata->is_big_endian ? read_events(stream, until_ns, FORM_BIG_ENDIAN)
+            : metadata->is_packed     ? read_events(stream, until_ns, FORM_PACKED)
+                                      : read_events(stream, until_ns, FORM_ALIGNED);
     if (r == -EBADMSG)
         packets_note_damage(&stream->packets);
     return r == 0 || r == -EBADMSG ? next_packet(stream) : r;

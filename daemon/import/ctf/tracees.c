@@ -190,7 +190,7 @@ static void note_contexts(Tracees *tracees, const TraceEvent *event)
                                   "record with: lttng add-context -u -t vtid");
 }
 
-static __attribute__((noinline)) Alias *find_alias(Tracees *tracees, const TraceEvent *event, const AliasKey *key)
+static Alias *find_alias(Tracees *tracees, const TraceEvent *event, const AliasKey *key)
 {
     Outlet *outlet = &tracees->outlet;
     Alias *known = map_get(&tracees->aliases, key);
@@ -210,28 +210,31 @@ static __attribute__((noinline)) Alias *find_alias(Tracees *tracees, const Trace
 }
 
 /* Without a vpid. A callback is declared on one thread and run on others, so only a heap can go by the thread. */
-static __attribute__((noinline)) AliasKey guess_key(Tracees *tracees, const TraceEvent *event, AliasKey key)
+static uint32_t pid_of(const TraceEvent *event)
+{
+    const uint64_t *numbers = event->values.numbers;
+    return (uint32_t)numbers[FIELD_VPID] ?: event->origin->identity->pid ?: is_of_heap(event) ? (uint32_t)numbers[FIELD_VTID] : 0;
+}
+
+static __attribute__((noinline)) Tracee *look_up(Tracees *tracees, const TraceEvent *event, RecentTracee *recent)
 {
     char name[PROCNAME_BYTES];
-    key.pid = event->origin->identity->pid ?: is_of_heap(event) ? (uint32_t)event->values.numbers[FIELD_VTID] : 0;
+    AliasKey key = {event->values.numbers[FIELD_PID_NS], event->origin->number, .pid = pid_of(event)};
     if (!key.pid && tracees->aliases.count < TRACEES_MAX)
         key.procname = number_of(tracees, copy_text(event, FIELD_PROCNAME, name, sizeof name));
-    return key;
+    const Alias *alias = find_alias(tracees, event, &key);
+    if (alias && key.pid)
+        *recent = (RecentTracee){key.pid_ns, key.origin, key.pid, alias->tracee};
+    return alias ? alias->tracee : NULL;
 }
 
 static inline Tracee *tracee_of(Tracees *tracees, const TraceEvent *event)
 {
-    const uint64_t *numbers = event->values.numbers;
-    AliasKey key = {numbers[FIELD_PID_NS], event->origin->number, .pid = (uint32_t)numbers[FIELD_VPID]};
-    if (!key.pid)
-        key = guess_key(tracees, event, key);
-    Alias **recent = &tracees->recent[(key.pid + key.origin * 7 + key.procname) % TRACEES_RECENT], *alias = *recent;
-    if (!alias || alias->key.pid != key.pid || alias->key.origin != key.origin || alias->key.pid_ns != key.pid_ns ||
-        alias->key.procname != key.procname) {
-        AliasKey copy = key;
-        alias = *recent = find_alias(tracees, event, &copy);
-    }
-    return alias ? alias->tracee : NULL;
+    uint32_t pid = pid_of(event), origin = event->origin->number;
+    RecentTracee *recent = &tracees->recent[(pid + origin) % TRACEES_RECENT];
+    return recent->origin == origin && recent->pid == pid && recent->pid_ns == event->values.numbers[FIELD_PID_NS]
+               ? recent->tracee
+               : look_up(tracees, event, recent);
 }
 
 static __attribute__((noinline)) void declare(RosProcess *process, const TraceEvent *event)

@@ -26,6 +26,12 @@ typedef struct TraceEvent {
 
 #define TRACEES_RECENT 64
 
+typedef struct RecentTracee {
+    uint64_t pid_ns;
+    uint32_t origin, pid;
+    struct Tracee *tracee;
+} RecentTracee;
+
 typedef struct Tracees {
     Outlet outlet;
     StringArray *notes;
@@ -34,7 +40,7 @@ typedef struct Tracees {
     /* The rest is private. */
     Interner names;
     Map aliases, namesakes;
-    struct Alias *recent[TRACEES_RECENT];
+    RecentTracee recent[TRACEES_RECENT];
     ARRAY(struct Tracee *) all, active;
     size_t heap_budget;
 } Tracees;

@@ -61,6 +61,7 @@ static const CtfType *keep_type(TypeParser *parser, CtfType type)
         tokens_fail(parser->tokens, -E2BIG, "types are nested more than %d deep", CTF_MAX_NESTING);
     if (++type.parts > CTF_MAX_PARTS)
         tokens_fail(parser->tokens, -E2BIG, "a type has more than %d parts", CTF_MAX_PARTS);
+    parser->has_padding |= type.align > 8;
     return keep(parser, &type, sizeof type) ?: &stand_in;
 }
 

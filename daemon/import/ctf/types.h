@@ -82,6 +82,7 @@ typedef struct TypeParser {
     ARRAY(const CtfType *) aliases; /* by name */
     ARRAY(CtfAlias) hidden;         /* what the aliases were before each declaration */
     unsigned nesting;
+    bool has_padding; /* some type is aligned to more than a byte */
 } TypeParser;
 
 void type_parser_release(TypeParser *parser);
