@@ -40,6 +40,17 @@ struct cred {
     } uid;
 };
 
+struct signal_struct {
+    struct {
+        int counter;
+    } live;
+};
+
+struct uprobe_task {
+    unsigned long vaddr, xol_vaddr;
+    struct uprobe *active_uprobe;
+};
+
 struct ns_common {
     unsigned int inum;
 };
@@ -121,6 +132,8 @@ struct task_struct {
     const struct cred *real_cred;
     char comm[16];
     struct css_set *cgroups;
+    struct signal_struct *signal;
+    struct uprobe_task *utask;
     struct thread_struct thread;
 };
 

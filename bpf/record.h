@@ -6,6 +6,7 @@
 #define RECORD_SAMPLE 1 /* SampleRecord */
 #define RECORD_WAIT 2   /* WaitRecord */
 #define RECORD_RUN 3    /* RunRecord */
+#define RECORD_HIT 4    /* HitRecord, in uprobes.h */
 
 /* Starts every record. Sizes are multiples of 8 and include the header; times are CLOCK_MONOTONIC. */
 typedef struct RecordHeader {
@@ -36,6 +37,10 @@ typedef enum SamplePurpose {
     SAMPLE_OF_TIMER,     /* where a timer was armed; claimed by its expiries, until another takes its slot */
     SAMPLE_OF_GPU_USER,  /* no stack: it says who a thread is, for its GPU time */
     SAMPLE_OF_GPU_CALL,  /* where it submitted a job or began to wait; claimed once */
+    /* Of uprobes. A SampleDetail ends each. */
+    SAMPLE_OF_CALLER, /* no stack: it says who a thread is, for its hits */
+    SAMPLE_OF_CALL,
+    SAMPLE_OF_ALLOCATION,
     SAMPLE_PURPOSE_COUNT,
 } SamplePurpose;
 

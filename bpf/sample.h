@@ -177,9 +177,8 @@ __noinline int sample_write(__u32 slot)
 static __always_inline Scratch *sample_begin(__u32 slot, SamplePurpose purpose, __u64 time_ns)
 {
     Scratch *scratch = bpf_map_lookup_elem(&scratches, &slot);
-    if (!scratch || scratch->is_busy)
+    if (!scratch || __sync_lock_test_and_set(&scratch->is_busy, 1))
         return 0;
-    *(volatile __u32 *)&scratch->is_busy = 1;
 
     SampleRecord *record = &scratch->record;
     __builtin_memset(record, 0, sizeof *record);
@@ -217,6 +216,24 @@ static __always_inline void sample_add_kernel(Scratch *scratch, long bytes)
     scratch->record.kernel_frames = bytes > 0 ? (__u16)((__u64)bytes / sizeof(__u64)) : 0;
 }
 
+/* A uprobe moves the program counter past its breakpoint, and then into a copy of the instruction. */
+static __always_inline void sample_undo_uprobe(SampleRecord *record, struct task_struct *task)
+{
+    struct uprobe_task *probed = bpf_core_field_exists(task->utask) ? task->utask : 0;
+    __u64 *registers = record->state.registers, top = 0;
+    __u16 before = 0;
+    if (!probed)
+        return;
+    __u64 into_copy = registers[ARCH_PC] - probed->xol_vaddr;
+    if (probed->xol_vaddr && into_copy <= ARCH_LONGEST_INSTRUCTION_BYTES)
+        registers[ARCH_PC] = probed->vaddr + into_copy;
+    else if (record->flags & SAMPLE_IN_KERNEL && record->state.interrupted && !probed->active_uprobe &&
+             !bpf_probe_read_user(&before, sizeof before, (void *)(registers[ARCH_PC] - sizeof before)) &&
+             !bpf_probe_read_user(&top, sizeof top, (void *)registers[ARCH_SP]) &&
+             arch_is_past_breakpoint(registers, before, top))
+        registers[ARCH_PC] -= ARCH_BREAKPOINT_BYTES;
+}
+
 /* Adds the current task and its stacks. `context` is the program's. */
 static __always_inline void sample_add_current(Scratch *scratch, void *context, int in_kernel)
 {
@@ -228,6 +245,7 @@ static __always_inline void sample_add_current(Scratch *scratch, void *context, 
     sample_read_user(record, &scratch->registers, task);
     if (!(record->flags & SAMPLE_USER))
         return;
+    sample_undo_uprobe(record, task);
     bpf_probe_read_user(&record->state.code, sizeof record->state.code, (void *)record->state.registers[ARCH_PC]);
     sample_unwind(record, &scratch->walk, task);
 }

@@ -75,6 +75,8 @@ static const Flag flags[] = {
     {"--sources", "LIST", FLAG_VALUE, FOR(RECORD), AT(sources),
      "any of cpu, wakeups, offcpu, power, gpu, pmu, ibs, spans, ros2 and heap (cpu)"},
     {"--span", "FILE:FUNCTION", FLAG_REPEATED, FOR(RECORD), AT(spans), "time each call of this function; repeatable"},
+    {"--probe", "FILE", FLAG_REPEATED, FOR(RECORD), AT(probes),
+     "also look for marks, an allocator or tracetools in this file; repeatable"},
     {"--event", "NAME", FLAG_REPEATED, FOR(RECORD), AT(events),
      "sample this CPU event too; see list events; repeatable"},
     {"--gpu-counter", "NAME", FLAG_REPEATED, FOR(RECORD), AT(gpu_counters),

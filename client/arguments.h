@@ -41,7 +41,7 @@ typedef struct Arguments {
     char *port;
     char *name, *sources, *frequency, *duration;
     Words labels, pids, cgroups;
-    Words events, gpu_counters, spans;
+    Words events, gpu_counters, spans, probes;
     char *gpu_frequency;
     bool all, quiet, paused;
     char *from;

@@ -9,6 +9,14 @@
  * A pause holds for the whole recording, whichever thread or descendant asks for it, and calls do not nest. Outside a
  * recording both do nothing. They leave errno alone, and never raise a signal.
  *
+ *     PROFD_SPAN("plan");           a span from here to the end of the block, however that is left
+ *     PROFD_SPAN_BEGIN("wait");     or from here...
+ *     PROFD_SPAN_END("wait");       ...to here, on the same thread
+ *
+ * `record --sources spans` times these, also in a process that runs already. A mark is one nop and a note in the file,
+ * so it costs next to nothing while unobserved. A name is a string literal, without quotes, backslashes, braces, % or
+ * |.
+ *
  * MIT licence.
  */
 #ifndef PROFD_H
@@ -64,5 +72,44 @@ static inline void profd_resume(void)
 {
     profd_send(PROFD_RESUME);
 }
+
+#if defined(__GNUC__) && defined(__ELF__) && defined(__x86_64__) && defined(__LP64__)
+
+/* The note holds the nop's address, a letter and the name. It is not loaded, and shares its code's section group. */
+#define PROFD_MARK_(letter, name)                                                                                      \
+    "7701: nop\n"                                                                                                      \
+    ".pushsection .note.profd, \"?\", @note\n"                                                                         \
+    ".balign 4\n"                                                                                                      \
+    ".long 6, 7703f - 7702f, 1\n"                                                                                      \
+    ".asciz \"profd\"\n"                                                                                               \
+    ".balign 4\n"                                                                                                      \
+    "7702: .quad 7701b\n"                                                                                              \
+    ".asciz \"" letter name "\"\n"                                                                                     \
+    "7703: .balign 4\n"                                                                                                \
+    ".popsection"
+
+/* A scope's two ends are told from those of others by the address of its variable. */
+static inline __attribute__((always_inline)) void profd_scope_end_(char *scope)
+{
+    __asm__ __volatile__(PROFD_MARK_("E", "") : : "a"(scope) : "memory");
+}
+
+#define PROFD_SCOPE_(name, variable)                                                                                   \
+    char variable __attribute__((cleanup(profd_scope_end_), unused)) = 0;                                              \
+    __asm__ __volatile__(PROFD_MARK_("B", name) : : "a"(&variable) : "memory")
+#define PROFD_JOIN_(a, b) a##b
+#define PROFD_VARIABLE_(number) PROFD_JOIN_(profd_scope_, number)
+
+#define PROFD_SPAN(name) PROFD_SCOPE_(name, PROFD_VARIABLE_(__COUNTER__))
+#define PROFD_SPAN_BEGIN(name) __asm__ __volatile__(PROFD_MARK_("b", name) : : : "memory")
+#define PROFD_SPAN_END(name) __asm__ __volatile__(PROFD_MARK_("e", name) : : : "memory")
+
+#else
+
+#define PROFD_SPAN(name) ((void)0)
+#define PROFD_SPAN_BEGIN(name) ((void)0)
+#define PROFD_SPAN_END(name) ((void)0)
+
+#endif
 
 #endif

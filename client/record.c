@@ -10,6 +10,7 @@
 #include "base/pids.h"
 #include "client/commands.h"
 #include "client/naming.h"
+#include "client/probed.h"
 #include "client/program.h"
 
 #define PATIENCE_MS 3000
@@ -20,6 +21,7 @@ typedef struct Recording {
     IdArray pids;
     IntArray cgroup_fds;
     GivenLabels labels;
+    Probed probed;
     Link link;
     Program program;
     int signal_fd;
@@ -35,6 +37,7 @@ static void recording_release(Recording *recording)
     array_release(&recording->pids);
     fds_release(&recording->cgroup_fds);
     given_labels_release(&recording->labels);
+    probed_release(&recording->probed);
     fd_close(&recording->signal_fd);
     free(recording->name);
 }
@@ -105,7 +108,8 @@ static int read_settings(Recording *recording, Error *error)
 static int start(Recording *recording, Error *error)
 {
     const Arguments *arguments = recording->arguments;
-    int r = link_open(arguments->socket, arguments->db, &recording->link, error);
+    int r = probed_find(arguments, &recording->pids, &recording->cgroup_fds, &recording->probed, error)
+                ?: link_open(arguments->socket, arguments->db, &recording->link, error);
     if (r < 0)
         return r;
 
@@ -132,8 +136,13 @@ static int start(Recording *recording, Error *error)
     request.record = &recording->request;
     AUTO(response_free) Profd__Response *response = NULL;
     recording->request.has_control = recording->program.pid;
-    IntArray control = {&recording->program.control_fd, 1, 0};
-    r = link_send(&recording->link, &request, recording->program.pid ? &control : &recording->cgroup_fds, error);
+    recording->request.files = recording->probed.files.items;
+    recording->request.n_files = recording->probed.files.count;
+    SCOPED(array_release) IntArray fds = {0};
+    if (ARRAY_APPEND(&fds, &recording->cgroup_fds) < 0 || ARRAY_APPEND(&fds, &recording->probed.fds) < 0 ||
+        (recording->program.pid && ARRAY_PUSH(&fds, recording->program.control_fd) < 0))
+        return error_memory(error);
+    r = link_send(&recording->link, &request, &fds, error);
     /* Once profd has closed it too, the program's calls fail at once, and never wait. */
     fd_close(&recording->program.control_fd);
     if (r < 0 || (r = link_receive(&recording->link, &response, error)) < 0)
@@ -208,10 +217,14 @@ static int discard(Recording *recording, Error *error)
     return r < 0 ? r : answer_receive(&recording->link, NULL, error);
 }
 
-/* The command that shows a recording without stacks, or nothing. */
+/* The command that shows a recording best, or nothing for a query. */
 static const char *view_of(const Arguments *arguments)
 {
     const char *sources = arguments->sources ?: "cpu";
+    if (arguments->spans.count || sources_have(arguments, "spans") || sources_have(arguments, "ros2"))
+        return "spans";
+    if (sources_have(arguments, "heap"))
+        return "report heap";
     if (strstr(sources, "cpu") || strstr(sources, "wakeups") || arguments->events.count)
         return "";
     return strstr(sources, "ibs")   ? "report ibs"

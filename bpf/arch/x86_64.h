@@ -57,6 +57,40 @@ static inline int arch_state_is_after_system_call(const __u64 *registers)
     return registers[2] == registers[ARCH_PC];
 }
 
+/* Stands for the code at a function's first or last instruction, which a breakpoint hides. */
+#define ARCH_CODE_OUTSIDE_FRAME 0xc3
+
+/* `condition` is 1 more than the low half of a conditional jump's opcode, or 0 for any other instruction. */
+static inline int arch_jump_is_taken(__u32 condition, __u64 flags)
+{
+    __u64 carry = flags & 1, parity = flags >> 2 & 1, zero = flags >> 6 & 1, sign = flags >> 7 & 1;
+    __u64 overflow = flags >> 11 & 1, less = sign ^ overflow;
+    __u64 holds = overflow | carry << 1 | zero << 2 | (carry | zero) << 3 | sign << 4 | parity << 5 | less << 6 |
+                  (less | zero) << 7;
+    return !condition || ((holds >> ((condition - 1) / 2 % 8) ^ (condition - 1)) & 1);
+}
+
+/*
+ * Whether a task that is in the kernel has hit a breakpoint, and its program counter has yet to be set back. `before`
+ * holds the two bytes before that, and `top` the word at the stack pointer.
+ */
+static inline int arch_is_past_breakpoint(const __u64 *registers, __u16 before, __u64 top)
+{
+    /* Linkers fill the room before a function with the same byte. */
+    if (before >> 8 != 0xcc || (before == 0xcccc && registers[ARCH_PC] % 16 == 0))
+        return 0;
+    /* A push of one byte ends at the same place, once it has been emulated. */
+    return top != registers[ARCH_FP] && top != registers[ARCH_BASE] && top != registers[ARCH_RESULT];
+}
+
+/* Two functions, at bytes 0 and 2: one begins with an instruction that the kernel emulates, and one that it steps. */
+#define ARCH_TRIAL_CODE "\x90\xc3\xc3"
+#define ARCH_TRIAL_STEPPED_AT 2
+
+#define ARCH_ARGUMENT_COUNT 4
+#define ARCH_BREAKPOINT_BYTES 1
+#define ARCH_LONGEST_INSTRUCTION_BYTES 15
+
 #ifdef __bpf__
 
 struct pt_regs {
@@ -79,6 +113,33 @@ static inline void arch_copy_registers(const struct pt_regs *from, __u64 *to)
 static inline __u64 arch_program_counter(const struct pt_regs *registers)
 {
     return registers->ip;
+}
+
+static inline __u64 arch_stack_pointer(const struct pt_regs *registers)
+{
+    return registers->sp;
+}
+
+static inline __u64 arch_flags(const struct pt_regs *registers)
+{
+    return registers->flags;
+}
+
+static inline __u64 arch_result(const struct pt_regs *registers)
+{
+    return registers->ax;
+}
+
+/* Where Go keeps the running goroutine. */
+static inline __u64 arch_goroutine(const struct pt_regs *registers)
+{
+    return registers->r14;
+}
+
+/* At a function's entry. */
+static inline void arch_copy_arguments(const struct pt_regs *from, __u64 *to)
+{
+    to[0] = from->di, to[1] = from->si, to[2] = from->dx, to[3] = from->cx;
 }
 
 static inline int arch_is_user_mode(const struct pt_regs *registers)

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "decode/ros.h"
+
 void event_append(Buffer *out, const void *fixed, size_t fixed_size, const void *tail, size_t tail_size)
 {
     size_t size = ALIGN_UP(fixed_size + tail_size, 8);
@@ -38,6 +40,15 @@ void event_append_point(Buffer *out, const Counter *counter, uint64_t since_ns, 
     event_append_points(out, counter, &(Point){(int64_t)since_ns, (int64_t)(time_ns - since_ns), value}, 1);
 }
 
+/* Whether they are texts, in pairs. */
+static bool are_pairs(const char *bytes, size_t size)
+{
+    size_t texts = 0;
+    for (size_t i = 0; i < size; i++)
+        texts += !bytes[i];
+    return texts && texts % 2 == 0 && !bytes[size - 1];
+}
+
 static bool point_is_valid(const PointEvent *event)
 {
     if (event->header.size < sizeof *event || event->header.time_ns > INT64_MAX ||
@@ -47,11 +58,7 @@ static bool point_is_valid(const PointEvent *event)
         if (point->start_ns < 0 || point->duration_ns <= 0 || !isfinite(point->value) ||
             point->duration_ns > (int64_t)event->header.time_ns - point->start_ns)
             return false;
-    const char *counter = (const char *)&event->points[event->count];
-    size_t texts = 0;
-    for (size_t i = 0; i < event->counter_bytes; i++)
-        texts += !counter[i];
-    return texts && texts % 2 == 0 && !counter[event->counter_bytes - 1];
+    return are_pairs((const char *)&event->points[event->count], event->counter_bytes);
 }
 
 static bool wait_is_valid(const WaitRecord *wait)
@@ -59,6 +66,24 @@ static bool wait_is_valid(const WaitRecord *wait)
     return wait->header.size == sizeof *wait && wait->key.cause < CAUSE_COUNT && wait->left_ns <= wait->woken_ns &&
            wait->woken_ns <= wait->ready_ns && wait->since_ns <= wait->ready_ns &&
            wait->ready_ns <= wait->header.time_ns;
+}
+
+static bool hit_is_valid(const HitRecord *hit)
+{
+    const DeclarationRecord *declaration = (const void *)hit;
+    if (hit->header.size < sizeof *hit || hit->kind >= HIT_KIND_COUNT || hit->subject >= UPROBES_MAX_SUBJECTS ||
+        hit->header.time_ns >= TRACK_MAX_NUMBER)
+        return false;
+    if (hit->kind != HIT_DECLARATION)
+        return hit->kind != HIT_ALLOCATED || heap_change_allocates(hit->subject);
+    return hit->header.size == sizeof *declaration && hit->subject < ROS_DECLARATION_KIND_COUNT &&
+           !declaration->first[sizeof declaration->first - 1] && !declaration->second[sizeof declaration->second - 1];
+}
+
+static bool subject_is_valid(const SubjectEvent *event)
+{
+    return event->header.size >= sizeof *event && event->subject < UPROBES_MAX_SUBJECTS &&
+           event->label_bytes <= event->header.size - sizeof *event && are_pairs(event->labels, event->label_bytes);
 }
 
 static bool ends_in_text(const Event *event, size_t fixed_size)
@@ -75,7 +100,7 @@ static bool sample_is_valid(const SampleRecord *sample)
         return false;
     size_t size = sizeof *sample + (sample->kernel_frames + sample->walked_frames) * sizeof(__u64) +
                   ALIGN_UP((size_t)sample->cgroup_bytes, 8) + (size_t)sample->page_count * SAMPLE_PAGE_SIZE;
-    size += sample->purpose == SAMPLE_OF_EVENT ? sizeof(SampleDetail) : 0;
+    size += sample->purpose == SAMPLE_OF_EVENT || sample_is_of_uprobe(sample) ? sizeof(SampleDetail) : 0;
     return size == sample->header.size && (!sample->cgroup_bytes || !sample_cgroup(sample)[sample->cgroup_bytes - 1]);
 }
 
@@ -133,6 +158,10 @@ bool event_is_valid(const Event *event, size_t size)
         return ends_in_text(event, sizeof(TypeEvent)) && ((const TypeEvent *)event)->event < SAMPLE_MAX_EVENTS;
     case EVENT_CHARGE:
         return event->size == sizeof(ChargeEvent) && ((const ChargeEvent *)event)->one_in;
+    case EVENT_HIT:
+        return hit_is_valid((const void *)event);
+    case EVENT_SUBJECT:
+        return subject_is_valid((const void *)event);
     default:
         return false;
     }

@@ -6,7 +6,7 @@
 
 #include "base/buffer.h"
 #include "bpf/gpu.h"
-#include "bpf/record.h"
+#include "bpf/uprobes.h"
 #include "model/sink.h"
 
 typedef RecordHeader Event;
@@ -15,21 +15,23 @@ typedef enum EventKind {
     EVENT_SAMPLE = RECORD_SAMPLE, /* SampleRecord */
     EVENT_WAIT = RECORD_WAIT,     /* WaitRecord */
     EVENT_RUN = RECORD_RUN,       /* RunRecord */
+    EVENT_HIT = RECORD_HIT,       /* HitRecord */
     EVENT_MAP = 64,               /* MapEvent */
     EVENT_FORK,                   /* TaskEvent */
     EVENT_EXEC,
     EVENT_EXIT,
-    EVENT_RESET,  /* bare: some of the above were lost, so no process is known any more */
-    EVENT_FORGET, /* TaskEvent: the same for one process */
-    EVENT_SCAN,   /* ScanEvent */
-    EVENT_FILE,   /* FileEvent */
-    EVENT_IMAGE,  /* ImageEvent */
-    EVENT_TICK,   /* TickEvent */
-    EVENT_LOSS,   /* LossEvent */
-    EVENT_COUNT,  /* CountEvent */
-    EVENT_POINT,  /* PointEvent */
-    EVENT_TYPE,   /* TypeEvent */
-    EVENT_CHARGE, /* ChargeEvent */
+    EVENT_RESET,   /* bare: some of the above were lost, so no process is known any more */
+    EVENT_FORGET,  /* TaskEvent: the same for one process */
+    EVENT_SCAN,    /* ScanEvent */
+    EVENT_FILE,    /* FileEvent */
+    EVENT_IMAGE,   /* ImageEvent */
+    EVENT_TICK,    /* TickEvent */
+    EVENT_LOSS,    /* LossEvent */
+    EVENT_COUNT,   /* CountEvent */
+    EVENT_POINT,   /* PointEvent */
+    EVENT_TYPE,    /* TypeEvent */
+    EVENT_CHARGE,  /* ChargeEvent */
+    EVENT_SUBJECT, /* SubjectEvent */
 } EventKind;
 
 /* A file as the kernel names it in a mapping. The generation is 0 where it is not known. */
@@ -133,6 +135,13 @@ typedef struct ChargeEvent {
     uint64_t since_ns, spent_ns, one_in;
 } ChargeEvent;
 
+/* Names a function or a mark, before its first hit. Its packed labels follow. */
+typedef struct SubjectEvent {
+    Event header;
+    uint32_t subject, label_bytes;
+    char labels[];
+} SubjectEvent;
+
 /* Appends an event: its fixed part with the header's kind and time set, then `tail`, then zeros up to its size. */
 void event_append(Buffer *out, const void *fixed, size_t fixed_size, const void *tail, size_t tail_size);
 
@@ -165,10 +174,20 @@ static inline const uint8_t *sample_stack(const SampleRecord *sample)
     return (const uint8_t *)sample_cgroup(sample) + ALIGN_UP((size_t)sample->cgroup_bytes, 8);
 }
 
-/* Only for SAMPLE_OF_EVENT. */
+static inline bool sample_is_of_uprobe(const SampleRecord *sample)
+{
+    return sample->purpose >= SAMPLE_OF_CALLER;
+}
+
+/* Only for SAMPLE_OF_EVENT, and those of uprobes. */
 static inline const SampleDetail *sample_detail(const SampleRecord *sample)
 {
     return (const void *)(sample_stack(sample) + (size_t)sample->page_count * SAMPLE_PAGE_SIZE);
+}
+
+static inline SourceId source_of_family(HitFamily family)
+{
+    return family == FAMILY_SPANS ? SOURCE_SPANS : family == FAMILY_HEAP ? SOURCE_HEAP : SOURCE_ROS2;
 }
 
 static inline Counter point_event_counter(const PointEvent *event)

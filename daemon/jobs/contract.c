@@ -4,6 +4,7 @@ const JobLimits job_limits[JOB_KIND_COUNT] = {
     [JOB_TABLE] = {"table", LANE_TABLES, 0, 30 * NS_PER_S, 1 * GIB, 256 * MIB},
     [JOB_SYMBOLS] = {"symbols", LANE_SYMBOLS, 0, 60 * NS_PER_S, 1 * GIB, 256 * MIB},
     [JOB_LINES] = {"lines", LANE_LINES, 5, 300 * NS_PER_S, 2 * GIB, 512 * MIB},
+    [JOB_SITES] = {"sites", LANE_TABLES, 0, 60 * NS_PER_S, 1 * GIB, 4 * MIB},
     [JOB_KERNEL] = {"kernel", LANE_TABLES, 0, 60 * NS_PER_S, 256 * MIB, 64 * MIB},
     [JOB_KERNEL_LOADED] = {"kernel-loaded", LANE_TABLES, 0, 60 * NS_PER_S, 256 * MIB, 64 * MIB},
     [JOB_QUERY] = {"query", LANE_QUERIES, 0, 120 * NS_PER_S, 1 * GIB, 512 * MIB},

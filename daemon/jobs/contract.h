@@ -14,6 +14,7 @@ typedef enum JobKind {
     JOB_TABLE,
     JOB_SYMBOLS,
     JOB_LINES,
+    JOB_SITES, /* its argument is the wishes of bpf/sites.h */
     JOB_KERNEL,
     JOB_KERNEL_LOADED,
     JOB_QUERY,

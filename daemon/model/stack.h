@@ -32,6 +32,7 @@ typedef struct CodeFile {
 #define MARKER_EXEC "[exec]"
 #define MARKER_EXIT "[exit]"
 #define MARKER_NOT_SAMPLED "[not sampled]"
+#define MARKER_MAYBE_FREED "[maybe freed]"
 
 /* The stacks of thread_time. */
 #define MARKER_RUNNING "[running]"

@@ -11,6 +11,8 @@ typedef struct Ticket {
     uint64_t until_ns; /* no record after this time claims it */
     ProcessId process;
     uint32_t tid;
+    uint32_t place;  /* of an allocation: see HitRecord */
+    uint64_t others; /* and the bytes of other blocks that it stands for */
     size_t size;
     void *content; /* a thread's packed labels, or frames, whose files are held */
 } Ticket;

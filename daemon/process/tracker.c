@@ -4,6 +4,7 @@
 
 #include "process/charges.h"
 #include "process/cpu_events.h"
+#include "process/hits.h"
 #include "process/labeler.h"
 #include "process/waits.h"
 
@@ -31,6 +32,7 @@ struct Tracker {
     Waits waits;
     Charges charges;
     CpuEvents events;
+    Hits *hits;
     Stack stack;
 };
 
@@ -121,7 +123,7 @@ static void add_sample(Tracker *tracker, const SampleRecord *record)
 
 static bool has_ticket(const SampleRecord *record)
 {
-    return record->purpose != SAMPLE_OF_CPU && record->purpose != SAMPLE_OF_EVENT;
+    return record->purpose != SAMPLE_OF_CPU && record->purpose != SAMPLE_OF_EVENT && !sample_is_of_uprobe(record);
 }
 
 static Tickets *tickets_for(Tracker *tracker, const SampleRecord *record)
@@ -141,7 +143,9 @@ static bool try_finish(Tracker *tracker, Lookup *lookup)
         tracker->statistics.outcomes[outcome]++;
         tracker->statistics.walked += !(record->flags & SAMPLE_COPY_FROM_LEAF) && record->walked_frames;
     }
-    if (has_ticket(record))
+    if (sample_is_of_uprobe(record))
+        hits_add_stack(tracker->hits, record, &tracker->stack);
+    else if (has_ticket(record))
         tickets_fill_stack(tickets_for(tracker, record), record->ticket, &tracker->stack);
     else
         add_sample(tracker, record);
@@ -174,14 +178,20 @@ static void retry(Tracker *tracker, Waiting *waiting)
         prefetch_once(waiting);
 }
 
+static void retry_claims(Tracker *tracker)
+{
+    waits_retry(&tracker->waits);
+    charges_retry(&tracker->charges);
+    hits_retry(tracker->hits);
+}
+
 static void retry_all(Tracker *tracker)
 {
     for (Waiting *waiting = TAILQ_FIRST(&tracker->waiting), *next; waiting; waiting = next) {
         next = TAILQ_NEXT(waiting, link);
         retry(tracker, waiting);
     }
-    waits_retry(&tracker->waits);
-    charges_retry(&tracker->charges);
+    retry_claims(tracker);
 }
 
 static void give_up_oldest(Tracker *tracker)
@@ -204,8 +214,7 @@ void tracker_give_up(Tracker *tracker, uint64_t time_ns)
         time_ns = UINT64_MAX;
     while (oldest_sample_ns(tracker) < time_ns)
         give_up_oldest(tracker);
-    waits_retry(&tracker->waits);
-    charges_retry(&tracker->charges);
+    retry_claims(tracker);
 }
 
 static void feed_thread(Tracker *tracker, const SampleRecord *record)
@@ -223,6 +232,10 @@ static void feed_sample(Tracker *tracker, const SampleRecord *sample)
                                                  : waits_lose(&tracker->waits, 1);
     if (ticket_is_of_thread(sample->purpose))
         return feed_thread(tracker, sample);
+    if (sample_is_of_uprobe(sample))
+        hits_announce(tracker->hits, sample);
+    if (sample->purpose == SAMPLE_OF_CALLER)
+        return process_table_notice(&tracker->processes, sample);
 
     unwind_prefetch(sample);
     const Process *process = sample->pid ? process_table_match(&tracker->processes, sample) : NULL;
@@ -264,6 +277,7 @@ static void feed_tick(Tracker *tracker, const TickEvent *tick)
 {
     uint64_t now_ns = tick->header.time_ns;
     waits_advance(&tracker->waits, &tick->progress);
+    hits_advance(tracker->hits, now_ns);
     tracker->sink->advance(tracker->sink, now_ns, &tick->progress);
     if (now_ns - tracker->swept_ns < SWEEP_INTERVAL_NS)
         return;
@@ -301,6 +315,10 @@ void tracker_feed(Tracker *tracker, const Event *event, int fd)
         return cpu_events_define(&tracker->events, (const TypeEvent *)event);
     case EVENT_CHARGE:
         return charges_feed(&tracker->charges, (const ChargeEvent *)event);
+    case EVENT_HIT:
+        return hits_feed(tracker->hits, (const HitRecord *)event);
+    case EVENT_SUBJECT:
+        return hits_name(tracker->hits, (const SubjectEvent *)event);
     case EVENT_LOSS:
         return feed_loss(tracker, (const LossEvent *)event);
     case EVENT_IMAGE:
@@ -340,7 +358,8 @@ Tracker *tracker_new(Binaries *binaries, Sink *sink, bool is_urgent)
     TAILQ_INIT(&tracker->waiting);
     waits_init(&tracker->waits, binaries, sink);
     charges_init(&tracker->charges, binaries, sink);
-    if (resolver_init(&tracker->resolver) < 0 || binaries_listen(binaries, &tracker->listener) < 0) {
+    tracker->hits = hits_new(binaries, &tracker->labeler, sink);
+    if (!tracker->hits || resolver_init(&tracker->resolver) < 0 || binaries_listen(binaries, &tracker->listener) < 0) {
         tracker_free(tracker);
         return NULL;
     }
@@ -358,6 +377,7 @@ void tracker_free(Tracker *tracker)
     }
     waits_release(&tracker->waits);
     charges_release(&tracker->charges);
+    hits_free(tracker->hits);
     process_table_release(&tracker->processes);
     resolver_release(&tracker->resolver);
     labeler_release(&tracker->labeler);

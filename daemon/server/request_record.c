@@ -2,6 +2,7 @@
 #include "server/config_values.h"
 #include "server/naming.h"
 #include "server/privileges.h"
+#include "server/probed_files.h"
 #include "server/requests.h"
 
 #define MAX_RECORDINGS 4
@@ -21,6 +22,8 @@ struct Recorder {
     Session *session;
     Naming naming;
     StringArray events, gpu_counters;
+    Probing probing;
+    int64_t duration_ns;
     sd_event_source *timer;
     bool was_cut_short;
     int64_t stop_patience_ns; /* once it is to stop */
@@ -43,6 +46,7 @@ static void recorder_free(Recorder *recorder)
     naming_release(&recorder->naming);
     strings_release(&recorder->events);
     strings_release(&recorder->gpu_counters);
+    probed_files_release(&recorder->probing, recorder->server->services.readers);
     server_forget_recorder(recorder->server, recorder);
     free(recorder);
 }
@@ -123,13 +127,17 @@ static void create_run(Task *task)
                                             labels_in(&recorder->naming.labels), &recorder->target, &recorder->error);
 }
 
+static void fail(Recorder *recorder, int code, const Error *error)
+{
+    request_fail(recorder->operation.connection, code, error);
+    recorder_free(recorder);
+}
+
 static void create_done(Task *task)
 {
     Recorder *recorder = CONTAINER_OF(task, Recorder, creating);
-    if (recorder->result < 0) {
-        request_fail(recorder->operation.connection, recorder->result, &recorder->error);
-        return recorder_free(recorder);
-    }
+    if (recorder->result < 0)
+        return fail(recorder, recorder->result, &recorder->error);
     memcpy(recorder->naming.name, recorder->created_name, sizeof recorder->naming.name);
     session_set_target(recorder->session, recorder->target);
     Profd__Started started = PROFD__STARTED__INIT;
@@ -137,6 +145,26 @@ static void create_done(Task *task)
     connection_send_started(recorder->operation.connection, &started);
     if (recorder->stop_patience_ns)
         recorder_stop(recorder, recorder->stop_patience_ns);
+}
+
+/* Once every source runs. */
+static int create(Recorder *recorder, Error *error)
+{
+    const Services *services = &recorder->server->services;
+    uint64_t end_us = (clock_monotonic_ns() + (uint64_t)recorder->duration_ns) / NS_PER_US;
+    if (recorder->duration_ns &&
+        sd_event_add_time(services->loop, &recorder->timer, CLOCK_MONOTONIC, end_us, 1000, on_duration, recorder) < 0)
+        return error_memory(error);
+    pool_submit(services->writer, &recorder->creating);
+    return 0;
+}
+
+static void on_placed(Probing *probing, int result, const Error *error)
+{
+    Recorder *recorder = CONTAINER_OF(probing, Recorder, probing);
+    Error failure = *error;
+    if (result < 0 || (result = create(recorder, &failure)) < 0)
+        fail(recorder, result, &failure);
 }
 
 static int check_request(const Server *server, struct ucred peer, const Profd__Record *request, const Scope *scope,
@@ -186,9 +214,15 @@ static int start(Recorder *recorder, struct ucred peer, const Profd__Record *req
     if (request->has_control && !fds->count)
         return error_set(error, -EINVAL, "has_control is set, and no descriptor came with the request");
     int control_fd = request->has_control ? fds->items[--scope.cgroup_fds.count] : -1;
+    if (request->n_files > scope.cgroup_fds.count)
+        return error_set(error, -EINVAL, "the request has more files than descriptors; send one for each");
+    scope.cgroup_fds.count -= request->n_files;
     SourceOptions sources = server->config->sources;
     int r = check_request(server, peer, request, &scope, error) ?: read_sources(recorder, request, &sources, error);
-    if (r < 0 ||
+    recorder->duration_ns = request->duration_ns;
+    recorder->probing = (Probing){.debug_directories = &server->config->debug_directories, .placed = on_placed};
+    sources.probing = &recorder->probing;
+    if (r < 0 || (r = probed_files_read(request, fds->items + scope.cgroup_fds.count, &sources, error)) < 0 ||
         (r = naming_read(request->name, request->labels, request->n_labels, sources.wanted, &recorder->naming, error)) <
             0 ||
         (r = privileges_check(sources.wanted, NULL, error)) < 0)
@@ -201,15 +235,7 @@ static int start(Recorder *recorder, struct ucred peer, const Profd__Record *req
         return error_memory(error);
     r = session_take_control(recorder->session, control_fd, request->paused, error)
             ?: session_collect(recorder->session, &scope, NULL, error);
-    if (r < 0)
-        return r;
-
-    uint64_t end_us = (clock_monotonic_ns() + (uint64_t)request->duration_ns) / NS_PER_US;
-    if (request->duration_ns && sd_event_add_time(server->services.loop, &recorder->timer, CLOCK_MONOTONIC, end_us,
-                                                  1000, on_duration, recorder) < 0)
-        return error_memory(error);
-    pool_submit(server->services.writer, &recorder->creating);
-    return 0;
+    return r < 0 || sources.wanted & SOURCES_OF_UPROBES ? r : create(recorder, error);
 }
 
 void request_record(Server *server, Connection *connection, const Profd__Record *request, const IntArray *fds)

@@ -44,12 +44,23 @@ static void follow_pauses(Session *session, uint64_t time_ns)
         pause_socket_read(session->control);
 }
 
-/* A wakeup, or an op that IBS has followed, is added under several types. */
+/* A wakeup, or an op that IBS has followed, is added under several types. A probe's hit counts on its track. */
 static bool counts_as_one(const Sample *sample)
 {
+    if (SOURCE_BIT(sample->type->source) & SOURCES_OF_UPROBES)
+        return false;
     if (sample->type->source == SOURCE_IBS)
         return sample->type == &ibs_types[IBS_OPS] || sample->type == &ibs_types[IBS_FETCHES];
     return sample->type->source != SOURCE_WAKEUPS || (sample->type == &profile_type_wakeups && !sample->is_remainder);
+}
+
+/* What is live in a heap is told once, and that may be during a pause. */
+static int add_sample(Session *session, const Sample *sample)
+{
+    if (sample->type != &profile_type_inuse_space)
+        return window_queue_add(&session->queue, sample);
+    Window *window = window_queue_at(&session->queue, sample->time_ns);
+    return window ? window_add(window, sample) : -ENOMEM;
 }
 
 static void on_add(Sink *sink, const Sample *sample)
@@ -57,8 +68,8 @@ static void on_add(Sink *sink, const Sample *sample)
     Session *session = session_of(sink);
     SourceId source = sample->type->source;
     follow_pauses(session, sample->time_ns);
-    if (window_queue_add(&session->queue, sample) < 0)
-        return on_lose(sink, source, LOSS_NO_MEMORY, sample->is_remainder ? sample->value : 1);
+    if (add_sample(session, sample) < 0)
+        return on_lose(sink, source, LOSS_NO_MEMORY, sample->is_remainder && source != SOURCE_HEAP ? sample->value : 1);
     session->samples[source] += counts_as_one(sample);
     session->skipped += sample->skipped;
 }

@@ -18,9 +18,9 @@
 #define RING_SCHED_BYTES (4 * MIB)
 #define RING_SCHED_RECORDING_BYTES_PER_CPU (16 * MIB)
 
-static const SourceKind *const source_kinds[] = {&source_cpu,    &source_sched,  &source_power,
-                                                 &source_load,   &source_counts, &source_events,
-                                                 &source_uncore, &source_ibs,    &source_gpu};
+static const SourceKind *const source_kinds[] = {&source_cpu,    &source_sched,  &source_power,  &source_load,
+                                                 &source_counts, &source_events, &source_uncore, &source_ibs,
+                                                 &source_gpu,    &source_uprobes};
 
 struct Collector {
     Tracker *tracker;
@@ -60,8 +60,12 @@ static void drain_sideband(Collector *collector)
 
 static void feed_sideband(Collector *collector, uint64_t until_ns)
 {
-    for (const Event *event; collector->sideband && (event = sideband_next(collector->sideband, until_ns));)
+    for (const Event *event; collector->sideband && (event = sideband_next(collector->sideband, until_ns));) {
         feed(collector, event, -1);
+        ARRAY_EACH(source, &collector->sources)
+            if (event->kind == EVENT_MAP && (*source)->kind->notice)
+                (*source)->kind->notice(*source, (const MapEvent *)event);
+    }
 }
 
 /* Whatever a thread did before its sample was taken is in a side-band ring by then. */
@@ -247,7 +251,7 @@ static uint64_t ring_bytes_for(const SourceOptions *options)
     uint64_t cpus = (uint64_t)sysconf(_SC_NPROCESSORS_ONLN), bytes = cpus * options->frequency_hz * RING_BYTES_PER_HZ;
     uint64_t sched_bytes = options->is_recording ? cpus * RING_SCHED_RECORDING_BYTES_PER_CPU : RING_SCHED_BYTES;
     bytes *= 1 + options->events.count + (options->wanted & SOURCE_BIT(SOURCE_IBS) ? 2 : 0);
-    bool has_bursts = options->wanted & SOURCES_OF_SCHEDULER || options->events.count;
+    bool has_bursts = options->wanted & (SOURCES_OF_SCHEDULER | SOURCES_OF_UPROBES) || options->events.count;
     return has_bursts ? MAXIMUM(bytes, sched_bytes) : bytes;
 }
 

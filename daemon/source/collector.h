@@ -10,7 +10,7 @@ typedef struct Collector Collector;
 typedef struct CollectorOptions {
     sd_event *loop;
     Pool *readers;
-    const Jobs *jobs;
+    Jobs *jobs;
     Tracker *tracker;
     const Scope *scope;
     const WindowQueue *windows;

@@ -95,6 +95,7 @@ typedef struct Walk {
     Interner processes, threads; /* the processes are also the queue */
     ScopeVisit visit;
     void *context;
+    bool skips_children;
 } Walk;
 
 static void walk_release(Walk *walk)
@@ -131,28 +132,47 @@ static int visit_threads(Walk *walk, uint32_t pid)
             continue;
         if (r > 0)
             r = walk->visit(walk->context, pid, tid);
-        if ((r < 0 && r != -ESRCH) || (r = queue_children(walk, pid, tid)) < 0)
+        if ((r < 0 && r != -ESRCH) || (!walk->skips_children && (r = queue_children(walk, pid, tid)) < 0))
             return r;
         found++;
     }
     return found;
 }
 
-int scope_each_thread(const Scope *scope, ScopeVisit visit, void *context)
+/* Visits those of `pids` that are new to the walk, and whatever that queues. Returns whether there were any. */
+static int walk_on(Walk *walk, const IdArray *pids)
 {
-    SCOPED(walk_release) Walk walk = {INTERNER_OF(uint32_t), INTERNER_OF(uint32_t), visit, context};
-    uint32_t id;
-    ARRAY_EACH(pid, &scope->pids)
-        if (interner_add(&walk.processes, pid, sizeof *pid, &id) < 0)
+    uint32_t first = (uint32_t)walk->processes.count, id;
+    ARRAY_EACH(pid, pids)
+        if (interner_add(&walk->processes, pid, sizeof *pid, &id) < 0)
             return -ENOMEM;
 
-    for (id = 0; id < walk.processes.count; id++) {
-        uint32_t pid = *(const uint32_t *)interner_key(&walk.processes, id);
+    for (id = first; id < walk->processes.count; id++) {
+        uint32_t pid = *(const uint32_t *)interner_key(&walk->processes, id);
         for (int pass = 0, found = 1; pass < MAX_PASSES && found > 0; pass++)
-            if ((found = visit_threads(&walk, pid)) < 0)
+            if ((found = visit_threads(walk, pid)) < 0)
                 return found;
     }
-    return 0;
+    return id > first;
+}
+
+int scope_each_thread(const Scope *scope, ScopeVisit visit, void *context)
+{
+    SCOPED(walk_release) Walk walk = {INTERNER_OF(uint32_t), INTERNER_OF(uint32_t), visit, context, false};
+    int r = walk_on(&walk, &scope->pids);
+    return MINIMUM(r, 0);
+}
+
+int scope_each_member(const Scope *scope, ScopeVisit visit, void *context)
+{
+    SCOPED(walk_release) Walk walk = {INTERNER_OF(uint32_t), INTERNER_OF(uint32_t), visit, context, true};
+    SCOPED(array_release) IdArray pids = {0};
+    int r = scope->cgroup_fds.count > 0;
+    for (int pass = 0; pass < MAX_PASSES && r > 0; pass++) {
+        scope_list_processes(&(Scope){.cgroup_fds = scope->cgroup_fds}, &pids);
+        r = walk_on(&walk, &pids);
+    }
+    return MINIMUM(r, 0);
 }
 
 static int add_process(void *context, uint32_t pid, uint32_t tid)

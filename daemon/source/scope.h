@@ -41,5 +41,8 @@ typedef int (*ScopeVisit)(void *context, uint32_t pid, uint32_t tid);
  */
 int scope_each_thread(const Scope *scope, ScopeVisit visit, void *context);
 
+/* Visits every thread of the processes in the scope's cgroups. */
+int scope_each_member(const Scope *scope, ScopeVisit visit, void *context);
+
 /* Replaces `pids` with the processes in the scope, as far as they can be read. One may be there twice. */
 void scope_list_processes(const Scope *scope, IdArray *pids);

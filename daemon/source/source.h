@@ -10,6 +10,22 @@
 #define GPU_MAX_HISTORY_HZ 10
 #define GPU_MAX_RECORDING_HZ 1000
 
+/* A program or a library to put probes in. */
+typedef struct ProbedFile {
+    int fd;
+    char *path;
+    StringArray functions; /* to time */
+    bool is_guess;         /* it is left out if it cannot be probed */
+} ProbedFile;
+
+/* For the sources of uprobes. Placing probes takes a while, and goes on after the start. */
+typedef struct Probing {
+    ARRAY(ProbedFile) files;
+    const StringArray *debug_directories;
+    /* Called once, unless the source is freed first. It may free the source. */
+    void (*placed)(struct Probing *probing, int result, const Error *error);
+} Probing;
+
 /* What a user chooses about collection. */
 typedef struct SourceOptions {
     SourceSet wanted;
@@ -19,6 +35,7 @@ typedef struct SourceOptions {
     bool is_recording, is_quiet;
     char *sysfs;
     WalkerOptions walker;
+    Probing *probing; /* or NULL */
 } SourceOptions;
 
 /* It outlives the source. */
@@ -26,7 +43,7 @@ typedef struct SourceSetup {
     SourceOptions options;
     sd_event *loop;
     Pool *readers;
-    const Jobs *jobs;
+    Jobs *jobs;
     const Scope *scope;
     const WindowQueue *windows;
     Probes *probes;              /* for a kind that uses them */
@@ -89,11 +106,13 @@ struct SourceKind {
     void (*add_cost)(const Source *source, SourceCost *cost);
     /* Appends what it lacks beyond its `problem`. May be NULL. */
     void (*list_problems)(const Source *source, StringArray *problems);
+    /* Is shown each executable mapping that is made in the scope. May be NULL. */
+    void (*notice)(Source *source, const MapEvent *map);
     void (*free)(Source *source);
 };
 
 extern const SourceKind source_cpu, source_sched, source_power, source_load, source_counts, source_events,
-    source_uncore, source_ibs, source_gpu;
+    source_uncore, source_ibs, source_gpu, source_uprobes;
 
 /* Appends a LossEvent if a count of the kernel's has risen since `*seen`. */
 void source_append_loss(Buffer *events, SourceSet sources, Loss loss, const __u64 *count, uint64_t *seen);

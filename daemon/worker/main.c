@@ -28,6 +28,8 @@ static int run(JobKind kind, uid_t uid, gid_t gid, const char *argument, Error *
         return work_query(store, error);
     if (kind == JOB_IMPORT)
         return work_import(argument, error);
+    if (kind == JOB_SITES)
+        return work_sites(argument, error);
     if (kind == JOB_NVML)
         return work_nvml();
     return kind == JOB_KERNEL || kind == JOB_KERNEL_LOADED ? work_kernel(kind, error) : work_binary(kind, error);

@@ -8,6 +8,9 @@
 /* A table or a name index, for the ELF file on standard input. */
 int work_binary(JobKind kind, Error *error);
 
+/* The places to probe in the ELF file on standard input, as bpf/sites.h has them. */
+int work_sites(const char *wishes, Error *error);
+
 /* A name index, for the kallsyms text on standard input. */
 int work_kernel(JobKind kind, Error *error);
 

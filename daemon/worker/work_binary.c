@@ -2,6 +2,7 @@
 
 #include "base/io.h"
 #include "binary/names_writer.h"
+#include "binary/sites_writer.h"
 #include "binary/table_writer.h"
 #include "worker/work.h"
 
@@ -37,6 +38,15 @@ int work_binary(JobKind kind, Error *error)
         return r;
     *error = binary->damage;
     return write_result(&result, error);
+}
+
+int work_sites(const char *wishes, Error *error)
+{
+    AUTO(elf_file_free) ElfFile *binary = NULL;
+    SCOPED(buffer_release) Buffer result = {0};
+    return elf_file_open(STDIN_FILENO, &binary, error)
+               ?: sites_write(binary, &(DebugFinder){ask_daemon}, wishes, &result, error)
+               ?: write_result(&result, error);
 }
 
 int work_kernel(JobKind kind, Error *error)

@@ -1,0 +1,144 @@
+#include "source/uprobes/plan.h"
+
+typedef struct Found {
+    Site site;
+    const Wish *wish;
+    const char *text;
+} Found;
+
+typedef ARRAY(Found) Findings;
+
+void plan_release(Plan *plan)
+{
+    array_release(&plan->placements);
+    array_release(&plan->actions);
+    interner_release(&plan->subjects);
+}
+
+Labels plan_subject(const Plan *plan, uint32_t subject)
+{
+    return (Labels){interner_key(&plan->subjects, subject), interner_key_size(&plan->subjects, subject)};
+}
+
+static bool suits(SiteKind kind, WishKind wish)
+{
+    bool is_mark = kind == SITE_MARK_BEGIN || kind == SITE_MARK_END;
+    if (is_mark || wish == WISH_MARKS)
+        return is_mark && wish == WISH_MARKS;
+    return kind == SITE_ENTRY || kind == SITE_REFUSAL || (kind == SITE_AGAIN && wish == WISH_TIMED) ||
+           (kind == SITE_EXIT && (wish == WISH_TIMED || wish == WISH_RETURNS));
+}
+
+static int read_answer(Cursor answer, uint64_t size, const Wishes *wishes, Findings *findings)
+{
+    while (cursor_has_more(&answer)) {
+        Site site;
+        Cursor fixed = cursor_take(&answer, sizeof site);
+        if (answer.failed)
+            return -EBADMSG;
+        memcpy(&site, fixed.at, sizeof site);
+        Cursor text = cursor_take(&answer, site.text_bytes);
+        if (answer.failed || (site.text_bytes && text.end[-1]) || site.wish >= wishes->count || site.offset >= size ||
+            site.flags >= HIT_IS_NESTED || !suits(site.kind, wishes->items[site.wish].kind))
+            return -EBADMSG;
+        Found found = {site, &wishes->items[site.wish], site.text_bytes ? (const char *)text.at : ""};
+        if (ARRAY_PUSH(findings, found) < 0)
+            return -ENOMEM;
+    }
+    return 0;
+}
+
+static int in_order(const void *left, const void *right)
+{
+    const Site *a = left, *b = right;
+    return COMPARE(a->offset, b->offset) ?: COMPARE(a->kind, b->kind) ?: COMPARE(a->wish, b->wish);
+}
+
+/* A mark has no file, since it may begin in one and end in another. */
+static int find_subject(Plan *plan, const ProbedFile *file, const Found *found, uint32_t *ret)
+{
+    bool is_mark = found->wish->kind == WISH_MARKS;
+    SCOPED(buffer_release) Buffer labels = {0};
+    labels_add(&labels, LABEL_SPAN_NAME, is_mark ? *found->text ? found->text : "unnamed" : found->wish->name);
+    labels_add(&labels, LABEL_SPAN_KIND, is_mark ? SPAN_KIND_MARK : SPAN_KIND_FUNCTION);
+    labels_add(&labels, LABEL_SPAN_FILE, is_mark ? "" : file->path);
+    if (labels.failed || interner_add(&plan->subjects, labels.bytes, labels.size, ret) < 0)
+        return -ENOMEM;
+    return *ret < UPROBES_MAX_SUBJECTS ? 0 : -E2BIG;
+}
+
+static int make_action(Plan *plan, const ProbedFile *file, const Found *found, Action *ret)
+{
+    const Site *site = &found->site;
+    Action action = found->wish->entry;
+    action.flags = site->flags;
+    action.condition = site->condition;
+    if (site->kind != SITE_ENTRY)
+        action.kind = site->kind == SITE_MARK_BEGIN     ? HIT_MARK_BEGIN
+                      : site->kind == SITE_MARK_END     ? HIT_MARK_END
+                      : site->kind == SITE_AGAIN        ? HIT_AGAIN
+                      : found->wish->kind == WISH_TIMED ? HIT_RETURN
+                                                        : HIT_ALLOCATED;
+    uint32_t subject = action.subject;
+    bool is_named =
+        hit_family(action.kind) == FAMILY_SPANS && !(action.kind == HIT_MARK_END && action.flags & SITE_IS_SCOPED);
+    int r = is_named ? find_subject(plan, file, found, &subject) : 0;
+    action.subject = (uint16_t)subject;
+    *ret = action;
+    return r;
+}
+
+/* A function may have several names, and an allocator's functions share their returns. */
+static bool repeats(const Action *a, const Action *b)
+{
+    return a->kind == b->kind && (a->subject == b->subject || hit_family(a->kind) == FAMILY_HEAP);
+}
+
+static int add_action(Plan *plan, uint32_t file, uint32_t offset, Action action)
+{
+    Placements *placements = &plan->placements;
+    const Placement *last = placements->count ? &placements->items[placements->count - 1] : NULL;
+    uint32_t count = (uint32_t)plan->actions.count;
+    bool is_new = !last || last->file != file || last->offset != offset;
+    uint32_t first = is_new ? count : last->first_action;
+    for (uint32_t i = first; i < count; i++)
+        if (repeats(&plan->actions.items[i], &action))
+            return 0;
+    if (count == UPROBES_MAX_ACTIONS || count - first == UPROBES_MAX_ACTIONS_AT_SITE)
+        return -E2BIG;
+    if (!is_new)
+        plan->actions.items[count - 1].is_last = false;
+    action.is_last = true;
+    plan->has_family[hit_family(action.kind)] = true;
+    return ARRAY_PUSH(&plan->actions, action) ?: is_new ? ARRAY_PUSH(placements, (Placement){file, offset, first}) : 0;
+}
+
+int plan_add(Plan *plan, const ProbedFile *file, uint32_t index, uint64_t size, const Wishes *wishes, Cursor answer,
+             Error *error)
+{
+    SCOPED(array_release) Findings findings = {0};
+    int r = read_answer(answer, size, wishes, &findings);
+    ARRAY_SORT(&findings, in_order);
+    bool is_allocator = false;
+    ARRAY_EACH(found, &findings)
+        is_allocator |= wish_is_malloc(found->wish);
+
+    size_t kept = 0;
+    ARRAY_EACH(found, &findings) {
+        if (r < 0 || (hit_family(found->wish->entry.kind) == FAMILY_HEAP && !is_allocator))
+            continue;
+        if (found->site.kind == SITE_REFUSAL)
+            return error_set(error, -ENOEXEC, "cannot probe %.200s in %.200s: it %s", found->wish->name, file->path,
+                             found->text);
+        findings.items[kept++] = *found;
+    }
+    Action action;
+    for (const Found *found = findings.items; kept-- && r == 0; found++)
+        r = make_action(plan, file, found, &action) ?: add_action(plan, index, found->site.offset, action);
+    if (r == -E2BIG)
+        return error_set(error, r, "%.200s needs too many probes; a recording has at most %d, for %d names", file->path,
+                         UPROBES_MAX_ACTIONS, UPROBES_MAX_SUBJECTS);
+    if (r == -EBADMSG)
+        return error_set(error, r, "cannot probe %.200s: the worker's output is unusable", file->path);
+    return r < 0 ? error_memory(error) : 0;
+}
