@@ -18,7 +18,7 @@
 #define PLACE_STACKS 1024
 #define PLACE_PERIOD_BITS 32
 #define PLACE_SLOTS 16384
-#define LEAST_STRATUM 16
+#define LEAST_STRATUM 1
 #define MOST_STRATUM (512 * 1024)
 
 /* Stacks earn 32 MiB a second. Past a debt of 400 ms, each further step halves the chance of one. */

@@ -1,4 +1,4 @@
-/* Calls and allocations whose numbers are known, for the probes to count. The first argument names a case. */
+/* Calls and allocations whose numbers are known, for the probes to count. Arguments are pairs of a case and a count. */
 #define _GNU_SOURCE
 #include <malloc.h>
 #include <pthread.h>
@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "../../client/profd.h"
@@ -136,19 +137,6 @@ KEPT static void mill(long ms)
             grind();
 }
 
-/* For each line, says whether leaf's code has been changed, and calls it. */
-static void serve(long count)
-{
-    char line[16];
-    unsigned char first[8];
-    memcpy(first, (void *)leaf, sizeof first);
-    puts("ready");
-    for (fflush(stdout); fgets(line, sizeof line, stdin); fflush(stdout)) {
-        often(count);
-        puts(memchr((void *)leaf, 0xcc, 1) || memcmp(first, (void *)leaf, sizeof first) ? "probed" : "clean");
-    }
-}
-
 KEPT static int marked(int depth)
 {
     PROFD_SPAN("plan route");
@@ -242,20 +230,24 @@ KEPT static void every_kind(void)
     held = malloc(sum - 1);
 }
 
-int main(int argc, char **argv)
+/* Whether leaf begins with a breakpoint. */
+static void tell(void)
 {
-    const char *name = argv[1];
-    long count = argc > 2 ? atol(argv[2]) : 0;
+    puts(*(const volatile unsigned char *)leaf == 0xcc ? "probed" : "clean");
+}
+
+static int run(const char *program, const char *name, long count)
+{
     if (!strcmp(name, "calls"))
         calls(count);
     else if (!strcmp(name, "often"))
         often(count);
+    else if (!strcmp(name, "tell"))
+        often(count), tell();
     else if (!strcmp(name, "family"))
-        family(argv[0], count);
+        family(program, count);
     else if (!strcmp(name, "mill"))
         mill(count);
-    else if (!strcmp(name, "serve"))
-        serve(count);
     else if (!strcmp(name, "marks"))
         while (count--)
             marked(3);
@@ -268,7 +260,21 @@ int main(int argc, char **argv)
             churn_small();
     else if (!strcmp(name, "every-kind"))
         every_kind();
+    else if (!strcmp(name, "pause"))
+        profd_pause();
     else
         return 2;
     return 0;
+}
+
+/* Without arguments it takes them from its input, and answers each pair with a line. */
+int main(int argc, char **argv)
+{
+    int status = 0;
+    for (int i = 1; i + 1 < argc; i += 2)
+        status |= run(argv[0], argv[i], atol(argv[i + 1]));
+    char name[32], count[32];
+    while (argc == 1 && puts("ready") && !fflush(stdout) && scanf("%31s %31s", name, count) == 2)
+        status |= run(argv[0], name, atol(count));
+    return status;
 }

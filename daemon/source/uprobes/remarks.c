@@ -14,9 +14,12 @@ void remark_on_cost(const Plan *plan, UprobeCost cost, TrapCost traps, StringArr
     uint64_t all_ns =
         cost.spent_ns + (cost.hits - cost.stepped_hits) * traps.emulated_ns + cost.stepped_hits * traps.stepped_ns;
     if (cost.hits)
-        REMARK(remarks, "%zu probes were hit %llu times, which cost the programs %s %s, or %s a hit",
+        REMARK(remarks, "%zu probes were hit %llu times, which cost the programs %s %s, or %s a hit%s",
                plan->placements.count, cost.hits, traps.stepped_ns ? "about" : "more than",
-               duration_format((int64_t)all_ns).text, duration_format((int64_t)(all_ns / cost.hits)).text);
+               duration_format((int64_t)all_ns).text, duration_format((int64_t)(all_ns / cost.hits)).text,
+               plan->has_family[FAMILY_SPANS] || plan->has_family[FAMILY_ROS]
+                   ? "; a span is too long by about one hit, and by those within it"
+                   : "");
     else
         REMARK(remarks, "none of the %zu probes was hit, so they cost nothing", plan->placements.count);
 }
