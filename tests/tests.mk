@@ -18,7 +18,7 @@ $(UNIT_TESTS) $(TOOLS) $(BENCH_TOOLS):
 	$(call say,LINK)
 	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) $^ $(TEST_LIBS) -o $@
 
-$(BUILD)/workloads/%: tests/workloads/%.c tests/workloads/spin.h
+$(BUILD)/workloads/%: tests/workloads/%.c tests/workloads/spin.h client/profd.h
 	$(call say,CC)
 	$(Q)$(CC) -O2 -fomit-frame-pointer $< -o $@
 
@@ -55,7 +55,7 @@ check-interop:
 
 check-guest:
 	@packaging/install-packages.sh build guest
-	@$(SUBMAKE) all $(BUILD)/workloads/split $(BUILD)/workloads/frames $(BUILD)/workloads/waits
+	@$(SUBMAKE) all $(addprefix $(BUILD)/workloads/,split frames waits probed)
 	$(PYTEST) tests/guest
 
 bench:

@@ -63,7 +63,7 @@ def guests(request, tmp_path_factory):
               for item in request.session.items for name, *_ in BOOTS if name in item.fixturenames}
     stage = tmp_path_factory.mktemp("install") / "stage"
     run("make", "-C", ROOT, "install", f"DESTDIR={stage}")
-    for name in ("split", "frames", "waits"):
+    for name in ("split", "frames", "waits", "probed"):
         shutil.copy(BUILD / "workloads" / name, stage / "usr/local/bin")
     stage_gpus(stage, tmp_path_factory.mktemp("fakes"))
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:

@@ -40,6 +40,11 @@ complete_answer '{comm="modprobe"}' >module.json
 
 profctl status --format json >walker.status.json
 
+profctl record --name probed --sources spans,heap --span probed:leaf -- /usr/local/bin/probed family 2 2>probed.txt
+profctl spans '{recording="probed"}' --format json >spans.json
+profctl record --name heap --sources heap -- probed every-kind 0
+profctl query 'inuse_space{recording="heap"}' --format json >heap.json
+
 # The rest does not depend on the kernel's version.
 [ "$(uname -r | cut -d. -f2)" = 1 ] || exit 0
 mount -t tmpfs none /sys/fs/cgroup

@@ -22,6 +22,11 @@ profctl query '{recording="all"}' --by unit --format json >all.json
 curl -fsS -u :sesame http://127.0.0.1/metrics >metrics.txt
 systemctl stop busy
 
+mkfifo /run/remarks.fifo
+profctl record --name probed --all --sources spans --span probed:leaf 2>/run/remarks.fifo &
+{ read -r && systemd-run --wait probed often 25 && kill $! && cat; } </run/remarks.fifo >probed.txt
+profctl spans '{recording="probed"}' --format json >spans.json
+
 setpriv --reuid 1234 --regid 1234 --groups profd profctl status --format json >status.json
 stat -c '%U:%G %a' /run/profd/profd.sock >socket.txt
 

@@ -26,6 +26,10 @@ def test_the_unit_lacks_nothing_and_serves_its_group(service):
     assert service.text("socket.txt") == "root:profd 660\n"
 
 
+def test_the_unit_times_a_function_in_any_process_of_the_system(service):
+    assert [(row["comm"], row["count"]) for row in service.json("spans")["rows"]] == [("probed", 25)]
+
+
 def test_the_unit_survives_sigkill_stops_cleanly_and_logs_to_the_journal(service):
     assert service.profile("after-kill").samples >= service.profile("busy").samples
     assert service.text("result.txt") == "Result=success\n"
@@ -44,6 +48,13 @@ def test_a_cpu_is_sampled_whenever_it_is_online(machine):
 def test_the_walker_loads_and_makes_a_large_frame_whole(machine):
     assert machine.profile("large").share("main", "large", "leaf") > 0.5
     assert machine.json("walker.status")["walker"]["samples"] > 50
+
+
+def test_probes_follow_descendants_and_see_the_heap_without_a_mounted_tracefs(machine):
+    spans = machine.json("spans")
+    assert sorted(row["count"] for row in spans["rows"]) == [10] * 9 + [200, 200, 1200], machine.text("probed.txt")
+    assert spans["lost"] == 0
+    assert machine.profile("heap").value("every_kind") == 2035
 
 
 @on_one_kernel
