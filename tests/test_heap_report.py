@@ -142,6 +142,11 @@ def test_a_steady_leak_is_told_from_start_up_and_from_blocks_in_use(scratch):
     assert early["leak_bytes"] == pytest.approx(5 * 10**5, rel=0.06)
 
 
+def test_a_process_that_lasts_a_moment_is_not_said_to_leak(scratch):
+    [row] = store_of(scratch, ({"pid": "1", "comm": "ls"}, changes_of(START_UP[:200]))).table("report", "heap")["rows"]
+    assert (row["live_bytes"], row["leak_bytes"], row["leak_bytes_per_s"]) == (200 * 10**5, None, None)
+
+
 @pytest.fixture(scope="module")
 def recorded(tmp_path_factory):
     """Two recordings with stacks. Process 7 starts and then idles, and process 8 leaks until its end at 1 s."""

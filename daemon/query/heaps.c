@@ -1,9 +1,11 @@
 #include "query/heaps.h"
 
+#include "base/clock.h"
 #include "query/report_parts.h"
 #include "store/counter_chunk.h"
 
 #define LEAK_PARTS 10
+#define LEAK_LEAST_NS (250 * NS_PER_MS)
 #define NOT_A_HEAP UINT32_MAX
 
 /* Finds the heaps that the counters of one segment belong to. */
@@ -120,8 +122,9 @@ READS_TRACKS Leak heap_likely_leak(const SelectedTrack *track, TimeRange range)
 {
     const HeapSums *sums = &track->heap;
     range = (TimeRange){MAXIMUM(range.start_ns, sums->first_ns), MINIMUM(range.end_ns - 1, sums->last_ns) + 1};
-    Leak leak = {0, range.end_ns - range.start_ns};
-    if (leak.duration_ns <= 0 || sums->live_blocks <= LEAK_PARTS / 2)
+    Leak leak = {.duration_ns = range.end_ns - range.start_ns};
+    leak.is_known = leak.duration_ns >= LEAK_LEAST_NS;
+    if (!leak.is_known || sums->live_blocks <= LEAK_PARTS / 2)
         return leak;
 
     uint64_t kept[LEAK_PARTS] = {0}, part_ns = ((uint64_t)leak.duration_ns + LEAK_PARTS - 1) / LEAK_PARTS;

@@ -12,6 +12,7 @@ int heaps_open(const SelectionRequest *request, SealedStore *store, Tracks *trac
 typedef struct Leak {
     int64_t bytes;
     int64_t duration_ns; /* in which they were lost */
+    bool is_known;       /* a process that was watched for only a moment shows nothing but its start */
 } Leak;
 
 /* For a heap without holes. It reads the changes again, in constant memory. */

@@ -31,8 +31,8 @@ static void add_row(Table *table, const SelectedTrack *track, Leak leak)
     table_real(table, knows_live, (double)heap_peak_bytes(sums));
     table_real(table, knows_live, (double)sums->live_bytes);
     table_number(table, knows_live, sums->live_blocks);
-    table_real(table, knows_live, (double)leak.bytes);
-    table_real(table, knows_live, leak.bytes ? (double)leak.bytes * NS_PER_S / (double)leak.duration_ns : 0);
+    table_real(table, leak.is_known, (double)leak.bytes);
+    table_real(table, leak.is_known, leak.bytes ? (double)leak.bytes * NS_PER_S / (double)leak.duration_ns : 0);
     const HeapChangeKind counted[] = {HEAP_RELEASE, HEAP_UNKNOWN_RELEASE, HEAP_NULL_RELEASE, HEAP_REUSE, HEAP_FAILURE};
     for (size_t i = 0; i < COUNT_OF(counted); i++)
         table_number(table, true, (int64_t)sums->changes[counted[i]]);
