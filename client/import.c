@@ -61,7 +61,7 @@ static uint8_t find_files(const Profd__FileWanted *wanted, const Words *given, I
     if (fds->count)
         return 0;
     ARRAY_EACH(file, given)
-        if (string_equal(path_base(*file), path_base(path)))
+        if (string_equal(path, "*") || string_equal(path_base(*file), path_base(path)))
             offer_elf(fds, "%s", *file);
     uint8_t vouched = (uint8_t)fds->count;
     if (*path == '/') {
@@ -127,7 +127,11 @@ static int open_input(const Arguments *arguments, bool *ret_is_folder, Error *er
 /* The command that shows a recording without stacks, or nothing. */
 static const char *view_of(bool is_folder, const char *sources)
 {
-    return !is_folder ? "" : strstr(sources, "heap") && !strstr(sources, "ros2") ? "report heap" : "spans";
+    if (string_equal(sources, "tasks"))
+        return "report tasks";
+    return !is_folder && !string_equal(sources, "spans")         ? ""
+           : strstr(sources, "heap") && !strstr(sources, "ros2") ? "report heap"
+                                                                 : "spans";
 }
 
 int command_import(const Arguments *arguments, Error *error)

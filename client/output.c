@@ -75,6 +75,8 @@ const char *output_format_of(const char *path)
     } endings[] = {
         {".speedscope.json", "speedscope"},
         {".speedscope", "speedscope"},
+        {".edges.csv", "edges"},
+        {".edges", "edges"},
         {".svg", "svg"},
         {".prom", "prometheus"},
         {".html", "html"},
@@ -88,10 +90,14 @@ const char *output_format_of(const char *path)
         {".pb.gz", "pprof"},
         {".pb", "pprof"},
         {".prof", "pprof"},
+        {".callgrind", "callgrind"},
         {".tree", "tree"},
         {".top", "top"},
         {".txt", ""},
     };
+    /* KCachegrind offers only files of such a name. */
+    if (string_after(path_base(path), "callgrind.out"))
+        return "callgrind";
     size_t length = strlen(path);
     for (size_t i = 0; i < COUNT_OF(endings); i++) {
         size_t tail = strlen(endings[i].ending);

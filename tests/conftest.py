@@ -61,6 +61,11 @@ def known(request, scratch):
 
 
 @pytest.fixture
+def plain(scratch):
+    return Store(scratch / "store")
+
+
+@pytest.fixture
 def checked(scratch):
     """An empty store, used by the sanitized programs."""
     return Store(scratch / "store", SANITIZED)

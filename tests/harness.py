@@ -1,5 +1,6 @@
 """Runs profd and profctl as users do. Everything that is profiled here is a process that a test started."""
 import collections
+import csv
 import json
 import os
 import signal
@@ -16,7 +17,8 @@ BUILD = ROOT / "build"
 SANITIZED = BUILD / "sanitize"
 WORKLOADS = ROOT / "tests" / "workloads"
 NOBODY = 65534
-CAPTURES = ROOT.parent / "shared/data/hw"
+PUBLIC = ROOT.parent / "shared/data"
+CAPTURES = PUBLIC / "hw"
 
 needs_captures = pytest.mark.skipif(not CAPTURES.exists(), reason="the real captures are not in ../shared/data/hw")
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="profiling needs root: sudo make check")
@@ -145,6 +147,21 @@ class Store(Client):
         self.name = f"r{time.monotonic_ns()}"
         self.selector = self.select()
         return self.ctl("import", "--name", self.name, *flags, path, **options).stderr
+
+    def load_text(self, content, *flags, **options):
+        """Likewise for text or bytes."""
+        path = self.path.with_name(f"input{time.monotonic_ns()}")
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return self.load(path, *flags, **options)
+
+    def folded(self, kind="", *flags):
+        """The last recording's values, by their stacks' text."""
+        lines = self.ctl("query", self.select(kind), "--format", "folded", *flags).stdout.splitlines()
+        return {stack: int(value) for stack, _, value in (line.rpartition(" ") for line in lines)}
+
+    def edges(self, kind="", *flags):
+        lines = self.ctl("query", self.select(kind), "--format", "edges", *flags).stdout.splitlines()
+        return {(caller, callee): int(value) for caller, callee, value, _ in csv.reader(lines[1:])}
 
     def select(self, kind="", **labels):
         """A selector in the last recording."""

@@ -25,11 +25,6 @@ HEAP_COLUMNS = {"allocations": "allocations", "bytes_allocated": "allocated_byte
 with_lttng = pytest.mark.xdist_group("lttng")
 
 
-@pytest.fixture
-def plain(scratch):
-    return Store(scratch / "store")
-
-
 @pytest.fixture(scope="module")
 def tracer():
     with Tracer() as started:

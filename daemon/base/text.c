@@ -103,3 +103,12 @@ ShortText text_from_bytes(uint64_t bytes)
     }
     return out;
 }
+
+size_t text_put_utf8(uint32_t point, uint8_t bytes[UTF8_MAX_BYTES])
+{
+    size_t length = point < 0x80 ? 1 : point < 0x800 ? 2 : point < 0x10000 ? 3 : 4;
+    for (size_t i = length - 1; i > 0; i--, point >>= 6)
+        bytes[i] = (uint8_t)(0x80 | (point & 0x3f));
+    bytes[0] = (uint8_t)(length == 1 ? point : 0xff00u >> length | point);
+    return length;
+}

@@ -29,11 +29,12 @@ void build_id_format(const void *bytes, size_t size, char text[BUILD_ID_TEXT_SIZ
         snprintf(text + 2 * i, 3, "%02x", ((const uint8_t *)bytes)[i]);
 }
 
-static int read_headers(ElfFile *file, Error *error)
+static int read_headers(ElfFile *file, bool may_be_foreign, Error *error)
 {
     if (!file->elf || !gelf_getehdr(file->elf, &file->header))
         return error_set(error, -ENOEXEC, "its ELF header is unreadable (%s)", elf_errmsg(-1));
-    if (file->header.e_ident[EI_CLASS] != ELFCLASS64 || file->header.e_machine != ARCH_ELF_MACHINE)
+    file->is_foreign = file->header.e_ident[EI_CLASS] != ELFCLASS64 || file->header.e_machine != ARCH_ELF_MACHINE;
+    if (file->is_foreign && !may_be_foreign)
         return error_set(error, -ENOEXEC, "it is not built for " ARCH_NAME);
 
     size_t count = 0, names;
@@ -55,7 +56,7 @@ static int read_headers(ElfFile *file, Error *error)
     return 0;
 }
 
-static int open_either(int fd, Buffer image, ElfFile **ret, Error *error)
+static int open_either(int fd, Buffer image, bool may_be_foreign, ElfFile **ret, Error *error)
 {
     AUTO(elf_file_free) ElfFile *file = calloc(1, sizeof *file);
     if (!file) {
@@ -67,7 +68,7 @@ static int open_either(int fd, Buffer image, ElfFile **ret, Error *error)
     file->image = image;
     elf_version(EV_CURRENT);
     file->elf = fd >= 0 ? elf_begin(fd, ELF_C_READ_MMAP, NULL) : elf_memory((char *)image.bytes, image.size);
-    int r = read_headers(file, error);
+    int r = read_headers(file, may_be_foreign, error);
     if (r < 0)
         return r;
     *ret = TAKE(file);
@@ -76,12 +77,17 @@ static int open_either(int fd, Buffer image, ElfFile **ret, Error *error)
 
 int elf_file_open(int fd, ElfFile **ret, Error *error)
 {
-    return open_either(fd, (Buffer){0}, ret, error);
+    return open_either(fd, (Buffer){0}, false, ret, error);
+}
+
+int elf_file_open_any(int fd, ElfFile **ret, Error *error)
+{
+    return open_either(fd, (Buffer){0}, true, ret, error);
 }
 
 int elf_file_open_memory(Buffer *image, ElfFile **ret, Error *error)
 {
-    return open_either(-1, EXCHANGE(*image, (Buffer){0}), ret, error);
+    return open_either(-1, EXCHANGE(*image, (Buffer){0}), false, ret, error);
 }
 
 Elf_Scn *elf_file_section(const ElfFile *file, const char *name, GElf_Shdr *ret_header)

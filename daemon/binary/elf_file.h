@@ -16,11 +16,13 @@ typedef struct ElfFile {
     GElf_Ehdr header;
     ARRAY(GElf_Phdr) loads;
     char build_id[BUILD_ID_TEXT_SIZE]; /* hexadecimal, or empty */
+    bool is_foreign;                   /* it is for another processor, so that only its names are of use */
     Error damage;                      /* the first part found unreadable; the rest is still used */
 } ElfFile;
 
-/* Both take over their first argument, also on failure. */
+/* These take over their first argument, also on failure. Only the second accepts a file for another processor. */
 int elf_file_open(int fd, ElfFile **ret, Error *error);
+int elf_file_open_any(int fd, ElfFile **ret, Error *error);
 int elf_file_open_memory(Buffer *image, ElfFile **ret, Error *error);
 void elf_file_free(ElfFile *file);
 DEFINE_AUTO(ElfFile, elf_file_free);

@@ -16,8 +16,10 @@ int names_write(ElfFile *binary, DebugFinder *finder, NamesLevel level, const Bu
     for (size_t i = 0; i < COUNT_OF(holders); i++)
         if (holders[i])
             symbols_add_tables(&builder, binary, holders[i]);
-    symbols_add_plt(&builder, binary);
-    symbols_add_bounds(&builder, binary, debug);
+    if (!binary->is_foreign) {
+        symbols_add_plt(&builder, binary);
+        symbols_add_bounds(&builder, binary, debug);
+    }
 
     builder.header.build_id = names_builder_string(&builder, binary->build_id);
     builder.header.dwarf_bytes = dwarf_lines_size(debug ? debug : binary);

@@ -23,6 +23,12 @@ ShortText describe_value(const Profile *profile, uint64_t value)
                                       : text;
 }
 
+int describe_width(const Export *export)
+{
+    size_t width = strlen(describe_value(export->profile, export->tree->nodes.items[0].total.value).text);
+    return (int)MAXIMUM(width, 10);
+}
+
 ShortText describe_rate(const Profile *profile, double rate, bool has_sign)
 {
     ShortText text;
@@ -98,7 +104,7 @@ void describe_profile(const Export *export, Buffer *out)
     buffer_printf(out, "%s%s: %s", profile_string(profile, profile->type),
                   export->options.is_inverted ? ", inverted" : "",
                   describe_value(profile, profile_total(profile)).text);
-    describe_range(profile->range, export->options.utc_offset_s, out);
+    describe_range(profile_known_range(profile), export->options.utc_offset_s, out);
 }
 
 void describe_range(TimeRange range, int32_t offset_s, Buffer *out)

@@ -9,6 +9,9 @@ bool describes_bytes(const Profile *profile);
 /* A value in the profile's unit: "1.25 s". */
 ShortText describe_value(const Profile *profile, uint64_t value);
 
+/* Of a column of values up to the tree's total. */
+int describe_width(const Export *export);
+
 /* Appends one line, without its end: the type, the total and the time range. */
 void describe_profile(const Export *export, Buffer *out);
 

@@ -1,8 +1,8 @@
 #include "export/export.h"
 
 static const Exporter *const exporters[] = {
-    &exporter_top,   &exporter_tree,   &exporter_folded,      &exporter_pprof,      &exporter_csv,
-    &exporter_json,  &exporter_html,   &exporter_svg,         &exporter_speedscope, &exporter_processes,
+    &exporter_top,   &exporter_tree,   &exporter_folded,      &exporter_pprof,     &exporter_csv,       &exporter_json,
+    &exporter_html,  &exporter_svg,    &exporter_speedscope,  &exporter_processes, &exporter_callgrind, &exporter_edges,
     &exporter_flame, &exporter_levels, &exporter_plain_pprof, &exporter_functions};
 
 int exporter_find(const char *name, bool is_for_diff, const Exporter **ret, Error *error)
@@ -27,7 +27,7 @@ int export_write(const Exporter *exporter, Export export)
     SCOPED(calltree_release) CallTree tree = {0};
     SCOPED(array_release) Changes changes = {0};
     export.options.limit = export.options.limit ?: exporter->default_limit ?: SIZE_MAX;
-    if (export.comparison ? exporter->limits_tree : !exporter->keeps_addresses) {
+    if (export.comparison ? exporter->limits_tree : !exporter->keeps_addresses && !exporter->shows_calls) {
         export.tree = &tree;
         if (calltree_build(export.profile, export.options.with_lines,
                            exporter->limits_tree ? export.options.limit : SIZE_MAX, &tree) < 0)

@@ -15,7 +15,8 @@ typedef struct ExportOptions {
 
 typedef struct Export {
     const Profile *profile;
-    const CallTree *tree; /* NULL for a format that keeps addresses */
+    const Profile *edges; /* or NULL: for a format that shows calls, what the estimated stacks were made from */
+    const CallTree *tree; /* NULL for a format that keeps addresses or shows calls */
     ExportOptions options;
     FILE *out;
     const Comparison *comparison; /* NULL unless the profile is that of a comparison */
@@ -26,8 +27,11 @@ typedef struct Exporter {
     const char *name;
     bool keeps_addresses; /* it writes samples as they are, and needs no call tree */
     bool keeps_labels;    /* all of them, unless they are grouped */
-    bool shows_quality;   /* where a person reading standard output sees it */
-    bool limits_tree;     /* the limit is on the call tree's nodes */
+    bool shows_calls;     /* and no stacks */
+    bool shows_lines;     /* whether or not they are asked for */
+    bool takes_several_types;
+    bool shows_quality; /* where a person reading standard output sees it */
+    bool limits_tree;   /* the limit is on the call tree's nodes */
     bool can_invert;
     bool is_private; /* for the gateway */
     bool is_raw;     /* it shows a comparison's sums, and no errors */
@@ -38,7 +42,7 @@ typedef struct Exporter {
 
 extern const Exporter exporter_top, exporter_tree, exporter_folded, exporter_pprof, exporter_csv, exporter_json,
     exporter_html, exporter_svg, exporter_speedscope, exporter_processes, exporter_flame, exporter_levels,
-    exporter_plain_pprof, exporter_functions;
+    exporter_plain_pprof, exporter_functions, exporter_callgrind, exporter_edges;
 
 /* An empty name is the default format. -EINVAL for an unknown one. */
 int exporter_find(const char *name, bool is_for_diff, const Exporter **ret, Error *error);

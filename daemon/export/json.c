@@ -171,7 +171,7 @@ static int write_object(const Export *export, bool has_stacks)
     FILE *out = export->out;
     json_write_type(out, profile);
     fputs(",\n", out);
-    json_write_range(out, profile->range, profile->collected_ns);
+    json_write_range(out, profile_known_range(profile), profile->is_untimed ? 0 : profile->collected_ns);
     fputs(",\n  ", out);
     write_value(export, "total", profile_total(profile));
     json_write_quality(out, &profile->quality);

@@ -11,6 +11,7 @@
 #include "pprof.pb-c.h"
 
 #define MAX_LABELS 64
+#define SAMPLES "samples"
 
 /* A sample type: one of the profile's kinds, or the part of it that has, or lacks, a label's value. */
 typedef struct Part {
@@ -134,12 +135,22 @@ static uint64_t location_id(Writer *writer, uint32_t id)
     return location.id;
 }
 
+/* The first column has the numbers of samples, unless an imported type has its name. */
+static bool has_own_counts(const Profile *profile)
+{
+    for (size_t kind = 0; kind < profile->kind_count; kind++)
+        if (string_equal(profile_string(profile, profile->kinds[kind].type), SAMPLES))
+            return false;
+    return true;
+}
+
 /* Returns their number. */
 static size_t values_of(const Profile *profile, const TallyItem *sample, int64_t *values)
 {
     Labels labels = profile_labels(profile, sample->labels);
     size_t count = 0;
-    values[count++] = (int64_t)sample->samples;
+    if (has_own_counts(profile))
+        values[count++] = (int64_t)sample->samples;
     for (size_t kind = 0; kind < profile->kind_count; kind++) {
         const char *type = profile_string(profile, profile->kinds[kind].type);
         bool is_its_own = profile->kind_count == 1 || string_equal(labels_get(labels, LABEL_TYPE), type);
@@ -201,7 +212,7 @@ static void write_head(Writer *writer, Pprof__ValueType type, const Excerpt *exc
     head.period = string_equal(excerpt->unit, "ns") ? (int64_t)excerpt->period_ns : 1;
     head.default_sample_type = type.type;
     head.time_nanos = excerpt->range.start_ns;
-    head.duration_nanos = excerpt->range.end_ns - excerpt->range.start_ns;
+    head.duration_nanos = excerpt->profile->is_untimed ? 0 : excerpt->range.end_ns - excerpt->range.start_ns;
     proto_append(&writer->packed, &head.base);
 }
 
@@ -273,7 +284,8 @@ static int write_pprof(const Export *export)
     SCOPED(writer_release) Writer writer = {.out = export->out};
     if (begin(&writer, &whole) < 0)
         return -ENOMEM;
-    write_sample_type(&writer, "samples", "", "count");
+    if (has_own_counts(profile))
+        write_sample_type(&writer, SAMPLES, "", "count");
     for (size_t kind = 0; kind < profile->kind_count; kind++) {
         const char *type = profile_string(profile, profile->kinds[kind].type);
         for (size_t part = 0; part < part_count(type); part++) {
@@ -346,8 +358,12 @@ static int write_plain(const Export *export)
     return r;
 }
 
-const Exporter exporter_pprof = {
-    .name = "pprof", .keeps_addresses = true, .keeps_labels = true, .write = write_pprof, .write_diff = write_diff};
+const Exporter exporter_pprof = {.name = "pprof",
+                                 .keeps_addresses = true,
+                                 .keeps_labels = true,
+                                 .takes_several_types = true,
+                                 .write = write_pprof,
+                                 .write_diff = write_diff};
 
 /* One column, no labels, and not compressed: as Pyroscope answers. */
 const Exporter exporter_plain_pprof = {

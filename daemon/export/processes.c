@@ -35,7 +35,7 @@ static void write_rate(const Export *export, const CallGroup *group, bool is_tim
     const char *recording = labels_get(profile_labels(profile, group->labels), LABEL_RECORDING);
     int64_t length_ns = *recording ? profile_collected_in(profile, recording) : profile->collected_ns;
     double rate = (is_time ? 100 : 1e9) * share_of(group->total.value, (uint64_t)length_ns);
-    if (!length_ns || profile->is_uneven)
+    if (!length_ns || profile->is_uneven || profile->is_untimed)
         fprintf(export->out, "%*s", rate_width(profile), "n/a");
     else if (describes_bytes(profile))
         fprintf(export->out, "%*s", rate_width(profile), describe_rate(profile, rate, false).text);

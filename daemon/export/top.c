@@ -8,7 +8,7 @@
 
 static void write_cost(const Export *export, uint64_t value)
 {
-    fprintf(export->out, "%10s %6.1f%%", describe_value(export->profile, value).text,
+    fprintf(export->out, "%*s %6.1f%%", describe_width(export), describe_value(export->profile, value).text,
             100 * share_of(value, export->tree->nodes.items[0].total.value));
 }
 
@@ -26,7 +26,8 @@ static int write_functions(const Export *export, const CallGroup *group, size_t 
     SCOPED(array_release) FunctionCosts costs = {0};
     if (calltree_functions(export->tree, group->node, &costs) < 0)
         return -ENOMEM;
-    fprintf(export->out, "%10s %7s %10s %7s  %s\n", "SELF", "SELF%", "TOTAL", "TOTAL%", "FUNCTION");
+    fprintf(export->out, "%*s %7s %*s %7s  %s\n", describe_width(export), "SELF", "SELF%", describe_width(export),
+            "TOTAL", "TOTAL%", "FUNCTION");
     for (size_t i = 0; i < costs.count && i < limit; i++) {
         write_cost(export, costs.items[i].self.value);
         putc(' ', export->out);
@@ -48,7 +49,7 @@ static int write_top(const Export *export)
     if (!export->profile->group_by.count)
         return write_functions(export, tree->groups.items, rows);
 
-    fprintf(export->out, "%10s %7s  %s\n", "TOTAL", "TOTAL%", "GROUP");
+    fprintf(export->out, "%*s %7s  %s\n", describe_width(export), "TOTAL", "TOTAL%", "GROUP");
     for (size_t i = 0; i < groups; i++) {
         write_cost(export, tree->groups.items[i].total.value);
         fputs("  ", export->out);

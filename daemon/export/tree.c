@@ -33,13 +33,14 @@ static int write_tree(const Export *export)
     for (size_t i = 0; i < count && i < export->options.limit; i++)
         is_shown[order[i]] = true;
 
-    fprintf(export->out, "%10s %7s %10s  %s\n", "TOTAL", "TOTAL%", "SELF", "FUNCTION");
+    int width = describe_width(export);
+    fprintf(export->out, "%*s %7s %*s  %s\n", width, "TOTAL", "TOTAL%", width, "SELF", "FUNCTION");
     for (uint32_t id = calltree_next(tree, 0, 0); id; id = calltree_next(tree, 0, id)) {
         if (!is_shown[id])
             continue;
         const CallNode *node = &nodes[id];
-        fprintf(export->out, "%10s %6.1f%% %10s  %*s", describe_value(export->profile, node->total.value).text,
-                100 * share_of(node->total.value, nodes[0].total.value),
+        fprintf(export->out, "%*s %6.1f%% %*s  %*s", width, describe_value(export->profile, node->total.value).text,
+                100 * share_of(node->total.value, nodes[0].total.value), width,
                 describe_value(export->profile, node->self.value).text, (int)MINIMUM(node->depth - 1, MAX_INDENT), "");
         if (node->depth - 1 > MAX_INDENT)
             fprintf(export->out, "[depth %u] ", node->depth);

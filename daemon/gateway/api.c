@@ -98,6 +98,7 @@ static int relay(Exchange *exchange, const ProtobufCMessage *command, const char
         {"svg", "image/svg+xml"},
         {"html", "text/html; charset=utf-8"},
         {"csv", "text/csv; charset=utf-8"},
+        {"edges", "text/csv; charset=utf-8"},
         {"pprof", CONTENT_BINARY},
         {"plain-pprof", CONTENT_BINARY},
         {"levels", CONTENT_BINARY},

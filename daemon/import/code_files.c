@@ -7,7 +7,6 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/io.h"
-#include "binary/names_builder.h"
 #include "binary/names_writer.h"
 #include "binary/table_writer.h"
 
@@ -33,6 +32,9 @@ void code_files_release(CodeFiles *files)
         names_unref((*file)->file.names);
         buffer_release(&(*file)->index);
         buffer_release(&(*file)->sampled);
+        if ((*file)->given)
+            names_builder_release((*file)->given);
+        free((*file)->given);
         free((*file)->file.path);
         free(*file);
     }
@@ -167,12 +169,14 @@ void code_files_name(CodeFiles *files, ImportedFile *file, NamesLevel level)
         buffer_release(&file->index);
     }
     names_unref(TAKE(file->file.names));
+    if (file->given)
+        file->index.failed |= names_builder_write(file->given, &file->index) < 0;
     if (!file->index.size && file->build_id[0]) {
         SCOPED(names_builder_release) NamesBuilder builder = {.header.level = NAMES_SYMBOLS};
         builder.header.build_id = names_builder_string(&builder, file->build_id);
         names_builder_write(&builder, &file->index);
     }
-    if (!file->index.size || names_copy(file->index.bytes, file->index.size, &file->file.names) < 0)
+    if (!file->given && (!file->index.size || names_copy(file->index.bytes, file->index.size, &file->file.names) < 0))
         buffer_release(&file->index);
 }
 

@@ -4,12 +4,16 @@
 
 #include "base/interner.h"
 #include "binary/debug_files.h"
+#include "binary/names_builder.h"
 #include "decode/unwind_table.h"
 #include "model/stack.h"
 
 /* The worker opens nothing itself. */
 typedef struct FileSupplier {
-    /* Appends descriptors of what may be that file. Returns how many of them, from the first, the user vouches for. */
+    /*
+     * Appends descriptors of what may be that file, or for the path "*" of all that the user has named. Returns how
+     * many of them, from the first, the user vouches for.
+     */
     size_t (*ask)(const char *path, const char *build_id, IntArray *fds);
 } FileSupplier;
 
@@ -24,8 +28,9 @@ typedef struct ImportedFile {
     NamesLevel tried_level;
     ElfFile *elf;
     UnwindTable *table;
-    Buffer index;   /* of its names */
-    Buffer sampled; /* where its frames are, as dwarf_lines_add wants it */
+    Buffer index;        /* of its names */
+    NamesBuilder *given; /* or NULL: the names that the imported file itself has, at made-up offsets */
+    Buffer sampled;      /* where its frames are, as dwarf_lines_add wants it */
 } ImportedFile;
 
 /* Set the first two members, and zero the rest. */

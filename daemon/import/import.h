@@ -1,15 +1,25 @@
-/* A file of some other profiler -> a dump. Each format is a constant table of callbacks, listed in import.c. */
+/* A file of some other profiler -> a dump. Each format is a constant table of callbacks, listed in formats.c. */
 #pragma once
 
 #include "import/code_files.h"
-#include "import/input.h"
+#include "import/lines.h"
 #include "import/notes.h"
 #include "model/sink.h"
 #include "model/window.h"
 
+#define IMPORT_MAX_TYPES 512
+
+typedef struct ImportedType {
+    ProfileType type;
+    char name[101], unit[31];
+    bool guesses_samples; /* the file has only sums, so the number of samples is read from their common divisor */
+    uint64_t total;
+} ImportedType;
+
 /* What an importer reads from, and delivers to. */
 typedef struct Import {
     Input input;
+    Lines lines;
     CodeFiles files;
 
     /* For the importer to set. */
@@ -17,36 +27,86 @@ typedef struct Import {
     uint64_t period_ns;
     bool has_wall_clock; /* if not, the last sample is dated by the file */
     int64_t wall_offset_ns;
+    int failure; /* the first one, which ends the import */
+
+    /* Of the next sample of import_count. */
+    Stack stack;
+    Buffer labels;
+    uint32_t pid;
+    uint64_t time_ns;
 
     /* The rest is private. */
     int output_fd;
     Buffer output;
-    uint64_t written, samples, latest_ns;
+    uint64_t written, items, latest_ns;
+    uint64_t covered_ns; /* or 0: the length of the stretch that the open window is for */
     Window *window;
     uint64_t lost[SOURCE_COUNT][LOSS_COUNT];
     StringArray notes;
-    int failure;
+    ARRAY(ImportedType *) types;
+    Interner frame_keys;
+    ARRAY(Frame) frames;
+    size_t modules;
+    Buffer key;
+    uint64_t skipped_lines, first_skipped_line;
 } Import;
 
-/* Samples come in the order of their times, on any clock. A failure is remembered, and ends the import. */
+/* Items come in the order of their times, on any clock. */
 void import_add(Import *import, const Sample *sample);
 void import_add_event(Import *import, const Sample *sample, ThreadEvent event);
+void import_add_span(Import *import, Track *track, const Span *span);
+void import_add_point(Import *import, const Counter *counter, Point point);
 void import_lose(Import *import, SourceId source, Loss loss, uint64_t samples);
 
-/* The importer calls this last, while its types still exist. */
+/* Starts the recording at that time, and not with its first item. */
+void import_begin(Import *import, uint64_t time_ns);
+
+/* The samples that follow have no times of their own, and are spread over this stretch, or over an unknown one. */
+void import_cover(Import *import, uint64_t start_ns, uint64_t duration_ns);
+void import_cover_unknown(Import *import);
+
+/* An importer whose types end with it calls this last. */
 void import_finish_windows(Import *import);
+
+/* Writes out what is in `output`. */
+void import_flush(Import *import);
 
 #define import_note(import, ...) notes_add(&(import)->notes, __VA_ARGS__)
 
+/* The next line, unless the import has failed. */
+static inline bool import_next_line(Import *import, Word *ret)
+{
+    return !import->failure && lines_next(&import->lines, ret);
+}
+
+/* The last line means nothing in this format. A note will say how many did not. */
+static inline void import_skip_line(Import *import)
+{
+    if (!import->skipped_lines++)
+        import->first_skipped_line = import->lines.number;
+}
+
+/* Refuses the file for what its last line has. */
+#define import_refuse_line(import, error, format, ...)                                                                 \
+    error_set(error, -EBADMSG, "line %llu: " format, (unsigned long long)(import)->lines.number, ##__VA_ARGS__)
+
+typedef enum Claim {
+    CLAIM_NONE,
+    CLAIM_FAINT, /* it counts only if nearly all lines are claimed */
+    CLAIM_LIKELY,
+    CLAIM_SURE, /* no other format has such a line */
+    CLAIM_COUNT,
+} Claim;
+
 typedef struct Importer {
     const char *name;
-    /* By the file's first bytes. */
+    /* A format has one of these or both: by the file's first bytes, and by one of its first lines. */
     bool (*recognises)(Cursor head);
+    Claim (*claims)(Word line);
+    bool is_in_logs; /* a few lines among many others are enough */
     /* -EBADMSG, with the cause and the place, for a file of which nothing can be kept. */
     int (*read)(Import *import, Error *error);
 } Importer;
-
-extern const Importer importer_perf;
 
 /* Without the name of a format, the content tells. -EINVAL for an unknown name. */
 int import_run(const char *format, int input_fd, const FileSupplier *supplier, int output_fd, Error *error);

@@ -1,9 +1,9 @@
 #include "import/input.h"
 
+#include <inttypes.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
-#include "base/io.h"
 
 #define BLOCK_BYTES (256 * KIB)
 #define PIPE_MAX_BYTES GIB
@@ -11,6 +11,16 @@
 void input_release(Input *input)
 {
     buffer_release(&input->held);
+    if (input->filter)
+        input->filter->free(input->filter);
+}
+
+static ssize_t read_block(Input *input, void *room)
+{
+    if (input->filter)
+        return input->filter->read(input->filter, room, BLOCK_BYTES);
+    ssize_t got = TEMP_FAILURE_RETRY(read(input->fd, room, BLOCK_BYTES));
+    return got < 0 ? -errno : got;
 }
 
 Cursor input_peek(Input *input, size_t size)
@@ -24,8 +34,8 @@ Cursor input_peek(Input *input, size_t size)
     while (held->size - input->at < size && !input->has_ended) {
         size_t had = held->size;
         void *room = buffer_extend(held, BLOCK_BYTES);
-        ssize_t got = room ? TEMP_FAILURE_RETRY(read(input->fd, room, BLOCK_BYTES)) : -1;
-        input->failure = got >= 0 ? 0 : room ? -errno : -ENOMEM;
+        ssize_t got = room ? read_block(input, room) : -ENOMEM;
+        input->failure = (int)MINIMUM(got, 0);
         input->has_ended = got <= 0;
         buffer_truncate(held, had + (size_t)MAXIMUM(got, 0));
     }
@@ -45,6 +55,15 @@ bool input_skip(Input *input, uint64_t size)
     return true;
 }
 
+int input_check(const Input *input, Error *error)
+{
+    if (input->filter && *input->filter->error.message)
+        return error_set(error, -EBADMSG, "%s", input->filter->error.message);
+    return input->failure ? error_set(error, -EIO, "it cannot be read past byte %" PRIu64 ": %s",
+                                      input->passed + input->held.size, strerror(-input->failure))
+                          : 0;
+}
+
 static bool is_regular(const Input *input, struct stat *status)
 {
     return fstat(input->fd, status) == 0 && S_ISREG(status->st_mode);
@@ -52,10 +71,11 @@ static bool is_regular(const Input *input, struct stat *status)
 
 int input_allow_seeking(Input *input)
 {
-    if (is_regular(input, &(struct stat){0}))
+    if (!input->filter && is_regular(input, &(struct stat){0}))
         return 0;
-    input->is_whole = input->has_ended = true;
-    return io_read_all(input->fd, PIPE_MAX_BYTES, &input->held);
+    input->is_whole = true;
+    input_peek(input, PIPE_MAX_BYTES + 1);
+    return input->held.size > PIPE_MAX_BYTES ? -EFBIG : input->failure;
 }
 
 bool input_read_at(Input *input, uint64_t offset, uint64_t size, Buffer *into)

@@ -2,10 +2,21 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "base/error.h"
+
+/* Turns the bytes of another input into those of this one. */
+typedef struct Filter {
+    /* Returns how many bytes it gave, 0 at the end, or a failure. */
+    ssize_t (*read)(struct Filter *filter, void *room, size_t size);
+    void (*free)(struct Filter *filter);
+    bool is_cut_off;
+    Error error; /* the cause of an -EBADMSG */
+} Filter;
 
 /* Set the descriptor, and zero the rest. */
 typedef struct Input {
     int fd;
+    Filter *filter; /* or NULL to read the descriptor */
     Buffer held;
     size_t at;       /* in what is held */
     uint64_t passed; /* the bytes before that */
@@ -26,7 +37,19 @@ static inline uint64_t input_offset(const Input *input)
     return input->passed + input->at;
 }
 
-/* For a format that is read out of order, before anything is skipped. A pipe is read into memory; -EFBIG past 1 GiB. */
+/* Whether a compressed stream has ended too early. */
+static inline bool input_is_cut_off(const Input *input)
+{
+    return input->filter && input->filter->is_cut_off;
+}
+
+/* Words the failure to read, if there is one. */
+int input_check(const Input *input, Error *error);
+
+/*
+ * For a format that is read out of order, before anything is skipped. A pipe, or what is compressed, is read into
+ * memory; -EFBIG past 1 GiB.
+ */
 int input_allow_seeking(Input *input);
 
 /* Replaces `into` with the bytes at an offset. False if they are not all there. */

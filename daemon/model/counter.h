@@ -48,6 +48,7 @@ typedef struct Point {
 #define COUNTER_PMU_EVENTS "pmu_events"
 #define COUNTER_PMU_CPUS "pmu_cpus"
 #define COUNTER_PMU_COUNTED "pmu_counted_cpus"
+#define COUNTER_TRACE "trace_counter"
 #define COUNTER_HEAP_LIVE "heap_live"
 #define COUNTER_UNCORE "uncore_events"
 #define COUNTER_UNCORE_BYTES "uncore_bandwidth"

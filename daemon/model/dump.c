@@ -345,7 +345,7 @@ static void read_samples(Dump *dump, Window *window)
     for (uint64_t count = read_below(cursor, MAX_ENTRIES); count-- && !cursor->failed;) {
         WindowEntry entry = {.key = read_key(dump, window, &last)};
         entry.value = cursor_varint(cursor);
-        entry.samples = read_below(cursor, UINT32_MAX);
+        entry.samples = read_below(cursor, MAX_TIME_NS);
         cursor->failed |= !entry.samples || ARRAY_PUSH(&window->entries, entry) < 0;
     }
     for (uint64_t count = read_below(cursor, MAX_ENTRIES); count-- && !cursor->failed;) {
@@ -421,7 +421,7 @@ int dump_next(Dump *dump, Window **ret)
     window->start_ns = cursor->failed ? 0 : (int64_t)start_ns;
     window->end_ns = window->start_ns + (int64_t)read_below(cursor, MAX_TIME_NS);
     window->period_ns = read_below(cursor, MAX_TIME_NS);
-    window->sources = (SourceSet)cursor_varint(cursor) & SOURCES_ALL & ~SOURCES_OF_SCHEDULER;
+    window->sources = (SourceSet)cursor_varint(cursor) & SOURCES_ALL;
     for (SourceId source = 0; source < SOURCE_COUNT; source++)
         for (Loss loss = 0; loss < LOSS_COUNT; loss++)
             window->lost[source][loss] = cursor_varint(cursor) & INT64_MAX;
@@ -433,6 +433,12 @@ int dump_next(Dump *dump, Window **ret)
     read_tracks(cursor, window);
     if (cursor->failed)
         return -EBADMSG;
+    /* What has been read need not stay in memory. */
+    size_t passed = dump->bytes ? (size_t)(cursor->at - (const uint8_t *)dump->bytes) / MIB * MIB : 0;
+    if (passed > dump->dropped)
+        madvise((void *)dump->bytes, dump->dropped = passed, MADV_DONTNEED);
+    ARRAY_EACH(entry, &window->entries)
+        dump->sources |= SOURCE_BIT(entry->key.type->source);
     ARRAY_EACH(track, &window->tracks)
         dump->sources |= SOURCE_BIT(track->key.type->source);
     *ret = TAKE(window);

@@ -29,14 +29,14 @@ void dump_stream_end(Buffer *out, const char *summary, const StringArray *notes)
 /* A zeroed one is empty. It is used by one thread at a time. */
 typedef struct Dump {
     const void *bytes;
-    size_t size;
+    size_t size, dropped;
     Cursor rest; /* of the windows */
     int64_t wall_offset_ns;
     Map files;
     Interner type_names;
     ARRAY(struct DumpType *) types;
     StringArray notes;
-    SourceSet sources; /* of the tracks so far */
+    SourceSet sources; /* of the samples and tracks so far */
 
     /* Of a stream. */
     Buffer part;

@@ -92,6 +92,24 @@ int profile_add_sliced_labels(Profile *profile, Labels labels, uint32_t slice, u
     return 0;
 }
 
+static bool is_marker(const Profile *profile, const ProfileFile *file, const char *name)
+{
+    return file->kind == FILE_MARKER && string_equal(profile_string(profile, file->path), name);
+}
+
+bool profile_is_marker(const Profile *profile, uint32_t location, const char *name)
+{
+    return is_marker(profile, profile_file(profile, profile_location(profile, location)->file), name);
+}
+
+bool profile_has_marker(const Profile *profile, const char *name)
+{
+    for (uint32_t id = 0; id < profile->files.count; id++)
+        if (is_marker(profile, profile_file(profile, id), name))
+            return true;
+    return false;
+}
+
 int profile_measure(Profile *profile)
 {
     AUTO(free) uint64_t *through = calloc(profile->stacks.nodes.count, sizeof *through);
@@ -111,8 +129,8 @@ int profile_measure(Profile *profile)
         if (file->kind != FILE_MARKER) {
             quality->frames += through[id];
             quality->named_frames += location->is_named ? through[id] : 0;
-        } else if (string_equal(profile_string(profile, file->path), MARKER_TRUNCATED) ||
-                   string_equal(profile_string(profile, file->path), MARKER_NOT_SAMPLED))
+        } else if (is_marker(profile, file, MARKER_TRUNCATED) || is_marker(profile, file, MARKER_NOT_SAMPLED) ||
+                   is_marker(profile, file, MARKER_ESTIMATED))
             truncated += through[id];
     }
     quality->samples = through[0];

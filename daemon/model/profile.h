@@ -67,6 +67,7 @@ typedef struct Profile {
     ARRAY(Slice) slices; /* if the query asked for them */
     IdArray slice_of;    /* then, for each label set */
     bool is_uneven;      /* a sum of types, one of which covers more time than another: it has no rate */
+    bool is_untimed;     /* some of it is from a file that does not say how long it covers */
     uint64_t period_ns;
     StringArray group_by;
     Interner strings, files, functions, locations, label_sets;
@@ -100,6 +101,12 @@ uint64_t profile_total(const Profile *profile);
 int profile_add_collected(Profile *profile, const char *recording, int64_t collected_ns);
 int64_t profile_collected_in(const Profile *profile, const char *recording);
 
+/* Empty, at its start, if its length is not known. */
+static inline TimeRange profile_known_range(const Profile *profile)
+{
+    return (TimeRange){profile->range.start_ns, profile->is_untimed ? profile->range.start_ns : profile->range.end_ns};
+}
+
 static inline const char *profile_string(const Profile *profile, uint32_t id)
 {
     return interner_key(&profile->strings, id);
@@ -129,6 +136,9 @@ static inline Labels profile_labels(const Profile *profile, uint32_t id)
 {
     return (Labels){interner_key(&profile->label_sets, id), interner_key_size(&profile->label_sets, id)};
 }
+
+bool profile_is_marker(const Profile *profile, uint32_t location, const char *name);
+bool profile_has_marker(const Profile *profile, const char *name);
 
 /* Replaces `out` with a frame's text: "read", "vfs_read_[k]", or with lines "main main.c:12". */
 void profile_frame_text(const Profile *profile, const ProfileLocation *location, uint32_t index, bool with_lines,

@@ -33,6 +33,7 @@ typedef struct Sample {
     uint64_t since_ns; /* or 0. If not, the value came about evenly from then until time_ns */
     uint64_t value;
     uint32_t skipped; /* samples that the CPU budget did not allow, and that the value includes */
+    uint32_t repeats; /* further samples that a foreign file has summed up with this one */
 
     /* Where occasions are counted exactly and only some have a stack: see apportion.h. */
     uint64_t others;   /* the occasions that this one is likely to stand for, beside itself */

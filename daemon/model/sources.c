@@ -21,6 +21,7 @@ const ProfileType profile_type_calls = {"calls", "count", SOURCE_SPANS};
 const ProfileType profile_type_alloc_space = {"alloc_space", "bytes", SOURCE_HEAP};
 const ProfileType profile_type_alloc_objects = {"alloc_objects", "count", SOURCE_HEAP};
 const ProfileType profile_type_inuse_space = {"inuse_space", "bytes", SOURCE_HEAP};
+const ProfileType profile_type_task_time = {"task_time", "count", SOURCE_TASKS};
 const ProfileType profile_type_event = {"event", "ns", SOURCE_EVENTS};
 const ProfileType profile_type_span = {"span", "ns", SOURCE_SPANS};
 const ProfileType profile_type_callback = {"span", "ns", SOURCE_ROS2};
@@ -30,18 +31,31 @@ const struct WallPart wall_parts[WALL_PART_COUNT] = {
     {&profile_type_cpu, "running"}, {&profile_type_offcpu, "blocked"}, {&profile_type_runqueue, "runnable"}};
 
 static const ProfileType *const types[] = {
-    &profile_type_cpu,         &profile_type_wakeups, &profile_type_wakers,      &profile_type_timers,
-    &profile_type_thread_time, &profile_type_offcpu,  &profile_type_runqueue,    &profile_type_gpu_time,
-    &profile_type_gpu_wait,    &profile_type_calls,   &profile_type_alloc_space, &profile_type_alloc_objects,
-    &profile_type_inuse_space};
+    &profile_type_cpu,         &profile_type_wakeups,  &profile_type_wakers,      &profile_type_timers,
+    &profile_type_thread_time, &profile_type_offcpu,   &profile_type_runqueue,    &profile_type_gpu_time,
+    &profile_type_gpu_wait,    &profile_type_calls,    &profile_type_alloc_space, &profile_type_alloc_objects,
+    &profile_type_inuse_space, &profile_type_task_time};
 
 const char *source_name(SourceId id)
 {
     static const char *const names[SOURCE_COUNT] = {
-        [SOURCE_CPU] = "cpu",       [SOURCE_WAKEUPS] = "wakeups", [SOURCE_OFFCPU] = "offcpu", [SOURCE_POWER] = "power",
-        [SOURCE_GPU] = "gpu",       [SOURCE_PMU] = "pmu",         [SOURCE_IBS] = "ibs",       [SOURCE_SPANS] = "spans",
-        [SOURCE_ROS2] = "ros2",     [SOURCE_HEAP] = "heap",       [SOURCE_EVENTS] = "events", [SOURCE_QUIET] = "quiet",
+        [SOURCE_CPU] = "cpu",
+        [SOURCE_WAKEUPS] = "wakeups",
+        [SOURCE_OFFCPU] = "offcpu",
+        [SOURCE_POWER] = "power",
+        [SOURCE_GPU] = "gpu",
+        [SOURCE_PMU] = "pmu",
+        [SOURCE_IBS] = "ibs",
+        [SOURCE_SPANS] = "spans",
+        [SOURCE_ROS2] = "ros2",
+        [SOURCE_HEAP] = "heap",
+        [SOURCE_EVENTS] = "events",
+        [SOURCE_QUIET] = "quiet",
         [SOURCE_PAUSED] = "paused",
+        [SOURCE_IMPORTED] = "imported",
+        [SOURCE_UNTIMED] = "untimed",
+        [SOURCE_TASKS] = "tasks",
+        [SOURCE_CONTINUED] = "continued",
     };
     return names[id];
 }
@@ -141,6 +155,8 @@ SourceSet profile_type_source(const char *name)
 
 const ProfileType *profile_type_default(SourceSet set)
 {
+    if (set & SOURCE_BIT(SOURCE_IMPORTED))
+        set &= SOURCE_BIT(SOURCE_CPU);
     for (size_t i = 0; i < COUNT_OF(types); i++)
         if (set & SOURCE_BIT(types[i]->source) && types[i]->source != SOURCE_GPU)
             return types[i];

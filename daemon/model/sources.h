@@ -16,9 +16,13 @@ typedef enum SourceId {
     SOURCE_ROS2,
     SOURCE_HEAP,
     /* Not for users to choose: windows are marked with these. */
-    SOURCE_EVENTS, /* single events are kept, as in a recording */
-    SOURCE_QUIET,  /* the cpu source sampled cgroups, and not CPUs */
-    SOURCE_PAUSED, /* a rest of this one is a pause, and so a rest of all */
+    SOURCE_EVENTS,    /* single events are kept, as in a recording */
+    SOURCE_QUIET,     /* the cpu source sampled cgroups, and not CPUs */
+    SOURCE_PAUSED,    /* a rest of this one is a pause, and so a rest of all */
+    SOURCE_IMPORTED,  /* its types are those of a foreign file, and the first is the default */
+    SOURCE_UNTIMED,   /* that file does not say how long it covers, so the window's length means nothing */
+    SOURCE_TASKS,     /* it is a table of FreeRTOS */
+    SOURCE_CONTINUED, /* it has what did not fit into the window before, and so the same time */
     SOURCE_COUNT,
 } SourceId;
 
@@ -43,7 +47,7 @@ const char *source_name(SourceId id);
 int sources_parse(const char *list, SourceSet *ret, Error *error);
 
 typedef struct SourceList {
-    char text[128];
+    char text[160];
 } SourceList;
 
 /* A list as it is stored. Reading one passes over the names that this version does not know. */
@@ -58,6 +62,17 @@ typedef struct ProfileType {
 extern const ProfileType profile_type_cpu, profile_type_wakeups, profile_type_wakers, profile_type_timers,
     profile_type_thread_time, profile_type_offcpu, profile_type_runqueue, profile_type_gpu_time, profile_type_gpu_wait,
     profile_type_calls, profile_type_alloc_space, profile_type_alloc_objects, profile_type_inuse_space;
+
+/* From FreeRTOS's tables, in the unit of its clock. The labels give a table's number, and the sum of its times. */
+extern const ProfileType profile_type_task_time;
+#define LABEL_TABLE "table"
+#define LABEL_TABLE_TOTAL "table_total"
+
+/*
+ * Beside a type whose stacks are estimated, the one with this ending has what the file said: each function's own cost
+ * as a stack of one frame, and each call's as one of two. It is not listed.
+ */
+#define TYPE_EDGES_SUFFIX "__edges"
 
 /* A sum that a query makes, of these types. Each gives its samples a state. */
 #define TYPE_WALL "wall"

@@ -11,6 +11,7 @@
 #define LABEL_SPAN_PERIOD "period_ns"
 #define LABEL_SPAN_SYMBOL "symbol"
 #define LABEL_SPAN_FILE "file"
+#define LABEL_SPAN_CATEGORY "category"
 /* A callback's, like 0x55f52997a8f8. It is the same callback when its other labels are learnt later. */
 #define LABEL_SPAN_ADDRESS "address"
 
@@ -26,6 +27,8 @@
 #define SPAN_KIND_CALLBACK "callback" /* one of those three, but it is not known which */
 #define SPAN_KIND_FUNCTION "function"
 #define SPAN_KIND_MARK "mark"
+#define SPAN_KIND_EVENT "event" /* of a thread, in a Chrome trace */
+#define SPAN_KIND_ASYNC "async"
 
 /* Whether the tracks of spans or heaps are given a label of this name. */
 bool track_has_own_label(const char *name);

@@ -33,6 +33,8 @@ typedef struct CodeFile {
 #define MARKER_EXIT "[exit]"
 #define MARKER_NOT_SAMPLED "[not sampled]"
 #define MARKER_MAYBE_FREED "[maybe freed]"
+#define MARKER_ESTIMATED "[estimated]"
+#define MARKER_ALL "[all]" /* in a callgrind file, the caller of the roots */
 
 /* The stacks of thread_time. */
 #define MARKER_RUNNING "[running]"

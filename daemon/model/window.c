@@ -78,7 +78,8 @@ static int add_labels(Window *window, const Sample *sample, WindowKey *key)
     Labels labels = sample->labels;
     uint32_t *count = &window->label_set_counts[sample->type->source];
     uint32_t most = sample->type->source == SOURCE_CPU ? WINDOW_MAX_LABEL_SETS : WINDOW_MAX_WAKEUP_LABEL_SETS;
-    if (*count >= most && !interner_find(&window->label_sets, labels.bytes, labels.size, &key->labels))
+    if (*count >= most && !window->keeps_all_labels &&
+        !interner_find(&window->label_sets, labels.bytes, labels.size, &key->labels))
         return add_overflow_labels(window, sample, &key->labels);
     key->pid = sample->process.pid;
     key->process_start_ns = sample->process.start_ns;
@@ -107,8 +108,10 @@ int window_add_entry(Window *window, const WindowEntry *entry)
 
 int window_add(Window *window, const Sample *sample)
 {
-    WindowEntry entry = {
-        {.type = sample->type, .is_remainder = sample->is_remainder}, sample->value, 1, sample->others};
+    WindowEntry entry = {{.type = sample->type, .is_remainder = sample->is_remainder},
+                         sample->value,
+                         sample->repeats + 1,
+                         sample->others};
     if (add_stack(window, sample->stack, &entry.key.stack) < 0 || add_labels(window, sample, &entry.key) < 0 ||
         window_add_entry(window, &entry) < 0)
         return -ENOMEM;

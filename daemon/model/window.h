@@ -65,6 +65,7 @@ typedef struct Window {
     Interner label_sets; /* of packed labels */
     Interner file_ids, entry_ids;
     uint32_t label_set_counts[SOURCE_COUNT];
+    bool keeps_all_labels; /* for an owner that ends it by its size */
 
     /* The times of these are monotonic, and so count from the serial. */
     CounterPoints points;

@@ -207,6 +207,11 @@ int activity_read(const SelectionRequest *request, SealedStore *store, ActivityS
         return error_set(error, -EINVAL,
                          "only wakeups have a cause, a waker and idle; use profctl report wakeups for those");
 
+    if (cpu->is_untimed && !is_about_wakeups)
+        return error_set(error, -EINVAL,
+                         "the imported file does not say how long it covers, so there are no shares of a CPU; use "
+                         "profctl query --by thread");
+
     /* Exact times are missing just when the machine is busiest, and then samples are the better guide. */
     bool uses_samples = !is_about_wakeups && cpu->collected_ns - cpu->collected_ns / 10 > times->collected_ns;
     if (add_wakeups(activity, wakeups) < 0 || (has_times && add_times(activity, times, !uses_samples) < 0) ||

@@ -40,6 +40,9 @@ static int add_window(Coverage *coverage, const StoredWindow *window, const Rest
     coverage->lacking |= lacking;
     if (coverage->needed && !(coverage->needed & window->sources))
         return 0;
+    if (window->sources & SOURCE_BIT(SOURCE_CONTINUED))
+        return 0;
+    coverage->is_untimed |= window->sources & SOURCE_BIT(SOURCE_UNTIMED);
     if (!coverage->window_count++)
         coverage->range = range;
     coverage->range.start_ns = MINIMUM(coverage->range.start_ns, range.start_ns);

@@ -18,7 +18,7 @@ typedef struct Coverage {
     SourceSet lacking;                  /* needed, and missing from some window */
     uint64_t period_ns;
     bool is_widened; /* a roll-up that reaches outside the range had to do */
-    bool has_rests;
+    bool has_rests, is_untimed;
     ARRAY(TimeRange) history; /* the time that counts, in the continuous history */
 } Coverage;
 

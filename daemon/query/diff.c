@@ -105,7 +105,7 @@ static int read_side(const DiffRequest *request, Query query, SideId id, SealedS
         return r;
 
     Profile *profile = *ret;
-    *side = (Side){.range = profile->range,
+    *side = (Side){.range = profile_known_range(profile),
                    .collected_ns = profile->collected_ns,
                    .slice_count = profile->slices.count,
                    .run_count = count_runs(profile),
@@ -153,7 +153,7 @@ static int add_notes(const DiffRequest *request, Comparison *comparison)
         has_few_blocks |= side->slice_count < LEAST_RUN_BLOCKS;
         has_few_runs |= !side->has_run_blocks;
     }
-    if (request->is_per_run && has_few_runs)
+    if (comparison->is_per_run && has_few_runs)
         r |=
             quality_add_note(all, "a side has fewer than %d runs, so the errors leave out how much their length varies",
                              LEAST_RUN_BLOCKS);
@@ -181,6 +181,17 @@ int diff_run(const DiffRequest *request, SealedStore *store, Comparison *compari
     if (!string_equal(query.default_type, profile_string(base, base->type)))
         return error_set(error, -EINVAL, "the base is of the type %s, and the compared side of %s; give both the same",
                          profile_string(base, base->type), query.default_type);
+    if (!string_equal(profile_string(profile, profile->unit), profile_string(base, base->unit)) &&
+        profile->samples.count && base->samples.count)
+        return error_set(error, -EINVAL, "the base is in the unit %s, and the compared side in %s",
+                         profile_string(base, base->unit), profile_string(profile, profile->unit));
+    if ((profile->is_untimed || base->is_untimed) && !request->is_raw) {
+        if (profile_collected_in(profile, "") || profile_collected_in(base, ""))
+            return error_set(error, -EINVAL,
+                             "an imported file does not say how long it covers, so it cannot be compared with the "
+                             "history; compare it with a recording");
+        comparison->is_per_run = true;
+    }
 
     comparison->sides[SIDE_BASE].first_slice = profile->slices.count;
     if (profile_absorb(profile, base) < 0 || add_notes(request, comparison) < 0 ||

@@ -93,7 +93,7 @@ static int add_label_set(Listing *listing, const StoredSeries *series)
 static int add_series(Listing *listing, const StoredSeries *series, uint64_t samples, Error *error)
 {
     Labels labels = labels_in(&series->labels);
-    if (!selector_allows_type(listing->selector, series->type))
+    if (!selector_allows_type(listing->selector, series->type) || string_ends_with(series->type, TYPE_EDGES_SUFFIX))
         return 0;
     int r = selector_matches(listing->selector, labels, NULL, error);
     if (r <= 0)
@@ -173,7 +173,8 @@ static int list_recordings(void *context, const SelectedSegment *segment, Error 
             if (window->recording != recording->id)
                 continue;
             start_ns = start_ns ?: window->range.start_ns;
-            duration_ns += window->range.end_ns - window->range.start_ns;
+            if (!(window->sources & SOURCE_BIT(SOURCE_CONTINUED)))
+                duration_ns += window->range.end_ns - window->range.start_ns;
             sources |= window->sources;
             samples += samples_in(segment->database, window, &series);
         }
@@ -181,7 +182,7 @@ static int list_recordings(void *context, const SelectedSegment *segment, Error 
             continue;
         table_text(listing->table, recording->name);
         table_number(listing->table, start_ns, start_ns);
-        table_number(listing->table, true, duration_ns);
+        table_number(listing->table, !(sources & SOURCE_BIT(SOURCE_UNTIMED)), duration_ns);
         table_number(listing->table, samples || !(sources & SOURCES_OF_UPROBES), (int64_t)samples);
         table_text(listing->table, recording->is_finished ? "finished" : "unfinished");
     }

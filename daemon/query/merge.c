@@ -87,6 +87,10 @@ static int meet_series(Sums *sums, uint32_t id, Error *error)
     if (sums->database->failure)
         return 0;
 
+    if (string_ends_with(series->type, TYPE_EDGES_SUFFIX) != merge->reads_edges)
+        return 0;
+    if (merge->reads_edges)
+        series->type[strlen(series->type) - strlen(TYPE_EDGES_SUFFIX)] = '\0';
     const MergedType *type = merge->types;
     while (type < merge->types + merge->type_count && !string_equal(type->name, series->type))
         type++;

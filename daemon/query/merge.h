@@ -25,6 +25,7 @@ typedef struct Merge {
     bool keeps_all_labels;  /* otherwise those in the profile's group_by... */
     bool keeps_kind_labels; /* ...and with this, those that pprof's sample types go by */
     bool drops_stacks;
+    bool reads_edges;     /* the types' exact edges, in place of themselves */
     const Slicer *slicer; /* or NULL */
 
     Coverage coverage;

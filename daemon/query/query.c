@@ -57,9 +57,10 @@ static int choose_types(const Query *query, const char *otherwise, Merge *merge,
         return error_set(error, -EINVAL,
                          "a report chooses its own types; write only the labels, as in '{comm=\"%.80s\"}'",
                          names->items[0]);
-    if (names->count > 1 && !query->is_for_pprof)
-        return error_set(error, -EINVAL,
-                         "only a pprof file holds several types; add -o FILE.pb.gz, or ask for one type");
+    if (names->count > 1 && !query->takes_several_types)
+        return error_set(
+            error, -EINVAL,
+            "only a pprof or a callgrind file holds several types; add -o FILE.pb.gz, or ask for one type");
     if (names->count > 1 && selector_allows_type(merge->selector, TYPE_WALL))
         return error_set(error, -EINVAL,
                          "wall is a sum of types and stands alone; write cpu,offcpu,runqueue beside others");
@@ -147,6 +148,11 @@ static int add_hints(const Merge *merge, const Selection *selection, SealedStore
         r |= note_unknown_label(merge, matcher->label);
     ARRAY_EACH(name, &profile->group_by)
         r |= note_unknown_label(merge, *name);
+    if (profile_has_marker(profile, MARKER_ESTIMATED))
+        r |= quality_add_note(&profile->quality,
+                              "the imported file had calls and no stacks, so those under " MARKER_ESTIMATED
+                              " are estimated; own costs are exact, and so are the formats edges and callgrind unless "
+                              "they are filtered or grouped");
     if (reason)
         r |= quality_add_note(&profile->quality, "no samples: %s", reason);
     return r;
@@ -180,6 +186,7 @@ static int run(const Query *query, SealedStore *store, TypeName *otherwise, Prof
                    .keeps_all_labels = query->keeps_all_labels,
                    .keeps_kind_labels = query->is_for_pprof,
                    .drops_stacks = query->drops_stacks,
+                   .reads_edges = query->reads_edges,
                    .slicer = query->slicer,
                    .coverage.selection = &selection};
     int r = selection_make(&query->selection, store, false, &selection, error);
@@ -189,7 +196,7 @@ static int run(const Query *query, SealedStore *store, TypeName *otherwise, Prof
         (r = compile_option("--ignore", query->ignore, &ignore, error)) < 0 ||
         (r = choose_types(query, otherwise->text, &merge, error)) < 0 ||
         (r = selection_each_segment(&selection, store, merge_segment, &merge, &profile->quality, error)) < 0 ||
-        (r = check_types(&merge, error)) < 0)
+        (!query->reads_edges && (r = check_types(&merge, error)) < 0))
         return r;
     if (merge_finish(&merge) < 0)
         return error_memory(error);
@@ -208,6 +215,7 @@ static int run(const Query *query, SealedStore *store, TypeName *otherwise, Prof
     profile->range = coverage->range;
     profile->collected_ns = coverage->collected_ns;
     profile->period_ns = coverage->period_ns;
+    profile->is_untimed = coverage->is_untimed;
     profile->is_uneven =
         merge.type_count > profile->kind_count &&
         coverage->spanned_ns - coverage->collected_ns > MAXIMUM(coverage->spanned_ns / 50, UNEVEN_LEAST_NS);

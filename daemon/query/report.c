@@ -288,10 +288,13 @@ int report_run(const ReportRequest *request, SealedStore *store, Report *report,
         r = kinds[kind].run
                 ? kinds[kind].run(request, by, store, report, error)
                 : activity_read(&request->selection, store, kinds[kind].subject, &making.activity, report, error);
+    if (r == 0 && kinds[kind].make == report_tasks && !making.activity.all.run_collected_ns)
+        r = report_tables(request, request->group_by_count ? by : &(StringArray){(char *[]){"thread"}, 1, 0}, store,
+                          report, error);
     if (r < 0)
         return r;
     report->title = kinds[kind].name;
-    if (kinds[kind].make)
+    if (kinds[kind].make && r == 0)
         kinds[kind].make(&making);
     return report->table.failed ? error_memory(error) : table_check_names(&report->table, error);
 }

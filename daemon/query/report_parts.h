@@ -11,6 +11,10 @@ int report_pmu(const ReportRequest *request, const StringArray *by, SealedStore 
 int report_ibs(const ReportRequest *request, const StringArray *by, SealedStore *store, Report *report, Error *error);
 int report_heap(const ReportRequest *request, const StringArray *by, SealedStore *store, Report *report, Error *error);
 
+/* The same for FreeRTOS's tables. It returns 1, or 0 and leaves the report alone if there are none. */
+int report_tables(const ReportRequest *request, const StringArray *by, SealedStore *store, Report *report,
+                  Error *error);
+
 /* How many of `count` rows a limit allows, with a note if that is not all. 0 is no limit. */
 size_t report_limit(Report *report, size_t count, size_t limit);
 

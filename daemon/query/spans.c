@@ -40,8 +40,10 @@ static const Column timer_columns[] = {
     {"overruns", .kind = COLUMN_COUNT},
 };
 
-static const Column last_columns[] = {
-    {LABEL_SPAN_TOPIC, COLUMN_TEXT, ""}, {LABEL_SPAN_FILE, COLUMN_TEXT, ""}, {LABEL_SPAN_SYMBOL, COLUMN_TEXT, ""}};
+static const Column last_columns[] = {{LABEL_SPAN_TOPIC, COLUMN_TEXT, ""},
+                                      {LABEL_SPAN_FILE, COLUMN_TEXT, ""},
+                                      {LABEL_SPAN_SYMBOL, COLUMN_TEXT, ""},
+                                      {LABEL_SPAN_CATEGORY, COLUMN_TEXT, ""}};
 
 void spans_add_name_columns(Table *table, const Tracks *tracks)
 {

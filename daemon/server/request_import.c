@@ -16,6 +16,9 @@
 #define TRACES_PROGRAM "profd-traces"
 #define PIPE_BYTES (1 * MIB)
 
+/* A file's result grows with its length, so it waits on a disk if it can, in a file without a name. */
+#define RESULT_DIRECTORY "/var/tmp"
+
 typedef struct Importing {
     Operation operation;
     Task storing;
@@ -252,6 +255,7 @@ static int start(Importing *importing, const Profd__Import *request, const IntAr
     JobSpec spec = {.kind = JOB_IMPORT,
                     .argument = importing->argument.text,
                     .input_fd = importing->input_fd,
+                    .output_directory = RESULT_DIRECTORY,
                     .done = on_done,
                     .answerer_fd = importing->answerer_fd < 0 ? NULL : &importing->answerer_fd,
                     .context = importing,

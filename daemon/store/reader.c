@@ -103,7 +103,7 @@ void reader_rests(Database *database, const StoredWindow *window, SourceSet sour
 
 sqlite3_stmt *reader_chunks(Database *database, const StoredWindow *window, SourceSet sources)
 {
-    bool is_divided = window->sources & SOURCES_OF_SCHEDULER;
+    bool is_divided = window->sources & SOURCES_OF_SCHEDULER && !(window->sources & SOURCE_BIT(SOURCE_IMPORTED));
     int64_t base = window->id * CHUNKS_PER_WINDOW;
     int64_t first = is_divided && !(sources & ~SOURCES_OF_SCHEDULER) ? CHUNKS_OF_SCHEDULER : 0;
     int64_t end = is_divided && !(sources & SOURCES_OF_SCHEDULER) ? CHUNKS_OF_SCHEDULER : CHUNKS_PER_WINDOW;

@@ -37,6 +37,17 @@ static Export export_of(const Profd__Query *request, const Profile *profile)
                     .out = stdout};
 }
 
+/* Filters and groups need stacks, even estimated ones. */
+static int read_edges(Query query, const Profile *profile, SealedStore *store, Profile **ret, Error *error)
+{
+    if (!profile_has_marker(profile, MARKER_ESTIMATED) || *query.focus || *query.ignore || query.call_site_count ||
+        query.group_by_count)
+        return 0;
+    query.reads_edges = true;
+    query.default_type = profile_string(profile, profile->type);
+    return query_run(&query, store, ret, error);
+}
+
 int answer_query(const Profd__QueryJob *job, SealedStore *store, Error *error)
 {
     const Profd__Query *request = job->request->query;
@@ -47,13 +58,18 @@ int answer_query(const Profd__QueryJob *job, SealedStore *store, Error *error)
 
     Query query = query_of(request);
     query.is_for_pprof = exporter == &exporter_pprof;
+    query.takes_several_types = exporter->takes_several_types;
     query.keeps_all_labels = exporter->keeps_labels && !request->n_by;
-    query.detail = exporter->keeps_addresses ? DETAIL_ADDRESSES : query.detail;
+    query.detail = exporter->keeps_addresses ? DETAIL_ADDRESSES : exporter->shows_lines ? DETAIL_LINES : query.detail;
     AUTO(profile_free) Profile *profile = NULL;
+    AUTO(profile_free) Profile *edges = NULL;
     if ((r = query_run(&query, store, &profile, error)) < 0 ||
+        (exporter->shows_calls && (r = read_edges(query, profile, store, &edges, error)) < 0) ||
         (r = answer_add_notes(job, &profile->quality, error)) < 0)
         return r;
-    if (export_write(exporter, export_of(request, profile)) < 0)
+    Export export = export_of(request, profile);
+    export.edges = edges;
+    if (export_write(exporter, export) < 0)
         return error_memory(error);
     return answer_finish_with_figures(&profile->quality, exporter->shows_quality ? NULL : quality_describe, PLAIN_DONE,
                                       error);

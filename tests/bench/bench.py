@@ -6,7 +6,7 @@ from pathlib import Path
 from comparing import diff_errors
 from gateway import page_speed, push_cost
 from history import queries, replays
-from importing import import_speed
+from importing import import_speed, script_speed
 from polling import gpu_poll
 from sampling import sample_cost, walker_delay
 from steady import churn, steady_cost, storm_cost, stuck_clients
@@ -15,7 +15,7 @@ from tracing import trace_speed
 
 PARTS = {part.__name__: part for part in (sample_cost, walker_delay, steady_cost, storm_cost, churn, replays, queries,
                                           stuck_clients, switch_cost, redis_throughput, diff_errors, push_cost,
-                                          page_speed, gpu_poll, import_speed, trace_speed)}
+                                          page_speed, gpu_poll, import_speed, script_speed, trace_speed)}
 
 
 def main():

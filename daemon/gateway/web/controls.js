@@ -9,6 +9,8 @@ const DOWNLOADS = {
   json: 'json',
   speedscope: 'speedscope.json',
   folded: 'folded',
+  callgrind: 'callgrind',
+  edges: 'edges.csv',
 };
 const DIFF_DOWNLOADS = 5;
 

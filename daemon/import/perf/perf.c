@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "decode/ibs.h"
+#include "import/formats.h"
 #include "import/perf/stacks.h"
 
 /* What an event's samples count for. */
@@ -226,4 +227,4 @@ static bool perf_recognises(Cursor head)
                                        memcmp(head.at, "PERFFILE", 8) == 0);
 }
 
-const Importer importer_perf = {"perf", perf_recognises, perf_read};
+const Importer importer_perf = {"perf", .recognises = perf_recognises, .read = perf_read};

@@ -1,0 +1,451 @@
+/* The JSON is streamed. A table says what each value is by its key and by what it is in, and the rest is passed over.
+ */
+#include "import/chrome/document.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <yajl/yajl_parse.h>
+
+#include "base/clock.h"
+
+#define MAX_TIME_US 2e15
+
+/* The parser holds a whole token. A screenshot is one. */
+#define MAX_TOKEN_BYTES (256 * MIB)
+
+typedef enum Place {
+    IN_NOTHING, /* of use */
+    IN_FILE,
+    IN_TOP,
+    IN_EVENTS,
+    IN_EVENT,
+    IN_ID,
+    IN_ARGUMENTS,
+    IN_PROFILE,
+    IN_NODES,
+    IN_NODE,
+    IN_CHILDREN,
+    IN_SAMPLES,
+    IN_SAMPLE,
+    IN_DELTAS,
+    IN_TIMES,
+    IN_FRAMES,
+    IN_CALL_FRAME,
+
+    /* These are no containers. */
+    AT_PHASE,
+    AT_PID,
+    AT_TID,
+    AT_TIME,
+    AT_DURATION,
+    AT_NAME,
+    AT_CATEGORY,
+    AT_ID,
+    AT_GLOBAL_ID,
+    AT_ARGUMENT,
+    AT_START,
+    AT_END,
+    AT_NODE_ID,
+    AT_PARENT,
+    AT_HITS,
+    AT_FUNCTION,
+    AT_URL,
+    AT_LINE,
+} Place;
+
+#define OF(place) (1u << IN_##place)
+#define OF_PROFILES (OF(TOP) | OF(PROFILE))
+#define OF_EVENTS (OF(EVENT) | OF(SAMPLE))
+#define OF_FRAMES (OF(NODE) | OF(CALL_FRAME))
+
+static const struct {
+    const char *key;
+    uint32_t containers;
+    Place place;
+} keys[] = {
+    {"ph", OF(EVENT), AT_PHASE},
+    {"pid", OF_EVENTS, AT_PID},
+    {"tid", OF_EVENTS, AT_TID},
+    {"ts", OF_EVENTS, AT_TIME},
+    {"dur", OF(EVENT), AT_DURATION},
+    {"name", OF(EVENT), AT_NAME},
+    {"cat", OF(EVENT), AT_CATEGORY},
+    {"args", OF(EVENT), IN_ARGUMENTS},
+    {"id", OF(EVENT), AT_GLOBAL_ID},
+    {"id2", OF(EVENT), IN_ID},
+    {"local", OF(ID), AT_ID},
+    {"global", OF(ID), AT_GLOBAL_ID},
+    {"sf", OF(SAMPLE), AT_ID},
+    {"data", OF(ARGUMENTS), IN_PROFILE},
+    {"cpuProfile", OF(PROFILE), IN_PROFILE},
+    {"profile", OF(TOP), IN_TOP},
+    {"traceEvents", OF(TOP), IN_EVENTS},
+    {"stackFrames", OF(TOP), IN_FRAMES},
+    {"nodes", OF_PROFILES, IN_NODES},
+    {"head", OF_PROFILES, IN_NODE},
+    {"samples", OF_PROFILES, IN_SAMPLES},
+    {"timeDeltas", OF_PROFILES, IN_DELTAS},
+    {"timestamps", OF_PROFILES, IN_TIMES},
+    {"startTime", OF_PROFILES, AT_START},
+    {"endTime", OF_PROFILES, AT_END},
+    {"id", OF(NODE), AT_NODE_ID},
+    {"parent", OF(NODE), AT_PARENT},
+    {"hitCount", OF(NODE), AT_HITS},
+    {"children", OF(NODE), IN_CHILDREN},
+    {"callFrame", OF(NODE), IN_CALL_FRAME},
+    {"name", OF(NODE), AT_FUNCTION},
+    {"functionName", OF_FRAMES, AT_FUNCTION},
+    {"url", OF_FRAMES, AT_URL},
+    {"lineNumber", OF_FRAMES, AT_LINE},
+};
+
+typedef struct Level {
+    Place container, next; /* the second is what the value after the last key is */
+    bool is_array;
+    uint32_t node; /* 1 more than the place of the node that it is in, or 0 */
+} Level;
+
+typedef struct Parsing {
+    Document *document;
+    yajl_handle parser;
+    ARRAY(Level) levels;
+    Buffer key; /* of an argument, or of a frame */
+    ChromeEvent event;
+    ChromeEvents values; /* the event's numeric arguments */
+    V8Part inner, *part;
+    uint64_t items, tokens;
+    int failure;
+} Parsing;
+
+static void part_release(V8Part *part)
+{
+    array_release(&part->nodes);
+    array_release(&part->children);
+    array_release(&part->samples);
+    array_release(&part->deltas_ns);
+    array_release(&part->times_ns);
+}
+
+void document_release(Document *document)
+{
+    interner_release(&document->strings);
+    array_release(&document->events);
+    array_release(&document->samples);
+    part_release(&document->top);
+    ARRAY_EACH(part, &document->parts)
+        part_release(part);
+    array_release(&document->parts);
+}
+
+static void parsing_release(Parsing *parsing)
+{
+    if (parsing->parser)
+        yajl_free(parsing->parser);
+    array_release(&parsing->levels);
+    buffer_release(&parsing->key);
+    array_release(&parsing->values);
+    part_release(&parsing->inner);
+}
+
+#define KEEP(parsing, array, ...)                                                                                      \
+    ((parsing)->failure = (parsing)->failure                                                                           \
+                              ?: ++(parsing)->items > DOCUMENT_MAX_ITEMS ? -E2BIG                                      \
+                                                                         : ARRAY_PUSH(array, __VA_ARGS__))
+
+static uint32_t keep_text(Parsing *parsing, Word text)
+{
+    uint32_t id = 0;
+    if (interner_add(&parsing->document->strings, text.at, MINIMUM(text.size, LABEL_MAX_BYTES), &id) < 0)
+        parsing->failure = -ENOMEM;
+    return id;
+}
+
+static uint64_t id_of(Parsing *parsing, Word text)
+{
+    uint64_t number;
+    Word whole = text;
+    word_cut_end(&whole, ".0");
+    return word_number(whole, &number) ? number : ID_IS_TEXT | keep_text(parsing, text);
+}
+
+/* NAN if it is none. Some programs write their numbers as strings. */
+static double real_of(Word text)
+{
+    char copy[64] = "", *end;
+    memcpy(copy, text.at, text.size < sizeof copy ? text.size : 0);
+    double real = strtod(copy, &end);
+    return *copy && !*end ? real : NAN;
+}
+
+/* From microseconds. A double would lose the nanoseconds of a time since the epoch. */
+static int64_t time_of(Word text)
+{
+    uint64_t time_ns;
+    if (!word_find(text, ",") && word_decimal(text, NS_PER_US, &time_ns) && (double)time_ns < MAX_TIME_US * NS_PER_US)
+        return (int64_t)time_ns;
+    double time_us = real_of(text);
+    return fabs(time_us) < MAX_TIME_US ? llround(time_us * NS_PER_US) : NO_TIME;
+}
+
+static Level *level_of(Parsing *parsing)
+{
+    parsing->tokens++;
+    return &parsing->levels.items[parsing->levels.count - 1];
+}
+
+static void take_argument(Parsing *parsing, Word text)
+{
+    ChromeEvent value = {.value = real_of(text)};
+    bool is_name = string_equal(buffer_text(&parsing->key), "name");
+    /* The phase may come later. */
+    if (is_name && (!parsing->event.phase || parsing->event.phase == 'M'))
+        parsing->event.argument = keep_text(parsing, text);
+    else if (fabs(value.value) < 1e300 && (!parsing->event.phase || parsing->event.phase == 'C')) {
+        value.argument = keep_text(parsing, word_in(&parsing->key));
+        parsing->failure = parsing->failure ?: ARRAY_PUSH(&parsing->values, value);
+    }
+}
+
+static void take_of_event(Parsing *parsing, Place place, Word text)
+{
+    ChromeEvent *event = &parsing->event;
+    if (place == AT_PHASE)
+        event->phase = (char)(text.size == 1 ? *text.at : '?');
+    else if (place == AT_PID || place == AT_TID)
+        *(place == AT_PID ? &event->pid : &event->tid) = id_of(parsing, text);
+    else if (place == AT_TIME || place == AT_DURATION)
+        *(place == AT_TIME ? &event->time_ns : &event->duration_ns) = time_of(text);
+    else if (place == AT_NAME || place == AT_CATEGORY)
+        *(place == AT_NAME ? &event->name : &event->category) = keep_text(parsing, text);
+    else if (place == AT_ARGUMENT)
+        take_argument(parsing, text);
+    else {
+        event->id = id_of(parsing, text);
+        event->has_global_id = place == AT_GLOBAL_ID;
+    }
+}
+
+static void take_of_node(Parsing *parsing, V8Node *node, Place place, Word text)
+{
+    uint64_t line;
+    if (place == AT_NODE_ID || place == AT_PARENT)
+        *(place == AT_PARENT ? &node->parent : &node->id) = id_of(parsing, text);
+    else if (place == AT_FUNCTION || place == AT_URL)
+        *(place == AT_URL ? &node->url : &node->name) = keep_text(parsing, text);
+    else if (place == AT_HITS)
+        word_number(text, &node->hits);
+    else if (word_number(text, &line) && line < UINT32_MAX)
+        node->line = (uint32_t)line + 1;
+}
+
+static int on_scalar(Parsing *parsing, Word text)
+{
+    const Level *level = level_of(parsing);
+    V8Part *part = parsing->part;
+    Place place = level->is_array ? level->container : level->next;
+    if (place >= AT_NODE_ID)
+        take_of_node(parsing, &part->nodes.items[level->node - 1], place, text);
+    else if (place >= AT_START)
+        *(place == AT_START ? &part->start_ns : &part->end_ns) = time_of(text);
+    else if (place >= AT_PHASE)
+        take_of_event(parsing, place, text);
+    else if (level->is_array && place == IN_SAMPLES) {
+        uint64_t id = id_of(parsing, text);
+        KEEP(parsing, &part->samples, id);
+    } else if (level->is_array && place == IN_CHILDREN) {
+        V8Child child = {level->node - 1, id_of(parsing, text)};
+        KEEP(parsing, &part->children, child);
+    } else if (level->is_array && (place == IN_DELTAS || place == IN_TIMES) && !parsing->failure)
+        parsing->failure = ARRAY_PUSH(place == IN_DELTAS ? &part->deltas_ns : &part->times_ns, time_of(text));
+    return !parsing->failure;
+}
+
+static int on_number(void *context, const char *text, size_t size)
+{
+    return on_scalar(context, (Word){text, size});
+}
+
+static int on_string(void *context, const unsigned char *text, size_t size)
+{
+    return on_scalar(context, (Word){(const char *)text, size});
+}
+
+static int on_key(void *context, const unsigned char *text, size_t size)
+{
+    Parsing *parsing = context;
+    Level *level = level_of(parsing);
+    Word key = {(const char *)text, size};
+    level->next = level->container == IN_ARGUMENTS ? AT_ARGUMENT : level->container == IN_FRAMES ? IN_NODE : IN_NOTHING;
+    if (level->next) {
+        buffer_clear(&parsing->key);
+        buffer_append(&parsing->key, text, MINIMUM(size, LABEL_MAX_BYTES));
+    }
+    for (size_t i = 0; level->container && i < COUNT_OF(keys); i++)
+        if (keys[i].containers >> level->container & 1 && word_is(key, keys[i].key)) {
+            level->next = keys[i].place;
+            break;
+        }
+    return true;
+}
+
+static Place container_within(const Level *outer, bool is_array)
+{
+    static const Place elements[AT_PHASE] = {
+        [IN_EVENTS] = IN_EVENT, [IN_NODES] = IN_NODE, [IN_CHILDREN] = IN_NODE, [IN_SAMPLES] = IN_SAMPLE};
+    const uint32_t arrays = OF(EVENTS) | OF(NODES) | OF(CHILDREN) | OF(SAMPLES) | OF(DELTAS) | OF(TIMES);
+    if (outer->container == IN_FILE)
+        return is_array ? IN_EVENTS : IN_TOP;
+    Place place = outer->is_array ? elements[outer->container] : outer->next;
+    return place < AT_PHASE && (arrays >> place & 1) == is_array ? place : IN_NOTHING;
+}
+
+static int on_open(Parsing *parsing, bool is_array)
+{
+    const Level *outer = level_of(parsing);
+    Level level = {container_within(outer, is_array), .is_array = is_array, .node = outer->node};
+    if (level.container == IN_SAMPLE && parsing->part != &parsing->document->top)
+        level.container = IN_NOTHING;
+    parsing->document->is_trace |= level.container == IN_EVENTS;
+    if (level.container == IN_EVENT || level.container == IN_SAMPLE) {
+        parsing->event = (ChromeEvent){NO_TIME, NO_TIME, .id = NO_ID, .order = (uint32_t)parsing->items};
+        parsing->values.count = 0;
+    }
+    if (level.container == IN_EVENT)
+        *(parsing->part = &parsing->inner) = (V8Part){.start_ns = NO_TIME, .end_ns = NO_TIME};
+    if (level.container == IN_NODE) {
+        uint64_t id = outer->container == IN_FRAMES ? id_of(parsing, word_in(&parsing->key)) : NO_ID;
+        KEEP(parsing, &parsing->part->nodes, (V8Node){id, NO_ID, .outer = outer->node});
+        level.node = (uint32_t)parsing->part->nodes.count;
+    }
+    if (!parsing->failure)
+        parsing->failure = parsing->levels.count > DOCUMENT_MAX_DEPTH ? -ELOOP : ARRAY_PUSH(&parsing->levels, level);
+    return !parsing->failure;
+}
+
+static void end_event(Parsing *parsing)
+{
+    Document *document = parsing->document;
+    ChromeEvent event = parsing->inner.event = parsing->event;
+    parsing->part = &document->top;
+    if ((event.phase == 'P' && event.id != NO_ID) || parsing->inner.nodes.count) {
+        if (KEEP(parsing, &document->parts, parsing->inner) == 0)
+            parsing->inner = (V8Part){0};
+    } else if (!event.phase || !strchr("XBEbeSFCM", event.phase))
+        document->other_events++;
+    else if (event.time_ns == NO_TIME && event.phase != 'M')
+        document->untimed_events++;
+    else if (event.phase != 'C')
+        KEEP(parsing, &document->events, event);
+    else
+        ARRAY_EACH(value, &parsing->values) {
+            event.argument = value->argument;
+            event.value = value->value;
+            KEEP(parsing, &document->events, event);
+        }
+    part_release(&parsing->inner);
+}
+
+static int on_close(void *context)
+{
+    Parsing *parsing = context;
+    Place container = level_of(parsing)->container;
+    parsing->levels.count--;
+    if (container == IN_EVENT)
+        end_event(parsing);
+    else if (container == IN_SAMPLE)
+        KEEP(parsing, &parsing->document->samples, parsing->event);
+    return !parsing->failure;
+}
+
+static int on_object(void *context)
+{
+    return on_open(context, false);
+}
+
+static int on_array(void *context)
+{
+    return on_open(context, true);
+}
+
+/* Up to the first line that starts like JSON. */
+static void skip_banner(Input *input)
+{
+    Cursor head = input_peek(input, MIB);
+    Word rest = word_between((const char *)head.at, (const char *)head.end);
+    word_cut_start(&rest, "\xef\xbb\xbf");
+    for (const char *line = rest.at; line; line = memchr(line, '\n', (size_t)(word_end(rest) - line))) {
+        line += strspn(line, " \t\r\n");
+        const char *next = *line ? line + 1 + strspn(line + 1, " \t\r\n") : line;
+        if ((*line == '{' && strchr("\"}", *next)) || (*line == '[' && strchr("{]", *next))) {
+            input_skip(input, (uint64_t)(line - (const char *)head.at));
+            return;
+        }
+    }
+}
+
+static int explain(Parsing *parsing, uint64_t offset, Error *error)
+{
+    if (parsing->failure == -E2BIG)
+        return error_set(error, -EBADMSG, "it has more than %d events and samples; record less", DOCUMENT_MAX_ITEMS);
+    if (parsing->failure == -ELOOP)
+        return error_set(error, -EBADMSG, "at byte %" PRIu64 ", it is nested more than %d deep", offset,
+                         DOCUMENT_MAX_DEPTH);
+    if (parsing->failure)
+        return error_memory(error);
+    char *message = (char *)yajl_get_error(parsing->parser, false, NULL, 0);
+    error_format(error, 0, "its JSON is damaged near byte %" PRIu64 " (%.*s)", offset,
+                 message ? (int)strcspn(message, "\n") : 0, message ?: "");
+    yajl_free_error(parsing->parser, (unsigned char *)message);
+    return -EBADMSG;
+}
+
+static int feed(Parsing *parsing, Input *input, Error *error)
+{
+    for (uint64_t token_at = 0;;) {
+        /* A token that is not whole is scanned again with each piece, so those grow with it. */
+        Cursor piece = input_peek(input, MAXIMUM(input_offset(input) - token_at, 1));
+        size_t size = (size_t)(piece.end - piece.at);
+        uint64_t tokens = parsing->tokens;
+        if (!size || (tokens && parsing->levels.count == 1))
+            return 0;
+        if (yajl_parse(parsing->parser, piece.at, size) != yajl_status_ok) {
+            size_t used = MINIMUM(yajl_get_bytes_consumed(parsing->parser), size);
+            /* Programs that print a comma after each event leave one before the end. */
+            if (parsing->failure || level_of(parsing)->container != IN_EVENTS || !used || piece.at[used - 1] != ']')
+                return explain(parsing, input_offset(input) + used, error);
+            parsing->levels.count = 1;
+            return 0;
+        }
+        input->at += size;
+        token_at = parsing->tokens == tokens ? token_at : input_offset(input);
+        if (input_offset(input) - token_at > MAX_TOKEN_BYTES)
+            return error_set(error, -EBADMSG, "the value at byte %" PRIu64 " is longer than %" PRIu64 " MiB", token_at,
+                             MAX_TOKEN_BYTES / MIB);
+    }
+}
+
+int document_read(Import *import, Document *document, Error *error)
+{
+    static const yajl_callbacks callbacks = {.yajl_number = on_number,
+                                             .yajl_string = on_string,
+                                             .yajl_start_map = on_object,
+                                             .yajl_map_key = on_key,
+                                             .yajl_end_map = on_close,
+                                             .yajl_start_array = on_array,
+                                             .yajl_end_array = on_close};
+    SCOPED(parsing_release) Parsing parsing = {document, .part = &document->top};
+    document->top = (V8Part){.start_ns = NO_TIME, .end_ns = NO_TIME};
+    keep_text(&parsing, NO_WORD);
+    if (parsing.failure || ARRAY_PUSH(&parsing.levels, (Level){.container = IN_FILE}) < 0 ||
+        !(parsing.parser = yajl_alloc(&callbacks, NULL, &parsing)))
+        return error_memory(error);
+    yajl_config(parsing.parser, yajl_dont_validate_strings, 1);
+    yajl_config(parsing.parser, yajl_allow_trailing_garbage, 1);
+    skip_banner(&import->input);
+    int r = feed(&parsing, &import->input, error);
+    /* The format lets an array of events stay open. */
+    if (r == 0 && parsing.levels.count > 1 && !(parsing.levels.count == 2 && parsing.levels.items[1].is_array))
+        import_note(import, "it is cut off at byte %" PRIu64 "; only what was whole before that is imported",
+                    input_offset(&import->input));
+    return r;
+}

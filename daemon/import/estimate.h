@@ -1,0 +1,10 @@
+/* Stacks from the costs of calls. */
+#pragma once
+
+#include "import/edges.h"
+
+/*
+ * Adds samples of one type, under [estimated]. Every own cost is exact. So is every call's, if the costs add up and
+ * nothing recurses; what is guessed is which of a function's callers go with which of its callees.
+ */
+void estimate_stacks(const Edges *edges, size_t type);

@@ -1,0 +1,22 @@
+/* The two kinds of line in perf script's output. */
+#pragma once
+
+#include "import/words.h"
+
+/* "comm [pid/]tid [[cpu]] [seconds:] [period] event:" */
+typedef struct PerfHeading {
+    Word name, event; /* the event has no final colon, and may be empty */
+    Word rest;        /* a tracepoint's fields, or the one frame of a sample without a call chain */
+    uint64_t pid, tid, cpu, time_ns, period;
+    bool has_time, has_period;
+} PerfHeading;
+
+/* "address symbol+0x1f (module)" */
+typedef struct PerfPlace {
+    uint64_t address;
+    Word symbol, module; /* either may be empty */
+    bool has_module;
+} PerfPlace;
+
+bool perf_heading_parse(Word line, PerfHeading *ret);
+bool perf_place_parse(Word line, PerfPlace *ret);
