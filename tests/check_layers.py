@@ -16,7 +16,7 @@ USES: dict[str, list[str]] = {
     "jobs": ["base"],
     "process": ["decode", "jobs"],
     "source": ["process"],
-    "import": ["decode", "binary"],
+    "import": ["decode", "binary", "schema"],
     "store": ["model", "schema"],
     "query": ["store"],
     "export": ["model", "schema"],

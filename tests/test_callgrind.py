@@ -10,7 +10,8 @@ def annotate(path, *flags):
     result = run("callgrind_annotate", "--auto=no", "--show-percs=no", "--threshold=100", *flags, path)
     assert not result.stderr and "WARNING" not in result.stdout, result.stderr
     costs = {}
-    for numbers, name in re.findall(r"^ *((?:[\d,.]+ +)+)(PROGRAM TOTALS|\S+?:.*?)(?: \[[^]]*\])?$", result.stdout, re.M):
+    row = r"^ *((?:[\d,.]+ +)+)(PROGRAM TOTALS|\S+?:.*?)(?: \[[^]]*\])?$"
+    for numbers, name in re.findall(row, result.stdout, re.MULTILINE):
         values = [int(number.replace(",", "").replace(".", "0")) for number in numbers.split()]
         name = name.partition(":")[2] or name
         costs[name] = [sum(pair) for pair in zip(values, costs.get(name, [0] * len(values)))]

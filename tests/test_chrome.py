@@ -36,8 +36,8 @@ def test_times_since_the_epoch_stay_exact_and_names_may_stand_for_numbers(checke
 
 
 def test_a_counters_value_holds_until_the_next(checked):
-    spans_of(checked, event("C", "heap", 0, args={"used": 10, "limit": "100"}), event("C", "heap", 3e6, args={"used": 50}),
-             event("X", "task", 0, dur=4e6))
+    spans_of(checked, event("C", "heap", 0, args={"used": 10, "limit": "100"}),
+             event("C", "heap", 3e6, args={"used": 50}), event("X", "task", 0, dur=4e6))
     rows = checked.table("counters", checked.select("trace_counter", name="heap"))["rows"]
     assert {row["labels"]["series"]: (row["mean"], row["max"], row["measured_ns"]) for row in rows} == \
         {"used": (20, 50, 4 * 10**9), "limit": (100, 100, 4 * 10**9)}

@@ -38,7 +38,7 @@ def test_every_instruction_of_a_firmware_and_its_rom_resolves_as_addr2line_has_i
     slots, expected = [], collections.Counter()
     for path in files:
         bounds = re.findall(r"^(\w+) (\w+) [tT] ", run(tools + "nm", "-S", path).stdout, re.MULTILINE)
-        addresses = [address for start, size in bounds for address in range(int(start, 16), int(start, 16) + int(size, 16))]
+        addresses = [int(start, 16) + offset for start, size in bounds for offset in range(int(size, 16))]
         lines = run(tools + "addr2line", "-a", "-i", "-f", "-s", "-e", path, *map(hex, addresses)).stdout
         for address, found in zip(addresses, lines.split("0x")[1:]):
             frames = [f"{name} {place}" if place.partition(":")[2] not in "?0" else name

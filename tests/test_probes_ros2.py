@@ -59,5 +59,6 @@ def test_a_library_that_was_not_probed_is_named(store, build):
 
 def test_functions_that_a_linker_has_folded_are_refused(store, build):
     nodes, library, environment = build("humble", "-ffunction-sections", "-fuse-ld=lld", "-Wl,--icf=all")
-    result = record(store, "--sources", "ros2", "--probe", library, "--", nodes, "node", "arm", env=environment, status=1)
+    result = record(store, "--sources", "ros2", "--probe", library, "--", nodes, "node", "arm", env=environment,
+                    status=1)
     assert "has one address with ros_trace_" in result.summary

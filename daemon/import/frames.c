@@ -30,6 +30,17 @@ static Frame make_unnamed(Import *import, FileKind kind, Word text, uint32_t off
     return (Frame){file ? &file->file : NULL, offset};
 }
 
+/* It is not known to be an offset in its module, and so is shown in DTrace's way: libc.so`0x1a20. */
+static Frame make_address(Import *import, FileKind kind, Word module, Word address)
+{
+    SCOPED(buffer_release) Buffer text = {0};
+    Word start = module;
+    if (module.size && !word_cut_start(&start, "0x"))
+        buffer_printf(&text, "%.*s`", (int)MINIMUM(module.size, KIB), module.at);
+    buffer_append(&text, address.at, address.size);
+    return text.failed ? (Frame){0} : make_unnamed(import, kind, word_in(&text), FRAME_NO_OFFSET);
+}
+
 static NamesBuilder *names_of(Import *import, ImportedFile *file)
 {
     if (file && !file->given && (file->given = calloc(1, sizeof *file->given))) {
@@ -86,9 +97,10 @@ static Frame make_single(Import *import, Word module, FileKind kind, CodeName na
         return make_unnamed(import, kind, module, FRAME_NO_OFFSET);
     if (is_among(bare, markers, COUNT_OF(markers)))
         return make_unnamed(import, FILE_MARKER, bare, FRAME_NO_OFFSET);
-    if (is_among(bare, stand_ins, COUNT_OF(stand_ins)) ||
-        (word_cut_start(&bare, "0x") && word_hexadecimal(bare, &offset)))
-        return make_unnamed(import, kind, name.function, FRAME_NO_OFFSET);
+    if (is_among(bare, stand_ins, COUNT_OF(stand_ins)))
+        return make_unnamed(import, kind, bare, FRAME_NO_OFFSET);
+    if (word_cut_start(&bare, "0x") && word_hexadecimal(bare, &offset))
+        return make_address(import, kind, module, name.function);
     bare = name.function;
     bool has_offset = word_cut_offset(&bare, &offset) && offset < FRAME_NO_OFFSET && bare.size && !word_find(bare, "/");
     /* With leading zeros, the offset would not be shown as it was written. */

@@ -38,9 +38,10 @@ def lengthen(text, path, size):
     """Repeats a recording's text, later each time. Returns the number of samples."""
     parts = re.split(r"(?m)^(\S.*? )(\d+)(?=\.\d+: )", text)
     times = [int(seconds) for seconds in parts[2::3]]
+    length = max(times) - min(times) + 1
     with open(path, "w") as out:
         for turn in range(size // len(text) + 1):
-            parts[2::3] = [str(seconds + turn * (max(times) - min(times) + 1)) for seconds in times]
+            parts[2::3] = [str(seconds + turn * length) for seconds in times]
             out.write("".join(parts))
     return (turn + 1) * len(times)
 
