@@ -165,7 +165,7 @@ __noinline __u64 hit_draw(__u32 hash, __u64 size, __u64 now_ns)
     if (paid_ns > now_ns + STACK_FREE_DEBT_NS)
         steps = (paid_ns - now_ns - STACK_FREE_DEBT_NS) / STACK_DEBT_STEP_NS;
     /* While the daemon is behind, the ring is for the counts. */
-    __u64 parts = bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) * RING_PARTS / settings.ring_bytes;
+    __u64 parts = bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) * RING_PARTS / (settings.ring_bytes ?: 1);
     steps += parts > RING_WAKEUP_PARTS ? 3 * (parts - RING_WAKEUP_PARTS) : 0;
     stratum <<= steps < 32 ? steps : 32;
 

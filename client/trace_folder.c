@@ -37,7 +37,7 @@ static int read_names(int folder_fd, const char *path, size_t most, StringArray 
     AUTO(closedir) DIR *directory = fd < 0 ? NULL : fdopendir(fd);
     if (!directory)
         return -errno;
-    fd = -1;
+    (void)TAKE_FD(fd);
     for (const struct dirent *entry; names->count <= most && (entry = readdir(directory));)
         if (*entry->d_name != '.' && strings_push(names, entry->d_name) < 0)
             return -ENOMEM;

@@ -6,6 +6,7 @@ from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.support.select import Select
 
 from browser import Browser
+from foreign import FILES
 from harness import Store, wait_until
 from known import DB, HOSTILE, WEB, T
 from segments import Segment
@@ -148,3 +149,13 @@ def test_a_store_without_a_history_opens_on_its_latest_recording(browser, scratc
     press(browser, "compare", Keys.SPACE)
     press(browser, "base", 'recording="first"', Keys.ENTER)
     assert {row[-1]: row[3] for row in browser.rows()} == {"first": "-100.0%", "second": "new"}
+
+
+@pytest.mark.parametrize("name, kind, has_rate", [("callgrind", "Ir", False), ("chrome", "cpu", True)])
+def test_the_page_opens_on_an_imported_files_default_type(browser, plain, serve, name, kind, has_rate):
+    plain.load_text(FILES[name][0])
+    site = serve(plain)
+    browser.visit(site.address)
+    assert browser.rows()[0][-1] == "café"
+    assert browser.execute_script("return document.getElementById('type').value") == kind
+    assert any(site.get("/api/v1/series", selector=plain.selector, step="1s")["collected_ns"]) == has_rate

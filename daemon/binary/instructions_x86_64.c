@@ -41,8 +41,9 @@ static void read_jump(const Decoded *decoded, uint32_t sums, Instruction *out)
 /* The kernel refuses these prefixes, without a word, and some versions take vector opcodes for jumps. */
 static bool kernel_can_run(const ZydisDecodedInstruction *it)
 {
+    static const uint8_t refused[] = {0x26, 0x2e, 0x36, 0x3e, 0xf0};
     for (size_t i = 0; i < it->raw.prefix_count; i++)
-        if (memchr("\x26\x2e\x36\x3e\xf0", it->raw.prefixes[i].value, 5))
+        if (memchr(refused, it->raw.prefixes[i].value, sizeof refused))
             return false;
     return it->encoding == ZYDIS_INSTRUCTION_ENCODING_LEGACY && !(it->attributes & ZYDIS_ATTRIB_IS_PRIVILEGED) &&
            it->meta.category != ZYDIS_CATEGORY_INTERRUPT && it->meta.category != ZYDIS_CATEGORY_IO &&

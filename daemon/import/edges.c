@@ -20,7 +20,7 @@ void edges_add(Edges *edges, const Edge *edge, const uint64_t *values)
     Import *import = edges->import;
     EdgeKey key = {edge->caller.exact.file, edge->caller.exact.offset, edge->caller.node,
                    edge_is_call(edge) ? edge->callee.node : UINT32_MAX};
-    uint32_t id;
+    uint32_t id = 0;
     int r = import->failure ?: interner_add(&edges->keys, &key, sizeof key, &id);
     if (r > 0)
         r = ARRAY_PUSH(&edges->all, (Edge){edge->caller, edge->callee, 0})

@@ -219,7 +219,7 @@ KEPT static void every_kind(void)
     held = NULL;
     held = realloc(held, 4);
     held = realloc(held, 8);
-    held = realloc(held, 0);
+    held = realloc(held, 0); /* NOLINT(clang-analyzer-optin.portability.UnixAPI): a case under test */
     held = reallocarray(held, 4, 4);
     held = memalign(64, 32);
     held = aligned_alloc(64, 64);

@@ -1,7 +1,6 @@
 // Loads what the state asks for, and hands it to the chart, the flame graph and the table.
 
 const USUAL_COUNTERS = ['rapl_power', 'battery_power', 'temperature', 'cpu_idle', 'heap_live'];
-const USUAL_TYPES = ['cpu', 'alloc_space'];
 /** These have no stacks. */
 const TRACK_TYPES = ['span', 'heap_change'];
 
@@ -111,6 +110,13 @@ class App {
     );
   }
 
+  /** @param {string[]} names @param {Fields} owned @param {AbortSignal} signal @returns {Promise<string>} a query's */
+  async usualType(names, owned, signal) {
+    if (names.includes('cpu') || !names.length) return 'cpu';
+    const { type } = names.length > 1 ? await this.api.json('export', { ...owned, limit: '1' }, signal) : { type: '' };
+    return names.includes(type) ? type : names[0];
+  }
+
   /** @param {AbortSignal} signal */
   async loadChart(signal) {
     const view = await this.findView(signal);
@@ -130,7 +136,7 @@ class App {
     const shown = state.counters
       ? counterNames.filter((name) => state.counters.split(',').includes(name))
       : USUAL_COUNTERS.filter((name) => counterNames.includes(name)).slice(0, 1);
-    this.type = state.type || USUAL_TYPES.find((name) => typeNames.includes(name)) || typeNames[0] || 'cpu';
+    this.type = state.type || (await this.usualType(typeNames, owned, signal));
     offer('type', typeNames, this.type);
     this.controls.showLabels(column(labels, 'label'), state.by);
     this.controls.showCounters(counterNames, shown);

@@ -11,6 +11,7 @@
 /**
  * @typedef {object} Lane
  * @property {string} title
+ * @property {boolean} [hasNoRate] its file does not say how long it covers
  * @property {boolean} isFilled
  * @property {(value: number) => string} format
  * @property {Map<number, number>[]} lines each one's values, by the number of their step since the epoch
@@ -52,6 +53,7 @@ function laneOfProfile(type, series) {
   );
   return {
     title: type,
+    hasNoRate: series.collected_ns.length > 0 && !series.collected_ns.some(Boolean),
     isFilled: true,
     format: (value) => `${line?.unit === 'bytes' ? formatBytes(value) : formatNumber(value)} ${line ? unit : ''}`,
     lines: [rates],
@@ -275,6 +277,6 @@ class TimeChart {
       pen.globalAlpha = 1;
     }
     pen.fillStyle = colour('text');
-    pen.fillText(`${lane.title}, up to ${lane.format(most)}`, 4, top + 3);
+    pen.fillText(lane.hasNoRate ? `${lane.title} has no times` : `${lane.title}, up to ${lane.format(most)}`, 4, top + 3);
   }
 }

@@ -42,5 +42,5 @@ static inline uint64_t load_word(const uint8_t *bytes, bool is_big_endian)
 /* For 1 to 64 bits. */
 static inline uint64_t mask_of(uint64_t size)
 {
-    return UINT64_MAX >> (64 - size);
+    return UINT64_MAX >> (64 - size) % 64;
 }
