@@ -38,7 +38,7 @@ def record(client, *arguments, **options):
 
 
 @contextmanager
-def recording(client, *arguments):
+def recording(client, *arguments, ends_itself=False):
     """Of processes that run already. It has started by the time that the block does."""
     probed = Probed(client)
     command = [client.build / "profctl", *client.target, "record", "--name", probed.name, *arguments]
@@ -47,6 +47,8 @@ def recording(client, *arguments):
             first = process.stderr.readline()
             assert "Ctrl-C" in first, first
             yield probed
+            if ends_itself:
+                process.wait(60)
         finally:
             process.terminate()
             probed.summary = process.stderr.read()

@@ -43,7 +43,7 @@ def test_every_callback_of_launched_nodes_is_counted_and_named(checked, build, f
 def test_a_node_that_runs_already_is_timed_without_names(store, build):
     nodes, _, environment = build("humble")
     with Server(nodes, "late", "arm", env=environment) as node:
-        with recording(store, "--pid", node.pid, "--sources", "ros2") as result:
+        with recording(store, "--pid", node.pid, "--sources", "ros2", ends_itself=True) as result:
             node.ask("go")
     assert sorted(result.counts().values()) == [3, 20, 1000]
     assert "start the recording before them" in result.summary
