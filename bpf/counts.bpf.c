@@ -14,13 +14,15 @@ char program_license[] SEC("license") = "Dual MIT/GPL";
 const volatile __u32 lacks_times = 0;
 
 __u32 generation = 0;  /* that each CPU takes on when it is flushed */
+__u32 watch = 0;       /* rises whenever the hook is attached: what a CPU knew before is out of date */
 __u32 open_events = 0; /* a bit for each */
-__u64 lost_slices = 0;
+__u64 lost_slices = 0, unseen_slices = 0;
 
 typedef struct Cpu {
     __u64 spent_ns;
     __u64 since_ns; /* of the readings; 0 while the task that runs is outside the scope */
-    __u32 generation, switches, known;
+    __u64 running;  /* the task that was last seen to arrive */
+    __u32 watch, generation, switches, known;
     CountReading readings[COUNTED_COUNT];
 } Cpu;
 
@@ -111,13 +113,28 @@ static __always_inline void settle(Cpu *cpu, struct task_struct *task, int count
     cpu->known = known;
 }
 
+/* A kernel may keep the hook from running. Then nobody knows when `task` arrived, nor whose the counts are. */
+static __always_inline void follow(Cpu *cpu, struct task_struct *task, struct task_struct *next)
+{
+    if (cpu->running != (__u64)task || cpu->watch != watch) {
+        if (cpu->watch == watch && (cpu->since_ns || (task->pid && scope_contains(task))))
+            __sync_fetch_and_add(&unseen_slices, 1);
+        cpu->since_ns = 0;
+        cpu->watch = watch;
+    }
+    cpu->running = (__u64)next;
+}
+
 SEC("tp_btf/sched_switch")
 int on_count_switch(__u64 *arguments)
 {
     struct task_struct *previous = (void *)arguments[1], *next = (void *)arguments[2];
     Cpu *cpu = bpf_map_lookup_elem(&cpus, &(__u32){0});
+    if (!cpu)
+        return 0;
+    follow(cpu, previous, next);
     int counts_next = next->pid && scope_contains(next);
-    if (!cpu || (!cpu->since_ns && !counts_next))
+    if (!cpu->since_ns && !counts_next)
         return 0;
     __u64 now_ns = bpf_ktime_get_ns();
     settle(cpu, previous, counts_next, now_ns);
@@ -134,6 +151,7 @@ int flush_counts(void *context __attribute__((unused)))
     Cpu *cpu = bpf_map_lookup_elem(&cpus, &(__u32){0});
     if (!cpu)
         return 0;
+    follow(cpu, task, task);
     settle(cpu, task, task->pid && scope_contains(task), bpf_ktime_get_ns());
     cpu->generation = generation;
     return 0;

@@ -24,9 +24,11 @@ class Recording:
     def query(self, kind, *flags):
         return self.store.query(f'{kind}{{recording="{self.name}"}}', *flags)
 
+    def report(self, *flags):
+        return self.store.table("report", "pmu", f'{{recording="{self.name}"}}', *flags)
+
     def rows(self, kind, *flags):
-        report = self.store.table("report", "pmu", f'{{recording="{self.name}"}}', *flags)
-        return [row for row in report["rows"] if row["kind"] == kind]
+        return [row for row in self.report(*flags)["rows"] if row["kind"] == kind]
 
 
 @pytest.fixture(scope="module")
@@ -34,16 +36,21 @@ def faults(compile_workload):
     return compile_workload("faults.c")
 
 
-@pytest.fixture(scope="module")
-def software(store, faults):
+def record_pair(store, faults, name):
     """Two processes side by side, of which the second has another name and only computes."""
     other = faults.with_name("bystander")
-    os.link(faults, other)
-    recording = Recording(store, "software", "--event", "page-faults", "--event", "context-switches", "--event",
+    if not other.exists():
+        os.link(faults, other)
+    recording = Recording(store, name, "--event", "page-faults", "--event", "context-switches", "--event",
                           "cpu-clock", "--", "sh", "-c", f"{other} 0 0 0 & {faults} {MANY} {FEW} {NAPS}; wait")
     told = sorted(map(json.loads, re.findall(r"\{.*\}", recording.result.stdout)), key=lambda one: one["faults"])
     recording.truth = dict(zip(["bystander", "faults"], told))
     return recording
+
+
+@pytest.fixture(scope="module")
+def software(store, faults):
+    return record_pair(store, faults, "software")
 
 
 def test_page_faults_land_on_the_functions_that_cause_them(software):
@@ -62,8 +69,19 @@ def test_events_that_are_sampled_together_stay_apart(software):
     assert clock.value("main", "compute") / 1e9 == pytest.approx(0.6, rel=0.25), clock
 
 
-def test_counts_for_each_process_agree_with_the_kernels(software):
-    rows = {row["comm"]: row for row in software.rows("service", "--by", "comm")}
+def test_counts_for_each_process_agree_with_the_kernels(store, faults):
+    """A time slice whose start the kernel hides from the hook is reported as lost, and goes to no other process."""
+    for attempt in range(10):
+        software = record_pair(store, faults, f"pair{attempt}")
+        rows = {row["comm"]: row for row in software.rows("service", "--by", "comm")}
+        assert all(rows[name]["cpu_ns"] / 1e9 < truth["seconds"] * 1.25
+                   for name, truth in software.truth.items() if name in rows)
+        losses = software.report()["lost_by_reason"]
+        assert set(losses) <= {"unseen"}
+        if not losses:
+            break
+    else:
+        pytest.skip("this kernel kept the hook from seeing a switch in each of 10 recordings")
     for name, truth in software.truth.items():
         assert rows[name]["page_faults"] == pytest.approx(truth["faults"], abs=150)
         assert rows[name]["cpu_ns"] / 1e9 == pytest.approx(truth["seconds"], rel=0.25)

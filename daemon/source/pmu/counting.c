@@ -18,7 +18,7 @@ typedef struct Counting {
     struct counts_bpf *bpf;
     struct bpf_link *link;
     IntArray cpus, fds;
-    uint64_t flushed_ns, lost_seen;
+    uint64_t flushed_ns, lost_seen, unseen_seen;
     CountPoints points;
     bool lacks_times;
     TurnsArray turns;
@@ -167,6 +167,8 @@ static void counting_harvest(Source *source)
     count_points_take(&counting->points, maps, EXCHANGE(counting->flushed_ns, now_ns), now_ns, &events);
     source_append_loss(&events, SOURCE_BIT(SOURCE_PMU), LOSS_MAP_FULL, &counting->bpf->bss->lost_slices,
                        &counting->lost_seen);
+    source_append_loss(&events, SOURCE_BIT(SOURCE_PMU), LOSS_UNSEEN, &counting->bpf->bss->unseen_slices,
+                       &counting->unseen_seen);
     counting->setup->deliver(counting->setup->context, &events);
 }
 
@@ -186,6 +188,7 @@ static int counting_start(Source *source, Error *error)
         if (open_group(counting, first, MINIMUM(COUNTED_COUNT - first, 2), &why) < 0 && !source->problem.message[0])
             error_format(&source->problem, 0, "report pmu lacks some figures: %s", why.message);
     }
+    counting->bpf->bss->watch += !counting->link;
     if (!counting->link && !(counting->link = bpf_program__attach(counting->bpf->progs.on_count_switch)))
         return probes_explain(error, -errno, "attach");
     counting->flushed_ns = clock_monotonic_ns();
