@@ -13,7 +13,8 @@ def annotate(path, *flags):
     row = r"^ *((?:[\d,.]+ +)+)(PROGRAM TOTALS|\S+?:.*?)(?: \[[^]]*\])?$"
     for numbers, name in re.findall(row, result.stdout, re.MULTILINE):
         values = [int(number.replace(",", "").replace(".", "0")) for number in numbers.split()]
-        name = name.partition(":")[2] or name
+        # profd keeps bare addresses apart by their files, and Valgrind's tool does not.
+        name = re.sub(r".*`(?=0x)", "", name.partition(":")[2] or name)
         costs[name] = [sum(pair) for pair in zip(values, costs.get(name, [0] * len(values)))]
     return costs.pop("PROGRAM TOTALS"), costs
 

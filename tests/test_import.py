@@ -171,8 +171,11 @@ def test_stack_copies_are_unwound_and_agree_with_perf(checked, program, scratch,
     profile, leaves = checked.query(checked.selector), leaves_by_perf(scratch, path)
     assert profile.samples == sum(leaves.values())
     for *callers, leaf in (("read_request", "parse"), ("write_response", "compress"), ("write_response", "checksum")):
-        assert sum(count for frames, count in profile.stacks
-                   if frames[0] == "_start" and frames[-3:] == ["main", *callers, leaf]) == leaves[leaf] > 10
+        whole = sum(count for frames, count in profile.stacks
+                    if frames[0] == "_start" and frames[-3:] == ["main", *callers, leaf])
+        # The kernel's copy of a stack can fall short, as when its page is being moved.
+        marked = sum(count for frames, count in profile.stacks if frames[0] == "[truncated]" and frames[-1] == leaf)
+        assert whole + marked == leaves[leaf] > 10 and marked <= 2, profile
 
 
 @needs_root

@@ -157,7 +157,7 @@ def test_pprofs_sample_menu_switches_between_the_types_of_one_file(known, scratc
     (["report", "power", "cpu"], "chooses its own types"), (["report", "power", "--by", "cause"], "report wakeups"),
     (["report", "power", "--wakeup-cost", "5"], "such as 200us"), (["report", "tasks", "--by", "cpu"], "is a column"),
     (["report", "tasks", "--format", "html"], "text, csv, json"),
-    (["query", "wakeups,wakers"], "only a pprof file"), (["query", "wakeups,"], "a type after the comma"),
+    (["query", "wakeups,wakers"], "holds several types"), (["query", "wakeups,"], "a type after the comma"),
     (["query", "wall,timers", "--format", "pprof"], "stands alone"), (["timeline", "--format", "csv"], "always json")])
 def test_bad_usage_names_the_fix(known, arguments, message):
     assert message in known.ctl(*arguments, status=2).stderr
