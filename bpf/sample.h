@@ -99,7 +99,7 @@ static __always_inline void sample_unwind(SampleRecord *record, Walk *walk, stru
 
     if (walk->is_whole || walk->count == UNWIND_MAX_FRAMES)
         record->page_count = 0;
-    else if (record->page_count < SAMPLE_MAX_PAGES && !walk->passed_signal)
+    else if (record->page_count < SAMPLE_MAX_PAGES && !walk->changed_stack)
         record->walked_frames = 0; /* its tables may be out of date, and one copy holds everything */
     else {
         record->state = walk->state;

@@ -16,6 +16,7 @@ typedef enum UnwindKind {
     UNWIND_CLONE,         /* just after clone: the root in the child, like REGISTER in the parent */
     UNWIND_ENTRY,         /* the ELF entry point: the root if the stack is nearly empty, else like FRAME_POINTER */
     UNWIND_ROOT,          /* the thread's first function */
+    UNWIND_SWITCH,        /* like REGISTER, but the caller may be on another stack */
     UNWIND_KIND_COUNT,
 } UnwindKind;
 
@@ -195,7 +196,7 @@ UNWIND_INLINE UnwindStep unwind_step(UnwindState *state, UnwindRule rule, Unwind
     if (rule.return_register != UNWIND_ON_STACK) {
         if (cfa < sp || unwind_register(state, rule.return_register, &pc))
             return UNWIND_STEP_NO_RULE;
-    } else if (cfa <= sp || (assumed && cfa % 8))
+    } else if ((cfa <= sp && rule.kind != UNWIND_SWITCH) || (assumed && cfa % 8))
         return UNWIND_STEP_NO_RULE;
     else if (read(memory, cfa + (__u64)(__s64)rule.return_offset, &pc, sizeof pc))
         return UNWIND_STEP_UNREADABLE;

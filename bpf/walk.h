@@ -22,7 +22,7 @@ typedef struct Walk {
     __u64 deadline_ns;
     __u32 regions, region_count;
     __u32 count;
-    __u8 is_whole, passed_signal;
+    __u8 is_whole, changed_stack;
     __u64 frames[UNWIND_MAX_FRAMES];
 } Walk;
 
@@ -115,7 +115,7 @@ static long walk_frame(__u32 index, Walk **context)
     __u64 at = index;
     barrier_var(at);
     walk->frames[at % UNWIND_MAX_FRAMES] = unwind_seal(address, rule);
-    walk->passed_signal |= rule.kind == UNWIND_SIGNAL;
+    walk->changed_stack |= rule.kind == UNWIND_SIGNAL || rule.kind == UNWIND_SWITCH;
     UnwindStep step = unwind_step(&walk->state, rule, walk_read, 0);
     walk->is_whole = step == UNWIND_STEP_ROOT;
     walk->count += step == UNWIND_STEP_CALLER || step == UNWIND_STEP_ROOT;
@@ -126,7 +126,7 @@ static long walk_frame(__u32 index, Walk **context)
 static __always_inline void walk_stack(Walk *walk, SampleRecord *record)
 {
     const char *pool = settings.walk_pool_mask ? walk_pool_bytes() : 0;
-    walk->count = walk->is_whole = walk->passed_signal = 0;
+    walk->count = walk->is_whole = walk->changed_stack = 0;
     if (!pool)
         return;
 

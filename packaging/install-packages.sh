@@ -15,7 +15,7 @@ declare -A groups=(
         babeltrace2 lttng-tools liblttng-ust-dev valgrind gcc-xtensa-lx106 binutils-riscv64-unknown-elf clang zstd"
     [lint]="clang-format clang-tidy flake8 shellcheck node-typescript libcmocka-dev golang-go"
     [bench]="python3 redis-tools xz-utils linux-perf bpftrace libbpf-tools libcmocka-dev python3-pytest
-        chromium chromium-driver python3-selenium babeltrace2 lttng-tools liblttng-ust-dev time perl mawk"
+        chromium chromium-driver python3-selenium babeltrace2 lttng-tools liblttng-ust-dev time perl mawk golang-go"
     [guest]="qemu-system-x86 busybox-static cpio kmod xz-utils debootstrap python3-pytest"
 )
 

@@ -22,7 +22,11 @@ $(BUILD)/workloads/%: tests/workloads/%.c tests/workloads/spin.h client/profd.h
 	$(call say,CC)
 	$(Q)$(CC) -O2 -fomit-frame-pointer $< -o $@
 
-test-programs: $(PROGRAMS) $(UNIT_TESTS) $(TOOLS) $(BUILD)/workloads/split
+$(BUILD)/workloads/routes: $(wildcard tests/workloads/routes/*)
+	$(call say,GO)
+	$(Q)cd $(<D) && env -u GOROOT CC=gcc GOCACHE=$(abspath build/go-cache) /usr/bin/go build -buildvcs=false -o $(abspath $@)
+
+test-programs: $(PROGRAMS) $(UNIT_TESTS) $(TOOLS) $(BUILD)/workloads/split $(BUILD)/workloads/routes
 
 unit-tests: test-programs
 	@for test in $(UNIT_TESTS); do echo "$$test"; $$test > $$test.log 2>&1 || { cat $$test.log; exit 1; }; \
@@ -79,7 +83,7 @@ lint:
 	$(PYTHON) -B tests/check_layers.py
 	@echo clang-format; clang-format --dry-run --Werror $(C_FILES)
 	$(PYTHON) -m flake8 tests
-	test -z "$$(gofmt -d tests/interop | tee /dev/stderr)"
+	test -z "$$(gofmt -d tests/interop tests/workloads | tee /dev/stderr)"
 	shellcheck .ci/run $(shell find packaging tests -name '*.sh')
 	tsc --allowJs --checkJs --strict --noEmit --target es2020 --lib es2020,dom,dom.iterable --typeRoots /nonexistent daemon/*/web/*.js
 	@$(SUBMAKE) all tidy

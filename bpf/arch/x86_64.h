@@ -6,6 +6,7 @@
 #define ARCH_NAME "x86-64"
 #define ARCH_UNAME "x86_64"
 #define ARCH_ELF_MACHINE 62
+#define ARCH_RELOCATION_RELATIVE 8
 
 /* Registers go by their DWARF numbers: rax rdx rcx rbx rsi rdi rbp rsp r8...r15 rip. */
 #define ARCH_REGISTER_COUNT 17

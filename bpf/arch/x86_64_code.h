@@ -111,6 +111,25 @@ static inline bool arch_sets_frame_pointer(const ArchCode *code, size_t at)
            ARCH_MATCH(code, at, "\x48\x8d\x6c\x24");
 }
 
+/* Where a Go function whose frame has just grown to `pushed` bytes, at `at`, has a frame pointer of its own; or 0. */
+static inline size_t arch_go_frame_set(const ArchCode *code, size_t at, __s32 pushed)
+{
+    if (pushed == 8 && ARCH_MATCH(code, at - 1, "\x55\x48\x89\xe5"))
+        return at + 3;
+    /* Before Go 1.21, and in the entries from C, it is stored at the top of a frame that is already there. */
+    if (pushed == 8 && ARCH_MATCH(code, at, "\x48\x89\x2c\x24\x48\x8d\x2c\x24"))
+        return at + 8;
+    if (ARCH_MATCH(code, at, "\x48\x89\x6c\x24?\x48\x8d\x6c\x24?") && code->bytes[at + 4] == pushed - 8)
+        return at + 10;
+    return ARCH_MATCH(code, at, "\x48\x89\xac\x24????\x48\x8d\xac\x24????") ? at + 16 : 0;
+}
+
+/* Where such a frame, which is gone at `end`, has given the frame pointer back: before a last addition, or at `end`. */
+static inline size_t arch_go_frame_left(const ArchCode *code, size_t end, __s32 pushed)
+{
+    return ARCH_MATCH(code, end - 4, "\x48\x83\xc4?") && code->bytes[end - 1] == pushed ? end - 4 : end;
+}
+
 /* Any other stretch without unwind data. */
 static inline void arch_describe_gap(const ArchCode *code)
 {

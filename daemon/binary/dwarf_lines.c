@@ -187,6 +187,12 @@ static size_t add_unit(NamesBuilder *builder, ElfFile *binary, Dwarf_Die *die)
     return count;
 }
 
+bool wanted_reaches(const Buffer *wanted, uint32_t start, uint32_t end)
+{
+    size_t first = start / WANTED_STRETCH_BYTES, past = MINIMUM(end / WANTED_STRETCH_BYTES + 1, wanted->size);
+    return first < past && memchr(wanted->bytes + first, true, past - first);
+}
+
 /* A unit that does not say where its code is may have any. */
 static bool is_wanted(const ElfFile *binary, Dwarf_Die *unit, const Buffer *wanted)
 {
@@ -194,10 +200,8 @@ static bool is_wanted(const ElfFile *binary, Dwarf_Die *unit, const Buffer *want
     bool has_range = false;
     for (ptrdiff_t at = 0; wanted && (at = dwarf_ranges(unit, at, &base, &low, &high)) > 0; has_range = true) {
         uint32_t start, end;
-        if (high <= low || !elf_file_code_range(binary, low, high - low, &start, &end))
-            continue;
-        size_t first = start / WANTED_STRETCH_BYTES, past = MINIMUM(end / WANTED_STRETCH_BYTES + 1, wanted->size);
-        if (first < past && memchr(wanted->bytes + first, true, past - first))
+        if (high > low && elf_file_code_range(binary, low, high - low, &start, &end) &&
+            wanted_reaches(wanted, start, end))
             return true;
     }
     return !has_range;

@@ -10,6 +10,8 @@ uint64_t dwarf_lines_size(const ElfFile *holder);
 /* Byte n of a `wanted` says whether names are needed for any offset in the nth stretch of this length. */
 #define WANTED_STRETCH_BYTES 256
 
+bool wanted_reaches(const Buffer *wanted, uint32_t start, uint32_t end);
+
 /*
  * Adds what the DWARF in `holder` says of `binary`; unless `wanted` is NULL, only the units that reach into it. Units
  * that cannot be read are noted as damage in `binary`.

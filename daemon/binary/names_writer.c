@@ -1,6 +1,7 @@
 #include "binary/names_writer.h"
 
 #include "binary/dwarf_lines.h"
+#include "binary/go/names.h"
 #include "binary/symbols.h"
 
 /* kallsyms has no sizes. A loaded symbol ends at the next one, or after this much, which is past any real function. */
@@ -20,11 +21,17 @@ int names_write(ElfFile *binary, DebugFinder *finder, NamesLevel level, const Bu
         symbols_add_plt(&builder, binary);
         symbols_add_bounds(&builder, binary, debug);
     }
+    GoTable go;
+    go_table_open(binary, &go);
+    go_names_add(&builder, &go);
 
     builder.header.build_id = names_builder_string(&builder, binary->build_id);
-    builder.header.dwarf_bytes = dwarf_lines_size(debug ? debug : binary);
-    if (level == NAMES_LINES && builder.header.dwarf_bytes)
+    uint64_t dwarf_bytes = dwarf_lines_size(debug ? debug : binary);
+    builder.header.dwarf_bytes = dwarf_bytes ?: go_lines_size(&go);
+    if (level == NAMES_LINES && dwarf_bytes)
         dwarf_lines_add(&builder, binary, debug ? debug : binary, finder, wanted);
+    else if (level == NAMES_LINES && go.function_count)
+        go_lines_add(&builder, &go, wanted);
     return names_builder_write(&builder, out) < 0 ? error_memory(error) : 0;
 }
 

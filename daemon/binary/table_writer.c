@@ -2,6 +2,7 @@
 
 #include "base/interner.h"
 #include "binary/cfi_rules.h"
+#include "binary/go/rules.h"
 
 #include ARCH_CODE_HEADER
 
@@ -57,15 +58,35 @@ static int on_row(void *context, uint32_t start, UnwindRule rule)
     return ARRAY_PUSH(&writer->described, (Row){start, rule_id(writer, rule)});
 }
 
+/* Its rows are those from `first_row` on. */
+static int add_function(Writer *writer, uint32_t start, uint32_t end, uint32_t first_row)
+{
+    return ARRAY_PUSH(&writer->functions,
+                      (Function){start, end, first_row, (uint32_t)writer->described.count - first_row});
+}
+
 static int on_function(void *context, const CfiFunction *function)
 {
     Writer *writer = context;
     uint32_t first = (uint32_t)writer->described.count;
     int r = cfi_rules_run(function, on_row, writer);
-    if (r < 0)
-        return r;
-    return ARRAY_PUSH(&writer->functions,
-                      (Function){function->start, function->end, first, (uint32_t)writer->described.count - first});
+    return r < 0 ? r : add_function(writer, function->start, function->end, first);
+}
+
+/* Go's .debug_frame knows neither the frame pointer, nor where a stack begins or is switched. */
+static int describe_go(Writer *writer)
+{
+    GoTable table;
+    GoFunction function;
+    go_table_open(writer->binary, &table);
+    for (uint32_t i = 0; i < table.function_count; i++) {
+        uint32_t first = (uint32_t)writer->described.count;
+        if (go_table_function(&table, i, &function) &&
+            (go_rules_run(&table, &function, on_row, writer) < 0 ||
+             add_function(writer, go_function_start(&function), function.end, first) < 0))
+            return -ENOMEM;
+    }
+    return 0;
 }
 
 static void on_patch(void *context, size_t from, size_t to, UnwindRule rule)
@@ -147,7 +168,7 @@ static void add_gap(Writer *writer, uint32_t start, uint32_t end)
     }
 }
 
-/* Of two descriptions of one function, .eh_frame's was read first and is kept. */
+/* Of two descriptions of one function, the one that was read first is kept: Go's, then .eh_frame's. */
 static int by_start(const void *left, const void *right)
 {
     const Function *a = left, *b = right;
@@ -214,7 +235,7 @@ int table_write(ElfFile *binary, DebugFinder *finder, Buffer *out, Error *error)
 
     AUTO(elf_file_free)
     ElfFile *debug = elf_file_section(binary, ".debug_frame", NULL) ? NULL : debug_file_find(binary, finder);
-    if (cfi_each_function(binary, debug, on_function, &writer) < 0)
+    if (describe_go(&writer) < 0 || cfi_each_function(binary, debug, on_function, &writer) < 0)
         return error_memory(error);
     describe_sections(&writer);
     lay_out_rows(&writer);

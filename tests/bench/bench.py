@@ -8,6 +8,7 @@ from gateway import page_speed, push_cost
 from history import queries, replays
 from importing import import_speed, script_speed
 from polling import gpu_poll
+from runtimes import go_stacks
 from sampling import sample_cost, walker_delay
 from steady import churn, steady_cost, storm_cost, stuck_clients
 from switching import redis_throughput, switch_cost
@@ -15,7 +16,7 @@ from tracing import trace_speed
 
 PARTS = {part.__name__: part for part in (sample_cost, walker_delay, steady_cost, storm_cost, churn, replays, queries,
                                           stuck_clients, switch_cost, redis_throughput, diff_errors, push_cost,
-                                          page_speed, gpu_poll, import_speed, script_speed, trace_speed)}
+                                          page_speed, gpu_poll, import_speed, script_speed, trace_speed, go_stacks)}
 
 
 def main():
