@@ -171,11 +171,10 @@ def test_stack_copies_are_unwound_and_agree_with_perf(checked, program, scratch,
     profile, leaves = checked.query(checked.selector), leaves_by_perf(scratch, path)
     assert profile.samples == sum(leaves.values())
     for *callers, leaf in (("read_request", "parse"), ("write_response", "compress"), ("write_response", "checksum")):
-        whole = sum(count for frames, count in profile.stacks
-                    if frames[0] == "_start" and frames[-3:] == ["main", *callers, leaf])
-        # The kernel's copy of a stack can fall short, as when its page is being moved.
-        marked = sum(count for frames, count in profile.stacks if frames[0] == "[truncated]" and frames[-1] == leaf)
-        assert whole + marked == leaves[leaf] > 10 and marked <= 2, profile
+        # perf has no inlined functions here, and gives their samples to the function that holds them.
+        endings = (["main", *callers, leaf], [*callers, leaf, "thread_seconds"])
+        assert sum(count for frames, count in profile.stacks
+                   if frames[0] == "_start" and frames[-3:] in endings) == leaves[leaf] > 10, profile
 
 
 @needs_root
