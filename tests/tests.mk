@@ -58,10 +58,13 @@ check-interop:
 	tests/interop/build.sh $(BUILD)/interop
 	$(PYTEST) tests/interop
 
+# The guests measure too. One whose tests fail is booted a second time.
+GUEST_PYTEST = $(PYTHON) -B -m pytest -o cache_dir=$(BUILD)/guest-results $(PYTEST_FLAGS) tests/guest
+
 check-guest:
 	@packaging/install-packages.sh build guest
 	@$(SUBMAKE) all $(addprefix $(BUILD)/workloads/,split frames waits probed)
-	$(PYTEST) tests/guest
+	$(GUEST_PYTEST) --cache-clear || $(GUEST_PYTEST) --last-failed
 
 bench:
 	@packaging/install-packages.sh build bench

@@ -51,8 +51,12 @@ in_scope() (
     exec "$@"
 )
 start --sources pmu,ibs --event cycles --event page-faults --frequency 49 --cgroup /sys/fs/cgroup/jobs
-in_scope busybox taskset 1 /run/on-core 1.5
-in_scope busybox taskset 2 /run/on-atom 1.5
+# A total from the samples of a shared CPU is rough, so the workers read the files first, and the runs are long.
+in_scope /run/split 0.5
+ask first pmu_cycles
+sleep 2
+in_scope busybox taskset 1 /run/on-core 4
+in_scope busybox taskset 2 /run/on-atom 4
 in_scope /run/as-tags tags
 ask cycles 'pmu_cycles{comm=~"on-.*"}' --by comm
 ask faults 'pmu_page_faults{comm="as-tags"}'

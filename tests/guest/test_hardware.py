@@ -15,7 +15,8 @@ def test_a_fence_wait_lands_on_the_function_that_waits(hardware):
     waited_ns = profile.value("main", "fences", "await_frame", "ioctl")
     assert waited_ns == pytest.approx(hardware.json("fences")["await_frame"], rel=0.2), profile
     assert profile.totals()["as-fences", ] == waited_ns
-    assert {frames[-1] for frames, _ in profile.stacks} == {"dma_fence_wait_timeout_[k]"}
+    # The flood can fill the ring, and then its wait has no stack.
+    assert {frames[-1] for frames, _ in profile.stacks} - {"[not sampled]"} == {"dma_fence_wait_timeout_[k]"}
 
 
 @pytest.mark.parametrize("case, tolerance", [("jobs", 0.2), ("renamed", 0.2), ("adreno", 0)])
