@@ -14,6 +14,13 @@ from known import write_known
 from web import Site
 
 
+def pytest_terminal_summary(terminalreporter):
+    """Says why each test that got a second try failed its first."""
+    for report in terminalreporter.stats.get("rerun", []):
+        terminalreporter.write_sep("-", f"first try of {report.nodeid}")
+        terminalreporter.write_line(report.longreprtext[-1500:])
+
+
 @pytest.fixture
 def scratch():
     """A directory with a path short enough for a socket, which other users can enter."""

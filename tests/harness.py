@@ -135,18 +135,20 @@ class Store(Client):
         super().__init__(build, "--db", path)
         self.path = path
 
-    def record(self, *command, frequency=999, by=None, sources="cpu", **options):
+    def add(self, command, *arguments, **options):
+        """Records or imports under a new name: stores are shared, and a test may be run twice."""
         self.name = f"r{time.monotonic_ns()}"
         self.selector = self.select()
-        self.result = self.ctl("record", "--name", self.name, "--frequency", frequency, "--sources", sources, "--",
-                               *command, **options)
+        self.result = self.ctl(command, "--name", self.name, *arguments, **options)
+        return self.result
+
+    def record(self, *command, frequency=999, by=None, sources="cpu", **options):
+        self.add("record", "--frequency", frequency, "--sources", sources, "--", *command, **options)
         return self.query(self.selector, *(["--by", by] if by else []))
 
     def load(self, path, *flags, **options):
         """Imports a file, and gives what profctl said."""
-        self.name = f"r{time.monotonic_ns()}"
-        self.selector = self.select()
-        return self.ctl("import", "--name", self.name, *flags, path, **options).stderr
+        return self.add("import", *flags, path, **options).stderr
 
     def load_text(self, content, *flags, **options):
         """Likewise for text or bytes."""

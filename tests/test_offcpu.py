@@ -1,6 +1,7 @@
 """The offcpu source, against the workloads' own clocks."""
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
@@ -61,17 +62,25 @@ def test_the_wait_for_a_cpu_is_the_kernels_own_figure_and_wall_is_all_three(stor
 @pytest.mark.parametrize("sleeps", ["0", "1"])
 def test_a_thread_that_is_still_waiting_for_a_cpu_appears(store, waiting, waits, sleeps):
     process = waiting("starved", "20000", sleeps, program=waits)
-    name = f"starved{sleeps}"
-    store.ctl("record", "--name", name, "--sources", "wakeups,offcpu", "--pid", process.pid, "--duration", "1s")
-    profile = store.query(selector("runqueue", recording=name, thread="starved"))
-    assert profile.value("starve") == pytest.approx(profile.data["collected_ns"], rel=0.05), profile
+    task, = (path.parent for path in Path(f"/proc/{process.pid}/task").glob("*/comm")
+             if path.read_text() == "starved\n")
+    slices_before = int((task / "schedstat").read_text().split()[2])
+    store.add("record", "--sources", "wakeups,offcpu", "--pid", process.pid, "--duration", "1s")
+    slices = int((task / "schedstat").read_text().split()[2]) - slices_before
+    profile = store.query(store.select("runqueue", thread="starved"))
+    if slices and profile.data["lost_by_reason"].get("unseen"):
+        pytest.skip("the thread ran, and the kernel hid a switch from the hooks")
+    # How often it gets the CPU is up to the scheduler. Each time, it runs for a tick or sleeps for a millisecond.
+    elsewhere_ns = slices * (1.1e6 if sleeps == "1" else 4e6)
+    whole_ns = profile.data["collected_ns"]
+    assert max(0, 0.95 * whole_ns - elsewhere_ns) < profile.value("starve") < 1.05 * whole_ns, profile
 
 
 def test_a_stopped_process_is_blocked(store, named):
     with subprocess.Popen([named("halted"), "30"]) as process:
         time.sleep(0.2)
         process.send_signal(19)
-        store.ctl("record", "--name", "halted", "--sources", "offcpu", "--pid", process.pid, "--duration", "500ms")
+        store.add("record", "--sources", "offcpu", "--pid", process.pid, "--duration", "500ms")
         process.kill()
-    profile = store.query(selector("offcpu", recording="halted"))
+    profile = store.query(store.select("offcpu"))
     assert profile.value("main", "outer", "halted") == pytest.approx(5e8, rel=0.1)

@@ -7,17 +7,16 @@ import pytest
 from harness import ROOT, needs_root, run
 
 
-def record(store, name, *arguments):
-    said = store.ctl("record", "--name", name, "--frequency", 999, *arguments).stderr
-    return store.query(f'{{recording="{name}"}}'), said
+def record(store, *arguments):
+    store.add("record", "--frequency", 999, *arguments)
+    return store.query(store.selector)
 
 
 @needs_root
 @pytest.mark.parametrize("compiler", ["gcc", "g++"])
 def test_only_what_lies_between_resume_and_pause_is_recorded(store, compile_workload, compiler):
     program = compile_workload("paused.c", "-Wall", "-Wextra", "-Werror", compiler=compiler)
-    profile, _ = record(store, "paused-" + compiler.replace("+", "x"), "--paused", "--", "sh", "-c",
-                        f"{program} 0.3; true")
+    profile = record(store, "--paused", "--", "sh", "-c", f"{program} 0.3; true")
     assert profile.count("set_up") == profile.count("between") == 0
     assert min(profile.count("first_part"), profile.count("second_part")) > 150
     assert profile.data["collected_ns"] < 0.75 * (profile.data["end_ns"] - profile.data["start_ns"])
@@ -25,7 +24,7 @@ def test_only_what_lies_between_resume_and_pause_is_recorded(store, compile_work
 
 @needs_root
 def test_without_the_flag_a_recording_starts_at_once(store, compile_workload):
-    profile, _ = record(store, "running", "--", compile_workload("paused.c"), 0.2)
+    profile = record(store, "--", compile_workload("paused.c"), 0.2)
     assert profile.count("set_up") > 100 and profile.count("between") == 0
 
 

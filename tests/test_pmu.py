@@ -17,9 +17,9 @@ MANY, FEW, NAPS = 30000, 10000, 40
 
 
 class Recording:
-    def __init__(self, store, name, *arguments):
-        self.store, self.name = store, name
-        self.result = store.ctl("record", "--name", name, "--frequency", 999, *arguments)
+    def __init__(self, store, *arguments):
+        self.result = store.add("record", "--frequency", 999, *arguments)
+        self.store, self.name = store, store.name
 
     def query(self, kind, *flags):
         return self.store.query(f'{kind}{{recording="{self.name}"}}', *flags)
@@ -36,21 +36,21 @@ def faults(compile_workload):
     return compile_workload("faults.c")
 
 
-def record_pair(store, faults, name):
+def record_pair(store, faults):
     """Two processes side by side, of which the second has another name and only computes."""
     other = faults.with_name("bystander")
     if not other.exists():
         os.link(faults, other)
-    recording = Recording(store, name, "--event", "page-faults", "--event", "context-switches", "--event",
+    recording = Recording(store, "--event", "page-faults", "--event", "context-switches", "--event",
                           "cpu-clock", "--", "sh", "-c", f"{other} 0 0 0 & {faults} {MANY} {FEW} {NAPS}; wait")
     told = sorted(map(json.loads, re.findall(r"\{.*\}", recording.result.stdout)), key=lambda one: one["faults"])
     recording.truth = dict(zip(["bystander", "faults"], told))
     return recording
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def software(store, faults):
-    return record_pair(store, faults, "software")
+    return record_pair(store, faults)
 
 
 def test_page_faults_land_on_the_functions_that_cause_them(software):
@@ -72,7 +72,7 @@ def test_events_that_are_sampled_together_stay_apart(software):
 def test_counts_for_each_process_agree_with_the_kernels(store, faults):
     """A time slice whose start the kernel hides from the hook is reported as lost, and goes to no other process."""
     for attempt in range(10):
-        software = record_pair(store, faults, f"pair{attempt}")
+        software = record_pair(store, faults)
         rows = {row["comm"]: row for row in software.rows("service", "--by", "comm")}
         assert all(rows[name]["cpu_ns"] / 1e9 < truth["seconds"] * 1.25
                    for name, truth in software.truth.items() if name in rows)
@@ -92,7 +92,7 @@ def test_counts_for_each_process_agree_with_the_kernels(store, faults):
 
 def test_processes_that_end_within_one_time_slice_are_counted_under_their_names(store, named):
     program = named("brief")
-    recording = Recording(store, "brief", "--sources", "pmu", "--", "sh", "-c",
+    recording = Recording(store, "--sources", "pmu", "--", "sh", "-c",
                           f"for i in $(seq 40); do {program} 0; done")
     rows = {row["comm"]: row for row in recording.rows("service", "--by", "comm")}
     assert rows["brief"]["page_faults"] > 40 * 30
@@ -108,7 +108,7 @@ def test_without_a_pmu_figures_are_unknown_and_a_hardware_event_says_why(softwar
 
 @pytest.mark.skipif(not HAS_PMU, reason="this machine has no PMU")
 def test_cycles_land_on_the_function_that_computes(store, faults):
-    recording = Recording(store, "hardware", "--event", "cycles", "--", faults, 0, 0, 0)
+    recording = Recording(store, "--event", "cycles", "--", faults, 0, 0, 0)
     profile = recording.query("pmu_cycles")
     assert profile.value("main", "compute") > 0.8 * profile.total, profile
     row = recording.rows("service")[0]
