@@ -4,6 +4,7 @@
 # make lint     runs the linters and type checkers                   } and so need root
 # make check-guest    runs the whole-system tests under QEMU         }
 # make check-interop  tests against OpenTelemetry's and Pyroscope's code
+# make runtimes fetches more versions of Python for the tests, if micromamba is installed
 # make bench    measures cost and speed, beside perf and bpftrace     }
 # make install  honours DESTDIR and PREFIX
 

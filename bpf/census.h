@@ -10,7 +10,7 @@
 #define CENSUS_AGAIN 1 /* the daemon's read fails with EAGAIN, and the next one starts with the same task */
 
 typedef struct SleeperPages {
-    __u64 present;
+    __u32 present;
     __u8 pages[SAMPLE_MAX_PAGES][SAMPLE_PAGE_SIZE];
 } SleeperPages;
 
@@ -43,6 +43,16 @@ static __always_inline int task_is_parked(struct task_struct *task, __u64 switch
            task_switches(task) == switches;
 }
 
+static long census_try_python_key(__u32 index, const PythonReader *reader)
+{
+    return python_try_key(index, reader, 1);
+}
+
+static long census_step_python(__u32 index, const PythonReader *reader)
+{
+    return python_step(index, reader, 1);
+}
+
 /* Returns the ticket, or 0 if the task has moved meanwhile. */
 static __always_inline __u64 census_take_stack(struct task_struct *task, __u64 switches)
 {
@@ -54,12 +64,15 @@ static __always_inline __u64 census_take_stack(struct task_struct *task, __u64 s
     sample_add_kernel(scratch, bpf_get_task_stack(task, scratch->kernel, sizeof scratch->kernel, 0));
     sample_add_identity(scratch, task);
     sample_read_user(record, &scratch->registers, task);
-    if (record->flags & SAMPLE_USER)
+    if (record->flags & SAMPLE_USER) {
         sample_plan_copy(record, task);
+        python_walk(record, &(PythonReader){&scratch->python, &scratch->python_code, task}, 1, census_try_python_key,
+                    census_step_python);
+    }
 
     copy->present = 0;
     for (__u32 page = 0; page < SAMPLE_MAX_PAGES && page < record->page_count; page++)
-        copy->present |= (__u64)!bpf_copy_from_user_task(copy->pages[page], SAMPLE_PAGE_SIZE,
+        copy->present |= (__u32)!bpf_copy_from_user_task(copy->pages[page], SAMPLE_PAGE_SIZE,
                                                          sample_page_address(record, page), task, 0)
                          << page;
     if (!task_is_parked(task, switches)) {

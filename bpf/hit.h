@@ -87,7 +87,7 @@ __noinline __u32 hit_send_task(__u32 purpose, __u64 pc, __u64 weight, __u64 size
     if (record->flags & SAMPLE_USER) {
         record->state.registers[ARCH_PC] = pc;
         record->state.code = ARCH_CODE_OUTSIDE_FRAME;
-        sample_unwind(record, &scratch->walk, task);
+        sample_unwind(scratch, task);
     }
     __u32 bytes = sample_write(slot) ? record->header.size : 0;
     sample_drop(scratch);

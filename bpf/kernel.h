@@ -30,8 +30,18 @@ enum cgroup_subsys_id {
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
+struct inode {
+    unsigned long i_ino;
+    long long i_size;
+};
+
+struct file {
+    struct inode *f_inode;
+};
+
 struct mm_struct {
     unsigned long start_stack;
+    struct file *exe_file;
 };
 
 struct cred {

@@ -3,10 +3,11 @@
 
 #include "bpf/arch.h"
 
-#define RECORD_SAMPLE 1 /* SampleRecord */
-#define RECORD_WAIT 2   /* WaitRecord */
-#define RECORD_RUN 3    /* RunRecord */
-#define RECORD_HIT 4    /* HitRecord, in uprobes.h */
+#define RECORD_SAMPLE 1      /* SampleRecord */
+#define RECORD_WAIT 2        /* WaitRecord */
+#define RECORD_RUN 3         /* RunRecord */
+#define RECORD_HIT 4         /* HitRecord, in uprobes.h */
+#define RECORD_PYTHON_CODE 5 /* PythonCodeRecord, in runtimes.h */
 
 /* Starts every record. Sizes are multiples of 8 and include the header; times are CLOCK_MONOTONIC. */
 typedef struct RecordHeader {
@@ -56,6 +57,7 @@ enum {
     SAMPLE_CGROUP_CUT = 1 << 6,     /* the cgroup's outer names did not fit */
     SAMPLE_WALKED_WHOLE = 1 << 7,   /* the last of the walked frames is the root */
     SAMPLE_COPY_FROM_LEAF = 1 << 8, /* the state and the copy are the innermost frame's, whatever was walked */
+    SAMPLE_PYTHON_CUT = 1 << 9,     /* the outer Python frames are missing */
 };
 
 /* A frame, as far as finding its caller needs it. */
@@ -72,6 +74,7 @@ typedef struct UnwindState {
  * Followed by
  *   __u64 kernel[kernel_frames]                 innermost first
  *   __u64 walked[walked_frames]                 the user frames that BPF has stepped out of, each an unwind_seal
+ *   __u64 python[python_frames]                 innermost first; see runtimes.h
  *   char cgroup[cgroup_bytes]                   names, innermost first, each ending in NUL; padded to 8 bytes
  *   __u8 stack[page_count][SAMPLE_PAGE_SIZE]    from stack_address up
  */
@@ -88,9 +91,11 @@ typedef struct SampleRecord {
     __u32 uid;
     char process_name[SAMPLE_NAME_SIZE], thread_name[SAMPLE_NAME_SIZE];
     __u16 kernel_frames, walked_frames, cgroup_bytes, page_count;
-    __u32 thinning;      /* it stands for this many samples, and its weight includes them */
-    __u32 pool_place;    /* of its process in the walker's pool, or 0 */
-    __u64 pages_present; /* a bit for each page that could be read */
+    __u32 thinning;                     /* it stands for this many samples, and its weight includes them */
+    __u32 pool_place;                   /* of its process in the walker's pool, or 0 */
+    __u32 pages_present;                /* a bit for each page that could be read */
+    __u16 python_frames, python_layout; /* the id of the layout that they were read with, or 0 */
+    __u64 program;                      /* tells its executable from others */
     __u64 stack_address;
     UnwindState state; /* the frame that the copy starts with: the first one that was not walked */
 } SampleRecord;

@@ -4,15 +4,18 @@
  */
 #pragma once
 
-#include "bpf/ring.h"
+#include "bpf/python.h"
 #include "bpf/walk.h"
 
 #define SEEN_SLOTS 4096
 #define URGENT_WAKEUP_INTERVAL_NS 10000000
+#define SECOND_LOOK_MS 16
 #define FULL_COPY_REACH ((__u64)SAMPLE_MAX_PAGES * SAMPLE_PAGE_SIZE - 1)
 
 __u64 last_urgent_wakeup_ns = 0;
-__u32 seen_programs[SEEN_SLOTS] = {0};
+struct {
+    __u32 mark, first_ms; /* the time is 0 after the second look */
+} seen_programs[SEEN_SLOTS] = {0};
 
 /* Programs that can interrupt each other need one each. */
 typedef struct Scratch {
@@ -20,11 +23,15 @@ typedef struct Scratch {
     __u64 kernel[SAMPLE_MAX_KERNEL_FRAMES];
     char cgroup[CGROUP_NAMES_ROOM];
     struct pt_regs registers;
-    Walk walk;
+    PythonWalk python;
+    union {
+        PythonCodeRecord python_code; /* before the walk */
+        Walk walk;
+    };
 #ifdef SAMPLE_HAS_DETAIL
     SampleDetail detail;
 #endif
-    __u32 is_busy;
+    __u32 slot, is_busy;
 } Scratch;
 
 struct {
@@ -87,9 +94,32 @@ static __always_inline void sample_plan_copy(SampleRecord *record, struct task_s
     record->page_count = (__u16)(reach / SAMPLE_PAGE_SIZE) + 1;
 }
 
-/* Walks as far as the pool allows, and leaves the rest to a copy. */
-static __always_inline void sample_unwind(SampleRecord *record, Walk *walk, struct task_struct *task)
+static long sample_try_python_key(__u32 index, const PythonReader *reader)
 {
+    return python_try_key(index, reader, 0);
+}
+
+static long sample_step_python(__u32 index, const PythonReader *reader)
+{
+    return python_step(index, reader, 0);
+}
+
+__noinline int sample_add_python(__u32 slot)
+{
+    Scratch *scratch = bpf_map_lookup_elem(&scratches, &slot);
+    if (scratch)
+        python_walk(&scratch->record,
+                    &(PythonReader){&scratch->python, &scratch->python_code, bpf_get_current_task_btf()}, 0,
+                    sample_try_python_key, sample_step_python);
+    return 0;
+}
+
+/* Walks the current task as far as the pool allows, and leaves the rest to a copy. */
+static __always_inline void sample_unwind(Scratch *scratch, struct task_struct *task)
+{
+    SampleRecord *record = &scratch->record;
+    Walk *walk = &scratch->walk;
+    sample_add_python(scratch->slot);
     sample_plan_copy(record, task);
     walk_stack(walk, record);
     record->walked_frames = (__u16)walk->count;
@@ -108,7 +138,8 @@ static __always_inline void sample_unwind(SampleRecord *record, Walk *walk, stru
 }
 
 /*
- * Two things wake the daemon before the ring fills. A new program may be gone soon, and its files with it.
+ * Two things wake the daemon before the ring fills. A new program may be gone soon, and its files with it; it gets a
+ * second look once it is likely to have left the loader, which shows whether it is an interpreter.
  * And a stack that overflows its copy needs more tables in the pool: that is said once for each state of the pool.
  */
 static __always_inline __u64 sample_wakeup_flag(const SampleRecord *record)
@@ -116,11 +147,14 @@ static __always_inline __u64 sample_wakeup_flag(const SampleRecord *record)
     __u64 overflows = record->page_count == SAMPLE_MAX_PAGES;
     __u64 program = record->process_start_ns + record->exec_id + ((__u64)record->pid << 40) + (overflows << 32);
     __u64 mixed = program * 0x9e3779b97f4a7c15ull;
-    __u32 *slot = &seen_programs[(mixed >> 52) % SEEN_SLOTS];
-    __u32 mark = (__u32)(mixed >> 20) + (overflows ? record->pool_place : 0);
-    if (record->page_count && *slot != mark &&
+    __auto_type slot = &seen_programs[(mixed >> 52) % SEEN_SLOTS];
+    __u32 mark = (__u32)(mixed >> 20) + (overflows ? record->pool_place : 0),
+          now_ms = (__u32)(record->header.time_ns >> 20);
+    int is_new = slot->mark != mark;
+    if (record->page_count && (is_new || (slot->first_ms && now_ms - slot->first_ms >= SECOND_LOOK_MS)) &&
         (overflows || record->header.time_ns - last_urgent_wakeup_ns >= URGENT_WAKEUP_INTERVAL_NS)) {
-        *slot = mark;
+        slot->mark = mark;
+        slot->first_ms = is_new && !overflows && record->purpose == SAMPLE_OF_CPU ? now_ms : 0;
         last_urgent_wakeup_ns = record->header.time_ns;
         return BPF_RB_FORCE_WAKEUP;
     }
@@ -135,15 +169,16 @@ __noinline int sample_write(__u32 slot)
         return 0;
     SampleRecord *record = &scratch->record;
     __u64 kernel_bytes = record->kernel_frames * sizeof(__u64), cgroup_bytes = (record->cgroup_bytes + 7u) & ~7u;
-    __u64 walked_bytes = record->walked_frames * sizeof(__u64);
+    __u64 walked_bytes = record->walked_frames * sizeof(__u64), python_bytes = record->python_frames * sizeof(__u64);
+    barrier_var(python_bytes);
     barrier_var(kernel_bytes);
     barrier_var(cgroup_bytes);
     barrier_var(walked_bytes);
     if (kernel_bytes > sizeof scratch->kernel || cgroup_bytes > SAMPLE_MAX_CGROUP_BYTES ||
-        walked_bytes > sizeof scratch->walk.frames)
+        walked_bytes > sizeof scratch->walk.frames || python_bytes > sizeof scratch->python.frames)
         return 0;
-    __u32 walked_at = (__u32)(sizeof *record + kernel_bytes), cgroup_at = walked_at + (__u32)walked_bytes;
-    __u32 stack_at = cgroup_at + (__u32)cgroup_bytes;
+    __u32 walked_at = (__u32)(sizeof *record + kernel_bytes), python_at = walked_at + (__u32)walked_bytes;
+    __u32 cgroup_at = python_at + (__u32)python_bytes, stack_at = cgroup_at + (__u32)cgroup_bytes;
     record->header.size = stack_at + record->page_count * SAMPLE_PAGE_SIZE;
 #ifdef SAMPLE_HAS_DETAIL
     record->header.size += sizeof scratch->detail;
@@ -165,6 +200,7 @@ __noinline int sample_write(__u32 slot)
     }
     bpf_dynptr_write(&out, 0, record, sizeof *record + kernel_bytes, 0);
     bpf_dynptr_write(&out, walked_at, scratch->walk.frames, walked_bytes, 0);
+    bpf_dynptr_write(&out, python_at, scratch->python.frames, python_bytes, 0);
     bpf_dynptr_write(&out, cgroup_at, scratch->cgroup, cgroup_bytes, 0);
 #ifdef SAMPLE_HAS_DETAIL
     bpf_dynptr_write(&out, record->header.size - sizeof scratch->detail, &scratch->detail, sizeof scratch->detail, 0);
@@ -182,6 +218,7 @@ static __always_inline Scratch *sample_begin(__u32 slot, SamplePurpose purpose, 
 
     SampleRecord *record = &scratch->record;
     __builtin_memset(record, 0, sizeof *record);
+    scratch->slot = slot;
     record->header.kind = RECORD_SAMPLE;
     record->header.time_ns = time_ns;
     record->purpose = purpose;
@@ -247,5 +284,5 @@ static __always_inline void sample_add_current(Scratch *scratch, void *context, 
         return;
     sample_undo_uprobe(record, task);
     bpf_probe_read_user(&record->state.code, sizeof record->state.code, (void *)record->state.registers[ARCH_PC]);
-    sample_unwind(record, &scratch->walk, task);
+    sample_unwind(scratch, task);
 }

@@ -35,13 +35,14 @@ typedef struct UnwindRule {
     __u8 kind;
     __u8 cfa_register;
     __u8 return_register; /* holds the return address; or UNWIND_ON_STACK: it is at CFA + return_offset */
-    __u8 frame_saved : 4, base_saved : 4;
+    __u8 frame_saved : 4, base_saved : 3;
+    __u8 is_derived : 1; /* from the code itself: the caller counts only if its return address follows a call */
     __s32 cfa_offset;
     __s16 cfa_addend;
     __s16 return_offset, frame_offset, base_offset;
 } UnwindRule;
 
-#define UNWIND_TABLE_MAGIC 0x31747570u
+#define UNWIND_TABLE_MAGIC 0x32747570u
 #define UNWIND_PAGE_BITS 16
 #define UNWIND_MAX_RULES 65536
 
@@ -50,9 +51,13 @@ typedef struct UnwindRule {
  *   UnwindRule rules[rule_count]
  *   __u32 first_row[page_count + 1]   for each 64 KiB of the file
  *   __u32 rows[row_count]             low 16 bits of the offset << 16 | rule; a row holds until the next one
+ * and then, for the daemon alone,
+ *   RuntimeFacts runtime
+ *   __u8 calls[call_bytes]            a bit for each offset from calls_start: whether a call may end with that byte
  */
 typedef struct UnwindTableHeader {
     __u32 magic, rule_count, page_count, row_count;
+    __u32 calls_start, call_bytes;
 } UnwindTableHeader;
 
 typedef enum UnwindStep {
@@ -201,9 +206,11 @@ UNWIND_INLINE UnwindStep unwind_step(UnwindState *state, UnwindRule rule, Unwind
     else if (read(memory, cfa + (__u64)(__s64)rule.return_offset, &pc, sizeof pc))
         return UNWIND_STEP_UNREADABLE;
     if (pc == 0)
-        return assumed ? UNWIND_STEP_NO_RULE : UNWIND_STEP_ROOT;
+        return assumed || rule.is_derived ? UNWIND_STEP_NO_RULE : UNWIND_STEP_ROOT;
 
-    __u32 known = 1u << ARCH_SP | 1u << ARCH_PC;
+    /* Assembly may keep its frame in any register while it calls its own helpers. */
+    __u32 known =
+        (rule.is_derived ? state->known & ~(1u << ARCH_FP | 1u << ARCH_BASE) : 0) | 1u << ARCH_SP | 1u << ARCH_PC;
     known |= unwind_restore(state, ARCH_FP, rule.frame_saved, rule.frame_offset, cfa, read, memory, &frame);
     known |= unwind_restore(state, ARCH_BASE, rule.base_saved, rule.base_offset, cfa, read, memory, &base);
     state->registers[ARCH_PC] = pc;

@@ -115,6 +115,8 @@ static const struct {
                       " types|labels|series|range|recordings|values LABEL [SELECTOR] | events|gpu-counters [TEXT]",
                       "show what the store holds, or what can be counted", "list values unit"},
     [COMMAND_DELETE] = {"delete", " NAME", "delete a recording", "delete first"},
+    [COMMAND_SYMBOLS] = {"symbols", " add FILE...", "name stored and future samples from debug files",
+                         "symbols add server.debug"},
     [COMMAND_TOP] = {"top", " [SELECTOR]", "watch the busiest processes and their hottest functions", "top --by unit"},
     [COMMAND_REPORT] = {"report", " wakeups|power|tasks|gpu|pmu|ibs|heap [SELECTOR]",
                         "rank by wakeups, energy impact, run time, GPU use, what the CPU counts or memory",
@@ -147,7 +149,7 @@ static int take_command(Arguments *arguments, const char *word, Error *error)
     return error_set(
         error, -EINVAL,
         "unknown command '%.80s'; the commands are status, query, diff, top, web, report, counters, spans, timeline, "
-        "record, import, list and delete",
+        "record, import, symbols, list and delete",
         word);
 }
 

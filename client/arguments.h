@@ -20,6 +20,7 @@ typedef enum Command {
     COMMAND_WEB,
     COMMAND_IMPORT,
     COMMAND_SPANS,
+    COMMAND_SYMBOLS,
     COMMAND_COUNT, /* none yet */
 } Command;
 

@@ -17,6 +17,7 @@ int command_top(const Arguments *arguments, Error *error);
 int command_report(const Arguments *arguments, Error *error);
 int command_counters(const Arguments *arguments, Error *error);
 int command_spans(const Arguments *arguments, Error *error);
+int command_symbols(const Arguments *arguments, Error *error);
 int command_timeline(const Arguments *arguments, Error *error);
 
 /* A query as the arguments give it, without a format. It points into them, and into itself. */

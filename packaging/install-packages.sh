@@ -12,10 +12,12 @@ declare -A groups=(
         python3-protobuf protobuf-compiler g++ binutils lld dwz
         rustc golang-go redis-tools xz-utils busybox-static util-linux mount tzdata chromium chromium-driver
         python3-selenium python3-yaml openssl linux-perf
-        babeltrace2 lttng-tools liblttng-ust-dev valgrind gcc-xtensa-lx106 binutils-riscv64-unknown-elf clang zstd"
+        babeltrace2 lttng-tools liblttng-ust-dev valgrind gcc-xtensa-lx106 binutils-riscv64-unknown-elf clang zstd
+        default-jdk-headless nodejs elfutils debuginfod"
     [lint]="clang-format clang-tidy flake8 shellcheck node-typescript libcmocka-dev golang-go"
     [bench]="python3 redis-tools xz-utils linux-perf bpftrace libbpf-tools libcmocka-dev python3-pytest
-        chromium chromium-driver python3-selenium babeltrace2 lttng-tools liblttng-ust-dev time perl mawk golang-go"
+        chromium chromium-driver python3-selenium babeltrace2 lttng-tools liblttng-ust-dev time perl mawk golang-go
+        default-jdk-headless nodejs ffmpeg rustc"
     [guest]="qemu-system-x86 busybox-static cpio kmod xz-utils debootstrap python3-pytest"
 )
 

@@ -202,18 +202,18 @@ class Shell:
 class Daemon(Client):
     """A running profd. It has started once it has told its service manager so."""
 
-    def __init__(self, directory, *flags, build=BUILD, prefix=()):
+    def __init__(self, directory, *flags, build=BUILD, prefix=(), notices=None):
         self.socket = directory / "profd.sock"
         self.store = directory / "store"
         super().__init__(build, "--socket", self.socket)
         self.log_file = tempfile.TemporaryFile("w+")
         self.notices = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
-        self.notices.bind("")
+        self.notices.bind(str(notices or ""))
         self.notices.settimeout(0.05)
         command = [*prefix, build / "profd", "--config", "/dev/null", "--db", self.store, "--socket", self.socket]
         self.process = subprocess.Popen(
             [str(word) for word in [*command, *flags]], stderr=self.log_file,
-            env={**os.environ, "NOTIFY_SOCKET": "@" + self.notices.getsockname()[1:].decode()})
+            env={**os.environ, "NOTIFY_SOCKET": str(notices or "@" + self.notices.getsockname()[1:].decode())})
         assert "READY=1" in wait_until(self.notice, 60)
 
     def notice(self):

@@ -103,11 +103,11 @@ def test_anonymous_code_with_a_frame_pointer(frames):
     assert frames("generated").share("main", "generated", "[anon]") > MOSTLY
 
 
-def test_code_with_neither_tables_nor_frame_pointer_gets_no_invented_caller(store, compile_workload):
+def test_a_symbol_without_a_size_does_not_claim_the_code_after_its_own(store, compile_workload):
     profile = store.record(compile_workload("frames.c", "-fno-omit-frame-pointer"), "bare", 0.4)
-    marked = sum(count for stack, count in profile.stacks if stack[0] == "[truncated]" and "frames+0x" in stack[1])
-    assert marked > MOSTLY * profile.samples
-    assert profile.count("sizeless") < 0.02 * profile.samples, "a symbol without a size claims the code after it"
+    unnamed = sum(count for stack, count in profile.stacks if stack[-2:-1] == ["bare"] and "frames+0x" in stack[-1])
+    assert unnamed > MOSTLY * profile.samples
+    assert profile.count("sizeless") < 0.02 * profile.samples
 
 
 NO_EH_FRAME = ["-fno-asynchronous-unwind-tables", "-fno-unwind-tables"]

@@ -8,7 +8,7 @@ BENCH_TOOLS := $(BUILD)/bench/meter $(BUILD)/bench/retime
 TEST_LIBS := -lcmocka -lm $(DAEMON_LIBS) $(WORKER_LIBS)
 PYTEST = $(PYTHON) -B -m pytest -p no:cacheprovider $(PYTEST_FLAGS)
 
-.PHONY: bench check-interop test-programs unit-tests tidy
+.PHONY: bench check-interop runtimes test-programs unit-tests tidy
 
 $(UNIT_TESTS): $(BUILD)/tests/%: $(BUILD)/objects/tests/unit/%.o $(ARCHIVE)
 $(TOOLS): $(BUILD)/tests/%: $(BUILD)/objects/tests/tools/%.o $(ARCHIVE)
@@ -51,6 +51,12 @@ check:
 	$(PYTEST) --reruns 1 -rfER tests $(addprefix --ignore ,tests/guest tests/interop $(SIDE_BY_SIDE))
 	$(if $(SIDE_BY_SIDE),$(PYTEST) -n auto --maxprocesses 4 --dist loadgroup $(SIDE_BY_SIDE))
 
+# The tests take whichever of these are there.
+RUNTIMES ?= python3.9 python3.10 python3.12 python3.13 python3.14 python3.14t
+
+runtimes:
+	@packaging/fetch-runtimes.sh $(BUILD)/runtimes $(RUNTIMES)
+
 check-interop:
 	@packaging/install-packages.sh build check
 	@$(SUBMAKE) all
@@ -68,6 +74,7 @@ check-guest:
 
 bench:
 	@packaging/install-packages.sh build bench
+	@$(SUBMAKE) runtimes RUNTIMES="python3.9 python3.14 py-spy"
 	@$(SUBMAKE) all $(BUILD)/tests/generate_history $(BUILD)/workloads/frames $(BUILD)/workloads/waits $(BENCH_TOOLS)
 	$(PYTHON) -B tests/bench/bench.py $(BENCH_FLAGS)
 

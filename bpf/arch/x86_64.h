@@ -181,4 +181,8 @@ static inline int arch_is_compat_mode(const struct pt_regs *registers)
 
 #define ARCH_THREAD_POINTER(task) ((task)->thread.fsbase)
 
+/* From there, glibc keeps the values of a thread's first 32 keys, each after a small number. */
+#define ARCH_GLIBC_KEYS_AT 0x310
+#define ARCH_THREAD_KEY_WORDS 64
+
 #endif

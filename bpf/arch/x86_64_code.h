@@ -43,6 +43,26 @@ static inline bool arch_is_padding(const ArchCode *code)
     return true;
 }
 
+/* The length of the call that stands at `at`, or 0. Prefixes come before it, and so do not matter. */
+static inline size_t arch_call_length(const ArchCode *code, size_t at)
+{
+    if (code->bytes[at] == 0xe8)
+        return 5;
+    if (code->bytes[at] != 0xff || at + 1 >= code->size || (code->bytes[at + 1] >> 3 & 7) != 2)
+        return 0;
+    unsigned mode = code->bytes[at + 1] >> 6, base = code->bytes[at + 1] & 7, has_index = mode != 3 && base == 4;
+    base = has_index && at + 2 < code->size ? code->bytes[at + 2] & 7 : base;
+    return 2 + has_index + (mode == 1 ? 1 : mode == 2 || (mode == 0 && base == 5) ? 4 : 0);
+}
+
+static inline bool arch_follows_call(const ArchCode *code, size_t at)
+{
+    for (size_t length = 2; length <= 7 && length <= at; length++)
+        if (arch_call_length(code, at - length) == length)
+            return true;
+    return false;
+}
+
 /* The .plt section, for which lld writes no unwind data. `lazy` is false for .plt.sec and .plt.got, which only jump. */
 static inline void arch_describe_plt(const ArchCode *code, bool lazy)
 {

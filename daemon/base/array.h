@@ -57,6 +57,27 @@ void array_release(void *array);
                 *item_ = (array)->items[--(array)->count];                                                             \
     } while (0)
 
+/* The lowest `index` below `count` for which a condition holds, or `count`. It must hold for all later ones too. */
+#define FIRST_WHERE(count, index, ...)                                                                                 \
+    ({                                                                                                                 \
+        size_t low_ = 0, high_ = (count);                                                                              \
+        while (low_ < high_) {                                                                                         \
+            size_t index = low_ + (high_ - low_) / 2;                                                                  \
+            if (__VA_ARGS__)                                                                                           \
+                high_ = index;                                                                                         \
+            else                                                                                                       \
+                low_ = index + 1;                                                                                      \
+        }                                                                                                              \
+        low_;                                                                                                          \
+    })
+
+/* The same in a sorted array, with a pointer to each item. */
+#define ARRAY_FIRST_PAST(array, item, ...)                                                                             \
+    FIRST_WHERE((array)->count, middle_, ({                                                                            \
+                    __auto_type item = &(array)->items[middle_];                                                       \
+                    __VA_ARGS__;                                                                                       \
+                }))
+
 /* Items that are in order already cost one pass. */
 void array_sort(void *items, size_t count, size_t item_size, int (*compare)(const void *, const void *));
 

@@ -73,3 +73,32 @@ ElfFile *debug_file_unpack_mini(ElfFile *binary)
         elf_file_note_damage(binary, "its MiniDebugInfo cannot be unpacked");
     return mini;
 }
+
+/* objcopy keeps the segments' addresses, but not their offsets. Linkers put each at the first offset that suits it. */
+static void restore_offsets(ElfFile *file)
+{
+    uint64_t end = 0;
+    ARRAY_EACH(load, &file->loads) {
+        uint64_t alignment = MAXIMUM(load->p_align, 1);
+        load->p_offset = end + (load->p_vaddr - end) % alignment;
+        load->p_filesz = load->p_memsz;
+        end = load->p_offset + load->p_filesz;
+    }
+}
+
+int debug_file_stand_alone(ElfFile *file, Error *error)
+{
+    if (file->damage.message[0])
+        return error_set(error, -EBADMSG, "%s", file->damage.message);
+    if (!file->build_id[0])
+        return error_set(error, -EINVAL, "it has no build id to match samples by; link with -Wl,--build-id");
+    if (!elf_file_section(file, ".symtab", NULL) && !elf_file_section(file, ".debug_info", NULL))
+        return error_set(error, -EINVAL, "it is stripped; give its debug file, or the binary as it was linked");
+    file->is_foreign |= !elf_file_section(file, ".text", NULL);
+    bool lacks_offsets = false;
+    ARRAY_EACH(load, &file->loads)
+        lacks_offsets |= load->p_flags & PF_X && load->p_filesz < load->p_memsz;
+    if (lacks_offsets && file->is_foreign)
+        restore_offsets(file);
+    return 0;
+}

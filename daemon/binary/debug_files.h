@@ -18,3 +18,6 @@ ElfFile *debug_file_find_shared(ElfFile *holder, DebugFinder *finder);
 
 /* MiniDebugInfo: the symbols compressed into .gnu_debugdata. */
 ElfFile *debug_file_unpack_mini(ElfFile *binary);
+
+/* Readies a debug file, or a binary with its symbols, to be read without the binary that ran. */
+int debug_file_stand_alone(ElfFile *file, Error *error);

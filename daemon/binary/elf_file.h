@@ -16,7 +16,7 @@ typedef struct ElfFile {
     GElf_Ehdr header;
     ARRAY(GElf_Phdr) loads;
     char build_id[BUILD_ID_TEXT_SIZE]; /* hexadecimal, or empty */
-    bool is_foreign;                   /* it is for another processor, so that only its names are of use */
+    bool is_foreign;                   /* only its names are of use: it is for another processor, or has no code */
     Error damage;                      /* the first part found unreadable; the rest is still used */
 } ElfFile;
 

@@ -63,14 +63,7 @@ int function_table_read(FunctionTable *table, DebugFinder *finder)
 
 CodeRange function_table_bounds(const FunctionTable *table, uint64_t address)
 {
-    size_t low = 0, high = table->bounds.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (table->bounds.items[middle].address <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = ARRAY_FIRST_PAST(&table->bounds, range, range->address > address);
     CodeRange found = low ? table->bounds.items[low - 1] : (CodeRange){0};
     return address - found.address < found.size ? found : (CodeRange){0};
 }

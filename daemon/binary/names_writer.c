@@ -24,6 +24,8 @@ int names_write(ElfFile *binary, DebugFinder *finder, NamesLevel level, const Bu
     GoTable go;
     go_table_open(binary, &go);
     go_names_add(&builder, &go);
+    if (!binary->is_foreign)
+        symbols_add_derived(&builder, binary);
 
     builder.header.build_id = names_builder_string(&builder, binary->build_id);
     uint64_t dwarf_bytes = dwarf_lines_size(debug ? debug : binary);

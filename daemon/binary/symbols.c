@@ -2,6 +2,7 @@
 
 #include "binary/cfi.h"
 #include "binary/demangle.h"
+#include "binary/derive/derive.h"
 #include "bpf/arch.h"
 
 #include ARCH_CODE_HEADER
@@ -118,4 +119,31 @@ static int add_bounds(void *context, const CfiFunction *function)
 void symbols_add_bounds(NamesBuilder *builder, ElfFile *binary, ElfFile *debug)
 {
     builder->failed |= cfi_each_function(binary, debug, add_bounds, builder) < 0;
+}
+
+static int by_value(const void *left, const void *right)
+{
+    return COMPARE(*(const uint32_t *)left, *(const uint32_t *)right);
+}
+
+/* Assemblers give their symbols no size, so each ends the function before it. */
+void symbols_add_derived(NamesBuilder *builder, ElfFile *binary)
+{
+    SCOPED(array_release) OffsetRanges known = {0};
+    SCOPED(array_release) IdArray labels = {0};
+    SCOPED(derived_code_release) DerivedCode derived = {0};
+    int r = 0;
+    ARRAY_EACH(symbol, &builder->symbols)
+        r |= symbol->end > symbol->start ? ARRAY_PUSH(&known, (OffsetRange){symbol->start, symbol->end})
+                                         : ARRAY_PUSH(&labels, symbol->start);
+    ARRAY_SORT(&labels, by_value);
+    r = r ?: derived_code_read(binary, &known, &derived);
+    ARRAY_EACH(function, &derived.functions) {
+        size_t next = ARRAY_FIRST_PAST(&labels, label, *label > function->start);
+        for (uint32_t at = function->start, end; at < function->end; at = end, next++) {
+            end = next < labels.count ? MINIMUM(labels.items[next], function->end) : function->end;
+            r |= end > at ? ARRAY_PUSH(&builder->symbols, (Symbol){.start = at, .end = end}) : 0;
+        }
+    }
+    builder->failed |= r < 0;
 }

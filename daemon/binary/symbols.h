@@ -12,3 +12,6 @@ void symbols_add_plt(NamesBuilder *builder, ElfFile *binary);
 
 /* Adds the bounds of every function that has unwind data. `debug` may be NULL. */
 void symbols_add_bounds(NamesBuilder *builder, ElfFile *binary, ElfFile *debug);
+
+/* Adds the bounds of the functions that can be told in the code that is left. */
+void symbols_add_derived(NamesBuilder *builder, ElfFile *binary);

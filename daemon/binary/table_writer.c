@@ -2,12 +2,18 @@
 
 #include "base/interner.h"
 #include "binary/cfi_rules.h"
+#include "binary/derive/derive.h"
 #include "binary/go/rules.h"
+#include "binary/runtimes/facts.h"
 
 #include ARCH_CODE_HEADER
 
 /* Start-up code without unwind data runs for at most this long from the entry point. */
 #define ENTRY_MAX_BYTES 128
+
+/* The calls are listed in a file with at most so much code, or with at least so much that is derived. */
+#define CALLS_MAX_CODE_BYTES (2 * MIB)
+#define CALLS_LEAST_DERIVED_BYTES 1024
 
 typedef struct Row {
     uint32_t start, rule;
@@ -31,6 +37,9 @@ typedef struct Writer {
     ARRAY(Row) described, rows;
     ARRAY(Function) functions;
     Patches section_patches, patches;
+    DerivedCode derived;
+    size_t derived_bytes; /* that the table uses */
+    RuntimeFacts runtime;
     uint32_t code_start, code_end; /* of the stretch being recognised */
     bool failed;
 } Writer;
@@ -43,6 +52,7 @@ static void writer_release(Writer *writer)
     array_release(&writer->functions);
     array_release(&writer->section_patches);
     array_release(&writer->patches);
+    derived_code_release(&writer->derived);
 }
 
 static uint32_t rule_id(Writer *writer, UnwindRule rule)
@@ -132,6 +142,23 @@ static void add_row(Writer *writer, uint32_t start, uint32_t rule)
         writer->failed |= ARRAY_PUSH(&writer->rows, (Row){start, rule}) < 0;
 }
 
+/* A derived rule is better than none, and than assuming a frame pointer. */
+static void add_rows(Writer *writer, uint32_t start, uint32_t end, uint32_t rule)
+{
+    const DerivedCode *derived = &writer->derived;
+    add_row(writer, start, rule);
+    if (rule && ((const UnwindRule *)interner_key(&writer->rules, rule))->kind != UNWIND_FRAME_POINTER)
+        return;
+    for (size_t i = ARRAY_FIRST_PAST(&derived->rows, row, row->end > start);
+         i < derived->rows.count && derived->rows.items[i].start < end; i++) {
+        const DerivedRow *row = &derived->rows.items[i];
+        add_row(writer, MAXIMUM(row->start, start), rule_id(writer, row->rule));
+        if (row->end < end)
+            add_row(writer, row->end, rule);
+        writer->derived_bytes += row->end - row->start;
+    }
+}
+
 static void add_gap(Writer *writer, uint32_t start, uint32_t end)
 {
     /* Alignment between functions never runs, and rows for it would be a third of the table. */
@@ -164,7 +191,7 @@ static void add_gap(Writer *writer, uint32_t start, uint32_t end)
                 next = MINIMUM(next, patch->end);
                 rule = patch->rule;
             }
-        add_row(writer, at, rule);
+        add_rows(writer, at, next, rule);
     }
 }
 
@@ -206,10 +233,39 @@ static void lay_out_rows(Writer *writer)
     }
 }
 
-static void encode(const Writer *writer, Buffer *out)
+static int derive(Writer *writer)
+{
+    SCOPED(array_release) OffsetRanges described = {0};
+    ARRAY_EACH(function, &writer->functions)
+        if (ARRAY_PUSH(&described, (OffsetRange){function->start, function->end}) < 0)
+            return -ENOMEM;
+    return derived_code_read(writer->binary, &described, &writer->derived);
+}
+
+/* Any bytes that look like a call count: finding the real ones would mean decoding the whole file. */
+static void encode_calls(const ArchCode *code, size_t bytes, Buffer *out)
+{
+    uint8_t *bits = buffer_extend(out, bytes);
+    if (!bits)
+        return;
+    memset(bits, 0, bytes);
+    for (size_t at = 0; at < code->size; at++) {
+        size_t length = arch_call_length(code, at), last = at + length - 1;
+        if (length && last < code->size)
+            bits[last / 8] |= 1 << last % 8;
+    }
+}
+
+static void encode(Writer *writer, Buffer *out)
 {
     const Row *rows = writer->rows.items;
+    /* The first row and the last have no rule. */
+    ArchCode code =
+        code_between(writer, rows[!rows->rule && writer->rows.count > 1].start, rows[writer->rows.count - 1].start);
+    bool lists_calls = code.size <= CALLS_MAX_CODE_BYTES || writer->derived_bytes >= CALLS_LEAST_DERIVED_BYTES;
     UnwindTableHeader header = {
+        .calls_start = writer->code_start,
+        .call_bytes = lists_calls ? (uint32_t)(code.size + 7) / 8 : 0,
         .magic = UNWIND_TABLE_MAGIC,
         .rule_count = MINIMUM(writer->rules.count, UNWIND_MAX_RULES),
         .page_count = (rows[writer->rows.count - 1].start >> UNWIND_PAGE_BITS) + 1,
@@ -226,6 +282,9 @@ static void encode(const Writer *writer, Buffer *out)
         uint32_t packed = rows[i].start << 16 | rows[i].rule;
         buffer_append(out, &packed, sizeof packed);
     }
+    buffer_append(out, &writer->runtime, sizeof writer->runtime);
+    if (header.call_bytes)
+        encode_calls(&code, header.call_bytes, out);
 }
 
 int table_write(ElfFile *binary, DebugFinder *finder, Buffer *out, Error *error)
@@ -235,7 +294,8 @@ int table_write(ElfFile *binary, DebugFinder *finder, Buffer *out, Error *error)
 
     AUTO(elf_file_free)
     ElfFile *debug = elf_file_section(binary, ".debug_frame", NULL) ? NULL : debug_file_find(binary, finder);
-    if (describe_go(&writer) < 0 || cfi_each_function(binary, debug, on_function, &writer) < 0)
+    if (describe_go(&writer) < 0 || cfi_each_function(binary, debug, on_function, &writer) < 0 || derive(&writer) < 0 ||
+        runtime_facts_read(binary, &writer.runtime) < 0)
         return error_memory(error);
     describe_sections(&writer);
     lay_out_rows(&writer);

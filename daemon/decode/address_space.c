@@ -19,15 +19,7 @@ static void regions_release(Regions *regions)
 /* The index of the first region that ends above `address`. */
 static size_t regions_search(const Regions *regions, uint64_t address)
 {
-    size_t low = 0, high = regions->count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (regions->items[middle].end <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return ARRAY_FIRST_PAST(regions, region, region->end > address);
 }
 
 static Mapping *regions_find(const Regions *regions, uint64_t start, uint64_t last)

@@ -13,12 +13,20 @@
 /* Unmapped regions pile up. With this many more than the last scan found, it is time to start over from a new one. */
 #define ADDRESS_SPACE_MAX_GROWTH 4096
 
+/* Of generated code. HotSpot's has no frame pointers for BPF to follow. */
+typedef enum CodeMaker {
+    MAKER_UNKNOWN,
+    MAKER_HOTSPOT,
+    MAKER_OTHER,
+} CodeMaker;
+
 typedef struct Mapping {
     unsigned references;
     uint64_t start, end, offset, time_ns;
     InodeKey inode;
-    CodeFile *file;      /* once it is known; the mapping holds a reference */
-    bool is_generated;   /* no ELF file is behind it, and `file` is a stand-in */
+    CodeFile *file;    /* once it is known; the mapping holds a reference */
+    bool is_generated; /* no ELF file is behind it, and `file` is a stand-in */
+    CodeMaker maker;
     uint64_t missing_ns; /* when its file last could not be found */
     char path[];
 } Mapping;

@@ -12,12 +12,13 @@
 typedef RecordHeader Event;
 
 typedef enum EventKind {
-    EVENT_SAMPLE = RECORD_SAMPLE, /* SampleRecord */
-    EVENT_WAIT = RECORD_WAIT,     /* WaitRecord */
-    EVENT_RUN = RECORD_RUN,       /* RunRecord */
-    EVENT_HIT = RECORD_HIT,       /* HitRecord */
-    EVENT_MAP = 64,               /* MapEvent */
-    EVENT_FORK,                   /* TaskEvent */
+    EVENT_SAMPLE = RECORD_SAMPLE,           /* SampleRecord */
+    EVENT_WAIT = RECORD_WAIT,               /* WaitRecord */
+    EVENT_RUN = RECORD_RUN,                 /* RunRecord */
+    EVENT_HIT = RECORD_HIT,                 /* HitRecord */
+    EVENT_PYTHON_CODE = RECORD_PYTHON_CODE, /* PythonCodeRecord */
+    EVENT_MAP = 64,                         /* MapEvent */
+    EVENT_FORK,                             /* TaskEvent */
     EVENT_EXEC,
     EVENT_EXIT,
     EVENT_RESET,   /* bare: some of the above were lost, so no process is known any more */
@@ -32,6 +33,8 @@ typedef enum EventKind {
     EVENT_TYPE,    /* TypeEvent */
     EVENT_CHARGE,  /* ChargeEvent */
     EVENT_SUBJECT, /* SubjectEvent */
+    EVENT_JIT,     /* these two are in runtime_events.h */
+    EVENT_JVM,
 } EventKind;
 
 /* A file as the kernel names it in a mapping. The generation is 0 where it is not known. */
@@ -164,9 +167,14 @@ static inline const __u64 *sample_walked_frames(const SampleRecord *sample)
     return sample_kernel_frames(sample) + sample->kernel_frames;
 }
 
+static inline const __u64 *sample_python_frames(const SampleRecord *sample)
+{
+    return sample_walked_frames(sample) + sample->walked_frames;
+}
+
 static inline const char *sample_cgroup(const SampleRecord *sample)
 {
-    return (const char *)(sample_walked_frames(sample) + sample->walked_frames);
+    return (const char *)(sample_python_frames(sample) + sample->python_frames);
 }
 
 static inline const uint8_t *sample_stack(const SampleRecord *sample)

@@ -4,15 +4,18 @@
 
 #include "base/io.h"
 
+bool unwind_rule_is_valid(UnwindRule rule)
+{
+    return rule.kind < UNWIND_KIND_COUNT && rule.cfa_register < ARCH_REGISTER_COUNT &&
+           (rule.return_register < ARCH_REGISTER_COUNT || rule.return_register == UNWIND_ON_STACK) &&
+           rule.frame_saved <= UNWIND_SAVED_LOST && rule.base_saved <= UNWIND_SAVED_LOST;
+}
+
 static bool rules_are_valid(const UnwindTable *table)
 {
-    for (uint32_t i = 0; i < table->header->rule_count; i++) {
-        UnwindRule rule = table->rules[i];
-        if (rule.kind >= UNWIND_KIND_COUNT || rule.cfa_register >= ARCH_REGISTER_COUNT ||
-            (rule.return_register >= ARCH_REGISTER_COUNT && rule.return_register != UNWIND_ON_STACK) ||
-            rule.frame_saved > UNWIND_SAVED_LOST || rule.base_saved > UNWIND_SAVED_LOST)
+    for (uint32_t i = 0; i < table->header->rule_count; i++)
+        if (!unwind_rule_is_valid(table->rules[i]))
             return false;
-    }
     return true;
 }
 
@@ -53,6 +56,8 @@ static int adopt(const void *bytes, size_t size, UnwindTable **ret)
     table->rules = (const void *)cursor_take(&cursor, header->rule_count * sizeof(UnwindRule)).at;
     table->first_row = (const void *)cursor_take(&cursor, (header->page_count + (uint64_t)1) * sizeof(uint32_t)).at;
     table->rows = (const void *)cursor_take(&cursor, header->row_count * sizeof(uint32_t)).at;
+    table->runtime = (const void *)cursor_take(&cursor, sizeof(RuntimeFacts)).at;
+    table->calls = cursor_take(&cursor, header->call_bytes).at;
     if (cursor.failed || cursor_has_more(&cursor) || !rules_are_valid(table) || !rows_are_valid(table))
         return -EBADMSG;
 

@@ -38,25 +38,50 @@ void unwind_prefetch(const SampleRecord *sample)
         __builtin_prefetch(sample_stack(sample) + at);
 }
 
+/* A large file's table lists no calls. There, a derived rule counts if it has the shape that a frame pointer gives. */
+static bool can_be_caller(UnwindRule callee, const Code *code)
+{
+    if (!callee.is_derived || !code->table || unwind_table_has_call(code->table, code->frame.offset) ||
+        unwind_table_find(code->table, code->frame.offset).kind == UNWIND_SIGNAL)
+        return true;
+    return !code->table->header->call_bytes && callee.frame_saved == UNWIND_SAVED_AT_CFA && callee.frame_offset == -16;
+}
+
 static inline __attribute__((always_inline)) UnwindOutcome unwind(const SampleRecord *sample, UnwindRead read,
                                                                   void *memory, CodeResolver *resolver, Stack *stack)
 {
     UnwindState state = sample->state;
     const __u64 *seals = sample_walked_frames(sample);
     size_t walked = sample->flags & SAMPLE_COPY_FROM_LEAF ? 0 : sample->walked_frames;
+    UnwindRule rule = {0};
+    bool is_guessed = false;
     for (size_t depth = 0; depth < UNWIND_MAX_FRAMES; depth++) {
         uint64_t address = depth < walked ? unwind_sealed_address(seals[depth]) : unwind_address(&state);
         Code code = resolver->resolve(resolver, address);
         if (code.state == CODE_WAITING)
             return UNWOUND_WAITING;
-        if (code.state != CODE_UNMAPPED || depth == 0)
+        if (!can_be_caller(rule, &code))
+            return UNWOUND_NO_RULE;
+        GeneratedStep generated = GENERATED_UNKNOWN;
+        if (code.state == CODE_GENERATED && resolver->step_generated)
+            generated = resolver->step_generated(
+                resolver, &(GeneratedFrame){address, depth < walked ? NULL : &state, read, memory}, stack);
+        if (generated == GENERATED_STUCK)
+            return UNWOUND_NO_RULE;
+        if (generated == GENERATED_STEPPED) {
+            rule = (UnwindRule){0};
+            is_guessed = true;
+            continue;
+        }
+        if (generated == GENERATED_UNKNOWN && (code.state != CODE_UNMAPPED || depth == 0))
             stack_push(stack, code.frame.file, code.frame.offset);
         if (code.state == CODE_UNMAPPED)
-            return depth >= walked && state.by_frame_pointer ? UNWOUND_NO_RULE : UNWOUND_NO_MAPPING;
+            return is_guessed || (depth >= walked && state.by_frame_pointer) ? UNWOUND_NO_RULE : UNWOUND_NO_MAPPING;
         if (code.state == CODE_UNAVAILABLE)
             return UNWOUND_NO_FILE;
 
-        UnwindRule rule = code.table ? unwind_table_find(code.table, code.frame.offset) : unwind_rule_frame_pointer();
+        rule = code.table ? unwind_table_find(code.table, code.frame.offset) : unwind_rule_frame_pointer();
+        is_guessed = rule.is_derived;
         if (depth < walked && unwind_seal(address, rule) != seals[depth])
             return UNWOUND_REMAPPED;
         if (depth + 1 == walked && sample->flags & SAMPLE_WALKED_WHOLE)

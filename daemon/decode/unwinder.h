@@ -34,8 +34,25 @@ typedef struct Code {
     const UnwindTable *table;
 } Code;
 
+typedef struct GeneratedFrame {
+    uint64_t address;
+    UnwindState *state; /* NULL if BPF has left the frame already */
+    UnwindRead read;
+    void *memory;
+} GeneratedFrame;
+
+typedef enum GeneratedStep {
+    GENERATED_UNKNOWN,  /* nothing is pushed: follow the frame pointer */
+    GENERATED_NAMED,    /* the frame is pushed: follow the frame pointer */
+    GENERATED_STEPPED,  /* the frame is pushed, and the state is the caller's */
+    GENERATED_STUCK,    /* the stack ends with what is pushed */
+    GENERATED_IF_NAMED, /* between runtimes: a frame pointer is only to be expected where code was given names */
+} GeneratedStep;
+
 typedef struct CodeResolver {
     Code (*resolve)(struct CodeResolver *resolver, uint64_t address);
+    /* Or NULL. */
+    GeneratedStep (*step_generated)(struct CodeResolver *resolver, const GeneratedFrame *frame, Stack *stack);
 } CodeResolver;
 
 /* Pushes the user frames, innermost first. A caller whose address is in no executable mapping is not pushed. */

@@ -6,6 +6,7 @@
 
 #include "base/io.h"
 #include "gateway/control.h"
+#include "gateway/fetch.h"
 #include "gateway/http.h"
 #include "gateway/pusher.h"
 #include "jobs/confine.h"
@@ -35,10 +36,12 @@ static int start(Profd__GatewaySetup *setup, Error *error)
 }
 
 /* It leaves without running exit handlers, since its other threads go on to the end. */
-int main(int argc, UNUSED char **argv)
+int main(int argc, char **argv)
 {
     Buffer bytes = {0};
     syscall(SYS_close_range, CONTROL_FD + 1, ~0u, 0);
+    if (argc > 1 && string_equal(argv[1], job_limits[JOB_FETCH].name))
+        _exit(fetch_main(argc, argv));
     bool is_started_right = argc == 1 && getsockname(CONTROL_FD, NULL, &(socklen_t){0}) == 0 &&
                             io_read_all(STDIN_FILENO, SETUP_MOST_BYTES, &bytes) == 0;
     Profd__GatewaySetup *setup = is_started_right ? profd__gateway_setup__unpack(NULL, bytes.size, bytes.bytes) : NULL;

@@ -15,8 +15,8 @@
 #define MAX_QUESTIONS 8
 #define NOBODY 65534
 
-static const size_t lane_slots[LANE_COUNT] = {
-    [LANE_TABLES] = 3, [LANE_SYMBOLS] = 2, [LANE_LINES] = 1, [LANE_QUERIES] = 4, [LANE_IMPORTS] = 2};
+static const size_t lane_slots[LANE_COUNT] = {[LANE_TABLES] = 3,      [LANE_SYMBOLS] = 2, [LANE_LINES] = 1,
+                                              [LANE_SUPPLEMENTS] = 2, [LANE_QUERIES] = 4, [LANE_IMPORTS] = 2};
 
 struct Job {
     TAILQ_ENTRY(Job) link;

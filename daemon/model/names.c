@@ -13,6 +13,7 @@ struct Names {
     const NamesLine *lines;
     const NamesScope *scopes;
     const char *strings;
+    const char *source; /* only for one function, whose name is `strings` */
 };
 
 /* Takes over a mapping. */
@@ -56,6 +57,20 @@ int names_copy(const void *bytes, size_t size, Names **ret)
     return io_map_copy(bytes, size, &bytes) ?: adopt(bytes, size, ret);
 }
 
+Names *names_of_function(const char *name, const char *source)
+{
+    static const NamesHeader header = {.magic = NAMES_MAGIC, .level = NAMES_LINES};
+    size_t name_size = strlen(name) + 1, source_size = strlen(source) + 1;
+    Names *names = malloc(sizeof *names + name_size + source_size);
+    char *texts = names ? (char *)(names + 1) : NULL;
+    if (names)
+        *names = (Names){.references = 1,
+                         .header = &header,
+                         .strings = memcpy(texts, name, name_size),
+                         .source = memcpy(texts + name_size, source, source_size)};
+    return names;
+}
+
 Names *names_ref(Names *names)
 {
     if (names)
@@ -67,7 +82,7 @@ void names_unref(Names *names)
 {
     if (!names || --names->references)
         return;
-    if (names->header)
+    if (names->header && !names->source)
         munmap((void *)names->header, names->size);
     free(names);
 }
@@ -107,14 +122,7 @@ uint32_t names_extent(const Names *names)
 static const void *find_item(const void *items, size_t count, size_t item_size, uint32_t offset)
 {
     const char *bytes = items;
-    size_t low = 0;
-    while (low < count) {
-        size_t middle = low + (count - low) / 2;
-        if (*(const uint32_t *)(const void *)(bytes + middle * item_size) <= offset)
-            low = middle + 1;
-        else
-            count = middle;
-    }
+    size_t low = FIRST_WHERE(count, i, *(const uint32_t *)(const void *)(bytes + i * item_size) > offset);
     return low ? bytes + (low - 1) * item_size : NULL;
 }
 
@@ -124,6 +132,11 @@ void names_lookup(const Names *names, uint32_t offset, NamedPlace *ret)
     ret->count = 0;
     if (!names)
         return;
+    if (names->source) {
+        ret->function_start = 0;
+        ret->frames[ret->count++] = (NamedFrame){names->strings, names->source, offset};
+        return;
+    }
 
     const NamesHeader *header = names->header;
     const NamesFunction *function = find_item(names->functions, header->function_count, sizeof *function, offset);

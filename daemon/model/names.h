@@ -61,6 +61,10 @@ typedef struct NamedPlace {
 /* Maps an index; -EBADMSG if it is malformed. References are counted on one thread; lookups work on any. */
 int names_open(int fd, Names **ret);
 int names_copy(const void *bytes, size_t size, Names **ret);
+
+/* The index of one function of a language runtime, in which an offset is a line. NULL if out of memory. */
+Names *names_of_function(const char *name, const char *source);
+
 Names *names_ref(Names *names);
 void names_unref(Names *names);
 DEFINE_AUTO(Names, names_unref);

@@ -16,15 +16,7 @@ int pauses_set(Pauses *pauses, bool is_paused, uint64_t time_ns)
 
 size_t pauses_find(const Pauses *pauses, uint64_t time_ns)
 {
-    size_t low = 0, high = pauses->count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (pauses->items[middle].end_ns <= time_ns)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return ARRAY_FIRST_PAST(pauses, pause, pause->end_ns > time_ns);
 }
 
 bool pauses_contain(const Pauses *pauses, uint64_t time_ns)

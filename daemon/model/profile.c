@@ -92,20 +92,20 @@ int profile_add_sliced_labels(Profile *profile, Labels labels, uint32_t slice, u
     return 0;
 }
 
-static bool is_marker(const Profile *profile, const ProfileFile *file, const char *name)
+static bool is_file(const Profile *profile, const ProfileFile *file, FileKind kind, const char *name)
 {
-    return file->kind == FILE_MARKER && string_equal(profile_string(profile, file->path), name);
+    return file->kind == kind && string_equal(profile_string(profile, file->path), name);
 }
 
 bool profile_is_marker(const Profile *profile, uint32_t location, const char *name)
 {
-    return is_marker(profile, profile_file(profile, profile_location(profile, location)->file), name);
+    return is_file(profile, profile_file(profile, profile_location(profile, location)->file), FILE_MARKER, name);
 }
 
-bool profile_has_marker(const Profile *profile, const char *name)
+bool profile_has_file(const Profile *profile, FileKind kind, const char *name)
 {
     for (uint32_t id = 0; id < profile->files.count; id++)
-        if (is_marker(profile, profile_file(profile, id), name))
+        if (is_file(profile, profile_file(profile, id), kind, name))
             return true;
     return false;
 }
@@ -129,8 +129,9 @@ int profile_measure(Profile *profile)
         if (file->kind != FILE_MARKER) {
             quality->frames += through[id];
             quality->named_frames += location->is_named ? through[id] : 0;
-        } else if (is_marker(profile, file, MARKER_TRUNCATED) || is_marker(profile, file, MARKER_NOT_SAMPLED) ||
-                   is_marker(profile, file, MARKER_ESTIMATED))
+        } else if (is_file(profile, file, FILE_MARKER, MARKER_TRUNCATED) ||
+                   is_file(profile, file, FILE_MARKER, MARKER_NOT_SAMPLED) ||
+                   is_file(profile, file, FILE_MARKER, MARKER_ESTIMATED))
             truncated += through[id];
     }
     quality->samples = through[0];

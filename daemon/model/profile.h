@@ -138,7 +138,12 @@ static inline Labels profile_labels(const Profile *profile, uint32_t id)
 }
 
 bool profile_is_marker(const Profile *profile, uint32_t location, const char *name);
-bool profile_has_marker(const Profile *profile, const char *name);
+bool profile_has_file(const Profile *profile, FileKind kind, const char *name);
+
+static inline bool profile_has_marker(const Profile *profile, const char *name)
+{
+    return profile_has_file(profile, FILE_MARKER, name);
+}
 
 /* Replaces `out` with a frame's text: "read", "vfs_read_[k]", or with lines "main main.c:12". */
 void profile_frame_text(const Profile *profile, const ProfileLocation *location, uint32_t index, bool with_lines,

@@ -11,6 +11,7 @@ void quality_release(Quality *quality)
     array_release(&quality->lost);
     array_release(&quality->gaps);
     strings_release(&quality->notes);
+    strings_release(&quality->unnamed_builds);
 }
 
 int quality_add_lost(Quality *quality, const char *reason, uint64_t samples)

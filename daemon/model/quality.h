@@ -20,14 +20,17 @@ typedef struct Unmatched {
     uint64_t releases; /* of blocks that were not seen to be allocated */
 } Unmatched;
 
+#define QUALITY_MAX_BUILDS 256
+
 typedef struct Quality {
     uint64_t samples, whole_samples;
     uint64_t frames, named_frames; /* each counted once for every sample that has it */
     uint64_t skipped;              /* for the CPU budget; the values include them */
     ARRAY(LostSamples) lost;
     Unmatched unmatched;
-    ARRAY(TimeRange) gaps; /* when nothing was collecting */
-    StringArray notes;     /* anything else that is missing from the answer */
+    ARRAY(TimeRange) gaps;      /* when nothing was collecting */
+    StringArray notes;          /* anything else that is missing from the answer */
+    StringArray unnamed_builds; /* the ids of files that a debug file would give names */
 } Quality;
 
 void quality_release(Quality *quality);

@@ -1,5 +1,6 @@
 #include "process/binaries.h"
 
+#include <stdarg.h>
 #include <stdio.h>
 
 #include "base/hash.h"
@@ -89,17 +90,14 @@ void binaries_unlisten(Binaries *binaries, BinaryListener *listener)
     ARRAY_REMOVE(&binaries->listeners, listener);
 }
 
-static void complain(Binary *binary, const char *cause, bool failed)
+void binaries_report(Binaries *binaries, const char *format, ...)
 {
-    Binaries *binaries = binary->binaries;
     StringArray *problems = &binaries->problems;
     char raw[1536], text[1536];
-    if (binary->file.kind == FILE_KERNEL)
-        snprintf(raw, sizeof raw, "kernel frames have no names: %s", cause);
-    else
-        snprintf(raw, sizeof raw,
-                 "%s %.512s: %s; stacks in it may be cut short or lack names until it is reinstalled or rebuilt",
-                 failed ? "cannot read" : "damaged ELF file", binary->file.path, cause);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(raw, sizeof raw, format, arguments);
+    va_end(arguments);
     text_clean(raw, text, sizeof text);
     ARRAY_EACH(known, problems)
         if (string_equal(*known, text))
@@ -117,6 +115,16 @@ static void complain(Binary *binary, const char *cause, bool failed)
         binaries->quiet_until_ns = MAXIMUM(binaries->quiet_until_ns, now_ns) + NS_PER_MINUTE;
         log_warning("%s", text);
     }
+}
+
+static void complain(const Binary *binary, const char *cause, bool failed)
+{
+    if (binary->file.kind == FILE_KERNEL)
+        binaries_report(binary->binaries, "kernel frames have no names: %s", cause);
+    else
+        binaries_report(binary->binaries,
+                        "%s %.512s: %s; stacks in it may be cut short or lack names until it is reinstalled or rebuilt",
+                        failed ? "cannot read" : "damaged ELF file", binary->file.path, cause);
 }
 
 static int take_output(Binary *binary, JobResult *result)
@@ -281,6 +289,18 @@ Binary *binaries_named(Binaries *binaries, FileKind kind, const char *path)
     return binary ? binary : binary_new(binaries, &id, kind, path);
 }
 
+CodeFile *binaries_function(Binaries *binaries, const char *module, uint32_t uid, const char *name, const char *source)
+{
+    uint64_t hash = hash_stable(name, strlen(name), hash_stable(module, strlen(module), 0));
+    FileId id = {.hash = hash_stable(source, strlen(source), hash), .owner = NO_OWNER, .size = uid};
+    Binary *binary = binaries_get(binaries, &id) ?: binary_new(binaries, &id, FILE_USER, module);
+    if (binary && !binary->file.names) {
+        binary->is_function = true;
+        binary->file.names = names_of_function(name, source);
+    }
+    return binary ? &binary->file : NULL;
+}
+
 uint64_t binaries_spent_ns(const Binaries *binaries)
 {
     return binaries->spent_ns;
@@ -309,7 +329,7 @@ static bool drop_if_idle(void *object, void *context)
         binary->idle_since_ns = binary->file.references || binary->job ? 0 : sweep->now_ns;
         return false;
     }
-    if (sweep->now_ns - binary->idle_since_ns < IDLE_KEEP_NS && sweep->idle++ < IDLE_KEEP_COUNT)
+    if (!binary->is_function && sweep->now_ns - binary->idle_since_ns < IDLE_KEEP_NS && sweep->idle++ < IDLE_KEEP_COUNT)
         return false;
     binary_free(binary);
     return true;

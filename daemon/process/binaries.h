@@ -23,7 +23,7 @@ typedef struct Binary {
     Binaries *binaries;
     int fd;
     uint32_t task;
-    bool is_urgent;
+    bool is_urgent, is_function;
     uint64_t retry_ns, idle_since_ns;
     JobKind job_kind;
     Job *job;
@@ -67,6 +67,9 @@ Binary *binaries_add_kernel(Binaries *binaries, const FileId *id, bool loaded, i
 /* A file of which only the name is known. NULL if out of memory. */
 Binary *binaries_named(Binaries *binaries, FileKind kind, const char *path);
 
+/* A function that a user's runtime has named, in which an offset is a line. NULL if out of memory. */
+CodeFile *binaries_function(Binaries *binaries, const char *module, uint32_t uid, const char *name, const char *source);
+
 /* Whether binaries_add would now start something for it. */
 bool binary_wants_file(const Binary *binary, bool is_urgent);
 
@@ -81,6 +84,9 @@ bool binaries_are_busy(const Binaries *binaries);
 
 /* Frees binaries that have long been unused. */
 void binaries_sweep(Binaries *binaries);
+
+/* Adds a complaint, unless it is known. */
+void binaries_report(Binaries *binaries, const char *format, ...) PRINTF(2, 3);
 
 /* The latest complaints about files, oldest first. */
 const StringArray *binaries_problems(const Binaries *binaries);

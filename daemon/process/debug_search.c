@@ -7,6 +7,8 @@
 #include "base/io.h"
 #include "process/locate.h"
 
+#define BY_ID "%s/.build-id/%.2s/%s.debug"
+
 typedef struct Search {
     Task task;
     DebugSearch search;
@@ -51,7 +53,7 @@ static void search_run(Task *task)
 
     ARRAY_EACH(root, search->search.directories) {
         if (has_id)
-            try_path(search, true, "%s/.build-id/%.2s/%s.debug", *root, id, id + 2);
+            try_path(search, true, BY_ID, *root, id, id + 2);
         if (*name && *name != '/')
             try_path(search, true, "%s%s/%s", *root, search->directory, name);
     }
@@ -90,4 +92,16 @@ void debug_search_start(Pool *readers, const DebugSearch *search, const JobQuest
     snprintf(started->directory, sizeof started->directory, "%.*s",
              base > search->binary_path ? (int)(base - search->binary_path - 1) : 0, search->binary_path);
     pool_submit(readers, &started->task);
+}
+
+int debug_search_by_id(const StringArray *directories, const char *build_id)
+{
+    ARRAY_EACH(root, directories) {
+        char path[PATH_MAX];
+        snprintf(path, sizeof path, BY_ID, *root, build_id, build_id + 2);
+        int fd = locate_in_root(0, path, &(struct stat){0});
+        if (fd >= 0)
+            return fd;
+    }
+    return -1;
 }

@@ -14,3 +14,6 @@ typedef struct DebugSearch {
 
 /* Searches on a reader thread, sends the answer, and closes `answer_fd`. */
 void debug_search_start(Pool *readers, const DebugSearch *search, const JobQuestion *question, int answer_fd);
+
+/* The first file in the directories that has the name of this build id, which is valid; or -1. It may block. */
+int debug_search_by_id(const StringArray *directories, const char *build_id);

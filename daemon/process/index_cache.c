@@ -12,7 +12,7 @@
 typedef struct Entry {
     time_t used;
     uint64_t bytes;
-    char name[64];
+    char name[160];
 } Entry;
 
 typedef struct Saving {

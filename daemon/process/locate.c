@@ -168,7 +168,7 @@ static int open_file(const FileRequest *request, struct stat *ret_status, uint32
     return open_mapped(*ret_task, now.start, now.end, &request->inode, ret_status);
 }
 
-static uint64_t version_of(const struct stat *status)
+uint64_t locate_version(const struct stat *status)
 {
     int64_t fields[] = {(int64_t)status->st_ino, status->st_size,        status->st_mtim.tv_sec,
                         status->st_mtim.tv_nsec, status->st_ctim.tv_sec, status->st_ctim.tv_nsec};
@@ -181,7 +181,7 @@ int locate_identity(int fd, const struct stat *status, FileId *ret)
     if (!block)
         return -ENOMEM;
     bool is_large = (uint64_t)status->st_size > HASH_MAX_BYTES;
-    uint64_t hash = is_large ? version_of(status) : 0;
+    uint64_t hash = is_large ? locate_version(status) : 0;
     for (off_t at = 0; at < (is_large ? 1 : status->st_size); at += HASH_BLOCK_BYTES) {
         ssize_t size = pread(fd, block, HASH_BLOCK_BYTES, at);
         if (size < 0)
@@ -210,7 +210,7 @@ int locate_file(const FileRequest *request, Buffer *out)
     SCOPED(fd_close) int fd = open_file(request, &status, &event.pid);
     bool is_wanted = request->needs_descriptor;
     if (fd >= 0) {
-        event.version = version_of(&status);
+        event.version = locate_version(&status);
         event.id = request->known_id;
         is_wanted |= event.version != request->known_version;
         bool is_known = event.version == request->known_version;

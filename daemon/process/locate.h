@@ -27,6 +27,9 @@ int locate_file(const FileRequest *request, Buffer *out);
 /* Opens a regular file for reading, never a device or a pipe. No link leads out of the root of `task` (0: profd's). */
 int locate_in_root(uint32_t task, const char *path, struct stat *ret_status);
 
+/* A hash of a file's inode, size and times. */
+uint64_t locate_version(const struct stat *status);
+
 /* Reads a file's identity. */
 int locate_identity(int fd, const struct stat *status, FileId *ret);
 

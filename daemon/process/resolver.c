@@ -273,7 +273,24 @@ static Code resolve(CodeResolver *code, uint64_t address)
 
 Lookup lookup_begin(Resolver *resolver, const SampleRecord *sample, AddressSpace *space)
 {
-    return (Lookup){.code = {resolve}, .resolver = resolver, .sample = sample, .space = space};
+    return (Lookup){.code.resolve = resolve, .resolver = resolver, .sample = sample, .space = space};
+}
+
+bool lookup_find_mapping(Lookup *lookup, bool (*is_wanted)(const char *path), Mapping **ret)
+{
+    Origin *origin = lookup->space->origin;
+    const Regions *all[] = {&lookup->space->regions, origin ? &origin->regions : &(Regions){0}};
+    for (size_t i = 0; i < COUNT_OF(all); i++)
+        ARRAY_EACH(region, all[i])
+            if (is_wanted((*ret = region->mapping)->path))
+                return true;
+    *ret = NULL;
+    return !origin || origin->is_scanned || !await_origin(lookup, origin) || lookup->must_finish;
+}
+
+Code lookup_code_of(const Lookup *lookup, Mapping *mapping)
+{
+    return code_in_mapping(lookup, mapping, mapping->start);
 }
 
 static void prefetch(Lookup *lookup, uint64_t address)

@@ -3,6 +3,7 @@
 
 #include "decode/unwinder.h"
 #include "process/binaries.h"
+#include "process/inquiry.h"
 #include "process/locate.h"
 #include "process/process_table.h"
 
@@ -13,7 +14,13 @@ typedef struct Host {
     bool (*open)(struct Host *host, const FileRequest *request);
     /* Sends an ImageEvent before it returns, if modules or BPF programs have changed. */
     void (*check_loaded_kernel)(struct Host *host);
+    /* Takes over the inquiry, also if it returns false. */
+    bool (*inquire)(struct Host *host, Inquiry *inquiry);
+    /* Has BPF read the Python frames of every process that runs this program. */
+    void (*teach_python)(struct Host *host, uint64_t program, const PythonLayout *layout);
 } Host;
+
+typedef struct Runtimes Runtimes;
 
 /* Files that stand for code without one, and remarks on a stack. */
 typedef enum StandIn {
@@ -32,6 +39,7 @@ typedef struct Resolver {
     const ProcessTable *processes;
     bool is_urgent; /* see BinarySource */
     uint64_t now_ns;
+    uint64_t hurried_ns; /* when a sample last needed what only a running process can tell */
     Map inodes;
     CodeFile *stand_ins[STAND_IN_COUNT];
     Binary *images[IMAGE_KIND_COUNT];
@@ -44,7 +52,9 @@ typedef struct Lookup {
     const SampleRecord *sample;
     AddressSpace *space; /* at the time of the sample; NULL if that is not known */
     bool must_finish;    /* nothing is waited for */
+    bool must_retry;     /* a runtime awaits an answer, and has the walk go on only to find its other questions */
     uint8_t scans_tried;
+    Runtimes *runtimes;
 } Lookup;
 
 /* Completes a resolver whose first four members are set. */
@@ -59,6 +69,12 @@ void resolver_apply_image(Resolver *resolver, const ImageEvent *event, int fd);
 void resolver_sweep(Resolver *resolver);
 
 Lookup lookup_begin(Resolver *resolver, const SampleRecord *sample, AddressSpace *space);
+
+/* Any of the process's mappings whose path is wanted, or NULL. False if that has to wait. The lookup has a space. */
+bool lookup_find_mapping(Lookup *lookup, bool (*is_wanted)(const char *path), Mapping **ret);
+
+/* The code at a mapping's start. */
+Code lookup_code_of(const Lookup *lookup, Mapping *mapping);
 
 /* Pushes the kernel frames. False if they have to wait. */
 bool lookup_kernel_frames(Lookup *lookup, Stack *stack);

@@ -6,6 +6,7 @@
 #include "process/cpu_events.h"
 #include "process/hits.h"
 #include "process/labeler.h"
+#include "process/runtimes/runtimes.h"
 #include "process/waits.h"
 
 #define WAITING_MAX_BYTES (64 * MIB)
@@ -24,6 +25,7 @@ struct Tracker {
     WalkPool *pool;
     ProcessTable processes;
     Resolver resolver;
+    Runtimes *runtimes;
     Labeler labeler;
     TAILQ_HEAD(, Waiting) waiting;
     size_t waiting_bytes;
@@ -45,7 +47,7 @@ static UnwindOutcome build_stack(Tracker *tracker, Lookup *lookup)
     bool has_kernel = lookup_kernel_frames(lookup, stack);
     UnwindOutcome outcome = UNWOUND_WHOLE;
     if (sample->flags & SAMPLE_USER)
-        outcome = unwind_sample(sample, &lookup->code, stack);
+        outcome = runtimes_unwind(tracker->runtimes, lookup, stack);
     if (!has_kernel || outcome == UNWOUND_WAITING)
         return UNWOUND_WAITING;
 
@@ -191,6 +193,7 @@ static void retry_all(Tracker *tracker)
         next = TAILQ_NEXT(waiting, link);
         retry(tracker, waiting);
     }
+    runtimes_ask(tracker->runtimes);
     retry_claims(tracker);
 }
 
@@ -258,6 +261,7 @@ static void feed_sample(Tracker *tracker, const SampleRecord *sample)
     tracker->waiting_bytes += sample->header.size;
     tracker->statistics.outcomes[UNWOUND_WAITING]++;
     prefetch_once(waiting);
+    runtimes_ask(tracker->runtimes);
 
     while (tracker->waiting_bytes > WAITING_MAX_BYTES)
         give_up_oldest(tracker);
@@ -284,6 +288,7 @@ static void feed_tick(Tracker *tracker, const TickEvent *tick)
     tracker->swept_ns = now_ns;
     process_table_sweep(&tracker->processes, now_ns);
     charges_sweep(&tracker->charges, now_ns);
+    runtimes_sweep(tracker->runtimes);
     resolver_sweep(&tracker->resolver);
     binaries_sweep(tracker->resolver.binaries);
 }
@@ -325,6 +330,12 @@ void tracker_feed(Tracker *tracker, const Event *event, int fd)
         return resolver_apply_image(&tracker->resolver, (const ImageEvent *)event, fd);
     case EVENT_TICK:
         return feed_tick(tracker, (const TickEvent *)event);
+    case EVENT_PYTHON_CODE:
+        return runtimes_feed(tracker->runtimes, event);
+    case EVENT_JIT:
+    case EVENT_JVM:
+        runtimes_feed(tracker->runtimes, event);
+        break;
     case EVENT_SCAN:
         feed_scan(tracker, (const ScanEvent *)event);
         break;
@@ -359,7 +370,9 @@ Tracker *tracker_new(Binaries *binaries, Sink *sink, bool is_urgent)
     waits_init(&tracker->waits, binaries, sink);
     charges_init(&tracker->charges, binaries, sink);
     tracker->hits = hits_new(binaries, &tracker->labeler, sink);
-    if (!tracker->hits || resolver_init(&tracker->resolver) < 0 || binaries_listen(binaries, &tracker->listener) < 0) {
+    tracker->runtimes = runtimes_new(&tracker->resolver);
+    if (!tracker->hits || !tracker->runtimes || resolver_init(&tracker->resolver) < 0 ||
+        binaries_listen(binaries, &tracker->listener) < 0) {
         tracker_free(tracker);
         return NULL;
     }
@@ -378,6 +391,7 @@ void tracker_free(Tracker *tracker)
     waits_release(&tracker->waits);
     charges_release(&tracker->charges);
     hits_free(tracker->hits);
+    runtimes_free(tracker->runtimes);
     process_table_release(&tracker->processes);
     resolver_release(&tracker->resolver);
     labeler_release(&tracker->labeler);
@@ -393,6 +407,11 @@ void tracker_set_host(Tracker *tracker, Host *host, WalkPool *pool)
 uint64_t tracker_oldest_waiting_ns(const Tracker *tracker)
 {
     return MINIMUM(oldest_sample_ns(tracker), waits_held_since_ns(&tracker->waits));
+}
+
+uint64_t tracker_hurried_ns(const Tracker *tracker)
+{
+    return tracker->resolver.hurried_ns;
 }
 
 bool tracker_was_alive(const Tracker *tracker, ProcessId process, uint64_t time_ns)

@@ -31,5 +31,8 @@ uint64_t tracker_oldest_waiting_ns(const Tracker *tracker);
 /* Finishes, as far as they go, the waiting samples from before `time_ns`. */
 void tracker_give_up(Tracker *tracker, uint64_t time_ns);
 
+/* When a sample last needed what only a running process can tell, or 0. */
+uint64_t tracker_hurried_ns(const Tracker *tracker);
+
 bool tracker_was_alive(const Tracker *tracker, ProcessId process, uint64_t time_ns);
 const TrackerStatistics *tracker_statistics(const Tracker *tracker);

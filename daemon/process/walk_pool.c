@@ -53,11 +53,11 @@ static uint32_t place_table(Offer *offer, const Binary *binary)
     uint32_t id;
     if (interner_find(&pool->files, &binary->file.id, sizeof(FileId), &id))
         return pool->tables.items[id];
-    uint32_t place = allocate(offer, binary->table->size);
+    uint32_t place = allocate(offer, unwind_table_walk_bytes(binary->table));
     if (place == NO_ROOM || ARRAY_RESERVE(&pool->tables, pool->tables.count + 1) < 0 ||
         interner_add(&pool->files, &binary->file.id, sizeof(FileId), &id) < 0)
         return NO_ROOM;
-    memcpy(pool->bytes + place, binary->table->header, binary->table->size);
+    memcpy(pool->bytes + place, binary->table->header, unwind_table_walk_bytes(binary->table));
     return pool->tables.items[pool->tables.count++] = place;
 }
 
@@ -68,8 +68,8 @@ static void add_regions(Offer *offer, const AddressSpace *space, const Regions *
         const Mapping *mapping = region->mapping;
         const Binary *binary = mapping->file ? CONTAINER_OF(mapping->file, Binary, file) : NULL;
         uint64_t size = region->end - region->start, offset = region->start - mapping->start + mapping->offset;
-        if (!binary || address_space_find(space, region->start) != mapping || size > UINT32_MAX ||
-            offer->pool->regions.count == 1u << POOL_MAX_REGION_BITS)
+        if (!binary || mapping->maker == MAKER_HOTSPOT || address_space_find(space, region->start) != mapping ||
+            size > UINT32_MAX || offer->pool->regions.count == 1u << POOL_MAX_REGION_BITS)
             continue;
         uint32_t table = mapping->is_generated                          ? POOL_FRAME_POINTER
                          : binary->table && offset + size <= UINT32_MAX ? place_table(offer, binary)

@@ -153,6 +153,12 @@ static int add_hints(const Merge *merge, const Selection *selection, SealedStore
                               "the imported file had calls and no stacks, so those under " MARKER_ESTIMATED
                               " are estimated; own costs are exact, and so are the formats edges and callgrind unless "
                               "they are filtered or grouped");
+    if (profile_has_file(profile, FILE_USER, UNNAMED_V8_CODE))
+        r |= quality_add_note(&profile->quality, UNNAMED_V8_CODE
+                              " is JavaScript without names; start node with --perf-basic-prof to get them");
+    if (profile_has_file(profile, FILE_USER, UNNAMED_JVM_CODE))
+        r |= quality_add_note(&profile->quality, UNNAMED_JVM_CODE
+                              " is the code of a JVM that profd could not read; its stacks need " JVM_FLAGS);
     if (reason)
         r |= quality_add_note(&profile->quality, "no samples: %s", reason);
     return r;

@@ -44,6 +44,8 @@ static const Setting settings[] = {
     {"cgroup", "PATH", NULL, parse_texts, AT(cgroups), clear_texts, "profile only this cgroup's subtree; repeatable"},
     {"debug-dir", "DIR", "/usr/lib/debug", parse_texts, AT(debug_directories), clear_texts,
      "where debug files are; repeatable"},
+    {"debuginfod", "URL", NULL, parse_servers, AT(debuginfod), clear_texts,
+     "a server to ask for debug files; repeatable"},
     {"sysfs", "DIR", "/sys", parse_text, AT(sources.sysfs), NULL, "where sensors, GPUs and PMUs are found"},
     {"wakeup-cost", "DURATION", "200us", parse_wakeup_cost, AT(wakeup_cost_ns), NULL,
      "the CPU time that report power counts for an idle wakeup"},

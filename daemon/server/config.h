@@ -18,7 +18,7 @@ typedef struct Config {
     int64_t wakeup_cost_ns;
     IdArray pids;
     StringArray cgroups;
-    StringArray debug_directories;
+    StringArray debug_directories, debuginfod;
     HttpConfig http;
     PushConfig push;
     int log_level;

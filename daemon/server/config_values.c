@@ -221,6 +221,20 @@ int parse_url(const char *text, void *field, Error *error)
     return is_off(text) ? 0 : push_check_url(text, error) ?: parse_text(text, field, error);
 }
 
+/* Like DEBUGINFOD_URLS, a value may have several. */
+int parse_servers(const char *text, void *field, Error *error)
+{
+    SCOPED(buffer_release) Buffer copy = {0};
+    buffer_printf(&copy, "%s", is_off(text) ? "" : text);
+    int r = copy.failed ? error_memory(error) : 0;
+    char *state, *url = r == 0 && copy.size ? strtok_r((char *)copy.bytes, " \t\n", &state) : NULL;
+    for (; url && r == 0; url = strtok_r(NULL, " \t\n", &state))
+        r = *(string_after(url, "http://") ?: string_after(url, "https://") ?: "")
+                ? parse_texts(url, field, error)
+                : error_set(error, -EINVAL, "a server's URL starts with http:// or https://, and its host");
+    return r;
+}
+
 int parse_protocol(const char *text, void *field, Error *error)
 {
     static const char *const names[] = {"pyroscope", "otlp"};

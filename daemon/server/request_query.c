@@ -24,11 +24,16 @@ typedef struct Asking {
     int input_fd;
     int answerer_fd; /* the client's socket for the files of an answer, or -1 */
     Job *job;
+    SeekWaiter seeking;
+    bool may_seek; /* for debug files, and then to ask again */
+    int answer_fd; /* meanwhile; or -1 */
 } Asking;
 
 static void asking_free(Asking *asking)
 {
     job_cancel(asking->job);
+    seeker_leave(&asking->seeking);
+    fd_close(&asking->answer_fd);
     buffer_release(&asking->input);
     fd_close(&asking->input_fd);
     fd_close(&asking->answerer_fd);
@@ -62,24 +67,35 @@ static uint64_t backlog_of(const Server *server)
     return bytes;
 }
 
+static void send_answer(Asking *asking)
+{
+    Connection *connection = asking->operation.connection;
+    uint64_t size = 0;
+    Profd__Done *done = read_done(asking->answer_fd, &size);
+    bool is_seeking =
+        done && EXCHANGE(asking->may_seek, false) &&
+        seeker_seek(asking->server->seeker, done->unnamed_builds, done->n_unnamed_builds, &asking->seeking);
+    if (!done)
+        connection_fail(connection, PROFD__FAILURE__CODE__FAILED, "the worker's answer is malformed");
+    else if (!is_seeking && size > MIB && backlog_of(asking->server) + size > MAX_BACKLOG_BYTES)
+        connection_fail(connection, PROFD__FAILURE__CODE__BUSY,
+                        "other clients have yet to take their answers; try again shortly");
+    else if (!is_seeking)
+        connection_finish_with_file(connection, TAKE_FD(asking->answer_fd), size, done);
+    profd__done__free_unpacked(done, NULL);
+    if (!is_seeking)
+        asking_free(asking);
+}
+
 static void on_done(void *context, JobResult *result)
 {
     Asking *asking = context;
-    Connection *connection = asking->operation.connection;
-    uint64_t size = 0;
     Error error;
-    Profd__Done *done = result->code == 0 ? read_done(result->output_fd, &size) : NULL;
-    if (result->code < 0)
-        request_fail(connection, error_set(&error, result->code, "%s", result->message), &error);
-    else if (!done)
-        connection_fail(connection, PROFD__FAILURE__CODE__FAILED, "the worker's answer is malformed");
-    else if (size > MIB && backlog_of(asking->server) + size > MAX_BACKLOG_BYTES)
-        connection_fail(connection, PROFD__FAILURE__CODE__BUSY,
-                        "other clients have yet to take their answers; try again shortly");
-    else
-        connection_finish_with_file(connection, TAKE_FD(result->output_fd), size, done);
-    profd__done__free_unpacked(done, NULL);
     asking->job = NULL;
+    asking->answer_fd = TAKE_FD(result->output_fd);
+    if (result->code == 0)
+        return send_answer(asking);
+    request_fail(asking->operation.connection, error_set(&error, result->code, "%s", result->message), &error);
     asking_free(asking);
 }
 
@@ -98,6 +114,18 @@ static void start_job(Asking *asking)
         return;
     connection_fail(connection, PROFD__FAILURE__CODE__BUSY, "profd is out of memory or descriptors; try again shortly");
     asking_free(asking);
+}
+
+static void on_sought(SeekWaiter *waiter, SeekResult result)
+{
+    Asking *asking = CONTAINER_OF(waiter, Asking, seeking);
+    if (result == SEEK_NOTHING)
+        return send_answer(asking);
+    if (result == SEEK_GOES_ON)
+        append_note(asking, &(Error){"debug files are still being fetched or read; ask again shortly for their names"});
+    fd_close(&asking->answer_fd);
+    fd_close(&asking->input_fd);
+    start_job(asking);
 }
 
 static void consider(Asking *asking, Session *session)
@@ -142,7 +170,7 @@ static void on_synced(SyncWaiter *waiter)
 static void on_interrupt(Operation *operation)
 {
     Asking *asking = CONTAINER_OF(operation, Asking, operation);
-    if (!operation->connection && asking->job)
+    if (!operation->connection && (asking->job || asking->seeking.search))
         asking_free(asking);
 }
 
@@ -201,6 +229,10 @@ void request_query(Server *server, Connection *connection, Profd__Request *reque
     *asking = (Asking){.operation.interrupt = on_interrupt,
                        .waiter.synced = on_synced,
                        .server = server,
+                       .seeking.done = on_sought,
+                       .may_seek = request->command_case == PROFD__REQUEST__COMMAND_QUERY ||
+                                   request->command_case == PROFD__REQUEST__COMMAND_DIFF,
+                       .answer_fd = -1,
                        .input_fd = -1,
                        .answerer_fd = -1};
     bool may_write_files = request->command_case == PROFD__REQUEST__COMMAND_SPANS ||

@@ -11,7 +11,7 @@
 #include "server/requests.h"
 #include "store/layout.h"
 
-typedef struct Inquiry {
+typedef struct StatusRequest {
     Operation operation;
     Task measuring;
     const char *store;
@@ -19,7 +19,7 @@ typedef struct Inquiry {
     const Totals *totals; /* only for Prometheus's format */
     json_t *status;
     StoreSize size;
-} Inquiry;
+} StatusRequest;
 
 static json_t *json_text(const char *raw)
 {
@@ -233,13 +233,13 @@ static json_t *describe_server(const Server *server)
 
 static void measure_run(Task *task)
 {
-    Inquiry *inquiry = CONTAINER_OF(task, Inquiry, measuring);
+    StatusRequest *inquiry = CONTAINER_OF(task, StatusRequest, measuring);
     inquiry->size = store_size(inquiry->store);
 }
 
 static void measure_done(Task *task)
 {
-    AUTO(free) Inquiry *inquiry = CONTAINER_OF(task, Inquiry, measuring);
+    AUTO(free) StatusRequest *inquiry = CONTAINER_OF(task, StatusRequest, measuring);
     json_object_set_new(inquiry->status, "store",
                         json_pack("{so so so}", "path", json_text(inquiry->store), "segments",
                                   json_count(inquiry->size.segments), "size_bytes", json_count(inquiry->size.bytes)));
@@ -270,17 +270,17 @@ void request_status(Server *server, Connection *connection, const Profd__Status 
         error_format(&error, 0, "%s, prometheus", error.message);
     if (r == 0 && !server->history && access(server->config->db, R_OK) < 0)
         r = error_set(&error, -errno, "cannot read the store %s: %m; check the path", server->config->db);
-    Inquiry *inquiry = r < 0 ? NULL : malloc(sizeof *inquiry);
+    StatusRequest *inquiry = r < 0 ? NULL : malloc(sizeof *inquiry);
     if (!inquiry)
         return request_fail(connection, r < 0 ? r : error_memory(&error), &error);
 
     if (server->history)
         collector_poll(server->history->collector);
-    *inquiry = (Inquiry){.measuring = {.run = measure_run, .done = measure_done},
-                         .store = server->config->db,
-                         .format = format,
-                         .totals = is_for_prometheus ? &server->totals : NULL,
-                         .status = describe_server(server)};
+    *inquiry = (StatusRequest){.measuring = {.run = measure_run, .done = measure_done},
+                               .store = server->config->db,
+                               .format = format,
+                               .totals = is_for_prometheus ? &server->totals : NULL,
+                               .status = describe_server(server)};
     connection_begin(connection, &inquiry->operation);
     pool_submit(server->services.readers, &inquiry->measuring);
 }

@@ -24,12 +24,13 @@ void request_handle(Server *server, Connection *connection, Profd__Request *requ
     uid_t uid = connection_peer(connection).uid;
     bool writes = request->command_case == PROFD__REQUEST__COMMAND_RECORD ||
                   request->command_case == PROFD__REQUEST__COMMAND_IMPORT ||
+                  request->command_case == PROFD__REQUEST__COMMAND_ADD_SYMBOLS ||
                   request->command_case == PROFD__REQUEST__COMMAND_REMOVE;
     if (server->is_stopping)
         return connection_fail(connection, PROFD__FAILURE__CODE__BUSY, "profd is stopping; try again when it is back");
     if (writes && uid != 0 && uid != geteuid())
         return connection_fail(connection, PROFD__FAILURE__CODE__DENIED,
-                               "only root may record, import or delete; run it with sudo");
+                               "only root may record, import, add symbols or delete; run it with sudo");
 
     if (request->command_case == PROFD__REQUEST__COMMAND_LIST && request_catalog(server, connection, request->list))
         return;
@@ -55,6 +56,8 @@ void request_handle(Server *server, Connection *connection, Profd__Request *requ
         return request_record(server, connection, request->record, fds);
     case PROFD__REQUEST__COMMAND_IMPORT:
         return request_import(server, connection, request->import, fds);
+    case PROFD__REQUEST__COMMAND_ADD_SYMBOLS:
+        return request_add_symbols(server, connection, request->add_symbols, fds);
     case PROFD__REQUEST__COMMAND_REMOVE:
         return request_delete(server, connection, request->remove);
     default:

@@ -17,6 +17,7 @@ bool request_catalog(Server *server, Connection *connection, const Profd__List *
 void request_import(Server *server, Connection *connection, const Profd__Import *request, const IntArray *fds);
 void request_record(Server *server, Connection *connection, const Profd__Record *request, const IntArray *fds);
 void request_web(Server *server, Connection *connection, const Profd__Web *request);
+void request_add_symbols(Server *server, Connection *connection, const Profd__AddSymbols *request, const IntArray *fds);
 void request_delete(Server *server, Connection *connection, const Profd__Delete *request);
 
 /* Ends a recording, waiting at most `patience_ns` for its names. */

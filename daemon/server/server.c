@@ -116,7 +116,8 @@ static int start_services(Server *server, Error *error)
                                         services->readers,
                                         {server->cache_directory, retention_cache_bytes(config->retention)},
                                         &config->debug_directories});
-    return services->binaries ? 0 : error_memory(error);
+    server->seeker = seeker_new(services, config);
+    return services->binaries && server->seeker ? 0 : error_memory(error);
 }
 
 static int claim_store(Server *server, Error *error)
@@ -243,9 +244,11 @@ static void server_release(Server *server)
     listener_free(server->listener);
     supervisor_free(TAKE(server->gateway));
     session_free(TAKE(server->history));
+    seeker_stop(server->seeker);
     pool_free(server->services.writer, WRITER_PATIENCE_NS);
     push_ledger_free(TAKE(server->ledger));
     pool_free(server->services.readers, READER_PATIENCE_NS);
+    seeker_free(server->seeker);
     binaries_free(server->services.binaries);
     jobs_free(server->services.jobs);
     sd_event_unref(server->services.loop);

@@ -4,6 +4,7 @@
 #include "server/config.h"
 #include "server/connection.h"
 #include "server/listener.h"
+#include "server/seeker.h"
 #include "server/session.h"
 #include "server/supervisor.h"
 
@@ -20,6 +21,7 @@ typedef struct Server {
     Session *history; /* NULL in a private profd, and once it has finished */
     ARRAY(Recorder *) recorders;
     uint64_t past_bpf_ns; /* the CPU time of recordings that have ended */
+    Seeker *seeker;
     Listener *listener;
     ConnectionHandler handler;
     ARRAY(Connection *) connections;

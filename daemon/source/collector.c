@@ -6,6 +6,7 @@
 #include "source/sideband.h"
 
 #define TICK_NS (500 * NS_PER_MS)
+#define HURRIED_TICK_NS (100 * NS_PER_MS) /* so that little of a recorded JVM's end goes unread */
 #define QUIET_TICK_NS (10 * NS_PER_S)
 #define TICK_SLACK_US (50 * 1000)
 
@@ -203,6 +204,8 @@ static void set_timer(Collector *collector)
 {
     uint64_t now_ns = clock_monotonic_ns(), due_ns = harvest_due_ns(collector);
     uint64_t latest_ns = now_ns + (collector->setup.options.is_quiet ? QUIET_TICK_NS : TICK_NS);
+    if (collector->setup.options.is_recording && now_ns < tracker_hurried_ns(collector->tracker) + 4 * TICK_NS)
+        latest_ns = now_ns + HURRIED_TICK_NS;
     sd_event_source_set_time(collector->timer,
                              MINIMUM(MAXIMUM(due_ns, now_ns + TICK_NS / 2), latest_ns) / NS_PER_US + 1);
     sd_event_source_set_enabled(collector->timer, SD_EVENT_ONESHOT);
@@ -283,7 +286,8 @@ static int watch_processes(Collector *collector, Error *error)
     int r = sideband_open(setup->loop, &collector->scope, on_ready, collector, &collector->sideband, error);
     if (r < 0)
         return r;
-    if (!(collector->inspector = inspector_new(setup->readers, on_answer, collector)))
+    InspectorOptions options = {setup->readers, setup->jobs, probes_python_fd(setup->probes), on_answer, collector};
+    if (!(collector->inspector = inspector_new(&options)))
         return error_memory(error);
     tracker_set_host(collector->tracker, inspector_host(collector->inspector), probes_pool(setup->probes));
     return 0;

@@ -24,7 +24,9 @@ typedef struct Question {
     TAILQ_ENTRY(Question) link;
     Inspector *inspector; /* NULL once it is freed */
     _Atomic uint64_t running_since_ns;
-    FileRequest request; /* a scan has only the tasks */
+    FileRequest request; /* a scan or an inquiry has only the tasks */
+    Inquiry *inquiry;
+    Job *job;
     Buffer answer;
     int fd;
     char path[];
@@ -32,9 +34,7 @@ typedef struct Question {
 
 struct Inspector {
     Host host;
-    Pool *readers;
-    InspectorDeliver deliver;
-    void *context;
+    InspectorOptions options;
     TAILQ_HEAD(, Question) questions;
     size_t question_count;
     uint64_t spent_ns;
@@ -45,16 +45,17 @@ static void question_run(Task *task)
 {
     Question *question = CONTAINER_OF(task, Question, task);
     question->running_since_ns = clock_monotonic_ns();
-    if (question->request.inode.inode)
+    if (question->inquiry)
+        question->fd = question->inquiry->run(question->inquiry, &question->answer);
+    else if (question->request.inode.inode)
         question->fd = locate_file(&question->request, &question->answer);
     else
         locate_maps(question->request.tasks[1], question->request.tasks[0], &question->answer);
     question->running_since_ns = 0;
 }
 
-static void question_done(Task *task)
+static void question_finish(Question *question)
 {
-    Question *question = CONTAINER_OF(task, Question, task);
     Inspector *inspector = question->inspector;
     if (inspector) {
         TAILQ_REMOVE(&inspector->questions, question, link);
@@ -62,12 +63,45 @@ static void question_done(Task *task)
     }
     if (inspector && !question->answer.failed) {
         uint64_t began_ns = clock_thread_ns();
-        inspector->deliver(inspector->context, (const void *)question->answer.bytes, TAKE_FD(question->fd));
-        inspector->spent_ns += task->cpu_ns + clock_thread_ns() - began_ns;
+        inspector->options.deliver(inspector->options.context, (const void *)question->answer.bytes,
+                                   TAKE_FD(question->fd));
+        inspector->spent_ns += question->task.cpu_ns + clock_thread_ns() - began_ns;
     }
     fd_close(&question->fd);
     buffer_release(&question->answer);
+    free(question->inquiry);
     free(question);
+}
+
+/* An event that the job's output would spoil goes without it. */
+static void on_job_done(void *context, JobResult *result)
+{
+    Question *question = context;
+    Buffer *answer = &question->answer;
+    uint32_t size = (uint32_t)answer->size;
+    question->task.cpu_ns += result->cpu_ns;
+    if (result->code == 0 && lseek(result->output_fd, 0, SEEK_SET) == 0 &&
+        io_read_all(result->output_fd, job_limits[question->inquiry->job].output_bytes, answer) == 0) {
+        Event *event = (void *)answer->bytes;
+        event->size = (uint32_t)answer->size;
+        event->size = event_is_valid(event, answer->size) ? event->size : size;
+    }
+    pool_close_fd(question->inspector->options.readers, &question->fd);
+    question_finish(question);
+}
+
+static void question_done(Task *task)
+{
+    Question *question = CONTAINER_OF(task, Question, task);
+    const Inquiry *inquiry = question->inquiry;
+    if (inquiry && question->inspector && question->fd >= 0 && !question->answer.failed &&
+        job_start(question->inspector->options.jobs,
+                  &(JobSpec){inquiry->job, inquiry->argument, question->fd, .done = on_job_done, .context = question},
+                  &question->job) == 0)
+        return;
+    if (inquiry)
+        fd_close(&question->fd);
+    question_finish(question);
 }
 
 /* Questions start in order, so only the first few can be running. */
@@ -84,7 +118,7 @@ static bool is_stuck(const Inspector *inspector, const FileRequest *request)
     return false;
 }
 
-static bool ask(Host *host, const FileRequest *request)
+static bool submit(Host *host, const FileRequest *request, Inquiry *inquiry)
 {
     Inspector *inspector = CONTAINER_OF(host, Inspector, host);
     if (inspector->question_count >= MAX_QUESTIONS || is_stuck(inspector, request))
@@ -94,13 +128,34 @@ static bool ask(Host *host, const FileRequest *request)
     if (!question)
         return false;
 
-    *question = (Question){
-        .task = {.run = question_run, .done = question_done}, .inspector = inspector, .request = *request, .fd = -1};
+    *question = (Question){.task = {.run = question_run, .done = question_done},
+                           .inspector = inspector,
+                           .request = *request,
+                           .inquiry = inquiry,
+                           .fd = -1};
     question->request.path = memcpy(question->path, request->path, path_size);
     TAILQ_INSERT_TAIL(&inspector->questions, question, link);
     inspector->question_count++;
-    pool_submit(inspector->readers, &question->task);
+    pool_submit(inspector->options.readers, &question->task);
     return true;
+}
+
+static bool ask(Host *host, const FileRequest *request)
+{
+    return submit(host, request, NULL);
+}
+
+static bool inquire(Host *host, Inquiry *inquiry)
+{
+    bool is_asked = submit(host, &(FileRequest){.path = "", .tasks = {inquiry->pid, inquiry->pid}}, inquiry);
+    if (!is_asked)
+        free(inquiry);
+    return is_asked;
+}
+
+static void teach_python(Host *host, uint64_t program, const PythonLayout *layout)
+{
+    bpf_map_update_elem(CONTAINER_OF(host, Inspector, host)->options.python_fd, &program, layout, BPF_ANY);
 }
 
 static bool ask_scan(Host *host, uint32_t pid, uint32_t tid)
@@ -115,7 +170,7 @@ static void send_image(Inspector *inspector, ImageKind image, uint64_t hash, int
         .id = {.hash = fd < 0 ? 0 : hash},
         .image = image,
     };
-    inspector->deliver(inspector->context, &event.header, fd < 0 ? -1 : fd);
+    inspector->options.deliver(inspector->options.context, &event.header, fd < 0 ? -1 : fd);
 }
 
 /* Whether addresses show is decided when the file is opened, so the worker can read it through this descriptor. */
@@ -181,7 +236,7 @@ void inspector_send_images(Inspector *inspector)
     send_image(inspector, IMAGE_KERNEL, inspector->boot_hash, open_kallsyms());
 }
 
-Inspector *inspector_new(Pool *readers, InspectorDeliver deliver, void *context)
+Inspector *inspector_new(const InspectorOptions *options)
 {
     Inspector *inspector = malloc(sizeof *inspector);
     if (!inspector)
@@ -191,10 +246,8 @@ Inspector *inspector_new(Pool *readers, InspectorDeliver deliver, void *context)
         buffer_printf(&boot, "%lld", (long long)clock_wall_ns());
 
     *inspector = (Inspector){
-        .host = {.scan = ask_scan, .open = ask, .check_loaded_kernel = check_loaded_kernel},
-        .readers = readers,
-        .deliver = deliver,
-        .context = context,
+        .host = {ask_scan, ask, check_loaded_kernel, inquire, teach_python},
+        .options = *options,
         .boot_hash = hash_stable(buffer_text(&boot), boot.size, 0),
     };
     TAILQ_INIT(&inspector->questions);
@@ -205,8 +258,13 @@ void inspector_free(Inspector *inspector)
 {
     if (!inspector)
         return;
-    for (Question *question = TAILQ_FIRST(&inspector->questions); question; question = TAILQ_NEXT(question, link))
+    for (Question *question = TAILQ_FIRST(&inspector->questions), *next; question; question = next) {
+        next = TAILQ_NEXT(question, link);
         question->inspector = NULL;
+        job_cancel(question->job);
+        if (question->job)
+            question_finish(question);
+    }
     free(inspector);
 }
 

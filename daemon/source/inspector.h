@@ -8,7 +8,15 @@ typedef struct Inspector Inspector;
 /* Receives each answer on the event loop, and takes over `fd`. */
 typedef void (*InspectorDeliver)(void *context, const Event *event, int fd);
 
-Inspector *inspector_new(Pool *readers, InspectorDeliver deliver, void *context);
+typedef struct InspectorOptions {
+    Pool *readers;
+    Jobs *jobs;
+    int python_fd; /* see probes_python_fd */
+    InspectorDeliver deliver;
+    void *context;
+} InspectorOptions;
+
+Inspector *inspector_new(const InspectorOptions *options);
 
 /* Answers that are still on their way are dropped. */
 void inspector_free(Inspector *inspector);

@@ -16,13 +16,13 @@
 
 struct Probes {
     ProbesOptions options;
-    int ring_fd;
+    int ring_fd, python_fd;
     uint32_t ring_bytes;
     struct ring_buffer *ring;
     sd_event_source *ready, *unfinished;
     uint64_t drain_until_ns;
     Walker *walker;
-    Error walker_problem;
+    Error walker_problem, python_problem;
     uint64_t map_bytes;
 
     /* The first object keeps the scope's marks for all. */
@@ -100,13 +100,15 @@ int probes_open(const ProbesOptions *options, Probes **ret, Error *error)
     Probes *probes = malloc(sizeof *probes);
     if (!probes)
         return error_memory(error);
-    *probes = (Probes){.options = *options, .ring_fd = -1, .marks_fd = -1};
+    *probes = (Probes){.options = *options, .ring_fd = -1, .python_fd = -1, .marks_fd = -1};
     libbpf_set_print(log_libbpf);
     int r = open_ring(probes);
     if (r < 0) {
         probes_free(probes);
         return probes_explain(error, r, "make a ring for");
     }
+    probes->python_fd = bpf_map_create(BPF_MAP_TYPE_LRU_HASH, "python_programs", sizeof(uint64_t), sizeof(PythonLayout),
+                                       PYTHON_MAX_PROGRAMS, NULL);
     if (options->walker.mode != UNWIND_MODE_COPY && (r = walker_open(options->walker, &probes->walker)) < 0)
         error_format(&probes->walker_problem, r, "there is no memory for the in-kernel walker's pool (%m)");
     *ret = probes;
@@ -122,6 +124,7 @@ void probes_free(Probes *probes)
     sd_event_source_disable_unref(probes->unfinished);
     ring_buffer__free(probes->ring);
     fd_close(&probes->ring_fd);
+    fd_close(&probes->python_fd);
     walker_free(probes->walker);
     free(probes);
 }
@@ -137,7 +140,7 @@ static struct bpf_program *program_of(const ProbeObject *object, const char *nam
     return bpf_object__find_program_by_name(*object->skeleton->obj, name);
 }
 
-static int load(const Probes *probes, const ProbeObject *object, const Walker *walker)
+static int load(const Probes *probes, const ProbeObject *object, const Walker *walker, bool reads_python)
 {
     const Scope *scope = probes->options.scope;
     struct stat namespace;
@@ -147,6 +150,7 @@ static int load(const Probes *probes, const ProbeObject *object, const Walker *w
         .walk_max_ns = object->walk_max_ns,
         .walk_pool_mask = walker ? walker->pool.size - 1 : 0,
         .copies_always = walker && walker->copies_always,
+        .reads_python = reads_python,
         .pid_namespace = is_nested ? (uint32_t) namespace.st_ino : 0,
         .scope_has_pids = scope->pids.count > 0,
         .scope_cgroup_count = (uint32_t)scope->cgroup_fds.count,
@@ -155,6 +159,7 @@ static int load(const Probes *probes, const ProbeObject *object, const Walker *w
     bpf_program__set_autoload(program_of(object, "scope_on_fork"), keeps_marks);
     bpf_program__set_autoload(program_of(object, "scope_mark"), keeps_marks);
     return share_map(object, "ring", probes->ring_fd)
+               ?: share_map(object, "python_programs", probes->python_fd)
                ?: share_map(object, "scope_tasks", probes->marks_fd)
                ?: share_map(object, "walk_pool", walker ? walker->map_fd : -1)
                ?: bpf_object__load_skeleton(object->skeleton);
@@ -205,12 +210,20 @@ static uint64_t memory_of(const struct bpf_map *map)
 int probes_load(Probes *probes, ProbeOpen open_object, void *context, Error *error)
 {
     ProbeObject object;
-    int r = open_object(context, &object) ?: load(probes, &object, probes->walker);
-    /* A verifier may refuse the walker and accept the rest. */
-    if (r < 0 && probes->walker) {
-        int refusal = r;
-        if ((r = open_object(context, &object) ?: load(probes, &object, NULL)) == 0)
+    int refusal = open_object(context, &object) ?: load(probes, &object, probes->walker, true), r = refusal;
+    /* A verifier may refuse the walker, the reading of Python's frames, or both, and accept the rest. */
+    for (int attempt = 1; attempt < 4 && r < 0; attempt++) {
+        bool drops_walker = attempt & 1, drops_python = attempt & 2;
+        if ((drops_walker && !probes->walker) ||
+            (r = open_object(context, &object)
+                     ?: load(probes, &object, drops_walker ? NULL : probes->walker, !drops_python)) < 0)
+            continue;
+        if (drops_walker)
             error_format(&probes->walker_problem, refusal, "the kernel refuses the in-kernel walker (%m)");
+        if (drops_python)
+            error_format(&probes->python_problem, refusal,
+                         "the kernel refuses to read Python's frames (%m), so its stacks have native frames only; "
+                         "--log-level debug shows why");
     }
     if (r < 0)
         return probes_explain(error, r, "load");
@@ -251,6 +264,11 @@ WalkPool *probes_pool(const Probes *probes)
     return probes && probes->walker ? &probes->walker->pool : NULL;
 }
 
+int probes_python_fd(const Probes *probes)
+{
+    return probes->python_fd;
+}
+
 uint64_t probes_memory(const Probes *probes)
 {
     return probes->ring_bytes + probes->map_bytes + (probes->walker ? probes->walker->pool.size : 0);
@@ -264,6 +282,8 @@ void probes_list_problems(const Probes *probes, StringArray *problems)
                  probes->walker_problem.message);
     if (probes->walker_problem.message[0])
         strings_push(problems, walker.message);
+    if (probes->python_problem.message[0])
+        strings_push(problems, probes->python_problem.message);
     if (probes->marking && __atomic_load_n(&probes->marking->missed_tasks, __ATOMIC_RELAXED))
         strings_push(problems,
                      "some processes in the scope are not sampled, since the kernel could not mark them; use --cgroup");

@@ -56,6 +56,9 @@ void probes_drain(Probes *probes);
 /* NULL without the in-kernel walker. */
 WalkPool *probes_pool(const Probes *probes);
 
+/* The map of the programs that run Python (bpf/python.h). */
+int probes_python_fd(const Probes *probes);
+
 /* The kernel's memory for the ring and the maps, apart from the entries of those that grow. */
 uint64_t probes_memory(const Probes *probes);
 

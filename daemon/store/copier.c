@@ -2,6 +2,7 @@
 #include "store/copier.h"
 
 #include "store/chunk.h"
+#include "store/late_names.h"
 #include "store/reader.h"
 #include "store/stack_tree.h"
 
@@ -27,6 +28,7 @@ typedef struct Copier {
     ARRAY(PlainLocation) plain; /* for each function */
     Interner unnamed;           /* functions, by file and start */
     IdArray unnamed_ids;
+    LateNames late;
 } Copier;
 
 static void copier_release(Copier *copier)
@@ -40,6 +42,7 @@ static void copier_release(Copier *copier)
     array_release(&copier->plain);
     interner_release(&copier->unnamed);
     array_release(&copier->unnamed_ids);
+    late_names_release(&copier->late);
 }
 
 static void need(Copier *copier, IdArray *table, uint64_t id)
@@ -164,14 +167,25 @@ static bool copy_names(Copier *copier)
 static bool copy_files(Copier *copier)
 {
     Database *database = copier->database;
-    RowWalk walk = {.from_id = "SELECT file.id, a.text, b.text, kind FROM file CROSS JOIN string a CROSS JOIN string b"
-                               " WHERE file.id >= ? AND a.id = path AND b.id = build_id"};
+    RowWalk walk = {.from_id = "SELECT file.id, a.text, b.text, kind, names FROM file CROSS JOIN string a"
+                               " CROSS JOIN string b WHERE file.id >= ? AND a.id = path AND b.id = build_id"};
     for (uint32_t id = 0; id < copier->files.count; id++)
-        if (copier->files.items[id] && walk_to(database, &walk, id))
+        if (copier->files.items[id] && walk_to(database, &walk, id) &&
             reader_has_memory(database,
                               profile_add_file(copier->profile, column_text(walk.rows, 1), column_text(walk.rows, 2),
-                                               column_id(walk.rows, 3), &copier->files.items[id]));
+                                               column_id(walk.rows, 3), &copier->files.items[id])))
+            reader_has_memory(database, late_names_add_file(&copier->late, id,
+                                                            profile_file(copier->profile, copier->files.items[id]),
+                                                            column_id(walk.rows, 4)));
     return !database->failure;
+}
+
+static bool survey_locations(Copier *copier)
+{
+    Cursor bytes = cursor_over(copier->packed_locations.bytes, copier->packed_locations.size);
+    for (StoredLocation stored; copier->late.files.count && location_decode(&bytes, &stored);)
+        late_names_survey(&copier->late, &stored);
+    return reader_has_memory(copier->database, late_names_decide(&copier->late));
 }
 
 /* Many locations share it, and making its name takes longer than finding it. */
@@ -190,6 +204,13 @@ static int copy_location(Copier *copier, const StoredLocation *stored, uint32_t 
 {
     uint32_t file = copier->files.items[stored->file], start = stored->offset - stored->into_function;
     bool has_address = copier->detail == DETAIL_ADDRESSES;
+    ProfileLocation location;
+    location.file = file;
+    location.offset = has_address ? stored->offset : 0;
+    location.is_named = true;
+    int r = late_names_find(&copier->late, stored, copier->detail, &location);
+    if (r)
+        return r < 0 ? r : profile_add_location(copier->profile, &location, ret_id);
     if (!stored->line_count)
         return has_address ? profile_add_unnamed(copier->profile, file, stored->offset, start, ret_id)
                            : copy_unnamed_function(copier, file, start, ret_id);
@@ -201,15 +222,11 @@ static int copy_location(Copier *copier, const StoredLocation *stored, uint32_t 
         return 0;
     }
 
-    ProfileLocation location;
-    location.file = file;
-    location.offset = has_address ? stored->offset : 0;
-    location.is_named = true;
     location.line_count = stored->line_count;
     for (uint32_t i = 0; i < stored->line_count; i++)
         location.lines[i] = (ProfileLine){copier->functions.items[stored->lines[i].function],
                                           copier->detail == DETAIL_FUNCTIONS ? 0 : stored->lines[i].line};
-    int r = profile_add_location(copier->profile, &location, ret_id);
+    r = profile_add_location(copier->profile, &location, ret_id);
     if (is_plain)
         *plain = (PlainLocation){stored->file + 1, *ret_id};
     return r;
@@ -234,9 +251,15 @@ static bool copy_locations(Copier *copier)
 void copier_copy(Database *database, TallyItems *items, ProfileDetail detail, Profile *profile)
 {
     SCOPED(copier_release)
-    Copier copier = {.database = database, .profile = profile, .detail = detail, .unnamed = INTERNER_OF(uint32_t[2])};
+    Copier copier = {.database = database,
+                     .profile = profile,
+                     .detail = detail,
+                     .unnamed = INTERNER_OF(uint32_t[2]),
+                     .late.supplements = database->supplements,
+                     .late.profile = profile};
     if (!items->count || !prepare(&copier) || !mark_stacks(&copier, items) || !mark_locations(&copier) ||
-        !mark_functions(&copier) || !copy_names(&copier) || !copy_files(&copier) || !copy_locations(&copier))
+        !mark_functions(&copier) || !copy_names(&copier) || !copy_files(&copier) || !survey_locations(&copier) ||
+        !copy_locations(&copier))
         return;
 
     StackTree *tree = &copier.stacks;

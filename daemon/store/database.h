@@ -9,6 +9,7 @@
 #include "base/array.h"
 #include "base/buffer.h"
 #include "base/error.h"
+#include "store/supplements.h"
 
 typedef struct Statement {
     const char *sql;
@@ -22,6 +23,7 @@ typedef struct Database {
     int version; /* once database_version has found it. A reader takes an older segment as it is */
     int failure; /* a negative errno: -ENOSPC, -EBADMSG for damage, -EPROTONOSUPPORT for another format... */
     Error cause;
+    Supplements *supplements; /* of its store, for a query; or NULL */
 } Database;
 
 /* A parameter: a number, or else bytes. */

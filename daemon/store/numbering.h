@@ -12,14 +12,7 @@ typedef ARRAY(NumberRun) Numbering;
 
 static inline uint32_t numbering_id(const Numbering *numbering, uint32_t place)
 {
-    size_t low = 0;
-    for (size_t high = numbering->count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (numbering->items[middle].place <= place)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = ARRAY_FIRST_PAST(numbering, run, run->place > place);
     return low ? numbering->items[low - 1].id + (place - numbering->items[low - 1].place) : place;
 }
 

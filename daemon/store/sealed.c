@@ -29,6 +29,7 @@ typedef struct SealedSegment {
 struct SealedStore {
     bool is_one_file;
     ARRAY(SealedSegment) segments;
+    Supplements supplements;
 };
 
 /* SQLite's replaceable system calls take no context. It knows segment N as "/N". */
@@ -120,6 +121,7 @@ int sealed_open(const char *path, SealedStore **ret, Error *error)
                          r == -EINVAL ? "it is not a regular file" : strerror(-r),
                          r == -EACCES ? "run as its owner, or ask the service without --db" : "check the path");
 
+    supplements_open(path, &store->supplements);
     current = store;
     replace_calls(true);
     *ret = TAKE(store);
@@ -140,6 +142,7 @@ void sealed_free(SealedStore *store)
         free(segment->path);
     }
     array_release(&store->segments);
+    supplements_release(&store->supplements);
     free(store);
 }
 
@@ -186,6 +189,7 @@ int sealed_connect(SealedStore *store, size_t index, Database **ret, Error *erro
     int r = database_open(uri, segment->path, SQLITE_OPEN_READONLY | SQLITE_OPEN_URI, &database, error);
     if (r < 0)
         return r;
+    database->supplements = &store->supplements;
     if (lacks_index)
         database_script(database, "PRAGMA locking_mode = EXCLUSIVE");
     database_script(database, "PRAGMA temp_store = MEMORY; PRAGMA cache_size = -256; BEGIN");

@@ -23,6 +23,8 @@ int answer_finish(const Quality *quality, Profd__Done *done, Error *error)
 {
     done->n_notes = MINIMUM(quality->notes.count, MAX_NOTES);
     done->notes = quality->notes.items;
+    done->n_unnamed_builds = quality->unnamed_builds.count;
+    done->unnamed_builds = quality->unnamed_builds.items;
     SCOPED(buffer_release) Buffer packed = {0};
     proto_append(&packed, &done->base);
     if (packed.failed)

@@ -116,6 +116,7 @@ int answer_diff(const Profd__QueryJob *job, SealedStore *store, Error *error)
     done.summary = (char *)buffer_text(&summary);
     Quality quality = comparison.sides[SIDE_COMPARED].quality;
     quality.notes = comparison.profile->quality.notes;
+    quality.unnamed_builds = comparison.profile->quality.unnamed_builds;
     return answer_finish_with_figures(&quality, NULL, &done, error);
 }
 

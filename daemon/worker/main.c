@@ -30,6 +30,10 @@ static int run(JobKind kind, uid_t uid, gid_t gid, const char *argument, Error *
         return work_import(argument, error);
     if (kind == JOB_SITES)
         return work_sites(argument, error);
+    if (kind == JOB_JIT)
+        return work_jit(argument, error);
+    if (kind == JOB_SUPPLEMENT)
+        return work_supplement(error);
     if (kind == JOB_NVML)
         return work_nvml();
     return kind == JOB_KERNEL || kind == JOB_KERNEL_LOADED ? work_kernel(kind, error) : work_binary(kind, error);

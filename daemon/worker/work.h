@@ -10,6 +10,8 @@ int work_binary(JobKind kind, Error *error);
 
 /* The places to probe in the ELF file on standard input, as bpf/sites.h has them. */
 int work_sites(const char *wishes, Error *error);
+int work_jit(const char *argument, Error *error);
+int work_supplement(Error *error);
 
 /* A name index, for the kallsyms text on standard input. */
 int work_kernel(JobKind kind, Error *error);

@@ -2,6 +2,7 @@
 
 #include "base/io.h"
 #include "binary/names_writer.h"
+#include "binary/runtimes/jit_file.h"
 #include "binary/sites_writer.h"
 #include "binary/table_writer.h"
 #include "worker/work.h"
@@ -47,6 +48,27 @@ int work_sites(const char *wishes, Error *error)
     return elf_file_open(STDIN_FILENO, &binary, error)
                ?: sites_write(binary, &(DebugFinder){ask_daemon}, wishes, &result, error)
                ?: write_result(&result, error);
+}
+
+int work_supplement(Error *error)
+{
+    AUTO(elf_file_free) ElfFile *file = NULL;
+    SCOPED(buffer_release) Buffer result = {0};
+    return elf_file_open_any(STDIN_FILENO, &file, error)
+               ?: debug_file_stand_alone(file, error)
+               ?: names_write(file, &(DebugFinder){ask_daemon}, NAMES_LINES, NULL, &result, error)
+               ?: (file->damage.message[0] ? error_set(error, -EBADMSG, "%s", file->damage.message) : 0)
+               ?: write_result(&result, error);
+}
+
+int work_jit(const char *argument, Error *error)
+{
+    SCOPED(buffer_release) Buffer result = {0};
+    char *rest;
+    JitPosition from = {.offset = strtoull(argument, &rest, 16)};
+    from.mark = strtoull(rest, &rest, 16);
+    int r = jit_file_read(STDIN_FILENO, from, strtoull(rest, NULL, 16), &result);
+    return r < 0 ? error_set(error, r, "the file is unreadable: %s", strerror(-r)) : write_result(&result, error);
 }
 
 int work_kernel(JobKind kind, Error *error)

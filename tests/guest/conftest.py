@@ -32,6 +32,7 @@ class Guest:
         shutil.copytree(stage, directory / "stage", symlinks=True)
         for name in (script, "common.sh"):
             shutil.copy(HERE / name, directory)
+        shutil.copy(HERE.parent / "workloads/routes.py", directory)
         if script == "hardware.sh":
             shutil.copytree(HERE / "module", directory / "module")
             run("gcc", "-O2", ROOT / "tests/workloads/hardware.c", "-o", directory / "stage/usr/local/bin/hardware")

@@ -40,6 +40,13 @@ complete_answer '{comm="modprobe"}' >module.json
 
 profctl status --format json >walker.status.json
 
+cp /usr/bin/python3 /run/snake
+complete_answer cpu >/dev/null
+PYTHONHOME=/usr /run/snake routes.py pure 6
+complete_answer cpu >/dev/null
+PYTHONHOME=/usr /run/snake routes.py packing 4
+complete_answer '{comm="snake"}' >python.json
+
 profctl record --name probed --sources spans,heap --span probed:leaf -- /usr/local/bin/probed family 2 2>probed.txt
 profctl spans '{recording="probed"}' --format json >spans.json
 profctl record --name heap --sources heap -- probed every-kind 0

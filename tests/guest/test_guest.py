@@ -50,6 +50,12 @@ def test_the_walker_loads_and_makes_a_large_frame_whole(machine):
     assert machine.json("walker.status")["walker"]["samples"] > 50
 
 
+def test_the_kernel_lets_python_frames_be_read(machine):
+    profile = machine.profile("python")
+    assert profile.whole("routes.main", "routes.packing", "routes.pack") > 20, profile
+    assert not [problem for problem in machine.json("walker.status")["problems"] if "refuses" in problem]
+
+
 def test_probes_follow_descendants_and_see_the_heap_without_a_mounted_tracefs(machine):
     spans = machine.json("spans")
     assert sorted(row["count"] for row in spans["rows"]) == [10] * 9 + [200, 200, 1200], machine.text("probed.txt")

@@ -189,7 +189,7 @@ int main(int argc, char **argv)
     if (argc != 2 || io_map_file(open(argv[1], O_RDONLY), &bytes, &size) < 0)
         return 2;
 
-    static Comparison comparison = {.resolver = {resolve}};
+    static Comparison comparison = {.resolver.resolve = resolve};
     comparison.processes = PROCESS_TABLE_EMPTY;
     for (size_t at = magic_bytes; at < size;) {
         const Event *event = (const void *)((const char *)bytes + at);

@@ -176,13 +176,6 @@ int go_runs_read(const GoTable *table, const GoFunction *function, uint32_t valu
 
 int32_t go_runs_value(const GoRuns *runs, uint32_t at)
 {
-    size_t low = 0, high = runs->count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (runs->items[middle].end <= at)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = ARRAY_FIRST_PAST(runs, run, run->end > at);
     return low < runs->count ? runs->items[low].value : -1;
 }

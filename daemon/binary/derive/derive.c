@@ -1,0 +1,243 @@
+#include "binary/derive/derive.h"
+
+#include "binary/derive/way.h"
+
+#include ARCH_CODE_HEADER
+
+#define MAX_CODE_BYTES (8 * MIB)
+#define STEPS_PER_INSTRUCTION 16 /* bounds the guesses that are taken back */
+#define NONE UINT32_MAX
+
+typedef struct Node {
+    Way way;
+    uint32_t target;                    /* of a jump, or NONE */
+    uint32_t first_source, next_source; /* the jumps that lead here, as a list */
+    bool is_called, is_branched_to;
+} Node;
+
+typedef struct Graph {
+    const OffsetRanges *described;
+    Effects effects;
+    ARRAY(Node) nodes;
+    IdArray reached; /* by the spreading under way; it has room for all */
+    size_t steps_left, code_bytes;
+} Graph;
+
+static void graph_release(Graph *graph)
+{
+    array_release(&graph->effects);
+    array_release(&graph->nodes);
+    array_release(&graph->reached);
+}
+
+void derived_code_release(DerivedCode *code)
+{
+    array_release(&code->rows);
+    array_release(&code->functions);
+}
+
+static int by_start(const void *left, const void *right)
+{
+    return COMPARE(((const OffsetRange *)left)->start, ((const OffsetRange *)right)->start);
+}
+
+/* Old linkers put constants into the same segment, so sections count where there are any. */
+static int find_code(const ElfFile *binary, OffsetRanges *code)
+{
+    GElf_Shdr header;
+    OffsetRange range;
+    int r = 0;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(binary->elf, section));)
+        if (gelf_getshdr(section, &header) && header.sh_flags & SHF_EXECINSTR &&
+            elf_file_code_range(binary, header.sh_addr, header.sh_size, &range.start, &range.end))
+            r |= ARRAY_PUSH(code, range);
+    bool has_sections = code->count;
+    ARRAY_EACH(load, &binary->loads)
+        if (!has_sections && elf_file_code_range(binary, load->p_vaddr, load->p_filesz, &range.start, &range.end))
+            r |= ARRAY_PUSH(code, range);
+    ARRAY_SORT(code, by_start);
+    return r;
+}
+
+static int decode_gap(Graph *graph, const ElfFile *binary, uint32_t start, uint32_t end)
+{
+    Cursor file = elf_file_bytes(binary);
+    cursor_take(&file, start);
+    Cursor gap = end > start && !file.failed ? cursor_take(&file, end - start) : (Cursor){0};
+    if (!gap.at || file.failed || arch_is_padding(&(ArchCode){.bytes = gap.at, .size = end - start}) ||
+        (graph->code_bytes += end - start) > MAX_CODE_BYTES)
+        return 0;
+    return effects_decode(gap, start, &graph->effects);
+}
+
+static int decode_gaps(Graph *graph, const ElfFile *binary)
+{
+    SCOPED(array_release) OffsetRanges code = {0};
+    const OffsetRange *described = graph->described->items;
+    int r = find_code(binary, &code);
+    size_t next = 0;
+    uint32_t at = 0;
+    ARRAY_EACH(range, &code) {
+        at = MAXIMUM(at, range->start);
+        for (; next < graph->described->count && described[next].start < range->end; next++) {
+            r = r ?: decode_gap(graph, binary, at, described[next].start);
+            at = MAXIMUM(at, described[next].end);
+        }
+        r = r ?: decode_gap(graph, binary, at, range->end);
+        at = MAXIMUM(at, range->end);
+    }
+    return r;
+}
+
+static uint32_t index_at(const Graph *graph, uint32_t offset)
+{
+    size_t index = ARRAY_FIRST_PAST(&graph->effects, each, each->at >= offset);
+    return index < graph->effects.count && graph->effects.items[index].at == offset ? (uint32_t)index : NONE;
+}
+
+static void link_jumps(Graph *graph)
+{
+    Node *nodes = graph->nodes.items;
+    ARRAY_EACH(node, &graph->nodes)
+        node->target = node->first_source = NONE;
+    for (uint32_t i = 0; i < graph->nodes.count; i++) {
+        const Effect *effect = &graph->effects.items[i];
+        uint32_t target =
+            effect->kind >= EFFECT_CALL && effect->value ? index_at(graph, (uint32_t)effect->value) : NONE;
+        if (target != NONE && effect->kind == EFFECT_CALL)
+            nodes[target].is_called = true;
+        else if (target != NONE) {
+            nodes[target].is_branched_to |= effect->kind == EFFECT_BRANCH && target > i;
+            nodes[i].target = target;
+            nodes[i].next_source = EXCHANGE(nodes[target].first_source, i);
+        }
+    }
+}
+
+static bool is_followed(const Graph *graph, uint32_t index)
+{
+    const Effect *effect = &graph->effects.items[index];
+    return index + 1 < graph->effects.count && effect->at + effect->size == effect[1].at;
+}
+
+/* Returns whether that agrees with what is known. */
+static bool reach(Graph *graph, uint32_t index, Way after)
+{
+    Way way = way_before(&graph->effects.items[index], after), *known = &graph->nodes.items[index].way;
+    if (known->kind == WAY_UNKNOWN && (way.kind == WAY_REGISTER || way.kind == WAY_LOAD)) {
+        *known = way;
+        graph->reached.items[graph->reached.count++] = index;
+    }
+    return !ways_conflict(*known, way);
+}
+
+/*
+ * Gives a way to all that leads to an instruction. A guess is taken back if it meets a conflict. What follows a call
+ * may be the next function, so that is left to a guess of its own.
+ */
+static bool spread(Graph *graph, uint32_t index, Way after, bool is_guess)
+{
+    const Effect *effects = graph->effects.items;
+    graph->reached.count = 0;
+    bool agrees = graph->steps_left && reach(graph, index, after);
+    for (size_t i = 0; i < graph->reached.count && (agrees || !is_guess); i++) {
+        uint32_t at = graph->reached.items[i];
+        const Node *node = &graph->nodes.items[at];
+        bool is_after_call = at && effects[at - 1].kind == EFFECT_CALL;
+        if (at && effects[at - 1].kind < EFFECT_JUMP && is_followed(graph, at - 1) &&
+            !(is_after_call && way_is_at_entry(node->way)))
+            agrees &= reach(graph, at - 1, node->way);
+        for (uint32_t source = node->first_source; source != NONE; source = graph->nodes.items[source].next_source)
+            agrees &= reach(graph, source, node->way);
+    }
+    graph->steps_left -= MINIMUM(graph->steps_left, graph->reached.count);
+    for (size_t i = 0; is_guess && !agrees && i < graph->reached.count; i++)
+        graph->nodes.items[graph->reached.items[i]].way.kind = WAY_UNKNOWN;
+    return agrees;
+}
+
+static uint32_t skip_padding(const Graph *graph, uint32_t index)
+{
+    while (graph->effects.items[index].kind == EFFECT_PADDING && is_followed(graph, index))
+        index++;
+    return index;
+}
+
+static bool starts_described(const Graph *graph, uint32_t offset)
+{
+    size_t index = ARRAY_FIRST_PAST(graph->described, each, each->start >= offset);
+    return index < graph->described->count && graph->described->items[index].start == offset;
+}
+
+/* A computed jump leads into a table's cases, which tend to follow it, or else to another function. */
+static void guess(Graph *graph, uint32_t index, bool takes_computed)
+{
+    const Effect *effect = &graph->effects.items[index];
+    const Node *node = &graph->nodes.items[index];
+    uint32_t next = is_followed(graph, index) ? skip_padding(graph, index + 1) : NONE;
+    Way after = next != NONE ? graph->nodes.items[next].way : (Way){0};
+    if (node->way.kind != WAY_UNKNOWN)
+        return;
+    if (effect->kind == EFFECT_CALL && after.kind && next == index + 1 && !node[1].is_called)
+        spread(graph, index, after, true);
+    else if (effect->kind == EFFECT_JUMP && effect->value && starts_described(graph, (uint32_t)effect->value))
+        spread(graph, index, WAY_AT_ENTRY, true);
+    else if (effect->kind == EFFECT_JUMP && !effect->value && takes_computed &&
+             !(after.kind && spread(graph, index, after, true)))
+        spread(graph, index, WAY_AT_ENTRY, true);
+}
+
+static void solve(Graph *graph)
+{
+    uint32_t count = (uint32_t)graph->nodes.count;
+    graph->steps_left = STEPS_PER_INSTRUCTION * (size_t)count;
+    for (uint32_t i = 0; i < count; i++)
+        if (graph->effects.items[i].kind == EFFECT_RETURN)
+            spread(graph, i, WAY_AT_ENTRY, false);
+    for (int round = 0; round < 3; round++)
+        for (uint32_t i = count; i-- > 0;)
+            guess(graph, i, round > 0);
+}
+
+/* A function starts where nothing falls or branches in, and the stack is as a call leaves it. */
+static int gather(const Graph *graph, DerivedCode *code)
+{
+    bool is_open = false, can_fall_in = false;
+    int r = 0;
+    for (uint32_t i = 0; i < graph->nodes.count && r == 0; i++) {
+        const Effect *effect = &graph->effects.items[i];
+        const Node *node = &graph->nodes.items[i];
+        DerivedRow row = {effect->at, effect->at + effect->size, way_rule(node->way)};
+        DerivedRow *last = code->rows.count ? &code->rows.items[code->rows.count - 1] : NULL;
+        if (node->way.kind && last && last->end == row.start && memcmp(&last->rule, &row.rule, sizeof row.rule) == 0)
+            last->end = row.end;
+        else if (node->way.kind)
+            r = ARRAY_PUSH(&code->rows, row);
+
+        if (effect->kind != EFFECT_PADDING || can_fall_in) {
+            if (way_is_at_entry(node->way) && (node->is_called || (!can_fall_in && !node->is_branched_to))) {
+                r = r ?: ARRAY_PUSH(&code->functions, (OffsetRange){row.start, row.end});
+                is_open = r == 0;
+            } else if (!can_fall_in && !node->way.kind && !node->is_branched_to)
+                is_open = false;
+            if (is_open)
+                code->functions.items[code->functions.count - 1].end = row.end;
+            can_fall_in = effect->kind < EFFECT_JUMP && (effect->kind != EFFECT_CALL || node->way.kind);
+        }
+        if (!is_followed(graph, i))
+            is_open = can_fall_in = false;
+    }
+    return r;
+}
+
+int derived_code_read(ElfFile *binary, OffsetRanges *described, DerivedCode *code)
+{
+    SCOPED(graph_release) Graph graph = {.described = described};
+    ARRAY_SORT(described, by_start);
+    if (decode_gaps(&graph, binary) < 0 || ARRAY_EXTEND(&graph.nodes, graph.effects.count) < 0 ||
+        ARRAY_RESERVE(&graph.reached, graph.effects.count) < 0)
+        return -ENOMEM;
+    link_jumps(&graph);
+    solve(&graph);
+    return gather(&graph, code);
+}

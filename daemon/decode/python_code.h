@@ -1,0 +1,14 @@
+/* What BPF has copied of a Python code object: its texts, and its table of lines. */
+#pragma once
+
+#include "base/buffer.h"
+#include "bpf/runtimes.h"
+
+/* Appends it as UTF-8. */
+void python_text_decode(const PythonText *text, Buffer *out);
+
+/* Appends a function's name with its module's before it: decoder.JSONDecoder.decode, json.loads. */
+void python_name_qualify(const char *name, const char *source, Buffer *out);
+
+/* The line of the instruction with this number in Python 3.`minor`; 0 if the table does not have it. */
+uint32_t python_line_of(Cursor table, unsigned minor, uint32_t first_line, uint32_t instruction);

@@ -1,0 +1,49 @@
+#include "process/remote_memory.h"
+
+#include <sys/uio.h>
+
+#include "base/hash.h"
+
+static const uint8_t *block_at(RemoteMemory *memory, uint64_t start)
+{
+    size_t slot = hash_keyed_word(start) % REMOTE_BLOCK_COUNT;
+    struct iovec here = {memory->blocks[slot], REMOTE_BLOCK_BYTES};
+    struct iovec there = {(void *)(uintptr_t)start, REMOTE_BLOCK_BYTES};
+    errno = EFAULT;
+    if (start && (memory->addresses[slot] == start ||
+                  process_vm_readv((pid_t)memory->pid, &here, 1, &there, 1, 0) == REMOTE_BLOCK_BYTES)) {
+        memory->addresses[slot] = start;
+        return memory->blocks[slot];
+    }
+    memory->failure = errno;
+    return NULL;
+}
+
+void remote_read(RemoteMemory *memory, uint64_t address, void *to, size_t size)
+{
+    for (size_t done = 0, part; done < size; done += part) {
+        size_t into = (address + done) % REMOTE_BLOCK_BYTES;
+        const uint8_t *block = block_at(memory, address + done - into);
+        part = MINIMUM(size - done, REMOTE_BLOCK_BYTES - into);
+        if (block)
+            memcpy((char *)to + done, block + into, part);
+        else
+            memset((char *)to + done, 0, part);
+    }
+}
+
+uint64_t remote_number(RemoteMemory *memory, uint64_t address, size_t size)
+{
+    uint64_t number = 0;
+    remote_read(memory, address, &number, MINIMUM(size, sizeof number));
+    return number;
+}
+
+char *remote_text(RemoteMemory *memory, uint64_t address, char *to, size_t room)
+{
+    size_t length = 0;
+    while (length + 1 < room && (to[length] = (char)remote_number(memory, address + length, 1)))
+        length++;
+    to[length] = '\0';
+    return to;
+}

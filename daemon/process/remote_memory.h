@@ -1,0 +1,29 @@
+/* Reads another process's memory through a small cache, on a reader thread. None of it can be trusted. */
+#pragma once
+
+#include "base/macros.h"
+
+#define REMOTE_BLOCK_BYTES 1024
+#define REMOTE_BLOCK_COUNT 64
+
+/* Set the pid, and zero the rest but for the blocks. */
+typedef struct RemoteMemory {
+    uint32_t pid;
+    int failure; /* the errno of the last read that failed, until the user clears it */
+    uint64_t addresses[REMOTE_BLOCK_COUNT];
+    uint8_t blocks[REMOTE_BLOCK_COUNT][REMOTE_BLOCK_BYTES];
+} RemoteMemory;
+
+/* What cannot be read is zeros. */
+void remote_read(RemoteMemory *memory, uint64_t address, void *to, size_t size);
+
+/* A little-endian number of up to 8 bytes. */
+uint64_t remote_number(RemoteMemory *memory, uint64_t address, size_t size);
+
+static inline uint64_t remote_word(RemoteMemory *memory, uint64_t address)
+{
+    return remote_number(memory, address, sizeof(uint64_t));
+}
+
+/* Up to its NUL, or as much as fits. Returns `to`. */
+char *remote_text(RemoteMemory *memory, uint64_t address, char *to, size_t room);

@@ -1,0 +1,208 @@
+/* Names generated code from perf maps and jitdump. A sample waits until its process's file has been read past it. */
+#include <inttypes.h>
+
+#include "decode/jit_names.h"
+#include "process/runtimes/jit_search.h"
+#include "process/runtimes/runtime.h"
+
+#define MODULE "[jit]"
+#define MAX_BYTES (64 * MIB)
+
+#define NO_FILE_PAUSE_NS NS_PER_S
+#define FAILURE_PAUSE_NS NS_PER_MINUTE
+#define KEEP_REPLACED_NS (30 * NS_PER_S)
+
+typedef struct Program {
+    RuntimeProgram base;
+    JitEvent last;
+    JitPosition position;
+    JitNames names;
+    uint64_t read_ns;   /* the names have all that was written before */
+    uint64_t paused_ns; /* samples up to this time do not wait */
+} Program;
+
+typedef struct Jit {
+    Runtime runtime;
+    Map programs;
+    size_t bytes;
+} Jit;
+
+static Runtime *jit_create(void)
+{
+    Jit *jit = calloc(1, sizeof *jit);
+    if (jit)
+        jit->programs = MAP_KEYED_BY(ProgramKey);
+    return jit ? &jit->runtime : NULL;
+}
+
+static void forget_names(Jit *jit, Program *program)
+{
+    jit->bytes -= program->names.bytes;
+    jit_names_release(&program->names);
+}
+
+static void jit_free(Runtime *runtime)
+{
+    Jit *jit = CONTAINER_OF(runtime, Jit, runtime);
+    MAP_EACH(Program, program, &jit->programs) {
+        forget_names(jit, program);
+        free(program);
+    }
+    map_release(&jit->programs);
+    free(jit);
+}
+
+static bool sweep_program(void *object, void *context)
+{
+    Jit *jit = context;
+    Program *program = object;
+    uint64_t now_ns = jit->runtime.resolver->now_ns;
+    size_t bytes = program->names.bytes;
+    jit_names_forget(&program->names, now_ns - MINIMUM(now_ns, KEEP_REPLACED_NS));
+    jit->bytes -= bytes - program->names.bytes;
+    if (!runtime_program_is_over(&jit->runtime, &program->base))
+        return false;
+    forget_names(jit, program);
+    free(program);
+    return true;
+}
+
+static void jit_sweep(Runtime *runtime)
+{
+    Jit *jit = CONTAINER_OF(runtime, Jit, runtime);
+    map_filter(&jit->programs, sweep_program, jit);
+}
+
+static void start_over(Jit *jit, Program *program, uint64_t paused_ns)
+{
+    forget_names(jit, program);
+    program->last = (JitEvent){.own_pid = program->last.own_pid};
+    program->position = (JitPosition){0};
+    program->read_ns = 0;
+    program->paused_ns = paused_ns;
+}
+
+/* A time in the file counts if it can be right: not every writer uses the monotonic clock. */
+static int add_entries(Jit *jit, Program *program, const JitEvent *event, const JitBatch *batch)
+{
+    uint64_t latest_ns = MAXIMUM(event->changed_ns, program->read_ns);
+    TAIL_EACH(JitEntry, entry, event, batch + 1) {
+        bool is_timed = entry->time_ns >= event->program.start_ns && entry->time_ns <= latest_ns;
+        jit->bytes -= program->names.bytes;
+        int r = jit_names_add(&program->names, entry, is_timed ? entry->time_ns : program->read_ns,
+                              is_timed ? entry->time_ns : latest_ns);
+        jit->bytes += program->names.bytes;
+        if (r < 0 || jit->bytes > MAX_BYTES)
+            return -ENOMEM;
+    }
+    return 0;
+}
+
+static void take_batch(Jit *jit, Program *program, const JitEvent *event)
+{
+    const JitBatch *batch = event->header.size > sizeof *event ? (const void *)(event + 1) : NULL;
+    if (batch && (batch->has_restarted || event->inode != program->last.inode))
+        start_over(jit, program, 0);
+    if (!batch || add_entries(jit, program, event, batch) < 0) {
+        binaries_report(jit->runtime.resolver->binaries,
+                        "the perf map or jitdump of process %" PRIu32 " %s, so its generated code has no names",
+                        event->program.pid, batch ? "would take all such names past 64 MiB" : "is damaged");
+        return start_over(jit, program, event->header.time_ns + FAILURE_PAUSE_NS);
+    }
+    program->position = batch->next;
+    program->last = *event;
+    if (batch->has_more)
+        program->last.version = 0;
+    else
+        program->read_ns = program->paused_ns = event->header.time_ns;
+}
+
+static void jit_feed(Runtime *runtime, const Event *header)
+{
+    Jit *jit = CONTAINER_OF(runtime, Jit, runtime);
+    const JitEvent *event = (const void *)header;
+    Program *program =
+        header->kind == EVENT_JIT ? runtime_program(runtime, &jit->programs, event->program, sizeof *program) : NULL;
+    if (!program)
+        return;
+    program->base.asked_ns = 0;
+    if (event->finding == JIT_CHANGED)
+        take_batch(jit, program, event);
+    else if (event->finding == JIT_UNCHANGED)
+        program->read_ns = program->paused_ns = header->time_ns;
+    else if (event->finding == JIT_PROCESS_GONE)
+        program->paused_ns = header->time_ns;
+    else /* Names that are no longer kept up would go wrong. */
+        start_over(jit, program, header->time_ns + NO_FILE_PAUSE_NS);
+    if (event->finding == JIT_FOREIGN_FILE)
+        binaries_report(runtime->resolver->binaries,
+                        "the perf map or jitdump of process %" PRIu32 " is not used, since its user, %" PRIu32
+                        ", does not own it; let the process write it, or chown it",
+                        event->program.pid, event->program.uid);
+}
+
+/* A process makes its jitdump known by mapping it. */
+static bool is_dump(const char *path)
+{
+    return string_after(path_base(path), "jit-") && string_ends_with(path, ".dump");
+}
+
+/* Returns whether an answer will come. */
+static bool ask(Jit *jit, Lookup *lookup, Program *program)
+{
+    Mapping *dump;
+    if (runtime_program_awaits(&jit->runtime, &program->base) || !lookup_find_mapping(lookup, is_dump, &dump))
+        return true;
+    program->last.program = program->base.key;
+    return runtime_program_ask(&jit->runtime, &program->base,
+                               jit_search_new(&program->last, program->position, dump ? dump->path : ""));
+}
+
+static GeneratedStep jit_step(Runtime *runtime, Lookup *lookup, const GeneratedFrame *frame, Stack *stack)
+{
+    Jit *jit = CONTAINER_OF(runtime, Jit, runtime);
+    uint64_t time_ns = lookup->sample->header.time_ns;
+    Program *program = runtime_program(runtime, &jit->programs, program_key_of(lookup->sample), sizeof *program);
+    if (!program)
+        return GENERATED_UNKNOWN;
+    if (time_ns > program->paused_ns) {
+        lookup->must_retry |= !lookup->must_retry && !lookup->must_finish && ask(jit, lookup, program);
+        return GENERATED_UNKNOWN;
+    }
+    if (program->last.inode)
+        runtime->resolver->hurried_ns = runtime->resolver->now_ns;
+
+    const JitEntry *entry =
+        time_ns <= program->read_ns ? jit_names_find(&program->names, frame->address, time_ns) : NULL;
+    CodeFile *function = entry && *entry->texts
+                             ? binaries_function(runtime->resolver->binaries, MODULE, program->base.key.uid,
+                                                 entry->texts, jit_entry_source(entry))
+                             : NULL;
+    if (!function)
+        return GENERATED_UNKNOWN;
+    stack_push(stack, function, entry->line);
+    return GENERATED_NAMED;
+}
+
+/* V8's code gets a name of its own where no file names any, by which a query can tell of the flag. */
+static UnwindOutcome jit_finish(Runtime *runtime, Lookup *lookup, Stack *stack, size_t first, UnwindOutcome outcome)
+{
+    Jit *jit = CONTAINER_OF(runtime, Jit, runtime);
+    ProgramKey key = program_key_of(lookup->sample);
+    const Program *program = jit->programs.count ? map_get(&jit->programs, &key) : NULL;
+    bool is_v8 = false;
+    for (size_t i = first; program && !program->last.inode && i < stack->count && !is_v8; i++)
+        is_v8 = runtime_facts_of(stack->frames[i].file)->kind == RUNTIME_V8;
+    Binary *unnamed = is_v8 ? binaries_named(runtime->resolver->binaries, FILE_USER, UNNAMED_V8_CODE) : NULL;
+    for (size_t i = first; unnamed && i < stack->count; i++)
+        if (stack->frames[i].file == runtime->resolver->stand_ins[STAND_IN_GENERATED])
+            stack->frames[i].file = &unnamed->file;
+    return outcome;
+}
+
+const RuntimeModule runtime_jit = {.create = jit_create,
+                                   .free = jit_free,
+                                   .step = jit_step,
+                                   .finish = jit_finish,
+                                   .feed = jit_feed,
+                                   .sweep = jit_sweep};

@@ -1,0 +1,174 @@
+#include "process/runtimes/jvm_layout.h"
+
+#define FIRST_MAJOR 11
+#define LAST_MAJOR 25
+#define MAX_ENTRIES 4096
+#define NAME_BYTES 64
+
+_Static_assert(JVM_MEMBER_COUNT <= JVM_MAX_MEMBERS, "JvmLayout has room for every member");
+
+/* Variables follow the members. */
+enum {
+    HEAPS = JVM_MEMBER_COUNT,
+    INTERPRETER,
+    CALL_STUB_RETURN,
+    MAJOR,
+};
+
+static const struct {
+    uint8_t member;
+    const char *owner, *name;
+} wanted[] = {
+    {BLOB_NAME, "CodeBlob", "_name"},
+    {BLOB_SIZE, "CodeBlob", "_size"},
+    {BLOB_FRAME_WORDS, "CodeBlob", "_frame_size"},
+    {BLOB_FRAME_COMPLETE, "CodeBlob", "_frame_complete_offset"},
+    {BLOB_CODE, "CodeBlob", "_code_begin"},
+    {BLOB_CODE_OFFSET, "CodeBlob", "_code_offset"},
+    {BLOB_DATA_OFFSET, "CodeBlob", "_data_offset"},
+    {BLOB_MUTABLE_DATA, "CodeBlob", "_mutable_data"},
+    {BLOB_RELOCATION_SIZE, "CodeBlob", "_relocation_size"},
+    {BLOCK_USED, "HeapBlock::Header", "_used"},
+    {COMPILED_METHOD, "CompiledMethod", "_method"},
+    {COMPILED_METHOD, "nmethod", "_method"},
+    {COMPILED_SCOPES, "CompiledMethod", "_scopes_data_begin"},
+    {COMPILED_ID, "nmethod", "_compile_id"},
+    {COMPILED_PCS, "nmethod", "_scopes_pcs_offset"},
+    {COMPILED_DEPENDENCIES, "nmethod", "_dependencies_offset"},
+    {COMPILED_METADATA, "nmethod", "_metadata_offset"},
+    {COMPILED_TABLES, "nmethod", "_immutable_data"},
+    {COMPILED_SCOPES_OFFSET, "nmethod", "_scopes_data_offset"},
+    {PC_OFFSET, "PcDesc", "_pc_offset"},
+    {PC_SCOPE, "PcDesc", "_scope_decode_offset"},
+    {METHOD_CONSTANT, "Method", "_constMethod"},
+    {CONSTANT_POOL, "ConstMethod", "_constants"},
+    {CONSTANT_NAME, "ConstMethod", "_name_index"},
+    {POOL_HOLDER, "ConstantPool", "_pool_holder"},
+    {CLASS_NAME, "Klass", "_name"},
+    {SYMBOL_LENGTH, "Symbol", "_length"},
+    {SYMBOL_BODY, "Symbol", "_body[0]"},
+    {ARRAY_LENGTH, "GrowableArrayBase", "_len"},
+    {ARRAY_LENGTH, "GenericGrowableArray", "_len"},
+    {ARRAY_DATA, "GrowableArray<int>", "_data"},
+    {HEAP_MEMORY, "CodeHeap", "_memory"},
+    {HEAP_SEGMENT_MAP, "CodeHeap", "_segmap"},
+    {HEAP_SEGMENT_BITS, "CodeHeap", "_log2_segment_size"},
+    {SPACE_START, "VirtualSpace", "_low_boundary"},
+    {SPACE_END, "VirtualSpace", "_high_boundary"},
+    {QUEUE_START, "StubQueue", "_stub_buffer"},
+    {QUEUE_SIZE, "StubQueue", "_buffer_limit"},
+    {HEAPS, "CodeCache", "_heaps"},
+    {INTERPRETER, "AbstractInterpreter", "_code"},
+    {CALL_STUB_RETURN, "StubRoutines", "_call_stub_return_address"},
+    {MAJOR, "Abstract_VM_Version", "_vm_major_version"},
+};
+
+static uint16_t size_of_type(const char *type)
+{
+    static const struct {
+        const char *name;
+        uint16_t size;
+    } sizes[] = {{"bool", 1},    {"u1", 1},       {"u2", 2},  {"unsigned short", 2},
+                 {"int16_t", 2}, {"uint16_t", 2}, {"int", 4}, {"uint", 4}};
+    for (size_t i = 0; i < COUNT_OF(sizes); i++)
+        if (string_equal(type, sizes[i].name))
+            return sizes[i].size;
+    return sizeof(uint64_t);
+}
+
+static const char *text_in(Jvm *jvm, uint64_t entry, uint64_t offset, char text[NAME_BYTES])
+{
+    uint64_t address = remote_word(&jvm->memory, entry + offset);
+    return address ? remote_text(&jvm->memory, address, text, NAME_BYTES) : "";
+}
+
+static void read_members(Jvm *jvm, const uint64_t *table, uint64_t *variables)
+{
+    uint64_t entry = table[HOTSPOT_FIELDS];
+    char owner_text[NAME_BYTES], text[NAME_BYTES];
+    const char *owner;
+    for (int n = 0; n < MAX_ENTRIES && *(owner = text_in(jvm, entry, table[HOTSPOT_FIELD_OWNER], owner_text)); n++) {
+        for (size_t i = 0; i < COUNT_OF(wanted); i++) {
+            uint8_t member = wanted[i].member;
+            if (!string_equal(owner, wanted[i].owner) ||
+                !string_equal(text_in(jvm, entry, table[HOTSPOT_FIELD_NAME], text), wanted[i].name))
+                continue;
+            if (member >= JVM_MEMBER_COUNT)
+                variables[member] = remote_word(&jvm->memory, entry + table[HOTSPOT_FIELD_ADDRESS]);
+            else {
+                jvm->layout.members[member].offset =
+                    (uint16_t)remote_word(&jvm->memory, entry + table[HOTSPOT_FIELD_OFFSET]);
+                jvm->layout.members[member].size = size_of_type(text_in(jvm, entry, table[HOTSPOT_FIELD_TYPE], text));
+            }
+        }
+        entry += table[HOTSPOT_FIELD_STRIDE];
+    }
+}
+
+static void read_sizes(Jvm *jvm, const uint64_t *table)
+{
+    JvmLayout *layout = &jvm->layout;
+    uint64_t entry = table[HOTSPOT_TYPES];
+    char text[NAME_BYTES];
+    const char *name;
+    for (int n = 0; n < MAX_ENTRIES && *(name = text_in(jvm, entry, table[HOTSPOT_TYPE_NAME], text)); n++) {
+        uint16_t *size = string_equal(name, "HeapBlock")      ? &layout->block_size
+                         : string_equal(name, "PcDesc")       ? &layout->pc_desc_size
+                         : string_equal(name, "ConstantPool") ? &layout->pool_size
+                                                              : NULL;
+        if (size)
+            *size = (uint16_t)remote_word(&jvm->memory, entry + table[HOTSPOT_TYPE_SIZE]);
+        entry += table[HOTSPOT_TYPE_STRIDE];
+    }
+}
+
+static bool is_known(const Jvm *jvm)
+{
+    const JvmLayout *layout = &jvm->layout;
+    for (JvmMember member = 0; member < JVM_COMMON_MEMBERS; member++)
+        if (!jvm_has(jvm, member))
+            return false;
+    bool has_tables =
+        jvm_has(jvm, COMPILED_TABLES)
+            ? jvm_has(jvm, COMPILED_SCOPES_OFFSET) && jvm_has(jvm, BLOB_CODE_OFFSET)
+            : jvm_has(jvm, COMPILED_SCOPES) && jvm_has(jvm, COMPILED_DEPENDENCIES) && jvm_has(jvm, BLOB_CODE);
+    return has_tables && jvm_has(jvm, jvm_has(jvm, BLOB_MUTABLE_DATA) ? BLOB_RELOCATION_SIZE : COMPILED_METADATA) &&
+           layout->block_size && layout->pc_desc_size && layout->pool_size && layout->major >= FIRST_MAJOR &&
+           layout->major <= LAST_MAJOR;
+}
+
+static void read_heaps(Jvm *jvm, uint64_t array)
+{
+    for (uint64_t i = 0; i < MINIMUM(jvm_get(jvm, array, ARRAY_LENGTH), JVM_MAX_HEAPS); i++) {
+        uint64_t heap = remote_word(&jvm->memory, jvm_get(jvm, array, ARRAY_DATA) + i * sizeof heap);
+        jvm->layout.heaps[i] = (JvmHeap){jvm_get(jvm, jvm_at(jvm, heap, HEAP_MEMORY), SPACE_START),
+                                         jvm_get(jvm, jvm_at(jvm, heap, HEAP_MEMORY), SPACE_END),
+                                         jvm_get(jvm, jvm_at(jvm, heap, HEAP_SEGMENT_MAP), SPACE_START),
+                                         jvm_get(jvm, heap, HEAP_SEGMENT_BITS) % 32};
+    }
+}
+
+JvmFinding jvm_read_layout(Jvm *jvm, const uint64_t *symbols)
+{
+    RemoteMemory *memory = &jvm->memory;
+    JvmLayout *layout = &jvm->layout;
+    uint64_t table[RUNTIME_MAX_SYMBOLS], variables[MAJOR + 1] = {0};
+    for (size_t i = 0; i < COUNT_OF(table); i++)
+        table[i] = remote_word(memory, symbols[i]);
+    if (memory->failure)
+        return memory->failure == EPERM ? JVM_FORBIDDEN : JVM_UNREADABLE;
+    read_members(jvm, table, variables);
+    read_sizes(jvm, table);
+    layout->major = variables[MAJOR] ? (uint32_t)remote_number(memory, variables[MAJOR], 4) : 0;
+    if (memory->failure)
+        return JVM_UNREADABLE;
+    if (!is_known(jvm) || !variables[HEAPS] || !variables[INTERPRETER] || !variables[CALL_STUB_RETURN])
+        return JVM_UNKNOWN;
+
+    uint64_t queue = remote_word(memory, variables[INTERPRETER]);
+    read_heaps(jvm, remote_word(memory, variables[HEAPS]));
+    layout->call_stub_return = remote_word(memory, variables[CALL_STUB_RETURN]);
+    layout->interpreter_start = jvm_get(jvm, queue, QUEUE_START);
+    layout->interpreter_end = layout->interpreter_start + jvm_get(jvm, queue, QUEUE_SIZE);
+    return memory->failure || !layout->interpreter_start ? JVM_UNREADABLE : JVM_READ;
+}

@@ -1,0 +1,35 @@
+/*
+ * Supplements: name indexes of debug files that came after the samples, by build id. A query applies them as it reads,
+ * so they serve every segment, and none is rewritten. Those that were added by hand stay; found ones are in the cache.
+ */
+#pragma once
+
+#include <limits.h>
+
+#include "base/array.h"
+#include "model/names.h"
+
+#define SUPPLEMENTS_MAX_ADDED 1000
+
+typedef struct Supplement {
+    char *build_id;
+    int fd;
+    Names *names; /* once it is used */
+} Supplement;
+
+typedef ARRAY(Supplement) Supplements;
+
+bool build_id_is_valid(const char *text);
+
+/* The directory for a store's added supplements, or for those that were found. */
+void supplements_directory(const char *store, bool is_added, char ret[PATH_MAX]);
+
+/* Gives a file without a name, which is in that directory, its place. -EMLINK if there are too many. */
+int supplement_keep(const char *directory, const char *build_id, int fd);
+
+/* Opens them without reading them. Any that cannot be opened is left out. */
+void supplements_open(const char *store, Supplements *supplements);
+void supplements_release(Supplements *supplements);
+
+/* NULL if there is none, or it is damaged. */
+const Names *supplements_find(Supplements *supplements, const char *build_id);

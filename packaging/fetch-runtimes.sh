@@ -1,0 +1,16 @@
+#!/bin/bash
+# Installs what Debian lacks from conda-forge, for the tests and benchmarks: python3.9, python3.14t, java21, py-spy.
+set -euo pipefail
+directory=${1:?a directory}
+shift
+command -v micromamba >/dev/null || { echo "micromamba is not installed, so these are left out: $*" >&2; exit 0; }
+for name in "$@"; do
+    case $name in
+    python*t) package=python-freethreading=${name//[a-z]/} ;;
+    python*) package=python=${name#python} ;;
+    java*) package=openjdk=${name#java} ;;
+    *) package=$name ;;
+    esac
+    [ -d "$directory/$name/bin" ] || micromamba create -qy -p "$(realpath -m "$directory/$name")" -c conda-forge "$package" ||
+        echo "$name cannot be fetched, and is left out" >&2
+done

@@ -1,0 +1,84 @@
+"""Generated code gets its names from perf maps and jitdump: the right ones, or none."""
+import shutil
+
+import pytest
+
+from harness import NOBODY, WORKLOADS, needs_root, run
+
+pytestmark = needs_root
+
+
+def contained(*command, before="true"):
+    """With pids and a /tmp of its own, so that its files are found only through its root, and go with it."""
+    return ["unshare", "--pid", "--fork", "--mount", "--mount-proc", "sh", "-c",
+            f'exec 3<"$0"; mount -t tmpfs none /tmp && cd /tmp && cat <&3 >program && chmod +x program && {before} && '
+            'exec ./program "$@"', *command]
+
+
+@pytest.fixture
+def compiler(compile_workload):
+    return compile_workload("compiler.c")
+
+
+def assert_never_wrong(profile):
+    assert profile.count("run_red", "jit_sky") == profile.count("run_sky", "jit_red") == 0, profile
+
+
+def test_a_perf_map_in_a_container_names_a_reused_address(store, compiler):
+    profile = store.record(*contained(compiler, "map", 0.7, 3))
+    assert_never_wrong(profile)
+    assert profile.whole("main", "run_red", "jit_red") > 900 and profile.whole("main", "run_sky", "jit_sky") > 450
+
+
+def test_reuse_between_two_readings_of_a_map_gives_no_wrong_name(store, compiler):
+    profile = store.record(*contained(compiler, "map", 0.01, 80))
+    assert_never_wrong(profile)
+    assert profile.count("[anon]") > 300
+
+
+def test_a_jitdump_tells_even_such_reuse(store, compiler, scratch):
+    profile = store.record(compiler, "dump", 0.01, 80, cwd=scratch)
+    assert_never_wrong(profile)
+    assert profile.count("jit_red") + profile.count("jit_sky") > 0.9 * profile.samples, profile
+
+
+def test_a_file_that_another_user_owns_is_not_trusted(store, compiler):
+    profile = store.record(*contained(compiler, "map", 0.4, 1, NOBODY))
+    assert profile.count("jit_red") == 0 and profile.whole("run_red", "[anon]") > 300
+    assert "does not own it" in store.result.stderr
+
+
+def test_a_map_that_an_earlier_process_left_is_not_used(store, compiler):
+    script = 'echo 10000000 10 stale >/tmp/perf-10.map; sleep 0.1; echo 9 >/proc/sys/kernel/ns_last_pid'
+    fresh = f"{script}; (exec ./program silent 0.4 1) & echo $!; wait; exit"
+    profile = store.record(*contained(compiler, before=fresh))
+    assert store.result.stdout == "10\n"
+    assert profile.count("stale") == 0 and profile.whole("run_red", "[anon]") > 300
+
+
+@pytest.fixture
+def node(store, scratch):
+    def record(*flags):
+        shutil.copy(WORKLOADS / "routes.js", scratch)
+        pid = scratch / "pid"
+        profile = store.record("sh", "-c", f'echo $$ >{pid}; exec node "$@" routes.js 1.5', "-", *flags, cwd=scratch)
+        run("rm", "-f", f"/tmp/perf-{int(pid.read_text())}.map")
+        return profile
+    return record
+
+
+def test_node_without_flags_has_whole_stacks_and_the_answer_names_the_flag(node):
+    profile = node()
+    assert profile.data["whole"] > 0.95 and profile.count("[v8]") > 0.5 * profile.samples, profile
+    assert any("--perf-basic-prof" in note for note in profile.data["notes"])
+
+
+def test_node_with_the_flag_has_the_known_paths(node, store):
+    """Without inlining, every function has a frame."""
+    profile = node("--perf-basic-prof", "--interpreted-frames-native-stack", "--no-turbo-inlining")
+    assert profile.data["whole"] > 0.95 and not profile.data["notes"], profile
+    light, heavy = (profile.whole("main", name, "spin") for name in ("light", "heavy"))
+    assert light + heavy > 0.95 * profile.count("spin") > 300 and heavy / light == pytest.approx(3, rel=0.35), profile
+    assert profile.whole("main", "pack") > 10
+    line = (WORKLOADS / "routes.js").read_text().splitlines().index("function heavy() {") + 1
+    assert store.query(store.selector, "--lines").count(f"heavy routes.js:{line}") >= heavy
