@@ -7,6 +7,7 @@ from comparing import diff_errors
 from gateway import page_speed, push_cost
 from history import queries, replays
 from importing import import_speed, script_speed
+from languages import assembly_stacks, java_stacks, node_stacks, python_cost, python_stacks, rust_stacks
 from polling import gpu_poll
 from runtimes import go_stacks
 from sampling import sample_cost, walker_delay
@@ -16,7 +17,9 @@ from tracing import trace_speed
 
 PARTS = {part.__name__: part for part in (sample_cost, walker_delay, steady_cost, storm_cost, churn, replays, queries,
                                           stuck_clients, switch_cost, redis_throughput, diff_errors, push_cost,
-                                          page_speed, gpu_poll, import_speed, script_speed, trace_speed, go_stacks)}
+                                          page_speed, gpu_poll, import_speed, script_speed, trace_speed, go_stacks,
+                                          python_stacks, python_cost, rust_stacks, java_stacks, node_stacks,
+                                          assembly_stacks)}
 
 
 def main():
