@@ -1,5 +1,5 @@
 #!/bin/bash
-# Installs the Debian packages that the named groups need and that are missing: build, check, lint, guest, bench.
+# Installs the Debian packages that the named groups need and that are missing.
 set -euo pipefail
 
 declare -A groups=(
@@ -18,6 +18,8 @@ declare -A groups=(
     [bench]="python3 redis-tools xz-utils linux-perf bpftrace libbpf-tools libcmocka-dev python3-pytest
         chromium chromium-driver python3-selenium babeltrace2 lttng-tools liblttng-ust-dev time perl mawk golang-go
         default-jdk-headless nodejs ffmpeg rustc"
+    [fuzz]="clang libclang-rt-dev"
+    [arm64]="qemu-system-arm gcc-aarch64-linux-gnu libc6-dev-arm64-cross cpio python3-pytest"
     [guest]="qemu-system-x86 busybox-static cpio kmod xz-utils debootstrap python3-pytest"
 )
 
@@ -39,5 +41,5 @@ elif [ "$(id -u)" != 0 ]; then
 else
     echo "Installing ${missing[*]}"
     apt-get -qq update
-    DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends "${missing[@]}" >/dev/null
+    DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=600 install --no-install-recommends "${missing[@]}" >/dev/null
 fi
