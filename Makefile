@@ -30,7 +30,7 @@ CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 LDFLAGS ?= -Wl,-z,relro,-z,now
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
 PATHS := -DPROFD_SBINDIR='"$(SBINDIR)"' -DPROFD_LIBEXECDIR='"$(LIBEXECDIR)"' -DPROFD_SYSCONFDIR='"$(SYSCONFDIR)"'
-COMPILE := -std=gnu17 -D_GNU_SOURCE -I. -Idaemon -isystem $(GENERATED) $(PATHS) $(CPPFLAGS)
+COMPILE := -std=gnu17 -D_GNU_SOURCE -I. -Idaemon -isystem $(GENERATED) $(CPPFLAGS)
 BPF_ARCH := $(subst x86_64,x86,$(subst aarch64,arm64,$(shell uname -m)))
 BPF_COMPILE := -target bpf -mcpu=v3 -D__TARGET_ARCH_$(BPF_ARCH) -I. -idirafter /usr/include/$(shell uname -m)-linux-gnu
 
@@ -76,15 +76,19 @@ $(GENERATED)/%.skel.h: $(GENERATED)/%.bpf.o
 	$(Q)$(BPFTOOL) gen object $<.linked $<
 	$(Q)$(BPFTOOL) gen skeleton $<.linked name $*_bpf > $@
 
-# Changes only when the flags do, so that make install PREFIX=... rebuilds with the right paths.
-$(BUILD)/flags: FORCE
+# Each changes only when its text does, so that other flags rebuild everything, and another PREFIX one object.
+$(BUILD)/flags: TEXT = $(CC) $(COMPILE) $(CFLAGS)
+$(BUILD)/paths: TEXT = $(PATHS)
+$(BUILD)/flags $(BUILD)/paths: FORCE
 	@mkdir -p $(@D)
-	@echo $(CC) $(COMPILE) $(CFLAGS) | cmp -s - $@ || echo $(CC) $(COMPILE) $(CFLAGS) > $@
+	@echo $(TEXT) | cmp -s - $@ || echo $(TEXT) > $@
 
 $(BUILD)/objects/%.o: %.c $(BUILD)/flags | $(GENERATED_HEADERS)
 	$(call say,CC)
 	$(Q)$(CC) $(COMPILE) $(WARNINGS) $(CFLAGS) -MD -MP -c $< -o $@
 
+$(call object,daemon/base/paths.c): $(BUILD)/paths
+$(call object,daemon/base/paths.c) $(BUILD)/tidy/daemon/base/paths.ok: private COMPILE += $(PATHS)
 $(call object,schema/segment.c): $(wildcard schema/*.sql)
 $(call object,daemon/export/html.c daemon/export/page.c): $(wildcard daemon/export/web/*)
 $(call object,daemon/gateway/page.c): $(wildcard daemon/gateway/web/*)

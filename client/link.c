@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 
 #include "base/io.h"
+#include "base/paths.h"
 
 static int connect_service(const char *path, Link *link, Error *error)
 {
@@ -29,10 +30,10 @@ static int connect_service(const char *path, Link *link, Error *error)
 static int start_private(const char *db, Link *link, Error *error)
 {
     AUTO(free) char *program = NULL;
-    int pair[2], r = io_find_program("profd", PROFD_SBINDIR, &program);
+    int pair[2], r = io_find_program("profd", installed_sbin_directory, &program);
     if (r < 0)
-        return error_set(error, r,
-                         "--db needs profd, which is neither beside profctl nor in " PROFD_SBINDIR "; install it");
+        return error_set(error, r, "--db needs profd, which is neither beside profctl nor in %s; install it",
+                         installed_sbin_directory);
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
         return error_set(error, -errno, "cannot start profd: %m");
     link->fd = pair[0];

@@ -10,6 +10,7 @@
 #include <sys/wait.h>
 
 #include "base/io.h"
+#include "base/paths.h"
 #include "jobs/spawn.h"
 
 #define MAX_QUESTIONS 8
@@ -281,10 +282,10 @@ int jobs_new(sd_event *loop, Jobs **ret, Error *error)
     snprintf(jobs->uid, sizeof jobs->uid, "%u", jobs->user.uid);
     snprintf(jobs->gid, sizeof jobs->gid, "%u", jobs->user.gid);
 
-    int r = io_find_program("profd-worker", PROFD_LIBEXECDIR, &jobs->program);
+    int r = io_find_program("profd-worker", installed_libexec_directory, &jobs->program);
     if (r < 0)
-        r = error_set(error, r,
-                      "profd-worker is neither beside profd nor in " PROFD_LIBEXECDIR "; run make install again");
+        r = error_set(error, r, "profd-worker is neither beside profd nor in %s; run make install again",
+                      installed_libexec_directory);
     else if (sd_event_add_defer(loop, &jobs->dispatch, on_dispatch, jobs) < 0)
         r = error_memory(error);
     if (r < 0) {

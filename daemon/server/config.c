@@ -1,10 +1,9 @@
 #include "server/config.h"
 
+#include "base/paths.h"
 #include "schema/wire.h"
 #include "server/config_file.h"
 #include "server/config_values.h"
-
-#define DEFAULT_FILE PROFD_SYSCONFDIR "/profd/profd.conf"
 
 typedef struct Setting Setting;
 
@@ -153,7 +152,8 @@ static int read_flags(int argc, char **argv, Layer *layer, const char **file, Er
 int config_load(int argc, char **argv, Config *config, Error *error)
 {
     *config = (Config){.private_fd = -1};
-    const char *file = access(DEFAULT_FILE, F_OK) == 0 ? DEFAULT_FILE : NULL, *socket = getenv("PROFD_SOCKET");
+    const char *file = access(installed_config_file, F_OK) == 0 ? installed_config_file : NULL;
+    const char *socket = getenv("PROFD_SOCKET");
     int r = read_flags(argc, argv, NULL, &file, error);
     for (size_t i = 0; i < COUNT_OF(settings) && r == 0; i++)
         if (settings[i].initial)
@@ -182,11 +182,12 @@ void config_release(Config *config)
 
 void config_print_help(FILE *out)
 {
-    fputs("Usage: profd [FLAG...]\n\n"
-          "Profiles this machine continuously. Ask it with profctl.\n"
-          "Each flag is also a key in the config file, as in \"frequency = 19\". Flags win.\n\n"
-          "  --config FILE             the config file (" DEFAULT_FILE ")\n",
-          out);
+    fprintf(out,
+            "Usage: profd [FLAG...]\n\n"
+            "Profiles this machine continuously. Ask it with profctl.\n"
+            "Each flag is also a key in the config file, as in \"frequency = 19\". Flags win.\n\n"
+            "  --config FILE             the config file (%s)\n",
+            installed_config_file);
     for (const Setting *setting = settings; setting < settings + COUNT_OF(settings); setting++) {
         if (!setting->help)
             continue;

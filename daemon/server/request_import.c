@@ -6,6 +6,7 @@
 #include <fcntl.h>
 
 #include "base/io.h"
+#include "base/paths.h"
 #include "model/dump.h"
 #include "server/naming.h"
 #include "server/requests.h"
@@ -224,10 +225,10 @@ static int prepare_folder(Importing *importing, const Profd__Import *request, co
     if (*request->format && !wants_babeltrace && !string_equal(request->format, "ctf"))
         return error_set(error, -EINVAL, "--from: there is no format '%.80s' for a folder; choose ctf or babeltrace",
                          request->format);
-    int ends[2], r = io_find_program(TRACES_PROGRAM, PROFD_LIBEXECDIR, &importing->program);
+    int ends[2], r = io_find_program(TRACES_PROGRAM, installed_libexec_directory, &importing->program);
     if (r < 0)
-        return error_set(error, r,
-                         TRACES_PROGRAM " is neither beside profd nor in " PROFD_LIBEXECDIR "; run make install again");
+        return error_set(error, r, TRACES_PROGRAM " is neither beside profd nor in %s; run make install again",
+                         installed_libexec_directory);
     snprintf(importing->argument.text, sizeof importing->argument.text, "%s,%s",
              request->follow ? DUMP_WORD_FOLLOW : "", wants_babeltrace ? DUMP_WORD_BABELTRACE : "");
     if (pipe2(ends, O_CLOEXEC) < 0)

@@ -1,6 +1,7 @@
 #include "server/seeker.h"
 
 #include "base/io.h"
+#include "base/paths.h"
 #include "process/debug_search.h"
 #include "server/supplement_job.h"
 #include "store/layout.h"
@@ -161,7 +162,7 @@ static bool start_fetching(SeekSearch *search, const char *build)
     forget_old_tries(seeker);
     if (!servers.size || interner_find(&seeker->tried, key, (size_t)key_size, &(uint32_t){0}) ||
         (seeker->servers_failed_ns && clock_monotonic_ns() < seeker->servers_failed_ns + RETRY_SERVER_NS) ||
-        (!seeker->fetcher && io_find_program("profd-gateway", PROFD_LIBEXECDIR, &seeker->fetcher) < 0) ||
+        (!seeker->fetcher && io_find_program("profd-gateway", installed_libexec_directory, &seeker->fetcher) < 0) ||
         (search->servers_fd = io_memory_file(servers.bytes, servers.size)) < 0)
         return false;
     supplements_directory(seeker->config->db, false, search->job.directory);

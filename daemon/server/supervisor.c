@@ -7,6 +7,7 @@
 
 #include "base/io.h"
 #include "base/log.h"
+#include "base/paths.h"
 #include "base/proto.h"
 #include "jobs/spawn.h"
 #include "schema/wire.h"
@@ -128,10 +129,10 @@ static int launch(Supervisor *supervisor, Error *error)
     AUTO(free) char *program = NULL;
     supervisor->started_ns = clock_monotonic_ns();
     supervisor->child = sd_event_source_disable_unref(supervisor->child);
-    int pair[2], r = io_find_program("profd-gateway", PROFD_LIBEXECDIR, &program);
+    int pair[2], r = io_find_program("profd-gateway", installed_libexec_directory, &program);
     if (r < 0)
-        return error_set(error, r,
-                         "profd-gateway is neither beside profd nor in " PROFD_LIBEXECDIR "; run make install again");
+        return error_set(error, r, "profd-gateway is neither beside profd nor in %s; run make install again",
+                         installed_libexec_directory);
     SCOPED(fd_close) int setup_fd = write_setup(supervisor);
     if (setup_fd < 0 || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
         return error_set(error, setup_fd < 0 ? setup_fd : -errno, "cannot start the gateway: %m");
