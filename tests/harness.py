@@ -202,7 +202,7 @@ class Shell:
 class Daemon(Client):
     """A running profd. It has started once it has told its service manager so."""
 
-    def __init__(self, directory, *flags, build=BUILD, prefix=(), notices=None):
+    def __init__(self, directory, *flags, build=BUILD, prefix=(), notices=None, **options):
         self.socket = directory / "profd.sock"
         self.store = directory / "store"
         super().__init__(build, "--socket", self.socket)
@@ -212,9 +212,9 @@ class Daemon(Client):
         self.notices.settimeout(0.05)
         command = [*prefix, build / "profd", "--config", "/dev/null", "--db", self.store, "--socket", self.socket]
         self.process = subprocess.Popen(
-            [str(word) for word in [*command, *flags]], stderr=self.log_file,
+            [str(word) for word in [*command, *flags]], stderr=self.log_file, **options,
             env={**os.environ, "NOTIFY_SOCKET": str(notices or "@" + self.notices.getsockname()[1:].decode())})
-        assert "READY=1" in wait_until(self.notice, 60)
+        wait_until(lambda: "READY=1" in (self.notice() or ""), 60)
 
     def notice(self):
         try:

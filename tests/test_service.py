@@ -259,7 +259,7 @@ def test_storing_goes_on_in_a_new_segment_after_a_mishap_to_the_open_one(start_d
 def test_under_nohup_it_outlives_the_terminal(start_daemon, shell):
     daemon = start_daemon("--pid", shell.pid, prefix=["env", "--ignore-signal=HUP"])
     daemon.process.send_signal(signal.SIGHUP)
-    assert daemon.status()["collecting"] and daemon.status()["collecting"]
+    wait_until(lambda: daemon.status()["reloads"]["applied"])
 
 
 def test_an_answer_that_lacks_samples_says_so_even_if_they_come_while_it_is_stored(start_daemon, shell, named, scratch):

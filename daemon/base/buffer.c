@@ -95,3 +95,8 @@ Cursor cursor_take(Cursor *cursor, uint64_t size)
     cursor->at = taken.end;
     return taken;
 }
+
+bool buffer_equal(const Buffer *a, const Buffer *b)
+{
+    return a->size == b->size && memcmp(buffer_text(a), buffer_text(b), a->size) == 0;
+}

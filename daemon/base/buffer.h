@@ -120,3 +120,5 @@ uint64_t cursor_fixed(Cursor *cursor, size_t size);
 
 /* Skips `size` bytes and returns a cursor over them. */
 Cursor cursor_take(Cursor *cursor, uint64_t size);
+
+bool buffer_equal(const Buffer *a, const Buffer *b);

@@ -38,6 +38,8 @@ Window *window_queue_at(WindowQueue *queue, uint64_t time_ns)
 {
     if (!queue->windows.count)
         return NULL;
+    if (queue->limit_ns)
+        time_ns = MINIMUM(time_ns, queue->limit_ns - 1);
     if (window_memory(last_of(queue)->window) >= WINDOW_MAX_BYTES)
         window_queue_cut(queue);
     queue->latest_ns = MAXIMUM(queue->latest_ns, time_ns);
@@ -171,6 +173,26 @@ void window_queue_pop(WindowQueue *queue)
 {
     window_free(queue->windows.items[0].window);
     memmove(queue->windows.items, queue->windows.items + 1, --queue->windows.count * sizeof *queue->windows.items);
+}
+
+static void begin_at(WindowQueue *queue, uint64_t time_ns)
+{
+    const Window *first = window_queue_at(queue, time_ns);
+    if (!first)
+        return;
+    while (queue->windows.items[0].window != first)
+        window_queue_pop(queue);
+    QueuedWindow *queued = queue->windows.items;
+    queued->window->start_ns += (int64_t)(time_ns - queued->begin_ns);
+    queued->window->serial = queued->begin_ns = time_ns;
+}
+
+int window_queue_hand_over(WindowQueue *queue, WindowQueue *next, uint64_t time_ns)
+{
+    pauses_set(&next->pauses, false, time_ns);
+    begin_at(next, time_ns);
+    queue->limit_ns = time_ns;
+    return pauses_set(&queue->pauses, true, time_ns);
 }
 
 /* Adds the part of a rest that lies in the snapshot. */

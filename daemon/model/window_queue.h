@@ -21,6 +21,7 @@ typedef struct WindowQueue {
     uint64_t period_ns;
     int64_t wall_offset_ns;
     uint64_t latest_ns; /* of all ticks and samples */
+    uint64_t limit_ns;  /* after a handover, where the last window ends; otherwise 0 */
     Progress progress;
     Rests rests; /* monotonic; one that goes on ends at INT64_MAX */
     Pauses pauses;
@@ -47,6 +48,11 @@ uint64_t window_queue_end_after(const WindowQueue *queue, uint64_t time_ns);
 
 /* Ends the last window just after everything seen so far. */
 void window_queue_cut(WindowQueue *queue);
+
+/* Ends the windows of one queue at `time_ns`, and begins there those of another, which has been paused so far. From
+ * then on each leaves out what came about on the other's side. 0 or -ENOMEM, after which the first leaves nothing out.
+ */
+int window_queue_hand_over(WindowQueue *queue, WindowQueue *next, uint64_t time_ns);
 
 /* Frees the oldest window. */
 void window_queue_pop(WindowQueue *queue);

@@ -419,6 +419,15 @@ bool tracker_was_alive(const Tracker *tracker, ProcessId process, uint64_t time_
     return process_table_was_alive(&tracker->processes, process, time_ns);
 }
 
+void tracker_move_statistics(Tracker *from, Tracker *to)
+{
+    for (UnwindOutcome outcome = 0; outcome < UNWOUND_OUTCOME_COUNT; outcome++)
+        if (outcome != UNWOUND_WAITING)
+            to->statistics.outcomes[outcome] += EXCHANGE(from->statistics.outcomes[outcome], 0);
+    to->statistics.walked += EXCHANGE(from->statistics.walked, 0);
+    to->statistics.resets += EXCHANGE(from->statistics.resets, 0);
+}
+
 const TrackerStatistics *tracker_statistics(const Tracker *tracker)
 {
     return &tracker->statistics;

@@ -36,3 +36,6 @@ uint64_t tracker_hurried_ns(const Tracker *tracker);
 
 bool tracker_was_alive(const Tracker *tracker, ProcessId process, uint64_t time_ns);
 const TrackerStatistics *tracker_statistics(const Tracker *tracker);
+
+/* Adds what the first has counted to the second, and zeroes it. */
+void tracker_move_statistics(Tracker *from, Tracker *to);

@@ -10,6 +10,11 @@
 #include "store/retention.h"
 
 typedef struct Config {
+    int argc; /* it was loaded from these, which outlive it */
+    char **argv;
+    const char *file; /* or NULL */
+    bool only_checks;
+
     char *db, *socket;
     SourceOptions sources;
     int64_t window_ns;
@@ -32,8 +37,21 @@ typedef enum ConfigAction {
     CONFIG_VERSION,
 } ConfigAction;
 
+/* How a running daemon takes up a setting's new value. Other threads read those that need a restart. */
+typedef enum ConfigChange {
+    CHANGE_AT_ONCE = 1,
+    CHANGE_COLLECTION = 2, /* a new session takes over the history */
+    CHANGE_AT_RESTART = 4,
+} ConfigChange;
+
 /* Takes the defaults, then the file, then the flags. Returns a ConfigAction. Release `config` in any case. */
 int config_load(int argc, char **argv, Config *config, Error *error);
 void config_release(Config *config);
+
+/* Appends the names of the settings of that kind that differ, parted by commas. */
+void config_name_changes(const Config *a, const Config *b, ConfigChange change, Buffer *names);
+
+/* Swaps the settings whose kind is among the `changes`. */
+void config_exchange(Config *a, Config *b, unsigned changes);
 
 void config_print_help(FILE *out);

@@ -142,7 +142,7 @@ void http_pack_plain(const char *address, const char *token, Buffer *setup)
     pack_http(address, &http, setup);
 }
 
-int http_config_pack(const HttpConfig *config, Buffer *setup, Buffer *token, Error *error)
+static int http_config_pack(const HttpConfig *config, Buffer *setup, Buffer *token, Error *error)
 {
     SCOPED(buffer_release) Buffer certificate = {0}, key = {0};
     int r = config->needs_token ? read_token(config->token_file, token, error) : 0;
@@ -202,7 +202,7 @@ static int list_labels(const PushConfig *config, StringArray *labels, StringArra
     return r < 0 ? error_memory(error) : 0;
 }
 
-int push_config_pack(const PushConfig *config, Buffer *setup, Error *error)
+static int push_config_pack(const PushConfig *config, Buffer *setup, Error *error)
 {
     SCOPED(buffer_release) Buffer authorities = {0}, certificate = {0}, key = {0};
     SCOPED(strings_release) StringArray headers = {0}, labels = {0}, by = {0};
@@ -234,6 +234,14 @@ int push_config_pack(const PushConfig *config, Buffer *setup, Error *error)
     part.push = &push;
     proto_append(setup, &part.base);
     return 0;
+}
+
+int gateway_config_pack(const HttpConfig *http, const PushConfig *push, Buffer *setup, Buffer *token, Error *error)
+{
+    int r = http->address ? http_config_pack(http, setup, token, error) : 0;
+    if (r == 0 && push->url)
+        r = push_config_pack(push, setup, error);
+    return r == 0 && setup->failed ? error_memory(error) : r;
 }
 
 void push_describe_url(const char *url, Buffer *out)

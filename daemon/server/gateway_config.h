@@ -29,12 +29,11 @@ int push_check_label(const char *text, Error *error);
 /* Checks what belongs together. */
 int gateway_config_check(const HttpConfig *http, const PushConfig *push, Error *error);
 
-/* Each reads the files that are named, and appends its part of a GatewaySetup. `token` is left empty if it is waived.
- */
-int http_config_pack(const HttpConfig *http, Buffer *setup, Buffer *token, Error *error);
-int push_config_pack(const PushConfig *push, Buffer *setup, Error *error);
+/* Reads the files that are named, and makes a GatewaySetup, which is empty if no gateway is needed. So is `token` if it
+ * is waived. */
+int gateway_config_pack(const HttpConfig *http, const PushConfig *push, Buffer *setup, Buffer *token, Error *error);
 
-/* The part for plain HTTP with a token. */
+/* One for plain HTTP with a token. */
 void http_pack_plain(const char *address, const char *token, Buffer *setup);
 
 /* Appends the URL without its user, password and query, which may be secret. */

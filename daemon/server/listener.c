@@ -6,8 +6,10 @@
 #include <limits.h>
 #include <sys/stat.h>
 #include <sys/un.h>
+#include <systemd/sd-daemon.h>
 
 #include "base/io.h"
+#include "base/text.h"
 #include "server/connection.h"
 
 struct Listener {
@@ -81,14 +83,17 @@ static int bind_socket(Listener *listener)
 {
     const char *path = listener->address.sun_path;
     AUTO(free) char *copy = strdup(path);
+    /* The group has to get through, also under the unit's strict umask. */
+    mode_t mask = umask(0022);
     int r = copy ? io_make_directory(dirname(copy), 0755) : -ENOMEM;
+    umask(mask);
     if (r < 0)
         return r;
     listener->fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (listener->fd < 0)
         return -errno;
 
-    mode_t mask = umask(0117);
+    umask(0117);
     r = bind(listener->fd, (const struct sockaddr *)&listener->address, sizeof listener->address) < 0 ? -errno : 0;
     umask(mask);
     if (r < 0)
@@ -99,17 +104,25 @@ static int bind_socket(Listener *listener)
     return listen(listener->fd, SOMAXCONN) < 0 ? -errno : 0;
 }
 
-int listener_open(sd_event *loop, const char *path, ListenerAccept accept, void *context, Listener **ret, Error *error)
+static Listener *listener_new(ListenerAccept accept, void *context)
 {
-    AUTO(listener_free) Listener *listener = malloc(sizeof *listener);
+    Listener *listener = malloc(sizeof *listener);
     if (!listener)
-        return error_memory(error);
+        return NULL;
     const struct group *group = geteuid() == 0 ? getgrnam("profd") : NULL;
     *listener = (Listener){.fd = -1,
                            .spare_fd = open("/dev/null", O_RDONLY | O_CLOEXEC),
                            .group = group ? group->gr_gid : getegid(),
                            .accept = accept,
                            .context = context};
+    return listener;
+}
+
+int listener_open(sd_event *loop, const char *path, ListenerAccept accept, void *context, Listener **ret, Error *error)
+{
+    AUTO(listener_free) Listener *listener = listener_new(accept, context);
+    if (!listener)
+        return error_memory(error);
     int r = io_socket_address(path, &listener->address);
     if (r < 0)
         return error_set(error, r, "the socket's path %s is longer than %zu bytes; choose a shorter --socket", path,
@@ -122,6 +135,63 @@ int listener_open(sd_event *loop, const char *path, ListenerAccept accept, void 
                          path);
     *ret = TAKE(listener);
     return 0;
+}
+
+int listener_take_passed(int *ret_fd, Error *error)
+{
+    int count = sd_listen_fds(true), passed = SD_LISTEN_FDS_START;
+    if (count == 0)
+        return 0;
+    if (count != 1 || sd_is_socket_unix(passed, SOCK_STREAM, true, NULL, 0) <= 0)
+        return error_set(error, -EINVAL,
+                         "profd has to be passed one listening Unix socket; give profd.socket one ListenStream with a "
+                         "path, and no Accept");
+    /* Its number is among those that are kept for starting workers. */
+    int fd = fcntl(passed, F_DUPFD_CLOEXEC, passed + 1);
+    if (fd < 0 || fcntl(fd, F_SETFL, O_NONBLOCK) < 0)
+        return error_set(error, -errno, "cannot take the socket that was passed: %m");
+    fd_close(&passed);
+    *ret_fd = fd;
+    return 0;
+}
+
+int listener_adopt(sd_event *loop, int fd, ListenerAccept accept, void *context, Listener **ret, Error *error)
+{
+    AUTO(listener_free) Listener *listener = listener_new(accept, context);
+    if (!listener)
+        return error_memory(error);
+    socklen_t size = sizeof listener->address - 1;
+    listener->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    int r = listener->fd < 0 || getsockname(fd, (struct sockaddr *)&listener->address, &size) < 0
+                ? -errno
+                : sd_event_add_io(loop, &listener->io, listener->fd, EPOLLIN, on_client, listener);
+    if (r < 0)
+        return error_set(error, r, "cannot listen on the socket that was passed: %m");
+    struct stat status;
+    if (stat(listener->address.sun_path, &status) == 0)
+        listener->group = status.st_gid;
+    *ret = TAKE(listener);
+    return 0;
+}
+
+/* A faulty line of the config may hold a secret. */
+void listener_turn_away(int fd, const Error *reason)
+{
+    for (int i = 0, client; i < SOMAXCONN && (client = accept4(fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC)) >= 0;
+         i++) {
+        struct ucred peer;
+        socklen_t size = sizeof peer;
+        bool is_root = getsockopt(client, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == 0;
+        Error text, clean;
+        error_format(&text, 0, "profd cannot run: %s", is_root ? reason->message : "see journalctl -u profd");
+        text_clean(text.message, clean.message, sizeof clean.message);
+        connection_refuse(client, PROFD__FAILURE__CODE__FAILED, clean.message);
+    }
+}
+
+const char *listener_path(const Listener *listener)
+{
+    return listener->address.sun_path;
 }
 
 void listener_free(Listener *listener)

@@ -39,25 +39,30 @@ static void prepare_process(void)
     signal(SIGXFSZ, SIG_IGN);
 }
 
+static int fail(int status, int passed_fd, const Error *error)
+{
+    log_error("%s", error->message);
+    if (passed_fd >= 0)
+        listener_turn_away(passed_fd, error);
+    return status;
+}
+
 int main(int argc, char **argv)
 {
-    SCOPED(config_release) Config config;
+    SCOPED(config_release) Config config = {0};
+    SCOPED(fd_close) int passed_fd = -1;
     Error error;
-    int r = config_load(argc, argv, &config, &error);
-    if (r < 0) {
-        log_error("%s", error.message);
-        return 2;
-    }
+    int r = listener_take_passed(&passed_fd, &error) ?: config_load(argc, argv, &config, &error);
+    if (r < 0)
+        return fail(2, passed_fd, &error);
     if (r == CONFIG_HELP)
         config_print_help(stdout);
     else if (r == CONFIG_VERSION)
         puts("profd " PROFD_VERSION);
-    else {
+    else if (!config.only_checks) {
         log_set_level(config.log_level);
         prepare_process();
-        r = server_run(&config, &error);
+        r = server_run(&config, passed_fd, &error);
     }
-    if (r < 0)
-        log_error("%s", error.message);
-    return r < 0;
+    return r < 0 ? fail(1, passed_fd, &error) : 0;
 }

@@ -60,14 +60,9 @@ static int replace_file(const char *path, const Buffer *content)
     return r ?: fdatasync(fd) < 0 || rename(temporary, path) < 0 ? -errno : 0;
 }
 
-static bool is_same(const Buffer *a, const Buffer *b)
-{
-    return a->size == b->size && memcmp(buffer_text(a), buffer_text(b), a->size) == 0;
-}
-
 static void save(PushLedger *ledger)
 {
-    if (ledger->is_saving || (ledger->result == 0 && is_same(&ledger->cursor, &ledger->saved)))
+    if (ledger->is_saving || (ledger->result == 0 && buffer_equal(&ledger->cursor, &ledger->saved)))
         return;
     buffer_clear(&ledger->saved);
     buffer_append(&ledger->saved, ledger->cursor.bytes, ledger->cursor.size);
@@ -136,6 +131,12 @@ void push_ledger_free(PushLedger *ledger)
     buffer_release(&ledger->cursor);
     buffer_release(&ledger->saved);
     free(ledger);
+}
+
+void push_ledger_set_url(PushLedger *ledger, const char *url)
+{
+    buffer_clear(&ledger->url);
+    push_describe_url(url, &ledger->url);
 }
 
 const Buffer *push_ledger_cursor(const PushLedger *ledger)

@@ -16,6 +16,9 @@ int push_ledger_open(const char *store, const char *url, Pool *writer, PushLedge
 /* After the writer has finished. */
 void push_ledger_free(PushLedger *ledger);
 
+/* The cursor stays, as it does over a restart. */
+void push_ledger_set_url(PushLedger *ledger, const char *url);
+
 void push_ledger_add(PushLedger *ledger, const Profd__PushReport *report);
 const Buffer *push_ledger_cursor(const PushLedger *ledger);
 

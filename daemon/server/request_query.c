@@ -130,8 +130,8 @@ static void on_sought(SeekWaiter *waiter, SeekResult result)
 
 static void consider(Asking *asking, Session *session)
 {
-    if (session && session->archive.target && !session->finish_by_ns && session->started_ns > asking->synced_start_ns &&
-        asking->until_ns > session_unstored_since_ns(session) &&
+    if (session && (session->archive.target || session->predecessor) && !session->finish_by_ns &&
+        session->started_ns > asking->synced_start_ns && asking->until_ns > session_unstored_since_ns(session) &&
         (!asking->syncing || session->started_ns < asking->syncing->started_ns))
         asking->syncing = session;
 }

@@ -107,7 +107,7 @@ static json_t *describe_cost(const Server *server)
         {"resident_bytes", bytes_in(&text, "VmRSS:")},
         {"worker_peak_bytes", (uint64_t)workers.ru_maxrss * KIB},
         {"wakeups", (uint64_t)(own.ru_nvcsw + workers.ru_nvcsw)},
-        {"idle_ticks", kernel.idle_ticks},
+        {"idle_ticks", kernel.idle_ticks + server->past_idle_ticks},
         {"machine_cpus", (uint64_t)sysconf(_SC_NPROCESSORS_ONLN)},
     };
     json_t *cost = json_object();
@@ -205,7 +205,20 @@ static json_t *describe_gateway(const Supervisor *gateway, json_t *problems)
                      json_count(gateway->restarts));
 }
 
-static json_t *describe_server(const Server *server)
+/* A faulty line of the config may hold a secret. */
+static json_t *describe_reloads(const Reloads *reloads, uid_t reader, json_t *problems)
+{
+    Error text;
+    error_format(&text, 0, "the config was not reloaded, and the old one still runs: %s",
+                 reader == 0 || reader == geteuid() ? reloads->failure.message : "run this as root to see why");
+    if (reloads->failure.message[0])
+        json_array_append_new(problems, json_text(text.message));
+    if (reloads->pending.message[0])
+        json_array_append_new(problems, json_text(reloads->pending.message));
+    return json_pack("{so so}", "applied", json_count(reloads->applied), "failed", json_count(reloads->failed));
+}
+
+static json_t *describe_server(const Server *server, uid_t reader)
 {
     json_t *status =
         json_pack("{ss sb s[]}", "version", PROFD_VERSION, "collecting", server->history != NULL, "sources");
@@ -219,9 +232,10 @@ static json_t *describe_server(const Server *server)
         json_object_set_new(status, "walker", describe_walker(server->history));
         json_object_set_new(status, "budget", describe_budget(server, problems));
         json_object_set_new(status, "cost", describe_cost(server));
+        json_object_set_new(status, "reloads", describe_reloads(&server->reloads, reader, problems));
         json_object_set_new(status, "gateway", describe_gateway(server->gateway, problems));
         json_object_set_new(status, "push",
-                            server->ledger ? push_ledger_describe(server->ledger, problems) : json_null());
+                            server->config->push.url ? push_ledger_describe(server->ledger, problems) : json_null());
     }
     append_texts(problems, binaries_problems(server->services.binaries));
     ARRAY_EACH(recorder, &server->recorders)
@@ -280,7 +294,7 @@ void request_status(Server *server, Connection *connection, const Profd__Status 
                                .store = server->config->db,
                                .format = format,
                                .totals = is_for_prometheus ? &server->totals : NULL,
-                               .status = describe_server(server)};
+                               .status = describe_server(server, connection_peer(connection).uid)};
     connection_begin(connection, &inquiry->operation);
     pool_submit(server->services.readers, &inquiry->measuring);
 }

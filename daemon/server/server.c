@@ -1,6 +1,7 @@
 #include "server/server.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <systemd/sd-daemon.h>
 
 #include "base/cgroup.h"
@@ -42,13 +43,19 @@ static void on_history_finished(void *context)
     exit_if_idle(server);
 }
 
+static bool is_service(const Server *server)
+{
+    return server->config->private_fd < 0 && !server->config->replay;
+}
+
 static void stop(Server *server)
 {
     if (EXCHANGE(server->is_stopping, true))
         return;
-    if (server->listener)
+    if (is_service(server))
         sd_notify(0, "STOPPING=1");
     listener_free(TAKE(server->listener));
+    listener_free(TAKE(server->passed_listener));
     if (server->history)
         session_finish(server->history, STOP_PATIENCE_NS, on_history_finished, server);
     ARRAY_EACH(recorder, &server->recorders)
@@ -58,10 +65,12 @@ static void stop(Server *server)
 
 static int on_signal(UNUSED sd_event_source *source, const struct signalfd_siginfo *info, void *context)
 {
-    if (info->ssi_signo == SIGHUP && io_signal_is_ignored(SIGHUP))
-        return 0;
-    log_info("stopping on SIG%s", sigabbrev_np((int)info->ssi_signo));
-    stop(context);
+    if (info->ssi_signo == SIGHUP && is_service(context))
+        reload_begin(context);
+    else if (info->ssi_signo != SIGHUP || !io_signal_is_ignored(SIGHUP)) {
+        log_info("stopping on SIG%s", sigabbrev_np((int)info->ssi_signo));
+        stop(context);
+    }
     return 0;
 }
 
@@ -120,6 +129,14 @@ static int start_services(Server *server, Error *error)
     return services->binaries && server->seeker ? 0 : error_memory(error);
 }
 
+Session *server_new_history(Server *server)
+{
+    const Config *config = server->config;
+    double budget_cpus = config->cpu_budget * (double)sysconf(_SC_NPROCESSORS_ONLN);
+    return session_new(&server->services,
+                       (SessionOptions){config->sources, config->window_ns, budget_cpus, &server->totals});
+}
+
 static int claim_store(Server *server, Error *error)
 {
     const Config *config = server->config;
@@ -130,9 +147,7 @@ static int claim_store(Server *server, Error *error)
     if (r < 0 || (r = server->lock_fd = store_lock(config->db, error)) < 0)
         return r;
     index_cache_prune(&(IndexCache){server->cache_directory, retention_cache_bytes(config->retention)});
-    double budget_cpus = config->cpu_budget * (double)sysconf(_SC_NPROCESSORS_ONLN);
-    server->history = session_new(&server->services,
-                                  (SessionOptions){config->sources, config->window_ns, budget_cpus, &server->totals});
+    server->history = server_new_history(server);
     return server->history ? 0 : error_memory(error);
 }
 
@@ -147,7 +162,7 @@ static int open_history(Server *server, Error *error)
     return r;
 }
 
-static int start_collecting(Server *server, Error *error)
+int server_collect(Server *server, Session *history, Error *error)
 {
     const Config *config = server->config;
     SCOPED(fds_release) IntArray cgroup_fds = {0};
@@ -156,38 +171,49 @@ static int start_collecting(Server *server, Error *error)
         if (fd < 0 || ARRAY_PUSH(&cgroup_fds, TAKE_FD(fd)) < 0)
             return fd < 0 ? fd : error_memory(error);
     }
-    return session_collect(server->history, &(Scope){config->pids, cgroup_fds, &config->cgroups}, config->capture,
-                           error);
+    return session_collect(history, &(Scope){config->pids, cgroup_fds, &config->cgroups}, config->capture, error);
 }
 
-static int start_gateway(Server *server, Error *error)
+int server_start_gateway(Server *server, Buffer *setup, Supervisor **ret, Error *error)
 {
-    const Config *config = server->config;
     const Services *services = &server->services;
-    SCOPED(buffer_release) Buffer setup = {0};
-    if (!config->http.address && !config->push.url)
-        return 0;
-    int r = config->http.address ? http_config_pack(&config->http, &setup, &server->token, error) : 0;
-    if (r == 0 && config->push.url)
-        r = push_config_pack(&config->push, &setup, error)
-                ?: push_ledger_open(config->db, config->push.url, services->writer, &server->ledger, error);
-    SupervisorOptions options = {services->loop,   jobs_user(services->jobs),       server->ledger,
-                                 .restarts = true, .accept = server_accept_gateway, .context = server};
-    if (r < 0 || (r = supervisor_start(&options, &setup, &server->gateway, error)) < 0)
+    const char *url = server->config->push.url;
+    int r = url && !server->ledger ? push_ledger_open(server->config->db, url, services->writer, &server->ledger, error)
+                                   : 0;
+    if (r < 0 || !setup->size)
         return r;
-    return supervisor_await(server->gateway, error);
+    SupervisorOptions options = {services->loop,   jobs_user(services->jobs),       url ? server->ledger : NULL,
+                                 .restarts = true, .accept = server_accept_gateway, .context = server};
+    AUTO(supervisor_free) Supervisor *gateway = NULL;
+    if ((r = supervisor_start(&options, setup, &gateway, error)) < 0 || (r = supervisor_await(gateway, error)) < 0)
+        return r;
+    *ret = TAKE(gateway);
+    return 0;
 }
 
-static int start_service(Server *server, Error *error)
+static bool is_same_file(const char *first, const char *second)
+{
+    struct stat a, b;
+    return stat(first, &a) == 0 && stat(second, &b) == 0 && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+}
+
+/* A socket that was passed stands in for the default one. Another that the config names is served beside it. */
+static int start_listening(Server *server, int passed_fd, Error *error)
+{
+    sd_event *loop = server->services.loop;
+    const char *path = server->config->socket;
+    if (passed_fd >= 0) {
+        int r = listener_adopt(loop, passed_fd, on_client, server, &server->passed_listener, error);
+        if (r < 0 || string_equal(path, PROFD_DEFAULT_SOCKET) ||
+            is_same_file(path, listener_path(server->passed_listener)))
+            return r;
+    }
+    return listener_open(loop, path, on_client, server, &server->listener, error);
+}
+
+void server_log_collection(const Server *server)
 {
     const Config *config = server->config;
-    int r = privileges_check(config->sources.wanted, &server->problems, error);
-    if (r < 0 || (r = claim_store(server, error)) < 0 ||
-        (r = listener_open(server->services.loop, config->socket, on_client, server, &server->listener, error)) < 0 ||
-        (r = start_gateway(server, error)) < 0 || (r = start_collecting(server, error)) < 0 ||
-        (r = open_history(server, error)) < 0)
-        return r;
-
     SCOPED(strings_release) StringArray problems = {0};
     collector_list_problems(server->history->collector, &problems);
     ARRAY_EACH(problem, &server->problems)
@@ -196,10 +222,38 @@ static int start_service(Server *server, Error *error)
         log_warning("%s", *problem);
     log_info("sampling %s at %u Hz into %s; listening on %s",
              config->pids.count || config->cgroups.count ? "its scope" : "the whole system",
-             config->sources.frequency_hz, config->db, config->socket);
-    if (config->http.address)
-        log_info("serving %s on %s", config->http.certificate_file ? "HTTPS" : "HTTP", server->gateway->address.text);
-    sd_notifyf(0, "READY=1\nSTATUS=Sampling at %u Hz", config->sources.frequency_hz);
+             config->sources.frequency_hz, config->db, listener_path(server->listener ?: server->passed_listener));
+}
+
+void server_log_gateway(const Server *server)
+{
+    const HttpConfig *http = &server->config->http;
+    if (http->address)
+        log_info("serving %s on %s", http->certificate_file ? "HTTPS" : "HTTP", server->gateway->address.text);
+}
+
+void server_announce(const Server *server)
+{
+    sd_notifyf(0, "READY=1\nSTATUS=Sampling at %u Hz%s", server->config->sources.frequency_hz,
+               server->reloads.failure.message[0] ? "; the last reload failed" : "");
+}
+
+static int start_service(Server *server, int passed_fd, Error *error)
+{
+    const Config *config = server->config;
+    SCOPED(buffer_release) Buffer setup = {0};
+    int r = privileges_check(config->sources.wanted, &server->problems, error);
+    if (r < 0 || (r = claim_store(server, error)) < 0 || (r = start_listening(server, passed_fd, error)) < 0 ||
+        (r = gateway_config_pack(&config->http, &config->push, &setup, &server->token, error)) < 0 ||
+        (r = server_start_gateway(server, &setup, &server->gateway, error)) < 0 ||
+        (r = server_collect(server, server->history, error)) < 0 || (r = open_history(server, error)) < 0)
+        return r;
+    if ((r = sd_event_set_watchdog(server->services.loop, true)) < 0)
+        log_warning("cannot feed the watchdog: %s; check WATCHDOG_USEC", strerror(-r));
+
+    server_log_collection(server);
+    server_log_gateway(server);
+    server_announce(server);
     return 0;
 }
 
@@ -242,7 +296,9 @@ static void server_release(Server *server)
     while (server->connections.count)
         connection_free(server->connections.items[0]);
     listener_free(server->listener);
+    listener_free(server->passed_listener);
     supervisor_free(TAKE(server->gateway));
+    session_free(TAKE(server->retiring));
     session_free(TAKE(server->history));
     seeker_stop(server->seeker);
     pool_free(server->services.writer, WRITER_PATIENCE_NS);
@@ -255,20 +311,22 @@ static void server_release(Server *server)
     array_release(&server->connections);
     array_release(&server->recorders);
     strings_release(&server->problems);
+    config_release(&server->retired_config);
     totals_release(&server->totals);
     buffer_release(&server->token);
     free(server->cache_directory);
     fd_close(&server->lock_fd);
 }
 
-int server_run(const Config *config, Error *error)
+int server_run(Config *config, int passed_fd, Error *error)
 {
     SCOPED(server_release) Server server = {.config = config, .lock_fd = -1, .handler = {on_request, on_closed}};
     int r = start_services(&server, error);
     if (r == 0 && config->replay)
         r = replay(&server, error);
     else if (r == 0 &&
-             (r = config->private_fd >= 0 ? start_private(&server, error) : start_service(&server, error)) == 0 &&
+             (r = config->private_fd >= 0 ? start_private(&server, error) : start_service(&server, passed_fd, error)) ==
+                 0 &&
              (r = sd_event_loop(server.services.loop)) < 0)
         r = error_set(error, r, "the event loop failed: %m");
     return r == 0 && server.has_failed ? error_set(error, -EIO, "the last samples could not be stored") : r;

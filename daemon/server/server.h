@@ -4,6 +4,7 @@
 #include "server/config.h"
 #include "server/connection.h"
 #include "server/listener.h"
+#include "server/reload.h"
 #include "server/seeker.h"
 #include "server/session.h"
 #include "server/supervisor.h"
@@ -14,29 +15,45 @@
 typedef struct Recorder Recorder;
 
 typedef struct Server {
-    const Config *config;
+    Config *config; /* only a reload changes it */
     Services services;
     char *cache_directory;
     int lock_fd;
-    Session *history; /* NULL in a private profd, and once it has finished */
+    Session *history;  /* NULL in a private profd, and once it has finished */
+    Session *retiring; /* the one before it, during a handover */
+    Config retired_config;
+    Reloads reloads;
     ARRAY(Recorder *) recorders;
-    uint64_t past_bpf_ns; /* the CPU time of recordings that have ended */
+    uint64_t past_bpf_ns, past_idle_ticks; /* of sessions that have ended */
     Seeker *seeker;
-    Listener *listener;
+    Listener *listener, *passed_listener; /* either may be NULL */
     ConnectionHandler handler;
     ARRAY(Connection *) connections;
     Totals totals;
     Supervisor *gateway; /* NULL without http and push */
-    PushLedger *ledger;  /* NULL without push */
+    PushLedger *ledger;  /* NULL until push is first set */
     Buffer token;
     size_t import_count;
     size_t page_count;    /* of gateways for profctl web */
-    StringArray problems; /* found at the start */
+    StringArray problems; /* found at the start, or at the last reload */
     bool is_stopping, has_failed;
 } Server;
 
-/* Runs until it is stopped, a replay ends, or a private profd's client leaves. */
-int server_run(const Config *config, Error *error);
+/* Runs until it is stopped, a replay ends, or a private profd's client leaves. `passed_fd` is a listening socket, or
+ * -1. */
+int server_run(Config *config, int passed_fd, Error *error);
+
+/* The steps that starting and reloading share. Each follows the server's config. NULL if out of memory. */
+Session *server_new_history(Server *server);
+int server_collect(Server *server, Session *history, Error *error);
+
+/* Takes over the setup's bytes, and waits until the gateway is ready. For an empty setup it starts none. */
+int server_start_gateway(Server *server, Buffer *setup, Supervisor **ret, Error *error);
+
+/* They tell the log what runs now, and the service manager that it does. */
+void server_log_collection(const Server *server);
+void server_log_gateway(const Server *server);
+void server_announce(const Server *server);
 
 /* For a recording that has ended: the server may have been waiting for that to exit. */
 void server_forget_recorder(Server *server, Recorder *recorder);

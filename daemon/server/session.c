@@ -210,10 +210,13 @@ static void close_oldest(Session *session)
 {
     const QueuedWindow *oldest = session->queue.windows.items;
     store(session, oldest, true);
+    Window *next = session->queue.windows.count > 1 ? oldest[1].window
+                   : session->successor             ? current_window(session->successor)
+                                                    : NULL;
     uint32_t index;
     ARRAY_EACH(held, &oldest->window->files)
-        if (session->queue.windows.count > 1 && (held->file->names_pending || held->file->lines_pending))
-            window_add_file(oldest[1].window, held->file, &index);
+        if (next && (held->file->names_pending || held->file->lines_pending))
+            window_add_file(next, held->file, &index);
     window_queue_pop(&session->queue);
 }
 
@@ -281,24 +284,44 @@ static void serve_waiters(Session *session)
         wake_waiters(&session->syncing);
 }
 
+static void move_counts(Session *from, Session *to)
+{
+    for (SourceId source = 0; source < SOURCE_COUNT; source++) {
+        to->samples[source] += EXCHANGE(from->samples[source], 0);
+        for (Loss loss = 0; loss < LOSS_COUNT; loss++)
+            to->lost[source][loss] += EXCHANGE(from->lost[source][loss], 0);
+    }
+    to->skipped += EXCHANGE(from->skipped, 0);
+    to->archive.dropped_samples += EXCHANGE(from->archive.dropped_samples, 0);
+    tracker_move_statistics(from->tracker, to->tracker);
+}
+
 static void on_closed(void *context)
 {
-    Session *session = context;
+    Session *session = context, *next = session->successor;
     wake_waiters(&session->waiting);
+    if (next) {
+        move_counts(session, next);
+        next->archive.target = session->archive.target;
+        next->archive.problem = session->archive.problem;
+        next->predecessor = NULL;
+    }
     session->finished(session->context);
 }
 
 static void try_finish(Session *session)
 {
     uint64_t reached_ns = session->collector ? complete_ns(session) : tracker_oldest_waiting_ns(session->tracker);
-    bool is_ready = reached_ns == UINT64_MAX && readiness_of_all(session) == READY;
+    bool is_ready =
+        reached_ns == UINT64_MAX && readiness_of_all(session) >= (session->successor ? AWAITS_LINES : READY);
     if (!is_ready && clock_monotonic_ns() < session->finish_by_ns)
         return;
     tracker_give_up(session->tracker, UINT64_MAX);
     while (session->queue.windows.count && session->archive.backlog < ARCHIVE_MAX_BACKLOG)
         close_oldest(session);
     if (!session->queue.windows.count)
-        session->is_closing = archive_close(&session->archive, on_closed, session) == 0;
+        session->is_closing =
+            (session->successor ? archive_after : archive_close)(&session->archive, on_closed, session) == 0;
 }
 
 static void settle(Session *session)
@@ -338,6 +361,7 @@ Session *session_new(const Services *services, SessionOptions options)
         .budget = budget_begin(options.budget_cpus, options.sources.frequency_hz, clock_monotonic_ns()),
         .started_ns = clock_monotonic_ns(),
     };
+    session->budget.sampling.spent_ns = binaries_spent_ns(services->binaries);
     TAILQ_INIT(&session->waiting);
     TAILQ_INIT(&session->syncing);
     session->tracker = tracker_new(services->binaries, &session->sink, options.sources.is_recording);
@@ -399,7 +423,7 @@ void session_set_target(Session *session, Target *target)
 
 int64_t session_unstored_since_ns(const Session *session)
 {
-    int64_t since_ns = session->archive.backlog ? 0 : INT64_MAX;
+    int64_t since_ns = session->archive.backlog || session->predecessor ? 0 : INT64_MAX;
     ARRAY_EACH(queued, &session->queue.windows)
         since_ns = MINIMUM(since_ns, queued->window->start_ns);
     return since_ns;
@@ -434,4 +458,19 @@ void session_finish(Session *session, int64_t patience_ns, ArchiveCallback finis
     session->finished = finished;
     session->context = context;
     settle(session);
+}
+
+void session_hand_over(Session *session, Session *next, int64_t patience_ns, ArchiveCallback finished, void *context)
+{
+    session->successor = next;
+    next->predecessor = session;
+    next->started_ns = session->started_ns;
+    move_counts(session, next);
+
+    if (window_queue_hand_over(&session->queue, &next->queue, clock_monotonic_ns()) < 0)
+        log_warning("out of memory; a moment of the history counts twice");
+    /* A batch of counts is dated by the reading before it, so both have to be read right after the cut. */
+    collector_harvest(session->collector);
+    collector_harvest(next->collector);
+    session_finish(session, patience_ns, finished, context);
 }

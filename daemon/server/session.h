@@ -62,6 +62,7 @@ typedef struct Session {
     bool is_closing;
     ArchiveCallback finished;
     void *context;
+    struct Session *predecessor, *successor; /* during a handover */
 } Session;
 
 /* NULL if out of memory. A session is given a target, and only then fed; one that was given a target is finished. */
@@ -88,3 +89,7 @@ int64_t session_cut(Session *session);
 /* Stops sampling, waits up to `patience_ns` for tables and names, stores everything, and calls back later.
  * Calling it again can only shorten the wait. */
 void session_finish(Session *session, int64_t patience_ns, ArchiveCallback finished, void *context);
+
+/* Finishes a session, and has `next`, which has been collecting while paused, go on from that moment. By the time of
+ * the callback `next` has the target and the counts, and has not used the target yet. */
+void session_hand_over(Session *session, Session *next, int64_t patience_ns, ArchiveCallback finished, void *context);

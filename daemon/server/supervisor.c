@@ -158,16 +158,18 @@ static int launch(Supervisor *supervisor, Error *error)
     return 0;
 }
 
-static int on_timer(UNUSED sd_event_source *source, UNUSED uint64_t usec, void *context)
+static void restart(Supervisor *supervisor)
 {
-    Supervisor *supervisor = context;
     supervisor->restarts++;
     if (launch(supervisor, &supervisor->failure) < 0)
         plan_restart(supervisor);
-    return 0;
 }
 
-DEFINE_AUTO(Supervisor, supervisor_free);
+static int on_timer(UNUSED sd_event_source *source, UNUSED uint64_t usec, void *context)
+{
+    restart(context);
+    return 0;
+}
 
 int supervisor_start(const SupervisorOptions *options, Buffer *setup, Supervisor **ret, Error *error)
 {
@@ -196,15 +198,31 @@ int supervisor_await(Supervisor *supervisor, Error *error)
 }
 
 /* It holds nothing that would need an orderly end, and waits for no file system. */
-void supervisor_free(Supervisor *supervisor)
+void supervisor_suspend(Supervisor *supervisor)
 {
     if (!supervisor)
         return;
     bool is_killed = supervisor->pid && kill(supervisor->pid, SIGKILL) == 0;
-    sd_event_source_disable_unref(supervisor->child);
+    supervisor->child = sd_event_source_disable_unref(supervisor->child);
     if (is_killed)
         TEMP_FAILURE_RETRY(waitpid(supervisor->pid, NULL, 0));
+    supervisor->pid = 0;
     close_control(supervisor);
+    if (supervisor->timer)
+        sd_event_source_set_enabled(supervisor->timer, SD_EVENT_OFF);
+}
+
+void supervisor_resume(Supervisor *supervisor)
+{
+    if (supervisor)
+        restart(supervisor);
+}
+
+void supervisor_free(Supervisor *supervisor)
+{
+    if (!supervisor)
+        return;
+    supervisor_suspend(supervisor);
     sd_event_source_disable_unref(supervisor->timer);
     buffer_release(&supervisor->setup);
     free(supervisor);

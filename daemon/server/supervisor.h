@@ -35,5 +35,10 @@ int supervisor_start(const SupervisorOptions *options, Buffer *setup, Supervisor
 /* Waits, outside the event loop, until it is ready. */
 int supervisor_await(Supervisor *supervisor, Error *error);
 
-/* Takes the last reports, and ends the gateway. */
+/* The first takes the last reports and ends the gateway, and the second starts it again. Both take NULL. */
+void supervisor_suspend(Supervisor *supervisor);
+void supervisor_resume(Supervisor *supervisor);
+
+/* Likewise ends it. */
 void supervisor_free(Supervisor *supervisor);
+DEFINE_AUTO(Supervisor, supervisor_free);

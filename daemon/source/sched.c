@@ -251,6 +251,9 @@ static void sched_stop(Source *source)
 static void sched_harvest(Source *source)
 {
     sched_of(source)->wants_harvest = !source->is_resting;
+    /* The rest waits for the running census, but a handover needs the counts parted here. */
+    if (sched_of(source)->census && !source->is_resting)
+        read_counts(sched_of(source));
     advance(sched_of(source));
 }
 

@@ -251,3 +251,12 @@ int history_open(HistoryOptions options, Target **ret, Error *error)
     *ret = &history->target;
     return 0;
 }
+
+void history_set_retention(Target *target, Retention retention)
+{
+    History *history = CONTAINER_OF(target, History, target);
+    int64_t stretch_start_ns = history->stretch * retention_segment_ns(history->options.retention);
+    history->stretch = stretch_start_ns / retention_segment_ns(retention);
+    history->options.retention = retention;
+    history->needs_upkeep = true;
+}

@@ -24,6 +24,9 @@ typedef struct HistoryOptions {
  * lock. */
 int history_open(HistoryOptions options, Target **ret, Error *error);
 
+/* For a history that no thread is using at the moment. It holds from the next window on. */
+void history_set_retention(Target *target, Retention retention);
+
 /* Letters, digits and ._- only, since it becomes part of a file name. */
 int recording_check_name(const char *name, Error *error);
 
