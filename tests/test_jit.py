@@ -1,9 +1,12 @@
 """Generated code gets its names from perf maps and jitdump: the right ones, or none."""
+import re
+import shlex
 import shutil
+from pathlib import Path
 
 import pytest
 
-from harness import NOBODY, WORKLOADS, needs_root, run
+from harness import NOBODY, WORKLOADS, needs_root, run, wait_until
 
 pytestmark = needs_root
 
@@ -54,6 +57,24 @@ def test_a_map_that_an_earlier_process_left_is_not_used(store, compiler):
     profile = store.record(*contained(compiler, before=fresh))
     assert store.result.stdout == "10\n"
     assert profile.count("stale") == 0 and profile.whole("run_red", "[anon]") > 300
+
+
+@pytest.mark.parametrize("addresses, most_mib", [(1000, 24), (1_000_000, 96)])
+def test_a_map_of_a_million_lines_leaves_the_memory_flat(start_daemon, shell, compiler, addresses, most_mib):
+    """Their names alone are 100 MB. Replaced ones are dropped; too many live ones are given up, with a complaint."""
+    daemon = start_daemon("--pid", shell.pid, frequency=49)
+
+    def peak_mib():
+        return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{daemon.process.pid}/status").read_text())[1]) / 1024
+    before = peak_mib()
+    lines = f'for (n = 0; n < 1e6; n++) printf "%x 10 %s%d\\n", 4096 + n % {addresses} * 16, "{"f" * 94}", n'
+    command = contained(compiler, "append", 200, 1, before=f"awk 'BEGIN {{ {lines} }}' >perf-1.map")
+    shell.run(f"{shlex.join(map(str, command))} &")
+    if addresses == 1000:
+        wait_until(lambda: daemon.query().count("run_red", "jit_red"), 120)
+    else:
+        wait_until(lambda: "past 64 MiB" in daemon.log() and daemon.query().count("run_red", "[anon]"), 120)
+    assert peak_mib() - before < most_mib
 
 
 @pytest.fixture

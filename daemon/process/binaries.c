@@ -12,6 +12,10 @@
 #define MAX_QUEUED_LINES 8
 #define MAX_PROBLEMS 16
 
+/* A process can make up names without end. */
+#define MAX_FUNCTION_BYTES (64 * MIB)
+#define FUNCTION_OVERHEAD_BYTES 160 /* of its index, its slot in the map, and three allocations */
+
 /* In the id of a file that is only a name. No user has this number. */
 #define NO_OWNER UINT32_MAX
 
@@ -34,7 +38,7 @@
 struct Binaries {
     BinariesOptions options;
     Map by_id;
-    size_t open_files;
+    size_t open_files, function_bytes;
     ARRAY(BinaryListener *) listeners;
     StringArray problems;
     uint64_t quiet_until_ns;
@@ -60,6 +64,7 @@ static void binary_close(Binary *binary)
 
 static void binary_free(Binary *binary)
 {
+    binary->binaries->function_bytes -= binary->function_bytes;
     job_cancel(binary->job);
     fd_close(&binary->fd);
     unwind_table_free(binary->table);
@@ -293,11 +298,19 @@ CodeFile *binaries_function(Binaries *binaries, const char *module, uint32_t uid
 {
     uint64_t hash = hash_stable(name, strlen(name), hash_stable(module, strlen(module), 0));
     FileId id = {.hash = hash_stable(source, strlen(source), hash), .owner = NO_OWNER, .size = uid};
-    Binary *binary = binaries_get(binaries, &id) ?: binary_new(binaries, &id, FILE_USER, module);
-    if (binary && !binary->file.names) {
-        binary->is_function = true;
-        binary->file.names = names_of_function(name, source);
+    Binary *binary = binaries_get(binaries, &id);
+    if (!binary) {
+        size_t bytes = sizeof *binary + FUNCTION_OVERHEAD_BYTES + strlen(name) + strlen(source);
+        if (binaries->function_bytes + bytes > MAX_FUNCTION_BYTES) {
+            binaries_report(binaries,
+                            "the names of sampled Python, Java and JIT functions take 64 MiB, so new ones have none");
+            return NULL;
+        }
+        if ((binary = binary_new(binaries, &id, FILE_USER, module)))
+            binaries->function_bytes += binary->function_bytes = (uint32_t)bytes;
     }
+    if (binary && !binary->file.names)
+        binary->file.names = names_of_function(name, source);
     return binary ? &binary->file : NULL;
 }
 
@@ -329,7 +342,8 @@ static bool drop_if_idle(void *object, void *context)
         binary->idle_since_ns = binary->file.references || binary->job ? 0 : sweep->now_ns;
         return false;
     }
-    if (!binary->is_function && sweep->now_ns - binary->idle_since_ns < IDLE_KEEP_NS && sweep->idle++ < IDLE_KEEP_COUNT)
+    if (!binary->function_bytes && sweep->now_ns - binary->idle_since_ns < IDLE_KEEP_NS &&
+        sweep->idle++ < IDLE_KEEP_COUNT)
         return false;
     binary_free(binary);
     return true;

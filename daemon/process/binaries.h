@@ -23,7 +23,8 @@ typedef struct Binary {
     Binaries *binaries;
     int fd;
     uint32_t task;
-    bool is_urgent, is_function;
+    bool is_urgent;
+    uint32_t function_bytes; /* 0 for a file */
     uint64_t retry_ns, idle_since_ns;
     JobKind job_kind;
     Job *job;
@@ -67,7 +68,7 @@ Binary *binaries_add_kernel(Binaries *binaries, const FileId *id, bool loaded, i
 /* A file of which only the name is known. NULL if out of memory. */
 Binary *binaries_named(Binaries *binaries, FileKind kind, const char *path);
 
-/* A function that a user's runtime has named, in which an offset is a line. NULL if out of memory. */
+/* A function that a user's runtime has named, in which an offset is a line. NULL if there is no room for it. */
 CodeFile *binaries_function(Binaries *binaries, const char *module, uint32_t uid, const char *name, const char *source);
 
 /* Whether binaries_add would now start something for it. */

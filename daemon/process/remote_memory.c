@@ -9,6 +9,7 @@ static const uint8_t *block_at(RemoteMemory *memory, uint64_t start)
     size_t slot = hash_keyed_word(start) % REMOTE_BLOCK_COUNT;
     struct iovec here = {memory->blocks[slot], REMOTE_BLOCK_BYTES};
     struct iovec there = {(void *)(uintptr_t)start, REMOTE_BLOCK_BYTES};
+    memory->spent_bytes += memory->addresses[slot] == start ? 0 : REMOTE_BLOCK_BYTES;
     errno = EFAULT;
     if (start && (memory->addresses[slot] == start ||
                   process_vm_readv((pid_t)memory->pid, &here, 1, &there, 1, 0) == REMOTE_BLOCK_BYTES)) {
@@ -21,6 +22,7 @@ static const uint8_t *block_at(RemoteMemory *memory, uint64_t start)
 
 void remote_read(RemoteMemory *memory, uint64_t address, void *to, size_t size)
 {
+    memory->spent_bytes += size;
     for (size_t done = 0, part; done < size; done += part) {
         size_t into = (address + done) % REMOTE_BLOCK_BYTES;
         const uint8_t *block = block_at(memory, address + done - into);

@@ -9,7 +9,8 @@
 /* Set the pid, and zero the rest but for the blocks. */
 typedef struct RemoteMemory {
     uint32_t pid;
-    int failure; /* the errno of the last read that failed, until the user clears it */
+    int failure;          /* the errno of the last read that failed, until the user clears it */
+    uint64_t spent_bytes; /* the work so far: what was asked for, and the blocks that were fetched for it */
     uint64_t addresses[REMOTE_BLOCK_COUNT];
     uint8_t blocks[REMOTE_BLOCK_COUNT][REMOTE_BLOCK_BYTES];
 } RemoteMemory;

@@ -1,6 +1,7 @@
 /*
  * Puts two functions at one address in turn, each called from a function of its own, and names them.
- * Usage: map|dump|silent SECONDS TURNS [OWNER]. A jitdump goes into the working directory.
+ * Usage: map|dump|silent SECONDS TURNS [OWNER]. A jitdump goes into the working directory. With "append" in place of
+ * "map", a map that is there already is kept.
  */
 #include <fcntl.h>
 #include <stdint.h>
@@ -60,7 +61,7 @@ int main(int argc, char **argv)
     is_dump = strcmp(argv[1], "dump") == 0;
     snprintf(path, sizeof path, is_dump ? "jit-%d.dump" : "/tmp/perf-%d.map", getpid());
     if (strcmp(argv[1], "silent") != 0)
-        must((fd = open(path, O_RDWR | O_CREAT | O_TRUNC, 0644)) >= 0);
+        must((fd = open(path, O_RDWR | O_CREAT | (strcmp(argv[1], "append") ? O_TRUNC : O_APPEND), 0644)) >= 0);
     if (argc > 4)
         must(fchown(fd, (uid_t)strtol(argv[4], NULL, 10), 0) == 0);
     if (is_dump)

@@ -11,6 +11,7 @@
 
 #define MODULE "[java]"
 #define MAX_PLACES 200000
+#define MAX_PLACE_FRAMES (10 * MAX_PLACES)
 #define MAX_QUESTIONS 2048
 
 /* Code that has just been running is not freed and replaced within this time; a class takes longer still. */
@@ -44,7 +45,7 @@ typedef struct HotSpot {
     Runtime runtime;
     Map programs;
     ARRAY(Program *) asking;
-    size_t place_count;
+    size_t place_count, frame_count;
 } HotSpot;
 
 static Runtime *hotspot_create(void)
@@ -55,19 +56,26 @@ static Runtime *hotspot_create(void)
     return hotspot ? &hotspot->runtime : NULL;
 }
 
-static void place_clear(Place *place)
+static void place_clear(HotSpot *hotspot, Place *place)
 {
+    hotspot->frame_count -= place->count;
     while (place->count)
         place->functions[--place->count]->references--;
     free(TAKE(place->functions));
 }
 
+typedef struct Dropping {
+    HotSpot *hotspot;
+    uint64_t time_ns;
+} Dropping;
+
 static bool drop_if_read_before(void *object, void *context)
 {
+    const Dropping *dropping = context;
     Place *place = object;
-    if (place->read_ns >= *(const uint64_t *)context)
+    if (place->read_ns >= dropping->time_ns)
         return false;
-    place_clear(place);
+    place_clear(dropping->hotspot, place);
     free(place);
     return true;
 }
@@ -75,7 +83,7 @@ static bool drop_if_read_before(void *object, void *context)
 static void drop_places(HotSpot *hotspot, Program *program, uint64_t time_ns)
 {
     hotspot->place_count -= program->places.count;
-    map_filter(&program->places, drop_if_read_before, &time_ns);
+    map_filter(&program->places, drop_if_read_before, &(Dropping){hotspot, time_ns});
     hotspot->place_count += program->places.count;
 }
 
@@ -147,16 +155,22 @@ static void take_place(HotSpot *hotspot, Program *program, const JvmPlace *found
     place->read_ns = time_ns;
     if (found->kind == JVM_PLACE_UNCHANGED)
         return;
-    place_clear(place);
+    place_clear(hotspot, place);
     place->stamp = found->stamp;
     place->rule = found->rule;
     place->functions = found->name_count ? calloc(found->name_count, sizeof(CodeFile *)) : NULL;
     for (const char *name = found->names; place->functions && place->count < found->name_count;
          name += strlen(name) + 1) {
         CodeFile *function =
-            binaries_function(hotspot->runtime.resolver->binaries, MODULE, program->base.key.uid, name, "");
-        if (!function)
-            return place_clear(place);
+            hotspot->frame_count < MAX_PLACE_FRAMES
+                ? binaries_function(hotspot->runtime.resolver->binaries, MODULE, program->base.key.uid, name, "")
+                : NULL;
+        if (!function) {
+            /* So that it is read in full the next time. */
+            place->stamp = (JvmStamp){0};
+            return place_clear(hotspot, place);
+        }
+        hotspot->frame_count++;
         function->references++;
         place->functions[place->count++] = function;
     }

@@ -10,6 +10,10 @@
 #define MAX_SYMBOL_BYTES 1000
 #define FIRST_MAJOR_WITHOUT_ZERO_BYTES 20
 
+/* No further question is begun beyond these. One adds at most 128 KiB to the answer, and a few MiB to the work. */
+#define ENOUGH_ANSWER_BYTES (2 * MIB)
+#define ENOUGH_SPENT_BYTES (64 * MIB)
+
 typedef struct Places {
     Inquiry inquiry;
     JvmEvent last;
@@ -235,6 +239,8 @@ static int run(Inquiry *inquiry, Buffer *answer)
     for (size_t i = 0; event.finding == JVM_READ && i < places->count; i++) {
         answer_question(jvm, &places->questions[i], &found);
         event.finding = jvm->memory.failure == ESRCH || found.failed ? JVM_UNREADABLE : JVM_READ;
+        if (found.size >= ENOUGH_ANSWER_BYTES || jvm->memory.spent_bytes >= ENOUGH_SPENT_BYTES)
+            break;
     }
     event_append(answer, &event, sizeof event, found.bytes, found.failed ? 0 : found.size);
     return -1;

@@ -10,5 +10,8 @@ typedef struct JvmQuestion {
     JvmStamp stamp; /* if it still holds, the place is not read again */
 } JvmQuestion;
 
-/* `last` is the last answer, or has only the program. `symbols` are the addresses of each HotSpotSymbol. */
+/*
+ * `last` is the last answer, or has only the program. `symbols` are the addresses of each HotSpotSymbol. An answer that
+ * grows large or slow leaves out the later questions, which can be put again.
+ */
 Inquiry *jvm_places_new(const JvmEvent *last, const uint64_t *symbols, const JvmQuestion *questions, size_t count);
