@@ -51,7 +51,8 @@ void jit_names_forget(JitNames *names, uint64_t time_ns)
 
 void jit_names_release(JitNames *names)
 {
-    jit_names_forget(names, UINT64_MAX);
+    ARRAY_EACH(code, &names->replaced)
+        free(*code);
     array_release(&names->replaced);
     tdestroy(names->live, free);
     *names = (JitNames){0};

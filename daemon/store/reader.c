@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 
-/* Far above what profd writes, so that one absurd id cannot make a reader allocate without end. */
+/* Far above what profd writes. */
 #define MAX_DICTIONARY_ROWS (256u << 20)
 
 bool reader_has_memory(Database *database, int result)
@@ -21,10 +21,13 @@ static bool one_row(Database *database, sqlite3_stmt *statement)
     return !database->failure;
 }
 
+/* A row takes at least a byte, so one absurd id cannot make a reader allocate much more than the file's size. */
 uint32_t reader_row_count(Database *database, sqlite3_stmt *highest_id)
 {
     int64_t highest = database_number(database, highest_id, -1);
-    if (highest < -1 || highest >= MAX_DICTIONARY_ROWS)
+    int64_t file_bytes = database_number(database, database_query(database, "PRAGMA page_count"), 0) *
+                         database_number(database, database_query(database, "PRAGMA page_size"), 0);
+    if (highest < -1 || highest >= MINIMUM(file_bytes, MAX_DICTIONARY_ROWS))
         database_damaged(database);
     return database->failure ? 0 : (uint32_t)(highest + 1);
 }

@@ -52,7 +52,8 @@ static void append_texts(char *text, uint32_t *line, Buffer *out)
     char *name = NULL;
     for (size_t i = 0; i < COUNT_OF(kinds) && !name; i++)
         name = (char *)string_after(text, kinds[i]);
-    name += name && *name && strchr("~^+*", *name);
+    if (name && *name && strchr("~^+*", *name))
+        name++;
     char *blank = name ? strstr(name, " /") ?: strstr(name, " file:") ?: strrchr(name, ' ') : NULL;
     if (!blank)
         return buffer_printf(out, "%s%c%c", name && *name ? name : text, 0, 0);
