@@ -140,10 +140,7 @@ Session *server_new_history(Server *server)
 static int claim_store(Server *server, Error *error)
 {
     const Config *config = server->config;
-    if (store_is_one_file(config->db))
-        return error_set(error, -ENOTDIR, "the store %s must be a directory, and not a file or a name that ends in .db",
-                         config->db);
-    int r = store_create(config->db, error);
+    int r = store_check_directory(config->db, error) ?: store_create(config->db, error);
     if (r < 0 || (r = server->lock_fd = store_lock(config->db, error)) < 0)
         return r;
     index_cache_prune(&(IndexCache){server->cache_directory, retention_cache_bytes(config->retention)});

@@ -6,15 +6,42 @@
 
 #define BUSY_TIMEOUT_MS 1000
 
+/* The header's byte that is 2 in WAL mode. */
+#define SQLITE_READ_VERSION_AT 19
+
 void database_fail(Database *database, int code, const char *cause)
 {
     if (!database->failure)
         database->failure = error_set(&database->cause, code, "%s", cause);
 }
 
+static void note_damage(Database *database)
+{
+    if (database->met_damage && !database->failure)
+        *database->met_damage = true;
+}
+
 void database_damaged(Database *database)
 {
+    note_damage(database);
     database_fail(database, -EBADMSG, "the file is damaged; restore it from a copy, or move it away");
+}
+
+static void fail_foreign(Database *database)
+{
+    database_fail(database, -EPROTONOSUPPORT, "it is not a profd segment; check the path");
+}
+
+static void fail_io(Database *database, int result)
+{
+    /* SQLite keeps the system's error only from these two. */
+    int code = result == SQLITE_IOERR || result == SQLITE_CANTOPEN ? sqlite3_system_errno(database->connection) : 0;
+    Error cause;
+    error_format(&cause, -code, code ? "%s (%m); %s" : "%s; %s", sqlite3_errmsg(database->connection),
+                 result == SQLITE_READONLY || code == EROFS ? "make the file and its file system writable"
+                 : code == ENOSPC || code == EDQUOT         ? "free some space"
+                                                            : "check the disk, and the kernel's log");
+    database_fail(database, code == ENOSPC ? -ENOSPC : -EIO, cause.message);
 }
 
 static void check(Database *database, int result)
@@ -27,7 +54,8 @@ static void check(Database *database, int result)
     case SQLITE_CORRUPT:
         return database_damaged(database);
     case SQLITE_NOTADB:
-        return database_fail(database, -EPROTONOSUPPORT, "it is not a profd segment; check the path");
+        note_damage(database);
+        return fail_foreign(database);
     case SQLITE_FULL:
         return database_fail(database, -ENOSPC, "the disk is full; free some space");
     case SQLITE_NOMEM:
@@ -35,8 +63,7 @@ static void check(Database *database, int result)
     case SQLITE_BUSY:
         return database_fail(database, -EBUSY, "another program has it locked; try again");
     default:
-        return database_fail(database, sqlite3_system_errno(database->connection) == ENOSPC ? -ENOSPC : -EIO,
-                             sqlite3_errmsg(database->connection));
+        return fail_io(database, result & 0xff);
     }
 }
 
@@ -78,6 +105,12 @@ void database_free(Database *database)
     free(database);
 }
 
+bool database_file_has_log(int fd)
+{
+    char mode;
+    return pread(fd, &mode, 1, SQLITE_READ_VERSION_AT) == 1 && mode == 2;
+}
+
 int database_version(Database *database)
 {
     int64_t application = database_number(database, database_query(database, "PRAGMA application_id"), 0);
@@ -85,7 +118,7 @@ int database_version(Database *database)
     bool is_empty = !application && !version &&
                     !database_number(database, database_query(database, "SELECT count(*) FROM sqlite_schema"), 0);
     if (!is_empty && (application != SEGMENT_APPLICATION_ID || version < 1))
-        check(database, SQLITE_NOTADB);
+        fail_foreign(database);
     else if (version > SEGMENT_VERSION) {
         char cause[128];
         snprintf(cause, sizeof cause, "it has format version %lld, and this profd knows up to %d; upgrade profd",

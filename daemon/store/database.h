@@ -23,6 +23,7 @@ typedef struct Database {
     int version; /* once database_version has found it. A reader takes an older segment as it is */
     int failure; /* a negative errno: -ENOSPC, -EBADMSG for damage, -EPROTONOSUPPORT for another format... */
     Error cause;
+    bool *met_damage;         /* or NULL: is set on damage, and if the file is no database */
     Supplements *supplements; /* of its store, for a query; or NULL */
 } Database;
 
@@ -44,6 +45,9 @@ typedef struct Value {
 int database_open(const char *name, const char *path, int flags, Database **ret, Error *error);
 void database_free(Database *database);
 DEFINE_AUTO(Database, database_free);
+
+/* Whether a file says that it is in WAL mode, as a segment is only while it is open. */
+bool database_file_has_log(int fd);
 
 /* The segment's version, 0 if the file is empty. Fails for another program's file and for a newer version. */
 int database_version(Database *database);

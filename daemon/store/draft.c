@@ -40,6 +40,7 @@ static int rename_to_new(const char *from, const char *to)
 
 int draft_publish(const char *draft, const char *path, Error *error)
 {
+    store_remove_orphans(path);
     SCOPED(fd_close) int fd = open(draft, O_RDONLY | O_CLOEXEC);
     int r = fd < 0 || fdatasync(fd) < 0 ? -errno : rename_to_new(draft, path);
     if (r == -EEXIST)

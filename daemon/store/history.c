@@ -1,9 +1,10 @@
 #include <limits.h>
 #include <stdio.h>
-#include <sys/statvfs.h>
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "store/damage.h"
+#include "store/draft.h"
 #include "store/layout.h"
 #include "store/segment.h"
 #include "store/target.h"
@@ -12,12 +13,11 @@
 #define DICTIONARY_LEAST_BYTES (12 * MIB)
 #define DICTIONARY_BYTES_PER_CPU (768 * KIB)
 
-/* Writing pauses rather than take the last of a disk: a hundredth of it, within these bounds. */
-#define RESERVE_LEAST_BYTES (2 * MIB)
-#define RESERVE_MOST_BYTES (64 * MIB)
-
 /* A wall clock that is ahead by mistake must not cost the history: ages follow it once it has held this long. */
 #define CLOCK_PROOF_NS NS_PER_HOUR
+
+/* A failure to thin is tried again with this many windows, before segments are deleted instead. */
+#define MAX_UPKEEPS_PUT_OFF 10
 
 /* Offsets are the wall time less a window's serial, which is monotonic. */
 typedef struct AgeClock {
@@ -34,10 +34,12 @@ typedef struct History {
     int64_t stretch;                      /* of time that the open segment is for, counted from the epoch */
     int64_t rolled_hour;                  /* the open segment's windows before this one are rolled up */
     uint64_t last_unfinished, last_final; /* the serials of the newest such windows */
+    uint64_t first_serial;                /* of this run, or 0 */
 
-    bool is_damaged; /* the last segment, which is then not continued */
+    ShortText unmarked; /* the name of a damaged segment whose mark could not be written */
     bool needs_upkeep;
-    uint64_t upkeep_serial; /* of the window at the last upkeep */
+    unsigned upkeeps_put_off; /* in a row */
+    uint64_t upkeep_serial;   /* of the window at the last upkeep */
     AgeClock clock;
     Interner thinned;
 } History;
@@ -61,14 +63,43 @@ static bool has_room(const History *history)
     return !is_full(history) && (last_stretch == 0 || last_stretch >= history->stretch);
 }
 
+static bool is_set_aside(const History *history, const char *path)
+{
+    return damage_is_marked(path) || string_equal(path_base(path), history->unmarked.text);
+}
+
+/* For a closed segment. Windows that are still open go to the next one whole, and must not stay in this one too. */
+static void set_aside(History *history, const char *path)
+{
+    if (history->last_unfinished > history->last_final) {
+        AUTO(segment_free) Segment *segment = NULL;
+        Error error;
+        if (segment_open(path, SEGMENT_UPKEEP, &segment, &error) == 0)
+            segment_withdraw(segment, MAXIMUM(history->last_final + 1, history->first_serial), history->last_unfinished,
+                             &error);
+    }
+    log_warning("%s is damaged, and is set aside; restore it from a copy, or delete it", path);
+    if (damage_mark(path) < 0)
+        snprintf(history->unmarked.text, sizeof history->unmarked.text, "%s", path_base(path));
+}
+
+/* After a failure with this code. */
+static void drop_segment(History *history, int code)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s", history->segment ? segment_path(history->segment) : "");
+    segment_free(TAKE(history->segment));
+    if (*path && code == -EBADMSG)
+        set_aside(history, path);
+}
+
 static void roll_up(History *history, int64_t before_ns)
 {
     Error error;
     int r = history->segment ? segment_roll_up(history->segment, before_ns, &error) : 0;
     if (r < 0) {
         log_warning("cannot roll up %s", error.message);
-        history->is_damaged = r == -EBADMSG;
-        segment_free(TAKE(history->segment));
+        drop_segment(history, r);
     }
 }
 
@@ -76,21 +107,6 @@ static void close_segment(History *history)
 {
     roll_up(history, INT64_MAX);
     segment_free(TAKE(history->segment));
-}
-
-static int check_free_space(const char *directory, Error *error)
-{
-    struct statvfs disk;
-    if (statvfs(directory, &disk) < 0 || !disk.f_blocks)
-        return 0;
-    uint64_t reserve = (uint64_t)disk.f_blocks * disk.f_frsize / 100,
-             available = (uint64_t)disk.f_bavail * disk.f_frsize;
-    reserve = MINIMUM(MAXIMUM(reserve, RESERVE_LEAST_BYTES), RESERVE_MOST_BYTES);
-    if (available >= reserve)
-        return 0;
-    return error_set(error, -ENOSPC,
-                     "writing is paused, since the disk of %s is full; it resumes by itself once %s are free",
-                     directory, text_from_bytes(reserve).text);
 }
 
 static int64_t age_clock_read(AgeClock *clock, const Window *window)
@@ -112,15 +128,17 @@ static void keep_in_bounds(History *history, const Window *window)
     bool is_hourly = !history->upkeep_serial || window->serial >= history->upkeep_serial + NS_PER_HOUR;
     if (!is_hourly && !history->needs_upkeep)
         return;
-    retention_apply(&(RetentionPass){
+    bool is_done = retention_apply(&(RetentionPass){
         .limits = history->options.retention,
         .directory = history->options.directory,
         .open_path = history->segment ? segment_path(history->segment) : NULL,
         .wall_ns = window->start_ns,
         .trusted_ns = trusted_ns,
         .thinned = &history->thinned,
+        .may_put_off = history->upkeeps_put_off < MAX_UPKEEPS_PUT_OFF,
     });
-    history->needs_upkeep = false;
+    history->needs_upkeep = !is_done;
+    history->upkeeps_put_off = is_done ? 0 : history->upkeeps_put_off + 1;
     if (is_hourly)
         history->upkeep_serial = window->serial;
 }
@@ -136,17 +154,18 @@ static int open_segment(History *history, Choice choice, Error *error)
         return error_set(error, r, "cannot read the store %s: %m", history->options.directory);
 
     const char *last = paths.count ? paths.items[paths.count - 1] : NULL;
-    if (last && choice != NEW_ONLY && !history->is_damaged) {
+    if (last && choice != NEW_ONLY && !is_set_aside(history, last)) {
         r = segment_open(last, SEGMENT_EXISTING, &history->segment, error);
         bool is_unusable = r == -EBADMSG || r == -EPROTONOSUPPORT || (r == -EBUSY && choice != KEEP_LAST);
         if (r < 0 ? !is_unusable : choice == KEEP_LAST || has_room(history))
             return r;
-        if (r < 0)
+        if (r == -EBADMSG)
+            set_aside(history, last);
+        else if (r < 0)
             log_warning("%s; starting a new segment", error->message);
         close_segment(history);
     }
 
-    history->is_damaged = false;
     history->needs_upkeep = true;
     char path[PATH_MAX];
     unsigned long number = last ? strtoul(path_base(last) + strlen(history->prefix.text), NULL, 10) : 0;
@@ -161,13 +180,13 @@ static int write_into(History *history, Choice choice, const Window *window, boo
     if (r == 0)
         r = segment_write(history->segment, window, &(WindowOwner){0}, is_final, error);
     if (r < 0)
-        segment_free(TAKE(history->segment));
+        drop_segment(history, r);
     return r;
 }
 
 static int write_window(History *history, const Window *window, bool is_final, Error *error)
 {
-    int r = check_free_space(history->options.directory, error);
+    int r = store_check_space(history->options.directory, error);
     if (r < 0) {
         segment_free(TAKE(history->segment));
         return r;
@@ -187,16 +206,13 @@ static int write_window(History *history, const Window *window, bool is_final, E
         history->stretch = stretch;
 
     r = write_into(history, choice, window, is_final, error);
-    if (r == -EBADMSG) {
-        log_warning("%s; starting a new segment", error->message);
-        r = write_into(history, NEW_ONLY, window, is_final, error);
-    }
-    return r;
+    return r == -EBADMSG ? write_into(history, NEW_ONLY, window, is_final, error) : r;
 }
 
 static int history_write(Target *target, const Window *window, bool is_final, Error *error)
 {
     History *history = CONTAINER_OF(target, History, target);
+    history->first_serial = history->first_serial ?: window->serial;
     int r = write_window(history, window, is_final, error);
     if (is_final)
         history->last_final = window->serial;
@@ -209,9 +225,23 @@ static int history_write(Target *target, const Window *window, bool is_final, Er
     if (is_final && history->segment && EXCHANGE(history->rolled_hour, hour) != hour)
         roll_up(history, hour * NS_PER_HOUR);
     /* A window that is yet to be written again must find itself as it was left. */
-    if (history->last_unfinished <= history->last_final || (!history->upkeep_serial && history->segment))
+    bool is_between_windows =
+        history->last_unfinished <= history->last_final && (is_final || !history->upkeeps_put_off);
+    if (is_between_windows || (!history->upkeep_serial && history->segment))
         keep_in_bounds(history, window);
     return r;
+}
+
+static void history_set_aside(Target *target, const char *name)
+{
+    History *history = CONTAINER_OF(target, History, target);
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/%s", history->options.directory, name);
+    if (strchr(name, '/') || store_day_of(name) < 0 || access(path, F_OK) < 0 || is_set_aside(history, path))
+        return;
+    if (history->segment && string_equal(segment_path(history->segment), path))
+        segment_free(TAKE(history->segment));
+    set_aside(history, path);
 }
 
 static int history_close(Target *target, UNUSED Error *error)
@@ -223,19 +253,18 @@ static int history_close(Target *target, UNUSED Error *error)
     return 0;
 }
 
-/* Opening and closing a segment folds in the log that a crash left beside it. */
+/* Clears up after a crash. Opening and closing a segment folds in the log that was left beside it. */
 static void recover(const char *directory)
 {
     SCOPED(strings_release) StringArray paths = {0};
+    drafts_sweep(directory);
+    store_sweep_orphans(directory);
     store_list(directory, "", &paths);
     ARRAY_EACH(path, &paths) {
-        char log[PATH_MAX];
-        snprintf(log, sizeof log, "%s-wal", *path);
         AUTO(segment_free) Segment *segment = NULL;
         Error error;
-        bool is_ours =
-            string_after(path_base(*path), HISTORY_PREFIX) || string_after(path_base(*path), RECORDING_PREFIX);
-        if (is_ours && access(log, F_OK) == 0 && segment_open(*path, SEGMENT_UPKEEP, &segment, &error) < 0)
+        if (store_is_own_name(path_base(*path)) && segment_was_left_open(*path) && !damage_is_marked(*path) &&
+            segment_open(*path, SEGMENT_UPKEEP, &segment, &error) < 0)
             log_info("%s", error.message);
     }
 }
@@ -245,7 +274,7 @@ int history_open(HistoryOptions options, Target **ret, Error *error)
     History *history = malloc(sizeof *history);
     if (!history)
         return error_memory(error);
-    *history = (History){.target = {history_write, history_close}, .options = options};
+    *history = (History){.target = {history_write, history_close, history_set_aside}, .options = options};
     recover(options.directory);
     history->clock.stored_until_ns = retention_stored_until_ns(options.directory);
     *ret = &history->target;

@@ -4,12 +4,20 @@
 #include <limits.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <time.h>
 
 #include "base/io.h"
+#include "store/damage.h"
+
+/* Writing pauses rather than take the last of a disk: a hundredth of it, within these bounds. */
+#define RESERVE_LEAST_BYTES (2 * MIB)
+#define RESERVE_MOST_BYTES (64 * MIB)
+
+#define LOCK_FILE "lock"
 
 /* The segment comes first: without its log it would look whole and be older. */
-static const char *const segment_endings[] = {"", "-wal", "-shm", "-journal"};
+static const char *const segment_endings[] = {"", "-wal", "-shm", "-journal", DAMAGE_MARK_ENDING};
 
 bool store_is_one_file(const char *path)
 {
@@ -40,6 +48,11 @@ int store_list(const char *directory, const char *prefix, StringArray *ret)
     return 0;
 }
 
+bool store_is_own_name(const char *name)
+{
+    return string_after(name, HISTORY_PREFIX) || string_after(name, RECORDING_PREFIX);
+}
+
 int64_t store_day_of(const char *path)
 {
     struct tm date = {0};
@@ -49,12 +62,48 @@ int64_t store_day_of(const char *path)
     return is_ours ? timegm(&date) * NS_PER_S : -1;
 }
 
+int store_check_space(const char *directory, Error *error)
+{
+    struct statvfs disk;
+    if (statvfs(directory, &disk) < 0 || !disk.f_blocks)
+        return 0;
+    uint64_t reserve = (uint64_t)disk.f_blocks * disk.f_frsize / 100,
+             available = (uint64_t)disk.f_bavail * disk.f_frsize;
+    reserve = MINIMUM(MAXIMUM(reserve, RESERVE_LEAST_BYTES), RESERVE_MOST_BYTES);
+    if (available >= reserve)
+        return 0;
+    return error_set(error, -ENOSPC,
+                     "writing is paused, since the disk of %s is full; it resumes by itself once %s are free",
+                     directory, text_from_bytes(reserve).text);
+}
+
+int store_check_directory(const char *path, Error *error)
+{
+    if (!store_is_one_file(path))
+        return 0;
+    return error_set(error, -ENOTDIR,
+                     "the store %s must be a directory, and not a file or a name that ends in .db; "
+                     "choose another with --db",
+                     path);
+}
+
+static const char *fix_for(int code)
+{
+    return code == -EROFS                       ? "mount it for writing, or choose another with --db"
+           : code == -ENOSPC || code == -EDQUOT ? "free some space, or choose another with --db"
+                                                : "run as root, or choose another with --db";
+}
+
+int store_explain_unwritable(const char *path, int code, Error *error)
+{
+    return error_set(error, code, "cannot write to the store %s: %m; %s", path, fix_for(code));
+}
+
 int store_create(const char *directory, Error *error)
 {
     int r = io_make_directory(directory, 0700);
     if (r < 0)
-        return error_set(error, r, "cannot create the store %s: %m; run as root, or choose another with --db",
-                         directory);
+        return error_set(error, r, "cannot create the store %s: %m; %s", directory, fix_for(r));
     /* profd works without the cache. */
     char cache[PATH_MAX];
     snprintf(cache, sizeof cache, "%s/" CACHE_DIRECTORY, directory);
@@ -62,35 +111,71 @@ int store_create(const char *directory, Error *error)
     return 0;
 }
 
+static pid_t holder_of(int fd)
+{
+    struct flock lock = {.l_type = F_WRLCK};
+    return fcntl(fd, F_GETLK, &lock) == 0 && lock.l_type != F_UNLCK && lock.l_pid > 0 ? lock.l_pid : 0;
+}
+
+pid_t store_lock_holder(const char *directory)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/" LOCK_FILE, directory);
+    SCOPED(fd_close) int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+    return holder_of(fd);
+}
+
 int store_lock(const char *directory, Error *error)
 {
     char path[PATH_MAX], holder[32] = "";
-    snprintf(path, sizeof path, "%s/lock", directory);
+    snprintf(path, sizeof path, "%s/" LOCK_FILE, directory);
     SCOPED(fd_close) int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
     if (fd < 0)
-        return error_set(error, -errno, "cannot write to the store %s: %m; run as root, or choose another with --db",
-                         directory);
+        return store_explain_unwritable(directory, -errno, error);
     /* A record lock, which a worker between fork and exec does not share, and which names its holder. */
     struct flock lock = {.l_type = F_WRLCK};
     if (fcntl(fd, F_SETLK, &lock) == 0)
         return TAKE_FD(fd);
     if (errno != EAGAIN && errno != EACCES)
         return error_set(error, -errno, "cannot lock %s: %m; put the store on a local file system", path);
-    if (fcntl(fd, F_GETLK, &lock) == 0 && lock.l_type != F_UNLCK && lock.l_pid > 0)
-        snprintf(holder, sizeof holder, " (pid %d)", lock.l_pid);
+    pid_t pid = holder_of(fd);
+    if (pid)
+        snprintf(holder, sizeof holder, " (pid %d)", pid);
     return error_set(error, -EBUSY, "another profd%s is using the store %s; stop it, or choose another with --db",
                      holder, directory);
 }
 
 int store_remove_segment(const char *path)
 {
-    for (size_t i = 0; i < COUNT_OF(segment_endings); i++) {
+    if (unlink(path) < 0)
+        return -errno;
+    store_remove_orphans(path);
+    return 0;
+}
+
+void store_remove_orphans(const char *path)
+{
+    if (access(path, F_OK) == 0 || errno != ENOENT)
+        return;
+    for (size_t i = 1; i < COUNT_OF(segment_endings); i++) {
         char name[PATH_MAX];
         snprintf(name, sizeof name, "%s%s", path, segment_endings[i]);
-        if (unlink(name) < 0 && i == 0)
-            return -errno;
+        unlink(name);
     }
-    return 0;
+}
+
+void store_sweep_orphans(const char *directory)
+{
+    AUTO(closedir) DIR *listing = opendir(directory);
+    for (const struct dirent *entry; listing && (entry = readdir(listing));)
+        for (size_t i = 1; i < COUNT_OF(segment_endings) && store_is_own_name(entry->d_name); i++)
+            if (string_ends_with(entry->d_name, segment_endings[i])) {
+                char path[PATH_MAX];
+                snprintf(path, sizeof path, "%s/%.*s", directory,
+                         (int)(strlen(entry->d_name) - strlen(segment_endings[i])), entry->d_name);
+                if (string_ends_with(path, SEGMENT_SUFFIX))
+                    store_remove_orphans(path);
+            }
 }
 
 uint64_t store_segment_bytes(const char *path)

@@ -62,6 +62,7 @@ void reader_windows(Database *database, TimeRange range, bool takes_rollups, Sto
             .period_ns = (uint64_t)sqlite3_column_int64(rows, 4),
             .skipped = (uint64_t)sqlite3_column_int64(rows, 5),
             .sources = sources_read(column_text(rows, 7)),
+            .is_rollup = column_id(rows, 6) == WINDOW_ROLLUP,
             .is_thinned = column_id(rows, 6) == WINDOW_THINNED,
         };
         if (window.id < 0 || window.id >= INT64_MAX / CHUNKS_PER_WINDOW || window.range.start_ns < 0 ||

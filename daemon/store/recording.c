@@ -78,7 +78,7 @@ static Recording *recording_new(const char *store, const char *name, Labels labe
     AUTO(recording_free) Recording *recording = calloc(1, sizeof *recording);
     if (!recording)
         return NULL;
-    recording->target = (Target){recording_write, recording_close};
+    recording->target = (Target){.write = recording_write, .close = recording_close};
     path_of(store, name, recording->path);
     buffer_append(&recording->labels, labels.bytes, labels.size);
     labels_add(&recording->labels, LABEL_RECORDING, name);
@@ -97,12 +97,17 @@ int recording_create(const char *store, const char *name, Labels labels, Target 
     AUTO(recording_free) Recording *recording = recording_new(store, name, labels);
     if (!recording)
         return error_memory(error);
-    bool is_one_file = store_is_one_file(store);
+    bool is_one_file = store_is_one_file(store), is_new = lstat(recording->path, &(struct stat){0}) < 0;
     int r = is_one_file ? 0 : store_create(store, error);
     if (r == 0)
         r = segment_open(recording->path, is_one_file ? SEGMENT_ANY : SEGMENT_NEW, &recording->segment, error);
     if (r == 0)
         r = segment_add_recording(recording->segment, name, &recording->id, error);
+    /* With either of these, another profd has made the file meanwhile. */
+    if (r < 0 && is_new && r != -EEXIST && r != -EBUSY) {
+        segment_free(TAKE(recording->segment));
+        store_remove_segment(recording->path);
+    }
     if (r < 0)
         return explain(r, name, error);
     *ret = &TAKE(recording)->target;

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "store/damage.h"
 #include "store/layout.h"
 #include "store/segment.h"
 
@@ -51,8 +52,9 @@ static int64_t end_of(const char *path)
 {
     AUTO(segment_free) Segment *segment = NULL;
     Error error;
-    return segment_open(path, SEGMENT_UPKEEP, &segment, &error) == 0 ? segment_end_ns(segment)
-                                                                     : store_day_of(path) + HISTORY_REACH_NS;
+    return !damage_is_marked(path) && segment_open(path, SEGMENT_UPKEEP, &segment, &error) == 0
+               ? segment_end_ns(segment)
+               : store_day_of(path) + HISTORY_REACH_NS;
 }
 
 static bool ends_before(const Closed *closed, int64_t time_ns)
@@ -71,12 +73,13 @@ int64_t retention_stored_until_ns(const char *directory)
     return end_ns;
 }
 
-static void thin(const RetentionPass *pass, Closed *closed)
+/* False if another try may do better. */
+static bool thin(const RetentionPass *pass, Closed *closed)
 {
     uint32_t id;
     const char *name = path_base(closed->path);
-    if (interner_find(pass->thinned, name, strlen(name), &id))
-        return;
+    if (interner_find(pass->thinned, name, strlen(name), &id) || damage_is_marked(closed->path))
+        return true;
     Segment *segment = NULL;
     Error error;
     int r = segment_open(closed->path, SEGMENT_UPKEEP, &segment, &error);
@@ -85,11 +88,15 @@ static void thin(const RetentionPass *pass, Closed *closed)
     segment_free(segment);
     if (r < 0)
         log_warning("cannot thin %s", error.message);
-    if (r >= 0 || r == -EBADMSG || r == -EPROTONOSUPPORT)
+    if (r == -EBADMSG)
+        damage_mark(closed->path);
+    bool is_settled = r >= 0 || r == -EBADMSG || r == -EPROTONOSUPPORT;
+    if (is_settled)
         interner_add_string(pass->thinned, name, &id);
     /* While a query reads it, it keeps its size. Judging by that would delete others for nothing. */
     closed->bytes =
         r > 0 ? MINIMUM(store_segment_bytes(closed->path), (uint64_t)r * KIB) : store_segment_bytes(closed->path);
+    return is_settled;
 }
 
 static uint64_t bytes_of(const ClosedSegments *segments, size_t first)
@@ -101,19 +108,21 @@ static uint64_t bytes_of(const ClosedSegments *segments, size_t first)
 }
 
 /* The newest half of the room keeps its windows. In the rest, a segment is thinned before any is deleted. */
-static void keep_size(const RetentionPass *pass, ClosedSegments *segments)
+static bool keep_size(const RetentionPass *pass, ClosedSegments *segments)
 {
     uint64_t room = pass->limits.bytes - retention_cache_bytes(pass->limits) - retention_segment_bytes(pass->limits) -
                     2 * SEGMENT_LOG_BYTES;
     for (size_t i = 0; i < segments->count && bytes_of(segments, 0) > room; i++)
-        if (segments->items[i].bytes && bytes_of(segments, i) > room / 2)
-            thin(pass, &segments->items[i]);
+        if (segments->items[i].bytes && bytes_of(segments, i) > room / 2 && !thin(pass, &segments->items[i]) &&
+            pass->may_put_off && store_check_space(pass->directory, &(Error){0}) == 0)
+            return false;
     for (size_t i = 0; i < segments->count && bytes_of(segments, i) > room; i++)
         if (segments->items[i].bytes)
             remove_segment(&segments->items[i], "max-size");
+    return true;
 }
 
-void retention_apply(const RetentionPass *pass)
+bool retention_apply(const RetentionPass *pass)
 {
     SCOPED(strings_release) StringArray paths = {0};
     SCOPED(array_release) ClosedSegments segments = {0};
@@ -132,8 +141,7 @@ void retention_apply(const RetentionPass *pass)
         if (pass->limits.age_ns && ends_before(&closed, pass->trusted_ns - pass->limits.age_ns))
             remove_segment(&closed, "retention");
         else if (ARRAY_PUSH(&segments, closed) < 0)
-            return;
+            return false;
     }
-    if (pass->limits.bytes)
-        keep_size(pass, &segments);
+    return !pass->limits.bytes || keep_size(pass, &segments);
 }

@@ -28,7 +28,9 @@ typedef struct RetentionPass {
     const char *open_path;       /* the segment that is being written, or NULL */
     int64_t wall_ns, trusted_ns; /* ages count from the second */
     Interner *thinned; /* the names of segments that need not be looked at for that again; kept between passes */
+    bool may_put_off;
 } RetentionPass;
 
-/* Thins and deletes segments, leaving room for the open one to grow. Failures are logged. */
-void retention_apply(const RetentionPass *pass);
+/* Thins and deletes segments, leaving room for the open one to grow. Failures are logged. Returns false if it has
+ * put off deleting, since thinning failed for a reason that may pass. */
+bool retention_apply(const RetentionPass *pass);

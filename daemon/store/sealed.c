@@ -7,10 +7,11 @@
 
 #include "store/layout.h"
 
-/* The bytes that SQLite's readers lock, and the header's byte that says whether a file is in WAL mode. */
+/* The bytes that SQLite's readers lock. */
 #define SQLITE_SHARED_LOCK_START 0x40000002
 #define SQLITE_SHARED_LOCK_BYTES 510
-#define SQLITE_READ_VERSION_AT 19
+
+#define SQLITE_LOG_HEADER_BYTES 32
 
 typedef enum Part {
     PART_MAIN,
@@ -24,6 +25,7 @@ static const char *const part_endings[PART_COUNT] = {"", "-wal", "-shm"};
 typedef struct SealedSegment {
     char *path;
     int fds[PART_COUNT]; /* or negative errnos */
+    bool is_damaged;
 } SealedSegment;
 
 struct SealedStore {
@@ -62,6 +64,25 @@ static int sealed_call_stat(const char *name, struct stat *status)
     return fd < 0 ? -1 : fstat(fd, status);
 }
 
+static bool is_log(const struct stat *file)
+{
+    struct stat log;
+    ARRAY_EACH(segment, &current->segments)
+        if (fstat(segment->fds[PART_LOG], &log) == 0 && log.st_dev == file->st_dev && log.st_ino == file->st_ino)
+            return true;
+    return false;
+}
+
+/* If a writer died just after its log's header, a reader that may not write tries for 10 s to match that with the
+ * log's frames, and then fails. Such a log holds nothing, and so is shown as empty. */
+static int sealed_call_fstat(int fd, struct stat *status)
+{
+    int r = fstat(fd, status);
+    if (r == 0 && status->st_size == SQLITE_LOG_HEADER_BYTES && is_log(status))
+        status->st_size = 0;
+    return r;
+}
+
 static int sealed_call_access(const char *name, UNUSED int mode)
 {
     return descriptor_for(name) < 0 ? -1 : 0;
@@ -72,6 +93,7 @@ static void replace_calls(bool is_sealed)
     sqlite3_vfs *vfs = sqlite3_vfs_find(NULL);
     vfs->xSetSystemCall(vfs, "open", is_sealed ? (sqlite3_syscall_ptr)sealed_call_open : NULL);
     vfs->xSetSystemCall(vfs, "stat", is_sealed ? (sqlite3_syscall_ptr)sealed_call_stat : NULL);
+    vfs->xSetSystemCall(vfs, "fstat", is_sealed ? (sqlite3_syscall_ptr)sealed_call_fstat : NULL);
     vfs->xSetSystemCall(vfs, "lstat", is_sealed ? (sqlite3_syscall_ptr)sealed_call_stat : NULL);
     vfs->xSetSystemCall(vfs, "access", is_sealed ? (sqlite3_syscall_ptr)sealed_call_access : NULL);
 }
@@ -161,11 +183,15 @@ const char *sealed_path(const SealedStore *store, size_t index)
     return store->segments.items[index].path;
 }
 
+bool sealed_is_damaged(const SealedStore *store, size_t index)
+{
+    return store->segments.items[index].is_damaged;
+}
+
 bool sealed_lacks_log(const SealedStore *store, size_t index)
 {
     const int *fds = store->segments.items[index].fds;
-    char mode;
-    return fds[PART_LOG] < 0 && pread(fds[PART_MAIN], &mode, 1, SQLITE_READ_VERSION_AT) == 1 && mode == 2;
+    return fds[PART_LOG] < 0 && database_file_has_log(fds[PART_MAIN]);
 }
 
 int sealed_connect(SealedStore *store, size_t index, Database **ret, Error *error)
@@ -174,7 +200,8 @@ int sealed_connect(SealedStore *store, size_t index, Database **ret, Error *erro
     int fd = segment->fds[PART_MAIN];
     *ret = NULL;
     if (fd < 0)
-        return fd == -ENOENT ? 0 : error_set(error, fd, "cannot read %s: %m", segment->path);
+        return fd == -ENOENT ? 0
+                             : error_set(error, fd, "cannot read %s: %m; check its type and its rights", segment->path);
 
     /* A copy of a live segment: without the log it is whole as it stands; without the index, SQLite builds its own. */
     char uri[96];
@@ -189,6 +216,8 @@ int sealed_connect(SealedStore *store, size_t index, Database **ret, Error *erro
     int r = database_open(uri, segment->path, SQLITE_OPEN_READONLY | SQLITE_OPEN_URI, &database, error);
     if (r < 0)
         return r;
+    /* One that is read without a log may just have been getting one, and then changes under its reader. */
+    database->met_damage = lacks_log ? NULL : &segment->is_damaged;
     database->supplements = &store->supplements;
     if (lacks_index)
         database_script(database, "PRAGMA locking_mode = EXCLUSIVE");

@@ -16,6 +16,9 @@ bool sealed_is_one_file(const SealedStore *store);
 size_t sealed_count(const SealedStore *store);
 const char *sealed_path(const SealedStore *store, size_t index);
 
+/* Whether any reader of it has met damage so far. */
+bool sealed_is_damaged(const SealedStore *store, size_t index);
+
 /* Whether it was copied while open, and without its log. */
 bool sealed_lacks_log(const SealedStore *store, size_t index);
 

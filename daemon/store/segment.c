@@ -97,6 +97,14 @@ void segment_free(Segment *segment)
     free(segment);
 }
 
+bool segment_was_left_open(const char *path)
+{
+    char journal[PATH_MAX];
+    snprintf(journal, sizeof journal, "%s-journal", path);
+    SCOPED(fd_close) int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    return database_file_has_log(fd) || access(journal, F_OK) == 0;
+}
+
 void segment_begin(Segment *segment)
 {
     database_run(segment->database, "BEGIN IMMEDIATE");
@@ -125,6 +133,22 @@ int segment_write(Segment *segment, const Window *window, const WindowOwner *own
     window_insert(&segment->dictionary, window, owner, is_final);
     if (!segment->is_in_batch)
         database_run(database, "COMMIT");
+    return database_check(database, error);
+}
+
+int segment_withdraw(Segment *segment, uint64_t first, uint64_t last, Error *error)
+{
+    Database *database = segment->database;
+    database_run(database, "BEGIN IMMEDIATE");
+    for (int64_t id;
+         (id = database_number(
+              database,
+              database_query(database,
+                             "SELECT id FROM time_window WHERE kind = ? AND recording = 0 AND serial BETWEEN ? AND ?",
+                             NUMBER(WINDOW_OPEN), NUMBER(first), NUMBER(last)),
+              0));)
+        window_delete(database, id);
+    database_run(database, "COMMIT");
     return database_check(database, error);
 }
 

@@ -24,8 +24,14 @@ int segment_open(const char *path, SegmentMode mode, Segment **ret, Error *error
 void segment_free(Segment *segment);
 DEFINE_AUTO(Segment, segment_free);
 
+/* For a segment that this process does not have open: whether its last writer did not get to close it. */
+bool segment_was_left_open(const char *path);
+
 /* Stores a snapshot in one transaction, in place of any earlier snapshot of the same window. */
 int segment_write(Segment *segment, const Window *window, const WindowOwner *owner, bool is_final, Error *error);
+
+/* Deletes the history's snapshots that are not final, with serials from `first` to `last`. */
+int segment_withdraw(Segment *segment, uint64_t first, uint64_t last, Error *error);
 
 /* Everything between these two is one transaction. Freeing the segment before the second undoes it. */
 void segment_begin(Segment *segment);

@@ -12,6 +12,8 @@ typedef struct Target {
     int (*write)(struct Target *target, const Window *window, bool is_final, Error *error);
     /* Closes the files, and frees the target. */
     int (*close)(struct Target *target, Error *error);
+    /* For damage that a reader has met in the segment of this name: see damage.h. Only the history has it. */
+    void (*set_aside)(struct Target *target, const char *name);
 } Target;
 
 typedef struct HistoryOptions {

@@ -3,7 +3,8 @@
  * seed. The keys are the members of Settings. With rough=1 it has gaps, steps of the clock, restarts, changes of rate,
  * losses, uneven weights and windows written while open; and it prints all that it wrote, for checking. With
  * others=1 too, some windows also have wakeups, a counter and a rest. With churn=1, most programs are built anew
- * for each window, and some of those builds come back.
+ * for each window, and some of those builds come back. With ledger=1, each window is small and is written while
+ * open too; it prints each write before it is tried and after it has succeeded, and goes on if it fails.
  */
 #include <inttypes.h>
 #include <math.h>
@@ -21,7 +22,7 @@
 #define TRUNK_FRAMES 8
 
 typedef struct Settings {
-    uint64_t seed, start_s, seconds, window_s, cpus, stacks, age_s, max_bytes, rough, others, churn;
+    uint64_t seed, start_s, seconds, window_s, cpus, stacks, age_s, max_bytes, rough, others, churn, ledger;
 } Settings;
 
 /* A frame with its callers. */
@@ -153,6 +154,14 @@ static void add_sample(Generator *generator, Window *window)
         print_sample(&sample, service);
 }
 
+/* Not through stdio, which would keep it back, and needs memory. */
+static void enter(const char *word, const Window *window)
+{
+    char line[80];
+    int size = snprintf(line, sizeof line, "%s %" PRId64 " %" PRIu64 "\n", word, window->start_ns, window->samples);
+    must(io_write_all(STDOUT_FILENO, line, (size_t)size), NULL);
+}
+
 static void store(Generator *generator, Window *window, int64_t end_ns, bool is_final)
 {
     AUTO(window_free) Window *snapshot = NULL;
@@ -161,7 +170,11 @@ static void store(Generator *generator, Window *window, int64_t end_ns, bool is_
     snapshot->end_ns = end_ns;
     if (end_ns > window->start_ns + 1)
         must(ARRAY_APPEND(&snapshot->rests, &window->rests), NULL);
-    must(generator->target->write(generator->target, snapshot, is_final, &error), &error);
+    if (!generator->settings.ledger)
+        return must(generator->target->write(generator->target, snapshot, is_final, &error), &error);
+    enter("trying", snapshot);
+    if (generator->target->write(generator->target, snapshot, is_final, &error) == 0)
+        enter("stored", snapshot);
 }
 
 static void restart(Generator *generator, bool goes_on)
@@ -211,10 +224,12 @@ static void write_history(Generator *generator)
         window->period_ns = period_ns;
         window->lost[SOURCE_CPU][LOSS_RING_FULL] = mishap(generator, 10) ? below(generator, 100) : 0;
         wall_ns += length_ns - wall_ns % length_ns;
-        for (uint64_t left = settings->rough ? below(generator, 30) : settings->cpus * 19 * settings->window_s; left;
-             left--) {
+        uint64_t left = settings->ledger  ? 40 + below(generator, 40)
+                        : settings->rough ? below(generator, 30)
+                                          : settings->cpus * 19 * settings->window_s;
+        for (; left; left--) {
             add_sample(generator, window);
-            if (mishap(generator, 100))
+            if (mishap(generator, 100) || (settings->ledger && left == 20))
                 store(generator, window, window->start_ns + 1, false);
         }
         if (settings->others && period_ns == NS_PER_S / 19)
@@ -237,11 +252,11 @@ static void write_history(Generator *generator)
 
 static bool read_setting(const char *argument, Settings *settings)
 {
-    static const char *const keys[] = {"seed=",  "start_s=",   "seconds=", "window_s=", "cpus=", "stacks=",
-                                       "age_s=", "max_bytes=", "rough=",   "others=",   "churn="};
+    static const char *const keys[] = {"seed=",  "start_s=",   "seconds=", "window_s=", "cpus=",  "stacks=",
+                                       "age_s=", "max_bytes=", "rough=",   "others=",   "churn=", "ledger="};
     uint64_t *values[] = {&settings->seed,  &settings->start_s, &settings->seconds, &settings->window_s,
                           &settings->cpus,  &settings->stacks,  &settings->age_s,   &settings->max_bytes,
-                          &settings->rough, &settings->others,  &settings->churn};
+                          &settings->rough, &settings->others,  &settings->churn,   &settings->ledger};
     for (size_t i = 0; i < COUNT_OF(keys); i++)
         if (string_after(argument, keys[i]))
             return text_parse_number(string_after(argument, keys[i]), 0, INT64_MAX, values[i]) == 0;
