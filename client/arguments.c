@@ -57,14 +57,15 @@ static const Flag flags[] = {
      "top (default), tree, folded, pprof, csv, json, html, svg, speedscope, callgrind, edges or processes"},
     {"--format", "FORMAT", FLAG_VALUE, FOR(DIFF), AT(format), "top (default), csv, json, pprof, html or svg"},
     {"--format", "FORMAT", FLAG_VALUE, FOR(STATUS), AT(format), "text (default), csv, json or prometheus"},
-    {"--format", "FORMAT", FLAG_VALUE, FOR(LIST) | FOR(COUNTERS), AT(format), "text (default), csv or json"},
+    {"--format", "FORMAT", FLAG_VALUE, FOR(LIST) | FOR(COUNTERS) | FOR(DOCTOR), AT(format),
+     "text (default), csv or json"},
     {"--format", "FORMAT", FLAG_VALUE, FOR(REPORT), AT(format),
      "text (default), csv or json; for heap also ros2-csv, with -o FOLDER"},
     {"--format", "FORMAT", FLAG_VALUE, FOR(SPANS), AT(format), "text (default), csv, json, or ros2-csv with -o FOLDER"},
     {"--format", "FORMAT", FLAG_VALUE, FOR(TIMELINE), AT(format), "json, which is Chrome's trace format"},
-    {"-o", "FILE", FLAG_VALUE, FOR(STATUS) | FOR_READERS, AT(output),
+    {"-o", "FILE", FLAG_VALUE, FOR(STATUS) | FOR(DOCTOR) | FOR_READERS, AT(output),
      "write to a file; without --format, its ending chooses"},
-    {"--output", "FILE", FLAG_VALUE, FOR(STATUS) | FOR_READERS, AT(output), NULL},
+    {"--output", "FILE", FLAG_VALUE, FOR(STATUS) | FOR(DOCTOR) | FOR_READERS, AT(output), NULL},
     {"--pid", "PID", FLAG_REPEATED, FOR(RECORD), AT(pids), "record this process and its descendants; repeatable"},
     {"--cgroup", "PATH", FLAG_REPEATED, FOR(RECORD), AT(cgroups), "record this cgroup's subtree; repeatable"},
     {"--all", "", FLAG_SWITCH, FOR(RECORD), AT(all), "record the whole system"},
@@ -93,6 +94,8 @@ static const Flag flags[] = {
     {"--quiet", "", FLAG_SWITCH, FOR(RECORD), AT(quiet), "never wake an idle CPU to sample it"},
     {"--label", "NAME=VALUE", FLAG_REPEATED, FOR(RECORD) | FOR(IMPORT), AT(labels),
      "add a label to all its samples; repeatable"},
+    {"--config", "FILE", FLAG_VALUE, FOR(DOCTOR), AT(config),
+     "the settings to check if the service does not answer (profd's default file)"},
     {"--socket", "PATH", FLAG_VALUE, FOR_ALL, AT(socket),
      "the service's socket ($PROFD_SOCKET, or " PROFD_DEFAULT_SOCKET ")"},
     {"--db", "PATH", FLAG_VALUE, FOR_ALL, AT(db), "use this store directory or .db file, without a service"},
@@ -117,6 +120,8 @@ static const struct {
     [COMMAND_DELETE] = {"delete", " NAME", "delete a recording", "delete first"},
     [COMMAND_SYMBOLS] = {"symbols", " add FILE...", "name stored and future samples from debug files",
                          "symbols add server.debug"},
+    [COMMAND_DOCTOR] = {"doctor", "", "check the kernel, privileges, store and symbols, and show how to fix them",
+                        "doctor"},
     [COMMAND_TOP] = {"top", " [SELECTOR]", "watch the busiest processes and their hottest functions", "top --by unit"},
     [COMMAND_REPORT] = {"report", " wakeups|power|tasks|gpu|pmu|ibs|heap [SELECTOR]",
                         "rank by wakeups, energy impact, run time, GPU use, what the CPU counts or memory",
@@ -149,7 +154,7 @@ static int take_command(Arguments *arguments, const char *word, Error *error)
     return error_set(
         error, -EINVAL,
         "unknown command '%.80s'; the commands are status, query, diff, top, web, report, counters, spans, timeline, "
-        "record, import, symbols, list and delete",
+        "record, import, symbols, list, delete and doctor",
         word);
 }
 

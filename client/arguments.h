@@ -21,6 +21,7 @@ typedef enum Command {
     COMMAND_IMPORT,
     COMMAND_SPANS,
     COMMAND_SYMBOLS,
+    COMMAND_DOCTOR,
     COMMAND_COUNT, /* none yet */
 } Command;
 
@@ -33,7 +34,7 @@ typedef struct Arguments {
     Words operands;
     char **program; /* what follows --, ending in NULL */
 
-    char *socket, *db;
+    char *socket, *db, *config;
     char *format, *output;
     char *since, *until, *focus, *ignore, *limit;
     Words by;

@@ -27,7 +27,7 @@ int answer_receive(Link *link, Output *output, Error *error)
         r = output ? output_commit(output, error) : 0;
         if (r == 0 && *response->done->regression)
             return error_set(error, -ERANGE, "past --fail-above: %s", response->done->regression);
-        return r;
+        return r ?: response->done->failures > 0;
     }
 }
 
@@ -71,13 +71,13 @@ static int ask_for_table_or_files(const Arguments *arguments, const Profd__Reque
                                                                                                     error);
 }
 
-static int expect_operands(const Arguments *arguments, size_t most, Error *error)
+int expect_operands(const Arguments *arguments, size_t most, Error *error)
 {
     if (arguments->operands.count <= most)
         return 0;
     return error_set(error, -EINVAL, "unexpected argument '%.80s'%s", arguments->operands.items[most],
                      arguments->command != COMMAND_STATUS && arguments->command != COMMAND_LIST &&
-                             arguments->command != COMMAND_DELETE
+                             arguments->command != COMMAND_DELETE && arguments->command != COMMAND_DOCTOR
                          ? "; put the selector in single quotes, and quote a time that has a space in it"
                          : "; see --help");
 }
@@ -87,7 +87,7 @@ static char *operand(const Arguments *arguments, size_t index)
     return index < arguments->operands.count ? arguments->operands.items[index] : "";
 }
 
-static int choose_format(const Arguments *arguments, char **ret, Error *error)
+int choose_format(const Arguments *arguments, char **ret, Error *error)
 {
     const char *format = arguments->format ?: arguments->output ? output_format_of(arguments->output) : "";
     if (!format)

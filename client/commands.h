@@ -6,6 +6,7 @@
 #include "client/output.h"
 
 int command_status(const Arguments *arguments, Error *error);
+int command_doctor(const Arguments *arguments, Error *error);
 int command_query(const Arguments *arguments, Error *error);
 int command_diff(const Arguments *arguments, Error *error);
 int command_web(const Arguments *arguments, Error *error);
@@ -20,6 +21,12 @@ int command_spans(const Arguments *arguments, Error *error);
 int command_symbols(const Arguments *arguments, Error *error);
 int command_timeline(const Arguments *arguments, Error *error);
 
+/* -EINVAL if there are more than `most`. */
+int expect_operands(const Arguments *arguments, size_t most, Error *error);
+
+/* From --format, or from the ending of -o. Empty for the default. */
+int choose_format(const Arguments *arguments, char **ret, Error *error);
+
 /* A query as the arguments give it, without a format. It points into them, and into itself. */
 typedef struct QueryRequest {
     Profd__Request request;
@@ -33,5 +40,5 @@ int query_request_read(const Arguments *arguments, QueryRequest *asked, Error *e
 void query_request_release(QueryRequest *asked);
 
 /* Reads an answer up to its Done, whose summary and notes go to standard error. With no `output`, data is dropped. A
- * regression is a failure, once the data is written. */
+ * regression is a failure, once the data is written, and doctor's failures give the exit status 1. */
 int answer_receive(Link *link, Output *output, Error *error);

@@ -27,19 +27,19 @@ static int connect_service(const char *path, Link *link, Error *error)
 
 /* In a session of its own, so that Ctrl-C reaches only profctl and the program, and the recording ends in good order.
  */
-static int start_private(const char *db, Link *link, Error *error)
+int link_start_private(const char *db, Link *link, Error *error)
 {
     AUTO(free) char *program = NULL;
     int pair[2], r = io_find_program("profd", installed_sbin_directory, &program);
     if (r < 0)
-        return error_set(error, r, "--db needs profd, which is neither beside profctl nor in %s; install it",
-                         installed_sbin_directory);
+        return error_set(error, r, "%s needs profd, which is neither beside profctl nor in %s; install it",
+                         db ? "--db" : "doctor", installed_sbin_directory);
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
         return error_set(error, -errno, "cannot start profd: %m");
     link->fd = pair[0];
     SCOPED(fd_close) int theirs = pair[1];
 
-    const char *arguments[] = {"profd", "--private-fd", "3", "--db", db, "--log-level", "error", NULL};
+    const char *arguments[] = {"profd", "--private-fd", "3", "--log-level", "error", db ? "--db" : NULL, db, NULL};
     posix_spawn_file_actions_t actions;
     posix_spawnattr_t attributes;
     posix_spawn_file_actions_init(&actions);
@@ -53,12 +53,16 @@ static int start_private(const char *db, Link *link, Error *error)
     return r != 0 ? error_set(error, -r, "cannot start %s: %m", program) : 0;
 }
 
+const char *link_socket_path(const char *socket)
+{
+    const char *inherited = getenv("PROFD_SOCKET");
+    return socket ?: inherited && *inherited ? inherited : PROFD_DEFAULT_SOCKET;
+}
+
 int link_open(const char *socket, const char *db, Link *ret, Error *error)
 {
     SCOPED(link_close) Link link = LINK_CLOSED;
-    const char *inherited = getenv("PROFD_SOCKET");
-    socket = socket ?: inherited && *inherited ? inherited : PROFD_DEFAULT_SOCKET;
-    int r = db ? start_private(db, &link, error) : connect_service(socket, &link, error);
+    int r = db ? link_start_private(db, &link, error) : connect_service(link_socket_path(socket), &link, error);
     if (r == 0)
         *ret = EXCHANGE(link, LINK_CLOSED);
     return r;

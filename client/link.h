@@ -15,6 +15,12 @@ typedef struct Link {
 /* Starts a private profd on `db` if that is not NULL. A `socket` of NULL is the default one. */
 int link_open(const char *socket, const char *db, Link *ret, Error *error);
 
+/* Into a closed link. With a `db` of NULL it has the default store. */
+int link_start_private(const char *db, Link *link, Error *error);
+
+/* `socket`, or the default one. */
+const char *link_socket_path(const char *socket);
+
 /* Waits for a private profd to end, so that its files are closed by then. */
 void link_close(Link *link);
 

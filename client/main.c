@@ -7,7 +7,7 @@ static int (*const commands[COMMAND_COUNT])(const Arguments *, Error *) = {
     [COMMAND_LIST] = command_list,     [COMMAND_DELETE] = command_delete,     [COMMAND_TOP] = command_top,
     [COMMAND_REPORT] = command_report, [COMMAND_COUNTERS] = command_counters, [COMMAND_TIMELINE] = command_timeline,
     [COMMAND_DIFF] = command_diff,     [COMMAND_WEB] = command_web,           [COMMAND_IMPORT] = command_import,
-    [COMMAND_SPANS] = command_spans,   [COMMAND_SYMBOLS] = command_symbols,
+    [COMMAND_SPANS] = command_spans,   [COMMAND_SYMBOLS] = command_symbols,   [COMMAND_DOCTOR] = command_doctor,
 };
 
 int main(int argc, char **argv)

@@ -1,5 +1,7 @@
 #include "server/archive.h"
 
+#include <stdio.h>
+
 #include "base/log.h"
 
 typedef struct Errand {
@@ -7,6 +9,7 @@ typedef struct Errand {
     Archive *archive;
     Window *snapshot;
     bool is_final, closes;
+    ShortText damaged; /* a segment's name */
     ArchiveCallback callback;
     void *context;
     int result;
@@ -31,6 +34,8 @@ static void errand_run(Task *task)
         errand->result = target->write(target, errand->snapshot, errand->is_final, &errand->error);
     else if (errand->closes)
         errand->result = target->close(target, &errand->error);
+    else if (*errand->damaged.text)
+        target->set_aside(target, errand->damaged.text);
 }
 
 static void errand_done(Task *task)
@@ -73,6 +78,14 @@ void archive_write(Archive *archive, Window *snapshot, bool is_final)
     note_failure(archive, &(Error){"the store's disk does not keep up; check it, or move the store"}, snapshot->samples,
                  is_final);
     window_free(snapshot);
+}
+
+void archive_set_aside(Archive *archive, const char *name)
+{
+    Errand errand = {0};
+    snprintf(errand.damaged.text, sizeof errand.damaged.text, "%s", name);
+    if (archive->backlog < ARCHIVE_MAX_BACKLOG / 2)
+        submit(archive, errand);
 }
 
 int archive_after(Archive *archive, ArchiveCallback callback, void *context)

@@ -24,6 +24,9 @@ typedef void (*ArchiveCallback)(void *context);
 /* Takes over the snapshot. */
 void archive_write(Archive *archive, Window *snapshot, bool is_final);
 
+/* Passes the name of a damaged segment on to the history, unless the disk is stalled. */
+void archive_set_aside(Archive *archive, const char *name);
+
 /* Both call back, later, when all that came before is written. */
 int archive_after(Archive *archive, ArchiveCallback callback, void *context);
 int archive_close(Archive *archive, ArchiveCallback callback, void *context);

@@ -93,8 +93,10 @@ static void on_done(void *context, JobResult *result)
     Error error;
     asking->job = NULL;
     asking->answer_fd = TAKE_FD(result->output_fd);
-    if (result->code == 0)
+    if (result->code == 0) {
+        session_set_aside(asking->server->history, result->message);
         return send_answer(asking);
+    }
     request_fail(asking->operation.connection, error_set(&error, result->code, "%s", result->message), &error);
     asking_free(asking);
 }

@@ -9,16 +9,22 @@
 #include "export/status.h"
 #include "model/quality.h"
 #include "server/requests.h"
+#include "server/store_job.h"
+#include "store/damage.h"
 #include "store/layout.h"
 
 typedef struct StatusRequest {
     Operation operation;
     Task measuring;
+    StoreJob checking; /* for a store that is one file */
+    Jobs *jobs;
     const char *store;
     TableFormat format;
     const Totals *totals; /* only for Prometheus's format */
     json_t *status;
     StoreSize size;
+    bool is_one_file;
+    StringArray damage;
 } StatusRequest;
 
 static json_t *json_text(const char *raw)
@@ -245,15 +251,41 @@ static json_t *describe_server(const Server *server, uid_t reader)
     return status;
 }
 
+int status_list_problems(const Server *server, StringArray *problems)
+{
+    json_t *status = describe_server(server), *problem;
+    size_t index;
+    int r = status ? 0 : -ENOMEM;
+    json_array_foreach(json_object_get(status, "problems"), index, problem)
+    {
+        r = r ?: strings_push(problems, json_string_value(problem));
+    }
+    json_decref(status);
+    return r;
+}
+
+static void inquiry_free(StatusRequest *inquiry)
+{
+    json_decref(inquiry->status);
+    strings_release(&inquiry->damage);
+    free(inquiry);
+}
+DEFINE_AUTO(StatusRequest, inquiry_free);
+
 static void measure_run(Task *task)
 {
     StatusRequest *inquiry = CONTAINER_OF(task, StatusRequest, measuring);
     inquiry->size = store_size(inquiry->store);
+    inquiry->is_one_file = store_is_one_file(inquiry->store);
+    damage_list_problems(inquiry->store, &inquiry->damage);
 }
 
-static void measure_done(Task *task)
+static void answer(StoreJob *job, int result, const Error *error)
 {
-    AUTO(free) StatusRequest *inquiry = CONTAINER_OF(task, StatusRequest, measuring);
+    AUTO(inquiry_free) StatusRequest *inquiry = CONTAINER_OF(job, StatusRequest, checking);
+    if (result < 0)
+        return request_fail(inquiry->operation.connection, result, error);
+    append_texts(json_object_get(inquiry->status, "problems"), &inquiry->damage);
     json_object_set_new(inquiry->status, "store",
                         json_pack("{so so so}", "path", json_text(inquiry->store), "segments",
                                   json_count(inquiry->size.segments), "size_bytes", json_count(inquiry->size.bytes)));
@@ -264,7 +296,6 @@ static void measure_done(Task *task)
         export_prometheus(inquiry->status, inquiry->totals, out);
     else if (out)
         export_status(inquiry->status, inquiry->format, out);
-    json_decref(inquiry->status);
 
     int fd = out && fclose(out) == 0 ? io_memory_file(text, size) : -1;
     if (fd < 0)
@@ -272,6 +303,25 @@ static void measure_done(Task *task)
                         "profd is out of memory or descriptors");
     else
         connection_finish_with_file(inquiry->operation.connection, fd, size, &(Profd__Done)PROFD__DONE__INIT);
+}
+
+static void measure_done(Task *task)
+{
+    StatusRequest *inquiry = CONTAINER_OF(task, StatusRequest, measuring);
+    Error error;
+    bool needs_worker = inquiry->is_one_file && inquiry->operation.connection;
+    int r = needs_worker ? store_job_start(&inquiry->checking, inquiry->jobs, inquiry->store, &error) : 0;
+    if (r < 0 || !needs_worker)
+        answer(&inquiry->checking, r, &error);
+}
+
+static void on_interrupt(Operation *operation)
+{
+    StatusRequest *inquiry = CONTAINER_OF(operation, StatusRequest, operation);
+    if (operation->connection || !inquiry->checking.job)
+        return;
+    store_job_cancel(&inquiry->checking);
+    inquiry_free(inquiry);
 }
 
 void request_status(Server *server, Connection *connection, const Profd__Status *request)
@@ -290,7 +340,10 @@ void request_status(Server *server, Connection *connection, const Profd__Status 
 
     if (server->history)
         collector_poll(server->history->collector);
-    *inquiry = (StatusRequest){.measuring = {.run = measure_run, .done = measure_done},
+    *inquiry = (StatusRequest){.operation.interrupt = on_interrupt,
+                               .measuring = {.run = measure_run, .done = measure_done},
+                               .checking = {STORE_FORMATS, .done = answer},
+                               .jobs = server->services.jobs,
                                .store = server->config->db,
                                .format = format,
                                .totals = is_for_prometheus ? &server->totals : NULL,

@@ -38,6 +38,8 @@ void request_handle(Server *server, Connection *connection, Profd__Request *requ
     switch (request->command_case) {
     case PROFD__REQUEST__COMMAND_STATUS:
         return request_status(server, connection, request->status);
+    case PROFD__REQUEST__COMMAND_DOCTOR:
+        return request_doctor(server, connection, request->doctor);
     case PROFD__REQUEST__COMMAND_QUERY:
     case PROFD__REQUEST__COMMAND_LIST:
     case PROFD__REQUEST__COMMAND_REPORT:

@@ -437,6 +437,14 @@ void session_sync(Session *session, SyncWaiter *waiter)
     (waiter->needs_harvest ? collector_harvest : collector_poll)(session->collector);
 }
 
+void session_set_aside(Session *session, const char *names)
+{
+    Error copy;
+    error_format(&copy, 0, "%s", session && session->archive.target && !session->finish_by_ns ? names : "");
+    for (char *state, *name = strtok_r(copy.message, " ", &state); name; name = strtok_r(NULL, " ", &state))
+        archive_set_aside(&session->archive, name);
+}
+
 int64_t session_cut(Session *session)
 {
     if (clock_monotonic_ns() < session->cut_ns + CUT_LASTS_NS)

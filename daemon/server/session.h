@@ -83,6 +83,9 @@ int64_t session_unstored_since_ns(const Session *session);
 /* For a session that is not finishing. Calls back, later, and within a few seconds unless the disk is stalled. */
 void session_sync(Session *session, SyncWaiter *waiter);
 
+/* For the history, or NULL: has it set aside the segments that a query's worker names in its warning. */
+void session_set_aside(Session *session, const char *names);
+
 /* For a session that is not finishing. Ends the open window, unless that was just done, and returns its end. */
 int64_t session_cut(Session *session);
 

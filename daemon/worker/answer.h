@@ -37,4 +37,9 @@ int answer_diff(const Profd__QueryJob *job, SealedStore *store, Error *error);
 int answer_series(const Profd__QueryJob *job, SealedStore *store, Error *error);
 int answer_outbox(const Profd__QueryJob *job, SealedStore *store, Error *error);
 
+/* These two write no Done: the first only a Checkup, and the second nothing, but fails on a file that it cannot read.
+ */
+int answer_checkup(SealedStore *store, Error *error);
+int answer_formats(SealedStore *store, Error *error);
+
 #define PLAIN_DONE (&(Profd__Done)PROFD__DONE__INIT)

@@ -18,7 +18,8 @@ int work_kernel(JobKind kind, Error *error);
 
 /*
  * The answer to the QueryJob on standard input: its data, then a Done message, then that message's size as a uint32_t.
- * -EINVAL if the request is at fault.
+ * -EINVAL if the request is at fault. Its warning is the names of the history's segments in which it met damage, each
+ * followed by a space.
  */
 int work_query(SealedStore *store, Error *error);
 

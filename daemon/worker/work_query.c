@@ -9,6 +9,7 @@
 #include "query/report.h"
 #include "query/timeline.h"
 #include "schema/wire.h"
+#include "store/layout.h"
 #include "worker/answer.h"
 #include "worker/work.h"
 
@@ -86,6 +87,8 @@ static int answer_timeline(const Profd__QueryJob *job, SealedStore *store, Error
 
 static int answer(const Profd__QueryJob *job, SealedStore *store, Error *error)
 {
+    if (job && (job->checks_contents || job->checks_formats))
+        return (job->checks_contents ? answer_checkup : answer_formats)(store, error);
     switch (job && job->request ? job->request->command_case : PROFD__REQUEST__COMMAND__NOT_SET) {
     case PROFD__REQUEST__COMMAND_QUERY:
         return answer_query(job, store, error);
@@ -110,6 +113,14 @@ static int answer(const Profd__QueryJob *job, SealedStore *store, Error *error)
     }
 }
 
+static void name_damaged(const SealedStore *store, Error *names)
+{
+    names->message[0] = '\0';
+    for (size_t i = sealed_count(store); i-- > 0;)
+        if (sealed_is_damaged(store, i) && store_day_of(sealed_path(store, i)) >= 0)
+            error_format(names, 0, "%s%s ", names->message, path_base(sealed_path(store, i)));
+}
+
 int work_query(SealedStore *store, Error *error)
 {
     static char stream_buffer[64 * KIB];
@@ -122,6 +133,8 @@ int work_query(SealedStore *store, Error *error)
     r = answer(job, store, error);
     profd__query_job__free_unpacked(job, NULL);
 
+    if (r == 0)
+        name_damaged(store, error);
     if (r == -ENOMEM)
         error_format(error, 0, "the query needs more than %s of memory; ask for less time or fewer labels",
                      text_from_bytes(job_limits[JOB_QUERY].memory_bytes).text);

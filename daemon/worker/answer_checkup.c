@@ -1,0 +1,173 @@
+/* Verifies a store's segments, and finds the files in them that lack names. */
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "base/proto.h"
+#include "jobs/contract.h"
+#include "model/findings.h"
+#include "store/verify.h"
+#include "worker/answer.h"
+
+/* Fewer samples than this share are not worth a debug file. */
+#define UNNAMED_LEAST_SHARE 0.01
+#define MAX_UNNAMED_FILES 10
+#define MAX_BAD_SEGMENTS 100
+
+typedef struct UnnamedFile {
+    uint32_t path, build_id; /* among the texts */
+    uint64_t samples;        /* that ran in it */
+} UnnamedFile;
+
+typedef struct Checkup {
+    Findings findings;
+    size_t sound, bad;
+    uint64_t samples, frames, named_frames;
+    Interner texts;
+    ARRAY(UnnamedFile) unnamed;
+} Checkup;
+
+static void checkup_release(Checkup *checkup)
+{
+    findings_release(&checkup->findings);
+    interner_release(&checkup->texts);
+    array_release(&checkup->unnamed);
+}
+
+static int count_unnamed(Checkup *checkup, const char *path, const char *build_id, uint64_t samples)
+{
+    UnnamedFile added = {.samples = samples};
+    if (interner_add_string(&checkup->texts, path, &added.path) < 0 ||
+        interner_add_string(&checkup->texts, build_id, &added.build_id) < 0)
+        return -ENOMEM;
+    ARRAY_EACH(known, &checkup->unnamed)
+        if (known->path == added.path && known->build_id == added.build_id) {
+            known->samples += samples;
+            return 0;
+        }
+    return ARRAY_PUSH(&checkup->unnamed, added);
+}
+
+static int survey_names(Checkup *checkup, Profile *profile)
+{
+    SCOPED(array_release) ARRAY(uint64_t) by_file = {0};
+    if (profile_measure(profile) < 0 || ARRAY_EXTEND(&by_file, profile->files.count) < 0)
+        return -ENOMEM;
+    checkup->samples += profile->quality.samples;
+    checkup->frames += profile->quality.frames;
+    checkup->named_frames += profile->quality.named_frames;
+    ARRAY_EACH(note, &profile->quality.notes)
+        findings_add(&checkup->findings, CHECK_SYMBOLS, VERDICT_WARNING, "%s", *note);
+    ARRAY_EACH(sample, &profile->samples) {
+        const ProfileLocation *leaf = profile_location(profile, profile_node(profile, sample->stack)->step);
+        by_file.items[leaf->file] += leaf->is_named ? 0 : sample->samples;
+    }
+
+    int r = 0;
+    for (uint32_t id = 0; id < by_file.count && r == 0; id++) {
+        const ProfileFile *file = profile_file(profile, id);
+        if (by_file.items[id] && file->kind == FILE_USER && file->build_id)
+            r = count_unnamed(checkup, profile_string(profile, file->path), profile_string(profile, file->build_id),
+                              by_file.items[id]);
+    }
+    return r;
+}
+
+static int check_segment(Checkup *checkup, SealedStore *store, size_t index, Error *error)
+{
+    AUTO(database_free) Database *database = NULL;
+    int r = sealed_connect(store, index, &database, error);
+    if (!database)
+        return r;
+    AUTO(profile_free) Profile *profile = profile_new();
+    if (!profile)
+        return error_memory(error);
+    verify_segment(database, profile);
+    if ((r = database_check(database, error)) < 0)
+        return r;
+    if (sealed_lacks_log(store, index))
+        findings_add(&checkup->findings, CHECK_STORE, VERDICT_WARNING,
+                     "%s was copied while open, and may lack its latest data; copy its -wal file too", database->path);
+    return survey_names(checkup, profile) < 0 ? error_memory(error) : 0;
+}
+
+/* It stops in time to tell what it has found. The history's newest segments come before its oldest. */
+static void check_segments(Checkup *checkup, SealedStore *store)
+{
+    Findings *findings = &checkup->findings;
+    uint64_t until_ns = clock_monotonic_ns() + (uint64_t)job_limits[JOB_QUERY].deadline_ns * 3 / 4;
+    size_t left = sealed_count(store);
+    while (left && checkup->bad < MAX_BAD_SEGMENTS && clock_monotonic_ns() < until_ns) {
+        Error error;
+        int r = check_segment(checkup, store, --left, &error);
+        *(r < 0 ? &checkup->bad : &checkup->sound) += 1;
+        if (r == -ENOMEM)
+            findings_add(findings, CHECK_STORE, VERDICT_UNKNOWN,
+                         "%s is too large to be verified; try PRAGMA integrity_check in sqlite3",
+                         sealed_path(store, left));
+        else if (r < 0)
+            findings_add(findings, CHECK_STORE, sealed_is_one_file(store) ? VERDICT_FAILURE : VERDICT_WARNING, "%s",
+                         error.message);
+    }
+    if (checkup->sound)
+        findings_add(findings, CHECK_STORE, VERDICT_OK, "%zu of %zu segment%s verified", checkup->sound,
+                     sealed_count(store), sealed_count(store) == 1 ? "" : "s");
+    if (left)
+        findings_add(findings, CHECK_STORE, VERDICT_UNKNOWN,
+                     "%s and the %zu segments before it were not reached; check each with profctl --db FILE doctor",
+                     sealed_path(store, left - 1), left - 1);
+}
+
+static int by_falling_samples(const void *left, const void *right)
+{
+    return COMPARE(((const UnnamedFile *)right)->samples, ((const UnnamedFile *)left)->samples);
+}
+
+static void judge_names(Checkup *checkup)
+{
+    if (checkup->frames)
+        findings_add(&checkup->findings, CHECK_SYMBOLS, VERDICT_OK, "%.1f%% of the stored frames have names",
+                     (int)(1000 * share_of(checkup->named_frames, checkup->frames)) / 10.0);
+    ARRAY_SORT(&checkup->unnamed, by_falling_samples);
+    for (size_t i = 0; i < MINIMUM(checkup->unnamed.count, MAX_UNNAMED_FILES); i++) {
+        const UnnamedFile *file = &checkup->unnamed.items[i];
+        double share = share_of(file->samples, checkup->samples);
+        if (share >= UNNAMED_LEAST_SHARE)
+            findings_add(&checkup->findings, CHECK_SYMBOLS, VERDICT_WARNING,
+                         "%.0f%% of the samples are in unnamed code of %.512s; install its debug package, or run "
+                         "profctl symbols add on a debug file of build %.128s",
+                         100 * share, (const char *)interner_key(&checkup->texts, file->path),
+                         (const char *)interner_key(&checkup->texts, file->build_id));
+    }
+}
+
+int answer_checkup(SealedStore *store, Error *error)
+{
+    SCOPED(checkup_release) Checkup checkup = {0};
+    check_segments(&checkup, store);
+    judge_names(&checkup);
+
+    SCOPED(buffer_release) Buffer packed = {0};
+    ARRAY_EACH(finding, &checkup.findings.list) {
+        Profd__Checkup__Finding one = PROFD__CHECKUP__FINDING__INIT;
+        one.check = finding->check;
+        one.verdict = finding->verdict;
+        one.text = finding->text;
+        PROTO_APPEND_ONE(&packed, Profd__Checkup, PROFD__CHECKUP__INIT, findings, &one);
+    }
+    if (checkup.findings.failed || packed.failed)
+        return error_memory(error);
+    if (fwrite(buffer_text(&packed), 1, packed.size, stdout) != packed.size || fflush(stdout) != 0)
+        return error_set(error, -errno, "the worker cannot write its findings: %m");
+    error->message[0] = '\0';
+    return 0;
+}
+
+int answer_formats(SealedStore *store, Error *error)
+{
+    int r = 0;
+    for (size_t i = 0; i < sealed_count(store) && r == 0; i++) {
+        AUTO(database_free) Database *database = NULL;
+        r = sealed_connect(store, i, &database, error);
+    }
+    return r;
+}
