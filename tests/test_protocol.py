@@ -3,12 +3,13 @@ import json
 import os
 import random
 import socket
-import struct
 import sys
+from contextlib import contextmanager, suppress
 
 import pytest
 
-from harness import NOBODY, ROOT, SANITIZED, Client, as_user, needs_root, run, wait_until
+from harness import NOBODY, ROOT, SANITIZED, Client, Store, as_user, needs_root, run, wait_until
+from peer import Peer, frame
 
 pytestmark = needs_root
 
@@ -23,37 +24,9 @@ def daemon(start_daemon, shell):
     return start_daemon("--pid", shell.pid, build=SANITIZED)
 
 
-def frame(payload):
-    payload = payload if isinstance(payload, bytes) else payload.SerializeToString()
-    return struct.pack(">I", len(payload)) + payload
-
-
 @pytest.fixture
 def connect(daemon, pb):
-    class Peer(socket.socket):
-        def receive(self):
-            (size,) = struct.unpack(">I", self.exactly(4))
-            return pb.Response.FromString(self.exactly(size))
-
-        def exactly(self, size):
-            data = b""
-            while len(data) < size:
-                data += (more := self.recv(size - len(data)))
-                assert more, "the daemon closed the connection"
-            return data
-
-        def answer(self):
-            data = b""
-            while (response := self.receive()).WhichOneof("part") == "data":
-                data += response.data
-            return data, response
-
-    def make():
-        peer = Peer(socket.AF_UNIX)
-        peer.connect(str(daemon.socket))
-        peer.settimeout(30)
-        return peer
-    return make
+    return lambda: Peer(daemon.socket, pb)
 
 
 def test_the_example_client_in_the_manual(daemon, shell, named, pb):
@@ -143,3 +116,52 @@ def test_the_group_may_only_read_and_others_nothing(daemon, public_build):
     for mode in (0o660, 0o666):
         daemon.socket.chmod(mode)
         assert "join the group profd" in client.ctl("status", status=1, **as_user(NOBODY)).stderr
+
+
+@contextmanager
+def acting_as(uid, gid):
+    groups = os.getgroups()
+    os.setgroups([])
+    os.setegid(gid)
+    os.seteuid(uid)
+    try:
+        yield
+    finally:
+        os.seteuid(0)
+        os.setegid(0)
+        os.setgroups(groups)
+
+
+def test_every_kind_of_request_is_either_for_the_group_or_for_root(daemon, pb, scratch):
+    """A new kind has to be added here."""
+    reading = {"status": {}, "doctor": {}, "query": {}, "list": {"what": "types"}, "report": {"kind": "wakeups"},
+               "counters": {}, "timeline": {"selection": {"selector": '{recording="old"}'}}, "spans": {}, "cut": {},
+               "diff": {"query": {}, "baseline": {"selector": '{recording="old"}'}}, "web": {}, "outbox": b"",
+               "series": {"query": {}, "step_ns": 10**9}}
+    writing = {"record": {"pids": [os.getpid()]}, "import": {}, "add_symbols": {}, "remove": {"name": "old"}}
+    assert {*reading, *writing, "stop"} == {field.name for field in pb.Request.DESCRIPTOR.fields}
+    daemon.ctl("import", "--name", "old", "-", input="main;work 7\n")
+    (scratch / "input").write_text("main;other 1\n")
+    daemon.socket.chmod(0o666)
+
+    def outcome(kind, fields, gid):
+        with acting_as(NOBODY, gid):
+            peer = Peer(daemon.socket, pb)
+        with peer, open(scratch / "input") as file:
+            with suppress(BrokenPipeError):
+                socket.send_fds(peer, [frame(pb.Request(**{kind: fields}))], [file.fileno()] * (kind in writing))
+            return peer.receive().failure.code
+
+    for kind, fields in {**reading, **writing}.items():
+        assert outcome(kind, fields, NOBODY) == pb.Failure.DENIED, kind
+        assert (outcome(kind, fields, daemon.socket.stat().st_gid) == pb.Failure.DENIED) == (kind in writing), kind
+    assert daemon.ctl("list", "values", "recording").stdout == "old\n" and not (daemon.store / "symbols").exists()
+
+
+def test_neither_the_group_nor_others_get_at_the_store_without_the_service(daemon, public_build):
+    daemon.query()
+    for gid in (NOBODY, daemon.socket.stat().st_gid):
+        for path in (daemon.store, *daemon.store.glob("*.db")):
+            for command in (["query"], ["status"], ["import", "-"], ["delete", "x"]):
+                result = Store(path, public_build).ctl(*command, input="main 1\n", status=1, **as_user(NOBODY, gid))
+                assert "Permission denied" in result.stderr and result.stdout == ""
