@@ -1,5 +1,6 @@
 /* profctl doctor: asks the service, or if that does not answer, a private profd in its place. */
 #include <poll.h>
+#include <stdio.h>
 
 #include "client/commands.h"
 
@@ -29,7 +30,12 @@ static int reach_service(const char *socket, Profd__Doctor *doctor, Link *link, 
                          "profd has not answered on %s within %d s; see its log (journalctl -u profd), and restart it",
                          link_socket_path(socket), PATIENCE_S);
     AUTO(response_free) Profd__Response *started = NULL;
-    return link_receive(link, &started, absence);
+    r = link_receive(link, &started, absence);
+    if (r < 0 && strstr(absence->message, "upgrade profd"))
+        return error_set(absence, r,
+                         "the profd on %s is older than this profctl, and cannot check itself; upgrade and restart it",
+                         link_socket_path(socket));
+    return r;
 }
 
 int command_doctor(const Arguments *arguments, Error *error)
@@ -52,6 +58,7 @@ int command_doctor(const Arguments *arguments, Error *error)
         doctor.config_file = arguments->config ?: "";
         if ((r = link_start_private(arguments->db, &link, error)) < 0 || (r = send_doctor(&link, &doctor, error)) < 0)
             return arguments->db ? r : error_set(error, r, "%s. Also, %s", absence.message, error->message);
-    }
+    } else if (arguments->config)
+        fprintf(stderr, "profctl: the service answers, so --config is not read; profd --check reads it\n");
     return answer_receive(&link, &output, error);
 }

@@ -94,7 +94,8 @@ def test_without_a_service_it_says_how_to_start_one_and_changes_nothing(scratch)
     ("", ["setpriv", "--bounding-set=-setuid"], "store . failure .*worker cannot become.*CAP_SETUID"),
     ("", hiding("/sys/kernel/btf"), "kernel . failure .*CONFIG_DEBUG_INFO_BTF"),
     ("", hiding("/sys/fs/cgroup"), "kernel . warning .*no cgroup v2"),
-    ("", ["setpriv", "--bounding-set=-syslog"], "symbols . warning .*kptr_restrict")], ids=lambda value: str(value)[:24])
+    ("", ["setpriv", "--bounding-set=-syslog"], "symbols . warning .*kptr_restrict")],
+    ids=lambda value: str(value)[:24])
 def test_what_would_keep_a_service_from_working(scratch, config, prefix, finding):
     write_known(scratch / "store").chmod(0o700)
     assert has(without_service(scratch, config, prefix=prefix), f"^{finding}")
@@ -103,12 +104,14 @@ def test_what_would_keep_a_service_from_working(scratch, config, prefix, finding
 def test_an_ordinary_user_is_told_what_only_root_can_check(scratch, public_build):
     store = Store(write_known(scratch / "store"), public_build)
     findings = doctor(store, **as_user(NOBODY))
-    assert has(findings, "^privileges . warning .*not record.*sudo") and has(findings, "^store . warning .*cannot write")
+    assert has(findings, "^privileges . warning .*not record.*sudo")
+    assert has(findings, "^store . warning .*cannot write")
     assert has(without_service(scratch), "^store . warning .*open to other users . chmod 700")
 
     store.path.chmod(0o700)
     findings = without_service(scratch, build=public_build, **as_user(NOBODY))
-    assert re.findall(r"^(\w+) . unknown .*sudo", findings, re.MULTILINE) == ["kernel", "privileges", "store"]
+    unknown = re.findall(r"^(\w+) . unknown .*sudo", findings, re.MULTILINE)
+    assert unknown == ["kernel", "privileges", "store", "symbols"]
     assert has(doctor(store, status=1, **as_user(NOBODY)), "^store . failure .*Permission denied")
 
 

@@ -1,5 +1,8 @@
 #include "export/findings.h"
 
+/* For a message that has no fix of its own. */
+#define LAST_RESORT "mend that and try again. The service's log may say more: journalctl -u profd"
+
 static const char *const check_names[CHECK_COUNT] = {
     [CHECK_SERVICE] = "service",       [CHECK_CONFIG] = "config", [CHECK_KERNEL] = "kernel",
     [CHECK_PRIVILEGES] = "privileges", [CHECK_STORE] = "store",   [CHECK_SYMBOLS] = "symbols",
@@ -32,7 +35,7 @@ static void add_row(Table *table, const Finding *finding)
     table_text(table, check_names[finding->check]);
     table_text(table, verdict_names[finding->verdict]);
     table_text(table, cause ?: "");
-    table_text(table, semicolon ? semicolon + strlen("; ") : "");
+    table_text(table, semicolon ? semicolon + strlen("; ") : finding->verdict == VERDICT_OK ? "" : LAST_RESORT);
 }
 
 /* Findings and fixes are sentences, too long to stand side by side. */

@@ -100,7 +100,8 @@ static void examine_service(Examination *examination, const Server *server)
         findings_add(findings, CHECK_SYMBOLS, VERDICT_WARNING, "%s", *problem);
 
     SCOPED(strings_release) StringArray problems = {0};
-    findings->failed |= status_list_problems(server, &problems) < 0;
+    uid_t reader = connection_peer(examination->operation.connection).uid;
+    findings->failed |= status_list_problems(server, reader, &problems) < 0;
     ARRAY_EACH(problem, &problems)
         findings_add(findings, CHECK_SERVICE, VERDICT_WARNING, "%s", *problem);
 }

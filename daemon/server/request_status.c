@@ -251,9 +251,9 @@ static json_t *describe_server(const Server *server, uid_t reader)
     return status;
 }
 
-int status_list_problems(const Server *server, StringArray *problems)
+int status_list_problems(const Server *server, uid_t reader, StringArray *problems)
 {
-    json_t *status = describe_server(server), *problem;
+    json_t *status = describe_server(server, reader), *problem;
     size_t index;
     int r = status ? 0 : -ENOMEM;
     json_array_foreach(json_object_get(status, "problems"), index, problem)

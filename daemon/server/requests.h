@@ -9,8 +9,8 @@ void request_handle(Server *server, Connection *connection, Profd__Request *requ
 void request_status(Server *server, Connection *connection, const Profd__Status *request);
 void request_doctor(Server *server, Connection *connection, const Profd__Doctor *request);
 
-/* Appends the problems that status lists, but for those of the store's files. */
-int status_list_problems(const Server *server, StringArray *problems);
+/* Appends the problems that status lists for that user, but for those of the store's files. */
+int status_list_problems(const Server *server, uid_t reader, StringArray *problems);
 
 /* For all that a worker answers from the store. It fills in the request's defaults. */
 void request_query(Server *server, Connection *connection, Profd__Request *request, const IntArray *fds);

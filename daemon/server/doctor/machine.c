@@ -118,6 +118,9 @@ void check_machine(Patient patient, const Config *config, const Services *servic
 {
     bool may_collect = check_privileges(patient, config->sources.wanted, findings);
     check_kernel(patient, config, services, may_collect, findings);
-    if (may_collect && config->sources.wanted & ~SOURCES_WITHOUT_BPF)
+    bool has_kernel_frames = config->sources.wanted & ~SOURCES_WITHOUT_BPF;
+    if (has_kernel_frames && may_collect)
         check_kernel_names(findings);
+    else if (has_kernel_frames && geteuid() != 0)
+        findings_add(findings, CHECK_SYMBOLS, VERDICT_UNKNOWN, "only root sees the kernel's addresses; %s", AS_ROOT);
 }

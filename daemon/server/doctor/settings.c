@@ -14,8 +14,7 @@ static int try_scope(const Config *config, Error *error)
 static int try_gateway(const Config *config, Error *error)
 {
     SCOPED(buffer_release) Buffer setup = {0}, token = {0};
-    int r = config->http.address ? http_config_pack(&config->http, &setup, &token, error) : 0;
-    return r == 0 && config->push.url ? push_config_pack(&config->push, &setup, error) : r;
+    return gateway_config_pack(&config->http, &config->push, &setup, &token, error);
 }
 
 /* The gateway's secrets are for root alone. */
