@@ -18,7 +18,7 @@ UNITDIR ?= $(PREFIX)/lib/systemd/system
 SYSUSERSDIR ?= $(PREFIX)/lib/sysusers.d
 
 BUILD ?= build
-GENERATED := build/generated
+GENERATED ?= build/generated
 CLANG ?= clang
 BPFTOOL ?= $(firstword $(shell command -v bpftool) /usr/sbin/bpftool)
 # Debian's own, which has Debian's pytest.
@@ -31,7 +31,7 @@ LDFLAGS ?= -Wl,-z,relro,-z,now
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
 PATHS := -DPROFD_SBINDIR='"$(SBINDIR)"' -DPROFD_LIBEXECDIR='"$(LIBEXECDIR)"' -DPROFD_SYSCONFDIR='"$(SYSCONFDIR)"'
 COMPILE := -std=gnu17 -D_GNU_SOURCE -I. -Idaemon -isystem $(GENERATED) $(CPPFLAGS)
-BPF_ARCH := $(subst x86_64,x86,$(subst aarch64,arm64,$(shell uname -m)))
+BPF_ARCH := $(subst x86_64,x86,$(subst aarch64,arm64,$(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))))
 BPF_COMPILE := -target bpf -mcpu=v3 -D__TARGET_ARCH_$(BPF_ARCH) -I. -idirafter /usr/include/$(shell uname -m)-linux-gnu
 
 ifdef SANITIZE

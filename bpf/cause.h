@@ -102,7 +102,10 @@ static __always_inline __u64 address_of(Cpu *cpu, const void *pointer)
 
 static __always_inline int is_on_stack_of(Cpu *cpu, __u64 address, struct task_struct *task)
 {
-    return address - address_of(cpu, task->stack) < KERNEL_STACK_BYTES;
+    __u64 bottom = address_of(cpu, task->stack);
+    /* It is larger with pages of 64 KiB. The user's registers are at its top. */
+    return address - bottom < KERNEL_STACK_LEAST_BYTES ||
+           address - bottom < address_of(cpu, (void *)bpf_task_pt_regs(task)) - bottom;
 }
 
 typedef struct FunctionName {

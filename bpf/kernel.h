@@ -17,11 +17,16 @@
 /* In preempt_count. Its other fields have moved over the years. */
 #define SERVING_SOFTIRQ 0x100
 
-#define KERNEL_STACK_BYTES 16384
+#define KERNEL_STACK_LEAST_BYTES 16384
 
 struct bpf_perf_event_data {
-    struct pt_regs regs;
-    __u64 sample_period;
+    union {
+        struct pt_regs regs;
+        struct {
+            char sampled[ARCH_SAMPLED_REGISTER_BYTES];
+            __u64 sample_period;
+        };
+    };
 };
 
 enum cgroup_subsys_id {
@@ -139,6 +144,7 @@ struct task_struct {
     struct task_struct *group_leader;
     struct pid *thread_pid;
     __u64 start_time, self_exec_id;
+    char *clear_child_tid;
     const struct cred *real_cred;
     char comm[16];
     struct css_set *cgroups;

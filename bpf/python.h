@@ -12,6 +12,7 @@
 #define PYTHON_TAIL_WORDS 4
 #define PYTHON_FRAMES_PER_CLOCK_READ 16
 #define PYTHON_OWNED_BY_INTERPRETER 3 /* and above: a frame that only marks a call from C */
+#define PYTHON_THREAD_KEY_WORDS 64 /* glibc keeps the values of a thread's first 32 keys, each after a small number */
 #define PYTHON_LOWEST_ADDRESS 0x10000
 
 /* By a sample's `program`. */
@@ -29,7 +30,7 @@ typedef struct PythonWalk {
     __u64 thread_pointer, thread_state, frame, time_ns;
     __u64 code, key, source, source_hash; /* of the last frame, and often of the next */
     __u32 uid, count, is_whole;
-    __u64 keys[ARCH_THREAD_KEY_WORDS];
+    __u64 keys[PYTHON_THREAD_KEY_WORDS];
     __u64 tail[PYTHON_TAIL_WORDS];
     __u8 object[PYTHON_OBJECT_BYTES + 8], text[PYTHON_OBJECT_BYTES + 8];
     __u64 frames[PYTHON_MAX_FRAMES];
@@ -207,7 +208,7 @@ static __always_inline long python_try_key(__u32 index, const PythonReader *read
     PythonWalk *walk = reader->walk;
     __u64 at = index;
     barrier_var(at);
-    __u64 value = walk->keys[at % ARCH_THREAD_KEY_WORDS];
+    __u64 value = walk->keys[at % PYTHON_THREAD_KEY_WORDS];
     if (value < PYTHON_LOWEST_ADDRESS ||
         python_read_word(reader, is_other, value + walk->layout.thread_id) != walk->thread_pointer)
         return 0;
@@ -232,7 +233,7 @@ static __always_inline void python_walk(SampleRecord *record, PythonReader *read
     if (!layout)
         return;
     walk->layout = *layout;
-    walk->thread_pointer = ARCH_THREAD_POINTER(reader->task);
+    walk->thread_pointer = (__u64)ARCH_GLIBC_THREAD(reader->task);
     walk->thread_state = walk->code = walk->key = walk->source = walk->count = walk->is_whole = 0;
     walk->time_ns = record->header.time_ns;
     walk->uid = record->uid;
@@ -240,7 +241,7 @@ static __always_inline void python_walk(SampleRecord *record, PythonReader *read
 
     if (!python_read(reader, is_other, walk->keys, sizeof walk->keys, sizeof walk->keys,
                      walk->thread_pointer + ARCH_GLIBC_KEYS_AT))
-        bpf_loop(ARCH_THREAD_KEY_WORDS, try_key, reader, 0);
+        bpf_loop(PYTHON_THREAD_KEY_WORDS, try_key, reader, 0);
     if (!walk->thread_state)
         return;
 

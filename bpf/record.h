@@ -65,7 +65,7 @@ typedef struct UnwindState {
     __u64 registers[ARCH_REGISTER_COUNT];
     __u64 stack_start;     /* the main thread's first stack pointer */
     __u64 code;            /* the bytes at the sampled program counter; 0 in later frames */
-    __u32 known;           /* a bit for each register whose value in this frame is known */
+    ArchRegisterSet known; /* a bit for each register whose value in this frame is known */
     __u8 interrupted;      /* the program counter is the next instruction to run, and not a return address */
     __u8 by_frame_pointer; /* the step to this frame followed a frame pointer */
 } UnwindState;

@@ -70,7 +70,7 @@ typedef enum UnwindStep {
 /* Reads at most a page of the stack; returns 0 on success. */
 typedef int (*UnwindRead)(void *memory, __u64 address, __u64 *words, __u32 bytes);
 
-#define UNWIND_ALL_REGISTERS ((1u << ARCH_REGISTER_COUNT) - 1)
+#define UNWIND_ALL_REGISTERS (ARCH_REGISTER_BIT(ARCH_REGISTER_COUNT) - 1)
 #define UNWIND_INLINE static inline __attribute__((always_inline))
 #ifdef __bpf__
 #define UNWIND_UNROLL _Pragma("unroll")
@@ -83,9 +83,9 @@ UNWIND_INLINE UnwindRule unwind_rule_pushed(int bytes)
 {
     return (UnwindRule){.kind = UNWIND_REGISTER,
                         .cfa_register = ARCH_SP,
-                        .cfa_offset = bytes + 8,
-                        .return_register = UNWIND_ON_STACK,
-                        .return_offset = -8};
+                        .cfa_offset = bytes + ARCH_CALL_PUSHES_BYTES,
+                        .return_register = ARCH_HAS_LINK_REGISTER ? ARCH_LINK : UNWIND_ON_STACK,
+                        .return_offset = -ARCH_CALL_PUSHES_BYTES};
 }
 
 UNWIND_INLINE UnwindRule unwind_rule_frame_pointer(void)
@@ -137,12 +137,14 @@ UNWIND_INLINE int unwind_register(const UnwindState *state, __u32 number, __u64 
 
 UNWIND_INLINE UnwindStep unwind_step_signal(UnwindState *state, UnwindRead read, void *memory)
 {
-    __u64 saved[ARCH_SIGNAL_FRAME_WORDS], frame = state->registers[ARCH_SP] + ARCH_SIGNAL_FRAME_AT;
-    if (read(memory, frame, saved, sizeof saved))
+    /* Word by word, since BPF's stack has no room for them all. If both ends can be read, so can the rest. */
+    __u64 word, frame = state->registers[ARCH_SP] + ARCH_SIGNAL_FRAME_AT;
+    if (read(memory, frame, &word, sizeof word) ||
+        read(memory, frame + sizeof state->registers - sizeof word, &word, sizeof word))
         return UNWIND_STEP_UNREADABLE;
     UNWIND_UNROLL
     for (__u32 number = 0; number < ARCH_REGISTER_COUNT; number++)
-        state->registers[number] = saved[arch_signal_frame_word(number)];
+        read(memory, frame + arch_signal_frame_word(number) * sizeof word, &state->registers[number], sizeof word);
     state->known = UNWIND_ALL_REGISTERS;
     state->interrupted = 1;
     state->by_frame_pointer = 0;
@@ -151,15 +153,30 @@ UNWIND_INLINE UnwindStep unwind_step_signal(UnwindState *state, UnwindRead read,
 }
 
 /* Finds the caller's value of a register; returns its bit for `known`, or 0. */
-UNWIND_INLINE __u32 unwind_restore(const UnwindState *state, __u32 number, __u32 saved, __s64 offset, __u64 cfa,
-                                   UnwindRead read, void *memory, __u64 *value)
+UNWIND_INLINE ArchRegisterSet unwind_restore(const UnwindState *state, __u32 number, __u32 saved, __s64 offset,
+                                             __u64 cfa, UnwindRead read, void *memory, __u64 *value)
 {
     __u64 base = cfa;
     if (saved == UNWIND_SAVED_SAME)
-        return unwind_register(state, number, value) ? 0 : 1u << number;
+        return unwind_register(state, number, value) ? 0 : ARCH_REGISTER_BIT(number);
     if (saved == UNWIND_SAVED_LOST || (saved == UNWIND_SAVED_AT_FP && unwind_register(state, ARCH_FP, &base)))
         return 0;
-    return read(memory, base + (__u64)offset, value, sizeof *value) ? 0 : 1u << number;
+    return read(memory, base + (__u64)offset, value, sizeof *value) ? 0 : ARCH_REGISTER_BIT(number);
+}
+
+/*
+ * With a link register, a frame pointer may point anywhere in its frame, so following it leaves the caller's stack
+ * pointer unknown. That caller is then found by its own frame pointer. Returns whether its rule allows that.
+ */
+UNWIND_INLINE int unwind_avoid_stack_pointer(const UnwindState *state, UnwindRule *rule)
+{
+    if (!ARCH_HAS_LINK_REGISTER || !state->by_frame_pointer ||
+        (rule->cfa_register != ARCH_SP && rule->kind != UNWIND_SIGNAL))
+        return 1;
+    rule->cfa_register = ARCH_FP;
+    rule->cfa_offset = -rule->frame_offset;
+    return rule->kind == UNWIND_REGISTER && rule->frame_saved == UNWIND_SAVED_AT_CFA &&
+           rule->return_register == UNWIND_ON_STACK && rule->return_offset == rule->frame_offset + 8;
 }
 
 /* Moves `state` one frame outwards, or leaves it as it is. */
@@ -168,11 +185,11 @@ UNWIND_INLINE UnwindStep unwind_step(UnwindState *state, UnwindRule rule, Unwind
     const __u64 entry_frame_bytes = 256;
     __u64 sp = state->registers[ARCH_SP], cfa, pc, frame = 0, base = 0;
 
-    if (rule.kind == UNWIND_UNKNOWN)
+    if (rule.kind == UNWIND_UNKNOWN || !unwind_avoid_stack_pointer(state, &rule))
         return UNWIND_STEP_NO_RULE;
     if (rule.kind == UNWIND_SIGNAL)
         return unwind_step_signal(state, read, memory);
-    if (rule.kind == UNWIND_ROOT ||
+    if (rule.kind == UNWIND_ROOT || arch_is_new_thread(state->registers, state->code) ||
         (rule.kind == UNWIND_ENTRY && sp - (state->stack_start - entry_frame_bytes) <= 2 * entry_frame_bytes) ||
         (rule.kind == UNWIND_CLONE && !unwind_register(state, ARCH_RESULT, &pc) && pc == 0))
         return UNWIND_STEP_ROOT;
@@ -209,11 +226,12 @@ UNWIND_INLINE UnwindStep unwind_step(UnwindState *state, UnwindRule rule, Unwind
         return assumed || rule.is_derived ? UNWIND_STEP_NO_RULE : UNWIND_STEP_ROOT;
 
     /* Assembly may keep its frame in any register while it calls its own helpers. */
-    __u32 known =
-        (rule.is_derived ? state->known & ~(1u << ARCH_FP | 1u << ARCH_BASE) : 0) | 1u << ARCH_SP | 1u << ARCH_PC;
+    const ArchRegisterSet restored = ARCH_REGISTER_BIT(ARCH_FP) | ARCH_REGISTER_BIT(ARCH_BASE) | ARCH_LINK_BIT;
+    ArchRegisterSet known =
+        (rule.is_derived ? state->known & ~restored : 0) | ARCH_REGISTER_BIT(ARCH_SP) | ARCH_REGISTER_BIT(ARCH_PC);
     known |= unwind_restore(state, ARCH_FP, rule.frame_saved, rule.frame_offset, cfa, read, memory, &frame);
     known |= unwind_restore(state, ARCH_BASE, rule.base_saved, rule.base_offset, cfa, read, memory, &base);
-    state->registers[ARCH_PC] = pc;
+    state->registers[ARCH_PC] = arch_return_address(pc, state->stack_start);
     state->registers[ARCH_SP] = cfa;
     state->registers[ARCH_FP] = frame;
     state->registers[ARCH_BASE] = base;

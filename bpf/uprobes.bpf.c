@@ -8,6 +8,8 @@ char program_license[] SEC("license") = "Dual MIT/GPL";
 /* One allocator function is never further than this from another that it calls. */
 #define WRAPPER_MOST_BYTES 4096
 
+#define FRAMES_FOLLOWED 16
+
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
 struct fetch_insn {
@@ -78,7 +80,32 @@ static __always_inline __u64 argument(const Caller *caller, const Action *action
 static __always_inline Entry entry_now(const Caller *caller)
 {
     __u64 sp = arch_stack_pointer(&caller->registers);
-    return (Entry){arch_program_counter(&caller->registers), sp, read_word(sp)};
+    __u64 link = arch_link(&caller->registers);
+    return (Entry){arch_program_counter(&caller->registers), sp, ARCH_HAS_LINK_REGISTER ? link : read_word(sp)};
+}
+
+/*
+ * Whether the call that was entered with this stack pointer and return address is among the callers. With a link
+ * register, its frame is found by the frame pointers; if those do not get there, it is taken to be.
+ */
+__noinline int call_goes_on(__u64 sp, __u64 return_address)
+{
+    const Caller *caller = caller_get(0);
+    if (!ARCH_HAS_LINK_REGISTER || !caller)
+        return read_word(sp) == return_address;
+    __u64 stack_start = bpf_get_current_task_btf()->mm->start_stack, inner = arch_stack_pointer(&caller->registers);
+    __u64 record[2] = {arch_frame_pointer(&caller->registers)};
+    for (int i = 0; i < FRAMES_FOLLOWED; i++) {
+        /* Go's frame pointer is one word below its frame. */
+        __u64 at = record[0];
+        if (at + sizeof at >= sp && i)
+            return 0;
+        if (at + sizeof at < inner || at >= sp || bpf_probe_read_user(record, sizeof record, (void *)at))
+            return 1;
+        if (arch_return_address(record[1], stack_start) == return_address)
+            return 1;
+    }
+    return 1;
 }
 
 /* Go moves a stack as it grows, and a goroutine from thread to thread. Its first two words are its stack's bounds. */
@@ -119,7 +146,7 @@ static __always_inline void on_function(Caller *caller, const Action *action)
         return;
     }
     /* An exception or a longjmp may have left the outer call. Its return address is then soon overwritten. */
-    if (outer && depth > outer->depth && read_word(base - outer->depth) == outer->return_address)
+    if (outer && depth > outer->depth && call_goes_on(base - outer->depth, outer->return_address))
         hit->flags |= HIT_IS_NESTED;
     else
         bpf_map_update_elem(&outermost, &flow, &(Outermost){depth, entry.return_address, 0}, BPF_ANY);
@@ -136,7 +163,7 @@ static __always_inline int is_within(const Entry *inner, const Entry *outer)
 {
     if (inner->sp == outer->sp)
         return inner->return_address == outer->return_address && inner->pc != outer->pc;
-    return outer->sp - inner->sp < WRAPPER_MOST_BYTES && read_word(outer->sp) == outer->return_address;
+    return outer->sp - inner->sp < WRAPPER_MOST_BYTES && call_goes_on(outer->sp, outer->return_address);
 }
 
 static __always_inline void end_allocation(Caller *caller, __u64 address, __u8 flags)
@@ -173,8 +200,8 @@ static __always_inline void on_allocate(Caller *caller, const Action *action)
 static __always_inline void on_allocated(Caller *caller, const Action *action)
 {
     __u64 result = action->flags & SITE_RETURNS_FIRST ? caller->arguments[1] : arch_result(&caller->registers);
-    __u64 sp = arch_stack_pointer(&caller->registers);
-    if (sp == caller->allocating.sp && read_word(sp) == caller->allocating.return_address)
+    Entry left = entry_now(caller);
+    if (left.sp == caller->allocating.sp && left.return_address == caller->allocating.return_address)
         end_allocation(caller, !caller->result_at ? result : (int)result ? 0 : read_word(caller->result_at), 0);
 }
 

@@ -73,7 +73,7 @@ static inline void profd_resume(void)
     profd_send(PROFD_RESUME);
 }
 
-#if defined(__GNUC__) && defined(__ELF__) && defined(__x86_64__) && defined(__LP64__)
+#if defined(__GNUC__) && defined(__ELF__) && (defined(__x86_64__) || defined(__aarch64__)) && defined(__LP64__)
 
 /* The note holds the nop's address, a letter and the name. It is not loaded, and shares its code's section group. */
 #define PROFD_MARK_(letter, name)                                                                                      \
@@ -88,15 +88,22 @@ static inline void profd_resume(void)
     "7703: .balign 4\n"                                                                                                \
     ".popsection"
 
-/* A scope's two ends are told from those of others by the address of its variable. */
+/* A scope's two ends are told from those of others by the address of its variable, in the register for results. */
+#ifdef __x86_64__
+#define PROFD_MARK_WITH_(letter, name, scope) __asm__ __volatile__(PROFD_MARK_(letter, name) : : "a"(scope) : "memory")
+#else
+#define PROFD_MARK_WITH_(letter, name, scope)                                                                          \
+    __asm__ __volatile__("mov x0, %0\n" PROFD_MARK_(letter, name) : : "r"(scope) : "x0", "memory")
+#endif
+
 static inline __attribute__((always_inline)) void profd_scope_end_(char *scope)
 {
-    __asm__ __volatile__(PROFD_MARK_("E", "") : : "a"(scope) : "memory");
+    PROFD_MARK_WITH_("E", "", scope);
 }
 
 #define PROFD_SCOPE_(name, variable)                                                                                   \
     char variable __attribute__((cleanup(profd_scope_end_), unused)) = 0;                                              \
-    __asm__ __volatile__(PROFD_MARK_("B", name) : : "a"(&variable) : "memory")
+    PROFD_MARK_WITH_("B", name, &variable)
 #define PROFD_JOIN_(a, b) a##b
 #define PROFD_VARIABLE_(number) PROFD_JOIN_(profd_scope_, number)
 

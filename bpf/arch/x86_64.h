@@ -15,13 +15,28 @@
 #define ARCH_FP 6
 #define ARCH_SP 7
 #define ARCH_PC 16
+#define ARCH_LINK 0xff /* none */
+#define ARCH_CALL_PUSHES_BYTES 8
+
+typedef __u32 ArchRegisterSet;
+
+/* The address in a word that a function returns through. */
+static inline __u64 arch_return_address(__u64 word, __u64 stack_start __attribute__((unused)))
+{
+    return word;
+}
+
+/* Unwind data says so here: see UNWIND_CLONE. */
+static inline int arch_is_new_thread(const __u64 *registers __attribute__((unused)), __u64 code __attribute__((unused)))
+{
+    return 0;
+}
 
 /* Leaves and epilogues keep saved registers in this many bytes below the stack pointer. */
 #define ARCH_RED_ZONE 128
 
 /* Where the kernel's signal frame keeps the registers, from the stack pointer in the return trampoline. */
 #define ARCH_SIGNAL_FRAME_AT 40
-#define ARCH_SIGNAL_FRAME_WORDS 17
 
 static inline __u32 arch_signal_frame_word(__u32 number)
 {
@@ -98,6 +113,8 @@ struct pt_regs {
     unsigned long r15, r14, r13, r12, bp, bx, r11, r10, r9, r8, ax, cx, dx, si, di, orig_ax, ip, cs, flags, sp, ss;
 };
 
+#define ARCH_SAMPLED_REGISTER_BYTES sizeof(struct pt_regs)
+
 struct thread_struct {
     unsigned long fsbase;
 } __attribute__((preserve_access_index));
@@ -129,6 +146,17 @@ static inline __u64 arch_flags(const struct pt_regs *registers)
 static inline __u64 arch_result(const struct pt_regs *registers)
 {
     return registers->ax;
+}
+
+/* The return address of a function that is at its first or last instruction, if that is in a register; otherwise 0. */
+static inline __u64 arch_link(const struct pt_regs *registers __attribute__((unused)))
+{
+    return 0;
+}
+
+static inline __u64 arch_frame_pointer(const struct pt_regs *registers)
+{
+    return registers->bp;
 }
 
 /* Where Go keeps the running goroutine. */
@@ -181,8 +209,8 @@ static inline int arch_is_compat_mode(const struct pt_regs *registers)
 
 #define ARCH_THREAD_POINTER(task) ((task)->thread.fsbase)
 
-/* From there, glibc keeps the values of a thread's first 32 keys, each after a small number. */
+/* glibc's pthread_self, and from there the values of the thread's first keys. */
+#define ARCH_GLIBC_THREAD(task) ARCH_THREAD_POINTER(task)
 #define ARCH_GLIBC_KEYS_AT 0x310
-#define ARCH_THREAD_KEY_WORDS 64
 
 #endif

@@ -1,21 +1,7 @@
-/*
- * x86-64: machine code that ordinary programs run but that no unwind data describes. Host only. Each function is
- * given a stretch of code and reports rules for the parts that it recognises; a later report overrides an earlier one.
- */
+/* x86-64: machine code without unwind data. */
 #pragma once
 
-#include <elf.h>
-#include <stdbool.h>
-#include <string.h>
-
-#include "bpf/unwind.h"
-
-typedef struct ArchCode {
-    const __u8 *bytes;
-    size_t size;
-    void (*report)(void *context, size_t from, size_t to, UnwindRule rule);
-    void *context;
-} ArchCode;
+#include "bpf/arch/code.h"
 
 #define ARCH_PLT_ENTRY_SIZE 16
 #define ARCH_ENDBR "\xf3\x0f\x1e\xfa"
@@ -78,6 +64,13 @@ static inline void arch_describe_plt(const ArchCode *code, bool lazy)
     code->report(code->context, ARCH_PLT_ENTRY_SIZE, code->size, entries);
 }
 
+/* `stated` is the section's size of an entry, or 0. */
+static inline size_t arch_plt_entry_bytes(const ArchCode *code __attribute__((unused)),
+                                          size_t at __attribute__((unused)), size_t stated)
+{
+    return stated < 8 ? ARCH_PLT_ENTRY_SIZE : stated < 32 ? stated : 32;
+}
+
 /* The address of the GOT slot that the PLT entry at `at` jumps through, or 0. `address` is that of the section. */
 static inline __u64 arch_plt_slot(const ArchCode *code, size_t at, __u64 address)
 {
@@ -129,25 +122,6 @@ static inline bool arch_sets_frame_pointer(const ArchCode *code, size_t at)
 {
     return ARCH_MATCH(code, at, "\x48\x89\xe5") || ARCH_MATCH(code, at, "\x48\x8b\xec") ||
            ARCH_MATCH(code, at, "\x48\x8d\x6c\x24");
-}
-
-/* Where a Go function whose frame has just grown to `pushed` bytes, at `at`, has a frame pointer of its own; or 0. */
-static inline size_t arch_go_frame_set(const ArchCode *code, size_t at, __s32 pushed)
-{
-    if (pushed == 8 && ARCH_MATCH(code, at - 1, "\x55\x48\x89\xe5"))
-        return at + 3;
-    /* Before Go 1.21, and in the entries from C, it is stored at the top of a frame that is already there. */
-    if (pushed == 8 && ARCH_MATCH(code, at, "\x48\x89\x2c\x24\x48\x8d\x2c\x24"))
-        return at + 8;
-    if (ARCH_MATCH(code, at, "\x48\x89\x6c\x24?\x48\x8d\x6c\x24?") && code->bytes[at + 4] == pushed - 8)
-        return at + 10;
-    return ARCH_MATCH(code, at, "\x48\x89\xac\x24????\x48\x8d\xac\x24????") ? at + 16 : 0;
-}
-
-/* Where such a frame, which is gone at `end`, has given the frame pointer back: before a last addition, or at `end`. */
-static inline size_t arch_go_frame_left(const ArchCode *code, size_t end, __s32 pushed)
-{
-    return ARCH_MATCH(code, end - 4, "\x48\x83\xc4?") && code->bytes[end - 1] == pushed ? end - 4 : end;
 }
 
 /* Any other stretch without unwind data. */

@@ -1,11 +1,7 @@
 /* x86-64: HotSpot's frames. Host only. */
 #pragma once
 
-#include "bpf/arch/x86_64_code.h"
-
-/* How much code these are given around a program counter. */
-#define ARCH_JVM_CODE_BEFORE 64
-#define ARCH_JVM_CODE_AFTER 16
+#include "bpf/arch/jvm.h"
 
 /* A frame is made by "push %rbp; sub $N,%rsp", or by "sub $N,%rsp; mov %rbp,N-8(%rsp)". Returns what it has so far. */
 static inline int arch_jvm_bytes_in_prologue(const ArchCode *code, int frame_bytes)
@@ -61,12 +57,6 @@ static inline bool arch_jvm_is_deoptimized(const ArchCode *code)
            ARCH_MATCH(code, ARCH_JVM_CODE_BEFORE, "\x49\xba????????\x41\x52");
 }
 
-/* Later versions keep an address in a frame as a number of words from the frame pointer. */
-static inline __u64 arch_jvm_address_in_frame(__u64 frame, __u64 value)
-{
-    return value + (1 << 20) < 2 << 20 && value ? frame + value * 8 : value;
-}
-
 /* Leaves a frame of the interpreter, and gives its Method. */
 static inline UnwindStep arch_jvm_step_interpreted(UnwindState *state, UnwindRead read, void *memory, __u64 *ret_method)
 {
@@ -103,9 +93,5 @@ static inline UnwindStep arch_jvm_step_interpreted(UnwindState *state, UnwindRea
         return UNWIND_STEP_NO_RULE;
 
     *ret_method = words[METHOD];
-    *state = (UnwindState){.stack_start = state->stack_start, .known = 1u << ARCH_SP | 1u << ARCH_PC | 1u << ARCH_FP};
-    state->registers[ARCH_PC] = words[RETURN_ADDRESS];
-    state->registers[ARCH_SP] = words[CALLERS_SP];
-    state->registers[ARCH_FP] = words[CALLERS_FP];
-    return UNWIND_STEP_CALLER;
+    return arch_jvm_leave_frame(state, words + CALLERS_SP);
 }

@@ -69,6 +69,8 @@ static UnwindRule encode_row(const Row *row, const CfiCommon *common)
         .cfa_addend = (__s16)row->cfa_addend,
         .return_register = UNWIND_ON_STACK,
     };
+    if (caller.place == PLACE_SAME && common->return_column == ARCH_LINK)
+        caller = (Saved){PLACE_IN_REGISTER, ARCH_LINK};
     if (caller.place == PLACE_IN_REGISTER && (uint64_t)caller.value < ARCH_REGISTER_COUNT)
         rule.return_register = (__u8)caller.value;
     else if (encode_saved(caller, &rule.return_offset) != UNWIND_SAVED_AT_CFA)
@@ -223,6 +225,7 @@ static uint64_t run_instruction(Machine *machine, Cursor *cursor)
     case DW_CFA_GNU_args_size:
         cursor_varint(cursor);
         break;
+    case DW_CFA_AARCH64_negate_ra_state: /* a signature is taken off every return address */
     case DW_CFA_nop:
         break;
     default:

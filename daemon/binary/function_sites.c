@@ -9,7 +9,7 @@
 #define MAX_BORROWED_PARTS 24
 
 #define MAX_SLIDE 4
-#define STUB_BYTES 16
+#define STUB_BYTES 24
 
 typedef struct Part {
     CodeRange code;
@@ -162,7 +162,7 @@ static uint32_t offset_of(const Search *search, const Instruction *instruction)
 
 static int add_site(Search *search, const Instruction *at, SiteKind kind, uint8_t flags, Error *error)
 {
-    if (!at->can_be_probed)
+    if (!at->can_be_probed || (kind != SITE_ENTRY && at->condition == CONDITION_UNKNOWN))
         return error_set(error, -ENOEXEC, "%s at 0x%" PRIx64 " with an instruction that the kernel cannot probe",
                          kind == SITE_ENTRY ? "begins" : "ends", at->address);
     flags |= (at->is_emulated ? 0 : SITE_IS_STEPPED) | (search->table->is_go ? SITE_IS_IN_GO : 0);

@@ -16,12 +16,15 @@ typedef enum Flow {
     FLOW_STOP,
 } Flow;
 
+/* Of a jump that depends on more than the flags. */
+#define CONDITION_UNKNOWN 0xff
+
 typedef struct Instruction {
     uint64_t address;
     uint64_t target;  /* of FLOW_JUMP; of FLOW_INDEXED, its table if that is known */
     uint64_t operand; /* the fixed address that it reads or takes, or 0 */
     uint8_t size, flow;
-    uint8_t condition; /* see Site */
+    uint8_t condition; /* see Site; or CONDITION_UNKNOWN */
     bool may_go_on;    /* to the next one */
     bool reads_operand;
     bool has_prefix;     /* code may jump past its first byte */

@@ -7,6 +7,12 @@
 
 #include ARCH_CODE_HEADER
 
+/* Arm's and RISC-V's $x and $d only say where code and data begin. */
+static bool is_mapping_symbol(const char *name, int type)
+{
+    return type == STT_NOTYPE && name[0] == '$';
+}
+
 static void add_table(NamesBuilder *builder, ElfFile *binary, ElfFile *holder, Elf_Scn *section,
                       const GElf_Shdr *header)
 {
@@ -23,7 +29,7 @@ static void add_table(NamesBuilder *builder, ElfFile *binary, ElfFile *holder, E
         Symbol symbol = {.name = elf_strptr(holder->elf, header->sh_link, entry.st_name)};
         if (!symbol.name)
             elf_file_note_damage(binary, "its symbol names are cut off or overwritten");
-        if (!symbol.name || !*symbol.name ||
+        if (!symbol.name || !*symbol.name || is_mapping_symbol(symbol.name, type) ||
             !elf_file_code_range(binary, entry.st_value, entry.st_size, &symbol.start, &symbol.end))
             continue;
 
@@ -81,8 +87,8 @@ static void add_plt_section(NamesBuilder *builder, ElfFile *binary, const char *
         return;
 
     ArchCode code = {.bytes = bytes.at, .size = (size_t)(bytes.end - bytes.at)};
-    size_t step = header.sh_entsize >= 8 ? MINIMUM(header.sh_entsize, 32) : ARCH_PLT_ENTRY_SIZE;
-    for (size_t at = 0; at < code.size; at += step) {
+    for (size_t at = 0, step; at < code.size; at += step) {
+        step = arch_plt_entry_bytes(&code, at, header.sh_entsize);
         uint64_t slot = arch_plt_slot(&code, at, header.sh_addr);
         Symbol symbol = {.is_plain = true};
         uint32_t id;

@@ -310,7 +310,7 @@ void lookup_prefetch(Lookup *lookup)
     size_t per_page = SAMPLE_PAGE_SIZE / sizeof *words, count = sample->page_count * per_page;
     for (size_t i = (sample->state.registers[ARCH_SP] - sample->stack_address) / sizeof *words; i < count; i++)
         if (sample->pages_present >> (i / per_page) & 1)
-            prefetch(lookup, words[i]);
+            prefetch(lookup, arch_return_address(words[i], sample->state.stack_start));
 }
 
 static bool place_in_kernel(Binary *image, uint64_t address, Frame *ret)

@@ -26,8 +26,12 @@ typedef enum EffectKind {
 typedef struct Effect {
     uint32_t at;
     int32_t value;
-    uint16_t written;
+    uint32_t written;
     uint8_t size, kind, to, from;
+    /* Of a load or a store: a register for the next word, if it is a pair; and what is then added to the address's. */
+    bool is_pair;
+    uint8_t second;
+    int16_t step;
 } Effect;
 
 typedef ARRAY(Effect) Effects;

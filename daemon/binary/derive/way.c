@@ -2,7 +2,7 @@
 
 #define MAX_FRAME_BYTES (1 << 30)
 
-static const uint8_t kept[] = {ARCH_FP, ARCH_BASE};
+static const uint8_t kept[] = {ARCH_FP, WAY_SECOND};
 
 static void lose(Way *way, uint32_t written)
 {
@@ -75,9 +75,17 @@ Way way_before(const Effect *effect, Way way)
         undo_add(&way, effect->to, effect->from, effect->value);
         break;
     case EFFECT_LOAD:
+        if (effect->step)
+            undo_add(&way, effect->from, effect->from, effect->step);
+        if (effect->is_pair)
+            undo_load(&way, effect->second, effect->from, effect->value + 8);
         undo_load(&way, effect->to, effect->from, effect->value);
         break;
     case EFFECT_STORE:
+        if (effect->step)
+            undo_add(&way, effect->to, effect->to, effect->step);
+        if (effect->is_pair)
+            undo_store(&way, effect->to, effect->second, effect->value + 8);
         undo_store(&way, effect->to, effect->from, effect->value);
         break;
     case EFFECT_PUSH:
@@ -102,7 +110,7 @@ Way way_before(const Effect *effect, Way way)
     for (size_t i = 0; i < COUNT_OF(kept); i++)
         if (way.saved[i] < -way.offset && effect->kind == EFFECT_PUSH)
             way.saved[i] = WAY_SAME;
-    way.kind = way.offset < 8 ? WAY_IMPOSSIBLE : way.kind;
+    way.kind = way.offset < ARCH_CALL_PUSHES_BYTES ? WAY_IMPOSSIBLE : way.kind;
     return way;
 }
 
@@ -133,5 +141,12 @@ UnwindRule way_rule(Way way)
     rule.frame_offset = (int16_t)MINIMUM(way.saved[0], 0);
     rule.base_saved = saving_of(way.saved[1]);
     rule.base_offset = (int16_t)MINIMUM(way.saved[1], 0);
+    if (!ARCH_HAS_LINK_REGISTER)
+        return rule;
+    if (way.saved[1] == WAY_LOST)
+        return (UnwindRule){.kind = UNWIND_UNKNOWN};
+    rule.return_register = way.saved[1] == WAY_SAME ? ARCH_LINK : UNWIND_ON_STACK;
+    rule.return_offset = EXCHANGE(rule.base_offset, 0);
+    rule.base_saved = UNWIND_SAVED_LOST;
     return rule;
 }

@@ -102,7 +102,7 @@ typedef struct LoopSearch {
 static int on_row(void *context, UNUSED uint32_t start, UnwindRule rule)
 {
     LoopSearch *search = context;
-    search->starts_in_frame = rule.cfa_register != ARCH_SP || rule.cfa_offset != 8;
+    search->starts_in_frame = rule.cfa_register != ARCH_SP || rule.cfa_offset != ARCH_CALL_PUSHES_BYTES;
     return -ECANCELED;
 }
 

@@ -109,7 +109,7 @@ static bool push_copy(PerfStacks *stacks, const PerfSample *sample, bool is_in_k
         int number = arch_register_of_perf((unsigned)__builtin_ctzll(mask));
         if (number >= 0) {
             state.registers[number] = value;
-            state.known |= 1u << number;
+            state.known |= ARCH_REGISTER_BIT(number);
         }
     }
     const char *architecture = stacks->kernel->header->architecture.text;

@@ -296,6 +296,7 @@ static GeneratedStep step_compiled(const Visit *visit, const GeneratedFrame *fra
     if (place->stamp.blob)
         rule.cfa_offset += arch_jvm_bytes_pushed_in_body(frame->state, rule);
     UnwindStep step = unwind_step(frame->state, rule, frame->read, frame->memory);
+    frame->state->by_frame_pointer = false; /* a stub's frame pointer is at the top of its frame */
     return step == UNWIND_STEP_CALLER ? GENERATED_STEPPED : GENERATED_STUCK;
 }
 
