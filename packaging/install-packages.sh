@@ -19,7 +19,7 @@ declare -A groups=(
         chromium chromium-driver python3-selenium babeltrace2 lttng-tools liblttng-ust-dev time perl mawk golang-go
         default-jdk-headless nodejs ffmpeg rustc"
     [fuzz]="clang libclang-rt-dev"
-    [arm64]="qemu-system-arm gcc-aarch64-linux-gnu libc6-dev-arm64-cross cpio python3-pytest"
+    [arm64]="qemu-system-arm g++-aarch64-linux-gnu libc6-dev-arm64-cross cpio kmod xz-utils"
     [guest]="qemu-system-x86 busybox-static cpio kmod xz-utils debootstrap python3-pytest"
 )
 

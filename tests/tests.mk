@@ -48,7 +48,7 @@ check:
 	@$(SUBMAKE) unit-tests
 	@$(SUBMAKE) unit-tests BUILD=$(SANITIZED) SANITIZE=1
 	@packaging/unpack-package.sh prometheus $(BUILD)/prometheus
-	$(PYTEST) --reruns 1 -rfER tests $(addprefix --ignore ,tests/guest tests/interop $(SIDE_BY_SIDE))
+	$(PYTEST) --reruns 1 -rfER tests $(addprefix --ignore ,tests/guest tests/arm64 tests/interop $(SIDE_BY_SIDE))
 	$(if $(SIDE_BY_SIDE),$(PYTEST) -n auto --maxprocesses 4 --dist loadgroup $(SIDE_BY_SIDE))
 
 # The tests take whichever of these are there.

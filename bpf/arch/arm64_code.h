@@ -191,13 +191,23 @@ static inline void arch_describe_init(const ArchCode *code __attribute__((unused
 {
 }
 
+static inline bool arm64_saves_link(__u32 instruction)
+{
+    Arm64Access access;
+    return arm64_accesses(instruction, &access) && !access.is_load && access.is_of_words && access.base == ARCH_SP &&
+           (access.first == ARCH_LINK || (access.is_pair && access.second == ARCH_LINK));
+}
+
+/* A frame pointer is taken to hold from where it is set up to the next function that saves its return address. */
 static inline void arch_describe_gap(const ArchCode *code)
 {
-    bool keeps_frames = false;
-    for (size_t at = 0; at < code->size; at += ARM64_BYTES)
+    for (size_t at = 0, end = 0; at < code->size; at += ARM64_BYTES)
         if (arm64_at(code, at) == 0xd2801168 && arm64_at(code, at + ARM64_BYTES) == 0xd4000001)
             /* rt_sigreturn, also the vDSO's. A return address is looked up one byte earlier. */
             code->report(code->context, at ? at - 1 : 0, at + 8, (UnwindRule){.kind = UNWIND_SIGNAL});
-        else if (!keeps_frames && (keeps_frames = arm64_sets_frame_pointer(arm64_at(code, at))))
-            code->report(code->context, at, code->size, unwind_rule_frame_pointer());
+        else if (at >= end && arm64_sets_frame_pointer(arm64_at(code, at))) {
+            for (end = at; end < code->size && !arm64_saves_link(arm64_at(code, end));)
+                end += ARM64_BYTES;
+            code->report(code->context, at, end, unwind_rule_frame_pointer());
+        }
 }

@@ -77,6 +77,13 @@ static UnwindRule encode_row(const Row *row, const CfiCommon *common)
         return unknown;
     rule.frame_saved = encode_saved(row->saved[ARCH_FP], &rule.frame_offset);
     rule.base_saved = encode_saved(row->saved[ARCH_BASE], &rule.base_offset);
+
+    /* On arm64, glibc's description of lazy binding leaves out the two words that the PLT has pushed. */
+    if (ARCH_HAS_LINK_REGISTER && rule.return_offset == 8 && rule.frame_saved == UNWIND_SAVED_SAME &&
+        rule.base_saved == UNWIND_SAVED_SAME && fits(row->cfa_offset, 16)) {
+        rule.cfa_offset += 16;
+        rule.return_offset -= 16;
+    }
     return rule;
 }
 

@@ -159,6 +159,32 @@ static void add_rows(Writer *writer, uint32_t start, uint32_t end, uint32_t rule
     }
 }
 
+static int by_row_start(const void *left, const void *right)
+{
+    return COMPARE(((const Row *)left)->start, ((const Row *)right)->start);
+}
+
+/* Cuts a gap at the ends of all patches, which may be one for each function of a file, and gives each piece its rule.
+ */
+static void add_patched_rows(Writer *writer, uint32_t start, uint32_t end)
+{
+    SCOPED(array_release) ARRAY(Row) pieces = {0};
+    writer->failed |= ARRAY_PUSH(&pieces, (Row){start, 0}) < 0;
+    ARRAY_EACH(patch, &writer->patches)
+        writer->failed |= ARRAY_PUSH(&pieces, (Row){MAXIMUM(patch->start, start), 0}) < 0 ||
+                          ARRAY_PUSH(&pieces, (Row){patch->end, 0}) < 0;
+    ARRAY_SORT(&pieces, by_row_start);
+    ARRAY_EACH(patch, &writer->patches)
+        for (size_t i = ARRAY_FIRST_PAST(&pieces, piece, piece->start >= patch->start);
+             i < pieces.count && pieces.items[i].start < patch->end; i++)
+            pieces.items[i].rule = patch->rule;
+    for (size_t i = 0; i < pieces.count && pieces.items[i].start < end; i++) {
+        uint32_t next = i + 1 < pieces.count ? MINIMUM(pieces.items[i + 1].start, end) : end;
+        if (next > pieces.items[i].start)
+            add_rows(writer, pieces.items[i].start, next, pieces.items[i].rule);
+    }
+}
+
 static void add_gap(Writer *writer, uint32_t start, uint32_t end)
 {
     /* Alignment between functions never runs, and rows for it would be a third of the table. */
@@ -180,19 +206,7 @@ static void add_gap(Writer *writer, uint32_t start, uint32_t end)
     ARRAY_EACH(patch, &writer->section_patches)
         if (patch->start < end && patch->end > start)
             writer->failed |= ARRAY_PUSH(&writer->patches, *patch) < 0;
-
-    for (uint32_t at = start, next; at < end; at = next) {
-        uint32_t rule = 0;
-        next = end;
-        ARRAY_EACH(patch, &writer->patches)
-            if (patch->start > at)
-                next = MINIMUM(next, patch->start);
-            else if (patch->end > at) {
-                next = MINIMUM(next, patch->end);
-                rule = patch->rule;
-            }
-        add_rows(writer, at, next, rule);
-    }
+    add_patched_rows(writer, start, end);
 }
 
 /* Of two descriptions of one function, the one that was read first is kept: Go's, then .eh_frame's. */

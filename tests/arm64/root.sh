@@ -28,3 +28,4 @@ printf '%s\n' root:x:0:0::/:/bin/bash nobody:x:65534:65534::/:/bin/false >"$root
 printf '%s\n' root:x:0: nogroup:x:65534: >"$root/etc/group"
 depmod -b "$root" "$(ls "$root/lib/modules")"
 echo "$*" >"$root/packages"
+touch "$root/ready"

@@ -36,8 +36,8 @@ class Guest:
         if script == "hardware.sh":
             shutil.copytree(HERE / "module", directory / "module")
             run("gcc", "-O2", ROOT / "tests/workloads/hardware.c", "-o", directory / "stage/usr/local/bin/hardware")
-        result = subprocess.run([HERE / "guest.sh", mode, directory, script], capture_output=True, text=True,
-                                errors="replace", env={**os.environ, "GUEST_KERNEL": kernel})
+        result = subprocess.run([HERE / "guest.sh", mode, directory, Path(script).name], capture_output=True,
+                                text=True, errors="replace", env={**os.environ, "GUEST_KERNEL": kernel})
         assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-3000:]
         self.output = result.stdout
 

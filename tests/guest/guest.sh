@@ -9,12 +9,13 @@
 # If DIRECTORY has the sources of a kernel module in module/, they are first built there for the guest's kernel.
 # The script's output and exit status are ours; 125 means that the guest never reported, and its console is printed.
 # Settings: GUEST_CACHE, GUEST_KERNEL (a package), GUEST_APPEND (kernel arguments), GUEST_TIMEOUT (seconds).
+# With GUEST_ARM64, a directory that tests/arm64/root.sh has filled, a plain guest is arm64 and has that root.
 set -euo pipefail
 mode=${1:?plain, systemd or fetch} out=''
 [ "$mode" = fetch ] || out=${2:?a directory} script=${3:?a script in it}
 cache=${GUEST_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/profd-guest}
 package=${GUEST_KERNEL:-linux-image-amd64} # the cloud flavour has no 9p
-kernel=$cache/$package
+kernel=${GUEST_ARM64:-$cache/$package}
 mkdir -p "$cache"
 tmp=$(mktemp -d)
 trap 'rm -rf "$tmp"' EXIT
@@ -55,7 +56,7 @@ if [ "$mode" != fetch ] && [ -d "$out/module" ]; then
         "M=$(realpath "$out/module")" modules >"$tmp/log" 2>&1 || { cat "$tmp/log" >&2; exit 125; }
 fi
 
-root=/
+root=${GUEST_ARM64:-/}
 if [ "$mode" != plain ]; then
     # What profd's programs link against, beyond the base system.
     extra=systemd-sysv,dbus,libbpf1,libsqlite3-0,libprotobuf-c1,libjansson4,libinih1,libdw1,libseccomp2
@@ -73,7 +74,7 @@ fi
 # The initramfs: busybox, and just the modules that mount the root.
 initramfs=$tmp/initramfs
 mkdir -p "$initramfs"/{bin,mod,lower,rw,new}
-cp "$(command -v busybox)" "$initramfs/bin/"
+cp "${GUEST_ARM64:-}/bin/busybox" "$initramfs/bin/"
 modprobe -d "$kernel" -S "$version" -a --show-depends virtio_pci 9pnet_virtio 9p overlay |
     awk '$1 == "insmod" && !seen[$2]++ {print $2}' | nl -nrz -w2 |
     while read -r number module; do xz -dcf "$module" >"$initramfs/mod/$number.ko"; done
@@ -128,9 +129,14 @@ share modules "$kernel/lib/modules" ,readonly=on
 share out "$out"
 # Counting instructions for a clock (-icount) hangs QEMU 7.2 as the second CPU starts.
 # With several threads, QEMU 7.2 hangs when the kernel patches its own code, as it does for every tracepoint.
-timeout "${GUEST_TIMEOUT:-600}" qemu-system-x86_64 -accel tcg,thread=single -cpu qemu64 -smp 2 -m 1024 \
-    -nodefaults -nic none -display none -no-reboot -serial "file:$tmp/console" -serial stdio \
-    -serial "file:$tmp/status" "${shares[@]}" \
+machine=(qemu-system-x86_64 -cpu qemu64 -m 1024) serial=isa-serial
+[ -z "${GUEST_ARM64:-}" ] ||
+    machine=(qemu-system-aarch64 -M virt -cpu "max,pauth-impdef=on,sve=off" -m 2048) serial=pci-serial
+for port in "file,path=$tmp/console" stdio "file,path=$tmp/status"; do
+    machine+=(-chardev "$port,id=port${#machine[@]}" -device "${serial},chardev=port${#machine[@]}")
+done
+timeout "${GUEST_TIMEOUT:-600}" "${machine[@]}" -accel tcg,thread=single -smp 2 \
+    -nodefaults -nic none -display none -no-reboot "${shares[@]}" \
     -kernel "$kernel/boot/vmlinuz-$version" -initrd "$tmp/initrd" \
     -append "console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests tsc=reliable no_timer_check \
         systemd.mask=getty.target ${GUEST_APPEND:-}" </dev/null || true

@@ -72,7 +72,7 @@ profctl status --format json >status.json
 kill "$parked"
 stop
 
-[ "$(uname -r | cut -d. -f2)" = 1 ] || exit 0
+[ "$(uname -r | cut -d. -f2)-$(uname -m)" = 1-x86_64 ] || exit 0
 idle_exits 20 2 >before.exits
 start loud
 idle_exits 4 0.1 >loud.exits

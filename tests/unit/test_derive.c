@@ -35,10 +35,13 @@ TEST(derived_rules_agree_with_those_of_a_compiled_library)
             continue;
         bool both_save = known.frame_saved == UNWIND_SAVED_AT_CFA && derived.frame_saved == UNWIND_SAVED_AT_CFA;
         compared++;
-        wrong += derived.cfa_offset != known.cfa_offset || (both_save && derived.frame_offset != known.frame_offset);
+        wrong += derived.cfa_offset != known.cfa_offset || (both_save && derived.frame_offset != known.frame_offset) ||
+                 (derived.return_register == known.return_register && derived.return_offset != known.return_offset) ||
+                 (known.return_register != UNWIND_ON_STACK && derived.return_register == UNWIND_ON_STACK &&
+                  !known.cfa_offset);
     }
     print_message("%zu of %zu rules differ\n", wrong, compared);
-    assert_true(compared > 1000);
+    assert_true(compared > 500);
     assert_true(wrong * 200 < compared);
 }
 

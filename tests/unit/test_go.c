@@ -77,7 +77,7 @@ static uint8_t *header_of(ElfFile *file)
     GoTable table;
     go_table_open(file, &table);
     uint8_t *header = file->image.bytes + (table.names.at - file->image.bytes);
-    while (memcmp(--header + 1, "\xff\xff\xff\0\0\1\x08", 7) != 0)
+    while (memcmp(--header + 1, "\xff\xff\xff\0\0", 5) != 0 || header[7] != sizeof(void *))
         assert_true(table.names.at - header < 256);
     return header;
 }

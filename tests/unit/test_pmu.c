@@ -99,6 +99,10 @@ TEST(generic_and_raw_names_have_the_kernels_numbers)
 TEST(the_names_of_libpfm4_are_encoded_for_their_model)
 {
     CHECK("perf::cache-misses", .type = 0, .config = 3);
+#ifdef __aarch64__ /* the library has only the models of the architecture that it is built for */
+    CHECK("arm_ac57::INST_RETIRED", .type = 4, .config = 8);
+    return;
+#endif
     CHECK("amd64_fam19h_zen4::RETIRED_INSTRUCTIONS", .type = 4, .config = 0xc0);
     CHECK("amd64_fam19h_zen3::RETIRED_BRANCH_INSTRUCTIONS_MISPREDICTED:u", .type = 4, .config = 0xc3,
           .exclude_kernel = 1);

@@ -131,21 +131,66 @@ static FRAME void vfork_once(void)
     wait(NULL);
 }
 
+/* Where a call leaves its return address in a register, this has no frame at all. */
+FRAME void frameless(long count)
+{
+    while (count--)
+        KEEP_FRAME();
+}
+
+REPEATER(leaves, 1, frameless(1000000))
 REPEATER(vdso, 10000, clock_gettime(CLOCK_MONOTONIC, &(struct timespec){0}))
 REPEATER(library_calls, 20000, __asm__ volatile("" ::"r"(pthread_getspecific(0))))
 REPEATER(system_calls, 2000, getppid())
 REPEATER(threads, 10, start_thread_once())
 REPEATER(vforks, 10, vfork_once())
 
+#ifdef __x86_64__
+
+static void **slot_of_plt_entry(unsigned char **ret_entry)
+{
+    __asm__("lea getpgrp@plt(%%rip), %0" : "=r"(*ret_entry));
+    unsigned char *jump = memmem(*ret_entry, 16, "\xff\x25", 2);
+    int displacement;
+    memcpy(&displacement, jump + 2, sizeof displacement);
+    return (void **)(jump + 6 + displacement);
+}
+
+/* push %rbp; mov %rsp,%rbp; 1: dec %rdi; jnz 1b; pop %rbp; ret */
+static const unsigned char generated_code[] = {0x55, 0x48, 0x89, 0xe5, 0x48, 0xff, 0xcf, 0x75, 0xfb, 0x5d, 0xc3};
+
+#define SIZELESS_CODE "jmp 1f\n.skip 32, 0xcc\n1: dec %rdi\njnz 1b\nret\n"
+#define ROOM_BUT_FOR_A_RETURN ".skip 4095, 0xcc\n"
+#define CALL_LIKE_THE_KERNEL(function) __asm__ volatile("call *%%rcx" ::"c"(function) : "memory")
+
+#else
+
+/* The branch that is never taken leads to the entry, which starts with adrp and ldr. */
+static void **slot_of_plt_entry(unsigned char **ret_entry)
+{
+    const int32_t *branch;
+    __asm__("adr %0, 1f\nb 2f\n1: b getpgrp\n2:" : "=r"(branch));
+    const uint32_t *entry = (const void *)(branch + ((int32_t)((uint32_t)*branch << 6) >> 6));
+    *ret_entry = (unsigned char *)entry;
+    entry += *entry >> 24 == 0xd5; /* bti */
+    uintptr_t pages = (entry[0] >> 5 & 0x7ffff) << 2 | (entry[0] >> 29 & 3);
+    return (void **)((((uintptr_t)entry >> 12) + pages) << 12) + (entry[1] >> 10 & 0xfff);
+}
+
+/* stp x29, x30, [sp, #-32]!; mov x29, sp; 1: subs x0, x0, #1; b.ne 1b; ldp x29, x30, [sp], #32; ret */
+static const uint32_t generated_code[] = {0xa9be7bfd, 0x910003fd, 0xf1000400, 0x54ffffe1, 0xa8c27bfd, 0xd65f03c0};
+
+#define SIZELESS_CODE "b 1f\n.skip 32\n1: subs x0, x0, #1\nb.ne 1b\nret\n"
+#define ROOM_BUT_FOR_A_RETURN ".skip 4092\n"
+#define CALL_LIKE_THE_KERNEL(function) (function)()
+
+#endif
+
 /* Samples hardly ever land on one jump, so the GOT slot is pointed at its own PLT entry until a timer ends that. */
 FRAME void plt(void)
 {
-    unsigned char *entry, *jump;
-    __asm__("lea getpgrp@plt(%%rip), %0" : "=r"(entry));
-    jump = memmem(entry, 16, "\xff\x25", 2);
-    int displacement;
-    memcpy(&displacement, jump + 2, sizeof displacement);
-    void **slot = (void **)(jump + 6 + displacement);
+    unsigned char *entry;
+    void **slot = slot_of_plt_entry(&entry);
     mprotect((void *)((uintptr_t)slot & ~(uintptr_t)4095), 4096, PROT_READ | PROT_WRITE);
     *slot = entry;
     signal(SIGPROF, _exit);
@@ -168,10 +213,8 @@ FRAME void ends_in_call(void)
 
 FRAME void generated(void)
 {
-    /* push %rbp; mov %rsp,%rbp; 1: dec %rdi; jnz 1b; pop %rbp; ret */
-    static const unsigned char code[] = {0x55, 0x48, 0x89, 0xe5, 0x48, 0xff, 0xcf, 0x75, 0xfb, 0x5d, 0xc3};
     void *page = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    memcpy(page, code, sizeof code);
+    memcpy(page, generated_code, sizeof generated_code);
     mprotect(page, 4096, PROT_READ | PROT_EXEC);
     for (double end = thread_seconds() + duration; thread_seconds() < end;)
         ((void (*)(long))page)(1000000);
@@ -179,21 +222,22 @@ FRAME void generated(void)
 
 /* A symbol without a size, and after it code that has neither a name, unwind data nor a frame pointer. */
 void sizeless(long count);
-__asm__(".text\n.globl sizeless\n.type sizeless, @function\nsizeless:\njmp 1f\n.skip 32, 0xcc\n"
-        "1: dec %rdi\njnz 1b\nret\n");
+__asm__(".text\n.globl sizeless\n.type sizeless, @function\nsizeless:\n" SIZELESS_CODE);
 
 REPEATER(bare, 1, sizeless(1000000))
 
 /* Two functions, the second at the start of a page. Each call faults there, with the address still in rcx. */
 void on_next_page(void);
-__asm__(".text\n.balign 4096\n.skip 4095, 0xcc\n.type before, @function\nbefore:\n.cfi_startproc\nret\n.cfi_endproc\n"
-        ".size before, 1\n.globl on_next_page\n.type on_next_page, @function\non_next_page:\n.cfi_startproc\nret\n"
-        ".cfi_endproc\n.size on_next_page, 1\n.balign 4096\n");
+__asm__(
+    ".text\n.balign 4096\n" ROOM_BUT_FOR_A_RETURN
+    ".type before, @function\nbefore:\n.cfi_startproc\nret\n.cfi_endproc\n"
+    ".size before, .-before\n.globl on_next_page\n.type on_next_page, @function\non_next_page:\n.cfi_startproc\nret\n"
+    ".cfi_endproc\n.size on_next_page, .-on_next_page\n.balign 4096\n");
 
 static FRAME void fault_once(void)
 {
     madvise((void *)on_next_page, 4096, MADV_DONTNEED);
-    __asm__ volatile("call *%%rcx" ::"c"(on_next_page) : "memory");
+    CALL_LIKE_THE_KERNEL(on_next_page);
     sched_yield();
     KEEP_FRAME();
 }
@@ -221,6 +265,7 @@ int main(int argc, char **argv)
         {"ends_in_call", ends_in_call},
         {"bare", bare},
         {"faults", faults},
+        {"leaves", leaves},
         {"library_calls", library_calls},
     };
     duration = argc > 2 ? seconds_from(argv[2]) : 0;

@@ -31,7 +31,7 @@ static bool set_move(Effect *effect, EffectKind kind, uint8_t to, uint8_t from, 
 {
     if (to == NO_REGISTER || from == NO_REGISTER)
         return false;
-    *effect = (Effect){effect->at, (int32_t)value, 0, effect->size, kind, to, from};
+    *effect = (Effect){effect->at, (int32_t)value, .size = effect->size, .kind = kind, .to = to, .from = from};
     return true;
 }
 
