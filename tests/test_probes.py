@@ -61,6 +61,12 @@ def test_calls_are_counted_and_timed_through_recursion_threads_and_every_way_out
     assert "unused was never called" in result.summary and "leaf was never" not in result.summary
 
 
+def test_a_recording_ends_before_its_probes_are_taken_out(store):
+    """That takes the kernel a grace period or more, in which the other sources have stopped."""
+    result = record(store, "--sources", "heap,cpu,offcpu", "--", "sleep", 0.2)
+    assert result.profile("wall").data["gaps"] == []
+
+
 def test_probes_follow_descendants_through_fork_and_exec(checked, probed):
     result = record(checked, "--sources", "spans", *spans_of(probed, "leaf"), "--", "sh", "-c", f"{probed} family 2; :")
     spans = result.spans()

@@ -50,6 +50,7 @@ typedef struct Progress {
     int64_t wall_ns;
     uint64_t complete_ns; /* the sources that deliver in batches have delivered everything before this */
     SourceSet sources, resting;
+    bool has_stopped; /* the time that it takes to wind up is not part of the data */
 } Progress;
 
 /* Times are monotonic. Nothing passed to these outlives the call. */

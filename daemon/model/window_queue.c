@@ -154,6 +154,8 @@ void window_queue_advance(WindowQueue *queue, uint64_t time_ns, const Progress *
 {
     queue->progress = *progress;
     follow_rests(queue, time_ns, progress->resting);
+    if (progress->has_stopped)
+        return;
     int64_t offset_ns = (int64_t)((uint64_t)progress->wall_ns - time_ns);
     if (!queue->windows.count) {
         queue->wall_offset_ns = offset_ns;

@@ -37,6 +37,7 @@ struct Collector {
     Capture *capture;
     sd_event_source *timer;
     uint64_t ticked_ns, harvested_ns;
+    bool has_stopped;
     Error problem, probes_problem;
     uint64_t spent_ns; /* on the event loop */
 };
@@ -145,7 +146,8 @@ static void follow_changes(Collector *collector)
 /* What a source has delivered by now is in the ring, so its state is read before that is drained. */
 static void tick(Collector *collector)
 {
-    Progress progress = {.complete_ns = UINT64_MAX, .sources = collector->running};
+    Progress progress = {
+        .complete_ns = UINT64_MAX, .sources = collector->running, .has_stopped = collector->has_stopped};
     ARRAY_EACH(source, &collector->sources) {
         progress.complete_ns = MINIMUM(progress.complete_ns, (*source)->complete_ns);
         progress.resting |= (*source)->is_resting ? (*source)->kind->provides & collector->running : 0;
@@ -360,6 +362,7 @@ void collector_stop(Collector *collector)
     drain(collector);
     feed_sideband(collector, UINT64_MAX);
     collector_poll(collector);
+    collector->has_stopped = true;
 }
 
 void collector_free(Collector *collector)

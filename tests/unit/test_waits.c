@@ -118,7 +118,7 @@ TEST(what_has_not_been_harvested_is_stored_as_a_rest)
     const SourceSet wakeups = SOURCE_BIT(SOURCE_WAKEUPS), resting[] = {0, wakeups, wakeups, 0, 0, 0};
     for (int64_t second = 0; second < 6; second++)
         window_queue_advance(&queue, second * NS_PER_S,
-                             &(Progress){(100 + second) * NS_PER_S, 4 * NS_PER_S, wakeups, resting[second]});
+                             &(Progress){(100 + second) * NS_PER_S, 4 * NS_PER_S, wakeups, resting[second], false});
     AUTO(window_free) Window *snapshot = NULL;
     assert_int_equal(window_queue_snapshot(&queue, queue.windows.items, false, &snapshot), 0);
     assert_int_equal(snapshot->rests.count, 2);
