@@ -9,10 +9,13 @@ def frame(payload):
 
 
 class Peer(socket.socket):
-    def __init__(self, path, messages):
-        super().__init__(socket.AF_UNIX)
+    def __init__(self, where, messages):
+        """At a path, or in place of a socket that is connected."""
+        is_connected = isinstance(where, socket.socket)
+        super().__init__(socket.AF_UNIX, fileno=where.detach() if is_connected else None)
         self.messages = messages
-        self.connect(str(path))
+        if not is_connected:
+            self.connect(str(where))
         self.settimeout(120)
 
     def receive_bytes(self):

@@ -40,7 +40,7 @@ demo:
 # Most tests measure a workload, and need the machine to themselves. A stall of the machine can still upset one, so it
 # gets a second try, which the summary shows. These do not measure, and get none.
 UNMEASURED := history import ibs query formats reports datasource diff replay protocol spans heap_report traces \
-	public_profiles text_profiles chrome embedded callgrind faults damage doctor crowd
+	public_profiles text_profiles chrome embedded callgrind faults damage doctor crowd compatibility
 SIDE_BY_SIDE = $(if $(PYTEST_FLAGS),,$(UNMEASURED:%=tests/test_%.py))
 
 check:
