@@ -13,7 +13,7 @@ typedef struct Target {
     const char *name;
     FuzzRun *run;
     Mutation *mutate;
-    unsigned quick_runs; /* for make check-fuzz: about two seconds' worth */
+    unsigned quick_runs; /* for make check-fuzz: about a second's worth */
     const char *variant;
 } Target;
 
@@ -37,8 +37,8 @@ static const Target targets[] = {
     {"jit-file", fuzz_jit_file, mutate_digits, 5000, NULL},
     {"unwind-data", fuzz_unwind_data, mutate_elf, 1000, NULL},
     {"elf-names", fuzz_elf_names, mutate_elf, 1000, NULL},
-    {"pclntab", fuzz_pclntab, mutate_elf, 2000, NULL},
-    {"assembly", fuzz_assembly, mutate_word, 2000, NULL},
+    {"pclntab", fuzz_pclntab, mutate_elf, 700, NULL},
+    {"assembly", fuzz_assembly, mutate_word, 700, NULL},
     {"sites", fuzz_sites, mutate_elf, 1000, NULL},
     {"ctf", fuzz_ctf, mutate_digits, 1000, NULL},
     {"detect", fuzz_import, mutate_digits, 1000, ""},
