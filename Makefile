@@ -4,9 +4,11 @@
 # make lint     runs the linters and type checkers                   } and so need root
 # make check-guest    runs the whole-system tests under QEMU         }
 # make check-interop  tests against OpenTelemetry's and Pyroscope's code
+# make check-packages builds and checks the Debian package, the RPM and the container image
 # make runtimes fetches more versions of Python for the tests, if micromamba is installed
 # make bench    measures cost and speed, beside perf and bpftrace     }
 # make install  honours DESTDIR and PREFIX
+# make deb      builds a Debian package in build/deb; make dist packs the sources
 
 PREFIX ?= /usr/local
 BINDIR ?= $(PREFIX)/bin

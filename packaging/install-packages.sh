@@ -6,14 +6,16 @@ declare -A groups=(
     [build]="gcc libc6-dev make clang bpftool protobuf-c-compiler libbpf-dev libsystemd-dev libsqlite3-dev
         libprotobuf-c-dev libelf-dev libdw-dev libiberty-dev libseccomp-dev libxxhash-dev libinih-dev libpcre2-dev
         zlib1g-dev liblzma-dev libjansson-dev libmicrohttpd-dev libcurl4-openssl-dev libzstd-dev libpfm4-dev
-        libzydis-dev libbabeltrace2-dev libyajl-dev ca-certificates"
+        libzydis-dev libbabeltrace2-dev libyajl-dev ca-certificates python3"
+    [deb]="build-essential debhelper"
+    [packages]="lintian rpm buildah debootstrap zsh fish"
     # redis-tools has the server's binary too; the package redis-server would also start a service.
     [check]="libcmocka-dev python3-pytest python3-pytest-xdist python3-pytest-rerunfailures
         python3-protobuf protobuf-compiler g++ binutils lld dwz
         rustc golang-go redis-tools xz-utils busybox-static util-linux mount tzdata chromium chromium-driver
         python3-selenium python3-yaml openssl linux-perf
         babeltrace2 lttng-tools liblttng-ust-dev valgrind gcc-xtensa-lx106 binutils-riscv64-unknown-elf clang zstd
-        default-jdk-headless nodejs elfutils debuginfod"
+        default-jdk-headless nodejs elfutils debuginfod git groff-base"
     [lint]="clang-format clang-tidy flake8 shellcheck node-typescript libcmocka-dev golang-go"
     [bench]="python3 redis-tools xz-utils linux-perf bpftrace libbpf-tools libcmocka-dev python3-pytest
         chromium chromium-driver python3-selenium babeltrace2 lttng-tools liblttng-ust-dev time perl mawk golang-go

@@ -24,9 +24,9 @@ needs_captures = pytest.mark.skipif(not CAPTURES.exists(), reason="the real capt
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="profiling needs root: sudo make check")
 
 
-def run(*command, status=0, **options):
+def run(*command, status=0, timeout=240, **options):
     options.setdefault("text", True)
-    result = subprocess.run([str(word) for word in command], capture_output=True, timeout=240, **options)
+    result = subprocess.run([str(word) for word in command], capture_output=True, timeout=timeout, **options)
     assert status is None or result.returncode == status, f"{command}: {result.returncode}\n{result.stderr}"
     return result
 

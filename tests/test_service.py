@@ -200,20 +200,6 @@ def test_it_works_inside_a_pid_namespace(named, scratch):
 
 
 @needs_root
-def test_an_installed_copy_runs_and_keeps_an_edited_config(scratch, named):
-    def install():
-        run("make", "-C", ROOT, "-j2", "install", f"PREFIX={scratch}/usr", f"SYSCONFDIR={scratch}/etc",
-            f"BUILD={scratch}/build", "CFLAGS=-O0")
-    install()
-    (scratch / "etc/profd/profd.conf").write_text("frequency = 7\n")
-    install()
-    shutil.rmtree(scratch / "build")
-    assert (scratch / "etc/profd/profd.conf").read_text() == "frequency = 7\n"
-    assert f"ExecStart={scratch}/usr/sbin/profd\n" in (scratch / "usr/lib/systemd/system/profd.service").read_text()
-    assert Store(scratch / "x.db", scratch / "usr/bin").record(named("inner"), 0.2).share("inner") > 0.9
-
-
-@needs_root
 def test_status_in_every_format(daemon, shell, named):
     shell.run(f"{named('inner')} 0.2")
     samples = daemon.query().samples

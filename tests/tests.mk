@@ -8,7 +8,7 @@ BENCH_TOOLS := $(BUILD)/bench/meter $(BUILD)/bench/retime
 TEST_LIBS := -lcmocka -lm $(DAEMON_LIBS) $(WORKER_LIBS)
 PYTEST = $(PYTHON) -B -m pytest -p no:cacheprovider $(PYTEST_FLAGS)
 
-.PHONY: bench check-interop runtimes test-programs unit-tests tidy
+.PHONY: bench check-interop check-packages runtimes test-programs unit-tests tidy
 
 $(UNIT_TESTS): $(BUILD)/tests/%: $(BUILD)/objects/tests/unit/%.o $(ARCHIVE)
 $(TOOLS): $(BUILD)/tests/%: $(BUILD)/objects/tests/tools/%.o $(ARCHIVE)
@@ -48,7 +48,7 @@ check:
 	@$(SUBMAKE) unit-tests
 	@$(SUBMAKE) unit-tests BUILD=$(SANITIZED) SANITIZE=1
 	@packaging/unpack-package.sh prometheus $(BUILD)/prometheus
-	$(PYTEST) --reruns 1 -rfER tests $(addprefix --ignore ,tests/guest tests/arm64 tests/interop $(SIDE_BY_SIDE))
+	$(PYTEST) --reruns 1 -rfER tests $(addprefix --ignore ,tests/guest tests/arm64 tests/interop tests/packages $(SIDE_BY_SIDE))
 	$(if $(SIDE_BY_SIDE),$(PYTEST) -n auto --maxprocesses 4 --dist loadgroup $(SIDE_BY_SIDE))
 
 # The tests take whichever of these are there.
@@ -64,11 +64,16 @@ check-interop:
 	tests/interop/build.sh $(BUILD)/interop
 	$(PYTEST) tests/interop
 
+check-packages:
+	@packaging/install-packages.sh build deb check packages
+	@$(SUBMAKE) all
+	$(PYTEST) tests/packages tests/test_help_files.py
+
 # The guests measure too. One whose tests fail is booted a second time.
 GUEST_PYTEST = $(PYTHON) -B -m pytest -o cache_dir=$(BUILD)/guest-results $(PYTEST_FLAGS) tests/guest
 
 check-guest:
-	@packaging/install-packages.sh build guest
+	@packaging/install-packages.sh build deb guest
 	@$(SUBMAKE) all $(addprefix $(BUILD)/workloads/,split frames waits probed)
 	$(GUEST_PYTEST) --cache-clear || $(GUEST_PYTEST) --last-failed
 
@@ -92,7 +97,7 @@ lint:
 	@packaging/install-packages.sh build lint
 	$(PYTHON) -B tests/check_layers.py
 	@echo clang-format; clang-format --dry-run --Werror $(C_FILES)
-	$(PYTHON) -m flake8 tests
+	$(PYTHON) -m flake8 tests packaging
 	test -z "$$(gofmt -d tests/interop tests/workloads | tee /dev/stderr)"
 	shellcheck .ci/run $(shell find packaging tests -name '*.sh')
 	tsc --allowJs --checkJs --strict --noEmit --target es2020 --lib es2020,dom,dom.iterable --typeRoots /nonexistent daemon/*/web/*.js

@@ -26,6 +26,17 @@ BOOTS = [
 ]
 
 
+def stage_packages(directory):
+    """The Debian package, and a later version of it."""
+    run("make", "-C", ROOT, "deb",
+        env={**os.environ, "DEB_BUILD_OPTIONS": "noautodbgsym", "DPKG_DEB_COMPRESSOR_TYPE": "none"})
+    (package,) = BUILD.glob("deb/profd_*.deb")
+    shutil.copy(package, directory / "profd.deb")
+    run("dpkg-deb", "--raw-extract", package, directory / "later")
+    run("sed", "-i", "s/^Version: .*/&+later/", directory / "later/DEBIAN/control")
+    run("dpkg-deb", "--build", "-Znone", directory / "later")
+
+
 class Guest:
     def __init__(self, directory, stage, mode, script, kernel):
         self.directory = directory
@@ -36,8 +47,11 @@ class Guest:
         if script == "hardware.sh":
             shutil.copytree(HERE / "module", directory / "module")
             run("gcc", "-O2", ROOT / "tests/workloads/hardware.c", "-o", directory / "stage/usr/local/bin/hardware")
+        if script == "service.sh":
+            stage_packages(directory)
         result = subprocess.run([HERE / "guest.sh", mode, directory, Path(script).name], capture_output=True,
                                 text=True, errors="replace", env={**os.environ, "GUEST_KERNEL": kernel})
+        (directory / "output.txt").write_text(result.stdout)
         assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-3000:]
         self.output = result.stdout
 

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from harness import needs_root
+from harness import ROOT, needs_root
 
 pytestmark = needs_root
 on_one_kernel = pytest.mark.parametrize("machine", ["6.1"], indirect=True)
@@ -30,12 +30,54 @@ def test_the_unit_times_a_function_in_any_process_of_the_system(service):
     assert [(row["comm"], row["count"]) for row in service.json("spans")["rows"]] == [("probed", 25)]
 
 
+def test_the_package_starts_a_confined_service_that_others_cannot_use(service):
+    assert service.text("enabled.txt").split() == ["enabled"] * 2 + ["active"] * 2
+    process = dict(line.split(":\t") for line in service.text("process.txt").splitlines())
+    assert (process["Seccomp"], process["NoNewPrivs"], bin(int(process["CapEff"], 16)).count("1")) == ("2", "1", 10)
+    assert service.text("limits.txt").split() == [str(16 << 30), "800000", "100000", "WatchdogUSec=2min"]
+    assert "group profd" in service.text("outsider.txt") and "only root" in service.text("member-record.txt")
+
+
+def test_the_manual_gives_the_units_exposure_and_a_reason_for_each_part(service):
+    manual = (ROOT / "docs/security.md").read_text()
+    report = service.text("security.txt")
+    assert "scores it " + re.search(r"Overall exposure level for profd.service: (\S+)", report)[1] in manual
+    exposed = re.findall(r"^[-✗] (\w+=)", report, re.MULTILINE)
+    assert len(exposed) > 10 and [name for name in exposed if f"`{name}" not in manual] == []
+
+
+def test_systemctl_reloads_the_unit_and_reports_a_bad_config(service):
+    assert service.json("status")["gateway"]["address"] == "127.0.0.1:80"
+    status = service.json("bad-reload")
+    assert status["pid"] == service.json("status")["pid"] and status["reloads"] == {"applied": 1, "failed": 1}
+    assert "unknown key 'frequncy'" in status["problems"][0]
+
+
 def test_the_unit_survives_sigkill_stops_cleanly_and_logs_to_the_journal(service):
     assert service.profile("after-kill").samples >= service.profile("busy").samples
-    assert service.text("result.txt") == "Result=success\n"
     entries = [json.loads(line) for line in service.text("journal.json").splitlines()]
-    assert [(entry["PRIORITY"], entry["MESSAGE"][:25]) for entry in entries] == \
-        [("6", "sampling the whole system"), ("6", "serving HTTP on 127.0.0.1")] * 2 + [("6", "stopping on SIGTERM")]
+    logged = [(entry["PRIORITY"], entry["MESSAGE"][:19]) for entry in entries if entry["_TRANSPORT"] == "stdout"]
+    sampling, serving, stopping = (("6", text) for text in
+                                   ("sampling the whole ", "serving HTTP on 127", "stopping on SIGTERM"))
+    assert logged == [sampling, serving, ("6", "reloaded the config"),
+                      *sorted([("3", "the config was not "), ("3", "/etc/profd/profd.co")], key=logged.index),
+                      *[sampling, serving, stopping] * 2]
+    assert [entry["UNIT_RESULT"] for entry in entries if "UNIT_RESULT" in entry] == ["signal"]
+
+
+def test_an_upgrade_restarts_the_service_and_keeps_the_config_the_history_and_recordings(service):
+    status = service.json("upgraded")
+    assert status["pid"] != service.json("restarted")["pid"]
+    assert ([source["name"] for source in status["sources"]], status["problems"]) == (["cpu"], [])
+    assert service.profile("busy-upgraded").samples == service.profile("after-kill").samples > 0
+    assert service.json("spans-upgraded")["rows"] == service.json("spans")["rows"]
+
+
+def test_removing_the_package_keeps_only_config_and_data_and_purging_keeps_nothing(service):
+    # Debian remembers until the purge which units were enabled.
+    kept = [path for path in service.text("removed.txt").split() if not re.match("/(etc|var/lib)/systemd/", path)]
+    assert sorted(kept) == ["/etc/profd", "/etc/profd/profd.conf", "/var/lib/profd"]
+    assert service.text("purged.txt") == ""
 
 
 def test_a_cpu_is_sampled_whenever_it_is_online(machine):
