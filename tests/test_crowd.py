@@ -7,11 +7,12 @@ import signal
 import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
-from harness import BUILD, Store, needs_root, wait_until
+from harness import BUILD, ROOT, Store, needs_root, run, wait_until
 from peer import Peer, frame
 from web import Site
 
@@ -165,6 +166,44 @@ def test_query_workers_that_hang_or_are_killed_cost_only_their_answers(start, ha
         os.kill(pid, signal.SIGKILL)
     assert {peer.receive().failure.message for peer in peers} == {"the worker died of SIGKILL"}
     check_nothing_lost(daemon, 0.3)
+
+
+@pytest.fixture(scope="module")
+def hasty(tmp_path_factory):
+    """A prefix for a profd whose limit of that many seconds is a brief one while the file exists."""
+    library = tmp_path_factory.mktemp("haste") / "haste.so"
+    run("gcc", "-D_GNU_SOURCE", "-shared", "-fPIC", ROOT / "tests/fakes/haste.c", "-o", library)
+    return lambda seconds, file: ["env", f"LD_PRELOAD={library}", f"HASTE={seconds} {file}"]
+
+
+@pytest.mark.parametrize("kind, seconds", [("table", 30), ("query", 120)])
+def test_a_worker_that_stays_hung_is_ended_at_its_deadline(start, halting, hasty, shell, named, kind, seconds):
+    (halting / kind).touch()
+    daemon = start(build=halting, prefix=hasty(seconds, halting / kind))
+    shell.run(f"{named('inner')} 0.2")
+    message = f"stopped at its limit of {seconds} s"
+    if kind == "query":
+        assert message in daemon.ctl("query", status=1).stderr
+    else:
+        wait_until(lambda: any(message in problem for problem in daemon.status()["problems"]))
+    (halting / kind).unlink()
+    wait_until(lambda: not children_of(daemon), 60)
+    check_nothing_lost(daemon, 0.2)
+
+
+def test_clients_that_neither_ask_nor_read_are_dropped(start, hasty, shell, named, scratch, pb):
+    (scratch / "haste").touch()
+    daemon = start(prefix=hasty(60, scratch / "haste"))
+    asked = frame(pb.Request(status={"format": "json"}))
+    peers = []
+    for sent in (b"", asked[:5], asked * 2000):
+        peers.append(Peer(daemon.socket, pb))
+        with suppress(ConnectionError):
+            peers[-1].sendall(sent)
+    shell.run(f"{named('inner')} 0.2")
+    wait_until(lambda: not connections_of(daemon), 40)
+    (scratch / "haste").unlink()
+    check_nothing_lost(daemon, 0.2)
 
 
 def test_a_worker_is_confined_before_it_reads_and_an_import_dies_with_it(start, shell, named):

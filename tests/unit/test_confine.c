@@ -1,6 +1,8 @@
 #include "tests/unit/unit.h"
 
 #include <fcntl.h>
+#include <linux/io_uring.h>
+#include <linux/openat2.h>
 #include <signal.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -15,8 +17,17 @@ static int first_freedom(void)
     if (confine(&job_limits[JOB_TABLE], REACH_NOTHING, 65534, 65534, &error) < 0)
         return 100;
     const bool is_possible[] = {
-        geteuid() == 0,          open("/dev/null", O_RDONLY) >= 0,        socket(AF_UNIX, SOCK_STREAM, 0) >= 0,
-        kill(getpid(), 0) == 0,  execl("/bin/false", "false", NULL) == 0,
+        geteuid() == 0,
+        open("/dev/null", O_RDONLY) >= 0,
+        socket(AF_UNIX, SOCK_STREAM, 0) >= 0,
+        open("/", O_PATH) >= 0,
+        open("/tmp", O_TMPFILE | O_WRONLY, 0600) >= 0,
+        syscall(SYS_openat2, AT_FDCWD, "/dev/null", &(struct open_how){0}, sizeof(struct open_how)) >= 0,
+        socket(AF_INET, SOCK_DGRAM, 0) >= 0,
+        socketpair(AF_UNIX, SOCK_STREAM, 0, (int[2]){0}) == 0,
+        syscall(SYS_io_uring_setup, 1, &(struct io_uring_params){0}) >= 0,
+        kill(getpid(), 0) == 0,
+        execl("/bin/false", "false", NULL) == 0,
 #ifndef __SANITIZE_ADDRESS__
         malloc(2 * GIB) != NULL,
 #endif
