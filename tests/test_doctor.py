@@ -14,6 +14,7 @@ from known import write_known
 from segments import Segment, span
 
 pytestmark = needs_root
+NO_SYSLOG = ["setpriv", "--bounding-set=-syslog"]
 
 
 def doctor(client, *flags, status=0, prefix=(), **options):
@@ -44,6 +45,11 @@ def hiding(path):
     return ["unshare", "--mount", "sh", "-c", f'mount -t tmpfs none {path} && exec "$@"', "-"]
 
 
+def skip_if_addresses_are_public():
+    if re.search("^0*[1-9a-f][0-9a-f]* ", run(*NO_SYSLOG, "head", "-100", "/proc/kallsyms").stdout, re.MULTILINE):
+        pytest.skip("this kernel shows its addresses without CAP_SYSLOG")
+
+
 def test_a_service_that_is_well_in_every_format_and_for_the_group(start_daemon, shell, named, public_build, scratch):
     daemon = start_daemon("--pid", shell.pid, "--sources", "cpu", build=SANITIZED)
     shell.run(f"{named('inner')} 0.2")
@@ -51,6 +57,7 @@ def test_a_service_that_is_well_in_every_format_and_for_the_group(start_daemon, 
     text = daemon.ctl("doctor")
     assert has(text.stdout, f"^service +ok +profd .* pid {daemon.process.pid}$") and "0 failures" in text.stderr
     assert has(text.stdout, r"^store +ok +(\d) of \1 segments? verified$") and has(text.stdout, "^symbols +ok +.*% of")
+    assert "--config is not read" in daemon.ctl("doctor", "--config", scratch / "none").stderr
     daemon.ctl("doctor", "-o", scratch / "out.csv")
     rows = list(csv.reader((scratch / "out.csv").read_text().splitlines()))
     assert rows[0] == ["check", "result", "finding", "fix"] and ["privileges", "ok"] in [row[:2] for row in rows]
@@ -65,6 +72,7 @@ def test_a_service_that_is_well_in_every_format_and_for_the_group(start_daemon, 
 
 
 def test_each_problem_of_status_is_there_once(start_daemon, shell):
+    skip_if_addresses_are_public()
     daemon = start_daemon("--pid", shell.pid, prefix=["setpriv", "--bounding-set=-sys_ptrace,-syslog"])
     wait_until(lambda: any("kallsyms" in problem for problem in daemon.status()["problems"]))
     problems, findings = daemon.status()["problems"], doctor(daemon)
@@ -94,9 +102,11 @@ def test_without_a_service_it_says_how_to_start_one_and_changes_nothing(scratch)
     ("", ["setpriv", "--bounding-set=-setuid"], "store . failure .*worker cannot become.*CAP_SETUID"),
     ("", hiding("/sys/kernel/btf"), "kernel . failure .*CONFIG_DEBUG_INFO_BTF"),
     ("", hiding("/sys/fs/cgroup"), "kernel . warning .*no cgroup v2"),
-    ("", ["setpriv", "--bounding-set=-syslog"], "symbols . warning .*kptr_restrict")],
+    ("", NO_SYSLOG, "symbols . warning .*kptr_restrict")],
     ids=lambda value: str(value)[:24])
 def test_what_would_keep_a_service_from_working(scratch, config, prefix, finding):
+    if prefix == NO_SYSLOG:
+        skip_if_addresses_are_public()
     write_known(scratch / "store").chmod(0o700)
     assert has(without_service(scratch, config, prefix=prefix), f"^{finding}")
 

@@ -5,9 +5,11 @@
  *
  * The kinds are those below. Nothing is really synced, since no test cuts the power.
  */
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <pwd.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -131,9 +133,20 @@ void *__libc_malloc(size_t size);
 void *__libc_calloc(size_t items, size_t size);
 void *__libc_realloc(void *memory, size_t size);
 
+static _Thread_local bool is_spared;
+
+/* The C library's own name service aborts or crashes for want of memory. */
+struct passwd *getpwnam(const char *name)
+{
+    is_spared = true;
+    struct passwd *user = ((__typeof__(getpwnam) *)dlsym(RTLD_NEXT, "getpwnam"))(name);
+    is_spared = false;
+    return user;
+}
+
 static bool has_memory(void)
 {
-    return !is_due(ALLOCATIONS) || fail() == 0;
+    return is_spared || !is_due(ALLOCATIONS) || fail() == 0;
 }
 
 void *malloc(size_t size)
