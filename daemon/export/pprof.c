@@ -5,6 +5,7 @@
 #include <zlib.h>
 
 #include "base/proto.h"
+#include "base/saturate.h"
 #include "export/describe.h"
 #include "export/excerpt.h"
 #include "model/sources.h"
@@ -312,7 +313,7 @@ static int write_diff(const Export *export)
                         ? SIDE_BASE
                         : SIDE_COMPARED;
     Excerpt whole = whole_of(export->profile);
-    whole.range.end_ns = whole.range.start_ns + sides[longer].collected_ns;
+    whole.range.end_ns = saturated_sum(whole.range.start_ns, sides[longer].collected_ns);
     SCOPED(writer_release) Writer writer = {.out = export->out};
     SCOPED(buffer_release) Buffer labels = {0};
     if (begin(&writer, &whole) < 0)

@@ -8,6 +8,7 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
+#include "base/saturate.h"
 #include "export/escape.h"
 #include "export/json.h"
 #include "model/track_sums.h"
@@ -240,7 +241,7 @@ static void write_sample(Writer *writer, Thread *thread, const ThreadEvent *even
 {
     IdArray *open = &thread->open_frames, *frames = &writer->frames;
     read_frames(writer, event->stack);
-    bool follows = open->count && event->start_ns <= thread->sampled_ns + event->duration_ns / 2;
+    bool follows = open->count && event->start_ns <= saturated_sum(thread->sampled_ns, event->duration_ns / 2);
     size_t common = 0;
     while (follows && common < open->count && common < frames->count &&
            open->items[common] == frames->items[frames->count - 1 - common])

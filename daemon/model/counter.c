@@ -1,5 +1,7 @@
 #include "model/counter.h"
 
+#include "base/saturate.h"
+
 bool counter_has_own_label(const char *name)
 {
     static const char *const names[] = {"battery", "cpu",       LABEL_DEVICE, "domain",     LABEL_ENGINE, LABEL_EVENT,
@@ -24,8 +26,7 @@ void point_sum_add(PointSum *sum, Point point, double least, double most)
     if (!sum->duration_ns)
         *sum = (PointSum){.start_ns = point.start_ns, .least = least, .most = most};
     sum->start_ns = MINIMUM(sum->start_ns, point.start_ns);
-    if (__builtin_add_overflow(sum->duration_ns, point.duration_ns, &sum->duration_ns))
-        sum->duration_ns = INT64_MAX;
+    saturate_add(&sum->duration_ns, point.duration_ns);
     sum->integral_ns += point.value * (double)point.duration_ns;
     sum->least = MINIMUM(sum->least, least);
     sum->most = MAXIMUM(sum->most, most);

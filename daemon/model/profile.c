@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "base/saturate.h"
 #include "base/text.h"
 
 Profile *profile_new(void)
@@ -154,7 +155,7 @@ int profile_add_collected(Profile *profile, const char *recording, int64_t colle
         return -ENOMEM;
     for (size_t i = profile->recordings.count; i-- > 0;)
         if (profile->recordings.items[i].name == name) {
-            profile->recordings.items[i].collected_ns += collected_ns;
+            saturate_add(&profile->recordings.items[i].collected_ns, collected_ns);
             return 0;
         }
     return ARRAY_PUSH(&profile->recordings, (ProfileRecording){name, collected_ns});

@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "base/saturate.h"
 
 void quality_release(Quality *quality)
 {
@@ -85,7 +86,7 @@ void quality_describe_missing(const Quality *quality, Buffer *out)
 
     int64_t gap_ns = 0;
     ARRAY_EACH(gap, &quality->gaps)
-        gap_ns += gap->end_ns - gap->start_ns;
+        saturate_add(&gap_ns, gap->end_ns - gap->start_ns);
     if (quality->gaps.count)
         buffer_printf(out, ", %zu gap%s (no data for %s)", quality->gaps.count, quality->gaps.count == 1 ? "" : "s",
                       duration_format(gap_ns).text);

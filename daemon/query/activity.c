@@ -1,5 +1,6 @@
 #include "query/activity.h"
 
+#include "base/saturate.h"
 #include "query/counters.h"
 #include "query/report_parts.h"
 
@@ -104,8 +105,8 @@ static int add_collected(Activity *activity, const Profile *wakeups, const Profi
             int is_new = !group || pair.failed ? -ENOMEM : interner_add(&pairs, pair.bytes, pair.size, &id);
             if (is_new < 0)
                 return is_new;
-            group->wakeups_collected_ns += is_new ? profile_collected_in(wakeups, recording) : 0;
-            group->run_collected_ns += is_new ? profile_collected_in(run, recording) : 0;
+            saturate_add(&group->wakeups_collected_ns, is_new ? profile_collected_in(wakeups, recording) : 0);
+            saturate_add(&group->run_collected_ns, is_new ? profile_collected_in(run, recording) : 0);
         }
     return 0;
 }

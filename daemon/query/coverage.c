@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
+#include "base/saturate.h"
 
 /* Less than this between two windows is the time that a restart or a request takes, and no gap. */
 #define GAP_LEAST_NS (100 * NS_PER_MS)
@@ -25,8 +26,7 @@ static int add_stretch(Coverage *coverage, const StoredWindow *window, int64_t s
 {
     if (start_ns >= end_ns)
         return 0;
-    if (__builtin_add_overflow(coverage->collected_ns, end_ns - start_ns, &coverage->collected_ns))
-        coverage->collected_ns = INT64_MAX;
+    saturate_add(&coverage->collected_ns, end_ns - start_ns);
     return window->recording ? 0 : ARRAY_PUSH(&coverage->history, (TimeRange){start_ns, end_ns});
 }
 
@@ -48,8 +48,7 @@ static int add_window(Coverage *coverage, const StoredWindow *window, const Rest
     coverage->range.start_ns = MINIMUM(coverage->range.start_ns, range.start_ns);
     coverage->range.end_ns = MAXIMUM(coverage->range.end_ns, range.end_ns);
     coverage->period_ns = window->period_ns;
-    if (__builtin_add_overflow(coverage->spanned_ns, range.end_ns - range.start_ns, &coverage->spanned_ns))
-        coverage->spanned_ns = INT64_MAX;
+    saturate_add(&coverage->spanned_ns, range.end_ns - range.start_ns);
     coverage->is_widened |= window->is_thinned && (range.start_ns < asked.start_ns || range.end_ns > asked.end_ns);
     quality->skipped += coverage->needed & SOURCE_BIT(SOURCE_CPU) ? window->skipped : 0;
     if (lacking)

@@ -1,6 +1,7 @@
 #include "query/diff.h"
 
 #include "base/clock.h"
+#include "base/saturate.h"
 #include "model/reshape.h"
 
 /* Neighbouring windows are alike, so they are summed in this many blocks. */
@@ -63,10 +64,10 @@ static int plan_blocks(Query query, SealedStore *store, Blocks *blocks, Error *e
     ARRAY_SORT(&windows->slices, by_start);
     int64_t passed_ns = 0, block_ns = windows->collected_ns / BLOCKS + 1, last = 0;
     ARRAY_EACH(window, &windows->slices) {
-        int64_t block = (passed_ns + window->collected_ns / 2) / block_ns;
+        int64_t block = saturated_sum(passed_ns, window->collected_ns / 2) / block_ns;
         if (EXCHANGE(last, block) < block && passed_ns && blocks->count < BLOCKS)
             blocks->starts_ns[blocks->count++] = window->range.start_ns;
-        passed_ns += window->collected_ns;
+        saturate_add(&passed_ns, window->collected_ns);
     }
     return 0;
 }

@@ -1,5 +1,7 @@
 #include "query/list.h"
 
+#include "base/saturate.h"
+
 typedef enum Subject {
     SUBJECT_TYPES,
     SUBJECT_LABELS,
@@ -63,7 +65,7 @@ static int add_row(Listing *listing, const char *name, const char *unit, uint64_
     if (r < 0 || table->failed)
         return -ENOMEM;
     if (*name && unit)
-        table_row(table, id)[2].number += (int64_t)samples;
+        saturate_add(&table_row(table, id)[2].number, (int64_t)samples);
     return 0;
 }
 
@@ -174,7 +176,7 @@ static int list_recordings(void *context, const SelectedSegment *segment, Error 
                 continue;
             start_ns = start_ns ?: window->range.start_ns;
             if (!(window->sources & SOURCE_BIT(SOURCE_CONTINUED)))
-                duration_ns += window->range.end_ns - window->range.start_ns;
+                saturate_add(&duration_ns, window->range.end_ns - window->range.start_ns);
             sources |= window->sources;
             samples += samples_in(segment->database, window, &series);
         }

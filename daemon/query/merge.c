@@ -1,5 +1,6 @@
 #include "query/merge.h"
 
+#include "base/saturate.h"
 #include "store/copier.h"
 #include "store/stack_tree.h"
 
@@ -226,7 +227,7 @@ static int add_collected(const Sums *sums, const SelectedSegment *segment)
         if (profile_add_collected(profile, recording_of(segment, &segment->windows.items[i]), collected_ns) < 0)
             return -ENOMEM;
         if (sums->slice_of.count)
-            profile->slices.items[sums->slice_of.items[i]].collected_ns += collected_ns;
+            saturate_add(&profile->slices.items[sums->slice_of.items[i]].collected_ns, collected_ns);
     }
     return 0;
 }

@@ -140,7 +140,7 @@ static int read_windows(Reading *reading, PushMark *mark, Error *error)
         window.is_expired = window.range.start_ns < reading->request->now_ns - reading->request->max_age_ns ||
                             (column_id(rows, 4) == WINDOW_THINNED && window.range.start_ns < mark->closed_end_ns);
         outbox->pending++;
-        if (window.id >= INT64_MAX / CHUNKS_PER_WINDOW || window.range.start_ns < 0 ||
+        if (window.id < 0 || window.id >= INT64_MAX / CHUNKS_PER_WINDOW || window.range.start_ns < 0 ||
             window.range.end_ns < window.range.start_ns)
             database_damaged(database);
         if (database->failure || outbox->windows.count >= BATCH_WINDOWS ||

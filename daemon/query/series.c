@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/clock.h"
+#include "base/saturate.h"
 #include "query/counters.h"
 
 #define MAX_STEP_NS (3650 * NS_PER_DAY)
@@ -191,8 +192,9 @@ static int sum_profile(const SeriesRequest *request, Steps *steps, SealedStore *
 
     ARRAY_EACH(slice, &stretches)
         STEPS_EACH(step, steps, slice->range)
-            set->collected_ns.items[place_of(steps, step)] +=
-                (int64_t)part_in(steps, step, slice->range, profile->is_untimed ? 0 : (uint64_t)slice->collected_ns);
+            saturate_add(
+                &set->collected_ns.items[place_of(steps, step)],
+                (int64_t)part_in(steps, step, slice->range, profile->is_untimed ? 0 : (uint64_t)slice->collected_ns));
     ARRAY_EACH(group, &grouping.groups) {
         Counter line = {profile_string(profile, profile->type),
                         profile_string(profile, profile->unit),

@@ -1,5 +1,6 @@
 #include "query/tracks.h"
 
+#include "base/saturate.h"
 #include "query/coverage.h"
 #include "query/report_parts.h"
 
@@ -158,9 +159,7 @@ static int add_coverage(Opening *opening, const SelectedSegment *segment)
         TimeRange own = windows.items[i].range;
         int64_t overlap_ns = MAXIMUM(MINIMUM(own.end_ns, range.end_ns) - MAXIMUM(own.start_ns, range.start_ns), 0);
         int64_t *collected_ns = &opening->report->collected_ns;
-        if (__builtin_add_overflow(*collected_ns, MINIMUM(overlap_ns, opening->coverage.window_collected_ns.items[i]),
-                                   collected_ns))
-            *collected_ns = INT64_MAX;
+        saturate_add(collected_ns, MINIMUM(overlap_ns, opening->coverage.window_collected_ns.items[i]));
     }
     return 0;
 }

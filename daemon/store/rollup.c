@@ -9,7 +9,8 @@
 typedef struct Member {
     int64_t id;
     TimeRange range;
-    int64_t period_ns, skipped;
+    int64_t period_ns;
+    uint64_t skipped;
     SourceSet sources;
 } Member;
 
@@ -103,7 +104,7 @@ static void sum_counters(Database *database, const Member *first, const Member *
 static void roll_run(Rolling *rolling, const Member *first, const Member *last)
 {
     Database *database = rolling->database;
-    int64_t skipped = 0;
+    uint64_t skipped = 0;
     for (const Member *member = first; member <= last; member++)
         skipped += member->skipped;
     database_run(database,
@@ -145,9 +146,9 @@ void rollup_make(Database *database, int64_t before_ns)
         Member member = {sqlite3_column_int64(rows, 0),
                          {sqlite3_column_int64(rows, 1), sqlite3_column_int64(rows, 2)},
                          sqlite3_column_int64(rows, 3),
-                         sqlite3_column_int64(rows, 4),
+                         (uint64_t)sqlite3_column_int64(rows, 4),
                          sources_read(column_text(rows, 5))};
-        if (member.id < 0 || member.id >= INT64_MAX / CHUNKS_PER_WINDOW)
+        if (member.range.start_ns < 0 || member.range.end_ns < member.range.start_ns)
             database_damaged(database);
         reader_has_memory(database, ARRAY_PUSH(&rolling.members, member));
     }

@@ -46,6 +46,16 @@ static int lock_file(const char *path, SegmentMode mode, Error *error)
     return TAKE_FD(fd);
 }
 
+/* Those of chunks are made from them. With half of the range left, no window that is added can pass its end. */
+static void check_window_ids(Database *database)
+{
+    if (database_number(database,
+                        database_query(database, "SELECT 1 FROM time_window WHERE id < 0 OR id > ? LIMIT 1",
+                                       NUMBER(INT64_MAX / CHUNKS_PER_WINDOW / 2)),
+                        0))
+        database_damaged(database);
+}
+
 int segment_open(const char *path, SegmentMode mode, Segment **ret, Error *error)
 {
     AUTO(segment_free) Segment *segment = calloc(1, sizeof *segment);
@@ -73,6 +83,7 @@ int segment_open(const char *path, SegmentMode mode, Segment **ret, Error *error
                               "PRAGMA wal_autocheckpoint = 256; PRAGMA journal_size_limit = 1048576;"
                               "PRAGMA secure_delete = FAST; PRAGMA temp_store = MEMORY; BEGIN IMMEDIATE");
     migrate(database, version);
+    check_window_ids(database);
     if (mode != SEGMENT_UPKEEP)
         dictionary_load(&segment->dictionary, database);
     database_script(database, "COMMIT");

@@ -3,6 +3,7 @@
 
 #include "base/gzip.h"
 #include "base/proto.h"
+#include "base/saturate.h"
 #include "export/excerpt.h"
 #include "gateway.pb-c.h"
 #include "jobs/contract.h"
@@ -60,7 +61,7 @@ static Excerpt excerpt_of(const Profile *profile, const Run *run, size_t first, 
     Labels labels = profile_labels(profile, profile->samples.items[first].labels);
     const char *unit = label_value(labels.bytes), *rest = label_value(unit);
     TimeRange range = run->window->range;
-    range.start_ns += (int64_t)((first - run->first) / GRAIN) * NS_PER_MS;
+    saturate_add(&range.start_ns, (int64_t)((first - run->first) / GRAIN) * NS_PER_MS);
     range.end_ns = MAXIMUM(range.end_ns, range.start_ns);
     return (Excerpt){.profile = profile,
                      .samples = &profile->samples.items[first],

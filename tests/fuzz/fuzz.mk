@@ -14,6 +14,9 @@ FUZZED := $(filter-out $(MAINS),$(filter schema/% \
 		server/config% server/connection.c server/gateway_config.c source/gpu/mali_chip.c source/uprobes/plan.c \
 		worker/answer% worker/work_query.c),$(SOURCES)))
 
+# The targets have stand-ins for these.
+FUZZ_WRAPPED := ask clock_wall_ns io_receive io_send process_vm_readv
+
 # The short run is steered by nothing but edges. Comparisons and the stack's depth have addresses in them, which would
 # make each run another one.
 FUZZ_CFLAGS := -g1 -fno-pie -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
@@ -33,8 +36,8 @@ build/fuzz/objects/daemon/%.o build/check-fuzz/objects/daemon/%.o: WARNINGS := -
 
 $(BUILD)/fuzzer: $(call object,$(wildcard tests/fuzz/*.c) $(FUZZED)) $(PLAIN_ARCHIVE)
 	$(call say,LINK)
-	$(Q)$(CC) $(CFLAGS) -fsanitize=fuzzer -no-pie -fuse-ld=lld -Wl,--wrap=ask,--wrap=clock_wall_ns,--wrap=process_vm_readv \
-		$^ $(DAEMON_LIBS) $(WORKER_LIBS) $(TRACES_LIBS) -o $@
+	$(Q)$(CC) $(CFLAGS) -fsanitize=fuzzer -no-pie -fuse-ld=lld $(FUZZ_WRAPPED:%=-Wl,--wrap=%) $^ \
+		$(DAEMON_LIBS) $(WORKER_LIBS) $(TRACES_LIBS) -o $@
 
 fuzz:
 	$(call fuzz_build,$(FUZZ_LONG))

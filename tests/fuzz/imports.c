@@ -14,12 +14,14 @@
 static size_t supply_fixture(const char *path, const char *build_id, IntArray *fds)
 {
     touch_text(build_id);
-    const char *name = string_equal(path, "*")                ? "firmware"
-                       : string_equal(path, "/bin/program")   ? "program"
-                       : string_equal(path, "/proc/kallsyms") ? "kallsyms"
-                                                              : NULL;
-    if (!name)
+    static const char *const known[] = {"*", "/bin/program", "/proc/kallsyms", "/proc/modules",
+                                        "/proc/sys/kernel/osrelease"};
+    size_t row = 0;
+    while (row < COUNT_OF(known) && !string_equal(path, known[row]))
+        row++;
+    if (row == COUNT_OF(known))
         return 0;
+    const char *name = row ? path_base(path) : "firmware";
     int fd = open(fixture_path(name).text, O_RDONLY | O_CLOEXEC);
     REQUIRE(fd >= 0 && ARRAY_PUSH(fds, fd) == 0);
     return 1;

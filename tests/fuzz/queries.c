@@ -48,22 +48,44 @@ static bool fill_in(Profd__Request *request)
     return true;
 }
 
-/* The answer goes to standard output. */
+/* While it is, the linker's stand-ins for these two are a client that makes each file that is asked for. */
+static bool is_querying;
+__typeof__(io_send) __real_io_send, __wrap_io_send;
+__typeof__(io_receive) __real_io_receive, __wrap_io_receive;
+
+ssize_t __wrap_io_send(int socket, const void *bytes, size_t size, const IntArray *fds)
+{
+    return is_querying ? (ssize_t)size : __real_io_send(socket, bytes, size, fds);
+}
+
+ssize_t __wrap_io_receive(int socket, void *bytes, size_t size, IntArray *fds)
+{
+    if (!is_querying)
+        return __real_io_receive(socket, bytes, size, fds);
+    REQUIRE(ARRAY_PUSH(fds, file_of(cursor_over("", 0))) == 0);
+    return 1;
+}
+
+/* The answer goes to standard output. An empty request stands for the doctor's check. */
 static bool ask_store(const char *path, Cursor packed)
 {
     AUTO(proto_free) Profd__Request *request = profd__request__unpack(NULL, size_of(packed), packed.at);
-    if (!request || !fill_in(request))
+    if (size_of(packed) && (!request || !fill_in(request)))
         return false;
     SCOPED(buffer_release) Buffer input = {0};
     Profd__QueryJob job = PROFD__QUERY_JOB__INIT;
     job.request = request;
+    job.checks_contents = !size_of(packed);
     job.wakeup_cost_ns = 200 * NS_PER_US;
     proto_append(&input, &job.base);
     SCOPED(fd_close) int fd = file_of(bytes_in(&input));
     AUTO(sealed_free) SealedStore *store = NULL;
     Error error = {""};
     REQUIRE(dup2(fd, STDIN_FILENO) == STDIN_FILENO && sealed_open(path, &store, &error) == 0);
-    return work_query(store, &error) == 0;
+    is_querying = true;
+    int r = work_query(store, &error);
+    is_querying = false;
+    return r == 0;
 }
 
 static void read_fixture(const char *name, Buffer *bytes)

@@ -16,7 +16,7 @@ from harness import ROOT, run
 from seeds_elf import elf_seeds, firmware, program
 from seeds_foreign import foreign_seeds
 from seeds_store import store_seeds
-from seeds_text import KALLSYMS, parts, small_seeds
+from seeds_text import KERNEL_FILES, parts, small_seeds
 
 # Far above what any small input should need, since a busy machine must not make a finding.
 LIMITS = ["-timeout=60", "-rss_limit_mb=2560", "-malloc_limit_mb=1024", "-close_fd_mask=1"]
@@ -49,7 +49,7 @@ class Fuzzer:
 
         def messages(name):
             return importlib.import_module(f"{name}_pb2")
-        for name, content in {"program": program(work), "firmware": firmware(work), "kallsyms": KALLSYMS}.items():
+        for name, content in {"program": program(work), "firmware": firmware(work), **KERNEL_FILES}.items():
             (fixtures / name).write_bytes(parts(content))
         write_inputs(self.made / "seeds", self.quick_runs,
                      small_seeds() | elf_seeds(work) | foreign_seeds(work, messages) | store_seeds(fixtures, messages))

@@ -14,7 +14,7 @@ IS_X86 = platform.machine() == "x86_64"
 # What sites and runtimes are recognised by.
 PROBED = """
 #include "client/profd.h"
-long _PyRuntime[81] = {0x7970677562656478}, Py_Version = 0x030d00f0, gHotSpotVMTypes;
+long _PyRuntime[81] = {0x7970677562656478}, Py_Version = 0x030d00f0;
 void other(int), *get(long);
 void *malloc(unsigned long size) { return size > 9 ? get(size) : 0; }
 void free(void *block) { PROFD_SPAN_BEGIN("wait"); other(!block); PROFD_SPAN_END("wait"); }
@@ -25,6 +25,11 @@ int main(int count, char **words) {
     switch (count) { case 0: other(3); case 1: free(words); case 2: start(); break; case 3: return 4; case 5: get(1); }
     return _PyEval_EvalFrameDefault(count);
 }
+"""
+JVM = """
+long gHotSpotVMStructs, gHotSpotVMTypes;
+int other(void), (*next)(void);
+int main(int count) { return count ? other() : next(); }
 """
 
 
@@ -97,6 +102,8 @@ def elf_seeds(directory):
     assembled = build(directory, *(["assembled.c", "assembly.S"] if IS_X86 else ["split.c"]), "-fno-omit-frame-pointer")
     probed = build(directory, "-shared", "-fPIC", "-fno-builtin", f"-I{WORKLOADS.parent.parent}", "-xc", "-",
                    input=PROBED)
+    # Only this linker gives a PLT rules, which have an expression.
+    jvm = build(directory, "-fuse-ld=bfd", "-Wl,-z,noseparate-code", "-shared", "-fPIC", "-xc", "-", input=JVM)
     old = build(directory, "-gdwarf-4", "-fno-asynchronous-unwind-tables", "-fno-unwind-tables", "inlined.c")
     mangled = build(directory, "-g", "-xc++", "mangled.cc", compiler=CLANG)
     (directory / "mini.xz").write_bytes(run("xz", "-0", input=assembled, text=False).stdout)
@@ -104,10 +111,10 @@ def elf_seeds(directory):
                        f"--add-gnu-debuglink={directory}/mini.xz")
     go = [go_program(False), go_program(True)]
     return {
-        "unwind-data": [plain, assembled, probed, old, copied(directory, plain, "--strip-all")],
+        "unwind-data": [plain, assembled, probed, jvm, old, copied(directory, plain, "--strip-all")],
         "elf-names": [plain, old, mangled, with_mini, firmware(directory),
                       copied(directory, plain, "--only-keep-debug", "--compress-debug-sections")],
         "pclntab": go,
         "assembly": [code_of(directory, built) for built in (assembled, probed)],
-        "sites": [probed, assembled],
+        "sites": [probed, assembled, jvm],
     }

@@ -13,7 +13,7 @@ from seeds_text import parts
 from test_chrome import NAMES, chunk, event
 from test_embedded import interval, since_boot, sprof
 
-KERNEL, KERNEL_CONTEXT = 0xffffffff81000000, 2**64 - 128
+KERNEL, MODULE, KERNEL_CONTEXT = 0xffffffff81000000, 0xffffffffc0000000, 2**64 - 128
 
 
 def zstd(content):
@@ -22,15 +22,16 @@ def zstd(content):
 
 def perf_pipe():
     data = PerfData((1, 0), (0, 1))
+    data.record(80, struct.pack("<Q", 4) + string("6.1.0"))
     data.name(7, "shell", is_exec=True)
     data.map(7, 0x1000, "/nowhere/shell")
     data.map(7, 0x2000, "//anon")
     data.side(1, struct.pack("<IIQQQ", 2**32 - 1, 0, KERNEL, 0x1000, KERNEL) + b"[kernel.kallsyms]_text\0", 0, 1, 1)
-    data.side(1, struct.pack("<IIQQQ", 2**32 - 1, 0, KERNEL + 2**29, 0x1000, 0) + b"/lib/ext4.ko\0", 0, 1, 1)
+    data.side(1, struct.pack("<IIQQQ", 2**32 - 1, 0, MODULE, 0x1000, 0) + b"/lib/ext4.ko\0", 0, 1, 1)
     data.fork(7, 8, 2)
     data.sample(7, SECOND, 0x1010, 0x1020, 0x2010)
     data.record(68, b"")
-    data.sample(8, 30 * SECOND, KERNEL_CONTEXT, KERNEL + 0x20, KERNEL + 2**29, event=1)
+    data.sample(8, 30 * SECOND, KERNEL_CONTEXT, KERNEL + 0x20, MODULE, event=1)
     data.record(68, b"")
     data.lose(3, 31 * SECOND)
     data.side(4, struct.pack("<IIIIQ", 8, 7, 8, 7, 32 * SECOND), 8, 32 * SECOND)
@@ -143,6 +144,11 @@ def foreign_seeds(directory, messages):
                           + since_boot([("a", 30), ("IDLE", 2**32 + 50)], "\x1b[0;32m2026-12-25T03:12:05Z ")]
     seeds["callgrind"].append("events: Ir\nevent: Ir : Instructions\npid: 7\nthread: 2\npart: 1\nfn=a\n1 5\n"
                               "cob=b.so\ncfn=a'2\ncalls=1 1\n1 9\nob=b.so\nfn=a'2\n2 4\ncfn=a'2\ncalls=1 1\n2 5\n")
+    seeds["perf-script"].append("java 7/8 [001] 5.000001: 1000 cpu-clock:\n"
+                                "\t7f10 Lshop/Cart;::sum->Lshop/Item;::cost+0x8 (/tmp/perf-7.map)\n\n")
+    seeds["freertos"].append("".join(f"[03:12:0{at}.000] ".join(["", *table.splitlines(True)]) for at, table in (
+        (0, since_boot([("twin", 10), ("twin", 20), ("IDLE", 70)])),
+        (5, since_boot([("twin", 50), ("twin", 30), ("IDLE", 120)])))))
     seeds["perf"] = [perf_pipe(), perf_ibs(), perf_packed(), perf_file()]
     seeds["pprof"] = [pprof(messages)]
     seeds["esp32"] = [sprof([(0x3000, 0x4004, 2), (0x4004, 0x4010, 1)], [(0x4010, 0x4004, 7)], slots=3)]

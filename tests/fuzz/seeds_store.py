@@ -10,7 +10,7 @@ from seeds_text import parts
 from segments import CALLOC, MALLOC, NO_END, RELEASE, SECOND, Segment, change, span, varints
 
 SEGMENT = "history-2026-12-25-1.db"
-PROFILE_FORMATS = "top tree folded pprof csv json html svg speedscope processes callgrind edges".split()
+PROFILE_FORMATS = "top tree folded pprof csv json html svg speedscope processes callgrind edges levels flame".split()
 STACKS = {("main", "serve", "parse#10"): 20, ("main", "hash#3<<lookup#9", "read_[k]"): 1, ("[truncated]", 0x1a25): 4}
 
 
@@ -33,7 +33,7 @@ def write_segment(path):
             ("span", {**recorded, "name": "tick", "kind": "timer", "period_ns": "1000", "address": "0x50"},
              [span(start, 500), span(start + 1000, 70, tid=2), span(start + 2000, 0, state=NO_END)]),
             ("heap_change", recorded, [change(start, MALLOC, 100), change(start + 5, CALLOC, 30),
-                                       change(start + 9, RELEASE, 100, 9, 2)]))
+                                       change(start + 9, RELEASE, 100, 1, 9)]))
         series, stack = segment.series("event", "ns", recorded), segment.stack(("main", "serve"))
         segment.db.execute("INSERT INTO event_chunk VALUES (?, ?)", (window * 2**20, b"".join(
             varints(kind, 2000, 900, series, stack, 7, 1, 7) for kind in range(5))))
@@ -57,7 +57,7 @@ def requests(messages):
                    "invert": True, "format": "tree", "limit": 3, "utc_offset_s": 3600}},
         {"timeline": {"selection": {**history, **recorded, "now_ns": T * SECOND}}},
         *({"diff": {"query": {"selection": recorded, "format": form}, "baseline": {**history, "selector": "cpu"},
-                    "fail_above": "5"}} for form in ("top", "json", "html")),
+                    "fail_above": "5"}} for form in ("top", "json", "html", "csv", "pprof")),
         {"diff": {"query": {"selection": {"since_ns": (T + 10) * SECOND, "now_ns": (T + 20) * SECOND}},
                   "baseline": {"until_ns": (T + 10) * SECOND}}},
         {"series": {"query": query, "step_ns": 15 * SECOND, "origin_ns": T * SECOND}},
@@ -68,7 +68,9 @@ def requests(messages):
         *({"report": {"kind": kind, "selection": history}} for kind in ("wakeups", "power", "tasks", "gpu", "pmu")),
         {"report": {"kind": "ibs", "selection": recorded, "format": "json"}},
         {"counters": {"selection": history, "points": True, "format": "json"}},
-        {"spans": {"selection": recorded, "each": True, "format": "csv"}},
+        *({"spans": {"selection": recorded, "each": True, "format": form}} for form in ("csv", "text")),
+        {"spans": {"selection": recorded, "format": "ros2-csv"}},
+        {"report": {"kind": "heap", "selection": recorded, "format": "ros2-csv"}}, {},
         *({"outbox": outbox(is_otlp=is_otlp, by=["comm"], labels=["host=a"], max_age_ns=3600 * SECOND,
                             max_bytes=2**20).SerializeToString()} for is_otlp in (False, True))]
     return ([messages("profd").Request(**fields).SerializeToString() for fields in some] for some in (brief, others))

@@ -17,6 +17,7 @@ ffffffff82000000 D jiffies
 ffffffffc0000000 t ext4_read\t[ext4]
 ffffffffc0000200 t bpf_prog_6deef7357e7b4530_tick\t[bpf]
 """
+KERNEL_FILES = {"kallsyms": KALLSYMS, "modules": "ext4 4096 1 - Live 0xffffffffc0000000\n", "osrelease": "6.1.0\n"}
 CONFIG = """\
 [profd]
 # A comment
