@@ -29,6 +29,7 @@ typedef enum UnwindSaved {
 } UnwindSaved;
 
 #define UNWIND_ON_STACK 0xff
+_Static_assert(ARCH_HAS_LINK_REGISTER || ARCH_LINK == UNWIND_ON_STACK, "a call leaves its return address there");
 
 /* The CFA is the caller's stack pointer. */
 typedef struct UnwindRule {
@@ -84,7 +85,7 @@ UNWIND_INLINE UnwindRule unwind_rule_pushed(int bytes)
     return (UnwindRule){.kind = UNWIND_REGISTER,
                         .cfa_register = ARCH_SP,
                         .cfa_offset = bytes + ARCH_CALL_PUSHES_BYTES,
-                        .return_register = ARCH_HAS_LINK_REGISTER ? ARCH_LINK : UNWIND_ON_STACK,
+                        .return_register = ARCH_LINK,
                         .return_offset = -ARCH_CALL_PUSHES_BYTES};
 }
 
