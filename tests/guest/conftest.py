@@ -15,9 +15,9 @@ HERE = Path(__file__).parent
 KERNELS = {"6.1": "linux-image-amd64", "6.12": "linux-image-6.12-amd64"}
 # The longest come first, so that the cores finish together.
 BOOTS = [
+    ("service", "6.1", "systemd", "service.sh"),
     ("waiter", "6.1", "plain", "waiting.sh"),
     ("machine", "6.1", "plain", "machine.sh"),
-    ("service", "6.1", "systemd", "service.sh"),
     ("waiter", "6.12", "plain", "waiting.sh"),
     ("machine", "6.12", "plain", "machine.sh"),
     ("hardware", "6.1", "plain", "hardware.sh"),

@@ -7,6 +7,8 @@ PS4='+ $SECONDS '
 config=/etc/profd/profd.conf
 member() { setpriv --reuid 1234 --regid 1234 --groups profd "$@"; }
 fails() { ! "$@" 2>&1; }
+# Emulation makes everything many times dearer, and reading all the binaries that dpkg runs would take minutes.
+spare_dpkg() { printf '%s\n' 'sources = cpu' 'cgroup = /empty' 'cpu-budget = off' >$config; }
 leftovers() {
     xargs ls -d <installed.txt 2>/dev/null || true
     find /etc/systemd/system /run /var/lib/{profd,systemd} /sys/fs/cgroup/system.slice -name 'profd*' -print -prune \
@@ -15,9 +17,8 @@ leftovers() {
 }
 
 cp stage/usr/local/bin/{split,probed} /usr/local/bin
-# Emulation makes everything many times dearer.
-mkdir /etc/profd
-printf '%s\n' 'cpu-budget = off' 'window = 5s' >$config
+mkdir /etc/profd /sys/fs/cgroup/empty
+spare_dpkg
 dpkg --force-confold --install profd.deb
 dpkg --listfiles profd | grep 'prof[dc]' >installed.txt
 { systemctl is-enabled profd.service profd.socket && systemctl is-active profd.service profd.socket; } >enabled.txt
@@ -28,7 +29,8 @@ grep -E '^(Seccomp|NoNewPrivs|CapEff):' "$process/status" >process.txt
 systemd-analyze security profd >security.txt
 
 echo sesame >/etc/token
-printf '%s\n' 'http = 127.0.0.1:80' 'http-token-file = /etc/token' >>$config
+printf '%s\n' 'cpu-budget = off' 'window = 5s' 'http = 127.0.0.1:80' 'http-token-file = /etc/token' |
+    cat $config.dpkg-dist - >$config
 systemctl reload profd
 
 systemd-run --unit=busy --property=DynamicUser=yes --property=ProtectHome=yes /usr/local/bin/split 1000
@@ -55,8 +57,7 @@ stat -c '%U:%G %a' /run/profd/profd.sock >socket.txt
 echo 'frequncy = 5' >>$config
 fails systemctl reload profd
 profctl status --format json >bad-reload.json
-# From here on, starts are quicker without the scheduler's hooks.
-sed -i '$c sources = cpu' $config
+spare_dpkg
 
 # The socket holds the query until the service is back.
 systemctl kill --kill-whom=main --signal=KILL profd

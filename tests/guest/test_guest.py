@@ -57,18 +57,17 @@ def test_the_unit_survives_sigkill_stops_cleanly_and_logs_to_the_journal(service
     assert service.profile("after-kill").samples >= service.profile("busy").samples
     entries = [json.loads(line) for line in service.text("journal.json").splitlines()]
     logged = [(entry["PRIORITY"], entry["MESSAGE"][:19]) for entry in entries if entry["_TRANSPORT"] == "stdout"]
-    sampling, serving, stopping = (("6", text) for text in
-                                   ("sampling the whole ", "serving HTTP on 127", "stopping on SIGTERM"))
-    assert logged == [sampling, serving, ("6", "reloaded the config"),
-                      *sorted([("3", "the config was not "), ("3", "/etc/profd/profd.co")], key=logged.index),
-                      *[sampling, serving, stopping] * 2]
+    assert {line for line in logged if line[0] != "6"} == {("3", "/etc/profd/profd.co"), ("3", "the config was not ")}
+    assert [text for priority, text in logged if priority == "6"] == \
+        ["sampling its scope ", "serving HTTP on 127", "sampling the whole ", "reloaded the config",
+         *["sampling its scope ", "stopping on SIGTERM"] * 2]
     assert [entry["UNIT_RESULT"] for entry in entries if "UNIT_RESULT" in entry] == ["signal"]
 
 
 def test_an_upgrade_restarts_the_service_and_keeps_the_config_the_history_and_recordings(service):
     status = service.json("upgraded")
     assert status["pid"] != service.json("restarted")["pid"]
-    assert ([source["name"] for source in status["sources"]], status["problems"]) == (["cpu"], [])
+    assert (status["scope"]["cgroups"], status["problems"]) == (["/empty"], [])
     assert service.profile("busy-upgraded").samples == service.profile("after-kill").samples > 0
     assert service.json("spans-upgraded")["rows"] == service.json("spans")["rows"]
 

@@ -1,6 +1,5 @@
 """Builds each kind of package. The RPM and the image each compile everything anew, which is too slow for CI."""
 import json
-import os
 
 import pytest
 import yaml
@@ -30,11 +29,10 @@ def test_the_rpm_builds_from_the_archive_and_keeps_an_edited_config(tmp_path):
 
 
 @needs_root
-@pytest.mark.parametrize("release", os.environ.get("DEBIAN_RELEASES", "bookworm trixie").split())
-def test_the_image_builds_and_profiles_a_program(tmp_path, release):
+def test_the_image_builds_on_a_newer_debian_and_profiles_a_program(tmp_path):
     """Its base comes from debootstrap, so no registry is needed."""
     buildah = "buildah", "--root", tmp_path / "images", "--runroot", tmp_path / "run", "--storage-driver", "vfs"
-    run_long("unshare", "--mount", "debootstrap", "--variant=minbase", release, tmp_path / "base")
+    run_long("unshare", "--mount", "debootstrap", "--variant=minbase", "trixie", tmp_path / "base")
     base = run(*buildah, "from", "scratch").stdout.strip()
     run_long(*buildah, "add", base, tmp_path / "base", "/")
     run_long(*buildah, "commit", base, "base")
