@@ -211,3 +211,8 @@ static inline void arch_describe_gap(const ArchCode *code)
             code->report(code->context, at, end, unwind_rule_frame_pointer());
         }
 }
+
+static inline bool arch_is_nop(const ArchCode *code)
+{
+    return arm64_at(code, 0) == ARM64_NOP;
+}

@@ -86,8 +86,12 @@ static inline UnwindStep arch_jvm_step_interpreted(UnwindState *state, UnwindRea
     };
     __u64 words[WORD_COUNT], frame;
     if (unwind_register(state, ARCH_FP, &frame) || frame < state->registers[ARCH_SP] + CALLERS_FP * sizeof frame ||
-        read(memory, frame - CALLERS_FP * sizeof frame, words, sizeof words) || words[CALLERS_SP] <= frame)
+        read(memory, frame - CALLERS_FP * sizeof frame, words, sizeof words) || words[CALLERS_SP] % 16)
         return UNWIND_STEP_NO_RULE;
+
+    /* A frame is made within the room that an interpreted caller has left for its operands. */
+    if (words[CALLERS_SP] <= frame)
+        words[CALLERS_SP] = frame + 16;
 
     /* Before a frame is made and after it is left, the frame pointer is the caller's, or anything if that is compiled.
      */

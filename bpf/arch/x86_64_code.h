@@ -150,3 +150,9 @@ static inline void arch_describe_gap(const ArchCode *code)
         code->report(code->context, 0, 10, clone);
     }
 }
+
+/* Whether it starts with the instruction of a mark of profd.h. */
+static inline bool arch_is_nop(const ArchCode *code)
+{
+    return ARCH_MATCH(code, 0, "\x90");
+}

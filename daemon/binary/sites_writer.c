@@ -1,7 +1,9 @@
 #include "binary/sites_writer.h"
 
 #include "binary/function_sites.h"
-#include "binary/instructions.h"
+#include "bpf/arch.h"
+
+#include ARCH_CODE_HEADER
 
 /* As client/profd.h writes them: an address, a letter, and the mark's name. */
 #define MARK_SECTION ".note.profd"
@@ -20,12 +22,10 @@ static void write_site(Buffer *out, Site site, uint32_t wish, const char *text)
 /* A note outlives code that the linker has dropped, and then has an address where none of its own is. */
 static bool is_marked_code(const ElfFile *binary, uint64_t address, uint32_t *ret_offset)
 {
-    SCOPED(array_release) Instructions code = {0};
     Cursor bytes = elf_file_bytes_at(binary, address);
     uint32_t end;
     return address >= sizeof(Elf64_Ehdr) && elf_file_code_range(binary, address, 1, ret_offset, &end) &&
-           instructions_decode(cursor_take(&bytes, 1), address, &code) == 0 && code.count &&
-           code.items->is_transparent && code.items->is_emulated;
+           arch_is_nop(&(ArchCode){.bytes = bytes.at, .size = (size_t)(bytes.end - bytes.at)});
 }
 
 static void write_marks(const ElfFile *binary, uint32_t wish, Buffer *out)

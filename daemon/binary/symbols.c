@@ -33,6 +33,8 @@ static void add_table(NamesBuilder *builder, ElfFile *binary, ElfFile *holder, E
             !elf_file_code_range(binary, entry.st_value, entry.st_size, &symbol.start, &symbol.end))
             continue;
 
+        /* A signal handler returns to its first instruction, and a return address is looked up one byte earlier. */
+        symbol.start -= symbol.start && string_equal(symbol.name, "__kernel_rt_sigreturn");
         symbol.rank = symbol_rank(symbol.name, GELF_ST_BIND(entry.st_info) != STB_LOCAL);
         /* A label, such as the start of a section, yields to a function at the same place. */
         symbol.rank |= (uint32_t)(type == STT_NOTYPE) << 31;

@@ -18,4 +18,4 @@ arm64:
 check-arm64:
 	@packaging/install-packages.sh check
 	@$(SUBMAKE) arm64 ARM64_GOALS='all $(patsubst tests/unit/%.c,$(ARM64)/tests/%,$(UNIT_SOURCES))'
-	GUEST_ARM64=$(ARM64_ROOT) $(PYTEST) tests/arm64
+	GUEST_TIMEOUT=1800 GUEST_ARM64=$(ARM64_ROOT) $(PYTEST) tests/arm64

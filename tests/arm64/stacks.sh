@@ -19,6 +19,5 @@ while read -r name command; do
     bash -c "echo 0 >/sys/fs/cgroup/$name/cgroup.procs; exec $command" </dev/null >"$name.out" 2>&1 || true
     complete_answer "{cgroup=\"/$name\"}" --since 1h >"$name.json"
 done <cases
-profctl query --since 1h --by comm --format json >all.json
 profctl status --format json >status.json
 stop
