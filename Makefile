@@ -3,6 +3,8 @@
 # make check    runs the tests                                       } packages that they lack,
 # make lint     runs the linters and type checkers                   } and so need root
 # make check-guest    runs the whole-system tests under QEMU         }
+# make check-fuzz     runs each fuzz target briefly                  }
+# make check-arm64    cross-builds, and tests in arm64 guests        }
 # make check-interop  tests against OpenTelemetry's and Pyroscope's code
 # make check-packages builds and checks the Debian package, the RPM and the container image
 # make runtimes fetches more versions of Python for the tests, if micromamba is installed

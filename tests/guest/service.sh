@@ -32,6 +32,7 @@ echo sesame >/etc/token
 printf '%s\n' 'cpu-budget = off' 'window = 5s' 'http = 127.0.0.1:80' 'http-token-file = /etc/token' |
     cat $config.dpkg-dist - >$config
 systemctl reload profd
+complete_answer cpu >/dev/null
 
 systemd-run --unit=busy --property=DynamicUser=yes --property=ProtectHome=yes /usr/local/bin/split 1000
 complete_answer cpu >/dev/null
@@ -50,6 +51,7 @@ profctl record --name probed --all --sources spans --span probed:leaf 2>/run/rem
 profctl spans '{recording="probed"}' --format json >spans.json
 
 member profctl status --format json >status.json
+member profctl doctor --format json >doctor.json
 fails member profctl record --all --duration 1s >member-record.txt
 fails setpriv --reuid 1234 --regid 1234 --clear-groups profctl status >outsider.txt
 stat -c '%U:%G %a' /run/profd/profd.sock >socket.txt

@@ -26,6 +26,11 @@ def test_the_unit_lacks_nothing_and_serves_its_group(service):
     assert service.text("socket.txt") == "root:profd 660\n"
 
 
+def test_doctor_can_check_everything_within_the_unit(service):
+    results = {row["check"]: row["result"] for row in service.json("doctor") if row["check"] != "symbols"}
+    assert results == dict.fromkeys(["service", "kernel", "privileges", "store"], "ok"), service.text("doctor.json")
+
+
 def test_the_unit_times_a_function_in_any_process_of_the_system(service):
     assert [(row["comm"], row["count"]) for row in service.json("spans")["rows"]] == [("probed", 25)]
 
