@@ -198,7 +198,8 @@ def test_a_damaged_segment_holds_up_no_other(start, shell, named, scratch, messa
     daemon = start()
     shell.run(f"{named('alpha')} 0.1")
     assert catch_up(daemon)["requests"]
-    assert [problem[:16] for problem in daemon.status()["problems"]] == ["pushing left out"]
+    pushing, storing = daemon.status()["problems"]
+    assert pushing.startswith("pushing left out") and storing.startswith(str(segment)) and "set aside" in storing
 
 
 def test_the_cursor_stays_small_however_many_segments_there_are(start, receiver, pushed, scratch, messages):

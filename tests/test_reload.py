@@ -73,6 +73,12 @@ def test_a_reload_changes_what_is_collected_and_flags_still_win(start, shell, na
     assert frequency(daemon.reload()) == 19, "a key that was removed goes back to its default"
 
 
+def test_quiet_has_longer_windows_unless_their_length_is_set(start):
+    daemon = start("sources = power")
+    assert [daemon.reload("sources = power", *lines)["window_ns"] / 1e9
+            for lines in (["quiet = on"], ["window = 10s", "quiet = on"], [])] == [30, 10, 10]
+
+
 def test_a_reload_moves_the_scope(start, waiting):
     first, second = waiting("waits", "0.1", "first"), waiting("waits", "0.1", "second")
     daemon = start(f"pid = {first.pid}", "frequency = 499")

@@ -29,11 +29,7 @@ static size_t piece_of(const HeapPieces *pieces, size_t end, uint64_t ordinal)
         end = low;
         low -= MINIMUM(step, low);
     }
-    while (low + 1 < end) {
-        size_t middle = low + (end - low) / 2;
-        *(pieces->items[middle].first_ordinal <= ordinal ? &low : &end) = middle;
-    }
-    return low;
+    return low + FIRST_WHERE(end - low - 1, i, pieces->items[low + 1 + i].first_ordinal > ordinal);
 }
 
 /* Returns the number of its allocations, -ENOMEM or -EBADMSG. */

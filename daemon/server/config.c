@@ -1,9 +1,13 @@
 #include "server/config.h"
 
+#include "base/clock.h"
 #include "base/paths.h"
 #include "schema/wire.h"
 #include "server/config_file.h"
 #include "server/config_values.h"
+
+/* Closing a window is all that wakes a CPU then. */
+#define QUIET_WINDOW_NS (30 * NS_PER_S)
 
 typedef struct Setting Setting;
 
@@ -35,7 +39,8 @@ static const Setting settings[] = {
      "a raw GPU counter to keep, or all; repeatable"},
     {"quiet", "on|off", "off", parse_switch, AT(sources.is_quiet), NULL, CHANGE_COLLECTION,
      "never wake an idle CPU to sample it"},
-    {"window", "DURATION", "10s", parse_window, AT(window_ns), NULL, CHANGE_COLLECTION, "the history's resolution"},
+    {"window", "DURATION", "10s", parse_window, AT(window_ns), NULL, CHANGE_COLLECTION,
+     "the history's resolution; with quiet, 30s"},
     {"retention", "AGE", "30d", parse_age, AT(retention.age_ns), NULL, CHANGE_COLLECTION,
      "how long the history is kept, or off"},
     {"max-size", "SIZE", "1GiB", parse_store_size, AT(retention.bytes), NULL, CHANGE_COLLECTION,
@@ -188,12 +193,14 @@ int config_load(int argc, char **argv, Config *config, Error *error)
         if (settings[i].initial)
             r = apply(&(Layer){.config = config}, &settings[i], settings[i].initial, error);
     config->sources.optional = config->sources.wanted & ~SOURCE_BIT(SOURCE_CPU);
+    int64_t usual_window_ns = EXCHANGE(config->window_ns, 0);
     if (r == 0 && socket && *socket)
         r = parse_text(socket, &config->socket, error);
     if (r == 0 && config->file)
         r = config_file_read(config->file, apply_line, &(Layer){.config = config}, error);
     if (r == 0)
         r = read_flags(config, &(Layer){.config = config}, error);
+    config->window_ns = config->window_ns ?: config->sources.is_quiet ? QUIET_WINDOW_NS : usual_window_ns;
     config->sources.wanted |= config->sources.events.count ? SOURCE_BIT(SOURCE_PMU) : 0;
     return r ?: gateway_config_check(&config->http, &config->push, error);
 }

@@ -22,7 +22,8 @@ CASES = {
     "stacks": {"split": "split 3",
                **{f"{build}.{kind.split()[0]}": f"frames-{build} {kind}" for build in FRAMES for kind in KINDS},
                **{f"{build}.plt": f"frames-{build} plt 0.9" for build in ("plain", "signed")},
-               **{kind: f"frames-signed {kind} 2" for kind in ("vdso", "system_calls", "threads", "vforks", "generated")},
+               **{kind: f"frames-signed {kind} 2"
+                  for kind in ("vdso", "system_calls", "threads", "vforks", "generated")},
                "large": "frames-signed large 3 1000000", "alternate": "frames-signed signalled 3 1",
                "lazy": "env LD_BIND_NOT=1 frames-plain library_calls 2"},
     "runtimes": {"first": "python3 routes.py pure 4", "python": "python3 routes.py packing 4",

@@ -199,7 +199,7 @@ def test_threads_and_idle_time_make_up_the_whole_machine(waiter):
 @pytest.mark.parametrize("waiter", ["6.1"], indirect=True)
 def test_profd_reports_the_idle_exits_of_its_timer_and_when_quiet_adds_next_to_none(waiter):
     rates = {name: int(waiter.text(f"{name}.exits")) / seconds
-             for name, seconds in {"before": 20, "loud": 4, "quiet": 20, "after": 20}.items()}
+             for name, seconds in {"before": 20, "loud": 4, "quiet": 30, "after": 20}.items()}
     print("idle exits a second:", rates)
     bare = (rates["before"] + rates["after"]) / 2
     assert rates["loud"] > bare + 30 and waiter.json("loud")["cost"]["idle_ticks"] > 4 * 30

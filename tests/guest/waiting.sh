@@ -79,7 +79,7 @@ idle_exits 4 0.1 >loud.exits
 profctl status --format json >loud.json
 stop
 start quiet --quiet on
-idle_exits 20 15 >quiet.exits
+idle_exits 30 15 >quiet.exits
 cp /usr/local/bin/split /run/
 /run/split 3 >split.seconds
 ask split '{comm="split"}'

@@ -1,7 +1,6 @@
 """Builds each kind of package. The RPM and the image each compile everything anew, which is too slow for CI."""
 import json
 
-import pytest
 import yaml
 
 from harness import BUILD, ROOT, needs_root, run

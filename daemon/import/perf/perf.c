@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "decode/ibs.h"
+#include "decode/perf_record.h"
 #include "import/formats.h"
 #include "import/perf/stacks.h"
 
@@ -29,11 +30,6 @@ static void perf_free(Perf *perf)
     free(perf);
 }
 DEFINE_AUTO(Perf, perf_free);
-
-static bool is_clock(const struct perf_event_attr *attributes)
-{
-    return attributes->type == PERF_TYPE_SOFTWARE && attributes->config <= PERF_COUNT_SW_TASK_CLOCK;
-}
 
 /* Old pipes name no events. */
 static void describe(const PerfEvent *event, char *name, size_t capacity)
@@ -76,16 +72,16 @@ static void give_type(Perf *perf, const PerfEvent *event, Meaning *meaning)
 {
     char name[128], numbered[160];
     describe(event, name, sizeof name);
-    event_type_make(name, is_clock(&event->attributes), &meaning->own);
+    event_type_make(name, perf_counts_time(&event->attributes), &meaning->own);
     for (int number = 2; is_taken(perf, meaning); number++) {
         snprintf(numbered, sizeof numbered, "%s/%d", name, number);
-        event_type_make(numbered, is_clock(&event->attributes), &meaning->own);
+        event_type_make(numbered, perf_counts_time(&event->attributes), &meaning->own);
     }
     snprintf(numbered, sizeof numbered, "%s latency", meaning->own.name + strlen("pmu_"));
     event_type_make(numbered, false, &meaning->weight);
     meaning->weight.type.unit = "cycles";
     meaning->type =
-        is_clock(&event->attributes) && !EXCHANGE(perf->has_cpu, true) ? &profile_type_cpu : &meaning->own.type;
+        perf_counts_time(&event->attributes) && !EXCHANGE(perf->has_cpu, true) ? &profile_type_cpu : &meaning->own.type;
 }
 
 static Meaning *meaning_of(Perf *perf, const PerfEvent *event)
@@ -113,7 +109,7 @@ static uint64_t period_of(const PerfSample *sample)
         return sample->period;
     if (!attributes->freq)
         return attributes->sample_period;
-    return is_clock(attributes) && attributes->sample_freq ? NS_PER_S / attributes->sample_freq : 1;
+    return perf_counts_time(attributes) && attributes->sample_freq ? NS_PER_S / attributes->sample_freq : 1;
 }
 
 static void add_ibs(Perf *perf, const Meaning *meaning, const PerfSample *fields, Sample *sample)
@@ -182,10 +178,11 @@ static void take_loss(Perf *perf, const PerfRecord *record)
     uint64_t count = cursor_fixed(&body, 8) & UINT32_MAX;
     if (!event || (is_summary && record->type == PERF_RECORD_LOST_SAMPLES))
         return;
-    SourceId source = ibs_unit_of(&perf->header, &event->attributes) ? SOURCE_IBS
-                      : is_clock(&event->attributes) || (perf->has_cpu && event->attributes.type == PERF_TYPE_SOFTWARE)
-                          ? SOURCE_CPU
-                          : SOURCE_PMU;
+    SourceId source =
+        ibs_unit_of(&perf->header, &event->attributes) ? SOURCE_IBS
+        : perf_counts_time(&event->attributes) || (perf->has_cpu && event->attributes.type == PERF_TYPE_SOFTWARE)
+            ? SOURCE_CPU
+            : SOURCE_PMU;
     import_lose(perf->import, source, record->type == PERF_RECORD_LOST ? LOSS_RING_FULL : LOSS_INVALID, count);
 }
 

@@ -6,6 +6,7 @@
 #include "bpf/draw.h"
 #include "bpf/events.h"
 #include "decode/ibs.h"
+#include "decode/perf_record.h"
 #include "source/perf_event.h"
 #include "source/pmu/event_names.h"
 #include "source/source.h"
@@ -75,11 +76,6 @@ static int open_object(void *context, ProbeObject *ret)
     return 0;
 }
 
-static bool is_clock(const struct perf_event_attr *attributes)
-{
-    return attributes->type == PERF_TYPE_SOFTWARE && attributes->config <= PERF_COUNT_SW_TASK_CLOCK;
-}
-
 /*
  * The kernel's own choice of a period follows bursts of a software event too slowly to weigh them rightly. An event is
  * pinned, since one that took turns on its counter would miss what came in between.
@@ -91,7 +87,7 @@ static uint32_t prepare(struct perf_event_attr *attributes, IbsUnit ibs_unit, ui
     attributes->sample_type = (flags & EVENT_IS_EXACT ? PERF_SAMPLE_CALLCHAIN : 0) | (ibs_unit ? PERF_SAMPLE_RAW : 0);
     if (ibs_unit)
         attributes->sample_period = ALIGN_UP(IBS_CYCLES_PER_S / frequency_hz, IBS_PERIOD_UNIT);
-    else if (attributes->type == PERF_TYPE_SOFTWARE && !is_clock(attributes)) {
+    else if (attributes->type == PERF_TYPE_SOFTWARE && !perf_counts_time(attributes)) {
         attributes->sample_period = attributes->freq ? 1 : attributes->sample_period ?: 1;
         attributes->freq = 0;
         flags |= EVENT_IS_DRAWN;
@@ -122,7 +118,7 @@ static void define_events(Sampler *sampler)
                           (uint32_t)(sampler->first + i),
                           event->ibs_unit,
                           event->ibs_unit && cpu_has_ibs_errata(),
-                          is_clock(&event->targets.items->attributes),
+                          perf_counts_time(&event->targets.items->attributes),
                           0};
         event_append(&events, &type, sizeof type, event->name, strlen(event->name) + 1);
     }
