@@ -15,6 +15,11 @@ def stacks(client):
     return sorted(folded.split("\n"))
 
 
+def segment_in(store, build=BUILD):
+    """A query on the directory would add the names from this machine's debug packages."""
+    return Store(max(store.glob("*.db")), build)
+
+
 def replay(build, scratch, capture, name, **options):
     (scratch / name).mkdir()
     (scratch / name).chmod(0o777)
@@ -41,11 +46,11 @@ def captured(start_daemon, shell, waiting, compile_workload, scratch):
 def test_a_replay_gives_the_live_profile(captured, public_build, scratch):
     capture, live = captured
     replay(SANITIZED, scratch, capture, "sanitized")
-    assert stacks(Store(scratch / "sanitized", SANITIZED)) == live
+    assert stacks(segment_in(scratch / "sanitized", SANITIZED)) == live
 
     capture.chmod(0o644)
     replay(public_build, scratch, capture, "unprivileged", **as_user(NOBODY))
-    assert stacks(Store(scratch / "unprivileged")) == live
+    assert stacks(segment_in(scratch / "unprivileged")) == live
 
 
 def test_a_cut_off_capture_keeps_what_came_before(captured, scratch):
