@@ -80,8 +80,8 @@ static __always_inline __u64 argument(const Caller *caller, const Action *action
 static __always_inline Entry entry_now(const Caller *caller)
 {
     __u64 sp = arch_stack_pointer(&caller->registers);
-    __u64 link = arch_link(&caller->registers);
-    return (Entry){arch_program_counter(&caller->registers), sp, ARCH_HAS_LINK_REGISTER ? link : read_word(sp)};
+    return (Entry){arch_program_counter(&caller->registers), sp,
+                   ARCH_HAS_LINK_REGISTER ? arch_link(&caller->registers) : read_word(sp)};
 }
 
 /*
@@ -90,8 +90,8 @@ static __always_inline Entry entry_now(const Caller *caller)
  */
 __noinline int call_goes_on(__u64 sp, __u64 return_address)
 {
-    const Caller *caller = caller_get(0);
-    if (!ARCH_HAS_LINK_REGISTER || !caller)
+    const Caller *caller = ARCH_HAS_LINK_REGISTER ? caller_get(0) : NULL;
+    if (!caller)
         return read_word(sp) == return_address;
     __u64 stack_start = bpf_get_current_task_btf()->mm->start_stack, inner = arch_stack_pointer(&caller->registers);
     __u64 record[2] = {arch_frame_pointer(&caller->registers)};

@@ -105,7 +105,7 @@ TEST(a_dump_has_exact_times_and_no_damage_to_it_does_harm)
     assert_int_equal(names.replaced.count, 1);
 
     uint64_t seed = 1;
-    for (int round = 0; round < 2000; round++) {
+    for (int round = 0; round < 2000 && dump.size; round++) {
         uint8_t *byte = &dump.bytes[next_random(&seed) % dump.size], old = EXCHANGE(*byte, (uint8_t)next_random(&seed));
         take(dump.bytes, dump.size, &(JitBatch){0}, &names, 0, 100);
         *byte = old;

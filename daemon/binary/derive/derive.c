@@ -180,10 +180,9 @@ static void guess(Graph *graph, uint32_t index, bool takes_computed)
         return;
     if (effect->kind == EFFECT_CALL && after.kind && next == index + 1 && !node[1].is_called)
         spread(graph, index, after, true);
-    else if (effect->kind == EFFECT_JUMP && effect->value && starts_described(graph, (uint32_t)effect->value))
-        spread(graph, index, WAY_AT_ENTRY, true);
-    else if (effect->kind == EFFECT_JUMP && !effect->value && takes_computed &&
-             !(after.kind && spread(graph, index, after, true)))
+    else if (effect->kind == EFFECT_JUMP &&
+             (effect->value ? starts_described(graph, (uint32_t)effect->value)
+                            : takes_computed && !(after.kind && spread(graph, index, after, true))))
         spread(graph, index, WAY_AT_ENTRY, true);
 }
 

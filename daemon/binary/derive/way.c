@@ -145,7 +145,8 @@ UnwindRule way_rule(Way way)
         return rule;
     if (way.saved[1] == WAY_LOST)
         return (UnwindRule){.kind = UNWIND_UNKNOWN};
-    rule.return_register = way.saved[1] == WAY_SAME ? ARCH_LINK : UNWIND_ON_STACK;
+    if (way.saved[1] != WAY_SAME)
+        rule.return_register = UNWIND_ON_STACK;
     rule.return_offset = EXCHANGE(rule.base_offset, 0);
     rule.base_saved = UNWIND_SAVED_LOST;
     return rule;
