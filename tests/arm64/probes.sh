@@ -23,4 +23,4 @@ record heap inuse_space --sources heap -- probed every-kind 0
 record new inuse_space --sources heap -- throwing
 record thrown calls --sources spans --span=throwing:robot::{check,relay} -- throwing
 record marks calls --sources spans -- probed marks 10
-LD_LIBRARY_PATH=/usr/local/lib record ros2 calls --sources ros2 -- nodes launch arm
+LD_LIBRARY_PATH=/usr/local/lib record ros2 calls --sources ros2 -- /usr/local/bin/nodes launch arm
