@@ -14,6 +14,7 @@ WORKLOADS = ROOT / "tests/workloads"
 PYTHONS = [Path("/usr/bin/python3"), *(BUILD / f"runtimes/python{version}/bin/python3" for version in ("3.9", "3.14"))]
 SPY = BUILD / "runtimes/py-spy/bin/py-spy"
 SPY_HZ = 100  # its default
+WARM_SECONDS = 3
 ROOTS = {"_start", "clone3", "__clone3", "start_thread"}
 X264 = "/usr/lib/x86_64-linux-gnu/libx264.so.164"
 
@@ -96,20 +97,25 @@ def python_stacks(options, scratch):
 
 
 def python_cost(options, scratch):
-    """As for sample_cost. Each tool samples at py-spy's default rate; profd's figure has the whole timer interrupt."""
-    def profd(pid, seconds):
+    """Each tool samples at py-spy's default rate. profd's figure has the whole timer interrupt, and one query."""
+    def profd(pid):
         with Profd(scratch, "--pid", pid, "--sources", "cpu", "--frequency", SPY_HZ, "--cpu-budget", "off") as tool:
-            time.sleep(seconds)
+            time.sleep(WARM_SECONDS)
+            began_us, ticks_us = tool.cpu_us(), meter.take()[1]
+            time.sleep(options.seconds)
             assert "routes.heavy" in tool.ctl("query", "--format", "folded", "--since", "1h")
             tool.stop()
-            return tool.cpu_us()
+            return began_us + ticks_us, tool.cpu_us() - began_us + meter.take()[1]
 
     def spy(*flags):
-        def measure(pid, seconds):
+        def measure(pid):
             with Group() as tool:
-                tool.run(SPY, "record", *flags, "-r", SPY_HZ, "-f", "raw", "-o", scratch / "spied",
-                         "-p", pid, "-d", seconds)
-                return tool.cpu_us()
+                process = tool.start(SPY, "record", *flags, "-r", SPY_HZ, "-f", "raw", "-o", scratch / "spied",
+                                     "-p", pid, "-d", WARM_SECONDS + options.seconds)
+                time.sleep(WARM_SECONDS)
+                warm_us = tool.cpu_us()
+                assert process.wait() == 0
+                return warm_us, tool.cpu_us() - warm_us
         return measure
 
     tools = {"profd": profd, "py-spy": spy(), "py-spy --native": spy("--native")}
@@ -118,9 +124,9 @@ def python_cost(options, scratch):
         pid = workload.start(PYTHONS[0], WORKLOADS / "routes.py", "pure", 1e6).pid
         for _ in range(options.rounds):
             for name, measure in tools.items():
-                brief_us, whole_us = (measure(pid, seconds) + meter.take()[1] for seconds in (1, options.seconds))
-                total[name].append(whole_us / options.seconds / SPY_HZ)
-                further[name].append((whole_us - brief_us) / (options.seconds - 1) / SPY_HZ)
+                warm_us, rest_us = measure(pid)
+                total[name].append((warm_us + rest_us) / (WARM_SECONDS + options.seconds) / SPY_HZ)
+                further[name].append(rest_us / options.seconds / SPY_HZ)
     for title, costs in ("CPU a Python sample", total), ("Without start-up", further):
         yield f"{title}: profd", spread(costs["profd"], 1, " µs"), ""
         for name in list(tools)[1:]:
