@@ -6,7 +6,7 @@
 #include "server/config_file.h"
 #include "server/config_values.h"
 
-/* Closing a window is all that wakes a CPU then. */
+/* With quiet, most of the wakeups that profd still causes are for closing a window. */
 #define QUIET_WINDOW_NS (30 * NS_PER_S)
 
 typedef struct Setting Setting;
