@@ -198,11 +198,15 @@ static int stop(Recording *recording, Error *error)
     request.stop = &message;
     int r = link_send(&recording->link, &request, NULL, error);
 
-    /* From here a second Ctrl-C leaves the daemon to finish by itself. */
-    if (!recording->program.pid)
-        sigprocmask(SIG_SETMASK, &recording->original_mask, NULL);
-    if (r == 0 && poll(&(struct pollfd){recording->link.fd, POLLIN, 0}, 1, PATIENCE_MS) == 0)
+    /*
+     * A signal that crosses the recording's own end, or comes twice as timeout(1) sends it, asks for what is under way.
+     * Only when the daemon takes long does one end profctl, and leave the daemon to finish by itself.
+     */
+    if (r == 0 && poll(&(struct pollfd){recording->link.fd, POLLIN, 0}, 1, PATIENCE_MS) == 0) {
         log_info("waiting for names and lines to be read");
+        if (!recording->program.pid)
+            sigprocmask(SIG_SETMASK, &recording->original_mask, NULL);
+    }
     return r < 0 ? r : answer_receive(&recording->link, NULL, error);
 }
 

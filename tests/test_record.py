@@ -4,6 +4,7 @@ import shutil
 import signal
 import sqlite3
 import subprocess
+import time
 
 import pytest
 
@@ -86,6 +87,32 @@ def test_an_interrupted_recording_is_kept(daemon, shell, named, ending):
     store = Store(daemon.store)
     wait_until(lambda: recordings(store)["x"]["state"] == "finished")
     assert store.query('{recording="x"}').whole("kept") == pytest.approx(0.3 * 499, rel=0.1)
+
+
+def end_behind_a_paused_daemon(daemon, waiting):
+    process = waiting("waits", "0.1")
+    recording = start_recording(daemon, "--name", "x", "--pid", process.pid)
+    daemon.pause()
+    process.go()
+    return recording
+
+
+def test_ctrl_c_just_after_the_processes_have_ended_is_no_failure(daemon, waiting):
+    recording = end_behind_a_paused_daemon(daemon, waiting)
+    for _ in range(2):
+        time.sleep(0.1)
+        recording.send_signal(signal.SIGINT)
+    daemon.resume()
+    assert "recorded x" in recording.communicate(timeout=30)[1] and recording.returncode == 0
+
+
+def test_a_long_wait_for_the_daemon_can_be_left(daemon, waiting):
+    recording = end_behind_a_paused_daemon(daemon, waiting)
+    assert "waiting for names" in recording.stderr.readline()
+    recording.terminate()
+    assert recording.wait(30) == -signal.SIGTERM
+    daemon.resume()
+    wait_until(lambda: recordings(daemon)["x"]["state"] == "finished")
 
 
 def test_a_file_that_is_no_segment_is_not_overwritten(scratch):
