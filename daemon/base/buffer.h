@@ -91,13 +91,21 @@ static inline __attribute__((always_inline)) uint64_t cursor_varint(Cursor *curs
     return 0;
 }
 
-/* Reads a number. If it is odd, another follows, which goes to `ret_second`; otherwise that is 1. */
-static inline __attribute__((always_inline)) uint64_t cursor_varint_pair(Cursor *cursor, uint64_t *ret_second)
+/* For one that nearly always takes one byte. The next read then need not wait for this one. */
+static inline __attribute__((always_inline)) uint64_t cursor_small_varint(Cursor *cursor)
+{
+    return cursor->at < cursor->end && *cursor->at < 0x80 ? *cursor->at++ : cursor_varint(cursor);
+}
+
+/* Reads a number. If it is odd, or with `always`, another follows, which goes to `ret_second`; otherwise that is 1. */
+static inline __attribute__((always_inline)) uint64_t cursor_varint_pair(Cursor *cursor, bool always,
+                                                                         uint64_t *ret_second)
 {
     uint64_t word = 0;
     if (cursor->end - cursor->at >= 8) {
         memcpy(&word, cursor->at, 8);
-        uint64_t ends = ~word & 0x8080808080808080, has_second = word & 1, last_ends = ends & (ends - has_second);
+        uint64_t ends = ~word & 0x8080808080808080, has_second = always | (word & 1),
+                 last_ends = ends & (ends - has_second);
         unsigned first_bits = __builtin_ctzll(ends | 1ull << 63) + 1,
                  bits = __builtin_ctzll(last_ends | 1ull << 63) + 1;
         if (last_ends && first_bits <= 32 && bits - first_bits <= 32) {
@@ -108,7 +116,7 @@ static inline __attribute__((always_inline)) uint64_t cursor_varint_pair(Cursor 
         }
     }
     uint64_t first = cursor_varint(cursor);
-    *ret_second = first & 1 ? cursor_varint(cursor) : 1;
+    *ret_second = always || first & 1 ? cursor_varint(cursor) : 1;
     return first;
 }
 

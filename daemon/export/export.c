@@ -27,7 +27,7 @@ int export_write(const Exporter *exporter, Export export)
     SCOPED(calltree_release) CallTree tree = {0};
     SCOPED(array_release) Changes changes = {0};
     export.options.limit = export.options.limit ?: exporter->default_limit ?: SIZE_MAX;
-    if (export.comparison ? exporter->limits_tree : !exporter->keeps_addresses && !exporter->shows_calls) {
+    if (export.comparison ? exporter->limits_tree : exporter_uses_tree(exporter)) {
         export.tree = &tree;
         if (calltree_build(export.profile, export.options.with_lines,
                            exporter->limits_tree ? export.options.limit : SIZE_MAX, &tree) < 0)

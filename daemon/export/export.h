@@ -44,6 +44,12 @@ extern const Exporter exporter_top, exporter_tree, exporter_folded, exporter_ppr
     exporter_html, exporter_svg, exporter_speedscope, exporter_processes, exporter_flame, exporter_levels,
     exporter_plain_pprof, exporter_functions, exporter_callgrind, exporter_edges;
 
+/* For a profile; a comparison has a tree of its own. */
+static inline bool exporter_uses_tree(const Exporter *exporter)
+{
+    return !exporter->keeps_addresses && !exporter->shows_calls;
+}
+
 /* An empty name is the default format. -EINVAL for an unknown one. */
 int exporter_find(const char *name, bool is_for_diff, const Exporter **ret, Error *error);
 

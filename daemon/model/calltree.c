@@ -64,19 +64,24 @@ static int add_name(Builder *builder, uint32_t *ret_id)
     return interner_add(&builder->tree->names, builder->text.bytes, builder->text.size, ret_id);
 }
 
-/* Adds a location's frames below *frame, and moves that to the last. */
-static int descend(Builder *builder, uint32_t id, uint32_t *frame)
+static int name_location(Builder *builder, uint32_t id)
 {
-    NameRange *names = &builder->names_of.items[id];
-    if (!names->count) {
-        const ProfileLocation *location = profile_location(builder->profile, id);
-        *names = (NameRange){(uint32_t)builder->frame_names.count, location->line_count};
-        for (uint32_t i = location->line_count, name; i-- > 0;) {
-            profile_frame_text(builder->profile, location, i, builder->with_lines, &builder->text);
-            if (add_name(builder, &name) < 0 || ARRAY_PUSH(&builder->frame_names, name) < 0)
-                return -ENOMEM;
-        }
+    const ProfileLocation *location = profile_location(builder->profile, id);
+    builder->names_of.items[id] = (NameRange){(uint32_t)builder->frame_names.count, location->line_count};
+    for (uint32_t i = location->line_count, name; i-- > 0;) {
+        profile_frame_text(builder->profile, location, i, builder->with_lines, &builder->text);
+        if (add_name(builder, &name) < 0 || ARRAY_PUSH(&builder->frame_names, name) < 0)
+            return -ENOMEM;
     }
+    return 0;
+}
+
+/* Adds a location's frames below *frame, and moves that to the last. */
+static inline int descend(Builder *builder, uint32_t id, uint32_t *frame)
+{
+    const NameRange *names = &builder->names_of.items[id];
+    if (!names->count && name_location(builder, id) < 0)
+        return -ENOMEM;
     for (uint32_t i = 0; i < names->count; i++) {
         if (ARRAY_PUSH(&builder->frames, (PathNode){*frame, builder->frame_names.items[names->first + i]}) < 0)
             return -ENOMEM;
@@ -138,16 +143,45 @@ static int order_samples(Builder *builder, IdArray *top_of, IdArray *order)
     return 0;
 }
 
+/* With one group, each stack that is in use has its frames once. In the stacks' own order, few reads miss the cache. */
+static int list_frames_of_one_group(Builder *builder, uint32_t top)
+{
+    const Profile *profile = builder->profile;
+    uint32_t count = (uint32_t)profile->stacks.nodes.count;
+    AUTO(free) uint8_t *is_used = calloc(count, sizeof *is_used);
+    AUTO(free) uint32_t *frame_of = reallocarray(NULL, count, sizeof *frame_of);
+    if (!is_used || !frame_of)
+        return -ENOMEM;
+    ARRAY_EACH(sample, &profile->samples)
+        is_used[sample->stack] = true;
+    for (uint32_t id = count; id-- > 1;)
+        is_used[profile_node(profile, id)->parent] |= is_used[id];
+
+    frame_of[0] = top;
+    for (uint32_t id = 1; id < count; id++) {
+        const PathNode *node = profile_node(profile, id);
+        frame_of[id] = frame_of[node->parent];
+        if (is_used[id] && descend(builder, node->step, &frame_of[id]) < 0)
+            return -ENOMEM;
+    }
+    for (size_t i = 0; i < builder->ends.count; i++)
+        builder->ends.items[i] = frame_of[profile->samples.items[i].stack];
+    return 0;
+}
+
 static int list_frames(Builder *builder)
 {
     const Profile *profile = builder->profile;
     const TallyItem *samples = profile->samples.items;
     SCOPED(array_release) IdArray top_of = {0}, order = {0};
     if (order_samples(builder, &top_of, &order) < 0 || ARRAY_EXTEND(&builder->names_of, profile->locations.count) < 0 ||
-        ARRAY_EXTEND(&builder->reached, profile->stacks.nodes.count) < 0 ||
         ARRAY_EXTEND(&builder->ends, order.count) < 0 ||
         ARRAY_RESERVE(&builder->frames, builder->paths.nodes.count + profile->stacks.nodes.count) < 0 ||
         ARRAY_EXTEND(&builder->frames, builder->paths.nodes.count) < 0)
+        return -ENOMEM;
+    if (builder->tree->groups.count == 1)
+        return list_frames_of_one_group(builder, builder->tree->groups.items[0].node);
+    if (ARRAY_EXTEND(&builder->reached, profile->stacks.nodes.count) < 0)
         return -ENOMEM;
     for (size_t i = 0; i < order.count; i++) {
         const TallyItem *sample = &samples[order.items[i]];

@@ -16,6 +16,14 @@ void path_table_release(PathTable *table)
     *table = (PathTable){0};
 }
 
+/* The hash table is made only if something is added. */
+void path_table_adopt(PathTable *table, PathNode *nodes, size_t count)
+{
+    nodes[0] = table->nodes.items[0];
+    path_table_release(table);
+    *table = (PathTable){.nodes = {nodes, count, count}, .hashed = count};
+}
+
 size_t path_table_memory(const PathTable *table)
 {
     return table->nodes.count * sizeof(PathNode) + table->slot_count * sizeof *table->slots;
@@ -29,7 +37,7 @@ static size_t home_of(PathNode node, size_t slot_count)
 static int grow_slots(PathTable *table, size_t wanted)
 {
     size_t count = MAXIMUM(table->slot_count * 2, 256);
-    while (count < wanted)
+    while (count < wanted || count <= table->hashed * 2)
         count *= 2;
     uint32_t *slots = calloc(count, sizeof *slots);
     if (!slots)

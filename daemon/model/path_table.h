@@ -22,6 +22,9 @@ int path_table_begin(PathTable *table);
 void path_table_release(PathTable *table);
 size_t path_table_memory(const PathTable *table);
 
+/* Replaces all its nodes with these, which are from malloc. A path may be there twice; adding it then finds either. */
+void path_table_adopt(PathTable *table, PathNode *nodes, size_t count);
+
 int path_table_add_elsewhere(PathTable *table, PathNode node, uint32_t *ret_id);
 
 /* Returns 1 if the node is new, 0 if it was known, or -ENOMEM. */

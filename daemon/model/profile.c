@@ -114,7 +114,8 @@ bool profile_has_file(const Profile *profile, FileKind kind, const char *name)
 int profile_measure(Profile *profile)
 {
     AUTO(free) uint64_t *through = calloc(profile->stacks.nodes.count, sizeof *through);
-    if (!through)
+    AUTO(free) uint64_t *at_location = calloc(profile->locations.count + 1, sizeof *at_location);
+    if (!through || !at_location)
         return -ENOMEM;
     ARRAY_EACH(sample, &profile->samples)
         through[sample->stack] += sample->samples;
@@ -122,18 +123,21 @@ int profile_measure(Profile *profile)
     Quality *quality = &profile->quality;
     uint64_t truncated = through[0];
     quality->frames = quality->named_frames = 0;
-    for (uint32_t id = (uint32_t)profile->stacks.nodes.count - 1; id > 0; id--) {
-        const PathNode *node = profile_node(profile, id);
-        const ProfileLocation *location = profile_location(profile, node->step);
-        const ProfileFile *file = profile_file(profile, location->file);
+    for (size_t id = profile->stacks.nodes.count; id-- > 1;) {
+        const PathNode *node = profile_node(profile, (uint32_t)id);
         through[node->parent] += through[id];
+        at_location[node->step] += through[id];
+    }
+    for (uint32_t id = 0; id < profile->locations.count; id++) {
+        const ProfileLocation *location = profile_location(profile, id);
+        const ProfileFile *file = profile_file(profile, location->file);
         if (file->kind != FILE_MARKER) {
-            quality->frames += through[id];
-            quality->named_frames += location->is_named ? through[id] : 0;
+            quality->frames += at_location[id];
+            quality->named_frames += location->is_named ? at_location[id] : 0;
         } else if (is_file(profile, file, FILE_MARKER, MARKER_TRUNCATED) ||
                    is_file(profile, file, FILE_MARKER, MARKER_NOT_SAMPLED) ||
                    is_file(profile, file, FILE_MARKER, MARKER_ESTIMATED))
-            truncated += through[id];
+            truncated += at_location[id];
     }
     quality->samples = through[0];
     quality->whole_samples = through[0] - MINIMUM(truncated, through[0]);

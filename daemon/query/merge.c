@@ -2,7 +2,6 @@
 
 #include "base/saturate.h"
 #include "store/copier.h"
-#include "store/stack_tree.h"
 
 #define NOT_SELECTED UINT32_MAX
 
@@ -52,6 +51,8 @@ void merge_release(Merge *merge)
 {
     tally_release(&merge->in_segment);
     tally_release(&merge->in_profile);
+    stack_tree_release(&merge->last_stacks);
+    array_release(&merge->last_items);
     coverage_release(&merge->coverage);
     interner_release(&merge->labels_seen);
     interner_release(&merge->types_seen);
@@ -138,6 +139,9 @@ static int by_series(const void *left, const void *right)
 
 static int sum_held(Sums *sums)
 {
+    /* At once, since growing step by step would copy them all twice. An entry takes at least a byte. */
+    if (ARRAY_RESERVE(&sums->items, MINIMUM(sums->held_bytes.size, sums->stack_count / 3)) < 0)
+        return -ENOMEM;
     ARRAY_SORT(&sums->held, by_series);
     ARRAY_EACH(held, &sums->held) {
         held->chunk.entries = cursor_over(buffer_text(&sums->held_bytes) + held->start, held->size);
@@ -232,20 +236,31 @@ static int add_collected(const Sums *sums, const SelectedSegment *segment)
     return 0;
 }
 
+static int add_last_segment(Merge *merge)
+{
+    SCOPED(stack_tree_release) StackTree stacks = EXCHANGE(merge->last_stacks, (StackTree){0});
+    SCOPED(array_release) TallyItems items = EXCHANGE(merge->last_items, (TallyItems){0});
+    return stack_tree_graft(&stacks, &merge->profile->stacks, &items)
+               ?: tally_reserve(&merge->in_profile, merge->profile->stacks.nodes.count)
+               ?: tally_add_all(&merge->in_profile, &items);
+}
+
 /* All the stacks are copied before any sample is added, so that a damaged segment adds none. */
 static int commit(Sums *sums, const SelectedSegment *segment)
 {
     Merge *merge = sums->merge;
     if (sum_held(sums) < 0 || (sums->is_summing && tally_take(&merge->in_segment, &sums->items) < 0))
         return -ENOMEM;
+    SCOPED(stack_tree_release) StackTree stacks = {0};
     if (!merge->drops_stacks)
-        copier_copy(sums->database, &sums->items, merge->detail, merge->profile);
+        copier_copy_apart(sums->database, &sums->items, merge->detail, merge->profile, &stacks);
     if (coverage_add(&merge->coverage, segment, &merge->profile->quality) < 0)
         return -ENOMEM;
     if (sums->database->failure)
         return 0;
-    return add_collected(sums, segment) ?: tally_reserve(&merge->in_profile, merge->profile->stacks.nodes.count)
-               ?: tally_add_all(&merge->in_profile, &sums->items);
+    merge->last_stacks = EXCHANGE(stacks, (StackTree){0});
+    merge->last_items = EXCHANGE(sums->items, (TallyItems){0});
+    return add_collected(sums, segment);
 }
 
 int merge_segment(void *context, const SelectedSegment *segment, Error *error)
@@ -255,7 +270,7 @@ int merge_segment(void *context, const SelectedSegment *segment, Error *error)
     Sums sums = {.merge = merge,
                  .database = segment->database,
                  .stack_count = merge->drops_stacks ? 1 : stack_tree_count(segment->database)};
-    if (ARRAY_EXTEND(&sums.labels_of, reader_series_count(segment->database)) < 0)
+    if (add_last_segment(merge) < 0 || ARRAY_EXTEND(&sums.labels_of, reader_series_count(segment->database)) < 0)
         return error_memory(error);
     ARRAY_EACH(window, &segment->windows) {
         int r = merge->slicer && add_slice(&sums, segment, window) < 0 ? error_memory(error)
@@ -270,7 +285,9 @@ int merge_finish(Merge *merge)
 {
     merge->profile->unit = merge->profile->kinds[0].unit;
     tally_release(&merge->in_segment);
-    int r = tally_take(&merge->in_profile, &merge->profile->samples);
+    if (merge->is_for_call_tree && merge->profile->stacks.nodes.count == 1)
+        stack_tree_move(&merge->last_stacks, &merge->profile->stacks);
+    int r = add_last_segment(merge) ?: tally_take(&merge->in_profile, &merge->profile->samples);
     tally_release(&merge->in_profile);
     return r;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "query/coverage.h"
+#include "store/stack_tree.h"
 
 /* A stored type that goes into the profile. */
 typedef struct MergedType {
@@ -25,11 +26,14 @@ typedef struct Merge {
     bool keeps_all_labels;  /* otherwise those in the profile's group_by... */
     bool keeps_kind_labels; /* ...and with this, those that pprof's sample types go by */
     bool drops_stacks;
-    bool reads_edges;     /* the types' exact edges, in place of themselves */
-    const Slicer *slicer; /* or NULL */
+    bool is_for_call_tree; /* which merges equal stacks itself, so that those of a single segment can stay apart */
+    bool reads_edges;      /* the types' exact edges, in place of themselves */
+    const Slicer *slicer;  /* or NULL */
 
     Coverage coverage;
     Tally in_segment, in_profile; /* by the stacks of the segment being read, and by the profile's */
+    StackTree last_stacks;        /* with the items, of the segment read last: not yet in the profile */
+    TallyItems last_items;
     Interner labels_seen, types_seen;
     Interner slice_keys;
 } Merge;

@@ -192,6 +192,7 @@ static int run(const Query *query, SealedStore *store, TypeName *otherwise, Prof
                    .keeps_all_labels = query->keeps_all_labels,
                    .keeps_kind_labels = query->is_for_pprof,
                    .drops_stacks = query->drops_stacks,
+                   .is_for_call_tree = query->is_for_call_tree,
                    .reads_edges = query->reads_edges,
                    .slicer = query->slicer,
                    .coverage.selection = &selection};

@@ -13,8 +13,9 @@ typedef struct Query {
     size_t more_types;        /* that follow it in its array */
     const char *default_type; /* or NULL: for a selector that has none */
     bool takes_several_types;
-    bool is_for_pprof; /* it keeps the labels that pprof's sample types go by */
-    bool reads_edges;  /* what estimated stacks were made from: see TYPE_EDGES_SUFFIX */
+    bool is_for_pprof;     /* it keeps the labels that pprof's sample types go by */
+    bool reads_edges;      /* what estimated stacks were made from: see TYPE_EDGES_SUFFIX */
+    bool is_for_call_tree; /* equal stacks may then be apart in the profile */
     bool keeps_all_labels, drops_stacks;
     const char *focus, *ignore; /* may be empty */
     char *const *call_site;     /* what the stacks have to begin with */

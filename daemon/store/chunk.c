@@ -48,6 +48,34 @@ void stack_node_encode(uint32_t id, PathNode node, Buffer *out)
         buffer_varint(out, id - node.parent);
 }
 
+/*
+ * A state machine whose state is the place of its successor in a byte's row, so that a step is one shift. Only the
+ * state between nodes is odd.
+ */
+size_t stack_nodes_find(Cursor bytes, uint32_t *starts)
+{
+    enum {
+        BETWEEN = 1,
+        IN_FIRST_OF_TWO = 8,
+        IN_LAST = 16,
+        GOING_ON = IN_FIRST_OF_TWO << IN_FIRST_OF_TWO | IN_LAST << IN_LAST,
+        ENDING = IN_LAST << IN_FIRST_OF_TWO | BETWEEN << IN_LAST,
+    };
+    static const uint32_t rows[0x82] = {[0x00] = ENDING | BETWEEN << BETWEEN,
+                                        [0x01] = ENDING | IN_LAST << BETWEEN,
+                                        [0x80] = GOING_ON | IN_LAST << BETWEEN,
+                                        [0x81] = GOING_ON | IN_FIRST_OF_TWO << BETWEEN};
+    size_t count = 0;
+    uint32_t state = BETWEEN, size = (uint32_t)(bytes.end - bytes.at);
+#pragma GCC unroll 4
+    for (uint32_t at = 0; at < size; at++) {
+        starts[count] = at;
+        count += state & 1;
+        state = rows[bytes.at[at] & 0x81] >> (state & 31);
+    }
+    return count;
+}
+
 void location_encode(const StoredLocation *location, Buffer *out)
 {
     buffer_varint(out, location->file);

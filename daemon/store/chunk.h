@@ -44,7 +44,7 @@ static inline bool chunk_next(ChunkReader *reader, TallyItem *ret)
 {
     if (!cursor_has_more(&reader->bytes))
         return false;
-    reader->stack += cursor_varint_pair(&reader->bytes, &ret->samples) >> 1;
+    reader->stack += cursor_varint_pair(&reader->bytes, false, &ret->samples) >> 1;
     ret->stack = (uint32_t)reader->stack;
     ret->value = reader->weight ? ret->samples * reader->weight : cursor_varint(&reader->bytes);
     reader->bytes.failed |= reader->stack > UINT32_MAX;
@@ -58,11 +58,14 @@ static inline bool stack_node_decode(Cursor *bytes, uint32_t id, PathNode *ret)
 {
     if (!cursor_has_more(bytes))
         return false;
-    uint64_t back, head = cursor_varint_pair(bytes, &back);
+    uint64_t back, head = cursor_varint_pair(bytes, false, &back);
     bytes->failed |= back == 0 || back > id || head >> 1 >= UINT32_MAX;
     *ret = (PathNode){.parent = id - (uint32_t)back, .step = (uint32_t)(head >> 1)};
     return !bytes->failed;
 }
+
+/* Finds where each node begins, several times faster than decoding them. `starts` has room for one in each byte. */
+size_t stack_nodes_find(Cursor bytes, uint32_t *starts);
 
 typedef struct StoredLocation {
     uint32_t file, offset;
@@ -78,15 +81,15 @@ static inline __attribute__((always_inline)) bool location_decode(Cursor *bytes,
 {
     if (!cursor_has_more(bytes))
         return false;
-    ret->file = (uint32_t)cursor_varint(bytes);
+    ret->file = (uint32_t)cursor_small_varint(bytes);
     ret->offset = (uint32_t)cursor_varint(bytes);
-    uint64_t head = cursor_varint(bytes);
+    uint64_t head = cursor_small_varint(bytes);
     bytes->failed |= head & 1 && head >> 1 > NAMES_MAX_INLINE_DEPTH;
     ret->into_function = head & 1 ? 0 : (uint32_t)(head >> 1);
     ret->line_count = head & 1 && !bytes->failed ? (uint32_t)(head >> 1) : 0;
     for (uint32_t i = 0; i < ret->line_count; i++) {
-        ret->lines[i].function = (uint32_t)cursor_varint(bytes);
-        ret->lines[i].line = (uint32_t)cursor_varint(bytes);
+        uint64_t line, function = cursor_varint_pair(bytes, true, &line);
+        ret->lines[i] = (ProfileLine){(uint32_t)function, (uint32_t)line};
     }
     return !bytes->failed;
 }

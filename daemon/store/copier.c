@@ -4,7 +4,6 @@
 #include "store/chunk.h"
 #include "store/late_names.h"
 #include "store/reader.h"
-#include "store/stack_tree.h"
 
 #define NEEDED UINT32_MAX
 
@@ -21,7 +20,7 @@ typedef struct Copier {
     Database *database;
     Profile *profile;
     ProfileDetail detail;
-    StackTree stacks;
+    StackTree *stacks;
     IdArray locations, functions, files, strings;
     Buffer packed_locations; /* the needed ones */
     ARRAY(ProfileFunction) stored_functions;
@@ -36,7 +35,6 @@ static void copier_release(Copier *copier)
     IdArray *tables[] = {&copier->locations, &copier->functions, &copier->files, &copier->strings};
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         array_release(tables[i]);
-    stack_tree_release(&copier->stacks);
     buffer_release(&copier->packed_locations);
     array_release(&copier->stored_functions);
     array_release(&copier->plain);
@@ -75,10 +73,10 @@ static bool prepare(Copier *copier)
 
 static bool mark_stacks(Copier *copier, TallyItems *items)
 {
-    if (!stack_tree_read(copier->database, items, &copier->stacks))
+    if (!stack_tree_read(copier->database, items, copier->stacks))
         return false;
-    for (uint32_t id = 1; id < copier->stacks.count; id++)
-        need(copier, &copier->locations, copier->stacks.nodes[id].step);
+    for (uint32_t id = 1; id < copier->stacks->count; id++)
+        need(copier, &copier->locations, copier->stacks->nodes[id].step);
     return !copier->database->failure;
 }
 
@@ -248,12 +246,13 @@ static bool copy_locations(Copier *copier)
     return true;
 }
 
-void copier_copy(Database *database, TallyItems *items, ProfileDetail detail, Profile *profile)
+void copier_copy_apart(Database *database, TallyItems *items, ProfileDetail detail, Profile *profile, StackTree *tree)
 {
     SCOPED(copier_release)
     Copier copier = {.database = database,
                      .profile = profile,
                      .detail = detail,
+                     .stacks = tree,
                      .unnamed = INTERNER_OF(uint32_t[2]),
                      .late.supplements = database->supplements,
                      .late.profile = profile};
@@ -261,13 +260,14 @@ void copier_copy(Database *database, TallyItems *items, ProfileDetail detail, Pr
         !mark_functions(&copier) || !copy_names(&copier) || !copy_files(&copier) || !survey_locations(&copier) ||
         !copy_locations(&copier))
         return;
-
-    StackTree *tree = &copier.stacks;
     for (uint32_t id = 1; id < tree->count; id++)
         tree->nodes[id].step = copier.locations.items[tree->nodes[id].step];
-    AUTO(free) uint32_t *ids = calloc(tree->count, sizeof *ids);
-    if (!reader_has_memory(database, ids ? path_table_graft(&profile->stacks, tree->nodes, 1, tree->count, ids) : -1))
-        return;
-    ARRAY_EACH(item, items)
-        item->stack = ids[item->stack];
+}
+
+void copier_copy(Database *database, TallyItems *items, ProfileDetail detail, Profile *profile)
+{
+    SCOPED(stack_tree_release) StackTree tree = {0};
+    copier_copy_apart(database, items, detail, profile, &tree);
+    if (!database->failure)
+        reader_has_memory(database, stack_tree_graft(&tree, &profile->stacks, items));
 }

@@ -2,7 +2,10 @@
 #pragma once
 
 #include "model/profile.h"
-#include "store/database.h"
+#include "store/stack_tree.h"
 
 /* Changes each item's stack from the segment's id to the profile's. Failures are the database's. */
 void copier_copy(Database *database, TallyItems *items, ProfileDetail detail, Profile *profile);
+
+/* The same, but the stacks go into a zeroed tree of their own, whose steps are the profile's locations. */
+void copier_copy_apart(Database *database, TallyItems *items, ProfileDetail detail, Profile *profile, StackTree *tree);

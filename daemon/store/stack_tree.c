@@ -35,9 +35,17 @@ static uint32_t previous_mark(const Marks *marks, uint32_t id)
     return word * 64 + 63 - (uint32_t)__builtin_clzll(bits);
 }
 
-static uint32_t new_number(const Marks *marks, uint32_t id)
+/* For x86-64 in general, __builtin_popcountll is a call. */
+static uint32_t count_bits(uint64_t bits)
 {
-    return marks->before[id / 64] + (uint32_t)__builtin_popcountll(marks_below_in_word(marks, id));
+    bits -= bits >> 1 & 0x5555555555555555;
+    bits = (bits & 0x3333333333333333) + (bits >> 2 & 0x3333333333333333);
+    return (uint32_t)(((bits + (bits >> 4)) & 0x0f0f0f0f0f0f0f0f) * 0x0101010101010101 >> 56);
+}
+
+static inline uint32_t new_number(const Marks *marks, uint32_t id)
+{
+    return marks->before[id / 64] + count_bits(marks_below_in_word(marks, id));
 }
 
 uint32_t stack_tree_count(Database *database)
@@ -48,25 +56,26 @@ uint32_t stack_tree_count(Database *database)
                ?: 1;
 }
 
-/* Writes the marked nodes downwards from `end`, and returns the first. The room below them serves for decoding. */
+/* Writes the marked nodes downwards from `end`, and returns the first. */
 static PathNode *read_marked(Database *database, Marks *marks, uint32_t last, PathNode *end)
 {
+    SCOPED(array_release) IdArray starts = {0};
     sqlite3_stmt *rows = database_query(
         database, "SELECT first_stack, nodes FROM stack_block WHERE first_stack <= ? ORDER BY 1 DESC", NUMBER(last));
     uint32_t id = last;
     while (id && database_row(database, rows)) {
-        uint32_t first = column_id(rows, 0), at = first;
+        uint32_t first = column_id(rows, 0);
         if (first > id)
             continue;
-        PathNode *block = end - (id - first + 1);
-        Cursor bytes = column_bytes(rows, 1);
-        while (at <= id && stack_node_decode(&bytes, at, &block[at - first]))
-            at++;
-        if (at <= id)
+        Cursor block = column_bytes(rows, 1);
+        if (!first || !reader_has_memory(database, ARRAY_RESERVE(&starts, (size_t)(block.end - block.at))) ||
+            id - first >= stack_nodes_find(block, starts.items))
             break;
         for (; id >= first; id = previous_mark(marks, id)) {
-            *--end = block[id - first];
-            mark(marks, end->parent);
+            Cursor bytes = {block.at + starts.items[id - first], block.end, false};
+            if (!stack_node_decode(&bytes, id, end - 1))
+                break;
+            mark(marks, (--end)->parent);
         }
     }
     if (id)
@@ -96,7 +105,7 @@ bool stack_tree_read(Database *database, TallyItems *items, StackTree *tree)
         return false;
 
     for (size_t word = 1; word < words; word++)
-        marks.before[word] = marks.before[word - 1] + (uint32_t)__builtin_popcountll(marks.words[word - 1]);
+        marks.before[word] = marks.before[word - 1] + count_bits(marks.words[word - 1]);
     for (PathNode *node = tree->nodes; node < end; node++)
         node->parent = new_number(&marks, node->parent);
     ARRAY_EACH(item, items)
@@ -107,5 +116,25 @@ bool stack_tree_read(Database *database, TallyItems *items, StackTree *tree)
 void stack_tree_release(StackTree *tree)
 {
     free(tree->memory);
+    *tree = (StackTree){0};
+}
+
+int stack_tree_graft(const StackTree *tree, PathTable *table, TallyItems *items)
+{
+    if (!tree->count)
+        return 0;
+    AUTO(free) uint32_t *ids = calloc(tree->count, sizeof *ids);
+    if (!ids || path_table_graft(table, tree->nodes, 1, tree->count, ids) < 0)
+        return -ENOMEM;
+    ARRAY_EACH(item, items)
+        item->stack = ids[item->stack];
+    return 0;
+}
+
+void stack_tree_move(StackTree *tree, PathTable *table)
+{
+    if (!tree->count)
+        return;
+    path_table_adopt(table, memmove(tree->memory, tree->nodes, tree->count * sizeof *tree->nodes), tree->count);
     *tree = (StackTree){0};
 }

@@ -58,6 +58,7 @@ int answer_query(const Profd__QueryJob *job, SealedStore *store, Error *error)
 
     Query query = query_of(request);
     query.is_for_pprof = exporter == &exporter_pprof;
+    query.is_for_call_tree = exporter_uses_tree(exporter);
     query.takes_several_types = exporter->takes_several_types;
     query.keeps_all_labels = exporter->keeps_labels && !request->n_by;
     query.detail = exporter->keeps_addresses ? DETAIL_ADDRESSES : exporter->shows_lines ? DETAIL_LINES : query.detail;

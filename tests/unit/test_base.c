@@ -50,17 +50,18 @@ TEST(varints_are_leb128)
 TEST(a_pair_of_varints_reads_the_same_at_every_length_and_at_the_end)
 {
     SCOPED(buffer_release) Buffer out = {0};
-    for (uint64_t lengths = 0; lengths < 64 * 64 * 4; lengths++) {
+    for (uint64_t lengths = 0; lengths < 64 * 64 * 8; lengths++) {
         uint64_t first = UINT64_MAX >> lengths % 64 ^ lengths / 4096 % 2, second = UINT64_MAX >> lengths / 64 % 64, got;
+        bool always = lengths / 16384, has_second = always || first & 1;
         buffer_clear(&out);
         buffer_varint(&out, first);
-        if (first & 1)
+        if (has_second)
             buffer_varint(&out, second);
         size_t size = out.size;
-        buffer_append(&out, "\x81\x01\x02\xff\xff\xff\x03\x04", lengths / 8192 * 8);
+        buffer_append(&out, "\x81\x01\x02\xff\xff\xff\x03\x04", lengths / 8192 % 2 * 8);
         Cursor cursor = cursor_over(out.bytes, out.size);
-        assert_int_equal(cursor_varint_pair(&cursor, &got), first);
-        assert_int_equal(got, first & 1 ? second : 1);
+        assert_int_equal(cursor_varint_pair(&cursor, always, &got), first);
+        assert_int_equal(got, has_second ? second : 1);
         assert_true(!cursor.failed && cursor.at == out.bytes + size);
     }
 }

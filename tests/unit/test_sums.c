@@ -67,6 +67,23 @@ TEST(a_grafted_tree_has_each_of_its_paths_once)
     }
 }
 
+TEST(adopted_nodes_are_found_again_even_if_some_are_there_twice)
+{
+    enum {
+        COUNT = 3000
+    };
+    SCOPED(path_table_release) PathTable table = {0};
+    PathNode *nodes = calloc(COUNT, sizeof *nodes);
+    assert_true(nodes && path_table_begin(&table) == 0);
+    for (uint32_t i = 1; i < COUNT; i++)
+        nodes[i] = (PathNode){0, i / 2};
+    path_table_adopt(&table, nodes, COUNT);
+    for (uint32_t step = 0, id; step < COUNT; step++) {
+        assert_int_equal(path_table_add(&table, 0, step, &id), step >= COUNT / 2);
+        assert_true(id && table.nodes.items[id].step == step);
+    }
+}
+
 /* Runs for that long at a cost, in CPUs, that falls with the thinning. Returns the CPUs used on average. */
 static double run_at(Budget *budget, double cpus, int seconds)
 {
@@ -105,6 +122,7 @@ int main(void)
         cmocka_unit_test(a_tally_agrees_with_a_plain_table_and_holds_more_than_32_bits_of_samples),
         cmocka_unit_test(a_path_table_gives_equal_paths_one_number_and_others_the_next),
         cmocka_unit_test(a_grafted_tree_has_each_of_its_paths_once),
+        cmocka_unit_test(adopted_nodes_are_found_again_even_if_some_are_there_twice),
         cmocka_unit_test(a_budget_allows_a_burst_holds_a_lasting_load_to_its_share_and_recovers),
         cmocka_unit_test(a_budget_never_goes_below_a_sample_a_second),
     };

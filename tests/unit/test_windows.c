@@ -66,12 +66,27 @@ TEST(chunks_have_the_documented_bytes)
     assert_true(entry.stack == 70 && entry.value == 101 && entry.samples == 2);
 }
 
+TEST(nodes_of_every_length_are_found_where_they_were_written)
+{
+    SCOPED(buffer_release) Buffer out = {0};
+    static uint32_t written[5000], found[COUNT_OF(written) * 2 * VARINT_MAX_BYTES];
+    uint64_t seed = 4;
+    for (uint32_t i = 0, id = 1u << 30; i < COUNT_OF(written); i++, id++) {
+        uint32_t back = next_random(&seed) % 2 ? 1 : 1 + next_random(&seed) % (1u << next_random(&seed) % 30);
+        written[i] = (uint32_t)out.size;
+        stack_node_encode(id, (PathNode){id - back, next_random(&seed) % (1u << next_random(&seed) % 31)}, &out);
+    }
+    assert_int_equal(stack_nodes_find(cursor_over(out.bytes, out.size), found), COUNT_OF(written));
+    assert_memory_equal(found, written, sizeof written);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(windows_end_on_round_times_and_at_steps_of_the_clock),
         cmocka_unit_test(label_sets_past_the_cap_are_kept_under_other),
         cmocka_unit_test(chunks_have_the_documented_bytes),
+        cmocka_unit_test(nodes_of_every_length_are_found_where_they_were_written),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
