@@ -1,6 +1,7 @@
 """profctl diff, on stores whose rates and noise are known."""
 import csv
 import io
+import json
 import math
 import random
 import re
@@ -112,6 +113,29 @@ def test_recordings_are_blocks_when_there_are_enough_and_per_run_counts_their_le
     result = store.table(*arguments, "--per", "run")
     assert (result["base"]["blocks"], result["total"]["verdict"]) == (4, "up")
     assert result["total"]["change_ratio"] == pytest.approx(0.5, abs=0.02)
+
+
+@pytest.mark.parametrize("runs, cool, verdict", [(1, 420, None), (1, 900, "up"), (4, 420, "up")])
+def test_a_rise_that_identical_runs_show_too_takes_more_runs(scratch, runs, cool, verdict):
+    draw = random.Random(1)
+    with Segment(scratch / "runs.db") as segment:
+        for number in range(2 * runs):
+            name, means = (f"new{number}", {**USUAL, "cool": cool}) if number % 2 else (f"old{number}", USUAL)
+            add_windows(segment, T + 100 * number, 10, means, draw, {**WEB, "recording": name},
+                        recording=segment.recording(name))
+    result = Store(scratch / "runs.db").ctl("diff", '{recording=~"new.*"}', "--base", '{recording=~"old.*"}',
+                                            "--format", "json")
+    assert verdicts(json.loads(result.stdout)).get("cool") == verdict
+    assert ("cool differs between these runs" in result.stderr) == (verdict is None)
+
+
+def test_two_parts_of_one_recording_are_of_one_run(scratch):
+    draw = random.Random(1)
+    with Segment(scratch / "run.db") as segment:
+        options = {"labels": {**WEB, "recording": "only"}, "recording": segment.recording("only")}
+        add_windows(segment, T, 20, USUAL, draw, **options)
+        add_windows(segment, T + 200, 10, {**USUAL, "cool": 420}, draw, **options)
+    assert verdicts(Store(scratch / "run.db").table("diff", '{recording="only"}', *COMPARED, *BASE)) == {"cool": "up"}
 
 
 def test_two_selectors_and_groups(known):

@@ -3,6 +3,8 @@
 #include <math.h>
 
 #include "base/clock.h"
+#include "base/text.h"
+#include "model/sources.h"
 #include "model/statistics.h"
 
 #define FAMILY_ERROR 0.01
@@ -19,6 +21,9 @@
 #define DRIFT_MOST 0.05
 #define DRIFT_STEP 0.0005
 #define MEDIAN_OF_SQUARED_NORMAL 0.455
+
+/* From run to run, a share s of the CPU time has a standard deviation of about this times sqrt(s (1 - s)). */
+#define RUN_SPREAD 0.02
 
 /* What is compared: a tree in which each cell's value counts for its parent too. Cell 0 is the total. */
 typedef struct Cells {
@@ -181,6 +186,37 @@ static bool is_tested(const Estimate *estimate)
     return estimate->sides[SIDE_BASE].samples + estimate->sides[SIDE_COMPARED].samples >= TESTED_LEAST_SAMPLES;
 }
 
+static bool is_within_one_recording(const Comparison *comparison)
+{
+    const Profile *profile = comparison->profile;
+    ARRAY_EACH(slice, &profile->slices)
+        if (slice->recording != profile->slices.items[0].recording)
+            return false;
+    return true;
+}
+
+static bool has_unseen_spread(const Comparison *comparison)
+{
+    const Profile *profile = comparison->profile;
+    return string_equal(profile_string(profile, profile->type), profile_type_cpu.name) &&
+           !is_within_one_recording(comparison);
+}
+
+/*
+ * One function can be slow throughout one run, as when its data collide in a cache. Neither that run's blocks nor the
+ * other functions show it, so a side of few recordings gets the usual amount.
+ */
+static double unseen_variance(const Comparison *comparison, const Change *change, const Change *total)
+{
+    double variance = 0;
+    for (SideId id = 0; id < SIDE_COUNT; id++) {
+        const Side *side = &comparison->sides[id];
+        if (side->run_count && !side->has_run_blocks)
+            variance += change->rates[id] * fmax(total->rates[id] - change->rates[id], 0) / (double)side->run_count;
+    }
+    return RUN_SPREAD * RUN_SPREAD * variance;
+}
+
 /* Bonferroni's bound over the cells that are tested. Returns their number, or -ENOMEM. */
 static ssize_t find_errors(const Comparison *comparison, const Estimates *estimates, Changes *changes)
 {
@@ -189,12 +225,17 @@ static ssize_t find_errors(const Comparison *comparison, const Estimates *estima
     ARRAY_EACH(estimate, estimates)
         tested += is_tested(estimate);
     changes->count = 0;
+    bool has_spread = has_unseen_spread(comparison);
+    Change total = rates_of(comparison, estimates->items);
     ARRAY_EACH(estimate, estimates) {
         Change change = rates_of(comparison, estimate);
         double *factor = &critical[estimate->degrees], drift = comparison->drift * mean_rate(&change);
         if (*factor == 0)
             *factor = student_critical(FAMILY_ERROR / (double)MAXIMUM(tested, 1), estimate->degrees);
-        change.error = *factor * sqrt(estimate->variance + drift * drift);
+        double seen = estimate->variance + drift * drift;
+        change.error = *factor * sqrt(seen + (has_spread ? unseen_variance(comparison, &change, &total) : 0));
+        change.needs_more_runs =
+            is_tested(estimate) && !change_is_real(&change) && fabs(change_size(&change)) > *factor * sqrt(seen);
         if (!is_tested(estimate))
             change.error = fmax(change.error, fabs(change_size(&change)));
         if (ARRAY_PUSH(changes, change) < 0)

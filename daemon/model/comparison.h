@@ -21,7 +21,8 @@ typedef struct Side {
 typedef struct Change {
     double rates[SIDE_COUNT]; /* for each second, or for each run */
     uint64_t samples[SIDE_COUNT];
-    double error; /* the largest difference that is noise */
+    double error;         /* the largest difference that is noise */
+    bool needs_more_runs; /* it is noise only because runs are known to differ */
 } Change;
 
 typedef ARRAY(Change) Changes;

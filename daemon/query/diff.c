@@ -142,6 +142,17 @@ static int complete_base(const SelectionRequest *compared, SealedStore *store, S
     return 0;
 }
 
+static int note_open_question(Comparison *comparison)
+{
+    ARRAY_EACH(row, &comparison->functions)
+        if (row->change.needs_more_runs)
+            return quality_add_note(&comparison->profile->quality,
+                                    "%.200s differs between these runs, but no more than identical runs can; record "
+                                    "each side %d times to tell",
+                                    row->function, LEAST_RUN_BLOCKS);
+    return 0;
+}
+
 static int add_notes(const DiffRequest *request, Comparison *comparison)
 {
     Quality *all = &comparison->profile->quality;
@@ -162,7 +173,7 @@ static int add_notes(const DiffRequest *request, Comparison *comparison)
         r |= quality_add_note(all,
                               "a side has fewer than %d windows, which say little of how it varies; compare more time",
                               LEAST_RUN_BLOCKS);
-    return r;
+    return r | note_open_question(comparison);
 }
 
 int diff_run(const DiffRequest *request, SealedStore *store, Comparison *comparison, Error *error)
@@ -195,8 +206,8 @@ int diff_run(const DiffRequest *request, SealedStore *store, Comparison *compari
     }
 
     comparison->sides[SIDE_BASE].first_slice = profile->slices.count;
-    if (profile_absorb(profile, base) < 0 || add_notes(request, comparison) < 0 ||
-        (!request->is_raw && comparison_judge(comparison, query.with_lines) < 0))
+    if (profile_absorb(profile, base) < 0 || (!request->is_raw && comparison_judge(comparison, query.with_lines) < 0) ||
+        add_notes(request, comparison) < 0)
         return error_memory(error);
     return 0;
 }
