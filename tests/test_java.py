@@ -68,8 +68,10 @@ def test_a_jvm_that_runs_already_and_its_waits_under_the_sanitizers(scratch, cla
             store.add("record", "--sources", "offcpu", "--pid", process.pid, "--duration", "1s")
         finally:
             process.kill()
-    profile = store.query(store.select("offcpu"))
-    assert profile.value("Routes.main", "Routes.nap", "java.lang.Thread.sleep") == pytest.approx(1e9, rel=0.1), profile
+    profile, woken = (store.query(store.select(kind)) for kind in ("offcpu", "runqueue"))
+    nap = "Routes.main", "Routes.nap", "java.lang.Thread.sleep"
+    assert profile.value(*nap) + woken.value(*nap) == pytest.approx(1e9, rel=0.1), profile
+    assert profile.value(*nap) > woken.value(*nap)
     assert profile.value("java.lang.ref.Finalizer$FinalizerThread.run") == pytest.approx(1e9, rel=0.1)
 
 

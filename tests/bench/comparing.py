@@ -10,7 +10,7 @@ from rig import BUILD, Group, redis_server, run, wait_until
 RUN_SECONDS = 8
 SAME_DIFFS = 20
 RUNS_A_SIDE = 4
-PLANTED_PAIRS = 6
+PLANTED_PAIRS = 10
 PLANTED_IN = "redisPopcount"
 KEY_BYTES = 4000
 
