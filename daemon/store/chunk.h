@@ -64,7 +64,7 @@ static inline bool stack_node_decode(Cursor *bytes, uint32_t id, PathNode *ret)
     return !bytes->failed;
 }
 
-/* Finds where each node begins, several times faster than decoding them. `starts` has room for one in each byte. */
+/* Finds where each node begins, in half the time of decoding them. `starts` has room for one in each byte. */
 size_t stack_nodes_find(Cursor bytes, uint32_t *starts);
 
 typedef struct StoredLocation {
