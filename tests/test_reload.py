@@ -6,6 +6,7 @@ import signal
 import socket
 import sqlite3
 import subprocess
+import sys
 import time
 from contextlib import closing
 from pathlib import Path
@@ -324,6 +325,12 @@ def test_a_passed_socket_admits_its_own_group_and_a_configured_one_is_served_too
     client.ctl("status", **as_user(NOBODY, groups=[4321]))
     assert "permission denied" in client.ctl("status", status=1, **as_user(NOBODY)).stderr
     assert Client(BUILD, "--socket", scratch / "other.sock").status()["pid"] == daemon.process.pid
+
+
+def test_a_socket_that_a_killed_profds_child_still_holds_is_waited_for(start, listening):
+    with subprocess.Popen([sys.executable, "-c", "import socket; socket.socket(fileno=0).accept()"], stdin=listening):
+        listening.close()
+        assert start().status()["collecting"]
 
 
 def test_a_strict_umask_does_not_keep_the_group_from_the_socket(start, scratch):

@@ -12,6 +12,10 @@
 #include "base/text.h"
 #include "server/connection.h"
 
+/* A worker that a killed profd was just starting holds its socket until the exec. */
+#define LEFTOVER_TRIES 50
+#define LEFTOVER_PAUSE_US 20000
+
 struct Listener {
     int fd;
     int spare_fd; /* given up for a moment to turn a client away when there are no descriptors left */
@@ -61,6 +65,13 @@ static int on_client(UNUSED sd_event_source *source, int listening, UNUSED uint3
     return 0;
 }
 
+/* 0 if something listens there, or else the negative errno. */
+static int knock(const struct sockaddr_un *address)
+{
+    SCOPED(fd_close) int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    return connect(probe, (const struct sockaddr *)address, sizeof *address) == 0 || errno == EAGAIN ? 0 : -errno;
+}
+
 static int clear_path(const struct sockaddr_un *address, Error *error)
 {
     const char *path = address->sun_path;
@@ -70,11 +81,15 @@ static int clear_path(const struct sockaddr_un *address, Error *error)
     if (!S_ISSOCK(status.st_mode))
         return error_set(error, -EEXIST, "%s exists and is not a socket; move it away, or choose another --socket",
                          path);
-    SCOPED(fd_close) int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (connect(probe, (const struct sockaddr *)address, sizeof *address) == 0 || errno == EAGAIN)
+    int r = knock(address);
+    for (int tries = 0; r == 0 && tries < LEFTOVER_TRIES; tries++) {
+        usleep(LEFTOVER_PAUSE_US);
+        r = knock(address);
+    }
+    if (r == 0)
         return error_set(error, -EADDRINUSE, "another profd is listening on %s; stop it, or choose another --socket",
                          path);
-    if (errno == ECONNREFUSED)
+    if (r == -ECONNREFUSED)
         unlink(path);
     return 0;
 }
