@@ -6,7 +6,6 @@
 #include "store/counter_chunk.h"
 #include "store/event_chunk.h"
 #include "store/reader.h"
-#include "store/stack_tree.h"
 #include "store/track_chunk.h"
 
 typedef struct Verifying {
@@ -49,6 +48,23 @@ static void verify_series(Verifying *verifying)
         verifying->is_heap.items[id] = string_equal(series.type, profile_type_heap_change.name);
     }
     buffer_release(&series.labels);
+}
+
+/* A query decodes only the nodes that it needs, but the writer loads them all. */
+static void verify_stacks(Verifying *verifying)
+{
+    Database *database = verifying->database;
+    sqlite3_stmt *rows = database_query(database, "SELECT first_stack, nodes FROM stack_block ORDER BY 1");
+    uint32_t id = 1;
+    while (database_row(database, rows)) {
+        Cursor bytes = column_bytes(rows, 1);
+        bytes.failed = column_id(rows, 0) != id;
+        while (stack_node_decode(&bytes, id, &(PathNode){0}))
+            id++;
+        if (bytes.failed)
+            database_damaged(database);
+    }
+    reader_has_memory(database, ARRAY_EXTEND(&verifying->stacks, id));
 }
 
 static void verify_chunks(Verifying *verifying, const StoredWindow *window, bool counts)
@@ -110,7 +126,7 @@ void verify_segment(Database *database, Profile *profile)
     verify_pages(database);
     reader_recordings(database, &recordings);
     verify_series(&verifying);
-    reader_has_memory(database, ARRAY_EXTEND(&verifying.stacks, stack_tree_count(database)));
+    verify_stacks(&verifying);
     verify_windows(&verifying, false);
     verify_windows(&verifying, true);
 
