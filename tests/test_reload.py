@@ -327,10 +327,11 @@ def test_a_passed_socket_admits_its_own_group_and_a_configured_one_is_served_too
     assert Client(BUILD, "--socket", scratch / "other.sock").status()["pid"] == daemon.process.pid
 
 
-def test_a_socket_that_a_killed_profds_child_still_holds_is_waited_for(start, listening):
-    with subprocess.Popen([sys.executable, "-c", "import socket; socket.socket(fileno=0).accept()"], stdin=listening):
-        listening.close()
-        assert start().status()["collecting"]
+def test_a_socket_that_a_killed_profds_child_still_holds_is_waited_for(start, scratch):
+    leaves_a_child = ("import os, socket, sys; s = socket.socket(socket.AF_UNIX); s.bind(sys.argv[1]); s.listen(); "
+                      "s.settimeout(30); os.fork() or s.accept()")
+    subprocess.run([sys.executable, "-c", leaves_a_child, scratch / "profd.sock"], check=True)
+    assert start().status()["collecting"]
 
 
 def test_a_strict_umask_does_not_keep_the_group_from_the_socket(start, scratch):

@@ -4,7 +4,9 @@
 #include <grp.h>
 #include <libgen.h>
 #include <limits.h>
+#include <poll.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/un.h>
 #include <systemd/sd-daemon.h>
 
@@ -65,11 +67,22 @@ static int on_client(UNUSED sd_event_source *source, int listening, UNUSED uint3
     return 0;
 }
 
-/* 0 if something listens there, or else the negative errno. */
-static int knock(const struct sockaddr_un *address)
+/* 0 if something listens there, or else the negative errno. The pid is the one that began to, or 0 if that is unknown. */
+static int knock(const struct sockaddr_un *address, pid_t *ret_pid)
 {
     SCOPED(fd_close) int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    return connect(probe, (const struct sockaddr *)address, sizeof *address) == 0 || errno == EAGAIN ? 0 : -errno;
+    if (connect(probe, (const struct sockaddr *)address, sizeof *address) < 0 && errno != EAGAIN)
+        return -errno;
+    struct ucred peer;
+    *ret_pid = getsockopt(probe, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) == 0 ? peer.pid : 0;
+    return 0;
+}
+
+/* One that has ended and is not yet reaped does not count. */
+static bool is_seen_running(pid_t pid)
+{
+    SCOPED(fd_close) int fd = (int)syscall(SYS_pidfd_open, pid, 0);
+    return fd >= 0 && poll(&(struct pollfd){fd, POLLIN, 0}, 1, 0) == 0;
 }
 
 static int clear_path(const struct sockaddr_un *address, Error *error)
@@ -81,10 +94,11 @@ static int clear_path(const struct sockaddr_un *address, Error *error)
     if (!S_ISSOCK(status.st_mode))
         return error_set(error, -EEXIST, "%s exists and is not a socket; move it away, or choose another --socket",
                          path);
-    int r = knock(address);
-    for (int tries = 0; r == 0 && tries < LEFTOVER_TRIES; tries++) {
+    pid_t pid = 0;
+    int r = knock(address, &pid);
+    for (int tries = 0; r == 0 && !is_seen_running(pid) && tries < LEFTOVER_TRIES; tries++) {
         usleep(LEFTOVER_PAUSE_US);
-        r = knock(address);
+        r = knock(address, &pid);
     }
     if (r == 0)
         return error_set(error, -EADDRINUSE, "another profd is listening on %s; stop it, or choose another --socket",

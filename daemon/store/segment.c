@@ -104,6 +104,8 @@ void segment_free(Segment *segment)
         database_script(segment->database, "PRAGMA wal_checkpoint(TRUNCATE); PRAGMA journal_mode = DELETE");
     dictionary_release(&segment->dictionary);
     database_free(segment->database);
+    /* Closing would not do, since a worker between fork and exec shares the lock. */
+    flock(segment->lock_fd, LOCK_UN);
     fd_close(&segment->lock_fd);
     free(segment);
 }

@@ -1,6 +1,8 @@
 #include "tests/unit/unit.h"
 
+#include <signal.h>
 #include <stdio.h>
+#include <sys/wait.h>
 
 #include "base/clock.h"
 #include "base/io.h"
@@ -108,6 +110,20 @@ static void a_file_that_keeps_returning_is_stored_twice_and_no_more(void **state
         number_from(fixture, "SELECT count(*) FROM file JOIN string ON string.id = path WHERE text = '/job'"), 2);
 }
 
+static void a_closed_segment_opens_again_while_a_child_still_has_its_descriptors(void **state)
+{
+    Fixture *fixture = *state;
+    pid_t child = fork();
+    if (child == 0)
+        _exit(pause());
+    assert_true(child > 0);
+    segment_free(TAKE(fixture->segment));
+    int r = segment_open(fixture->path, SEGMENT_EXISTING, &fixture->segment, &(Error){0});
+    kill(child, SIGKILL);
+    waitpid(child, NULL, 0);
+    assert_int_equal(r, 0);
+}
+
 static void better_names_reach_all_locations_of_a_file_that_was_kept_and_no_others(void **state)
 {
     static const struct {
@@ -143,6 +159,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         WITH_SEGMENT(memory_stays_level_while_files_come_and_go),
         WITH_SEGMENT(a_file_that_keeps_returning_is_stored_twice_and_no_more),
+        WITH_SEGMENT(a_closed_segment_opens_again_while_a_child_still_has_its_descriptors),
         WITH_SEGMENT(better_names_reach_all_locations_of_a_file_that_was_kept_and_no_others),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
