@@ -1,5 +1,7 @@
 #include "model/tally.h"
 
+#include "base/bits.h"
+
 /* Nearly every sum is a cache miss. Asking this many items ahead lets the misses overlap. */
 #define LOOK_AHEAD 32
 
@@ -77,7 +79,7 @@ int tally_take(Tally *tally, TallyItems *items)
 {
     size_t count = tally->others.count;
     for (size_t word = 0; word < tally->stack_count / 64; word++)
-        count += (size_t)__builtin_popcountll(tally->in_use[word]);
+        count += bits_count(tally->in_use[word]);
     if (ARRAY_RESERVE(items, count) < 0)
         return -ENOMEM;
 

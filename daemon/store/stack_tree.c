@@ -2,6 +2,7 @@
  */
 #include "store/stack_tree.h"
 
+#include "base/bits.h"
 #include "store/reader.h"
 
 typedef struct Marks {
@@ -35,17 +36,9 @@ static uint32_t previous_mark(const Marks *marks, uint32_t id)
     return word * 64 + 63 - (uint32_t)__builtin_clzll(bits);
 }
 
-/* For x86-64 in general, __builtin_popcountll is a call. */
-static uint32_t count_bits(uint64_t bits)
-{
-    bits -= bits >> 1 & 0x5555555555555555;
-    bits = (bits & 0x3333333333333333) + (bits >> 2 & 0x3333333333333333);
-    return (uint32_t)(((bits + (bits >> 4)) & 0x0f0f0f0f0f0f0f0f) * 0x0101010101010101 >> 56);
-}
-
 static inline uint32_t new_number(const Marks *marks, uint32_t id)
 {
-    return marks->before[id / 64] + count_bits(marks_below_in_word(marks, id));
+    return marks->before[id / 64] + bits_count(marks_below_in_word(marks, id));
 }
 
 uint32_t stack_tree_count(Database *database)
@@ -105,7 +98,7 @@ bool stack_tree_read(Database *database, TallyItems *items, StackTree *tree)
         return false;
 
     for (size_t word = 1; word < words; word++)
-        marks.before[word] = marks.before[word - 1] + count_bits(marks.words[word - 1]);
+        marks.before[word] = marks.before[word - 1] + bits_count(marks.words[word - 1]);
     for (PathNode *node = tree->nodes; node < end; node++)
         node->parent = new_number(&marks, node->parent);
     ARRAY_EACH(item, items)
