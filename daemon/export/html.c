@@ -1,4 +1,6 @@
 /* One self-contained page with a flame graph: web/page.html, with the style, the data and the scripts put in. */
+#include "base/decimal.h"
+#include "base/prefetch.h"
 #include "export/describe.h"
 #include "export/escape.h"
 #include "export/page.h"
@@ -6,15 +8,14 @@
 
 EMBED(page_html, "daemon/export/web/page.html");
 
+#define NODE_ROOM_BYTES (5 * DECIMAL_ROOM_BYTES)
+
 /* With a comma after it. printf would take a third of the whole query. */
-static void append_number(Buffer *out, uint64_t number)
+static char *put_number(char *at, uint64_t number)
 {
-    char text[24], *at = text + sizeof text;
-    *--at = ',';
-    do
-        *--at = (char)('0' + number % 10);
-    while (number /= 10);
-    buffer_append(out, at, (size_t)(text + sizeof text - at));
+    at = decimal_put(at, number);
+    *at = ',';
+    return at + 1;
 }
 
 static void write_member(FILE *out, const char *start, const char *text)
@@ -23,13 +24,49 @@ static void write_member(FILE *out, const char *start, const char *text)
     write_json_string(out, text);
 }
 
+/* Only those that are used, in the order of their first use. `numbers` gets each one's place + 1. */
+static void write_names(const CallTree *tree, uint32_t *numbers, FILE *out)
+{
+    uint32_t named = 0;
+    for (size_t i = 0; i < tree->order.count; i++) {
+        __builtin_prefetch(&tree->nodes.items[tree->order.items[look_ahead(i, tree->order.count)]]);
+        uint32_t id = tree->order.items[i], *number = &numbers[tree->nodes.items[id].name];
+        if (!*number) {
+            write_member(out, named ? "," : "", calltree_name(tree, id));
+            *number = ++named;
+        }
+    }
+}
+
+static void write_nodes(const Export *export, const uint32_t *numbers)
+{
+    const CallTree *tree = export->tree;
+    char text[16 * KIB], *at = text;
+    for (size_t i = 0; i < tree->order.count; i++) {
+        if (at > text + sizeof text - NODE_ROOM_BYTES) {
+            fwrite(text, 1, (size_t)(at - text), export->out);
+            at = text;
+        }
+        const CallNode *coming = &tree->nodes.items[tree->order.items[look_ahead(i, tree->order.count)]];
+        __builtin_prefetch(coming);
+        __builtin_prefetch(&coming->total);
+        const CallNode *node = &tree->nodes.items[tree->order.items[i]];
+        const Change *change = export->changes ? &export->changes[tree->order.items[i]] : NULL;
+        at = put_number(put_number(at, node->depth), numbers[node->name] - 1);
+        at = change ? at + sprintf(at, "%.10g,%.10g,%.10g,", change->rates[SIDE_COMPARED], change->rates[SIDE_BASE],
+                                   change->error)
+                    : put_number(at, node->total.value);
+    }
+    fwrite(text, 1, (size_t)(at - 1 - text), export->out);
+}
+
 /* Writes what flamegraph.js calls FlameData. */
 static int write_data(const Export *export)
 {
     const CallTree *tree = export->tree;
     const Profile *profile = export->profile;
     FILE *out = export->out;
-    SCOPED(buffer_release) Buffer title = {0}, quality = {0}, nodes = {0};
+    SCOPED(buffer_release) Buffer title = {0}, quality = {0};
     describe_profile(export, &title);
     describe_quality(export, &quality);
     write_member(out, "{\"title\":", buffer_text(&title));
@@ -37,29 +74,12 @@ static int write_data(const Export *export)
     write_member(out, ",\"unit\":", profile_string(profile, profile->unit));
     write_member(out, ",\"per\":", !export->comparison ? "" : export->comparison->is_per_run ? "run" : "second");
     fprintf(out, ",\"labelDepth\":%zu,\"names\":[", profile->group_by.count);
-    /* Only the names that are used, in the order of their first use. */
     AUTO(free) uint32_t *numbers = calloc(tree->names.count, sizeof *numbers);
-    uint32_t id = 0, named = 0;
     if (!numbers)
         return -ENOMEM;
-    do {
-        const CallNode *node = &tree->nodes.items[id];
-        if (!numbers[node->name]) {
-            write_member(out, named ? "," : "", calltree_name(tree, id));
-            numbers[node->name] = ++named;
-        }
-        append_number(&nodes, node->depth);
-        append_number(&nodes, numbers[node->name] - 1);
-        if (export->changes)
-            buffer_printf(&nodes, "%.10g,%.10g,%.10g,", export->changes[id].rates[SIDE_COMPARED],
-                          export->changes[id].rates[SIDE_BASE], export->changes[id].error);
-        else
-            append_number(&nodes, node->total.value);
-    } while ((id = calltree_next(tree, 0, id)));
-    if (nodes.failed)
-        return -ENOMEM;
+    write_names(tree, numbers, out);
     fputs("],\"nodes\":[", out);
-    fwrite(nodes.bytes, 1, nodes.size - 1, out);
+    write_nodes(export, numbers);
     fputs("]}", out);
     return title.failed || quality.failed ? -ENOMEM : 0;
 }

@@ -1,220 +1,18 @@
 #include "model/calltree.h"
 
-#include <stdio.h>
+#include "base/prefetch.h"
+#include "model/named_paths.h"
 
-#define LOOK_AHEAD 16
-
-/* Marks the node of a path that was left out. */
+/* Marks a path that was left out, below that node. */
 #define IS_REST (1u << 31)
-
-typedef struct Reached {
-    uint32_t frame, top; /* the one that a stack ends in, below a group's path + 1 */
-} Reached;
-
-typedef struct NameRange {
-    uint32_t first, count;
-} NameRange;
-
-typedef struct Builder {
-    const Profile *profile;
-    CallTree *tree;
-    bool with_lines;
-    ARRAY(PathNode) frames;    /* of names: the groups' paths, and below each its stacks, with equal ones still apart */
-    IdArray ends;              /* for each sample: its last frame, and later its path */
-    PathTable paths;           /* of names */
-    ARRAY(Cost) own;           /* for each path */
-    ARRAY(NameRange) names_of; /* for each location: its part of `frame_names` */
-    IdArray frame_names;       /* outermost first */
-    ARRAY(Reached) reached;    /* for each of the profile's stacks */
-    IdArray path;
-    Buffer text;
-} Builder;
-
-static void builder_release(Builder *builder)
-{
-    array_release(&builder->frames);
-    array_release(&builder->ends);
-    path_table_release(&builder->paths);
-    array_release(&builder->own);
-    array_release(&builder->names_of);
-    array_release(&builder->frame_names);
-    array_release(&builder->reached);
-    array_release(&builder->path);
-    buffer_release(&builder->text);
-}
 
 void calltree_release(CallTree *tree)
 {
     interner_release(&tree->names);
     array_release(&tree->nodes);
+    array_release(&tree->order);
     array_release(&tree->groups);
     array_release(&tree->node_of);
-}
-
-static void cost_add(Cost *to, Cost more)
-{
-    to->value += more.value;
-    to->samples += more.samples;
-}
-
-static int add_name(Builder *builder, uint32_t *ret_id)
-{
-    if (builder->text.failed)
-        return -ENOMEM;
-    return interner_add(&builder->tree->names, builder->text.bytes, builder->text.size, ret_id);
-}
-
-static int name_location(Builder *builder, uint32_t id)
-{
-    const ProfileLocation *location = profile_location(builder->profile, id);
-    builder->names_of.items[id] = (NameRange){(uint32_t)builder->frame_names.count, location->line_count};
-    for (uint32_t i = location->line_count, name; i-- > 0;) {
-        profile_frame_text(builder->profile, location, i, builder->with_lines, &builder->text);
-        if (add_name(builder, &name) < 0 || ARRAY_PUSH(&builder->frame_names, name) < 0)
-            return -ENOMEM;
-    }
-    return 0;
-}
-
-/* Adds a location's frames below *frame, and moves that to the last. */
-static inline int descend(Builder *builder, uint32_t id, uint32_t *frame)
-{
-    const NameRange *names = &builder->names_of.items[id];
-    if (!names->count && name_location(builder, id) < 0)
-        return -ENOMEM;
-    for (uint32_t i = 0; i < names->count; i++) {
-        if (ARRAY_PUSH(&builder->frames, (PathNode){*frame, builder->frame_names.items[names->first + i]}) < 0)
-            return -ENOMEM;
-        *frame = (uint32_t)builder->frames.count - 1;
-    }
-    return 0;
-}
-
-static int add_frames(Builder *builder, uint32_t top, uint32_t stack, uint32_t *ret_frame)
-{
-    for (; stack && builder->reached.items[stack].top != top + 1; stack = profile_node(builder->profile, stack)->parent)
-        if (ARRAY_PUSH(&builder->path, stack) < 0)
-            return -ENOMEM;
-
-    uint32_t frame = stack ? builder->reached.items[stack].frame : top;
-    while (builder->path.count) {
-        stack = builder->path.items[--builder->path.count];
-        if (descend(builder, profile_node(builder->profile, stack)->step, &frame) < 0)
-            return -ENOMEM;
-        builder->reached.items[stack] = (Reached){frame, top + 1};
-    }
-    *ret_frame = frame;
-    return 0;
-}
-
-static int add_group(Builder *builder, uint32_t labels, uint32_t *ret_top)
-{
-    uint32_t node = 0, name;
-    size_t known = builder->paths.nodes.count;
-    ARRAY_EACH(label, &builder->profile->group_by) {
-        const char *value = labels_get(profile_labels(builder->profile, labels), *label);
-        buffer_clear(&builder->text);
-        buffer_printf(&builder->text, *value ? "%s" : "[no %s]", *value ? value : *label);
-        if (add_name(builder, &name) < 0 || path_table_add(&builder->paths, node, name, &node) < 0)
-            return -ENOMEM;
-    }
-    *ret_top = node;
-    if (node < known && builder->tree->groups.count)
-        return 0;
-    return ARRAY_PUSH(&builder->tree->groups, (CallGroup){.node = node, .labels = labels});
-}
-
-/* Lists the samples label set by label set, so that a stack's frames are added once for each, and adds the groups. */
-static int order_samples(Builder *builder, IdArray *top_of, IdArray *order)
-{
-    const Profile *profile = builder->profile;
-    SCOPED(array_release) IdArray places = {0};
-    if (ARRAY_EXTEND(&places, profile->label_sets.count + 1) < 0 || ARRAY_EXTEND(top_of, places.count) < 0 ||
-        ARRAY_EXTEND(order, profile->samples.count) < 0)
-        return -ENOMEM;
-    ARRAY_EACH(sample, &profile->samples)
-        if (!places.items[sample->labels]++ && add_group(builder, sample->labels, &top_of->items[sample->labels]) < 0)
-            return -ENOMEM;
-    uint32_t before = 0;
-    ARRAY_EACH(place, &places)
-        before += EXCHANGE(*place, before);
-    for (uint32_t i = 0; i < order->count; i++)
-        order->items[places.items[profile->samples.items[i].labels]++] = i;
-    return 0;
-}
-
-/* With one group, each stack that is in use has its frames once. In the stacks' own order, few reads miss the cache. */
-static int list_frames_of_one_group(Builder *builder, uint32_t top)
-{
-    const Profile *profile = builder->profile;
-    uint32_t count = (uint32_t)profile->stacks.nodes.count;
-    AUTO(free) uint8_t *is_used = calloc(count, sizeof *is_used);
-    AUTO(free) uint32_t *frame_of = reallocarray(NULL, count, sizeof *frame_of);
-    if (!is_used || !frame_of)
-        return -ENOMEM;
-    ARRAY_EACH(sample, &profile->samples)
-        is_used[sample->stack] = true;
-    for (uint32_t id = count; id-- > 1;)
-        is_used[profile_node(profile, id)->parent] |= is_used[id];
-
-    frame_of[0] = top;
-    for (uint32_t id = 1; id < count; id++) {
-        const PathNode *node = profile_node(profile, id);
-        frame_of[id] = frame_of[node->parent];
-        if (is_used[id] && descend(builder, node->step, &frame_of[id]) < 0)
-            return -ENOMEM;
-    }
-    for (size_t i = 0; i < builder->ends.count; i++)
-        builder->ends.items[i] = frame_of[profile->samples.items[i].stack];
-    return 0;
-}
-
-static int list_frames(Builder *builder)
-{
-    const Profile *profile = builder->profile;
-    const TallyItem *samples = profile->samples.items;
-    SCOPED(array_release) IdArray top_of = {0}, order = {0};
-    if (order_samples(builder, &top_of, &order) < 0 || ARRAY_EXTEND(&builder->names_of, profile->locations.count) < 0 ||
-        ARRAY_EXTEND(&builder->ends, order.count) < 0 ||
-        ARRAY_RESERVE(&builder->frames, builder->paths.nodes.count + profile->stacks.nodes.count) < 0 ||
-        ARRAY_EXTEND(&builder->frames, builder->paths.nodes.count) < 0)
-        return -ENOMEM;
-    if (builder->tree->groups.count == 1)
-        return list_frames_of_one_group(builder, builder->tree->groups.items[0].node);
-    if (ARRAY_EXTEND(&builder->reached, profile->stacks.nodes.count) < 0)
-        return -ENOMEM;
-    for (size_t i = 0; i < order.count; i++) {
-        const TallyItem *sample = &samples[order.items[i]];
-        if (i + LOOK_AHEAD < order.count)
-            __builtin_prefetch(
-                &builder->reached.items[profile_node(profile, samples[order.items[i + LOOK_AHEAD]].stack)->parent]);
-        if (add_frames(builder, top_of.items[sample->labels], sample->stack, &builder->ends.items[order.items[i]]) < 0)
-            return -ENOMEM;
-    }
-    array_release(&builder->reached);
-    return 0;
-}
-
-/* Makes one path of equal frames, and sums the samples there. */
-static int merge_frames(Builder *builder)
-{
-    uint32_t known = (uint32_t)builder->paths.nodes.count;
-    AUTO(free) uint32_t *paths = calloc(builder->frames.count, sizeof *paths);
-    if (!paths)
-        return -ENOMEM;
-    for (uint32_t id = 0; id < known; id++)
-        paths[id] = id;
-    if (path_table_graft(&builder->paths, builder->frames.items, known, builder->frames.count, paths) < 0)
-        return -ENOMEM;
-    array_release(&builder->frames);
-    if (ARRAY_EXTEND(&builder->own, builder->paths.nodes.count) < 0)
-        return -ENOMEM;
-    for (size_t i = 0; i < builder->ends.count; i++) {
-        const TallyItem *sample = &builder->profile->samples.items[i];
-        builder->ends.items[i] = paths[builder->ends.items[i]];
-        cost_add(&builder->own.items[builder->ends.items[i]], (Cost){sample->value, sample->samples});
-    }
-    return 0;
 }
 
 static int compare_nodes(const CallTree *tree, uint32_t a, uint32_t b, uint64_t cost_a, uint64_t cost_b)
@@ -239,125 +37,190 @@ static int by_self(const void *left, const void *right, void *context)
     return compare_nodes(tree, a, b, tree->nodes.items[a].self.value, tree->nodes.items[b].self.value);
 }
 
-/* The least total that leaves at most `most` nodes. It is found digit by digit, by counting. */
-static uint64_t least_total(const uint64_t *totals, size_t count, size_t most)
+#define CLASS_BITS 6
+
+/* Rises with the value, by its magnitude and its next few bits. */
+static uint32_t class_of(uint64_t value)
 {
-    enum {
-        BITS = 11
-    };
-    uint64_t heaviest_cut = 0;
-    if (count <= most)
-        return 0;
-    for (int shift = (63 - __builtin_clzll(totals[0] | 1)) / BITS * BITS; shift >= 0; shift -= BITS) {
-        uint32_t counts[1 << BITS] = {0}, digit = (1 << BITS) - 1;
-        for (size_t i = 0; i < count; i++)
-            if ((totals[i] ^ heaviest_cut) >> shift >> BITS == 0)
-                counts[totals[i] >> shift & ((1 << BITS) - 1)]++;
-        for (; counts[digit] <= most; digit--)
-            most -= counts[digit];
-        heaviest_cut |= (uint64_t)digit << shift;
-    }
-    return heaviest_cut + 1;
+    uint32_t shift = 63 - (uint32_t)__builtin_clzll(value | 1 << CLASS_BITS) - CLASS_BITS;
+    return (shift << CLASS_BITS) + (uint32_t)(value >> shift);
 }
 
-static int add_node(CallTree *tree, uint32_t parent, uint32_t name, Cost self)
+static int by_falling_value(const void *left, const void *right)
 {
-    uint32_t depth = tree->nodes.count ? tree->nodes.items[parent].depth + 1 : 0;
-    return ARRAY_PUSH(&tree->nodes, (CallNode){.parent = parent, .name = name, .depth = depth, .self = self});
+    return COMPARE(*(const uint64_t *)right, *(const uint64_t *)left);
+}
+
+/* The least total that leaves at most `most` nodes. Only the class that it lies in is sorted. */
+static int find_least_total(const Cost *totals, size_t count, size_t most, uint64_t *ret)
+{
+    uint32_t counts[64 << CLASS_BITS] = {0}, cut = COUNT_OF(counts) - 1;
+    for (size_t i = 0; i < count; i++)
+        counts[class_of(totals[i].value)]++;
+    for (; counts[cut] <= most; cut--)
+        most -= counts[cut];
+    AUTO(free) uint64_t *values = calloc(counts[cut] + 1, sizeof *values);
+    if (!values)
+        return -ENOMEM;
+    for (size_t i = 0, found = 0; i < count; i++) {
+        values[found] = totals[i].value;
+        found += class_of(totals[i].value) == cut;
+    }
+    array_sort(values, counts[cut], sizeof *values, by_falling_value);
+    *ret = values[most] + 1;
+    return 0;
+}
+
+/* The paths that are left out just below a node. */
+typedef struct Rest {
+    Cost total;
+    uint32_t node; /* not 0 if there are any */
+} Rest;
+
+static int add_node(CallTree *tree, uint32_t parent, uint32_t name, Cost total)
+{
+    return ARRAY_PUSH(&tree->nodes, (CallNode){.parent = parent, .name = name, .self = total, .total = total});
+}
+
+static int add_rests(CallTree *tree, Rest *rests)
+{
+    uint32_t name;
+    if (interner_add_string(&tree->names, CALLTREE_REST, &name) < 0)
+        return -ENOMEM;
+    for (uint32_t id = 0, kept = (uint32_t)tree->nodes.count; id < kept; id++) {
+        if (!rests[id].node)
+            continue;
+        rests[id].node = (uint32_t)tree->nodes.count;
+        if (add_node(tree, id, name, rests[id].total) < 0)
+            return -ENOMEM;
+    }
+    return 0;
+}
+
+static uint32_t node_shown(const Rest *rests, uint32_t node)
+{
+    return node & IS_REST ? rests[node & ~IS_REST].node : node;
 }
 
 /* Makes the tree's nodes of the heaviest paths. Below each, those that are left out are summed in one more node. */
-static int keep_heaviest(Builder *builder, size_t most)
+static int keep_heaviest(NamedPaths *paths, size_t most, CallTree *tree)
 {
-    CallTree *tree = builder->tree;
-    const PathNode *paths = builder->paths.nodes.items;
-    size_t count = builder->paths.nodes.count;
-    AUTO(free) uint64_t *totals = calloc(count, sizeof *totals);
-    AUTO(free) uint32_t *node_of = calloc(count, sizeof *node_of);
-    SCOPED(array_release) IdArray rest_of = {0};
-    uint32_t rest_name = 0;
-    if (!totals || !node_of || add_node(tree, 0, 0, builder->own.items[0]) < 0 ||
-        (count > most && interner_add_string(&tree->names, CALLTREE_REST, &rest_name) < 0))
+    const PathNode *nodes = paths->nodes.items;
+    const Cost *totals = paths->totals.items;
+    size_t count = paths->nodes.count;
+    bool is_cut = count > most;
+    uint64_t least = 0;
+    AUTO(free) uint32_t *node_of = reallocarray(NULL, count, sizeof *node_of);
+    AUTO(free) Rest *rests = calloc(is_cut ? most + 1 : 1, sizeof *rests);
+    if (!node_of || !rests || ARRAY_RESERVE(&tree->nodes, is_cut ? MINIMUM(2 * most, count) : count) < 0 ||
+        add_node(tree, 0, 0, totals[0]) < 0 || (is_cut && find_least_total(totals, count, most, &least) < 0))
         return -ENOMEM;
-    for (size_t id = count; count > most && id-- > 0;) {
-        __builtin_prefetch(&totals[paths[id - MINIMUM(id, LOOK_AHEAD)].parent], 1);
-        totals[id] += builder->own.items[id].value;
-        totals[paths[id].parent] += id ? totals[id] : 0;
-    }
 
-    uint64_t least = least_total(totals, count, most);
+    node_of[0] = 0;
     for (size_t id = 1; id < count; id++) {
-        uint32_t parent = node_of[paths[id].parent];
-        bool is_below_rest = parent & IS_REST;
-        if (totals[id] >= least) {
+        __builtin_prefetch(&node_of[nodes[look_ahead(id, count)].parent]);
+        uint32_t parent = node_of[id] = node_of[nodes[id].parent];
+        if (parent & IS_REST)
+            continue;
+        if (totals[id].value >= least && tree->nodes.count < most) {
             node_of[id] = (uint32_t)tree->nodes.count;
-            if (add_node(tree, parent, paths[id].step, builder->own.items[id]) < 0)
+            if (add_node(tree, parent, nodes[id].step, totals[id]) < 0)
                 return -ENOMEM;
             continue;
         }
-        if (!is_below_rest && ARRAY_EXTEND(&rest_of, parent + 1) < 0)
-            return -ENOMEM;
-        if (!is_below_rest && !rest_of.items[parent]) {
-            rest_of.items[parent] = (uint32_t)tree->nodes.count;
-            if (add_node(tree, parent, rest_name, (Cost){0}) < 0)
-                return -ENOMEM;
-        }
-        node_of[id] = is_below_rest ? parent : rest_of.items[parent] | IS_REST;
-        cost_add(&tree->nodes.items[node_of[id] & ~IS_REST].self, builder->own.items[id]);
-        tree->left_out++;
+        node_of[id] |= IS_REST;
+        rests[parent].node = IS_REST;
+        cost_add(&rests[parent].total, totals[id]);
     }
+    tree->left_out = count - tree->nodes.count;
+    if (is_cut && add_rests(tree, rests) < 0)
+        return -ENOMEM;
     ARRAY_EACH(group, &tree->groups)
-        group->node = node_of[group->node] & ~IS_REST;
-    if (builder->profile->slices.count)
-        tree->node_of = EXCHANGE(builder->ends, (IdArray){0});
+        group->node = node_shown(rests, node_of[group->node]);
+    tree->node_of = EXCHANGE(paths->ends, (IdArray){0});
     ARRAY_EACH(end, &tree->node_of)
-        *end = node_of[*end] & ~IS_REST;
+        *end = node_shown(rests, node_of[*end]);
     return 0;
 }
 
-/* Sums the totals, and links each node's children in order. */
-static int finish(CallTree *tree, IdArray *scratch)
+/* Most nodes have a few children, which need no call of qsort. */
+static void sort_children(const CallTree *tree, uint32_t *children, size_t count)
+{
+    if (count > 12)
+        return qsort_r(children, count, sizeof *children, by_total, (void *)tree);
+    for (size_t i = 1; i < count; i++)
+        for (size_t at = i; at > 0 && by_total(&children[at - 1], &children[at], (void *)tree) > 0; at--)
+            children[at] = EXCHANGE(children[at - 1], children[at]);
+}
+
+/* Lists all nodes but the root by their parents. `ends` gets the end of each one's children there. */
+static void list_children(const CallTree *tree, uint32_t *children, uint32_t *ends, uint32_t *descendants)
+{
+    const CallNode *nodes = tree->nodes.items;
+    uint32_t count = (uint32_t)tree->nodes.count;
+    for (uint32_t id = count; id-- > 1;) {
+        ends[nodes[id].parent]++;
+        descendants[nodes[id].parent] += 1 + descendants[id];
+    }
+    for (uint32_t id = 0, before = 0; id < count; id++)
+        before += EXCHANGE(ends[id], before);
+    for (uint32_t id = 1; id < count; id++)
+        children[ends[nodes[id].parent]++] = id;
+}
+
+/* Gives the nodes their links, depths and own costs, and the tree its order. */
+static int link_nodes(CallTree *tree)
 {
     CallNode *nodes = tree->nodes.items;
-    for (uint32_t id = (uint32_t)tree->nodes.count; id-- > 0;) {
-        CallNode *node = &nodes[id];
-        cost_add(&node->total, node->self);
-        if (id) {
-            cost_add(&nodes[node->parent].total, node->total);
-            node->next_sibling = EXCHANGE(nodes[node->parent].first_child, id);
-        }
+    size_t count = tree->nodes.count;
+    AUTO(free) uint32_t *children = calloc(count, sizeof *children);
+    AUTO(free) uint32_t *ends = calloc(count, sizeof *ends);
+    AUTO(free) uint32_t *places = calloc(count, sizeof *places); /* a node's descendants, and then its place in order */
+    if (!children || !ends || !places || ARRAY_EXTEND(&tree->order, count) < 0)
+        return -ENOMEM;
+    list_children(tree, children, ends, places);
 
-        scratch->count = 0;
-        for (uint32_t child = node->first_child; child; child = nodes[child].next_sibling)
-            if (ARRAY_PUSH(scratch, child) < 0)
-                return -ENOMEM;
-        if (scratch->count < 2)
-            continue;
-        qsort_r(scratch->items, scratch->count, sizeof *scratch->items, by_total, tree);
-        node->first_child = 0;
-        while (scratch->count) {
-            uint32_t child = scratch->items[--scratch->count];
-            nodes[child].next_sibling = EXCHANGE(node->first_child, child);
+    places[0] = 0;
+    for (uint32_t id = 0, at = 0; id < count; id++) {
+        CallNode *node = &nodes[id];
+        uint32_t *link = &node->first_child, place = places[id] + 1;
+        for (sort_children(tree, children + at, ends[id] - at); at < ends[id]; at++) {
+            __builtin_prefetch(&nodes[children[look_ahead(at, count)]], 1);
+            __builtin_prefetch(&nodes[children[look_ahead(at, count)]].total, 1);
+            CallNode *child = &nodes[ *link = children[at]];
+            link = &child->next_sibling;
+            child->depth = node->depth + 1;
+            cost_add(&node->self, (Cost){-child->total.value, -child->total.samples});
+            tree->order.items[place] = children[at];
+            place += 1 + EXCHANGE(places[children[at]], place);
         }
     }
+    return 0;
+}
 
+static void order_groups(CallTree *tree)
+{
     ARRAY_EACH(group, &tree->groups)
-        group->total = nodes[group->node].total;
+        group->total = tree->nodes.items[group->node].total;
     if (tree->groups.count > 1) /* a group begins with its node */
         qsort_r(tree->groups.items, tree->groups.count, sizeof *tree->groups.items, by_total, tree);
-    return 0;
 }
 
 int calltree_build(const Profile *profile, bool with_lines, size_t most_nodes, CallTree *ret)
 {
     SCOPED(calltree_release) CallTree tree = {0};
-    SCOPED(builder_release)
-    Builder builder = {.profile = profile, .tree = &tree, .with_lines = with_lines};
+    SCOPED(named_paths_release) NamedPaths paths = {0};
     uint32_t first;
-    if (interner_add_string(&tree.names, "all", &first) < 0 || path_table_begin(&builder.paths) < 0 ||
-        list_frames(&builder) < 0 || merge_frames(&builder) < 0 || keep_heaviest(&builder, most_nodes) < 0 ||
-        finish(&tree, &builder.path) < 0)
+    if (interner_add_string(&tree.names, "all", &first) < 0 || named_paths_find(profile, with_lines, &tree, &paths) < 0)
         return -ENOMEM;
+    if (!profile->slices.count)
+        array_release(&paths.ends);
+    if (keep_heaviest(&paths, most_nodes, &tree) < 0)
+        return -ENOMEM;
+    named_paths_release(&paths);
+    if (link_nodes(&tree) < 0)
+        return -ENOMEM;
+    order_groups(&tree);
     *ret = EXCHANGE(tree, (CallTree){0});
     return 0;
 }

@@ -7,6 +7,12 @@ typedef struct Cost {
     uint64_t value, samples;
 } Cost;
 
+static inline void cost_add(Cost *to, Cost more)
+{
+    to->value += more.value;
+    to->samples += more.samples;
+}
+
 /* A parent comes before its children. Node 0 is the root and stands for "none" in links. Children go heaviest first. */
 typedef struct CallNode {
     uint32_t parent, name, depth;
@@ -24,6 +30,7 @@ typedef struct CallGroup {
 typedef struct CallTree {
     Interner names;
     ARRAY(CallNode) nodes;
+    IdArray order;           /* all nodes, depth first */
     ARRAY(CallGroup) groups; /* heaviest first */
     IdArray node_of;         /* for each sample of a profile that has slices */
     size_t left_out;         /* paths that are summed under CALLTREE_REST */

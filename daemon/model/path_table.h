@@ -11,8 +11,10 @@ typedef struct PathNode {
     uint32_t parent, step;
 } PathNode;
 
+typedef ARRAY(PathNode) PathNodes;
+
 typedef struct PathTable {
-    ARRAY(PathNode) nodes;
+    PathNodes nodes;
     uint32_t *slots; /* ids, or 0 when free */
     size_t slot_count, hashed;
 } PathTable;

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "base/prefetch.h"
 #include "base/saturate.h"
 #include "base/text.h"
 
@@ -117,14 +118,18 @@ int profile_measure(Profile *profile)
     AUTO(free) uint64_t *at_location = calloc(profile->locations.count + 1, sizeof *at_location);
     if (!through || !at_location)
         return -ENOMEM;
-    ARRAY_EACH(sample, &profile->samples)
-        through[sample->stack] += sample->samples;
+    const TallyItem *samples = profile->samples.items;
+    for (size_t i = 0, count = profile->samples.count; i < count; i++) {
+        __builtin_prefetch(&through[samples[look_ahead(i, count)].stack], 1);
+        through[samples[i].stack] += samples[i].samples;
+    }
 
     Quality *quality = &profile->quality;
     uint64_t truncated = through[0];
     quality->frames = quality->named_frames = 0;
     for (size_t id = profile->stacks.nodes.count; id-- > 1;) {
         const PathNode *node = profile_node(profile, (uint32_t)id);
+        __builtin_prefetch(&through[profile_node(profile, (uint32_t)look_back(id))->parent], 1);
         through[node->parent] += through[id];
         at_location[node->step] += through[id];
     }

@@ -1,9 +1,7 @@
 #include "model/tally.h"
 
 #include "base/bits.h"
-
-/* Nearly every sum is a cache miss. Asking this many items ahead lets the misses overlap. */
-#define LOOK_AHEAD 32
+#include "base/prefetch.h"
 
 void tally_release(Tally *tally)
 {

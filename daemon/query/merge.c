@@ -124,7 +124,7 @@ static int meet_series(Sums *sums, uint32_t id, Error *error)
 static int sum_if_many(Sums *sums)
 {
     Tally *tally = &sums->merge->in_segment;
-    sums->is_summing |= sums->items.count > sums->stack_count / 4;
+    sums->is_summing |= sums->items.count > sums->stack_count / 4 * 3;
     if (!sums->is_summing)
         return 0;
     int r = tally_reserve(tally, sums->stack_count) ?: tally_add_all(tally, &sums->items);
@@ -140,7 +140,7 @@ static int by_series(const void *left, const void *right)
 static int sum_held(Sums *sums)
 {
     /* At once, since growing step by step would copy them all twice. An entry takes at least a byte. */
-    if (ARRAY_RESERVE(&sums->items, MINIMUM(sums->held_bytes.size, sums->stack_count / 3)) < 0)
+    if (ARRAY_RESERVE(&sums->items, MINIMUM(sums->held_bytes.size, sums->stack_count)) < 0)
         return -ENOMEM;
     ARRAY_SORT(&sums->held, by_series);
     ARRAY_EACH(held, &sums->held) {
@@ -240,6 +240,7 @@ static int add_last_segment(Merge *merge)
 {
     SCOPED(stack_tree_release) StackTree stacks = EXCHANGE(merge->last_stacks, (StackTree){0});
     SCOPED(array_release) TallyItems items = EXCHANGE(merge->last_items, (TallyItems){0});
+    merge->has_summed |= items.count > 0;
     return stack_tree_graft(&stacks, &merge->profile->stacks, &items)
                ?: tally_reserve(&merge->in_profile, merge->profile->stacks.nodes.count)
                ?: tally_add_all(&merge->in_profile, &items);
@@ -285,8 +286,11 @@ int merge_finish(Merge *merge)
 {
     merge->profile->unit = merge->profile->kinds[0].unit;
     tally_release(&merge->in_segment);
-    if (merge->is_for_call_tree && merge->profile->stacks.nodes.count == 1)
+    if (merge->is_for_call_tree && !merge->has_summed) {
         stack_tree_move(&merge->last_stacks, &merge->profile->stacks);
+        merge->profile->samples = EXCHANGE(merge->last_items, (TallyItems){0});
+        return 0;
+    }
     int r = add_last_segment(merge) ?: tally_take(&merge->in_profile, &merge->profile->samples);
     tally_release(&merge->in_profile);
     return r;

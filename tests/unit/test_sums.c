@@ -1,7 +1,7 @@
 #include "tests/unit/unit.h"
 
 #include "base/clock.h"
-#include "model/path_table.h"
+#include "model/path_merge.h"
 #include "model/tally.h"
 #include "source/budget.h"
 
@@ -67,6 +67,28 @@ TEST(a_grafted_tree_has_each_of_its_paths_once)
     }
 }
 
+TEST(a_merged_tree_is_numbered_as_if_its_nodes_were_added_one_by_one)
+{
+    uint64_t seed = 5;
+    for (uint32_t count = 1; count < 100000; count += 1 + count / 3) {
+        SCOPED(path_table_release) PathTable table = {0};
+        SCOPED(array_release) PathNodes tree = {0};
+        SCOPED(array_release) IdArray expected = {0}, ids = {0};
+        assert_true(path_table_begin(&table) == 0 && ARRAY_EXTEND(&tree, count) == 0 &&
+                    ARRAY_EXTEND(&expected, count) == 0 && ARRAY_EXTEND(&ids, count) == 0);
+        tree.items[0] = table.nodes.items[0];
+        for (uint32_t i = 1; i < count; i++) {
+            PathNode node = {next_random(&seed) % 2 ? i - 1 : next_random(&seed) % i / 8, next_random(&seed) % 3};
+            assert_true(path_table_add(&table, expected.items[node.parent], node.step, &expected.items[i]) >= 0);
+            tree.items[i] = node;
+        }
+        assert_int_equal(path_merge(&tree, 1, ids.items), 0);
+        assert_int_equal(tree.count, table.nodes.count);
+        assert_memory_equal(tree.items, table.nodes.items, tree.count * sizeof *tree.items);
+        assert_memory_equal(ids.items, expected.items, count * sizeof *ids.items);
+    }
+}
+
 TEST(adopted_nodes_are_found_again_even_if_some_are_there_twice)
 {
     enum {
@@ -122,6 +144,7 @@ int main(void)
         cmocka_unit_test(a_tally_agrees_with_a_plain_table_and_holds_more_than_32_bits_of_samples),
         cmocka_unit_test(a_path_table_gives_equal_paths_one_number_and_others_the_next),
         cmocka_unit_test(a_grafted_tree_has_each_of_its_paths_once),
+        cmocka_unit_test(a_merged_tree_is_numbered_as_if_its_nodes_were_added_one_by_one),
         cmocka_unit_test(adopted_nodes_are_found_again_even_if_some_are_there_twice),
         cmocka_unit_test(a_budget_allows_a_burst_holds_a_lasting_load_to_its_share_and_recovers),
         cmocka_unit_test(a_budget_never_goes_below_a_sample_a_second),
