@@ -8,7 +8,8 @@
 #include "base/when.h"
 #include "client/folder.h"
 
-int answer_receive(Link *link, Output *output, Error *error)
+/* After the last answer, a private profd ends while the output is put in its place. */
+static int receive(Link *link, bool is_last, Output *output, Error *error)
 {
     for (;;) {
         AUTO(response_free) Profd__Response *response = NULL;
@@ -20,6 +21,8 @@ int answer_receive(Link *link, Output *output, Error *error)
         if (response->part_case != PROFD__RESPONSE__PART_DONE)
             continue;
 
+        if (is_last)
+            fd_close(&link->fd);
         if (*response->done->summary)
             log_info("%s", response->done->summary);
         for (size_t i = 0; i < response->done->n_notes; i++)
@@ -31,6 +34,11 @@ int answer_receive(Link *link, Output *output, Error *error)
     }
 }
 
+int answer_receive(Link *link, Output *output, Error *error)
+{
+    return receive(link, false, output, error);
+}
+
 static int ask(const Arguments *arguments, const Profd__Request *request, Error *error)
 {
     SCOPED(link_close) Link link = LINK_CLOSED;
@@ -39,7 +47,7 @@ static int ask(const Arguments *arguments, const Profd__Request *request, Error 
     if (r < 0 || (r = output_open(arguments->output, &output, error)) < 0 ||
         (r = link_send(&link, request, NULL, error)) < 0)
         return r;
-    return answer_receive(&link, &output, error);
+    return receive(&link, true, &output, error);
 }
 
 static int ask_for_files(const Arguments *arguments, const Profd__Request *request, Error *error)
