@@ -4,6 +4,7 @@ import html
 import io
 import json
 import os
+import random
 import re
 import shutil
 import sqlite3
@@ -11,9 +12,9 @@ import time
 
 import pytest
 
-from harness import NOBODY, Store, as_user, needs_root, run
+from harness import NOBODY, SANITIZED, Store, as_user, needs_root, run
 from known import HOSTILE, RANGE, WEB, T
-from segments import SECOND, WEIGHT, Segment
+from segments import SECOND, WEIGHT, Segment, varints
 
 
 def folded(store, *arguments):
@@ -183,6 +184,28 @@ def test_a_flame_graph_past_its_limit_sums_the_narrowest_frames_and_says_so(scra
     assert {name: value for depth, name, value in nodes if depth == 2} == \
         {"[smaller frames]": sum(range(91)), **{f"f{number}": number for number in range(91, 101)}}
     assert "180 narrow frames" in data["quality"]
+
+
+@pytest.mark.parametrize("per_block", [1, 7, 64, 100, 10000])
+def test_stacks_read_the_same_however_their_nodes_are_packed(scratch, per_block):
+    chance = random.Random(per_block)
+    paths = [("main",)]
+    for _ in range(900):
+        paths.append(chance.choice([paths[-1][:30], chance.choice(paths)]) + (f"f{chance.randrange(300)}",))
+    expected = {path: chance.randrange(1, 9) for path in chance.sample(paths, 60)}
+    with Segment(scratch / "packed.db") as segment:
+        for path in paths:
+            segment.stack(path)
+        segment.window(T, T + 10, (WEB, expected))
+        # Some name their parent although it is the node just before.
+        nodes = [varints(2 * segment.location(path[-1]) + 1, own - segment.stacks[path[:-1]])
+                 if segment.stacks[path[:-1]] != own - 1 or chance.random() < 0.3
+                 else varints(2 * segment.location(path[-1])) for path, own in segment.stacks.items() if own]
+        segment.db.execute("DELETE FROM stack_block")
+        segment.db.executemany("INSERT INTO stack_block VALUES (?, ?)",
+                               [(at + 1, b"".join(nodes[at:at + per_block])) for at in range(0, len(nodes), per_block)])
+    text = Store(scratch / "packed.db", SANITIZED).ctl("query", "--format", "folded").stdout
+    assert sorted(text.splitlines()) == sorted(f"{';'.join(path)} {count * WEIGHT}" for path, count in expected.items())
 
 
 def test_list(known):

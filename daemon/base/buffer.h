@@ -67,9 +67,11 @@ static inline bool cursor_has_more(const Cursor *cursor)
     return !cursor->failed && cursor->at < cursor->end;
 }
 
-static inline uint32_t varint_unpack(uint32_t bytes)
+/* Each half of the word is a number of up to four bytes. */
+static inline uint64_t varint_unpack(uint64_t bytes)
 {
-    return (bytes & 0x7f) | (bytes >> 1 & 0x3f80) | (bytes >> 2 & 0x1fc000) | (bytes >> 3 & 0xfe00000);
+    uint64_t pairs = (bytes & 0x007f007f007f007f) | (bytes >> 1 & 0x3f803f803f803f80);
+    return (pairs & 0x00003fff00003fff) | (pairs >> 2 & 0x0fffc0000fffc000);
 }
 
 static inline __attribute__((always_inline)) uint64_t cursor_varint(Cursor *cursor)
@@ -111,8 +113,9 @@ static inline __attribute__((always_inline)) uint64_t cursor_varint_pair(Cursor 
         if (last_ends && first_bits <= 32 && bits - first_bits <= 32) {
             cursor->at += bits / 8;
             word &= last_ends ^ (last_ends - 1);
-            *ret_second = varint_unpack((uint32_t)(word >> first_bits)) + !has_second;
-            return varint_unpack((uint32_t)(word & (ends ^ (ends - 1))));
+            uint64_t both = varint_unpack((word & (ends ^ (ends - 1))) | word >> first_bits << 32);
+            *ret_second = (both >> 32) + !has_second;
+            return (uint32_t)both;
         }
     }
     uint64_t first = cursor_varint(cursor);

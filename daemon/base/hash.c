@@ -17,12 +17,3 @@ uint64_t hash_stable(const void *bytes, size_t size, uint64_t seed)
 {
     return XXH3_64bits_withSeed(bytes, size, seed);
 }
-
-uint64_t hash_keyed(const void *bytes, size_t size)
-{
-    uint64_t word;
-    if (size != sizeof word)
-        return hash_stable(bytes, size, hash_process_seed);
-    memcpy(&word, bytes, sizeof word);
-    return hash_keyed_word(word);
-}

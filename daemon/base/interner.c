@@ -10,22 +10,23 @@ void interner_release(Interner *interner)
     *interner = (Interner){.key_size = interner->key_size};
 }
 
-static bool key_matches(const Interner *interner, uint32_t id, const void *key, size_t size)
+static inline bool key_matches(const Interner *interner, uint32_t id, const void *key, size_t size)
 {
-    if (interner_key_size(interner, id) != size)
-        return false;
-    const void *known = interner_key(interner, id);
-    return size == 8 ? memcmp(known, key, 8) == 0 : size == 0 || memcmp(known, key, size) == 0;
+    return interner_key_size(interner, id) == size && (size == 0 || memcmp(interner_key(interner, id), key, size) == 0);
 }
 
-/* The slot that holds the key, or the free one where it belongs. */
-static uint32_t *find_slot(const Interner *interner, const void *key, size_t size)
+static inline __attribute__((always_inline)) uint32_t *probe(const Interner *interner, const void *key, size_t size)
 {
-    size_t mask = interner->slot_count - 1;
-    size_t at = hash_keyed(key, size) & mask;
+    size_t mask = interner->slot_count - 1, at = hash_keyed(key, size) & mask;
     while (interner->slots[at] && !key_matches(interner, interner->slots[at] - 1, key, size))
         at = (at + 1) & mask;
     return &interner->slots[at];
+}
+
+/* The slot that holds the key, or the free one where it belongs. Many keys are a pair of numbers, and need no calls. */
+static inline uint32_t *find_slot(const Interner *interner, const void *key, size_t size)
+{
+    return size == sizeof(uint64_t) ? probe(interner, key, sizeof(uint64_t)) : probe(interner, key, size);
 }
 
 static int grow_slots(Interner *interner)

@@ -39,6 +39,7 @@
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 #define ALIGN_UP(value, unit) (((value) + (unit)-1) / (unit) * (unit))
 #define PRINTF(format_at, arguments_at) __attribute__((format(printf, format_at, arguments_at)))
+#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define UNUSED __attribute__((unused))
 
 #define KIB ((uint64_t)1 << 10)

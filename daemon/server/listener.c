@@ -67,7 +67,8 @@ static int on_client(UNUSED sd_event_source *source, int listening, UNUSED uint3
     return 0;
 }
 
-/* 0 if something listens there, or else the negative errno. The pid is the one that began to, or 0 if that is unknown. */
+/* 0 if something listens there, or else the negative errno. The pid is the one that began to, or 0 if that is unknown.
+ */
 static int knock(const struct sockaddr_un *address, pid_t *ret_pid)
 {
     SCOPED(fd_close) int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);

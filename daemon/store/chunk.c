@@ -1,5 +1,7 @@
 #include "store/chunk.h"
 
+#include "base/bits.h"
+
 /* The value of every sample, if they all have the same; otherwise 0. */
 static uint64_t common_weight(const TallyItem *entries, size_t count)
 {
@@ -48,41 +50,49 @@ void stack_node_encode(uint32_t id, PathNode node, Buffer *out)
         buffer_varint(out, id - node.parent);
 }
 
+#define WINDOW_BYTES 64
+
 /*
- * A state machine whose state is the place of its successor in a byte's row, so that a step is one shift. Only the
- * state between nodes is odd.
+ * A bit for each byte that begins a node, given that the first does. Adding a number's first bit to `goes_on` carries
+ * it to the number's last byte. A run of odd numbers begins with a node, and every other number of it is one.
  */
+static uint64_t find_in_window(const uint8_t bytes[WINDOW_BYTES])
+{
+    uint64_t goes_on = bits_gather(bytes, 7), numbers = ~goes_on << 1 | 1, odd = numbers & bits_gather(bytes, 0);
+    uint64_t in_odd = (((goes_on + odd) & ~goes_on) << 1) - odd, alternate = numbers;
+#pragma GCC unroll 6
+    for (unsigned shift = 1; shift < WINDOW_BYTES; shift *= 2)
+        alternate ^= alternate << shift;
+    uint64_t runs_in_step = in_odd & ~(in_odd + (in_odd & ~(in_odd << 1) & alternate));
+    uint64_t with_second = odd & ~(runs_in_step ^ alternate);
+    return numbers & ~(((goes_on + with_second) & ~goes_on) << 1);
+}
+
+/* A window's last node may be cut off, so the next window begins with it. */
 size_t stack_nodes_find(Cursor bytes, uint32_t *starts)
 {
-    enum {
-        BETWEEN = 1,
-        IN_FIRST_OF_TWO = 8,
-        IN_LAST = 16,
-        GOING_ON = IN_FIRST_OF_TWO << IN_FIRST_OF_TWO | IN_LAST << IN_LAST,
-        ENDING = IN_LAST << IN_FIRST_OF_TWO | BETWEEN << IN_LAST,
-    };
-    static const uint32_t rows[0x82] = {[0x00] = ENDING | BETWEEN << BETWEEN,
-                                        [0x01] = ENDING | IN_LAST << BETWEEN,
-                                        [0x80] = GOING_ON | IN_LAST << BETWEEN,
-                                        [0x81] = GOING_ON | IN_FIRST_OF_TWO << BETWEEN};
-    size_t count = 0;
-    uint32_t state = BETWEEN, size = (uint32_t)(bytes.end - bytes.at);
-#pragma GCC unroll 4
-    for (uint32_t at = 0; at < size; at++) {
-        starts[count] = at;
-        count += state & 1;
-        state = rows[bytes.at[at] & 0x81] >> (state & 31);
+    uint32_t *next = starts, size = (uint32_t)(bytes.end - bytes.at);
+    for (uint32_t at = 0; at < size; at = *--next) {
+        uint8_t padded[WINDOW_BYTES];
+        bool is_last = size - at < WINDOW_BYTES;
+        const uint8_t *window =
+            is_last ? memcpy(memset(padded, 0, sizeof padded), bytes.at + at, size - at) : bytes.at + at;
+        uint64_t nodes = find_in_window(window) & (is_last ? ((uint64_t)1 << (size - at)) - 1 : UINT64_MAX);
+        for (uint64_t rest = nodes; rest; rest &= rest - 1)
+            *next++ = at + (uint32_t)__builtin_ctzll(rest);
+        if (is_last || nodes == 1)
+            break;
     }
-    return count;
+    return (size_t)(next - starts);
 }
 
 void location_encode(const StoredLocation *location, Buffer *out)
 {
-    buffer_varint(out, location->file);
-    buffer_varint(out, location->offset);
-    buffer_varint(out, location->line_count ? (uint64_t)location->line_count << 1 | 1
-                                            : (uint64_t)location->into_function << 1);
-    for (uint32_t i = 0; i < location->line_count; i++) {
+    buffer_varint(out, location->head.file);
+    buffer_varint(out, location->head.offset);
+    buffer_varint(out, location->head.line_count ? (uint64_t)location->head.line_count << 1 | 1
+                                                 : (uint64_t)location->head.into_function << 1);
+    for (uint32_t i = 0; i < location->head.line_count; i++) {
         buffer_varint(out, location->lines[i].function);
         buffer_varint(out, location->lines[i].line);
     }

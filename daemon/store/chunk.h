@@ -40,7 +40,7 @@ static inline ChunkReader chunk_reader(Cursor bytes)
     return reader;
 }
 
-static inline bool chunk_next(ChunkReader *reader, TallyItem *ret)
+static inline __attribute__((always_inline)) bool chunk_next(ChunkReader *reader, TallyItem *ret)
 {
     if (!cursor_has_more(&reader->bytes))
         return false;
@@ -54,7 +54,7 @@ static inline bool chunk_next(ChunkReader *reader, TallyItem *ret)
 void stack_node_encode(uint32_t id, PathNode node, Buffer *out);
 
 /* False at the end, and for a malformed node, which also fails the cursor. */
-static inline bool stack_node_decode(Cursor *bytes, uint32_t id, PathNode *ret)
+static inline __attribute__((always_inline)) bool stack_node_decode(Cursor *bytes, uint32_t id, PathNode *ret)
 {
     if (!cursor_has_more(bytes))
         return false;
@@ -64,20 +64,24 @@ static inline bool stack_node_decode(Cursor *bytes, uint32_t id, PathNode *ret)
     return !bytes->failed;
 }
 
-/* Finds where each node begins, in half the time of decoding them. `starts` has room for one in each byte. */
+/* Finds where each node begins, in a fraction of the time of decoding them. `starts` has room for one in each byte. */
 size_t stack_nodes_find(Cursor bytes, uint32_t *starts);
 
-typedef struct StoredLocation {
+typedef struct LocationHead {
     uint32_t file, offset;
     uint32_t into_function; /* without a name: the offset's distance from its function's start */
     uint32_t line_count;    /* 0 without a name */
+} LocationHead;
+
+typedef struct StoredLocation {
+    LocationHead head;
     ProfileLine lines[NAMES_MAX_INLINE_DEPTH];
 } StoredLocation;
 
 void location_encode(const StoredLocation *location, Buffer *out);
 
-/* False at the end, and for a malformed location, which also fails the cursor. */
-static inline __attribute__((always_inline)) bool location_decode(Cursor *bytes, StoredLocation *ret)
+/* All but its lines. False at the end, and for a malformed location, which also fails the cursor. */
+static inline __attribute__((always_inline)) bool location_decode_head(Cursor *bytes, LocationHead *ret)
 {
     if (!cursor_has_more(bytes))
         return false;
@@ -87,9 +91,20 @@ static inline __attribute__((always_inline)) bool location_decode(Cursor *bytes,
     bytes->failed |= head & 1 && head >> 1 > NAMES_MAX_INLINE_DEPTH;
     ret->into_function = head & 1 ? 0 : (uint32_t)(head >> 1);
     ret->line_count = head & 1 && !bytes->failed ? (uint32_t)(head >> 1) : 0;
-    for (uint32_t i = 0; i < ret->line_count; i++) {
-        uint64_t line, function = cursor_varint_pair(bytes, true, &line);
-        ret->lines[i] = (ProfileLine){(uint32_t)function, (uint32_t)line};
-    }
+    return !bytes->failed;
+}
+
+static inline __attribute__((always_inline)) ProfileLine location_decode_line(Cursor *bytes)
+{
+    uint32_t function = (uint32_t)cursor_varint(bytes);
+    return (ProfileLine){function, (uint32_t)cursor_varint(bytes)};
+}
+
+static inline bool location_decode(Cursor *bytes, StoredLocation *ret)
+{
+    if (!location_decode_head(bytes, &ret->head))
+        return false;
+    for (uint32_t i = 0; i < ret->head.line_count; i++)
+        ret->lines[i] = location_decode_line(bytes);
     return !bytes->failed;
 }

@@ -10,9 +10,8 @@
 /* Stepping over this many rows is cheaper than a search. */
 #define ROWS_WORTH_SKIPPING 8
 
-/* Most locations become just a function in a file, and many the same one. */
 typedef struct PlainLocation {
-    uint32_t file, id; /* the segment's file + 1, and the profile's location */
+    uint32_t file, place; /* the segment's file + 1, and the place of a kept location there */
 } PlainLocation;
 
 /* For each of the segment's ids, an array holds 0, then NEEDED, and in the end the profile's id. */
@@ -21,25 +20,28 @@ typedef struct Copier {
     Profile *profile;
     ProfileDetail detail;
     StackTree *stacks;
-    IdArray locations, functions, files, strings;
-    Buffer packed_locations; /* the needed ones */
-    ARRAY(ProfileFunction) stored_functions;
+    IdArray functions, strings;
+    IdArray files;              /* 0, or the profile's id + 1 */
+    IdArray locations;          /* 0, then NEEDED, and then its place among the kept ones */
+    Buffer packed_locations;    /* the kept ones: those that are needed and that may differ in the profile */
+    IdArray kept_ids;           /* for each of those: the profile's id */
     ARRAY(PlainLocation) plain; /* for each function */
     Interner unnamed;           /* functions, by file and start */
-    IdArray unnamed_ids;
+    IdArray unnamed_places;     /* for each of those: its place among the kept ones */
+    ARRAY(ProfileFunction) stored_functions;
     LateNames late;
 } Copier;
 
 static void copier_release(Copier *copier)
 {
-    IdArray *tables[] = {&copier->locations, &copier->functions, &copier->files, &copier->strings};
+    IdArray *tables[] = {&copier->locations, &copier->functions, &copier->files,
+                         &copier->strings,   &copier->kept_ids,  &copier->unnamed_places};
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         array_release(tables[i]);
     buffer_release(&copier->packed_locations);
-    array_release(&copier->stored_functions);
     array_release(&copier->plain);
     interner_release(&copier->unnamed);
-    array_release(&copier->unnamed_ids);
+    array_release(&copier->stored_functions);
     late_names_release(&copier->late);
 }
 
@@ -68,39 +70,103 @@ static bool prepare(Copier *copier)
         reader_has_memory(
             database,
             ARRAY_EXTEND(tables[i].table, reader_row_count(database, database_query(database, tables[i].highest))));
-    return !database->failure;
+    return reader_has_memory(database, ARRAY_EXTEND(&copier->plain, copier->functions.count));
 }
 
 static bool mark_stacks(Copier *copier, TallyItems *items)
 {
     if (!stack_tree_read(copier->database, items, copier->stacks))
         return false;
-    for (uint32_t id = 1; id < copier->stacks->count; id++)
-        need(copier, &copier->locations, copier->stacks->nodes[id].step);
+    IdArray locations = copier->locations;
+    for (const PathNode *node = copier->stacks->nodes, *end = node + copier->stacks->count; ++node < end;)
+        need(copier, &locations, node->step);
     return !copier->database->failure;
+}
+
+static bool copy_file(Copier *copier, uint32_t id)
+{
+    Database *database = copier->database;
+    sqlite3_stmt *row =
+        database_query(database,
+                       "SELECT a.text, b.text, kind, names FROM file CROSS JOIN string a CROSS JOIN string b"
+                       " WHERE file.id = ? AND a.id = path AND b.id = build_id",
+                       NUMBER(id));
+    uint32_t ours;
+    if (id >= copier->files.count || !database_row(database, row))
+        database_damaged(database);
+    else if (reader_has_memory(database, profile_add_file(copier->profile, column_text(row, 0), column_text(row, 1),
+                                                          column_id(row, 2), &ours))) {
+        copier->files.items[id] = ours + 1;
+        reader_has_memory(
+            database, late_names_add_file(&copier->late, id, profile_file(copier->profile, ours), column_id(row, 3)));
+    }
+    return !database->failure;
+}
+
+/* Returns its place. */
+static uint32_t keep_location(Copier *copier, const uint8_t *packed, size_t size)
+{
+    buffer_append(&copier->packed_locations, packed, size);
+    Cursor bytes = cursor_over(packed, size);
+    StoredLocation location;
+    bool is_whole = location_decode(&bytes, &location);
+    for (uint32_t i = 0; is_whole && i < location.head.line_count; i++)
+        need(copier, &copier->functions, location.lines[i].function);
+    reader_has_memory(copier->database, ARRAY_PUSH(&copier->kept_ids, 0));
+    return (uint32_t)copier->kept_ids.count - 1;
+}
+
+static uint32_t place_unnamed(Copier *copier, uint32_t file, uint32_t start, const uint8_t *packed, size_t size)
+{
+    uint32_t key[] = {file, start}, index;
+    int r = interner_add(&copier->unnamed, key, sizeof key, &index);
+    if (r > 0)
+        r = ARRAY_PUSH(&copier->unnamed_places, keep_location(copier, packed, size));
+    return reader_has_memory(copier->database, r) ? copier->unnamed_places.items[index] : 0;
+}
+
+/* Most locations become just a function in a file, and many the same one. */
+static inline uint32_t place_location(Copier *copier, LocationHead head, uint32_t function, const uint8_t *packed,
+                                      size_t size)
+{
+    if (UNLIKELY(head.file >= copier->files.count || !copier->files.items[head.file]) && !copy_file(copier, head.file))
+        return 0;
+    if (late_names_survey(&copier->late, head) || copier->detail == DETAIL_ADDRESSES)
+        return keep_location(copier, packed, size);
+    if (!head.line_count)
+        return place_unnamed(copier, head.file, head.offset - head.into_function, packed, size);
+    if (head.line_count > 1 || copier->detail != DETAIL_FUNCTIONS || function >= copier->plain.count)
+        return keep_location(copier, packed, size);
+    PlainLocation *plain = &copier->plain.items[function];
+    if (plain->file != head.file + 1)
+        *plain = (PlainLocation){head.file + 1, keep_location(copier, packed, size)};
+    return plain->place;
 }
 
 static bool mark_locations(Copier *copier)
 {
     Database *database = copier->database;
-    uint32_t id = 0;
+    uint32_t id = 0, *locations = copier->locations.items, count = (uint32_t)copier->locations.count;
     sqlite3_stmt *rows = database_query(database, "SELECT first_location, locations FROM location_block ORDER BY 1");
     while (database_row(database, rows)) {
         Cursor bytes = column_bytes(rows, 1);
         bytes.failed = column_id(rows, 0) != id;
-        StoredLocation location;
-        for (const uint8_t *start = bytes.at; location_decode(&bytes, &location); start = bytes.at, id++) {
-            if (id >= copier->locations.count || !copier->locations.items[id])
-                continue;
-            buffer_append(&copier->packed_locations, start, (size_t)(bytes.at - start));
-            need(copier, &copier->files, location.file);
-            for (uint32_t i = 0; i < location.line_count; i++)
-                need(copier, &copier->functions, location.lines[i].function);
+        LocationHead head;
+        for (const uint8_t *start = bytes.at; id < count && location_decode_head(&bytes, &head);
+             start = bytes.at, id++) {
+            uint32_t function = 0;
+            for (uint32_t i = 0; i < head.line_count; i++)
+                function = location_decode_line(&bytes).function;
+            if (locations[id])
+                locations[id] = place_location(copier, head, function, start, (size_t)(bytes.at - start));
         }
         if (bytes.failed)
             database_damaged(database);
     }
-    return reader_has_memory(database, -copier->packed_locations.failed);
+    for (; id < count; id++)
+        if (locations[id])
+            database_damaged(database);
+    return reader_has_memory(database, copier->packed_locations.failed ? -ENOMEM : late_names_decide(&copier->late));
 }
 
 /* Rows of one table, visited by rising id. */
@@ -162,87 +228,35 @@ static bool copy_names(Copier *copier)
     return !database->failure;
 }
 
-static bool copy_files(Copier *copier)
-{
-    Database *database = copier->database;
-    RowWalk walk = {.from_id = "SELECT file.id, a.text, b.text, kind, names FROM file CROSS JOIN string a"
-                               " CROSS JOIN string b WHERE file.id >= ? AND a.id = path AND b.id = build_id"};
-    for (uint32_t id = 0; id < copier->files.count; id++)
-        if (copier->files.items[id] && walk_to(database, &walk, id) &&
-            reader_has_memory(database,
-                              profile_add_file(copier->profile, column_text(walk.rows, 1), column_text(walk.rows, 2),
-                                               column_id(walk.rows, 3), &copier->files.items[id])))
-            reader_has_memory(database, late_names_add_file(&copier->late, id,
-                                                            profile_file(copier->profile, copier->files.items[id]),
-                                                            column_id(walk.rows, 4)));
-    return !database->failure;
-}
-
-static bool survey_locations(Copier *copier)
-{
-    Cursor bytes = cursor_over(copier->packed_locations.bytes, copier->packed_locations.size);
-    for (StoredLocation stored; copier->late.files.count && location_decode(&bytes, &stored);)
-        late_names_survey(&copier->late, &stored);
-    return reader_has_memory(copier->database, late_names_decide(&copier->late));
-}
-
-/* Many locations share it, and making its name takes longer than finding it. */
-static int copy_unnamed_function(Copier *copier, uint32_t file, uint32_t start, uint32_t *ret_id)
-{
-    uint32_t key[] = {file, start}, index;
-    int r = interner_add(&copier->unnamed, key, sizeof key, &index);
-    if (r == 0)
-        *ret_id = copier->unnamed_ids.items[index];
-    if (r > 0 && (r = profile_add_unnamed(copier->profile, file, start, start, ret_id)) >= 0)
-        r = ARRAY_PUSH(&copier->unnamed_ids, *ret_id);
-    return r;
-}
-
 static int copy_location(Copier *copier, const StoredLocation *stored, uint32_t *ret_id)
 {
-    uint32_t file = copier->files.items[stored->file], start = stored->offset - stored->into_function;
+    uint32_t file = copier->files.items[stored->head.file] - 1,
+             start = stored->head.offset - stored->head.into_function;
     bool has_address = copier->detail == DETAIL_ADDRESSES;
     ProfileLocation location;
     location.file = file;
-    location.offset = has_address ? stored->offset : 0;
+    location.offset = has_address ? stored->head.offset : 0;
     location.is_named = true;
-    int r = late_names_find(&copier->late, stored, copier->detail, &location);
+    int r = late_names_find(&copier->late, &stored->head, copier->detail, &location);
     if (r)
         return r < 0 ? r : profile_add_location(copier->profile, &location, ret_id);
-    if (!stored->line_count)
-        return has_address ? profile_add_unnamed(copier->profile, file, stored->offset, start, ret_id)
-                           : copy_unnamed_function(copier, file, start, ret_id);
+    if (!stored->head.line_count)
+        return profile_add_unnamed(copier->profile, file, has_address ? stored->head.offset : start, start, ret_id);
 
-    bool is_plain = copier->detail == DETAIL_FUNCTIONS && stored->line_count == 1;
-    PlainLocation *plain = &copier->plain.items[stored->lines[0].function];
-    if (is_plain && plain->file == stored->file + 1) {
-        *ret_id = plain->id;
-        return 0;
-    }
-
-    location.line_count = stored->line_count;
-    for (uint32_t i = 0; i < stored->line_count; i++)
+    location.line_count = stored->head.line_count;
+    for (uint32_t i = 0; i < stored->head.line_count; i++)
         location.lines[i] = (ProfileLine){copier->functions.items[stored->lines[i].function],
                                           copier->detail == DETAIL_FUNCTIONS ? 0 : stored->lines[i].line};
-    r = profile_add_location(copier->profile, &location, ret_id);
-    if (is_plain)
-        *plain = (PlainLocation){stored->file + 1, *ret_id};
-    return r;
+    return profile_add_location(copier->profile, &location, ret_id);
 }
 
 static bool copy_locations(Copier *copier)
 {
     Cursor bytes = cursor_over(copier->packed_locations.bytes, copier->packed_locations.size);
-    StoredLocation stored = {0};
-    reader_has_memory(copier->database, ARRAY_EXTEND(&copier->plain, copier->functions.count));
-    ARRAY_EACH(location, &copier->locations) {
-        if (!*location)
-            continue;
-        if (!location_decode(&bytes, &stored))
-            database_damaged(copier->database);
-        if (copier->database->failure || !reader_has_memory(copier->database, copy_location(copier, &stored, location)))
+    uint32_t *id = copier->kept_ids.items;
+    for (StoredLocation stored; location_decode(&bytes, &stored); id++)
+        if (!reader_has_memory(copier->database, copy_location(copier, &stored, id)))
             return false;
-    }
     return true;
 }
 
@@ -257,11 +271,11 @@ void copier_copy_apart(Database *database, TallyItems *items, ProfileDetail deta
                      .late.supplements = database->supplements,
                      .late.profile = profile};
     if (!items->count || !prepare(&copier) || !mark_stacks(&copier, items) || !mark_locations(&copier) ||
-        !mark_functions(&copier) || !copy_names(&copier) || !copy_files(&copier) || !survey_locations(&copier) ||
-        !copy_locations(&copier))
+        !mark_functions(&copier) || !copy_names(&copier) || !copy_locations(&copier))
         return;
-    for (uint32_t id = 1; id < tree->count; id++)
-        tree->nodes[id].step = copier.locations.items[tree->nodes[id].step];
+    const uint32_t *places = copier.locations.items, *ids = copier.kept_ids.items;
+    for (PathNode *node = tree->nodes, *end = node + tree->count; ++node < end;)
+        node->step = ids[places[node->step]];
 }
 
 void copier_copy(Database *database, TallyItems *items, ProfileDetail detail, Profile *profile)

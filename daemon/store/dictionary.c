@@ -104,9 +104,9 @@ static void load_locations(Dictionary *dictionary)
         bytes.failed = column_id(rows, 0) != dictionary->code.locations.count;
         uint32_t id;
         for (StoredLocation location; location_decode(&bytes, &location);)
-            bytes.failed = location.file >= dictionary->code.files.count ||
-                           !add(dictionary, &dictionary->code.locations, &(LocationKey){location.file, location.offset},
-                                sizeof(LocationKey), &id);
+            bytes.failed = location.head.file >= dictionary->code.files.count ||
+                           !add(dictionary, &dictionary->code.locations,
+                                &(LocationKey){location.head.file, location.head.offset}, sizeof(LocationKey), &id);
         if (bytes.failed)
             database_damaged(database);
     }
@@ -203,9 +203,9 @@ static uint32_t add_function(Dictionary *dictionary, const NamedFrame *frame)
 static void name_location(Dictionary *dictionary, const Names *names, StoredLocation *location)
 {
     NamedPlace place;
-    names_lookup(names, location->offset, &place);
-    location->into_function = location->offset - place.function_start;
-    location->line_count = place.count;
+    names_lookup(names, location->head.offset, &place);
+    location->head.into_function = location->head.offset - place.function_start;
+    location->head.line_count = place.count;
     for (uint32_t i = 0; i < place.count; i++)
         location->lines[i] = (ProfileLine){add_function(dictionary, &place.frames[i]), place.frames[i].line};
 }
@@ -240,7 +240,7 @@ static uint32_t rename_block(Dictionary *dictionary, uint32_t id, uint32_t file,
     uint32_t first = column_id(row, 0), next = first;
     Cursor bytes = column_bytes(row, 1);
     for (StoredLocation location; location_decode(&bytes, &location); next++) {
-        if (location.file == file)
+        if (location.head.file == file)
             name_location(dictionary, names, &location);
         location_encode(&location, &dictionary->new_locations);
     }
@@ -303,8 +303,8 @@ uint32_t dictionary_location(Dictionary *dictionary, uint32_t file, const Names 
         dictionary->database->failure)
         return place;
     StoredLocation location;
-    location.file = numbering_id(&code->file_ids, file);
-    location.offset = offset;
+    location.head.file = numbering_id(&code->file_ids, file);
+    location.head.offset = offset;
     name_location(dictionary, names, &location);
     location_encode(&location, &dictionary->new_locations);
     if (code->locations.count - code->stored_locations == LOCATIONS_PER_BLOCK)

@@ -20,32 +20,19 @@ int late_names_add_file(LateNames *late, uint32_t id, const ProfileFile *file, N
 }
 
 /* Hand-written functions have no size, so the stored start of one may be all that finds it. */
-static void look_up(const Names *names, const StoredLocation *location, NamedPlace *ret)
+static void look_up(const Names *names, const LocationHead *location, NamedPlace *ret)
 {
     names_lookup(names, location->offset, ret);
     if (!ret->count && location->into_function)
         names_lookup(names, location->offset - location->into_function, ret);
 }
 
-static LateFile *file_of(LateNames *late, const StoredLocation *location)
-{
-    LateFile *file = location->file < late->files.count ? &late->files.items[location->file] : NULL;
-    return file && file->build_id && location->offset != FRAME_NO_OFFSET ? file : NULL;
-}
-
 /* A debug file may not tell where its code lay in the binary. Where functions are known to start, that is checked. */
-void late_names_survey(LateNames *late, const StoredLocation *location)
+void late_names_check(LateFile *file, LocationHead location)
 {
-    LateFile *file = file_of(late, location);
-    if (!file)
-        return;
-    file->locations++;
-    file->unnamed += !location->line_count;
-    if (!file->names || !location->into_function)
-        return;
     NamedPlace place;
-    look_up(file->names, location, &place);
-    bool agrees = place.function_start == location->offset - location->into_function;
+    look_up(file->names, &location, &place);
+    bool agrees = place.function_start == location.offset - location.into_function;
     file->agreeing += place.count && agrees;
     file->disagreeing += place.count && !agrees;
 }
@@ -76,9 +63,9 @@ int late_names_decide(LateNames *late)
     return r;
 }
 
-int late_names_find(LateNames *late, const StoredLocation *location, ProfileDetail detail, ProfileLocation *ret)
+int late_names_find(LateNames *late, const LocationHead *location, ProfileDetail detail, ProfileLocation *ret)
 {
-    const LateFile *file = file_of(late, location);
+    const LateFile *file = late_names_file_of(late, location);
     if (!file || !file->names)
         return false;
     NamedPlace place;

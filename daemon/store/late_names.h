@@ -18,10 +18,33 @@ typedef struct LateNames {
 
 void late_names_release(LateNames *late);
 
-/* These are called in this order: for each file, for each location, and once. Each gives 0 or -ENOMEM. */
+/* For each file, before its locations. 0 or -ENOMEM. */
 int late_names_add_file(LateNames *late, uint32_t id, const ProfileFile *file, NamesLevel level);
-void late_names_survey(LateNames *late, const StoredLocation *location);
+
+/* NULL for a location that no debug file can improve. */
+static inline LateFile *late_names_file_of(const LateNames *late, const LocationHead *location)
+{
+    LateFile *file = location->file < late->files.count ? &late->files.items[location->file] : NULL;
+    return file && file->build_id && location->offset != FRAME_NO_OFFSET ? file : NULL;
+}
+
+void late_names_check(LateFile *file, LocationHead location);
+
+/* For each location. Returns whether it may get new lines. */
+static inline bool late_names_survey(LateNames *late, LocationHead location)
+{
+    LateFile *file = late_names_file_of(late, &location);
+    if (!file)
+        return false;
+    file->locations++;
+    file->unnamed += !location.line_count;
+    if (file->names && location.into_function)
+        late_names_check(file, location);
+    return file->names;
+}
+
+/* Once, after those. 0 or -ENOMEM. */
 int late_names_decide(LateNames *late);
 
 /* Fills in the lines of `ret`. Returns whether the location has new ones, or -ENOMEM. */
-int late_names_find(LateNames *late, const StoredLocation *location, ProfileDetail detail, ProfileLocation *ret);
+int late_names_find(LateNames *late, const LocationHead *location, ProfileDetail detail, ProfileLocation *ret);

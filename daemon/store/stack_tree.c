@@ -16,29 +16,23 @@ static void marks_release(Marks *marks)
     free(marks->before);
 }
 
-static void mark(Marks *marks, uint32_t id)
+static void mark(uint64_t *words, uint32_t id)
 {
-    marks->words[id / 64] |= (uint64_t)1 << id % 64;
+    words[id / 64] |= (uint64_t)1 << id % 64;
 }
 
-static uint64_t marks_below_in_word(const Marks *marks, uint32_t id)
+/* It may also see some that are just outside. */
+static bool has_marks(const uint64_t *words, uint32_t first, uint32_t limit)
 {
-    return marks->words[id / 64] & (((uint64_t)1 << id % 64) - 1);
-}
-
-/* Stack 0 is always marked. */
-static uint32_t previous_mark(const Marks *marks, uint32_t id)
-{
-    uint32_t word = id / 64;
-    uint64_t bits = marks_below_in_word(marks, id);
-    while (!bits)
-        bits = marks->words[--word];
-    return word * 64 + 63 - (uint32_t)__builtin_clzll(bits);
+    for (uint32_t word = first / 64; first < limit && word <= (limit - 1) / 64; word++)
+        if (words[word])
+            return true;
+    return false;
 }
 
 static inline uint32_t new_number(const Marks *marks, uint32_t id)
 {
-    return marks->before[id / 64] + bits_count(marks_below_in_word(marks, id));
+    return marks->before[id / 64] + bits_count(marks->words[id / 64] & (((uint64_t)1 << id % 64) - 1));
 }
 
 uint32_t stack_tree_count(Database *database)
@@ -49,60 +43,104 @@ uint32_t stack_tree_count(Database *database)
                ?: 1;
 }
 
-/* Writes the marked nodes downwards from `end`, and returns the first. */
-static PathNode *read_marked(Database *database, Marks *marks, uint32_t last, PathNode *end)
+typedef struct Block {
+    Cursor bytes;
+    uint32_t first;
+    IdArray starts;
+} Block;
+
+/*
+ * Writes the block's marked nodes below `limit` downwards from `end`, and returns the first, or NULL. Most parents are
+ * the node just before, which its first byte tells; so finding the next node does not wait for this one's decoding.
+ */
+static PathNode *read_block(const Block *block, uint32_t limit, uint64_t *words, PathNode *end)
 {
-    SCOPED(array_release) IdArray starts = {0};
-    sqlite3_stmt *rows = database_query(
-        database, "SELECT first_stack, nodes FROM stack_block WHERE first_stack <= ? ORDER BY 1 DESC", NUMBER(last));
-    uint32_t id = last;
-    while (id && database_row(database, rows)) {
-        uint32_t first = column_id(rows, 0);
-        if (first > id)
-            continue;
-        Cursor block = column_bytes(rows, 1);
-        if (!first || !reader_has_memory(database, ARRAY_RESERVE(&starts, (size_t)(block.end - block.at))) ||
-            id - first >= stack_nodes_find(block, starts.items))
-            break;
-        for (; id >= first; id = previous_mark(marks, id)) {
-            Cursor bytes = {block.at + starts.items[id - first], block.end, false};
-            if (!stack_node_decode(&bytes, id, end - 1))
-                break;
-            mark(marks, (--end)->parent);
+    const uint32_t first = block->first, *starts = block->starts.items;
+    const Cursor all = block->bytes;
+    for (uint32_t base; limit > first; limit = base) {
+        base = (limit - 1) & ~63u;
+        uint64_t *word = &words[base / 64], bits = *word;
+        uint64_t wanted = UINT64_MAX >> (base + 64 - limit) & UINT64_MAX << (MAXIMUM(first, base) - base);
+        for (uint64_t left; (left = bits & wanted);) {
+            uint32_t place = 63 - (uint32_t)__builtin_clzll(left), id = base + place;
+            Cursor bytes = {all.at + starts[id - first], all.end, false};
+            bits |= (uint64_t)(~*bytes.at & 1) << place >> 1;
+            wanted &= ((uint64_t)1 << place) - 1;
+            PathNode node;
+            if (!stack_node_decode(&bytes, id, &node))
+                return NULL;
+            *--end = node;
+            mark(words, node.parent);
+            if (UNLIKELY(*word != bits))
+                bits = *word;
         }
     }
-    if (id)
+    return end;
+}
+
+static PathNode *read_marked(Database *database, uint64_t *words, uint32_t limit, PathNode *end)
+{
+    Block block = {0};
+    sqlite3_stmt *rows = database_query(
+        database, "SELECT first_stack, nodes FROM stack_block WHERE first_stack < ? ORDER BY 1 DESC", NUMBER(limit));
+    while (limit > 1 && database_row(database, rows)) {
+        block.first = column_id(rows, 0);
+        if (!has_marks(words, block.first, limit)) {
+            limit = MINIMUM(limit, block.first);
+            continue;
+        }
+        block.bytes = column_bytes(rows, 1);
+        if (!block.first ||
+            !reader_has_memory(database, ARRAY_RESERVE(&block.starts, (size_t)(block.bytes.end - block.bytes.at))) ||
+            limit - block.first > stack_nodes_find(block.bytes, block.starts.items))
+            break;
+        PathNode *written = read_block(&block, limit, words, end);
+        if (!written)
+            break;
+        end = written;
+        limit = block.first;
+    }
+    array_release(&block.starts);
+    if (limit > 1)
         database_damaged(database);
     *--end = (PathNode){0};
     return end;
 }
 
+COUNTS_BITS static void renumber(Marks marks, uint32_t last, const StackTree *tree, TallyItems items)
+{
+    for (size_t word = 1; word <= last / 64; word++)
+        marks.before[word] = marks.before[word - 1] + bits_count(marks.words[word - 1]);
+    for (PathNode *node = tree->nodes, *end = node + tree->count; node < end; node++)
+        node->parent = new_number(&marks, node->parent);
+    ARRAY_EACH(item, &items)
+        item->stack = new_number(&marks, item->stack);
+}
+
 bool stack_tree_read(Database *database, TallyItems *items, StackTree *tree)
 {
-    uint32_t last = 0;
-    ARRAY_EACH(item, items)
-        last = MAXIMUM(last, item->stack);
-    size_t words = last / 64 + 1;
+    uint32_t limit = stack_tree_count(database), last = 0;
+    size_t words = limit / 64 + 1;
     SCOPED(marks_release) Marks marks = {calloc(words, sizeof *marks.words), calloc(words, sizeof *marks.before)};
-    tree->memory = reallocarray(NULL, (size_t)last + 1, sizeof *tree->memory);
-    if (!marks.words || !marks.before || !tree->memory)
+    if (!marks.words || !marks.before)
         return reader_has_memory(database, -ENOMEM);
-
-    mark(&marks, 0);
-    ARRAY_EACH(item, items)
-        mark(&marks, item->stack);
+    mark(marks.words, 0);
+    for (size_t i = 0, count = items->count; i < count; i++) {
+        last = MAXIMUM(last, items->items[i].stack);
+        mark(marks.words, MINIMUM(items->items[i].stack, limit));
+    }
+    if (last >= limit)
+        database_damaged(database);
+    tree->memory = database->failure ? NULL : reallocarray(NULL, (size_t)last + 1, sizeof *tree->memory);
+    if (!tree->memory)
+        return reader_has_memory(database, -ENOMEM);
     PathNode *end = tree->memory + last + 1;
-    tree->nodes = read_marked(database, &marks, last, end);
+    tree->nodes = read_marked(database, marks.words, last + 1, end);
     tree->count = (uint32_t)(end - tree->nodes);
     if (database->failure)
         return false;
 
-    for (size_t word = 1; word < words; word++)
-        marks.before[word] = marks.before[word - 1] + bits_count(marks.words[word - 1]);
-    for (PathNode *node = tree->nodes; node < end; node++)
-        node->parent = new_number(&marks, node->parent);
-    ARRAY_EACH(item, items)
-        item->stack = new_number(&marks, item->stack);
+    renumber(marks, last, tree, *items);
     return true;
 }
 
@@ -128,6 +166,8 @@ void stack_tree_move(StackTree *tree, PathTable *table)
 {
     if (!tree->count)
         return;
-    path_table_adopt(table, memmove(tree->memory, tree->nodes, tree->count * sizeof *tree->nodes), tree->count);
+    size_t size = tree->count * sizeof *tree->nodes;
+    memmove(tree->memory, tree->nodes, size);
+    path_table_adopt(table, realloc(tree->memory, size) ?: tree->memory, tree->count);
     *tree = (StackTree){0};
 }

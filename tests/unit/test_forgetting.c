@@ -145,8 +145,8 @@ static void better_names_reach_all_locations_of_a_file_that_was_kept_and_no_othe
     sqlite3_stmt *rows = ask(fixture, "SELECT locations FROM location_block");
     while (sqlite3_step(rows) == SQLITE_ROW) {
         Cursor bytes = column_bytes(rows, 0);
-        for (StoredLocation location; location_decode(&bytes, &location); named += location.line_count)
-            assert_int_equal(location.line_count, location.file == file);
+        for (StoredLocation location; location_decode(&bytes, &location); named += location.head.line_count)
+            assert_int_equal(location.head.line_count, location.head.file == file);
     }
     sqlite3_finalize(rows);
     assert_int_equal(named, 11 * 60 / WINDOW_S + 4);

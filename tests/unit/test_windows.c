@@ -78,6 +78,31 @@ TEST(nodes_of_every_length_are_found_where_they_were_written)
     }
     assert_int_equal(stack_nodes_find(cursor_over(out.bytes, out.size), found), COUNT_OF(written));
     assert_memory_equal(found, written, sizeof written);
+    for (size_t count = 0; count < 200; count++) {
+        assert_int_equal(stack_nodes_find(cursor_over(out.bytes, written[count]), found), count);
+        assert_memory_equal(found, written, count * sizeof *written);
+    }
+}
+
+TEST(in_any_bytes_nodes_are_found_as_far_as_they_can_be_decoded)
+{
+    uint64_t seed = 6;
+    for (int round = 0; round < 20000; round++) {
+        uint8_t bytes[200];
+        uint32_t found[sizeof bytes], size = next_random(&seed) % sizeof bytes;
+        uint32_t long_ones = next_random(&seed) % 9, odd_ones = next_random(&seed) % 9;
+        for (uint32_t i = 0; i < size; i++)
+            bytes[i] = (next_random(&seed) % 8 < long_ones) << 7 | (next_random(&seed) & 0x7e) |
+                       (next_random(&seed) % 8 < odd_ones);
+        Cursor cursor = cursor_over(bytes, size);
+        size_t count = stack_nodes_find(cursor, found), decoded = 0;
+        for (; cursor_has_more(&cursor); decoded++) {
+            assert_true(decoded < count && found[decoded] == cursor.at - bytes);
+            if (cursor_varint(&cursor) & 1)
+                cursor_varint(&cursor);
+        }
+        assert_true(cursor.failed ? count <= size : count == decoded);
+    }
 }
 
 int main(void)
@@ -87,6 +112,7 @@ int main(void)
         cmocka_unit_test(label_sets_past_the_cap_are_kept_under_other),
         cmocka_unit_test(chunks_have_the_documented_bytes),
         cmocka_unit_test(nodes_of_every_length_are_found_where_they_were_written),
+        cmocka_unit_test(in_any_bytes_nodes_are_found_as_far_as_they_can_be_decoded),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
