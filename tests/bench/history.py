@@ -4,6 +4,7 @@ import re
 import shutil
 import sqlite3
 import statistics
+import subprocess
 import time
 from contextlib import closing, nullcontext
 from datetime import date, timedelta
@@ -85,16 +86,18 @@ def copy_to_earlier_days(store, days):
 
 
 def flame_graph(options, scratch, store, since, until):
-    """From starting profctl to the finished file. Gives milliseconds and peak megabytes, for each round."""
+    """From starting profctl to the finished file. Gives milliseconds and peak megabytes, for each round.
+
+    Not in a Group: forking this program and moving it there would add 4 ms that are not profd's."""
+    command = [str(word) for word in (BUILD / "profctl", "--db", store, "query", "--since", since, "--until", until,
+                                      "-o", scratch / "flame.html")]
     times, peaks = [], []
-    with Group() as group:
-        for _ in range(4 * options.rounds - 1):
-            began = time.monotonic()
-            process = group.start(BUILD / "profctl", "--db", store, "query", "--since", since, "--until", until,
-                                  "-o", scratch / "flame.html")
-            peaks.append(peak_mb(process))
-            times.append((time.monotonic() - began) * 1e3)
-            assert process.returncode == 0
+    for _ in range(4 * options.rounds - 1):
+        began = time.monotonic()
+        process = subprocess.Popen(command, stderr=subprocess.DEVNULL)
+        peaks.append(peak_mb(process))
+        times.append((time.monotonic() - began) * 1e3)
+        assert process.returncode == 0
     return times, max(peaks)
 
 
