@@ -23,6 +23,15 @@ void array_release(void *array)
     memset(array, 0, sizeof any);
 }
 
+void array_trim(void *array, size_t item_size)
+{
+    AnyArray any;
+    memcpy(&any, array, sizeof any);
+    void *trimmed = any.count ? reallocarray(any.items, any.count, item_size) : NULL;
+    if (trimmed)
+        memcpy(array, &(AnyArray){trimmed, any.count, any.count}, sizeof any);
+}
+
 void array_sort(void *items, size_t count, size_t item_size, int (*compare)(const void *, const void *))
 {
     const char *bytes = items;

@@ -15,6 +15,11 @@ int array_grow(void *items, size_t *capacity, size_t needed, size_t item_size);
 /* Frees the items of the array at `array` and leaves it empty. */
 void array_release(void *array);
 
+/* Gives back the room that the array at `array` does not use. */
+void array_trim(void *array, size_t item_size);
+
+#define ARRAY_TRIM(array) array_trim(array, sizeof *(array)->items)
+
 #define ARRAY_RESERVE(array, needed)                                                                                   \
     ((needed) <= (array)->capacity ? 0                                                                                 \
                                    : array_grow(&(array)->items, &(array)->capacity, needed, sizeof *(array)->items))

@@ -252,6 +252,7 @@ static int commit(Sums *sums, const SelectedSegment *segment)
     Merge *merge = sums->merge;
     if (sum_held(sums) < 0 || (sums->is_summing && tally_take(&merge->in_segment, &sums->items) < 0))
         return -ENOMEM;
+    ARRAY_TRIM(&sums->items);
     SCOPED(stack_tree_release) StackTree stacks = {0};
     if (!merge->drops_stacks)
         copier_copy_apart(sums->database, &sums->items, merge->detail, merge->profile, &stacks);

@@ -166,8 +166,7 @@ void stack_tree_move(StackTree *tree, PathTable *table)
 {
     if (!tree->count)
         return;
-    size_t size = tree->count * sizeof *tree->nodes;
-    memmove(tree->memory, tree->nodes, size);
-    path_table_adopt(table, realloc(tree->memory, size) ?: tree->memory, tree->count);
+    path_table_adopt(table, memmove(tree->memory, tree->nodes, tree->count * sizeof *tree->nodes), tree->count);
+    ARRAY_TRIM(&table->nodes);
     *tree = (StackTree){0};
 }
