@@ -69,8 +69,7 @@ def replays(options, scratch):
         shares = [replay(scratch, source, 256)[0] / (SAMPLES / 19 / 256 * 1e6) * 100 for _ in range(options.rounds)]
         yield f"Replay of {name} as 256 CPUs, of one core", spread(shares, 1, "%"), "10%"
         *_, store, end = replay(scratch, source, 64)
-        times, _ = flame_graph(options, scratch, store, end - 300, end)
-        yield f"Flame graph of 5 minutes of {name} as 64 CPUs", spread(times, 0, " ms"), "50 ms"
+        yield from flame_graphs(options, scratch, f"5 minutes of {name} as 64 CPUs", store, end - 300, end, "50 ms")
         source.unlink()
 
 
@@ -85,20 +84,23 @@ def copy_to_earlier_days(store, days):
                            (day * DAY * 10**9,))
 
 
-def flame_graph(options, scratch, store, since, until):
-    """From starting profctl to the finished file. Gives milliseconds and peak megabytes, for each round.
+def flame_graphs(options, scratch, what, store, since, until, target):
+    """From starting profctl to the finished file: through a service, and then with --db, which starts a profd too.
 
     Not in a Group: forking this program and moving it there would add 4 ms that are not profd's."""
-    command = [str(word) for word in (BUILD / "profctl", "--db", store, "query", "--since", since, "--until", until,
-                                      "-o", scratch / "flame.html")]
-    times, peaks = [], []
-    for _ in range(4 * options.rounds - 1):
-        began = time.monotonic()
-        process = subprocess.Popen(command, stderr=subprocess.DEVNULL)
-        peaks.append(peak_mb(process))
-        times.append((time.monotonic() - began) * 1e3)
-        assert process.returncode == 0
-    return times, max(peaks)
+    times, peaks = {"--socket": [], "--db": []}, []
+    with Group() as nobody, Profd(scratch, "--cgroup", nobody.path, "--db", store, "--max-size", "100GiB") as service:
+        for _ in range(options.rounds * (25 if until - since < DAY else 4)):
+            for flag, place in ("--socket", service.socket), ("--db", store):
+                began = time.monotonic()
+                process = subprocess.Popen([BUILD / "profctl", flag, place, "query", "--since", str(since), "--until",
+                                            str(until), "-o", scratch / "flame.html"], stderr=subprocess.DEVNULL)
+                peaks.append(peak_mb(process))
+                times[flag].append((time.monotonic() - began) * 1e3)
+                assert process.returncode == 0
+        service.stop()
+    yield f"Flame graph of {what}", spread(times["--socket"], 0, " ms"), target
+    yield "  with --db", f"{spread(times['--db'], 0, ' ms')}, in {max(peaks):.0f} MB", target
 
 
 def queries(options, scratch):
@@ -110,7 +112,6 @@ def queries(options, scratch):
         copy_to_earlier_days(store, 10)
     for what, seconds, target in (("5 minutes", 300, "50 ms"), ("24 hours", DAY, "500 ms"),
                                   ("240 hours", 10 * DAY, "10 times that")):
-        times, peak = flame_graph(options, scratch, store, end - seconds, end)
+        yield from flame_graphs(options, scratch, f"{what} of 64 generated CPUs", store, end - seconds, end, target)
         samples = re.search(r'"quality":"(\d+) samples', (scratch / "flame.html").read_text())[1]
         assert int(samples) == seconds * 19 * 64
-        yield f"Flame graph of {what} of 64 generated CPUs", f"{spread(times, 0, ' ms')}, in {peak:.0f} MB", target
