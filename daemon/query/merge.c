@@ -124,7 +124,7 @@ static int meet_series(Sums *sums, uint32_t id, Error *error)
 static int sum_if_many(Sums *sums)
 {
     Tally *tally = &sums->merge->in_segment;
-    sums->is_summing |= sums->items.count > sums->stack_count / 4 * 3;
+    sums->is_summing |= sums->items.count > sums->stack_count;
     if (!sums->is_summing)
         return 0;
     int r = tally_reserve(tally, sums->stack_count) ?: tally_add_all(tally, &sums->items);
@@ -139,8 +139,10 @@ static int by_series(const void *left, const void *right)
 
 static int sum_held(Sums *sums)
 {
-    /* At once, since growing step by step would copy them all twice. An entry takes at least a byte. */
-    if (ARRAY_RESERVE(&sums->items, MINIMUM(sums->held_bytes.size, sums->stack_count)) < 0)
+    /* An entry takes at least a byte. Room is made at once, since growing step by step would copy them all twice. */
+    size_t most_items = sums->items.count + sums->held_bytes.size;
+    sums->is_summing |= most_items > sums->stack_count;
+    if (sum_if_many(sums) < 0 || (!sums->is_summing && ARRAY_RESERVE(&sums->items, most_items) < 0))
         return -ENOMEM;
     ARRAY_SORT(&sums->held, by_series);
     ARRAY_EACH(held, &sums->held) {
