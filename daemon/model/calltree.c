@@ -62,9 +62,10 @@ static int find_least_total(const Cost *totals, size_t count, size_t most, uint6
     AUTO(free) uint64_t *values = calloc(counts[cut] + 1, sizeof *values);
     if (!values)
         return -ENOMEM;
+    uint32_t shift = MAXIMUM(cut >> CLASS_BITS, 1) - 1;
     for (size_t i = 0, found = 0; i < count; i++) {
         values[found] = totals[i].value;
-        found += class_of(totals[i].value) == cut;
+        found += totals[i].value >> shift == cut - (shift << CLASS_BITS);
     }
     array_sort(values, counts[cut], sizeof *values, by_falling_value);
     *ret = values[most] + 1;

@@ -140,20 +140,30 @@ static int add_groups(Builder *builder, IdArray *counts, IdArray *top_of)
     return 0;
 }
 
+static void mark_used(const Profile *profile, uint8_t *is_used)
+{
+    const PathNodes stacks = profile->stacks.nodes;
+    const TallyItems samples = profile->samples;
+    memset(is_used, profile->uses_all_stacks, stacks.count);
+    if (profile->uses_all_stacks)
+        return;
+    ARRAY_EACH(sample, &samples)
+        is_used[sample->stack] = true;
+    for (size_t id = stacks.count; id-- > 1;)
+        is_used[stacks.items[id].parent] |= is_used[id];
+}
+
 /* With one group, each stack that is in use has its frames once. In the stacks' own order, few reads miss the cache. */
 static int list_frames_of_one_group(Builder *builder, uint32_t top)
 {
     const PathNode *stacks = builder->profile->stacks.nodes.items;
     const TallyItem *samples = builder->profile->samples.items;
     size_t count = builder->profile->stacks.nodes.count, sample_count = builder->profile->samples.count;
-    AUTO(free) uint8_t *is_used = calloc(count, sizeof *is_used);
+    AUTO(free) uint8_t *is_used = malloc(count);
     AUTO(free) uint32_t *frame_of = reallocarray(NULL, count, sizeof *frame_of);
     if (!is_used || !frame_of)
         return -ENOMEM;
-    for (size_t i = 0; i < sample_count; i++)
-        is_used[samples[i].stack] = true;
-    for (size_t id = count; id-- > 1;)
-        is_used[stacks[id].parent] |= is_used[id];
+    mark_used(builder->profile, is_used);
 
     frame_of[0] = top;
     for (size_t id = 1; id < count; id++) {

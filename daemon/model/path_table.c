@@ -17,11 +17,14 @@ void path_table_release(PathTable *table)
 }
 
 /* The hash table is made only if something is added. */
-void path_table_adopt(PathTable *table, PathNode *nodes, size_t count)
+void path_table_adopt(PathTable *table, PathNodes *nodes)
 {
-    nodes[0] = table->nodes.items[0];
+    if (!nodes->count)
+        return;
+    nodes->items[0] = table->nodes.items[0];
     path_table_release(table);
-    *table = (PathTable){.nodes = {nodes, count, count}, .hashed = count};
+    table->hashed = nodes->count;
+    table->nodes = EXCHANGE(*nodes, (PathNodes){0});
 }
 
 size_t path_table_memory(const PathTable *table)

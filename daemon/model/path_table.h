@@ -24,8 +24,8 @@ int path_table_begin(PathTable *table);
 void path_table_release(PathTable *table);
 size_t path_table_memory(const PathTable *table);
 
-/* Replaces all its nodes with these, which are from malloc. A path may be there twice; adding it then finds either. */
-void path_table_adopt(PathTable *table, PathNode *nodes, size_t count);
+/* Takes these nodes, if there are any, in place of its own. A path may be there twice; adding it then finds either. */
+void path_table_adopt(PathTable *table, PathNodes *nodes);
 
 int path_table_add_elsewhere(PathTable *table, PathNode node, uint32_t *ret_id);
 

@@ -71,7 +71,8 @@ typedef struct Profile {
     uint64_t period_ns;
     StringArray group_by;
     Interner strings, files, functions, locations, label_sets;
-    PathTable stacks; /* of locations, outermost first */
+    PathTable stacks;     /* of locations, outermost first */
+    bool uses_all_stacks; /* known to: each is a sample's, or the caller of one that is */
     TallyItems samples;
     Quality quality;
 } Profile;

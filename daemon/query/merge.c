@@ -51,7 +51,7 @@ void merge_release(Merge *merge)
 {
     tally_release(&merge->in_segment);
     tally_release(&merge->in_profile);
-    stack_tree_release(&merge->last_stacks);
+    array_release(&merge->last_stacks);
     array_release(&merge->last_items);
     coverage_release(&merge->coverage);
     interner_release(&merge->labels_seen);
@@ -240,7 +240,7 @@ static int add_collected(const Sums *sums, const SelectedSegment *segment)
 
 static int add_last_segment(Merge *merge)
 {
-    SCOPED(stack_tree_release) StackTree stacks = EXCHANGE(merge->last_stacks, (StackTree){0});
+    SCOPED(array_release) PathNodes stacks = EXCHANGE(merge->last_stacks, (PathNodes){0});
     SCOPED(array_release) TallyItems items = EXCHANGE(merge->last_items, (TallyItems){0});
     merge->has_summed |= items.count > 0;
     return stack_tree_graft(&stacks, &merge->profile->stacks, &items)
@@ -255,14 +255,14 @@ static int commit(Sums *sums, const SelectedSegment *segment)
     if (sum_held(sums) < 0 || (sums->is_summing && tally_take(&merge->in_segment, &sums->items) < 0))
         return -ENOMEM;
     ARRAY_TRIM(&sums->items);
-    SCOPED(stack_tree_release) StackTree stacks = {0};
+    SCOPED(array_release) PathNodes stacks = {0};
     if (!merge->drops_stacks)
         copier_copy_apart(sums->database, &sums->items, merge->detail, merge->profile, &stacks);
     if (coverage_add(&merge->coverage, segment, &merge->profile->quality) < 0)
         return -ENOMEM;
     if (sums->database->failure)
         return 0;
-    merge->last_stacks = EXCHANGE(stacks, (StackTree){0});
+    merge->last_stacks = EXCHANGE(stacks, (PathNodes){0});
     merge->last_items = EXCHANGE(sums->items, (TallyItems){0});
     return add_collected(sums, segment);
 }
@@ -290,7 +290,7 @@ int merge_finish(Merge *merge)
     merge->profile->unit = merge->profile->kinds[0].unit;
     tally_release(&merge->in_segment);
     if (merge->is_for_call_tree && !merge->has_summed) {
-        stack_tree_move(&merge->last_stacks, &merge->profile->stacks);
+        path_table_adopt(&merge->profile->stacks, &merge->last_stacks);
         merge->profile->samples = EXCHANGE(merge->last_items, (TallyItems){0});
         return 0;
     }

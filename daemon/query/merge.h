@@ -32,7 +32,7 @@ typedef struct Merge {
 
     Coverage coverage;
     Tally in_segment, in_profile; /* by the stacks of the segment being read, and by the profile's */
-    StackTree last_stacks;        /* with the items, of the segment read last: not yet in the profile */
+    PathNodes last_stacks;        /* with the items, of the segment read last: not yet in the profile */
     TallyItems last_items;
     bool has_summed; /* any segment into the profile */
     Interner labels_seen, types_seen;

@@ -219,6 +219,7 @@ static int run(const Query *query, SealedStore *store, TypeName *otherwise, Prof
         (query->inverts && profile_invert(profile) < 0) || add_hints(&merge, &selection, store, unfiltered) < 0 ||
         coverage_finish(coverage, query->selection.now_ns, &profile->quality) < 0)
         return error_memory(error);
+    profile->uses_all_stacks = query->is_for_call_tree && !query->inverts && profile->samples.count == unfiltered;
     profile->range = coverage->range;
     profile->collected_ns = coverage->collected_ns;
     profile->period_ns = coverage->period_ns;

@@ -19,7 +19,7 @@ typedef struct Copier {
     Database *database;
     Profile *profile;
     ProfileDetail detail;
-    StackTree *stacks;
+    PathNodes *stacks;
     IdArray functions, strings;
     IdArray files;              /* 0, or the profile's id + 1 */
     IdArray locations;          /* 0, then NEEDED, and then its place among the kept ones */
@@ -78,7 +78,7 @@ static bool mark_stacks(Copier *copier, TallyItems *items)
     if (!stack_tree_read(copier->database, items, copier->stacks))
         return false;
     IdArray locations = copier->locations;
-    for (const PathNode *node = copier->stacks->nodes, *end = node + copier->stacks->count; ++node < end;)
+    for (const PathNode *node = copier->stacks->items, *end = node + copier->stacks->count; ++node < end;)
         need(copier, &locations, node->step);
     return !copier->database->failure;
 }
@@ -260,7 +260,7 @@ static bool copy_locations(Copier *copier)
     return true;
 }
 
-void copier_copy_apart(Database *database, TallyItems *items, ProfileDetail detail, Profile *profile, StackTree *tree)
+void copier_copy_apart(Database *database, TallyItems *items, ProfileDetail detail, Profile *profile, PathNodes *tree)
 {
     SCOPED(copier_release)
     Copier copier = {.database = database,
@@ -274,13 +274,13 @@ void copier_copy_apart(Database *database, TallyItems *items, ProfileDetail deta
         !mark_functions(&copier) || !copy_names(&copier) || !copy_locations(&copier))
         return;
     const uint32_t *places = copier.locations.items, *ids = copier.kept_ids.items;
-    for (PathNode *node = tree->nodes, *end = node + tree->count; ++node < end;)
+    for (PathNode *node = tree->items, *end = node + tree->count; ++node < end;)
         node->step = ids[places[node->step]];
 }
 
 void copier_copy(Database *database, TallyItems *items, ProfileDetail detail, Profile *profile)
 {
-    SCOPED(stack_tree_release) StackTree tree = {0};
+    SCOPED(array_release) PathNodes tree = {0};
     copier_copy_apart(database, items, detail, profile, &tree);
     if (!database->failure)
         reader_has_memory(database, stack_tree_graft(&tree, &profile->stacks, items));

@@ -8,4 +8,4 @@
 void copier_copy(Database *database, TallyItems *items, ProfileDetail detail, Profile *profile);
 
 /* The same, but the stacks go into a zeroed tree of their own, whose steps are the profile's locations. */
-void copier_copy_apart(Database *database, TallyItems *items, ProfileDetail detail, Profile *profile, StackTree *tree);
+void copier_copy_apart(Database *database, TallyItems *items, ProfileDetail detail, Profile *profile, PathNodes *tree);

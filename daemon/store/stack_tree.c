@@ -5,6 +5,9 @@
 #include "base/bits.h"
 #include "store/reader.h"
 
+/* A first guess, so that the tree is seldom copied as it grows. */
+#define NODES_PER_ITEM 3
+
 typedef struct Marks {
     uint64_t *words;
     uint32_t *before; /* for each word: the marks in those before it */
@@ -50,74 +53,72 @@ typedef struct Block {
 } Block;
 
 /*
- * Writes the block's marked nodes below `limit` downwards from `end`, and returns the first, or NULL. Most parents are
- * the node just before, which its first byte tells; so finding the next node does not wait for this one's decoding.
+ * Appends the block's marked nodes below `limit`, last first, to a tree that has room. Most parents are the node just
+ * before, which its first byte tells; so finding the next node does not wait for this one's decoding.
  */
-static PathNode *read_block(const Block *block, uint32_t limit, uint64_t *words, PathNode *end)
+static bool read_block(const Block *block, uint32_t limit, uint64_t *words, PathNodes *tree)
 {
     const uint32_t first = block->first, *starts = block->starts.items;
     const Cursor all = block->bytes;
+    PathNode *node = tree->items + tree->count;
     for (uint32_t base; limit > first; limit = base) {
         base = (limit - 1) & ~63u;
-        uint64_t *word = &words[base / 64], bits = *word;
-        uint64_t wanted = UINT64_MAX >> (base + 64 - limit) & UINT64_MAX << (MAXIMUM(first, base) - base);
-        for (uint64_t left; (left = bits & wanted);) {
+        uint64_t left = words[base / 64] & UINT64_MAX >> (base + 64 - limit);
+        for (uint64_t lowest = (uint64_t)1 << (MAXIMUM(first, base) - base); left >= lowest; node++) {
             uint32_t place = 63 - (uint32_t)__builtin_clzll(left), id = base + place;
             Cursor bytes = {all.at + starts[id - first], all.end, false};
-            bits |= (uint64_t)(~*bytes.at & 1) << place >> 1;
-            wanted &= ((uint64_t)1 << place) - 1;
-            PathNode node;
-            if (!stack_node_decode(&bytes, id, &node))
-                return NULL;
-            *--end = node;
-            mark(words, node.parent);
-            if (UNLIKELY(*word != bits))
-                bits = *word;
+            uint64_t bit = (uint64_t)1 << place, names_parent = *bytes.at & 1;
+            left = (left ^ bit) | (bit >> 1 & (names_parent - 1));
+            if (!stack_node_decode(&bytes, id, node))
+                return false;
+            mark(words, node->parent);
+            if (UNLIKELY(names_parent & (node->parent >= base)))
+                left |= (uint64_t)1 << node->parent % 64;
         }
     }
-    return end;
+    tree->count = (size_t)(node - tree->items);
+    return true;
 }
 
-static PathNode *read_marked(Database *database, uint64_t *words, uint32_t limit, PathNode *end)
+static bool read_marked(Database *database, uint64_t *words, uint32_t limit, PathNodes *tree)
 {
     Block block = {0};
     sqlite3_stmt *rows = database_query(
         database, "SELECT first_stack, nodes FROM stack_block WHERE first_stack < ? ORDER BY 1 DESC", NUMBER(limit));
     while (limit > 1 && database_row(database, rows)) {
         block.first = column_id(rows, 0);
-        if (!has_marks(words, block.first, limit)) {
-            limit = MINIMUM(limit, block.first);
-            continue;
+        if (has_marks(words, block.first, limit)) {
+            block.bytes = column_bytes(rows, 1);
+            size_t size = (size_t)(block.bytes.end - block.bytes.at);
+            if (!reader_has_memory(database,
+                                   ARRAY_RESERVE(&block.starts, size) ?: ARRAY_RESERVE(tree, tree->count + size)) ||
+                !block.first || limit - block.first > stack_nodes_find(block.bytes, block.starts.items) ||
+                !read_block(&block, limit, words, tree))
+                break;
         }
-        block.bytes = column_bytes(rows, 1);
-        if (!block.first ||
-            !reader_has_memory(database, ARRAY_RESERVE(&block.starts, (size_t)(block.bytes.end - block.bytes.at))) ||
-            limit - block.first > stack_nodes_find(block.bytes, block.starts.items))
-            break;
-        PathNode *written = read_block(&block, limit, words, end);
-        if (!written)
-            break;
-        end = written;
-        limit = block.first;
+        limit = MINIMUM(limit, block.first);
     }
     array_release(&block.starts);
     if (limit > 1)
         database_damaged(database);
-    *--end = (PathNode){0};
-    return end;
+    return reader_has_memory(database, ARRAY_PUSH(tree, (PathNode){0}));
 }
 
-COUNTS_BITS static void renumber(Marks marks, uint32_t last, const StackTree *tree, TallyItems items)
+/* Also puts the nodes in rising order. */
+COUNTS_BITS static void renumber(Marks marks, uint32_t last, PathNodes tree, TallyItems items)
 {
     for (size_t word = 1; word <= last / 64; word++)
         marks.before[word] = marks.before[word - 1] + bits_count(marks.words[word - 1]);
-    for (PathNode *node = tree->nodes, *end = node + tree->count; node < end; node++)
-        node->parent = new_number(&marks, node->parent);
+    for (size_t id = 0; 2 * id < tree.count; id++) {
+        PathNode high = tree.items[id], low = tree.items[tree.count - 1 - id];
+        tree.items[id] = (PathNode){new_number(&marks, low.parent), low.step};
+        tree.items[tree.count - 1 - id] = (PathNode){new_number(&marks, high.parent), high.step};
+    }
     ARRAY_EACH(item, &items)
         item->stack = new_number(&marks, item->stack);
 }
 
-bool stack_tree_read(Database *database, TallyItems *items, StackTree *tree)
+bool stack_tree_read(Database *database, TallyItems *items, PathNodes *tree)
 {
     uint32_t limit = stack_tree_count(database), last = 0;
     size_t words = limit / 64 + 1;
@@ -131,42 +132,22 @@ bool stack_tree_read(Database *database, TallyItems *items, StackTree *tree)
     }
     if (last >= limit)
         database_damaged(database);
-    tree->memory = database->failure ? NULL : reallocarray(NULL, (size_t)last + 1, sizeof *tree->memory);
-    if (!tree->memory)
-        return reader_has_memory(database, -ENOMEM);
-    PathNode *end = tree->memory + last + 1;
-    tree->nodes = read_marked(database, marks.words, last + 1, end);
-    tree->count = (uint32_t)(end - tree->nodes);
-    if (database->failure)
+    if (!reader_has_memory(database, ARRAY_RESERVE(tree, MINIMUM(NODES_PER_ITEM * items->count, limit))) ||
+        !read_marked(database, marks.words, last + 1, tree))
         return false;
-
-    renumber(marks, last, tree, *items);
+    ARRAY_TRIM(tree);
+    renumber(marks, last, *tree, *items);
     return true;
 }
 
-void stack_tree_release(StackTree *tree)
-{
-    free(tree->memory);
-    *tree = (StackTree){0};
-}
-
-int stack_tree_graft(const StackTree *tree, PathTable *table, TallyItems *items)
+int stack_tree_graft(const PathNodes *tree, PathTable *table, TallyItems *items)
 {
     if (!tree->count)
         return 0;
     AUTO(free) uint32_t *ids = calloc(tree->count, sizeof *ids);
-    if (!ids || path_table_graft(table, tree->nodes, 1, tree->count, ids) < 0)
+    if (!ids || path_table_graft(table, tree->items, 1, tree->count, ids) < 0)
         return -ENOMEM;
     ARRAY_EACH(item, items)
         item->stack = ids[item->stack];
     return 0;
-}
-
-void stack_tree_move(StackTree *tree, PathTable *table)
-{
-    if (!tree->count)
-        return;
-    path_table_adopt(table, memmove(tree->memory, tree->nodes, tree->count * sizeof *tree->nodes), tree->count);
-    ARRAY_TRIM(&table->nodes);
-    *tree = (StackTree){0};
 }

@@ -99,7 +99,7 @@ TEST(adopted_nodes_are_found_again_even_if_some_are_there_twice)
     assert_true(nodes && path_table_begin(&table) == 0);
     for (uint32_t i = 1; i < COUNT; i++)
         nodes[i] = (PathNode){0, i / 2};
-    path_table_adopt(&table, nodes, COUNT);
+    path_table_adopt(&table, &(PathNodes){nodes, COUNT, COUNT});
     for (uint32_t step = 0, id; step < COUNT; step++) {
         assert_int_equal(path_table_add(&table, 0, step, &id), step >= COUNT / 2);
         assert_true(id && table.nodes.items[id].step == step);
