@@ -108,3 +108,13 @@ def test_a_switch_of_stacks_that_keeps_no_frame_is_marked_and_skips_no_caller(st
         pytest.skip("Debian's Go keeps a frame there")
     profile = store.record(build(DEBIAN, programs), 0.4, "cgo")
     assert profile.count("[truncated]", "runtime.asmcgocall", "c_outer", "c_leaf") == profile.count("c_leaf") > 100
+
+
+def test_a_debug_file_names_the_c_code_of_a_stripped_program_afterwards(store, routes, scratch):
+    full = routes("-ldflags=-B=0x" + "c0de" * 10)
+    run("strip", full, "-o", scratch / "stripped")
+    before = store.record(scratch / "stripped", 0.4, "inlined", "cgo")
+    assert not before.count("c_leaf")
+    store.ctl("symbols", "add", full)
+    after = store.query(store.selector)
+    assert after.count("c_outer", "c_leaf") > 100 and after.count(*INLINED) == before.count(*INLINED) > 100, after

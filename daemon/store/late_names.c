@@ -10,12 +10,13 @@ void late_names_release(LateNames *late)
 
 int late_names_add_file(LateNames *late, uint32_t id, const ProfileFile *file, NamesLevel level)
 {
-    if (!late->supplements || !file->build_id || file->kind != FILE_USER || level >= NAMES_LINES)
+    if (!late->supplements || !file->build_id || file->kind != FILE_USER)
         return 0;
     if (ARRAY_EXTEND(&late->files, (size_t)id + 1) < 0)
         return -ENOMEM;
-    late->files.items[id] = (LateFile){
-        supplements_find(late->supplements, profile_string(late->profile, file->build_id)), .build_id = file->build_id};
+    late->files.items[id] =
+        (LateFile){supplements_find(late->supplements, profile_string(late->profile, file->build_id)),
+                   .build_id = file->build_id, .has_lines = level >= NAMES_LINES};
     return 0;
 }
 
@@ -66,7 +67,7 @@ int late_names_decide(LateNames *late)
 int late_names_find(LateNames *late, const LocationHead *location, ProfileDetail detail, ProfileLocation *ret)
 {
     const LateFile *file = late_names_file_of(late, location);
-    if (!file || !file->names)
+    if (!file || !late_names_apply(file, location))
         return false;
     NamedPlace place;
     look_up(file->names, location, &place);

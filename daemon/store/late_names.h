@@ -5,7 +5,8 @@
 
 typedef struct LateFile {
     const Names *names;
-    uint32_t build_id; /* in the profile, or 0 if the file has all that a debug file gives */
+    uint32_t build_id; /* in the profile, or 0 if no debug file can be found for it */
+    bool has_lines;    /* then only its places without a name can gain, such as the C code of a stripped Go program */
     uint32_t locations, unnamed, agreeing, disagreeing;
 } LateFile;
 
@@ -28,6 +29,11 @@ static inline LateFile *late_names_file_of(const LateNames *late, const Location
     return file && file->build_id && location->offset != FRAME_NO_OFFSET ? file : NULL;
 }
 
+static inline bool late_names_apply(const LateFile *file, const LocationHead *location)
+{
+    return file->names && !(file->has_lines && location->line_count);
+}
+
 void late_names_check(LateFile *file, LocationHead location);
 
 /* For each location. Returns whether it may get new lines. */
@@ -40,7 +46,7 @@ static inline bool late_names_survey(LateNames *late, LocationHead location)
     file->unnamed += !location.line_count;
     if (file->names && location.into_function)
         late_names_check(file, location);
-    return file->names;
+    return late_names_apply(file, &location);
 }
 
 /* Once, after those. 0 or -ENOMEM. */
