@@ -28,30 +28,22 @@ static Mapping *regions_find(const Regions *regions, uint64_t start, uint64_t la
     return at < regions->count && regions->items[at].start <= last ? regions->items[at].mapping : NULL;
 }
 
-static int regions_insert(Regions *regions, const MapEvent *map)
+static int regions_put(Regions *regions, Region added)
 {
     if (regions->count >= ADDRESS_SPACE_MAX_REGIONS)
         return -E2BIG;
-    size_t path_size = strlen(map->path) + 1;
-    Mapping *mapping = ARRAY_RESERVE(regions, regions->count + 2) < 0 ? NULL : malloc(sizeof *mapping + path_size);
-    if (!mapping)
+    if (ARRAY_RESERVE(regions, regions->count + 2) < 0)
         return -ENOMEM;
-    *mapping = (Mapping){.start = map->start,
-                         .end = map->end,
-                         .offset = map->offset,
-                         .time_ns = map->header.time_ns,
-                         .inode = map->inode};
-    memcpy(mapping->path, map->path, path_size);
 
     Region *items = regions->items, pieces[3];
-    size_t first = regions_search(regions, map->start), past = first, count = 0;
-    while (past < regions->count && items[past].start < map->end)
+    size_t first = regions_search(regions, added.start), past = first, count = 0;
+    while (past < regions->count && items[past].start < added.end)
         past++;
-    if (first < past && items[first].start < map->start)
-        pieces[count++] = (Region){items[first].start, map->start, items[first].mapping};
-    pieces[count++] = (Region){map->start, map->end, mapping};
-    if (first < past && items[past - 1].end > map->end)
-        pieces[count++] = (Region){map->end, items[past - 1].end, items[past - 1].mapping};
+    if (first < past && items[first].start < added.start)
+        pieces[count++] = (Region){items[first].start, added.start, items[first].mapping};
+    pieces[count++] = added;
+    if (first < past && items[past - 1].end > added.end)
+        pieces[count++] = (Region){added.end, items[past - 1].end, items[past - 1].mapping};
 
     for (size_t i = 0; i < count; i++)
         pieces[i].mapping->references++;
@@ -61,6 +53,24 @@ static int regions_insert(Regions *regions, const MapEvent *map)
     memcpy(items + first, pieces, count * sizeof *items);
     regions->count += count - (past - first);
     return 0;
+}
+
+static int regions_insert(Regions *regions, const MapEvent *map)
+{
+    size_t path_size = strlen(map->path) + 1;
+    Mapping *mapping = malloc(sizeof *mapping + path_size);
+    if (!mapping)
+        return -ENOMEM;
+    *mapping = (Mapping){.references = 1,
+                         .start = map->start,
+                         .end = map->end,
+                         .offset = map->offset,
+                         .time_ns = map->header.time_ns,
+                         .inode = map->inode};
+    memcpy(mapping->path, map->path, path_size);
+    int r = regions_put(regions, (Region){map->start, map->end, mapping});
+    mapping_unref(mapping);
+    return r;
 }
 
 AddressSpace *address_space_new(void)
@@ -76,6 +86,20 @@ AddressSpace *address_space_new_unknown(uint32_t pid)
         *origin = (Origin){.references = 1, .founder = pid};
         space->origin = TAKE(origin);
     }
+    return space;
+}
+
+AddressSpace *address_space_new_doubted(uint32_t pid, const AddressSpace *known)
+{
+    AddressSpace *space = address_space_new_unknown(pid);
+    const Regions *all[] = {known->origin && known->origin->is_scanned ? &known->origin->regions : &(Regions){0},
+                            &known->regions};
+    for (size_t i = 0; space && i < COUNT_OF(all); i++)
+        ARRAY_EACH(region, all[i])
+            if (regions_put(&space->origin->regions, *region) < 0) {
+                regions_release(&space->origin->regions);
+                return space;
+            }
     return space;
 }
 
@@ -120,7 +144,8 @@ static int make_private(AddressSpace **space)
 int address_space_map(AddressSpace **space, const MapEvent *map)
 {
     const Origin *origin = (*space)->origin;
-    if ((*space)->regions.count >= ADDRESS_SPACE_MAX_GROWTH + (origin ? origin->regions.count : 0))
+    if ((*space)->regions.count >=
+        ADDRESS_SPACE_MAX_GROWTH + (origin && origin->is_scanned ? origin->regions.count : 0))
         return -E2BIG;
     if ((*space)->references > 1 && make_private(space) < 0)
         return -ENOMEM;
@@ -129,6 +154,7 @@ int address_space_map(AddressSpace **space, const MapEvent *map)
 
 int address_space_fill_origin(AddressSpace *space, const ScanEvent *scan)
 {
+    regions_release(&space->origin->regions);
     for (const MapEvent *map = NULL; (map = scan_next(scan, map));) {
         /* Anonymous neighbours merge, so a JIT's old code shows in one line with its new. It has no names to mix up. */
         bool is_newer = map->inode.inode && regions_find(&space->regions, map->start, map->end - 1);

@@ -49,7 +49,7 @@ typedef struct Origin {
     bool is_scanned;
     uint32_t scanning_pid; /* while a scan is under way */
     uint64_t scanning_since_ns;
-    Regions regions;
+    Regions regions; /* until the scan, none, or those that were known when the space was doubted */
 } Origin;
 
 typedef struct AddressSpace {
@@ -61,6 +61,9 @@ typedef struct AddressSpace {
 /* An empty space; and that of a process which was not watched until now. NULL if out of memory. */
 AddressSpace *address_space_new(void);
 AddressSpace *address_space_new_unknown(uint32_t pid);
+
+/* Like the second, but what was known serves until the scan, which may come too late: the process may be gone. */
+AddressSpace *address_space_new_doubted(uint32_t pid, const AddressSpace *known);
 
 AddressSpace *address_space_ref(AddressSpace *space);
 void address_space_unref(AddressSpace *space);

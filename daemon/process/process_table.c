@@ -56,13 +56,22 @@ static Process *find_or_begin(ProcessTable *table, uint32_t pid, uint64_t time_n
     return process;
 }
 
+static void replace_space(Process *process, AddressSpace *space, uint64_t time_ns)
+{
+    if (!space)
+        return;
+    address_space_unref(EXCHANGE(process->space, space));
+    process->born_ns = time_ns;
+}
+
 static void forget_space(Process *process, uint64_t time_ns)
 {
-    AddressSpace *unknown = address_space_new_unknown(process->pid);
-    if (!unknown)
-        return;
-    address_space_unref(EXCHANGE(process->space, unknown));
-    process->born_ns = time_ns;
+    replace_space(process, address_space_new_unknown(process->pid), time_ns);
+}
+
+static void doubt_space(Process *process, uint64_t time_ns)
+{
+    replace_space(process, address_space_new_doubted(process->pid, process->space), time_ns);
 }
 
 static void apply_fork(ProcessTable *table, const TaskEvent *task)
@@ -115,7 +124,10 @@ static void apply_forget(ProcessTable *table, const TaskEvent *task)
 static void apply_map(ProcessTable *table, const MapEvent *map)
 {
     Process *process = find_or_begin(table, map->pid, map->header.time_ns);
-    if (process && address_space_map(&process->space, map) < 0)
+    if (!process || address_space_map(&process->space, map) == 0)
+        return;
+    doubt_space(process, map->header.time_ns);
+    if (address_space_map(&process->space, map) < 0)
         forget_space(process, map->header.time_ns);
 }
 
@@ -191,10 +203,12 @@ void process_table_notice(ProcessTable *table, const SampleRecord *record)
 
 void process_doubt(Process *process, uint64_t now_ns)
 {
-    if (process->ended_ns || now_ns < process->born_ns + MAXIMUM(process->rescan_pause_ns, RESCAN_FIRST_PAUSE_NS))
+    const Origin *origin = process->space->origin;
+    if (process->ended_ns || (origin && !origin->is_scanned) ||
+        now_ns < process->born_ns + MAXIMUM(process->rescan_pause_ns, RESCAN_FIRST_PAUSE_NS))
         return;
     process->rescan_pause_ns = MINIMUM(2 * (now_ns - process->born_ns), (uint64_t)RESCAN_LONGEST_PAUSE_NS);
-    forget_space(process, now_ns);
+    doubt_space(process, now_ns);
 }
 
 bool process_table_was_alive(const ProcessTable *table, ProcessId id, uint64_t time_ns)

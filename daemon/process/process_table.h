@@ -48,7 +48,7 @@ Process *process_table_match(ProcessTable *table, const SampleRecord *sample);
 /* Notes the start of a process that a record without a stack is of, so that process_table_was_alive knows it. */
 void process_table_notice(ProcessTable *table, const SampleRecord *record);
 
-/* Has the process scanned anew after an address was in none of its mappings, less and less often. */
+/* After an address was in none of its mappings: has the next such address scan it anew, less and less often. */
 void process_doubt(Process *process, uint64_t now_ns);
 
 /* Whether a process that has been sampled was still running at `time_ns`, which is recent. */

@@ -1,5 +1,6 @@
 #include "tests/unit/unit.h"
 
+#include "base/clock.h"
 #include "decode/proc_maps.h"
 #include "process/process_table.h"
 
@@ -89,6 +90,36 @@ TEST(a_sample_never_gets_the_mappings_of_another_program)
     assert_null(address_space_find(process_table_match(&table, &sample)->space, 0x1800));
 }
 
+TEST(a_doubted_process_keeps_its_mappings_until_a_scan_replaces_them)
+{
+    SCOPED(process_table_release) ProcessTable table = PROCESS_TABLE_EMPTY;
+    map(&table, 1, 0x8000, 0x9000, 18);
+    scan(&table, 1, 200);
+    map(&table, 1, 0x5800, 0x7000, 16);
+    for (uint64_t second = 10; second <= 1000; second *= 10) {
+        process_doubt(process_table_get(&table, 1), second * NS_PER_S);
+        assert_false(process_table_get(&table, 1)->space->origin->is_scanned);
+        assert_true(inode_at(&table, 1, 0x1800) == 11 && inode_at(&table, 1, 0x57ff) == 15 &&
+                    inode_at(&table, 1, 0x5800) == 16 && inode_at(&table, 1, 0x8800) == 18);
+    }
+    scan(&table, 1, 1001 * NS_PER_S);
+    assert_true(inode_at(&table, 1, 0x5800) == 15 && inode_at(&table, 1, 0x8800) == 0);
+}
+
+TEST(mappings_that_pile_up_are_bounded_and_the_latest_stay_known)
+{
+    SCOPED(process_table_release) ProcessTable table = PROCESS_TABLE_EMPTY;
+    task(&table, EVENT_EXEC, 0, 1, 0);
+    for (uint64_t step = 1; step < 5 * ADDRESS_SPACE_MAX_GROWTH; step++) {
+        map(&table, 1, step * 0x1000, (step + 1) * 0x1000, step);
+        uint64_t earlier = step - MINIMUM(step - 1, ADDRESS_SPACE_MAX_GROWTH);
+        assert_true(inode_at(&table, 1, step * 0x1000) == step && inode_at(&table, 1, earlier * 0x1000) == earlier);
+        const AddressSpace *space = process_table_get(&table, 1)->space;
+        assert_true(space->regions.count + (space->origin ? space->origin->regions.count : 0) <=
+                    2 * ADDRESS_SPACE_MAX_GROWTH);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -96,6 +127,8 @@ int main(void)
         cmocka_unit_test(one_scan_serves_a_process_and_its_forks_without_what_was_mapped_since),
         cmocka_unit_test(a_scan_that_began_before_the_process_did_is_not_its_scan),
         cmocka_unit_test(a_sample_never_gets_the_mappings_of_another_program),
+        cmocka_unit_test(a_doubted_process_keeps_its_mappings_until_a_scan_replaces_them),
+        cmocka_unit_test(mappings_that_pile_up_are_bounded_and_the_latest_stay_known),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
