@@ -140,21 +140,22 @@ static __always_inline void sample_unwind(Scratch *scratch, struct task_struct *
 /*
  * Two things wake the daemon before the ring fills. A new program may be gone soon, and its files with it; it gets a
  * second look once it is likely to have left the loader, which shows whether it is an interpreter.
- * And a stack that overflows its copy needs more tables in the pool: that is said once for each state of the pool.
+ * And a stack that overflows its copy needs more tables in the pool, as may one that the walker could not finish, since
+ * a copy holds only one of a thread's stacks. Each is said once for each state of the pool.
  */
 static __always_inline __u64 sample_wakeup_flag(const SampleRecord *record)
 {
     __u64 overflows = record->page_count == SAMPLE_MAX_PAGES;
-    __u64 program = record->process_start_ns + record->exec_id + ((__u64)record->pid << 40) + (overflows << 32);
+    __u64 lack = overflows ? 1 : record->pool_place && !(record->flags & SAMPLE_WALKED_WHOLE) ? 2 : 0;
+    __u64 program = record->process_start_ns + record->exec_id + ((__u64)record->pid << 40) + (lack << 32);
     __u64 mixed = program * 0x9e3779b97f4a7c15ull;
     __auto_type slot = &seen_programs[(mixed >> 52) % SEEN_SLOTS];
-    __u32 mark = (__u32)(mixed >> 20) + (overflows ? record->pool_place : 0),
-          now_ms = (__u32)(record->header.time_ns >> 20);
+    __u32 mark = (__u32)(mixed >> 20) + (lack ? record->pool_place : 0), now_ms = (__u32)(record->header.time_ns >> 20);
     int is_new = slot->mark != mark;
     if (record->page_count && (is_new || (slot->first_ms && now_ms - slot->first_ms >= SECOND_LOOK_MS)) &&
         (overflows || record->header.time_ns - last_urgent_wakeup_ns >= URGENT_WAKEUP_INTERVAL_NS)) {
         slot->mark = mark;
-        slot->first_ms = is_new && !overflows && record->purpose == SAMPLE_OF_CPU ? now_ms : 0;
+        slot->first_ms = is_new && !lack && record->purpose == SAMPLE_OF_CPU ? now_ms : 0;
         last_urgent_wakeup_ns = record->header.time_ns;
         return BPF_RB_FORCE_WAKEUP;
     }
