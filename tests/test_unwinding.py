@@ -103,6 +103,15 @@ def test_anonymous_code_with_a_frame_pointer(frames):
     assert frames("generated").share("main", "generated", "[anon]") > MOSTLY
 
 
+def test_code_that_has_moved_without_a_record_is_found(store, compile_workload):
+    assert store.record(compile_workload("frames.c"), "moved", 1.5).share("main", "moved", "[anon]") > MOSTLY
+
+
+def test_an_unknown_address_just_before_the_end_costs_no_other_samples(store, compile_workload):
+    profile = store.record(compile_workload("frames.c"), "moved", 0.1, 1)
+    assert profile.share("main", "moved", "leaf") > MOSTLY, profile
+
+
 def test_a_symbol_without_a_size_does_not_claim_the_code_after_its_own(store, compile_workload):
     profile = store.record(compile_workload("frames.c", "-fno-omit-frame-pointer"), "bare", 0.4)
     unnamed = sum(count for stack, count in profile.stacks if stack[-2:-1] == ["bare"] and "frames+0x" in stack[-1])

@@ -211,13 +211,32 @@ FRAME void ends_in_call(void)
     never_returns();
 }
 
-FRAME void generated(void)
+static void *generate(void)
 {
     void *page = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     memcpy(page, generated_code, sizeof generated_code);
     mprotect(page, 4096, PROT_READ | PROT_EXEC);
+    return page;
+}
+
+FRAME void generated(void)
+{
+    void *page = generate();
     for (double end = thread_seconds() + duration; thread_seconds() < end;)
         ((void (*)(long))page)(1000000);
+}
+
+/* The kernel writes no record of moving code. With a number, the code runs only briefly, and then `leaf` does. */
+FRAME void moved(void)
+{
+    void *page = generate(), *to = mmap(NULL, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    leaf(0.05);
+    sleep(2);
+    page = mremap(page, 4096, 4096, MREMAP_MAYMOVE | MREMAP_FIXED, to);
+    for (double end = thread_seconds() + (number ? 0.005 : duration); thread_seconds() < end;)
+        ((void (*)(long))page)(1000000);
+    leaf(number ? duration : 0);
+    KEEP_FRAME();
 }
 
 /* A symbol without a size, and after it code that has neither a name, unwind data nor a frame pointer. */
@@ -262,6 +281,7 @@ int main(int argc, char **argv)
         {"threads", threads},
         {"vforks", vforks},
         {"generated", generated},
+        {"moved", moved},
         {"ends_in_call", ends_in_call},
         {"bare", bare},
         {"faults", faults},
