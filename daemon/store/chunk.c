@@ -68,22 +68,33 @@ static uint64_t find_in_window(const uint8_t bytes[WINDOW_BYTES])
     return numbers & ~(((goes_on + with_second) & ~goes_on) << 1);
 }
 
+/* Writes as many as most windows have at once, since the end of a loop would be mispredicted. */
+static inline uint32_t *put_starts(uint32_t *next, uint32_t at, uint64_t nodes)
+{
+    uint32_t *end = next + bits_count(nodes);
+#pragma GCC unroll 20
+    for (size_t i = 0; i < STACK_STARTS_SPARE; i++, nodes &= nodes - 1)
+        *next++ = at + (uint32_t)__builtin_ctzll(nodes | (uint64_t)1 << 63);
+    for (; nodes; nodes &= nodes - 1)
+        *next++ = at + (uint32_t)__builtin_ctzll(nodes);
+    return end;
+}
+
 /* A window's last node may be cut off, so the next window begins with it. */
 size_t stack_nodes_find(Cursor bytes, uint32_t *starts)
 {
-    uint32_t *next = starts, size = (uint32_t)(bytes.end - bytes.at);
-    for (uint32_t at = 0; at < size; at = *--next) {
-        uint8_t padded[WINDOW_BYTES];
-        bool is_last = size - at < WINDOW_BYTES;
-        const uint8_t *window =
-            is_last ? memcpy(memset(padded, 0, sizeof padded), bytes.at + at, size - at) : bytes.at + at;
-        uint64_t nodes = find_in_window(window) & (is_last ? ((uint64_t)1 << (size - at)) - 1 : UINT64_MAX);
-        for (uint64_t rest = nodes; rest; rest &= rest - 1)
-            *next++ = at + (uint32_t)__builtin_ctzll(rest);
-        if (is_last || nodes == 1)
-            break;
+    uint32_t *next = starts, size = (uint32_t)(bytes.end - bytes.at), at = 0;
+    while (size - at >= WINDOW_BYTES) {
+        uint64_t nodes = find_in_window(bytes.at + at);
+        next = put_starts(next, at, nodes) - 1;
+        if (nodes == 1)
+            return (size_t)(next + 1 - starts);
+        at += 63 - (uint32_t)__builtin_clzll(nodes);
     }
-    return (size_t)(next - starts);
+    uint8_t padded[WINDOW_BYTES] = {0};
+    if (at < size)
+        memcpy(padded, bytes.at + at, size - at);
+    return (size_t)(put_starts(next, at, find_in_window(padded) & (((uint64_t)1 << (size - at)) - 1)) - starts);
 }
 
 void location_encode(const StoredLocation *location, Buffer *out)

@@ -64,7 +64,12 @@ static inline __attribute__((always_inline)) bool stack_node_decode(Cursor *byte
     return !bytes->failed;
 }
 
-/* Finds where each node begins, in a fraction of the time of decoding them. `starts` has room for one in each byte. */
+#define STACK_STARTS_SPARE 20
+
+/*
+ * Finds where each node begins, in a fraction of the time of decoding them. `starts` has room for one in each byte, and
+ * for the spare ones.
+ */
 size_t stack_nodes_find(Cursor bytes, uint32_t *starts);
 
 typedef struct LocationHead {

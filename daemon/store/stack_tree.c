@@ -50,39 +50,88 @@ typedef struct Block {
     Cursor bytes;
     uint32_t first;
     IdArray starts;
+    uint32_t *parents; /* room for those of one word */
 } Block;
 
+static inline Cursor node_at(const Block *block, uint32_t id)
+{
+    return (Cursor){block->bytes.at + block->starts.items[id - block->first], block->bytes.end, false};
+}
+
+/* For the stacks of one word, from `id` up to `limit`: a bit for each whose parent is the one just before. */
+static uint64_t find_followers(const Block *block, uint32_t id, uint32_t limit)
+{
+    uint8_t heads[64];
+    memset(heads, 1, sizeof heads);
+    const uint8_t *bytes = block->bytes.at;
+    const uint32_t *starts = &block->starts.items[id - block->first];
+    uint8_t *head = &heads[id % 64];
+#pragma GCC unroll 8
+    for (size_t i = 0; i < limit - id; i++)
+        head[i] = bytes[starts[i]];
+    return ~bits_gather(heads, 0);
+}
+
+/* Adds the whole line of followers that each mark ends, and that line's own parent if it is in the word. */
+static uint64_t with_lines(uint64_t marks, uint64_t followers)
+{
+#pragma GCC unroll 6
+    for (unsigned shift = 1; shift < 64; shift *= 2) {
+        marks |= (marks & followers) >> shift;
+        followers &= followers << shift;
+    }
+    return marks;
+}
+
 /*
- * Appends the block's marked nodes below `limit`, last first, to a tree that has room. Most parents are the node just
- * before, which its first byte tells; so finding the next node does not wait for this one's decoding.
+ * Marks the parents of the marked stacks of one word, from `id` up to `limit`, and appends those stacks, last first, to
+ * a tree that has room. All are known before the first is decoded, so that none waits for another.
  */
+static bool read_word(Block block, uint32_t id, uint32_t limit, uint64_t *words, PathNodes *tree)
+{
+    uint32_t base = id & ~63u, *parents = block.parents;
+    uint64_t *word = &words[id / 64], own = UINT64_MAX << id % 64 & UINT64_MAX >> (base + 64 - limit);
+    if (!(*word & own))
+        return true;
+    uint64_t followers = find_followers(&block, id, limit);
+    for (uint64_t done = followers, heads; (heads = (*word = with_lines(*word, followers)) & own & ~done);)
+        for (done |= heads; heads; heads &= heads - 1) {
+            uint32_t place = (uint32_t)__builtin_ctzll(heads);
+            Cursor bytes = node_at(&block, base + place);
+            PathNode node;
+            if (!stack_node_decode(&bytes, base + place, &node))
+                return false;
+            mark(words, parents[place] = node.parent);
+        }
+    if (*word & followers & 1)
+        mark(words, base - 1);
+
+    tree->count += bits_count(*word & own);
+    PathNode *node = tree->items + tree->count;
+    for (uint64_t left = *word & own; left; left &= left - 1) {
+        uint32_t place = (uint32_t)__builtin_ctzll(left), follows = -(uint32_t)(followers >> place & 1);
+        Cursor bytes = node_at(&block, base + place);
+        uint64_t step = cursor_varint(&bytes) >> 1;
+        if (bytes.failed || step >= UINT32_MAX)
+            return false;
+        *--node = (PathNode){((base + place - 1) & follows) | (parents[place] & ~follows), (uint32_t)step};
+    }
+    return true;
+}
+
 static bool read_block(const Block *block, uint32_t limit, uint64_t *words, PathNodes *tree)
 {
-    const uint32_t first = block->first, *starts = block->starts.items;
-    const Cursor all = block->bytes;
-    PathNode *node = tree->items + tree->count;
-    for (uint32_t base; limit > first; limit = base) {
-        base = (limit - 1) & ~63u;
-        uint64_t left = words[base / 64] & UINT64_MAX >> (base + 64 - limit);
-        for (uint64_t lowest = (uint64_t)1 << (MAXIMUM(first, base) - base); left >= lowest; node++) {
-            uint32_t place = 63 - (uint32_t)__builtin_clzll(left), id = base + place;
-            Cursor bytes = {all.at + starts[id - first], all.end, false};
-            uint64_t bit = (uint64_t)1 << place, names_parent = *bytes.at & 1;
-            left = (left ^ bit) | (bit >> 1 & (names_parent - 1));
-            if (!stack_node_decode(&bytes, id, node))
-                return false;
-            mark(words, node->parent);
-            if (UNLIKELY(names_parent & (node->parent >= base)))
-                left |= (uint64_t)1 << node->parent % 64;
-        }
+    for (uint32_t id; limit > block->first; limit = id) {
+        id = MAXIMUM((limit - 1) & ~63u, block->first);
+        if (!read_word(*block, id, limit, words, tree))
+            return false;
     }
-    tree->count = (size_t)(node - tree->items);
     return true;
 }
 
 static bool read_marked(Database *database, uint64_t *words, uint32_t limit, PathNodes *tree)
 {
-    Block block = {0};
+    Block block = {.parents = (uint32_t[64]){0}};
     sqlite3_stmt *rows = database_query(
         database, "SELECT first_stack, nodes FROM stack_block WHERE first_stack < ? ORDER BY 1 DESC", NUMBER(limit));
     while (limit > 1 && database_row(database, rows)) {
@@ -91,7 +140,7 @@ static bool read_marked(Database *database, uint64_t *words, uint32_t limit, Pat
             block.bytes = column_bytes(rows, 1);
             size_t size = (size_t)(block.bytes.end - block.bytes.at);
             if (!reader_has_memory(database,
-                                   ARRAY_RESERVE(&block.starts, size) ?: ARRAY_RESERVE(tree, tree->count + size)) ||
+                                   ARRAY_RESERVE(&block.starts, size + STACK_STARTS_SPARE) ?: ARRAY_RESERVE(tree, tree->count + size)) ||
                 !block.first || limit - block.first > stack_nodes_find(block.bytes, block.starts.items) ||
                 !read_block(&block, limit, words, tree))
                 break;

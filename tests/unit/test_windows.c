@@ -89,7 +89,7 @@ TEST(in_any_bytes_nodes_are_found_as_far_as_they_can_be_decoded)
     uint64_t seed = 6;
     for (int round = 0; round < 20000; round++) {
         uint8_t bytes[200];
-        uint32_t found[sizeof bytes], size = next_random(&seed) % sizeof bytes;
+        uint32_t found[sizeof bytes + STACK_STARTS_SPARE], size = next_random(&seed) % sizeof bytes;
         uint32_t long_ones = next_random(&seed) % 9, odd_ones = next_random(&seed) % 9;
         for (uint32_t i = 0; i < size; i++)
             bytes[i] = (next_random(&seed) % 8 < long_ones) << 7 | (next_random(&seed) & 0x7e) |
