@@ -160,7 +160,7 @@ static int on_question(sd_event_source *source, int fd, UNUSED uint32_t events, 
  */
 #define QUERY_TUNABLES                                                                                                 \
     "GLIBC_TUNABLES=glibc.malloc.hugetlb=1:glibc.malloc.top_pad=0x4000000:glibc.malloc.mmap_threshold=0x2000000:"      \
-    "glibc.malloc.trim_threshold=0x10000000"
+    "glibc.malloc.trim_threshold=0x10000000:glibc.malloc.arena_max=1"
 
 static int spawn(Job *job, int question_fd, pid_t *ret_pid)
 {

@@ -1,6 +1,7 @@
 /* Sums the selected chunks of segments into one profile. */
 #pragma once
 
+#include "base/errand.h"
 #include "query/coverage.h"
 #include "store/stack_tree.h"
 
@@ -34,6 +35,8 @@ typedef struct Merge {
     Tally in_segment, in_profile; /* by the stacks of the segment being read, and by the profile's */
     PathNodes last_stacks;        /* with the items, of the segment read last: not yet in the profile */
     TallyItems last_items;
+    Errand adding; /* those to the profile's stacks and to `in_profile`, while the next segment is read */
+    int adding_result;
     bool has_summed; /* any segment into the profile */
     Interner labels_seen, types_seen;
     Interner slice_keys;

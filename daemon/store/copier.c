@@ -1,8 +1,7 @@
 /* Works outwards from the stacks to mark what is needed, and then copies each dictionary in the order of its rows. */
 #include "store/copier.h"
 
-#include "store/chunk.h"
-#include "store/late_names.h"
+#include "store/places.h"
 #include "store/reader.h"
 
 #define NEEDED UINT32_MAX
@@ -10,37 +9,30 @@
 /* Stepping over this many rows is cheaper than a search. */
 #define ROWS_WORTH_SKIPPING 8
 
-typedef struct PlainLocation {
-    uint32_t file, place; /* the segment's file + 1, and the place of a kept location there */
-} PlainLocation;
+/* An item leads to about this many locations, and costs the errands as much as a quarter of a function's name does. */
+#define LOCATIONS_PER_ITEM 8
+#define ITEMS_PER_FUNCTION 4
 
 /* For each of the segment's ids, an array holds 0, then NEEDED, and in the end the profile's id. */
 typedef struct Copier {
     Database *database;
     Profile *profile;
     ProfileDetail detail;
-    PathNodes *stacks;
     IdArray functions, strings;
-    IdArray files;              /* 0, or the profile's id + 1 */
-    IdArray locations;          /* 0, then NEEDED, and then its place among the kept ones */
-    Buffer packed_locations;    /* the kept ones: those that are needed and that may differ in the profile */
-    IdArray kept_ids;           /* for each of those: the profile's id */
-    ARRAY(PlainLocation) plain; /* for each function */
-    Interner unnamed;           /* functions, by file and start */
-    IdArray unnamed_places;     /* for each of those: its place among the kept ones */
+    IdArray files; /* 0, or the profile's id + 1 */
+    Places places;
+    IdArray place_ids; /* for each place: the profile's location */
+    bool has_places, has_names;
     ARRAY(ProfileFunction) stored_functions;
     LateNames late;
 } Copier;
 
 static void copier_release(Copier *copier)
 {
-    IdArray *tables[] = {&copier->locations, &copier->functions, &copier->files,
-                         &copier->strings,   &copier->kept_ids,  &copier->unnamed_places};
+    IdArray *tables[] = {&copier->functions, &copier->files, &copier->strings, &copier->place_ids};
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         array_release(tables[i]);
-    buffer_release(&copier->packed_locations);
-    array_release(&copier->plain);
-    interner_release(&copier->unnamed);
+    places_release(&copier->places);
     array_release(&copier->stored_functions);
     late_names_release(&copier->late);
 }
@@ -60,8 +52,6 @@ static bool prepare(Copier *copier)
         IdArray *table;
         const char *highest;
     } tables[] = {
-        {&copier->locations, "SELECT first_location + length(locations) / 3 - 1 FROM location_block"
-                             " ORDER BY first_location DESC LIMIT 1"},
         {&copier->functions, "SELECT max(id) FROM function"},
         {&copier->files, "SELECT max(id) FROM file"},
         {&copier->strings, "SELECT max(id) FROM string"},
@@ -70,17 +60,7 @@ static bool prepare(Copier *copier)
         reader_has_memory(
             database,
             ARRAY_EXTEND(tables[i].table, reader_row_count(database, database_query(database, tables[i].highest))));
-    return reader_has_memory(database, ARRAY_EXTEND(&copier->plain, copier->functions.count));
-}
-
-static bool mark_stacks(Copier *copier, TallyItems *items)
-{
-    if (!stack_tree_read(copier->database, items, copier->stacks))
-        return false;
-    IdArray locations = copier->locations;
-    for (const PathNode *node = copier->stacks->items, *end = node + copier->stacks->count; ++node < end;)
-        need(copier, &locations, node->step);
-    return !copier->database->failure;
+    return places_begin(&copier->places, database);
 }
 
 static bool copy_file(Copier *copier, uint32_t id)
@@ -103,70 +83,47 @@ static bool copy_file(Copier *copier, uint32_t id)
     return !database->failure;
 }
 
-/* Returns its place. */
-static uint32_t keep_location(Copier *copier, const uint8_t *packed, size_t size)
+static bool find_places(Copier *copier, bool takes_all)
 {
-    buffer_append(&copier->packed_locations, packed, size);
-    Cursor bytes = cursor_over(packed, size);
-    StoredLocation location;
-    bool is_whole = location_decode(&bytes, &location);
-    for (uint32_t i = 0; is_whole && i < location.head.line_count; i++)
-        need(copier, &copier->functions, location.lines[i].function);
-    reader_has_memory(copier->database, ARRAY_PUSH(&copier->kept_ids, 0));
-    return (uint32_t)copier->kept_ids.count - 1;
+    PlaceRules rules = {copier->detail, takes_all, (uint32_t)copier->functions.count, &copier->late};
+    return copier->has_places = places_find(&copier->places, copier->database, rules);
 }
 
-static uint32_t place_unnamed(Copier *copier, uint32_t file, uint32_t start, const uint8_t *packed, size_t size)
+static bool copy_files(Copier *copier)
 {
-    uint32_t key[] = {file, start}, index;
-    int r = interner_add(&copier->unnamed, key, sizeof key, &index);
-    if (r > 0)
-        r = ARRAY_PUSH(&copier->unnamed_places, keep_location(copier, packed, size));
-    return reader_has_memory(copier->database, r) ? copier->unnamed_places.items[index] : 0;
-}
-
-/* Most locations become just a function in a file, and many the same one. */
-static inline uint32_t place_location(Copier *copier, LocationHead head, uint32_t function, const uint8_t *packed,
-                                      size_t size)
-{
-    if (UNLIKELY(head.file >= copier->files.count || !copier->files.items[head.file]) && !copy_file(copier, head.file))
-        return 0;
-    if (late_names_survey(&copier->late, head) || copier->detail == DETAIL_ADDRESSES)
-        return keep_location(copier, packed, size);
-    if (!head.line_count)
-        return place_unnamed(copier, head.file, head.offset - head.into_function, packed, size);
-    if (head.line_count > 1 || copier->detail != DETAIL_FUNCTIONS || function >= copier->plain.count)
-        return keep_location(copier, packed, size);
-    PlainLocation *plain = &copier->plain.items[function];
-    if (plain->file != head.file + 1)
-        *plain = (PlainLocation){head.file + 1, keep_location(copier, packed, size)};
-    return plain->place;
-}
-
-static bool mark_locations(Copier *copier)
-{
-    Database *database = copier->database;
-    uint32_t id = 0, *locations = copier->locations.items, count = (uint32_t)copier->locations.count;
-    sqlite3_stmt *rows = database_query(database, "SELECT first_location, locations FROM location_block ORDER BY 1");
-    while (database_row(database, rows)) {
-        Cursor bytes = column_bytes(rows, 1);
-        bytes.failed = column_id(rows, 0) != id;
-        LocationHead head;
-        for (const uint8_t *start = bytes.at; id < count && location_decode_head(&bytes, &head);
-             start = bytes.at, id++) {
-            uint32_t function = 0;
-            for (uint32_t i = 0; i < head.line_count; i++)
-                function = location_decode_line(&bytes).function;
-            if (locations[id])
-                locations[id] = place_location(copier, head, function, start, (size_t)(bytes.at - start));
-        }
-        if (bytes.failed)
-            database_damaged(database);
+    if (!places_count_uses(&copier->places, copier->database))
+        return false;
+    ARRAY_EACH(place, &copier->places.all) {
+        Cursor bytes = places_location(&copier->places, place);
+        uint32_t file = place->uses ? (uint32_t)cursor_small_varint(&bytes) : 0;
+        if (place->uses && (file >= copier->files.count || !copier->files.items[file]) && !copy_file(copier, file))
+            return false;
     }
-    for (; id < count; id++)
-        if (locations[id])
-            database_damaged(database);
-    return reader_has_memory(database, copier->packed_locations.failed ? -ENOMEM : late_names_decide(&copier->late));
+    return true;
+}
+
+/* Which files have supplements is known only now. That is rare, and then the places are found once more. */
+static bool settle_places(Copier *copier)
+{
+    return (copier->has_places || find_places(copier, false)) && copy_files(copier) &&
+           (!late_names_has_any(&copier->late) || (find_places(copier, false) && copy_files(copier)));
+}
+
+static bool survey_places(Copier *copier)
+{
+    ARRAY_EACH(place, &copier->places.all) {
+        Cursor bytes = places_location(&copier->places, place);
+        LocationHead head;
+        if (!place->uses || !location_decode_head(&bytes, &head))
+            continue;
+        late_names_survey(&copier->late, &head, place->uses);
+        for (uint32_t i = 0; i < head.line_count; i++) {
+            uint32_t function = location_decode_line(&bytes).function;
+            if (!copier->has_names || function >= copier->functions.count)
+                need(copier, &copier->functions, function);
+        }
+    }
+    return reader_has_memory(copier->database, late_names_decide(&copier->late));
 }
 
 /* Rows of one table, visited by rising id. */
@@ -210,6 +167,8 @@ static bool mark_functions(Copier *copier)
 static bool copy_names(Copier *copier)
 {
     Database *database = copier->database;
+    if (!mark_functions(copier))
+        return false;
     uint32_t *strings = copier->strings.items;
     RowWalk walk = {.from_id = "SELECT id, text FROM string WHERE id >= ?"};
     for (uint32_t id = 0; id < copier->strings.count; id++)
@@ -225,7 +184,7 @@ static bool copy_names(Copier *copier)
             stored++;
             reader_has_memory(database, interner_add(&copier->profile->functions, &ours, sizeof ours, function));
         }
-    return !database->failure;
+    return copier->has_names = !database->failure;
 }
 
 static int copy_location(Copier *copier, const StoredLocation *stored, uint32_t *ret_id)
@@ -252,12 +211,28 @@ static int copy_location(Copier *copier, const StoredLocation *stored, uint32_t 
 
 static bool copy_locations(Copier *copier)
 {
-    Cursor bytes = cursor_over(copier->packed_locations.bytes, copier->packed_locations.size);
-    uint32_t *id = copier->kept_ids.items;
-    for (StoredLocation stored; location_decode(&bytes, &stored); id++)
-        if (!reader_has_memory(copier->database, copy_location(copier, &stored, id)))
+    const Places *places = &copier->places;
+    if (!reader_has_memory(copier->database, ARRAY_EXTEND(&copier->place_ids, places->all.count)))
+        return false;
+    for (size_t i = 0; i < places->all.count; i++) {
+        Cursor bytes = places_location(places, &places->all.items[i]);
+        StoredLocation stored;
+        if (places->all.items[i].uses && location_decode(&bytes, &stored) &&
+            !reader_has_memory(copier->database, copy_location(copier, &stored, &copier->place_ids.items[i])))
             return false;
+    }
     return true;
+}
+
+/* While errands find out what is needed. With many items that is most, so it is quicker to take all than to wait. */
+static void read_ahead(Copier *copier, size_t item_count)
+{
+    if (copier->detail != DETAIL_FUNCTIONS || copier->places.of_location.count / LOCATIONS_PER_ITEM > item_count ||
+        !find_places(copier, true) || copier->functions.count > item_count / ITEMS_PER_FUNCTION)
+        return;
+    ARRAY_EACH(function, &copier->functions)
+        *function = NEEDED;
+    copy_names(copier);
 }
 
 void copier_copy_apart(Database *database, TallyItems *items, ProfileDetail detail, Profile *profile, PathNodes *tree)
@@ -266,16 +241,21 @@ void copier_copy_apart(Database *database, TallyItems *items, ProfileDetail deta
     Copier copier = {.database = database,
                      .profile = profile,
                      .detail = detail,
-                     .stacks = tree,
-                     .unnamed = INTERNER_OF(uint32_t[2]),
                      .late.supplements = database->supplements,
                      .late.profile = profile};
-    if (!items->count || !prepare(&copier) || !mark_stacks(&copier, items) || !mark_locations(&copier) ||
-        !mark_functions(&copier) || !copy_names(&copier) || !copy_locations(&copier))
+    size_t item_count = items->count;
+    if (!item_count)
         return;
-    const uint32_t *places = copier.locations.items, *ids = copier.kept_ids.items;
+    StackReading *reading = stack_tree_begin(database, items, tree);
+    if (prepare(&copier))
+        read_ahead(&copier, item_count);
+    if (!stack_tree_finish(database, reading) || !places_mark(&copier.places, database, tree) ||
+        !settle_places(&copier) || !survey_places(&copier) || !(copier.has_names || copy_names(&copier)) ||
+        !copy_locations(&copier))
+        return;
+    const uint32_t *places = copier.places.of_location.items, *ids = copier.place_ids.items;
     for (PathNode *node = tree->items, *end = node + tree->count; ++node < end;)
-        node->step = ids[places[node->step]];
+        node->step = ids[places[node->step] & ~PLACE_IS_USED];
 }
 
 void copier_copy(Database *database, TallyItems *items, ProfileDetail detail, Profile *profile)

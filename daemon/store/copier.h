@@ -1,4 +1,4 @@
-/* Copies stacks from a segment into a profile, with just the locations and names that they use. */
+/* Copies stacks from a segment into a profile, with just the files and locations that they use. */
 #pragma once
 
 #include "model/profile.h"

@@ -20,6 +20,14 @@ int late_names_add_file(LateNames *late, uint32_t id, const ProfileFile *file, N
     return 0;
 }
 
+bool late_names_has_any(const LateNames *late)
+{
+    ARRAY_EACH(file, &late->files)
+        if (file->names)
+            return true;
+    return false;
+}
+
 /* Hand-written functions have no size, so the stored start of one may be all that finds it. */
 static void look_up(const Names *names, const LocationHead *location, NamedPlace *ret)
 {
@@ -29,11 +37,18 @@ static void look_up(const Names *names, const LocationHead *location, NamedPlace
 }
 
 /* A debug file may not tell where its code lay in the binary. Where functions are known to start, that is checked. */
-void late_names_check(LateFile *file, LocationHead location)
+void late_names_survey(LateNames *late, const LocationHead *location, uint32_t count)
 {
+    LateFile *file = late_names_file_of(late, location);
+    if (!file)
+        return;
+    file->locations += count;
+    file->unnamed += location->line_count ? 0 : count;
+    if (!file->names || !location->into_function)
+        return;
     NamedPlace place;
-    look_up(file->names, &location, &place);
-    bool agrees = place.function_start == location.offset - location.into_function;
+    look_up(file->names, location, &place);
+    bool agrees = place.function_start == location->offset - location->into_function;
     file->agreeing += place.count && agrees;
     file->disagreeing += place.count && !agrees;
 }
@@ -66,11 +81,10 @@ int late_names_decide(LateNames *late)
 
 int late_names_find(LateNames *late, const LocationHead *location, ProfileDetail detail, ProfileLocation *ret)
 {
-    const LateFile *file = late_names_file_of(late, location);
-    if (!file || !late_names_apply(file, location))
+    if (!late_names_may_change(late, location))
         return false;
     NamedPlace place;
-    look_up(file->names, location, &place);
+    look_up(late_names_file_of(late, location)->names, location, &place);
     bool has_lines = detail != DETAIL_FUNCTIONS;
     for (uint32_t i = 0; i < place.count; i++) {
         ret->lines[i].line = has_lines ? place.frames[i].line : 0;

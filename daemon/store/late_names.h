@@ -22,6 +22,9 @@ void late_names_release(LateNames *late);
 /* For each file, before its locations. 0 or -ENOMEM. */
 int late_names_add_file(LateNames *late, uint32_t id, const ProfileFile *file, NamesLevel level);
 
+/* Whether any of those files has a supplement. */
+bool late_names_has_any(const LateNames *late);
+
 /* NULL for a location that no debug file can improve. */
 static inline LateFile *late_names_file_of(const LateNames *late, const LocationHead *location)
 {
@@ -29,25 +32,15 @@ static inline LateFile *late_names_file_of(const LateNames *late, const Location
     return file && file->build_id && location->offset != FRAME_NO_OFFSET ? file : NULL;
 }
 
-static inline bool late_names_apply(const LateFile *file, const LocationHead *location)
+/* Whether a location may get new lines. */
+static inline bool late_names_may_change(const LateNames *late, const LocationHead *location)
 {
-    return file->names && !(file->has_lines && location->line_count);
+    const LateFile *file = late_names_file_of(late, location);
+    return file && file->names && !(file->has_lines && location->line_count);
 }
 
-void late_names_check(LateFile *file, LocationHead location);
-
-/* For each location. Returns whether it may get new lines. */
-static inline bool late_names_survey(LateNames *late, LocationHead location)
-{
-    LateFile *file = late_names_file_of(late, &location);
-    if (!file)
-        return false;
-    file->locations++;
-    file->unnamed += !location.line_count;
-    if (file->names && location.into_function)
-        late_names_check(file, location);
-    return late_names_apply(file, &location);
-}
+/* For each location, which stands for `count` alike if it cannot change. */
+void late_names_survey(LateNames *late, const LocationHead *location, uint32_t count);
 
 /* Once, after those. 0 or -ENOMEM. */
 int late_names_decide(LateNames *late);

@@ -3,21 +3,19 @@
 #include "store/stack_tree.h"
 
 #include "base/bits.h"
+#include "base/errand.h"
 #include "store/reader.h"
 
 /* A first guess, so that the tree is seldom copied as it grows. */
 #define NODES_PER_ITEM 3
 
+/* Blocks are small, and are handed over about this many bytes at a time. */
+#define BATCH_BYTES (96 * KIB)
+
 typedef struct Marks {
     uint64_t *words;
     uint32_t *before; /* for each word: the marks in those before it */
 } Marks;
-
-static void marks_release(Marks *marks)
-{
-    free(marks->words);
-    free(marks->before);
-}
 
 static void mark(uint64_t *words, uint32_t id)
 {
@@ -50,7 +48,7 @@ typedef struct Block {
     Cursor bytes;
     uint32_t first;
     IdArray starts;
-    uint32_t *parents; /* room for those of one word */
+    uint32_t parents[64]; /* of the stacks in one word */
 } Block;
 
 static inline Cursor node_at(const Block *block, uint32_t id)
@@ -87,17 +85,17 @@ static uint64_t with_lines(uint64_t marks, uint64_t followers)
  * Marks the parents of the marked stacks of one word, from `id` up to `limit`, and appends those stacks, last first, to
  * a tree that has room. All are known before the first is decoded, so that none waits for another.
  */
-static bool read_word(Block block, uint32_t id, uint32_t limit, uint64_t *words, PathNodes *tree)
+static bool read_word(Block *block, uint32_t id, uint32_t limit, uint64_t *words, PathNodes *tree)
 {
-    uint32_t base = id & ~63u, *parents = block.parents;
+    uint32_t base = id & ~63u, *parents = block->parents;
     uint64_t *word = &words[id / 64], own = UINT64_MAX << id % 64 & UINT64_MAX >> (base + 64 - limit);
     if (!(*word & own))
         return true;
-    uint64_t followers = find_followers(&block, id, limit);
+    uint64_t followers = find_followers(block, id, limit);
     for (uint64_t done = followers, heads; (heads = (*word = with_lines(*word, followers)) & own & ~done);)
         for (done |= heads; heads; heads &= heads - 1) {
             uint32_t place = (uint32_t)__builtin_ctzll(heads);
-            Cursor bytes = node_at(&block, base + place);
+            Cursor bytes = node_at(block, base + place);
             PathNode node;
             if (!stack_node_decode(&bytes, base + place, &node))
                 return false;
@@ -110,7 +108,7 @@ static bool read_word(Block block, uint32_t id, uint32_t limit, uint64_t *words,
     PathNode *node = tree->items + tree->count;
     for (uint64_t left = *word & own; left; left &= left - 1) {
         uint32_t place = (uint32_t)__builtin_ctzll(left), follows = -(uint32_t)(followers >> place & 1);
-        Cursor bytes = node_at(&block, base + place);
+        Cursor bytes = node_at(block, base + place);
         uint64_t step = cursor_varint(&bytes) >> 1;
         if (bytes.failed || step >= UINT32_MAX)
             return false;
@@ -119,38 +117,14 @@ static bool read_word(Block block, uint32_t id, uint32_t limit, uint64_t *words,
     return true;
 }
 
-static bool read_block(const Block *block, uint32_t limit, uint64_t *words, PathNodes *tree)
+static bool read_block(Block *block, uint32_t limit, uint64_t *words, PathNodes *tree)
 {
     for (uint32_t id; limit > block->first; limit = id) {
         id = MAXIMUM((limit - 1) & ~63u, block->first);
-        if (!read_word(*block, id, limit, words, tree))
+        if (!read_word(block, id, limit, words, tree))
             return false;
     }
     return true;
-}
-
-static bool read_marked(Database *database, uint64_t *words, uint32_t limit, PathNodes *tree)
-{
-    Block block = {.parents = (uint32_t[64]){0}};
-    sqlite3_stmt *rows = database_query(
-        database, "SELECT first_stack, nodes FROM stack_block WHERE first_stack < ? ORDER BY 1 DESC", NUMBER(limit));
-    while (limit > 1 && database_row(database, rows)) {
-        block.first = column_id(rows, 0);
-        if (has_marks(words, block.first, limit)) {
-            block.bytes = column_bytes(rows, 1);
-            size_t size = (size_t)(block.bytes.end - block.bytes.at);
-            if (!reader_has_memory(database,
-                                   ARRAY_RESERVE(&block.starts, size + STACK_STARTS_SPARE) ?: ARRAY_RESERVE(tree, tree->count + size)) ||
-                !block.first || limit - block.first > stack_nodes_find(block.bytes, block.starts.items) ||
-                !read_block(&block, limit, words, tree))
-                break;
-        }
-        limit = MINIMUM(limit, block.first);
-    }
-    array_release(&block.starts);
-    if (limit > 1)
-        database_damaged(database);
-    return reader_has_memory(database, ARRAY_PUSH(tree, (PathNode){0}));
 }
 
 /* Also puts the nodes in rising order. */
@@ -167,26 +141,144 @@ COUNTS_BITS static void renumber(Marks marks, uint32_t last, PathNodes tree, Tal
         item->stack = new_number(&marks, item->stack);
 }
 
-bool stack_tree_read(Database *database, TallyItems *items, PathNodes *tree)
+struct StackReading {
+    Errand marking, numbering;
+    TallyItems *items;
+    PathNodes *tree;
+    Marks marks;
+    uint32_t last;  /* of the items' stacks */
+    uint32_t limit; /* the stacks from here on have been read */
+    Block block;
+    int failure; /* -ENOMEM, or -EBADMSG for damage */
+};
+
+typedef struct BlockHead {
+    uint32_t first, size;
+} BlockHead;
+
+typedef struct Batch {
+    Errand errand;
+    StackReading *reading;
+    Buffer blocks; /* each after its head */
+} Batch;
+
+static void mark_items(Errand *errand)
 {
-    uint32_t limit = stack_tree_count(database), last = 0;
-    size_t words = limit / 64 + 1;
-    SCOPED(marks_release) Marks marks = {calloc(words, sizeof *marks.words), calloc(words, sizeof *marks.before)};
-    if (!marks.words || !marks.before)
-        return reader_has_memory(database, -ENOMEM);
-    mark(marks.words, 0);
-    for (size_t i = 0, count = items->count; i < count; i++) {
-        last = MAXIMUM(last, items->items[i].stack);
-        mark(marks.words, MINIMUM(items->items[i].stack, limit));
+    StackReading *reading = CONTAINER_OF(errand, StackReading, marking);
+    uint64_t *words = reading->marks.words;
+    const TallyItems items = *reading->items;
+    mark(words, 0);
+    ARRAY_EACH(item, &items)
+        mark(words, item->stack);
+    reading->failure = ARRAY_RESERVE(reading->tree, MINIMUM(NODES_PER_ITEM * items.count, reading->limit));
+}
+
+static int read_marked(StackReading *reading, uint32_t first, Cursor bytes)
+{
+    uint32_t limit = EXCHANGE(reading->limit, MINIMUM(reading->limit, first));
+    if (!has_marks(reading->marks.words, first, limit))
+        return 0;
+    Block *block = &reading->block;
+    block->first = first;
+    block->bytes = bytes;
+    size_t size = (size_t)(bytes.end - bytes.at);
+    if (ARRAY_RESERVE(&block->starts, size + STACK_STARTS_SPARE) < 0 ||
+        ARRAY_RESERVE(reading->tree, reading->tree->count + size) < 0)
+        return -ENOMEM;
+    return first && limit - first <= stack_nodes_find(bytes, block->starts.items) &&
+                   read_block(block, limit, reading->marks.words, reading->tree)
+               ? 0
+               : -EBADMSG;
+}
+
+static void read_batch(Errand *errand)
+{
+    AUTO(free) Batch *batch = CONTAINER_OF(errand, Batch, errand);
+    StackReading *reading = batch->reading;
+    if (batch->blocks.failed)
+        reading->failure = -ENOMEM;
+    for (size_t at = 0; !reading->failure && at < batch->blocks.size;) {
+        BlockHead head;
+        memcpy(&head, batch->blocks.bytes + at, sizeof head);
+        reading->failure =
+            read_marked(reading, head.first, cursor_over(batch->blocks.bytes + at + sizeof head, head.size));
+        at += sizeof head + head.size;
     }
-    if (last >= limit)
+    buffer_release(&batch->blocks);
+}
+
+static void number_nodes(Errand *errand)
+{
+    StackReading *reading = CONTAINER_OF(errand, StackReading, numbering);
+    reading->failure = reading->failure ?: reading->limit > 1 ? -EBADMSG : ARRAY_PUSH(reading->tree, (PathNode){0});
+    if (reading->failure)
+        return;
+    ARRAY_TRIM(reading->tree);
+    renumber(reading->marks, reading->last, *reading->tree, *reading->items);
+}
+
+static void submit_blocks(Database *database, StackReading *reading)
+{
+    sqlite3_stmt *rows =
+        database_query(database, "SELECT first_stack, nodes FROM stack_block WHERE first_stack <= ? ORDER BY 1 DESC",
+                       NUMBER(reading->last));
+    for (bool goes_on = true; goes_on;) {
+        Batch *batch = malloc(sizeof *batch);
+        if (!batch)
+            return (void)reader_has_memory(database, -ENOMEM);
+        *batch = (Batch){.errand.run = read_batch, .reading = reading};
+        buffer_extend(&batch->blocks, BATCH_BYTES + BATCH_BYTES / 4);
+        buffer_truncate(&batch->blocks, 0);
+        while (batch->blocks.size < BATCH_BYTES && (goes_on = !batch->blocks.failed && database_row(database, rows))) {
+            Cursor bytes = column_bytes(rows, 1);
+            BlockHead head = {column_id(rows, 0), (uint32_t)(bytes.end - bytes.at)};
+            buffer_append(&batch->blocks, &head, sizeof head);
+            buffer_append(&batch->blocks, bytes.at, head.size);
+        }
+        errand_submit(&batch->errand);
+    }
+}
+
+StackReading *stack_tree_begin(Database *database, TallyItems *items, PathNodes *tree)
+{
+    uint32_t last = 0;
+    for (size_t i = 0, count = items->count; i < count; i++)
+        last = MAXIMUM(last, items->items[i].stack);
+    if (last >= stack_tree_count(database))
         database_damaged(database);
-    if (!reader_has_memory(database, ARRAY_RESERVE(tree, MINIMUM(NODES_PER_ITEM * items->count, limit))) ||
-        !read_marked(database, marks.words, last + 1, tree))
+    StackReading *reading = database->failure ? NULL : malloc(sizeof *reading);
+    if (reading)
+        *reading =
+            (StackReading){.marking.run = mark_items,
+                           .numbering.run = number_nodes,
+                           .items = items,
+                           .tree = tree,
+                           .marks = {calloc(last / 64 + 1, sizeof(uint64_t)), calloc(last / 64 + 1, sizeof(uint32_t))},
+                           .last = last,
+                           .limit = last + 1};
+    if (!reading || !reading->marks.words || !reading->marks.before) {
+        reader_has_memory(database, -ENOMEM);
+        return reading;
+    }
+    errand_submit(&reading->marking);
+    submit_blocks(database, reading);
+    errand_submit(&reading->numbering);
+    return reading;
+}
+
+bool stack_tree_finish(Database *database, StackReading *reading)
+{
+    if (!reading)
         return false;
-    ARRAY_TRIM(tree);
-    renumber(marks, last, *tree, *items);
-    return true;
+    errands_wait();
+    if (reading->failure == -EBADMSG)
+        database_damaged(database);
+    reader_has_memory(database, reading->failure);
+    free(reading->marks.words);
+    free(reading->marks.before);
+    array_release(&reading->block.starts);
+    free(reading);
+    return !database->failure;
 }
 
 int stack_tree_graft(const PathNodes *tree, PathTable *table, TallyItems *items)

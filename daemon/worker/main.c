@@ -14,15 +14,25 @@ const char *__asan_default_options(void)
 }
 #endif
 
+/* A query's heap is of huge pages, but only from the first boundary of one. Up to there, each small page is a fault. */
+static void skip_to_huge_page(void)
+{
+    static void *volatile skipped[2];
+    skipped[0] = malloc(1);
+    skipped[1] = malloc(-(uintptr_t)skipped[0] % (2 * MIB) + 1);
+}
+
 static int run(JobKind kind, uid_t uid, gid_t gid, const char *argument, Error *error)
 {
     /* Whatever the daemon itself inherited. */
     syscall(SYS_close_range, JOB_QUESTION_FD + 1, ~0u, 0);
 
+    if (kind == JOB_QUERY)
+        skip_to_huge_page();
     AUTO(sealed_free) SealedStore *store = NULL;
     int r = kind == JOB_QUERY ? sealed_open(argument, &store, error) : 0;
-    if (r < 0 ||
-        (r = confine(&job_limits[kind], kind == JOB_NVML ? REACH_DEVICES : REACH_NOTHING, uid, gid, error)) < 0)
+    Reach reach = kind == JOB_NVML ? REACH_DEVICES : kind == JOB_QUERY ? REACH_ERRANDS : REACH_NOTHING;
+    if (r < 0 || (r = confine(&job_limits[kind], reach, uid, gid, error)) < 0)
         return r == -EINVAL ? -EIO : r;
     if (kind == JOB_QUERY)
         return work_query(store, error);

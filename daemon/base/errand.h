@@ -1,0 +1,25 @@
+/*
+ * Computing that a second thread does meanwhile, one errand after another, in the order of their submission. For any
+ * thread but the one that called errands_start, an errand is simply run at once.
+ */
+#pragma once
+
+#include "base/macros.h"
+
+/* Part of a larger object, which `run` may free. */
+typedef struct Errand {
+    void (*run)(struct Errand *errand);
+    struct Errand *next;
+} Errand;
+
+/*
+ * At most once in a process. Returns whether there is a second thread now: not if there is only one CPU for the two, or
+ * if it cannot be made. It lasts as long as the process, and from here on needs only futex and the calls for memory.
+ */
+bool errands_start(void);
+
+/* All that the errand uses belongs to it, or to later errands, until errands_wait. */
+void errand_submit(Errand *errand);
+
+/* Returns when all are done. Those that the second thread has not come to, as on a busy machine, it does itself. */
+void errands_wait(void);

@@ -1,0 +1,126 @@
+#include "store/places.h"
+
+#include "store/reader.h"
+
+/* That of a location which has not been seen. */
+#define NO_PLACE 0
+
+typedef struct PlainLocation {
+    uint32_t file, place;
+} PlainLocation;
+
+typedef struct Finder {
+    Places *places;
+    PlaceRules rules;
+    ARRAY(PlainLocation) plain; /* for each function */
+    Interner unnamed;           /* functions, by file and start */
+    IdArray unnamed_places;     /* for each of those */
+    bool lacks_memory;
+} Finder;
+
+static void finder_release(Finder *finder)
+{
+    array_release(&finder->plain);
+    interner_release(&finder->unnamed);
+    array_release(&finder->unnamed_places);
+}
+
+void places_release(Places *places)
+{
+    array_release(&places->of_location);
+    array_release(&places->all);
+    buffer_release(&places->packed);
+}
+
+bool places_begin(Places *places, Database *database)
+{
+    /* A location takes at least three bytes. */
+    sqlite3_stmt *highest = database_query(database, "SELECT first_location + length(locations) / 3 - 1"
+                                                     " FROM location_block ORDER BY first_location DESC LIMIT 1");
+    return reader_has_memory(database, ARRAY_EXTEND(&places->of_location, reader_row_count(database, highest)));
+}
+
+bool places_mark(Places *places, Database *database, const PathNodes *tree)
+{
+    const IdArray locations = places->of_location;
+    for (const PathNode *node = tree->items, *end = node + tree->count; ++node < end;)
+        if (node->step < locations.count)
+            locations.items[node->step] |= PLACE_IS_USED;
+        else
+            database_damaged(database);
+    return !database->failure;
+}
+
+static uint32_t add_place(Finder *finder, Cursor packed)
+{
+    Places *places = finder->places;
+    finder->lacks_memory |=
+        places->packed.size > UINT32_MAX || ARRAY_PUSH(&places->all, (Place){(uint32_t)places->packed.size, 0}) < 0;
+    buffer_append(&places->packed, packed.at, (size_t)(packed.end - packed.at));
+    return (uint32_t)places->all.count - 1;
+}
+
+static uint32_t place_unnamed(Finder *finder, LocationHead head, Cursor packed)
+{
+    uint32_t key[] = {head.file, head.offset - head.into_function}, index = 0;
+    int r = finder->lacks_memory ? -ENOMEM : interner_add(&finder->unnamed, key, sizeof key, &index);
+    if (r > 0)
+        r = ARRAY_PUSH(&finder->unnamed_places, add_place(finder, packed));
+    finder->lacks_memory |= r < 0;
+    return r < 0 ? NO_PLACE : finder->unnamed_places.items[index];
+}
+
+static inline uint32_t place_location(Finder *finder, LocationHead head, uint32_t function, Cursor packed)
+{
+    if (finder->rules.detail == DETAIL_ADDRESSES || late_names_may_change(finder->rules.late, &head))
+        return add_place(finder, packed);
+    if (!head.line_count)
+        return place_unnamed(finder, head, packed);
+    if (head.line_count > 1 || finder->rules.detail != DETAIL_FUNCTIONS || function >= finder->plain.count)
+        return add_place(finder, packed);
+    PlainLocation *plain = &finder->plain.items[function];
+    if (plain->place == NO_PLACE || plain->file != head.file)
+        *plain = (PlainLocation){head.file, add_place(finder, packed)};
+    return plain->place;
+}
+
+bool places_find(Places *places, Database *database, PlaceRules rules)
+{
+    SCOPED(finder_release) Finder finder = {.places = places, .rules = rules, .unnamed = INTERNER_OF(uint32_t[2])};
+    places->all.count = 0;
+    buffer_clear(&places->packed);
+    if (!reader_has_memory(database,
+                           ARRAY_PUSH(&places->all, (Place){0}) ?: ARRAY_EXTEND(&finder.plain, rules.function_count)))
+        return false;
+
+    uint32_t id = 0, *locations = places->of_location.items, count = (uint32_t)places->of_location.count;
+    sqlite3_stmt *rows = database_query(database, "SELECT first_location, locations FROM location_block ORDER BY 1");
+    while (database_row(database, rows)) {
+        Cursor bytes = column_bytes(rows, 1);
+        bytes.failed = column_id(rows, 0) != id;
+        LocationHead head;
+        for (const uint8_t *start = bytes.at; id < count && location_decode_head(&bytes, &head);
+             start = bytes.at, id++) {
+            uint32_t function = 0, mark = locations[id] & PLACE_IS_USED;
+            for (uint32_t i = 0; i < head.line_count; i++)
+                function = location_decode_line(&bytes).function;
+            locations[id] = mark || rules.takes_all
+                                ? mark | place_location(&finder, head, function, (Cursor){start, bytes.at, false})
+                                : NO_PLACE;
+        }
+        if (bytes.failed)
+            database_damaged(database);
+    }
+    return reader_has_memory(database, finder.lacks_memory || places->packed.failed ? -ENOMEM : 0);
+}
+
+bool places_count_uses(Places *places, Database *database)
+{
+    Place *all = places->all.items;
+    const IdArray locations = places->of_location;
+    ARRAY_EACH(place, &locations)
+        all[*place & ~PLACE_IS_USED].uses += *place / PLACE_IS_USED;
+    if (all[NO_PLACE].uses)
+        database_damaged(database);
+    return !database->failure;
+}
