@@ -29,9 +29,11 @@ static inline uint32_t *find_slot(const Interner *interner, const void *key, siz
     return size == sizeof(uint64_t) ? probe(interner, key, sizeof(uint64_t)) : probe(interner, key, size);
 }
 
-static int grow_slots(Interner *interner)
+static int grow_slots(Interner *interner, size_t key_count)
 {
     size_t count = MAXIMUM(interner->slot_count * 2, 16);
+    while (key_count * 3 >= count * 2)
+        count *= 2;
     uint32_t *slots = calloc(count, sizeof *slots);
     if (!slots)
         return -ENOMEM;
@@ -69,9 +71,14 @@ static int store_key(Interner *interner, const void *key, size_t size)
     return 0;
 }
 
+int interner_reserve(Interner *interner, size_t count)
+{
+    return count * 3 < interner->slot_count * 2 ? 0 : grow_slots(interner, count);
+}
+
 int interner_add(Interner *interner, const void *key, size_t size, uint32_t *ret_id)
 {
-    if ((size_t)interner->count * 3 >= interner->slot_count * 2 && grow_slots(interner) < 0)
+    if (interner_reserve(interner, interner->count) < 0)
         return -ENOMEM;
 
     uint32_t *slot = find_slot(interner, key, size);

@@ -23,6 +23,9 @@ typedef struct Interner {
 /* Frees the keys and leaves the interner empty and usable. */
 void interner_release(Interner *interner);
 
+/* Saves growing step by step to this many keys in all. 0 or -ENOMEM. */
+int interner_reserve(Interner *interner, size_t count);
+
 /* Returns 1 if the key is new, 0 if it was known, or -ENOMEM. */
 int interner_add(Interner *interner, const void *key, size_t size, uint32_t *ret_id);
 bool interner_find(const Interner *interner, const void *key, size_t size, uint32_t *ret_id);

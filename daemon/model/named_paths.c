@@ -1,16 +1,12 @@
-/* Lists the frames of each group's stacks with equal ones still apart, and then merges those. */
+/* Lists each group's stacks with equal ones still apart, and then merges their frames. */
 #include "model/named_paths.h"
 
 #include "base/prefetch.h"
 #include "model/path_merge.h"
 
 typedef struct Reached {
-    uint32_t frame, top; /* the one that a stack ends in, below a group's path + 1 */
+    uint32_t copy, top; /* of a stack, below a group's path + 1 */
 } Reached;
-
-typedef struct NameRange {
-    uint32_t first, count; /* of one, `first` is the name itself */
-} NameRange;
 
 typedef struct Builder {
     const Profile *profile;
@@ -18,8 +14,9 @@ typedef struct Builder {
     NamedPaths *paths;
     bool with_lines;
     PathTable group_paths;
-    ARRAY(NameRange) names_of; /* for each location: its part of `frame_names` */
+    ARRAY(StepRange) names_of; /* for each location: its part of `frame_names` */
     IdArray frame_names;       /* outermost first */
+    PathNodes copies;          /* with several groups: their paths, and below each the stacks that it uses */
     ARRAY(Reached) reached;    /* for each of the profile's stacks */
     IdArray path;
     Buffer text;
@@ -30,6 +27,7 @@ static void builder_release(Builder *builder)
     path_table_release(&builder->group_paths);
     array_release(&builder->names_of);
     array_release(&builder->frame_names);
+    array_release(&builder->copies);
     array_release(&builder->reached);
     array_release(&builder->path);
     buffer_release(&builder->text);
@@ -52,7 +50,7 @@ static int add_name(Builder *builder, uint32_t *ret_id)
 static int name_location(Builder *builder, uint32_t id)
 {
     const ProfileLocation *location = profile_location(builder->profile, id);
-    builder->names_of.items[id] = (NameRange){(uint32_t)builder->frame_names.count, location->line_count};
+    builder->names_of.items[id] = (StepRange){(uint32_t)builder->frame_names.count, location->line_count};
     for (uint32_t i = location->line_count, name; i-- > 0;) {
         profile_frame_text(builder->profile, location, i, builder->with_lines, &builder->text);
         if (add_name(builder, &name) < 0 || ARRAY_PUSH(&builder->frame_names, name) < 0)
@@ -63,48 +61,46 @@ static int name_location(Builder *builder, uint32_t id)
     return 0;
 }
 
-static int descend_any(Builder *builder, uint32_t id, uint32_t frame, uint32_t *ret_last)
+static int name_locations(Builder *builder, const FoldedTree *stacks)
 {
-    const NameRange *names = &builder->names_of.items[id];
-    PathNodes *nodes = &builder->paths->nodes;
-    if (!names->count && name_location(builder, id) < 0)
+    size_t count = builder->profile->locations.count;
+    if (ARRAY_EXTEND(&builder->names_of, count) < 0 || interner_reserve(&builder->tree->names, count) < 0)
         return -ENOMEM;
-    for (uint32_t i = 0; i < names->count; i++) {
-        uint32_t name = names->count == 1 ? names->first : builder->frame_names.items[names->first + i];
-        if (ARRAY_PUSH(nodes, (PathNode){frame, name}) < 0)
+    bool uses_all = builder->profile->uses_all_stacks;
+    for (size_t id = stacks->first; id < stacks->count && !uses_all; id++)
+        if (!stacks->is_used || stacks->is_used[id])
+            builder->names_of.items[stacks->nodes[id].step].count = 1;
+    for (uint32_t id = 0; id < count; id++)
+        if ((uses_all || builder->names_of.items[id].count) && name_location(builder, id) < 0)
             return -ENOMEM;
-        frame = (uint32_t)nodes->count - 1;
-    }
-    *ret_last = frame;
     return 0;
 }
 
-/* Adds a location's frames below `frame`. */
-static inline int descend(Builder *builder, uint32_t id, uint32_t frame, uint32_t *ret_last)
+static int merge_frames(Builder *builder, FoldedTree stacks, uint32_t *path_of)
 {
-    NameRange names = builder->names_of.items[id];
-    PathNodes *nodes = &builder->paths->nodes;
-    if (names.count != 1 || nodes->count == nodes->capacity)
-        return descend_any(builder, id, frame, ret_last);
-    *ret_last = (uint32_t)nodes->count;
-    nodes->items[nodes->count++] = (PathNode){frame, names.first};
-    return 0;
+    if (name_locations(builder, &stacks) < 0)
+        return -ENOMEM;
+    stacks.ranges = builder->names_of.items;
+    stacks.list = builder->frame_names.items;
+    return ARRAY_APPEND(&builder->paths->nodes, &builder->group_paths.nodes)
+               ?: path_merge(&stacks, &builder->paths->nodes, path_of);
 }
 
-static int add_frames(Builder *builder, uint32_t top, uint32_t stack, uint32_t *ret_frame)
+static int copy_stack(Builder *builder, uint32_t top, uint32_t stack, uint32_t *ret_copy)
 {
     for (; stack && builder->reached.items[stack].top != top + 1; stack = profile_node(builder->profile, stack)->parent)
         if (ARRAY_PUSH(&builder->path, stack) < 0)
             return -ENOMEM;
 
-    uint32_t frame = stack ? builder->reached.items[stack].frame : top;
+    uint32_t copy = stack ? builder->reached.items[stack].copy : top;
     while (builder->path.count) {
         stack = builder->path.items[--builder->path.count];
-        if (descend(builder, profile_node(builder->profile, stack)->step, frame, &frame) < 0)
+        if (ARRAY_PUSH(&builder->copies, (PathNode){copy, profile_node(builder->profile, stack)->step}) < 0)
             return -ENOMEM;
-        builder->reached.items[stack] = (Reached){frame, top + 1};
+        copy = (uint32_t)builder->copies.count - 1;
+        builder->reached.items[stack] = (Reached){copy, top + 1};
     }
-    *ret_frame = frame;
+    *ret_copy = copy;
     return 0;
 }
 
@@ -144,46 +140,44 @@ static void mark_used(const Profile *profile, uint8_t *is_used)
 {
     const PathNodes stacks = profile->stacks.nodes;
     const TallyItems samples = profile->samples;
-    memset(is_used, profile->uses_all_stacks, stacks.count);
-    if (profile->uses_all_stacks)
-        return;
     ARRAY_EACH(sample, &samples)
         is_used[sample->stack] = true;
     for (size_t id = stacks.count; id-- > 1;)
         is_used[stacks.items[id].parent] |= is_used[id];
 }
 
-/* With one group, each stack that is in use has its frames once. In the stacks' own order, few reads miss the cache. */
-static int list_frames_of_one_group(Builder *builder, uint32_t top)
+/* With one group, the profile's stacks need no copies. In their own order, few reads miss the cache. */
+static int find_paths_of_one_group(Builder *builder, uint32_t top)
 {
-    const PathNode *stacks = builder->profile->stacks.nodes.items;
-    const TallyItem *samples = builder->profile->samples.items;
-    size_t count = builder->profile->stacks.nodes.count, sample_count = builder->profile->samples.count;
-    AUTO(free) uint8_t *is_used = malloc(count);
-    AUTO(free) uint32_t *frame_of = reallocarray(NULL, count, sizeof *frame_of);
-    if (!is_used || !frame_of)
+    const Profile *profile = builder->profile;
+    size_t count = profile->stacks.nodes.count;
+    AUTO(free) uint8_t *is_used = profile->uses_all_stacks ? NULL : calloc(count, 1);
+    AUTO(free) uint32_t *path_of = reallocarray(NULL, count, sizeof *path_of);
+    if (!path_of || (!is_used && !profile->uses_all_stacks))
         return -ENOMEM;
-    mark_used(builder->profile, is_used);
-
-    frame_of[0] = top;
-    for (size_t id = 1; id < count; id++) {
-        __builtin_prefetch(&frame_of[stacks[look_ahead(id, count)].parent]);
-        if (is_used[id] && descend(builder, stacks[id].step, frame_of[stacks[id].parent], &frame_of[id]) < 0)
-            return -ENOMEM;
-    }
-    uint32_t *ends = builder->paths->ends.items;
-    for (size_t i = 0; i < sample_count; i++)
-        ends[i] = frame_of[samples[i].stack];
+    if (is_used)
+        mark_used(profile, is_used);
+    path_of[0] = top;
+    if (merge_frames(builder, (FoldedTree){profile->stacks.nodes.items, 1, count, .is_used = is_used}, path_of) < 0 ||
+        ARRAY_RESERVE(&builder->paths->ends, profile->samples.count) < 0)
+        return -ENOMEM;
+    const TallyItems samples = profile->samples;
+    uint32_t *end = builder->paths->ends.items;
+    ARRAY_EACH(sample, &samples)
+        *end++ = path_of[sample->stack];
+    builder->paths->ends.count = samples.count;
     return 0;
 }
 
-/* Goes label set by label set, so that a stack's frames are added once for each. */
-static int list_frames_of_groups(Builder *builder, IdArray *counts, const IdArray *top_of)
+/* Goes label set by label set, so that a stack is copied once for each. */
+static int copy_stacks(Builder *builder, IdArray *counts, const IdArray *top_of)
 {
     const Profile *profile = builder->profile;
     const TallyItem *samples = profile->samples.items;
     SCOPED(array_release) IdArray order = {0};
-    if (ARRAY_EXTEND(&order, profile->samples.count) < 0 ||
+    if (ARRAY_EXTEND(&order, profile->samples.count) < 0 || ARRAY_EXTEND(&builder->paths->ends, order.count) < 0 ||
+        ARRAY_RESERVE(&builder->copies, builder->group_paths.nodes.count + profile->stacks.nodes.count) < 0 ||
+        ARRAY_APPEND(&builder->copies, &builder->group_paths.nodes) < 0 ||
         ARRAY_EXTEND(&builder->reached, profile->stacks.nodes.count) < 0)
         return -ENOMEM;
     uint32_t before = 0;
@@ -197,7 +191,7 @@ static int list_frames_of_groups(Builder *builder, IdArray *counts, const IdArra
         if (i + LOOK_AHEAD < order.count)
             __builtin_prefetch(
                 &builder->reached.items[profile_node(profile, samples[order.items[i + LOOK_AHEAD]].stack)->parent]);
-        if (add_frames(builder, top_of->items[sample->labels], sample->stack,
+        if (copy_stack(builder, top_of->items[sample->labels], sample->stack,
                        &builder->paths->ends.items[order.items[i]]) < 0)
             return -ENOMEM;
     }
@@ -205,27 +199,25 @@ static int list_frames_of_groups(Builder *builder, IdArray *counts, const IdArra
     return 0;
 }
 
-static int list_frames(Builder *builder)
+static int find_paths(Builder *builder)
 {
-    const Profile *profile = builder->profile;
     SCOPED(array_release) IdArray counts = {0}, top_of = {0};
-    if (add_groups(builder, &counts, &top_of) < 0 || ARRAY_EXTEND(&builder->names_of, profile->locations.count) < 0 ||
-        ARRAY_EXTEND(&builder->paths->ends, profile->samples.count) < 0 ||
-        ARRAY_RESERVE(&builder->paths->nodes, builder->group_paths.nodes.count + profile->stacks.nodes.count * 9 / 8) <
-            0 ||
-        ARRAY_APPEND(&builder->paths->nodes, &builder->group_paths.nodes) < 0)
+    if (add_groups(builder, &counts, &top_of) < 0)
         return -ENOMEM;
-    return builder->tree->groups.count == 1 ? list_frames_of_one_group(builder, builder->tree->groups.items[0].node)
-                                            : list_frames_of_groups(builder, &counts, &top_of);
-}
+    if (builder->tree->groups.count == 1)
+        return find_paths_of_one_group(builder, builder->tree->groups.items[0].node);
 
-static int merge_frames(NamedPaths *paths, uint32_t first)
-{
-    AUTO(free) uint32_t *merged = reallocarray(NULL, paths->nodes.count, sizeof *merged);
-    if (!merged || path_merge(&paths->nodes, first, merged) < 0)
+    if (copy_stacks(builder, &counts, &top_of) < 0)
         return -ENOMEM;
-    ARRAY_EACH(end, &paths->ends)
-        *end = merged[*end];
+    FoldedTree stacks = {builder->copies.items, builder->group_paths.nodes.count, .count = builder->copies.count};
+    AUTO(free) uint32_t *path_of = reallocarray(NULL, stacks.count, sizeof *path_of);
+    for (uint32_t id = 0; path_of && id < stacks.first; id++)
+        path_of[id] = id;
+    if (!path_of || merge_frames(builder, stacks, path_of) < 0)
+        return -ENOMEM;
+    array_release(&builder->copies);
+    ARRAY_EACH(end, &builder->paths->ends)
+        *end = path_of[*end];
     return 0;
 }
 
@@ -251,6 +243,5 @@ int named_paths_find(const Profile *profile, bool with_lines, CallTree *tree, Na
 {
     SCOPED(builder_release)
     Builder builder = {.profile = profile, .tree = tree, .paths = paths, .with_lines = with_lines};
-    return path_table_begin(&builder.group_paths) ?: list_frames(&builder)
-           ?: merge_frames(paths, (uint32_t)builder.group_paths.nodes.count) ?: sum_paths(paths, profile->samples.items);
+    return path_table_begin(&builder.group_paths) ?: find_paths(&builder) ?: sum_paths(paths, profile->samples.items);
 }

@@ -14,14 +14,29 @@ typedef struct Slots {
     uint32_t id_bits;
 } Slots;
 
-static void hash_paths(const PathNode *nodes, uint32_t first, uint32_t count, uint32_t *hashes)
+static inline const uint32_t *steps_of(const FoldedTree *tree, const StepRange *range)
 {
-    for (uint32_t id = 0; id < first; id++)
-        hashes[id] = id;
-    for (uint32_t id = first; id < count; id++) {
-        __builtin_prefetch(&hashes[nodes[look_ahead(id, count)].parent]);
-        hashes[id] = (uint32_t)hash_keyed_word((uint64_t)hashes[nodes[id].parent] << 32 | nodes[id].step);
+    return range->count == 1 ? &range->first : &tree->list[range->first];
+}
+
+/* Lists the hashes of all the unfolded nodes, and keeps each folded one's in `ids`. */
+static int hash_paths(const FoldedTree tree, uint32_t *ids, IdArray *hashes)
+{
+    size_t count = 0;
+    for (size_t id = tree.first; id < tree.count; id++) {
+        __builtin_prefetch(&ids[tree.nodes[look_ahead(id, tree.count)].parent]);
+        if (tree.is_used && !tree.is_used[id])
+            continue;
+        const StepRange range = tree.ranges[tree.nodes[id].step];
+        if (ARRAY_RESERVE(hashes, count + range.count) < 0)
+            return -ENOMEM;
+        uint32_t hash = ids[tree.nodes[id].parent];
+        for (const uint32_t *step = steps_of(&tree, &range), *end = step + range.count; step < end; step++)
+            hashes->items[count++] = hash = (uint32_t)hash_keyed_word((uint64_t)hash << 32 | *step);
+        ids[id] = hash;
     }
+    hashes->count = count;
+    return 0;
 }
 
 static inline uint32_t *home_of(Slots slots, uint32_t hash)
@@ -43,26 +58,37 @@ static inline uint32_t find_or_add(Slots slots, const PathNode *nodes, uint32_t 
     }
 }
 
-int path_merge(PathNodes *tree, uint32_t first, uint32_t *ids)
+static void add_paths(const FoldedTree tree, const uint32_t *hash, Slots slots, PathNodes *merged, uint32_t *ids)
 {
-    PathNode *nodes = tree->items;
-    uint32_t count = (uint32_t)tree->count, merged = first;
-    AUTO(free) uint32_t *memory = tree->count <= INT32_MAX ? calloc(count, 2 * sizeof *memory) : NULL;
-    if (!memory)
-        return -ENOMEM;
-    Slots slots = {memory, 2 * (size_t)count, UINT32_MAX >> __builtin_clz(count)};
-    hash_paths(nodes, first, count, ids);
-
-    for (uint32_t id = first; id < count; id++) {
-        if (id + 2 * LOOK_AHEAD < count) {
-            __builtin_prefetch(home_of(slots, ids[id + 2 * LOOK_AHEAD]));
-            __builtin_prefetch(&ids[nodes[id + LOOK_AHEAD].parent]);
-            __builtin_prefetch(&nodes[*home_of(slots, ids[id + LOOK_AHEAD / 2]) & slots.id_bits]);
+    PathNode *nodes = merged->items;
+    uint32_t next = (uint32_t)merged->count;
+    for (size_t id = tree.first; id < tree.count; id++) {
+        __builtin_prefetch(&ids[tree.nodes[look_ahead(id, tree.count)].parent]);
+        if (tree.is_used && !tree.is_used[id])
+            continue;
+        const StepRange *range = &tree.ranges[tree.nodes[id].step];
+        uint32_t path = ids[tree.nodes[id].parent];
+        for (const uint32_t *step = steps_of(&tree, range), *end = step + range->count; step < end; step++, hash++) {
+            __builtin_prefetch(home_of(slots, hash[2 * LOOK_AHEAD]));
+            __builtin_prefetch(&nodes[*home_of(slots, hash[LOOK_AHEAD / 2]) & slots.id_bits]);
+            nodes[next] = (PathNode){path, *step};
+            path = find_or_add(slots, nodes, next, *hash);
+            next += path == next;
         }
-        nodes[merged] = (PathNode){ids[nodes[id].parent], nodes[id].step};
-        ids[id] = find_or_add(slots, nodes, merged, ids[id]);
-        merged += ids[id] == merged;
+        ids[id] = path;
     }
-    tree->count = merged;
+    merged->count = next;
+}
+
+int path_merge(const FoldedTree *tree, PathNodes *merged, uint32_t *ids)
+{
+    SCOPED(array_release) IdArray hashes = {0};
+    if (ARRAY_RESERVE(&hashes, tree->count + tree->count / 8) < 0 || hash_paths(*tree, ids, &hashes) < 0)
+        return -ENOMEM;
+    size_t most = merged->count + hashes.count;
+    AUTO(free) uint32_t *memory = most <= INT32_MAX ? calloc(most, 2 * sizeof *memory) : NULL;
+    if (!memory || ARRAY_EXTEND(&hashes, hashes.count + 2 * LOOK_AHEAD) < 0 || ARRAY_RESERVE(merged, most) < 0)
+        return -ENOMEM;
+    add_paths(*tree, hashes.items, (Slots){memory, 2 * most, UINT32_MAX >> __builtin_clz((uint32_t)most)}, merged, ids);
     return 0;
 }

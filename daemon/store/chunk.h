@@ -101,8 +101,8 @@ static inline __attribute__((always_inline)) bool location_decode_head(Cursor *b
 
 static inline __attribute__((always_inline)) ProfileLine location_decode_line(Cursor *bytes)
 {
-    uint32_t function = (uint32_t)cursor_varint(bytes);
-    return (ProfileLine){function, (uint32_t)cursor_varint(bytes)};
+    uint64_t line, function = cursor_varint_pair(bytes, true, &line);
+    return (ProfileLine){(uint32_t)function, (uint32_t)line};
 }
 
 static inline bool location_decode(Cursor *bytes, StoredLocation *ret)

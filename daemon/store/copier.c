@@ -167,14 +167,17 @@ static bool mark_functions(Copier *copier)
 static bool copy_names(Copier *copier)
 {
     Database *database = copier->database;
-    if (!mark_functions(copier))
+    Profile *profile = copier->profile;
+    if (!mark_functions(copier) ||
+        !reader_has_memory(database, interner_reserve(&profile->strings, copier->stored_functions.count)
+                                         ?: interner_reserve(&profile->functions, copier->stored_functions.count)))
         return false;
     uint32_t *strings = copier->strings.items;
     RowWalk walk = {.from_id = "SELECT id, text FROM string WHERE id >= ?"};
     for (uint32_t id = 0; id < copier->strings.count; id++)
-        if (strings[id] && (!walk_to(database, &walk, id) ||
-                            !reader_has_memory(database, profile_add_string(copier->profile, column_text(walk.rows, 1),
-                                                                            &strings[id]))))
+        if (strings[id] &&
+            (!walk_to(database, &walk, id) ||
+             !reader_has_memory(database, profile_add_string(profile, column_text(walk.rows, 1), &strings[id]))))
             return false;
 
     const ProfileFunction *stored = copier->stored_functions.items;
@@ -182,7 +185,7 @@ static bool copy_names(Copier *copier)
         if (*function) {
             ProfileFunction ours = {strings[stored->name], strings[stored->source]};
             stored++;
-            reader_has_memory(database, interner_add(&copier->profile->functions, &ours, sizeof ours, function));
+            reader_has_memory(database, interner_add(&profile->functions, &ours, sizeof ours, function));
         }
     return copier->has_names = !database->failure;
 }
@@ -212,7 +215,9 @@ static int copy_location(Copier *copier, const StoredLocation *stored, uint32_t 
 static bool copy_locations(Copier *copier)
 {
     const Places *places = &copier->places;
-    if (!reader_has_memory(copier->database, ARRAY_EXTEND(&copier->place_ids, places->all.count)))
+    if (!reader_has_memory(copier->database,
+                           ARRAY_EXTEND(&copier->place_ids, places->all.count)
+                               ?: interner_reserve(&copier->profile->locations, copier->stored_functions.count)))
         return false;
     for (size_t i = 0; i < places->all.count; i++) {
         Cursor bytes = places_location(places, &places->all.items[i]);

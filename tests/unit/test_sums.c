@@ -69,22 +69,33 @@ TEST(a_grafted_tree_has_each_of_its_paths_once)
 
 TEST(a_merged_tree_is_numbered_as_if_its_nodes_were_added_one_by_one)
 {
+    const uint32_t lines[][3] = {{0}, {1}, {0, 1}, {1, 2, 0}, {2}}, list[] = {0, 1, 1, 2, 0};
+    const StepRange ranges[] = {{0, 1}, {1, 1}, {0, 2}, {2, 3}, {2, 1}};
     uint64_t seed = 5;
     for (uint32_t count = 1; count < 100000; count += 1 + count / 3) {
         SCOPED(path_table_release) PathTable table = {0};
-        SCOPED(array_release) PathNodes tree = {0};
+        SCOPED(array_release) PathNodes nodes = {0}, merged = {0};
         SCOPED(array_release) IdArray expected = {0}, ids = {0};
-        assert_true(path_table_begin(&table) == 0 && ARRAY_EXTEND(&tree, count) == 0 &&
-                    ARRAY_EXTEND(&expected, count) == 0 && ARRAY_EXTEND(&ids, count) == 0);
-        tree.items[0] = table.nodes.items[0];
+        SCOPED(array_release) ARRAY(uint8_t) is_used = {0};
+        assert_true(path_table_begin(&table) == 0 && ARRAY_APPEND(&merged, &table.nodes) == 0 &&
+                    ARRAY_EXTEND(&nodes, count) == 0 && ARRAY_EXTEND(&expected, count) == 0 &&
+                    ARRAY_EXTEND(&ids, count) == 0 && ARRAY_EXTEND(&is_used, count) == 0);
+        bool uses_all = count % 2;
+        is_used.items[0] = true;
         for (uint32_t i = 1; i < count; i++) {
-            PathNode node = {next_random(&seed) % 2 ? i - 1 : next_random(&seed) % i / 8, next_random(&seed) % 3};
-            assert_true(path_table_add(&table, expected.items[node.parent], node.step, &expected.items[i]) >= 0);
-            tree.items[i] = node;
+            PathNode node = nodes.items[i] = (PathNode){next_random(&seed) % 2 ? i - 1 : next_random(&seed) % i / 8,
+                                                        next_random(&seed) % COUNT_OF(ranges)};
+            if (!(is_used.items[i] = uses_all || (is_used.items[node.parent] && next_random(&seed) % 16)))
+                continue;
+            uint32_t *path = &expected.items[i];
+            *path = expected.items[node.parent];
+            for (uint32_t at = 0; at < ranges[node.step].count; at++)
+                assert_true(path_table_add(&table, *path, lines[node.step][at], path) >= 0);
         }
-        assert_int_equal(path_merge(&tree, 1, ids.items), 0);
-        assert_int_equal(tree.count, table.nodes.count);
-        assert_memory_equal(tree.items, table.nodes.items, tree.count * sizeof *tree.items);
+        FoldedTree tree = {nodes.items, 1, count, uses_all ? NULL : is_used.items, ranges, list};
+        assert_int_equal(path_merge(&tree, &merged, ids.items), 0);
+        assert_int_equal(merged.count, table.nodes.count);
+        assert_memory_equal(merged.items, table.nodes.items, merged.count * sizeof *merged.items);
         assert_memory_equal(ids.items, expected.items, count * sizeof *ids.items);
     }
 }
