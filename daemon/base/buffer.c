@@ -38,6 +38,12 @@ void *buffer_extend(Buffer *buffer, size_t size)
     return buffer->bytes + buffer->size - size;
 }
 
+void buffer_reserve(Buffer *buffer, size_t size)
+{
+    if (buffer_extend(buffer, size))
+        buffer_truncate(buffer, buffer->size - size);
+}
+
 void buffer_append(Buffer *buffer, const void *bytes, size_t size)
 {
     void *room = buffer_extend(buffer, size);

@@ -13,6 +13,9 @@ typedef struct Buffer {
 void buffer_release(Buffer *buffer);
 void buffer_clear(Buffer *buffer);
 
+/* Makes room for `size` more bytes. */
+void buffer_reserve(Buffer *buffer, size_t size);
+
 /* Adds `size` bytes for the caller to fill in; NULL on failure. */
 void *buffer_extend(Buffer *buffer, size_t size);
 void buffer_append(Buffer *buffer, const void *bytes, size_t size);

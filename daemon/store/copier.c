@@ -60,7 +60,7 @@ static bool prepare(Copier *copier)
         reader_has_memory(
             database,
             ARRAY_EXTEND(tables[i].table, reader_row_count(database, database_query(database, tables[i].highest))));
-    return places_begin(&copier->places, database);
+    return places_read(&copier->places, database);
 }
 
 static bool copy_file(Copier *copier, uint32_t id)
@@ -83,10 +83,11 @@ static bool copy_file(Copier *copier, uint32_t id)
     return !database->failure;
 }
 
-static bool find_places(Copier *copier, bool takes_all)
+static void find_places(Copier *copier, bool takes_all)
 {
-    PlaceRules rules = {copier->detail, takes_all, (uint32_t)copier->functions.count, &copier->late};
-    return copier->has_places = places_find(&copier->places, copier->database, rules);
+    places_find(&copier->places,
+                (PlaceRules){copier->detail, takes_all, (uint32_t)copier->functions.count, &copier->late});
+    copier->has_places = true;
 }
 
 static bool copy_files(Copier *copier)
@@ -105,8 +106,12 @@ static bool copy_files(Copier *copier)
 /* Which files have supplements is known only now. That is rare, and then the places are found once more. */
 static bool settle_places(Copier *copier)
 {
-    return (copier->has_places || find_places(copier, false)) && copy_files(copier) &&
-           (!late_names_has_any(&copier->late) || (find_places(copier, false) && copy_files(copier)));
+    if (!copier->has_places)
+        find_places(copier, false);
+    if (!copy_files(copier) || !late_names_has_any(&copier->late))
+        return !copier->database->failure;
+    find_places(copier, false);
+    return copy_files(copier);
 }
 
 static bool survey_places(Copier *copier)
@@ -232,8 +237,10 @@ static bool copy_locations(Copier *copier)
 /* While errands find out what is needed. With many items that is most, so it is quicker to take all than to wait. */
 static void read_ahead(Copier *copier, size_t item_count)
 {
-    if (copier->detail != DETAIL_FUNCTIONS || copier->places.of_location.count / LOCATIONS_PER_ITEM > item_count ||
-        !find_places(copier, true) || copier->functions.count > item_count / ITEMS_PER_FUNCTION)
+    if (copier->detail != DETAIL_FUNCTIONS || copier->places.of_location.count / LOCATIONS_PER_ITEM > item_count)
+        return;
+    find_places(copier, true);
+    if (copier->functions.count > item_count / ITEMS_PER_FUNCTION)
         return;
     ARRAY_EACH(function, &copier->functions)
         *function = NEEDED;

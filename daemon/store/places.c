@@ -5,6 +5,9 @@
 /* That of a location which has not been seen. */
 #define NO_PLACE 0
 
+/* A first guess, so that they are seldom copied as they grow. */
+#define USUAL_LOCATION_BYTES 12
+
 typedef struct PlainLocation {
     uint32_t file, place;
 } PlainLocation;
@@ -29,15 +32,26 @@ void places_release(Places *places)
 {
     array_release(&places->of_location);
     array_release(&places->all);
+    array_release(&places->blocks);
     buffer_release(&places->packed);
 }
 
-bool places_begin(Places *places, Database *database)
+bool places_read(Places *places, Database *database)
 {
     /* A location takes at least three bytes. */
     sqlite3_stmt *highest = database_query(database, "SELECT first_location + length(locations) / 3 - 1"
                                                      " FROM location_block ORDER BY first_location DESC LIMIT 1");
-    return reader_has_memory(database, ARRAY_EXTEND(&places->of_location, reader_row_count(database, highest)));
+    size_t count = reader_row_count(database, highest);
+    reader_has_memory(database, ARRAY_EXTEND(&places->of_location, count));
+    buffer_reserve(&places->packed, count * USUAL_LOCATION_BYTES);
+    sqlite3_stmt *rows = database_query(database, "SELECT first_location, locations FROM location_block ORDER BY 1");
+    while (database_row(database, rows)) {
+        Cursor bytes = column_bytes(rows, 1);
+        LocationBlock block = {column_id(rows, 0), (uint32_t)(bytes.end - bytes.at)};
+        buffer_append(&places->packed, bytes.at, block.size);
+        reader_has_memory(database, places->packed.size > UINT32_MAX ? -ENOMEM : ARRAY_PUSH(&places->blocks, block));
+    }
+    return reader_has_memory(database, -places->packed.failed);
 }
 
 bool places_mark(Places *places, Database *database, const PathNodes *tree)
@@ -51,16 +65,14 @@ bool places_mark(Places *places, Database *database, const PathNodes *tree)
     return !database->failure;
 }
 
-static uint32_t add_place(Finder *finder, Cursor packed)
+static uint32_t add_place(Finder *finder, const uint8_t *packed)
 {
     Places *places = finder->places;
-    finder->lacks_memory |=
-        places->packed.size > UINT32_MAX || ARRAY_PUSH(&places->all, (Place){(uint32_t)places->packed.size, 0}) < 0;
-    buffer_append(&places->packed, packed.at, (size_t)(packed.end - packed.at));
+    finder->lacks_memory |= ARRAY_PUSH(&places->all, (Place){(uint32_t)(packed - places->packed.bytes), 0}) < 0;
     return (uint32_t)places->all.count - 1;
 }
 
-static uint32_t place_unnamed(Finder *finder, LocationHead head, Cursor packed)
+static uint32_t place_unnamed(Finder *finder, LocationHead head, const uint8_t *packed)
 {
     uint32_t key[] = {head.file, head.offset - head.into_function}, index = 0;
     int r = finder->lacks_memory ? -ENOMEM : interner_add(&finder->unnamed, key, sizeof key, &index);
@@ -70,7 +82,7 @@ static uint32_t place_unnamed(Finder *finder, LocationHead head, Cursor packed)
     return r < 0 ? NO_PLACE : finder->unnamed_places.items[index];
 }
 
-static inline uint32_t place_location(Finder *finder, LocationHead head, uint32_t function, Cursor packed)
+static inline uint32_t place_location(Finder *finder, LocationHead head, uint32_t function, const uint8_t *packed)
 {
     if (finder->rules.detail == DETAIL_ADDRESSES || late_names_may_change(finder->rules.late, &head))
         return add_place(finder, packed);
@@ -84,38 +96,51 @@ static inline uint32_t place_location(Finder *finder, LocationHead head, uint32_
     return plain->place;
 }
 
-bool places_find(Places *places, Database *database, PlaceRules rules)
+static int find(Places *places)
 {
+    const PlaceRules rules = places->rules;
     SCOPED(finder_release) Finder finder = {.places = places, .rules = rules, .unnamed = INTERNER_OF(uint32_t[2])};
     places->all.count = 0;
-    buffer_clear(&places->packed);
-    if (!reader_has_memory(database,
-                           ARRAY_PUSH(&places->all, (Place){0}) ?: ARRAY_EXTEND(&finder.plain, rules.function_count)))
-        return false;
+    if (ARRAY_PUSH(&places->all, (Place){0}) < 0 || ARRAY_EXTEND(&finder.plain, rules.function_count) < 0)
+        return -ENOMEM;
 
     uint32_t id = 0, *locations = places->of_location.items, count = (uint32_t)places->of_location.count;
-    sqlite3_stmt *rows = database_query(database, "SELECT first_location, locations FROM location_block ORDER BY 1");
-    while (database_row(database, rows)) {
-        Cursor bytes = column_bytes(rows, 1);
-        bytes.failed = column_id(rows, 0) != id;
+    Cursor rest = cursor_over(places->packed.bytes, places->packed.size);
+    ARRAY_EACH(block, &places->blocks) {
+        Cursor bytes = cursor_take(&rest, block->size);
+        bytes.failed = block->first != id;
         LocationHead head;
         for (const uint8_t *start = bytes.at; id < count && location_decode_head(&bytes, &head);
              start = bytes.at, id++) {
             uint32_t function = 0, mark = locations[id] & PLACE_IS_USED;
             for (uint32_t i = 0; i < head.line_count; i++)
                 function = location_decode_line(&bytes).function;
-            locations[id] = mark || rules.takes_all
-                                ? mark | place_location(&finder, head, function, (Cursor){start, bytes.at, false})
-                                : NO_PLACE;
+            locations[id] = mark || rules.takes_all ? mark | place_location(&finder, head, function, start) : NO_PLACE;
         }
         if (bytes.failed)
-            database_damaged(database);
+            return -EBADMSG;
     }
-    return reader_has_memory(database, finder.lacks_memory || places->packed.failed ? -ENOMEM : 0);
+    return finder.lacks_memory ? -ENOMEM : 0;
+}
+
+static void run_finding(Errand *errand)
+{
+    Places *places = CONTAINER_OF(errand, Places, finding);
+    places->failure = find(places);
+}
+
+void places_find(Places *places, PlaceRules rules)
+{
+    places->rules = rules;
+    places->finding.run = run_finding;
+    errand_submit(&places->finding);
 }
 
 bool places_count_uses(Places *places, Database *database)
 {
+    errands_wait();
+    if (!reader_takes_result(database, places->failure))
+        return false;
     Place *all = places->all.items;
     const IdArray locations = places->of_location;
     ARRAY_EACH(place, &locations)

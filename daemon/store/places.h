@@ -4,30 +4,16 @@
  */
 #pragma once
 
+#include "base/errand.h"
 #include "store/late_names.h"
 
 /* Marks a location as used. It is above all places. */
 #define PLACE_IS_USED (1u << 31)
 
 typedef struct Place {
-    uint32_t start; /* in the packed bytes */
+    uint32_t start; /* of one of its locations, in the packed bytes */
     uint32_t uses;  /* by how many locations, once places_count_uses has been called */
 } Place;
-
-/* A zeroed one is empty. */
-typedef struct Places {
-    IdArray of_location; /* each one's place, with or without the mark */
-    ARRAY(Place) all;
-    Buffer packed; /* one location for each */
-} Places;
-
-void places_release(Places *places);
-
-/* Makes room for all the locations. Returns whether the database is still sound, as the others do. */
-bool places_begin(Places *places, Database *database);
-
-/* Marks those that the tree uses. */
-bool places_mark(Places *places, Database *database, const PathNodes *tree);
 
 typedef struct PlaceRules {
     ProfileDetail detail;
@@ -36,10 +22,33 @@ typedef struct PlaceRules {
     const LateNames *late; /* locations that it may name anew stay apart */
 } PlaceRules;
 
-/* Finds the places, instead of any earlier ones. The marks stay. */
-bool places_find(Places *places, Database *database, PlaceRules rules);
+typedef struct LocationBlock {
+    uint32_t first, size;
+} LocationBlock;
 
-/* Once the marks and the places are there. */
+/* A zeroed one is empty. */
+typedef struct Places {
+    Buffer packed; /* all the locations */
+    ARRAY(LocationBlock) blocks;
+    IdArray of_location; /* each one's place, with or without the mark */
+    ARRAY(Place) all;
+    Errand finding;
+    PlaceRules rules;
+    int failure; /* of that: -ENOMEM, or -EBADMSG for damage */
+} Places;
+
+void places_release(Places *places);
+
+/* Reads the locations. Returns whether the database is still sound, as the others do. */
+bool places_read(Places *places, Database *database);
+
+/* Marks those that the tree uses. */
+bool places_mark(Places *places, Database *database, const PathNodes *tree);
+
+/* Has an errand find the places, instead of any earlier ones. The marks stay. */
+void places_find(Places *places, PlaceRules rules);
+
+/* Waits for that. The marks must be there. */
 bool places_count_uses(Places *places, Database *database);
 
 static inline Cursor places_location(const Places *places, const Place *place)

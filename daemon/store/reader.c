@@ -14,6 +14,13 @@ bool reader_has_memory(Database *database, int result)
     return !database->failure;
 }
 
+bool reader_takes_result(Database *database, int result)
+{
+    if (result == -EBADMSG)
+        database_damaged(database);
+    return reader_has_memory(database, result);
+}
+
 static bool one_row(Database *database, sqlite3_stmt *statement)
 {
     if (!database_row(database, statement))

@@ -39,6 +39,9 @@ typedef ARRAY(StoredRecording) StoredRecordings;
 /* Fails the database if `result` is negative. Returns whether it is still sound. */
 bool reader_has_memory(Database *database, int result);
 
+/* The same for the result of decoding its bytes, which may also be -EBADMSG for damage. */
+bool reader_takes_result(Database *database, int result);
+
 /* One more than the statement's result, or 0 without one. */
 uint32_t reader_row_count(Database *database, sqlite3_stmt *highest_id);
 

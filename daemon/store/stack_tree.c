@@ -227,8 +227,7 @@ static void submit_blocks(Database *database, StackReading *reading)
         if (!batch)
             return (void)reader_has_memory(database, -ENOMEM);
         *batch = (Batch){.errand.run = read_batch, .reading = reading};
-        buffer_extend(&batch->blocks, BATCH_BYTES + BATCH_BYTES / 4);
-        buffer_truncate(&batch->blocks, 0);
+        buffer_reserve(&batch->blocks, BATCH_BYTES + BATCH_BYTES / 4);
         while (batch->blocks.size < BATCH_BYTES && (goes_on = !batch->blocks.failed && database_row(database, rows))) {
             Cursor bytes = column_bytes(rows, 1);
             BlockHead head = {column_id(rows, 0), (uint32_t)(bytes.end - bytes.at)};
@@ -271,9 +270,7 @@ bool stack_tree_finish(Database *database, StackReading *reading)
     if (!reading)
         return false;
     errands_wait();
-    if (reading->failure == -EBADMSG)
-        database_damaged(database);
-    reader_has_memory(database, reading->failure);
+    reader_takes_result(database, reading->failure);
     free(reading->marks.words);
     free(reading->marks.before);
     array_release(&reading->block.starts);
