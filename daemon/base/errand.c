@@ -3,6 +3,8 @@
 #include <pthread.h>
 #include <sched.h>
 
+#include "base/io.h"
+
 #define STACK_BYTES (512 * KIB)
 
 typedef struct Errands {
@@ -38,13 +40,23 @@ static void *serve(void *context)
     return NULL;
 }
 
+/* The fourth field counts the runnable tasks at this moment, the caller among them. */
+bool errands_have_spare_cpu(void)
+{
+    SCOPED(buffer_release) Buffer text = {0};
+    const char *field = io_read_file("/proc/loadavg", KIB, &text) < 0 || !text.size ? NULL : buffer_text(&text);
+    for (int skipped = 0; field && skipped < 3; skipped++)
+        field = strchr(field + 1, ' ');
+    cpu_set_t cpus;
+    return sched_getaffinity(0, sizeof cpus, &cpus) < 0 || CPU_COUNT(&cpus) > (field ? strtol(field, NULL, 10) : 1);
+}
+
 bool errands_start(void)
 {
     static Errands errands = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, PTHREAD_COND_INITIALIZER,
                               .is_busy = true};
-    cpu_set_t cpus;
     pthread_attr_t attributes;
-    if ((sched_getaffinity(0, sizeof cpus, &cpus) == 0 && CPU_COUNT(&cpus) < 2) || pthread_attr_init(&attributes))
+    if (pthread_attr_init(&attributes))
         return false;
     pthread_t thread;
     pthread_attr_setstacksize(&attributes, STACK_BYTES);

@@ -12,14 +12,17 @@ typedef struct Errand {
     struct Errand *next;
 } Errand;
 
+/* Without one, a second thread would only wait its turn, and take time from other programs. */
+bool errands_have_spare_cpu(void);
+
 /*
- * At most once in a process. Returns whether there is a second thread now: not if there is only one CPU for the two, or
- * if it cannot be made. It lasts as long as the process, and from here on needs only futex and the calls for memory.
+ * At most once in a process. Returns whether the second thread could be made. It lasts as long as the process, and from
+ * here on needs only futex and the calls for memory.
  */
 bool errands_start(void);
 
 /* All that the errand uses belongs to it, or to later errands, until errands_wait. */
 void errand_submit(Errand *errand);
 
-/* Returns when all are done. Those that the second thread has not come to, as on a busy machine, it does itself. */
+/* Returns when all are done. Those that the second thread has not come to it does itself. */
 void errands_wait(void);

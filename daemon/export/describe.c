@@ -101,9 +101,9 @@ void describe_profile(const Export *export, Buffer *out)
     const Profile *profile = export->profile;
     if (export->comparison)
         return describe_comparison(export, out);
-    buffer_printf(out, "%s%s: %s", profile_string(profile, profile->type),
-                  export->options.is_inverted ? ", inverted" : "",
-                  describe_value(profile, profile_total(profile)).text);
+    buffer_printf(
+        out, "%s%s: %s", profile_string(profile, profile->type), export->options.is_inverted ? ", inverted" : "",
+        describe_value(profile, export->tree ? export->tree->nodes.items[0].total.value : profile_total(profile)).text);
     describe_range(profile_known_range(profile), export->options.utc_offset_s, out);
 }
 

@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <sys/syscall.h>
 
+#include "base/errand.h"
 #include "jobs/confine.h"
 #include "worker/work.h"
 
@@ -31,7 +32,9 @@ static int run(JobKind kind, uid_t uid, gid_t gid, const char *argument, Error *
         skip_to_huge_page();
     AUTO(sealed_free) SealedStore *store = NULL;
     int r = kind == JOB_QUERY ? sealed_open(argument, &store, error) : 0;
-    Reach reach = kind == JOB_NVML ? REACH_DEVICES : kind == JOB_QUERY ? REACH_ERRANDS : REACH_NOTHING;
+    Reach reach = kind == JOB_NVML                                ? REACH_DEVICES
+                  : kind == JOB_QUERY && errands_have_spare_cpu() ? REACH_ERRANDS
+                                                                  : REACH_NOTHING;
     if (r < 0 || (r = confine(&job_limits[kind], reach, uid, gid, error)) < 0)
         return r == -EINVAL ? -EIO : r;
     if (kind == JOB_QUERY)

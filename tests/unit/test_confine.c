@@ -3,19 +3,19 @@
 #include <fcntl.h>
 #include <linux/io_uring.h>
 #include <linux/openat2.h>
+#include <sched.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "base/errand.h"
 #include "jobs/confine.h"
 
-/* The number of the first thing that a confined process could still do, or 0. */
+/* The number of the first thing that a confined thread can still do, or 0. */
 static int first_freedom(void)
 {
-    Error error;
-    if (confine(&job_limits[JOB_TABLE], REACH_NOTHING, 65534, 65534, &error) < 0)
-        return 100;
     const bool is_possible[] = {
         geteuid() == 0,
         open("/dev/null", O_RDONLY) >= 0,
@@ -27,6 +27,7 @@ static int first_freedom(void)
         socketpair(AF_UNIX, SOCK_STREAM, 0, (int[2]){0}) == 0,
         syscall(SYS_io_uring_setup, 1, &(struct io_uring_params){0}) >= 0,
         kill(getpid(), 0) == 0,
+        syscall(SYS_clone, CLONE_THREAD, 0, 0, 0, 0) >= 0 || errno != EPERM, /* without a filter, it is invalid */
         execl("/bin/false", "false", NULL) == 0,
 #ifndef __SANITIZE_ADDRESS__
         malloc(2 * GIB) != NULL,
@@ -36,6 +37,33 @@ static int first_freedom(void)
         if (is_possible[i])
             return (int)i + 10;
     return 0;
+}
+
+typedef struct Attempt {
+    Errand errand;
+    sem_t done;
+    int freedom;
+    pid_t thread;
+} Attempt;
+
+static void attempt(Errand *errand)
+{
+    Attempt *own = CONTAINER_OF(errand, Attempt, errand);
+    own->freedom = first_freedom();
+    own->thread = gettid();
+    sem_post(&own->done);
+}
+
+/* Likewise on either thread of a worker. */
+static int first_freedom_of_worker(Reach reach)
+{
+    Attempt other = {.errand.run = attempt};
+    if (confine(&job_limits[JOB_TABLE], reach, 65534, 65534, &(Error){0}) < 0 || sem_init(&other.done, 0, 0) < 0)
+        return 100;
+    errand_submit(&other.errand);
+    sem_wait(&other.done);
+    errands_wait();
+    return (other.thread != gettid()) != (reach == REACH_ERRANDS) ? 101 : other.freedom ?: first_freedom();
 }
 
 /* Likewise for a gateway, which can read files and connect only if it pushes. */
@@ -59,26 +87,26 @@ static int first_fault(Reach reach)
     return 0;
 }
 
-TEST(a_confined_gateway_writes_no_file_and_starts_no_process)
-{
-    for (Reach reach = REACH_SERVE; reach <= REACH_CONNECT; reach++) {
-        int status;
-        pid_t pid = fork();
-        if (pid == 0)
-            syscall(SYS_exit_group, first_fault(reach));
-        assert_int_equal(waitpid(pid, &status, 0), pid);
-        assert_int_equal(status, 0);
-    }
-}
-
-TEST(a_confined_worker_can_open_nothing_and_is_not_root)
+static int status_of_child(int (*function)(Reach), Reach reach)
 {
     int status;
     pid_t pid = fork();
     if (pid == 0)
-        syscall(SYS_exit_group, first_freedom());
+        syscall(SYS_exit_group, function(reach));
     assert_int_equal(waitpid(pid, &status, 0), pid);
-    assert_int_equal(status, 0);
+    return status;
+}
+
+TEST(a_confined_gateway_writes_no_file_and_starts_no_process)
+{
+    for (Reach reach = REACH_SERVE; reach <= REACH_CONNECT; reach++)
+        assert_int_equal(status_of_child(first_fault, reach), 0);
+}
+
+TEST(a_confined_worker_can_open_nothing_and_is_not_root)
+{
+    for (Reach reach = REACH_NOTHING; reach <= REACH_ERRANDS; reach++)
+        assert_int_equal(status_of_child(first_freedom_of_worker, reach), 0);
 }
 
 int main(void)
