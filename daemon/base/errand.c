@@ -79,6 +79,22 @@ void errand_submit(Errand *errand)
     pthread_cond_signal(&own->submitted);
 }
 
+void errand_take_back(Errand *errand)
+{
+    if (!own)
+        return;
+    pthread_mutex_lock(&own->lock);
+    Errand **link = &own->first, *before = NULL;
+    while (*link && *link != errand)
+        link = &(before = *link)->next;
+    bool is_waiting = *link;
+    if (is_waiting && !(*link = errand->next))
+        own->last = before;
+    pthread_mutex_unlock(&own->lock);
+    if (is_waiting)
+        errand->run(errand);
+}
+
 void errands_wait(void)
 {
     if (!own)

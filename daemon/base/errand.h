@@ -24,5 +24,8 @@ bool errands_start(void);
 /* All that the errand uses belongs to it, or to later errands, until errands_wait. */
 void errand_submit(Errand *errand);
 
+/* Does an errand now, unless the second thread has come to it. For one that needs nothing of those before it. */
+void errand_take_back(Errand *errand);
+
 /* Returns when all are done. Those that the second thread has not come to it does itself. */
 void errands_wait(void);

@@ -9,7 +9,7 @@
 /* Stepping over this many rows is cheaper than a search. */
 #define ROWS_WORTH_SKIPPING 8
 
-/* An item leads to about this many locations, and costs the errands as much as a quarter of a function's name does. */
+/* Reading ahead pays up to these ratios, at which it takes about as long as the errands do for the items. */
 #define LOCATIONS_PER_ITEM 8
 #define ITEMS_PER_FUNCTION 4
 
@@ -240,11 +240,12 @@ static void read_ahead(Copier *copier, size_t item_count)
     if (copier->detail != DETAIL_FUNCTIONS || copier->places.of_location.count / LOCATIONS_PER_ITEM > item_count)
         return;
     find_places(copier, true);
-    if (copier->functions.count > item_count / ITEMS_PER_FUNCTION)
-        return;
-    ARRAY_EACH(function, &copier->functions)
-        *function = NEEDED;
-    copy_names(copier);
+    if (copier->functions.count <= item_count / ITEMS_PER_FUNCTION) {
+        ARRAY_EACH(function, &copier->functions)
+            *function = NEEDED;
+        copy_names(copier);
+    }
+    errand_take_back(&copier->places.finding);
 }
 
 void copier_copy_apart(Database *database, TallyItems *items, ProfileDetail detail, Profile *profile, PathNodes *tree)

@@ -68,6 +68,34 @@ TEST(an_errand_is_done_without_being_waited_for)
     assert_int_equal(signal.thread != gettid(), has_thread);
 }
 
+static void await_signal(Errand *errand)
+{
+    sem_wait(&CONTAINER_OF(errand, Signal, errand)->given);
+}
+
+TEST(an_errand_that_is_taken_back_is_done_here_and_once_and_the_others_stay)
+{
+    for (size_t taken = 0; taken < 3; taken++) {
+        Signal gate = {.errand.run = await_signal}, signals[4];
+        sem_init(&gate.given, 0, !has_thread);
+        errand_submit(&gate.errand);
+        for (size_t i = 0; i < COUNT_OF(signals); i++) {
+            signals[i] = (Signal){.errand.run = give_signal};
+            sem_init(&signals[i].given, 0, 0);
+            if (i == 3) {
+                errand_take_back(&signals[taken].errand);
+                assert_int_equal(signals[taken].thread, gettid());
+                errand_take_back(&signals[taken].errand);
+            }
+            errand_submit(&signals[i].errand);
+        }
+        sem_post(&gate.given);
+        errands_wait();
+        for (size_t i = 0; i < COUNT_OF(signals); i++)
+            assert_true(sem_trywait(&signals[i].given) == 0 && sem_trywait(&signals[i].given) < 0);
+    }
+}
+
 TEST(one_cpu_is_never_a_spare_one)
 {
     cpu_set_t all, one;
@@ -196,6 +224,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(errands_are_done_once_and_in_order_whichever_thread_comes_to_them),
         cmocka_unit_test(an_errand_is_done_without_being_waited_for),
+        cmocka_unit_test(an_errand_that_is_taken_back_is_done_here_and_once_and_the_others_stay),
         cmocka_unit_test(one_cpu_is_never_a_spare_one),
         cmocka_unit_test(few_stacks_or_many_are_copied_with_their_callers_and_nothing_else),
         cmocka_unit_test(damage_that_an_errand_meets_fails_the_database),
