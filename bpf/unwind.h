@@ -17,6 +17,7 @@ typedef enum UnwindKind {
     UNWIND_ENTRY,         /* the ELF entry point: the root if the stack is nearly empty, else like FRAME_POINTER */
     UNWIND_ROOT,          /* the thread's first function */
     UNWIND_SWITCH,        /* like REGISTER, but the caller may be on another stack */
+    UNWIND_GOROUTINE,     /* C was called from a goroutine, whose stack may have moved since: see unwind_load_cfa */
     UNWIND_KIND_COUNT,
 } UnwindKind;
 
@@ -180,6 +181,29 @@ UNWIND_INLINE int unwind_avoid_stack_pointer(const UnwindState *state, UnwindRul
            rule->return_register == UNWIND_ON_STACK && rule->return_offset == rule->frame_offset + 8;
 }
 
+/* Where Go's record of a goroutine has the upper end of its stack. */
+#define UNWIND_GOROUTINE_TOP_AT 8
+
+/*
+ * For the rules that take more than a sum. That of a goroutine finds it at register + cfa_offset, and at the stack
+ * pointer + base_offset how much of its stack was in use. Returns 0, or that memory could not be read.
+ */
+UNWIND_INLINE int unwind_load_cfa(UnwindRule rule, __u64 sp, UnwindRead read, void *memory, __u64 *cfa)
+{
+    __u64 depth = 0;
+    if (read(memory, *cfa, cfa, sizeof *cfa) ||
+        (rule.kind == UNWIND_GOROUTINE && (read(memory, *cfa + UNWIND_GOROUTINE_TOP_AT, cfa, sizeof *cfa) ||
+                                           read(memory, sp + (__u64)(__s64)rule.base_offset, &depth, sizeof depth))))
+        return -1;
+    *cfa += (__u64)(__s64)rule.cfa_addend - depth;
+    return 0;
+}
+
+UNWIND_INLINE int unwind_may_change_stack(UnwindRule rule)
+{
+    return rule.kind == UNWIND_SIGNAL || rule.kind == UNWIND_SWITCH || rule.kind == UNWIND_GOROUTINE;
+}
+
 /* Moves `state` one frame outwards, or leaves it as it is. */
 UNWIND_INLINE UnwindStep unwind_step(UnwindState *state, UnwindRule rule, UnwindRead read, void *memory)
 {
@@ -210,16 +234,13 @@ UNWIND_INLINE UnwindStep unwind_step(UnwindState *state, UnwindRule rule, Unwind
     cfa += (__u64)(__s64)rule.cfa_offset;
     if (rule.kind == UNWIND_PLT && (__s64)(state->registers[ARCH_PC] & 15) >= rule.cfa_addend)
         cfa += 8;
-    if (rule.kind == UNWIND_LOAD) {
-        if (read(memory, cfa, &cfa, sizeof cfa))
-            return UNWIND_STEP_UNREADABLE;
-        cfa += (__u64)(__s64)rule.cfa_addend;
-    }
+    if ((rule.kind == UNWIND_LOAD || rule.kind == UNWIND_GOROUTINE) && unwind_load_cfa(rule, sp, read, memory, &cfa))
+        return UNWIND_STEP_UNREADABLE;
 
     if (rule.return_register != UNWIND_ON_STACK) {
         if (cfa < sp || unwind_register(state, rule.return_register, &pc))
             return UNWIND_STEP_NO_RULE;
-    } else if ((cfa <= sp && rule.kind != UNWIND_SWITCH) || (assumed && cfa % 8))
+    } else if ((cfa <= sp && !unwind_may_change_stack(rule)) || (assumed && cfa % 8))
         return UNWIND_STEP_NO_RULE;
     else if (read(memory, cfa + (__u64)(__s64)rule.return_offset, &pc, sizeof pc))
         return UNWIND_STEP_UNREADABLE;

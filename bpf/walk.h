@@ -115,7 +115,7 @@ static long walk_frame(__u32 index, Walk **context)
     __u64 at = index;
     barrier_var(at);
     walk->frames[at % UNWIND_MAX_FRAMES] = unwind_seal(address, rule);
-    walk->changed_stack |= rule.kind == UNWIND_SIGNAL || rule.kind == UNWIND_SWITCH;
+    walk->changed_stack |= unwind_may_change_stack(rule);
     UnwindStep step = unwind_step(&walk->state, rule, walk_read, 0);
     walk->is_whole = step == UNWIND_STEP_ROOT;
     walk->count += step == UNWIND_STEP_CALLER || step == UNWIND_STEP_ROOT;

@@ -95,19 +95,30 @@ def test_the_system_stack_continues_into_the_goroutine(store, recent):
                if frames[0] == "runtime.goexit" and "runtime.systemstack" in frames) > 5
 
 
-def test_c_code_continues_into_the_goroutine_and_back(store, recent):
+def test_c_code_continues_into_the_goroutine_and_back(store, routes):
     into_c = ("main._Cfunc_c_outer", "runtime.cgocall", "runtime.asmcgocall", "c_outer")
-    profile = store.record(recent(), 1, "callback", "cgo")
+    profile = store.record(routes(), 1, "callback", "cgo")
     assert profile.whole(*MAIN, "main.toC", *into_c, "c_leaf") > MOSTLY * profile.count("c_leaf") > 100
     assert profile.whole(*MAIN, "main.throughC", *into_c, "calledBack", "crosscall2", "runtime.cgocallback") > \
         MOSTLY * profile.count("main.calledBack", *INLINED) > 100
 
 
+@pytest.mark.parametrize("flags", [[], ["-buildmode=pie"]], ids=["fixed", "pie"])
+def test_a_callback_that_moves_its_goroutines_stack_keeps_its_own_callers(store, routes, flags):
+    profile = store.record(routes(*flags), 1, "inlined", "moving")
+    for side in "main.left", "main.right":
+        working = [(frames, count) for frames, count in profile.stacks if f"{side}Work" in frames]
+        whole = [(frames, count) for frames, count in working if frames[0] != "[truncated]"]
+        assert all(frames[0] == "runtime.goexit" and side in frames for frames, _ in whole), profile
+        assert sum(count for _, count in whole) > MOSTLY * sum(count for _, count in working) > 10, profile
+
+
 def test_a_switch_of_stacks_that_keeps_no_frame_is_marked_and_skips_no_caller(store, programs):
     if is_recent(DEBIAN):
         pytest.skip("Debian's Go keeps a frame there")
-    profile = store.record(build(DEBIAN, programs), 0.4, "cgo")
-    assert profile.count("[truncated]", "runtime.asmcgocall", "c_outer", "c_leaf") == profile.count("c_leaf") > 100
+    profile = store.record(build(DEBIAN, programs), 0.8, "inlined", "system")
+    allocating = ("runtime.systemstack", "runtime.(*mheap).alloc.func1")
+    assert profile.count("[truncated]", *allocating) == profile.count(*allocating) > 0, profile
 
 
 def test_a_debug_file_names_the_c_code_of_a_stripped_program_afterwards(store, routes, scratch):

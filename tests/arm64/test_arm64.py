@@ -67,12 +67,14 @@ def test_python(runtimes):
     assert runtimes.json("status")["problems"] == []
 
 
-def test_go_is_whole_on_a_goroutines_stack_and_truncated_past_a_switch(runtimes):
+def test_go_is_whole_on_a_goroutines_stack_and_in_c_and_truncated_past_other_switches(runtimes):
     profile = runtimes.profile("go")
     preempted = profile.count("main.leaf", "__kernel_rt_sigreturn")
     assert profile.whole(*MAIN, *INLINED) >= profile.count("main.leaf") - preempted > 200, profile
     switches = runtimes.profile("go_switches")
     assert switches.count("[truncated]", "runtime.systemstack") > 0, switches
+    into_c = ("main.toC", "main._Cfunc_c_outer", "runtime.cgocall", "runtime.asmcgocall")
+    assert switches.whole(*MAIN, *into_c) > 50, switches
     assert switches.count("main.main") == switches.whole(*MAIN) > 0
 
 

@@ -35,4 +35,19 @@ int go_frames_emit(const GoFunction *function, UNUSED const ArchCode *code, cons
     return r;
 }
 
+/* It stores the goroutine, and then its stack's end less the stack pointer; later it sets that from x5. */
+bool go_frames_find_call(const ArchCode *code, const GoRuns *runs, GoCall *ret)
+{
+    static const uint32_t noting[] = {0xf90003e4, 0xf9400484, 0xcb020084, 0xf90007e4}, returning = 0x910000bf;
+    uint32_t from = sizeof noting, to;
+    while (from < code->size && memcmp(code->bytes + from - sizeof noting, noting, sizeof noting) != 0)
+        from += ARM64_BYTES;
+    for (to = from; to < code->size && arm64_at(code, to) != returning;)
+        to += ARM64_BYTES;
+    if (to >= code->size)
+        return false;
+    *ret = (GoCall){from, to + ARM64_BYTES, go_rule_of_call(rule_pushed(go_runs_value(runs, from)), 0, 8)};
+    return true;
+}
+
 #endif

@@ -65,4 +65,22 @@ int go_frames_emit(const GoFunction *function, const ArchCode *code, const GoRun
     return r;
 }
 
+/* It stores the goroutine, and then its stack's end less the stack pointer; later it sets that from rsi. */
+bool go_frames_find_call(const ArchCode *code, const GoRuns *runs, GoCall *ret)
+{
+    uint32_t at = 0;
+    while (at < code->size && !ARCH_MATCH(code, at, "\x48\x89\x7c\x24?\x48\x8b\x7f\x08\x48\x29\xd7\x48\x89?\x24"))
+        at++;
+    bool has_offset = ARCH_MATCH(code, at + 14, "\x7c\x24?");
+    uint32_t from = at + 16 + has_offset, to = from;
+    while (to < code->size && !ARCH_MATCH(code, to, "\x48\x89\xf4"))
+        to++;
+    if (to >= code->size || (!has_offset && code->bytes[at + 14] != 0x3c))
+        return false;
+    *ret = (GoCall){from, to + 3,
+                    go_rule_of_call(rule_pushed(go_runs_value(runs, at), UNWIND_SAVED_LOST), code->bytes[at + 4],
+                                    has_offset ? code->bytes[at + 16] : 0)};
+    return true;
+}
+
 #endif

@@ -22,6 +22,44 @@ static bool is_root(const GoFunction *function)
            string_equal(function->name, "runtime.mcall") || string_equal(function->name, "runtime.morestack");
 }
 
+/* Passes a function's rules on, with that of its call in their midst. What follows that has none, up to the next. */
+typedef struct Insertion {
+    CfiEmit emit;
+    void *context;
+    GoCall call; /* in the file */
+    bool is_done;
+} Insertion;
+
+static int insert_call(Insertion *insertion)
+{
+    if (EXCHANGE(insertion->is_done, true))
+        return 0;
+    int r = insertion->emit(insertion->context, insertion->call.from, insertion->call.rule);
+    return r < 0 ? r : insertion->emit(insertion->context, insertion->call.to, (UnwindRule){.kind = UNWIND_UNKNOWN});
+}
+
+static int emit_around_call(void *context, uint32_t offset, UnwindRule rule)
+{
+    Insertion *insertion = context;
+    if (offset >= insertion->call.from && offset <= insertion->call.to)
+        return 0;
+    int r = offset > insertion->call.to ? insert_call(insertion) : 0;
+    return r < 0 ? r : insertion->emit(insertion->context, offset, rule);
+}
+
+/* A callback can move the goroutine's stack. The frame pointer then leads into the old one, and so to wrong callers. */
+static int emit_call_into_c(const GoFunction *function, const ArchCode *code, const GoRuns *runs, CfiEmit emit,
+                            void *context)
+{
+    Insertion insertion = {.emit = emit, .context = context};
+    if (!go_frames_find_call(code, runs, &insertion.call))
+        return emit(context, function->start, (UnwindRule){.kind = UNWIND_UNKNOWN});
+    insertion.call.from += function->start;
+    insertion.call.to += function->start;
+    int r = go_frames_emit(function, code, runs, emit_around_call, &insertion);
+    return r < 0 ? r : insert_call(&insertion);
+}
+
 int go_rules_run(const GoTable *table, const GoFunction *function, CfiEmit emit, void *context)
 {
     if (returns_from_signal(function))
@@ -36,5 +74,6 @@ int go_rules_run(const GoTable *table, const GoFunction *function, CfiEmit emit,
     cursor_take(&file, function->start);
     Cursor bytes = cursor_take(&file, function->end - function->start);
     ArchCode code = {.bytes = bytes.at, .size = file.failed ? 0 : (size_t)(bytes.end - bytes.at)};
-    return go_frames_emit(function, &code, &runs, emit, context);
+    return string_equal(function->name, "runtime.asmcgocall") ? emit_call_into_c(function, &code, &runs, emit, context)
+                                                              : go_frames_emit(function, &code, &runs, emit, context);
 }

@@ -1,6 +1,8 @@
 /* The C half of the routes through cgo. */
 void calledBack(void); // NOLINT(readability-identifier-naming): Go's name
 void c_outer(int calls_back);
+void movedBack(int side); // NOLINT(readability-identifier-naming): likewise
+void c_moving(int side);
 
 static volatile unsigned long sink;
 
@@ -16,5 +18,11 @@ void c_outer(int calls_back)
         calledBack();
     else
         c_leaf();
+    sink++;
+}
+
+void c_moving(int side)
+{
+    movedBack(side);
     sink++;
 }
