@@ -5,6 +5,7 @@
 #include "base/bits.h"
 #include "base/errand.h"
 #include "store/reader.h"
+#include "store/stack_block.h"
 
 /* A first guess, so that the tree is seldom copied as it grows. */
 #define NODES_PER_ITEM 3
@@ -17,20 +18,6 @@ typedef struct Marks {
     uint32_t *before; /* for each word: the marks in those before it */
 } Marks;
 
-static void mark(uint64_t *words, uint32_t id)
-{
-    words[id / 64] |= (uint64_t)1 << id % 64;
-}
-
-/* It may also see some that are just outside. */
-static bool has_marks(const uint64_t *words, uint32_t first, uint32_t limit)
-{
-    for (uint32_t word = first / 64; first < limit && word <= (limit - 1) / 64; word++)
-        if (words[word])
-            return true;
-    return false;
-}
-
 static inline uint32_t new_number(const Marks *marks, uint32_t id)
 {
     return marks->before[id / 64] + bits_count(marks->words[id / 64] & (((uint64_t)1 << id % 64) - 1));
@@ -42,89 +29,6 @@ uint32_t stack_tree_count(Database *database)
     return reader_row_count(database, database_query(database, "SELECT first_stack + length(nodes) - 1 FROM stack_block"
                                                                " ORDER BY first_stack DESC LIMIT 1"))
                ?: 1;
-}
-
-typedef struct Block {
-    Cursor bytes;
-    uint32_t first;
-    IdArray starts;
-    uint32_t parents[64]; /* of the stacks in one word */
-} Block;
-
-static inline Cursor node_at(const Block *block, uint32_t id)
-{
-    return (Cursor){block->bytes.at + block->starts.items[id - block->first], block->bytes.end, false};
-}
-
-/* For the stacks of one word, from `id` up to `limit`: a bit for each whose parent is the one just before. */
-static uint64_t find_followers(const Block *block, uint32_t id, uint32_t limit)
-{
-    uint8_t heads[64];
-    memset(heads, 1, sizeof heads);
-    const uint8_t *bytes = block->bytes.at;
-    const uint32_t *starts = &block->starts.items[id - block->first];
-    uint8_t *head = &heads[id % 64];
-#pragma GCC unroll 8
-    for (size_t i = 0; i < limit - id; i++)
-        head[i] = bytes[starts[i]];
-    return ~bits_gather(heads, 0);
-}
-
-/* Adds the whole line of followers that each mark ends, and that line's own parent if it is in the word. */
-static uint64_t with_lines(uint64_t marks, uint64_t followers)
-{
-#pragma GCC unroll 6
-    for (unsigned shift = 1; shift < 64; shift *= 2) {
-        marks |= (marks & followers) >> shift;
-        followers &= followers << shift;
-    }
-    return marks;
-}
-
-/*
- * Marks the parents of the marked stacks of one word, from `id` up to `limit`, and appends those stacks, last first, to
- * a tree that has room. All are known before the first is decoded, so that none waits for another.
- */
-static bool read_word(Block *block, uint32_t id, uint32_t limit, uint64_t *words, PathNodes *tree)
-{
-    uint32_t base = id & ~63u, *parents = block->parents;
-    uint64_t *word = &words[id / 64], own = UINT64_MAX << id % 64 & UINT64_MAX >> (base + 64 - limit);
-    if (!(*word & own))
-        return true;
-    uint64_t followers = find_followers(block, id, limit);
-    for (uint64_t done = followers, heads; (heads = (*word = with_lines(*word, followers)) & own & ~done);)
-        for (done |= heads; heads; heads &= heads - 1) {
-            uint32_t place = (uint32_t)__builtin_ctzll(heads);
-            Cursor bytes = node_at(block, base + place);
-            PathNode node;
-            if (!stack_node_decode(&bytes, base + place, &node))
-                return false;
-            mark(words, parents[place] = node.parent);
-        }
-    if (*word & followers & 1)
-        mark(words, base - 1);
-
-    tree->count += bits_count(*word & own);
-    PathNode *node = tree->items + tree->count;
-    for (uint64_t left = *word & own; left; left &= left - 1) {
-        uint32_t place = (uint32_t)__builtin_ctzll(left), follows = -(uint32_t)(followers >> place & 1);
-        Cursor bytes = node_at(block, base + place);
-        uint64_t step = cursor_varint(&bytes) >> 1;
-        if (bytes.failed || step >= UINT32_MAX)
-            return false;
-        *--node = (PathNode){((base + place - 1) & follows) | (parents[place] & ~follows), (uint32_t)step};
-    }
-    return true;
-}
-
-static bool read_block(Block *block, uint32_t limit, uint64_t *words, PathNodes *tree)
-{
-    for (uint32_t id; limit > block->first; limit = id) {
-        id = MAXIMUM((limit - 1) & ~63u, block->first);
-        if (!read_word(block, id, limit, words, tree))
-            return false;
-    }
-    return true;
 }
 
 /* Also puts the nodes in rising order. */
@@ -148,7 +52,7 @@ struct StackReading {
     Marks marks;
     uint32_t last;  /* of the items' stacks */
     uint32_t limit; /* the stacks from here on have been read */
-    Block block;
+    IdArray starts;
     int failure; /* -ENOMEM, or -EBADMSG for damage */
 };
 
@@ -167,28 +71,10 @@ static void mark_items(Errand *errand)
     StackReading *reading = CONTAINER_OF(errand, StackReading, marking);
     uint64_t *words = reading->marks.words;
     const TallyItems items = *reading->items;
-    mark(words, 0);
+    stack_mark(words, 0);
     ARRAY_EACH(item, &items)
-        mark(words, item->stack);
+        stack_mark(words, item->stack);
     reading->failure = ARRAY_RESERVE(reading->tree, MINIMUM(NODES_PER_ITEM * items.count, reading->limit));
-}
-
-static int read_marked(StackReading *reading, uint32_t first, Cursor bytes)
-{
-    uint32_t limit = EXCHANGE(reading->limit, MINIMUM(reading->limit, first));
-    if (!has_marks(reading->marks.words, first, limit))
-        return 0;
-    Block *block = &reading->block;
-    block->first = first;
-    block->bytes = bytes;
-    size_t size = (size_t)(bytes.end - bytes.at);
-    if (ARRAY_RESERVE(&block->starts, size + STACK_STARTS_SPARE) < 0 ||
-        ARRAY_RESERVE(reading->tree, reading->tree->count + size) < 0)
-        return -ENOMEM;
-    return first && limit - first <= stack_nodes_find(bytes, block->starts.items) &&
-                   read_block(block, limit, reading->marks.words, reading->tree)
-               ? 0
-               : -EBADMSG;
 }
 
 static void read_batch(Errand *errand)
@@ -200,8 +86,9 @@ static void read_batch(Errand *errand)
     for (size_t at = 0; !reading->failure && at < batch->blocks.size;) {
         BlockHead head;
         memcpy(&head, batch->blocks.bytes + at, sizeof head);
-        reading->failure =
-            read_marked(reading, head.first, cursor_over(batch->blocks.bytes + at + sizeof head, head.size));
+        StackBlock block = {cursor_over(batch->blocks.bytes + at + sizeof head, head.size), head.first, reading->limit};
+        reading->failure = stack_block_read(block, reading->marks.words, &reading->starts, reading->tree);
+        reading->limit = MINIMUM(reading->limit, head.first);
         at += sizeof head + head.size;
     }
     buffer_release(&batch->blocks);
@@ -273,7 +160,7 @@ bool stack_tree_finish(Database *database, StackReading *reading)
     reader_takes_result(database, reading->failure);
     free(reading->marks.words);
     free(reading->marks.before);
-    array_release(&reading->block.starts);
+    array_release(&reading->starts);
     free(reading);
     return !database->failure;
 }

@@ -127,7 +127,7 @@ static Database *make_dictionaries(void)
     }
     SCOPED(buffer_release) Buffer packed = {0};
     for (uint32_t id = 0; id <= LOCATIONS; id++)
-        location_encode(&(StoredLocation){{id == LOCATIONS, id, 0, 1}, {{id % FUNCTIONS, id}}}, &packed);
+        location_encode(&(StoredLocation){{id / LOCATIONS, id, 0, 1}, {{id % FUNCTIONS, id}}}, &packed);
     database_run(database, "INSERT INTO location_block VALUES (0, ?)", BLOB(packed.bytes, packed.size));
     return database;
 }
