@@ -129,6 +129,7 @@ def test_an_ordinary_user_is_told_what_only_root_can_check(scratch, public_build
     "UPDATE chunk SET total = 1 WHERE id >> 20 = 2", "UPDATE time_window SET kind = 2; UPDATE chunk SET series = 99",
     "UPDATE stack_block SET nodes = x'0163'", "DELETE FROM function WHERE id = 1", "DELETE FROM label_set",
     "INSERT INTO stack_block VALUES (3, x'0163')", "INSERT INTO stack_block VALUES (4, x'00')",
+    "INSERT INTO function VALUES (3, 1, 0)", "INSERT INTO function VALUES (2, 999, 0)",
     "UPDATE counter_chunk SET points = x'0001'", "UPDATE track_chunk SET items = x'ff'",
     "INSERT INTO event_chunk VALUES (1 << 20, x'04ff')",
     "UPDATE time_window SET sources = 'wakeups'; INSERT INTO rest VALUES (1, 'wakeups', 5, 4)",

@@ -103,6 +103,11 @@ def test_c_code_continues_into_the_goroutine_and_back(store, routes):
         MOSTLY * profile.count("main.calledBack", *INLINED) > 100
 
 
+def test_c_code_that_is_called_without_cgos_own_functions(store, routes):
+    profile = store.record(routes(), 0.5, "inlined", "straight")
+    assert profile.whole(*MAIN, "main.straightToC", "runtime.asmcgocall") > MOSTLY * profile.count("c_leaf") > 100
+
+
 @pytest.mark.parametrize("flags", [[], ["-buildmode=pie"]], ids=["fixed", "pie"])
 def test_a_callback_that_moves_its_goroutines_stack_keeps_its_own_callers(store, routes, flags):
     profile = store.record(routes(*flags), 1, "inlined", "moving")

@@ -7,6 +7,7 @@
 
 /* A first guess, so that they are seldom copied as they grow. */
 #define USUAL_LOCATION_BYTES 12
+#define MOST_GUESSED_BYTES (16 * MIB)
 
 typedef struct PlainLocation {
     uint32_t file, place;
@@ -43,7 +44,7 @@ bool places_read(Places *places, Database *database)
                                                      " FROM location_block ORDER BY first_location DESC LIMIT 1");
     size_t count = reader_row_count(database, highest);
     reader_has_memory(database, ARRAY_EXTEND(&places->of_location, count));
-    buffer_reserve(&places->packed, count * USUAL_LOCATION_BYTES);
+    buffer_reserve(&places->packed, MINIMUM(count * USUAL_LOCATION_BYTES, MOST_GUESSED_BYTES));
     sqlite3_stmt *rows = database_query(database, "SELECT first_location, locations FROM location_block ORDER BY 1");
     while (database_row(database, rows)) {
         Cursor bytes = column_bytes(rows, 1);

@@ -94,6 +94,16 @@ static void verify_tracks(Verifying *verifying, const StoredWindow *window)
     }
 }
 
+/* A query with many stacks reads all of them, used or not. */
+static void verify_functions(Database *database)
+{
+    sqlite3_stmt *rows = database_query(database, "SELECT id, (SELECT count(*) FROM string WHERE string.id = name)"
+                                                  " FROM function ORDER BY id");
+    for (int64_t id = 0; database_row(database, rows); id++)
+        if (sqlite3_column_int64(rows, 0) != id || !column_id(rows, 1))
+            database_damaged(database);
+}
+
 static void verify_window(Verifying *verifying, const StoredWindow *window)
 {
     Database *database = verifying->database;
@@ -127,6 +137,7 @@ void verify_segment(Database *database, Profile *profile)
     reader_recordings(database, &recordings);
     verify_series(&verifying);
     verify_stacks(&verifying);
+    verify_functions(database);
     verify_windows(&verifying, false);
     verify_windows(&verifying, true);
 

@@ -91,8 +91,8 @@ TEST(an_errand_that_is_taken_back_is_done_here_and_once_and_the_others_stay)
         }
         sem_post(&gate.given);
         errands_wait();
-        for (size_t i = 0; i < COUNT_OF(signals); i++)
-            assert_true(sem_trywait(&signals[i].given) == 0 && sem_trywait(&signals[i].given) < 0);
+        for (int i = 0, times; i < (int)COUNT_OF(signals); i++)
+            assert_true(sem_getvalue(&signals[i].given, &times) == 0 && times == 1);
     }
 }
 

@@ -74,6 +74,8 @@ int go_rules_run(const GoTable *table, const GoFunction *function, CfiEmit emit,
     cursor_take(&file, function->start);
     Cursor bytes = cursor_take(&file, function->end - function->start);
     ArchCode code = {.bytes = bytes.at, .size = file.failed ? 0 : (size_t)(bytes.end - bytes.at)};
-    return string_equal(function->name, "runtime.asmcgocall") ? emit_call_into_c(function, &code, &runs, emit, context)
-                                                              : go_frames_emit(function, &code, &runs, emit, context);
+    /* A wrapper of the same name is an ordinary function. */
+    if (function->moves_stack && string_equal(function->name, "runtime.asmcgocall"))
+        return emit_call_into_c(function, &code, &runs, emit, context);
+    return go_frames_emit(function, &code, &runs, emit, context);
 }
