@@ -5,8 +5,13 @@
 
 #define MAX_DIE_DEPTH 512
 
-/* libdw keeps every line table that it has read, at 40 bytes and more a row, until it is closed. */
-#define REOPEN_AFTER_LINES 1000000
+/*
+ * libdw keeps every line table that it has read, at 40 bytes and more a row, until it is closed. Opened again, it goes
+ * over the headers of all earlier units, so that is done the less often the more of those there are.
+ */
+#define REOPEN_LEAST_LINES 20000
+#define REOPEN_MOST_LINES 1000000
+#define REOPEN_LINES_PER_UNIT 40
 
 typedef struct Unit {
     NamesBuilder *builder;
@@ -153,13 +158,12 @@ static void add_line(Unit *unit, Dwarf_Line *line)
         return;
 
     /* A sequence ends at the first byte after it, which may lie past the segment, or start another sequence. */
-    OrderedLine row = {0};
+    OrderedLine row = {.has_code = !is_end};
     uint32_t start, end;
     if (!elf_file_code_range(unit->binary, address - is_end, 1, &start, &end))
         return;
     row.line.start = is_end ? end : start;
     if (!is_end) {
-        row.order = (uint32_t)unit->builder->lines.count + 1;
         row.line.source = add_text(unit, dwarf_linesrc(line, NULL, NULL), true);
         row.line.line = (uint32_t)number;
     }
@@ -207,19 +211,36 @@ static bool is_wanted(const ElfFile *binary, Dwarf_Die *unit, const Buffer *want
     return !has_range;
 }
 
+/* libdw unpacks every section that it knows as it opens a file, unless that has no contents. */
+static void hide_unused_sections(const ElfFile *holder)
+{
+    static const char *const names[] = {".debug_loclists", ".debug_loc", ".debug_macro", ".debug_macinfo",
+                                        ".debug_pubnames"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        GElf_Shdr header;
+        Elf_Scn *section = elf_file_section(holder, names[i], &header);
+        header.sh_type = SHT_NOBITS;
+        if (section && header.sh_flags & SHF_COMPRESSED)
+            gelf_update_shdr(section, &header);
+    }
+}
+
 void dwarf_lines_add(NamesBuilder *builder, ElfFile *binary, ElfFile *holder, DebugFinder *finder, const Buffer *wanted)
 {
     AUTO(elf_file_free) ElfFile *shared_file = debug_file_find_shared(holder, finder);
     Dwarf *shared = shared_file ? dwarf_begin_elf(shared_file->elf, DWARF_C_READ, NULL) : NULL;
 
+    hide_unused_sections(holder);
     int state = 0;
+    size_t units = 0;
     for (Dwarf_Off at = 0, next; state == 0;) {
         Dwarf *dwarf = dwarf_begin_elf(holder->elf, DWARF_C_READ, NULL);
         state = dwarf ? 0 : -1;
         if (dwarf && shared)
             dwarf_setalt(dwarf, shared);
 
-        for (size_t lines = 0, header; state == 0 && lines < REOPEN_AFTER_LINES; at = next) {
+        size_t most_lines = MINIMUM(REOPEN_LEAST_LINES + units * REOPEN_LINES_PER_UNIT, REOPEN_MOST_LINES);
+        for (size_t lines = 0, header; state == 0 && lines < most_lines; at = next, units++) {
             Dwarf_Die die;
             state = dwarf_nextcu(dwarf, at, &next, &header, NULL, NULL, NULL);
             if (state != 0)

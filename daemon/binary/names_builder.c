@@ -149,15 +149,38 @@ static void write_spans(NamesBuilder *builder, Buffer *out)
     }
 }
 
-static int by_start_and_order(const void *left, const void *right)
+#define DIGIT_BITS 11
+#define DIGIT_COUNT 3
+
+static inline uint32_t digit_of(const OrderedLine *line, int place)
 {
-    const OrderedLine *a = left, *b = right;
-    return a->line.start != b->line.start ? COMPARE(a->line.start, b->line.start) : COMPARE(a->order, b->order);
+    return ((uint64_t)line->line.start << 1 | line->has_code) >> place * DIGIT_BITS & ((1 << DIGIT_BITS) - 1);
+}
+
+/* By digits, which keeps the order of equal ones. With qsort, this took a tenth of the time for all of a file's DWARF.
+ */
+static void sort_lines(NamesBuilder *builder)
+{
+    size_t count = builder->lines.count;
+    AUTO(free) OrderedLine *to = reallocarray(NULL, count + 1, sizeof *to);
+    builder->failed |= !to;
+    for (int place = 0; to && place < DIGIT_COUNT; place++) {
+        size_t next[1 << DIGIT_BITS] = {0}, before = 0;
+        ARRAY_EACH(line, &builder->lines)
+            next[digit_of(line, place)]++;
+        for (size_t digit = 0; digit < COUNT_OF(next); digit++)
+            before += EXCHANGE(next[digit], before);
+        ARRAY_EACH(line, &builder->lines)
+            to[next[digit_of(line, place)]++] = *line;
+        to = EXCHANGE(builder->lines.items, to);
+        builder->lines.capacity = count;
+    }
 }
 
 static void write_lines(NamesBuilder *builder, Buffer *out)
 {
-    ARRAY_SORT(&builder->lines, by_start_and_order);
+    if (builder->lines.count)
+        sort_lines(builder);
     NamesLine last = {0};
     for (size_t i = 0; i < builder->lines.count; i++) {
         NamesLine line = builder->lines.items[i].line;

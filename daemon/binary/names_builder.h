@@ -18,7 +18,7 @@ typedef struct ScopeRange {
 
 typedef struct OrderedLine {
     NamesLine line;
-    uint32_t order; /* among those with one start, the highest wins */
+    bool has_code; /* and does not just end a sequence. Among those with one start, the last such wins */
 } OrderedLine;
 
 /* A zeroed one is empty. Whoever fails to add something sets `failed`. */

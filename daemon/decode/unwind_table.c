@@ -4,6 +4,9 @@
 
 #include "base/io.h"
 
+/* Callers are few, and come again and again. A search takes five times as long as finding one of them. */
+#define RECENT_BITS 8
+
 bool unwind_rule_is_valid(UnwindRule rule)
 {
     return rule.kind < UNWIND_KIND_COUNT && rule.cfa_register < ARCH_REGISTER_COUNT &&
@@ -41,11 +44,12 @@ static bool rows_are_valid(const UnwindTable *table)
 /* Takes over a mapping. */
 static int adopt(const void *bytes, size_t size, UnwindTable **ret)
 {
-    AUTO(unwind_table_free) UnwindTable *table = calloc(1, sizeof *table);
+    AUTO(unwind_table_free) UnwindTable *table = calloc(1, sizeof *table + (sizeof *table->recent << RECENT_BITS));
     if (!table) {
         munmap((void *)bytes, size);
         return -ENOMEM;
     }
+    table->recent = (uint64_t *)(table + 1);
     table->size = size;
     const UnwindTableHeader *header = table->header = bytes;
 
@@ -87,6 +91,9 @@ void unwind_table_free(UnwindTable *table)
 
 UnwindRule unwind_table_find(const UnwindTable *table, uint32_t offset)
 {
+    uint64_t *recent = &table->recent[offset * 0x9e3779b1u >> (32 - RECENT_BITS)], tag = (uint64_t)offset + 1;
+    if (*recent >> 16 == tag)
+        return table->rules[*recent & 0xffff];
     uint32_t page = offset >> UNWIND_PAGE_BITS;
     if (page >= table->header->page_count)
         return (UnwindRule){.kind = UNWIND_UNKNOWN};
@@ -95,5 +102,6 @@ UnwindRule unwind_table_find(const UnwindTable *table, uint32_t offset)
     uint32_t low = table->first_row[page], key = offset << 16 | 0xffff;
     for (uint32_t count = table->first_row[page + 1] - low + 1; count > 1; count -= count / 2)
         low += table->rows[low + count / 2 - 1] <= key ? count / 2 : 0;
-    return table->rules[table->rows[low - 1] & 0xffff];
+    *recent = tag << 16 | (table->rows[low - 1] & 0xffff);
+    return table->rules[*recent & 0xffff];
 }

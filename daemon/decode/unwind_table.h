@@ -12,6 +12,7 @@ typedef struct UnwindTable {
     const uint32_t *first_row, *rows;
     const RuntimeFacts *runtime;
     const uint8_t *calls;
+    uint64_t *recent; /* by a hash of an offset: that + 1, above the 16 bits of its rule */
 } UnwindTable;
 
 /* Maps a table; -EBADMSG if it is malformed. */
@@ -20,6 +21,7 @@ int unwind_table_copy(const void *bytes, size_t size, UnwindTable **ret);
 void unwind_table_free(UnwindTable *table);
 DEFINE_AUTO(UnwindTable, unwind_table_free);
 
+/* For one thread at a time. */
 UnwindRule unwind_table_find(const UnwindTable *table, uint32_t offset);
 
 bool unwind_rule_is_valid(UnwindRule rule);

@@ -138,7 +138,7 @@ static void add_lines(Reader *reader)
     uint32_t at = 0, source = source_at(reader, 0);
     for (size_t file = 0, line = 0; file < reader->files.count && line < reader->lines.count;) {
         GoRun in_file = reader->files.items[file], on_line = reader->lines.items[line];
-        OrderedLine row = {{reader->function.start + at, source, (uint32_t)MAXIMUM(on_line.value, 0)}, 1};
+        OrderedLine row = {{reader->function.start + at, source, (uint32_t)MAXIMUM(on_line.value, 0)}, true};
         builder->failed |= ARRAY_PUSH(&builder->lines, row) < 0;
         at = MINIMUM(in_file.end, on_line.end);
         file += in_file.end == at;
