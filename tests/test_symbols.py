@@ -9,6 +9,7 @@ import threading
 import pytest
 
 from harness import NOBODY, SANITIZED, WORKLOADS, Store, as_user, free_port, needs_root, run, wait_until
+from segments import USER, Segment
 
 pytestmark = needs_root
 PATH = ("main", "outer", "inner")
@@ -87,6 +88,19 @@ def test_the_debug_file_of_other_code_with_the_same_id_is_not_used(plain, scratc
     plain.ctl("symbols", "add", compile_workload("frames.c", same, "-O0"))
     profile = plain.query(plain.selector)
     assert profile.count("main") == 0 and any("does not fit" in note for note in profile.data["notes"]), profile
+
+
+def test_a_stub_that_starts_where_a_stored_function_does_proves_no_fit(scratch, compile_workload):
+    other = compile_workload("frames.c", "-Wl,--build-id=0x0123456789abcdef", "-O0")
+    stub = int(re.search(r"<getpgrp@plt> \(File Offset: (\w+)\):", run("objdump", "-dF", other).stdout)[1], 16)
+    with Segment(scratch / "one.db") as segment:
+        segment.location = lambda _: segment.add_location(segment.file(USER, "/bin/app"), stub + 4, 2 * 4)
+        segment.window(10, 11, ({"comm": "app"}, {("unnamed",): 3}))
+        segment.db.execute("UPDATE file SET build_id = ?", (segment.add("string", "0123456789abcdef"),))
+    store = Store(scratch / "one.db")
+    store.ctl("symbols", "add", other)
+    profile = store.query()
+    assert profile.count(f"app+{stub:#x}") == 3 and any("does not fit" in note for note in profile.data["notes"])
 
 
 def test_only_root_may_add(daemon, build, public_build):

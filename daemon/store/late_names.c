@@ -48,8 +48,10 @@ void late_names_survey(LateNames *late, const LocationHead *location, uint32_t c
         return;
     NamedPlace place;
     look_up(file->names, location, &place);
-    bool agrees = place.function_start == location->offset - location->into_function;
-    file->agreeing += place.count && agrees;
+    /* The binary itself names its PLT's entries. They are so small that they would often agree with other code. */
+    bool agrees = place.count && place.function_start == location->offset - location->into_function &&
+                  !string_ends_with(place.frames[0].function, "@plt");
+    file->agreeing += agrees;
     file->disagreeing += place.count && !agrees;
 }
 
