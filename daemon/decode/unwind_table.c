@@ -4,7 +4,7 @@
 
 #include "base/io.h"
 
-/* Callers are few, and come again and again. A search takes five times as long as finding one of them. */
+/* Callers are few, and come again and again. A search is a chain of loads that wait for each other. */
 #define RECENT_BITS 8
 
 bool unwind_rule_is_valid(UnwindRule rule)

@@ -9,7 +9,7 @@
 /* Stepping over this many rows is cheaper than a search. */
 #define ROWS_WORTH_SKIPPING 8
 
-/* Reading ahead pays up to these ratios, at which it takes about as long as the errands do for the items. */
+/* Reading ahead is limited to these ratios, so that a narrow query does not pay for a large dictionary. */
 #define LOCATIONS_PER_ITEM 8
 #define ITEMS_PER_FUNCTION 4
 

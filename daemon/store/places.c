@@ -1,7 +1,5 @@
 #include "store/places.h"
 
-#include "store/reader.h"
-
 /* That of a location which has not been seen. */
 #define NO_PLACE 0
 
@@ -33,8 +31,7 @@ void places_release(Places *places)
 {
     array_release(&places->of_location);
     array_release(&places->all);
-    array_release(&places->blocks);
-    buffer_release(&places->packed);
+    stored_blocks_release(&places->blocks);
 }
 
 bool places_read(Places *places, Database *database)
@@ -44,15 +41,11 @@ bool places_read(Places *places, Database *database)
                                                      " FROM location_block ORDER BY first_location DESC LIMIT 1");
     size_t count = reader_row_count(database, highest);
     reader_has_memory(database, ARRAY_EXTEND(&places->of_location, count));
-    buffer_reserve(&places->packed, MINIMUM(count * USUAL_LOCATION_BYTES, MOST_GUESSED_BYTES));
+    buffer_reserve(&places->blocks.bytes, MINIMUM(count * USUAL_LOCATION_BYTES, MOST_GUESSED_BYTES));
     sqlite3_stmt *rows = database_query(database, "SELECT first_location, locations FROM location_block ORDER BY 1");
-    while (database_row(database, rows)) {
-        Cursor bytes = column_bytes(rows, 1);
-        LocationBlock block = {column_id(rows, 0), (uint32_t)(bytes.end - bytes.at)};
-        buffer_append(&places->packed, bytes.at, block.size);
-        reader_has_memory(database, places->packed.size > UINT32_MAX ? -ENOMEM : ARRAY_PUSH(&places->blocks, block));
-    }
-    return reader_has_memory(database, -places->packed.failed);
+    while (reader_next_block(database, rows, &places->blocks))
+        continue;
+    return reader_has_memory(database, -places->blocks.bytes.failed);
 }
 
 bool places_mark(Places *places, Database *database, const PathNodes *tree)
@@ -69,7 +62,7 @@ bool places_mark(Places *places, Database *database, const PathNodes *tree)
 static uint32_t add_place(Finder *finder, const uint8_t *packed)
 {
     Places *places = finder->places;
-    finder->lacks_memory |= ARRAY_PUSH(&places->all, (Place){(uint32_t)(packed - places->packed.bytes), 0}) < 0;
+    finder->lacks_memory |= ARRAY_PUSH(&places->all, (Place){(uint32_t)(packed - places->blocks.bytes.bytes), 0}) < 0;
     return (uint32_t)places->all.count - 1;
 }
 
@@ -106,8 +99,8 @@ static int find(Places *places)
         return -ENOMEM;
 
     uint32_t id = 0, *locations = places->of_location.items, count = (uint32_t)places->of_location.count;
-    Cursor rest = cursor_over(places->packed.bytes, places->packed.size);
-    ARRAY_EACH(block, &places->blocks) {
+    Cursor rest = cursor_over(places->blocks.bytes.bytes, places->blocks.bytes.size);
+    ARRAY_EACH(block, &places->blocks.heads) {
         Cursor bytes = cursor_take(&rest, block->size);
         bytes.failed = block->first != id;
         LocationHead head;

@@ -6,12 +6,13 @@
 
 #include "base/errand.h"
 #include "store/late_names.h"
+#include "store/reader.h"
 
 /* Marks a location as used. It is above all places. */
 #define PLACE_IS_USED (1u << 31)
 
 typedef struct Place {
-    uint32_t start; /* of one of its locations, in the packed bytes */
+    uint32_t start; /* of one of its locations, in the blocks' bytes */
     uint32_t uses;  /* by how many locations, once places_count_uses has been called */
 } Place;
 
@@ -22,14 +23,9 @@ typedef struct PlaceRules {
     const LateNames *late; /* locations that it may name anew stay apart */
 } PlaceRules;
 
-typedef struct LocationBlock {
-    uint32_t first, size;
-} LocationBlock;
-
 /* A zeroed one is empty. */
 typedef struct Places {
-    Buffer packed; /* all the locations */
-    ARRAY(LocationBlock) blocks;
+    StoredBlocks blocks; /* all the locations */
     IdArray of_location; /* each one's place, with or without the mark */
     ARRAY(Place) all;
     Errand finding;
@@ -53,5 +49,5 @@ bool places_count_uses(Places *places, Database *database);
 
 static inline Cursor places_location(const Places *places, const Place *place)
 {
-    return cursor_over(places->packed.bytes + place->start, places->packed.size - place->start);
+    return cursor_over(places->blocks.bytes.bytes + place->start, places->blocks.bytes.size - place->start);
 }

@@ -56,14 +56,10 @@ struct StackReading {
     int failure; /* -ENOMEM, or -EBADMSG for damage */
 };
 
-typedef struct BlockHead {
-    uint32_t first, size;
-} BlockHead;
-
 typedef struct Batch {
     Errand errand;
     StackReading *reading;
-    Buffer blocks; /* each after its head */
+    StoredBlocks blocks;
 } Batch;
 
 static void mark_items(Errand *errand)
@@ -81,17 +77,14 @@ static void read_batch(Errand *errand)
 {
     AUTO(free) Batch *batch = CONTAINER_OF(errand, Batch, errand);
     StackReading *reading = batch->reading;
-    if (batch->blocks.failed)
-        reading->failure = -ENOMEM;
-    for (size_t at = 0; !reading->failure && at < batch->blocks.size;) {
-        BlockHead head;
-        memcpy(&head, batch->blocks.bytes + at, sizeof head);
-        StackBlock block = {cursor_over(batch->blocks.bytes + at + sizeof head, head.size), head.first, reading->limit};
-        reading->failure = stack_block_read(block, reading->marks.words, &reading->starts, reading->tree);
-        reading->limit = MINIMUM(reading->limit, head.first);
-        at += sizeof head + head.size;
+    Cursor rest = cursor_over(batch->blocks.bytes.bytes, batch->blocks.bytes.size);
+    ARRAY_EACH(head, &batch->blocks.heads) {
+        StackBlock block = {cursor_take(&rest, head->size), head->first, reading->limit};
+        if (!reading->failure)
+            reading->failure = stack_block_read(block, reading->marks.words, &reading->starts, reading->tree);
+        reading->limit = MINIMUM(reading->limit, head->first);
     }
-    buffer_release(&batch->blocks);
+    stored_blocks_release(&batch->blocks);
 }
 
 static void number_nodes(Errand *errand)
@@ -114,13 +107,9 @@ static void submit_blocks(Database *database, StackReading *reading)
         if (!batch)
             return (void)reader_has_memory(database, -ENOMEM);
         *batch = (Batch){.errand.run = read_batch, .reading = reading};
-        buffer_reserve(&batch->blocks, BATCH_BYTES + BATCH_BYTES / 4);
-        while (batch->blocks.size < BATCH_BYTES && (goes_on = !batch->blocks.failed && database_row(database, rows))) {
-            Cursor bytes = column_bytes(rows, 1);
-            BlockHead head = {column_id(rows, 0), (uint32_t)(bytes.end - bytes.at)};
-            buffer_append(&batch->blocks, &head, sizeof head);
-            buffer_append(&batch->blocks, bytes.at, head.size);
-        }
+        buffer_reserve(&batch->blocks.bytes, BATCH_BYTES + BATCH_BYTES / 4);
+        while (goes_on && batch->blocks.bytes.size < BATCH_BYTES)
+            goes_on = reader_next_block(database, rows, &batch->blocks);
         errand_submit(&batch->errand);
     }
 }
