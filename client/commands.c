@@ -44,7 +44,7 @@ static int ask(const Arguments *arguments, const Profd__Request *request, Error 
     SCOPED(link_close) Link link = LINK_CLOSED;
     SCOPED(output_close) Output output = {.fd = -1};
     int r = link_open(arguments->socket, arguments->db, &link, error);
-    if (r < 0 || (r = output_open(arguments->output, &output, error)) < 0 ||
+    if (r < 0 || (r = output_open(arguments->output, arguments->db, &output, error)) < 0 ||
         (r = link_send(&link, request, NULL, error)) < 0)
         return r;
     return receive(&link, true, &output, error);

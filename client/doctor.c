@@ -48,7 +48,7 @@ int command_doctor(const Arguments *arguments, Error *error)
         return r;
     if (arguments->config && arguments->db)
         return error_set(error, -EINVAL, "--config is the service's, and --db works without one; give only one");
-    if ((r = output_open(arguments->output, &output, error)) < 0)
+    if ((r = output_open(arguments->output, arguments->db, &output, error)) < 0)
         return r;
 
     Error absence = {""};

@@ -4,40 +4,70 @@
 #include <sys/stat.h>
 
 #include "base/io.h"
+#include "client/output_target.h"
 
 static int failed(const Output *output, int code, Error *error)
 {
     return error_set(error, -EIO, "cannot write %s: %s", output->path ?: "to standard output", strerror(-code));
 }
 
-static int open_temporary(Output *output, const struct stat *existing)
+static mode_t mode_for(const OutputTarget *target)
 {
+    if (target->kind == OUTPUT_OWN_FILE)
+        return target->status.st_mode & 0777;
+    /* Whoever made the file is waiting for what root writes there. */
+    if (target->kind == OUTPUT_FOREIGN_FILE && geteuid() == 0)
+        return 0600;
+
     mode_t mask = umask(0);
     umask(mask);
-    AUTO(free) char *name = NULL;
-    output->final = existing ? realpath(output->path, NULL) : strdup(output->path);
-    if (!output->final || asprintf(&name, "%s.XXXXXX", output->final) < 0 ||
-        (output->fd = mkostemp(name, O_CLOEXEC)) < 0)
-        return -errno;
-    output->temporary = TAKE(name);
-    if (existing && geteuid() == 0 && fchown(output->fd, existing->st_uid, existing->st_gid) < 0)
-        return -errno;
-    return fchmod(output->fd, existing ? existing->st_mode & 0777 : 0666 & ~mask) < 0 ? -errno : 0;
+    return 0666 & ~mask;
 }
 
-int output_open(const char *path, Output *ret, Error *error)
+static int open_temporary(Output *output, const OutputTarget *target)
+{
+    AUTO(free) char *name = NULL;
+    output->final = strdup(target->path);
+    if (!output->final || asprintf(&name, "%s.XXXXXX", output->final) < 0)
+        return -ENOMEM;
+    output->fd = mkostemp(name, O_CLOEXEC);
+    if (output->fd < 0)
+        return -errno;
+    output->temporary = TAKE(name);
+
+    bool keeps_owner = target->kind == OUTPUT_OWN_FILE && geteuid() == 0;
+    if (keeps_owner && fchown(output->fd, target->status.st_uid, target->status.st_gid) < 0)
+        return -errno;
+    if (fchmod(output->fd, mode_for(target)) < 0)
+        return -errno;
+    return 0;
+}
+
+static int open_target(Output *output, const OutputTarget *target)
+{
+    if (target->kind != OUTPUT_STREAM)
+        return open_temporary(output, target);
+
+    output->fd = open(target->path, O_WRONLY | O_APPEND | O_CLOEXEC);
+    if (output->fd < 0)
+        return -errno;
+    return 0;
+}
+
+int output_open(const char *path, const char *db, Output *ret, Error *error)
 {
     if (!path || string_equal(path, "-")) {
         *ret = (Output){.fd = STDOUT_FILENO};
-        return 0;
+        return output_target_check_stdout(error);
     }
+
+    OutputTarget target;
+    int r = output_target_inspect(path, db, &target, error);
+    if (r < 0)
+        return r;
+
     SCOPED(output_close) Output output = {.fd = -1, .path = path};
-    struct stat status;
-    bool exists = stat(path, &status) == 0,
-         is_special = exists && (!S_ISREG(status.st_mode) || string_after(path, "/dev/std"));
-    int r = is_special ? 0 : open_temporary(&output, exists ? &status : NULL);
-    if (is_special && (output.fd = open(path, O_WRONLY | O_APPEND | O_CLOEXEC)) < 0)
-        r = -errno;
+    r = open_target(&output, &target);
     if (r < 0)
         return failed(&output, r, error);
     *ret = EXCHANGE(output, (Output){.fd = -1});

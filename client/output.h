@@ -9,8 +9,8 @@ typedef struct Output {
     char *temporary, *final; /* while a regular file is being written */
 } Output;
 
-/* `path` may be NULL or "-". */
-int output_open(const char *path, Output *ret, Error *error);
+/* `path` may be NULL or "-". `db` is the store that was named, or NULL. See output_target.h for what is refused. */
+int output_open(const char *path, const char *db, Output *ret, Error *error);
 int output_write(Output *output, const void *bytes, size_t size, Error *error);
 int output_commit(Output *output, Error *error);
 

@@ -7,6 +7,7 @@ data:
   profd.conf: |
     # The container's own /sys hides the energy counters.
     sysfs = /host/sys
+    # A ConfigMap is no place for a password: mount a Secret, and name it with push-header-file.
     # push = https://pyroscope.example:4040
 ---
 apiVersion: apps/v1
@@ -71,7 +72,7 @@ spec:
             - {name: sys, mountPath: /host/sys, readOnly: true}
       volumes:
         - name: config
-          configMap: {name: profd}
+          configMap: {name: profd, defaultMode: 0400}
         - name: store
           hostPath: {path: /var/lib/profd, type: DirectoryOrCreate}
         - name: socket

@@ -30,12 +30,14 @@ help-files: all
 
 install_each = for pair in $(2); do install -Dm$(1) "$${pair%%:*}" "$(DESTDIR)$${pair\#*:}" || exit; done
 
+# The config may hold a password, so it is for root alone, and one that is there already is closed to others.
 install: all help-files
 	sed 's|@SBINDIR@|$(SBINDIR)|' systemd/profd.service.in > $(BUILD)/profd.service
 	$(Q)$(call install_each,755,$(INSTALLED_PROGRAMS))
 	$(Q)$(call install_each,644,$(INSTALLED_DATA))
 	test -e "$(DESTDIR)$(SYSCONFDIR)/profd/profd.conf" || \
-		install -Dm644 packaging/profd.conf "$(DESTDIR)$(SYSCONFDIR)/profd/profd.conf"
+		install -Dm600 packaging/profd.conf "$(DESTDIR)$(SYSCONFDIR)/profd/profd.conf"
+	chmod o= "$(DESTDIR)$(SYSCONFDIR)/profd/profd.conf"
 
 # Leaves the config file and the store.
 uninstall:

@@ -37,6 +37,8 @@ mkdir compat && ln -s %{_includedir} compat/libiberty
 
 %post
 systemd-sysusers %{_sysusersdir}/profd.conf
+# An edited config keeps its mode in an upgrade, and may hold a password.
+chmod o= %{_sysconfdir}/profd/profd.conf || :
 %systemd_post profd.socket profd.service
 
 %preun
@@ -49,7 +51,7 @@ systemd-sysusers %{_sysusersdir}/profd.conf
 %license LICENSE
 %doc %{_datadir}/doc/profd
 %dir %{_sysconfdir}/profd
-%config(noreplace) %{_sysconfdir}/profd/profd.conf
+%config(noreplace) %attr(0600,root,root) %{_sysconfdir}/profd/profd.conf
 %{_bindir}/profctl
 %{_sbindir}/profd
 %{_libexecdir}/profd
