@@ -182,7 +182,7 @@ def test_lowered_retention_applies_at_the_start_and_spares_recordings(start_daem
     assert days[0] * DAY <= now - answer["start_ns"] / SECOND <= days[1] * DAY
     assert "deleted history-" in daemon.log() and answer["notes"] == []
     assert history_bytes(store.path) < (16 * MIB if "--max-size" in flags else before * 0.7)
-    assert store.query(store.selector).samples == 2 * recorded
+    assert store.query(store.selector).samples == recorded and (store.path / "mailed.db").exists()
 
 
 @needs_root

@@ -172,6 +172,14 @@ static void write_collection(json_t *status, FILE *out)
     write_network(status, out);
 }
 
+static void write_cut(const json_t *cut, FILE *out)
+{
+    if (!json_is_object(cut))
+        return;
+    fprintf(out, "%-11sreaches back only %s, to %s UTC; a larger max-size would keep more\n", "history",
+            duration_at(cut, "reach_ns").text, date_format(number_at(cut, "start_ns"), 0).text);
+}
+
 static void write_text(json_t *status, FILE *out)
 {
     if (json_is_true(json_object_get(status, "collecting")))
@@ -183,6 +191,7 @@ static void write_text(json_t *status, FILE *out)
     fprintf(out, "%-11s%s: %s in %" PRId64 " segment%s\n", "store", text_at(store, "path"),
             text_from_bytes((uint64_t)number_at(store, "size_bytes")).text, number_at(store, "segments"),
             number_at(store, "segments") == 1 ? "" : "s");
+    write_cut(json_object_get(store, "cut_by_max_size"), out);
     write_list("recording", "", json_object_get(status, "recordings"), out);
     write_list("problem", "", json_object_get(status, "problems"), out);
 }

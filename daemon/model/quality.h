@@ -8,6 +8,8 @@ typedef struct TimeRange {
     int64_t start_ns, end_ns;
 } TimeRange;
 
+typedef ARRAY(TimeRange) TimeRanges;
+
 typedef struct LostSamples {
     char reason[32];
     uint64_t samples;

@@ -1,6 +1,7 @@
 #include "query/selection.h"
 
 #include "base/clock.h"
+#include "store/copies.h"
 #include "store/layout.h"
 
 #define DEFAULT_RANGE_NS (5 * NS_PER_MINUTE)
@@ -78,8 +79,23 @@ static int owner_is_selected(const Selection *selection, const char *recording, 
     return selector_matches(&selection->selector, labels_in(&labels), LABEL_RECORDING, error);
 }
 
-/* Losses and gaps belong to windows, so those of other recordings must not be there at all. */
-static int select_windows(const Selection *selection, SelectedSegment *segment, Error *error)
+/* One pass over a store's segments. */
+typedef struct Scan {
+    const Selection *selection;
+    SealedStore *store;
+    SegmentVisit visit;
+    void *context;
+    SelectedSegments *kept; /* or NULL */
+    Quality *quality;
+    SegmentParts counted; /* of the segments that have been read */
+} Scan;
+
+static void scan_release(Scan *scan)
+{
+    segment_parts_release(&scan->counted);
+}
+
+static int select_recordings(const Selection *selection, SelectedSegment *segment, Error *error)
 {
     reader_recordings(segment->database, &segment->recordings);
     size_t kept = 0;
@@ -91,12 +107,15 @@ static int select_windows(const Selection *selection, SelectedSegment *segment, 
             segment->recordings.items[kept++] = *recording;
     }
     segment->recordings.count = kept;
-    int has_history = owner_is_selected(selection, "", error);
-    if (has_history < 0 || (!has_history && !kept))
-        return has_history;
+    return 0;
+}
 
-    reader_windows(segment->database, selection->range, !selection->avoids_rollups, &segment->windows);
-    kept = 0;
+/* Losses and gaps belong to windows, so those of other recordings must not be there at all. */
+static void select_windows(TimeRange range, bool takes_rollups, bool has_history, SelectedSegment *segment)
+{
+    segment->windows.count = 0;
+    reader_windows(segment->database, range, takes_rollups, &segment->windows);
+    size_t kept = 0;
     ARRAY_EACH(window, &segment->windows) {
         bool is_selected = !window->recording && has_history;
         ARRAY_EACH(recording, &segment->recordings)
@@ -105,6 +124,81 @@ static int select_windows(const Selection *selection, SelectedSegment *segment, 
             segment->windows.items[kept++] = *window;
     }
     segment->windows.count = kept;
+}
+
+static void drop_recording(SelectedSegment *segment, int64_t id)
+{
+    size_t kept = 0;
+    ARRAY_EACH(recording, &segment->recordings)
+        if (recording->id != id)
+            segment->recordings.items[kept++] = *recording;
+    segment->recordings.count = kept;
+}
+
+/* Returns whether there were any. */
+static bool drop_counted_windows(const Scan *scan, const SegmentPart *part, SelectedSegment *segment)
+{
+    size_t kept = 0;
+    bool adds_any = false;
+    ARRAY_EACH(window, &segment->windows) {
+        bool is_of_part = window->recording == part->recording;
+        if (is_of_part && segment_parts_have_counted(&scan->counted, part, window->range))
+            continue;
+        adds_any |= is_of_part;
+        segment->windows.items[kept++] = *window;
+    }
+    if (!adds_any)
+        drop_recording(segment, part->recording);
+
+    bool has_dropped = kept < segment->windows.count;
+    segment->windows.count = kept;
+    return has_dropped;
+}
+
+static int drop_copied_windows(Scan *scan, const char *path, const SegmentParts *parts, SelectedSegment *segment)
+{
+    const char *original_path = NULL;
+    ARRAY_EACH(part, parts) {
+        const SegmentPart *original = segment_parts_find_original(&scan->counted, part);
+        if (original && drop_counted_windows(scan, part, segment))
+            original_path = original->path;
+    }
+    if (!original_path)
+        return 0;
+    return quality_add_note(scan->quality, "%s and %s hold the same data, which counts once", path_base(original_path),
+                            path_base(path));
+}
+
+/* Fills the segment's recordings and windows, and `parts`. */
+static int select_contents(Scan *scan, const char *path, SelectedSegment *segment, SegmentParts *parts, Error *error)
+{
+    const Selection *selection = scan->selection;
+    int r = select_recordings(selection, segment, error);
+    if (r < 0)
+        return r;
+    int has_history = owner_is_selected(selection, "", error);
+    if (has_history < 0)
+        return has_history;
+    if (!has_history && !segment->recordings.count)
+        return 0;
+
+    bool takes_rollups = !selection->avoids_rollups;
+    select_windows(selection->range, takes_rollups, has_history, segment);
+    if (sealed_count(scan->store) == 1 || (!segment->windows.count && !segment->recordings.count))
+        return 0;
+
+    segment_parts_read(segment->database, path, has_history, &segment->recordings, parts);
+    bool is_copy = false;
+    ARRAY_EACH(part, parts)
+        is_copy |= segment_parts_find_original(&scan->counted, part) != NULL;
+    if (!is_copy)
+        return 0;
+
+    /* A copy may go on past its original, and one roll-up may then hold both old and new windows. */
+    if (takes_rollups)
+        select_windows(selection->range, false, has_history, segment);
+    if (drop_copied_windows(scan, path, parts, segment) < 0)
+        return error_memory(error);
     return 0;
 }
 
@@ -124,37 +218,78 @@ int selection_each_segment(const Selection *selection, SealedStore *store, Segme
     return selection_keep_segments(selection, store, visit, context, NULL, quality, error);
 }
 
+/* Returns a failure that ends the request. That of the segment alone is left in `ret_failure`. */
+static int visit_segment(Scan *scan, const char *path, SelectedSegment *segment, int *ret_failure, Error *error)
+{
+    SCOPED(segment_parts_release) SegmentParts parts = {0};
+    int r = select_contents(scan, path, segment, &parts, error);
+    if (r == 0 && (segment->windows.count || segment->recordings.count))
+        r = scan->visit(scan->context, segment, error);
+    if (r < 0)
+        return r;
+
+    /* A damaged segment has counted nothing, so a copy of it answers in its place. */
+    *ret_failure = database_check(segment->database, error);
+    if (*ret_failure == 0 && segment_parts_keep(&scan->counted, &parts, &segment->windows) < 0)
+        return error_memory(error);
+    if (scan->kept && r == SEGMENT_KEEP)
+        scan->kept->items[scan->kept->count++] = EXCHANGE(*segment, (SelectedSegment){0});
+    return 0;
+}
+
+static int scan_segment(Scan *scan, size_t index, Error *error)
+{
+    SealedStore *store = scan->store;
+    const char *path = sealed_path(store, index);
+    if (!sealed_is_one_file(store) && is_ruled_out(scan->selection, path_base(path)))
+        return 0;
+    if (scan->kept && ARRAY_RESERVE(scan->kept, scan->kept->count + 1) < 0)
+        return error_memory(error);
+
+    SCOPED(selected_release) SelectedSegment segment = {0};
+    int failure = sealed_connect(store, index, &segment.database, error);
+    if (segment.database) {
+        int r = visit_segment(scan, path, &segment, &failure, error);
+        if (r < 0)
+            return r;
+    }
+    if (failure < 0 && (sealed_is_one_file(store) || failure == -ENOMEM))
+        return failure;
+
+    int r = 0;
+    if (failure < 0)
+        r = quality_add_note(scan->quality, "left out %s", error->message);
+    else if (sealed_lacks_log(store, index))
+        r = quality_add_note(scan->quality,
+                             "%s was copied while open, without its -wal file, and may lack its latest data",
+                             path_base(path));
+    if (r < 0)
+        return error_memory(error);
+    return 0;
+}
+
+static int scan_segments(Scan *scan, bool has_own_names, Error *error)
+{
+    for (size_t i = 0; i < sealed_count(scan->store); i++) {
+        const char *name = path_base(sealed_path(scan->store, i));
+        bool has_own_name = store_day_of(name) >= 0 || string_after(name, RECORDING_PREFIX);
+        if (has_own_name != has_own_names)
+            continue;
+        int r = scan_segment(scan, i, error);
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
 int selection_keep_segments(const Selection *selection, SealedStore *store, SegmentVisit visit, void *context,
                             SelectedSegments *kept, Quality *quality, Error *error)
 {
-    for (size_t i = 0; i < sealed_count(store); i++) {
-        const char *name = path_base(sealed_path(store, i));
-        if (!sealed_is_one_file(store) && is_ruled_out(selection, name))
-            continue;
+    SCOPED(scan_release) Scan scan = {selection, store, visit, context, kept, quality, .counted = {0}};
 
-        SCOPED(selected_release) SelectedSegment segment = {0};
-        if (kept && ARRAY_RESERVE(kept, kept->count + 1) < 0)
-            return error_memory(error);
-        int r = sealed_connect(store, i, &segment.database, error);
-        if (segment.database) {
-            r = select_windows(selection, &segment, error);
-            if (r == 0 && (segment.windows.count || segment.recordings.count))
-                r = visit(context, &segment, error);
-            if (r < 0)
-                return r;
-            bool keeps = kept && r == SEGMENT_KEEP;
-            r = database_check(segment.database, error);
-            if (keeps)
-                kept->items[kept->count++] = EXCHANGE(segment, (SelectedSegment){0});
-        }
-        if (r == 0 && sealed_lacks_log(store, i) &&
-            quality_add_note(quality, "%s was copied while open, without its -wal file, and may lack its latest data",
-                             name) < 0)
-            return error_memory(error);
-        if (r < 0 && (sealed_is_one_file(store) || r == -ENOMEM))
-            return r;
-        if (r < 0 && quality_add_note(quality, "left out %s", error->message) < 0)
-            return error_memory(error);
-    }
-    return 0;
+    /* profd's own segments come first, since a copy may have caught a window that was still growing. */
+    int r = scan_segments(&scan, true, error);
+    if (r < 0)
+        return r;
+    return scan_segments(&scan, false, error);
 }

@@ -45,7 +45,8 @@ void selected_track_chunks(const SelectedSegment *segment, TrackChunks *chunks);
 /* It must leave its results alone if the database has failed. A negative result is for the request's own faults. */
 typedef int (*SegmentVisit)(void *context, const SelectedSegment *segment, Error *error);
 
-/* A segment of a directory that cannot be read is left out, with a note in `quality`. */
+/* A segment of a directory that cannot be read is left out, with a note in `quality`. So are the windows that another
+ * segment holds too. */
 int selection_each_segment(const Selection *selection, SealedStore *store, SegmentVisit visit, void *context,
                            Quality *quality, Error *error);
 

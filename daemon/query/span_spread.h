@@ -19,8 +19,6 @@ typedef struct Spread {
     uint64_t doubtful_intervals; /* left out of the jitter, since calls may be missing from them */
 } Spread;
 
-typedef ARRAY(TimeRange) TimeRanges;
-
 /* Appends the times in which a segment may lack calls: its pauses, and its windows that have losses. */
 void spread_find_blind_times(const SelectedSegment *segment, TimeRanges *times);
 

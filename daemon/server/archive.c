@@ -53,6 +53,8 @@ static void errand_done(Task *task)
         log_info("storing samples again");
         archive->problem.message[0] = '\0';
     }
+    if (snapshot && archive->on_full && (errand->result == -ENOSPC || errand->result == -EFBIG))
+        archive->on_full(archive->full_context);
     if (errand->callback)
         errand->callback(errand->context);
 }

@@ -7,6 +7,8 @@
 /* With this many windows waiting for a stalled disk, further ones are dropped. */
 #define ARCHIVE_MAX_BACKLOG 32
 
+typedef void (*ArchiveCallback)(void *context);
+
 /* Set the first three members, and zero the rest. It must last until archive_close has called back. */
 typedef struct Archive {
     Pool *writer;
@@ -17,9 +19,10 @@ typedef struct Archive {
     uint64_t spent_ns;   /* CPU time, apart from what queries asked for */
     Error problem;       /* until a write succeeds again */
     Error first_failure; /* that cost data */
-} Archive;
 
-typedef void (*ArchiveCallback)(void *context);
+    ArchiveCallback on_full; /* or NULL: is called when a write finds that the target has no more room */
+    void *full_context;
+} Archive;
 
 /* Takes over the snapshot. */
 void archive_write(Archive *archive, Window *snapshot, bool is_final);

@@ -26,6 +26,7 @@ struct Recorder {
     int64_t duration_ns;
     sd_event_source *timer;
     bool was_cut_short;
+    Error no_room;            /* empty, or why the store takes no more of it */
     int64_t stop_patience_ns; /* once it is to stop */
 
     /* From the writer thread. */
@@ -77,7 +78,11 @@ static void on_finished(void *context)
     Recorder *recorder = context;
     const Error *failure = &recorder->session->archive.first_failure;
     Error error;
-    if (failure->message[0])
+    if (recorder->no_room.message[0]) {
+        error_format(&error, 0, "the recording %s has ended early, and is kept as far as it got: %s",
+                     recorder->naming.name, recorder->no_room.message);
+        request_fail(recorder->operation.connection, -ENOSPC, &error);
+    } else if (failure->message[0])
         request_fail(
             recorder->operation.connection,
             error_set(&error, -EIO, "part of the recording %s was lost: %s", recorder->naming.name, failure->message),
@@ -119,6 +124,16 @@ static int on_duration(UNUSED sd_event_source *source, UNUSED uint64_t usec, voi
     return 0;
 }
 
+/* Names that are still being read could not be stored either, so nothing is waited for. */
+static void on_store_full(void *context)
+{
+    Recorder *recorder = context;
+    if (recorder->no_room.message[0])
+        return;
+    recorder->no_room = recorder->session->archive.problem;
+    recorder_stop(recorder, NS_PER_MS);
+}
+
 static void create_run(Task *task)
 {
     Recorder *recorder = CONTAINER_OF(task, Recorder, creating);
@@ -139,6 +154,8 @@ static void create_done(Task *task)
     if (recorder->result < 0)
         return fail(recorder, recorder->result, &recorder->error);
     memcpy(recorder->naming.name, recorder->created_name, sizeof recorder->naming.name);
+    recorder->session->archive.on_full = on_store_full;
+    recorder->session->archive.full_context = recorder;
     session_set_target(recorder->session, recorder->target);
     Profd__Started started = PROFD__STARTED__INIT;
     started.recording = recorder->naming.name;

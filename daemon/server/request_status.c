@@ -12,6 +12,7 @@
 #include "server/store_job.h"
 #include "store/damage.h"
 #include "store/layout.h"
+#include "store/reach.h"
 
 typedef struct StatusRequest {
     Operation operation;
@@ -23,6 +24,7 @@ typedef struct StatusRequest {
     const Totals *totals; /* only for Prometheus's format */
     json_t *status;
     StoreSize size;
+    int64_t retention_ns, cut_ns;
     bool is_one_file;
     StringArray damage;
 } StatusRequest;
@@ -277,7 +279,17 @@ static void measure_run(Task *task)
     StatusRequest *inquiry = CONTAINER_OF(task, StatusRequest, measuring);
     inquiry->size = store_size(inquiry->store);
     inquiry->is_one_file = store_is_one_file(inquiry->store);
+    inquiry->cut_ns = reach_find_cut(inquiry->store);
     damage_list_problems(inquiry->store, &inquiry->damage);
+}
+
+/* A cut that is older than retention has cost nothing that would still be there. */
+static json_t *describe_cut(const StatusRequest *inquiry)
+{
+    int64_t reach_ns = clock_wall_ns() - inquiry->cut_ns;
+    if (!inquiry->cut_ns || reach_ns < 0 || (inquiry->retention_ns && reach_ns >= inquiry->retention_ns))
+        return json_null();
+    return json_pack("{sI sI}", "start_ns", (json_int_t)inquiry->cut_ns, "reach_ns", (json_int_t)reach_ns);
 }
 
 static void answer(StoreJob *job, int result, const Error *error)
@@ -287,8 +299,9 @@ static void answer(StoreJob *job, int result, const Error *error)
         return request_fail(inquiry->operation.connection, result, error);
     append_texts(json_object_get(inquiry->status, "problems"), &inquiry->damage);
     json_object_set_new(inquiry->status, "store",
-                        json_pack("{so so so}", "path", json_text(inquiry->store), "segments",
-                                  json_count(inquiry->size.segments), "size_bytes", json_count(inquiry->size.bytes)));
+                        json_pack("{so so so so}", "path", json_text(inquiry->store), "segments",
+                                  json_count(inquiry->size.segments), "size_bytes", json_count(inquiry->size.bytes),
+                                  "cut_by_max_size", describe_cut(inquiry)));
     AUTO(free) char *text = NULL;
     size_t size = 0;
     FILE *out = open_memstream(&text, &size);
@@ -345,6 +358,7 @@ void request_status(Server *server, Connection *connection, const Profd__Status 
                                .checking = {STORE_FORMATS, .done = answer},
                                .jobs = server->services.jobs,
                                .store = server->config->db,
+                               .retention_ns = server->config->retention.age_ns,
                                .format = format,
                                .totals = is_for_prometheus ? &server->totals : NULL,
                                .status = describe_server(server, connection_peer(connection).uid)};

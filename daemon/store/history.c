@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "store/age_clock.h"
 #include "store/damage.h"
 #include "store/draft.h"
 #include "store/layout.h"
@@ -13,18 +14,8 @@
 #define DICTIONARY_LEAST_BYTES (12 * MIB)
 #define DICTIONARY_BYTES_PER_CPU (768 * KIB)
 
-/* A wall clock that is ahead by mistake must not cost the history: ages follow it once it has held this long. */
-#define CLOCK_PROOF_NS NS_PER_HOUR
-
 /* A failure to thin is tried again with this many windows, before segments are deleted instead. */
 #define MAX_UPKEEPS_PUT_OFF 10
-
-/* Offsets are the wall time less a window's serial, which is monotonic. */
-typedef struct AgeClock {
-    int64_t stored_until_ns; /* where the history ended when it was opened, or 0 */
-    int64_t trusted_offset_ns, offset_ns;
-    uint64_t offset_since; /* 0 before the first window */
-} AgeClock;
 
 typedef struct History {
     Target target;
@@ -109,31 +100,20 @@ static void close_segment(History *history)
     segment_free(TAKE(history->segment));
 }
 
-static int64_t age_clock_read(AgeClock *clock, const Window *window)
-{
-    int64_t offset_ns = window->start_ns - (int64_t)window->serial;
-    if (!clock->offset_since)
-        clock->trusted_offset_ns = (clock->stored_until_ns ?: window->start_ns) - (int64_t)window->serial;
-    if (!clock->offset_since || offset_ns > clock->offset_ns + NS_PER_MINUTE)
-        clock->offset_since = window->serial;
-    clock->offset_ns = offset_ns;
-    if (window->serial >= clock->offset_since + CLOCK_PROOF_NS)
-        clock->trusted_offset_ns = offset_ns;
-    return (int64_t)window->serial + MINIMUM(offset_ns, clock->trusted_offset_ns);
-}
-
 static void keep_in_bounds(History *history, const Window *window)
 {
-    int64_t trusted_ns = age_clock_read(&history->clock, window);
+    /* What has just turned out to lie in the future is marked at once, since the next run may have that clock again. */
+    if (age_clock_follow(&history->clock, window) == CLOCK_STEP_BACK)
+        history->needs_upkeep = true;
     bool is_hourly = !history->upkeep_serial || window->serial >= history->upkeep_serial + NS_PER_HOUR;
     if (!is_hourly && !history->needs_upkeep)
         return;
     bool is_done = retention_apply(&(RetentionPass){
         .limits = history->options.retention,
         .directory = history->options.directory,
-        .open_path = history->segment ? segment_path(history->segment) : NULL,
+        .open = history->segment,
         .wall_ns = window->start_ns,
-        .trusted_ns = trusted_ns,
+        .trusted_ns = age_clock_read(&history->clock, history->options.directory, history->segment),
         .thinned = &history->thinned,
         .may_put_off = history->upkeeps_put_off < MAX_UPKEEPS_PUT_OFF,
     });
@@ -156,7 +136,8 @@ static int open_segment(History *history, Choice choice, Error *error)
     const char *last = paths.count ? paths.items[paths.count - 1] : NULL;
     if (last && choice != NEW_ONLY && !is_set_aside(history, last)) {
         r = segment_open(last, SEGMENT_EXISTING, &history->segment, error);
-        bool is_unusable = r == -EBADMSG || r == -EPROTONOSUPPORT || (r == -EBUSY && choice != KEEP_LAST);
+        bool is_unusable =
+            r == -EBADMSG || r == -EPROTONOSUPPORT || r == -EPERM || (r == -EBUSY && choice != KEEP_LAST);
         if (r < 0 ? !is_unusable : choice == KEEP_LAST || has_room(history))
             return r;
         if (r == -EBADMSG)
@@ -186,7 +167,7 @@ static int write_into(History *history, Choice choice, const Window *window, boo
 
 static int write_window(History *history, const Window *window, bool is_final, Error *error)
 {
-    int r = store_check_space(history->options.directory, error);
+    int r = store_check_space(history->options.directory, segment_bytes_needed(window), error);
     if (r < 0) {
         segment_free(TAKE(history->segment));
         return r;
@@ -276,7 +257,6 @@ int history_open(HistoryOptions options, Target **ret, Error *error)
         return error_memory(error);
     *history = (History){.target = {history_write, history_close, history_set_aside}, .options = options};
     recover(options.directory);
-    history->clock.stored_until_ns = retention_stored_until_ns(options.directory);
     *ret = &history->target;
     return 0;
 }

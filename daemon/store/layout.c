@@ -4,20 +4,17 @@
 #include <limits.h>
 #include <sys/file.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
 #include <time.h>
 
+#include "base/disk.h"
 #include "base/io.h"
 #include "store/damage.h"
-
-/* Writing pauses rather than take the last of a disk: a hundredth of it, within these bounds. */
-#define RESERVE_LEAST_BYTES (2 * MIB)
-#define RESERVE_MOST_BYTES (64 * MIB)
 
 #define LOCK_FILE "lock"
 
 /* The segment comes first: without its log it would look whole and be older. */
-static const char *const segment_endings[] = {"", "-wal", "-shm", "-journal", DAMAGE_MARK_ENDING};
+static const char *const segment_endings[] = {
+    "", "-wal", "-shm", "-journal", DAMAGE_MARK_ENDING, AHEAD_MARK_ENDING, OLDEST_MARK_ENDING};
 
 bool store_is_one_file(const char *path)
 {
@@ -62,19 +59,15 @@ int64_t store_day_of(const char *path)
     return is_ours ? timegm(&date) * NS_PER_S : -1;
 }
 
-int store_check_space(const char *directory, Error *error)
+int store_check_space(const char *directory, uint64_t bytes, Error *error)
 {
-    struct statvfs disk;
-    if (statvfs(directory, &disk) < 0 || !disk.f_blocks)
-        return 0;
-    uint64_t reserve = (uint64_t)disk.f_blocks * disk.f_frsize / 100,
-             available = (uint64_t)disk.f_bavail * disk.f_frsize;
-    reserve = MINIMUM(MAXIMUM(reserve, RESERVE_LEAST_BYTES), RESERVE_MOST_BYTES);
-    if (available >= reserve)
+    DiskRoom room = disk_room_at(directory);
+    if (room.spare_bytes > bytes)
         return 0;
     return error_set(error, -ENOSPC,
-                     "writing is paused, since the disk of %s is full; it resumes by itself once %s are free",
-                     directory, text_from_bytes(reserve).text);
+                     "writing is paused, since the disk of %s is nearly full; it resumes by itself once more than %s "
+                     "are free",
+                     directory, text_from_bytes(room.reserve_bytes + bytes).text);
 }
 
 int store_check_directory(const char *path, Error *error)

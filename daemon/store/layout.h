@@ -11,6 +11,10 @@
 #define CACHE_DIRECTORY "cache"
 #define PUSH_CURSOR_FILE "push-cursor"
 
+/* Of the marks that age_clock.h and reach.h keep beside a segment. */
+#define AHEAD_MARK_ENDING "-ahead"
+#define OLDEST_MARK_ENDING "-oldest"
+
 /* An existing path is what it is. One that does not exist yet is a file if it ends in .db. */
 bool store_is_one_file(const char *path);
 
@@ -26,9 +30,11 @@ int64_t store_day_of(const char *path);
 /* Such a segment's windows start in that day, and have ended this long after its start. */
 #define HISTORY_REACH_NS (NS_PER_DAY + NS_PER_HOUR)
 
-/* Each fails if the history cannot be kept there: in a file; or for now, on a disk that is nearly full. */
+/* Fails if that is a file, where the history cannot be kept. */
 int store_check_directory(const char *path, Error *error);
-int store_check_space(const char *directory, Error *error);
+
+/* -ENOSPC if the history has to pause, since writing that many more bytes would take from the disk's reserve. */
+int store_check_space(const char *directory, uint64_t bytes, Error *error);
 
 /* Describes a failure to write there, with its fix. */
 int store_explain_unwritable(const char *path, int code, Error *error);

@@ -4,6 +4,7 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
+#include "base/disk.h"
 #include "store/draft.h"
 #include "store/layout.h"
 #include "store/segment.h"
@@ -18,6 +19,8 @@ typedef struct Recording {
     Segment *segment; /* NULL after a failure, until the next write */
     int64_t id;
     Buffer labels;
+    int limit; /* 0, or the failure with which it has reached one, and takes no more windows */
+    Error limit_error;
 } Recording;
 
 int recording_check_name(const char *name, Error *error)
@@ -51,12 +54,36 @@ static int reopen(Recording *recording, Error *error)
     return recording->segment ? 0 : segment_open(recording->path, SEGMENT_EXISTING, &recording->segment, error);
 }
 
+static int check_room(const char *path, uint64_t bytes, Error *error)
+{
+    DiskRoom room = disk_room_at(path);
+    if (room.spare_bytes > bytes)
+        return 0;
+    return error_set(error, -ENOSPC,
+                     "the disk of %s is nearly full, and profd leaves its last %s to other programs; free some space, "
+                     "or choose another disk with --db",
+                     path, text_from_bytes(room.reserve_bytes).text);
+}
+
+static int check_limits(const Recording *recording, const Window *window, Error *error)
+{
+    if (!recording->segment)
+        return check_room(recording->path, segment_bytes_needed(window), error);
+    if (segment_memory(recording->segment) >= DICTIONARY_MAX_BYTES)
+        return error_set(error, -EFBIG,
+                         "it has too many different stacks; record for less time, or at a lower --frequency");
+    return check_room(segment_path(recording->segment), segment_bytes_needed(window), error);
+}
+
 static int recording_write(Target *target, const Window *window, bool is_final, Error *error)
 {
     Recording *recording = CONTAINER_OF(target, Recording, target);
-    if (recording->segment && segment_memory(recording->segment) >= DICTIONARY_MAX_BYTES)
-        return error_set(error, -EFBIG,
-                         "it has too many different stacks; record for less time, or at a lower --frequency");
+    /* A smaller window may still fit, but would leave a hole before it. */
+    if (!recording->limit)
+        recording->limit = check_limits(recording, window, &recording->limit_error);
+    if (recording->limit)
+        return error_set(error, recording->limit, "%s", recording->limit_error.message);
+
     int r = reopen(recording, error);
     if (r == 0)
         r = segment_write(recording->segment, window, &(WindowOwner){recording->id, labels_in(&recording->labels)},
@@ -69,8 +96,14 @@ static int recording_write(Target *target, const Window *window, bool is_final, 
 static int recording_close(Target *target, Error *error)
 {
     AUTO(recording_free) Recording *recording = CONTAINER_OF(target, Recording, target);
+    /* It stays unfinished, so that every answer from it says that it was cut short. */
+    if (recording->limit)
+        return 0;
+
     int r = reopen(recording, error);
-    return r < 0 ? r : segment_finish_recording(recording->segment, recording->id, error);
+    if (r < 0)
+        return r;
+    return segment_finish_recording(recording->segment, recording->id, error);
 }
 
 static Recording *recording_new(const char *store, const char *name, Labels labels)
@@ -101,6 +134,8 @@ int recording_create(const char *store, const char *name, Labels labels, Target 
     int r = is_one_file ? 0 : store_create(store, error);
     if (r == 0)
         r = segment_open(recording->path, is_one_file ? SEGMENT_ANY : SEGMENT_NEW, &recording->segment, error);
+    if (r == 0)
+        r = check_room(recording->path, SEGMENT_LOG_BYTES, error);
     if (r == 0)
         r = segment_add_recording(recording->segment, name, &recording->id, error);
     /* With either of these, another profd has made the file meanwhile. */
@@ -167,7 +202,7 @@ int recording_delete(const char *store, const char *name, Error *error)
     char path[PATH_MAX];
     path_of(store, name, path);
     AUTO(segment_free) Segment *segment = NULL;
-    int r = store_is_one_file(store) ? segment_open(path, SEGMENT_EXISTING, &segment, error) : delete_file(path, error);
+    int r = store_is_one_file(store) ? segment_open(path, SEGMENT_UPKEEP, &segment, error) : delete_file(path, error);
     if (segment)
         r = segment_delete_recording(segment, name, error);
     if (r == -ENOENT)

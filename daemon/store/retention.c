@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "store/damage.h"
 #include "store/layout.h"
+#include "store/reach.h"
 #include "store/segment.h"
 
 #define SEGMENT_MOST_BYTES (1 * GIB)
@@ -63,16 +64,6 @@ static bool ends_before(const Closed *closed, int64_t time_ns)
            (closed->day_ns + HISTORY_REACH_NS <= time_ns || end_of(closed->path) <= time_ns);
 }
 
-int64_t retention_stored_until_ns(const char *directory)
-{
-    SCOPED(strings_release) StringArray paths = {0};
-    store_list(directory, HISTORY_PREFIX, &paths);
-    int64_t end_ns = 0;
-    for (size_t i = paths.count; i-- > 0 && !end_ns;)
-        end_ns = store_day_of(paths.items[i]) < 0 ? 0 : end_of(paths.items[i]);
-    return end_ns;
-}
-
 /* False if another try may do better. */
 static bool thin(const RetentionPass *pass, Closed *closed)
 {
@@ -107,6 +98,37 @@ static uint64_t bytes_of(const ClosedSegments *segments, size_t first)
     return bytes;
 }
 
+static void record_cut(const RetentionPass *pass, const ClosedSegments *segments, size_t first_kept)
+{
+    if (first_kept == segments->count) {
+        if (pass->open)
+            reach_record_cut(segment_path(pass->open), segment_start_ns(pass->open));
+        return;
+    }
+
+    const Closed *oldest = &segments->items[first_kept];
+    AUTO(segment_free) Segment *segment = NULL;
+    int64_t start_ns = 0;
+    if (!damage_is_marked(oldest->path) && segment_open(oldest->path, SEGMENT_UPKEEP, &segment, &(Error){0}) == 0)
+        start_ns = segment_start_ns(segment);
+    reach_record_cut(oldest->path, start_ns ?: oldest->day_ns);
+}
+
+static void delete_oldest(const RetentionPass *pass, ClosedSegments *segments, uint64_t room)
+{
+    bool has_cut = false;
+    size_t first_kept = 0;
+    for (; first_kept < segments->count && bytes_of(segments, first_kept) > room; first_kept++) {
+        Closed *closed = &segments->items[first_kept];
+        if (!closed->bytes)
+            continue;
+        has_cut |= closed->day_ns <= pass->wall_ns;
+        remove_segment(closed, "max-size");
+    }
+    if (has_cut)
+        record_cut(pass, segments, first_kept);
+}
+
 /* The newest half of the room keeps its windows. In the rest, a segment is thinned before any is deleted. */
 static bool keep_size(const RetentionPass *pass, ClosedSegments *segments)
 {
@@ -114,11 +136,9 @@ static bool keep_size(const RetentionPass *pass, ClosedSegments *segments)
                     2 * SEGMENT_LOG_BYTES;
     for (size_t i = 0; i < segments->count && bytes_of(segments, 0) > room; i++)
         if (segments->items[i].bytes && bytes_of(segments, i) > room / 2 && !thin(pass, &segments->items[i]) &&
-            pass->may_put_off && store_check_space(pass->directory, &(Error){0}) == 0)
+            pass->may_put_off && store_check_space(pass->directory, SEGMENT_LOG_BYTES, &(Error){0}) == 0)
             return false;
-    for (size_t i = 0; i < segments->count && bytes_of(segments, i) > room; i++)
-        if (segments->items[i].bytes)
-            remove_segment(&segments->items[i], "max-size");
+    delete_oldest(pass, segments, room);
     return true;
 }
 
@@ -136,7 +156,7 @@ bool retention_apply(const RetentionPass *pass)
     for (size_t i = 0; i < paths.count; i++) {
         const char *path = paths.items[(first + i) % paths.count];
         Closed closed = {path, store_day_of(path), store_segment_bytes(path)};
-        if (closed.day_ns < 0 || (pass->open_path && string_equal(path, pass->open_path)))
+        if (closed.day_ns < 0 || (pass->open && string_equal(path, segment_path(pass->open))))
             continue;
         if (pass->limits.age_ns && ends_before(&closed, pass->trusted_ns - pass->limits.age_ns))
             remove_segment(&closed, "retention");

@@ -19,13 +19,12 @@ uint64_t retention_cache_bytes(Retention retention);
 /* The stretch of time that one segment covers at most, which divides a day. */
 int64_t retention_segment_ns(Retention retention);
 
-/* Where the newest segment of the history ends, or 0. */
-int64_t retention_stored_until_ns(const char *directory);
+typedef struct Segment Segment;
 
 typedef struct RetentionPass {
     Retention limits;
     const char *directory;
-    const char *open_path;       /* the segment that is being written, or NULL */
+    Segment *open;               /* the segment that is being written, or NULL */
     int64_t wall_ns, trusted_ns; /* ages count from the second */
     Interner *thinned; /* the names of segments that need not be looked at for that again; kept between passes */
     bool may_put_off;

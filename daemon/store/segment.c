@@ -1,10 +1,12 @@
 #include "store/segment.h"
 
 #include <fcntl.h>
+#include <libgen.h>
 #include <stdio.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 
+#include "base/ownership.h"
 #include "schema/segment.h"
 #include "store/chunk.h"
 #include "store/draft.h"
@@ -31,6 +33,18 @@ static void migrate(Database *database, int version)
     }
 }
 
+/* A directory's owner could also swap the log beside the file. Some file systems give everything one owner. */
+static bool is_planted(const char *path, const struct stat *file)
+{
+    if (geteuid() != 0 || owner_is_trusted(file->st_uid))
+        return false;
+
+    char copy[PATH_MAX];
+    struct stat directory;
+    snprintf(copy, sizeof copy, "%s", path);
+    return stat(dirname(copy), &directory) < 0 || directory.st_uid != file->st_uid;
+}
+
 static int lock_file(const char *path, SegmentMode mode, Error *error)
 {
     static const int flags[] = {
@@ -41,6 +55,11 @@ static int lock_file(const char *path, SegmentMode mode, Error *error)
         return error_set(error, -errno, "cannot open %s for writing: %m", path);
     if (!S_ISREG(status.st_mode))
         return error_set(error, -EINVAL, "%s is not a regular file; check the path", path);
+    if ((mode == SEGMENT_EXISTING || mode == SEGMENT_ANY) && is_planted(path, &status))
+        return error_set(error, -EPERM,
+                         "%s belongs to another user, who could read what root adds to it; choose another name, or "
+                         "make it root's with chown",
+                         path);
     if (flock(fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
         return error_set(error, -EBUSY, "another profd is writing %s; wait until it has finished", path);
     return TAKE_FD(fd);
@@ -187,6 +206,28 @@ int segment_thin(Segment *segment, Error *error)
     int64_t pages = database_number(database, database_query(database, "PRAGMA page_count"), 0);
     int64_t bytes = pages * database_number(database, database_query(database, "PRAGMA page_size"), 0);
     return database->failure ? database_check(database, error) : (int)MINIMUM(bytes / (int64_t)KIB + 1, INT32_MAX);
+}
+
+int segment_list_windows(Segment *segment, TimeRanges *ranges)
+{
+    Database *database = segment->database;
+    sqlite3_stmt *rows =
+        database_query(database, "SELECT start_ns, end_ns FROM time_window"
+                                 " WHERE recording = 0 AND rollup = 0 AND start_ns BETWEEN 0 AND end_ns");
+    while (database_row(database, rows)) {
+        TimeRange range = {sqlite3_column_int64(rows, 0), sqlite3_column_int64(rows, 1)};
+        if (ARRAY_PUSH(ranges, range) < 0) {
+            sqlite3_reset(rows);
+            return -ENOMEM;
+        }
+    }
+    return database->failure;
+}
+
+int64_t segment_start_ns(Segment *segment)
+{
+    Database *database = segment->database;
+    return database_number(database, database_query(database, "SELECT min(start_ns) FROM time_window"), 0);
 }
 
 int64_t segment_end_ns(Segment *segment)

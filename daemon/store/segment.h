@@ -19,7 +19,10 @@ typedef enum SegmentMode {
     SEGMENT_UPKEEP, /* an existing one that gets no more windows, and so loads no dictionaries */
 } SegmentMode;
 
-/* -EBUSY if another process is writing it. A file of another program or of a newer version is left untouched. */
+/*
+ * -EBUSY if another process is writing it. A file of another program or of a newer version is left untouched. -EPERM if
+ * root would add windows to a file that another user owns, and could read.
+ */
 int segment_open(const char *path, SegmentMode mode, Segment **ret, Error *error);
 void segment_free(Segment *segment);
 DEFINE_AUTO(Segment, segment_free);
@@ -29,6 +32,13 @@ bool segment_was_left_open(const char *path);
 
 /* Stores a snapshot in one transaction, in place of any earlier snapshot of the same window. */
 int segment_write(Segment *segment, const Window *window, const WindowOwner *owner, bool is_final, Error *error);
+
+/* The free space to ask for before that. A window takes less on disk than in memory, and the log is yet to be folded
+ * in. */
+static inline uint64_t segment_bytes_needed(const Window *window)
+{
+    return window_memory(window) + SEGMENT_LOG_BYTES;
+}
 
 /* Deletes the history's snapshots that are not final, with serials from `first` to `last`. */
 int segment_withdraw(Segment *segment, uint64_t first, uint64_t last, Error *error);
@@ -41,7 +51,11 @@ int segment_commit(Segment *segment, Error *error);
 int segment_roll_up(Segment *segment, int64_t before_ns, Error *error);
 int segment_thin(Segment *segment, Error *error);
 
-/* When its last window ends. */
+/* Appends the times of the history's windows, in no order. */
+int segment_list_windows(Segment *segment, TimeRanges *ranges);
+
+/* When its first window starts, or 0 if that is not known; and when its last one ends. */
+int64_t segment_start_ns(Segment *segment);
 int64_t segment_end_ns(Segment *segment);
 
 const char *segment_path(const Segment *segment);

@@ -32,7 +32,10 @@ void history_set_retention(Target *target, Retention retention);
 /* Letters, digits and ._- only, since it becomes part of a file name. */
 int recording_check_name(const char *name, Error *error);
 
-/* -EEXIST if the store has a recording of that name. `labels` are added to all its samples. */
+/*
+ * -EEXIST if the store has a recording of that name. `labels` are added to all its samples. Once a write has failed
+ * with -ENOSPC for the disk's reserve, or with -EFBIG, all later ones do, and what came before is kept.
+ */
 int recording_create(const char *store, const char *name, Labels labels, Target **ret, Error *error);
 
 typedef struct WindowFeed {

@@ -5,6 +5,7 @@
 #include "base/proto.h"
 #include "jobs/contract.h"
 #include "model/findings.h"
+#include "store/copies.h"
 #include "store/verify.h"
 #include "worker/answer.h"
 
@@ -23,6 +24,7 @@ typedef struct Checkup {
     size_t sound, bad;
     uint64_t samples, frames, named_frames;
     Interner texts;
+    SegmentParts parts; /* of the sound segments so far */
     ARRAY(UnnamedFile) unnamed;
 } Checkup;
 
@@ -30,6 +32,7 @@ static void checkup_release(Checkup *checkup)
 {
     findings_release(&checkup->findings);
     interner_release(&checkup->texts);
+    segment_parts_release(&checkup->parts);
     array_release(&checkup->unnamed);
 }
 
@@ -72,6 +75,27 @@ static int survey_names(Checkup *checkup, Profile *profile)
     return r;
 }
 
+static void check_for_copy(Checkup *checkup, Database *database, const char *path)
+{
+    SCOPED(array_release) StoredRecordings recordings = {0};
+    SCOPED(segment_parts_release) SegmentParts parts = {0};
+    reader_recordings(database, &recordings);
+    segment_parts_read(database, path, true, &recordings, &parts);
+    if (database->failure)
+        return;
+
+    ARRAY_EACH(part, &parts) {
+        const SegmentPart *other = segment_parts_find_original(&checkup->parts, part);
+        if (!other)
+            continue;
+        findings_add(&checkup->findings, CHECK_STORE, VERDICT_WARNING,
+                     "%s and %s hold the same data, which queries count once; move the copy out of the store", path,
+                     path_base(other->path));
+        break;
+    }
+    reader_has_memory(database, segment_parts_keep(&checkup->parts, &parts, &(StoredWindows){0}));
+}
+
 static int check_segment(Checkup *checkup, SealedStore *store, size_t index, Error *error)
 {
     AUTO(database_free) Database *database = NULL;
@@ -82,6 +106,8 @@ static int check_segment(Checkup *checkup, SealedStore *store, size_t index, Err
     if (!profile)
         return error_memory(error);
     verify_segment(database, profile);
+    if (sealed_count(store) > 1)
+        check_for_copy(checkup, database, sealed_path(store, index));
     if ((r = database_check(database, error)) < 0)
         return r;
     if (sealed_lacks_log(store, index))

@@ -2,6 +2,7 @@
 
 #include "server/doctor/checks.h"
 #include "store/layout.h"
+#include "store/segment.h"
 
 static void check_access(Patient patient, const char *store, const struct stat *status, Findings *findings)
 {
@@ -11,7 +12,7 @@ static void check_access(Patient patient, const char *store, const struct stat *
     if (access(store, W_OK) < 0 && (errno != EACCES || patient != PATIENT_ABSENT_SERVICE || geteuid() == 0)) {
         store_explain_unwritable(store, -errno, &error);
         findings_add(findings, CHECK_STORE, unwritable, "%s", error.message);
-    } else if (store_check_space(store, &error) < 0)
+    } else if (store_check_space(store, SEGMENT_LOG_BYTES, &error) < 0)
         findings_add(findings, CHECK_STORE, unwritable, "%s", error.message);
 
     if (patient != PATIENT_PRIVATE && status->st_mode & (S_IRWXG | S_IRWXO))
