@@ -87,8 +87,8 @@ def test_a_closed_segment_is_set_aside_until_it_is_restored_or_too_old(start, sc
     daemon.query("--since", since)
     wait_until(lambda: set_aside(daemon))
     daemon.stop()
-    # Ages follow the clock across the two days without history only after an hour of it.
-    run(BUILD / "tests/generate_history", store.path, f"start_s={int(time.time()) - 7200}", "seconds=7200", "cpus=0",
+    # Brief runs do not prove the clock, so ages count from where the history ends.
+    run(BUILD / "tests/generate_history", store.path, f"start_s={since + 2 * DAY}", "seconds=7200", "cpus=0",
         "window_s=600")
     daemon = start("--retention", "1d")
     daemon.query()
