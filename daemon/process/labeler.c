@@ -3,9 +3,11 @@
 #include <inttypes.h>
 #include <sys/stat.h>
 
+#include "base/hash.h"
 #include "base/io.h"
 
 #define MAX_IDENTITIES 4096
+#define SERVICE_SIZE 256
 #define CONTAINER_ID_LENGTH 64
 #define POD_UID_LENGTH 36
 #define HEX_DIGITS "0123456789abcdef"
@@ -14,7 +16,7 @@
 typedef struct CgroupFacts {
     char path[SAMPLE_MAX_CGROUP_BYTES + 8];
     const char *unit;
-    char container[CONTAINER_ID_LENGTH + 1], pod_uid[POD_UID_LENGTH + 1];
+    char container[CGROUP_NAME_SIZE], pod_uid[POD_UID_LENGTH + 1];
 } CgroupFacts;
 
 static void forget_identities(Labeler *labeler)
@@ -48,24 +50,41 @@ void identity_set_cgroup(Identity *identity, const char *path)
     }
 }
 
-/* Runtimes name the cgroup ID, docker-ID.scope, cri-containerd-ID.scope, crio-ID.scope or libpod-ID.scope. */
+/*
+ * Runtimes name the cgroup ID, or PREFIX-ID.scope as in docker-ID.scope. Where a runtime does not drive systemd but is
+ * given systemd's notation, the name is SLICE:PREFIX:ID, and the cgroup lies inside the runtime's own service. That
+ * form is a container's whatever its id looks like.
+ */
 static void find_container(const char *name, CgroupFacts *facts)
 {
-    const char *id = strrchr(name, '-') ?: strrchr(name, ':');
-    id = id ? id + 1 : name;
-    if (!facts->container[0] && strspn(id, HEX_DIGITS) == CONTAINER_ID_LENGTH && !strstr(name, "conmon"))
+    if (facts->container[0] || strstr(name, "conmon"))
+        return;
+    const char *slice_end = strstr(name, ".slice:"), *colon = strrchr(name, ':');
+    if (slice_end && colon > slice_end + strlen(".slice")) {
+        snprintf(facts->container, sizeof facts->container, "%s", colon + 1);
+        return;
+    }
+
+    const char *id = name;
+    for (const char *at = name; *at; at++)
+        if (*at == '-' || *at == ':')
+            id = at + 1;
+    if (strspn(id, HEX_DIGITS) == CONTAINER_ID_LENGTH)
         memcpy(facts->container, id, CONTAINER_ID_LENGTH);
 }
 
 /* The kubelet names it podUID, or kubepods-QOS-podUID.slice with _ for -. A static pod's uid has no dashes. */
 static void find_pod(const char *name, CgroupFacts *facts)
 {
-    const char *uid = strstr(name, "-pod") ? strstr(name, "-pod") + 4 : string_after(name, "pod");
-    size_t length = uid ? strspn(uid, HEX_DIGITS "-_") : 0;
-    if (facts->pod_uid[0] || (length != POD_UID_LENGTH && length != POD_UID_LENGTH - 4))
-        return;
-    for (size_t i = 0; i < length; i++)
-        facts->pod_uid[i] = (char)(uid[i] == '_' ? '-' : uid[i]);
+    for (const char *at = strstr(name, "pod"); at && !facts->pod_uid[0]; at = strstr(at + 1, "pod")) {
+        const char *uid = at + strlen("pod");
+        size_t length = strspn(uid, HEX_DIGITS "-_");
+        bool starts_word = at == name || at[-1] == '-';
+        if (!starts_word || (length != POD_UID_LENGTH && length != POD_UID_LENGTH - 4))
+            continue;
+        for (size_t i = 0; i < length; i++)
+            facts->pod_uid[i] = (char)(uid[i] == '_' ? '-' : uid[i]);
+    }
 }
 
 static void read_cgroup(const SampleRecord *sample, CgroupFacts *facts)
@@ -111,21 +130,35 @@ void labeler_find_user(Labeler *labeler, uint32_t uid, char *name, size_t capaci
     }
 }
 
+/* The service around a container or a pod is its runtime, which does not do its work. */
+static void find_service(const SampleRecord *sample, const CgroupFacts *cgroup, char service[SERVICE_SIZE])
+{
+    if (sample->flags & SAMPLE_KERNEL_THREAD)
+        snprintf(service, SERVICE_SIZE, "kernel");
+    else if (string_ends_with(cgroup->unit, ".service") && !cgroup->container[0] && !cgroup->pod_uid[0])
+        snprintf(service, SERVICE_SIZE, "%.*s", (int)(strrchr(cgroup->unit, '.') - cgroup->unit), cgroup->unit);
+    else
+        snprintf(service, SERVICE_SIZE, "%.*s", SAMPLE_NAME_SIZE, sample->process_name);
+}
+
+uint64_t labeler_service_key(const SampleRecord *sample)
+{
+    CgroupFacts cgroup;
+    char service[SERVICE_SIZE];
+    read_cgroup(sample, &cgroup);
+    find_service(sample, &cgroup, service);
+    return hash_stable(service, strlen(service), 0) | 1;
+}
+
 static void make_labels(Labeler *labeler, const SampleRecord *sample, Buffer *out)
 {
     CgroupFacts cgroup;
-    char process[SAMPLE_NAME_SIZE + 1] = "", thread[SAMPLE_NAME_SIZE + 1] = "", user[64], service[256];
+    char process[SAMPLE_NAME_SIZE + 1] = "", thread[SAMPLE_NAME_SIZE + 1] = "", user[64], service[SERVICE_SIZE];
     memcpy(process, sample->process_name, SAMPLE_NAME_SIZE);
     memcpy(thread, sample->thread_name, SAMPLE_NAME_SIZE);
     read_cgroup(sample, &cgroup);
     labeler_find_user(labeler, sample->uid, user, sizeof user);
-
-    if (sample->flags & SAMPLE_KERNEL_THREAD)
-        snprintf(service, sizeof service, "kernel");
-    else if (string_ends_with(cgroup.unit, ".service") && !cgroup.container[0])
-        snprintf(service, sizeof service, "%.*s", (int)(strrchr(cgroup.unit, '.') - cgroup.unit), cgroup.unit);
-    else
-        snprintf(service, sizeof service, "%s", process);
+    find_service(sample, &cgroup, service);
 
     labels_add(out, LABEL_SERVICE, *service ? service : "unknown");
     labels_add(out, "comm", process);

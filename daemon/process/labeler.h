@@ -30,5 +30,8 @@ void labeler_release(Labeler *labeler);
 /* The labels last until the next call. */
 int labeler_label(Labeler *labeler, const SampleRecord *sample, Labels *ret);
 
+/* A hash of the sample's label service_name. It is never 0. */
+uint64_t labeler_service_key(const SampleRecord *sample);
+
 /* A user's name, or else the number. */
 void labeler_find_user(Labeler *labeler, uint32_t uid, char *name, size_t capacity);
