@@ -53,7 +53,9 @@ def about(pid, name):
 
 
 def children_of(daemon):
-    return list(map(int, about(daemon.process.pid, f"task/{daemon.process.pid}/children").split()))
+    """Apart from the inquirers, of which one stays."""
+    pids = map(int, about(daemon.process.pid, f"task/{daemon.process.pid}/children").split())
+    return [pid for pid in pids if about(pid, "comm") != "profd-inquirer\n"]
 
 
 def connections_of(daemon):

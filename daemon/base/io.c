@@ -43,6 +43,43 @@ int io_read_file(const char *path, size_t limit, Buffer *into)
     return fd < 0 ? -errno : io_read_all(fd, limit, into);
 }
 
+static int reopen(int fd, int flags)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
+    int reopened = open(path, flags | O_CLOEXEC);
+    return reopened < 0 ? -errno : reopened;
+}
+
+int io_open_handle(int fd)
+{
+    return reopen(fd, O_PATH);
+}
+
+/* O_NONBLOCK keeps a lease from holding it up. */
+int io_read_handle(int handle)
+{
+    return reopen(handle, O_RDONLY | O_NONBLOCK);
+}
+
+bool io_is_handle(int fd)
+{
+    int flags = fcntl(fd, F_GETFL);
+    return flags >= 0 && flags & O_PATH;
+}
+
+int io_keep_file(int fd)
+{
+    struct stat status;
+    bool is_whole_file = fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && lseek(fd, 0, SEEK_CUR) == 0;
+    /* Whoever opened it may have had rights that this process lacks. */
+    SCOPED(fd_close) int trial = is_whole_file ? io_read_handle(fd) : -1;
+    if (trial >= 0)
+        return io_open_handle(fd);
+    int duplicate = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    return duplicate < 0 ? -errno : duplicate;
+}
+
 int io_memory_file(const void *bytes, size_t size)
 {
     SCOPED(fd_close) int fd = memfd_create("profd", MFD_CLOEXEC);

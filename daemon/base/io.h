@@ -19,6 +19,19 @@ int io_write_all(int fd, const void *bytes, size_t size);
 int io_read_all(int fd, size_t limit, Buffer *into);
 int io_read_file(const char *path, size_t limit, Buffer *into);
 
+/*
+ * A handle is an O_PATH descriptor. It keeps a file within reach, even after its deletion, and unlike any other
+ * descriptor it can be closed without a word to the file system. These two make a handle from a descriptor, and a
+ * descriptor for reading from a handle. Each returns a negative errno if it fails, and may wait for the file system.
+ */
+int io_open_handle(int fd);
+int io_read_handle(int handle);
+
+bool io_is_handle(int fd);
+
+/* Keeps a file that a client has sent for a worker: as a handle where that reads the same, and else as a duplicate. */
+int io_keep_file(int fd);
+
 /* A descriptor of a file in memory that holds `bytes`, positioned at its start. */
 int io_memory_file(const void *bytes, size_t size);
 

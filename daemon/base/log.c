@@ -5,13 +5,25 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "base/clock.h"
 #include "base/text.h"
+
+#define BURST_MESSAGES 16
 
 static int log_level = LOG_INFO;
 
 void log_set_level(int level)
 {
     log_level = level;
+}
+
+bool log_limit_allows(LogLimit *limit)
+{
+    uint64_t now_ns = clock_monotonic_ns();
+    if (limit->quiet_until_ns >= now_ns + BURST_MESSAGES * NS_PER_MINUTE)
+        return false;
+    limit->quiet_until_ns = MAXIMUM(limit->quiet_until_ns, now_ns) + NS_PER_MINUTE;
+    return true;
 }
 
 /* systemd names the journal's stream by device and inode; the variable alone may have been inherited. */

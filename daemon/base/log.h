@@ -11,6 +11,14 @@ void log_set_level(int level);
 /* Writes one line. Control characters and invalid UTF-8 are escaped, since file and process names end up here. */
 void log_message(int level, const char *format, ...) PRINTF(2, 3);
 
+/* For messages that any user can cause without end: it allows a burst, and then one a minute. A zeroed one is ready. */
+typedef struct LogLimit {
+    uint64_t quiet_until_ns;
+} LogLimit;
+
+/* Whether a message may be written now. If so, it is counted. */
+bool log_limit_allows(LogLimit *limit);
+
 #define log_error(...) log_message(LOG_ERR, __VA_ARGS__)
 #define log_warning(...) log_message(LOG_WARNING, __VA_ARGS__)
 #define log_info(...) log_message(LOG_INFO, __VA_ARGS__)

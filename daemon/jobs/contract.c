@@ -7,7 +7,7 @@ const JobLimits job_limits[JOB_KIND_COUNT] = {
     [JOB_SITES] = {"sites", LANE_TABLES, 0, 60 * NS_PER_S, 1 * GIB, 4 * MIB},
     [JOB_JIT] = {"jit", LANE_TABLES, 0, 10 * NS_PER_S, 256 * MIB, 64 * MIB},
     [JOB_SUPPLEMENT] = {"supplement", LANE_SUPPLEMENTS, 5, 300 * NS_PER_S, 2 * GIB, 512 * MIB},
-    [JOB_FETCH] = {"fetch", LANE_SUPPLEMENTS, 5, 600 * NS_PER_S, 256 * MIB, 1 * GIB},
+    [JOB_FETCH] = {"fetch", LANE_SUPPLEMENTS, 5, 600 * NS_PER_S, 256 * MIB, 1 * GIB, .counts_wall_time = true},
     [JOB_KERNEL] = {"kernel", LANE_TABLES, 0, 60 * NS_PER_S, 256 * MIB, 64 * MIB},
     [JOB_KERNEL_LOADED] = {"kernel-loaded", LANE_TABLES, 0, 60 * NS_PER_S, 256 * MIB, 64 * MIB},
     [JOB_QUERY] = {"query", LANE_QUERIES, 0, 120 * NS_PER_S, 1 * GIB, 512 * MIB},

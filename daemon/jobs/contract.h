@@ -2,7 +2,8 @@
  * What the daemon and a worker agree on. A worker is run as
  *     profd-worker KIND UID GID [ARGUMENT]
  * with its input on descriptor 0, a file for its output on 1, a file for one message on 2, and a socket for questions
- * on 3, which for an import leads to the client. A message beside success is a warning.
+ * on 3, which for an import leads to the client. A message beside success is a warning. An input that is only a handle
+ * (see io_open_handle) is opened by the worker, before it gives up its privileges.
  */
 #pragma once
 
@@ -41,8 +42,9 @@ typedef struct JobLimits {
     const char *name;
     JobLane lane;
     int nice;
-    int64_t deadline_ns;
+    int64_t deadline_ns; /* of CPU time, and of time in which it gets nowhere. Waiting for a CPU counts for neither */
     uint64_t memory_bytes, output_bytes;
+    bool counts_wall_time; /* towards the deadline too */
 } JobLimits;
 
 extern const JobLimits job_limits[JOB_KIND_COUNT];
@@ -50,8 +52,10 @@ extern const JobLimits job_limits[JOB_KIND_COUNT];
 typedef enum JobExit {
     JOB_EXIT_SUCCESS = 0,
     JOB_EXIT_FAILURE = 10,
-    JOB_EXIT_USAGE,    /* the client's request is at fault */
-    JOB_EXIT_NO_SPACE, /* the output could not be written */
+    JOB_EXIT_USAGE,     /* the client's request is at fault */
+    JOB_EXIT_NO_SPACE,  /* the output could not be written */
+    JOB_EXIT_DAMAGED,   /* the input is at fault */
+    JOB_EXIT_TOO_LARGE, /* it has reached its limit of memory or of output */
 } JobExit;
 
 /* Asks for debug files. The answer is one byte, with a descriptor for each candidate. */

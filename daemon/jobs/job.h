@@ -5,15 +5,27 @@
 
 #include "base/error.h"
 #include "jobs/contract.h"
+#include "jobs/inquirers.h"
 
 typedef struct Jobs Jobs;
 typedef struct Job Job;
+
+/* What is to blame if a job has failed. */
+typedef enum JobFault {
+    JOB_FAULT_NONE,
+    JOB_FAULT_INPUT,   /* the worker has found it damaged */
+    JOB_FAULT_LIMIT,   /* the input needs more CPU time, memory or output than a worker may have */
+    JOB_FAULT_WORKER,  /* it has crashed */
+    JOB_FAULT_MACHINE, /* anything else, such as a hung mount or a kill: another try may succeed */
+} JobFault;
 
 typedef struct JobResult {
     int code;            /* 0; -EINVAL for JOB_EXIT_USAGE; or another negative errno */
     const char *message; /* the cause of a failure, or a warning, or empty */
     int output_fd;       /* closed after the call, unless it is taken */
     uint64_t cpu_ns;
+    JobFault fault;
+    bool lacks_debug_files; /* a search for them got no answer, so another try may give more */
 } JobResult;
 
 /* What this points to, and the input, must last until `done` or until the job is cancelled. */
@@ -23,12 +35,13 @@ typedef struct JobSpec {
     int input_fd;
     const char *output_directory; /* for a file without a name; NULL, or no room there, puts it in memory */
     void (*done)(void *context, JobResult *result);
-    void (*ask)(void *context, const JobQuestion *question, int answer_fd); /* takes over the descriptor */
+    Inquiry *(*ask)(void *context, const JobQuestion *question); /* makes the inquiry that answers it, or NULL */
     const int *answerer_fd; /* or NULL: a socket that gets the questions in place of `ask` */
     void *context;
-    const char *program; /* or NULL: another one that is called like profd-worker */
-    int *pipe_fd;        /* or NULL: its output, in place of a file. The job takes it over when it starts */
-    bool is_endless;     /* it has no deadline */
+    const char *program;  /* or NULL: another one that is called like profd-worker */
+    int *pipe_fd;         /* or NULL: its output, in place of a file. The job takes it over when it starts */
+    bool is_endless;      /* it has no deadline */
+    const Tenant *tenant; /* or NULL: whose file the input is. Such a job fails early if the file system hangs */
 } JobSpec;
 
 int jobs_new(sd_event *loop, Jobs **ret, Error *error);
@@ -40,6 +53,7 @@ typedef struct JobUser {
 } JobUser;
 
 const char *jobs_program(const Jobs *jobs);
+Inquirers *jobs_inquirers(const Jobs *jobs);
 
 /* Whom the workers of root become. */
 JobUser jobs_user(const Jobs *jobs);

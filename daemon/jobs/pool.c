@@ -17,8 +17,11 @@ struct Pool {
     TaskList waiting, finished;
     bool is_stopping;
     size_t outstanding; /* submitted and not yet done; the loop's alone */
+    size_t unfinished;  /* of those, waiting or running */
     int wake_fd;
     sd_event_source *wake_source;
+    const char *name;
+    size_t most_threads;
     ARRAY(pthread_t) threads;
 };
 
@@ -46,6 +49,7 @@ static void *run_tasks(void *context)
         task->cpu_ns = clock_thread_ns() - began_ns;
 
         pthread_mutex_lock(&pool->lock);
+        pool->unfinished--;
         bool was_empty = !pool->finished.first;
         list_push(&pool->finished, task);
         pthread_mutex_unlock(&pool->lock);
@@ -79,33 +83,42 @@ static int on_wake(UNUSED sd_event_source *source, int fd, UNUSED uint32_t event
     return 0;
 }
 
-static int start(Pool *pool, sd_event *loop, const char *name, unsigned threads)
+static int add_thread(Pool *pool)
+{
+    pthread_t *thread = &pool->threads.items[pool->threads.count];
+    int r = pthread_create(thread, NULL, run_tasks, pool);
+    if (r != 0)
+        return -r;
+    pthread_setname_np(*thread, pool->name);
+    pool->threads.count++;
+    return 0;
+}
+
+static int start(Pool *pool, sd_event *loop)
 {
     pool->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (pool->wake_fd < 0)
         return -errno;
     int r = sd_event_add_io(loop, &pool->wake_source, pool->wake_fd, EPOLLIN, on_wake, pool);
-    if (r < 0 || (r = ARRAY_RESERVE(&pool->threads, threads)) < 0)
+    if (r < 0)
         return r;
-    for (; pool->threads.count < threads; pool->threads.count++) {
-        pthread_t *thread = &pool->threads.items[pool->threads.count];
-        r = pthread_create(thread, NULL, run_tasks, pool);
-        if (r != 0)
-            return -r;
-        pthread_setname_np(*thread, name);
-    }
-    return 0;
+    r = ARRAY_RESERVE(&pool->threads, pool->most_threads);
+    if (r < 0)
+        return r;
+    return add_thread(pool);
 }
 
-int pool_new(sd_event *loop, const char *name, unsigned threads, Pool **ret)
+int pool_new(sd_event *loop, const char *name, unsigned most_threads, Pool **ret)
 {
     Pool *pool = malloc(sizeof *pool);
     if (!pool)
         return -ENOMEM;
     *pool = (Pool){.lock = PTHREAD_MUTEX_INITIALIZER,
                    .has_waiting = PTHREAD_COND_INITIALIZER,
-                   .has_finished = PTHREAD_COND_INITIALIZER};
-    int r = start(pool, loop, name, threads);
+                   .has_finished = PTHREAD_COND_INITIALIZER,
+                   .name = name,
+                   .most_threads = most_threads};
+    int r = start(pool, loop);
     if (r < 0) {
         pool_free(pool, 0);
         return r;
@@ -119,8 +132,14 @@ void pool_submit(Pool *pool, Task *task)
     pool->outstanding++;
     pthread_mutex_lock(&pool->lock);
     list_push(&pool->waiting, task);
+    pool->unfinished++;
+    bool lacks_thread = pool->unfinished > pool->threads.count;
     pthread_mutex_unlock(&pool->lock);
     pthread_cond_signal(&pool->has_waiting);
+
+    /* Without another, the task waits for one of those that there are. */
+    if (lacks_thread && pool->threads.count < pool->most_threads)
+        add_thread(pool);
 }
 
 typedef struct CloseTask {

@@ -1,4 +1,7 @@
-/* Threads for work that may block, so that the event loop never does. Callers bound how much they submit. */
+/*
+ * Threads for work that may block, so that the event loop never does. Callers bound how much they submit. What a user
+ * can block for ever, such as the reading of another process's files, belongs in an inquirer (inquirers.h).
+ */
 #pragma once
 
 #include <systemd/sd-event.h>
@@ -15,11 +18,11 @@ typedef struct Task {
     struct Task *next;
 } Task;
 
-/* Tasks start in the order submitted; with one thread they also end in that order. */
-int pool_new(sd_event *loop, const char *name, unsigned threads, Pool **ret);
+/* Threads are added as tasks need them. Tasks start in the order submitted; with one thread they also end in it. */
+int pool_new(sd_event *loop, const char *name, unsigned most_threads, Pool **ret);
 void pool_submit(Pool *pool, Task *task);
 
-/* Closes a descriptor off the loop: closing another process's file may wait for its file system. */
+/* Closes a descriptor off the loop: the last close of a deleted file, or of a BPF link, takes a while. */
 void pool_close_fd(Pool *pool, int *fd);
 
 /* Finishes every task first. If that takes longer than `patience_ns`, the pool is left to the end of the process. */

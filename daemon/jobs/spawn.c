@@ -2,6 +2,11 @@
 
 #include <signal.h>
 #include <spawn.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+
+#define REAP_PAUSE_US 200
 
 int spawn_helper(const char *program, const char *const *arguments, char *const *environment,
                  const int fds[SPAWN_FD_COUNT], pid_t *ret_pid)
@@ -23,4 +28,22 @@ int spawn_helper(const char *program, const char *const *arguments, char *const 
     posix_spawn_file_actions_destroy(&actions);
     posix_spawnattr_destroy(&attributes);
     return -r;
+}
+
+int spawn_watch(sd_event *loop, pid_t pid, sd_event_child_handler_t on_exit, void *context, sd_event_source **ret)
+{
+    int r = sd_event_add_child(loop, ret, pid, WEXITED, on_exit, context);
+    if (r >= 0)
+        return 0;
+    /* Only a lack of memory leads here, and a process that has just started dies at once. */
+    kill(pid, SIGKILL);
+    spawn_reap(pid, 100 * NS_PER_MS);
+    return r;
+}
+
+void spawn_reap(pid_t pid, int64_t patience_ns)
+{
+    uint64_t deadline_ns = clock_monotonic_ns() + (uint64_t)patience_ns;
+    while (waitpid(pid, NULL, WNOHANG) == 0 && clock_monotonic_ns() < deadline_ns)
+        usleep(REAP_PAUSE_US);
 }

@@ -1,5 +1,6 @@
 #include "process/binaries.h"
 
+#include <assert.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -23,9 +24,10 @@
 #define IDLE_KEEP_NS (10 * NS_PER_MINUTE)
 #define IDLE_KEEP_COUNT 512
 
-/* A file that failed would fail again, unless the machine was at fault. */
+/* A file that failed would fail again. Where the machine was at fault, the pause starts short, and doubles. */
 #define RETRY_FILE_NS NS_PER_HOUR
-#define RETRY_MACHINE_NS (10 * NS_PER_S)
+#define RETRY_MACHINE_FIRST_NS (2 * NS_PER_S)
+#define RETRY_MACHINE_DOUBLINGS 10
 
 /*
  * Reading DWARF takes about 50 ms a MiB. Beyond a small size a file earns it by being sampled, so that reading adds at
@@ -38,10 +40,10 @@
 struct Binaries {
     BinariesOptions options;
     Map by_id;
-    size_t open_files, function_bytes;
+    size_t open_files, job_count, function_bytes;
     ARRAY(BinaryListener *) listeners;
     StringArray problems;
-    uint64_t quiet_until_ns;
+    LogLimit log_limit;
     uint64_t spent_ns;
     bool is_frugal;
 };
@@ -65,6 +67,7 @@ static void binary_close(Binary *binary)
 static void binary_free(Binary *binary)
 {
     binary->binaries->function_bytes -= binary->function_bytes;
+    binary->binaries->open_files -= binary->fd >= 0;
     job_cancel(binary->job);
     fd_close(&binary->fd);
     unwind_table_free(binary->table);
@@ -114,22 +117,68 @@ void binaries_report(Binaries *binaries, const char *format, ...)
     }
     strings_push(problems, text);
 
-    /* Any user can run damaged files without end: allow a burst, and then one line a minute. */
-    uint64_t now_ns = clock_monotonic_ns();
-    if (binaries->quiet_until_ns < now_ns + MAX_PROBLEMS * NS_PER_MINUTE) {
-        binaries->quiet_until_ns = MAXIMUM(binaries->quiet_until_ns, now_ns) + NS_PER_MINUTE;
+    if (log_limit_allows(&binaries->log_limit))
         log_warning("%s", text);
-    }
 }
 
-static void complain(const Binary *binary, const char *cause, bool failed)
+/* The start of a complaint about a file that could not be read. */
+static void describe_failure(const Binary *binary, Error *ret)
 {
     if (binary->file.kind == FILE_KERNEL)
-        binaries_report(binary->binaries, "kernel frames have no names: %s", cause);
+        error_format(ret, 0, "kernel frames have no names: ");
     else
-        binaries_report(binary->binaries,
-                        "%s %.512s: %s; stacks in it may be cut short or lack names until it is reinstalled or rebuilt",
-                        failed ? "cannot read" : "damaged ELF file", binary->file.path, cause);
+        error_format(ret, 0, "cannot read %.512s: ", binary->file.path);
+}
+
+static const char *const consequences[] = {
+    [JOB_FAULT_INPUT] = "until it is reinstalled or rebuilt",
+    [JOB_FAULT_LIMIT] = "because it is too large for profd's workers",
+    [JOB_FAULT_WORKER] = "because of a bug in profd; please report it",
+    [JOB_FAULT_MACHINE] = "until another try succeeds",
+};
+
+static void note_failure(Binary *binary, JobFault fault, const char *cause)
+{
+    assert(fault != JOB_FAULT_NONE);
+    Error start;
+    describe_failure(binary, &start);
+    if (binary->file.kind == FILE_KERNEL)
+        binaries_report(binary->binaries, "%s%s", start.message, cause);
+    else
+        binaries_report(binary->binaries, "%s%s; stacks in it may be cut short or lack names %s", start.message, cause,
+                        consequences[fault]);
+
+    uint64_t pause_ns = RETRY_FILE_NS;
+    if (fault == JOB_FAULT_MACHINE)
+        pause_ns = (uint64_t)RETRY_MACHINE_FIRST_NS << binary->failures;
+    binary->retry_ns = clock_monotonic_ns() + pause_ns;
+    binary->failures = (uint8_t)MINIMUM(binary->failures + 1, RETRY_MACHINE_DOUBLINGS);
+}
+
+static void withdraw_failures(Binary *binary)
+{
+    Error start, clean;
+    describe_failure(binary, &start);
+    text_clean(start.message, clean.message, sizeof clean.message);
+
+    StringArray *problems = &binary->binaries->problems;
+    size_t kept = 0;
+    ARRAY_EACH(problem, problems)
+        if (string_after(*problem, clean.message))
+            free(*problem);
+        else
+            problems->items[kept++] = *problem;
+    problems->count = kept;
+    binary->failures = 0;
+}
+
+static void note_success(Binary *binary, const char *damage)
+{
+    if (binary->failures)
+        withdraw_failures(binary);
+    if (*damage)
+        binaries_report(binary->binaries, "damaged ELF file %.512s: %s; stacks in it may be cut short or lack names %s",
+                        binary->file.path, damage, consequences[JOB_FAULT_INPUT]);
 }
 
 static int take_output(Binary *binary, JobResult *result)
@@ -143,7 +192,7 @@ static int take_output(Binary *binary, JobResult *result)
         return r;
     names_unref(EXCHANGE(binary->file.names, names));
     const BinariesOptions *options = &binary->binaries->options;
-    if (binary->job_kind == JOB_LINES && !*result->message)
+    if (binary->job_kind == JOB_LINES && !*result->message && !result->lacks_debug_files)
         index_cache_save(options->readers, &options->cache, &binary->file.id, &result->output_fd);
     return 0;
 }
@@ -152,12 +201,14 @@ static void on_done(void *context, JobResult *result)
 {
     Binary *binary = context;
     binary->job = NULL;
+    binary->binaries->job_count--;
     binary->binaries->spent_ns += binary->is_urgent ? 0 : result->cpu_ns;
-    bool failed = result->code < 0 || take_output(binary, result) < 0;
-    if (failed || *result->message)
-        complain(binary, *result->message ? result->message : "the worker's output is unusable", failed);
-    if (failed)
-        binary->retry_ns = clock_monotonic_ns() + (result->code == -EAGAIN ? RETRY_MACHINE_NS : RETRY_FILE_NS);
+    if (result->code < 0)
+        note_failure(binary, result->fault, result->message);
+    else if (take_output(binary, result) < 0)
+        note_failure(binary, JOB_FAULT_MACHINE, "the worker's output is unusable");
+    else
+        note_success(binary, result->message);
     binary_advance(binary);
 
     Binaries *binaries = binary->binaries;
@@ -166,12 +217,15 @@ static void on_done(void *context, JobResult *result)
             binaries->listeners.items[i]->changed(binaries->listeners.items[i]);
 }
 
-static void on_ask(void *context, const JobQuestion *question, int answer_fd)
+static Inquiry *on_ask(void *context, const JobQuestion *question)
 {
     const Binary *binary = context;
-    const BinariesOptions *options = &binary->binaries->options;
-    DebugSearch search = {options->debug_directories, binary->file.path, binary->task, binary->file.id.owner};
-    debug_search_start(options->readers, &search, question, answer_fd);
+    DebugSearch search = {.directories = binary->binaries->options.debug_directories,
+                          .binary_path = binary->file.path,
+                          .task = binary->task,
+                          .owner = binary->file.id.owner,
+                          .tenant = binary->tenant};
+    return debug_search_inquiry(&search, question);
 }
 
 static bool lines_are_due(const Binary *binary, bool is_urgent)
@@ -202,6 +256,12 @@ static JobKind job_needed(const Binary *binary, bool is_urgent)
                                                                                                  : kind;
 }
 
+/* No sample brings the kernel's symbols a second time, so their descriptor is kept, and the sweep tries again. */
+static bool awaits_kernel_retry(const Binary *binary)
+{
+    return binary->file.kind == FILE_KERNEL && binary->fd >= 0 && !binary->job && !binary->file.names;
+}
+
 static void binary_advance(Binary *binary)
 {
     const BinariesOptions *options = &binary->binaries->options;
@@ -212,10 +272,12 @@ static void binary_advance(Binary *binary)
         .done = on_done,
         .ask = on_ask,
         .context = binary,
+        .tenant = binary->tenant.device ? &binary->tenant : NULL,
     };
-    if (spec.kind != JOB_KIND_COUNT && job_start(options->jobs, &spec, &binary->job) == 0)
+    if (spec.kind != JOB_KIND_COUNT && job_start(options->jobs, &spec, &binary->job) == 0) {
         binary->job_kind = spec.kind;
-    else
+        binary->binaries->job_count++;
+    } else if (!awaits_kernel_retry(binary))
         binary_close(binary);
 
     binary->table_pending = binary->job && (binary->job_kind == JOB_TABLE || binary->file.kind == FILE_KERNEL);
@@ -255,6 +317,7 @@ static void binary_open(Binaries *binaries, Binary *binary, int fd)
 {
     if (!binary || binary->job || fd < 0)
         return pool_close_fd(binaries->options.readers, &fd);
+    binary_close(binary);
     binary->fd = fd;
     binaries->open_files++;
     binary_advance(binary);
@@ -272,6 +335,8 @@ Binary *binaries_add(Binaries *binaries, const BinarySource *source, int fd)
         binary->task = source->task;
         binary->is_urgent |= source->is_urgent;
     }
+    if (binary && !binary->job)
+        binary->tenant = source->tenant;
     binary_open(binaries, binary, fd);
     return binary;
 }
@@ -326,7 +391,7 @@ void binaries_set_frugal(Binaries *binaries, bool is_frugal)
 
 bool binaries_are_busy(const Binaries *binaries)
 {
-    return binaries->open_files > 0;
+    return binaries->job_count > 0;
 }
 
 typedef struct Sweep {
@@ -338,6 +403,8 @@ static bool drop_if_idle(void *object, void *context)
 {
     Binary *binary = object;
     Sweep *sweep = context;
+    if (binary->file.references && awaits_kernel_retry(binary))
+        binary_advance(binary);
     if (binary->file.references || binary->job || !binary->idle_since_ns) {
         binary->idle_since_ns = binary->file.references || binary->job ? 0 : sweep->now_ns;
         return false;

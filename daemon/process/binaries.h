@@ -1,6 +1,6 @@
 /*
  * The files that samples were seen in, by content, for all collectors together. Workers make each one's unwind table,
- * then its symbols, then its lines. A file is open only meanwhile: a descriptor pins a mount and a deleted file.
+ * then its symbols, then its lines. A file is held only meanwhile: even a handle pins a mount and a deleted file.
  */
 #pragma once
 
@@ -23,7 +23,9 @@ typedef struct Binary {
     Binaries *binaries;
     int fd;
     uint32_t task;
+    Tenant tenant;
     bool is_urgent;
+    uint8_t failures;        /* of its jobs, in a row */
     uint32_t function_bytes; /* 0 for a file */
     uint64_t retry_ns, idle_since_ns;
     JobKind job_kind;
@@ -57,6 +59,7 @@ typedef struct BinarySource {
     const char *path;
     uint32_t task;  /* in whose root the path is; 0 for profd's */
     bool is_urgent; /* read the lines at once, however few samples it has */
+    Tenant tenant;
 } BinarySource;
 
 /* Takes over `fd` and starts whatever the binary still needs. NULL if it is new and too many are waiting already. */

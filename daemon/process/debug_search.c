@@ -7,14 +7,17 @@
 #include "base/io.h"
 #include "process/locate.h"
 
-#define BY_ID "%s/.build-id/%.2s/%s.debug"
+typedef struct DebugInquiry {
+    Inquiry inquiry;
+    JobQuestion question;
+    uint32_t task;
+    uid_t owner;
+    char binary_directory[PATH_MAX];
+    char directories[]; /* each ends with a NUL, and an empty one ends the list */
+} DebugInquiry;
 
 typedef struct Search {
-    Task task;
-    DebugSearch search;
-    JobQuestion question;
-    char directory[PATH_MAX]; /* the binary's */
-    int answer_fd;
+    const DebugInquiry *asked;
     IntArray found;
 } Search;
 
@@ -26,7 +29,7 @@ static void try_root(Search *search, uint32_t task, const char *path, bool is_tr
 {
     struct stat status;
     SCOPED(fd_close) int fd = search->found.count < IO_MAX_FDS ? locate_in_root(task, path, &status) : -1;
-    if (fd >= 0 && (is_trusted || status.st_mode & S_IROTH || status.st_uid == search->search.owner) &&
+    if (fd >= 0 && (is_trusted || status.st_mode & S_IROTH || status.st_uid == search->asked->owner) &&
         ARRAY_PUSH(&search->found, fd) == 0)
         (void)TAKE_FD(fd);
 }
@@ -41,67 +44,77 @@ PRINTF(3, 4) static void try_path(Search *search, bool is_in_debug_directory, co
     if (length >= (int)sizeof path)
         return;
     try_root(search, 0, path, is_in_debug_directory && !strstr(path, "/../"));
-    if (search->search.task)
-        try_root(search, search->search.task, path, false);
+    if (search->asked->task)
+        try_root(search, search->asked->task, path, false);
 }
 
-static void search_run(Task *task)
+static void try_all_paths(Search *search)
 {
-    Search *search = CONTAINER_OF(task, Search, task);
-    const char *id = search->question.build_id, *name = search->question.name;
+    const DebugInquiry *asked = search->asked;
+    const char *id = asked->question.build_id, *name = asked->question.name;
     bool has_id = strlen(id) > 2 && !id[strspn(id, "0123456789abcdef")];
 
-    ARRAY_EACH(root, search->search.directories) {
+    for (const char *root = asked->directories; *root; root += strlen(root) + 1) {
         if (has_id)
-            try_path(search, true, BY_ID, *root, id, id + 2);
+            try_path(search, true, "%s/.build-id/%.2s/%s.debug", root, id, id + 2);
         if (*name && *name != '/')
-            try_path(search, true, "%s%s/%s", *root, search->directory, name);
+            try_path(search, true, "%s%s/%s", root, asked->binary_directory, name);
     }
     if (*name == '/')
         try_path(search, false, "%s", name);
     else if (*name) {
-        try_path(search, false, "%s/%s", search->directory, name);
-        try_path(search, false, "%s/.debug/%s", search->directory, name);
+        try_path(search, false, "%s/%s", asked->binary_directory, name);
+        try_path(search, false, "%s/.debug/%s", asked->binary_directory, name);
     }
-
-    if (io_send(search->answer_fd, "", 1, &search->found) < 0)
-        shutdown(search->answer_fd, SHUT_RDWR);
-    fds_release(&search->found);
-    fd_close(&search->answer_fd);
 }
 
-static void search_done(Task *task)
+static int run(Inquiry *inquiry, UNUSED Buffer *answer)
 {
-    free(CONTAINER_OF(task, Search, task));
+    Search search = {.asked = CONTAINER_OF(inquiry, DebugInquiry, inquiry)};
+    try_all_paths(&search);
+
+    int first_fd = -1;
+    if (inquiry->reply_fd >= 0) {
+        if (io_send(inquiry->reply_fd, "", 1, &search.found) < 0)
+            shutdown(inquiry->reply_fd, SHUT_RDWR);
+    } else if (search.found.count)
+        first_fd = TAKE_FD(search.found.items[0]);
+    fds_release(&search.found);
+    return first_fd;
 }
 
-void debug_search_start(Pool *readers, const DebugSearch *search, const JobQuestion *question, int answer_fd)
+const InquiryMethods debug_search_methods = {.run = run};
+
+Inquiry *debug_search_inquiry(const DebugSearch *search, const JobQuestion *question)
 {
-    Search *started = malloc(sizeof *started);
-    if (!started) {
-        shutdown(answer_fd, SHUT_RDWR);
-        return fd_close(&answer_fd);
-    }
-    *started = (Search){
-        .task = {.run = search_run, .done = search_done},
-        .search = *search,
-        .question = *question,
-        .answer_fd = answer_fd,
-    };
-    const char *base = path_base(search->binary_path);
-    snprintf(started->directory, sizeof started->directory, "%.*s",
-             base > search->binary_path ? (int)(base - search->binary_path - 1) : 0, search->binary_path);
-    pool_submit(readers, &started->task);
+    size_t size = sizeof(DebugInquiry) + 1;
+    ARRAY_EACH(root, search->directories)
+        size += strlen(*root) + 1;
+    DebugInquiry *asked = inquiry_new(INQUIRY_DEBUG_FILES, size, search->tenant);
+    if (!asked)
+        return NULL;
+    asked->question = *question;
+    asked->task = search->task;
+    asked->owner = search->owner;
+
+    const char *slash = strrchr(search->binary_path, '/');
+    if (slash)
+        snprintf(asked->binary_directory, sizeof asked->binary_directory, "%.*s", (int)(slash - search->binary_path),
+                 search->binary_path);
+    char *end = asked->directories;
+    ARRAY_EACH(root, search->directories)
+        if (**root)
+            end = stpcpy(end, *root) + 1;
+    snprintf(asked->inquiry.subject, sizeof asked->inquiry.subject, "the debug files of %.200s",
+             *search->binary_path ? search->binary_path : question->build_id);
+    return &asked->inquiry;
 }
 
-int debug_search_by_id(const StringArray *directories, const char *build_id)
+/* The daemon asks in its own name, so a hung directory costs no more than the share of one process. */
+Inquiry *debug_search_inquiry_by_id(const StringArray *directories, const char *build_id)
 {
-    ARRAY_EACH(root, directories) {
-        char path[PATH_MAX];
-        snprintf(path, sizeof path, BY_ID, *root, build_id, build_id + 2);
-        int fd = locate_in_root(0, path, &(struct stat){0});
-        if (fd >= 0)
-            return fd;
-    }
-    return -1;
+    DebugSearch search = {.directories = directories, .binary_path = "", .tenant.pid = (uint32_t)getpid()};
+    JobQuestion question = {0};
+    snprintf(question.build_id, sizeof question.build_id, "%s", build_id);
+    return debug_search_inquiry(&search, &question);
 }

@@ -19,6 +19,17 @@
 #define HASH_MAX_BYTES (16 * MIB)
 #define HASH_BLOCK_BYTES (64 * KIB)
 
+typedef struct MapsInquiry {
+    Inquiry inquiry;
+    uint32_t tid;
+} MapsInquiry;
+
+typedef struct FileInquiry {
+    Inquiry inquiry;
+    FileRequest request;
+    char path[];
+} FileInquiry;
+
 static bool read_maps(uint32_t task, Buffer *text)
 {
     char path[64];
@@ -48,17 +59,38 @@ static uint32_t read_maps_of_any_thread(uint32_t pid, uint32_t tid, Buffer *text
     return 0;
 }
 
-void locate_maps(uint32_t pid, uint32_t tid, Buffer *out)
+static int run_maps(Inquiry *inquiry, Buffer *answer)
 {
     SCOPED(buffer_release) Buffer text = {0}, maps = {0};
+    uint32_t pid = inquiry->tenant.pid;
     ScanEvent scan = {.header.kind = EVENT_SCAN, .began_ns = clock_monotonic_ns(), .pid = pid};
-    if (read_maps_of_any_thread(pid, tid, &text))
+    if (read_maps_of_any_thread(pid, CONTAINER_OF(inquiry, MapsInquiry, inquiry)->tid, &text))
         proc_maps_decode((char *)text.bytes, pid, scan.began_ns, &maps);
     scan.header.time_ns = clock_monotonic_ns();
-    event_append(out, &scan, sizeof scan, maps.bytes, maps.failed ? 0 : maps.size);
+    event_append(answer, &scan, sizeof scan, maps.bytes, maps.failed ? 0 : maps.size);
+    return -1;
 }
 
-/* Turns an O_PATH descriptor, which it closes, into one for reading. O_NONBLOCK keeps a lease from holding it up. */
+static void give_up_maps(const Inquiry *inquiry, Buffer *answer)
+{
+    uint64_t now_ns = clock_monotonic_ns();
+    ScanEvent scan = {
+        .header = {.kind = EVENT_SCAN, .time_ns = now_ns}, .began_ns = now_ns, .pid = inquiry->tenant.pid};
+    event_append(answer, &scan, sizeof scan, NULL, 0);
+}
+
+const InquiryMethods locate_maps_methods = {run_maps, give_up_maps};
+
+Inquiry *locate_maps_inquiry(Tenant tenant, uint32_t tid)
+{
+    MapsInquiry *maps = inquiry_new(INQUIRY_MAPS, sizeof *maps, tenant);
+    if (!maps)
+        return NULL;
+    maps->tid = tid;
+    return &maps->inquiry;
+}
+
+/* Turns an O_PATH descriptor, which it closes, into one for reading. */
 static int reopen_regular(int handle, struct stat *ret_status)
 {
     SCOPED(fd_close) int owned = handle;
@@ -66,10 +98,7 @@ static int reopen_regular(int handle, struct stat *ret_status)
         return -errno;
     if (!S_ISREG(ret_status->st_mode))
         return -EINVAL;
-    char path[64];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", owned);
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    return fd < 0 ? -errno : fd;
+    return io_read_handle(owned);
 }
 
 int locate_in_root(uint32_t task, const char *path, struct stat *ret_status)
@@ -138,23 +167,25 @@ static bool changed_since(const struct stat *status, uint64_t time_ns)
     return changed_ns > then_ns && changed_ns <= now_ns;
 }
 
-static int open_by_path(const FileRequest *request, uint32_t task, struct stat *ret_status)
+static int open_by_path(const FileInquiry *file, uint32_t task, struct stat *ret_status)
 {
-    SCOPED(fd_close) int fd = locate_in_root(task, request->path, ret_status);
+    const FileRequest *request = &file->request;
+    SCOPED(fd_close) int fd = locate_in_root(task, file->path, ret_status);
     bool is_right =
         fd >= 0 && !changed_since(ret_status, request->mapped_ns) && is_inode(fd, ret_status, &request->inode);
     return is_right ? TAKE_FD(fd) : -1;
 }
 
 /* Also returns a task whose root directory the file is in, or 0 for profd's own. */
-static int open_file(const FileRequest *request, struct stat *ret_status, uint32_t *ret_task)
+static int open_file(const FileInquiry *file, struct stat *ret_status, uint32_t *ret_task)
 {
+    const FileRequest *request = &file->request;
     *ret_task = request->tasks[0];
     int fd = open_mapped(request->tasks[0], request->start, request->end, &request->inode, ret_status);
     for (size_t i = 1; i <= LOCATE_MAX_TASKS && fd < 0; i++) {
         *ret_task = i < LOCATE_MAX_TASKS ? request->tasks[i] : 0;
         if (*ret_task || i == LOCATE_MAX_TASKS)
-            fd = open_by_path(request, *ret_task, ret_status);
+            fd = open_by_path(file, *ret_task, ret_status);
     }
     if (fd >= 0)
         return fd;
@@ -198,16 +229,31 @@ size_t mapped_path_length(const char *path)
     return strlen(path) - (string_ends_with(path, mark) ? sizeof mark - 1 : 0);
 }
 
-int locate_file(const FileRequest *request, Buffer *out)
+static FileEvent missing_file_event(const FileRequest *request)
 {
-    FileEvent event = {
+    return (FileEvent){
         .header = {.kind = EVENT_FILE, .time_ns = clock_monotonic_ns()},
         .inode = request->inode,
         .mapped_ns = request->mapped_ns,
+        .finding = FILE_MISSING,
     };
+}
+
+static void append_file_event(const FileInquiry *file, FileEvent *event, Buffer *answer)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%.*s", (int)mapped_path_length(file->path), file->path);
+    event_append(answer, event, sizeof *event, path, strlen(path) + 1);
+}
+
+static int run_file(Inquiry *inquiry, Buffer *answer)
+{
+    const FileInquiry *file = CONTAINER_OF(inquiry, FileInquiry, inquiry);
+    const FileRequest *request = &file->request;
+    FileEvent event = missing_file_event(request);
     struct stat status = {0};
-    char magic[SELFMAG], path[PATH_MAX];
-    SCOPED(fd_close) int fd = open_file(request, &status, &event.pid);
+    char magic[SELFMAG];
+    SCOPED(fd_close) int fd = open_file(file, &status, &event.pid);
     bool is_wanted = request->needs_descriptor;
     if (fd >= 0) {
         event.version = locate_version(&status);
@@ -220,7 +266,27 @@ int locate_file(const FileRequest *request, Buffer *out)
             event.finding = FILE_ELF;
     }
 
-    snprintf(path, sizeof path, "%.*s", (int)mapped_path_length(request->path), request->path);
-    event_append(out, &event, sizeof event, path, strlen(path) + 1);
+    append_file_event(file, &event, answer);
     return event.finding == FILE_ELF && is_wanted ? TAKE_FD(fd) : -1;
+}
+
+static void give_up_file(const Inquiry *inquiry, Buffer *answer)
+{
+    const FileInquiry *file = CONTAINER_OF(inquiry, FileInquiry, inquiry);
+    FileEvent event = missing_file_event(&file->request);
+    append_file_event(file, &event, answer);
+}
+
+const InquiryMethods locate_file_methods = {run_file, give_up_file};
+
+Inquiry *locate_file_inquiry(Tenant tenant, const FileRequest *request, const char *path)
+{
+    size_t path_size = strlen(path) + 1;
+    FileInquiry *file = inquiry_new(INQUIRY_FILE, sizeof *file + path_size, tenant);
+    if (!file)
+        return NULL;
+    file->request = *request;
+    memcpy(file->path, path, path_size);
+    snprintf(file->inquiry.subject, sizeof file->inquiry.subject, "%.200s of process %" PRIu32, path, tenant.pid);
+    return &file->inquiry;
 }

@@ -1,16 +1,16 @@
-/* Looks at other processes: their maps and their files. Any of this may block, so it runs on a reader thread. */
+/* Looks at other processes: their maps and their files. Any of this may block, so it runs in an inquirer. */
 #pragma once
 
 #include <sys/stat.h>
 
 #include "decode/event.h"
+#include "jobs/inquiry.h"
 
 #define LOCATE_MAX_TASKS 6
 
 typedef struct FileRequest {
     InodeKey inode;
     uint64_t start, end, mapped_ns;
-    const char *path;
     /* The sampled thread, its process, and then ancestors, whose root directory outlives a short process. Or 0. */
     uint32_t tasks[LOCATE_MAX_TASKS];
     uint64_t known_version; /* a file still at this version is not read again... */
@@ -18,11 +18,13 @@ typedef struct FileRequest {
     bool needs_descriptor;  /* even so */
 } FileRequest;
 
-/* Appends a ScanEvent, which has no mappings if the process is gone. */
-void locate_maps(uint32_t pid, uint32_t tid, Buffer *out);
+/* These two return NULL if out of memory. The answer is a ScanEvent, which has no mappings if the process is gone. */
+Inquiry *locate_maps_inquiry(Tenant tenant, uint32_t tid);
 
-/* Appends a FileEvent. Returns a descriptor of the file if it is ELF and either new or asked for, and otherwise -1. */
-int locate_file(const FileRequest *request, Buffer *out);
+/* The answer is a FileEvent, with the file if it is ELF and either new or asked for. */
+Inquiry *locate_file_inquiry(Tenant tenant, const FileRequest *request, const char *path);
+
+extern const InquiryMethods locate_maps_methods, locate_file_methods;
 
 /* Opens a regular file for reading, never a device or a pipe. No link leads out of the root of `task` (0: profd's). */
 int locate_in_root(uint32_t task, const char *path, struct stat *ret_status);

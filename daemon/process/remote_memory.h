@@ -1,4 +1,4 @@
-/* Reads another process's memory through a small cache, on a reader thread. None of it can be trusted. */
+/* Reads another process's memory through a small cache, in an inquirer. None of it can be trusted. */
 #pragma once
 
 #include "base/macros.h"

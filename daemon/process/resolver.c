@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "decode/hook_frames.h"
+#include "process/labeler.h"
 
 #define ANSWER_PATIENCE_NS (10 * NS_PER_S)
 #define RETRY_MISSING_NS (2 * NS_PER_S)
@@ -19,6 +20,7 @@ typedef struct Inode {
     uint64_t missing_for_ns, missing_ns; /* the last mapping that it was not found for, and when */
     uint64_t asked_ns;
     bool is_asked;
+    Tenant tenant; /* who asked last */
 } Inode;
 
 static void hold(Binary **place, Binary *binary)
@@ -93,13 +95,15 @@ static Inode *inode_for(Resolver *resolver, const InodeKey *key)
 
 void resolver_apply_file(Resolver *resolver, const FileEvent *event, int fd)
 {
-    BinarySource source = {event->id, event->path, event->pid, resolver->is_urgent};
+    Inode *inode = inode_for(resolver, &event->inode);
+    BinarySource source = {.id = event->id, .path = event->path, .task = event->pid, .is_urgent = resolver->is_urgent};
+    if (inode)
+        source.tenant = inode->tenant;
     bool found = event->finding == FILE_NOT_ELF;
     if (event->finding == FILE_ELF)
         found = binaries_add(resolver->binaries, &source, TAKE_FD(fd));
     fd_close(&fd);
 
-    Inode *inode = inode_for(resolver, &event->inode);
     if (!inode)
         return;
     inode->is_asked = false;
@@ -128,6 +132,11 @@ void resolver_apply_image(Resolver *resolver, const ImageEvent *event, int fd)
     hold(&resolver->images[event->image], binary);
 }
 
+static Tenant tenant_of(const SampleRecord *sample, uint32_t pid, uint64_t device)
+{
+    return (Tenant){.pid = pid, .uid = sample->uid, .service = labeler_service_key(sample), .device = device};
+}
+
 /* Asks for the mapping's file unless that is under way. False if there will be no answer. */
 static bool ask_for_file(const Lookup *lookup, const Mapping *mapping, Inode *inode)
 {
@@ -141,7 +150,6 @@ static bool ask_for_file(const Lookup *lookup, const Mapping *mapping, Inode *in
         .start = mapping->start,
         .end = mapping->end,
         .mapped_ns = mapping->time_ns,
-        .path = mapping->path,
         .tasks = {lookup->sample->tid, lookup->sample->pid},
         .known_version = known ? inode->version : 0,
         .known_id = inode->id,
@@ -154,7 +162,9 @@ static bool ask_for_file(const Lookup *lookup, const Mapping *mapping, Inode *in
             request.tasks[count++] = process->pid;
     }
 
-    inode->is_asked = !resolver->host || resolver->host->open(resolver->host, &request);
+    Host *host = resolver->host;
+    inode->tenant = tenant_of(lookup->sample, lookup->sample->pid, mapping->inode.device);
+    inode->is_asked = !host || host->inquire(host, locate_file_inquiry(inode->tenant, &request, mapping->path));
     inode->asked_ns = resolver->now_ns;
     return inode->is_asked;
 }
@@ -249,7 +259,9 @@ static bool await_origin(Lookup *lookup, Origin *origin)
         if (!process || process->space->origin != origin || process->ended_ns ||
             (!is_own && pid == lookup->sample->pid))
             continue;
-        if (resolver->host && !resolver->host->scan(resolver->host, pid, is_own ? lookup->sample->tid : pid))
+        Host *host = resolver->host;
+        uint32_t tid = is_own ? lookup->sample->tid : pid;
+        if (host && !host->inquire(host, locate_maps_inquiry(tenant_of(lookup->sample, pid, 0), tid)))
             return false;
         origin->scanning_pid = pid;
         origin->scanning_since_ns = resolver->now_ns;

@@ -3,18 +3,14 @@
 
 #include "decode/unwinder.h"
 #include "process/binaries.h"
-#include "process/inquiry.h"
 #include "process/locate.h"
 #include "process/process_table.h"
 
 /* The machine, as far as unwinding needs it. A replay has none: its answers are in the capture already. */
 typedef struct Host {
-    /* Answered by a ScanEvent and by a FileEvent. False if they cannot be asked for now. */
-    bool (*scan)(struct Host *host, uint32_t pid, uint32_t tid);
-    bool (*open)(struct Host *host, const FileRequest *request);
     /* Sends an ImageEvent before it returns, if modules or BPF programs have changed. */
     void (*check_loaded_kernel)(struct Host *host);
-    /* Takes over the inquiry, also if it returns false. */
+    /* Takes over the inquiry, which may be NULL. It is answered by one event, unless this returns false. */
     bool (*inquire)(struct Host *host, Inquiry *inquiry);
     /* Has BPF read the Python frames of every process that runs this program. */
     void (*teach_python)(struct Host *host, uint64_t program, const PythonLayout *layout);

@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "jobs/contract.h"
+#include "process/inquiry_kinds.h"
 #include "server/server.h"
 
 static void prepare_process(void)
@@ -49,6 +50,11 @@ static int fail(int status, int passed_fd, const Error *error)
 
 int main(int argc, char **argv)
 {
+    if (argc == 1 && string_equal(argv[0], INQUIRER_NAME)) {
+        inquirer_serve(inquiry_kinds);
+        return 0;
+    }
+
     SCOPED(config_release) Config config = {0};
     SCOPED(fd_close) int passed_fd = -1;
     Error error;

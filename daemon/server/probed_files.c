@@ -1,6 +1,6 @@
 #include "server/probed_files.h"
 
-#include <fcntl.h>
+#include "base/io.h"
 
 #define MAX_FUNCTIONS 64
 #define MAX_NAME_BYTES 1000
@@ -30,7 +30,7 @@ int probed_files_read(const Profd__Record *request, const int *fds, SourceOption
         return error_memory(error);
     for (size_t i = 0; i < request->n_files; i++) {
         ProbedFile *file = &probing->files.items[probing->files.count++];
-        *file = (ProbedFile){fcntl(fds[i], F_DUPFD_CLOEXEC, 0), strdup(request->files[i]->path),
+        *file = (ProbedFile){io_keep_file(fds[i]), strdup(request->files[i]->path),
                              .is_guess = request->files[i]->is_guess};
         int r = file->fd < 0 || !file->path ? error_memory(error)
                                             : add_functions(request->files[i], file, &functions, error);

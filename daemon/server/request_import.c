@@ -212,7 +212,7 @@ static int prepare_file(Importing *importing, const Profd__Import *request, cons
                          "an import takes the descriptor of its file, and may take a socket for questions; only a "
                          "folder can be followed");
     text_clean(request->format, importing->argument.text, sizeof importing->argument.text);
-    importing->input_fd = fcntl(fds->items[0], F_DUPFD_CLOEXEC, 0);
+    importing->input_fd = io_keep_file(fds->items[0]);
     importing->answerer_fd = fds->count > 1 ? fcntl(fds->items[1], F_DUPFD_CLOEXEC, 0) : -1;
     return 0;
 }

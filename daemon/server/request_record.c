@@ -68,9 +68,12 @@ static void list_problems(const Recorder *recorder, StringArray *notes)
     if (recorder->session->control && recorder->session->control->is_past_limit)
         strings_push(notes, "the program paused more than a million times, and was recorded throughout after that");
     /* A service's problems with files may be about any process, and are in its status. */
-    if (recorder->server->config->private_fd >= 0)
-        ARRAY_EACH(problem, binaries_problems(recorder->server->services.binaries))
-            strings_push(notes, *problem);
+    if (recorder->server->config->private_fd < 0)
+        return;
+    const Services *services = &recorder->server->services;
+    ARRAY_EACH(problem, binaries_problems(services->binaries))
+        strings_push(notes, *problem);
+    inquirers_list_problems(jobs_inquirers(services->jobs), notes);
 }
 
 static void on_finished(void *context)

@@ -7,6 +7,7 @@
 #include "base/io.h"
 #include "export/prometheus.h"
 #include "export/status.h"
+#include "jobs/activity.h"
 #include "model/quality.h"
 #include "server/requests.h"
 #include "server/store_job.h"
@@ -63,25 +64,6 @@ static uint64_t bytes_in(const Buffer *status, const char *key)
     return line ? strtoull(line + strlen(key), NULL, 10) * KIB : 0;
 }
 
-static uint64_t anonymous_in(const Buffer *status)
-{
-    return bytes_in(status, "RssAnon:") + bytes_in(status, "VmSwap:");
-}
-
-static void measure_gateway(const Supervisor *gateway, uint64_t *ret_cpu_ns, uint64_t *ret_bytes)
-{
-    SCOPED(buffer_release) Buffer text = {0};
-    struct timespec used = {0};
-    clockid_t clock;
-    if (gateway && gateway->pid && clock_getcpuclockid(gateway->pid, &clock) == 0 && clock_gettime(clock, &used) == 0) {
-        char path[64];
-        snprintf(path, sizeof path, "/proc/%d/status", gateway->pid);
-        io_read_file(path, 64 * KIB, &text);
-    }
-    *ret_cpu_ns = (uint64_t)(used.tv_sec * NS_PER_S + used.tv_nsec);
-    *ret_bytes = anonymous_in(&text);
-}
-
 static json_t *describe_cost(const Server *server)
 {
     struct rusage own = {0}, workers = {0};
@@ -97,16 +79,22 @@ static json_t *describe_cost(const Server *server)
 
     SCOPED(buffer_release) Buffer text = {0};
     io_read_file("/proc/self/status", 64 * KIB, &text);
-    uint64_t anonymous = anonymous_in(&text), gateway_ns, gateway_bytes;
-    measure_gateway(server->gateway, &gateway_ns, &gateway_bytes);
+    InquirersCost inquirers = inquirers_cost(jobs_inquirers(server->services.jobs));
+    uint64_t anonymous = child_anonymous_bytes(getpid()) + inquirers.anonymous_bytes;
+    uint64_t workers_ns = usage_cpu_ns(&workers) + inquirers.cpu_ns;
+    uint64_t gateway_ns = 0, gateway_bytes = 0;
+    if (server->gateway && server->gateway->pid) {
+        gateway_ns = child_cpu_ns(server->gateway->pid);
+        gateway_bytes = child_anonymous_bytes(server->gateway->pid);
+    }
     const struct {
         const char *key;
         uint64_t value;
     } figures[] = {
-        {"cpu_ns", bpf_ns + usage_cpu_ns(&own) + usage_cpu_ns(&workers) + gateway_ns},
+        {"cpu_ns", bpf_ns + usage_cpu_ns(&own) + workers_ns + gateway_ns},
         {"bpf_cpu_ns", bpf_ns},
         {"daemon_cpu_ns", usage_cpu_ns(&own)},
-        {"worker_cpu_ns", usage_cpu_ns(&workers)},
+        {"worker_cpu_ns", workers_ns},
         {"gateway_cpu_ns", gateway_ns},
         {"memory_bytes", anonymous + kernel.kernel_bytes + gateway_bytes},
         {"anonymous_bytes", anonymous},
@@ -246,6 +234,9 @@ static json_t *describe_server(const Server *server, uid_t reader)
                             server->config->push.url ? push_ledger_describe(server->ledger, problems) : json_null());
     }
     append_texts(problems, binaries_problems(server->services.binaries));
+    SCOPED(strings_release) StringArray hangs = {0};
+    inquirers_list_problems(jobs_inquirers(server->services.jobs), &hangs);
+    append_texts(problems, &hangs);
     ARRAY_EACH(recorder, &server->recorders)
         json_array_append_new(recordings, json_text(recorder_name(*recorder)));
     json_object_set_new(status, "recordings", recordings);

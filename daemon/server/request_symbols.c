@@ -1,7 +1,7 @@
 /* profctl symbols add. */
-#include <fcntl.h>
 #include <sys/stat.h>
 
+#include "base/io.h"
 #include "server/requests.h"
 #include "server/supplement_job.h"
 
@@ -51,7 +51,7 @@ void request_add_symbols(Server *server, Connection *connection, const Profd__Ad
     if (access(server->config->db, F_OK) < 0)
         return request_fail(connection, error_set(&error, -errno, "cannot use the store %s: %m", server->config->db),
                             &error);
-    SCOPED(fd_close) int fd = fcntl(fds->items[0], F_DUPFD_CLOEXEC, 0);
+    SCOPED(fd_close) int fd = io_keep_file(fds->items[0]);
     Adding *adding = fd < 0 ? NULL : malloc(sizeof *adding);
     if (!adding)
         return connection_fail(connection, PROFD__FAILURE__CODE__BUSY, "profd is out of memory or descriptors");

@@ -20,9 +20,9 @@ typedef struct SeekSearch {
     Seeker *seeker;
     SeekWaiter *waiter; /* or NULL */
     sd_event_source *timer;
-    Task looking;
     StringArray builds;
-    IntArray found; /* for each build, its file or -1 */
+    Inquiry *inquiry; /* for the build before `next` */
+    InquiryCall *looking;
     size_t next;
     bool has_found;
     int servers_fd;
@@ -71,7 +71,8 @@ static void search_free(SeekSearch *search)
     supplement_job_release(&search->job);
     fd_close(&search->servers_fd);
     strings_release(&search->builds);
-    fds_release(&search->found);
+    inquiry_cancel(search->looking);
+    free(search->inquiry);
     free(search);
 }
 
@@ -86,8 +87,7 @@ void seeker_free(Seeker *seeker)
     if (!seeker)
         return;
     for (size_t i = seeker->searches.count; i-- > 0;)
-        if (!seeker->searches.items[i]->looking.run)
-            search_free(seeker->searches.items[i]);
+        search_free(seeker->searches.items[i]);
     array_release(&seeker->searches);
     interner_release(&seeker->tried);
     free(seeker->fetcher);
@@ -179,30 +179,48 @@ static bool start_fetching(SeekSearch *search, const char *build)
     return false;
 }
 
-static void advance(SeekSearch *search)
+static void on_looked(void *context, InquiryResult *result)
+{
+    SeekSearch *search = context;
+    const char *build = search->builds.items[search->next - 1];
+    search->looking = NULL;
+    bool has_started;
+    if (result->handle_fd >= 0 && is_first_try(search->seeker, 'd', build))
+        has_started = start_reading(search, TAKE_FD(result->handle_fd));
+    else
+        has_started = start_fetching(search, build);
+    if (!has_started)
+        advance(search);
+}
+
+static bool start_looking(SeekSearch *search, const char *build)
+{
+    free(search->inquiry);
+    search->inquiry = debug_search_inquiry_by_id(&search->seeker->config->debug_directories, build);
+    if (!search->inquiry)
+        return false;
+    InquirySpec spec = {.inquiry = search->inquiry, .reply_fd = -1, .done = on_looked, .context = search};
+    return inquirers_submit(jobs_inquirers(search->seeker->services->jobs), &spec, &search->looking) == 0;
+}
+
+/* False if none is left. Where the directories hang, only the servers are asked. */
+static bool start_next_build(SeekSearch *search)
 {
     while (!search->seeker->is_stopping && search->next < search->builds.count) {
         const char *build = search->builds.items[search->next];
-        int *fd = &search->found.items[search->next++];
-        if (*fd >= 0 && is_first_try(search->seeker, 'd', build) ? start_reading(search, TAKE_FD(*fd))
-                                                                 : start_fetching(search, build))
-            return;
+        search->next++;
+        if (start_looking(search, build) || start_fetching(search, build))
+            return true;
     }
+    return false;
+}
+
+static void advance(SeekSearch *search)
+{
+    if (start_next_build(search))
+        return;
     tell(search, search->has_found ? SEEK_FOUND : SEEK_NOTHING);
     search_free(search);
-}
-
-static void look_run(Task *task)
-{
-    SeekSearch *search = CONTAINER_OF(task, SeekSearch, looking);
-    for (size_t i = 0; i < search->builds.count; i++)
-        search->found.items[i] = debug_search_by_id(&search->job.config->debug_directories, search->builds.items[i]);
-}
-
-static void look_done(Task *task)
-{
-    task->run = NULL;
-    advance(CONTAINER_OF(task, SeekSearch, looking));
 }
 
 static int on_timer(UNUSED sd_event_source *source, UNUSED uint64_t usec, void *context)
@@ -221,7 +239,6 @@ bool seeker_seek(Seeker *seeker, char *const *build_ids, size_t count, SeekWaite
     if (!search)
         return false;
     *search = (SeekSearch){.seeker = seeker,
-                           .looking = {.run = look_run, .done = look_done},
                            .servers_fd = -1,
                            .job = {seeker->services, config, .done = on_read, .input_fd = -1, .output_fd = -1}};
     int r =
@@ -229,13 +246,12 @@ bool seeker_seek(Seeker *seeker, char *const *build_ids, size_t count, SeekWaite
                                    config->private_fd >= 0 ? PRIVATE_PATIENCE_US : PATIENCE_US, 0, on_timer, search);
     for (size_t i = 0; r >= 0 && i < MINIMUM(count, QUALITY_MAX_BUILDS); i++)
         if (build_id_is_valid(build_ids[i]))
-            r = ARRAY_PUSH(&search->found, -1) ?: strings_push(&search->builds, build_ids[i]);
-    if (r < 0) {
+            r = strings_push(&search->builds, build_ids[i]);
+    if (r < 0 || !start_next_build(search)) {
         search_free(search);
         return false;
     }
     seeker->searches.items[seeker->searches.count++] = waiter->search = search;
     search->waiter = waiter;
-    pool_submit(seeker->services->readers, &search->looking);
     return true;
 }

@@ -12,13 +12,14 @@
 #include "source/capture.h"
 #include "store/layout.h"
 
-#define READER_THREADS 4
+/* Enough for a hung sensor in every session, and every import and probe, to leave some for status and the task scan. */
+#define READER_THREADS 24
 
 /* Root may always have a few more, so that the group cannot lock it out. */
 #define MAX_CLIENTS 256
 #define MAX_ROOT_CLIENTS 272
 
-/* At the end: for names that are still being read, for the last commit, and for readers stuck in a file system. */
+/* At the end: for names that are still being read, for the last commit, and for readers stuck in a driver. */
 #define STOP_PATIENCE_NS (5 * NS_PER_S)
 #define WRITER_PATIENCE_NS (30 * NS_PER_S)
 #define READER_PATIENCE_NS NS_PER_S

@@ -41,11 +41,11 @@ static void on_done(void *context, JobResult *result)
 }
 
 /* For the part that dwz has moved out. */
-static void on_ask(void *context, const JobQuestion *question, int answer_fd)
+static Inquiry *on_ask(void *context, const JobQuestion *question)
 {
     const SupplementJob *job = context;
-    debug_search_start(job->services->readers, &(DebugSearch){&job->config->debug_directories, "", 0, 0}, question,
-                       answer_fd);
+    DebugSearch search = {.directories = &job->config->debug_directories, .binary_path = ""};
+    return debug_search_inquiry(&search, question);
 }
 
 int supplement_job_start(SupplementJob *job, int fd)

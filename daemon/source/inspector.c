@@ -8,159 +8,143 @@
 #include "base/hash.h"
 #include "base/io.h"
 #include "decode/proc_maps.h"
-
-#define MAX_QUESTIONS 4096
-
-/* A file system that has not answered for this long is given no more threads to hang. */
-#define STUCK_NS (2 * NS_PER_S)
+#include "process/inquiry_kinds.h"
 
 /* Reading kallsyms takes about 100 ms. Until it may be read again, changed modules and BPF programs go unnamed. */
 #define LOADED_CHECK_INTERVAL_NS NS_PER_S
 #define LOADED_READ_INTERVAL_NS (30 * NS_PER_S)
 #define LOADED_READS_AHEAD 3 /* of that pace, since modules come several at a time */
 
+/* An inquiry on its way: first to an inquirer, and then, if it has a job, to a worker. */
 typedef struct Question {
-    Task task;
     TAILQ_ENTRY(Question) link;
-    Inspector *inspector; /* NULL once it is freed */
-    _Atomic uint64_t running_since_ns;
-    FileRequest request; /* a scan or an inquiry has only the tasks */
+    Inspector *inspector;
     Inquiry *inquiry;
+    InquiryCall *call;
     Job *job;
     Buffer answer;
-    int fd;
-    char path[];
+    int handle_fd;
 } Question;
 
 struct Inspector {
     Host host;
     InspectorOptions options;
     TAILQ_HEAD(, Question) questions;
-    size_t question_count;
     uint64_t spent_ns;
     uint64_t boot_hash, loaded_hash, loaded_checked_ns, loaded_due_ns;
 };
 
-static void question_run(Task *task)
+static void question_free(Question *question)
 {
-    Question *question = CONTAINER_OF(task, Question, task);
-    question->running_since_ns = clock_monotonic_ns();
-    if (question->inquiry)
-        question->fd = question->inquiry->run(question->inquiry, &question->answer);
-    else if (question->request.inode.inode)
-        question->fd = locate_file(&question->request, &question->answer);
-    else
-        locate_maps(question->request.tasks[1], question->request.tasks[0], &question->answer);
-    question->running_since_ns = 0;
-}
-
-static void question_finish(Question *question)
-{
-    Inspector *inspector = question->inspector;
-    if (inspector) {
-        TAILQ_REMOVE(&inspector->questions, question, link);
-        inspector->question_count--;
-    }
-    if (inspector && !question->answer.failed) {
-        uint64_t began_ns = clock_thread_ns();
-        inspector->options.deliver(inspector->options.context, (const void *)question->answer.bytes,
-                                   TAKE_FD(question->fd));
-        inspector->spent_ns += question->task.cpu_ns + clock_thread_ns() - began_ns;
-    }
-    fd_close(&question->fd);
+    TAILQ_REMOVE(&question->inspector->questions, question, link);
+    inquiry_cancel(question->call);
+    job_cancel(question->job);
+    pool_close_fd(question->inspector->options.readers, &question->handle_fd);
     buffer_release(&question->answer);
     free(question->inquiry);
     free(question);
 }
 
+/* Whoever asked is told even so, since samples wait for the answer. */
+static void give_up(Question *question)
+{
+    buffer_release(&question->answer);
+    pool_close_fd(question->inspector->options.readers, &question->handle_fd);
+    inquiry_kinds[question->inquiry->kind]->give_up(question->inquiry, &question->answer);
+}
+
+static void question_finish(Question *question)
+{
+    Inspector *inspector = question->inspector;
+    if (!question->answer.failed) {
+        uint64_t began_ns = clock_thread_ns();
+        inspector->options.deliver(inspector->options.context, (const void *)question->answer.bytes,
+                                   TAKE_FD(question->handle_fd));
+        inspector->spent_ns += clock_thread_ns() - began_ns;
+    }
+    question_free(question);
+}
+
 /* An event that the job's output would spoil goes without it. */
+static void append_output(Question *question, int output_fd)
+{
+    Buffer *answer = &question->answer;
+    uint32_t bare_size = (uint32_t)answer->size;
+    if (lseek(output_fd, 0, SEEK_SET) < 0 ||
+        io_read_all(output_fd, job_limits[question->inquiry->job].output_bytes, answer) < 0)
+        return;
+    Event *event = (void *)answer->bytes;
+    event->size = (uint32_t)answer->size;
+    if (!event_is_valid(event, answer->size))
+        event->size = bare_size;
+}
+
 static void on_job_done(void *context, JobResult *result)
 {
     Question *question = context;
-    Buffer *answer = &question->answer;
-    uint32_t size = (uint32_t)answer->size;
-    question->task.cpu_ns += result->cpu_ns;
-    if (result->code == 0 && lseek(result->output_fd, 0, SEEK_SET) == 0 &&
-        io_read_all(result->output_fd, job_limits[question->inquiry->job].output_bytes, answer) == 0) {
-        Event *event = (void *)answer->bytes;
-        event->size = (uint32_t)answer->size;
-        event->size = event_is_valid(event, answer->size) ? event->size : size;
-    }
-    pool_close_fd(question->inspector->options.readers, &question->fd);
+    question->job = NULL;
+    question->inspector->spent_ns += result->cpu_ns;
+    pool_close_fd(question->inspector->options.readers, &question->handle_fd);
+    if (result->code == 0)
+        append_output(question, result->output_fd);
+    else if (result->fault == JOB_FAULT_MACHINE)
+        give_up(question);
     question_finish(question);
 }
 
-static void question_done(Task *task)
+static int start_job(Question *question)
 {
-    Question *question = CONTAINER_OF(task, Question, task);
     const Inquiry *inquiry = question->inquiry;
-    if (inquiry && question->inspector && question->fd >= 0 && !question->answer.failed &&
-        job_start(question->inspector->options.jobs,
-                  &(JobSpec){inquiry->job, inquiry->argument, question->fd, .done = on_job_done, .context = question},
-                  &question->job) == 0)
-        return;
-    if (inquiry)
-        fd_close(&question->fd);
-    question_finish(question);
+    JobSpec spec = {.kind = inquiry->job,
+                    .argument = inquiry->argument,
+                    .input_fd = question->handle_fd,
+                    .done = on_job_done,
+                    .context = question,
+                    .tenant = &inquiry->tenant};
+    return job_start(question->inspector->options.jobs, &spec, &question->job);
 }
 
-/* Questions start in order, so only the first few can be running. */
-static bool is_stuck(const Inspector *inspector, const FileRequest *request)
+static void on_answer(void *context, InquiryResult *result)
 {
-    const Question *question = TAILQ_FIRST(&inspector->questions);
-    for (int i = 0; question && i < 16; i++, question = TAILQ_NEXT(question, link)) {
-        uint64_t since_ns = question->running_since_ns;
-        bool is_alike = request->inode.inode ? question->request.inode.device == request->inode.device
-                                             : question->request.tasks[1] == request->tasks[1];
-        if (is_alike && since_ns && clock_monotonic_ns() - since_ns > STUCK_NS)
-            return true;
+    Question *question = context;
+    question->call = NULL;
+    question->inspector->spent_ns += result->cpu_ns;
+    question->answer = EXCHANGE(result->answer, (Buffer){0});
+    question->handle_fd = TAKE_FD(result->handle_fd);
+
+    const Buffer *answer = &question->answer;
+    if (result->code < 0 || answer->size < sizeof(Event) || !event_is_valid((const void *)answer->bytes, answer->size))
+        give_up(question);
+    if (question->inquiry->has_job && question->handle_fd >= 0) {
+        if (start_job(question) == 0)
+            return;
+        give_up(question);
     }
-    return false;
-}
-
-static bool submit(Host *host, const FileRequest *request, Inquiry *inquiry)
-{
-    Inspector *inspector = CONTAINER_OF(host, Inspector, host);
-    if (inspector->question_count >= MAX_QUESTIONS || is_stuck(inspector, request))
-        return false;
-    size_t path_size = strlen(request->path) + 1;
-    Question *question = malloc(sizeof *question + path_size);
-    if (!question)
-        return false;
-
-    *question = (Question){.task = {.run = question_run, .done = question_done},
-                           .inspector = inspector,
-                           .request = *request,
-                           .inquiry = inquiry,
-                           .fd = -1};
-    question->request.path = memcpy(question->path, request->path, path_size);
-    TAILQ_INSERT_TAIL(&inspector->questions, question, link);
-    inspector->question_count++;
-    pool_submit(inspector->options.readers, &question->task);
-    return true;
-}
-
-static bool ask(Host *host, const FileRequest *request)
-{
-    return submit(host, request, NULL);
+    question_finish(question);
 }
 
 static bool inquire(Host *host, Inquiry *inquiry)
 {
-    bool is_asked = submit(host, &(FileRequest){.path = "", .tasks = {inquiry->pid, inquiry->pid}}, inquiry);
-    if (!is_asked)
+    Inspector *inspector = CONTAINER_OF(host, Inspector, host);
+    Question *question = inquiry ? malloc(sizeof *question) : NULL;
+    if (!question) {
         free(inquiry);
-    return is_asked;
+        return false;
+    }
+    *question = (Question){.inspector = inspector, .inquiry = inquiry, .handle_fd = -1};
+    TAILQ_INSERT_TAIL(&inspector->questions, question, link);
+
+    InquirySpec spec = {.inquiry = inquiry, .reply_fd = -1, .done = on_answer, .context = question};
+    if (inquirers_submit(jobs_inquirers(inspector->options.jobs), &spec, &question->call) < 0) {
+        question_free(question);
+        return false;
+    }
+    return true;
 }
 
 static void teach_python(Host *host, uint64_t program, const PythonLayout *layout)
 {
     bpf_map_update_elem(CONTAINER_OF(host, Inspector, host)->options.python_fd, &program, layout, BPF_ANY);
-}
-
-static bool ask_scan(Host *host, uint32_t pid, uint32_t tid)
-{
-    return ask(host, &(FileRequest){.path = "", .tasks = {tid, pid}});
 }
 
 static void send_image(Inspector *inspector, ImageKind image, uint64_t hash, int fd)
@@ -246,7 +230,7 @@ Inspector *inspector_new(const InspectorOptions *options)
         buffer_printf(&boot, "%lld", (long long)clock_wall_ns());
 
     *inspector = (Inspector){
-        .host = {ask_scan, ask, check_loaded_kernel, inquire, teach_python},
+        .host = {check_loaded_kernel, inquire, teach_python},
         .options = *options,
         .boot_hash = hash_stable(buffer_text(&boot), boot.size, 0),
     };
@@ -260,10 +244,7 @@ void inspector_free(Inspector *inspector)
         return;
     for (Question *question = TAILQ_FIRST(&inspector->questions), *next; question; question = next) {
         next = TAILQ_NEXT(question, link);
-        question->inspector = NULL;
-        job_cancel(question->job);
-        if (question->job)
-            question_finish(question);
+        question_free(question);
     }
     free(inspector);
 }

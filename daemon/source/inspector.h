@@ -1,4 +1,4 @@
-/* The live Host: answers the tracker's questions from this machine, on reader threads where they may block. */
+/* The live Host: answers the tracker's questions from this machine, through inquirers where they may block. */
 #pragma once
 
 #include "process/resolver.h"

@@ -3,6 +3,7 @@
 #include <sys/syscall.h>
 
 #include "base/errand.h"
+#include "base/io.h"
 #include "jobs/confine.h"
 #include "worker/work.h"
 
@@ -23,15 +24,48 @@ static void skip_to_huge_page(void)
     skipped[1] = malloc(-(uintptr_t)skipped[0] % (2 * MIB) + 1);
 }
 
+static int open_input(Error *error)
+{
+    if (!io_is_handle(STDIN_FILENO))
+        return 0;
+    SCOPED(fd_close) int fd = io_read_handle(STDIN_FILENO);
+    if (fd < 0 || dup2(fd, STDIN_FILENO) < 0)
+        return error_set(error, -EIO, "it cannot be opened: %s", strerror(fd < 0 ? -fd : errno));
+    return 0;
+}
+
+static JobExit exit_status_for(int result)
+{
+    switch (result) {
+    case -EINVAL:
+        return JOB_EXIT_USAGE;
+    case -ENOSPC:
+        return JOB_EXIT_NO_SPACE;
+    case -ENOEXEC:
+    case -EBADMSG:
+        return JOB_EXIT_DAMAGED;
+    case -ENOMEM:
+    case -EFBIG:
+        return JOB_EXIT_TOO_LARGE;
+    default:
+        return result < 0 ? JOB_EXIT_FAILURE : JOB_EXIT_SUCCESS;
+    }
+}
+
 static int run(JobKind kind, uid_t uid, gid_t gid, const char *argument, Error *error)
 {
     /* Whatever the daemon itself inherited. */
     syscall(SYS_close_range, JOB_QUESTION_FD + 1, ~0u, 0);
 
+    int r = open_input(error);
+    if (r < 0)
+        return r;
+
     if (kind == JOB_QUERY)
         skip_to_huge_page();
     AUTO(sealed_free) SealedStore *store = NULL;
-    int r = kind == JOB_QUERY ? sealed_open(argument, &store, error) : 0;
+    if (kind == JOB_QUERY)
+        r = sealed_open(argument, &store, error);
     Reach reach = kind == JOB_NVML                                ? REACH_DEVICES
                   : kind == JOB_QUERY && errands_have_spare_cpu() ? REACH_ERRANDS
                                                                   : REACH_NOTHING;
@@ -68,8 +102,5 @@ int main(int argc, char **argv)
     Error error = {""};
     int r = run(kind, (uid_t)uid, (gid_t)gid, argc > 4 ? argv[4] : "", &error);
     fputs(error.message, stderr);
-    return r >= 0         ? JOB_EXIT_SUCCESS
-           : r == -EINVAL ? JOB_EXIT_USAGE
-           : r == -ENOSPC ? JOB_EXIT_NO_SPACE
-                          : JOB_EXIT_FAILURE;
+    return (int)exit_status_for(r);
 }

@@ -37,6 +37,9 @@ int work_binary(JobKind kind, Error *error)
         r = names_write(binary, &finder, kind == JOB_LINES ? NAMES_LINES : NAMES_SYMBOLS, NULL, &result, error);
     if (r < 0)
         return r;
+    /* libelf and libdw tell a lack of memory from damage only in their words. */
+    if (strstr(binary->damage.message, "out of memory"))
+        return error_memory(error);
     *error = binary->damage;
     return write_result(&result, error);
 }

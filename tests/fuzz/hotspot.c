@@ -1,4 +1,4 @@
-/* The target for a JVM's memory, which the root daemon reads itself, and which its user can fill with anything. */
+/* The target for a JVM's memory, which an inquirer reads as root, and which its user can fill with anything. */
 #include <sys/uio.h>
 
 #include "process/remote_memory.h"
@@ -41,7 +41,7 @@ bool fuzz_hotspot(Cursor input, UNUSED const char *variant)
 
     SCOPED(buffer_release) Buffer answer = {0};
     AUTO(free) Inquiry *inquiry = jvm_places_new(&(JvmEvent){0}, symbols, questions, COUNT_OF(questions));
-    inquiry->run(inquiry, &answer);
+    jvm_places_methods.run(inquiry, &answer);
     const JvmEvent *event = (const void *)answer.bytes;
     REQUIRE(event_is_valid(&event->header, answer.size));
     size_t named = 0;

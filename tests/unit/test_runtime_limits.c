@@ -69,7 +69,7 @@ static size_t ask(const JvmEvent *last, uint16_t name_count, Buffer *answer)
     for (size_t i = 0; i < COUNT_OF(questions); i++)
         questions[i] = (JvmQuestion){.key = (uintptr_t)&fake.code[99]};
     AUTO(free) Inquiry *inquiry = jvm_places_new(last, (uint64_t[RUNTIME_MAX_SYMBOLS]){0}, questions, QUESTION_COUNT);
-    inquiry->run(inquiry, answer);
+    jvm_places_methods.run(inquiry, answer);
     const JvmEvent *event = (const void *)answer->bytes;
     assert_true(event_is_valid(&event->header, answer->size));
     assert_int_equal(event->finding, JVM_READ);

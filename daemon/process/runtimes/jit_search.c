@@ -81,13 +81,29 @@ static int run(Inquiry *inquiry, Buffer *answer)
     return event.finding == JIT_CHANGED ? TAKE_FD(fd) : -1;
 }
 
+static void give_up(const Inquiry *inquiry, Buffer *answer)
+{
+    const JitSearch *search = CONTAINER_OF(inquiry, JitSearch, inquiry);
+    JitEvent event = {{.kind = EVENT_JIT, .time_ns = clock_monotonic_ns()}, .program = search->last.program};
+    event.finding = JIT_NO_FILE;
+    event_append(answer, &event, sizeof event, NULL, 0);
+}
+
+const InquiryMethods jit_search_methods = {run, give_up};
+
 Inquiry *jit_search_new(const JitEvent *last, JitPosition position, const char *dump)
 {
     size_t dump_size = strlen(dump) + 1;
-    JitSearch *search = malloc(sizeof *search + dump_size);
+    Tenant tenant = {.pid = last->program.pid, .uid = last->program.uid};
+    JitSearch *search = inquiry_new(INQUIRY_JIT, sizeof *search + dump_size, tenant);
     if (!search)
         return NULL;
-    *search = (JitSearch){{.pid = last->program.pid, .run = run, .job = JOB_JIT}, *last, position};
+    search->inquiry.has_job = true;
+    search->inquiry.job = JOB_JIT;
+    snprintf(search->inquiry.subject, sizeof search->inquiry.subject, "the perf map or jitdump of process %" PRIu32,
+             tenant.pid);
+    search->last = *last;
+    search->position = position;
     memcpy(search->dump, dump, dump_size);
     return &search->inquiry;
 }

@@ -246,12 +246,24 @@ static int run(Inquiry *inquiry, Buffer *answer)
     return -1;
 }
 
+static void give_up(const Inquiry *inquiry, Buffer *answer)
+{
+    JvmEvent event = CONTAINER_OF(inquiry, Places, inquiry)->last;
+    event.header = (Event){.kind = EVENT_JVM, .time_ns = clock_monotonic_ns()};
+    event.finding = JVM_UNREADABLE;
+    event_append(answer, &event, sizeof event, NULL, 0);
+}
+
+const InquiryMethods jvm_places_methods = {run, give_up};
+
 Inquiry *jvm_places_new(const JvmEvent *last, const uint64_t *symbols, const JvmQuestion *questions, size_t count)
 {
-    Places *places = malloc(sizeof *places + count * sizeof *questions);
+    Tenant tenant = {.pid = last->program.pid, .uid = last->program.uid};
+    Places *places = inquiry_new(INQUIRY_JVM, sizeof *places + count * sizeof *questions, tenant);
     if (!places)
         return NULL;
-    *places = (Places){{.pid = last->program.pid, .run = run}, *last, .count = count};
+    places->last = *last;
+    places->count = count;
     memcpy(places->symbols, symbols, sizeof places->symbols);
     for (size_t i = 0; i < count; i++)
         places->questions[i] = questions[i];

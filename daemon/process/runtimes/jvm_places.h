@@ -3,7 +3,7 @@
 
 #include "bpf/runtimes.h"
 #include "decode/runtime_events.h"
-#include "process/inquiry.h"
+#include "jobs/inquiry.h"
 
 typedef struct JvmQuestion {
     uint64_t key;
@@ -15,3 +15,5 @@ typedef struct JvmQuestion {
  * grows large or slow leaves out the later questions, which can be put again.
  */
 Inquiry *jvm_places_new(const JvmEvent *last, const uint64_t *symbols, const JvmQuestion *questions, size_t count);
+
+extern const InquiryMethods jvm_places_methods;

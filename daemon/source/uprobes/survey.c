@@ -68,12 +68,13 @@ static void on_done(void *context, JobResult *result)
     survey->done(survey, r ?: check_sources(survey, &error), &error);
 }
 
-static void on_ask(void *context, const JobQuestion *question, int answer_fd)
+static Inquiry *on_ask(void *context, const JobQuestion *question)
 {
     const SurveyedFile *file = context;
-    const SourceSetup *setup = file->survey->setup;
-    DebugSearch search = {setup->options.probing->debug_directories, probed_file(file)->path, 0, file->status.st_uid};
-    debug_search_start(setup->readers, &search, question, answer_fd);
+    DebugSearch search = {.directories = file->survey->setup->options.probing->debug_directories,
+                          .binary_path = probed_file(file)->path,
+                          .owner = file->status.st_uid};
+    return debug_search_inquiry(&search, question);
 }
 
 static int start_file(SurveyedFile *file, Error *error)

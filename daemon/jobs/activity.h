@@ -1,0 +1,34 @@
+/* Tells a child process that is slow, perhaps because the machine is overloaded, from one that gets nowhere. */
+#pragma once
+
+#include "base/clock.h"
+
+#define ACTIVITY_POLL_NS (100 * NS_PER_MS)
+
+typedef enum ActivityState {
+    ACTIVITY_WORKING, /* it has run since the last poll, or waits only for a CPU */
+    ACTIVITY_BLOCKED, /* it has slept all that time */
+    ACTIVITY_STOPPED, /* by a signal or a debugger */
+} ActivityState;
+
+/* Set the pid, and zero the rest. */
+typedef struct Activity {
+    pid_t pid;
+    ActivityState state;
+    uint64_t cpu_ns;
+    /* These count polls, so a stall of the daemon itself adds nothing. */
+    int64_t blocked_ns; /* without a break */
+    int64_t blocked_in_all_ns;
+} Activity;
+
+/* To be called every ACTIVITY_POLL_NS. It never waits for the child. */
+void activity_poll(Activity *activity);
+
+/* Whether it has been blocked for `patience_ns` without a break, or for several times that in all. */
+bool activity_hangs(const Activity *activity, int64_t patience_ns);
+
+/* The CPU time of a child that has not been reaped. */
+uint64_t child_cpu_ns(pid_t pid);
+
+/* Its anonymous memory, in RAM or swapped out. */
+uint64_t child_anonymous_bytes(pid_t pid);
