@@ -5,8 +5,6 @@
 #include "base/io.h"
 #include "base/proto.h"
 
-#define HEARTBEAT_INTERVAL_MS 5000
-
 static int send_message(const Profd__GatewayMessage *message)
 {
     SCOPED(buffer_release) Buffer bytes = {0};
@@ -44,12 +42,7 @@ int control_connect(void)
     return fds.items[--fds.count];
 }
 
-void control_heartbeat(void)
+void control_await_end(void)
 {
-    SEND(HEARTBEAT, heartbeat, true);
-}
-
-bool control_await_heartbeat(void)
-{
-    return TEMP_FAILURE_RETRY(poll(&(struct pollfd){CONTROL_FD, POLLRDHUP, 0}, 1, HEARTBEAT_INTERVAL_MS)) == 0;
+    TEMP_FAILURE_RETRY(poll(&(struct pollfd){CONTROL_FD, POLLRDHUP, 0}, 1, -1));
 }

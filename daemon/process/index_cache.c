@@ -15,14 +15,6 @@ typedef struct Entry {
     char name[160];
 } Entry;
 
-struct IndexLookup {
-    Task task;
-    IndexLookupDone done; /* NULL once it is cancelled */
-    void *context;
-    Names *names;
-    char path[PATH_MAX];
-};
-
 typedef struct Saving {
     Task task;
     IndexCache cache;
@@ -35,40 +27,17 @@ static void path_of(const char *directory, const FileId *id, char path[PATH_MAX]
     snprintf(path, PATH_MAX, "%s/%016" PRIx64 "-%" PRIx32 "-%" PRIu32 SUFFIX, directory, id->hash, id->size, id->owner);
 }
 
-static void lookup_run(Task *task)
+Names *index_cache_load(const IndexCache *cache, const FileId *id)
 {
-    IndexLookup *lookup = CONTAINER_OF(task, IndexLookup, task);
-    SCOPED(fd_close) int fd = open(lookup->path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
-    if (fd >= 0 && names_open(fd, &lookup->names) == 0)
-        futimens(fd, NULL);
-}
-
-static void lookup_done(Task *task)
-{
-    IndexLookup *lookup = CONTAINER_OF(task, IndexLookup, task);
-    if (lookup->done)
-        lookup->done(lookup->context, lookup->names);
-    else
-        names_unref(lookup->names);
-    free(lookup);
-}
-
-IndexLookup *index_cache_look_up(Pool *readers, const IndexCache *cache, const FileId *id, IndexLookupDone done,
-                                 void *context)
-{
-    IndexLookup *lookup = cache->directory ? malloc(sizeof *lookup) : NULL;
-    if (!lookup)
+    char path[PATH_MAX];
+    if (!cache->directory)
         return NULL;
-    *lookup = (IndexLookup){.task = {.run = lookup_run, .done = lookup_done}, .done = done, .context = context};
-    path_of(cache->directory, id, lookup->path);
-    pool_submit(readers, &lookup->task);
-    return lookup;
-}
-
-void index_lookup_cancel(IndexLookup *lookup)
-{
-    if (lookup)
-        lookup->done = NULL;
+    path_of(cache->directory, id, path);
+    SCOPED(fd_close) int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+    Names *names = NULL;
+    if (fd >= 0 && names_open(fd, &names) == 0)
+        futimens(fd, NULL);
+    return names;
 }
 
 static int newest_first(const void *left, const void *right)
