@@ -1,8 +1,9 @@
-/* The cpu source: one sample of the running task at each tick of a per-CPU cpu-clock event. */
+/* The cpu source: samples of the running task, at the ticks of cpu-clock events. */
 #define SCRATCH_COUNT 1
 
 #include "bpf/sample.h"
 #include "bpf/scope.h"
+#include "bpf/tick.h"
 
 char program_license[] SEC("license") = "Dual MIT/GPL";
 
@@ -23,19 +24,32 @@ struct {
     __type(value, CpuTotals);
 } totals SEC(".maps");
 
+/* The daemon sets the number of entries. */
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_MMAPABLE);
+    __type(key, __u32);
+    __type(value, TimerState);
+} timers SEC(".maps");
+
 SEC("perf_event")
 int profd_cpu(struct bpf_perf_event_data *context)
 {
     struct task_struct *task = bpf_get_current_task_btf();
-    __u32 zero = 0, one_in = *(volatile __u32 *)&thinning;
+    __u32 zero = 0, one_in = *(volatile __u32 *)&thinning, index = (__u32)bpf_get_attach_cookie(context);
     CpuTotals *total = bpf_map_lookup_elem(&totals, &zero);
-    if (!total)
-        return 0;
-    total->idle_ticks += task->pid == 0;
-    if (task->pid == 0 || !scope_contains(task) || (one_in > 1 && bpf_get_prandom_u32() % one_in))
+    TimerState *timer = bpf_map_lookup_elem(&timers, &index);
+    if (!total || !timer)
         return 0;
 
     __u64 now_ns = bpf_ktime_get_ns();
+    timer->last_tick_ns = now_ns;
+    total->idle_ticks += task->pid == 0;
+    if (!tick_takes_sample(timer, period_ns, bpf_get_prandom_u32()))
+        return 0;
+    if (task->pid == 0 || !scope_contains(task) || (one_in > 1 && bpf_get_prandom_u32() % one_in))
+        return 0;
+
     Scratch *scratch = sample_begin(0, SAMPLE_OF_CPU, now_ns);
     if (!scratch)
         return 0;

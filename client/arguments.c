@@ -73,6 +73,8 @@ static const Flag flags[] = {
      "the recording's name (the date and time in UTC)"},
     {"--duration", "DURATION", FLAG_VALUE, FOR(RECORD), AT(duration), "stop after this long, such as 30s"},
     {"--frequency", "HZ", FLAG_VALUE, FOR(RECORD), AT(frequency), "samples a second on each CPU (499)"},
+    {"--cpus", "LIST", FLAG_VALUE, FOR(RECORD), AT(cpus),
+     "the CPUs to sample, such as 0-3,8, or all (those that are not isolated)"},
     {"--sources", "LIST", FLAG_VALUE, FOR(RECORD), AT(sources),
      "any of cpu, wakeups, offcpu, power, gpu, pmu, ibs, spans, ros2 and heap (cpu)"},
     {"--span", "FILE:FUNCTION", FLAG_REPEATED, FOR(RECORD), AT(spans), "time each call of this function; repeatable"},

@@ -41,7 +41,7 @@ typedef struct Arguments {
     bool lines, invert;
     char *base, *base_since, *base_until, *per, *fail_above;
     char *port;
-    char *name, *sources, *frequency, *duration;
+    char *name, *sources, *frequency, *cpus, *duration;
     Words labels, pids, cgroups;
     Words events, gpu_counters, spans, probes;
     char *gpu_frequency;

@@ -91,6 +91,7 @@ static int read_settings(Recording *recording, Error *error)
     request->frequency_hz = (uint32_t)frequency_hz;
     request->name = arguments->name ?: "";
     request->sources = arguments->sources ?: "";
+    request->cpus = arguments->cpus ?: "";
     request->quiet = arguments->quiet;
     request->gpu_frequency_hz = (uint32_t)gpu_frequency_hz;
     request->events = arguments->events.items;

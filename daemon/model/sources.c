@@ -56,6 +56,7 @@ const char *source_name(SourceId id)
         [SOURCE_UNTIMED] = "untimed",
         [SOURCE_TASKS] = "tasks",
         [SOURCE_CONTINUED] = "continued",
+        [SOURCE_SOME_CPUS] = "some_cpus",
     };
     return names[id];
 }

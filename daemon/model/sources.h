@@ -23,6 +23,7 @@ typedef enum SourceId {
     SOURCE_UNTIMED,   /* that file does not say how long it covers, so the window's length means nothing */
     SOURCE_TASKS,     /* it is a table of FreeRTOS */
     SOURCE_CONTINUED, /* it has what did not fit into the window before, and so the same time */
+    SOURCE_SOME_CPUS, /* isolated CPUs, or those that the user left out, were not sampled */
     SOURCE_COUNT,
 } SourceId;
 

@@ -11,6 +11,8 @@
 /* Those whose losses make counters wrong. */
 #define SOURCES_OF_COUNTERS (SOURCES_WITHOUT_BPF | SOURCE_BIT(SOURCE_HEAP))
 
+#define SOURCES_THAT_INTERRUPT (SOURCE_BIT(SOURCE_CPU) | SOURCE_BIT(SOURCE_PMU) | SOURCE_BIT(SOURCE_IBS))
+
 void coverage_release(Coverage *coverage)
 {
     array_release(&coverage->history);
@@ -114,6 +116,9 @@ static int add_notes(const Coverage *coverage, Quality *quality)
     if (coverage->needed & SOURCE_BIT(SOURCE_CPU) && coverage->seen & SOURCE_BIT(SOURCE_QUIET))
         r |= quality_add_note(quality,
                               "with quiet, kernel threads and other tasks of the root cgroup have no CPU samples");
+    if (coverage->needed & SOURCES_THAT_INTERRUPT && coverage->seen & SOURCE_BIT(SOURCE_SOME_CPUS))
+        r |= quality_add_note(quality, "some CPUs were not sampled, because they are isolated or were not chosen, so "
+                                       "what ran there is missing; --cpus all samples them too");
     if (coverage->seen & SOURCE_BIT(SOURCE_PAUSED))
         r |= quality_add_note(quality, "the recording was paused for some of this time, which is left out");
     if (coverage->is_widened)

@@ -31,6 +31,8 @@ static const Setting settings[] = {
      CHANGE_COLLECTION, "what to collect; there are also offcpu, pmu and ibs"},
     {"frequency", "HZ", "19", parse_frequency, AT(sources.frequency_hz), NULL, CHANGE_COLLECTION,
      "samples a second on each CPU"},
+    {"cpus", "LIST", "auto", parse_cpus, AT(sources.cpus), NULL, CHANGE_COLLECTION,
+     "the CPUs to sample, such as 0-3,8; all; or auto, which spares isolated ones"},
     {"event", "NAME", NULL, parse_events, AT(sources.events), clear_texts, CHANGE_COLLECTION,
      "a CPU event to sample, which turns pmu on; repeatable"},
     {"gpu-frequency", "HZ", "1", parse_gpu_frequency, AT(sources.gpu_frequency_hz), NULL, CHANGE_COLLECTION,

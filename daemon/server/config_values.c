@@ -164,6 +164,11 @@ int parse_switch(const char *text, void *field, Error *error)
     return MINIMUM(r, 0);
 }
 
+int parse_cpus(const char *text, void *field, Error *error)
+{
+    return cpu_choice_parse(text, field, error);
+}
+
 int parse_wakeup_cost(const char *text, void *field, Error *error)
 {
     int64_t value;

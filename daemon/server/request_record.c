@@ -213,6 +213,8 @@ static int read_sources(Recorder *recorder, const Profd__Record *request, Source
         r = parse_events(request->events[i], &recorder->events, error);
     for (size_t i = 0; i < request->n_gpu_counters && r == 0; i++)
         r = parse_gpu_counters(request->gpu_counters[i], &recorder->gpu_counters, error);
+    if (r == 0 && *request->cpus)
+        r = cpu_choice_parse(request->cpus, &sources->cpus, error);
     sources->wanted |= (request->n_events ? SOURCE_BIT(SOURCE_PMU) : 0) |
                        (request->n_gpu_counters || request->gpu_frequency_hz ? SOURCE_BIT(SOURCE_GPU) : 0);
     sources->optional = 0;

@@ -150,6 +150,7 @@ static void tick(Collector *collector)
         .complete_ns = UINT64_MAX, .sources = collector->running, .has_stopped = collector->has_stopped};
     ARRAY_EACH(source, &collector->sources) {
         progress.complete_ns = MINIMUM(progress.complete_ns, (*source)->complete_ns);
+        progress.sources |= (*source)->window_flags;
         progress.resting |= (*source)->is_resting ? (*source)->kind->provides & collector->running : 0;
     }
     if (collector->timer)

@@ -1,10 +1,9 @@
 /* The cpu source: a cpu-clock event on each CPU runs bpf/cpu.bpf.c. */
-#include <sys/ioctl.h>
-
 #include "base/cgroup.h"
 #include "base/clock.h"
 #include "source/perf_event.h"
 #include "source/quiet.h"
+#include "source/sampling_timers.h"
 #include "source/source.h"
 
 #include "cpu.skel.h"
@@ -16,11 +15,16 @@
 /* A rate from less time than this would be mostly chance. */
 #define POINT_LEAST_NS (400 * NS_PER_MS)
 
+/* A cpuset can isolate CPUs at any time. */
+#define CHOICE_LASTS_NS (5 * NS_PER_S)
+
 typedef struct CpuSource {
     Source source;
     const SourceSetup *setup;
     struct cpu_bpf *bpf;
-    IntArray clock_fds;
+    SamplingTimers *timers;
+    CpuMask chosen;
+    uint64_t chosen_ns;
     uint64_t quiet_signature;
     uint64_t lost_seen, hotplug_seen;
     uint64_t idle_ticks_seen, idle_ticks_ns;
@@ -34,9 +38,14 @@ static CpuSource *cpu_of(const Source *source)
 static void cpu_free(Source *source)
 {
     CpuSource *cpu = cpu_of(source);
-    fds_release(&cpu->clock_fds);
+    sampling_timers_free(cpu->timers);
     cpu_bpf__destroy(cpu->bpf);
     free(cpu);
+}
+
+static uint32_t most_timers(const CpuSource *cpu)
+{
+    return (uint32_t)libbpf_num_possible_cpus() * (cpu->setup->options.is_quiet ? QUIET_MAX_CGROUPS : 1);
 }
 
 static int open_object(void *context, ProbeObject *ret)
@@ -48,6 +57,34 @@ static int open_object(void *context, ProbeObject *ret)
     uint64_t period_ns = cpu->bpf->rodata->period_ns = NS_PER_S / cpu->setup->options.frequency_hz;
     *ret = (ProbeObject){cpu->bpf->skeleton, &cpu->bpf->rodata->settings, &cpu->bpf->bss->scope,
                          MINIMUM(period_ns / WALK_MOST_OF_PERIOD, WALK_MOST_NS)};
+    return bpf_map__set_max_entries(cpu->bpf->maps.timers, most_timers(cpu));
+}
+
+static int prepare(CpuSource *cpu, Error *error)
+{
+    const SourceSetup *setup = cpu->setup;
+    int r = perf_event_check_frequency(setup->options.frequency_hz, error);
+    if (r < 0)
+        return r;
+    r = probes_load(setup->probes, open_object, cpu, error);
+    if (r < 0)
+        return r;
+
+    cpu->bpf->links.profd_hotplug = bpf_program__attach(cpu->bpf->progs.profd_hotplug);
+    if (!cpu->bpf->links.profd_hotplug)
+        return probes_explain(error, -errno, "attach");
+
+    SamplingTimersOptions options = {
+        .loop = setup->loop,
+        .frequency_hz = setup->options.frequency_hz,
+        .is_quiet = setup->options.is_quiet,
+        .program_fd = bpf_program__fd(cpu->bpf->progs.profd_cpu),
+        .states_fd = bpf_map__fd(cpu->bpf->maps.timers),
+        .capacity = most_timers(cpu),
+    };
+    r = sampling_timers_new(&options, &cpu->timers);
+    if (r < 0)
+        return probes_explain(error, r, "share memory with");
     return 0;
 }
 
@@ -57,10 +94,7 @@ static int cpu_open(const SourceSetup *setup, Source **ret, Error *error)
     if (!cpu)
         return error_memory(error);
     *cpu = (CpuSource){.source = {.kind = &source_cpu, .complete_ns = UINT64_MAX}, .setup = setup};
-    int r = perf_event_check_frequency(setup->options.frequency_hz, error)
-                ?: probes_load(setup->probes, open_object, cpu, error);
-    if (r == 0 && !(cpu->bpf->links.profd_hotplug = bpf_program__attach(cpu->bpf->progs.profd_hotplug)))
-        r = probes_explain(error, -errno, "attach");
+    int r = prepare(cpu, error);
     if (r < 0) {
         cpu_free(&cpu->source);
         return r;
@@ -69,36 +103,61 @@ static int cpu_open(const SourceSetup *setup, Source **ret, Error *error)
     return 0;
 }
 
-/* For the whole CPU if `cgroup_fd` is -1. */
-static int open_clock(CpuSource *cpu, int number, int cgroup_fd)
+/* A cgroup of -1 stands for all tasks. */
+static int add_timers(CpuSource *cpu, int number, const IntArray *cgroup_fds)
 {
-    /* Opened enabled: on a CPU that has a cgroup event, Linux 7.3 accepts a later enabling but starts no timer. */
-    struct perf_event_attr attributes = {
-        .type = PERF_TYPE_SOFTWARE,
-        .config = PERF_COUNT_SW_CPU_CLOCK,
-        .sample_period = cpu->bpf->rodata->period_ns,
-    };
-    SCOPED(fd_close) int fd = perf_event_open(&attributes, cgroup_fd, number, cgroup_fd < 0 ? 0 : PERF_FLAG_PID_CGROUP);
-    if (fd < 0)
-        return cgroup_fd >= 0 && cgroup_is_removed(cgroup_fd) ? 0 : fd;
-    if (ioctl(fd, PERF_EVENT_IOC_SET_BPF, bpf_program__fd(cpu->bpf->progs.profd_cpu)) < 0)
-        return -errno;
-    return ARRAY_PUSH(&cpu->clock_fds, TAKE_FD(fd));
+    ARRAY_EACH(cgroup_fd, cgroup_fds) {
+        int r = sampling_timers_add(cpu->timers, number, *cgroup_fd);
+        bool is_cgroup_gone = r < 0 && *cgroup_fd >= 0 && cgroup_is_removed(*cgroup_fd);
+        if (r < 0 && !is_cgroup_gone)
+            return r;
+    }
+    return 0;
+}
+
+static void note_missing_cpus(CpuSource *cpu, const IntArray *present)
+{
+    SCOPED(buffer_release) Buffer missing = {0};
+    cpu_mask_describe_missing(&cpu->chosen, present, &missing);
+    cpu->source.window_flags = missing.size ? SOURCE_BIT(SOURCE_SOME_CPUS) : 0;
+    if (!missing.size)
+        return;
+    Error *remark = &cpu->source.remark;
+    error_format(remark, 0, "%s%sit does not sample CPU %s, %s", remark->message, remark->message[0] ? "; " : "",
+                 buffer_text(&missing),
+                 cpu->setup->options.cpus.kind == CPUS_AUTO ? "which is isolated" : "which cpus leaves out");
 }
 
 static int open_clocks(CpuSource *cpu, const IntArray *cgroup_fds)
 {
-    SCOPED(array_release) IntArray numbers = {0};
-    fds_release(&cpu->clock_fds);
+    sampling_timers_clear(cpu->timers);
     cpu->source.cpu_count = 0;
-    int r = cpus_present(&numbers);
-    for (size_t i = 0; i < numbers.count && r == 0; i++) {
-        for (size_t k = 0; k < cgroup_fds->count && r == 0; k++)
-            r = open_clock(cpu, numbers.items[i], cgroup_fds->items[k]);
-        cpu->source.cpu_count += r == 0 && cgroup_fds->count;
-        r = r == -ENODEV ? 0 : r;
+    SCOPED(array_release) IntArray present = {0};
+    int r = cpus_present(&present);
+    if (r < 0)
+        return r;
+    note_missing_cpus(cpu, &present);
+
+    ARRAY_EACH(number, &present) {
+        if (!cpu_mask_has(&cpu->chosen, *number))
+            continue;
+        r = add_timers(cpu, *number, cgroup_fds);
+        if (r < 0 && r != -ENODEV)
+            return r;
+        if (r == 0 && cgroup_fds->count)
+            cpu->source.cpu_count++;
     }
-    return r;
+    return 0;
+}
+
+/* Returns whether the choice has changed. */
+static bool choose_cpus(CpuSource *cpu)
+{
+    const SourceOptions *options = &cpu->setup->options;
+    CpuMask before = cpu->chosen;
+    cpu->chosen = cpu_choice_resolve(&options->cpus, options->sysfs);
+    cpu->chosen_ns = clock_monotonic_ns();
+    return memcmp(&before, &cpu->chosen, sizeof before) != 0;
 }
 
 static int start_quiet(CpuSource *cpu, Error *error)
@@ -125,10 +184,19 @@ static int cpu_start(Source *source, Error *error)
     CpuSource *cpu = cpu_of(source);
     probes_set_cgroups(cpu->setup->probes, &cpu->bpf->bss->scope);
     cpu->idle_ticks_ns = cpu->idle_ticks_ns ?: clock_monotonic_ns();
+    source->remark = (Error){""};
+    choose_cpus(cpu);
     if (cpu->setup->options.is_quiet)
         return start_quiet(cpu, error);
+
     int r = open_clocks(cpu, &(IntArray){(int[]){-1}, 1, 1});
-    return r < 0 || !source->cpu_count ? perf_event_explain(error, r < 0 ? r : -ENODEV, "sampling") : 0;
+    if (r < 0)
+        return perf_event_explain(error, r, "sampling");
+    if (!source->cpu_count && source->window_flags)
+        return error_set(error, -ENODEV, "none of the chosen CPUs is online; set cpus to others, or to all");
+    if (!source->cpu_count)
+        return perf_event_explain(error, -ENODEV, "sampling");
+    return 0;
 }
 
 static uint64_t idle_ticks(const CpuSource *cpu)
@@ -152,7 +220,7 @@ static void cpu_harvest(Source *source)
 
 static void cpu_stop(Source *source)
 {
-    fds_release(&cpu_of(source)->clock_fds);
+    sampling_timers_clear(cpu_of(source)->timers);
     source->cpu_count = 0;
     cpu_harvest(source);
 }
@@ -171,6 +239,8 @@ static void cpu_tend(Source *source, Restraint restraint)
     uint64_t hotplug = __atomic_load_n(&cpu->bpf->bss->hotplug_steps, __ATOMIC_RELAXED);
     source->cpus_changed |= hotplug != EXCHANGE(cpu->hotplug_seen, hotplug);
     source->needs_start = cpu->setup->options.is_quiet && cgroups_have_changed(cpu);
+    if (clock_monotonic_ns() >= cpu->chosen_ns + CHOICE_LASTS_NS)
+        source->cpus_changed |= choose_cpus(cpu);
 
     SCOPED(buffer_release) Buffer events = {0};
     source_append_loss(&events, SOURCE_BIT(SOURCE_CPU), LOSS_RING_FULL, &cpu->bpf->bss->lost_samples, &cpu->lost_seen);

@@ -75,4 +75,4 @@ static int load_open(const SourceSetup *setup, Source **ret, Error *error)
 }
 
 const SourceKind source_load = {
-    .serves = SOURCES_OF_SCHEDULER | SOURCE_BIT(SOURCE_POWER), .open = load_open, POLLER_CALLBACKS};
+    .serves = (SOURCE_BIT(SOURCE_CHOICE_COUNT) - 1) & ~SOURCE_BIT(SOURCE_CPU), .open = load_open, POLLER_CALLBACKS};

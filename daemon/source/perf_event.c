@@ -4,8 +4,8 @@
 #include <sys/syscall.h>
 
 #include "base/io.h"
-
-#define MAX_CPUS 8192
+#include "bpf/tick.h"
+#include "source/cpu_choice.h"
 
 static int open_event(struct perf_event_attr *attributes, int pid, int cpu, int leader_fd, unsigned long flags)
 {
@@ -38,8 +38,9 @@ int perf_event_check_frequency(uint32_t frequency_hz, Error *error)
 {
     SCOPED(buffer_release) Buffer text = {0};
     io_read_file("/proc/sys/kernel/perf_event_max_sample_rate", KIB, &text);
-    unsigned long most = strtoul(buffer_text(&text), NULL, 10);
-    if (most && frequency_hz > most)
+    unsigned long most_ticks = strtoul(buffer_text(&text), NULL, 10);
+    unsigned long most = most_ticks * 100 / TIMER_MOST_PERCENT;
+    if (most_ticks && frequency_hz > most)
         return error_set(error, -ERANGE,
                          "the kernel allows %lu samples a second; lower --frequency, or raise the sysctl "
                          "kernel.perf_event_max_sample_rate",
@@ -76,7 +77,7 @@ int cpus_read(const char *path, IntArray *cpus)
     cpus->count = 0;
     for (char *at = (char *)buffer_text(&text); *at >= '0' && *at <= '9'; at += *at == ',') {
         long first = strtol(at, &at, 10), last = *at == '-' ? strtol(at + 1, &at, 10) : first;
-        for (long cpu = first; cpu <= MINIMUM(last, MAX_CPUS - 1); cpu++)
+        for (long cpu = first; cpu <= MINIMUM(last, CPU_CHOICE_MAX_CPUS - 1); cpu++)
             if (ARRAY_PUSH(cpus, (int)cpu) < 0)
                 return -ENOMEM;
     }

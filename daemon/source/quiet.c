@@ -7,9 +7,6 @@
 #include "base/hash.h"
 #include "base/io.h"
 
-/* Each takes a descriptor and a timer on every CPU. */
-#define MAX_CGROUPS 256
-
 void quiet_cgroups_release(QuietCgroups *cgroups)
 {
     fds_release(&cgroups->fds);
@@ -31,7 +28,7 @@ static int add(QuietCgroups *cgroups, int fd)
 {
     uint64_t inode = inode_of(fd);
     cgroups->signature += hash_stable(&inode, sizeof inode, 0);
-    int r = cgroups->fds.count < MAX_CGROUPS ? ARRAY_PUSH(&cgroups->fds, fd) : -E2BIG;
+    int r = cgroups->fds.count < QUIET_MAX_CGROUPS ? ARRAY_PUSH(&cgroups->fds, fd) : -E2BIG;
     if (r < 0)
         close(fd);
     return r;
@@ -89,6 +86,6 @@ int quiet_cgroups_find(const Scope *scope, QuietCgroups *cgroups, Error *error)
     int r = needs_root ? add_children(cgroups, root_fd) : add_scope(cgroups, &scope->cgroup_fds);
     if (r == -E2BIG)
         return error_set(error, r, "quiet samples at most %d cgroups below the root; group them, or turn quiet off",
-                         MAX_CGROUPS);
+                         QUIET_MAX_CGROUPS);
     return r < 0 ? error_set(error, r, "quiet cannot list the cgroups: %m") : 0;
 }

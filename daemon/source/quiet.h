@@ -6,6 +6,9 @@
 
 #include "source/scope.h"
 
+/* Each takes two descriptors and a timer on every CPU. */
+#define QUIET_MAX_CGROUPS 256
+
 typedef struct QuietCgroups {
     IntArray fds;       /* none of them is inside another */
     uint64_t signature; /* the same for the same cgroups */

@@ -4,6 +4,7 @@
 #include "jobs/job.h"
 #include "jobs/pool.h"
 #include "model/window_queue.h"
+#include "source/cpu_choice.h"
 #include "source/probes.h"
 
 #define SOURCE_MAX_FREQUENCY_HZ 10000
@@ -33,6 +34,7 @@ typedef struct SourceOptions {
     uint32_t frequency_hz, gpu_frequency_hz;
     StringArray events, gpu_counters; /* by name */
     bool is_recording, is_quiet;
+    CpuChoice cpus;
     char *sysfs;
     WalkerOptions walker;
     Probing *probing; /* or NULL */
@@ -62,11 +64,12 @@ typedef struct Source {
     const SourceKind *kind;
     uint64_t complete_ns; /* see Progress */
     bool is_resting;
-    bool cpus_changed; /* since the collector last took this */
-    bool needs_start;  /* again, for a reason of its own */
-    size_t cpu_count;  /* being watched */
-    Error remark;      /* for status: how it works here */
-    Error problem;     /* what it lacks, with the fix */
+    bool cpus_changed;      /* since the collector last took this */
+    bool needs_start;       /* again, for a reason of its own */
+    size_t cpu_count;       /* being watched */
+    SourceSet window_flags; /* that its way of collecting gives the windows */
+    Error remark;           /* for status: how it works here */
+    Error problem;          /* what it lacks, with the fix */
 } Source;
 
 typedef struct SourceCost {

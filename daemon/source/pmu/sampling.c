@@ -1,10 +1,12 @@
 /* The sources that run bpf/events.bpf.c: the chosen events of pmu, and ibs. */
 #include <inttypes.h>
 
+#include "base/chance.h"
 #include "base/clock.h"
 #include "base/io.h"
 #include "bpf/draw.h"
 #include "bpf/events.h"
+#include "bpf/tick.h"
 #include "decode/ibs.h"
 #include "decode/perf_record.h"
 #include "source/perf_event.h"
@@ -130,14 +132,28 @@ static uint64_t total_of(const Sampler *sampler, size_t offset, size_t index)
     return probes_sum_over_cpus(sampler->bpf->maps.cpus, offset + (sampler->first + index) * sizeof(__u64));
 }
 
-static int open_event(Sampler *sampler, size_t index)
+/* The kernel would turn a clock's frequency into a fixed period, which can be in step with periodic work. */
+static int open_on_cpu(struct perf_event_attr attributes, int cpu)
+{
+    if (attributes.freq && perf_counts_time(&attributes)) {
+        attributes.sample_period = TIMER_PERIOD_NS(attributes.sample_freq, chance_draw());
+        attributes.freq = 0;
+    }
+    return perf_event_open(&attributes, -1, cpu, 0);
+}
+
+static int open_event(Sampler *sampler, size_t index, const CpuMask *chosen)
 {
     Sampled *event = &sampler->events[index];
     event->runs_before = total_of(sampler, offsetof(EventTotals, runs), index);
     event->periods_before = total_of(sampler, offsetof(EventTotals, periods), index);
     ARRAY_EACH(target, &event->targets)
         ARRAY_EACH(cpu, &target->cpus) {
-            SCOPED(fd_close) int fd = perf_event_open(&target->attributes, -1, *cpu, 0);
+            if (!cpu_mask_has(chosen, *cpu)) {
+                sampler->source.window_flags = SOURCE_BIT(SOURCE_SOME_CPUS);
+                continue;
+            }
+            SCOPED(fd_close) int fd = open_on_cpu(target->attributes, *cpu);
             if (fd == -ENODEV)
                 continue;
             SCOPED(fd_close)
@@ -161,8 +177,10 @@ static int sampler_start(Source *source, Error *error)
     close_events(sampler);
     probes_set_cgroups(sampler->setup->probes, &sampler->bpf->bss->scope);
     define_events(sampler);
+    CpuMask chosen = cpu_choice_resolve(&sampler->setup->options.cpus, sampler->setup->options.sysfs);
+    source->window_flags = 0;
     for (size_t i = 0; i < sampler->count; i++) {
-        int r = open_event(sampler, i);
+        int r = open_event(sampler, i, &chosen);
         if (r < 0)
             return event_explain(sampler->setup->options.sysfs, sampler->events[i].name, r, error);
     }
