@@ -15,7 +15,8 @@ __u64 hotplug_steps = 0;
 /* The daemon raises this while it is over its CPU budget. */
 __u32 thinning = 1;
 
-__u64 lost_samples = 0;
+Losses lost_samples = {0};
+Outage outage = {0};
 
 struct {
     __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
@@ -56,8 +57,10 @@ int profd_cpu(struct bpf_perf_event_data *context)
     scratch->record.weight_ns = period_ns * one_in;
     scratch->record.thinning = one_in;
     sample_add_current(scratch, context, !arch_is_user_mode(&context->regs));
-    if (!sample_send(scratch, 0))
-        __sync_fetch_and_add(&lost_samples, one_in);
+    int was_sent = sample_send(scratch, 0);
+    if (!was_sent)
+        losses_add(&lost_samples, one_in, now_ns);
+    outage_follow(&outage, was_sent, now_ns);
     total->spent_ns += bpf_ktime_get_ns() - now_ns;
     return 0;
 }

@@ -14,7 +14,8 @@ const volatile __u64 period_ns = 0; /* that a sample is worth, for what it earns
 __u32 event_flags[SAMPLE_MAX_EVENTS] = {0};
 __u32 thinning = 1;
 __u32 allowance = 1; /* see draw_one_in */
-__u64 lost_samples = 0;
+Losses lost_samples = {0};
+Outage outage = {0};
 
 typedef struct Cpu {
     EventTotals totals;
@@ -75,8 +76,10 @@ int on_event(struct bpf_perf_event_data *context)
     if (bytes > 0)
         sample_add_kernel(scratch, bytes);
     sample_add_current(scratch, context, 0);
-    if (!sample_send(scratch, 0))
-        __sync_fetch_and_add(&lost_samples, one_in);
+    int was_sent = sample_send(scratch, 0);
+    if (!was_sent)
+        losses_add(&lost_samples, one_in, now_ns);
+    outage_follow(&outage, was_sent, now_ns);
     cpu->totals.spent_ns += bpf_ktime_get_ns() - now_ns;
     return 0;
 }

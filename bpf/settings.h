@@ -1,7 +1,7 @@
 /* What the daemon and the BPF objects share besides records: constants, and memory that both can reach. */
 #pragma once
 
-#include <linux/types.h>
+#include "bpf/losses.h"
 
 #define SCOPE_MAX_CGROUPS 16
 
@@ -72,5 +72,6 @@ typedef struct SchedTotals {
     __u64 tickets;
     __u64 threads; /* in the map */
     __u64 sampled_wakeups, sampled_waits;
-    __u64 lost[SCHED_LOSS_COUNT];
+    Losses lost[SCHED_LOSS_COUNT];
+    Outage outage; /* of the records that say who a thread is, without which nothing of it is counted */
 } SchedTotals;

@@ -89,7 +89,7 @@ static __always_inline __u32 *renames_of(struct task_struct *task)
 
 static __always_inline void count_loss(SchedLoss loss)
 {
-    __sync_fetch_and_add(&totals.lost[loss], 1);
+    losses_add(&totals.lost[loss], 1, bpf_ktime_get_ns());
 }
 
 static __always_inline __u64 new_ticket(void)
@@ -190,7 +190,9 @@ static __noinline __u64 thread_introduce(struct task_struct *task, __u32 slot, _
     __u64 ticket = scratch->record.ticket = new_ticket();
     scratch->record.until_ns = until_ns;
     sample_add_identity(scratch, task);
-    return sample_send(scratch, slot) ? ticket : 0;
+    int was_sent = sample_send(scratch, slot);
+    outage_follow(&totals.outage, was_sent, now_ns);
+    return was_sent ? ticket : 0;
 }
 
 /* The ticket for this window, or 0. Only a switch of the thread may call this. */

@@ -151,7 +151,9 @@ bool event_is_valid(const Event *event, size_t size)
     case EVENT_RUN:
         return event->size == sizeof(RunRecord);
     case EVENT_LOSS:
-        return event->size == sizeof *loss && loss->source < SOURCE_COUNT && loss->loss < LOSS_COUNT;
+    case EVENT_OUTAGE:
+        return event->size == sizeof *loss && loss->source < SOURCE_COUNT && loss->loss < LOSS_COUNT &&
+               loss->since_ns <= event->time_ns;
     case EVENT_COUNT:
         return event->size == sizeof(CountEvent) && ((const CountEvent *)event)->key.cause < CAUSE_COUNT;
     case EVENT_POINT:

@@ -35,6 +35,7 @@ typedef enum EventKind {
     EVENT_SUBJECT, /* SubjectEvent */
     EVENT_JIT,     /* these two are in runtime_events.h */
     EVENT_JVM,
+    EVENT_OUTAGE, /* LossEvent without a count: nothing of the source got through */
 } EventKind;
 
 /* A file as the kernel names it in a mapping. The generation is 0 where it is not known. */
@@ -100,10 +101,11 @@ typedef struct TickEvent {
     Progress progress;
 } TickEvent;
 
+/* They were lost between since_ns and the event's time. */
 typedef struct LossEvent {
     Event header;
     uint32_t source, loss;
-    uint64_t samples;
+    uint64_t samples, since_ns;
 } LossEvent;
 
 /* This long after its time, no program is still adding to an entry of the kernel's map. */

@@ -63,7 +63,12 @@ typedef struct Sink {
     void (*add_span)(struct Sink *sink, Track *track, const Span *span);
     /* A pause leaves none of these out, since each counts on those before it. */
     void (*add_heap_change)(struct Sink *sink, Track *track, const HeapChange *change);
+    /* The first is for a loss that has just happened. */
     void (*lose)(struct Sink *sink, SourceId source, Loss loss, uint64_t samples);
+    void (*lose_between)(struct Sink *sink, SourceId source, Loss loss, uint64_t samples, uint64_t since_ns,
+                         uint64_t until_ns);
+    /* Nothing of the source got through in that time. */
+    void (*add_outage)(struct Sink *sink, SourceId source, uint64_t since_ns, uint64_t until_ns);
     /* The first call comes before any sample. */
     void (*advance)(struct Sink *sink, uint64_t time_ns, const Progress *progress);
     /* Something that samples or names were waiting for has arrived. */

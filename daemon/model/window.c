@@ -23,6 +23,7 @@ void window_free(Window *window)
     }
     array_release(&window->files);
     array_release(&window->entries);
+    array_release(&window->provisional);
     interner_release(&window->stacks);
     interner_release(&window->label_sets);
     interner_release(&window->file_ids);
@@ -88,7 +89,8 @@ static int add_labels(Window *window, const Sample *sample, WindowKey *key)
     return r;
 }
 
-int window_add_entry(Window *window, const WindowEntry *entry)
+/* Returns the entry's index, or -ENOMEM. */
+static ssize_t add_entry(Window *window, const WindowEntry *entry)
 {
     uint32_t id;
     if (ARRAY_RESERVE(&window->entries, window->entries.count + 1) < 0)
@@ -103,20 +105,51 @@ int window_add_entry(Window *window, const WindowEntry *entry)
     window->entries.items[id].samples += entry->samples;
     window->entries.items[id].others += entry->others;
     window->samples += entry->key.type == &profile_type_cpu ? entry->samples : 0;
-    return 0;
+    return id;
 }
 
-int window_add(Window *window, const Sample *sample)
+int window_add_entry(Window *window, const WindowEntry *entry)
+{
+    return add_entry(window, entry) < 0 ? -ENOMEM : 0;
+}
+
+/* Likewise. */
+static ssize_t add_sample(Window *window, const Sample *sample)
 {
     WindowEntry entry = {{.type = sample->type, .is_remainder = sample->is_remainder},
                          sample->value,
                          sample->repeats + 1,
                          sample->others};
-    if (add_stack(window, sample->stack, &entry.key.stack) < 0 || add_labels(window, sample, &entry.key) < 0 ||
-        window_add_entry(window, &entry) < 0)
+    if (add_stack(window, sample->stack, &entry.key.stack) < 0 || add_labels(window, sample, &entry.key) < 0)
         return -ENOMEM;
-    window->skipped += sample->skipped;
+    ssize_t index = add_entry(window, &entry);
+    if (index >= 0)
+        window->skipped += sample->skipped;
+    return index;
+}
+
+int window_add(Window *window, const Sample *sample)
+{
+    return add_sample(window, sample) < 0 ? -ENOMEM : 0;
+}
+
+int window_add_provisional(Window *window, const Sample *sample)
+{
+    if (ARRAY_EXTEND(&window->provisional, window->entries.count + 1) < 0)
+        return -ENOMEM;
+    ssize_t index = add_sample(window, sample);
+    if (index < 0)
+        return -ENOMEM;
+    ProvisionalSums *sums = &window->provisional.items[index];
+    sums->value += sample->value;
+    sums->samples += sample->repeats + 1;
+    sums->others += sample->others;
     return 0;
+}
+
+void window_confirm(Window *window)
+{
+    array_release(&window->provisional);
 }
 
 int window_add_points(Window *window, const Counter *counter, const Point *points, size_t count)
@@ -214,15 +247,41 @@ static void move_logs(Window *window, Window *copy)
     copy->tracks = EXCHANGE(window->tracks, copy->tracks);
 }
 
+static int copy_entries(const Window *window, WindowOmissions omissions, Window *copy)
+{
+    if (ARRAY_RESERVE(&copy->entries, window->entries.count) < 0)
+        return -ENOMEM;
+    for (size_t i = 0; i < window->entries.count; i++) {
+        WindowEntry entry = window->entries.items[i];
+        SourceSet source = SOURCE_BIT(entry.key.type->source);
+        if (source & omissions.whole)
+            continue;
+        if (source & omissions.provisional && i < window->provisional.count) {
+            entry.value -= window->provisional.items[i].value;
+            entry.samples -= window->provisional.items[i].samples;
+            entry.others -= window->provisional.items[i].others;
+            if (!entry.samples)
+                continue;
+        }
+        copy->entries.items[copy->entries.count++] = entry;
+    }
+    return 0;
+}
+
 int window_snapshot(Window *window, bool is_last, Window **ret)
+{
+    return window_snapshot_without(window, (WindowOmissions){0}, is_last, ret);
+}
+
+int window_snapshot_without(Window *window, WindowOmissions omissions, bool is_last, Window **ret)
 {
     AUTO(window_free) Window *copy = window_new();
     if (!copy || interner_copy(&window->stacks, &copy->stacks) < 0 ||
         interner_copy(&window->label_sets, &copy->label_sets) < 0 ||
         interner_copy(&window->counters, &copy->counters) < 0 ||
-        interner_copy(&window->event_series, &copy->event_series) < 0 ||
-        ARRAY_APPEND(&copy->entries, &window->entries) < 0 || apportion_remainders(copy) < 0 ||
-        ARRAY_RESERVE(&copy->files, window->files.count) < 0 || (!is_last && copy_logs(window, copy) < 0))
+        interner_copy(&window->event_series, &copy->event_series) < 0 || copy_entries(window, omissions, copy) < 0 ||
+        apportion_remainders(copy) < 0 || ARRAY_RESERVE(&copy->files, window->files.count) < 0 ||
+        (!is_last && copy_logs(window, copy) < 0))
         return -ENOMEM;
     if (is_last)
         move_logs(window, copy);

@@ -30,6 +30,11 @@ typedef struct WindowEntry {
     uint64_t value, samples, others;
 } WindowEntry;
 
+/* The part of an entry that is provisional: see window_rests.c. */
+typedef struct ProvisionalSums {
+    uint64_t value, samples, others;
+} ProvisionalSums;
+
 /* When a source that the window has was not collecting. */
 typedef struct Rest {
     SourceId source;
@@ -61,8 +66,9 @@ typedef struct Window {
     uint64_t lost[SOURCE_COUNT][LOSS_COUNT];
     ARRAY(WindowFile) files;
     ARRAY(WindowEntry) entries;
-    Interner stacks;     /* of WindowFrame[], outermost first */
-    Interner label_sets; /* of packed labels */
+    ARRAY(ProvisionalSums) provisional; /* by entry, for the first few or all */
+    Interner stacks;                    /* of WindowFrame[], outermost first */
+    Interner label_sets;                /* of packed labels */
     Interner file_ids, entry_ids;
     uint32_t label_set_counts[SOURCE_COUNT];
     bool keeps_all_labels; /* for an owner that ends it by its size */
@@ -86,6 +92,10 @@ int window_add(Window *window, const Sample *sample);
 int window_add_points(Window *window, const Counter *counter, const Point *points, size_t count);
 int window_add_event(Window *window, const Sample *sample, ThreadEvent event);
 
+/* Like window_add, but a snapshot can leave the sample out until the next window_confirm. */
+int window_add_provisional(Window *window, const Sample *sample);
+void window_confirm(Window *window);
+
 /* These two give -E2BIG past WINDOW_MAX_TRACKS. */
 int window_add_span(Window *window, Track *track, const Span *span);
 int window_add_heap_change(Window *window, Track *track, const HeapChange *change);
@@ -103,3 +113,10 @@ size_t window_memory(const Window *window);
  * thread. The last one takes the points, events and tracks, which can be megabytes, away from the window.
  */
 int window_snapshot(Window *window, bool is_last, Window **ret);
+
+/* The sources whose samples a snapshot leaves out: all of them, or the provisional ones. */
+typedef struct WindowOmissions {
+    SourceSet whole, provisional;
+} WindowOmissions;
+
+int window_snapshot_without(Window *window, WindowOmissions omissions, bool is_last, Window **ret);

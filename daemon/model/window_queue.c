@@ -1,6 +1,7 @@
 #include "model/window_queue.h"
 
 #include "base/clock.h"
+#include "model/window_rests.h"
 
 #define CLOCK_STEP_NS (100 * NS_PER_MS)
 
@@ -31,7 +32,7 @@ static int append(WindowQueue *queue, uint64_t begin_ns)
     window->period_ns = queue->period_ns;
     window->start_ns = MAXIMUM((int64_t)(begin_ns + (uint64_t)queue->wall_offset_ns), 0);
     uint64_t end_ns = begin_ns + (uint64_t)(queue->length_ns - window->start_ns % queue->length_ns);
-    return ARRAY_PUSH(&queue->windows, (QueuedWindow){TAKE(window), begin_ns, end_ns});
+    return ARRAY_PUSH(&queue->windows, (QueuedWindow){.window = TAKE(window), .begin_ns = begin_ns, .end_ns = end_ns});
 }
 
 Window *window_queue_at(WindowQueue *queue, uint64_t time_ns)
@@ -53,32 +54,86 @@ Window *window_queue_at(WindowQueue *queue, uint64_t time_ns)
     return queued->window;
 }
 
+/*
+ * The time whose data go to a window. The oldest also takes what is late for those before it, unless those were stored
+ * with a gap in its place. After a handover, the last takes what follows. What lies between two windows is in a gap.
+ */
+typedef struct Catchment {
+    uint64_t begin_ns, end_ns;
+} Catchment;
+
+static Catchment catchment_of(const WindowQueue *queue, const QueuedWindow *queued, SourceId source)
+{
+    Catchment catchment = {queued->begin_ns, queued->end_ns};
+    if (queued == queue->windows.items)
+        catchment.begin_ns = SOURCE_BIT(source) & SOURCES_OF_SCHEDULER ? queue->stored_gap_end_ns : 0;
+    if (queued == last_of(queue))
+        catchment.end_ns = UINT64_MAX;
+    return catchment;
+}
+
 /* The part of a spread sample's value that came about up to a time, and outside the pauses. */
 static uint64_t value_until(const WindowQueue *queue, const Sample *sample, uint64_t time_ns)
 {
-    uint64_t passed_ns = pauses_leave(&queue->pauses, sample->since_ns, MAXIMUM(time_ns, sample->since_ns));
+    time_ns = MINIMUM(MAXIMUM(time_ns, sample->since_ns), sample->time_ns);
+    uint64_t passed_ns = pauses_leave(&queue->pauses, sample->since_ns, time_ns);
     return (uint64_t)((unsigned __int128)sample->value * passed_ns / (sample->time_ns - sample->since_ns));
+}
+
+static int add_to(const WindowQueue *queue, const QueuedWindow *queued, const Sample *sample)
+{
+    bool is_batched = SOURCE_BIT(sample->type->source) & SOURCES_OF_SCHEDULER;
+    if (is_batched && sample->time_ns > queue->progress.complete_ns)
+        return window_add_provisional(queued->window, sample);
+    return window_add(queued->window, sample);
+}
+
+static int add_spread(WindowQueue *queue, const Sample *sample)
+{
+    if (!window_queue_at(queue, sample->time_ns - 1))
+        return -ENOMEM;
+    ARRAY_EACH(queued, &queue->windows) {
+        Catchment catchment = catchment_of(queue, queued, sample->type->source);
+        Sample part = *sample;
+        part.value = value_until(queue, sample, catchment.end_ns) - value_until(queue, sample, catchment.begin_ns);
+        if (part.value && add_to(queue, queued, &part) < 0)
+            return -ENOMEM;
+    }
+    return 0;
 }
 
 int window_queue_add(WindowQueue *queue, const Sample *sample)
 {
-    bool is_spread = sample->since_ns && sample->since_ns < sample->time_ns;
-    Window *last = window_queue_at(queue, sample->time_ns - is_spread);
-    if (!last)
-        return -ENOMEM;
-    if (!is_spread)
-        return pauses_contain(&queue->pauses, sample->time_ns) ? 0 : window_add(last, sample);
+    if (sample->value && sample->since_ns && sample->since_ns < sample->time_ns)
+        return add_spread(queue, sample);
 
-    Sample part = *sample;
-    uint64_t given = 0;
-    for (const QueuedWindow *queued = queue->windows.items; queued->window != last; queued++) {
-        part.value = value_until(queue, sample, queued->end_ns) - given;
-        given += part.value;
-        if (part.value && window_add(queued->window, &part) < 0)
-            return -ENOMEM;
+    if (!window_queue_at(queue, sample->time_ns))
+        return -ENOMEM;
+    if (pauses_contain(&queue->pauses, sample->time_ns))
+        return 0;
+    ARRAY_EACH(queued, &queue->windows) {
+        Catchment catchment = catchment_of(queue, queued, sample->type->source);
+        if (sample->time_ns >= catchment.begin_ns && sample->time_ns < catchment.end_ns)
+            return add_to(queue, queued, sample);
     }
-    part.value = value_until(queue, sample, sample->time_ns) - given;
-    return part.value || !queue->pauses.count ? window_add(last, &part) : 0;
+    return 0;
+}
+
+void window_queue_add_loss(WindowQueue *queue, SourceId source, Loss loss, uint64_t count, uint64_t since_ns,
+                           uint64_t until_ns)
+{
+    if (!window_queue_at(queue, until_ns))
+        return;
+    uint64_t given = 0;
+    ARRAY_EACH(queued, &queue->windows) {
+        uint64_t due = count;
+        if (queued->end_ns <= since_ns && queued != last_of(queue))
+            due = 0;
+        else if (queued->end_ns <= until_ns && queued != last_of(queue))
+            due = (uint64_t)((unsigned __int128)count * (queued->end_ns - since_ns) / (until_ns - since_ns));
+        queued->window->lost[source][loss] += due - given;
+        given = due;
+    }
 }
 
 static uint64_t middle_of(const Point *point)
@@ -134,26 +189,11 @@ void window_queue_cut(WindowQueue *queue)
         last->end_ns = MINIMUM(last->end_ns, MAXIMUM(queue->latest_ns, last->begin_ns) + 1);
 }
 
-static void follow_rests(WindowQueue *queue, uint64_t time_ns, SourceSet resting)
-{
-    size_t kept = 0;
-    ARRAY_EACH(rest, &queue->rests) {
-        if (rest->range.end_ns == INT64_MAX && !(resting & SOURCE_BIT(rest->source)))
-            rest->range.end_ns = (int64_t)time_ns;
-        if (rest->range.end_ns == INT64_MAX)
-            resting &= ~SOURCE_BIT(rest->source);
-        if (!queue->windows.count || rest->range.end_ns > (int64_t)queue->windows.items[0].begin_ns)
-            queue->rests.items[kept++] = *rest;
-    }
-    queue->rests.count = kept;
-    SOURCES_EACH(source, resting)
-        (void)ARRAY_PUSH(&queue->rests, (Rest){source, {(int64_t)time_ns, INT64_MAX}});
-}
-
 void window_queue_advance(WindowQueue *queue, uint64_t time_ns, const Progress *progress)
 {
+    window_rests_follow(queue, time_ns, progress);
     queue->progress = *progress;
-    follow_rests(queue, time_ns, progress->resting);
+    queue->ticked_ns = time_ns;
     if (progress->has_stopped)
         return;
     int64_t offset_ns = (int64_t)((uint64_t)progress->wall_ns - time_ns);
@@ -169,11 +209,18 @@ void window_queue_advance(WindowQueue *queue, uint64_t time_ns, const Progress *
         queue->wall_offset_ns = offset_ns;
         append(queue, last_of(queue)->end_ns);
     }
+    ARRAY_EACH(queued, &queue->windows)
+        if (queued->end_ns <= time_ns && !queued->noticed_ns)
+            queued->noticed_ns = time_ns;
 }
 
 void window_queue_pop(WindowQueue *queue)
 {
-    window_free(queue->windows.items[0].window);
+    const QueuedWindow *oldest = queue->windows.items;
+    WindowOmissions omissions = window_rests_omissions(queue, oldest);
+    if (omissions.whole || omissions.provisional)
+        queue->stored_gap_end_ns = oldest->end_ns;
+    window_free(oldest->window);
     memmove(queue->windows.items, queue->windows.items + 1, --queue->windows.count * sizeof *queue->windows.items);
 }
 
@@ -197,38 +244,16 @@ int window_queue_hand_over(WindowQueue *queue, WindowQueue *next, uint64_t time_
     return pauses_set(&queue->pauses, true, time_ns);
 }
 
-/* Adds the part of a rest that lies in the snapshot. */
-static int add_rest(Window *snapshot, SourceId source, uint64_t start_ns, uint64_t end_ns)
-{
-    uint64_t begin_ns = snapshot->serial, length_ns = (uint64_t)(snapshot->end_ns - snapshot->start_ns);
-    start_ns = MAXIMUM(start_ns, begin_ns) - begin_ns;
-    end_ns = MINIMUM(MAXIMUM(end_ns, begin_ns) - begin_ns, length_ns);
-    Rest rest = {source, {snapshot->start_ns + (int64_t)start_ns, snapshot->start_ns + (int64_t)end_ns}};
-    return start_ns < end_ns ? ARRAY_PUSH(&snapshot->rests, rest) : 0;
-}
-
 int window_queue_snapshot(const WindowQueue *queue, const QueuedWindow *queued, bool is_last, Window **ret)
 {
     AUTO(window_free) Window *snapshot = NULL;
-    int r = window_snapshot(queued->window, is_last, &snapshot);
+    int r = window_snapshot_without(queued->window, window_rests_omissions(queue, queued), is_last, &snapshot);
     if (r < 0)
         return r;
     uint64_t end_ns = MINIMUM(queued->end_ns, MAXIMUM(queue->latest_ns, queued->begin_ns) + 1);
     snapshot->end_ns = (int64_t)((uint64_t)snapshot->start_ns + (end_ns - queued->begin_ns));
     snapshot->sources = queue->progress.sources;
-
-    uint64_t complete_ns = queue->progress.complete_ns;
-    ARRAY_EACH(rest, &queue->rests)
-        r |= add_rest(snapshot, rest->source, (uint64_t)rest->range.start_ns,
-                      MINIMUM((uint64_t)rest->range.end_ns, complete_ns));
-    SOURCES_EACH(source, snapshot->sources & SOURCES_OF_SCHEDULER)
-        r |= add_rest(snapshot, source, complete_ns, end_ns);
-    const Pauses *pauses = &queue->pauses;
-    for (size_t i = pauses_find(pauses, queued->begin_ns); i < pauses->count && pauses->items[i].start_ns < end_ns;
-         i++) {
-        snapshot->sources |= SOURCE_BIT(SOURCE_PAUSED);
-        r |= add_rest(snapshot, SOURCE_PAUSED, pauses->items[i].start_ns, pauses->items[i].end_ns);
-    }
+    r = window_rests_add_to(queue, queued, snapshot);
     if (r == 0)
         *ret = TAKE(snapshot);
     return r;

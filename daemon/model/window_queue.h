@@ -13,6 +13,8 @@
 typedef struct QueuedWindow {
     Window *window;
     uint64_t begin_ns, end_ns; /* monotonic */
+    uint64_t noticed_ns;       /* the first tick after its end, or 0. After a stall, that is much later */
+    SourceSet voided;          /* by an outage */
 } QueuedWindow;
 
 /* Set the first two members, and zero the rest. */
@@ -20,8 +22,10 @@ typedef struct WindowQueue {
     int64_t length_ns;
     uint64_t period_ns;
     int64_t wall_offset_ns;
-    uint64_t latest_ns; /* of all ticks and samples */
-    uint64_t limit_ns;  /* after a handover, where the last window ends; otherwise 0 */
+    uint64_t latest_ns;         /* of all ticks and samples */
+    uint64_t ticked_ns;         /* of the last tick */
+    uint64_t stored_gap_end_ns; /* where the last window ended that was stored without all of the scheduler's data */
+    uint64_t limit_ns;          /* after a handover, where the last window ends; otherwise 0 */
     Progress progress;
     Rests rests; /* monotonic; one that goes on ends at INT64_MAX */
     Pauses pauses;
@@ -39,6 +43,13 @@ Window *window_queue_at(WindowQueue *queue, uint64_t time_ns);
 
 /* Adds a sample to its window, or in parts to those that it came about in, less what is paused. 0 or -ENOMEM. */
 int window_queue_add(WindowQueue *queue, const Sample *sample);
+
+/* Shares a loss out among the windows of its time, evenly. */
+void window_queue_add_loss(WindowQueue *queue, SourceId source, Loss loss, uint64_t count, uint64_t since_ns,
+                           uint64_t until_ns);
+
+/* Makes a gap of a time in which nothing of a source got through. 0 or -ENOMEM. */
+int window_queue_add_outage(WindowQueue *queue, SourceId source, uint64_t since_ns, uint64_t until_ns);
 
 /* Adds each point to the window that its middle lies in, unless that is paused. 0 or -ENOMEM. */
 int window_queue_add_points(WindowQueue *queue, const Counter *counter, const Point *points, size_t count);

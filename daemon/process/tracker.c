@@ -301,7 +301,11 @@ static void feed_point(Tracker *tracker, const PointEvent *event)
 
 static void feed_loss(Tracker *tracker, const LossEvent *event)
 {
-    tracker->sink->lose(tracker->sink, event->source, event->loss, event->samples);
+    Sink *sink = tracker->sink;
+    if (event->header.kind == EVENT_OUTAGE)
+        sink->add_outage(sink, event->source, event->since_ns, event->header.time_ns);
+    else
+        sink->lose_between(sink, event->source, event->loss, event->samples, event->since_ns, event->header.time_ns);
 }
 
 void tracker_feed(Tracker *tracker, const Event *event, int fd)
@@ -325,6 +329,7 @@ void tracker_feed(Tracker *tracker, const Event *event, int fd)
     case EVENT_SUBJECT:
         return hits_name(tracker->hits, (const SubjectEvent *)event);
     case EVENT_LOSS:
+    case EVENT_OUTAGE:
         return feed_loss(tracker, (const LossEvent *)event);
     case EVENT_IMAGE:
         return resolver_apply_image(&tracker->resolver, (const ImageEvent *)event, fd);

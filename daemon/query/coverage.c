@@ -109,10 +109,13 @@ static int add_notes(const Coverage *coverage, Quality *quality)
     SOURCES_EACH(source, coverage->lacking & (SOURCE_BIT(SOURCE_CHOICE_COUNT) - 1))
         r |= quality_add_note(quality, "the source %s was off %s this time; --sources turns it on", source_name(source),
                               coverage->seen & SOURCE_BIT(source) ? "for some of" : "in");
-    if (coverage->has_rests)
-        r |= quality_add_note(quality,
-                              "wakeups and waits were not watched in the gaps, as when profd is over its CPU "
-                              "budget, so the busiest times may be the ones missing; a recording has no budget");
+    if (coverage->has_rests && !(coverage->needed & SOURCES_OF_SCHEDULER))
+        r |= quality_add_note(quality, "no sample got through in the gaps, because profd was held up, so the busiest "
+                                       "times may be the ones missing");
+    else if (coverage->has_rests)
+        r |= quality_add_note(
+            quality, "wakeups and waits were not watched in the gaps, as when profd is held up or over its CPU "
+                     "budget, so the busiest times may be the ones missing; a recording has no budget");
     if (coverage->needed & SOURCE_BIT(SOURCE_CPU) && coverage->seen & SOURCE_BIT(SOURCE_QUIET))
         r |= quality_add_note(quality,
                               "with quiet, kernel threads and other tasks of the root cgroup have no CPU samples");

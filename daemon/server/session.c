@@ -37,6 +37,26 @@ static void on_lose(Sink *sink, SourceId source, Loss loss, uint64_t samples)
         window->lost[source][loss] += samples;
 }
 
+static void on_lose_between(Sink *sink, SourceId source, Loss loss, uint64_t samples, uint64_t since_ns,
+                            uint64_t until_ns)
+{
+    Session *session = session_of(sink);
+    session->lost[source][loss] += samples;
+    if (!session->is_closing)
+        window_queue_add_loss(&session->queue, source, loss, samples, since_ns, until_ns);
+}
+
+static void on_add_outage(Sink *sink, SourceId source, uint64_t since_ns, uint64_t until_ns)
+{
+    Session *session = session_of(sink);
+    if (session->is_closing)
+        return;
+    log_warning("source %s has a gap of %s, because profd was held up and its ring was full", source_name(source),
+                duration_format((int64_t)(until_ns - since_ns)).text);
+    if (window_queue_add_outage(&session->queue, source, since_ns, until_ns) < 0)
+        log_warning("out of memory; answers do not show that gap");
+}
+
 /* A program says that it pauses before it goes on, so whatever it said before a sample is on the socket by then. */
 static void follow_pauses(Session *session, uint64_t time_ns)
 {
@@ -226,17 +246,24 @@ static uint64_t complete_ns(const Session *session)
     return MINIMUM(tracker_oldest_waiting_ns(session->tracker), session->queue.progress.complete_ns);
 }
 
+/* The wait counts from when the end was noticed: the time in which the daemon stood still gave nothing a chance. */
+static bool is_overdue(const WindowQueue *queue, const QueuedWindow *queued)
+{
+    return queued->noticed_ns && queue->ticked_ns >= queued->noticed_ns + WINDOW_PATIENCE_NS;
+}
+
 static void close_ended_windows(Session *session)
 {
-    while (session->queue.windows.count > 1) {
-        uint64_t end_ns = session->queue.windows.items[0].end_ns;
-        bool is_overdue = session->queue.latest_ns >= end_ns + WINDOW_PATIENCE_NS;
-        if (is_overdue)
-            tracker_give_up(session->tracker, end_ns);
-        if (!is_overdue &&
-            (complete_ns(session) < end_ns || readiness_of(session->queue.windows.items[0].window) == AWAITS_NAMES))
-            return;
-        if (session->archive.backlog >= ARCHIVE_MAX_BACKLOG && session->queue.windows.count < ARCHIVE_MAX_BACKLOG)
+    const WindowQueue *queue = &session->queue;
+    while (queue->windows.count > 1) {
+        const QueuedWindow *oldest = queue->windows.items;
+        bool is_disk_behind = session->archive.backlog >= ARCHIVE_MAX_BACKLOG;
+        if (is_overdue(queue, oldest)) {
+            if (is_disk_behind && queue->windows.count < ARCHIVE_MAX_BACKLOG)
+                return;
+            tracker_give_up(session->tracker, oldest->end_ns);
+        } else if (is_disk_behind || complete_ns(session) < oldest->end_ns ||
+                   readiness_of(oldest->window) == AWAITS_NAMES)
             return;
         close_oldest(session);
     }
@@ -264,9 +291,10 @@ static void serve_waiters(Session *session)
     Readiness readiness = readiness_of_all(session);
     for (SyncWaiter *waiter; (waiter = TAILQ_FIRST(&session->waiting));) {
         bool is_behind = (waiter->needs_harvest ? complete_ns(session) : oldest_ns) < waiter->since_ns;
-        uint64_t patience_ns = is_behind || readiness == AWAITS_NAMES ? SYNC_PATIENCE_NS
-                               : readiness == AWAITS_LINES            ? SYNC_LINES_PATIENCE_NS
-                                                                      : 0;
+        bool lacks_room = session->archive.backlog + session->queue.windows.count > ARCHIVE_MAX_BACKLOG;
+        uint64_t patience_ns = is_behind || lacks_room || readiness == AWAITS_NAMES ? SYNC_PATIENCE_NS
+                               : readiness == AWAITS_LINES                          ? SYNC_LINES_PATIENCE_NS
+                                                                                    : 0;
         if (now_ns < waiter->since_ns + patience_ns)
             break;
         waiter->unfinished =
@@ -351,8 +379,8 @@ Session *session_new(const Services *services, SessionOptions options)
     if (!session)
         return NULL;
     *session = (Session){
-        .sink = {on_add, on_add_points, on_add_event, on_add_span, on_add_heap_change, on_lose, on_advance,
-                 on_progress},
+        .sink = {on_add, on_add_points, on_add_event, on_add_span, on_add_heap_change, on_lose, on_lose_between,
+                 on_add_outage, on_advance, on_progress},
         .services = services,
         .options = options,
         .queue = {.length_ns = options.window_ns, .period_ns = NS_PER_S / options.sources.frequency_hz},

@@ -1,6 +1,7 @@
 /* The cpu source: a cpu-clock event on each CPU runs bpf/cpu.bpf.c. */
 #include "base/cgroup.h"
 #include "base/clock.h"
+#include "source/losses.h"
 #include "source/perf_event.h"
 #include "source/quiet.h"
 #include "source/sampling_timers.h"
@@ -26,7 +27,7 @@ typedef struct CpuSource {
     CpuMask chosen;
     uint64_t chosen_ns;
     uint64_t quiet_signature;
-    uint64_t lost_seen, hotplug_seen;
+    uint64_t hotplug_seen;
     uint64_t idle_ticks_seen, idle_ticks_ns;
 } CpuSource;
 
@@ -243,7 +244,8 @@ static void cpu_tend(Source *source, Restraint restraint)
         source->cpus_changed |= choose_cpus(cpu);
 
     SCOPED(buffer_release) Buffer events = {0};
-    source_append_loss(&events, SOURCE_BIT(SOURCE_CPU), LOSS_RING_FULL, &cpu->bpf->bss->lost_samples, &cpu->lost_seen);
+    losses_take(&events, SOURCE_BIT(SOURCE_CPU), LOSS_RING_FULL, &cpu->bpf->bss->lost_samples);
+    outage_take(&events, SOURCE_BIT(SOURCE_CPU), &cpu->bpf->bss->outage);
     cpu->setup->deliver(cpu->setup->context, &events);
 }
 

@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "source/census.h"
+#include "source/losses.h"
 #include "source/pacer.h"
 #include "source/sched_hooks.h"
 #include "source/source.h"
@@ -32,7 +33,6 @@ typedef struct SchedSource {
     int free_link_fd;
     WakeupCounts counts;
     Pacer pacer;
-    uint64_t lost_seen[SCHED_LOSS_COUNT];
 
     Census *census;
     uint64_t census_began_ns, census_cpu_ns;
@@ -121,8 +121,9 @@ static void report_losses(SchedSource *sched)
     };
     SCOPED(buffer_release) Buffer events = {0};
     for (SchedLoss loss = 0; loss < SCHED_LOSS_COUNT; loss++)
-        source_append_loss(&events, meanings[loss].sources & (sched->sources | SOURCE_BIT(SOURCE_EVENTS)),
-                           meanings[loss].loss, &sched->bpf->bss->totals.lost[loss], &sched->lost_seen[loss]);
+        losses_take(&events, meanings[loss].sources & (sched->sources | SOURCE_BIT(SOURCE_EVENTS)), meanings[loss].loss,
+                    &sched->bpf->bss->totals.lost[loss]);
+    outage_take(&events, sched->sources, &sched->bpf->bss->totals.outage);
     sched->setup->deliver(sched->setup->context, &events);
 }
 

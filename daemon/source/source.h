@@ -116,6 +116,3 @@ struct SourceKind {
 
 extern const SourceKind source_cpu, source_sched, source_power, source_load, source_counts, source_events,
     source_uncore, source_ibs, source_gpu, source_uprobes;
-
-/* Appends a LossEvent if a count of the kernel's has risen since `*seen`. */
-void source_append_loss(Buffer *events, SourceSet sources, Loss loss, const __u64 *count, uint64_t *seen);

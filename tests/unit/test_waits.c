@@ -128,6 +128,75 @@ TEST(what_has_not_been_harvested_is_stored_as_a_rest)
                         sizeof(TimeRange));
 }
 
+static void tick(WindowQueue *queue, int64_t time_ms, int64_t complete_ms)
+{
+    Progress progress = {time_ms * NS_PER_MS, complete_ms * NS_PER_MS, SOURCE_BIT(SOURCE_WAKEUPS), 0, false};
+    window_queue_advance(queue, time_ms * NS_PER_MS, &progress);
+}
+
+static void expect_rest_ms(const WindowQueue *queue, size_t index, int64_t expected_ms)
+{
+    AUTO(window_free) Window *snapshot = NULL;
+    assert_int_equal(window_queue_snapshot(queue, &queue->windows.items[index], false, &snapshot), 0);
+    int64_t rest_ns = 0;
+    ARRAY_EACH(rest, &snapshot->rests)
+        rest_ns += rest->range.end_ns - rest->range.start_ns;
+    assert_int_equal(rest_ns / NS_PER_MS, expected_ms);
+}
+
+TEST(a_window_holds_no_wakeups_from_its_gap_and_none_move_on_to_the_next)
+{
+    SCOPED(window_queue_release) WindowQueue queue = {.length_ns = NS_PER_S};
+    tick(&queue, 0, 0);
+    add(&queue, (Sample){.time_ns = 100 * NS_PER_MS, .value = 1}, 1);
+    tick(&queue, 400, 400);
+    add(&queue, (Sample){.time_ns = 300 * NS_PER_MS, .value = 10}, 1);
+    add(&queue, (Sample){.time_ns = 600 * NS_PER_MS, .value = 100}, 1);
+    add(&queue, (Sample){.time_ns = 700 * NS_PER_MS, .value = 100}, 2);
+    tick(&queue, 1500, 400);
+    expect_values(&queue, 0, (uint64_t[]){11}, 1);
+    expect_rest_ms(&queue, 0, 600);
+
+    window_queue_pop(&queue);
+    add(&queue, (Sample){.time_ns = 900 * NS_PER_MS, .value = 1000}, 1);
+    add(&queue, (Sample){.since_ns = 500 * NS_PER_MS, .time_ns = 1500 * NS_PER_MS, .value = 50}, 1);
+    tick(&queue, 1600, 1600);
+    expect_values(&queue, 0, (uint64_t[]){25}, 1);
+    expect_rest_ms(&queue, 0, 0);
+}
+
+TEST(an_outage_voids_the_windows_that_it_touches_and_its_losses_are_spread_over_them)
+{
+    SCOPED(window_queue_release) WindowQueue queue = {.length_ns = NS_PER_S};
+    tick(&queue, 0, 0);
+    for (int64_t time_ms = 100; time_ms < 2000; time_ms += 1000)
+        add(&queue, (Sample){.time_ns = time_ms * NS_PER_MS, .value = 7}, 1);
+    window_queue_add_loss(&queue, SOURCE_WAKEUPS, LOSS_RING_FULL, 200, 1500 * NS_PER_MS, 3500 * NS_PER_MS);
+    assert_int_equal(window_queue_add_outage(&queue, SOURCE_WAKEUPS, 1500 * NS_PER_MS, 3500 * NS_PER_MS), 0);
+    add(&queue, (Sample){.time_ns = 3700 * NS_PER_MS, .value = 9}, 1);
+    tick(&queue, 4000, 4000);
+
+    const int64_t rests_ms[] = {0, 1000, 1000, 500, 0};
+    const uint64_t lost[] = {0, 50, 100, 50, 0}, values[] = {7, 0, 0, 0, 9};
+    for (size_t i = 0; i < COUNT_OF(lost); i++) {
+        expect_rest_ms(&queue, i, rests_ms[i]);
+        expect_values(&queue, i, &values[i], values[i] > 0);
+        assert_int_equal(queue.windows.items[i].window->lost[SOURCE_WAKEUPS][LOSS_RING_FULL], lost[i]);
+    }
+}
+
+TEST(the_time_that_a_long_stall_leaves_between_windows_adds_to_neither)
+{
+    SCOPED(window_queue_release) WindowQueue queue = {.length_ns = NS_PER_S};
+    tick(&queue, 0, 0);
+    tick(&queue, 100000, 0);
+    add(&queue, (Sample){.time_ns = 50 * NS_PER_S, .value = 5000}, 1);
+    add(&queue, (Sample){.since_ns = 500 * NS_PER_MS, .time_ns = 100500 * NS_PER_MS, .value = 1000}, 1);
+    tick(&queue, 100600, 100600);
+    expect_values(&queue, 0, (uint64_t[]){5}, 1);
+    expect_values(&queue, 1, (uint64_t[]){5}, 1);
+}
+
 TEST(hooks_and_sampling_together_keep_to_the_budget_and_neither_starves_the_other)
 {
     static const struct {
@@ -158,6 +227,9 @@ int main(void)
         cmocka_unit_test(a_remainder_goes_to_the_stacks_that_stand_for_others_or_stays_where_there_are_none),
         cmocka_unit_test(a_wait_is_shared_by_the_windows_that_it_passed_through),
         cmocka_unit_test(what_has_not_been_harvested_is_stored_as_a_rest),
+        cmocka_unit_test(a_window_holds_no_wakeups_from_its_gap_and_none_move_on_to_the_next),
+        cmocka_unit_test(an_outage_voids_the_windows_that_it_touches_and_its_losses_are_spread_over_them),
+        cmocka_unit_test(the_time_that_a_long_stall_leaves_between_windows_adds_to_neither),
         cmocka_unit_test(hooks_and_sampling_together_keep_to_the_budget_and_neither_starves_the_other),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -2,6 +2,7 @@
 
 #include <bpf/bpf.h>
 
+#include "source/losses.h"
 #include "source/tracepoint.h"
 
 #include "gpu.skel.h"
@@ -50,7 +51,7 @@ struct GpuHooks {
     struct gpu_bpf *bpf;
     int link_fds[COUNT_OF(tracepoints)];
     bool has_shared_maps;
-    uint64_t lost_stacks, lost_entries;
+    LossReading lost_stacks, lost_entries;
 };
 
 static int open_object(void *context, ProbeObject *ret)
@@ -169,8 +170,8 @@ void gpu_hooks_harvest(GpuHooks *hooks, Buffer *events)
         event_append(events, &event, sizeof event, NULL, 0);
     }
     SourceSet gpu = SOURCE_BIT(SOURCE_GPU);
-    source_append_loss(events, gpu, LOSS_RING_FULL, &hooks->bpf->bss->lost_stacks, &hooks->lost_stacks);
-    source_append_loss(events, gpu, LOSS_MAP_FULL, &hooks->bpf->bss->lost_entries, &hooks->lost_entries);
+    losses_read(events, gpu, LOSS_RING_FULL, &hooks->bpf->bss->lost_stacks, &hooks->lost_stacks);
+    losses_read(events, gpu, LOSS_MAP_FULL, &hooks->bpf->bss->lost_entries, &hooks->lost_entries);
 }
 
 uint64_t gpu_hooks_spent_ns(const GpuHooks *hooks)

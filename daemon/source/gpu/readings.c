@@ -101,8 +101,9 @@ bool gpu_readings_take(GpuReadings *readings, uint32_t *next, Buffer *events)
     bool has_more = *next < readings->counters.count;
     if (forgets)
         forget_counters(readings);
+    uint64_t now_ns = clock_monotonic_ns();
     LossEvent loss = {
-        {.kind = EVENT_LOSS, .time_ns = clock_monotonic_ns()}, SOURCE_GPU, LOSS_NO_MEMORY, EXCHANGE(readings->lost, 0)};
+        {.kind = EVENT_LOSS, .time_ns = now_ns}, SOURCE_GPU, LOSS_NO_MEMORY, EXCHANGE(readings->lost, 0), now_ns};
     if (loss.samples)
         event_append(events, &loss, sizeof loss, NULL, 0);
     pthread_mutex_unlock(&readings->lock);

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "source/losses.h"
 #include "source/perf_event.h"
 #include "source/pmu/count_points.h"
 #include "source/pmu/event_names.h"
@@ -18,7 +19,8 @@ typedef struct Counting {
     struct counts_bpf *bpf;
     struct bpf_link *link;
     IntArray cpus, fds;
-    uint64_t flushed_ns, lost_seen, unseen_seen;
+    uint64_t flushed_ns;
+    LossReading lost_seen, unseen_seen;
     CountPoints points;
     bool lacks_times;
     TurnsArray turns;
@@ -165,10 +167,9 @@ static void counting_harvest(Source *source)
     CountMaps maps = {bpf_map__fd(counting->bpf->maps.sums), bpf_map__fd(counting->bpf->maps.identities),
                       counting->bpf->bss->generation, &counting->turns};
     count_points_take(&counting->points, maps, EXCHANGE(counting->flushed_ns, now_ns), now_ns, &events);
-    source_append_loss(&events, SOURCE_BIT(SOURCE_PMU), LOSS_MAP_FULL, &counting->bpf->bss->lost_slices,
-                       &counting->lost_seen);
-    source_append_loss(&events, SOURCE_BIT(SOURCE_PMU), LOSS_UNSEEN, &counting->bpf->bss->unseen_slices,
-                       &counting->unseen_seen);
+    losses_read(&events, SOURCE_BIT(SOURCE_PMU), LOSS_MAP_FULL, &counting->bpf->bss->lost_slices, &counting->lost_seen);
+    losses_read(&events, SOURCE_BIT(SOURCE_PMU), LOSS_UNSEEN, &counting->bpf->bss->unseen_slices,
+                &counting->unseen_seen);
     counting->setup->deliver(counting->setup->context, &events);
 }
 

@@ -9,6 +9,7 @@
 #include "bpf/tick.h"
 #include "decode/ibs.h"
 #include "decode/perf_record.h"
+#include "source/losses.h"
 #include "source/perf_event.h"
 #include "source/pmu/event_names.h"
 #include "source/source.h"
@@ -39,7 +40,7 @@ typedef struct Sampler {
     struct events_bpf *bpf; /* NULL without events */
     size_t first, count;    /* the two sources' events have different numbers */
     Sampled events[PMU_MAX_EVENTS];
-    uint64_t lost_seen, checked_ns;
+    uint64_t checked_ns;
 } Sampler;
 
 static Sampler *sampler_of(const Source *source)
@@ -237,8 +238,8 @@ static void sampler_tend(Source *source, Restraint restraint)
     __atomic_store_n(&sampler->bpf->data->thinning, restraint.thinning, __ATOMIC_RELAXED);
     __atomic_store_n(&sampler->bpf->data->allowance, allowance ?: 1, __ATOMIC_RELAXED);
     SCOPED(buffer_release) Buffer events = {0};
-    source_append_loss(&events, source->kind->provides, LOSS_RING_FULL, &sampler->bpf->bss->lost_samples,
-                       &sampler->lost_seen);
+    losses_take(&events, source->kind->provides, LOSS_RING_FULL, &sampler->bpf->bss->lost_samples);
+    outage_take(&events, source->kind->provides, &sampler->bpf->bss->outage);
     sampler->setup->deliver(sampler->setup->context, &events);
 }
 

@@ -2,6 +2,7 @@
 #include <fcntl.h>
 
 #include "base/libraries.h"
+#include "source/losses.h"
 #include "source/uprobes/attacher.h"
 #include "source/uprobes/remarks.h"
 #include "source/uprobes/survey.h"
@@ -24,8 +25,8 @@ typedef struct Uprobes {
     StringArray unprobed; /* remarks on libraries */
 
     struct {
-        uint64_t records[FAMILY_COUNT], threads[FAMILY_COUNT], stacks[FAMILY_COUNT];
-        uint64_t unknown, late, blackouts, arrivals, failures;
+        LossReading records[FAMILY_COUNT], threads[FAMILY_COUNT], stacks[FAMILY_COUNT];
+        LossReading unknown, late, blackouts, arrivals, failures;
     } seen;
 } Uprobes;
 
@@ -195,16 +196,16 @@ static void uprobes_tend(Source *source, UNUSED Restraint restraint)
     SCOPED(buffer_release) Buffer events = {0};
     for (HitFamily family = 0; family < FAMILY_COUNT; family++) {
         SourceSet own = SOURCE_BIT(source_of_family(family));
-        source_append_loss(&events, own, LOSS_RING_FULL, &totals->lost_records[family], &seen->records[family]);
-        source_append_loss(&events, own, LOSS_RING_FULL, &totals->lost_stacks[family], &seen->stacks[family]);
-        source_append_loss(&events, own, LOSS_NO_MEMORY, &totals->lost_threads[family], &seen->threads[family]);
+        losses_read(&events, own, LOSS_RING_FULL, &totals->lost_records[family], &seen->records[family]);
+        losses_read(&events, own, LOSS_RING_FULL, &totals->lost_stacks[family], &seen->stacks[family]);
+        losses_read(&events, own, LOSS_NO_MEMORY, &totals->lost_threads[family], &seen->threads[family]);
     }
     SourceSet all = uprobes->setup->options.wanted & SOURCES_OF_UPROBES;
-    source_append_loss(&events, all, LOSS_INVALID, &totals->unknown_hits, &seen->unknown);
-    source_append_loss(&events, all, LOSS_UNSEEN, &totals->late_tasks, &seen->late);
-    source_append_loss(&events, all, LOSS_UNSEEN, &totals->blackouts, &seen->blackouts);
-    source_append_loss(&events, all, LOSS_RING_FULL, &totals->lost_arrivals, &seen->arrivals);
-    source_append_loss(&events, all, LOSS_PAST_LIMIT, &uprobes->owner.failures, &seen->failures);
+    losses_read(&events, all, LOSS_INVALID, &totals->unknown_hits, &seen->unknown);
+    losses_read(&events, all, LOSS_UNSEEN, &totals->late_tasks, &seen->late);
+    losses_read(&events, all, LOSS_UNSEEN, &totals->blackouts, &seen->blackouts);
+    losses_read(&events, all, LOSS_RING_FULL, &totals->lost_arrivals, &seen->arrivals);
+    losses_read(&events, all, LOSS_PAST_LIMIT, &uprobes->owner.failures, &seen->failures);
     uprobes->setup->deliver(uprobes->setup->context, &events);
 }
 
