@@ -90,6 +90,79 @@ def test_a_short_side_without_a_rare_function_shows_no_change(scratch):
     assert result["changes"] == 0
 
 
+def minutes(scratch, base, compared, name="minutes"):
+    """A store of two ranges, from the counts of each of their windows, and the flags that compare them."""
+    with Segment(scratch / f"{name}.db") as segment:
+        for number, counts in enumerate(base + compared):
+            segment.window(T + 10 * number, T + 10 * number + 10, (WEB, counts))
+    middle = T + 10 * len(base)
+    return Store(scratch / f"{name}.db"), ["--since", middle, "--until", middle + 10 * len(compared),
+                                           "--base-since", T, "--base-until", middle]
+
+
+def test_a_burst_in_part_of_the_range_is_a_change_and_fails_ci(scratch):
+    calm = [{("main", "serve"): count} for count in (4, 7, 3, 5, 6, 4)]
+    burst = [{**window, ("main", "spin"): count} if count else window
+             for window, count in zip(calm, (0, 0, 120, 190, 70, 0))]
+    store, flags = minutes(scratch, calm, burst)
+    result = store.table("diff", *flags)
+    assert (verdicts(result), result["total"]["verdict"]) == ({"spin": "up"}, "up")
+    assert "the total rose" in store.ctl("diff", *flags, "--fail-above", 20, status=1).stderr
+
+
+@pytest.mark.parametrize("windows", [2, 6, 30])
+def test_a_function_that_appears_in_one_window_is_a_change(scratch, windows):
+    calm = [{("main", "serve"): 200}] * windows
+    store, flags = minutes(scratch, calm, [{("main", "serve"): 200, ("main", "spin"): 68}] + calm[1:])
+    assert verdicts(store.table("diff", *flags)) == {"spin": "up"}
+
+
+def test_a_burst_like_those_of_the_base_is_noise(scratch):
+    def bursts(*counts):
+        return [{("main", "serve"): 200, **({("main", "cron"): count} if count else {})} for count in counts]
+    store, flags = minutes(scratch, bursts(0, 150, 0, 0, 0, 0), bursts(0, 0, 190, 120, 0, 0))
+    assert store.table("diff", *flags)["changes"] == 0
+
+
+@pytest.mark.parametrize("windows", [2, 6])
+def test_short_ranges_in_which_every_function_swings_hardly_ever_differ(scratch, windows):
+    draw = random.Random(windows)
+    found = 0
+    for number in range(40):
+        sides = [[{("main", f"f{index}"): round(300 * draw.lognormvariate(0, 0.1)) for index in range(8)}
+                  for _ in range(windows)] for _ in range(2)]
+        store, flags = minutes(scratch, *sides, name=number)
+        found += store.table("diff", *flags)["changes"] > 0
+    assert found <= 2
+
+
+def lines_of(counts):
+    return [{("main#5", f"work#{line}"): count for line, count in counts.items()}] * 6
+
+
+@pytest.mark.parametrize("moved", [{11: 300, 12: 900, 15: 100, 21: 500}, {10: 300, 11: 900, 17: 100, 23: 500},
+                                   {3: 300, 4: 900, 7: 100, 13: 500}], ids=["above", "inside", "removed"])
+def test_lines_that_an_edit_has_only_moved_are_no_change(scratch, moved):
+    store, flags = minutes(scratch, lines_of({10: 300, 11: 900, 14: 100, 20: 500}), lines_of(moved))
+    result = store.ctl("diff", *flags, "--lines", "--fail-above", 5, "--format", "json")
+    rows = json.loads(result.stdout)["functions"]
+    assert {row["function"]: (row["base_samples"], row["compared_samples"]) for row in rows} == \
+        {f"work app.c:{line}": (6 * count, 6 * count) for line, count in moved.items()}
+    assert "the lines of 1 function have moved" in result.stderr
+
+
+@pytest.mark.parametrize("shift", [0, 1, 40])
+def test_a_slower_line_is_found_among_those_that_have_moved(scratch, shift):
+    store, flags = minutes(scratch, lines_of({10: 100, 11: 800, 12: 100}),
+                           lines_of({10 + shift: 1000, 11 + shift: 800, 12 + shift: 100}))
+    assert verdicts(store.table("diff", *flags, "--lines")) == {f"work app.c:{10 + shift}": "up"}
+
+
+def test_lines_that_change_places_in_a_function_as_fast_as_before_do_not_fail_ci(scratch):
+    store, flags = minutes(scratch, lines_of({10: 100, 11: 800, 12: 400}), lines_of({10: 400, 11: 800, 12: 100}))
+    store.ctl("diff", *flags, "--lines", "--fail-above", 5)
+
+
 def test_fail_above_stops_only_a_real_rise_past_it_and_still_writes_the_file(scratch):
     store = history(scratch, {"warm": 1200, "hot": 3800})
     failed = store.ctl("diff", *COMPARED, *BASE, "--fail-above", "10%", "-o", scratch / "d.html", status=1)

@@ -16,6 +16,16 @@
 #define PRIOR_DEGREES 6
 #define MOST_DEGREES 120
 
+/* A side with fewer blocks says too little of how it varies, and is taken to vary at least as the other does. */
+#define TELLING_BLOCKS 4
+
+/*
+ * The test for bursts is a second chance of a false finding, and gets this part of the first's. A base of k blocks may
+ * be even by luck, so its blocks are taken to swing by at least BURST_SWING / (k - 1)^2 of its rate.
+ */
+#define BURST_FAMILY_ERROR (FAMILY_ERROR / 10)
+#define BURST_SWING 0.5
+
 #define DRIFT_LEAST_SAMPLES 50
 #define DRIFT_LEAST_ROWS 6
 #define DRIFT_MOST 0.05
@@ -43,10 +53,22 @@ typedef struct Lengths {
     size_t count;
 } Lengths;
 
+/* That of the difference between the sides. */
+typedef struct Variance {
+    double value;
+    unsigned degrees;
+} Variance;
+
+/* Two questions are asked of each row, and either can find a change. */
+typedef enum Question {
+    QUESTION_LEVEL, /* Do the sides differ by more than each varies? */
+    QUESTION_BURST, /* Is the compared side unlike the base? Its own unevenness is then the signal, and no error */
+    QUESTION_COUNT,
+} Question;
+
 typedef struct Estimate {
     Moments sides[SIDE_COUNT];
-    double variance; /* of the difference */
-    unsigned degrees;
+    Variance variances[QUESTION_COUNT];
 } Estimate;
 
 typedef ARRAY(Estimate) Estimates;
@@ -62,6 +84,7 @@ void comparison_release(Comparison *comparison)
     profile_free(TAKE(comparison->profile));
     for (SideId side = 0; side < SIDE_COUNT; side++)
         quality_release(&comparison->sides[side].quality);
+    interner_release(&comparison->rebuilt_functions);
     calltree_release(&comparison->tree);
     array_release(&comparison->groups);
     array_release(&comparison->functions);
@@ -137,22 +160,61 @@ static double variance_between_blocks(const Moments *sums, const Lengths *length
     return count < 2 ? 0 : fmax(residues, 0) * count / (count - 1) / (lengths->sum * lengths->sum);
 }
 
-static void estimate_variance(Estimate *estimate, const Lengths lengths[SIDE_COUNT])
+static double variance_of_sampling(const Moments *sums, const Lengths *lengths)
 {
-    double variance = 0, between = 0, welch = 0, weight_squares = 0, degrees = 0;
+    return sums->weight_squares / (lengths->sum * lengths->sum);
+}
+
+/* A short side may have no sample by chance, and then only the other tells how much it varies. */
+static double variance_of_pooled_sampling(const Estimate *estimate, const Lengths lengths[SIDE_COUNT])
+{
+    double weight_squares = estimate->sides[SIDE_BASE].weight_squares + estimate->sides[SIDE_COMPARED].weight_squares;
+    return weight_squares / (lengths[SIDE_BASE].sum * lengths[SIDE_COMPARED].sum);
+}
+
+static Variance variance_of_level(const Estimate *estimate, const Lengths lengths[SIDE_COUNT])
+{
+    double variance = 0, between = 0, welch = 0, degrees = 0;
     for (SideId side = 0; side < SIDE_COUNT; side++) {
         const Moments *sums = &estimate->sides[side];
         double own = variance_between_blocks(sums, &lengths[side]), spare = (double)lengths[side].count - 1;
-        variance += fmax(own, sums->weight_squares / (lengths[side].sum * lengths[side].sum));
-        weight_squares += sums->weight_squares;
+        SideId other = side == SIDE_BASE ? SIDE_COMPARED : SIDE_BASE;
+        double borrowed = 0;
+        if (lengths[side].count < TELLING_BLOCKS)
+            borrowed = variance_between_blocks(&estimate->sides[other], &lengths[other]) * lengths[other].sum /
+                       lengths[side].sum;
+        variance += fmax(fmax(own, borrowed), variance_of_sampling(sums, &lengths[side]));
         between += own;
         welch += own > 0 ? own * own / spare : 0;
         degrees += spare;
     }
-    /* A short side may have no sample by chance, and then only the other tells how much it varies. */
-    estimate->variance = fmax(variance, weight_squares / (lengths[SIDE_BASE].sum * lengths[SIDE_COMPARED].sum));
-    degrees = welch > 0 ? fmin(degrees, between * between / welch + 1e-6) : degrees;
-    estimate->degrees = (unsigned)fmin(degrees + PRIOR_DEGREES, MOST_DEGREES);
+    if (welch > 0)
+        degrees = fmin(degrees, between * between / welch + 1e-6);
+    return (Variance){fmax(variance, variance_of_pooled_sampling(estimate, lengths)),
+                      (unsigned)fmin(degrees + PRIOR_DEGREES, MOST_DEGREES)};
+}
+
+/* The compared side is taken to vary as a range of its length does in the base. */
+static Variance variance_of_burst(const Estimate *estimate, const Lengths lengths[SIDE_COUNT])
+{
+    const Moments *base = &estimate->sides[SIDE_BASE];
+    const Lengths *base_lengths = &lengths[SIDE_BASE];
+    double blocks = (double)base_lengths->count, spare = fmax(blocks - 1, 0);
+    double swing = BURST_SWING / fmax(spare * spare, 0.5) * base->value / base_lengths->sum;
+    double between = fmax(variance_between_blocks(base, base_lengths), swing * swing / blocks);
+
+    double sampling = variance_of_sampling(base, base_lengths);
+    double of_base = fmax(between, sampling);
+    double of_compared = fmax(of_base * base_lengths->sum / lengths[SIDE_COMPARED].sum,
+                              variance_of_sampling(&estimate->sides[SIDE_COMPARED], &lengths[SIDE_COMPARED]));
+    double variance = fmax(of_base + of_compared, variance_of_pooled_sampling(estimate, lengths));
+
+    /* Satterthwaite: only the part that rests on the base's blocks is uncertain. */
+    double uncertain = of_base * (1 + base_lengths->sum / lengths[SIDE_COMPARED].sum);
+    double degrees = MOST_DEGREES;
+    if (uncertain > 0)
+        degrees = (spare + PRIOR_DEGREES * sampling / of_base) * pow(variance / uncertain, 2);
+    return (Variance){variance, (unsigned)fmax(fmin(degrees, MOST_DEGREES), 1)};
 }
 
 static int estimate_cells(const Comparison *comparison, const CallTree *tree, const Cells *cells, Estimates *estimates)
@@ -161,8 +223,10 @@ static int estimate_cells(const Comparison *comparison, const CallTree *tree, co
     if (ARRAY_EXTEND(estimates, cells->parents.count) < 0 ||
         sum_blocks(comparison, tree, cells, estimates, lengths) < 0)
         return -ENOMEM;
-    ARRAY_EACH(estimate, estimates)
-        estimate_variance(estimate, lengths);
+    ARRAY_EACH(estimate, estimates) {
+        estimate->variances[QUESTION_LEVEL] = variance_of_level(estimate, lengths);
+        estimate->variances[QUESTION_BURST] = variance_of_burst(estimate, lengths);
+    }
     return 0;
 }
 
@@ -217,31 +281,54 @@ static double unseen_variance(const Comparison *comparison, const Change *change
     return RUN_SPREAD * RUN_SPREAD * variance;
 }
 
-/* Bonferroni's bound over the cells that are tested. Returns their number, or -ENOMEM. */
+/* Student's t for Bonferroni's bound over the cells that are tested. */
+typedef struct Thresholds {
+    size_t tested;
+    Question question_count;
+    double factors[QUESTION_COUNT][MOST_DEGREES + 1]; /* 0 until one is needed */
+} Thresholds;
+
+/* The smaller of the questions' errors, with `more` added to each variance. */
+static double least_error(Thresholds *thresholds, const Estimate *estimate, double more)
+{
+    static const double family_errors[] = {[QUESTION_LEVEL] = FAMILY_ERROR, [QUESTION_BURST] = BURST_FAMILY_ERROR};
+    double error = INFINITY;
+    for (Question question = 0; question < thresholds->question_count; question++) {
+        Variance variance = estimate->variances[question];
+        double *factor = &thresholds->factors[question][variance.degrees];
+        if (*factor == 0)
+            *factor =
+                student_critical(family_errors[question] / (double)MAXIMUM(thresholds->tested, 1), variance.degrees);
+        error = fmin(error, *factor * sqrt(variance.value + more));
+    }
+    return error;
+}
+
+/* Returns the number of cells that are tested, or -ENOMEM. */
 static ssize_t find_errors(const Comparison *comparison, const Estimates *estimates, Changes *changes)
 {
-    size_t tested = 0;
-    double critical[MOST_DEGREES + 1] = {0};
+    /* Among repeated runs, one that is unlike the others is no property of the version. */
+    bool has_runs = comparison->sides[SIDE_COMPARED].has_run_blocks;
+    Thresholds thresholds = {.question_count = has_runs ? QUESTION_BURST : QUESTION_COUNT};
     ARRAY_EACH(estimate, estimates)
-        tested += is_tested(estimate);
+        thresholds.tested += is_tested(estimate);
+
     changes->count = 0;
     bool has_spread = has_unseen_spread(comparison);
     Change total = rates_of(comparison, estimates->items);
     ARRAY_EACH(estimate, estimates) {
         Change change = rates_of(comparison, estimate);
-        double *factor = &critical[estimate->degrees], drift = comparison->drift * mean_rate(&change);
-        if (*factor == 0)
-            *factor = student_critical(FAMILY_ERROR / (double)MAXIMUM(tested, 1), estimate->degrees);
-        double seen = estimate->variance + drift * drift;
-        change.error = *factor * sqrt(seen + (has_spread ? unseen_variance(comparison, &change, &total) : 0));
-        change.needs_more_runs =
-            is_tested(estimate) && !change_is_real(&change) && fabs(change_size(&change)) > *factor * sqrt(seen);
+        double size = fabs(change_size(&change)), drift = comparison->drift * mean_rate(&change);
+        double unseen = has_spread ? unseen_variance(comparison, &change, &total) : 0;
+        change.error = least_error(&thresholds, estimate, drift * drift + unseen);
         if (!is_tested(estimate))
-            change.error = fmax(change.error, fabs(change_size(&change)));
+            change.error = fmax(change.error, size);
+        else if (!change_is_real(&change))
+            change.needs_more_runs = size > least_error(&thresholds, estimate, drift * drift);
         if (ARRAY_PUSH(changes, change) < 0)
             return -ENOMEM;
     }
-    return (ssize_t)tested;
+    return (ssize_t)thresholds.tested;
 }
 
 /*
@@ -256,7 +343,7 @@ static int find_drift(Comparison *comparison, const Estimates *estimates, size_t
         double mean = mean_rate(&change);
         if (MINIMUM(change.samples[SIDE_BASE], change.samples[SIDE_COMPARED]) >= DRIFT_LEAST_SAMPLES && mean > 0 &&
             (ARRAY_PUSH(&shifts, change_size(&change) / mean) < 0 ||
-             ARRAY_PUSH(&variances, row->variance / (mean * mean)) < 0))
+             ARRAY_PUSH(&variances, row->variances[QUESTION_LEVEL].value / (mean * mean)) < 0))
             return -ENOMEM;
     }
     if (shifts.count < DRIFT_LEAST_ROWS)
@@ -314,6 +401,43 @@ static int by_rank(const void *left, const void *right)
                ?: strcmp(a->function ?: "", b->function ?: "");
 }
 
+/* Tells the functions of rows with lines apart, in each group. False unless the row's is a rebuilt one. */
+static bool find_rebuilt(const Comparison *comparison, const ComparedRow *row, uint32_t ret_key[2])
+{
+    const char *line = strrchr(row->function, ':');
+    ret_key[0] = row->labels;
+    return line &&
+           interner_find(&comparison->rebuilt_functions, row->function, (size_t)(line - row->function), &ret_key[1]);
+}
+
+/*
+ * Lines of two builds can be matched wrongly. That makes one line seem to rise and another to fall, and leaves their
+ * function as it was. So such a line is a change only if its function has moved at least half as far the same way.
+ */
+static int excuse_moved_lines(Comparison *comparison)
+{
+    SCOPED(interner_release) Interner functions = INTERNER_OF(uint32_t[2]);
+    SCOPED(array_release) ARRAY(double) sizes = {0};
+    uint32_t key[2], id;
+    ARRAY_EACH(row, &comparison->functions) {
+        if (!find_rebuilt(comparison, row, key))
+            continue;
+        if (interner_add(&functions, key, sizeof key, &id) < 0 || ARRAY_EXTEND(&sizes, id + 1) < 0)
+            return -ENOMEM;
+        sizes.items[id] += change_size(&row->change);
+    }
+    ARRAY_EACH(row, &comparison->functions) {
+        if (!find_rebuilt(comparison, row, key) || !interner_find(&functions, key, sizeof key, &id))
+            continue;
+        double size = change_size(&row->change);
+        if (sizes.items[id] * size < size * size / 2) {
+            row->change.error = fmax(row->change.error, fabs(size));
+            row->change.needs_more_runs = false;
+        }
+    }
+    return 0;
+}
+
 int comparison_judge(Comparison *comparison, bool with_lines)
 {
     Profile *profile = comparison->profile;
@@ -335,12 +459,14 @@ int comparison_judge(Comparison *comparison, bool with_lines)
     comparison->tested = (size_t)tested;
     const Change *next = changes.items;
     comparison->total = *next++;
-    ComparedRows *lists[] = {&comparison->groups, &comparison->functions};
-    for (size_t i = 0; i < COUNT_OF(lists); i++) {
-        ARRAY_EACH(row, lists[i])
-            row->change = *next++;
-        ARRAY_SORT(lists[i], by_rank);
-    }
+    ARRAY_EACH(row, &comparison->groups)
+        row->change = *next++;
+    ARRAY_EACH(row, &comparison->functions)
+        row->change = *next++;
+    if (excuse_moved_lines(comparison) < 0)
+        return -ENOMEM;
+    ARRAY_SORT(&comparison->groups, by_rank);
+    ARRAY_SORT(&comparison->functions, by_rank);
     return 0;
 }
 

@@ -39,6 +39,7 @@ typedef struct Comparison {
     Profile *profile; /* its notes are those of both sides */
     Side sides[SIDE_COUNT];
     bool is_per_run;
+    Interner rebuilt_functions; /* with lines: see lines_align */
 
     /* From comparison_judge. Rows go changes first, and then by the size of the difference. */
     CallTree tree;

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/saturate.h"
+#include "model/line_alignment.h"
 #include "model/reshape.h"
 
 /* Neighbouring windows are alike, so they are summed in this many blocks. */
@@ -176,6 +177,19 @@ static int add_notes(const DiffRequest *request, Comparison *comparison)
     return r | note_open_question(comparison);
 }
 
+static int align_lines(Comparison *comparison, Profile *base)
+{
+    ssize_t moved = lines_align((AlignedSide){base, comparison_divisor(comparison, SIDE_BASE)},
+                                (AlignedSide){comparison->profile, comparison_divisor(comparison, SIDE_COMPARED)},
+                                &comparison->rebuilt_functions);
+    if (moved <= 0)
+        return (int)moved;
+    return quality_add_note(
+        &comparison->profile->quality,
+        "the lines of %zd function%s have moved, and are shown by their numbers on the compared side", moved,
+        moved == 1 ? "" : "s");
+}
+
 int diff_run(const DiffRequest *request, SealedStore *store, Comparison *comparison, Error *error)
 {
     AUTO(profile_free) Profile *base = NULL;
@@ -205,6 +219,8 @@ int diff_run(const DiffRequest *request, SealedStore *store, Comparison *compari
         comparison->is_per_run = true;
     }
 
+    if (query.with_lines && !request->is_raw && align_lines(comparison, base) < 0)
+        return error_memory(error);
     comparison->sides[SIDE_BASE].first_slice = profile->slices.count;
     if (profile_absorb(profile, base) < 0 || (!request->is_raw && comparison_judge(comparison, query.with_lines) < 0) ||
         add_notes(request, comparison) < 0)
