@@ -51,6 +51,11 @@ int profd_cpu(struct bpf_perf_event_data *context)
     if (task->pid == 0 || !scope_contains(task) || (one_in > 1 && bpf_get_prandom_u32() % one_in))
         return 0;
 
+    if (ring_is_past(RING_SAMPLE_PARTS)) {
+        losses_add(&lost_samples, one_in, now_ns);
+        outage_follow(&outage, 0, now_ns);
+        return 0;
+    }
     Scratch *scratch = sample_begin(0, SAMPLE_OF_CPU, now_ns);
     if (!scratch)
         return 0;

@@ -58,6 +58,11 @@ int on_event(struct bpf_perf_event_data *context)
     __u32 one_in = flags & EVENT_IS_DRAWN ? draw_one_in(&cpu->paces[event], now_ns, most, most) : thinning;
     if (one_in > 1 && bpf_get_prandom_u32() % one_in)
         return 0;
+    if (ring_is_past(RING_SAMPLE_PARTS)) {
+        losses_add(&lost_samples, one_in, now_ns);
+        outage_follow(&outage, 0, now_ns);
+        return 0;
+    }
     Scratch *scratch = sample_begin(0, SAMPLE_OF_EVENT, now_ns);
     if (!scratch)
         return 0;

@@ -9,6 +9,9 @@
 #define RING_PARTS 16
 #define RING_WAKEUP_PARTS 4
 
+/* Samples stop short of the end. Small ones would go on fitting there when large ones do not, and skew the profile. */
+#define RING_SAMPLE_PARTS 15
+
 struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
 } ring SEC(".maps");

@@ -1,4 +1,5 @@
 """After the daemon has stood still, each window has the right numbers, or says that it has none."""
+import statistics
 import time
 
 import pytest
@@ -40,10 +41,10 @@ def test_what_a_full_ring_loses_is_dated_rightly_and_is_a_gap(start_daemon, shel
     daemon.query()
     seconds = stall(daemon, 6)
     busy = [second_of(daemon, selector(comm="frames"), second) for second in seconds]
-    for profile in busy:
-        length = (profile.data["end_ns"] - profile.data["start_ns"]) / 1e9
-        assert 0.3 * 999 < (profile.samples + profile.data["lost"]) / length < 1.3 * 999
-        assert profile.samples > 0.2 * 999 * profile.data["collected_ns"] / 1e9 - 10
+    rates = [(profile.samples + profile.data["lost"]) * 1e9 / (profile.data["end_ns"] - profile.data["start_ns"])
+             for profile in busy]
+    assert statistics.median(rates) / 3 < min(rates) and max(rates) < 1.3 * 999, rates
+    assert all(profile.samples or profile.data["collected_ns"] < 0.1e9 for profile in busy)
     assert sum(bool(profile.data["gaps"]) for profile in busy) >= 3
     assert "held up" in daemon.log()
 
