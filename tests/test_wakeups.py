@@ -125,7 +125,7 @@ def test_a_full_map_is_counted_and_shown_and_costs_the_cpu_profile_nothing(start
     assert daemon.query("wakeups").data["lost_by_reason"]["map_full"] >= lost
     assert "map_full" in daemon.ctl("status").stdout
     assert "map_full" not in daemon.query("cpu").data["lost_by_reason"]
-    assert daemon.query(selector("wakeups", service_name="other", cause="task")).total > 10000
+    assert daemon.query(selector("wakeups", service_name="waits", cause="task")).total > 10000
 
 
 def test_past_the_budget_the_hooks_rest_which_is_a_gap_and_then_come_back(start_daemon, shell, waits):

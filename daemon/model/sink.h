@@ -40,8 +40,7 @@ typedef struct Sample {
     bool is_remainder; /* the value is a number of occasions without a stack */
 
     ProcessId process;
-    Labels labels;      /* without the pid */
-    size_t vital_bytes; /* at their start: the labels that are kept even when there are too many sets */
+    Labels labels; /* without the pid */
     const Stack *stack;
 } Sample;
 

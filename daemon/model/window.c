@@ -1,6 +1,9 @@
 #include "model/window.h"
 
+#include <stdio.h>
+
 #include "model/apportion.h"
+#include "model/folding.h"
 
 Window *window_new(void)
 {
@@ -26,6 +29,8 @@ void window_free(Window *window)
     array_release(&window->provisional);
     interner_release(&window->stacks);
     interner_release(&window->label_sets);
+    interner_release(&window->services);
+    array_release(&window->label_set_counts);
     interner_release(&window->file_ids);
     interner_release(&window->entry_ids);
     array_release(&window->rests);
@@ -65,28 +70,43 @@ static int add_stack(Window *window, const Stack *stack, uint32_t *ret_id)
     return interner_add(&window->stacks, frames, stack->count * sizeof *frames, ret_id);
 }
 
-static int add_overflow_labels(Window *window, const Sample *sample, uint32_t *ret_id)
+static int add_folded_labels(Window *window, Labels labels, uint32_t *ret_id)
 {
-    SCOPED(buffer_release) Buffer labels = {0};
-    buffer_append(&labels, sample->labels.bytes, sample->vital_bytes);
-    labels_add(&labels, LABEL_SERVICE, LABEL_OVERFLOW_VALUE);
-    return labels.failed ? -ENOMEM : interner_add(&window->label_sets, labels.bytes, labels.size, ret_id);
+    SCOPED(buffer_release) Buffer folded = {0};
+    labels_fold(labels, DETAIL_BIT(DETAIL_OF_THREAD) | DETAIL_BIT(DETAIL_OF_PID) | DETAIL_BIT(DETAIL_OF_WAKER),
+                &folded);
+    return folded.failed ? -ENOMEM : interner_add(&window->label_sets, folded.bytes, folded.size, ret_id);
 }
 
-/* Each source has its own limit, so that a crowd of wakers cannot cost the CPU samples their labels. */
+/* Each source counts apart, so that a crowd of wakers cannot cost the CPU samples their labels. NULL without memory. */
+static uint32_t *label_set_count_of(Window *window, const Sample *sample)
+{
+    char key[LABEL_MAX_BYTES + 2];
+    int length =
+        snprintf(key, sizeof key, "%c%s", 'A' + sample->type->source, labels_get(sample->labels, LABEL_SERVICE));
+    uint32_t id;
+    if (interner_add(&window->services, key, MINIMUM((size_t)length, sizeof key - 1), &id) < 0 ||
+        ARRAY_EXTEND(&window->label_set_counts, id + 1) < 0)
+        return NULL;
+    return &window->label_set_counts.items[id];
+}
+
 static int add_labels(Window *window, const Sample *sample, WindowKey *key)
 {
     Labels labels = sample->labels;
-    uint32_t *count = &window->label_set_counts[sample->type->source];
-    uint32_t most = sample->type->source == SOURCE_CPU ? WINDOW_MAX_LABEL_SETS : WINDOW_MAX_WAKEUP_LABEL_SETS;
-    if (*count >= most && !window->keeps_all_labels &&
-        !interner_find(&window->label_sets, labels.bytes, labels.size, &key->labels))
-        return add_overflow_labels(window, sample, &key->labels);
+    if (!interner_find(&window->label_sets, labels.bytes, labels.size, &key->labels)) {
+        uint32_t *count = label_set_count_of(window, sample);
+        if (!count)
+            return -ENOMEM;
+        if (*count >= WINDOW_MAX_SERVICE_LABEL_SETS && !window->keeps_all_labels)
+            return add_folded_labels(window, labels, &key->labels);
+        if (interner_add(&window->label_sets, labels.bytes, labels.size, &key->labels) < 0)
+            return -ENOMEM;
+        (*count)++;
+    }
     key->pid = sample->process.pid;
     key->process_start_ns = sample->process.start_ns;
-    int r = interner_add(&window->label_sets, labels.bytes, labels.size, &key->labels);
-    *count += r > 0;
-    return r;
+    return 0;
 }
 
 /* Returns the entry's index, or -ENOMEM. */

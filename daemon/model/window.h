@@ -8,9 +8,8 @@
 #include "model/quality.h"
 #include "model/sink.h"
 
-/* Past this many, a source's further label sets are kept as service_name="other". A thread has several wakers. */
-#define WINDOW_MAX_LABEL_SETS 2000
-#define WINDOW_MAX_WAKEUP_LABEL_SETS 8000
+/* For one service and source. Its further label sets lose their thread, pid and waker: see folding.h. */
+#define WINDOW_MAX_SERVICE_LABEL_SETS 8000
 
 /* Past this many, the items of further tracks are lost. */
 #define WINDOW_MAX_TRACKS 100000
@@ -70,8 +69,9 @@ typedef struct Window {
     Interner stacks;                    /* of WindowFrame[], outermost first */
     Interner label_sets;                /* of packed labels */
     Interner file_ids, entry_ids;
-    uint32_t label_set_counts[SOURCE_COUNT];
-    bool keeps_all_labels; /* for an owner that ends it by its size */
+    Interner services;        /* each is a source's id and a service's name */
+    IdArray label_set_counts; /* for each of those */
+    bool keeps_all_labels;    /* for an owner that ends it by its size */
 
     /* The times of these are monotonic, and so count from the serial. */
     CounterPoints points;

@@ -6,6 +6,7 @@
 #include "process/cpu_events.h"
 #include "process/hits.h"
 #include "process/labeler.h"
+#include "process/rename_limit.h"
 #include "process/runtimes/runtimes.h"
 #include "process/waits.h"
 
@@ -27,6 +28,7 @@ struct Tracker {
     Resolver resolver;
     Runtimes *runtimes;
     Labeler labeler;
+    RenameLimit *rename_limit; /* NULL in a recording, which keeps every name */
     TAILQ_HEAD(, Waiting) waiting;
     size_t waiting_bytes;
     uint64_t swept_ns;
@@ -96,6 +98,14 @@ static bool move_leaf(Tracker *tracker, Lookup *lookup)
     return true;
 }
 
+static int find_labels(Tracker *tracker, const SampleRecord *record, Labels *ret)
+{
+    int r = labeler_label(&tracker->labeler, record, ret);
+    if (r < 0 || !tracker->rename_limit)
+        return r;
+    return rename_limit_apply(tracker->rename_limit, record, ret);
+}
+
 static void add_sample(Tracker *tracker, const SampleRecord *record)
 {
     Sample sample = {
@@ -104,7 +114,7 @@ static void add_sample(Tracker *tracker, const SampleRecord *record)
         .stack = &tracker->stack,
     };
     bool is_of_event = record->purpose == SAMPLE_OF_EVENT;
-    if (labeler_label(&tracker->labeler, record, &sample.labels) < 0)
+    if (find_labels(tracker, record, &sample.labels) < 0)
         return tracker->sink->lose(tracker->sink, is_of_event ? SOURCE_PMU : SOURCE_CPU, LOSS_NO_MEMORY, 1);
     if (is_of_event)
         return cpu_events_add(&tracker->events, record, &sample, tracker->sink);
@@ -224,7 +234,7 @@ static void feed_thread(Tracker *tracker, const SampleRecord *record)
 {
     Labels labels;
     process_table_notice(&tracker->processes, record);
-    if (labeler_label(&tracker->labeler, record, &labels) == 0)
+    if (find_labels(tracker, record, &labels) == 0)
         tickets_fill_thread(tickets_for(tracker, record), record->ticket, labels);
 }
 
@@ -376,8 +386,10 @@ Tracker *tracker_new(Binaries *binaries, Sink *sink, bool is_urgent)
     charges_init(&tracker->charges, binaries, sink);
     tracker->hits = hits_new(binaries, &tracker->labeler, sink);
     tracker->runtimes = runtimes_new(&tracker->resolver);
-    if (!tracker->hits || !tracker->runtimes || resolver_init(&tracker->resolver) < 0 ||
-        binaries_listen(binaries, &tracker->listener) < 0) {
+    if (!is_urgent)
+        tracker->rename_limit = rename_limit_new();
+    if (!tracker->hits || !tracker->runtimes || (!is_urgent && !tracker->rename_limit) ||
+        resolver_init(&tracker->resolver) < 0 || binaries_listen(binaries, &tracker->listener) < 0) {
         tracker_free(tracker);
         return NULL;
     }
@@ -400,6 +412,7 @@ void tracker_free(Tracker *tracker)
     process_table_release(&tracker->processes);
     resolver_release(&tracker->resolver);
     labeler_release(&tracker->labeler);
+    rename_limit_free(tracker->rename_limit);
     free(tracker);
 }
 

@@ -69,13 +69,10 @@ static Sample with_wakeup_labels(Waits *waits, Sample sample, const WakeupKey *k
     buffer_clear(labels);
     labels_add(labels, LABEL_CAUSE, cause_names[key->cause]);
     labels_add(labels, LABEL_IDLE, key->from_idle ? "true" : "false");
-    size_t vital_bytes = labels->size;
     labels_add(labels, LABEL_WAKER, waker_of(key).text);
     buffer_append(labels, sample.labels.bytes, sample.labels.size);
-    if (!labels->failed) {
+    if (!labels->failed)
         sample.labels = labels_in(labels);
-        sample.vital_bytes = vital_bytes;
-    }
     return sample;
 }
 

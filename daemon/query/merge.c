@@ -1,6 +1,7 @@
 #include "query/merge.h"
 
 #include "base/saturate.h"
+#include "model/folding.h"
 #include "store/copier.h"
 
 #define NOT_SELECTED UINT32_MAX
@@ -80,6 +81,42 @@ static Labels choose_labels(Sums *sums, const MergedType *type, Labels labels)
     return labels_in(kept);
 }
 
+/* A label that the query goes by and that the series has lost, or NULL. */
+static const char *find_folded_label(const Merge *merge, const StoredSeries *series)
+{
+    ARRAY_EACH(matcher, &merge->selector->matchers)
+        if (folded_list_has(series->folded, matcher->label))
+            return matcher->label;
+    ARRAY_EACH(name, &merge->profile->group_by)
+        if (folded_list_has(series->folded, *name))
+            return *name;
+    return NULL;
+}
+
+/* Totals stay right, so a folded series matters only if the query goes by what it has lost, and might select it. */
+static int note_folding(Merge *merge, const StoredSeries *series, Error *error)
+{
+    const char *label = merge->has_folding_note ? NULL : find_folded_label(merge, series);
+    if (!label)
+        return 0;
+    Labels labels = labels_in(&series->labels);
+    ARRAY_EACH(matcher, &merge->selector->matchers) {
+        if (folded_list_has(series->folded, matcher->label))
+            continue;
+        int r = selector_matches(merge->selector, labels, matcher->label, error);
+        if (r <= 0)
+            return r;
+    }
+
+    merge->has_folding_note = true;
+    if (quality_add_note(&merge->profile->quality,
+                         "the service %.200s had more names than its share, so some of its samples have lost their "
+                         "own %s; its total is whole",
+                         labels_get(labels, LABEL_SERVICE), label) < 0)
+        return error_memory(error);
+    return 0;
+}
+
 static int meet_series(Sums *sums, uint32_t id, Error *error)
 {
     Merge *merge = sums->merge;
@@ -108,7 +145,10 @@ static int meet_series(Sums *sums, uint32_t id, Error *error)
     LABELS_EACH(name, labels)
         if (interner_add_string(&merge->labels_seen, name, &index) < 0)
             return error_memory(error);
-    int r = selector_matches(merge->selector, labels, NULL, error);
+    int r = note_folding(merge, series, error);
+    if (r < 0)
+        return r;
+    r = selector_matches(merge->selector, labels, NULL, error);
     if (r <= 0)
         return r;
 

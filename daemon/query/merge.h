@@ -37,6 +37,7 @@ typedef struct Merge {
     TallyItems last_items;
     Errand adding; /* those to the profile's stacks and to `in_profile`, while the next segment is read */
     int adding_result;
+    bool has_folding_note;
     bool has_summed; /* any segment into the profile */
     Interner labels_seen, types_seen;
     Interner slice_keys;

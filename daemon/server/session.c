@@ -220,8 +220,11 @@ static void store(Session *session, const QueuedWindow *queued, bool is_final)
     }
     if (is_final && session->options.totals && totals_add(session->options.totals, snapshot) < 0)
         log_warning("out of memory; the metrics lack part of a window");
-    if (!session->options.sources.is_recording)
+    if (!session->options.sources.is_recording) {
         forget_brief_pids(session, queued, snapshot);
+        if (label_budget_apply(&session->label_budget, snapshot, session->queue.latest_ns) < 0)
+            log_warning("out of memory; a window is stored without limits on its labels");
+    }
     archive_write(&session->archive, snapshot, is_final);
 }
 
@@ -408,6 +411,7 @@ void session_free(Session *session)
     collector_free(session->collector);
     tracker_free(session->tracker);
     window_queue_release(&session->queue);
+    label_budget_release(&session->label_budget);
     sd_event_source_disable_unref(session->timer);
     free(session);
 }

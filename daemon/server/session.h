@@ -3,6 +3,7 @@
 
 #include <sys/queue.h>
 
+#include "model/label_budget.h"
 #include "model/totals.h"
 #include "model/window_queue.h"
 #include "server/archive.h"
@@ -48,6 +49,7 @@ typedef struct Session {
     Collector *collector; /* NULL in a replay */
     PauseSocket *control; /* or NULL */
     WindowQueue queue;
+    LabelBudget label_budget; /* only for the history */
     Archive archive;
     Budget budget;
     uint64_t started_ns, skipped;

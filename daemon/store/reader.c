@@ -1,5 +1,6 @@
 #include "store/reader.h"
 
+#include "model/folding.h"
 #include <stdio.h>
 
 #include "base/text.h"
@@ -114,7 +115,7 @@ void reader_losses(Database *database, const StoredWindow *window, SourceSet sou
 void reader_rests(Database *database, const StoredWindow *window, SourceSet sources, Rests *rests)
 {
     sources |= SOURCE_BIT(SOURCE_PAUSED);
-    if (!(window->sources & sources & (SOURCES_OF_SCHEDULER | SOURCE_BIT(SOURCE_PAUSED))))
+    if (!(window->sources & sources))
         return;
     sqlite3_stmt *rows =
         database_query(database, "SELECT source, start_ns, end_ns FROM rest WHERE time_window = ? ORDER BY start_ns",
@@ -187,6 +188,7 @@ void reader_series(Database *database, uint32_t id, StoredSeries *series)
         "SELECT type, unit, labels FROM series JOIN label_set ON label_set.id = label_set WHERE series.id = ?",
         NUMBER(id));
     buffer_clear(&series->labels);
+    series->folded[0] = '\0';
     if (!one_row(database, row))
         return;
     text_clean(read_string(database, column_id(row, 0)), series->type, sizeof series->type);
@@ -196,7 +198,11 @@ void reader_series(Database *database, uint32_t id, StoredSeries *series)
     while (cursor_has_more(&ids) && !database->failure) {
         char name[256];
         text_clean(read_string(database, cursor_varint(&ids)), name, sizeof name);
-        labels_add(&series->labels, name, read_string(database, cursor_varint(&ids)));
+        const char *value = read_string(database, cursor_varint(&ids));
+        if (string_equal(name, LABEL_FOLDED))
+            text_clean(value, series->folded, sizeof series->folded);
+        else
+            labels_add(&series->labels, name, value);
     }
     if (ids.failed)
         database_damaged(database);

@@ -26,6 +26,7 @@ typedef struct StoredChunk {
 typedef struct StoredSeries {
     char type[128], unit[32];
     Buffer labels;
+    char folded[128]; /* see LABEL_FOLDED; empty if nothing is */
 } StoredSeries;
 
 typedef struct StoredRecording {

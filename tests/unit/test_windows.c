@@ -29,26 +29,6 @@ TEST(windows_end_on_round_times_and_at_steps_of_the_clock)
     assert_ptr_equal(window_queue_at(&queue, 110 * NS_PER_S), queue.windows.items[1].window);
 }
 
-TEST(label_sets_past_the_cap_are_kept_under_other)
-{
-    static Stack stack;
-    CodeFile file = {0};
-    stack_push(&stack, &file, 1);
-    AUTO(window_free) Window *window = window_new();
-    for (int i = 0; i < WINDOW_MAX_LABEL_SETS + 30; i++) {
-        SCOPED(buffer_release) Buffer labels = {0};
-        char name[16];
-        snprintf(name, sizeof name, "%d", i);
-        labels_add(&labels, "comm", name);
-        Sample sample = {.type = &profile_type_cpu, .value = 2, .labels = labels_in(&labels), .stack = &stack};
-        assert_int_equal(window_add(window, &sample), 0);
-    }
-    assert_int_equal(window->entries.count, WINDOW_MAX_LABEL_SETS + 1);
-    const WindowEntry *last = &window->entries.items[WINDOW_MAX_LABEL_SETS];
-    assert_int_equal(last->value, 60);
-    assert_string_equal(label_value(interner_key(&window->label_sets, last->key.labels)), "other");
-}
-
 TEST(chunks_have_the_documented_bytes)
 {
     SCOPED(buffer_release) Buffer out = {0};
@@ -109,7 +89,6 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(windows_end_on_round_times_and_at_steps_of_the_clock),
-        cmocka_unit_test(label_sets_past_the_cap_are_kept_under_other),
         cmocka_unit_test(chunks_have_the_documented_bytes),
         cmocka_unit_test(nodes_of_every_length_are_found_where_they_were_written),
         cmocka_unit_test(in_any_bytes_nodes_are_found_as_far_as_they_can_be_decoded),

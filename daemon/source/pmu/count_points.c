@@ -9,6 +9,9 @@
 const char *const counted_names[COUNTED_COUNT] = {"cycles",   "instructions",  "cache-references", "cache-misses",
                                                   "branches", "branch-misses", "page-faults"};
 
+/* Past this many in one reading, further processes are counted by their service alone. */
+#define MAX_DETAILED_OWNERS 2000
+
 typedef struct Group {
     uint64_t run_ns;
     Estimate events[COUNTED_COUNT];
@@ -60,9 +63,10 @@ static void make_labels(Taking *taking, const CountOwner *owner)
     buffer_clear(&taking->labels);
     bool is_known = bpf_map_lookup_elem(taking->maps.identities_fd, owner, &identity) == 0;
     memset(identity.record.thread_name, 0, sizeof identity.record.thread_name);
-    if (!is_known || taking->label_sets.count >= WINDOW_MAX_LABEL_SETS ||
-        labeler_label(&taking->points->labeler, &identity.record, &labels) < 0)
+    if (!is_known || labeler_label(&taking->points->labeler, &identity.record, &labels) < 0)
         return labels_add(&taking->labels, LABEL_SERVICE, LABEL_OVERFLOW_VALUE);
+    if (taking->label_sets.count >= MAX_DETAILED_OWNERS)
+        return labels_add(&taking->labels, LABEL_SERVICE, labels_get(labels, LABEL_SERVICE));
     char pid[16];
     snprintf(pid, sizeof pid, "%u", identity.record.pid);
     buffer_append(&taking->labels, labels.bytes, labels.size);
