@@ -17,9 +17,9 @@ finish() {
 trap finish EXIT
 export PROFD_SOCKET=$scratch/profd.sock
 
-"$build/workloads/split" 60 >/dev/null &
+"$build/workloads/split" 60 0.05 >/dev/null &
 started+=($!)
-"$build/profd" --config /dev/null --db "$scratch/store" --pid "${started[0]}" --frequency 199 &
+"$build/profd" --config /dev/null --db "$scratch/store" --pid "${started[0]}" --frequency 499 --cpu-budget off &
 started+=($!)
 sleep 4
 

@@ -1,10 +1,11 @@
 """When and where the cpu source samples: out of step with periodic work, and only on the chosen CPUs."""
 import math
 import os
+import re
 
 import pytest
 
-from harness import BUILD, needs_root
+from harness import BUILD, ROOT, needs_root, run
 
 pytestmark = needs_root
 needs_two_cpus = pytest.mark.skipif(not {0, 1} <= os.sched_getaffinity(0), reason="it takes the CPUs 0 and 1")
@@ -97,3 +98,10 @@ def test_any_source_beside_cpu_gives_the_idle_time(store, sources):
     store.add("record", "--sources", sources, "--", SPLIT, 0.6)
     rows = store.table("counters", store.select("cpu_idle"))["rows"]
     assert len(rows) == os.cpu_count() and all(0 <= row["mean"] <= 1 for row in rows)
+
+
+def test_the_demo_prints_the_split_that_it_claims(public_build):
+    (public_build / "workloads").symlink_to(BUILD / "workloads")
+    printed = run(ROOT / "tests/demo.sh", public_build).stdout
+    shares = [float(re.search(rf"([\d.]+)%.* {name}\n", printed)[1]) for name in ("parse", "compress", "checksum")]
+    assert shares == pytest.approx([50, 30, 20], abs=3), printed

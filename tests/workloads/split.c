@@ -1,4 +1,7 @@
-/* split SECONDS: spends 50%, 30% and 20% of its CPU time in three functions, and prints that time from getrusage. */
+/*
+ * split SECONDS [ROUND]: spends 50%, 30% and 20% of each round's CPU time in three functions, and prints all its time
+ * from getrusage.
+ */
 #include <stdio.h>
 #include <sys/resource.h>
 
@@ -18,8 +21,10 @@ FRAME void write_response(double round)
 
 int main(int argc, char **argv)
 {
-    /* Few and long rounds, so that where the ticks fall in them hardly matters. */
-    double seconds = argc > 1 ? seconds_from(argv[1]) : 1, round = seconds < 1 ? seconds : 1;
+    /* Long rounds suit a profile of the whole run, and short ones a range that starts and ends within a round. */
+    double seconds = argc > 1 ? seconds_from(argv[1]) : 1, round = argc > 2 ? seconds_from(argv[2]) : 1;
+    if (round > seconds)
+        round = seconds;
     for (long left = (long)(seconds / round + 0.5); left > 0; left--) {
         read_request(0.5 * round);
         write_response(round);
