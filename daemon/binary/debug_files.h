@@ -4,7 +4,10 @@
 #include "binary/elf_file.h"
 
 typedef struct DebugFinder {
-    /* Appends descriptors of files that may have this build id or this name. Either may be empty. */
+    /*
+     * Appends descriptors of files that may have this build id or this name. Either may be empty. A * at the name's
+     * start stands for the name of the binary's own file.
+     */
     void (*find)(struct DebugFinder *finder, const char *build_id, const char *name, IntArray *fds);
 } DebugFinder;
 

@@ -5,8 +5,8 @@
 /* How much of `symbol` is left without "@GLIBC_2.2.5", ".isra.0", ".cold" and their like. */
 static size_t bare_length(const char *symbol)
 {
-    static const char *const suffixes[] = {".cold",     ".constprop",  ".isra",        ".part",  ".llvm",
-                                           ".lto_priv", ".localalias", ".specialized", ".__uniq"};
+    static const char *const suffixes[] = {".cold",     ".constprop",  ".isra",        ".part",   ".llvm",
+                                           ".lto_priv", ".localalias", ".specialized", ".__uniq", ".__part"};
     const char *version = strchr(symbol, '@');
     size_t length = version && version > symbol && !strchr(symbol, '/') ? (size_t)(version - symbol) : strlen(symbol);
 

@@ -3,7 +3,13 @@
 #include <dwarf.h>
 #include <elfutils/libdw.h>
 
+#include "binary/dwarf_names.h"
+#include "binary/split_dwarf.h"
+
 #define MAX_DIE_DEPTH 512
+
+/* Only the skeletons of split units are this many times smaller than the lines. Whole ones are about as much larger. */
+#define SPLIT_RATIO 4
 
 /*
  * libdw keeps every line table that it has read, at 40 bytes and more a row, until it is closed. Opened again, it goes
@@ -13,12 +19,24 @@
 #define REOPEN_MOST_LINES 1000000
 #define REOPEN_LINES_PER_UNIT 40
 
+/* What all the units share. */
+typedef struct DwarfReader {
+    NamesBuilder *builder;
+    ElfFile *binary;
+    SplitDwarf *split;
+    DwarfNames names;
+} DwarfReader;
+
 typedef struct Unit {
     NamesBuilder *builder;
     ElfFile *binary;
+    DwarfNames *names;
+    const SplitDwarf *split; /* NULL unless the DIEs being read are those of its open unit */
+    bool has_scopes;         /* its language has namespaces or classes */
+    AddressRanges ranges;    /* of the last DIE */
     Dwarf_Files *files;
     const char *directory;
-    Interner seen;   /* libdw's strings, by address... */
+    Interner seen;   /* libdw's strings and DIEs, by address... */
     IdArray seen_as; /* ...and their offsets in the index */
 } Unit;
 
@@ -26,6 +44,7 @@ static void unit_release(Unit *unit)
 {
     interner_release(&unit->seen);
     array_release(&unit->seen_as);
+    array_release(&unit->ranges);
 }
 
 static uint64_t section_size(const ElfFile *holder, const char *name)
@@ -41,38 +60,62 @@ static uint64_t section_size(const ElfFile *holder, const char *name)
 uint64_t dwarf_lines_size(const ElfFile *holder)
 {
     uint64_t info = section_size(holder, ".debug_info") + section_size(holder, ".zdebug_info");
-    return info ? info + section_size(holder, ".debug_line") : 0;
+    uint64_t lines = section_size(holder, ".debug_line");
+    if (!info)
+        return 0;
+    bool is_split = info < lines / SPLIT_RATIO && section_size(holder, ".debug_addr");
+    return (is_split ? lines * SPLIT_RATIO : info) + lines;
 }
 
-/* Adds a source path or a function's name, once for each unit that uses it. */
-static uint32_t add_text(Unit *unit, const char *text, bool is_path)
+/*
+ * Where the unit keeps the index's offset of a path, a symbol or a declaration that libdw has at this address. That is
+ * 0 until it is set. NULL if out of memory.
+ */
+static uint32_t *offset_of(Unit *unit, const void *address, bool is_path)
+{
+    uintptr_t key = (uintptr_t)address << 1 | is_path;
+    uint32_t id;
+    if (interner_add(&unit->seen, &key, sizeof key, &id) < 0 || ARRAY_EXTEND(&unit->seen_as, id + 1) < 0) {
+        unit->builder->failed = true;
+        return NULL;
+    }
+    return &unit->seen_as.items[id];
+}
+
+static uint32_t add_path(Unit *unit, const char *path)
 {
     NamesBuilder *builder = unit->builder;
-    uintptr_t key = (uintptr_t)text << 1 | is_path;
-    uint32_t id;
-    if (!text)
+    uint32_t *offset = path ? offset_of(unit, path, true) : NULL;
+    if (!offset)
         return 0;
-    int r = interner_add(&unit->seen, &key, sizeof key, &id);
-    if (r < 0 || ARRAY_EXTEND(&unit->seen_as, id + 1) < 0) {
-        builder->failed = true;
-        return 0;
-    }
-    if (r > 0 && !is_path)
-        unit->seen_as.items[id] = names_builder_name(builder, text);
-    else if (r > 0) {
-        buffer_clear(&builder->scratch);
-        if (text[0] != '/' && unit->directory && unit->directory[0] == '/')
-            buffer_printf(&builder->scratch, "%s/", unit->directory);
-        buffer_printf(&builder->scratch, "%s", text);
-        unit->seen_as.items[id] = names_builder_string(builder, buffer_text(&builder->scratch));
-    }
-    return unit->seen_as.items[id];
+    if (*offset)
+        return *offset;
+    buffer_clear(&builder->scratch);
+    if (path[0] != '/' && unit->directory && unit->directory[0] == '/')
+        buffer_printf(&builder->scratch, "%s/", unit->directory);
+    buffer_printf(&builder->scratch, "%s", path);
+    *offset = names_builder_string(builder, buffer_text(&builder->scratch));
+    return *offset;
 }
 
-static const char *string_attribute(Dwarf_Die *die, unsigned name)
+static uint32_t add_qualified_name(Unit *unit, Dwarf_Die *function)
 {
-    Dwarf_Attribute attribute;
-    return dwarf_formstring(dwarf_attr_integrate(die, name, &attribute));
+    NamesBuilder *builder = unit->builder;
+    buffer_clear(&builder->scratch);
+    dwarf_names_qualify(unit->names, function, &builder->scratch);
+    builder->failed |= builder->scratch.failed;
+    return names_builder_string(builder, buffer_text(&builder->scratch));
+}
+
+static uint32_t add_function_name(Unit *unit, Dwarf_Die *function)
+{
+    const char *symbol = dwarf_symbol_of(function, unit->has_scopes);
+    uint32_t *offset = offset_of(unit, symbol ?: dwarf_declaration_of(*function).addr, false);
+    if (!offset)
+        return 0;
+    if (!*offset)
+        *offset = symbol ? names_builder_name(unit->builder, symbol) : add_qualified_name(unit, function);
+    return *offset;
 }
 
 static uint32_t number_attribute(Dwarf_Die *die, unsigned name)
@@ -82,16 +125,17 @@ static uint32_t number_attribute(Dwarf_Die *die, unsigned name)
     return dwarf_formudata(dwarf_attr(die, name, &attribute), &value) == 0 ? (uint32_t)value : 0;
 }
 
-/* A mangled name has the namespace and class. In C, a linkage name is only an assembler alias such as __GI_memcpy. */
-static const char *function_name(Dwarf_Die *die)
+/* Into the unit's `ranges`. 0 or -ENOMEM. */
+static int read_ranges(Unit *unit, Dwarf_Die *die)
 {
-    const char *linkage = string_attribute(die, DW_AT_linkage_name);
-    if (!linkage)
-        linkage = string_attribute(die, DW_AT_MIPS_linkage_name);
-    if (linkage && (string_after(linkage, "_Z") || string_after(linkage, "_R")))
-        return linkage;
-    const char *name = string_attribute(die, DW_AT_name);
-    return name ? name : linkage;
+    unit->ranges.count = 0;
+    if (unit->split)
+        return split_dwarf_ranges(unit->split, die, &unit->ranges);
+    Dwarf_Addr base, low, high;
+    for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &low, &high)) > 0;)
+        if (ARRAY_PUSH(&unit->ranges, (AddressRange){low, high}) < 0)
+            return -ENOMEM;
+    return 0;
 }
 
 /* Returns the new scope, or NAMES_NO_SCOPE if the function has no code in the binary. */
@@ -100,18 +144,19 @@ static uint32_t add_scope(Unit *unit, Dwarf_Die *die, uint32_t parent)
     NamesBuilder *builder = unit->builder;
     ScopeRange range = {.scope = (uint32_t)builder->scopes.count};
     size_t known = builder->ranges.count;
-    Dwarf_Addr base, low, high;
+    builder->failed |= read_ranges(unit, die) < 0;
     /* Linkers leave discarded functions at address 0. */
-    for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &low, &high)) > 0;)
-        if (low && high > low && elf_file_code_range(unit->binary, low, high - low, &range.start, &range.end))
+    ARRAY_EACH(each, &unit->ranges)
+        if (each->low && each->high > each->low &&
+            elf_file_code_range(unit->binary, each->low, each->high - each->low, &range.start, &range.end))
             builder->failed |= ARRAY_PUSH(&builder->ranges, range) < 0;
     if (builder->ranges.count == known)
         return NAMES_NO_SCOPE;
 
-    NamesScope scope = {.parent = parent, .name = add_text(unit, function_name(die), false)};
+    NamesScope scope = {.parent = parent, .name = add_function_name(unit, die)};
     if (parent != NAMES_NO_SCOPE && unit->files) {
         const char *source = dwarf_filesrc(unit->files, number_attribute(die, DW_AT_call_file), NULL, NULL);
-        scope.call_source = add_text(unit, source, true);
+        scope.call_source = add_path(unit, source);
         scope.call_line = number_attribute(die, DW_AT_call_line);
     }
     builder->failed |= ARRAY_PUSH(&builder->scopes, scope) < 0;
@@ -164,19 +209,44 @@ static void add_line(Unit *unit, Dwarf_Line *line)
         return;
     row.line.start = is_end ? end : start;
     if (!is_end) {
-        row.line.source = add_text(unit, dwarf_linesrc(line, NULL, NULL), true);
+        row.line.source = add_path(unit, dwarf_linesrc(line, NULL, NULL));
         row.line.line = (uint32_t)number;
     }
     unit->builder->failed |= ARRAY_PUSH(&unit->builder->lines, row) < 0;
 }
 
-/* Returns the number of line rows read. */
-static size_t add_unit(NamesBuilder *builder, ElfFile *binary, Dwarf_Die *die)
+static bool language_has_scopes(Dwarf_Die *unit)
 {
+    int language = dwarf_srclang(unit);
+    return language != DW_LANG_C89 && language != DW_LANG_C && language != DW_LANG_C99 && language != DW_LANG_C11 &&
+           language != DW_LANG_Go;
+}
+
+static void add_functions(Unit *unit, DwarfReader *reader, Dwarf_Die *die)
+{
+    /* Outlines in a split unit's file must not outlast it. */
+    SCOPED(dwarf_names_release) DwarfNames split_names = DWARF_NAMES_EMPTY;
+    Dwarf_Die split_die;
+    unit->names = &reader->names;
+    if (split_dwarf_open_unit(reader->split, die, &split_die)) {
+        unit->split = reader->split;
+        unit->names = &split_names;
+        die = &split_die;
+    }
+    unit->has_scopes = language_has_scopes(die);
+    add_scopes_below(unit, die, NAMES_NO_SCOPE, 0);
+    dwarf_names_forget(unit->names, die);
+    unit->names = NULL;
+}
+
+/* Returns the number of line rows read. */
+static size_t add_unit(DwarfReader *reader, Dwarf_Die *die)
+{
+    ElfFile *binary = reader->binary;
     SCOPED(unit_release)
-    Unit unit = {.builder = builder,
+    Unit unit = {.builder = reader->builder,
                  .binary = binary,
-                 .directory = string_attribute(die, DW_AT_comp_dir),
+                 .directory = dwarf_string_of(die, DW_AT_comp_dir),
                  .seen = INTERNER_OF(uintptr_t)};
     Dwarf_Lines *lines;
     size_t count = 0;
@@ -187,7 +257,7 @@ static size_t add_unit(NamesBuilder *builder, ElfFile *binary, Dwarf_Die *die)
     }
     for (size_t i = 0; i < count; i++)
         add_line(&unit, dwarf_onesrcline(lines, i));
-    add_scopes_below(&unit, die, NAMES_NO_SCOPE, 0);
+    add_functions(&unit, reader, die);
     return count;
 }
 
@@ -212,25 +282,32 @@ static bool is_wanted(const ElfFile *binary, Dwarf_Die *unit, const Buffer *want
 }
 
 /* libdw unpacks every section that it knows as it opens a file, unless that has no contents. */
-static void hide_unused_sections(const ElfFile *holder)
+static void hide_unused_sections(ElfFile *holder)
 {
     static const char *const names[] = {".debug_loclists", ".debug_loc", ".debug_macro", ".debug_macinfo",
                                         ".debug_pubnames"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         GElf_Shdr header;
-        Elf_Scn *section = elf_file_section(holder, names[i], &header);
-        header.sh_type = SHT_NOBITS;
-        if (section && header.sh_flags & SHF_COMPRESSED)
-            gelf_update_shdr(section, &header);
+        if (elf_file_section(holder, names[i], &header) && header.sh_flags & SHF_COMPRESSED)
+            elf_file_hide_section(holder, names[i]);
     }
 }
 
 void dwarf_lines_add(NamesBuilder *builder, ElfFile *binary, ElfFile *holder, DebugFinder *finder, const Buffer *wanted)
 {
+    AUTO(split_dwarf_free) SplitDwarf *split = split_dwarf_new(holder, finder);
+    if (!split) {
+        builder->failed = true;
+        return;
+    }
+    DwarfReader reader = {builder, binary, split, DWARF_NAMES_EMPTY};
     AUTO(elf_file_free) ElfFile *shared_file = debug_file_find_shared(holder, finder);
+    if (shared_file)
+        elf_file_unpack_dwarf(shared_file);
     Dwarf *shared = shared_file ? dwarf_begin_elf(shared_file->elf, DWARF_C_READ, NULL) : NULL;
 
     hide_unused_sections(holder);
+    elf_file_unpack_dwarf(holder);
     int state = 0;
     size_t units = 0;
     for (Dwarf_Off at = 0, next; state == 0;) {
@@ -249,11 +326,12 @@ void dwarf_lines_add(NamesBuilder *builder, ElfFile *binary, ElfFile *holder, De
                 state = -1;
             else if ((dwarf_tag(&die) == DW_TAG_compile_unit || dwarf_tag(&die) == DW_TAG_skeleton_unit) &&
                      is_wanted(binary, &die, wanted))
-                lines += add_unit(builder, binary, &die);
+                lines += add_unit(&reader, &die);
         }
         dwarf_end(dwarf);
     }
     if (state < 0)
-        elf_file_note_damage(binary, "its DWARF is malformed, or compressed in a way that libdw does not know");
+        elf_file_note_damage(binary, "its DWARF is malformed");
+    dwarf_names_release(&reader.names);
     dwarf_end(shared);
 }

@@ -2,8 +2,12 @@
 
 #include <elfutils/libdwelf.h>
 #include <stdio.h>
+#include <zstd.h>
 
 #include "bpf/arch.h"
+
+#define COMPRESSION_ZSTD 2 /* ELFCOMPRESS_ZSTD, which older headers lack */
+#define UNPACKED_MAX_BYTES GIB
 
 void elf_file_free(ElfFile *file)
 {
@@ -13,6 +17,9 @@ void elf_file_free(ElfFile *file)
     fd_close(&file->fd);
     buffer_release(&file->image);
     array_release(&file->loads);
+    ARRAY_EACH(bytes, &file->unpacked)
+        free(*bytes);
+    array_release(&file->unpacked);
     free(file);
 }
 
@@ -107,6 +114,72 @@ Elf_Scn *elf_file_section(const ElfFile *file, const char *name, GElf_Shdr *ret_
     return NULL;
 }
 
+static bool is_zstd(Elf_Scn *section, GElf_Chdr *ret_header)
+{
+    GElf_Shdr header;
+    return gelf_getshdr(section, &header) && header.sh_type != SHT_NOBITS && header.sh_flags & SHF_COMPRESSED &&
+           gelf_getchdr(section, ret_header) && ret_header->ch_type == COMPRESSION_ZSTD;
+}
+
+/* Returns whether the section has its plain content now. */
+static bool unpack_zstd(ElfFile *file, Elf_Scn *section, uint64_t size)
+{
+    GElf_Shdr header;
+    Elf_Data *data = elf_getdata(section, NULL);
+    size_t skipped = gelf_fsize(file->elf, ELF_T_CHDR, 1, EV_CURRENT);
+    if (!gelf_getshdr(section, &header) || !data || data->d_size < skipped || !size || size > UNPACKED_MAX_BYTES)
+        return false;
+    AUTO(free) void *bytes = malloc(size);
+    if (!bytes || ZSTD_decompress(bytes, size, (const char *)data->d_buf + skipped, data->d_size - skipped) != size)
+        return false;
+
+    header.sh_flags &= ~(GElf_Xword)SHF_COMPRESSED;
+    header.sh_size = size;
+    if (ARRAY_RESERVE(&file->unpacked, file->unpacked.count + 1) < 0 || !gelf_update_shdr(section, &header))
+        return false;
+    data->d_type = ELF_T_BYTE;
+    data->d_buf = bytes;
+    data->d_size = size;
+    file->unpacked.items[file->unpacked.count++] = TAKE(bytes);
+    return true;
+}
+
+static bool unpack(ElfFile *file, Elf_Scn *section)
+{
+    GElf_Chdr compressed;
+    if (is_zstd(section, &compressed))
+        return unpack_zstd(file, section, compressed.ch_size);
+    return elf_compress(section, 0, 0) >= 0;
+}
+
+void elf_file_unpack_dwarf(ElfFile *file)
+{
+    GElf_Chdr compressed;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));)
+        if (is_zstd(section, &compressed))
+            unpack_zstd(file, section, compressed.ch_size);
+}
+
+void elf_file_hide_section(ElfFile *file, const char *name)
+{
+    GElf_Shdr header;
+    Elf_Scn *section = elf_file_section(file, name, &header);
+    if (!section)
+        return;
+    header.sh_type = SHT_NOBITS;
+    header.sh_name = 0; /* libdw tells the kind of a file by the names, also of empty sections */
+    gelf_update_shdr(section, &header);
+}
+
+void elf_file_replace_section(ElfFile *file, const char *name, Cursor bytes)
+{
+    Elf_Data *data = elf_getdata(elf_file_section(file, name, NULL), NULL);
+    if (!data)
+        return;
+    data->d_buf = (void *)bytes.at;
+    data->d_size = (size_t)(bytes.end - bytes.at);
+}
+
 Cursor elf_file_section_bytes(ElfFile *file, const char *name, uint64_t *ret_address)
 {
     GElf_Shdr header;
@@ -114,7 +187,7 @@ Cursor elf_file_section_bytes(ElfFile *file, const char *name, uint64_t *ret_add
     if (!section)
         return (Cursor){0};
 
-    bool usable = !(header.sh_flags & SHF_COMPRESSED) || elf_compress(section, 0, 0) >= 0;
+    bool usable = !(header.sh_flags & SHF_COMPRESSED) || unpack(file, section);
     Elf_Data *data = usable ? elf_getdata(section, NULL) : NULL;
     if (!data || !data->d_buf) {
         char what[256];

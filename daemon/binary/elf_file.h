@@ -15,6 +15,7 @@ typedef struct ElfFile {
     Buffer image; /* of a file that exists only in memory */
     GElf_Ehdr header;
     ARRAY(GElf_Phdr) loads;
+    ARRAY(void *) unpacked;            /* the contents of sections that libelf has not decompressed itself */
     char build_id[BUILD_ID_TEXT_SIZE]; /* hexadecimal, or empty */
     bool is_foreign;                   /* only its names are of use: it is for another processor, or has no code */
     Error damage;                      /* the first part found unreadable; the rest is still used */
@@ -34,6 +35,15 @@ Elf_Scn *elf_file_section(const ElfFile *file, const char *name, GElf_Shdr *ret_
 
 /* A section's bytes, decompressed. Empty if there is no such section. `ret_address` may be NULL. */
 Cursor elf_file_section_bytes(ElfFile *file, const char *name, uint64_t *ret_address);
+
+/* These three change what libelf, and so libdw, shows of the file. The file itself stays as it is. */
+
+/* Decompresses the sections of DWARF that are packed with zstd, which Debian 12's libelf cannot. */
+void elf_file_unpack_dwarf(ElfFile *file);
+
+/* Makes a section, if there is one, seem to be gone; or to have these bytes, which outlive its use. */
+void elf_file_hide_section(ElfFile *file, const char *name);
+void elf_file_replace_section(ElfFile *file, const char *name, Cursor bytes);
 
 /* The whole file; and the bytes loaded at `address`, up to the end of their segment. */
 Cursor elf_file_bytes(const ElfFile *file);

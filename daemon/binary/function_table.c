@@ -141,9 +141,11 @@ int function_table_match(const FunctionTable *table, const char *name, FunctionS
         demangle(symbol->name, &bare);
         const char *text = buffer_text(&bare);
         if (is_mangled_name(symbol->name, name) || is_bare_name(text, name) || is_signature(symbol->name, name)) {
-            FunctionSymbols *list = is_split_off(symbol->name, name, ".cold")    ? parts
-                                    : is_split_off(symbol->name, name, ".part.") ? &halves
-                                                                                 : entries;
+            FunctionSymbols *list = entries;
+            if (is_split_off(symbol->name, name, ".cold") || is_split_off(symbol->name, name, ".__part."))
+                list = parts;
+            else if (is_split_off(symbol->name, name, ".part."))
+                list = &halves;
             if (ARRAY_PUSH(list, *symbol) < 0)
                 return -ENOMEM;
         } else if (similar_count < MAX_SIMILAR && bare.size < SIMILAR_MAX_BYTES && strcasestr(text, name) &&

@@ -124,7 +124,10 @@ static void find_debug_file(DebugFinder *own, const char *build_id, const char *
     const Finder *finder = CONTAINER_OF(own, Finder, finder);
     SCOPED(buffer_release) Buffer path = {0};
     int directory = *name && *name != '/' ? (int)(path_base(finder->binary_path) - finder->binary_path) : 0;
-    buffer_printf(&path, "%.*s%s", directory, finder->binary_path, name);
+    if (*name == '*')
+        buffer_printf(&path, "%s%s", finder->binary_path, name + 1);
+    else
+        buffer_printf(&path, "%.*s%s", directory, finder->binary_path, name);
     finder->supplier->ask(buffer_text(&path), build_id, fds);
 }
 

@@ -94,6 +94,9 @@ Inquiry *debug_search_inquiry(const DebugSearch *search, const JobQuestion *ques
     if (!asked)
         return NULL;
     asked->question = *question;
+    if (question->name[0] == '*')
+        snprintf(asked->question.name, sizeof asked->question.name, "%.255s%.255s", path_base(search->binary_path),
+                 question->name + 1);
     asked->task = search->task;
     asked->owner = search->owner;
 

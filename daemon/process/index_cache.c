@@ -9,6 +9,9 @@
 
 #define SUFFIX ".names"
 
+/* Rises when the same file would get other names. Indexes of another revision are never used again, and age out. */
+#define REVISION "2"
+
 typedef struct Entry {
     time_t used;
     uint64_t bytes;
@@ -24,7 +27,8 @@ typedef struct Saving {
 
 static void path_of(const char *directory, const FileId *id, char path[PATH_MAX])
 {
-    snprintf(path, PATH_MAX, "%s/%016" PRIx64 "-%" PRIx32 "-%" PRIu32 SUFFIX, directory, id->hash, id->size, id->owner);
+    snprintf(path, PATH_MAX, "%s/%016" PRIx64 "-%" PRIx32 "-%" PRIu32 "-" REVISION SUFFIX, directory, id->hash,
+             id->size, id->owner);
 }
 
 Names *index_cache_load(const IndexCache *cache, const FileId *id)
