@@ -204,10 +204,16 @@ UNWIND_INLINE int unwind_may_change_stack(UnwindRule rule)
     return rule.kind == UNWIND_SIGNAL || rule.kind == UNWIND_SWITCH || rule.kind == UNWIND_GOROUTINE;
 }
 
+/* Whether the main thread's stack is nearly empty with this stack pointer. */
+UNWIND_INLINE int unwind_is_at_stack_start(const UnwindState *state, __u64 sp)
+{
+    const __u64 entry_frame_bytes = 256;
+    return sp - (state->stack_start - entry_frame_bytes) <= 2 * entry_frame_bytes;
+}
+
 /* Moves `state` one frame outwards, or leaves it as it is. */
 UNWIND_INLINE UnwindStep unwind_step(UnwindState *state, UnwindRule rule, UnwindRead read, void *memory)
 {
-    const __u64 entry_frame_bytes = 256;
     __u64 sp = state->registers[ARCH_SP], cfa, pc, frame = 0, base = 0;
 
     if (rule.kind == UNWIND_UNKNOWN || !unwind_avoid_stack_pointer(state, &rule))
@@ -215,7 +221,7 @@ UNWIND_INLINE UnwindStep unwind_step(UnwindState *state, UnwindRule rule, Unwind
     if (rule.kind == UNWIND_SIGNAL)
         return unwind_step_signal(state, read, memory);
     if (rule.kind == UNWIND_ROOT || arch_is_new_thread(state->registers, state->code) ||
-        (rule.kind == UNWIND_ENTRY && sp - (state->stack_start - entry_frame_bytes) <= 2 * entry_frame_bytes) ||
+        (rule.kind == UNWIND_ENTRY && unwind_is_at_stack_start(state, sp)) ||
         (rule.kind == UNWIND_CLONE && !unwind_register(state, ARCH_RESULT, &pc) && pc == 0))
         return UNWIND_STEP_ROOT;
 
@@ -244,6 +250,9 @@ UNWIND_INLINE UnwindStep unwind_step(UnwindState *state, UnwindRule rule, Unwind
         return UNWIND_STEP_NO_RULE;
     else if (read(memory, cfa + (__u64)(__s64)rule.return_offset, &pc, sizeof pc))
         return UNWIND_STEP_UNREADABLE;
+    /* With a link register, the entry point may leave no frame, as musl's does: it clears that and jumps on. */
+    if (ARCH_HAS_LINK_REGISTER && pc == 0 && unwind_is_at_stack_start(state, cfa))
+        return UNWIND_STEP_ROOT;
     if (pc == 0)
         return assumed || rule.is_derived ? UNWIND_STEP_NO_RULE : UNWIND_STEP_ROOT;
 

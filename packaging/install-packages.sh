@@ -15,7 +15,8 @@ declare -A groups=(
         rustc golang-go redis-tools xz-utils busybox-static util-linux mount tzdata chromium chromium-driver
         python3-selenium python3-yaml openssl linux-perf
         babeltrace2 lttng-tools liblttng-ust-dev valgrind gcc-xtensa-lx106 binutils-riscv64-unknown-elf clang zstd
-        default-jdk-headless nodejs elfutils debuginfod git groff-base"
+        default-jdk-headless nodejs elfutils debuginfod git groff-base
+        musl-tools python3-greenlet llvm"
     [lint]="clang-format clang-tidy flake8 shellcheck node-typescript libcmocka-dev golang-go"
     [bench]="python3 redis-tools xz-utils linux-perf bpftrace libbpf-tools libcmocka-dev python3-pytest
         chromium chromium-driver python3-selenium babeltrace2 lttng-tools liblttng-ust-dev time perl mawk golang-go

@@ -212,6 +212,41 @@ static inline void arch_describe_gap(const ArchCode *code)
         }
 }
 
+static inline bool arch_find_musl_clone(const ArchCode *code, ArchStretch *ret_both, ArchStretch *ret_child)
+{
+    /* mov x8, #220; svc #0; cbz x0, child; ret */
+    static const __u32 pattern[] = {0xd2801b88, 0xd4000001, 0xb4000040, 0xd65f03c0};
+    const __u8 *found = memmem(code->bytes, code->size, pattern, sizeof pattern);
+    size_t at = found ? (size_t)(found - code->bytes) : code->size;
+    /* The child calls the thread's function in its second instruction or, if it clears x29 first, in its third. */
+    if (code->size - at < sizeof pattern + 16)
+        return false;
+    *ret_both = (ArchStretch){at + 4, at + 12};
+    *ret_child = (ArchStretch){at + sizeof pattern, at + sizeof pattern + 16};
+    return true;
+}
+
+#define ARCH_CONTEXT_START_NAME "__startcontext"
+
+/* It follows the last jump of setcontext, and any hints. */
+static inline bool arch_find_context_start(const ArchCode *code, ArchStretch *ret)
+{
+    for (size_t jump = 0; jump < code->size; jump += ARM64_BYTES) {
+        if (arm64_at(code, jump) != 0xd61f0200) /* br x16 */
+            continue;
+        size_t at = jump + ARM64_BYTES;
+        while (arm64_is_hint(arm64_at(code, at)))
+            at += ARM64_BYTES;
+        /* mov x0, x19; cbnz x0, setcontext; b exit */
+        if (arm64_at(code, at) == 0xaa1303e0 && (arm64_at(code, at + 4) & 0xff80001f) == 0xb5800000 &&
+            arm64_is_plain_jump(arm64_at(code, at + 8))) {
+            *ret = (ArchStretch){jump + ARM64_BYTES - 1, at + 12};
+            return true;
+        }
+    }
+    return false;
+}
+
 static inline bool arch_is_nop(const ArchCode *code)
 {
     return arm64_at(code, 0) == ARM64_NOP;

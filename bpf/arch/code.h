@@ -17,3 +17,7 @@ typedef struct ArchCode {
     void (*report)(void *context, size_t from, size_t to, UnwindRule rule);
     void *context;
 } ArchCode;
+
+typedef struct ArchStretch {
+    size_t from, to;
+} ArchStretch;

@@ -151,6 +151,44 @@ static inline void arch_describe_gap(const ArchCode *code)
     }
 }
 
+/* Where `pattern` first stands, or the code's size. */
+#define ARCH_SEARCH(code, pattern) arch_search(code, pattern, sizeof(pattern) - 1)
+
+static inline size_t arch_search(const ArchCode *code, const char *pattern, size_t length)
+{
+    const __u8 *found = memmem(code->bytes, code->size, pattern, length);
+    return found ? (size_t)(found - code->bytes) : code->size;
+}
+
+/* In musl's __clone: the system call and the test of its result, which both threads run; and the new thread's part. */
+static inline bool arch_find_musl_clone(const ArchCode *code, ArchStretch *ret_both, ArchStretch *ret_child)
+{
+    /* syscall; test %eax,%eax; jne parent; xor %ebp,%ebp; pop %rdi; call *%r9 */
+    size_t at = ARCH_SEARCH(code, "\x0f\x05\x85\xc0\x75\x0f\x31\xed\x5f\x41\xff\xd1");
+    if (code->size - at < 21)
+        return false;
+    *ret_both = (ArchStretch){at, at + 6};
+    *ret_child = (ArchStretch){at + 6, at + 21};
+    return true;
+}
+
+#define ARCH_CONTEXT_START_NAME "__start_context"
+
+/*
+ * The function of glibc into which that of a fiber returns. makecontext plants the address of its first byte, and a
+ * return address is looked up one byte earlier, so the stretch has that byte too.
+ */
+static inline bool arch_find_context_start(const ArchCode *code, ArchStretch *ret)
+{
+    /* mov %rbx,%rsp; mov (%rsp),%rdi; test %rdi,%rdi; je */
+    size_t at = ARCH_SEARCH(code, "\x48\x89\xdc\x48\x8b\x3c\x24\x48\x85\xff\x74");
+    size_t start = at >= 4 && ARCH_MATCH(code, at - 4, ARCH_ENDBR) ? at - 4 : at;
+    if (code->size - at < 25 || !start || arch_follows_call(code, start))
+        return false;
+    *ret = (ArchStretch){start - 1, at + 25};
+    return true;
+}
+
 /* Whether it starts with the instruction of a mark of profd.h. */
 static inline bool arch_is_nop(const ArchCode *code)
 {

@@ -19,6 +19,7 @@ int names_write(ElfFile *binary, DebugFinder *finder, NamesLevel level, const Bu
             symbols_add_tables(&builder, binary, holders[i]);
     if (!binary->is_foreign) {
         symbols_add_plt(&builder, binary);
+        symbols_add_roots(&builder, binary);
         symbols_add_bounds(&builder, binary, debug);
     }
     GoTable go;

@@ -1,5 +1,6 @@
 #include "binary/symbols.h"
 
+#include "binary/c_library.h"
 #include "binary/cfi.h"
 #include "binary/demangle.h"
 #include "binary/derive/derive.h"
@@ -7,10 +8,18 @@
 
 #include ARCH_CODE_HEADER
 
+#define ENTRY_MAX_BYTES 48
+
 /* Arm's and RISC-V's $x and $d only say where code and data begin. */
 static bool is_mapping_symbol(const char *name, int type)
 {
     return type == STT_NOTYPE && name[0] == '$';
+}
+
+/* A signal handler or a fiber returns to its first instruction, and a return address is looked up one byte earlier. */
+static bool is_returned_into(const char *name)
+{
+    return string_equal(name, "__kernel_rt_sigreturn") || string_equal(name, ARCH_CONTEXT_START_NAME);
 }
 
 static void add_table(NamesBuilder *builder, ElfFile *binary, ElfFile *holder, Elf_Scn *section,
@@ -33,8 +42,8 @@ static void add_table(NamesBuilder *builder, ElfFile *binary, ElfFile *holder, E
             !elf_file_code_range(binary, entry.st_value, entry.st_size, &symbol.start, &symbol.end))
             continue;
 
-        /* A signal handler returns to its first instruction, and a return address is looked up one byte earlier. */
-        symbol.start -= symbol.start && string_equal(symbol.name, "__kernel_rt_sigreturn");
+        if (symbol.start && is_returned_into(symbol.name))
+            symbol.start--;
         symbol.rank = symbol_rank(symbol.name, GELF_ST_BIND(entry.st_info) != STB_LOCAL);
         /* A label, such as the start of a section, yields to a function at the same place. */
         symbol.rank |= (uint32_t)(type == STT_NOTYPE) << 31;
@@ -118,6 +127,16 @@ void symbols_add_plt(NamesBuilder *builder, ElfFile *binary)
     add_plt_section(builder, binary, ".plt.got", &imports);
 }
 
+void symbols_add_roots(NamesBuilder *builder, const ElfFile *binary)
+{
+    StackRoots roots = c_library_find_roots(binary);
+    for (const StackRoot *root = roots.items; root < roots.items + roots.count; root++) {
+        Symbol symbol = {.start = root->start, .end = root->end, .is_plain = true, .name = root->name};
+        if (root->name && ARRAY_PUSH(&builder->symbols, symbol) < 0)
+            builder->failed = true;
+    }
+}
+
 static int add_bounds(void *context, const CfiFunction *function)
 {
     NamesBuilder *builder = context;
@@ -132,6 +151,29 @@ void symbols_add_bounds(NamesBuilder *builder, ElfFile *binary, ElfFile *debug)
 static int by_value(const void *left, const void *right)
 {
     return COMPARE(*(const uint32_t *)left, *(const uint32_t *)right);
+}
+
+/* An entry point in assembly is a few instructions and a call that does not return. Empty if it is not like that. */
+static OffsetRange bounds_of_entry(const ElfFile *binary, const OffsetRanges *known, const IdArray *labels)
+{
+    OffsetRange entry;
+    if (!elf_file_code_range(binary, binary->header.e_entry, ENTRY_MAX_BYTES, &entry.start, &entry.end))
+        return (OffsetRange){0};
+    ARRAY_EACH(range, known)
+        if (range->end > entry.start)
+            entry.end = MINIMUM(entry.end, MAXIMUM(range->start, entry.start));
+    size_t next = ARRAY_FIRST_PAST(labels, label, *label > entry.start);
+    if (next < labels->count)
+        entry.end = MINIMUM(entry.end, labels->items[next]);
+
+    Cursor bytes = elf_file_bytes_at(binary, binary->header.e_entry);
+    ArchCode code = {.bytes = bytes.at, .size = MINIMUM((size_t)(bytes.end - bytes.at), entry.end - entry.start)};
+    for (size_t at = 0; at < code.size; at++) {
+        size_t length = arch_call_length(&code, at);
+        if (length && at + length <= code.size)
+            return (OffsetRange){entry.start, entry.start + (uint32_t)(at + length)};
+    }
+    return (OffsetRange){0};
 }
 
 /* Assemblers give their symbols no size, so each ends the function before it. */
@@ -153,5 +195,8 @@ void symbols_add_derived(NamesBuilder *builder, ElfFile *binary)
             r |= end > at ? ARRAY_PUSH(&builder->symbols, (Symbol){.start = at, .end = end}) : 0;
         }
     }
+    OffsetRange entry = bounds_of_entry(binary, &known, &labels);
+    if (entry.end)
+        r |= ARRAY_PUSH(&builder->symbols, (Symbol){.start = entry.start, .end = entry.end});
     builder->failed |= r < 0;
 }

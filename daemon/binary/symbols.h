@@ -10,6 +10,9 @@ void symbols_add_tables(NamesBuilder *builder, ElfFile *binary, ElfFile *holder)
 /* Adds "memcpy@plt" and its like. */
 void symbols_add_plt(NamesBuilder *builder, ElfFile *binary);
 
+/* Adds the function of the C library at which a fiber's stack begins, which a stripped file does not name. */
+void symbols_add_roots(NamesBuilder *builder, const ElfFile *binary);
+
 /* Adds the bounds of every function that has unwind data. `debug` may be NULL. */
 void symbols_add_bounds(NamesBuilder *builder, ElfFile *binary, ElfFile *debug);
 

@@ -1,6 +1,7 @@
 #include "binary/table_writer.h"
 
 #include "base/interner.h"
+#include "binary/c_library.h"
 #include "binary/cfi_rules.h"
 #include "binary/derive/derive.h"
 #include "binary/go/rules.h"
@@ -11,7 +12,10 @@
 /* Start-up code without unwind data runs for at most this long from the entry point. */
 #define ENTRY_MAX_BYTES 128
 
-/* The calls are listed in a file with at most so much code, or with at least so much that is derived. */
+/*
+ * The calls are listed in a file with at most so much code, or with at least so much that is derived. So they are in
+ * any that calls musl, which has no unwind data.
+ */
 #define CALLS_MAX_CODE_BYTES (2 * MIB)
 #define CALLS_LEAST_DERIVED_BYTES 1024
 
@@ -29,12 +33,13 @@ typedef struct Patch {
     uint32_t start, end, rule;
 } Patch;
 
+typedef ARRAY(Row) Rows;
 typedef ARRAY(Patch) Patches;
 
 typedef struct Writer {
     ElfFile *binary;
     Interner rules; /* rule 0 is UNWIND_UNKNOWN */
-    ARRAY(Row) described, rows;
+    Rows described, rows;
     ARRAY(Function) functions;
     Patches section_patches, patches;
     DerivedCode derived;
@@ -247,6 +252,28 @@ static void lay_out_rows(Writer *writer)
     }
 }
 
+/* Gives a stretch another rule, once the rows are laid out. */
+static void override_rows(Writer *writer, uint32_t start, uint32_t end, uint32_t rule)
+{
+    SCOPED(array_release) Rows old = writer->rows;
+    writer->rows = (Rows){0};
+    size_t inside = ARRAY_FIRST_PAST(&old, row, row->start >= start);
+    size_t past = ARRAY_FIRST_PAST(&old, row, row->start > end);
+    for (size_t i = 0; i < inside; i++)
+        add_row(writer, old.items[i].start, old.items[i].rule);
+    add_row(writer, start, rule);
+    add_row(writer, end, past ? old.items[past - 1].rule : 0);
+    for (size_t i = past; i < old.count; i++)
+        add_row(writer, old.items[i].start, old.items[i].rule);
+}
+
+static void describe_roots(Writer *writer)
+{
+    StackRoots roots = c_library_find_roots(writer->binary);
+    for (const StackRoot *root = roots.items; root < roots.items + roots.count; root++)
+        override_rows(writer, root->start, root->end, rule_id(writer, root->rule));
+}
+
 static int derive(Writer *writer)
 {
     SCOPED(array_release) OffsetRanges described = {0};
@@ -276,7 +303,8 @@ static void encode(Writer *writer, Buffer *out)
     /* The first row and the last have no rule. */
     ArchCode code =
         code_between(writer, rows[!rows->rule && writer->rows.count > 1].start, rows[writer->rows.count - 1].start);
-    bool lists_calls = code.size <= CALLS_MAX_CODE_BYTES || writer->derived_bytes >= CALLS_LEAST_DERIVED_BYTES;
+    bool lists_calls = code.size <= CALLS_MAX_CODE_BYTES || writer->derived_bytes >= CALLS_LEAST_DERIVED_BYTES ||
+                       c_library_of(writer->binary) == C_LIBRARY_MUSL;
     UnwindTableHeader header = {
         .calls_start = writer->code_start,
         .call_bytes = lists_calls ? (uint32_t)(code.size + 7) / 8 : 0,
@@ -313,6 +341,7 @@ int table_write(ElfFile *binary, DebugFinder *finder, Buffer *out, Error *error)
         return error_memory(error);
     describe_sections(&writer);
     lay_out_rows(&writer);
+    describe_roots(&writer);
     if (writer.failed)
         return error_memory(error);
 

@@ -1,11 +1,16 @@
 #include "binary/derive/derive.h"
 
+#include <assert.h>
+
+#include "binary/c_library.h"
+#include "binary/derive/prologue.h"
 #include "binary/derive/way.h"
 
 #include ARCH_CODE_HEADER
 
 #define MAX_CODE_BYTES (8 * MIB)
 #define STEPS_PER_INSTRUCTION 16 /* bounds the guesses that are taken back */
+#define ENTRY_INSTRUCTIONS 8
 #define NONE UINT32_MAX
 
 typedef struct Node {
@@ -13,13 +18,22 @@ typedef struct Node {
     uint32_t target;                    /* of a jump, or NONE */
     uint32_t first_source, next_source; /* the jumps that lead here, as a list */
     bool is_called, is_branched_to;
+    bool leads_to_return; /* the backward pass has found its way */
+    bool is_last_call;    /* the forward pass has found that nothing of its function follows it */
 } Node;
+
+/* An instruction that the forward pass has yet to look at. */
+typedef struct Successor {
+    uint32_t index;
+    Prologue prologue;
+} Successor;
 
 typedef struct Graph {
     const OffsetRanges *described;
     Effects effects;
     ARRAY(Node) nodes;
-    IdArray reached; /* by the spreading under way; it has room for all */
+    IdArray reached;             /* by the spreading under way; it has room for all */
+    ARRAY(Successor) successors; /* it has room for all, and one more */
     size_t steps_left, code_bytes;
 } Graph;
 
@@ -28,6 +42,7 @@ static void graph_release(Graph *graph)
     array_release(&graph->effects);
     array_release(&graph->nodes);
     array_release(&graph->reached);
+    array_release(&graph->successors);
 }
 
 void derived_code_release(DerivedCode *code)
@@ -186,6 +201,107 @@ static void guess(Graph *graph, uint32_t index, bool takes_computed)
         spread(graph, index, WAY_AT_ENTRY, true);
 }
 
+/* Whether the stack grows within the few instructions from this one that a function's start would take for that. */
+static bool looks_like_entry(const Graph *graph, uint32_t index)
+{
+    for (uint32_t at = index; at < index + ENTRY_INSTRUCTIONS; at++) {
+        const Effect *effect = &graph->effects.items[at];
+        bool moves_stack =
+            (effect->kind == EFFECT_ADD || (effect->kind == EFFECT_STORE && effect->step)) && effect->to == ARCH_SP;
+        if (effect->kind == EFFECT_PUSH || (moves_stack && effect->value < 0))
+            return true;
+        if (effect->kind >= EFFECT_CALL || !is_followed(graph, at))
+            break;
+    }
+    return false;
+}
+
+/* Whether what follows a call is more of the same function, and not the next one. */
+static bool goes_on_after_call(const Graph *graph, uint32_t index)
+{
+    uint32_t target = (uint32_t)graph->effects.items[index].value;
+    uint32_t callee = target ? index_at(graph, target) : NONE;
+    if (!is_followed(graph, index) || (callee != NONE && !graph->nodes.items[callee].leads_to_return))
+        return false;
+    uint32_t next = skip_padding(graph, index + 1);
+    const Node *node = &graph->nodes.items[next];
+    /* It may be another function's cold part. If it is this one's, the jump brings its way. */
+    for (uint32_t source = node->first_source; source != NONE; source = graph->nodes.items[source].next_source)
+        if (graph->nodes.items[source].way.kind != WAY_UNKNOWN)
+            return false;
+    return !node->is_called && !way_is_at_entry(node->way) && !looks_like_entry(graph, next);
+}
+
+static void add_successor(Graph *graph, uint32_t index, Prologue prologue)
+{
+    assert(graph->successors.count < graph->successors.capacity);
+    graph->successors.items[graph->successors.count++] = (Successor){index, prologue};
+}
+
+/* Gives an instruction its way, and notes what comes after it. Returns whether that agrees with what is known. */
+static bool step_forwards(Graph *graph, Successor step)
+{
+    const Effect *effect = &graph->effects.items[step.index];
+    Node *node = &graph->nodes.items[step.index];
+    Way way = prologue_way(&step.prologue);
+    if (ways_conflict(node->way, way) || (effect->kind == EFFECT_CALL && !prologue_allows_call(&step.prologue)))
+        return false;
+    if (node->way.kind != WAY_UNKNOWN || way.kind == WAY_UNKNOWN)
+        return true;
+    node->way = way;
+    node->is_last_call = effect->kind == EFFECT_CALL && !goes_on_after_call(graph, step.index);
+    graph->reached.items[graph->reached.count++] = step.index;
+
+    prologue_apply(&step.prologue, effect);
+    if (node->target != NONE)
+        add_successor(graph, node->target, step.prologue);
+    if (effect->kind < EFFECT_JUMP && is_followed(graph, step.index) && !node->is_last_call)
+        add_successor(graph, step.index + 1, step.prologue);
+    return true;
+}
+
+/*
+ * Takes an instruction for the entry of a function that never returns. It may be a label of a jump table instead, in
+ * the middle of a frame. So the guess stands only if the function makes calls, and all with the stack as the ABI has
+ * it.
+ */
+static void guess_entry(Graph *graph, uint32_t index)
+{
+    graph->reached.count = 0;
+    graph->successors.count = 0;
+    add_successor(graph, index, PROLOGUE_AT_ENTRY);
+    bool agrees = true;
+    while (agrees && graph->successors.count)
+        agrees = step_forwards(graph, graph->successors.items[--graph->successors.count]);
+    graph->steps_left -= MINIMUM(graph->steps_left, graph->reached.count);
+
+    bool makes_calls = false;
+    ARRAY_EACH(reached, &graph->reached)
+        makes_calls |= graph->effects.items[*reached].kind == EFFECT_CALL;
+    if (agrees && makes_calls)
+        return;
+    ARRAY_EACH(reached, &graph->reached)
+        graph->nodes.items[*reached].way.kind = WAY_UNKNOWN;
+}
+
+static void solve_forwards(Graph *graph)
+{
+    ARRAY_EACH(node, &graph->nodes)
+        node->leads_to_return = node->way.kind != WAY_UNKNOWN;
+    bool can_fall_in = false;
+    for (uint32_t i = 0; i < graph->nodes.count && graph->steps_left; i++) {
+        const Effect *effect = &graph->effects.items[i];
+        const Node *node = &graph->nodes.items[i];
+        if (effect->kind != EFFECT_PADDING) {
+            bool may_be_entry = node->is_called || (!can_fall_in && !node->is_branched_to);
+            if (may_be_entry && node->way.kind == WAY_UNKNOWN)
+                guess_entry(graph, i);
+            can_fall_in = effect->kind < EFFECT_JUMP && effect->kind != EFFECT_CALL;
+        }
+        can_fall_in &= is_followed(graph, i);
+    }
+}
+
 static void solve(Graph *graph)
 {
     uint32_t count = (uint32_t)graph->nodes.count;
@@ -221,7 +337,8 @@ static int gather(const Graph *graph, DerivedCode *code)
                 is_open = false;
             if (is_open)
                 code->functions.items[code->functions.count - 1].end = row.end;
-            can_fall_in = effect->kind < EFFECT_JUMP && (effect->kind != EFFECT_CALL || node->way.kind);
+            can_fall_in =
+                effect->kind < EFFECT_JUMP && (effect->kind != EFFECT_CALL || (node->way.kind && !node->is_last_call));
         }
         if (!is_followed(graph, i))
             is_open = can_fall_in = false;
@@ -234,9 +351,13 @@ int derived_code_read(ElfFile *binary, OffsetRanges *described, DerivedCode *cod
     SCOPED(graph_release) Graph graph = {.described = described};
     ARRAY_SORT(described, by_start);
     if (decode_gaps(&graph, binary) < 0 || ARRAY_EXTEND(&graph.nodes, graph.effects.count) < 0 ||
-        ARRAY_RESERVE(&graph.reached, graph.effects.count) < 0)
+        ARRAY_RESERVE(&graph.reached, graph.effects.count) < 0 ||
+        ARRAY_RESERVE(&graph.successors, graph.effects.count + 1) < 0)
         return -ENOMEM;
     link_jumps(&graph);
     solve(&graph);
+    /* The forward pass trusts the C ABI. Elsewhere, code without unwind data may keep to its own, as V8's does. */
+    if (c_library_of(binary) == C_LIBRARY_WITHIN)
+        solve_forwards(&graph);
     return gather(&graph, code);
 }

@@ -1,6 +1,7 @@
 /*
  * Unwind rules for code that has no description, such as hand-written assembly. They are worked out backwards from each
- * return, since a stripped file does not say where its functions start.
+ * return, since a stripped file does not say where its functions start. What is left never returns. In a C library,
+ * that is followed forwards from where a function may start.
  */
 #pragma once
 
