@@ -1,5 +1,9 @@
 #include "decode/address_space.h"
 
+#include <assert.h>
+
+#include "decode/proc_maps.h"
+
 static void mapping_unref(Mapping *mapping)
 {
     if (--mapping->references)
@@ -166,8 +170,37 @@ int address_space_fill_origin(AddressSpace *space, const ScanEvent *scan)
     return 0;
 }
 
-Mapping *address_space_find(const AddressSpace *space, uint64_t address)
+static Mapping *find_even_unsettled(const AddressSpace *space, uint64_t address)
 {
     Mapping *mapping = regions_find(&space->regions, address, address);
-    return mapping || !space->origin ? mapping : regions_find(&space->origin->regions, address, address);
+    if (mapping || !space->origin)
+        return mapping;
+    return regions_find(&space->origin->regions, address, address);
+}
+
+Mapping *address_space_find(const AddressSpace *space, uint64_t address)
+{
+    Mapping *mapping = find_even_unsettled(space, address);
+    return mapping && !mapping->is_unsettled ? mapping : NULL;
+}
+
+bool address_space_may_be_moved_code(const AddressSpace *space, const MapEvent *map)
+{
+    if (!mapping_is_anonymous(&map->inode, map->path))
+        return false;
+    const Mapping *old = find_even_unsettled(space, map->start);
+    if (!old)
+        return false;
+    /* A deleted file that only changes the protection of its own code is still that file. */
+    return old->is_unsettled || (old->inode.inode && old->inode.inode != map->inode.inode && !old->is_generated);
+}
+
+int address_space_unsettle(AddressSpace *space, const MapEvent *map)
+{
+    assert(space->origin && !space->origin->is_scanned && !space->regions.count);
+    int r = regions_insert(&space->origin->regions, map);
+    if (r < 0)
+        return r;
+    regions_find(&space->origin->regions, map->start, map->start)->is_unsettled = true;
+    return 0;
 }

@@ -26,6 +26,7 @@ typedef struct Mapping {
     InodeKey inode;
     CodeFile *file;    /* once it is known; the mapping holds a reference */
     bool is_generated; /* no ELF file is behind it, and `file` is a stand-in */
+    bool is_unsettled; /* it has taken the place of a file's code, and may be a copy of it. Only a scan can tell */
     CodeMaker maker;
     uint64_t missing_ns; /* when its file last could not be found */
     char path[];
@@ -70,6 +71,12 @@ void address_space_unref(AddressSpace *space);
 
 /* May replace *space by a copy. -E2BIG past either limit. */
 int address_space_map(AddressSpace **space, const MapEvent *map);
+
+/* Whether this is anonymous memory where a file's code was: a program may have moved that to huge pages. */
+bool address_space_may_be_moved_code(const AddressSpace *space, const MapEvent *map);
+
+/* Has addresses in this mapping count as unknown until the scan, in a space that has just been doubted. */
+int address_space_unsettle(AddressSpace *space, const MapEvent *map);
 
 /* Fills the origin from a scan of a process that has this space, leaving out what was mapped since. */
 int address_space_fill_origin(AddressSpace *space, const ScanEvent *scan);

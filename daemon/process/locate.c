@@ -12,6 +12,7 @@
 #include "base/hash.h"
 #include "base/io.h"
 #include "decode/proc_maps.h"
+#include "process/moved_code.h"
 
 #define MAPS_MAX_BYTES (64 * MIB)
 
@@ -64,8 +65,12 @@ static int run_maps(Inquiry *inquiry, Buffer *answer)
     SCOPED(buffer_release) Buffer text = {0}, maps = {0};
     uint32_t pid = inquiry->tenant.pid;
     ScanEvent scan = {.header.kind = EVENT_SCAN, .began_ns = clock_monotonic_ns(), .pid = pid};
-    if (read_maps_of_any_thread(pid, CONTAINER_OF(inquiry, MapsInquiry, inquiry)->tid, &text))
+    uint32_t task = read_maps_of_any_thread(pid, CONTAINER_OF(inquiry, MapsInquiry, inquiry)->tid, &text);
+    if (task) {
         proc_maps_decode((char *)text.bytes, pid, scan.began_ns, &maps);
+        /* A later mapping replaces what it overlaps. */
+        moved_code_find(&text, pid, task, scan.began_ns, &maps);
+    }
     scan.header.time_ns = clock_monotonic_ns();
     event_append(answer, &scan, sizeof scan, maps.bytes, maps.failed ? 0 : maps.size);
     return -1;
@@ -151,7 +156,7 @@ static bool is_inode(int fd, const struct stat *status, const InodeKey *inode)
     return found && own.inode.device == inode->device && own.inode.inode == inode->inode;
 }
 
-static int open_mapped(uint32_t task, uint64_t start, uint64_t end, const InodeKey *inode, struct stat *ret_status)
+int locate_mapped(uint32_t task, uint64_t start, uint64_t end, const InodeKey *inode, struct stat *ret_status)
 {
     char path[96];
     snprintf(path, sizeof path, "/proc/%" PRIu32 "/map_files/%" PRIx64 "-%" PRIx64, task, start, end);
@@ -181,7 +186,7 @@ static int open_file(const FileInquiry *file, struct stat *ret_status, uint32_t 
 {
     const FileRequest *request = &file->request;
     *ret_task = request->tasks[0];
-    int fd = open_mapped(request->tasks[0], request->start, request->end, &request->inode, ret_status);
+    int fd = locate_mapped(request->tasks[0], request->start, request->end, &request->inode, ret_status);
     for (size_t i = 1; i <= LOCATE_MAX_TASKS && fd < 0; i++) {
         *ret_task = i < LOCATE_MAX_TASKS ? request->tasks[i] : 0;
         if (*ret_task || i == LOCATE_MAX_TASKS)
@@ -196,7 +201,7 @@ static int open_file(const FileInquiry *file, struct stat *ret_status, uint32_t 
     *ret_task = read_maps_of_any_thread(request->tasks[1], request->tasks[0], &text);
     if (!*ret_task || !find_mapping(&text, 0, &request->inode, &now))
         return -1;
-    return open_mapped(*ret_task, now.start, now.end, &request->inode, ret_status);
+    return locate_mapped(*ret_task, now.start, now.end, &request->inode, ret_status);
 }
 
 uint64_t locate_version(const struct stat *status)

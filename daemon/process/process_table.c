@@ -121,10 +121,25 @@ static void apply_forget(ProcessTable *table, const TaskEvent *task)
         forget_space(process, task->header.time_ns);
 }
 
+/* The record does not tell moved code from a JIT's in the place of an unloaded library, so the next sample there scans.
+ */
+static void apply_unsettled_map(Process *process, const MapEvent *map)
+{
+    AddressSpace *space = address_space_new_doubted(process->pid, process->space);
+    if (space && address_space_unsettle(space, map) == 0)
+        return replace_space(process, space, map->header.time_ns);
+    address_space_unref(space);
+    forget_space(process, map->header.time_ns);
+}
+
 static void apply_map(ProcessTable *table, const MapEvent *map)
 {
     Process *process = find_or_begin(table, map->pid, map->header.time_ns);
-    if (!process || address_space_map(&process->space, map) == 0)
+    if (!process)
+        return;
+    if (address_space_may_be_moved_code(process->space, map))
+        return apply_unsettled_map(process, map);
+    if (address_space_map(&process->space, map) == 0)
         return;
     doubt_space(process, map->header.time_ns);
     if (address_space_map(&process->space, map) < 0)
