@@ -15,6 +15,9 @@
 #define PYTHON_THREAD_KEY_WORDS 64 /* glibc keeps the values of a thread's first 32 keys, each after a small number */
 #define PYTHON_LOWEST_ADDRESS 0x10000
 
+/* See RING_PARTS. A program that keeps making functions must leave room for the samples of all the others. */
+#define PYTHON_CODE_RING_PARTS 12
+
 /* By a sample's `program`. */
 struct {
     __uint(type, BPF_MAP_TYPE_LRU_HASH);
@@ -28,6 +31,8 @@ __u32 python_seen[PYTHON_SEEN_SLOTS] = {0};
 typedef struct PythonWalk {
     PythonLayout layout;
     __u64 thread_pointer, thread_state, frame, time_ns;
+    __u64 globals;                        /* of the last frame */
+    __u64 anchor;                         /* see SampleRecord */
     __u64 code, key, source, source_hash; /* of the last frame, and often of the next */
     __u32 uid, count, is_whole;
     __u64 keys[PYTHON_THREAD_KEY_WORDS];
@@ -95,19 +100,49 @@ static __always_inline __u64 python_hash_text(const PythonReader *reader, int is
     return hash;
 }
 
+/*
+ * The address of the value that was put into a dictionary first, from its struct _dictkeysobject. That has a head, a
+ * hash table of indices, and then the entries in the order of their insertion.
+ */
+static __always_inline __u64 python_first_value(const PythonReader *reader, int is_other, __u64 dict)
+{
+    const PythonLayout *layout = &reader->walk->layout;
+    __u64 keys = python_read_word(reader, is_other, dict + layout->dict_keys);
+    __u64 shape = python_read_word(reader, is_other, keys + 8);
+    __u64 value_at;
+    if (layout->minor >= 11) {
+        /* The word holds dk_log2_size, dk_log2_index_bytes and dk_kind. Only the entries of kind 0 have a hash. */
+        __u64 index_bytes = 1ull << (shape >> 8 & 31);
+        __u64 has_hash = ((shape >> 16 & 0xff) - 1) >> 63;
+        value_at = 32 + index_bytes + 8 * has_hash + 8;
+    } else {
+        /* The word is dk_size. An index has one byte in a table of fewer than 256, and otherwise two. */
+        __u64 is_wide = (0xff - shape) >> 63;
+        value_at = 40 + (shape << is_wide) + 16;
+    }
+    return python_read_word(reader, is_other, keys + value_at);
+}
+
+/* Returns whether it could be read. */
+static __always_inline int python_copy_text(const PythonReader *reader, int is_other, PythonText *to, __u64 address)
+{
+    __u32 size_and_width = python_read_text(reader, is_other, to->bytes, PYTHON_TEXT_BYTES, address);
+    to->size = (__u16)size_and_width;
+    to->width = (__u16)(size_and_width >> 16);
+    return size_and_width != 0;
+}
+
 /* Of the code object that has just been read. Returns whether the daemon has it now. */
 static __always_inline int python_tell_code(const PythonReader *reader, int is_other, __u64 key)
 {
     PythonWalk *walk = reader->walk;
     PythonCodeRecord *record = reader->record;
     const PythonLayout *layout = &walk->layout;
-    __u32 text = python_read_text(reader, is_other, record->name.bytes, PYTHON_TEXT_BYTES,
-                                  PYTHON_MEMBER(__u64, walk->object, layout->code_name));
-    if (!text)
+    if (ring_is_past(PYTHON_CODE_RING_PARTS) ||
+        !python_copy_text(reader, is_other, &record->name, PYTHON_MEMBER(__u64, walk->object, layout->code_name)))
         return 0;
-    record->name.size = (__u16)text, record->name.width = (__u16)(text >> 16);
-    text = python_read_text(reader, is_other, record->source.bytes, PYTHON_TEXT_BYTES, walk->source);
-    record->source.size = (__u16)text, record->source.width = (__u16)(text >> 16);
+    python_copy_text(reader, is_other, &record->source, walk->source);
+    python_copy_text(reader, is_other, &record->module, python_first_value(reader, is_other, walk->globals));
 
     __u64 lines = PYTHON_MEMBER(__u64, walk->object, layout->code_lines);
     __u64 bytes = python_read_word(reader, is_other, lines + layout->item_count);
@@ -158,6 +193,22 @@ static __always_inline __u64 python_key_of(const PythonReader *reader, int is_ot
     return key;
 }
 
+/* From 3.12, each call of the interpreter ends its part of the list with an entry frame on its own native stack. */
+static __always_inline void python_end_call(PythonWalk *walk, __u64 entry_frame)
+{
+    walk->anchor = walk->anchor ?: entry_frame;
+    __u64 last = walk->count - 1;
+    barrier_var(last);
+    if (last < PYTHON_MAX_FRAMES && !(walk->frames[last] & PYTHON_ENTRY)) {
+        walk->frames[last] |= PYTHON_ENTRY;
+        return;
+    }
+    __u64 next = walk->count;
+    barrier_var(next);
+    walk->frames[next % PYTHON_MAX_FRAMES] = PYTHON_EMPTY_CALL;
+    walk->count++;
+}
+
 /* For bpf_loop: 0 goes on. */
 static __always_inline long python_step(__u32 index, const PythonReader *reader, int is_other)
 {
@@ -170,15 +221,14 @@ static __always_inline long python_step(__u32 index, const PythonReader *reader,
         python_read(reader, is_other, walk->object, layout->frame_bytes, PYTHON_OBJECT_BYTES, walk->frame))
         return 1;
 
+    __u64 address = walk->frame;
     walk->frame = PYTHON_MEMBER(__u64, walk->object, layout->frame_previous);
+    walk->globals = PYTHON_MEMBER(__u64, walk->object, layout->frame_globals);
     __u64 code = PYTHON_MEMBER(__u64, walk->object, layout->frame_code) & ~3ull; /* 3.14 keeps a tag there */
     __s64 instruction = PYTHON_MEMBER(__s64, walk->object, layout->frame_instruction);
     __u64 mark = PYTHON_MEMBER(__u8, walk->object, layout->frame_mark), frame = 0;
     if (layout->minor >= 12 && mark >= PYTHON_OWNED_BY_INTERPRETER) {
-        __u64 last = walk->count - 1;
-        barrier_var(last);
-        if (last < PYTHON_MAX_FRAMES)
-            walk->frames[last] |= PYTHON_ENTRY;
+        python_end_call(walk, address);
         return 0;
     }
     if (layout->minor >= 11) {
@@ -248,7 +298,11 @@ static __always_inline void python_walk(SampleRecord *record, PythonReader *read
     walk->frame = python_read_word(reader, is_other, walk->thread_state + walk->layout.thread_frame);
     if (walk->layout.current_frame != PYTHON_ABSENT)
         walk->frame = python_read_word(reader, is_other, walk->frame + walk->layout.current_frame);
+    walk->anchor = 0;
+    if (walk->layout.thread_call != PYTHON_ABSENT)
+        walk->anchor = python_read_word(reader, is_other, walk->thread_state + walk->layout.thread_call);
     bpf_loop(2 * PYTHON_MAX_FRAMES + 1, step, reader, 0);
+    record->anchor = walk->anchor;
     record->python_frames = (__u16)walk->count;
     record->flags |= walk->is_whole ? 0 : SAMPLE_PYTHON_CUT;
 }

@@ -96,6 +96,9 @@ typedef struct SampleRecord {
     __u32 pages_present;                /* a bit for each page that could be read */
     __u16 python_frames, python_layout; /* the id of the layout that they were read with, or 0 */
     __u64 program;                      /* tells its executable from others */
+    __u64 anchor;                       /* an address in the native frame that runs the innermost Python frame, or 0 */
+    __u32 anchor_depth;                 /* how many of the walked frames lead up to that one and include it, or 0 */
+    __u32 padding;
     __u64 stack_address;
     UnwindState state; /* the frame that the copy starts with: the first one that was not walked */
 } SampleRecord;

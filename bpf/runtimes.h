@@ -19,10 +19,12 @@ typedef struct PythonLayout {
     __u8 id;    /* tells layouts apart */
     __u8 thread_id, thread_frame;
     __u8 current_frame; /* in what thread_frame points to; or PYTHON_ABSENT if that is the frame itself */
-    __u8 frame_bytes, frame_previous, frame_code, frame_instruction;
+    __u8 thread_call;   /* points into the native frame of the interpreter's innermost call; or PYTHON_ABSENT */
+    __u8 frame_bytes, frame_previous, frame_code, frame_instruction, frame_globals;
     __u8 frame_mark; /* 3.11: is_entry; later: owner */
     __u8 code_bytes, code_name, code_source, code_lines, code_first_line, code_instructions;
     __u8 item_count; /* of bytes, of a string, and from 3.11 of a code object */
+    __u8 dict_keys;
     __u8 bytes_data, text_state, text_kind_shift, ascii_data, wide_data;
 } PythonLayout;
 
@@ -52,7 +54,7 @@ typedef struct RuntimeFacts {
     __u32 kind;
     char version[20];
     PythonLayout python;
-    __u16 padding;
+    __u8 padding[3];
     RuntimeRange loop[RUNTIME_MAX_LOOP_PARTS]; /* the interpreter's function and its cold parts, as file offsets */
     __u32 symbols[RUNTIME_MAX_SYMBOLS];        /* like the file offsets of code: they count from the same address */
 } RuntimeFacts;
@@ -64,6 +66,9 @@ typedef struct RuntimeFacts {
 #define PYTHON_KEY_SHIFT 20
 #define PYTHON_ENTRY (1u << 19) /* the interpreter's function was called for it */
 #define PYTHON_NO_INSTRUCTION (PYTHON_ENTRY - 1)
+
+/* Stands for a call of the interpreter that has no frame left, but may still run destructors. */
+#define PYTHON_EMPTY_CALL (1ull << PYTHON_KEY_SHIFT | PYTHON_ENTRY)
 
 /* BPF tells of a code object again when it is first seen in each stretch of 2^this ns. */
 #define PYTHON_EPOCH_BITS 35
@@ -82,5 +87,6 @@ typedef struct PythonCodeRecord {
     __u64 key;
     __u32 uid, first_line, minor, line_bytes;
     PythonText name, source;
+    PythonText module;                 /* the first of its globals, if that is text. In a module it is __name__ */
     __u8 lines[PYTHON_MAX_LINE_BYTES]; /* the record ends after those that are used */
 } PythonCodeRecord;

@@ -20,6 +20,8 @@ typedef struct Walk {
     UnwindState state;
     PoolRegion region; /* of the last frame, and most often of the next */
     __u64 deadline_ns;
+    __u64 anchor, last_sp; /* see SampleRecord; and the stack pointer of the frame that was walked last */
+    __u32 anchor_depth;
     __u32 regions, region_count;
     __u32 count;
     __u8 is_whole, changed_stack;
@@ -87,10 +89,20 @@ static __always_inline int walk_read(void *memory __attribute__((unused)), __u64
     return (int)bpf_probe_read_user(words, bytes, (void *)address);
 }
 
+/* The last of `depth` walked frames lies between its own stack pointer and its caller's. */
+static __always_inline void walk_seek_anchor(Walk *walk, __u32 depth)
+{
+    __u64 sp = walk->state.registers[ARCH_SP];
+    __u64 ones_if_inside = ones_unless_above(walk->last_sp, walk->anchor) & ~ones_unless_above(sp, walk->anchor);
+    walk->anchor_depth |= depth & ones_if_inside;
+    walk->last_sp = sp;
+}
+
 /* A bpf_loop callback: 0 goes on. */
 static long walk_frame(__u32 index, Walk **context)
 {
     Walk *walk = *context;
+    walk_seek_anchor(walk, index);
     const char *pool = walk_pool_bytes();
     __u64 address = unwind_address(&walk->state);
     if (!pool || address >> UNWIND_ADDRESS_BITS ||
@@ -147,5 +159,8 @@ static __always_inline void walk_stack(Walk *walk, SampleRecord *record)
     walk->state = record->state;
     walk->region.size = 0;
     walk->deadline_ns = record->header.time_ns + settings.walk_max_ns;
+    walk->anchor = record->anchor;
+    walk->anchor_depth = 0;
     bpf_loop(UNWIND_MAX_FRAMES, walk_frame, &walk, 0);
+    record->anchor_depth = walk->anchor_depth;
 }

@@ -6,11 +6,11 @@ shift
 command -v micromamba >/dev/null || { echo "micromamba is not installed, so these are left out: $*" >&2; exit 0; }
 for name in "$@"; do
     case $name in
-    python*t) package=python-freethreading=${name//[a-z]/} ;;
-    python*) package=python=${name#python} ;;
-    java*) package=openjdk=${name#java} ;;
-    *) package=$name ;;
+    python*t) packages=("python-freethreading=${name//[a-z]/}") ;;
+    python*) packages=("python=${name#python}" greenlet) ;;
+    java*) packages=("openjdk=${name#java}") ;;
+    *) packages=("$name") ;;
     esac
-    [ -d "$directory/$name/bin" ] || micromamba create -qy -p "$(realpath -m "$directory/$name")" -c conda-forge "$package" ||
+    [ -d "$directory/$name/bin" ] || micromamba create -qy -p "$(realpath -m "$directory/$name")" -c conda-forge "${packages[@]}" ||
         echo "$name cannot be fetched, and is left out" >&2
 done

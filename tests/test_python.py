@@ -1,14 +1,17 @@
 """Unmodified CPython gives the functions, lines and callers that the workload is known to have."""
+import collections
 import shutil
 from pathlib import Path
 
 import pytest
 
-from harness import BUILD, SANITIZED, WORKLOADS, Store, needs_root, run, selector
+from harness import BUILD, SANITIZED, WORKLOADS, Store, needs_root, run, selector, wait_until
 
 pytestmark = needs_root
 DEBIAN = Path("/usr/bin/python3")
 ROUTES = WORKLOADS / "routes.py"
+CONTEXTS = WORKLOADS / "contexts.py"
+GENERATOR = WORKLOADS / "generator.py"
 MAIN = ("routes.<module>", "routes.main")
 
 
@@ -72,6 +75,136 @@ def test_deep_recursion_is_whole_and_past_the_limit_is_marked(store):
     assert deep.whole("routes.deep", *["routes.descend"] * 301, "routes.spin") > 0.98 * deep.count("routes.spin") > 300
     endless = store.record(DEBIAN, ROUTES, "endless", 0.5)
     assert endless.whole("routes.spin") == 0 and endless.count("routes.descend", "routes.spin") > 300
+
+
+VIEWS = """
+import time
+
+def index():
+    end = time.thread_time() + {seconds}
+    while time.thread_time() < end:
+        for _ in range(2000):
+            pass
+"""
+
+
+def test_files_of_one_name_in_different_packages_have_different_functions(store, python, scratch):
+    """The folders have no __init__.py. One module has so many globals that their table has wider indices."""
+    seconds = {"warm": 0.15, "orders.views": 0.05, "users.views": 0.15, "orders.api.views": 0.1, "users.api.views": 0.05}
+    for module, spent in seconds.items():
+        path = scratch / f"{module.replace('.', '/')}.py"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        padding = "".join(f"name{number} = 0\n" for number in range(400 if module == "users.api.views" else 0))
+        path.write_text(VIEWS.format(seconds=spent) + padding)
+    (scratch / "serve.py").write_text("".join(f"import {module}\n{module}.index()\n" for module in seconds))
+    profile = store.record(python, scratch / "serve.py")
+    del seconds["warm"]
+    found = {module: profile.value(f"{module}.index") / 1e9 for module in seconds}
+    assert found == pytest.approx(seconds, rel=0.35), profile
+
+
+each_way_of_linking_frames = pytest.mark.parametrize("python", ["3.9", "3.10", "debian", "3.13"], indirect=True)
+
+
+def routes_to(profile, function):
+    """The Python functions of the stacks that have this one, with their marks; and how many samples each has."""
+    routes = collections.Counter()
+    for frames, count in profile.stacks:
+        if function in frames:
+            kept = [frame for frame in frames if frame.startswith(("contexts.", "inner.", "[truncated]"))]
+            routes[";".join(frame.rpartition(".")[2] for frame in kept)] += count
+    return routes
+
+
+def calls_the_interpreter(profile, function):
+    """Samples in which a function that calls no Python seems to."""
+    return sum(count for frames, count in profile.stacks
+               if function in frames and "_PyEval_EvalFrameDefault" in frames[frames.index(function):])
+
+
+def require_greenlet(python):
+    if python != DEBIAN and run(python, "-c", "import greenlet", status=None).returncode:
+        pytest.skip("this Python has no greenlet")
+
+
+@each_way_of_linking_frames
+def test_a_greenlet_has_its_own_frames_and_no_callers_from_another(store, python):
+    require_greenlet(python)
+    profile = store.record(python, CONTEXTS, "greenlets", 0.32)
+    child, parent = routes_to(profile, "contexts.in_child"), routes_to(profile, "contexts.in_parent")
+    assert child["[truncated];child;as_key;in_child;spin"] > max(0.95 * child.total(), 80), profile
+    assert parent["<module>;greenlets;take_turns;in_parent;spin"] > max(0.95 * parent.total(), 80), profile
+    assert calls_the_interpreter(profile, "contexts.in_child") == 0, profile
+    assert not any("_PyEval_EvalFrameDefault" in frames[:frames.index("contexts.child")]
+                   for frames, _ in profile.stacks if "contexts.child" in frames), profile
+
+
+def minor_of(python):
+    return int(run(python, "-c", "import sys; print(sys.version_info.minor)").stdout)
+
+
+@each_way_of_linking_frames
+def test_a_subinterpreter_s_frames_never_stand_in_the_place_of_the_main_one_s(store, python):
+    """Its function spins for 300 samples. Up to 3.11 only the outer thread state is found, and from 3.12 the inner."""
+    profile = store.record(python, CONTEXTS, "subinterpreter", 0.3)
+    if minor_of(python) >= 12:
+        inner = routes_to(profile, "inner.in_inner")
+        assert inner["[truncated];in_inner"] == inner.total() > 200, profile
+        assert calls_the_interpreter(profile, "inner.in_inner") == 0, profile
+    elif minor_of(python) >= 10:
+        assert calls_the_interpreter(profile, "contexts.launch") > 200, profile
+    else:
+        assert profile.count("contexts.launch") < 100 and profile.count("_PyEval_EvalFrameDefault") > 200, profile
+
+
+def test_a_callback_from_a_subinterpreter_is_not_shown_as_one_from_the_main_one(store):
+    profile = store.record(DEBIAN, CONTEXTS, "called_back", 0.3)
+    routes = routes_to(profile, "contexts.called_back.<locals>.<lambda>")
+    assert routes["[truncated];<lambda>;spin"] > max(0.95 * routes.total(), 200), profile
+
+
+@pytest.mark.parametrize("python", ["3.12"], indirect=True)
+def test_a_destructor_that_runs_as_its_owner_returns_to_c(store, python):
+    profile = store.record(python, CONTEXTS, "destructors", 0.3)
+    destructor = "contexts.Doomed.__del__"
+    assert routes_to(profile, destructor)["<module>;destructors;__del__;spin"] > 200, profile
+    assert calls_the_interpreter(profile, destructor) == 0, profile
+
+
+def test_frames_that_the_kernel_has_walked_are_matched_too(start_daemon, shell):
+    daemon = start_daemon("--pid", shell.pid, "--sources", "cpu")
+
+    def has_whole_stacks():
+        shell.run(f"{DEBIAN} {CONTEXTS} beyond_a_copy 0.5")
+        return daemon.query("cpu").whole("contexts.launch") > 100
+    wait_until(has_whole_stacks)
+    profile = daemon.query("cpu")
+    assert daemon.status()["walker"]["samples"] > 100
+    assert calls_the_interpreter(profile, "contexts.launch") > 0.8 * profile.whole("contexts.launch"), profile
+
+
+def test_a_service_with_too_much_code_costs_no_other_its_names(start_daemon, shell):
+    daemon = start_daemon("--pid", shell.pid, "--sources", "cpu")
+
+    def has_filled_the_room():
+        shell.run(f"{DEBIAN} {GENERATOR} greedy bulky 1")
+        return any("32 MiB" in problem for problem in daemon.status()["problems"])
+    wait_until(has_filled_the_room, 60)
+    shell.run(f"{DEBIAN} {GENERATOR} greedy bulky 0.5; {DEBIAN} {GENERATOR} modest modest 0.4")
+    profile = daemon.query(selector("cpu", service_name="modest"))
+    assert profile.count("[python]") < 0.02 * profile.samples, profile
+    assert profile.count("<string>.made_modestly_0", "generator.spin") > 0.7 * profile.samples > 70, profile
+
+
+def test_a_service_that_keeps_making_functions_brings_a_bounded_number_of_names(start_daemon, shell):
+    daemon = start_daemon("--pid", shell.pid, "--sources", "cpu")
+    shell.run(f"{DEBIAN} {GENERATOR} greedy many 1.5")
+    profile = daemon.query(selector("cpu", service_name="greedy"))
+    names = {frame for frames, _ in profile.stacks for frame in frames if frame.startswith("<string>.made_")}
+    assert 100 < len(names) < 500
+    shared = ["[python: too many names]"] * 20
+    assert profile.whole("generator.many", "generator.run_chain", *shared, "generator.spin") > 0.4 * profile.samples
+    assert any("program greedy" in problem for problem in daemon.status()["problems"])
 
 
 def test_waits_and_wakeups_under_the_sanitizers(scratch):

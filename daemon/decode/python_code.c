@@ -16,18 +16,91 @@ void python_text_decode(const PythonText *text, Buffer *out)
     }
 }
 
-void python_name_qualify(const char *name, const char *source, Buffer *out)
+#define FROZEN_PREFIX "<frozen "
+
+bool python_source_is_generated(const char *source)
 {
-    const char *module = string_after(source, "<frozen "), *end = source + strlen(source);
-    if (module)
-        end -= string_ends_with(module, ">");
-    else {
-        bool is_package = string_ends_with(source, "/__init__.py") || string_ends_with(source, "/__main__.py");
-        end -= is_package ? strlen("/__init__.py") : string_ends_with(source, ".py") ? strlen(".py") : 0;
-        const char *slash = memrchr(source, '/', (size_t)(end - source));
-        module = slash ? slash + 1 : source;
+    return source[0] == '<' && !string_after(source, FROZEN_PREFIX);
+}
+
+/* A stretch of a path. */
+typedef struct PathPart {
+    const char *start, *end;
+} PathPart;
+
+/* The component of `path` that ends at `end`. */
+static PathPart component_before(const char *path, const char *end)
+{
+    const char *slash = memrchr(path, '/', (size_t)(end - path));
+    return (PathPart){slash ? slash + 1 : path, end};
+}
+
+static bool part_is(PathPart part, const char *text)
+{
+    return string_after(part.start, text) == part.end;
+}
+
+/* The component that gives the module its last name: the file without its suffix, or a package's directory. */
+static PathPart find_stem(const char *source)
+{
+    const char *end = source + strlen(source);
+    if (string_ends_with(source, "/__init__.py"))
+        end -= strlen("/__init__.py");
+    else if (string_ends_with(source, ".py"))
+        end -= strlen(".py");
+    return component_before(source, end);
+}
+
+static bool is_library_directory(PathPart directory)
+{
+    return part_is(directory, "site-packages") || part_is(directory, "dist-packages") ||
+           string_after(directory.start, "python3.");
+}
+
+/*
+ * For a module that does not say its name. In a library, the path tells it. Elsewhere the nearest directory keeps files
+ * of one name apart, and those further up would bring in the place of a deployment.
+ */
+static PathPart guess_module(const char *source, PathPart stem, bool is_script)
+{
+    for (PathPart inner = stem; inner.start > source;) {
+        PathPart outer = component_before(source, inner.start - 1);
+        if (is_library_directory(outer))
+            return (PathPart){inner.start, stem.end};
+        inner = outer;
     }
-    buffer_printf(out, "%.*s%s%s", (int)(end - module), module, end > module ? "." : "", name);
+    if (stem.start == source || (is_script && !part_is(stem, "__main__")))
+        return stem;
+    PathPart directory = component_before(source, stem.start - 1);
+    if (directory.start == directory.end || directory.start[0] == '.')
+        return stem;
+    return (PathPart){directory.start, stem.end};
+}
+
+static void append_module(const char *source, const char *imported_as, Buffer *out)
+{
+    const char *frozen = string_after(source, FROZEN_PREFIX);
+    if (frozen)
+        return buffer_append(out, frozen, strcspn(frozen, ">"));
+    if (python_source_is_generated(source))
+        return buffer_append(out, source, strlen(source));
+
+    PathPart stem = find_stem(source);
+    const char *last_dot = strrchr(imported_as, '.');
+    bool is_script = string_equal(imported_as, "__main__") || string_equal(imported_as, "__mp_main__");
+    if (!is_script && part_is(stem, last_dot ? last_dot + 1 : imported_as))
+        return buffer_append(out, imported_as, strlen(imported_as));
+
+    PathPart module = guess_module(source, stem, is_script);
+    for (const char *at = module.start; at < module.end; at++)
+        buffer_append(out, *at == '/' ? "." : at, 1);
+}
+
+void python_name_qualify(const char *name, const char *source, const char *imported_as, Buffer *out)
+{
+    size_t start = out->size;
+    append_module(source, imported_as, out);
+    buffer_printf(out, "%s%s", out->size > start ? "." : "", name);
 }
 
 /* Before 3.11: pairs of a distance in bytes and one in lines. 3.9 gives the way to a line, and 3.10 its length. */

@@ -15,6 +15,7 @@ const char *unwind_outcome_name(UnwindOutcome outcome)
         [UNWOUND_TOO_DEEP] = "too_deep",
         [UNWOUND_FOREIGN] = "foreign_process",
         [UNWOUND_REMAPPED] = "code_replaced",
+        [UNWOUND_PYTHON_SWITCH] = "python_switch",
     };
     return names[outcome];
 }
@@ -47,6 +48,12 @@ static bool can_be_caller(UnwindRule callee, const Code *code)
     return !code->table->header->call_bytes && callee.frame_saved == UNWIND_SAVED_AT_CFA && callee.frame_offset == -16;
 }
 
+/* Whether the anchor lies in a frame that had this stack pointer, and that `caller` has stepped out of. */
+static bool holds_anchor(const SampleRecord *sample, uint64_t sp, const UnwindState *caller)
+{
+    return sample->anchor && sp <= sample->anchor && sample->anchor < caller->registers[ARCH_SP];
+}
+
 static inline __attribute__((always_inline)) UnwindOutcome unwind(const SampleRecord *sample, UnwindRead read,
                                                                   void *memory, CodeResolver *resolver, Stack *stack)
 {
@@ -55,6 +62,7 @@ static inline __attribute__((always_inline)) UnwindOutcome unwind(const SampleRe
     size_t walked = sample->flags & SAMPLE_COPY_FROM_LEAF ? 0 : sample->walked_frames;
     UnwindRule rule = {0};
     bool is_guessed = false;
+    resolver->anchor_frame = UNWIND_NO_ANCHOR;
     for (size_t depth = 0; depth < UNWIND_MAX_FRAMES; depth++) {
         uint64_t address = depth < walked ? unwind_sealed_address(seals[depth]) : unwind_address(&state);
         Code code = resolver->resolve(resolver, address);
@@ -86,8 +94,16 @@ static inline __attribute__((always_inline)) UnwindOutcome unwind(const SampleRe
             return UNWOUND_REMAPPED;
         if (depth + 1 == walked && sample->flags & SAMPLE_WALKED_WHOLE)
             return UNWOUND_WHOLE;
-        switch (depth < walked ? UNWIND_STEP_CALLER : unwind_step(&state, rule, read, memory)) {
+        if (depth < walked) {
+            if (depth + 1 == sample->anchor_depth)
+                resolver->anchor_frame = stack->count - 1;
+            continue;
+        }
+        uint64_t sp = state.registers[ARCH_SP];
+        switch (unwind_step(&state, rule, read, memory)) {
         case UNWIND_STEP_CALLER:
+            if (holds_anchor(sample, sp, &state))
+                resolver->anchor_frame = stack->count - 1;
             break;
         case UNWIND_STEP_ROOT:
             return UNWOUND_WHOLE;

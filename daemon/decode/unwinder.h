@@ -15,6 +15,7 @@ typedef enum UnwindOutcome {
     UNWOUND_TOO_DEEP,
     UNWOUND_FOREIGN,
     UNWOUND_REMAPPED,
+    UNWOUND_PYTHON_SWITCH,
     UNWOUND_OUTCOME_COUNT,
 } UnwindOutcome;
 
@@ -49,10 +50,14 @@ typedef enum GeneratedStep {
     GENERATED_IF_NAMED, /* between runtimes: a frame pointer is only to be expected where code was given names */
 } GeneratedStep;
 
+#define UNWIND_NO_ANCHOR SIZE_MAX
+
 typedef struct CodeResolver {
     Code (*resolve)(struct CodeResolver *resolver, uint64_t address);
     /* Or NULL. */
     GeneratedStep (*step_generated)(struct CodeResolver *resolver, const GeneratedFrame *frame, Stack *stack);
+    /* A result of the walk: the index in the stack of the frame that holds the sample's anchor, or UNWIND_NO_ANCHOR. */
+    size_t anchor_frame;
 } CodeResolver;
 
 /* Pushes the user frames, innermost first. A caller whose address is in no executable mapping is not pushed. */

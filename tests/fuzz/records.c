@@ -28,14 +28,16 @@ static void decode_text(Cursor bytes, Buffer *out)
     python_text_decode(&text, out);
 }
 
-/* The first line's number, and three parts: a name and a path, each after its width, and the table of lines. */
+/* The first line's number, and four parts: a name, a path and a module, each after its width, and the table of lines.
+ */
 bool fuzz_python_code(Cursor input, UNUSED const char *variant)
 {
-    SCOPED(buffer_release) Buffer name = {0}, source = {0}, whole = {0};
+    SCOPED(buffer_release) Buffer name = {0}, source = {0}, module = {0}, whole = {0};
     uint32_t first_line = (uint32_t)cursor_fixed(&input, 4), lines = 0;
     decode_text(take_part(&input), &name);
     decode_text(take_part(&input), &source);
-    python_name_qualify(buffer_text(&name), buffer_text(&source), &whole);
+    decode_text(take_part(&input), &module);
+    python_name_qualify(buffer_text(&name), buffer_text(&source), buffer_text(&module), &whole);
     for (unsigned minor = 9; minor <= 11; minor++)
         for (uint32_t instruction = 1; instruction < PYTHON_NO_INSTRUCTION; instruction *= 8)
             lines |= python_line_of(input, minor, first_line, instruction - 1);

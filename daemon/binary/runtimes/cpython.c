@@ -25,24 +25,26 @@ enum {
 #define OBJECTS .item_count = 16, .bytes_data = 32, .text_state = 32, .text_kind_shift = 2
 #define BEFORE_3_11                                                                                                    \
     OBJECTS, .thread_id = 176, .thread_frame = 24, .current_frame = PYTHON_ABSENT, .frame_previous = 24,               \
-             .frame_code = 32, .code_name = 112, .code_source = 104, .code_lines = 120, .code_first_line = 40,         \
-             .ascii_data = 48, .wide_data = 72
+             .frame_code = 32, .frame_globals = 48, .code_name = 112, .code_source = 104, .code_lines = 120,           \
+             .code_first_line = 40, .ascii_data = 48, .wide_data = 72
 
 /* From each version's headers. The size of a code object tells a build whose objects have other members too. */
 static const struct {
     uint64_t code_size;
     PythonLayout layout;
 } layouts[] = {
-    {176, {BEFORE_3_11, .frame_instruction = 104}},
-    {176, {BEFORE_3_11, .frame_instruction = 96}},
+    {176, {BEFORE_3_11, .frame_instruction = 104, .thread_call = PYTHON_ABSENT}},
+    {176, {BEFORE_3_11, .frame_instruction = 96, .thread_call = 48}},
     {184,
-     {OBJECTS, .thread_id = 152, .thread_frame = 56, .current_frame = 8, .frame_previous = 48, .frame_code = 32,
-      .frame_instruction = 56, .frame_mark = 68, .code_name = 128, .code_source = 112, .code_lines = 136,
-      .code_first_line = 72, .code_instructions = 184, .ascii_data = 48, .wide_data = 72}},
+     {OBJECTS, .thread_id = 152, .thread_frame = 56, .current_frame = 8, .thread_call = 56, .frame_globals = 8,
+      .frame_previous = 48, .frame_code = 32, .frame_instruction = 56, .frame_mark = 68, .code_name = 128,
+      .code_source = 112, .code_lines = 136, .code_first_line = 72, .code_instructions = 184, .ascii_data = 48,
+      .wide_data = 72}},
     {192,
-     {OBJECTS, .thread_id = 136, .thread_frame = 56, .current_frame = 0, .frame_previous = 8, .frame_code = 0,
-      .frame_instruction = 56, .frame_mark = 70, .code_name = 128, .code_source = 112, .code_lines = 136,
-      .code_first_line = 68, .code_instructions = 192, .ascii_data = 40, .wide_data = 56}},
+     {OBJECTS, .thread_id = 136, .thread_frame = 56, .current_frame = 0, .thread_call = PYTHON_ABSENT,
+      .frame_globals = 24, .frame_previous = 8, .frame_code = 0, .frame_instruction = 56, .frame_mark = 70,
+      .code_name = 128, .code_source = 112, .code_lines = 136, .code_first_line = 68, .code_instructions = 192,
+      .ascii_data = 40, .wide_data = 56}},
 };
 
 /* Which word of _Py_DebugOffsets has each, in 3.13 and 3.14. */
@@ -77,6 +79,8 @@ static bool read_published(const ElfFile *binary, uint64_t state, unsigned minor
         ((uint8_t *)layout)[published[i].member] = (uint8_t)offset;
     }
     layout->current_frame = PYTHON_ABSENT;
+    layout->thread_call = PYTHON_ABSENT;
+    layout->frame_globals = layout->frame_previous + 16;
     layout->wide_data = layout->ascii_data + 16;
     layout->text_kind_shift = is_free_threaded && minor >= 14 ? 8 : 2;
     return true;
@@ -164,6 +168,8 @@ int cpython_read_facts(ElfFile *binary, RuntimeFacts *facts)
     layout.minor = (uint8_t)minor;
     layout.frame_bytes = MAXIMUM(MAXIMUM(layout.frame_previous, layout.frame_code) + 8,
                                  MAXIMUM(layout.frame_instruction + 8, layout.frame_mark + 1));
+    layout.frame_bytes = MAXIMUM(layout.frame_bytes, layout.frame_globals + 8);
+    layout.dict_keys = layout.item_count + 16;
     layout.code_bytes = MAXIMUM(MAXIMUM(layout.code_name, layout.code_source), layout.code_lines) + 8;
     layout.id = (uint8_t)(minor | hash_stable(&layout, sizeof layout, 0) << 5);
     facts->python = layout;

@@ -1,80 +1,41 @@
 /* Puts the Python frames that BPF has read in the place of the interpreter's function that runs them. */
 #include "base/clock.h"
 #include "decode/python_code.h"
+#include "process/labeler.h"
+#include "process/runtimes/python_cache.h"
+#include "process/runtimes/python_calls.h"
 #include "process/runtimes/runtime.h"
 
 #define MODULE "[python]"
+#define OVER_QUOTA "[python: too many names]"
 #define MAX_CODE_BYTES (32 * MIB)
 
 /* Until BPF has told of it again, and the samples that wait have been given up. */
 #define KEEP_CODE_NS (((uint64_t)1 << PYTHON_EPOCH_BITS) + 30 * NS_PER_S)
 
-typedef struct CodeKey {
-    uint64_t key, uid;
-} CodeKey;
-
-typedef struct PythonCode {
-    CodeKey key;
-    CodeFile *function;
-    uint64_t told_ns;
-    uint32_t minor, first_line, line_bytes;
-    uint8_t lines[];
-} PythonCode;
-
 typedef struct Python {
     Runtime runtime;
-    Map codes;
-    size_t code_bytes;
+    PythonCache *cache;
     uint64_t taught_program, taught_ns;
-    Buffer name, source, qualified;
     Stack woven;
 } Python;
 
 static Runtime *python_create(void)
 {
-    Python *python = calloc(1, sizeof *python);
-    if (python)
-        python->codes = MAP_KEYED_BY(CodeKey);
-    return python ? &python->runtime : NULL;
-}
-
-/* With an estimate of its function's, which other code may share. */
-static size_t bytes_of(uint32_t line_bytes)
-{
-    return sizeof(PythonCode) + line_bytes + 512;
-}
-
-static void code_free(Python *python, PythonCode *code)
-{
-    python->code_bytes -= bytes_of(code->line_bytes);
-    code->function->references--;
-    free(code);
+    AUTO(free) Python *python = calloc(1, sizeof *python);
+    if (!python)
+        return NULL;
+    python->cache = python_cache_new(MAX_CODE_BYTES);
+    if (!python->cache)
+        return NULL;
+    return &TAKE(python)->runtime;
 }
 
 static void python_free(Runtime *runtime)
 {
     Python *python = CONTAINER_OF(runtime, Python, runtime);
-    MAP_EACH(PythonCode, code, &python->codes)
-        code_free(python, code);
-    map_release(&python->codes);
-    buffer_release(&python->name);
-    buffer_release(&python->source);
-    buffer_release(&python->qualified);
+    python_cache_free(python->cache);
     free(python);
-}
-
-static CodeFile *function_of(Python *python, const PythonCodeRecord *record)
-{
-    buffer_clear(&python->name);
-    buffer_clear(&python->source);
-    buffer_clear(&python->qualified);
-    python_text_decode(&record->name, &python->name);
-    python_text_decode(&record->source, &python->source);
-    python_name_qualify(buffer_text(&python->name), buffer_text(&python->source), &python->qualified);
-    if (python->name.failed || python->source.failed || python->qualified.failed)
-        return NULL;
-    return binaries_function(python->runtime.resolver->binaries, MODULE, record->uid, buffer_text(&python->qualified),
-                             buffer_text(&python->source));
 }
 
 static void python_feed(Runtime *runtime, const Event *event)
@@ -82,49 +43,18 @@ static void python_feed(Runtime *runtime, const Event *event)
     Python *python = CONTAINER_OF(runtime, Python, runtime);
     if (event->kind != EVENT_PYTHON_CODE)
         return;
-    const PythonCodeRecord *record = (const void *)event;
-    CodeKey key = {record->key, record->uid};
-    PythonCode *known = map_remove(&python->codes, &key);
-    if (known)
-        code_free(python, known);
-    if (python->code_bytes + bytes_of(record->line_bytes) > MAX_CODE_BYTES)
-        return binaries_report(runtime->resolver->binaries,
-                               "more than 32 MiB of Python code was sampled in a minute, so some of it has no names");
-
-    CodeFile *function = function_of(python, record);
-    AUTO(free) PythonCode *code = function ? malloc(sizeof *code + record->line_bytes) : NULL;
-    if (!code)
-        return;
-    *code = (PythonCode){key, function, event->time_ns, record->minor, record->first_line, record->line_bytes};
-    memcpy(code->lines, record->lines, record->line_bytes);
-    if (map_put(&python->codes, code) < 0)
-        return;
-    function->references++;
-    python->code_bytes += bytes_of(TAKE(code)->line_bytes);
-}
-
-static bool drop_if_old(void *object, void *context)
-{
-    Python *python = context;
-    if (python->runtime.resolver->now_ns < ((PythonCode *)object)->told_ns + KEEP_CODE_NS)
-        return false;
-    code_free(python, object);
-    return true;
+    bool is_full = python_cache_add(python->cache, (const PythonCodeRecord *)event);
+    if (is_full)
+        binaries_report(runtime->resolver->binaries,
+                        "more than 32 MiB of Python code was sampled in a minute, so some of it has no names, in the "
+                        "services that have the most");
 }
 
 static void python_sweep(Runtime *runtime)
 {
     Python *python = CONTAINER_OF(runtime, Python, runtime);
-    map_filter(&python->codes, drop_if_old, python);
-}
-
-static bool is_in_loop(Frame frame)
-{
-    const RuntimeFacts *facts = runtime_facts_of(frame.file);
-    for (size_t i = 0; facts->kind == RUNTIME_CPYTHON && i < RUNTIME_MAX_LOOP_PARTS && facts->loop[i].end; i++)
-        if (frame.offset >= facts->loop[i].start && frame.offset < facts->loop[i].end)
-            return true;
-    return false;
+    uint64_t now_ns = runtime->resolver->now_ns;
+    python_cache_expire(python->cache, now_ns - MINIMUM(now_ns, KEEP_CODE_NS));
 }
 
 static void teach(Python *python, const SampleRecord *sample, const CodeFile *file)
@@ -144,74 +74,100 @@ static void teach(Python *python, const SampleRecord *sample, const CodeFile *fi
         resolver->host->teach_python(resolver->host, sample->program, &facts->python);
 }
 
-static void push_python(Python *python, const SampleRecord *sample, uint64_t frame)
+/* Sets the code's function. It fails as runtime_function_file does. */
+static int name_code(Python *python, const SampleRecord *sample, PythonCode *code)
 {
-    const PythonCode *code = map_get(&python->codes, &(CodeKey){frame >> PYTHON_KEY_SHIFT, sample->uid});
-    Binary *unknown = code ? NULL : binaries_named(python->runtime.resolver->binaries, FILE_USER, MODULE);
-    if (code)
-        stack_push(&python->woven, code->function,
-                   python_line_of(cursor_over(code->lines, code->line_bytes), code->minor, code->first_line,
-                                  frame & PYTHON_NO_INSTRUCTION));
-    else if (unknown)
-        stack_push(&python->woven, &unknown->file, FRAME_NO_OFFSET);
+    if (!python_cache_is_assigned(python->cache, code))
+        python_cache_assign(python->cache, code, labeler_service_key(sample));
+
+    NameOrigin origin = python_source_is_generated(code->source) ? NAME_GENERATED : NAME_FROM_FILE;
+    RuntimeFunction function = {MODULE, code->name, code->source, code->first_line, origin};
+    int r = runtime_function_file(&python->runtime, sample, &function, &code->function);
+    if (r < 0)
+        return r;
+    code->function->references++;
+    return 0;
 }
 
-/* Each call of the interpreter runs the frames up to one that is marked as an entry. */
-static UnwindOutcome weave(Python *python, const SampleRecord *sample, Stack *stack, size_t first, size_t idle_loops,
-                           UnwindOutcome outcome)
+static void push_python(Python *python, const SampleRecord *sample, uint64_t frame)
 {
-    const __u64 *frame = sample_python_frames(sample), *end = frame + sample->python_frames;
+    PythonCode *code = python_cache_use(python->cache, (PythonCodeKey){frame >> PYTHON_KEY_SHIFT, sample->uid});
+    if (!code)
+        return runtime_push_stand_in(&python->runtime, MODULE, &python->woven);
+    if (!code->function) {
+        int r = name_code(python, sample, code);
+        if (r < 0)
+            return runtime_push_stand_in(&python->runtime, r == -EDQUOT ? OVER_QUOTA : MODULE, &python->woven);
+    }
+    Cursor lines = cursor_over(code->lines, code->line_bytes);
+    uint32_t line = python_line_of(lines, code->minor, code->first_line, frame & PYTHON_NO_INSTRUCTION);
+    stack_push(&python->woven, code->function, line);
+}
+
+/* Pushes the frames up to the next entry, in the place of `call`. Returns the frame after them. */
+static const __u64 *push_stretch(Python *python, const SampleRecord *sample, const __u64 *frame, const __u64 *end,
+                                 Frame call)
+{
+    if (*frame == PYTHON_EMPTY_CALL) {
+        stack_push(&python->woven, call.file, call.offset);
+        return frame + 1;
+    }
+    for (bool is_entry = false; frame < end && !is_entry; frame++) {
+        push_python(python, sample, *frame);
+        is_entry = *frame & PYTHON_ENTRY;
+    }
+    return frame;
+}
+
+static UnwindOutcome weave(Python *python, const SampleRecord *sample, const PythonMatch *match, Stack *stack)
+{
+    const __u64 *frame = sample_python_frames(sample), *end = frame + match->python_frames;
     bool is_cut = sample->flags & SAMPLE_PYTHON_CUT;
     Stack *woven = &python->woven;
     woven->count = 0;
-    for (size_t i = first; i < stack->count && (frame < end || !is_cut); i++) {
-        if (frame == end || !is_in_loop(stack->frames[i]) || (idle_loops && idle_loops--)) {
-            stack_push(woven, stack->frames[i].file, stack->frames[i].offset);
-            continue;
-        }
-        do
-            push_python(python, sample, *frame);
-        while (!(*frame++ & PYTHON_ENTRY) && frame < end);
+    for (size_t i = match->start; i < match->end && (frame < end || !is_cut); i++) {
+        Frame native = stack->frames[i];
+        if (frame < end && python_is_call(native))
+            frame = push_stretch(python, sample, frame, end, native);
+        else
+            stack_push(woven, native.file, native.offset);
     }
     /* Where the native stack ends early, Python's own still tells the callers. */
     if (frame < end)
         stack_push(woven, python->runtime.resolver->stand_ins[STAND_IN_UNMAPPED], FRAME_NO_OFFSET);
-    while (frame < end)
-        push_python(python, sample, *frame++);
+    for (; frame < end; frame++)
+        if (*frame != PYTHON_EMPTY_CALL)
+            push_python(python, sample, *frame);
 
-    size_t count = MINIMUM(woven->count, STACK_MAX_FRAMES - 1 - first);
-    memcpy(stack->frames + first, woven->frames, count * sizeof(Frame));
-    stack->count = first + count;
-    return is_cut || count < woven->count ? UNWOUND_TOO_DEEP : outcome;
+    size_t count = MINIMUM(woven->count, STACK_MAX_FRAMES - 1 - MINIMUM(match->start, STACK_MAX_FRAMES - 1));
+    memcpy(stack->frames + match->start, woven->frames, count * sizeof(Frame));
+    stack->count = match->start + count;
+    return count < woven->count ? UNWOUND_TOO_DEEP : match->outcome;
+}
+
+/* The file of the outermost frame that is in an interpreter, or NULL. */
+static const CodeFile *find_interpreter(const Stack *stack, size_t first)
+{
+    for (size_t i = stack->count; i-- > first;)
+        if (runtime_facts_of(stack->frames[i].file)->kind == RUNTIME_CPYTHON)
+            return stack->frames[i].file;
+    return NULL;
 }
 
 static UnwindOutcome python_finish(Runtime *runtime, Lookup *lookup, Stack *stack, size_t first, UnwindOutcome outcome)
 {
     Python *python = CONTAINER_OF(runtime, Python, runtime);
     const SampleRecord *sample = lookup->sample;
-    const CodeFile *interpreter = NULL;
-    size_t loops = 0, entries = 0;
-    for (size_t i = first; i < stack->count; i++)
-        if (runtime_facts_of(stack->frames[i].file)->kind == RUNTIME_CPYTHON) {
-            interpreter = stack->frames[i].file;
-            loops += is_in_loop(stack->frames[i]);
-        }
+    const CodeFile *interpreter = find_interpreter(stack, first);
+    if (!interpreter && !sample->python_frames)
+        return outcome;
     const PythonLayout *layout = interpreter ? &runtime_facts_of(interpreter)->python : NULL;
     if (layout && (!layout->minor || layout->id != sample->python_layout)) {
         teach(python, sample, interpreter);
         return outcome;
     }
-    if (!sample->python_frames)
-        return outcome;
-
-    for (size_t i = 0; i < sample->python_frames; i++)
-        entries += sample_python_frames(sample)[i] & PYTHON_ENTRY || i + 1 == sample->python_frames;
-    /* A sample may meet the list while it is being changed. */
-    bool is_cut = sample->flags & SAMPLE_PYTHON_CUT;
-    if (outcome == UNWOUND_WHOLE && entries > loops)
-        return outcome;
-    /* The innermost call may not have linked its frame yet, or no longer. */
-    return weave(python, sample, stack, first, outcome == UNWOUND_WHOLE && !is_cut && loops == entries + 1, outcome);
+    PythonMatch match = python_match_calls(sample, stack, first, lookup->code.anchor_frame, outcome);
+    return weave(python, sample, &match, stack);
 }
 
 const RuntimeModule runtime_cpython = {

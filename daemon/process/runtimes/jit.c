@@ -6,6 +6,7 @@
 #include "process/runtimes/runtime.h"
 
 #define MODULE "[jit]"
+#define OVER_QUOTA "[jit: too many names]"
 #define MAX_BYTES (64 * MIB)
 
 #define NO_FILE_PAUSE_NS NS_PER_S
@@ -174,11 +175,17 @@ static GeneratedStep jit_step(Runtime *runtime, Lookup *lookup, const GeneratedF
 
     const JitEntry *entry =
         time_ns <= program->read_ns ? jit_names_find(&program->names, frame->address, time_ns) : NULL;
-    CodeFile *function = entry && *entry->texts
-                             ? binaries_function(runtime->resolver->binaries, MODULE, program->base.key.uid,
-                                                 entry->texts, jit_entry_source(entry))
-                             : NULL;
-    if (!function)
+    if (!entry || !*entry->texts)
+        return GENERATED_UNKNOWN;
+
+    RuntimeFunction named = {MODULE, entry->texts, jit_entry_source(entry), entry->line, NAME_FROM_FILE};
+    CodeFile *function;
+    int r = runtime_function_file(runtime, lookup->sample, &named, &function);
+    if (r == -EDQUOT) {
+        runtime_push_stand_in(runtime, OVER_QUOTA, stack);
+        return GENERATED_NAMED;
+    }
+    if (r < 0)
         return GENERATED_UNKNOWN;
     stack_push(stack, function, entry->line);
     return GENERATED_NAMED;

@@ -1,8 +1,51 @@
 #include "process/runtimes/runtime.h"
 
+#include "base/hash.h"
+#include "process/labeler.h"
+
 #define MAX_PROGRAMS 4096
 #define KEEP_ENDED_NS (20 * NS_PER_S)
 #define KEEP_IDLE_NS (15 * NS_PER_MINUTE)
+
+static int admit_name(const Runtime *runtime, const SampleRecord *sample, const RuntimeFunction *function)
+{
+    size_t name_size = strlen(function->name), source_size = strlen(function->source);
+    uint64_t hash = (uint64_t)sample->uid << 32 | function->first_line;
+    hash = hash_stable(function->name, name_size, hash);
+    hash = hash_stable(function->source, source_size, hash);
+    if (name_quota_knows(runtime->quota, hash))
+        return 0;
+
+    NewName name = {hash, name_size + source_size, function->origin, labeler_service_key(sample)};
+    QuotaVerdict verdict = name_quota_charge(runtime->quota, &name, runtime->resolver->now_ns);
+    if (verdict == QUOTA_JUST_EXCEEDED)
+        binaries_report(runtime->resolver->binaries,
+                        "the program %.*s keeps running functions with new names, more than the store takes from one "
+                        "service, so some of its frames are shown as 'too many names'",
+                        SAMPLE_NAME_SIZE, sample->process_name);
+    return verdict == QUOTA_GRANTED ? 0 : -EDQUOT;
+}
+
+int runtime_function_file(const Runtime *runtime, const SampleRecord *sample, const RuntimeFunction *function,
+                          CodeFile **ret)
+{
+    int r = admit_name(runtime, sample, function);
+    if (r < 0)
+        return r;
+    CodeFile *file =
+        binaries_function(runtime->resolver->binaries, function->module, sample->uid, function->name, function->source);
+    if (!file)
+        return -ENOMEM;
+    *ret = file;
+    return 0;
+}
+
+void runtime_push_stand_in(const Runtime *runtime, const char *text, Stack *stack)
+{
+    Binary *stand_in = binaries_named(runtime->resolver->binaries, FILE_USER, text);
+    if (stand_in)
+        stack_push(stack, &stand_in->file, FRAME_NO_OFFSET);
+}
 
 void *runtime_program(const Runtime *runtime, Map *programs, ProgramKey key, size_t size)
 {

@@ -3,10 +3,12 @@
 
 #include "decode/runtime_events.h"
 #include "process/resolver.h"
+#include "process/runtimes/name_quota.h"
 
 /* The start of a module's own, larger state. */
 typedef struct Runtime {
     Resolver *resolver;
+    NameQuota *quota; /* one for all the modules */
 } Runtime;
 
 /* Each may be NULL, but for the first two. */
@@ -36,6 +38,23 @@ static inline const RuntimeFacts *runtime_facts_of(const CodeFile *file)
     const UnwindTable *table = CONTAINER_OF(file, Binary, file)->table;
     return table ? table->runtime : &none;
 }
+
+/* A function as its runtime names it. */
+typedef struct RuntimeFunction {
+    const char *module, *name, *source;
+    uint32_t first_line;
+    NameOrigin origin;
+} RuntimeFunction;
+
+/*
+ * Finds or makes the file that stands for a function of the sample's process. -EDQUOT if the name is new and the
+ * service has used up its quota, and -ENOMEM if there is no room for it.
+ */
+int runtime_function_file(const Runtime *runtime, const SampleRecord *sample, const RuntimeFunction *function,
+                          CodeFile **ret);
+
+/* Pushes a frame that is shown as this text, and counts as having no name. */
+void runtime_push_stand_in(const Runtime *runtime, const char *text, Stack *stack);
 
 /* The start of what a module keeps for one process. */
 typedef struct RuntimeProgram {

@@ -6,6 +6,7 @@ static const RuntimeModule *const modules[] = {&runtime_cpython, &runtime_hotspo
 
 struct Runtimes {
     Runtime *instances[COUNT_OF(modules)];
+    NameQuota *quota;
 };
 
 #define EACH_WITH(callback, i)                                                                                         \
@@ -15,19 +16,30 @@ struct Runtimes {
 Runtimes *runtimes_new(Resolver *resolver)
 {
     Runtimes *runtimes = calloc(1, sizeof *runtimes);
-    for (size_t i = 0; runtimes && i < COUNT_OF(modules); i++)
-        if ((runtimes->instances[i] = modules[i]->create()))
-            runtimes->instances[i]->resolver = resolver;
-        else
-            runtimes_free(TAKE(runtimes));
-    return runtimes;
+    if (!runtimes)
+        return NULL;
+    runtimes->quota = name_quota_new(resolver->is_urgent ? QUOTA_OF_RECORDING : QUOTA_OF_HISTORY);
+    bool is_complete = runtimes->quota != NULL;
+    for (size_t i = 0; is_complete && i < COUNT_OF(modules); i++) {
+        runtimes->instances[i] = modules[i]->create();
+        is_complete = runtimes->instances[i] != NULL;
+        if (is_complete)
+            *runtimes->instances[i] = (Runtime){resolver, runtimes->quota};
+    }
+    if (is_complete)
+        return runtimes;
+    runtimes_free(runtimes);
+    return NULL;
 }
 
 void runtimes_free(Runtimes *runtimes)
 {
-    for (size_t i = 0; runtimes && i < COUNT_OF(modules); i++)
+    if (!runtimes)
+        return;
+    for (size_t i = 0; i < COUNT_OF(modules); i++)
         if (runtimes->instances[i])
             modules[i]->free(runtimes->instances[i]);
+    name_quota_free(runtimes->quota);
     free(runtimes);
 }
 
