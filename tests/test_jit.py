@@ -79,10 +79,10 @@ def test_a_map_of_a_million_lines_leaves_the_memory_flat(start_daemon, shell, co
 
 @pytest.fixture
 def node(store, scratch):
-    def record(*flags):
+    def record(*flags, script="routes.js"):
         shutil.copy(WORKLOADS / "routes.js", scratch)
         pid = scratch / "pid"
-        profile = store.record("sh", "-c", f'echo $$ >{pid}; exec node "$@" routes.js 1.5', "-", *flags, cwd=scratch)
+        profile = store.record("sh", "-c", f'echo $$ >{pid}; exec node "$@" {script} 1.5', "-", *flags, cwd=scratch)
         run("rm", "-f", f"/tmp/perf-{int(pid.read_text())}.map")
         return profile
     return record
@@ -103,3 +103,24 @@ def test_node_with_the_flag_has_the_known_paths(node, store):
     assert profile.whole("main", "pack") > 10
     line = (WORKLOADS / "routes.js").read_text().splitlines().index("function heavy() {") + 1
     assert store.query(store.selector, "--lines").count(f"heavy routes.js:{line}") >= heavy
+
+
+BUSY = "for (const end = process.cpuUsage().user + %d; process.cpuUsage().user < end;) for (let i = 0; i < 1e5; i++);"
+
+
+def test_javascript_functions_of_one_name_have_rows_of_their_own(node, scratch):
+    """Each is first called for no time, since a function is in the perf map from its first call."""
+    microseconds = {"orders/routes.js": 100000, "users/routes.js": 200000}
+    for path, spent in microseconds.items():
+        (scratch / path).parent.mkdir()
+        (scratch / path).write_text(f"module.exports = function handle(busy) {{ if (busy) {BUSY % spent} }}")
+    (scratch / "jobs.js").write_text(
+        f"class Mail {{ work(busy) {{ if (busy) {BUSY % 100000} }} }}\n"
+        f"class Print {{ work(busy) {{ if (busy) {BUSY % 200000} }} }}\n"
+        f"const all = [new Mail().work, new Print().work, ...{[f'./{path}' for path in microseconds]}.map(require)]\n"
+        "for (const busy of [false, true]) for (const each of all) each(busy)\n"
+        "setTimeout(() => {}, 200)")
+    profile = node("--perf-basic-prof", "--interpreted-frames-native-stack", "--no-turbo-inlining", script="jobs.js")
+    expected = {"handle (orders/routes.js)": 0.1, "handle (users/routes.js)": 0.2, "work (jobs.js:1)": 0.1,
+                "work (jobs.js:2)": 0.2}
+    assert {name: profile.value(name) / 1e9 for name in expected} == pytest.approx(expected, rel=0.4), profile

@@ -90,7 +90,7 @@ def index():
 
 def test_files_of_one_name_in_different_packages_have_different_functions(store, python, scratch):
     """The folders have no __init__.py. One module has so many globals that their table has wider indices."""
-    seconds = {"warm": 0.15, "orders.views": 0.05, "users.views": 0.15, "orders.api.views": 0.1, "users.api.views": 0.05}
+    seconds = {"warm": 0.2, "orders.views": 0.05, "users.views": 0.15, "orders.api.views": 0.1, "users.api.views": 0.05}
     for module, spent in seconds.items():
         path = scratch / f"{module.replace('.', '/')}.py"
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -4,6 +4,7 @@
 #include "base/io.h"
 #include "binary/runtimes/jit_file.h"
 #include "decode/jit_names.h"
+#include "decode/namesakes.h"
 #include "decode/runtime_events.h"
 
 /* Reads a file's bytes from the batch's position on, and adds the entries as having come between two times. */
@@ -112,6 +113,31 @@ TEST(a_dump_has_exact_times_and_no_damage_to_it_does_harm)
     }
 }
 
+TEST(only_functions_that_share_a_name_get_their_places)
+{
+    static const struct {
+        FunctionPlace function;
+        const char *expected;
+    } cases[] = {
+        {{"get", "/srv/7/a/api/index.js", 1}, "get (a/api/index.js)"},
+        {{"get", "/srv/7/a/api/index.js", 1}, "get (a/api/index.js)"},
+        {{"get", "/srv/7/ab/api/index.js", 1}, "get (ab/api/index.js:1)"},
+        {{"get", "/srv/7/ab/api/index.js", 9}, "get (ab/api/index.js:9)"},
+        {{"emit", "/srv/7/bus.js", 3}, "emit"},
+        {{"emit", "node:events", 4}, "emit (node:events)"},
+        {{"once", "node:events", 5}, "once"},
+        {{"get", "", 0}, "get"},
+    };
+    SCOPED(namesakes_release) Namesakes namesakes = {0};
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        assert_int_equal(namesakes_add(&namesakes, &cases[i].function), 0);
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        SCOPED(buffer_release) Buffer name = {0};
+        namesakes_qualify(&namesakes, &cases[i].function, &name);
+        assert_string_equal(buffer_text(&name), cases[i].expected);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -119,6 +145,7 @@ int main(void)
         cmocka_unit_test(a_line_counts_once_it_is_whole_and_a_rewritten_file_is_read_anew),
         cmocka_unit_test(a_reused_address_has_no_name_while_it_is_not_sure_which),
         cmocka_unit_test(a_dump_has_exact_times_and_no_damage_to_it_does_harm),
+        cmocka_unit_test(only_functions_that_share_a_name_get_their_places),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "decode/jit_names.h"
+#include "decode/namesakes.h"
 #include "process/runtimes/jit_search.h"
 #include "process/runtimes/runtime.h"
 
@@ -18,6 +19,7 @@ typedef struct Program {
     JitEvent last;
     JitPosition position;
     JitNames names;
+    Namesakes namesakes;
     uint64_t read_ns;   /* the names have all that was written before */
     uint64_t paused_ns; /* samples up to this time do not wait */
 } Program;
@@ -26,6 +28,7 @@ typedef struct Jit {
     Runtime runtime;
     Map programs;
     size_t bytes;
+    Buffer name;
 } Jit;
 
 static Runtime *jit_create(void)
@@ -36,9 +39,20 @@ static Runtime *jit_create(void)
     return jit ? &jit->runtime : NULL;
 }
 
+static size_t bytes_of(const Program *program)
+{
+    return program->names.bytes + namesakes_memory(&program->namesakes);
+}
+
+static FunctionPlace place_of(const JitEntry *entry)
+{
+    return (FunctionPlace){entry->texts, jit_entry_source(entry), entry->line};
+}
+
 static void forget_names(Jit *jit, Program *program)
 {
-    jit->bytes -= program->names.bytes;
+    jit->bytes -= bytes_of(program);
+    namesakes_release(&program->namesakes);
     jit_names_release(&program->names);
 }
 
@@ -50,6 +64,7 @@ static void jit_free(Runtime *runtime)
         free(program);
     }
     map_release(&jit->programs);
+    buffer_release(&jit->name);
     free(jit);
 }
 
@@ -89,10 +104,13 @@ static int add_entries(Jit *jit, Program *program, const JitEvent *event, const 
     uint64_t latest_ns = MAXIMUM(event->changed_ns, program->read_ns);
     TAIL_EACH(JitEntry, entry, event, batch + 1) {
         bool is_timed = entry->time_ns >= event->program.start_ns && entry->time_ns <= latest_ns;
-        jit->bytes -= program->names.bytes;
+        FunctionPlace place = place_of(entry);
+        jit->bytes -= bytes_of(program);
         int r = jit_names_add(&program->names, entry, is_timed ? entry->time_ns : program->read_ns,
                               is_timed ? entry->time_ns : latest_ns);
-        jit->bytes += program->names.bytes;
+        if (r == 0)
+            r = namesakes_add(&program->namesakes, &place);
+        jit->bytes += bytes_of(program);
         if (r < 0 || jit->bytes > MAX_BYTES)
             return -ENOMEM;
     }
@@ -178,7 +196,13 @@ static GeneratedStep jit_step(Runtime *runtime, Lookup *lookup, const GeneratedF
     if (!entry || !*entry->texts)
         return GENERATED_UNKNOWN;
 
-    RuntimeFunction named = {MODULE, entry->texts, jit_entry_source(entry), entry->line, NAME_FROM_FILE};
+    FunctionPlace place = place_of(entry);
+    buffer_clear(&jit->name);
+    namesakes_qualify(&program->namesakes, &place, &jit->name);
+    if (jit->name.failed)
+        return GENERATED_UNKNOWN;
+
+    RuntimeFunction named = {MODULE, buffer_text(&jit->name), place.source, place.line, NAME_FROM_FILE};
     CodeFile *function;
     int r = runtime_function_file(runtime, lookup->sample, &named, &function);
     if (r == -EDQUOT) {
