@@ -228,21 +228,21 @@ static inline bool arch_find_musl_clone(const ArchCode *code, ArchStretch *ret_b
 
 #define ARCH_CONTEXT_START_NAME "__startcontext"
 
-/* It follows the last jump of setcontext, and any hints. */
+/* It comes soon after the last jump of setcontext, and may begin with a hint. */
 static inline bool arch_find_context_start(const ArchCode *code, ArchStretch *ret)
 {
-    for (size_t jump = 0; jump < code->size; jump += ARM64_BYTES) {
-        if (arm64_at(code, jump) != 0xd61f0200) /* br x16 */
-            continue;
-        size_t at = jump + ARM64_BYTES;
-        while (arm64_is_hint(arm64_at(code, at)))
-            at += ARM64_BYTES;
+    const size_t longest_gap = 128;
+    size_t jump = 0;
+    for (size_t at = 0; at < code->size; at += ARM64_BYTES) {
+        if (arm64_at(code, at) == 0xd61f0200) /* br x16 */
+            jump = at;
         /* mov x0, x19; cbnz x0, setcontext; b exit */
-        if (arm64_at(code, at) == 0xaa1303e0 && (arm64_at(code, at + 4) & 0xff80001f) == 0xb5800000 &&
-            arm64_is_plain_jump(arm64_at(code, at + 8))) {
-            *ret = (ArchStretch){jump + ARM64_BYTES - 1, at + 12};
-            return true;
-        }
+        if (!jump || at - jump > longest_gap || arm64_at(code, at) != 0xaa1303e0 ||
+            (arm64_at(code, at + 4) & 0xff80001f) != 0xb5800000 || !arm64_is_plain_jump(arm64_at(code, at + 8)))
+            continue;
+        size_t start = arm64_is_hint(arm64_at(code, at - ARM64_BYTES)) ? at - ARM64_BYTES : at;
+        *ret = (ArchStretch){start - 1, at + 12};
+        return true;
     }
     return false;
 }
