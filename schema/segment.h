@@ -2,7 +2,8 @@
 #pragma once
 
 #define SEGMENT_APPLICATION_ID 0x70726664 /* "prfd" */
+#define SEGMENT_FIRST_VERSION 2
 #define SEGMENT_VERSION 2
 
-/* SQL that turns version N into version N + 1. Version 0 is an empty file. */
-extern const char *const segment_migrations[SEGMENT_VERSION];
+/* For each version, the SQL that makes it: the first of an empty file, and any other of the version before. */
+extern const char *const segment_scripts[SEGMENT_VERSION + 1];

@@ -45,11 +45,10 @@ def pack_items(before, items):
 class Segment:
     """Stacks are tuples, root first: "name", "name_[k]", "[exec]", "inner#LINE<<host", or an offset."""
 
-    def __init__(self, path, version=1):
+    def __init__(self, path):
         self.db = sqlite3.connect(path, isolation_level=None)
-        for step in range(1, version + 1):
-            self.db.executescript((ROOT / "schema" / f"segment_v{step}.sql").read_text())
-        self.db.executescript(f"PRAGMA application_id = 0x70726664; PRAGMA user_version = {version}; BEGIN")
+        self.db.executescript((ROOT / "schema" / "segment_v2.sql").read_text())
+        self.db.executescript("PRAGMA application_id = 0x70726664; PRAGMA user_version = 2; BEGIN")
         self.ids = {}
         self.stacks = {(): 0}
         self.add("string", "")
@@ -154,7 +153,7 @@ class Segment:
 
 def write_tracks(path, *series, sources="ros2", start=1798168320, seconds=10, lost=0, name="r"):
     """A recording of one-second windows. Each series is its type, its labels and all its items."""
-    with Segment(path, version=2) as segment:
+    with Segment(path) as segment:
         recording = segment.recording(name)
         for at in range(start, start + seconds):
             window = segment.window(at, at + 1, recording=recording)

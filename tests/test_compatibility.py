@@ -51,7 +51,7 @@ def check_transcript(kept, peer):
 
 def test_the_current_format_has_a_fixture():
     version = (ROOT / "schema/segment.h").read_text().split("#define SEGMENT_VERSION ")[1].split()[0]
-    assert [number for number in range(1, int(version) + 1) if not (FIXTURES / f"format-{number}").exists()] == []
+    assert [number for number in range(2, int(version) + 1) if not (FIXTURES / f"format-{number}").exists()] == []
 
 
 def test_no_field_has_gone_or_changed(kept, pb):

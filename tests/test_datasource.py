@@ -91,7 +91,7 @@ def test_selectors_are_pyroscopes(site):
 
 
 def test_every_type_is_there_with_wall(scratch, serve):
-    with Segment(scratch / "all.db", version=2) as segment:
+    with Segment(scratch / "all.db") as segment:
         window = segment.window(T, T + 10, (WEB, {("main",): 3}))
         segment.scheduler(window, "cpu,wakeups,offcpu", ("wakeups", WEB, {("main", "poll"): 7}),
                           ("offcpu", DB, {("main", "poll"): 50}), ("runqueue", DB, {("main",): 4}))

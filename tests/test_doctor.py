@@ -136,7 +136,7 @@ def test_an_ordinary_user_is_told_what_only_root_can_check(scratch, public_build
     "PRAGMA writable_schema = ON; UPDATE sqlite_schema SET sql = replace(sql, '(end_ns,', '(serial,')"])
 def test_damage_anywhere_in_a_segment_is_found(scratch, damage):
     path = write_known(scratch / "store") / "history-2026-12-26-1.db"
-    with Segment(path, version=2) as segment:
+    with Segment(path) as segment:
         first, second = (segment.window(at, at + 1, ({"comm": "a"}, {("main", "work"): 3})) for at in (10, 11))
         segment.counters(first, ("rapl_power", "watts", {}, [(1, 2.5)]))
         segment.tracks(second, "cpu,spans", ("span", {"name": "work"}, [span(11 * 10**9, 500)]))

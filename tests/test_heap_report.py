@@ -151,7 +151,7 @@ def test_a_process_that_lasts_a_moment_is_not_said_to_leak(scratch):
 def recorded(tmp_path_factory):
     """Two recordings with stacks. Process 7 starts and then idles, and process 8 leaks until its end at 1 s."""
     path = tmp_path_factory.mktemp("recorded") / "r.db"
-    with Segment(path, version=2) as segment:
+    with Segment(path) as segment:
         for name, scale in (("small", 1), ("large", 3)):
             window = segment.window(T, T + 10, recording=segment.recording(name))
             idle, brief = ({"recording": name, "service_name": "robot", **PROCESS, "pid": pid} for pid in "78")

@@ -28,7 +28,7 @@ def browser(downloads):
 @pytest.fixture
 def site(scratch, serve):
     """200 s, in the second half of which parse takes twice the time."""
-    with Segment(scratch / "page.db", version=2) as segment:
+    with Segment(scratch / "page.db") as segment:
         for at in range(0, 200, 10):
             window = segment.window(T + at, T + at + 10, (DB, {("main", TAG): 100}), (WEB, {
                 ("main", "serve", "parse"): 400 if at >= 100 else 200, ("main", "serve", "write"): 50}))

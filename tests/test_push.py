@@ -61,7 +61,7 @@ def backlog(scratch, messages, *windows):
     """A store of yesterday's making, with a cursor that lies before it. Each window is its age in s, and its counts."""
     now = int(time.time())
     (scratch / "store").mkdir()
-    with Segment(scratch / "store" / time.strftime("history-%F-1.db", time.gmtime(now - 86400)), version=2) as segment:
+    with Segment(scratch / "store" / time.strftime("history-%F-1.db", time.gmtime(now - 86400))) as segment:
         for age, counts in windows:
             segment.window(now - age, now - age + 10, (WEB, counts))
     (scratch / "store/push-cursor").write_bytes(messages("push").PushCursor(since_ns=1).SerializeToString())

@@ -212,7 +212,7 @@ def test_a_shorter_retention_and_the_log_level_apply(start, scratch):
     (scratch / "store").mkdir()
     then = int(time.time()) - 5 * 86400
     old = scratch / "store" / time.strftime("history-%F-1.db", time.gmtime(then))
-    with Segment(old, version=2) as segment:
+    with Segment(old) as segment:
         segment.window(then, then + 10, (WEB, {("main",): 1}))
     start("window = 100ms").stop()
     daemon = start("window = 100ms")

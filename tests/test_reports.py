@@ -9,7 +9,7 @@ from contextlib import closing
 
 import pytest
 
-from harness import BUILD, SANITIZED, Store, needs_root
+from harness import SANITIZED, Store, needs_root
 from segments import SECOND, Segment
 
 T = 1798168320
@@ -33,7 +33,7 @@ def times(thread, running, blocked=0, runnable=0):
 def known(tmp_path_factory):
     """Two windows of 10 s with wakeups, 4 s of which are a rest; and one with only CPU samples."""
     path = tmp_path_factory.mktemp("known")
-    with Segment(path / "history-2026-12-25-1.db", version=2) as segment:
+    with Segment(path / "history-2026-12-25-1.db") as segment:
         for start, rests in ((T, []), (T + 10, [("wakeups", T + 12, T + 16)])):
             window = segment.window(start, start + 10, (BATCH, {("main", "crunch"): 500}))
             segment.scheduler(window, "cpu,wakeups,power", *woken(UI, "timer", "hrtimer_wakeup", True, 720),
@@ -106,7 +106,7 @@ def test_the_power_report_has_the_gaps_and_losses_of_its_wakeups_and_wall_no_rat
 
 
 def test_rates_in_a_recording_are_over_its_own_time(scratch):
-    with Segment(scratch / "two.db", version=2) as segment:
+    with Segment(scratch / "two.db") as segment:
         for name, start, seconds in (("short", T, 2), ("long", T + 100, 8)):
             thread = {"comm": "chat", "pid": str(seconds), "recording": name}
             window = segment.window(start, start + seconds, recording=segment.recording(name))
@@ -122,7 +122,7 @@ def test_rates_in_a_recording_are_over_its_own_time(scratch):
 
 
 def test_batteries_add_up_only_while_they_drain_together(scratch):
-    with Segment(scratch / "two.db", version=2) as segment:
+    with Segment(scratch / "two.db") as segment:
         for turn, names in enumerate(("0", "1", "01")):
             segment.counters(segment.window(T + 10 * turn, T + 10 * turn + 10), *(
                 ("battery_power", "watts", {"battery": name}, [(10, 12 / len(names))]) for name in names))
@@ -186,20 +186,3 @@ def test_damaged_points_and_events_are_refused_and_crash_nothing(scratch, waits)
         assert result.returncode == 0 or "is damaged" in result.stderr, result.stderr
         refusals += result.returncode
     assert refusals > 3, "damage to a value is harmless, but the other bytes are no value"
-
-
-@needs_root
-def test_a_segment_of_version_1_answers_untouched_and_takes_new_data_whole(scratch, waits):
-    with Segment(scratch / "old.db") as segment:
-        segment.window(T, T + 10, ({"comm": "old", "recording": "old"}, {("main", "work"): 70}),
-                       recording=segment.recording("old"), lost=2)
-    store, before = Store(scratch / "old.db", BUILD), (scratch / "old.db").read_bytes()
-    answer = store.query('{recording="old"}').data
-    assert store.table("report", "tasks")["rows"][0]["run_ns"] == answer["total_ns"] == 7 * 10**8
-    assert store.table("counters")["rows"] == [] and "kept no single events" in store.ctl("timeline").stderr
-    assert (scratch / "old.db").read_bytes() == before
-
-    assert store.record(waits, "timer", 100, 1, sources="wakeups,power").total > 90
-    assert store.query('{recording="old"}').data == answer
-    with closing(sqlite3.connect(scratch / "old.db")) as db:
-        assert db.execute("PRAGMA user_version").fetchone() == (2,)

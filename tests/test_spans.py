@@ -309,7 +309,7 @@ def test_a_timeline_of_spans_alone_nests_those_that_overlap(scratch):
 
 
 def test_a_timeline_has_spans_beside_the_states_of_their_thread(scratch):
-    with Segment(scratch / "r.db", version=2) as segment:
+    with Segment(scratch / "r.db") as segment:
         window, own = segment.window(T, T + 1, recording=segment.recording("r")), {"recording": "r"}
         segment.tracks(window, "wakeups,ros2,events", ("span", {**SCAN, **own}, [span(START + 50, 100)]),
                        ("span", {**TIMER, **own}, [span(START + 300, 1)]))

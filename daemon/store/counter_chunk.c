@@ -42,10 +42,9 @@ void counter_chunk_insert_sum(Database *database, int64_t id, uint32_t series, i
 PointReader point_reader(Database *database, int64_t window_id, int64_t window_start_ns)
 {
     PointReader reader = {.database = database, .window_start_ns = window_start_ns};
-    if (database->version >= 2)
-        reader.rows =
-            database_query(database, "SELECT series, least, most, points FROM counter_chunk WHERE id >= ? AND id < ?",
-                           CHUNKS_OF(window_id));
+    reader.rows =
+        database_query(database, "SELECT series, least, most, points FROM counter_chunk WHERE id >= ? AND id < ?",
+                       CHUNKS_OF(window_id));
     return reader;
 }
 

@@ -117,7 +117,7 @@ int database_version(Database *database)
     int64_t version = database_number(database, database_query(database, "PRAGMA user_version"), 0);
     bool is_empty = !application && !version &&
                     !database_number(database, database_query(database, "SELECT count(*) FROM sqlite_schema"), 0);
-    if (!is_empty && (application != SEGMENT_APPLICATION_ID || version < 1))
+    if (!is_empty && (application != SEGMENT_APPLICATION_ID || version < SEGMENT_FIRST_VERSION))
         fail_foreign(database);
     else if (version > SEGMENT_VERSION) {
         char cause[128];
@@ -125,7 +125,7 @@ int database_version(Database *database)
                  (long long)version, SEGMENT_VERSION);
         database_fail(database, -EPROTONOSUPPORT, cause);
     }
-    return database->failure ? database->failure : (database->version = (int)version);
+    return database->failure ?: (int)version;
 }
 
 static sqlite3_stmt *prepare(Database *database, const char *sql)

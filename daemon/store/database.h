@@ -20,7 +20,6 @@ typedef struct Database {
     sqlite3 *connection;
     char *path;
     ARRAY(Statement) statements;
-    int version; /* once database_version has found it. A reader takes an older segment as it is */
     int failure; /* a negative errno: -ENOSPC, -EBADMSG for damage, -EPROTONOSUPPORT for another format... */
     Error cause;
     bool *met_damage;         /* or NULL: is set on damage, and if the file is no database */

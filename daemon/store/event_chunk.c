@@ -39,9 +39,8 @@ void event_chunks_insert(Database *database, int64_t window_id, int64_t window_s
 EventReader event_reader(Database *database, int64_t window_id, int64_t window_start_ns)
 {
     EventReader reader = {.database = database, .window_start_ns = window_start_ns};
-    if (database->version >= 2)
-        reader.rows =
-            database_query(database, "SELECT events FROM event_chunk WHERE id >= ? AND id < ?", CHUNKS_OF(window_id));
+    reader.rows =
+        database_query(database, "SELECT events FROM event_chunk WHERE id >= ? AND id < ?", CHUNKS_OF(window_id));
     return reader;
 }
 

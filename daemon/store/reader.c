@@ -67,18 +67,18 @@ void reader_recordings(Database *database, StoredRecordings *recordings)
     }
 }
 
-#define SELECT_WINDOWS(sources)                                                                                        \
-    "SELECT id, recording, start_ns, end_ns, period_ns, skipped, kind, " sources " FROM time_window"                   \
-    " WHERE start_ns < ?2 AND end_ns > ?1 AND (kind != ?3 OR (?4 AND start_ns >= ?1 AND end_ns <= ?2)) AND rollup "    \
-    "NOT IN"                                                                                                           \
-    " (SELECT id FROM time_window WHERE ?4 AND kind = ?3 AND start_ns >= ?1 AND end_ns BETWEEN ?1 AND ?2) ORDER BY "   \
-    "start_ns"
+/* A roll-up that lies within the range stands in for its windows. */
+static const char select_windows[] =
+    "SELECT id, recording, start_ns, end_ns, period_ns, skipped, kind, sources FROM time_window"
+    " WHERE start_ns < ?2 AND end_ns > ?1 AND (kind != ?3 OR (?4 AND start_ns >= ?1 AND end_ns <= ?2))"
+    " AND rollup NOT IN"
+    " (SELECT id FROM time_window WHERE ?4 AND kind = ?3 AND start_ns >= ?1 AND end_ns BETWEEN ?1 AND ?2)"
+    " ORDER BY start_ns";
 
 void reader_windows(Database *database, TimeRange range, bool takes_rollups, StoredWindows *windows)
 {
-    sqlite3_stmt *rows =
-        database_query(database, database->version < 2 ? SELECT_WINDOWS("'cpu'") : SELECT_WINDOWS("sources"),
-                       NUMBER(range.start_ns), NUMBER(range.end_ns), NUMBER(WINDOW_ROLLUP), NUMBER(takes_rollups));
+    sqlite3_stmt *rows = database_query(database, select_windows, NUMBER(range.start_ns), NUMBER(range.end_ns),
+                                        NUMBER(WINDOW_ROLLUP), NUMBER(takes_rollups));
     while (database_row(database, rows)) {
         StoredWindow window = {
             .id = sqlite3_column_int64(rows, 0),

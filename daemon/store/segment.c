@@ -25,12 +25,11 @@ static void migrate(Database *database, int version)
     char marks[96];
     snprintf(marks, sizeof marks, "PRAGMA application_id = %d; PRAGMA user_version = %d", SEGMENT_APPLICATION_ID,
              SEGMENT_VERSION);
-    if (version < SEGMENT_VERSION) {
-        for (; version < SEGMENT_VERSION; version++)
-            database_script(database, segment_migrations[version]);
-        database_script(database, marks);
-        database->version = SEGMENT_VERSION;
-    }
+    if (version == SEGMENT_VERSION)
+        return;
+    for (int next = MAXIMUM(version + 1, SEGMENT_FIRST_VERSION); next <= SEGMENT_VERSION; next++)
+        database_script(database, segment_scripts[next]);
+    database_script(database, marks);
 }
 
 /* A directory's owner could also swap the log beside the file. Some file systems give everything one owner. */

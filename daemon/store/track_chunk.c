@@ -10,8 +10,6 @@ void track_chunk_insert(Database *database, int64_t id, uint32_t series, const B
 
 void track_chunks_list(Database *database, int64_t window_id, int64_t window_start_ns, TrackChunks *chunks)
 {
-    if (database->version < 2)
-        return;
     sqlite3_stmt *rows =
         database_query(database, "SELECT id, series FROM track_chunk WHERE id >= ? AND id < ?", CHUNKS_OF(window_id));
     while (database_row(database, rows)) {

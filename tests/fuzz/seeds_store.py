@@ -16,7 +16,7 @@ STACKS = {("main", "serve", "parse#10"): 20, ("main", "hash#3<<lookup#9", "read_
 
 def write_segment(path):
     start, recorded = (T + 20) * SECOND, {**WEB, "pid": "7", "recording": "r"}
-    with Segment(path, version=2) as segment:
+    with Segment(path) as segment:
         for at in (T, T + 10):
             window = segment.window(at, at + 10, (WEB, STACKS), (DB, {("main", "walk", "walk"): at - T + 1}), lost=7)
             woken = {**WEB, "cause": "timer", "waker": "tick", "idle": "true"}
