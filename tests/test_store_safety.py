@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from harness import BUILD, SANITIZED, Store, needs_root, run
+from harness import BUILD, SANITIZED, Store, needs_root, run, wait_until
 from mishaps import THINNED, sound_rows
 from test_history import DAY, HOUR, MIB, SECOND, START, ask, check_sums, generate, windows_in
 
@@ -163,8 +163,8 @@ def test_a_copy_of_the_open_segment_counts_once(daemon, shell, named):
 
 
 @pytest.mark.parametrize("command", [["timeline"], ["query", "--format", "folded"], ["doctor", "--format", "json"]])
-@pytest.mark.parametrize("target", ["one.db", "./link", "one.db-wal", "other.db", "store/recording-r.db", "store/new.db",
-                                    "store/lock"])
+@pytest.mark.parametrize("target", ["one.db", "./link", "one.db-wal", "other.db", "store/recording-r.db",
+                                    "store/new.db", "store/lock"])
 def test_an_answer_is_never_written_over_a_store(scratch, command, target):
     (scratch / "input").write_text("main;work 7\n")
     for name in ("one.db", "other.db", "store"):
@@ -182,8 +182,8 @@ def test_an_answer_is_not_appended_to_a_store_but_may_lie_in_its_directory(plain
     segment = plain.path / f"recording-{plain.name}.db"
     before = segment.read_bytes()
     with segment.open("ab") as output:
-        assert subprocess.run([BUILD / "profctl", *plain.target, "query", plain.selector], stdout=output).returncode == 2
-    assert segment.read_bytes() == before
+        result = subprocess.run([BUILD / "profctl", *plain.target, "query", plain.selector], stdout=output)
+    assert result.returncode == 2 and segment.read_bytes() == before
     plain.ctl("query", plain.selector, "-o", plain.path / "answer.folded")
     assert (plain.path / "answer.folded").read_text() == "main;work 7\n"
 
@@ -244,3 +244,14 @@ def test_an_import_that_would_take_from_the_reserve_is_refused_whole(disk, scrat
     disk.leave_spare(1500 * 1024)
     assert "leaves its last 4.0 MiB" in disk.ctl(store, "import", scratch / "input", status=1).stderr
     assert disk.free >= disk.RESERVE + 1490 * 1024
+
+
+@needs_root
+def test_the_history_and_its_cache_of_names_leave_the_reserve_alone(disk, start_daemon, shell, named):
+    disk.leave_spare(1400 * 1024)
+    daemon = start_daemon("--pid", shell.pid, "--window", "100ms", "--db", disk.path / "store", prefix=disk.prefix)
+    shell.run(f"while :; do {named('inner')} 0.01; sleep 0.05; done >/dev/null &")
+    wait_until(lambda: daemon.status()["lost_by_reason"]["not_stored"], 60)
+    assert disk.free >= disk.RESERVE
+    run("rm", f"{disk.seen}/filler")
+    wait_until(lambda: not daemon.status()["problems"])

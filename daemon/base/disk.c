@@ -2,6 +2,8 @@
 
 #include <sys/statvfs.h>
 
+#include "base/io.h"
+
 /*
  * The reserve is a twentieth of the disk, within these bounds. The lower one is enough for logs and a package upgrade,
  * and gives way on a disk so small that it would take more than a quarter.
@@ -35,10 +37,10 @@ DiskRoom disk_room_at(const char *path)
     return room_from(&disk);
 }
 
-DiskRoom disk_room_of(int fd)
+int disk_write_all(int fd, const void *bytes, size_t size)
 {
     struct statvfs disk;
-    if (fstatvfs(fd, &disk) < 0)
-        return unlimited;
-    return room_from(&disk);
+    if (fstatvfs(fd, &disk) == 0 && room_from(&disk).spare_bytes < size)
+        return -ENOSPC;
+    return io_write_all(fd, bytes, size);
 }

@@ -2,6 +2,7 @@
 
 #include <curl/curl.h>
 
+#include "base/disk.h"
 #include "base/io.h"
 #include "base/text.h"
 #include "jobs/confine.h"
@@ -21,7 +22,7 @@ typedef struct Download {
 static size_t on_bytes(char *bytes, size_t size, size_t count, void *context)
 {
     Download *download = context;
-    download->failure = io_write_all(STDOUT_FILENO, bytes, size * count);
+    download->failure = disk_write_all(STDOUT_FILENO, bytes, size * count);
     download->bytes += size * count;
     return download->failure ? 0 : size * count;
 }

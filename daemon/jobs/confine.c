@@ -91,6 +91,7 @@ static int allow_computing(scmp_filter_ctx filter)
         {SCMP_SYS(mmap), SCMP_A2(SCMP_CMP_MASKED_EQ, PROT_EXEC, 0)},
         {SCMP_SYS(mprotect), SCMP_A2(SCMP_CMP_MASKED_EQ, PROT_EXEC, 0)},
         {SCMP_SYS(newfstatat), SCMP_A3(SCMP_CMP_EQ, AT_EMPTY_PATH)}, /* glibc's fstat */
+        {SCMP_SYS(fstatfs), SCMP_A0(SCMP_CMP_EQ, STDOUT_FILENO)},    /* to keep to the disk's reserve */
         {SCMP_SYS(sendmsg), SCMP_A0(SCMP_CMP_EQ, JOB_QUESTION_FD)},
         {SCMP_SYS(recvmsg), SCMP_A0(SCMP_CMP_EQ, JOB_QUESTION_FD)},
         {SCMP_SYS(fcntl), SCMP_A1(SCMP_CMP_EQ, F_GETFD)},

@@ -150,6 +150,35 @@ static int apply_line(void *context, const char *key, const char *value, Error *
     return r < 0 ? error_set(error, r, "%s: %s", setting->name, error->message) : 0;
 }
 
+/* A URL may have a password before its host, or a token in its path or its query. */
+static bool may_hold_secret(const char *flag)
+{
+    static const char *const names[] = {"push", "push-header", "push-proxy", "debuginfod"};
+    const char *name = string_after(flag, "--") ?: "";
+    const Setting *setting = find_setting(name, strcspn(name, "="));
+    for (size_t i = 0; setting && i < COUNT_OF(names); i++)
+        if (string_equal(setting->name, names[i]))
+            return true;
+    return false;
+}
+
+int config_take_arguments(int argc, char **argv, StringArray *copy, Error *error)
+{
+    for (int i = 0; i < argc; i++)
+        if (strings_push(copy, argv[i]) < 0)
+            return error_memory(error);
+
+    for (int i = 1; i < argc; i++) {
+        if (!may_hold_secret(copy->items[i]))
+            continue;
+        char *equals = strchr(argv[i], '=');
+        char *value = equals ? equals + 1 : argv[i + 1];
+        if (value)
+            memset(value, '*', strlen(value));
+    }
+    return 0;
+}
+
 /* Applies the flags if there is a layer; in any case finds the config file. */
 static int read_flags(Config *config, Layer *layer, Error *error)
 {
@@ -178,6 +207,10 @@ static int read_flags(Config *config, Layer *layer, Error *error)
 
         if (!setting || setting->offset == offsetof(Config, private_fd))
             config->file = setting ? NULL : value;
+        /* The installed config is for root alone, and anyone may replay a capture. */
+        bool is_replay = setting && setting->offset == offsetof(Config, replay);
+        if (is_replay && config->file == installed_config_file && access(config->file, R_OK) < 0)
+            config->file = NULL;
         int r = setting && layer ? apply(layer, setting, value, error) : 0;
         if (r < 0)
             return error_set(error, r, "--%s: %s", setting->name, error->message);

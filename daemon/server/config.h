@@ -44,6 +44,12 @@ typedef enum ConfigChange {
     CHANGE_AT_RESTART = 4,
 } ConfigChange;
 
+/*
+ * Copies the arguments, and overwrites those of the originals that may hold a password, which ps shows to every user.
+ * Load the config from the copy.
+ */
+int config_take_arguments(int argc, char **argv, StringArray *copy, Error *error);
+
 /* Takes the defaults, then the file, then the flags. Returns a ConfigAction. Release `config` in any case. */
 int config_load(int argc, char **argv, Config *config, Error *error);
 void config_release(Config *config);

@@ -55,10 +55,15 @@ int main(int argc, char **argv)
         return 0;
     }
 
+    SCOPED(strings_release) StringArray arguments = {0};
     SCOPED(config_release) Config config = {0};
     SCOPED(fd_close) int passed_fd = -1;
     Error error;
-    int r = listener_take_passed(&passed_fd, &error) ?: config_load(argc, argv, &config, &error);
+    int r = config_take_arguments(argc, argv, &arguments, &error);
+    if (r == 0)
+        r = listener_take_passed(&passed_fd, &error);
+    if (r == 0)
+        r = config_load(argc, arguments.items, &config, &error);
     if (r < 0)
         return fail(2, passed_fd, &error);
     if (r == CONFIG_HELP)

@@ -1,5 +1,6 @@
 #include <stdio.h>
 
+#include "base/disk.h"
 #include "base/io.h"
 #include "binary/names_writer.h"
 #include "binary/runtimes/jit_file.h"
@@ -21,7 +22,7 @@ static void ask_daemon(UNUSED DebugFinder *finder, const char *build_id, const c
 
 static int write_result(const Buffer *result, Error *error)
 {
-    int r = io_write_all(STDOUT_FILENO, result->bytes, result->size);
+    int r = disk_write_all(STDOUT_FILENO, result->bytes, result->size);
     return r < 0 ? error_set(error, r == -EFBIG ? r : -ENOSPC, "the result cannot be written: %s", strerror(-r)) : 0;
 }
 
