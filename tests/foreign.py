@@ -106,6 +106,36 @@ CPUPROFILE = json.dumps({
     "startTime": 1000, "endTime": 1400, "samples": [2, 3, 3], "timeDeltas": [100, 250, -50]},
     ensure_ascii=False, indent=1) + "\n"
 
+BPFTRACE = """\
+Attaching 1 probe...
+^C
+
+@[, , swapper/0]: 2
+@[
+    vfs_read+16
+    entry_SYSCALL_64_after_hwframe+110
+,
+    café(int)+18
+    0x401234
+, web]: 5
+"""
+
+SPEEDSCOPE = json.dumps({
+    "profiles": [{"type": "sampled", "name": "a", "samples": [[0, 1], [0], [0, 1]], "weights": [0.01, 0.02, 0.01],
+                  "unit": "seconds"},
+                 {"type": "evented", "name": "b", "unit": "milliseconds", "startValue": 0, "endValue": 12, "events": [
+                     {"type": "O", "frame": 0, "at": 1}, {"type": "O", "frame": 1, "at": 2},
+                     {"at": 4.5, "type": "C", "frame": 1}, {"type": "C", "frame": 0, "at": 10}]}],
+    "shared": {"frames": [{"name": "main", "file": None}, {"name": "café", "file": "b.py", "line": 5}]},
+    "$schema": "https://www.speedscope.app/file-format-schema.json"}, ensure_ascii=False, indent=1) + "\n"
+
+HEAPPROFILE = json.dumps({
+    "head": {"callFrame": {"functionName": "(root)"}, "selfSize": 0, "id": 1, "children": [
+        {"callFrame": {"functionName": "load", "url": "a.js", "lineNumber": 2.0}, "selfSize": 512, "id": 2,
+         "children": [
+             {"callFrame": {"functionName": "fill"}, "selfSize": 8192, "id": 3, "children": []}]}]},
+    "samples": [{"size": 512, "nodeId": 2}, {"size": 4096, "nodeId": 3}, {"size": 4096, "nodeId": 3}]})
+
 NOBODY = "[no comm];[no thread];"
 FILES = {
     "folded": (FOLDED, {NOBODY + "main;café;read_[k]": 4, NOBODY + "main;libfoo.so+0x1a20": 4,
@@ -113,6 +143,9 @@ FILES = {
     "perf-script": (PERF_SCRIPT, {"Web Thread 2;Web Thread 2;ns::main;ns::café x.cc:12;vfs_read_[k]": 1000000,
                                   "dd;dd;main;dd": 500000}),
     "dtrace": (DTRACE, {NOBODY + "0x104d08831;Matrix::operator+;café;read": 7, NOBODY + "main": 2}),
+    "bpftrace": (BPFTRACE, {NOBODY + "0x401234;café;entry_SYSCALL_64_after_hwframe_[k];vfs_read_[k]": 5,
+                            NOBODY + "[unknown]": 2}),
+    "speedscope": (SPEEDSCOPE, {NOBODY + "main": 26500000, NOBODY + "main;café b.py:5": 22500000}),
     "instruments": (INSTRUMENTS, {"web;Main Thread;main": 250000000, "web;Main Thread;main;café": 1200000000,
                                   "web;Main Thread;main;café;s": 49500000, "web;Main Thread;main;café;min": 500000}),
     "sample": (SAMPLE, {"web;com.apple.main-thread;main main.c:7" + rest: value for rest, value in

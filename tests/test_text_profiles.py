@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from foreign import CALLGRIND, DTRACE, FILES, FOLDED, INSTRUMENTS, PERF_SCRIPT, SAMPLE
+from foreign import BPFTRACE, CALLGRIND, DTRACE, FILES, FOLDED, INSTRUMENTS, PERF_SCRIPT, SAMPLE
 from harness import NOBODY, Store, as_user, needs_root, run
 
 
@@ -47,7 +47,7 @@ OF_LINES = {
 @pytest.mark.parametrize("name", FILES)
 def test_a_file_gives_the_same_however_it_was_saved(plain, name):
     text, expected = FILES[name]
-    for how, save in (SAVINGS | (OF_LINES if name != "chrome" else {})).items():
+    for how, save in (SAVINGS | (OF_LINES if name not in ("chrome", "speedscope") else {})).items():
         said = plain.load_text(save(text))
         assert stacks_of(plain) == expected, how
         assert "cut off" not in said and (how == "a banner" or "left out" not in said), (how, said)
@@ -71,8 +71,9 @@ def test_an_ordinary_user_imports_and_queries(public_build, scratch):
 
 @pytest.mark.parametrize("text, end, kept", [
     (PERF_SCRIPT, "main+0x4 (/usr/b", 1000000), (DTRACE, "web`main\n", 7), (SAMPLE, "3 read", 6),
-    (CALLGRIND, "fi=(3)", 70), (INSTRUMENTS, "49.50 ms    3.3%\t49", 1450000000)],
-    ids=["perf-script", "dtrace", "sample", "callgrind", "instruments"])
+    (CALLGRIND, "fi=(3)", 70), (INSTRUMENTS, "49.50 ms    3.3%\t49", 1450000000),
+    (BPFTRACE + "@[\n  a+1\n", "a+1", 7)],
+    ids=["perf-script", "dtrace", "sample", "callgrind", "instruments", "bpftrace"])
 def test_a_file_that_is_cut_off_gives_what_is_whole_and_says_so(checked, text, end, kept):
     said = checked.load_text(text[:text.index(end) + len(end)])
     assert "cut off" in said and sum(checked.folded().values()) == kept
@@ -185,7 +186,7 @@ def test_export_and_import_keep_the_stacks_or_for_callgrind_the_own_and_the_call
         for pair in zip(frames, frames[1:]):
             edges[pair] += value
     plain.load_text("".join(f"{stack} {value}\n" for stack, value in stacks.items()))
-    for ending in (".pb.gz", ".folded"):
+    for ending in (".pb.gz", ".folded", ".speedscope"):
         plain.load(exported(plain, scratch, ending))
         assert plain.folded() == stacks, ending
     assert plain.edges() == edges

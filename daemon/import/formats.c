@@ -2,10 +2,13 @@
 
 #include <inttypes.h>
 
-static const Importer *const importers[] = {&importer_perf,         &importer_esp32,        &importer_pprof,
-                                            &importer_chrome,       &importer_callgrind,    &importer_instruments,
-                                            &importer_macos_sample, &importer_esp32_report, &importer_freertos,
-                                            &importer_perf_script,  &importer_dtrace,       &importer_folded};
+#include "import/unsupported.h"
+
+static const Importer *const importers[] = {&importer_perf,        &importer_esp32,        &importer_pprof,
+                                            &importer_speedscope,  &importer_chrome,       &importer_callgrind,
+                                            &importer_instruments, &importer_macos_sample, &importer_esp32_report,
+                                            &importer_freertos,    &importer_perf_script,  &importer_dtrace,
+                                            &importer_bpftrace,    &importer_folded,       &importer_folded_diff};
 
 #define HEAD_BYTES MIB
 
@@ -22,14 +25,22 @@ typedef struct Poll {
     bool has_noise; /* as a serial line has while a device starts */
 } Poll;
 
-static void count_line(Poll *poll, Word line, uint64_t number)
+static void count_line(Poll *poll, Word line, const Lines *lines)
 {
     poll->lines += *line.at != '#';
     for (size_t i = 0; i < COUNT_OF(importers); i++) {
-        Claim claim = importers[i]->claims ? importers[i]->claims(line) : CLAIM_NONE;
+        if (!importers[i]->claims)
+            continue;
+        Claim claim = importers[i]->claims(line);
+        /* The head, or the file, may be cut off in its last line. */
+        if (claim == CLAIM_AGAINST && lines->is_unended)
+            claim = CLAIM_NONE;
+
         Votes *votes = &poll->votes[i];
-        if (!votes->claims[claim]++ && claim > CLAIM_FAINT && (claim == CLAIM_SURE || !votes->first_line))
-            votes->first_line = number;
+        bool is_first_sure = claim == CLAIM_SURE && !votes->claims[CLAIM_SURE];
+        if (is_first_sure || (claim == CLAIM_LIKELY && !votes->first_line))
+            votes->first_line = lines->number;
+        votes->claims[claim]++;
     }
 }
 
@@ -40,18 +51,20 @@ static bool is_binary(Cursor head)
 
 static void take_poll(Cursor head, Poll *poll)
 {
-    Input held = {.held = {(uint8_t *)head.at, (size_t)(head.end - head.at)}, .has_ended = true};
+    Input held = input_over(head);
     SCOPED(lines_release) Lines lines = {.input = &held};
     *poll = (Poll){.has_noise = is_binary(head)};
     for (Word line; lines_next(&lines, &line);)
         if (line.size)
-            count_line(poll, line, lines.number);
+            count_line(poll, line, &lines);
 }
 
 static uint64_t score_of(const Poll *poll, size_t index)
 {
     const uint64_t *claims = poll->votes[index].claims;
     uint64_t all = claims[CLAIM_FAINT] + claims[CLAIM_LIKELY];
+    if (claims[CLAIM_AGAINST])
+        return 0;
     if (claims[CLAIM_SURE])
         return UINT32_MAX;
     if (poll->has_noise && !importers[index]->is_in_logs)
@@ -78,27 +91,11 @@ static int choose_by_lines(Cursor head, const Importer **ret, Error *error)
     return score_of(&poll, best) > 0;
 }
 
-static const char *hint_for(Word head)
-{
-    static const char *const others[][2] = {
-        {"\3757zXZ", "it is packed with xz; unpack it first"},
-        {"BZh", "it is packed with bzip2; unpack it first"},
-        {"PK\3\4", "it is a zip archive; unpack it first"},
-        {"\177ELF", "it is a program; import the profile, and give this with --elf"},
-        {"SQLite format 3", "it is a database; if it is profd's, read it with --db"}};
-    for (size_t i = 0; i < COUNT_OF(others); i++)
-        if (word_cut_start(&head, others[i][0]))
-            return others[i][1];
-    return NULL;
-}
-
 static int refuse(Cursor bytes, const char *names, Error *error)
 {
     Word head = word_between((const char *)bytes.at, (const char *)bytes.end);
     if (!head.size)
         return error_set(error, -EBADMSG, "it is empty");
-    if (hint_for(head))
-        return error_set(error, -EBADMSG, "%s", hint_for(head));
     if (is_binary(bytes))
         return error_set(error, -EBADMSG, "its bytes from offset 0 are not those of any format that profd reads (%s)",
                          names);
@@ -115,6 +112,11 @@ int formats_choose(const char *name, Input *input, const Importer **ret, Error *
 {
     SCOPED(buffer_release) Buffer names = {0};
     Cursor head = input_peek(input, HEAD_BYTES);
+    /* This comes first, since some of those have lines that pass for another format's. */
+    const char *unsupported = unsupported_describe(head);
+    if (unsupported && !*name)
+        return error_set(error, -EBADMSG, "%s", unsupported);
+
     for (size_t i = 0; i < COUNT_OF(importers); i++) {
         *ret = importers[i];
         if (*name ? string_equal(name, (*ret)->name) : (*ret)->recognises && (*ret)->recognises(head))

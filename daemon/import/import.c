@@ -20,6 +20,7 @@ static void import_free(Import *import)
     ARRAY_EACH(type, &import->types)
         free(*type);
     array_release(&import->types);
+    interner_release(&import->stack_hashes);
     interner_release(&import->frame_keys);
     array_release(&import->frames);
     buffer_release(&import->key);
@@ -93,6 +94,12 @@ static int explain(int failure, Error *error)
 {
     if (failure == -ENOMEM || failure == -EFBIG)
         return error_set(error, failure, "it has too many different stacks or names; import a shorter recording");
+    /* Not as -ENOSPC, for which a worker is run again: a pipe cannot be read twice. */
+    if (failure == -ENOSPC)
+        return error_set(error, -EIO, "its result waits in /var/tmp, whose disk is nearly full; free some space");
+    if (failure == -EMLINK)
+        return error_set(error, -EBADMSG, "it has more than %d different stacks; import a shorter recording",
+                         IMPORT_MAX_STACKS);
     if (failure == -EOVERFLOW)
         return error_set(error, -EBADMSG, "its values add up to 2^63 or more");
     if (failure == -E2BIG)
@@ -109,12 +116,15 @@ int import_run(const char *format, int input_fd, const FileSupplier *supplier, i
     import->lines.input = &import->input;
     import->files.supplier = supplier;
     import->output_fd = output_fd;
+    import->stack_hashes = INTERNER_OF(uint64_t);
     int r = read_file(format, import, error);
     if (r < 0)
         return r;
     import_finish_windows(import);
+    if (import->failure)
+        return explain(import->failure, error);
     add_notes(import);
-    if (!import->items && !import->failure)
+    if (!import->items)
         return error_set(error, -ENODATA, "it has no samples%s%s", import->notes.count ? ": " : "",
                          import->notes.count ? import->notes.items[0] : "");
 

@@ -9,10 +9,14 @@
 
 #define IMPORT_MAX_TYPES 512
 
+/* Different stacks in one file. A query could not hold many more. */
+#define IMPORT_MAX_STACKS 2000000
+
 typedef struct ImportedType {
     ProfileType type;
     char name[101], unit[31];
     bool guesses_samples; /* the file has only sums, so the number of samples is read from their common divisor */
+    uint64_t resolution;  /* 0, or what the file's values were multiplied by, which is no such divisor */
     uint64_t total;
 } ImportedType;
 
@@ -44,6 +48,7 @@ typedef struct Import {
     uint64_t lost[SOURCE_COUNT][LOSS_COUNT];
     StringArray notes;
     ARRAY(ImportedType *) types;
+    Interner stack_hashes; /* of the windows so far */
     Interner frame_keys;
     ARRAY(Frame) frames;
     size_t modules;
@@ -92,7 +97,8 @@ static inline void import_skip_line(Import *import)
 
 typedef enum Claim {
     CLAIM_NONE,
-    CLAIM_FAINT, /* it counts only if nearly all lines are claimed */
+    CLAIM_AGAINST, /* a file with such a line is not of this format */
+    CLAIM_FAINT,   /* it counts only if nearly all lines are claimed */
     CLAIM_LIKELY,
     CLAIM_SURE, /* no other format has such a line */
     CLAIM_COUNT,

@@ -20,6 +20,15 @@
 #define FIELDS_OF_BYTES (0x7e | 1 << 11)
 #define FIELDS_OF_EITHER (1 << 13)
 
+/* pprof puts this label on the samples that -diff_base has subtracted. */
+#define LABEL_OF_BASE "pprof::base"
+
+/* A column with negative values, as in Go's heap?seconds=N, becomes two types, since stored values have no sign. */
+typedef enum Direction {
+    DIRECTION_INCREASE,
+    DIRECTION_DECREASE,
+} Direction;
+
 typedef struct Reader {
     Import *import;
     Pprof__Profile *profile;
@@ -109,13 +118,24 @@ static bool find_id(Reader *reader, const Interner *ids, uint64_t id, const char
     return false;
 }
 
+/* No line can refer to it. It takes its place under a key of another size, which no id has. */
+static void add_unnumbered_function(Reader *reader, uint32_t index)
+{
+    import_note(reader->import, "some of its functions have no id, so their frames have no names");
+    if (interner_add(&reader->function_ids, &index, sizeof index, &(uint32_t){0}) < 0)
+        reader->import->failure = -ENOMEM;
+}
+
 static void number_parts(Reader *reader)
 {
     const Pprof__Profile *profile = reader->profile;
     for (size_t i = 0; i < profile->n_mapping; i++)
         add_id(reader, &reader->mapping_ids, profile->mapping[i]->id);
-    for (size_t i = 0; i < profile->n_function; i++)
-        add_id(reader, &reader->function_ids, profile->function[i]->id);
+    for (uint32_t i = 0; i < profile->n_function; i++)
+        if (profile->function[i]->id)
+            add_id(reader, &reader->function_ids, profile->function[i]->id);
+        else
+            add_unnumbered_function(reader, i);
     for (size_t i = 0; i < profile->n_location; i++)
         add_id(reader, &reader->location_ids, profile->location[i]->id);
     if (ARRAY_EXTEND(&reader->frames, profile->n_location) < 0)
@@ -214,35 +234,99 @@ static size_t find_column(Reader *reader, Word name)
     return column;
 }
 
-static int add_column(Reader *reader, size_t column, Error *error)
+static int check_samples(Reader *reader, Error *error)
 {
     const Pprof__Profile *profile = reader->profile;
-    const Pprof__ValueType *own = profile->sample_type[column];
-    size_t counts = find_column(reader, word_of("samples"));
-    ImportedType *type = import_type(reader->import, string_at(reader, own->type), string_at(reader, own->unit));
-    if (type && type->total)
-        return error_set(error, -EBADMSG, "it has the sample type %s twice", type->name);
-    if (type)
-        type->guesses_samples = counts == profile->n_sample_type && !profile_type_is_memory(type->name) &&
-                                !string_ends_with(type->name, "objects");
-    for (size_t i = 0; i < profile->n_sample && !reader->fault && !reader->import->failure; i++) {
+    for (size_t i = 0; i < profile->n_sample; i++) {
         const Pprof__Sample *sample = profile->sample[i];
         if (sample->n_value != profile->n_sample_type)
             return error_set(error, -EBADMSG, "its sample number %zu has %zu values for %zu types", i + 1,
                              sample->n_value, profile->n_sample_type);
-        if (sample->value[column] < 0)
-            return error_set(
-                error, -EBADMSG,
-                "its sample number %zu is negative, as in a difference; import both profiles, and use profctl diff",
-                i + 1);
-        if (!sample->value[column])
-            continue;
-        set_stack(reader, sample);
-        set_labels(reader, sample);
-        import_count(reader->import, type, (uint64_t)sample->value[column],
-                     counts < sample->n_value ? (uint64_t)MAXIMUM(sample->value[counts], 0) : 0);
+        for (size_t label = 0; label < sample->n_label; label++)
+            if (word_is(string_at(reader, sample->label[label]->key), LABEL_OF_BASE))
+                return error_set(error, -EBADMSG,
+                                 "it is a comparison of two profiles; import both of those, and use profctl diff");
     }
     return 0;
+}
+
+static bool has_negative_values(const Pprof__Profile *profile, size_t column)
+{
+    for (size_t i = 0; i < profile->n_sample; i++)
+        if (profile->sample[i]->value[column] < 0)
+            return true;
+    return false;
+}
+
+static uint64_t magnitude_of(int64_t value)
+{
+    return value < 0 ? -(uint64_t)value : (uint64_t)value;
+}
+
+/* NULL after a failure. Times become nanoseconds. */
+static ImportedType *type_of_column(Reader *reader, size_t column, const char *ending, bool has_counts)
+{
+    const Pprof__ValueType *own = reader->profile->sample_type[column];
+    Word name = string_at(reader, own->type);
+    Word unit = string_at(reader, own->unit);
+    uint64_t unit_ns = import_time_unit_ns(unit);
+    char whole_name[128];
+    snprintf(whole_name, sizeof whole_name, "%.*s%s", WORD_SHOWN(name), ending);
+    ImportedType *type = import_type(reader->import, word_of(whole_name), unit_ns ? word_of("ns") : unit);
+    if (!type)
+        return NULL;
+
+    type->resolution = unit_ns ?: 1;
+    type->guesses_samples = !has_counts && !profile_type_is_memory(name.at) && !word_cut_end(&name, "objects");
+    return type;
+}
+
+static int add_column(Reader *reader, size_t column, Direction direction, Error *error)
+{
+    static const char *const endings[] = {[DIRECTION_INCREASE] = "_increase", [DIRECTION_DECREASE] = "_decrease"};
+    const Pprof__Profile *profile = reader->profile;
+    Import *import = reader->import;
+    bool is_signed = has_negative_values(profile, column);
+    if (!is_signed && direction == DIRECTION_DECREASE)
+        return 0;
+    if (is_signed)
+        import_note(import, "it is a change over time: a type with negative values is split into NAME_increase and "
+                            "NAME_decrease, and its net change is the first less the second");
+
+    size_t counts = find_column(reader, word_of("samples"));
+    bool has_counts = counts < profile->n_sample_type;
+    ImportedType *type = type_of_column(reader, column, is_signed ? endings[direction] : "", has_counts);
+    if (!type)
+        return 0;
+    if (type->total)
+        return error_set(error, -EBADMSG, "it has the sample type %s twice", type->name);
+
+    for (size_t i = 0; i < profile->n_sample && !reader->fault && !import->failure; i++) {
+        const Pprof__Sample *sample = profile->sample[i];
+        int64_t value = sample->value[column];
+        if (!value || (value < 0) != (direction == DIRECTION_DECREASE))
+            continue;
+
+        uint64_t scaled;
+        if (__builtin_mul_overflow(magnitude_of(value), type->resolution, &scaled)) {
+            import->failure = -EOVERFLOW;
+            break;
+        }
+        set_stack(reader, sample);
+        set_labels(reader, sample);
+        import_count(import, type, scaled, has_counts ? magnitude_of(sample->value[counts]) : 0);
+    }
+    return 0;
+}
+
+/* The type that is first given a sample becomes the default, so the file's own default goes first. */
+static int add_columns(Reader *reader, size_t first, Direction direction, Error *error)
+{
+    int r = add_column(reader, first, direction, error);
+    for (size_t column = 0; column < reader->profile->n_sample_type && r == 0 && !reader->import->failure; column++)
+        if (column != first)
+            r = add_column(reader, column, direction, error);
+    return r;
 }
 
 static void set_times(Reader *reader)
@@ -255,12 +339,23 @@ static void set_times(Reader *reader)
         import_cover(import, 0, (uint64_t)profile->duration_nanos);
     else
         import_cover_unknown(import);
-    if (profile->period_type && word_is(string_at(reader, profile->period_type->unit), "nanoseconds") &&
-        profile->period > 0 && profile->period < MAX_TIME_NS)
-        import->period_ns = (uint64_t)profile->period;
+    if (!profile->period_type)
+        return;
+    int64_t unit_ns = (int64_t)import_time_unit_ns(string_at(reader, profile->period_type->unit));
+    if (unit_ns && profile->period > 0 && profile->period < MAX_TIME_NS / unit_ns)
+        import->period_ns = (uint64_t)(profile->period * unit_ns);
 }
 
-/* The default type goes first. Unless the file names one, that is its last. */
+/* Unless the file names one, that is its last. */
+static size_t default_column(Reader *reader)
+{
+    size_t last = reader->profile->n_sample_type - 1;
+    if (!reader->profile->default_sample_type)
+        return last;
+    size_t named = find_column(reader, string_at(reader, reader->profile->default_sample_type));
+    return MINIMUM(named, last);
+}
+
 static int pprof_read(Import *import, Error *error)
 {
     SCOPED(reader_release) Reader reader = {.import = import};
@@ -270,16 +365,22 @@ static int pprof_read(Import *import, Error *error)
     size_t count = reader.profile->n_sample_type;
     if (!count || !reader.profile->n_string_table)
         return error_set(error, -EBADMSG, "it has no %s; it may be cut off", count ? "strings" : "sample types");
+    r = check_samples(&reader, error);
+    if (r < 0)
+        return r;
+
     number_parts(&reader);
     set_times(&reader);
-    size_t first =
-        reader.profile->default_sample_type
-            ? MINIMUM(find_column(&reader, string_at(&reader, reader.profile->default_sample_type)), count - 1)
-            : count - 1;
-    r = add_column(&reader, first, error);
-    for (size_t column = 0; column < count && r == 0 && !import->failure; column++)
-        r = column == first ? 0 : add_column(&reader, column, error);
-    return r ?: reader.fault ? error_set(error, -EBADMSG, "it names %s, so it is damaged or cut off", reader.fault) : 0;
+    size_t first = default_column(&reader);
+    r = add_columns(&reader, first, DIRECTION_INCREASE, error);
+    if (r < 0)
+        return r;
+    r = add_columns(&reader, first, DIRECTION_DECREASE, error);
+    if (r < 0)
+        return r;
+    if (reader.fault)
+        return error_set(error, -EBADMSG, "it names %s, so it is damaged or cut off", reader.fault);
+    return 0;
 }
 
 const Importer importer_pprof = {"pprof", .recognises = pprof_recognises, .read = pprof_read};

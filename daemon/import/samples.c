@@ -2,6 +2,9 @@
 
 #include <ctype.h>
 #include <stdio.h>
+#include <strings.h>
+
+#include "base/clock.h"
 
 #define MAX_NAME_BYTES 60
 #define MAX_LABELS 64
@@ -61,6 +64,21 @@ ImportedType *import_type(Import *import, Word name, Word unit)
         snprintf(type.name + length, sizeof type.name - length, attempt > 1 ? "_%.28s%d" : "_%.28s", type.unit,
                  attempt);
     return find_type(import, type.name) ?: add_type(import, &type);
+}
+
+uint64_t import_time_unit_ns(Word unit)
+{
+    static const struct {
+        const char *name;
+        int64_t ns;
+    } units[] = {{"nanosecond", 1},          {"ns", 1},         {"microsecond", NS_PER_US}, {"us", NS_PER_US},
+                 {"millisecond", NS_PER_MS}, {"ms", NS_PER_MS}, {"second", NS_PER_S},       {"s", NS_PER_S}};
+    if (unit.size > strlen("ns"))
+        word_cut_end(&unit, "s");
+    for (size_t i = 0; i < COUNT_OF(units); i++)
+        if (unit.size == strlen(units[i].name) && strncasecmp(unit.at, units[i].name, unit.size) == 0)
+            return (uint64_t)units[i].ns;
+    return 0;
 }
 
 ImportedType *import_edges_type(Import *import, const ImportedType *type)

@@ -12,6 +12,9 @@
  */
 ImportedType *import_type(Import *import, Word name, Word unit);
 
+/* The nanoseconds in a unit such as "microseconds" or "ms"; 0 if it is no unit of time. */
+uint64_t import_time_unit_ns(Word unit);
+
 /* The one that keeps the exact edges of `type`. */
 ImportedType *import_edges_type(Import *import, const ImportedType *type);
 

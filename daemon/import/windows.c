@@ -1,6 +1,7 @@
 /* Cuts an import's items into windows, and writes each out as it ends. */
 #include "base/clock.h"
-#include "base/io.h"
+#include "base/disk.h"
+#include "base/hash.h"
 #include "import/import.h"
 #include "model/dump.h"
 #include "model/window_queue.h"
@@ -14,9 +15,10 @@
 void import_flush(Import *import)
 {
     Buffer *output = &import->output;
-    import->failure = import->failure
-                          ?: output->failed ? -ENOMEM
-                                            : io_write_all(import->output_fd, output->bytes, output->size);
+    if (!import->failure && output->failed)
+        import->failure = -ENOMEM;
+    if (!import->failure)
+        import->failure = disk_write_all(import->output_fd, output->bytes, output->size);
     import->written += output->size;
     buffer_clear(output);
 }
@@ -37,6 +39,22 @@ static void mark_frames(const Window *window)
     }
 }
 
+/* By their hashes, which takes a few bytes for each. */
+static int count_stacks(Import *import, const Window *window)
+{
+    for (uint32_t id = 0; id < window->stacks.count; id++) {
+        const WindowFrame *frames = interner_key(&window->stacks, id);
+        uint64_t hash = 0;
+        for (size_t i = 0; i < interner_key_size(&window->stacks, id) / sizeof *frames; i++)
+            hash = hash_keyed_word(hash + window->files.items[frames[i].file].file->id.hash + frames[i].offset);
+        if (interner_add(&import->stack_hashes, &hash, sizeof hash, &(uint32_t){0}) < 0)
+            return -ENOMEM;
+    }
+    if (import->stack_hashes.count > IMPORT_MAX_STACKS)
+        return -EMLINK;
+    return 0;
+}
+
 static uint64_t common_divisor(uint64_t a, uint64_t b)
 {
     while (b)
@@ -45,8 +63,9 @@ static uint64_t common_divisor(uint64_t a, uint64_t b)
 }
 
 /* Too many samples would make a diff take noise for change, so in doubt each record stays one. */
-static void guess_samples(Window *window, const ProfileType *type)
+static void guess_samples(Window *window, const ImportedType *imported)
 {
+    const ProfileType *type = &imported->type;
     uint64_t weight = 0, total = 0;
     ARRAY_EACH(entry, &window->entries)
         if (entry->key.type == type) {
@@ -55,7 +74,7 @@ static void guess_samples(Window *window, const ProfileType *type)
         }
     if (weight < LEAST_WEIGHT && string_equal(type->unit, "count"))
         weight = 1;
-    else if (weight < LEAST_WEIGHT || string_equal(type->unit, "bytes"))
+    else if (weight < LEAST_WEIGHT * (imported->resolution ?: 1) || string_equal(type->unit, "bytes"))
         return;
     ARRAY_EACH(entry, &window->entries)
         if (entry->key.type == type && total / weight <= MOST_SAMPLES)
@@ -72,7 +91,9 @@ static void close_window(Import *import, uint64_t end_ns)
     memset(import->lost, 0, sizeof import->lost);
     ARRAY_EACH(type, &import->types)
         if ((*type)->guesses_samples)
-            guess_samples(window, &(*type)->type);
+            guess_samples(window, *type);
+    if (!import->failure)
+        import->failure = count_stacks(import, window);
     mark_frames(window);
     dump_append_window(&import->output, window);
     import_flush(import);

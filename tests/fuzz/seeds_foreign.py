@@ -7,7 +7,8 @@ import uuid
 import foreign
 from ctfdata import SECOND, Trace
 from harness import run
-from perfdata import CALLCHAIN, IBS_FETCH, IBS_OP, IDENTIFIER, IP, PERIOD, SAMPLE_ID_ALL, TID, TIME, PerfData, string
+from perfdata import (CALLCHAIN, IBS_FETCH, IBS_OP, IDENTIFIER, IP, PERIOD, SAMPLE_ID_ALL, TID, TIME, USER_CONTEXT,
+                      PerfData, string)
 from seeds_elf import BUILD_ID, IS_X86
 from seeds_text import parts
 from test_chrome import NAMES, chunk, event
@@ -136,9 +137,20 @@ callsite { name = "a\\"b"; line = -1; };
 trace {""")
 
 
+def perf_lbr():
+    data = PerfData(has_lbr=True)
+    data.map(7, 0x1000, "/bin/program")
+    data.lbr_sample(7, 10, [USER_CONTEXT, 0x1010, 0x1999], [(0x1220, 0x1000), (0x1330, 0x1200)])
+    return data.bytes
+
+
 def foreign_seeds(directory, messages):
     seeds = {name: [text] for name, (text, _) in foreign.FILES.items()}
-    seeds["chrome"] += chrome()
+    seeds["chrome"] += [*chrome(), foreign.HEAPPROFILE]
+    seeds["bpftrace"].append("@last[7]: 9\n\n@bytes[web,\n\t401234 main+4 (/bin/web)\n"
+                             ",\n\tffffffff81000010 read+1\n]: 3\n")
+    seeds["perf-script"].append("dd 7 [001] U 2026-12-25 03:12:00.000100 5.000001: 1000 cpu-clock:                0"
+                                "           401234 main+0x4 (/bin/dd) ABI:2 AX:0x1 insn: 90 4K\n")
     seeds["freertos"] += [interval(5, wifi=100, IDLE=900) + interval(7, wifi=700, IDLE=300),
                           since_boot([("a", 10), ("IDLE", 2**32 - 9)], "[03:12:00.123] ")
                           + since_boot([("a", 30), ("IDLE", 2**32 + 50)], "\x1b[0;32m2026-12-25T03:12:05Z ")]
@@ -149,12 +161,13 @@ def foreign_seeds(directory, messages):
     seeds["freertos"].append("".join(f"[03:12:0{at}.000] ".join(["", *table.splitlines(True)]) for at, table in (
         (0, since_boot([("twin", 10), ("twin", 20), ("IDLE", 70)])),
         (5, since_boot([("twin", 50), ("twin", 30), ("IDLE", 120)])))))
-    seeds["perf"] = [perf_pipe(), perf_ibs(), perf_packed(), perf_file()]
+    seeds["perf"] = [perf_pipe(), perf_ibs(), perf_packed(), perf_file(), perf_lbr()]
     seeds["pprof"] = [pprof(messages)]
     seeds["esp32"] = [sprof([(0x3000, 0x4004, 2), (0x4004, 0x4010, 1)], [(0x4010, 0x4004, 7)], slots=3)]
     folded = foreign.FOLDED.encode()
     seeds["detect"] = [found[0] for found in seeds.values()] + [
         gzip.compress(folded, mtime=0), zstd(folded), foreign.FOLDED.encode("utf-16"), foreign.FOLDED.encode("latin-1")]
+    seeds["folded-diff"] = ["main;parse 30 50\nmain;draw 10 0\n"]
     seeds["ctf"] = [ctf(directory), ctf(directory, compact=True, in_packets=True), ctf(directory, edit=ALIASES),
                     ctf(directory, compact=True, aligned=True, order="be", bits=32, hz=19_200_000)]
     return seeds

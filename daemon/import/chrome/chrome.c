@@ -1,4 +1,4 @@
-/* Chrome's trace format and V8's .cpuprofile: spans, counters and samples. */
+/* Chrome's trace format and V8's .cpuprofile and .heapprofile: spans, counters and samples. */
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -201,6 +201,8 @@ static int chrome_read(Import *import, Error *error)
         return r;
     if (!document->is_trace && !document->top.nodes.count)
         return error_set(error, -EBADMSG, "it is JSON, but has neither traceEvents nor the nodes of a V8 profile");
+    if (document->is_heap_profile && !document->is_trace)
+        return heap_profile_deliver(&chrome.items, error);
     items_add_events(&chrome.items);
     if ((r = items_add_samples(&chrome.items, error)) < 0)
         return r;

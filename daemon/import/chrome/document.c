@@ -4,14 +4,11 @@
 
 #include <inttypes.h>
 #include <math.h>
-#include <yajl/yajl_parse.h>
 
 #include "base/clock.h"
+#include "import/json_stream.h"
 
 #define MAX_TIME_US 2e15
-
-/* The parser holds a whole token. A screenshot is one. */
-#define MAX_TOKEN_BYTES (256 * MIB)
 
 typedef enum Place {
     IN_NOTHING, /* of use */
@@ -48,6 +45,7 @@ typedef enum Place {
     AT_NODE_ID,
     AT_PARENT,
     AT_HITS,
+    AT_BYTES,
     AT_FUNCTION,
     AT_URL,
     AT_LINE,
@@ -76,6 +74,7 @@ static const struct {
     {"local", OF(ID), AT_ID},
     {"global", OF(ID), AT_GLOBAL_ID},
     {"sf", OF(SAMPLE), AT_ID},
+    {"nodeId", OF(SAMPLE), AT_ID},
     {"data", OF(ARGUMENTS), IN_PROFILE},
     {"cpuProfile", OF(PROFILE), IN_PROFILE},
     {"profile", OF(TOP), IN_TOP},
@@ -91,6 +90,7 @@ static const struct {
     {"id", OF(NODE), AT_NODE_ID},
     {"parent", OF(NODE), AT_PARENT},
     {"hitCount", OF(NODE), AT_HITS},
+    {"selfSize", OF(NODE), AT_BYTES},
     {"children", OF(NODE), IN_CHILDREN},
     {"callFrame", OF(NODE), IN_CALL_FRAME},
     {"name", OF(NODE), AT_FUNCTION},
@@ -107,13 +107,13 @@ typedef struct Level {
 
 typedef struct Parsing {
     Document *document;
-    yajl_handle parser;
+    JsonStream stream;
     ARRAY(Level) levels;
     Buffer key; /* of an argument, or of a frame */
     ChromeEvent event;
     ChromeEvents values; /* the event's numeric arguments */
     V8Part inner, *part;
-    uint64_t items, tokens;
+    uint64_t items;
     int failure;
 } Parsing;
 
@@ -139,8 +139,6 @@ void document_release(Document *document)
 
 static void parsing_release(Parsing *parsing)
 {
-    if (parsing->parser)
-        yajl_free(parsing->parser);
     array_release(&parsing->levels);
     buffer_release(&parsing->key);
     array_release(&parsing->values);
@@ -189,7 +187,7 @@ static int64_t time_of(Word text)
 
 static Level *level_of(Parsing *parsing)
 {
-    parsing->tokens++;
+    parsing->stream.tokens++;
     return &parsing->levels.items[parsing->levels.count - 1];
 }
 
@@ -225,6 +223,22 @@ static void take_of_event(Parsing *parsing, Place place, Word text)
     }
 }
 
+static void take_bytes(Parsing *parsing, V8Node *node, Word text)
+{
+    parsing->document->is_heap_profile = true;
+    double bytes = real_of(text);
+    if (bytes >= 0 && bytes < (double)INT64_MAX)
+        node->bytes = (uint64_t)llround(bytes);
+    else
+        parsing->failure = -EDOM;
+}
+
+static bool read_whole_number(Word text, uint64_t *ret)
+{
+    word_cut_end(&text, ".0");
+    return word_number(text, ret);
+}
+
 static void take_of_node(Parsing *parsing, V8Node *node, Place place, Word text)
 {
     uint64_t line;
@@ -233,8 +247,10 @@ static void take_of_node(Parsing *parsing, V8Node *node, Place place, Word text)
     else if (place == AT_FUNCTION || place == AT_URL)
         *(place == AT_URL ? &node->url : &node->name) = keep_text(parsing, text);
     else if (place == AT_HITS)
-        word_number(text, &node->hits);
-    else if (word_number(text, &line) && line < UINT32_MAX)
+        read_whole_number(text, &node->hits);
+    else if (place == AT_BYTES)
+        take_bytes(parsing, node, text);
+    else if (read_whole_number(text, &line) && line < UINT32_MAX)
         node->line = (uint32_t)line + 1;
 }
 
@@ -350,6 +366,7 @@ static int on_close(void *context)
     Parsing *parsing = context;
     Place container = level_of(parsing)->container;
     parsing->levels.count--;
+    parsing->stream.is_complete = parsing->levels.count == 1;
     if (container == IN_EVENT)
         end_event(parsing);
     else if (container == IN_SAMPLE)
@@ -367,61 +384,22 @@ static int on_array(void *context)
     return on_open(context, true);
 }
 
-/* Up to the first line that starts like JSON. */
-static void skip_banner(Input *input)
+/* Programs that print a comma after each event leave one before the end. */
+static bool takes_last_comma(void *context)
 {
-    Cursor head = input_peek(input, MIB);
-    Word rest = word_between((const char *)head.at, (const char *)head.end);
-    word_cut_start(&rest, "\xef\xbb\xbf");
-    for (const char *line = rest.at; line; line = memchr(line, '\n', (size_t)(word_end(rest) - line))) {
-        line += strspn(line, " \t\r\n");
-        const char *next = *line ? line + 1 + strspn(line + 1, " \t\r\n") : line;
-        if ((*line == '{' && strchr("\"}", *next)) || (*line == '[' && strchr("{]", *next))) {
-            input_skip(input, (uint64_t)(line - (const char *)head.at));
-            return;
-        }
-    }
+    return level_of(context)->container == IN_EVENTS;
 }
 
-static int explain(Parsing *parsing, uint64_t offset, Error *error)
+static int explain(const Parsing *parsing, uint64_t offset, Error *error)
 {
     if (parsing->failure == -E2BIG)
         return error_set(error, -EBADMSG, "it has more than %d events and samples; record less", DOCUMENT_MAX_ITEMS);
     if (parsing->failure == -ELOOP)
         return error_set(error, -EBADMSG, "at byte %" PRIu64 ", it is nested more than %d deep", offset,
                          DOCUMENT_MAX_DEPTH);
-    if (parsing->failure)
-        return error_memory(error);
-    char *message = (char *)yajl_get_error(parsing->parser, false, NULL, 0);
-    error_format(error, 0, "its JSON is damaged near byte %" PRIu64 " (%.*s)", offset,
-                 message ? (int)strcspn(message, "\n") : 0, message ?: "");
-    yajl_free_error(parsing->parser, (unsigned char *)message);
-    return -EBADMSG;
-}
-
-static int feed(Parsing *parsing, Input *input, Error *error)
-{
-    for (uint64_t token_at = 0;;) {
-        /* A token that is not whole is scanned again with each piece, so those grow with it. */
-        Cursor piece = input_peek(input, MAXIMUM(input_offset(input) - token_at, 1));
-        size_t size = (size_t)(piece.end - piece.at);
-        uint64_t tokens = parsing->tokens;
-        if (!size || (tokens && parsing->levels.count == 1))
-            return 0;
-        if (yajl_parse(parsing->parser, piece.at, size) != yajl_status_ok) {
-            size_t used = MINIMUM(yajl_get_bytes_consumed(parsing->parser), size);
-            /* Programs that print a comma after each event leave one before the end. */
-            if (parsing->failure || level_of(parsing)->container != IN_EVENTS || !used || piece.at[used - 1] != ']')
-                return explain(parsing, input_offset(input) + used, error);
-            parsing->levels.count = 1;
-            return 0;
-        }
-        input->at += size;
-        token_at = parsing->tokens == tokens ? token_at : input_offset(input);
-        if (input_offset(input) - token_at > MAX_TOKEN_BYTES)
-            return error_set(error, -EBADMSG, "the value at byte %" PRIu64 " is longer than %" PRIu64 " MiB", token_at,
-                             MAX_TOKEN_BYTES / MIB);
-    }
+    if (parsing->failure == -EDOM)
+        return error_set(error, -EBADMSG, "the selfSize near byte %" PRIu64 " is no number of bytes", offset);
+    return error_memory(error);
 }
 
 int document_read(Import *import, Document *document, Error *error)
@@ -433,18 +411,20 @@ int document_read(Import *import, Document *document, Error *error)
                                              .yajl_end_map = on_close,
                                              .yajl_start_array = on_array,
                                              .yajl_end_array = on_close};
-    SCOPED(parsing_release) Parsing parsing = {document, .part = &document->top};
+    SCOPED(parsing_release)
+    Parsing parsing = {document, .stream = {&callbacks, &parsing, takes_last_comma}, .part = &document->top};
     document->top = (V8Part){.start_ns = NO_TIME, .end_ns = NO_TIME};
     keep_text(&parsing, NO_WORD);
-    if (parsing.failure || ARRAY_PUSH(&parsing.levels, (Level){.container = IN_FILE}) < 0 ||
-        !(parsing.parser = yajl_alloc(&callbacks, NULL, &parsing)))
+    if (parsing.failure || ARRAY_PUSH(&parsing.levels, (Level){.container = IN_FILE}) < 0)
         return error_memory(error);
-    yajl_config(parsing.parser, yajl_dont_validate_strings, 1);
-    yajl_config(parsing.parser, yajl_allow_trailing_garbage, 1);
-    skip_banner(&import->input);
-    int r = feed(&parsing, &import->input, error);
+
+    uint64_t offset = 0;
+    int r = json_stream_read(&parsing.stream, &import->input, &offset, error);
+    if (r == -ECANCELED)
+        return explain(&parsing, offset, error);
     /* The format lets an array of events stay open. */
-    if (r == 0 && parsing.levels.count > 1 && !(parsing.levels.count == 2 && parsing.levels.items[1].is_array))
+    if (r == 0 && !parsing.stream.is_complete && parsing.levels.count > 1 &&
+        !(parsing.levels.count == 2 && parsing.levels.items[1].is_array))
         import_note(import, "it is cut off at byte %" PRIu64 "; only what was whole before that is imported",
                     input_offset(&import->input));
     return r;

@@ -28,6 +28,7 @@ typedef ARRAY(ChromeEvent) ChromeEvents;
 
 typedef struct V8Node {
     uint64_t id, parent, hits;
+    uint64_t bytes; /* in a heap profile */
     uint32_t outer; /* 1 more than the place of the node that it is written in, or 0 */
     uint32_t name, url, line;
 } V8Node;
@@ -55,7 +56,7 @@ typedef struct Document {
     V8Part top; /* a file that is a profile, or the nodes of a trace's own samples */
     ARRAY(V8Part) parts;
     uint64_t other_events, untimed_events;
-    bool is_trace;
+    bool is_trace, is_heap_profile;
 } Document;
 
 void document_release(Document *document);

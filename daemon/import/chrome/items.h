@@ -48,3 +48,9 @@ static inline void items_add(Items *items, Item item)
 /* The first adds the spans and the points. Each sorts its part of the document. */
 void items_add_events(Items *items);
 int items_add_samples(Items *items, Error *error);
+
+/* It has no file for the root, which is no frame. */
+Frame items_frame_of(const Items *items, const V8Node *node);
+
+/* Delivers a document that is a heap profile, which has no times and so needs no items. */
+int heap_profile_deliver(const Items *items, Error *error);

@@ -31,7 +31,7 @@ static uint32_t node_of(const Joining *joining, uint64_t id)
 }
 
 /* Functions without a name are told apart by their places. */
-static Frame frame_of(const Items *items, const V8Node *node)
+Frame items_frame_of(const Items *items, const V8Node *node)
 {
     CodeName name = {document_text(items->document, node->name), document_text(items->document, node->url), node->line};
     SCOPED(buffer_release) Buffer text = {0};
@@ -54,7 +54,7 @@ static int add_nodes(Joining *joining, const V8Part *part)
     Items *items = joining->items;
     uint32_t base = (uint32_t)items->nodes.count, place;
     ARRAY_EACH(node, &part->nodes) {
-        StackNode added = {frame_of(items, node), node->outer ? base + node->outer - 1 : 0};
+        StackNode added = {items_frame_of(items, node), node->outer ? base + node->outer - 1 : 0};
         if (interner_add(&joining->ids, &node->id, sizeof node->id, &place) < 0 ||
             ARRAY_EXTEND(&joining->node_of, place + 1) < 0 || ARRAY_PUSH(&items->nodes, added) < 0)
             return -ENOMEM;

@@ -214,6 +214,9 @@ static int perf_read(Import *import, Error *error)
         import_note(import,
                     "its call chains follow frame pointers, and lack callers in code without those; perf record "
                     "--call-graph dwarf avoids that");
+    if (perf->stacks.has_branch_calls)
+        import_note(import, "its callers come from the CPU's branch records, which hold only the innermost calls; a "
+                            "stack that is not seen to reach its root is under " MARKER_TRUNCATED);
     import_finish_windows(import);
     return 0;
 }

@@ -64,11 +64,15 @@ static void skip_counts(Cursor *body, uint64_t format)
                          members * (1 + count_of(format, PERF_FORMAT_ID | READ_HAS_LOST)));
 }
 
-static void skip_branches(Cursor *body, uint64_t kinds)
+static Cursor take_branches(Cursor *body, uint64_t kinds)
 {
     uint64_t count = word_if(body, 1);
+    count = MINIMUM(count, UINT32_MAX);
     word_if(body, kinds & BRANCH_HAS_INDEX);
-    take_words(body, MINIMUM(count, UINT32_MAX) * (kinds & BRANCH_HAS_COUNTERS ? 4 : 3));
+    Cursor branches = take_words(body, 3 * count);
+    if (kinds & BRANCH_HAS_COUNTERS)
+        take_words(body, count);
+    return branches;
 }
 
 static Cursor take_stack(Cursor *body)
@@ -101,7 +105,7 @@ bool perf_sample_parse(const PerfHeader *header, Cursor body, PerfSample *ret)
     if (fields & PERF_SAMPLE_RAW)
         sample.raw = cursor_take(&body, cursor_fixed(&body, 4));
     if (fields & PERF_SAMPLE_BRANCH_STACK)
-        skip_branches(&body, attributes->branch_sample_type);
+        sample.branches = take_branches(&body, attributes->branch_sample_type);
     if ((sample.register_abi = word_if(&body, fields & PERF_SAMPLE_REGS_USER)))
         sample.registers = take_words(&body, count_of(attributes->sample_regs_user, UINT64_MAX));
     if (fields & PERF_SAMPLE_STACK_USER)

@@ -9,6 +9,7 @@ typedef struct PerfSample {
     uint64_t address, time_ns, period, weight;
     uint32_t pid, tid, cpu;
     Cursor chain, raw, stack;
+    Cursor branches; /* three words each, the latest first: from, to, and flags */
     uint64_t register_abi;
     Cursor registers;
 } PerfSample;

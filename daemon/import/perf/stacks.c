@@ -122,6 +122,62 @@ static bool push_copy(PerfStacks *stacks, const PerfSample *sample, bool is_in_k
     return unwind_bytes(&state, sample->stack, &stacks->resolver, &stacks->stack) == UNWOUND_WHOLE;
 }
 
+static bool has_branch_calls(const PerfSample *sample)
+{
+    const struct perf_event_attr *attributes = &sample->event->attributes;
+    return attributes->sample_type & PERF_SAMPLE_BRANCH_STACK &&
+           attributes->branch_sample_type & PERF_SAMPLE_BRANCH_CALL_STACK;
+}
+
+/* A chain up to its first address in user code. The rest follows frame pointers, which such programs lack. */
+static Cursor without_user_callers(Cursor chain)
+{
+    Cursor rest = chain;
+    while (cursor_has_more(&rest)) {
+        if (cursor_fixed(&rest, sizeof(uint64_t)) != (uint64_t)PERF_CONTEXT_USER)
+            continue;
+        cursor_fixed(&rest, sizeof(uint64_t));
+        if (!rest.failed)
+            chain.end = rest.at;
+        break;
+    }
+    return chain;
+}
+
+static bool is_first_function(PerfStacks *stacks, uint64_t address)
+{
+    Code code = resolve(&stacks->resolver, address);
+    if (code.state != CODE_HAS_TABLE)
+        return false;
+    UnwindRule rule = unwind_table_find(code.table, code.frame.offset);
+    return rule.kind == UNWIND_ROOT || rule.kind == UNWIND_ENTRY;
+}
+
+/*
+ * With --call-graph lbr, the branch stack has the calls that have not returned. The CPU keeps only 8 to 32, and does
+ * not bring back those that a deeper stack once pushed out. So the stack is whole, which this returns, only if it is
+ * seen to reach the thread's first function.
+ */
+static bool push_branch_calls(PerfStacks *stacks, Cursor branches, bool has_leaf)
+{
+    uint64_t outermost = 0;
+    while (cursor_has_more(&branches)) {
+        uint64_t from = cursor_fixed(&branches, sizeof(uint64_t));
+        uint64_t to = cursor_fixed(&branches, sizeof(uint64_t));
+        cursor_take(&branches, sizeof(uint64_t));
+        if (!has_leaf)
+            push(&stacks->stack, user_frame(stacks, to));
+        has_leaf = true;
+
+        Frame caller = user_frame(stacks, from);
+        if (caller.file == stacks->unknown)
+            return false;
+        push(&stacks->stack, caller);
+        outermost = from;
+    }
+    return outermost && is_first_function(stacks, outermost);
+}
+
 /* IBS is about single instructions, so one in code without a file is known by its address. */
 static Frame exact_frame(PerfStacks *stacks, uint64_t context, uint64_t address, bool is_ibs)
 {
@@ -149,14 +205,19 @@ void perf_stacks_make(PerfStacks *stacks, const AddressSpace *space, const PerfS
     stacks->space = space;
     stack->count = 0;
     Frame exact = exact_frame(stacks, context, sample->address, is_ibs);
-    Chain chain = push_chain(stacks, sample->chain, context);
-    bool has_copy = sample->register_abi && !chain.has_user && !chain.is_cut;
+    bool uses_branches = has_branch_calls(sample);
+    Chain chain = push_chain(stacks, uses_branches ? without_user_callers(sample->chain) : sample->chain, context);
+    bool has_copy = sample->register_abi && !chain.has_user && !chain.is_cut && !uses_branches;
     if (!stack->count && (!has_copy || context != (uint64_t)PERF_CONTEXT_USER))
         push(stack, exact);
-    stacks->has_chains |= chain.has_user;
+    stacks->has_chains |= chain.has_user && !uses_branches;
+    stacks->has_branch_calls |= uses_branches;
 
     /* A task without mappings or user registers is one of the kernel's own. */
     bool is_whole = chain.has_user || (chain.has_any && !space);
+    if (uses_branches && !chain.is_cut && (space || chain.has_user))
+        is_whole =
+            push_branch_calls(stacks, sample->branches, chain.has_user || context == (uint64_t)PERF_CONTEXT_USER);
     size_t kernel_frames = stack->count;
     if (has_copy && !(is_whole = push_copy(stacks, sample, context != (uint64_t)PERF_CONTEXT_USER)) && is_ibs)
         stack->count = kernel_frames;

@@ -11,7 +11,7 @@ typedef struct PerfStacks {
     const AddressSpace *space; /* of the sample at hand, or NULL */
     CodeFile *unknown, *truncated, *guest;
     size_t bare_addresses;
-    bool has_chains;
+    bool has_chains, has_branch_calls;
     Stack stack;
 } PerfStacks;
 

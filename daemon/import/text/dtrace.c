@@ -13,8 +13,16 @@ static bool is_frame(Word line)
     return is_address(line) || (tick && tick > line.at && !word_find(word_between(line.at, tick), ": "));
 }
 
+/* bcc's tools print stacks much alike, but end each with "-  name (pid)". */
+static bool is_of_bcc(Word line)
+{
+    return word_is(word_take_first(&line), "-") && word_last(line) == ')';
+}
+
 static Claim dtrace_claims(Word line)
 {
+    if (is_of_bcc(line))
+        return CLAIM_AGAINST;
     Word rest = line = word_trim(line);
     if (word_is(word_take_first(&rest), "CPU") && word_is(word_take_first(&rest), "ID"))
         return word_is(word_trim(rest), "FUNCTION:NAME") ? CLAIM_LIKELY : CLAIM_NONE;

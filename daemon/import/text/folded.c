@@ -1,6 +1,10 @@
-/* Folded stacks: "root;...;leaf VALUE". */
+/* Folded stacks: "root;...;leaf VALUE". A difference, as from difffolded.pl, has two values: before and after. */
+#include <assert.h>
+
 #include "import/formats.h"
 #include "import/samples.h"
+
+#define MAX_COLUMNS 2
 
 static bool is_comment(Word line)
 {
@@ -31,6 +35,18 @@ static Claim folded_claims(Word line)
                                                                                               : CLAIM_NONE;
 }
 
+/* A name may end in a number too, so only a file whose every line has two may be a difference. */
+static Claim folded_diff_claims(Word line)
+{
+    Claim as_folded = folded_claims(line);
+    if (as_folded == CLAIM_NONE)
+        return CLAIM_NONE;
+    word_take_last(&line);
+    if (folded_claims(line) == CLAIM_NONE)
+        return CLAIM_AGAINST;
+    return as_folded;
+}
+
 static void push_frames(Import *import, Word stack)
 {
     Word name;
@@ -49,37 +65,83 @@ static bool is_ambiguous(Word value)
     return word_split_last(&value, ',', &fraction) && fraction.size == 3 && value.size <= 3 && *value.at != '0';
 }
 
-static int folded_read(Import *import, Error *error)
+/* Returns 1 with the value, or 0 if that is no number. */
+static int read_value(Import *import, Word written, uint64_t *ret, Error *error)
 {
-    ImportedType *type = import_type(import, word_of("samples"), word_of("count"));
-    if (type)
-        type->guesses_samples = true;
+    Word size = written;
+    if (word_cut_start(&size, "-") && word_decimal(size, 1, ret))
+        return import_refuse_line(import, error, "its value is negative; import both profiles, and use profctl diff");
+    if (!word_decimal(written, 1, ret)) {
+        if (written.size > 18 && word_number((Word){written.at, 18}, ret))
+            return import_refuse_line(import, error, "its value is 2^63 or more");
+        return 0;
+    }
+    if (is_ambiguous(written))
+        return import_refuse_line(import, error,
+                                  "'%.*s' may have a decimal comma or a separator of thousands; write it without",
+                                  WORD_SHOWN(written));
+
+    uint64_t thousandths;
+    if (word_decimal(written, 1000, &thousandths) && thousandths != 1000 * *ret)
+        import_note(import, "values with a fraction are rounded");
+    return 1;
+}
+
+/* The types are those of the columns, from the last. Returns 0 for a line of another kind. */
+static int take_line(Import *import, Word line, ImportedType *const *types, size_t columns, Error *error)
+{
+    Word written[MAX_COLUMNS];
+    for (size_t i = 0; i < columns; i++)
+        written[i] = word_take_last(&line);
+    Word stack = word_trim(line);
+    if (!stack.size || is_prose(stack, written[0]))
+        return 0;
+
+    uint64_t values[MAX_COLUMNS];
+    for (size_t i = 0; i < columns; i++) {
+        int r = read_value(import, written[i], &values[i], error);
+        if (r <= 0)
+            return r;
+    }
+    push_frames(import, stack);
+    for (size_t i = 0; i < columns; i++)
+        import_count(import, types[i], values[i], 0);
+    return 1;
+}
+
+static int read_columns(Import *import, size_t columns, Error *error)
+{
+    static const char *const names[MAX_COLUMNS] = {"samples", "samples_before"};
+    ImportedType *types[MAX_COLUMNS];
+    assert(columns >= 1 && columns <= MAX_COLUMNS);
+    for (size_t i = 0; i < columns; i++) {
+        types[i] = import_type(import, word_of(names[i]), word_of("count"));
+        if (types[i])
+            types[i]->guesses_samples = true;
+    }
+
     import_cover_unknown(import);
     for (Word line; import_next_line(import, &line);) {
         if (!line.size || is_comment(line))
             continue;
-        Word written = word_take_last(&line), size = written, stack = word_trim(line);
-        uint64_t value, thousandths;
-        stack = is_prose(stack, written) ? NO_WORD : stack;
-        if (stack.size && word_cut_start(&size, "-") && word_decimal(size, 1, &value))
-            return import_refuse_line(import, error,
-                                      "its value is negative; import both profiles, and use profctl diff");
-        if (stack.size && is_ambiguous(written) && word_decimal(written, 1, &value))
-            return import_refuse_line(import, error,
-                                      "'%.*s' may have a decimal comma or a separator of thousands; write it without",
-                                      WORD_SHOWN(written));
-        if (!stack.size || !word_decimal(written, 1, &value)) {
-            if (stack.size && written.size > 18 && word_number((Word){written.at, 18}, &value))
-                return import_refuse_line(import, error, "its value is 2^63 or more");
+        int r = take_line(import, line, types, columns, error);
+        if (r < 0)
+            return r;
+        if (r == 0)
             import_skip_line(import);
-            continue;
-        }
-        if (word_decimal(written, 1000, &thousandths) && thousandths != 1000 * value)
-            import_note(import, "values with a fraction are rounded");
-        push_frames(import, stack);
-        import_count(import, type, value, 0);
     }
     return 0;
 }
 
+static int folded_read(Import *import, Error *error)
+{
+    return read_columns(import, 1, error);
+}
+
+static int folded_diff_read(Import *import, Error *error)
+{
+    return read_columns(import, 2, error);
+}
+
 const Importer importer_folded = {"folded", .claims = folded_claims, .read = folded_read};
+const Importer importer_folded_diff = {"folded-diff", .claims = folded_diff_claims, .read = folded_diff_read};

@@ -5,8 +5,6 @@
 #include "import/samples.h"
 #include "import/text/perf_line.h"
 
-#define KERNEL_START 0xffff000000000000
-
 /* Past this, the lines that are known are forgotten. */
 #define KNOWN_MAX_BYTES (16 * MIB)
 
@@ -16,7 +14,7 @@ typedef struct Script {
     ARRAY(Frame) frames;
     Interner events;
     ARRAY(ImportedType *) types;
-    bool has_cpu, has_modules, has_begun, is_timed;
+    bool has_cpu, has_modules, has_tabs, has_begun, is_timed;
 
     /* Of the open sample. */
     bool is_open, has_chain;
@@ -39,9 +37,17 @@ static Claim script_claims(Word line)
 {
     PerfHeading heading;
     PerfPlace place;
-    if (perf_heading_parse(line, &heading))
-        return heading.has_time ? CLAIM_LIKELY : CLAIM_FAINT;
-    return perf_place_parse(line, &place) && place.has_module && place.address > 0xff ? CLAIM_LIKELY : CLAIM_NONE;
+    if (!perf_heading_parse(line, &heading)) {
+        bool is_frame = perf_place_parse(line, &place) && place.has_module && place.address > 0xff;
+        return is_frame ? CLAIM_LIKELY : CLAIM_NONE;
+    }
+
+    /* Many logs have a name and a number before a colon, and then a sentence. Of perf's, only a tracepoint has. */
+    bool is_tracepoint = heading.has_time && word_find(heading.event, ":");
+    bool has_period = heading.has_period && heading.event.size;
+    if (heading.rest.size && !is_tracepoint && !has_period && !perf_heading_place(&heading, &place))
+        return CLAIM_NONE;
+    return heading.has_time ? CLAIM_LIKELY : CLAIM_FAINT;
 }
 
 /* Agents name a method "Ljava/io/Writer;::flush", and join those that are inlined with "->", the outermost first. */
@@ -69,7 +75,7 @@ static Frame java_frame(Import *import, const PerfPlace *place)
 
 static Frame frame_of(Import *import, const PerfPlace *place, Word source, uint32_t line)
 {
-    bool is_kernel = (place->symbol.size || place->module.size) && place->address >= KERNEL_START &&
+    bool is_kernel = (place->symbol.size || place->module.size) && place->address >= PERF_KERNEL_START &&
                      !word_is(place->module, "[vsyscall]");
     if (word_find(place->symbol, ";::"))
         return java_frame(import, place);
@@ -147,7 +153,7 @@ static void begin_sample(Script *script, const PerfHeading *heading)
     import->time_ns = heading->has_time ? heading->time_ns : import->time_ns;
     import->stack.count = 0;
     PerfPlace place;
-    if (perf_place_parse(heading->rest, &place) && place.has_module)
+    if (perf_heading_place(heading, &place))
         import_push(import, frame_of(import, &place, NO_WORD, 0));
 }
 
@@ -170,6 +176,7 @@ static void add_frame(Script *script, Word line, const PerfPlace *place)
     Word key = without_address(line);
     uint32_t id;
     script->has_modules |= place->has_module;
+    script->has_tabs |= *line.at == '\t';
     int r = interner_add(&script->known, key.at, key.size, &id);
     if (r < 0 || (r > 0 && ARRAY_PUSH(&script->frames, frame_of(script->import, place, NO_WORD, 0)) < 0))
         script->import->failure = -ENOMEM;
@@ -214,6 +221,12 @@ static void take_line(Script *script, Word line)
             import_note(import, "perf lost some of its samples, so the totals are too low");
         return end_sample(script);
     }
+    /* Where frames have no modules, an address by itself is one of them, unless they start with tabs and it does not.
+     */
+    if (script->is_open && *line.at == ' ' && perf_line_is_trailer(line)) {
+        if (script->has_modules || script->has_tabs || !perf_place_parse(line, &place))
+            return end_sample(script);
+    }
     bool is_frame = script->is_open && perf_place_parse(line, &place);
     if ((!is_frame || *line.at != '\t') && perf_heading_parse(line, &heading))
         return begin_sample(script, &heading);
@@ -233,7 +246,7 @@ static int script_read(Import *import, UNUSED Error *error)
     for (Word line; import_next_line(import, &line);)
         if (!line.size)
             end_sample(&script);
-        else if (*line.at != '#')
+        else if (*line.at != '#' && *line.at != '|') /* the second starts the source code of -F +srccode */
             take_line(&script, line);
     /* The last sample need not be followed by an empty line. */
     script.is_open &= !input_is_cut_off(&import->input);
