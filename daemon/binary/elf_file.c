@@ -8,6 +8,7 @@
 
 #define COMPRESSION_ZSTD 2 /* ELFCOMPRESS_ZSTD, which older headers lack */
 #define UNPACKED_MAX_BYTES GIB
+#define UNPACKED_MAX_RATIO 1024
 
 void elf_file_free(ElfFile *file)
 {
@@ -127,9 +128,11 @@ static bool unpack_zstd(ElfFile *file, Elf_Scn *section, uint64_t size)
     GElf_Shdr header;
     Elf_Data *data = elf_getdata(section, NULL);
     size_t skipped = gelf_fsize(file->elf, ELF_T_CHDR, 1, EV_CURRENT);
-    if (!gelf_getshdr(section, &header) || !data || data->d_size < skipped || !size || size > UNPACKED_MAX_BYTES)
+    if (!gelf_getshdr(section, &header) || !data || data->d_size < skipped || !size || size > UNPACKED_MAX_BYTES ||
+        size / UNPACKED_MAX_RATIO > data->d_size)
         return false;
-    AUTO(free) void *bytes = malloc(size);
+    /* With a NUL after it, since libdw reads on past a last string that lacks one. */
+    AUTO(free) void *bytes = calloc(size + 1, 1);
     if (!bytes || ZSTD_decompress(bytes, size, (const char *)data->d_buf + skipped, data->d_size - skipped) != size)
         return false;
 

@@ -113,7 +113,9 @@ def elf_seeds(directory):
     return {
         "unwind-data": [plain, assembled, probed, jvm, old, copied(directory, plain, "--strip-all")],
         "elf-names": [plain, old, mangled, with_mini, firmware(directory),
-                      copied(directory, plain, "--only-keep-debug", "--compress-debug-sections")],
+                      copied(directory, plain, "--only-keep-debug", "--compress-debug-sections"),
+                      copied(directory, plain, "--compress-debug-sections=zstd"),
+                      build(directory, "-g", "-xc++", "scopes.cc")],
         "pclntab": go,
         "assembly": [code_of(directory, built) for built in (assembled, probed)],
         "sites": [probed, assembled, jvm],
