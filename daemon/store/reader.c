@@ -115,8 +115,7 @@ void reader_losses(Database *database, const StoredWindow *window, SourceSet sou
 void reader_rests(Database *database, const StoredWindow *window, SourceSet sources, Rests *rests)
 {
     sources |= SOURCE_BIT(SOURCE_PAUSED);
-    /* The first format has no such table. */
-    if (!(window->sources & sources) || database->version < 2)
+    if (!(window->sources & sources))
         return;
     sqlite3_stmt *rows =
         database_query(database, "SELECT source, start_ns, end_ns FROM rest WHERE time_window = ? ORDER BY start_ns",
