@@ -216,6 +216,7 @@ int serve_pprof(Exchange *exchange, Error *error)
                          PPROF_MOST_SECONDS);
     uint64_t end_ns = clock_monotonic_ns() + seconds * NS_PER_S;
     exchange->patience.deadline_ns += seconds * NS_PER_S;
+    watchdog_extend(&exchange->watched, (int64_t)seconds * NS_PER_S);
     return read_question(exchange, " seconds selector by focus ignore debug ", PPROF_DEFAULT_BY, &question, error)
                ?: cut(exchange, &selection->since_ns, error) ?: patience_sleep(exchange->patience, end_ns, error)
                ?: cut(exchange, &selection->until_ns, error)

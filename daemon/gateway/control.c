@@ -5,6 +5,8 @@
 #include "base/io.h"
 #include "base/proto.h"
 
+#define HEARTBEAT_INTERVAL_MS 5000
+
 static int send_message(const Profd__GatewayMessage *message)
 {
     SCOPED(buffer_release) Buffer bytes = {0};
@@ -42,7 +44,12 @@ int control_connect(void)
     return fds.items[--fds.count];
 }
 
-void control_await_end(void)
+void control_heartbeat(void)
 {
-    TEMP_FAILURE_RETRY(poll(&(struct pollfd){CONTROL_FD, POLLRDHUP, 0}, 1, -1));
+    SEND(HEARTBEAT, heartbeat, true);
+}
+
+bool control_await_heartbeat(void)
+{
+    return TEMP_FAILURE_RETRY(poll(&(struct pollfd){CONTROL_FD, POLLRDHUP, 0}, 1, HEARTBEAT_INTERVAL_MS)) == 0;
 }

@@ -13,5 +13,7 @@ void control_report(Profd__PushReport *report);
 /* Returns a new connection to the daemon, which does not block; or -EBUSY. */
 int control_connect(void);
 
-/* Returns once the daemon is gone. */
-void control_await_end(void);
+void control_heartbeat(void);
+
+/* Waits until the next heartbeat is due. False if the daemon is gone. */
+bool control_await_heartbeat(void);

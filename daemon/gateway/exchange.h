@@ -3,6 +3,7 @@
 
 #include "base/array.h"
 #include "gateway/ask.h"
+#include "gateway/watchdog.h"
 
 #define CONTENT_JSON "application/json"
 #define CONTENT_TEXT "text/plain; charset=utf-8"
@@ -13,6 +14,7 @@ typedef struct Exchange {
     const char *method, *path;
     Buffer body;
     Patience patience;
+    WatchedStep watched; /* while its route serves it */
 
     unsigned status;
     const char *content_type;

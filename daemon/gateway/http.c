@@ -1,6 +1,7 @@
 #include "gateway/http.h"
 
 #include <microhttpd.h>
+#include <poll.h>
 #include <stdatomic.h>
 #include <stdio.h>
 
@@ -84,6 +85,8 @@ typedef struct Visit {
 } Visit;
 
 static atomic_int running_queries;
+static atomic_ulong opened_connections, closed_connections;
+static int listening_fd = -1;
 
 /* A Connect call's path is /package.Service/Method. */
 static const Route *route_of(const char *path)
@@ -218,6 +221,17 @@ static int serve(Visit *visit)
     return r;
 }
 
+static enum MHD_Result answer(Visit *visit)
+{
+    watchdog_begin(&visit->exchange.watched, PATIENCE_NS);
+    int r = visit->refusal;
+    if (r == 0)
+        r = serve(visit);
+    enum MHD_Result queued = send_reply(visit, r);
+    watchdog_end(&visit->exchange.watched);
+    return queued;
+}
+
 static enum MHD_Result begin_visit(const Profd__GatewaySetup__Http *setup, Exchange exchange, void **ret_visit)
 {
     Visit *visit = *ret_visit = malloc(sizeof *visit);
@@ -240,7 +254,7 @@ static enum MHD_Result on_request(void *setup, struct MHD_Connection *connection
     if (!visit)
         return begin_visit(setup, (Exchange){connection, method, path, .status = MHD_HTTP_OK}, state);
     if (!*part_size)
-        return send_reply(visit, visit->refusal ?: serve(visit));
+        return answer(visit);
     visit->received_bytes += *part_size;
     if (visit->received_bytes > MAX_BODY_BYTES)
         visit->refusal = refuse_size(visit);
@@ -259,6 +273,29 @@ static void on_completed(UNUSED void *context, UNUSED struct MHD_Connection *con
     buffer_release(&visit->exchange.body);
     buffer_release(&visit->exchange.reply);
     strings_release(&visit->exchange.headers);
+}
+
+static void on_connection(UNUSED void *context, UNUSED struct MHD_Connection *connection, UNUSED void **state,
+                          enum MHD_ConnectionNotificationCode code)
+{
+    if (code == MHD_CONNECTION_NOTIFY_STARTED)
+        opened_connections++;
+    else
+        closed_connections++;
+}
+
+/* At the limit of connections, clients are meant to wait. */
+bool http_check_accepting(void)
+{
+    static bool had_waiting_client;
+    static unsigned long opened_before;
+    unsigned long opened = opened_connections;
+    bool has_room = opened - closed_connections < MAX_CONNECTIONS;
+    bool has_waiting_client = has_room && poll(&(struct pollfd){listening_fd, POLLIN, 0}, 1, 0) > 0;
+    bool is_stuck = had_waiting_client && has_waiting_client && opened == opened_before;
+    had_waiting_client = has_waiting_client;
+    opened_before = opened;
+    return !is_stuck;
 }
 
 int http_listen(const char *address, EndpointText *ret_bound, Error *error)
@@ -282,6 +319,7 @@ int http_listen(const char *address, EndpointText *ret_bound, Error *error)
 int http_serve(int fd, const Profd__GatewaySetup__Http *setup, Error *error)
 {
     bool has_tls = *setup->certificate;
+    listening_fd = fd;
     struct MHD_OptionItem options[] = {
         {MHD_OPTION_LISTEN_SOCKET, fd, NULL},
         {MHD_OPTION_CONNECTION_LIMIT, MAX_CONNECTIONS, NULL},
@@ -296,7 +334,7 @@ int http_serve(int fd, const Profd__GatewaySetup__Http *setup, Error *error)
     if (MHD_start_daemon(MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC |
                              (has_tls ? MHD_USE_TLS : 0),
                          0, NULL, NULL, on_request, (void *)setup, MHD_OPTION_NOTIFY_COMPLETED, on_completed, NULL,
-                         MHD_OPTION_ARRAY, options, MHD_OPTION_END))
+                         MHD_OPTION_NOTIFY_CONNECTION, on_connection, NULL, MHD_OPTION_ARRAY, options, MHD_OPTION_END))
         return 0;
     return error_set(error, -EIO, "cannot start the HTTP server%s",
                      has_tls ? "; check that http-key is the key of http-cert, and has no passphrase" : "");

@@ -9,3 +9,6 @@ int http_listen(const char *address, EndpointText *ret_bound, Error *error);
 
 /* Serves on threads of its own, until the process ends. The setup has to last. */
 int http_serve(int fd, const Profd__GatewaySetup__Http *setup, Error *error);
+
+/* To be called every few seconds while it serves. False if a client has waited since the last call, and none got in. */
+bool http_check_accepting(void);

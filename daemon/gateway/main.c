@@ -9,6 +9,7 @@
 #include "gateway/fetch.h"
 #include "gateway/http.h"
 #include "gateway/pusher.h"
+#include "gateway/watchdog.h"
 #include "jobs/confine.h"
 
 #define SETUP_MOST_BYTES (16 * MIB)
@@ -35,6 +36,15 @@ static int start(Profd__GatewaySetup *setup, Error *error)
     return r;
 }
 
+static void send_heartbeats(const Profd__GatewaySetup *setup)
+{
+    while (control_await_heartbeat()) {
+        bool accepts = !setup->http || http_check_accepting();
+        if (accepts && !watchdog_has_overdue_step())
+            control_heartbeat();
+    }
+}
+
 /* It leaves without running exit handlers, since its other threads go on to the end. */
 int main(int argc, char **argv)
 {
@@ -53,6 +63,6 @@ int main(int argc, char **argv)
     else if (start(setup, &error) < 0)
         control_fail(&error);
     else
-        control_await_end();
+        send_heartbeats(setup);
     _exit(EXIT_FAILURE);
 }

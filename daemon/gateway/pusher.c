@@ -8,6 +8,7 @@
 #include "gateway/ask.h"
 #include "gateway/control.h"
 #include "gateway/sender.h"
+#include "gateway/watchdog.h"
 #include "model/sources.h"
 #include "query/selector.h"
 
@@ -27,8 +28,9 @@ typedef struct Pusher {
     Buffer cursor;
     int64_t interval_ns, backoff_ns, wait_ns;
     uint64_t pending_windows;
-    Error problem;   /* until something gets through, or nothing is left */
-    unsigned doubts; /* about the next parcel */
+    WatchedStep watched; /* during a batch */
+    Error problem;       /* until something gets through, or nothing is left */
+    unsigned doubts;     /* about the next parcel */
 } Pusher;
 
 typedef enum Headway {
@@ -64,6 +66,7 @@ static Headway report_failure(Pusher *pusher, const Error *why)
 /* `unread` is what the outbox has said of a segment that it left out. */
 static Headway deliver(Pusher *pusher, const Profd__Parcel *parcel, char *unread)
 {
+    watchdog_extend(&pusher->watched, SENDER_REQUEST_SECONDS * NS_PER_S);
     Verdict verdict =
         parcel->body.len ? sender_post(pusher->sender, parcel->body) : (Verdict){.outcome = OUTCOME_ACCEPTED};
     pusher->wait_ns = verdict.wait_ns;
@@ -134,7 +137,9 @@ static void *run(void *context)
     Pusher *pusher = context;
     uint64_t due_ns = clock_monotonic_ns() + (uint64_t)random_part(pusher->interval_ns);
     for (sleep_until(due_ns);;) {
+        watchdog_begin(&pusher->watched, OUTBOX_PATIENCE_NS);
         Headway headway = push_batch(pusher);
+        watchdog_end(&pusher->watched);
         uint64_t now_ns = clock_monotonic_ns(), interval_ns = (uint64_t)pusher->interval_ns;
         if (headway == HEADWAY_FAILED) {
             pusher->backoff_ns = MINIMUM(MAXIMUM(2 * pusher->backoff_ns, FIRST_BACKOFF_NS), LONGEST_BACKOFF_NS);

@@ -14,7 +14,6 @@
 #define PORT_OF_OTLP "4318"
 
 #define CONNECT_SECONDS 10L
-#define REQUEST_SECONDS 60L
 #define REPLY_MOST_BYTES (64 * KIB)
 #define WAIT_MOST_SECONDS 900
 
@@ -104,7 +103,7 @@ static CURLcode set_options(Sender *sender, const Profd__GatewaySetup__Push *set
     curl_easy_setopt(curl, CURLOPT_ACCEPT_ENCODING, "gzip");
     curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, CONNECT_SECONDS);
-    curl_easy_setopt(curl, CURLOPT_TIMEOUT, REQUEST_SECONDS);
+    curl_easy_setopt(curl, CURLOPT_TIMEOUT, SENDER_REQUEST_SECONDS);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_reply);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, &sender->reply);
     curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, sender->failure);

@@ -4,6 +4,8 @@
 #include "base/error.h"
 #include "gateway.pb-c.h"
 
+#define SENDER_REQUEST_SECONDS 60L
+
 typedef struct Sender Sender;
 
 typedef enum Outcome {
