@@ -28,16 +28,26 @@ static const size_t lane_slots[LANE_COUNT] = {[LANE_TABLES] = 3,      [LANE_SYMB
                                               [LANE_SUPPLEMENTS] = 2, [LANE_QUERIES] = 4, [LANE_IMPORTS] = 2};
 
 /*
- * QUEUED -> RUNNING -> OVER. A job whose output finds no room on the disk is queued again.
+ * QUEUED -> OPENING -> RUNNING -> OVER. A job whose output finds no room on the disk is queued again.
  *
+ * OPENING: it has its slot, and a reader thread creates its output, which can wait for the disk. A job whose output is
+ * in memory skips this.
  * OVER: it is done or cancelled, and stays only until its worker is reaped. It has no slot, since a killed worker may
  * be stuck in a file system for ever, but it counts against the shares of its tenant.
  */
 typedef enum JobState {
     JOB_QUEUED,
+    JOB_OPENING,
     JOB_RUNNING,
     JOB_OVER,
 } JobState;
+
+typedef struct OutputOpening {
+    Task task;
+    Job *job; /* NULL once that is freed */
+    int fd;
+    char directory[];
+} OutputOpening;
 
 struct Job {
     TAILQ_ENTRY(Job) link;
@@ -46,6 +56,7 @@ struct Job {
     JobState state;
     Tenant tenant;   /* a copy, for when the job is over */
     bool would_hang; /* it is queued, and another job has hung on the same device meanwhile */
+    OutputOpening *opening;
     Activity activity;
     uint64_t cpu_ns, over_since_ns;
     int output_fd, message_fd, question_fd;
@@ -60,6 +71,7 @@ struct Job {
 struct Jobs {
     sd_event *loop;
     sd_event_source *dispatch, *poll;
+    Pool *readers;
     Inquirers *inquirers;
     char *program;
     JobUser user;
@@ -88,6 +100,7 @@ static void forget_question(Job *job)
 static void job_reset(Job *job)
 {
     forget_question(job);
+    job->activity = (Activity){0};
     job->child = sd_event_source_disable_unref(job->child);
     job->deadline = sd_event_source_disable_unref(job->deadline);
     job->asking = sd_event_source_disable_unref(job->asking);
@@ -99,6 +112,8 @@ static void job_reset(Job *job)
 static void job_free(Job *job)
 {
     TAILQ_REMOVE(&job->jobs->all, job, link);
+    if (job->opening)
+        job->opening->job = NULL;
     job_reset(job);
     free(job);
 }
@@ -361,8 +376,6 @@ static int launch(Job *job)
     sd_event *loop = job->jobs->loop;
     if (job->spec.pipe_fd)
         job->output_fd = TAKE_FD(*job->spec.pipe_fd);
-    else if (job->spec.output_directory)
-        job->output_fd = open(job->spec.output_directory, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
     if (job->output_fd < 0)
         job->output_fd = memfd_create("profd-output", MFD_CLOEXEC);
     job->message_fd = memfd_create("profd-message", MFD_CLOEXEC);
@@ -382,7 +395,6 @@ static int launch(Job *job)
     if (r < 0)
         return r;
 
-    job->activity = (Activity){0};
     r = spawn(job, job->spec.answerer_fd ? *job->spec.answerer_fd : theirs, &job->activity.pid);
     if (r < 0)
         return r;
@@ -392,6 +404,7 @@ static int launch(Job *job)
     if (r < 0)
         return r;
     job->state = JOB_RUNNING;
+    poll_later(job->jobs);
     return 0;
 }
 
@@ -400,7 +413,7 @@ static void find_free_lanes(const Jobs *jobs, bool is_free[LANE_COUNT])
     size_t running[LANE_COUNT] = {0}, lent[LANE_COUNT] = {0};
     const Job *job;
     TAILQ_FOREACH(job, &jobs->all, link) {
-        if (job->state != JOB_RUNNING)
+        if (job->state != JOB_OPENING && job->state != JOB_RUNNING)
             continue;
         running[lane_of(job)]++;
         lent[lane_of(job)] += job->spec.tenant && job->activity.blocked_ns >= LENDS_SLOT_NS;
@@ -429,19 +442,60 @@ static ShareState share_of(const Job *job)
     return share_use_state(&use);
 }
 
+static void launch_or_fail(Job *job)
+{
+    int r = launch(job);
+    if (r == 0)
+        return;
+    Error error;
+    error_format(&error, r, "cannot start %s: %m", program_of(job));
+    report(job, -EAGAIN, JOB_FAULT_MACHINE, error.message);
+    job_free(job);
+}
+
+static void opening_run(Task *task)
+{
+    OutputOpening *opening = CONTAINER_OF(task, OutputOpening, task);
+    opening->fd = open(opening->directory, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+}
+
+static void opening_done(Task *task)
+{
+    OutputOpening *opening = CONTAINER_OF(task, OutputOpening, task);
+    Job *job = opening->job;
+    if (job) {
+        job->opening = NULL;
+        job->output_fd = TAKE_FD(opening->fd);
+        launch_or_fail(job);
+    }
+    fd_close(&opening->fd);
+    free(opening);
+}
+
+static int open_output(Job *job)
+{
+    size_t size = strlen(job->spec.output_directory) + 1;
+    OutputOpening *opening = malloc(sizeof *opening + size);
+    if (!opening)
+        return -ENOMEM;
+    *opening = (OutputOpening){.task = {.run = opening_run, .done = opening_done}, .job = job, .fd = -1};
+    memcpy(opening->directory, job->spec.output_directory, size);
+    job->opening = opening;
+    job->state = JOB_OPENING;
+    pool_submit(job->jobs->readers, &opening->task);
+    return 0;
+}
+
 static void start_or_fail(Job *job, ShareState share)
 {
     if (share == SHARE_HUNG) {
         report(job, -ETIMEDOUT, JOB_FAULT_MACHINE, HUNG_MESSAGE);
         return job_free(job);
     }
-    int r = launch(job);
-    if (r < 0) {
-        Error error;
-        error_format(&error, r, "cannot start %s: %m", program_of(job));
-        report(job, -EAGAIN, JOB_FAULT_MACHINE, error.message);
-        job_free(job);
-    }
+    bool writes_to_disk = job->spec.output_directory && !job->spec.pipe_fd;
+    if (writes_to_disk && open_output(job) == 0)
+        return;
+    launch_or_fail(job);
 }
 
 /* Starts one job and lets the loop turn, so that a long queue does not hold up the ring. */
@@ -528,12 +582,13 @@ static int add_event_sources(Jobs *jobs)
     return sd_event_source_set_enabled(jobs->poll, SD_EVENT_OFF);
 }
 
-int jobs_new(sd_event *loop, Jobs **ret, Error *error)
+int jobs_new(sd_event *loop, Pool *readers, Jobs **ret, Error *error)
 {
     Jobs *jobs = calloc(1, sizeof *jobs);
     if (!jobs)
         return error_memory(error);
     jobs->loop = loop;
+    jobs->readers = readers;
     TAILQ_INIT(&jobs->all);
 
     const struct passwd *user = getpwnam("profd");

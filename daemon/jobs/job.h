@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "jobs/contract.h"
 #include "jobs/inquirers.h"
+#include "jobs/pool.h"
 
 typedef struct Jobs Jobs;
 typedef struct Job Job;
@@ -44,7 +45,7 @@ typedef struct JobSpec {
     const Tenant *tenant; /* or NULL: whose file the input is. Such a job fails early if the file system hangs */
 } JobSpec;
 
-int jobs_new(sd_event *loop, Jobs **ret, Error *error);
+int jobs_new(sd_event *loop, Pool *readers, Jobs **ret, Error *error);
 void jobs_free(Jobs *jobs);
 
 typedef struct JobUser {

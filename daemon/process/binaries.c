@@ -40,7 +40,7 @@
 struct Binaries {
     BinariesOptions options;
     Map by_id;
-    size_t open_files, job_count, function_bytes;
+    size_t open_files, busy_count, function_bytes;
     ARRAY(BinaryListener *) listeners;
     StringArray problems;
     LogLimit log_limit;
@@ -69,6 +69,7 @@ static void binary_free(Binary *binary)
     binary->binaries->function_bytes -= binary->function_bytes;
     binary->binaries->open_files -= binary->fd >= 0;
     job_cancel(binary->job);
+    index_lookup_cancel(binary->lookup);
     fd_close(&binary->fd);
     unwind_table_free(binary->table);
     names_unref(binary->file.names);
@@ -197,11 +198,35 @@ static int take_output(Binary *binary, JobResult *result)
     return 0;
 }
 
+static bool is_busy(const Binary *binary)
+{
+    return binary->job || binary->lookup;
+}
+
+/* After a job or a lookup. */
+static void finish_step(Binary *binary)
+{
+    Binaries *binaries = binary->binaries;
+    binaries->busy_count--;
+    binary_advance(binary);
+    for (size_t i = binaries->listeners.count; i-- > 0;)
+        if (i < binaries->listeners.count)
+            binaries->listeners.items[i]->changed(binaries->listeners.items[i]);
+}
+
+static void on_looked_up(void *context, Names *names)
+{
+    Binary *binary = context;
+    assert(!binary->file.names);
+    binary->lookup = NULL;
+    binary->file.names = names;
+    finish_step(binary);
+}
+
 static void on_done(void *context, JobResult *result)
 {
     Binary *binary = context;
     binary->job = NULL;
-    binary->binaries->job_count--;
     binary->binaries->spent_ns += binary->is_urgent ? 0 : result->cpu_ns;
     if (result->code < 0)
         note_failure(binary, result->fault, result->message);
@@ -209,12 +234,7 @@ static void on_done(void *context, JobResult *result)
         note_failure(binary, JOB_FAULT_MACHINE, "the worker's output is unusable");
     else
         note_success(binary, result->message);
-    binary_advance(binary);
-
-    Binaries *binaries = binary->binaries;
-    for (size_t i = binaries->listeners.count; i-- > 0;)
-        if (i < binaries->listeners.count)
-            binaries->listeners.items[i]->changed(binaries->listeners.items[i]);
+    finish_step(binary);
 }
 
 static Inquiry *on_ask(void *context, const JobQuestion *question)
@@ -262,11 +282,18 @@ static bool awaits_kernel_retry(const Binary *binary)
     return binary->file.kind == FILE_KERNEL && binary->fd >= 0 && !binary->job && !binary->file.names;
 }
 
-static void binary_advance(Binary *binary)
+static void start_step(Binary *binary, JobKind kind)
 {
     const BinariesOptions *options = &binary->binaries->options;
+    if (kind == JOB_SYMBOLS && !binary->is_looked_up) {
+        binary->is_looked_up = true;
+        binary->lookup = index_cache_look_up(options->readers, &options->cache, &binary->file.id, on_looked_up, binary);
+        if (binary->lookup)
+            return;
+    }
+
     JobSpec spec = {
-        .kind = job_needed(binary, binary->is_urgent),
+        .kind = kind,
         .input_fd = binary->fd,
         .output_directory = options->cache.directory,
         .done = on_done,
@@ -274,14 +301,23 @@ static void binary_advance(Binary *binary)
         .context = binary,
         .tenant = binary->tenant.device ? &binary->tenant : NULL,
     };
-    if (spec.kind != JOB_KIND_COUNT && job_start(options->jobs, &spec, &binary->job) == 0) {
-        binary->job_kind = spec.kind;
-        binary->binaries->job_count++;
-    } else if (!awaits_kernel_retry(binary))
+    if (job_start(options->jobs, &spec, &binary->job) == 0)
+        binary->job_kind = kind;
+}
+
+static void binary_advance(Binary *binary)
+{
+    assert(!is_busy(binary));
+    JobKind kind = job_needed(binary, binary->is_urgent);
+    if (kind != JOB_KIND_COUNT)
+        start_step(binary, kind);
+    if (is_busy(binary))
+        binary->binaries->busy_count++;
+    else if (!awaits_kernel_retry(binary))
         binary_close(binary);
 
     binary->table_pending = binary->job && (binary->job_kind == JOB_TABLE || binary->file.kind == FILE_KERNEL);
-    binary->file.names_pending = binary->job && !binary->file.names;
+    binary->file.names_pending = is_busy(binary) && !binary->file.names;
     binary->file.lines_pending = binary->job && binary->job_kind == JOB_LINES;
 }
 
@@ -289,7 +325,7 @@ bool binary_wants_file(const Binary *binary, bool is_urgent)
 {
     if (binary->file.id.owner == NO_OWNER)
         return false;
-    return binary->job ? is_urgent && !binary->is_urgent : job_needed(binary, is_urgent) != JOB_KIND_COUNT;
+    return is_busy(binary) ? is_urgent && !binary->is_urgent : job_needed(binary, is_urgent) != JOB_KIND_COUNT;
 }
 
 Binary *binaries_get(Binaries *binaries, const FileId *id)
@@ -315,7 +351,7 @@ static Binary *binary_new(Binaries *binaries, const FileId *id, FileKind kind, c
 
 static void binary_open(Binaries *binaries, Binary *binary, int fd)
 {
-    if (!binary || binary->job || fd < 0)
+    if (!binary || is_busy(binary) || fd < 0)
         return pool_close_fd(binaries->options.readers, &fd);
     binary_close(binary);
     binary->fd = fd;
@@ -326,16 +362,13 @@ static void binary_open(Binaries *binaries, Binary *binary, int fd)
 Binary *binaries_add(Binaries *binaries, const BinarySource *source, int fd)
 {
     Binary *binary = binaries_get(binaries, &source->id);
-    if (!binary && fd >= 0 && binaries->open_files < MAX_OPEN_FILES) {
+    if (!binary && fd >= 0 && binaries->open_files < MAX_OPEN_FILES)
         binary = binary_new(binaries, &source->id, FILE_USER, source->path);
-        if (binary)
-            binary->file.names = index_cache_load(&binaries->options.cache, &source->id);
-    }
     if (binary) {
         binary->task = source->task;
         binary->is_urgent |= source->is_urgent;
     }
-    if (binary && !binary->job)
+    if (binary && !is_busy(binary))
         binary->tenant = source->tenant;
     binary_open(binaries, binary, fd);
     return binary;
@@ -391,7 +424,7 @@ void binaries_set_frugal(Binaries *binaries, bool is_frugal)
 
 bool binaries_are_busy(const Binaries *binaries)
 {
-    return binaries->job_count > 0;
+    return binaries->busy_count > 0;
 }
 
 typedef struct Sweep {
@@ -405,8 +438,8 @@ static bool drop_if_idle(void *object, void *context)
     Sweep *sweep = context;
     if (binary->file.references && awaits_kernel_retry(binary))
         binary_advance(binary);
-    if (binary->file.references || binary->job || !binary->idle_since_ns) {
-        binary->idle_since_ns = binary->file.references || binary->job ? 0 : sweep->now_ns;
+    if (binary->file.references || is_busy(binary) || !binary->idle_since_ns) {
+        binary->idle_since_ns = binary->file.references || is_busy(binary) ? 0 : sweep->now_ns;
         return false;
     }
     if (!binary->function_bytes && sweep->now_ns - binary->idle_since_ns < IDLE_KEEP_NS &&

@@ -30,6 +30,8 @@ typedef struct Binary {
     uint64_t retry_ns, idle_since_ns;
     JobKind job_kind;
     Job *job;
+    IndexLookup *lookup; /* in the cache, which comes before the job for symbols */
+    bool is_looked_up;
 } Binary;
 
 /* All of these outlive the Binaries. */

@@ -18,6 +18,14 @@ typedef struct Entry {
     char name[160];
 } Entry;
 
+struct IndexLookup {
+    Task task;
+    IndexLookupDone done; /* NULL once it is cancelled */
+    void *context;
+    Names *names;
+    char path[PATH_MAX];
+};
+
 typedef struct Saving {
     Task task;
     IndexCache cache;
@@ -31,17 +39,40 @@ static void path_of(const char *directory, const FileId *id, char path[PATH_MAX]
              id->size, id->owner);
 }
 
-Names *index_cache_load(const IndexCache *cache, const FileId *id)
+static void lookup_run(Task *task)
 {
-    char path[PATH_MAX];
-    if (!cache->directory)
-        return NULL;
-    path_of(cache->directory, id, path);
-    SCOPED(fd_close) int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
-    Names *names = NULL;
-    if (fd >= 0 && names_open(fd, &names) == 0)
+    IndexLookup *lookup = CONTAINER_OF(task, IndexLookup, task);
+    SCOPED(fd_close) int fd = open(lookup->path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+    if (fd >= 0 && names_open(fd, &lookup->names) == 0)
         futimens(fd, NULL);
-    return names;
+}
+
+static void lookup_done(Task *task)
+{
+    IndexLookup *lookup = CONTAINER_OF(task, IndexLookup, task);
+    if (lookup->done)
+        lookup->done(lookup->context, lookup->names);
+    else
+        names_unref(lookup->names);
+    free(lookup);
+}
+
+IndexLookup *index_cache_look_up(Pool *readers, const IndexCache *cache, const FileId *id, IndexLookupDone done,
+                                 void *context)
+{
+    IndexLookup *lookup = cache->directory ? malloc(sizeof *lookup) : NULL;
+    if (!lookup)
+        return NULL;
+    *lookup = (IndexLookup){.task = {.run = lookup_run, .done = lookup_done}, .done = done, .context = context};
+    path_of(cache->directory, id, lookup->path);
+    pool_submit(readers, &lookup->task);
+    return lookup;
+}
+
+void index_lookup_cancel(IndexLookup *lookup)
+{
+    if (lookup)
+        lookup->done = NULL;
 }
 
 static int newest_first(const void *left, const void *right)

@@ -9,8 +9,17 @@ typedef struct IndexCache {
     uint64_t most_bytes;
 } IndexCache;
 
-/* The kept index of a file, or NULL. */
-Names *index_cache_load(const IndexCache *cache, const FileId *id);
+typedef struct IndexLookup IndexLookup;
+
+/* Takes over the index, which is NULL if none is kept. */
+typedef void (*IndexLookupDone)(void *context, Names *names);
+
+/* Looks for a file's index on a reader thread, and calls back later. NULL if there is no cache, or no memory. */
+IndexLookup *index_cache_look_up(Pool *readers, const IndexCache *cache, const FileId *id, IndexLookupDone done,
+                                 void *context);
+
+/* There will be no callback. Takes NULL. */
+void index_lookup_cancel(IndexLookup *lookup);
 
 /* Takes over an unnamed file in the cache's directory, keeps it, and drops the least recently used ones past the limit.
  */

@@ -1,10 +1,9 @@
 #include "process/labeler.h"
 
-#include <inttypes.h>
-#include <sys/stat.h>
+#include <stdio.h>
 
 #include "base/hash.h"
-#include "base/io.h"
+#include "process/user_names.h"
 
 #define MAX_IDENTITIES 4096
 #define SERVICE_SIZE 256
@@ -30,7 +29,6 @@ void labeler_release(Labeler *labeler)
 {
     forget_identities(labeler);
     buffer_release(&labeler->scratch);
-    buffer_release(&labeler->passwd);
 }
 
 void identity_set_cgroup(Identity *identity, const char *path)
@@ -105,31 +103,6 @@ static void read_cgroup(const SampleRecord *sample, CgroupFacts *facts)
     }
 }
 
-/* Only /etc/passwd: other name services may block, and would bring network code into the daemon. */
-void labeler_find_user(Labeler *labeler, uint32_t uid, char *name, size_t capacity)
-{
-    struct stat status;
-    if (stat("/etc/passwd", &status) == 0 &&
-        (status.st_mtim.tv_sec != labeler->passwd_changed.tv_sec ||
-         status.st_mtim.tv_nsec != labeler->passwd_changed.tv_nsec || !labeler->passwd.size)) {
-        labeler->passwd_changed = status.st_mtim;
-        buffer_clear(&labeler->passwd);
-        io_read_file("/etc/passwd", 4 * MIB, &labeler->passwd);
-    }
-
-    snprintf(name, capacity, "%" PRIu32, uid);
-    for (const char *line = buffer_text(&labeler->passwd), *end; *line; line = end + !!*end) {
-        end = strchrnul(line, '\n');
-        const char *name_end = memchr(line, ':', (size_t)(end - line));
-        const char *number = name_end ? memchr(name_end + 1, ':', (size_t)(end - name_end - 1)) : NULL;
-        const char *rest = number ? string_after(number + 1, name) : NULL;
-        if (rest && *rest == ':') {
-            snprintf(name, capacity, "%.*s", (int)(name_end - line), line);
-            return;
-        }
-    }
-}
-
 /* The service around a container or a pod is its runtime, which does not do its work. */
 static void find_service(const SampleRecord *sample, const CgroupFacts *cgroup, char service[SERVICE_SIZE])
 {
@@ -150,14 +123,14 @@ uint64_t labeler_service_key(const SampleRecord *sample)
     return hash_stable(service, strlen(service), 0) | 1;
 }
 
-static void make_labels(Labeler *labeler, const SampleRecord *sample, Buffer *out)
+static void make_labels(const SampleRecord *sample, Buffer *out)
 {
     CgroupFacts cgroup;
     char process[SAMPLE_NAME_SIZE + 1] = "", thread[SAMPLE_NAME_SIZE + 1] = "", user[64], service[SERVICE_SIZE];
     memcpy(process, sample->process_name, SAMPLE_NAME_SIZE);
     memcpy(thread, sample->thread_name, SAMPLE_NAME_SIZE);
     read_cgroup(sample, &cgroup);
-    labeler_find_user(labeler, sample->uid, user, sizeof user);
+    user_names_find(sample->uid, user, sizeof user);
     find_service(sample, &cgroup, service);
 
     labels_add(out, LABEL_SERVICE, *service ? service : "unknown");
@@ -174,7 +147,7 @@ static int add_identity(Labeler *labeler, const SampleRecord *sample)
 {
     uint32_t id;
     buffer_clear(&labeler->scratch);
-    make_labels(labeler, sample, &labeler->scratch);
+    make_labels(sample, &labeler->scratch);
     if (labeler->scratch.failed ||
         interner_add(&labeler->label_sets, labeler->scratch.bytes, labeler->scratch.size, &id) < 0)
         return -ENOMEM;
@@ -183,8 +156,10 @@ static int add_identity(Labeler *labeler, const SampleRecord *sample)
 
 int labeler_label(Labeler *labeler, const SampleRecord *sample, Labels *ret)
 {
-    if (labeler->identities.count >= MAX_IDENTITIES)
+    unsigned version = user_names_version();
+    if (labeler->identities.count >= MAX_IDENTITIES || labeler->user_names_version != version)
         forget_identities(labeler);
+    labeler->user_names_version = version;
 
     Buffer *key = &labeler->scratch;
     uint32_t numbers[] = {sample->uid, sample->flags & (SAMPLE_KERNEL_THREAD | SAMPLE_CGROUP_CUT)}, id;

@@ -1,8 +1,6 @@
 /* A sample's labels, from what BPF read with it. Nothing is asked of the process, which may be gone. */
 #pragma once
 
-#include <time.h>
-
 #include "base/interner.h"
 #include "decode/event.h"
 #include "model/labels.h"
@@ -12,8 +10,7 @@ typedef struct Labeler {
     Interner identities, label_sets; /* what samples said, and the labels made of it... */
     IdArray label_set_of;            /* ...for each identity */
     Buffer scratch;
-    Buffer passwd;
-    struct timespec passwd_changed;
+    unsigned user_names_version; /* that the labels were made with */
 } Labeler;
 
 /* A record with room for its cgroup, for labelling a process that has no sample. */
@@ -32,6 +29,3 @@ int labeler_label(Labeler *labeler, const SampleRecord *sample, Labels *ret);
 
 /* A hash of the sample's label service_name. It is never 0. */
 uint64_t labeler_service_key(const SampleRecord *sample);
-
-/* A user's name, or else the number. */
-void labeler_find_user(Labeler *labeler, uint32_t uid, char *name, size_t capacity);

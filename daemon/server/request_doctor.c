@@ -80,9 +80,9 @@ static void on_interrupt(Operation *operation)
         examination_free(examination);
 }
 
-static void examine(Examination *examination, const Config *config, const Services *services)
+static void examine(Examination *examination, const Config *config)
 {
-    check_machine(examination->patient, config, services, &examination->findings);
+    check_machine(examination->patient, config, &examination->findings);
     examination->store = strdup(config->db);
     examination->findings.failed |= !examination->store;
 }
@@ -93,7 +93,7 @@ static void examine_service(Examination *examination, const Server *server)
     Findings *findings = &examination->findings;
     examination->patient = PATIENT_SERVICE;
     findings_add(findings, CHECK_SERVICE, VERDICT_OK, "profd " PROFD_VERSION " is collecting, as pid %d", getpid());
-    examine(examination, server->config, &server->services);
+    examine(examination, server->config);
     if (server->history->archive.problem.message[0])
         findings_add(findings, CHECK_STORE, VERDICT_FAILURE, "%s", server->history->archive.problem.message);
     ARRAY_EACH(problem, binaries_problems(server->services.binaries))
@@ -118,11 +118,11 @@ static void examine_absent_service(Examination *examination, const Server *serve
     char *arguments[] = {"profd", "--config", request->config_file, NULL};
     if (config_load(*request->config_file ? 3 : 1, arguments, &config, &error) == CONFIG_RUN) {
         check_config(&config, request->config_file, findings);
-        return examine(examination, &config, &server->services);
+        return examine(examination, &config);
     }
     bool is_private = geteuid() != 0 && strstr(error.message, strerror(EACCES));
     findings_add(findings, CHECK_CONFIG, is_private ? VERDICT_UNKNOWN : VERDICT_FAILURE, "%s", error.message);
-    check_machine(examination->patient, server->config, &server->services, findings);
+    check_machine(examination->patient, server->config, findings);
     findings_add(findings, CHECK_STORE, VERDICT_UNKNOWN,
                  "only the config tells where the store is; mend that, or name the store with --db");
 }
@@ -149,7 +149,7 @@ void request_doctor(Server *server, Connection *connection, const Profd__Doctor 
     else if (server->config->private_fd >= 0 && *request->absence && connection_peer(connection).uid == geteuid())
         examine_absent_service(examination, server, request);
     else
-        examine(examination, server->config, &server->services);
+        examine(examination, server->config);
     if (examination->store)
         pool_submit(server->services.readers, &examination->looking);
     else

@@ -187,6 +187,26 @@ static void on_placed(Probing *probing, int result, const Error *error)
         fail(recorder, result, &failure);
 }
 
+static int start_sampling(Recorder *recorder, Error *error)
+{
+    int r = session_start(recorder->session, error);
+    if (r < 0)
+        return r;
+    bool awaits_probes = recorder->session->options.sources.wanted & SOURCES_OF_UPROBES;
+    return awaits_probes ? 0 : create(recorder, error);
+}
+
+static void on_loaded(void *context, int result, const Error *error)
+{
+    Recorder *recorder = context;
+    if (result < 0)
+        return fail(recorder, result, error);
+    Error failure;
+    int r = start_sampling(recorder, &failure);
+    if (r < 0)
+        fail(recorder, r, &failure);
+}
+
 static int check_request(const Server *server, struct ucred peer, const Profd__Record *request, const Scope *scope,
                          Error *error)
 {
@@ -255,9 +275,17 @@ static int start(Recorder *recorder, struct ucred peer, const Profd__Record *req
                     (SessionOptions){.sources = sources, .window_ns = MINIMUM(server->config->window_ns, WINDOW_NS)});
     if (!recorder->session || ARRAY_PUSH(&server->recorders, recorder) < 0)
         return error_memory(error);
-    r = session_take_control(recorder->session, control_fd, request->paused, error)
-            ?: session_collect(recorder->session, &scope, NULL, error);
-    return r < 0 || sources.wanted & SOURCES_OF_UPROBES ? r : create(recorder, error);
+    r = server_watch_users(server, error);
+    if (r < 0)
+        return r;
+    r = session_take_control(recorder->session, control_fd, request->paused, error);
+    if (r < 0)
+        return r;
+    r = session_set_scope(recorder->session, &scope, NULL, error);
+    if (r < 0)
+        return r;
+    session_load_in_background(recorder->session, on_loaded, recorder);
+    return 0;
 }
 
 void request_record(Server *server, Connection *connection, const Profd__Record *request, const IntArray *fds)

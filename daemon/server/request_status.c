@@ -72,7 +72,10 @@ static json_t *describe_cost(const Server *server)
     SourceCost kernel = collector_cost(server->history->collector);
     uint64_t bpf_ns = kernel.sampling_ns + kernel.hooks_ns + server->past_bpf_ns;
     ARRAY_EACH(recorder, &server->recorders) {
-        SourceCost more = collector_cost(recorder_session(*recorder)->collector);
+        const Collector *collector = recorder_session(*recorder)->collector;
+        if (!collector)
+            continue;
+        SourceCost more = collector_cost(collector);
         bpf_ns += more.sampling_ns + more.hooks_ns;
         kernel.kernel_bytes += more.kernel_bytes;
     }
@@ -238,7 +241,8 @@ static json_t *describe_server(const Server *server, uid_t reader)
     inquirers_list_problems(jobs_inquirers(server->services.jobs), &hangs);
     append_texts(problems, &hangs);
     ARRAY_EACH(recorder, &server->recorders)
-        json_array_append_new(recordings, json_text(recorder_name(*recorder)));
+        if (recorder_session(*recorder)->collector)
+            json_array_append_new(recordings, json_text(recorder_name(*recorder)));
     json_object_set_new(status, "recordings", recordings);
     json_object_set_new(status, "problems", problems);
     return status;

@@ -57,7 +57,7 @@ static void on_interrupt(Operation *operation)
 static void on_changed(void *context)
 {
     Page *page = context;
-    if (page->gateway->is_ready)
+    if (page->gateway->state == GATEWAY_READY)
         return send_address(page->operation.connection, "http", page->gateway->address.text, &page->token, true);
     connection_fail(page->operation.connection, PROFD__FAILURE__CODE__FAILED, page->gateway->failure.message);
     page_free(page);

@@ -7,6 +7,7 @@
 #include "base/cgroup.h"
 #include "base/io.h"
 #include "base/log.h"
+#include "process/user_names.h"
 #include "server/privileges.h"
 #include "server/requests.h"
 #include "source/capture.h"
@@ -24,16 +25,16 @@
 #define WRITER_PATIENCE_NS (30 * NS_PER_S)
 #define READER_PATIENCE_NS NS_PER_S
 
-static void exit_if_idle(Server *server)
+void server_exit_if_idle(Server *server)
 {
-    if (server->is_stopping && !server->history && !server->recorders.count)
+    if (server->is_stopping && !server->history && !server->recorders.count && !server->reloads.current)
         sd_event_exit(server->services.loop, 0);
 }
 
 void server_forget_recorder(Server *server, Recorder *recorder)
 {
     ARRAY_REMOVE(&server->recorders, recorder);
-    exit_if_idle(server);
+    server_exit_if_idle(server);
 }
 
 static void on_history_finished(void *context)
@@ -41,7 +42,7 @@ static void on_history_finished(void *context)
     Server *server = context;
     server->has_failed = server->history->archive.problem.message[0];
     session_free(TAKE(server->history));
-    exit_if_idle(server);
+    server_exit_if_idle(server);
 }
 
 static bool is_service(const Server *server)
@@ -57,11 +58,12 @@ static void stop(Server *server)
         sd_notify(0, "STOPPING=1");
     listener_free(TAKE(server->listener));
     listener_free(TAKE(server->passed_listener));
+    reload_abandon(server);
     if (server->history)
         session_finish(server->history, STOP_PATIENCE_NS, on_history_finished, server);
     ARRAY_EACH(recorder, &server->recorders)
         recorder_stop(*recorder, STOP_PATIENCE_NS);
-    exit_if_idle(server);
+    server_exit_if_idle(server);
 }
 
 static int on_signal(UNUSED sd_event_source *source, const struct signalfd_siginfo *info, void *context)
@@ -115,8 +117,10 @@ static int start_services(Server *server, Error *error)
         (r = pool_new(services->loop, "profd-reader", READER_THREADS, &services->readers)) < 0 ||
         (r = pool_new(services->loop, "profd-writer", 1, &services->writer)) < 0)
         return error_set(error, r, "cannot start: %m; check the limits on threads and open files");
-    if ((r = jobs_new(services->loop, &services->jobs, error)) < 0)
+    if ((r = jobs_new(services->loop, services->readers, &services->jobs, error)) < 0)
         return r;
+
+    user_names_read();
 
     const Config *config = server->config;
     if (!store_is_one_file(config->db) && asprintf(&server->cache_directory, "%s/" CACHE_DIRECTORY, config->db) < 0)
@@ -130,9 +134,8 @@ static int start_services(Server *server, Error *error)
     return services->binaries && server->seeker ? 0 : error_memory(error);
 }
 
-Session *server_new_history(Server *server)
+Session *server_new_history(Server *server, const Config *config)
 {
-    const Config *config = server->config;
     double budget_cpus = config->cpu_budget * (double)sysconf(_SC_NPROCESSORS_ONLN);
     return session_new(&server->services,
                        (SessionOptions){config->sources, config->window_ns, budget_cpus, &server->totals});
@@ -145,7 +148,7 @@ static int claim_store(Server *server, Error *error)
     if (r < 0 || (r = server->lock_fd = store_lock(config->db, error)) < 0)
         return r;
     index_cache_prune(&(IndexCache){server->cache_directory, retention_cache_bytes(config->retention)});
-    server->history = server_new_history(server);
+    server->history = server_new_history(server, config);
     return server->history ? 0 : error_memory(error);
 }
 
@@ -160,33 +163,46 @@ static int open_history(Server *server, Error *error)
     return r;
 }
 
-int server_collect(Server *server, Session *history, Error *error)
+int server_set_scope(Server *server, const Config *config, Session *history, Error *error)
 {
-    const Config *config = server->config;
     SCOPED(fds_release) IntArray cgroup_fds = {0};
     ARRAY_EACH(path, &config->cgroups) {
         SCOPED(fd_close) int fd = cgroup_open(*path, error);
         if (fd < 0 || ARRAY_PUSH(&cgroup_fds, TAKE_FD(fd)) < 0)
             return fd < 0 ? fd : error_memory(error);
     }
-    return session_collect(history, &(Scope){config->pids, cgroup_fds, &config->cgroups}, config->capture, error);
+    /* The paths are not looked at before the start, and by then they are the server's. */
+    Scope scope = {config->pids, cgroup_fds, &server->config->cgroups};
+    return session_set_scope(history, &scope, config->capture, error);
 }
 
-int server_start_gateway(Server *server, Buffer *setup, Supervisor **ret, Error *error)
+int server_start_gateway(Server *server, const Config *config, Buffer *setup, Supervisor **ret, Error *error)
 {
     const Services *services = &server->services;
-    const char *url = server->config->push.url;
-    int r = url && !server->ledger ? push_ledger_open(server->config->db, url, services->writer, &server->ledger, error)
-                                   : 0;
-    if (r < 0 || !setup->size)
-        return r;
-    SupervisorOptions options = {services->loop,   jobs_user(services->jobs),       url ? server->ledger : NULL,
-                                 .restarts = true, .accept = server_accept_gateway, .context = server};
-    AUTO(supervisor_free) Supervisor *gateway = NULL;
-    if ((r = supervisor_start(&options, setup, &gateway, error)) < 0 || (r = supervisor_await(gateway, error)) < 0)
-        return r;
-    *ret = TAKE(gateway);
-    return 0;
+    const char *url = config->push.url;
+    if (url && !server->ledger) {
+        int r = push_ledger_open(server->config->db, url, services->writer, &server->ledger, error);
+        if (r < 0)
+            return r;
+    }
+    if (!setup->size)
+        return 0;
+
+    SupervisorOptions options = {.loop = services->loop,
+                                 .user = jobs_user(services->jobs),
+                                 .ledger = url ? server->ledger : NULL,
+                                 .restarts = true,
+                                 .accept = server_accept_gateway,
+                                 .changed = reload_notice_gateway,
+                                 .context = server};
+    return supervisor_start(&options, setup, ret, error);
+}
+
+int server_watch_users(Server *server, Error *error)
+{
+    if (!server->user_watch)
+        server->user_watch = user_watch_new(server->services.loop, server->services.readers);
+    return server->user_watch ? 0 : error_memory(error);
 }
 
 static bool is_same_file(const char *first, const char *second)
@@ -236,15 +252,53 @@ void server_announce(const Server *server)
                server->reloads.failure.message[0] ? "; the last reload failed" : "");
 }
 
-static int start_service(Server *server, int passed_fd, Error *error)
+/* The event loop does not run yet, so these two may wait. */
+static int start_first_gateway(Server *server, Error *error)
 {
     const Config *config = server->config;
     SCOPED(buffer_release) Buffer setup = {0};
-    int r = privileges_check(config->sources.wanted, &server->problems, error);
-    if (r < 0 || (r = claim_store(server, error)) < 0 || (r = start_listening(server, passed_fd, error)) < 0 ||
-        (r = gateway_config_pack(&config->http, &config->push, &setup, &server->token, error)) < 0 ||
-        (r = server_start_gateway(server, &setup, &server->gateway, error)) < 0 ||
-        (r = server_collect(server, server->history, error)) < 0 || (r = open_history(server, error)) < 0)
+    int r = gateway_config_pack(&config->http, &config->push, &setup, &server->token, error);
+    if (r < 0)
+        return r;
+    r = server_start_gateway(server, config, &setup, &server->gateway, error);
+    if (r < 0 || !server->gateway)
+        return r;
+    return supervisor_await(server->gateway, error);
+}
+
+static int start_history(Server *server, Error *error)
+{
+    int r = server_watch_users(server, error);
+    if (r < 0)
+        return r;
+    r = server_set_scope(server, server->config, server->history, error);
+    if (r < 0)
+        return r;
+    r = session_load(server->history, error);
+    if (r < 0)
+        return r;
+    r = session_start(server->history, error);
+    if (r < 0)
+        return r;
+    return open_history(server, error);
+}
+
+static int start_service(Server *server, int passed_fd, Error *error)
+{
+    int r = privileges_check(server->config->sources.wanted, &server->problems, error);
+    if (r < 0)
+        return r;
+    r = claim_store(server, error);
+    if (r < 0)
+        return r;
+    r = start_listening(server, passed_fd, error);
+    if (r < 0)
+        return r;
+    r = start_first_gateway(server, error);
+    if (r < 0)
+        return r;
+    r = start_history(server, error);
+    if (r < 0)
         return r;
     if ((r = sd_event_set_watchdog(server->services.loop, true)) < 0)
         log_warning("cannot feed the watchdog: %s; check WATCHDOG_USEC", strerror(-r));
@@ -295,7 +349,8 @@ static void server_release(Server *server)
         connection_free(server->connections.items[0]);
     listener_free(server->listener);
     listener_free(server->passed_listener);
-    supervisor_free(TAKE(server->gateway));
+    supervisor_shut_down(TAKE(server->gateway));
+    user_watch_free(TAKE(server->user_watch));
     session_free(TAKE(server->retiring));
     session_free(TAKE(server->history));
     seeker_stop(server->seeker);
@@ -309,7 +364,6 @@ static void server_release(Server *server)
     array_release(&server->connections);
     array_release(&server->recorders);
     strings_release(&server->problems);
-    config_release(&server->retired_config);
     totals_release(&server->totals);
     buffer_release(&server->token);
     free(server->cache_directory);

@@ -8,6 +8,7 @@
 #include "server/seeker.h"
 #include "server/session.h"
 #include "server/supervisor.h"
+#include "server/user_watch.h"
 
 /* What the connections of a gateway have for a user. */
 #define GATEWAY_UID ((uid_t)-1)
@@ -21,11 +22,11 @@ typedef struct Server {
     int lock_fd;
     Session *history;  /* NULL in a private profd, and once it has finished */
     Session *retiring; /* the one before it, during a handover */
-    Config retired_config;
     Reloads reloads;
     ARRAY(Recorder *) recorders;
     uint64_t past_bpf_ns, past_idle_ticks; /* of sessions that have ended */
     Seeker *seeker;
+    UserWatch *user_watch;                /* NULL until something is collected */
     Listener *listener, *passed_listener; /* either may be NULL */
     ConnectionHandler handler;
     ARRAY(Connection *) connections;
@@ -43,17 +44,23 @@ typedef struct Server {
  * -1. */
 int server_run(Config *config, int passed_fd, Error *error);
 
-/* The steps that starting and reloading share. Each follows the server's config. NULL if out of memory. */
-Session *server_new_history(Server *server);
-int server_collect(Server *server, Session *history, Error *error);
+/* The steps that starting and reloading share. `config` is the server's, or what that will be once they start. */
+Session *server_new_history(Server *server, const Config *config);
+int server_set_scope(Server *server, const Config *config, Session *history, Error *error);
 
-/* Takes over the setup's bytes, and waits until the gateway is ready. For an empty setup it starts none. */
-int server_start_gateway(Server *server, Buffer *setup, Supervisor **ret, Error *error);
+/* Takes over the setup's bytes. For an empty setup it starts none, and leaves `*ret` alone. */
+int server_start_gateway(Server *server, const Config *config, Buffer *setup, Supervisor **ret, Error *error);
+
+/* Before anything is collected. */
+int server_watch_users(Server *server, Error *error);
 
 /* They tell the log what runs now, and the service manager that it does. */
 void server_log_collection(const Server *server);
 void server_log_gateway(const Server *server);
 void server_announce(const Server *server);
+
+/* Ends the event loop if the server is stopping, and nothing is left to wait for. */
+void server_exit_if_idle(Server *server);
 
 /* For a recording that has ended: the server may have been waiting for that to exit. */
 void server_forget_recorder(Server *server, Recorder *recorder);

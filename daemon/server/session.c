@@ -408,6 +408,7 @@ void session_free(Session *session)
     if (!session)
         return;
     pause_socket_free(session->control);
+    collector_free(session->unstarted);
     collector_free(session->collector);
     tracker_free(session->tracker);
     window_queue_release(&session->queue);
@@ -416,7 +417,7 @@ void session_free(Session *session)
     free(session);
 }
 
-int session_collect(Session *session, const Scope *scope, const char *capture_path, Error *error)
+int session_set_scope(Session *session, const Scope *scope, const char *capture_path, Error *error)
 {
     CollectorOptions options = {
         .loop = session->services->loop,
@@ -428,7 +429,26 @@ int session_collect(Session *session, const Scope *scope, const char *capture_pa
         .sources = session->options.sources,
         .capture_path = capture_path,
     };
-    return collector_start(&options, &session->collector, error);
+    return collector_new(&options, &session->unstarted, error);
+}
+
+int session_load(Session *session, Error *error)
+{
+    return collector_load(session->unstarted, error);
+}
+
+void session_load_in_background(Session *session, CollectorLoaded loaded, void *context)
+{
+    collector_load_in_background(session->unstarted, loaded, context);
+}
+
+int session_start(Session *session, Error *error)
+{
+    int r = collector_start(session->unstarted, error);
+    if (r < 0)
+        return r;
+    session->collector = TAKE(session->unstarted);
+    return 0;
 }
 
 /* Counts that are read in batches can only be cut where they are read. */

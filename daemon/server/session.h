@@ -46,7 +46,8 @@ typedef struct Session {
     const Services *services;
     SessionOptions options;
     Tracker *tracker;
-    Collector *collector; /* NULL in a replay */
+    Collector *collector; /* NULL until it has started, and in a replay */
+    Collector *unstarted;
     PauseSocket *control; /* or NULL */
     WindowQueue queue;
     LabelBudget label_budget; /* only for the history */
@@ -71,7 +72,11 @@ typedef struct Session {
 Session *session_new(const Services *services, SessionOptions options);
 void session_free(Session *session);
 
-int session_collect(Session *session, const Scope *scope, const char *capture_path, Error *error);
+/* The steps to collecting, with one of the two ways of loading. They are the collector's; see collector.h. */
+int session_set_scope(Session *session, const Scope *scope, const char *capture_path, Error *error);
+int session_load(Session *session, Error *error);
+void session_load_in_background(Session *session, CollectorLoaded loaded, void *context);
+int session_start(Session *session, Error *error);
 
 /* Before collecting. Lets whoever has the other end of the socket `fd`, if that is not -1, pause and resume it. */
 int session_take_control(Session *session, int fd, bool is_paused, Error *error);

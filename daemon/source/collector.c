@@ -1,5 +1,7 @@
 #include "source/collector.h"
 
+#include <assert.h>
+
 #include "base/log.h"
 #include "source/capture.h"
 #include "source/inspector.h"
@@ -23,7 +25,26 @@ static const SourceKind *const source_kinds[] = {&source_cpu,    &source_sched, 
                                                  &source_counts, &source_events, &source_uncore, &source_ibs,
                                                  &source_gpu,    &source_uprobes};
 
+typedef enum CollectorState {
+    COLLECTOR_NEW,
+    COLLECTOR_LOADING, /* it is a reader thread's */
+    COLLECTOR_LOADED,
+    COLLECTOR_STARTED,
+} CollectorState;
+
+typedef struct Loading {
+    Task task;
+    CollectorLoaded loaded;
+    void *context;
+    int result;
+    Error error;
+} Loading;
+
 struct Collector {
+    CollectorState state;
+    Loading loading;
+    sd_event *loop;
+    const char *capture_path;
     Tracker *tracker;
     Scope scope;
     SourceSetup setup;
@@ -266,8 +287,7 @@ static int open_source(Collector *collector, const SourceKind *kind, Error *erro
     SourceSetup *setup = &collector->setup;
     SourceSet provided = kind->provides & setup->options.wanted;
     ProbesOptions probes = {
-        setup->loop, &collector->scope, setup->options.walker, ring_bytes_for(&setup->options), on_ready,
-        on_record,   collector};
+        &collector->scope, setup->options.walker, ring_bytes_for(&setup->options), on_ready, on_record, collector};
     int r = kind->probes != PROBES_NONE && !setup->probes ? probes_open(&probes, &setup->probes, error) : 0;
     if (r < 0 && kind->probes == PROBES_IF_POSSIBLE) {
         collector->probes_problem = *error;
@@ -286,6 +306,8 @@ static int open_source(Collector *collector, const SourceKind *kind, Error *erro
 static int watch_processes(Collector *collector, Error *error)
 {
     const SourceSetup *setup = &collector->setup;
+    if (probes_listen(setup->probes, setup->loop) < 0)
+        return error_memory(error);
     int r = sideband_open(setup->loop, &collector->scope, on_ready, collector, &collector->sideband, error);
     if (r < 0)
         return r;
@@ -296,26 +318,68 @@ static int watch_processes(Collector *collector, Error *error)
     return 0;
 }
 
-static int start(Collector *collector, const CollectorOptions *options, Error *error)
+static int open_sources(Collector *collector, Error *error)
 {
-    int r = scope_check(options->scope, error);
+    for (size_t i = 0; i < COUNT_OF(source_kinds); i++) {
+        const SourceKind *kind = source_kinds[i];
+        if (!((kind->provides | kind->serves) & collector->setup.options.wanted))
+            continue;
+        int r = open_source(collector, kind, error);
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
+int collector_load(Collector *collector, Error *error)
+{
+    assert(collector->state == COLLECTOR_NEW);
+    collector->state = COLLECTOR_LOADED;
+    return open_sources(collector, error);
+}
+
+static void loading_run(Task *task)
+{
+    Collector *collector = CONTAINER_OF(task, Collector, loading.task);
+    collector->loading.result = open_sources(collector, &collector->loading.error);
+}
+
+static void loading_done(Task *task)
+{
+    Collector *collector = CONTAINER_OF(task, Collector, loading.task);
+    collector->state = COLLECTOR_LOADED;
+    Loading loading = collector->loading; /* the callback may free the collector */
+    loading.loaded(loading.context, loading.result, &loading.error);
+}
+
+void collector_load_in_background(Collector *collector, CollectorLoaded loaded, void *context)
+{
+    assert(collector->state == COLLECTOR_NEW);
+    collector->state = COLLECTOR_LOADING;
+    collector->loading =
+        (Loading){.task = {.run = loading_run, .done = loading_done}, .loaded = loaded, .context = context};
+    pool_submit(collector->setup.readers, &collector->loading.task);
+}
+
+int collector_start(Collector *collector, Error *error)
+{
+    assert(collector->state == COLLECTOR_LOADED);
+    collector->state = COLLECTOR_STARTED;
+    collector->setup.loop = collector->loop;
+    int r = sd_event_add_time(collector->loop, &collector->timer, CLOCK_MONOTONIC, UINT64_MAX, TICK_SLACK_US, on_timer,
+                              collector);
+    if (r < 0)
+        return error_memory(error);
+    if (collector->setup.probes)
+        r = watch_processes(collector, error);
+    if (r >= 0 && collector->capture_path)
+        r = capture_create(collector->capture_path, &collector->capture, error);
     if (r < 0)
         return r;
-    if (scope_copy(options->scope, &collector->scope) < 0 ||
-        ARRAY_RESERVE(&collector->sources, COUNT_OF(source_kinds)) < 0 ||
-        sd_event_add_time(options->loop, &collector->timer, CLOCK_MONOTONIC, UINT64_MAX, TICK_SLACK_US, on_timer,
-                          collector) < 0)
-        return error_memory(error);
 
-    for (size_t i = 0; i < COUNT_OF(source_kinds) && r == 0; i++)
-        if ((source_kinds[i]->provides | source_kinds[i]->serves) & options->sources.wanted)
-            r = open_source(collector, source_kinds[i], error);
-    if (r < 0 || (collector->setup.probes && (r = watch_processes(collector, error)) < 0) ||
-        (options->capture_path && (r = capture_create(options->capture_path, &collector->capture, error)) < 0))
-        return r;
-    if (options->sources.is_recording)
+    if (collector->setup.options.is_recording)
         collector->running |= SOURCE_BIT(SOURCE_EVENTS);
-    if (options->sources.is_quiet && collector->running & SOURCE_BIT(SOURCE_CPU))
+    if (collector->setup.options.is_quiet && collector->running & SOURCE_BIT(SOURCE_CPU))
         collector->running |= SOURCE_BIT(SOURCE_QUIET);
 
     if (collector->inspector)
@@ -329,15 +393,19 @@ static int start(Collector *collector, const CollectorOptions *options, Error *e
     return 0;
 }
 
-int collector_start(const CollectorOptions *options, Collector **ret, Error *error)
+int collector_new(const CollectorOptions *options, Collector **ret, Error *error)
 {
+    int r = scope_check(options->scope, error);
+    if (r < 0)
+        return r;
     Collector *collector = calloc(1, sizeof *collector);
     if (!collector)
         return error_memory(error);
+    collector->loop = options->loop;
+    collector->capture_path = options->capture_path;
     collector->tracker = options->tracker;
     collector->restraint.thinning = 1;
     collector->setup = (SourceSetup){.options = options->sources,
-                                     .loop = options->loop,
                                      .readers = options->readers,
                                      .jobs = options->jobs,
                                      .scope = &collector->scope,
@@ -346,10 +414,10 @@ int collector_start(const CollectorOptions *options, Collector **ret, Error *err
                                      .context = collector,
                                      .deliver = deliver,
                                      .on_progress = on_progress};
-    int r = start(collector, options, error);
-    if (r < 0) {
+    if (scope_copy(options->scope, &collector->scope) < 0 ||
+        ARRAY_RESERVE(&collector->sources, COUNT_OF(source_kinds)) < 0) {
         collector_free(collector);
-        return r;
+        return error_memory(error);
     }
     *ret = collector;
     return 0;
@@ -370,6 +438,7 @@ void collector_free(Collector *collector)
 {
     if (!collector)
         return;
+    assert(collector->state != COLLECTOR_LOADING);
     tracker_set_host(collector->tracker, NULL, NULL);
     sd_event_source_disable_unref(collector->timer);
     for (size_t i = collector->sources.count; i-- > 0;)

@@ -18,7 +18,19 @@ typedef struct CollectorOptions {
     const char *capture_path; /* or NULL */
 } CollectorOptions;
 
-int collector_start(const CollectorOptions *options, Collector **ret, Error *error);
+/*
+ * A collector is made, loaded and started, and after a failure it is only freed. Loading opens the sources, which waits
+ * for the BPF verifier. The functions further down are for one that has started.
+ */
+int collector_new(const CollectorOptions *options, Collector **ret, Error *error);
+int collector_load(Collector *collector, Error *error);
+int collector_start(Collector *collector, Error *error);
+
+typedef void (*CollectorLoaded)(void *context, int result, const Error *error);
+
+/* Loads it on a reader thread. It must not be freed before the callback, which is never called before this returns. */
+void collector_load_in_background(Collector *collector, CollectorLoaded loaded, void *context);
+
 void collector_free(Collector *collector);
 
 /* Feeds the tracker everything up to now, and then a tick. */

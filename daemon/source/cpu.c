@@ -74,7 +74,12 @@ static int prepare(CpuSource *cpu, Error *error)
     cpu->bpf->links.profd_hotplug = bpf_program__attach(cpu->bpf->progs.profd_hotplug);
     if (!cpu->bpf->links.profd_hotplug)
         return probes_explain(error, -errno, "attach");
+    return 0;
+}
 
+static int make_timers(CpuSource *cpu, Error *error)
+{
+    const SourceSetup *setup = cpu->setup;
     SamplingTimersOptions options = {
         .loop = setup->loop,
         .frequency_hz = setup->options.frequency_hz,
@@ -83,7 +88,7 @@ static int prepare(CpuSource *cpu, Error *error)
         .states_fd = bpf_map__fd(cpu->bpf->maps.timers),
         .capacity = most_timers(cpu),
     };
-    r = sampling_timers_new(&options, &cpu->timers);
+    int r = sampling_timers_new(&options, &cpu->timers);
     if (r < 0)
         return probes_explain(error, r, "share memory with");
     return 0;
@@ -183,6 +188,9 @@ static int start_quiet(CpuSource *cpu, Error *error)
 static int cpu_start(Source *source, Error *error)
 {
     CpuSource *cpu = cpu_of(source);
+    int r = cpu->timers ? 0 : make_timers(cpu, error);
+    if (r < 0)
+        return r;
     probes_set_cgroups(cpu->setup->probes, &cpu->bpf->bss->scope);
     cpu->idle_ticks_ns = cpu->idle_ticks_ns ?: clock_monotonic_ns();
     source->remark = (Error){""};
@@ -190,7 +198,7 @@ static int cpu_start(Source *source, Error *error)
     if (cpu->setup->options.is_quiet)
         return start_quiet(cpu, error);
 
-    int r = open_clocks(cpu, &(IntArray){(int[]){-1}, 1, 1});
+    r = open_clocks(cpu, &(IntArray){(int[]){-1}, 1, 1});
     if (r < 0)
         return perf_event_explain(error, r, "sampling");
     if (!source->cpu_count && source->window_flags)

@@ -107,19 +107,19 @@ int poller_open(const SourceKind *kind, const SourceSetup *setup, Instrument *in
                        .setup = setup,
                        .instrument = instrument,
                        .reading = {.run = reading_run, .done = reading_done}};
-    if (sd_event_add_time(setup->loop, &poller->timer, CLOCK_MONOTONIC, UINT64_MAX, 5000, on_timer, poller) < 0) {
-        poller_free(&poller->source);
-        return error_memory(error);
-    }
     *ret = &poller->source;
     return 0;
 }
 
-int poller_start(Source *source, UNUSED Error *error)
+int poller_start(Source *source, Error *error)
 {
+    Poller *poller = poller_of(source);
     source->cpu_count = (size_t)sysconf(_SC_NPROCESSORS_ONLN);
-    if (!poller_of(source)->began_ns)
-        begin_reading(poller_of(source));
+    if (poller->timer)
+        return 0;
+    if (sd_event_add_time(poller->setup->loop, &poller->timer, CLOCK_MONOTONIC, UINT64_MAX, 5000, on_timer, poller) < 0)
+        return error_memory(error);
+    begin_reading(poller);
     return 0;
 }
 

@@ -87,10 +87,19 @@ static int open_ring(Probes *probes)
     probes->ring_fd = bpf_map_create(BPF_MAP_TYPE_RINGBUF, "ring", 0, 0, probes->ring_bytes, NULL);
     if (probes->ring_fd < 0 || !(probes->ring = ring_buffer__new(probes->ring_fd, on_record, probes, NULL)))
         return -errno;
+    return 0;
+}
+
+int probes_listen(Probes *probes, sd_event *loop)
+{
+    const ProbesOptions *options = &probes->options;
     /* By edge: otherwise any record left in the ring would wake the loop, and not only those that BPF announces. */
-    int r = sd_event_add_io(options->loop, &probes->ready, probes->ring_fd, EPOLLIN | EPOLLET, options->on_ready,
-                            options->context);
-    if (r < 0 || (r = sd_event_add_defer(options->loop, &probes->unfinished, on_unfinished, probes)) < 0)
+    int r =
+        sd_event_add_io(loop, &probes->ready, probes->ring_fd, EPOLLIN | EPOLLET, options->on_ready, options->context);
+    if (r < 0)
+        return r;
+    r = sd_event_add_defer(loop, &probes->unfinished, on_unfinished, probes);
+    if (r < 0)
         return r;
     return sd_event_source_set_enabled(probes->unfinished, SD_EVENT_OFF);
 }

@@ -13,7 +13,6 @@ typedef struct Probes Probes;
 
 /* All of it outlives the probes. */
 typedef struct ProbesOptions {
-    sd_event *loop;
     const Scope *scope;
     WalkerOptions walker;
     uint64_t ring_bytes;            /* wanted; it is rounded up, within limits */
@@ -22,7 +21,11 @@ typedef struct ProbesOptions {
     void *context;
 } ProbesOptions;
 
+/* On any thread, like probes_load. */
 int probes_open(const ProbesOptions *options, Probes **ret, Error *error);
+
+/* Has the loop watch the ring from now on. */
+int probes_listen(Probes *probes, sd_event *loop);
 
 /* After the objects. */
 void probes_free(Probes *probes);

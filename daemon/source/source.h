@@ -43,7 +43,7 @@ typedef struct SourceOptions {
 /* It outlives the source. */
 typedef struct SourceSetup {
     SourceOptions options;
-    sd_event *loop;
+    sd_event *loop; /* NULL until the sources are started */
     Pool *readers;
     Jobs *jobs;
     const Scope *scope;
@@ -95,7 +95,10 @@ struct SourceKind {
     SourceSet provides; /* it runs if one of these is wanted, or one of those that it `serves` */
     SourceSet serves;
     ProbesUse probes;
-    /* Prepares everything, and collects nothing yet. */
+    /*
+     * Loads what it needs, and collects nothing yet. It may block: it runs on a reader thread, and so must not use the
+     * loop, submit a task or a job, or deliver anything.
+     */
     int (*open)(const SourceSetup *setup, Source **ret, Error *error);
     /* Collects on every online CPU from now on; called again after CPUs or cgroups have changed. */
     int (*start)(Source *source, Error *error);

@@ -3,7 +3,6 @@
 
 #include "model/findings.h"
 #include "server/config.h"
-#include "server/session.h"
 
 /* What is being checked. */
 typedef enum Patient {
@@ -12,8 +11,8 @@ typedef enum Patient {
     PATIENT_PRIVATE,        /* work with --db, for which only record has to collect */
 } Patient;
 
-/* The privileges, the kernel, and where names come from. For the event loop's thread. */
-void check_machine(Patient patient, const Config *config, const Services *services, Findings *findings);
+/* The privileges, the kernel, and where names come from. Only a profd that does not collect loads anything for it. */
+void check_machine(Patient patient, const Config *config, Findings *findings);
 
 /* What settings that have been parsed refer to: the scope, and the gateway's files. */
 void check_config(const Config *config, const char *file, Findings *findings);

@@ -32,17 +32,12 @@ static bool check_privileges(Patient patient, SourceSet sources, Findings *findi
     return r == 0;
 }
 
-static int ignore_ring(UNUSED sd_event_source *source, UNUSED int fd, UNUSED uint32_t events, UNUSED void *context)
-{
-    return 0;
-}
-
 /* The sampler is put to the verifier, but given no clock. The one clock that is opened is on this thread, and off. */
-static int try_sampler(const Config *config, const Services *services, StringArray *problems, Error *error)
+static int try_sampler(const Config *config, StringArray *problems, Error *error)
 {
     Scope scope = {0};
-    SourceSetup setup = {.options = config->sources, .loop = services->loop, .scope = &scope};
-    ProbesOptions options = {setup.loop, setup.scope, setup.options.walker, .on_ready = ignore_ring};
+    SourceSetup setup = {.options = config->sources, .scope = &scope};
+    ProbesOptions options = {.scope = &scope, .walker = setup.options.walker};
     Source *source = NULL;
     int r = probes_open(&options, &setup.probes, error) ?: source_cpu.open(&setup, &source, error);
     if (r == 0) {
@@ -58,8 +53,7 @@ static int try_sampler(const Config *config, const Services *services, StringArr
     return fd < 0 ? perf_event_explain(error, fd, "sampling") : 0;
 }
 
-static void check_kernel(Patient patient, const Config *config, const Services *services, bool may_collect,
-                         Findings *findings)
+static void check_kernel(Patient patient, const Config *config, bool may_collect, Findings *findings)
 {
     struct utsname system;
     uname(&system);
@@ -78,7 +72,7 @@ static void check_kernel(Patient patient, const Config *config, const Services *
         findings_add(findings, CHECK_KERNEL, VERDICT_UNKNOWN,
                      "Linux %s has BTF, but loading the sampler takes privileges; %s", system.release,
                      geteuid() == 0 ? "grant those first" : AS_ROOT);
-    else if (try_sampler(config, services, &problems, &error) < 0)
+    else if (try_sampler(config, &problems, &error) < 0)
         findings_add(findings, CHECK_KERNEL, VERDICT_FAILURE, "Linux %s: %s", system.release, error.message);
     else
         findings_add(findings, CHECK_KERNEL, VERDICT_OK, "Linux %s accepts the sampler and its perf events",
@@ -114,10 +108,10 @@ static void check_kernel_names(Findings *findings)
                                               "must not mask the file");
 }
 
-void check_machine(Patient patient, const Config *config, const Services *services, Findings *findings)
+void check_machine(Patient patient, const Config *config, Findings *findings)
 {
     bool may_collect = check_privileges(patient, config->sources.wanted, findings);
-    check_kernel(patient, config, services, may_collect, findings);
+    check_kernel(patient, config, may_collect, findings);
     bool has_kernel_frames = config->sources.wanted & ~SOURCES_WITHOUT_BPF;
     if (has_kernel_frames && may_collect)
         check_kernel_names(findings);

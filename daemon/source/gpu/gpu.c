@@ -37,21 +37,37 @@ static void gpu_free(Source *source)
     free(gpu);
 }
 
-static void hook(GpuSource *gpu)
+static void note_hook_result(GpuSource *gpu, int result, const Error *error)
+{
+    gpu->source.problem.message[0] = '\0';
+    if (result < 0 && result != -ENOENT)
+        error_format(&gpu->source.problem, 0, "gpu_time and gpu_wait are %s: %s", gpu->hooks ? "incomplete" : "off",
+                     error->message);
+}
+
+static void load_hooks(GpuSource *gpu)
 {
     const SourceSetup *setup = gpu->setup;
+    Error error = *setup->probes_problem;
+    int r = -EPERM;
+    if (setup->probes)
+        r = gpu_hooks_open(setup, gpu->watch, &gpu->hooks, &error);
+    gpu->lacks_hooks = r < 0 && r != -ENOENT && r != -ENODEV;
+    note_hook_result(gpu, r, &error);
+}
+
+/* The hooks were loaded with the source, unless their driver has turned up since. */
+static void hook(GpuSource *gpu)
+{
     gpu->hooked_ns = clock_monotonic_ns();
     if (!gpu->has_gpu || gpu->lacks_hooks || gpu->is_stopped)
         return;
-    Error error = *setup->probes_problem;
-    int r = !setup->probes ? -EPERM : gpu->hooks ? 0 : gpu_hooks_open(setup, gpu->watch, &gpu->hooks, &error);
-    gpu->lacks_hooks = r < 0 && r != -ENOENT && r != -ENODEV;
-    if (gpu->hooks)
-        r = gpu_hooks_attach(gpu->hooks, &error);
-    gpu->source.problem.message[0] = '\0';
-    if (r < 0 && r != -ENOENT)
-        error_format(&gpu->source.problem, 0, "gpu_time and gpu_wait are %s: %s", gpu->hooks ? "incomplete" : "off",
-                     error.message);
+    if (!gpu->hooks)
+        load_hooks(gpu);
+    if (!gpu->hooks)
+        return;
+    Error error;
+    note_hook_result(gpu, gpu_hooks_attach(gpu->hooks, &error), &error);
 }
 
 static void describe(GpuSource *gpu)
@@ -110,11 +126,16 @@ static int start_watch(GpuSource *gpu)
         setup->jobs,
         (uint64_t)MAXIMUM(NS_PER_S / options->gpu_frequency_hz, follows_windows ? setup->windows->length_ns : 0),
         options->is_recording};
-    int r = gpu_watch_start(&watch, &gpu->watch);
-    if (r < 0 ||
-        (r = sd_event_add_io(setup->loop, &gpu->notice, gpu_watch_fd(gpu->watch), EPOLLIN, on_notice, gpu)) < 0)
+    return gpu_watch_start(&watch, &gpu->watch);
+}
+
+static int listen_to_watch(GpuSource *gpu)
+{
+    sd_event *loop = gpu->setup->loop;
+    int r = sd_event_add_io(loop, &gpu->notice, gpu_watch_fd(gpu->watch), EPOLLIN, on_notice, gpu);
+    if (r < 0)
         return r;
-    return sd_event_add_time(setup->loop, &gpu->patience, CLOCK_MONOTONIC, UINT64_MAX, 0, on_patience, gpu);
+    return sd_event_add_time(loop, &gpu->patience, CLOCK_MONOTONIC, UINT64_MAX, 0, on_patience, gpu);
 }
 
 /* By default it waits for a GPU to turn up. One that was asked for by name has to be there. */
@@ -135,13 +156,17 @@ static int gpu_open(const SourceSetup *setup, Source **ret, Error *error)
         gpu_free(&gpu->source);
         return error_set(error, r, "cannot start its thread: %m; check the limits on threads and open files");
     }
+    if (has_gpu)
+        load_hooks(gpu);
     *ret = &gpu->source;
     return 0;
 }
 
-static int gpu_start(Source *source, UNUSED Error *error)
+static int gpu_start(Source *source, Error *error)
 {
     GpuSource *gpu = gpu_of(source);
+    if (!gpu->notice && listen_to_watch(gpu) < 0)
+        return error_memory(error);
     gpu_watch_set_scope(gpu->watch, gpu->setup->scope);
     hook(gpu);
     return 0;

@@ -80,10 +80,3 @@ bool gpu_processes_label(GpuProcesses *processes, uint32_t pid, Labels *ret)
     processes->labelled_ns = now_ns;
     return !processes->labels.failed;
 }
-
-ShortText gpu_processes_user(GpuProcesses *processes, uint32_t uid)
-{
-    ShortText name;
-    labeler_find_user(&processes->labeler, uid, name.text, sizeof name.text);
-    return name;
-}

@@ -21,6 +21,3 @@ const IdArray *gpu_processes_list(GpuProcesses *processes);
 
 /* Its labels, with its pid, until the next call. False if it is outside the scope, or gone. */
 bool gpu_processes_label(GpuProcesses *processes, uint32_t pid, Labels *ret);
-
-/* The name of a user. */
-ShortText gpu_processes_user(GpuProcesses *processes, uint32_t uid);

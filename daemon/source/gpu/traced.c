@@ -1,5 +1,6 @@
 #include "source/gpu/traced.h"
 
+#include "process/user_names.h"
 #include <bpf/bpf.h>
 #include <stdio.h>
 
@@ -32,7 +33,8 @@ static void put_work(Traced *traced, GpuContext *context, const GpuDevice *gpu, 
     if (interner_add(&traced->users, &owner, sizeof owner, &id) < 0 || ARRAY_EXTEND(&traced->told_ns, id + 1) < 0)
         return;
     uint64_t gained_ns = active_ns - EXCHANGE(traced->told_ns.items[id], active_ns);
-    ShortText user = gpu_processes_user(&context->processes, owner.id);
+    ShortText user;
+    user_names_find(owner.id, user.text, sizeof user.text);
     gpu_put(context, gpu, (GpuMetric){"gpu_user_busy", UNIT_SHARE, "user", user.text}, NULL,
             (double)gained_ns / NS_PER_S / gpu_seconds(context, gpu));
 }

@@ -2,11 +2,14 @@
 
 #include <dlfcn.h>
 #include <perfmon/pfmlib_perf_event.h>
+#include <pthread.h>
 
 #include "base/text.h"
 
 #define LIBRARY "libpfm.so.4"
 
+/* Sources are loaded on reader threads, and the library is not made for several. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static void *library;
 
 #define CALL(function, ...) ((__typeof__(function) *)dlsym(library, #function))(__VA_ARGS__)
@@ -21,7 +24,7 @@ static int load(Error *error)
     return status == PFM_SUCCESS ? 0 : error_set(error, -EIO, "libpfm4 cannot start: %s", CALL(pfm_strerror, status));
 }
 
-int pfm_encode(const char *name, struct perf_event_attr *ret, Error *error)
+static int encode(const char *name, struct perf_event_attr *ret, Error *error)
 {
     struct perf_event_attr attributes = {0};
     pfm_perf_encode_arg_t encoding = {.attr = &attributes, .size = sizeof encoding};
@@ -35,6 +38,14 @@ int pfm_encode(const char *name, struct perf_event_attr *ret, Error *error)
     attributes.exclude_guest = attributes.exclude_hv = 0;
     *ret = attributes;
     return 0;
+}
+
+int pfm_encode(const char *name, struct perf_event_attr *ret, Error *error)
+{
+    pthread_mutex_lock(&lock);
+    int r = encode(name, ret, error);
+    pthread_mutex_unlock(&lock);
+    return r;
 }
 
 /* Always with its unit: several may have an event of one name, as the two kinds of core of a hybrid CPU do. */
@@ -70,6 +81,7 @@ static void list_event(Table *table, const pfm_pmu_info_t *unit, int index)
 
 int pfm_list(Table *table, Error *error)
 {
+    pthread_mutex_lock(&lock);
     int r = load(error);
     for (pfm_pmu_t number = PFM_PMU_NONE; r == 0 && number < PFM_PMU_MAX; number++) {
         pfm_pmu_info_t unit = {.size = sizeof unit};
@@ -79,5 +91,6 @@ int pfm_list(Table *table, Error *error)
         for (int index = unit.first_event; index >= 0; index = CALL(pfm_get_event_next, index))
             list_event(table, &unit, index);
     }
+    pthread_mutex_unlock(&lock);
     return r;
 }

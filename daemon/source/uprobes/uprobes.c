@@ -22,6 +22,7 @@ typedef struct Uprobes {
     AttacherOwner owner;
     Attacher *attacher;
     TrapCost trap_cost;
+    bool is_started;
     StringArray unprobed; /* remarks on libraries */
 
     struct {
@@ -170,7 +171,7 @@ static int uprobes_open(const SourceSetup *setup, Source **ret, Error *error)
                          .setup = setup,
                          .survey = {.setup = setup, .done = on_surveyed},
                          .owner = {.opened = on_opened, .closed = on_closed}};
-    int r = survey_start(&uprobes->survey, error) ?: probes_load(setup->probes, open_object, uprobes, error);
+    int r = probes_load(setup->probes, open_object, uprobes, error);
     if (r < 0) {
         uprobes_free(&uprobes->source);
         return r;
@@ -179,13 +180,16 @@ static int uprobes_open(const SourceSetup *setup, Source **ret, Error *error)
     return 0;
 }
 
-static int uprobes_start(Source *source, UNUSED Error *error)
+static int uprobes_start(Source *source, Error *error)
 {
     Uprobes *uprobes = uprobes_of(source);
     probes_set_cgroups(uprobes->setup->probes, &uprobes->bpf->bss->scope);
     if (uprobes->attacher && uprobes->setup->scope->cgroup_fds.count)
         attacher_set_scope(uprobes->attacher, uprobes->setup->scope);
-    return 0;
+    if (uprobes->is_started)
+        return 0;
+    uprobes->is_started = true;
+    return survey_start(&uprobes->survey, error);
 }
 
 static void uprobes_tend(Source *source, UNUSED Restraint restraint)
