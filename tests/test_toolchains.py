@@ -63,6 +63,10 @@ def test_split_dwarf(store, scratch, compiler, flags):
     assert_has_inlined_calls(store, build_split(scratch, compiler, *flags.split()))
 
 
+def test_split_dwarf_in_many_files(store, scratch):
+    assert_has_inlined_calls(store, build_split(scratch, "gcc", "-g", spare_units=12))
+
+
 @pytest.mark.parametrize("compiler, flags, packer", [("gcc", "-gdwarf-4", "dwp"), ("clang", "-gdwarf-5", "llvm-dwp")])
 def test_a_package_of_split_dwarf(store, scratch, compiler, flags, packer):
     program = build_split(scratch, compiler, flags)

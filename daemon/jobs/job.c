@@ -16,6 +16,7 @@
 #include "jobs/spawn.h"
 
 #define MAX_QUESTIONS 8
+#define MAX_QUESTIONS_FOR_LINES 50000 /* split DWARF takes one or two for each unit */
 #define NOBODY 65534
 #define POLL_SLACK_US (10 * 1000)
 
@@ -340,7 +341,8 @@ static int on_question(sd_event_source *source, int fd, UNUSED uint32_t events, 
     if (size < 0 && errno == EAGAIN)
         return 0;
     job->questions++;
-    if (size != sizeof question || !job->spec.ask || job->questions > MAX_QUESTIONS) {
+    unsigned most_questions = job->spec.kind == JOB_LINES ? MAX_QUESTIONS_FOR_LINES : MAX_QUESTIONS;
+    if (size != sizeof question || !job->spec.ask || job->questions > most_questions) {
         refuse_questions(job);
         return 0;
     }
