@@ -4,6 +4,7 @@ import socket
 import sqlite3
 import ssl
 import time
+from contextlib import closing
 
 import pytest
 
@@ -121,6 +122,14 @@ def test_a_window_that_a_crash_left_open_is_sent_as_it_stands(start, receiver, p
     assert {key: value for key, value in values(pushed(receiver)).items() if key[0] == "alpha"} == stored != {}
 
 
+def test_a_copy_of_a_segment_is_not_sent_again(start, receiver, pushed, scratch, messages):
+    backlog(scratch, messages, (86400, {("main", "old"): 3}))
+    (original,) = (scratch / "store").glob("*.db")
+    original.with_name(original.name.replace("-1.db", "-7.db")).write_bytes(original.read_bytes())
+    catch_up(start("--push-max-age", "2d", build=SANITIZED))
+    assert values(pushed(receiver))["web", ("main", "old")] == 3 * WEIGHT
+
+
 def test_what_was_stored_before_pushing_began_stays_here(start_daemon, start, receiver, pushed, shell, named):
     earlier = start_daemon("--pid", shell.pid)
     shell.run(f"{named('alpha')} 0.2")
@@ -210,6 +219,8 @@ def test_the_cursor_stays_small_however_many_segments_there_are(start, receiver,
     for number in range(1, 301):
         name = time.strftime(f"history-%F-{number}.db", time.gmtime(time.time() - 3 * 86400))
         (scratch / "store" / name).write_bytes(content)
+        with closing(sqlite3.connect(scratch / "store" / name)) as db:  # or it would be a copy, and count once
+            db.executescript(f"PRAGMA synchronous = OFF; UPDATE time_window SET start_ns = start_ns + {number}")
     for _ in range(2):
         daemon = start("--push-max-age", "1w", "--push-select", '{comm="nginx"}')
         catch_up(daemon)

@@ -72,6 +72,8 @@ static void guess_samples(Window *window, const ImportedType *imported)
             weight = common_divisor(entry->value, weight);
             total += entry->value;
         }
+    if (!weight)
+        return;
     if (weight < LEAST_WEIGHT && string_equal(type->unit, "count"))
         weight = 1;
     else if (weight < LEAST_WEIGHT * (imported->resolution ?: 1) || string_equal(type->unit, "bytes"))

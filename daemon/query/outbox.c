@@ -4,6 +4,7 @@
 
 #include "query/query.h"
 #include "store/copier.h"
+#include "store/copies.h"
 #include "store/layout.h"
 #include "store/stack_tree.h"
 
@@ -221,6 +222,56 @@ static int renew_marks(SealedStore *store, int64_t now_ns, PushCursor *cursor, I
     return 0;
 }
 
+static bool is_new(const PushMark *mark)
+{
+    return mark->closed_id == INT64_MAX && !mark->is_drained;
+}
+
+static bool has_new_mark_on(const PushCursor *cursor, int64_t day_ns)
+{
+    ARRAY_EACH(mark, &cursor->marks)
+        if (is_new(mark) && store_day_of(mark->segment) == day_ns)
+            return true;
+    return false;
+}
+
+/* Adds the segment to `earlier`. If it is new, and a copy of one of those, its mark passes what that one has. */
+static int pass_copied_windows(SealedStore *store, size_t index, PushMark *mark, SegmentParts *earlier)
+{
+    AUTO(database_free) Database *database = NULL;
+    sealed_connect(store, index, &database, &(Error){0});
+    if (!database)
+        return 0;
+
+    SCOPED(segment_parts_release) SegmentParts parts = {0};
+    segment_parts_read(database, sealed_path(store, index), true, &(StoredRecordings){0}, &parts);
+    int64_t end_ns = database_number(database, database_query(database, "SELECT max(end_ns) FROM time_window"), 0);
+    if (database->failure || !parts.count)
+        return 0;
+
+    const SegmentPart *original = segment_parts_find_original(earlier, parts.items);
+    if (original && is_new(mark))
+        mark->closed_end_ns = MAXIMUM(mark->closed_end_ns, original->counted.items[0].end_ns);
+    StoredWindow everything = {.range = {0, end_ns}};
+    return segment_parts_keep(earlier, &parts, &(StoredWindows){.items = &everything, .count = 1});
+}
+
+/* Segments that pushing knows already come first, since they are the originals. Only a day with a new one is read. */
+static int pass_copies(SealedStore *store, const IdArray *segments, PushCursor *cursor)
+{
+    SCOPED(segment_parts_release) SegmentParts earlier = {0};
+    int r = 0;
+    for (size_t i = 0; i < segments->count && r == 0; i++) {
+        PushMark *mark = &cursor->marks.items[i];
+        if (!is_new(mark) && has_new_mark_on(cursor, store_day_of(mark->segment)))
+            r = pass_copied_windows(store, segments->items[i], mark, &earlier);
+    }
+    for (size_t i = 0; i < segments->count && r == 0; i++)
+        if (is_new(&cursor->marks.items[i]))
+            r = pass_copied_windows(store, segments->items[i], &cursor->marks.items[i], &earlier);
+    return r;
+}
+
 int outbox_read(const OutboxRequest *request, SealedStore *store, Outbox *outbox, Error *error)
 {
     SCOPED(reading_release) Reading reading = {.request = request, .outbox = outbox};
@@ -228,6 +279,9 @@ int outbox_read(const OutboxRequest *request, SealedStore *store, Outbox *outbox
     if (!(outbox->profile = profile_new()) || strings_push(&reading.by, LABEL_SERVICE) < 0 ||
         renew_marks(store, request->now_ns, &outbox->cursor, &segments) < 0)
         return error_memory(error);
+    if (pass_copies(store, &segments, &outbox->cursor) < 0)
+        return error_memory(error);
+
     int r = selector_parse(request->selector, &reading.selector, error)
                 ?: query_read_groups(request->by, request->by_count, &reading.by, error);
     for (size_t i = 0; i < segments.count && r == 0; i++)
