@@ -15,9 +15,34 @@ struct {
     __type(value, __u32);
 } scope_tasks SEC(".maps");
 
+/*
+ * The same, by the task's address, for PREEMPT_RT. There the allocator takes locks that sleep, and some kernels call it
+ * for task storage, also from a tracepoint. A hash map has a stock of its own. The daemon sets the number of entries.
+ */
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __uint(max_entries, 1);
+    __type(key, __u64);
+    __type(value, __u32);
+} scope_addresses SEC(".maps");
+
 static __always_inline int scope_is_marked(struct task_struct *task)
 {
+    if (settings.is_realtime)
+        return bpf_map_lookup_elem(&scope_addresses, &(__u64){(__u64)task}) != 0;
     return bpf_task_storage_get(&scope_tasks, task, 0, 0) != 0;
+}
+
+static __always_inline void scope_add_mark(struct task_struct *task)
+{
+    int is_marked;
+    if (settings.is_realtime)
+        is_marked = !bpf_map_update_elem(&scope_addresses, &(__u64){(__u64)task}, &(__u32){0}, BPF_ANY);
+    else
+        is_marked = bpf_task_storage_get(&scope_tasks, task, 0, BPF_LOCAL_STORAGE_GET_F_CREATE) != 0;
+    if (!is_marked)
+        __sync_fetch_and_add(&scope.missed_tasks, 1);
 }
 
 /* A global function, so that the verifier goes through it once, and not once for each level. */
@@ -45,9 +70,8 @@ SEC("iter/task")
 int scope_mark(struct bpf_iter__task *context)
 {
     struct task_struct *task = context->task;
-    if (task && task_number(task->group_leader) == scope.marking_pid &&
-        !bpf_task_storage_get(&scope_tasks, task, 0, BPF_LOCAL_STORAGE_GET_F_CREATE))
-        __sync_fetch_and_add(&scope.missed_tasks, 1);
+    if (task && task_number(task->group_leader) == scope.marking_pid)
+        scope_add_mark(task);
     return 0;
 }
 
@@ -56,8 +80,18 @@ int scope_on_fork(__u64 *arguments)
 {
     struct task_struct *parent = (void *)arguments[0], *child = (void *)arguments[1];
     /* The leader is marked first, which covers a fork by a thread that is yet to be. */
-    if ((scope_is_marked(parent) || scope_is_marked(parent->group_leader)) &&
-        !bpf_task_storage_get(&scope_tasks, child, 0, BPF_LOCAL_STORAGE_GET_F_CREATE))
-        __sync_fetch_and_add(&scope.missed_tasks, 1);
+    if (scope_is_marked(parent) || scope_is_marked(parent->group_leader))
+        scope_add_mark(child);
+    else if (settings.is_realtime)
+        bpf_map_delete_elem(&scope_addresses, &(__u64){(__u64)child}); /* in case an earlier task's mark is left */
+    return 0;
+}
+
+/* Only for marks by address. */
+SEC("tp_btf/sched_process_free")
+int scope_on_free(__u64 *arguments)
+{
+    __u64 address = arguments[0];
+    bpf_map_delete_elem(&scope_addresses, &address);
     return 0;
 }

@@ -4,6 +4,7 @@
 #include "bpf/losses.h"
 
 #define SCOPE_MAX_CGROUPS 16
+#define SCOPE_MAX_ADDRESSES 65536
 
 /* Set before loading, in every object. */
 typedef struct SamplerSettings {
@@ -12,6 +13,7 @@ typedef struct SamplerSettings {
     __u32 walk_pool_mask; /* its size less 1; 0 turns the walker off */
     __u32 copies_always;  /* beside the walk, so that the two can be compared */
     __u32 reads_python;
+    __u32 is_realtime;
     __u32 pid_namespace; /* the inode of profd's, or 0 for the first one */
     __u32 scope_has_pids, scope_cgroup_count;
 } SamplerSettings;

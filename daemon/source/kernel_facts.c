@@ -1,6 +1,7 @@
 #include "source/kernel_facts.h"
 
 #include <bpf/btf.h>
+#include <pthread.h>
 
 /* In bytes; -1 if there is none. Members of nameless unions and structs count. */
 static int64_t member_offset(const struct btf *types, int id, const char *name)
@@ -47,17 +48,50 @@ static int64_t find_preempt_count(const struct btf *types)
     return is_usable ? count - queue : 0;
 }
 
+/* The struct behind the member of that name, or a negative id. */
+static int member_type(const struct btf *types, const char *type_name, const char *name)
+{
+    int id = btf__find_by_name_kind(types, type_name, BTF_KIND_STRUCT);
+    const struct btf_type *type = id > 0 ? btf__type_by_id(types, (uint32_t)id) : NULL;
+    for (uint32_t i = 0; type && i < btf_vlen(type); i++) {
+        const struct btf_member *member = &btf_members(type)[i];
+        if (string_equal(btf__name_by_offset(types, member->name_off), name))
+            return btf__resolve_type(types, member->type);
+    }
+    return -ENOENT;
+}
+
+static bool is_struct_named(const struct btf *types, int id, const char *name)
+{
+    return id > 0 && string_equal(btf__name_by_offset(types, btf__type_by_id(types, (uint32_t)id)->name_off), name);
+}
+
+/* The types tell what a version number cannot: vendors take fixes into older kernels, or leave them out. */
+KernelFacts kernel_facts_from(const struct btf *types)
+{
+    KernelFacts facts = {
+        .has_resume_tracepoint = btf__find_by_name_kind(types, "btf_trace_" RESUME_TRACEPOINT, BTF_KIND_TYPEDEF) > 0,
+        .preempt_count_distance = find_preempt_count(types),
+        .is_realtime = is_struct_named(types, member_type(types, "spinlock", "lock"), "rt_mutex_base"),
+    };
+    facts.ring_lock_sleeps =
+        facts.is_realtime && is_struct_named(types, member_type(types, "bpf_ringbuf", "spinlock"), "spinlock");
+    return facts;
+}
+
 KernelFacts kernel_facts(void)
 {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     static KernelFacts facts;
     static bool is_known;
+    pthread_mutex_lock(&lock);
     struct btf *types = is_known ? NULL : btf__load_vmlinux_btf();
     if (types) {
         is_known = true;
-        facts.has_resume_tracepoint =
-            btf__find_by_name_kind(types, "btf_trace_" RESUME_TRACEPOINT, BTF_KIND_TYPEDEF) > 0;
-        facts.preempt_count_distance = find_preempt_count(types);
+        facts = kernel_facts_from(types);
         btf__free(types);
     }
-    return facts;
+    KernelFacts known = facts;
+    pthread_mutex_unlock(&lock);
+    return known;
 }

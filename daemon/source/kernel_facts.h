@@ -1,4 +1,4 @@
-/* What the scheduler's hooks need to know of the running kernel, from its types. */
+/* What the BPF programs need to know of the running kernel, from its types. */
 #pragma once
 
 #include "base/macros.h"
@@ -12,7 +12,16 @@ typedef struct KernelFacts {
      * can name such a variable only with CONFIG_KALLSYMS_ALL, but any task leads to its run queue.
      */
     int64_t preempt_count_distance;
+    bool is_realtime; /* PREEMPT_RT */
+    /*
+     * Before the fix of CVE-2024-50138, a BPF ring has a spinlock_t, which on PREEMPT_RT is a lock that sleeps. Neither
+     * a scheduler hook nor a sampling interrupt may take that.
+     */
+    bool ring_lock_sleeps;
 } KernelFacts;
 
 /* The first call reads them. */
 KernelFacts kernel_facts(void);
+
+struct btf;
+KernelFacts kernel_facts_from(const struct btf *types);

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "source/kernel_facts.h"
 
 #define FIRST_PID_NAMESPACE_INODE 0xeffffffcu
 #define RING_LEAST_BYTES (1 * MIB)
@@ -13,6 +14,9 @@
 
 /* While the kernel keeps the ring full, the loop's other work gets a turn this often. */
 #define DRAIN_LONGEST_NS (100 * NS_PER_MS)
+
+/* A walk holds off interrupts, and on PREEMPT_RT that is what the machine's deadlines are measured by. */
+#define REALTIME_WALK_MOST_NS (30 * NS_PER_US)
 
 struct Probes {
     ProbesOptions options;
@@ -29,7 +33,7 @@ struct Probes {
     int marks_fd;
     ScopeState *marking;
     struct bpf_program *mark_program;
-    struct bpf_link *fork_link;
+    struct bpf_link *fork_link, *free_link;
 };
 
 PRINTF(2, 0) static int log_libbpf(enum libbpf_print_level level, const char *format, va_list arguments)
@@ -106,6 +110,11 @@ int probes_listen(Probes *probes, sd_event *loop)
 
 int probes_open(const ProbesOptions *options, Probes **ret, Error *error)
 {
+    if (kernel_facts().ring_lock_sleeps)
+        return error_set(error, -ENOTSUP,
+                         "on this PREEMPT_RT kernel the lock of a BPF ring may sleep (CVE-2024-50138), so taking "
+                         "stacks could hang the machine; update the kernel to one with that fix, such as 6.12, or "
+                         "collect only the sources power and gpu");
     Probes *probes = malloc(sizeof *probes);
     if (!probes)
         return error_memory(error);
@@ -129,6 +138,7 @@ void probes_free(Probes *probes)
     if (!probes)
         return;
     bpf_link__destroy(probes->fork_link);
+    bpf_link__destroy(probes->free_link);
     sd_event_source_disable_unref(probes->ready);
     sd_event_source_disable_unref(probes->unfinished);
     ring_buffer__free(probes->ring);
@@ -149,14 +159,34 @@ static struct bpf_program *program_of(const ProbeObject *object, const char *nam
     return bpf_object__find_program_by_name(*object->skeleton->obj, name);
 }
 
+/* See bpf/scope.h. */
+static const char *marks_map_name(void)
+{
+    return kernel_facts().is_realtime ? "scope_addresses" : "scope_tasks";
+}
+
+static void prepare_marks(const Probes *probes, const ProbeObject *object)
+{
+    bool keeps_marks = probes->options.scope->pids.count && probes->marks_fd < 0;
+    bool marks_by_address = keeps_marks && kernel_facts().is_realtime;
+    bpf_program__set_autoload(program_of(object, "scope_on_fork"), keeps_marks);
+    bpf_program__set_autoload(program_of(object, "scope_mark"), keeps_marks);
+    bpf_program__set_autoload(program_of(object, "scope_on_free"), marks_by_address);
+    if (marks_by_address)
+        bpf_map__set_max_entries(bpf_object__find_map_by_name(*object->skeleton->obj, marks_map_name()),
+                                 SCOPE_MAX_ADDRESSES);
+}
+
 static int load(const Probes *probes, const ProbeObject *object, const Walker *walker, bool reads_python)
 {
     const Scope *scope = probes->options.scope;
     struct stat namespace;
     bool is_nested = stat("/proc/self/ns/pid", &namespace) == 0 && namespace.st_ino != FIRST_PID_NAMESPACE_INODE;
+    bool is_realtime = kernel_facts().is_realtime;
     *object->settings = (SamplerSettings){
         .ring_bytes = probes->ring_bytes,
-        .walk_max_ns = object->walk_max_ns,
+        .walk_max_ns = is_realtime ? MINIMUM(object->walk_max_ns, REALTIME_WALK_MOST_NS) : object->walk_max_ns,
+        .is_realtime = is_realtime,
         .walk_pool_mask = walker ? walker->pool.size - 1 : 0,
         .copies_always = walker && walker->copies_always,
         .reads_python = reads_python,
@@ -164,12 +194,10 @@ static int load(const Probes *probes, const ProbeObject *object, const Walker *w
         .scope_has_pids = scope->pids.count > 0,
         .scope_cgroup_count = (uint32_t)scope->cgroup_fds.count,
     };
-    bool keeps_marks = scope->pids.count && probes->marks_fd < 0;
-    bpf_program__set_autoload(program_of(object, "scope_on_fork"), keeps_marks);
-    bpf_program__set_autoload(program_of(object, "scope_mark"), keeps_marks);
+    prepare_marks(probes, object);
     return share_map(object, "ring", probes->ring_fd)
                ?: share_map(object, "python_programs", probes->python_fd)
-               ?: share_map(object, "scope_tasks", probes->marks_fd)
+               ?: share_map(object, marks_map_name(), probes->marks_fd)
                ?: share_map(object, "walk_pool", walker ? walker->map_fd : -1)
                ?: bpf_object__load_skeleton(object->skeleton);
 }
@@ -198,9 +226,14 @@ static int mark_process(void *context, uint32_t pid, uint32_t tid)
 
 static int mark_scope(Probes *probes, const ProbeObject *object)
 {
-    probes->marks_fd = bpf_object__find_map_fd_by_name(*object->skeleton->obj, "scope_tasks");
+    probes->marks_fd = bpf_object__find_map_fd_by_name(*object->skeleton->obj, marks_map_name());
     probes->marking = object->scope;
     probes->mark_program = program_of(object, "scope_mark");
+    if (kernel_facts().is_realtime) {
+        probes->free_link = bpf_program__attach(program_of(object, "scope_on_free"));
+        if (!probes->free_link)
+            return -errno;
+    }
     probes->fork_link = bpf_program__attach(program_of(object, "scope_on_fork"));
     return probes->fork_link ? scope_each_thread(probes->options.scope, mark_process, probes) : -errno;
 }

@@ -13,6 +13,9 @@ from harness import BUILD, ROOT, Profile, run
 
 HERE = Path(__file__).parent
 KERNELS = {"6.1": "linux-image-amd64", "6.12": "linux-image-6.12-amd64"}
+PACKAGES = {**KERNELS, "6.1-rt": "linux-image-rt-amd64"}
+# CPU 1 is isolated, as on a robot.
+REALTIME_ARGUMENTS = "isolcpus=1"
 # The longest come first, so that the cores finish together.
 BOOTS = [
     ("service", "6.1", "systemd", "service.sh"),
@@ -20,6 +23,7 @@ BOOTS = [
     ("machine", "6.1", "plain", "machine.sh"),
     ("waiter", "6.12", "plain", "waiting.sh"),
     ("machine", "6.12", "plain", "machine.sh"),
+    ("realtime", "6.1-rt", "plain", "realtime.sh"),
     ("hardware", "6.1", "plain", "hardware.sh"),
     ("devices", "6.1", "plain", "devices.sh"),
     ("suspended", "6.1", "plain", "suspend.sh"),
@@ -49,8 +53,9 @@ class Guest:
             run("gcc", "-O2", ROOT / "tests/workloads/hardware.c", "-o", directory / "stage/usr/local/bin/hardware")
         if script == "service.sh":
             stage_packages(directory)
+        settings = {"GUEST_KERNEL": kernel, "GUEST_APPEND": REALTIME_ARGUMENTS if script == "realtime.sh" else ""}
         result = subprocess.run([HERE / "guest.sh", mode, directory, Path(script).name], capture_output=True,
-                                text=True, errors="replace", env={**os.environ, "GUEST_KERNEL": kernel})
+                                text=True, errors="replace", env={**os.environ, **settings})
         (directory / "output.txt").write_text(result.stdout)
         assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-3000:]
         self.output = result.stdout
@@ -74,15 +79,15 @@ class Guest:
 @pytest.fixture(scope="session")
 def guests(request, tmp_path_factory):
     """Boots those that the chosen tests need, one on each core."""
-    wanted = {(name, item.callspec.params.get(name, "6.1") if hasattr(item, "callspec") else "6.1")
-              for item in request.session.items for name, *_ in BOOTS if name in item.fixturenames}
+    wanted = {(name, item.callspec.params.get(name, kernel) if hasattr(item, "callspec") else kernel)
+              for item in request.session.items for name, kernel, *_ in BOOTS if name in item.fixturenames}
     stage = tmp_path_factory.mktemp("install") / "stage"
     run("make", "-C", ROOT, "install", f"DESTDIR={stage}")
     for name in ("split", "frames", "waits", "probed"):
         shutil.copy(BUILD / "workloads" / name, stage / "usr/local/bin")
     stage_gpus(stage, tmp_path_factory.mktemp("fakes"))
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        yield {(name, kernel): pool.submit(Guest, tmp_path_factory.mktemp(name), stage, mode, script, KERNELS[kernel])
+        yield {(name, kernel): pool.submit(Guest, tmp_path_factory.mktemp(name), stage, mode, script, PACKAGES[kernel])
                for name, kernel, mode, script in BOOTS if (name, kernel) in wanted}
 
 
@@ -107,6 +112,11 @@ def suspended(guests):
 @pytest.fixture(params=KERNELS)
 def waiter(request, guests):
     return guests["waiter", request.param].result()
+
+
+@pytest.fixture
+def realtime(guests):
+    return guests["realtime", "6.1-rt"].result()
 
 
 @pytest.fixture
