@@ -29,7 +29,7 @@ void input_release(Input *input);
 /* An input that has only these bytes. It does not own them, and must not be released. */
 static inline Input input_over(Cursor bytes)
 {
-    return (Input){.held = {(uint8_t *)bytes.at, (size_t)(bytes.end - bytes.at)}, .has_ended = true};
+    return (Input){.held = {.bytes = (uint8_t *)bytes.at, .size = (size_t)(bytes.end - bytes.at)}, .has_ended = true};
 }
 
 /* The next bytes: at least `size`, unless it ends before. They last until the next call. */
