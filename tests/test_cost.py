@@ -37,9 +37,13 @@ def test_status_shows_the_cost_that_the_kernel_counts(daemon, shell, named):
     process = Path(f"/proc/{daemon.process.pid}")
     ticks = [int(word) / os.sysconf("SC_CLK_TCK") for word in (process / "stat").read_text().split()[13:17]]
     assert cost["daemon_cpu_ns"] / 1e9 == pytest.approx(ticks[0] + ticks[1], abs=0.04)
-    assert cost["worker_cpu_ns"] / 1e9 == pytest.approx(ticks[2] + ticks[3], abs=0.04)
+    children = [Path(f"/proc/{pid}") for pid in (process / f"task/{process.name}/children").read_text().split()]
+    inquirers = [child for child in children if (child / "comm").read_text() == "profd-inquirer\n"]
+    inquirers_s = sum(int((inquirer / "schedstat").read_text().split()[0]) for inquirer in inquirers) / 1e9
+    assert inquirers and cost["worker_cpu_ns"] / 1e9 == pytest.approx(ticks[2] + ticks[3] + inquirers_s, abs=0.04)
     assert 0 < cost["bpf_cpu_ns"] == cost["cpu_ns"] - cost["daemon_cpu_ns"] - cost["worker_cpu_ns"]
-    anonymous = int(re.search(r"RssAnon:\s*(\d+)", (process / "status").read_text())[1]) * 1024
+    anonymous = sum(int(re.search(r"RssAnon:\s*(\d+)", (each / "status").read_text())[1]) * 1024
+                    for each in [process, *inquirers])
     assert cost["anonymous_bytes"] == pytest.approx(anonymous, rel=0.1)
     assert cost["memory_bytes"] == cost["anonymous_bytes"] + cost["kernel_bytes"] and cost["kernel_bytes"] > 8 * 2**20
     assert cost["wakeups"] > 0
