@@ -21,7 +21,7 @@ typedef struct Mark {
     __u64 cause;
 } Mark;
 
-typedef struct Cpu {
+typedef struct SchedCpu {
     SchedCost cost; /* first, for the daemon */
     __u32 depth;
     __u32 softirq;       /* the last one to begin, + 1 */
@@ -30,35 +30,35 @@ typedef struct Cpu {
     Mark marks[MARKS_MAX];
     __u64 wait_until_ns; /* that of the wait's thread; 0 unless the wait is held for its stack */
     WaitRecord wait;
-} Cpu;
+} SchedCpu;
 
 struct {
     __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
     __uint(max_entries, 1);
     __type(key, __u32);
-    __type(value, Cpu);
+    __type(value, SchedCpu);
 } cpus SEC(".maps");
 
-static __always_inline Cpu *this_cpu(void)
+static __always_inline SchedCpu *this_cpu(void)
 {
     __u32 zero = 0;
     return bpf_map_lookup_elem(&cpus, &zero);
 }
 
 /* Cheaper than the kernel's generator. Only its high bits are of use. */
-static __always_inline __u64 roll_dice(Cpu *cpu)
+static __always_inline __u64 roll_dice(SchedCpu *cpu)
 {
     return cpu->cost.dice = cpu->cost.dice * 6364136223846793005ull + 1442695040888963407ull;
 }
 
 /* Reading the clock twice would add a fifth to a hook, so only some runs are timed, at random. */
-static __always_inline __u64 hook_begin(Cpu *cpu)
+static __always_inline __u64 hook_begin(SchedCpu *cpu)
 {
     cpu->cost.spent_ns += HOOK_CALL_NS;
     return roll_dice(cpu) < ~0ull / HOOK_TIMED_ONE_IN ? bpf_ktime_get_ns() : 0;
 }
 
-static __always_inline int hook_end(Cpu *cpu, __u64 began_ns)
+static __always_inline int hook_end(SchedCpu *cpu, __u64 began_ns)
 {
     __u64 took_ns = began_ns ? bpf_ktime_get_ns() - began_ns : 0;
     cpu->cost.spent_ns += (took_ns < HOOK_LONGEST_NS ? took_ns : HOOK_LONGEST_NS) * HOOK_TIMED_ONE_IN;
@@ -68,7 +68,7 @@ static __always_inline int hook_end(Cpu *cpu, __u64 began_ns)
 /* The depth rises first, so that an interrupt in between takes the next mark. */
 static __always_inline int mark_enter(WakeCause cause, __u64 object, __u64 function)
 {
-    Cpu *cpu = this_cpu();
+    SchedCpu *cpu = this_cpu();
     __u64 depth = cpu ? cpu->depth : MARKS_MAX;
     barrier_var(depth);
     if (depth >= MARKS_MAX)
@@ -83,7 +83,7 @@ static __always_inline int mark_enter(WakeCause cause, __u64 object, __u64 funct
 /* The kernel skips a program that would interrupt itself, so an entry or an exit can be missing. */
 static __always_inline int mark_leave(__u64 object)
 {
-    Cpu *cpu = this_cpu();
+    SchedCpu *cpu = this_cpu();
     for (__u32 depth = 0; cpu && depth < MARKS_MAX && depth < cpu->depth; depth++)
         if (cpu->marks[depth].object == object)
             cpu->depth = depth;
@@ -94,13 +94,13 @@ static __always_inline int mark_leave(__u64 object)
 #define MARK_IPI 64
 
 /* The verifier allows no arithmetic on a pointer, but forgets what a map's memory holds. */
-static __always_inline __u64 address_of(Cpu *cpu, const void *pointer)
+static __always_inline __u64 address_of(SchedCpu *cpu, const void *pointer)
 {
     *(volatile __u64 *)&cpu->address = (__u64)pointer;
     return *(volatile __u64 *)&cpu->address;
 }
 
-static __always_inline int is_on_stack_of(Cpu *cpu, __u64 address, struct task_struct *task)
+static __always_inline int is_on_stack_of(SchedCpu *cpu, __u64 address, struct task_struct *task)
 {
     __u64 bottom = address_of(cpu, task->stack);
     /* It is larger with pages of 64 KiB. The user's registers are at its top. */
@@ -140,7 +140,7 @@ static __always_inline void name_function(WakeupKey *key, __u64 function, __u64 
 static const char softirq_names[SOFTIRQ_COUNT][SHORT_NAME_SIZE] = {"HI",       "TIMER",   "NET_TX", "NET_RX",  "BLOCK",
                                                                    "IRQ_POLL", "TASKLET", "SCHED",  "HRTIMER", "RCU"};
 
-static __always_inline int is_in_softirq(Cpu *cpu, struct task_struct *current)
+static __always_inline int is_in_softirq(SchedCpu *cpu, struct task_struct *current)
 {
     __u32 count = 0;
     if (sched.preempt_count_distance)
@@ -163,7 +163,7 @@ static __always_inline void name_softirq(WakeupKey *key, __u64 number)
  * Fills in the cause and the waker, unless that is a task. Returns the mark, if there is one. `context` is the
  * program's, and lies on the stack that the CPU is using: an interrupt without a mark shows by having its own.
  */
-static __always_inline const Mark *cause_find(Cpu *cpu, WakeupKey *key, void *context, __u64 now_ns)
+static __always_inline const Mark *cause_find(SchedCpu *cpu, WakeupKey *key, void *context, __u64 now_ns)
 {
     struct task_struct *current = bpf_get_current_task_btf();
     __u64 top = (__u64)cpu->depth - 1;
@@ -245,7 +245,7 @@ int unmark_softirq(__u64 *arguments)
 SEC("raw_tp")
 int note_softirq(__u64 *arguments)
 {
-    Cpu *cpu = this_cpu();
+    SchedCpu *cpu = this_cpu();
     if (cpu) {
         cpu->softirq = (__u32)arguments[0] + 1;
         cpu->cost.softirqs++;

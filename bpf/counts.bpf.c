@@ -18,19 +18,19 @@ __u32 watch = 0;       /* rises whenever the hook is attached: what a CPU knew b
 __u32 open_events = 0; /* a bit for each */
 __u64 lost_slices = 0, unseen_slices = 0;
 
-typedef struct Cpu {
+typedef struct CountingCpu {
     __u64 spent_ns;
     __u64 since_ns; /* of the readings; 0 while the task that runs is outside the scope */
     __u64 running;  /* the task that was last seen to arrive */
     __u32 watch, generation, switches, known;
     CountReading readings[COUNTED_COUNT];
-} Cpu;
+} CountingCpu;
 
 struct {
     __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
     __uint(max_entries, 1);
     __type(key, __u32);
-    __type(value, Cpu);
+    __type(value, CountingCpu);
 } cpus SEC(".maps");
 
 /* COUNTED_COUNT for each CPU. */
@@ -59,7 +59,7 @@ struct {
 static const CountSums no_sums = {0};
 static const CountIdentity no_identity = {0};
 
-static __always_inline CountSums *sums_of(struct task_struct *task, const Cpu *cpu)
+static __always_inline CountSums *sums_of(struct task_struct *task, const CountingCpu *cpu)
 {
     CountKey key = {
         {task->group_leader->start_time, task->self_exec_id, (__u64)task->cgroups, task->tgid, cpu->generation},
@@ -87,7 +87,7 @@ static __always_inline int read_counter(__u32 slot, __u64 now_ns, CountReading *
 }
 
 /* Gives the task that has been running what was counted meanwhile. Only this CPU writes to its entries. */
-static __always_inline void settle(Cpu *cpu, struct task_struct *task, int counts_next, __u64 now_ns)
+static __always_inline void settle(CountingCpu *cpu, struct task_struct *task, int counts_next, __u64 now_ns)
 {
     CountSums *gained = cpu->since_ns ? sums_of(task, cpu) : 0;
     if (cpu->since_ns && !gained)
@@ -114,7 +114,7 @@ static __always_inline void settle(Cpu *cpu, struct task_struct *task, int count
 }
 
 /* A kernel may keep the hook from running. Then nobody knows when `task` arrived, nor whose the counts are. */
-static __always_inline void follow(Cpu *cpu, struct task_struct *task, struct task_struct *next)
+static __always_inline void follow(CountingCpu *cpu, struct task_struct *task, struct task_struct *next)
 {
     if (cpu->running != (__u64)task || cpu->watch != watch) {
         if (cpu->watch == watch && (cpu->since_ns || (task->pid && scope_contains(task))))
@@ -129,7 +129,7 @@ SEC("tp_btf/sched_switch")
 int on_count_switch(__u64 *arguments)
 {
     struct task_struct *previous = (void *)arguments[1], *next = (void *)arguments[2];
-    Cpu *cpu = bpf_map_lookup_elem(&cpus, &(__u32){0});
+    CountingCpu *cpu = bpf_map_lookup_elem(&cpus, &(__u32){0});
     if (!cpu)
         return 0;
     follow(cpu, previous, next);
@@ -148,7 +148,7 @@ SEC("raw_tp")
 int flush_counts(void *context __attribute__((unused)))
 {
     struct task_struct *task = bpf_get_current_task_btf();
-    Cpu *cpu = bpf_map_lookup_elem(&cpus, &(__u32){0});
+    CountingCpu *cpu = bpf_map_lookup_elem(&cpus, &(__u32){0});
     if (!cpu)
         return 0;
     follow(cpu, task, task);

@@ -17,16 +17,16 @@ __u32 allowance = 1; /* see draw_one_in */
 Losses lost_samples = {0};
 Outage outage = {0};
 
-typedef struct Cpu {
+typedef struct SamplingCpu {
     EventTotals totals;
     Pace paces[SAMPLE_MAX_EVENTS];
-} Cpu;
+} SamplingCpu;
 
 struct {
     __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
     __uint(max_entries, 1);
     __type(key, __u32);
-    __type(value, Cpu);
+    __type(value, SamplingCpu);
 } cpus SEC(".maps");
 
 /* No helper gives a program the raw field, but its context is the kernel's own struct, which leads there. */
@@ -44,7 +44,7 @@ SEC("perf_event")
 int on_event(struct bpf_perf_event_data *context)
 {
     struct task_struct *task = bpf_get_current_task_btf();
-    Cpu *cpu = bpf_map_lookup_elem(&cpus, &(__u32){0});
+    SamplingCpu *cpu = bpf_map_lookup_elem(&cpus, &(__u32){0});
     __u64 event = bpf_get_attach_cookie(context) % SAMPLE_MAX_EVENTS, period = context->sample_period;
     if (!cpu)
         return 0;

@@ -34,7 +34,7 @@ typedef struct CountReading {
     __u64 value, enabled_ns, running_ns;
 } CountReading;
 
-/* A process in one cgroup, between two harvests. */
+/* A process in one cgroup, between two flushes. */
 typedef struct CountOwner {
     __u64 start_ns, exec_id, cgroups;
     __u32 pid, generation;

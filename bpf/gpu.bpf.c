@@ -45,10 +45,10 @@ typedef struct JobKey {
 } JobKey;
 
 /* A job outside the scope has no user. It is followed only because the next one on its ring waits for it. */
-typedef struct Job {
+typedef struct GpuJob {
     Call call;
     __u64 ring;
-} Job;
+} GpuJob;
 
 typedef struct RingKey {
     char names[2][RING_NAME_BYTES];
@@ -65,7 +65,7 @@ typedef struct RingKey {
 
 TABLE(users, BPF_MAP_TYPE_LRU_HASH, 2048, int, User);
 TABLE(waits, BPF_MAP_TYPE_LRU_HASH, 2048, int, Call);
-TABLE(jobs, BPF_MAP_TYPE_LRU_HASH, 4096, JobKey, Job);
+TABLE(jobs, BPF_MAP_TYPE_LRU_HASH, 4096, JobKey, GpuJob);
 TABLE(ring_ends, BPF_MAP_TYPE_LRU_HASH, 1024, __u64, __u64);
 TABLE(charges, BPF_MAP_TYPE_HASH, 8192, GpuChargeKey, GpuCharge);
 TABLE(work, BPF_MAP_TYPE_HASH, 1024, GpuOwner, __u64);
@@ -161,7 +161,7 @@ int on_gpu_call(void *context)
         return finish(now_ns);
     }
 
-    Job job = {.call = {.user = user->ticket, .family = hook->family}};
+    GpuJob job = {.call = {.user = user->ticket, .family = hook->family}};
     job.call.one_in = draw_one_in(is_wait ? &user->paces[1] : &user->paces[0], now_ns, allowance, busy_allowance);
     if (job.call.one_in == 1 || bpf_get_prandom_u32() % job.call.one_in == 0) {
         Scratch *scratch = ring_is_past(STACK_PARTS) ? 0 : ticket_begin(SAMPLE_OF_GPU_CALL, now_ns);
@@ -229,8 +229,8 @@ static __always_inline __u64 ring_of(void *context, const GpuHook *hook, __u64 f
 static __always_inline void send_job(void *context, const GpuHook *hook, __u64 now_ns)
 {
     JobKey key = job_key(context, hook);
-    bpf_map_update_elem(&jobs, &key, &(Job){0}, BPF_NOEXIST);
-    Job *job = bpf_map_lookup_elem(&jobs, &key);
+    bpf_map_update_elem(&jobs, &key, &(GpuJob){0}, BPF_NOEXIST);
+    GpuJob *job = bpf_map_lookup_elem(&jobs, &key);
     if (job) {
         job->call.since_ns = now_ns;
         job->ring = ring_of(context, hook, key.numbers[0]);
@@ -241,7 +241,7 @@ static __always_inline void send_job(void *context, const GpuHook *hook, __u64 n
 static __always_inline void end_job(void *context, const GpuHook *hook, __u64 now_ns)
 {
     JobKey key = job_key(context, hook);
-    Job *job = bpf_map_lookup_elem(&jobs, &key);
+    GpuJob *job = bpf_map_lookup_elem(&jobs, &key);
     if (!job)
         return;
     __u64 start = field(context, hook, 2), end = field(context, hook, 3), ring = job->ring;

@@ -28,9 +28,9 @@
 #define STACK_DEBT_STEP_NS 20000000
 
 /* A function as it was entered. */
-typedef struct Entry {
+typedef struct CallEntry {
     __u64 pc, sp, return_address;
-} Entry;
+} CallEntry;
 
 typedef struct Caller {
     __u64 exec_id, name[SAMPLE_NAME_SIZE / 8]; /* as the daemon was last told */
@@ -39,7 +39,7 @@ typedef struct Caller {
     HitRecord hit;
 
     /* The outermost allocation that it is in, if the entry's sp is set; and its last release. */
-    Entry allocating, releasing;
+    CallEntry allocating, releasing;
     __u64 size, old_address, result_at, released;
     __u16 function;
 } Caller;
@@ -51,12 +51,12 @@ struct {
     __type(value, Caller);
 } callers SEC(".maps");
 
-typedef struct Place {
+typedef struct CallSite {
     Strata strata;
     __u64 period, bytes;
-} Place;
+} CallSite;
 
-static Place places[PLACE_SLOTS] = {0};
+static CallSite places[PLACE_SLOTS] = {0};
 UprobeTotals totals = {0};
 __u64 stacks_paid_ns = 0;
 __u32 tickets = 0;
@@ -157,7 +157,7 @@ __noinline __u64 hit_draw(__u32 hash, __u64 size, __u64 now_ns)
 {
     __u64 at = hash;
     barrier_var(at);
-    Place *shared = &places[at % PLACE_SLOTS], place = *shared;
+    CallSite *shared = &places[at % PLACE_SLOTS], place = *shared;
     if (place.period != now_ns >> PLACE_PERIOD_BITS)
         place.period = now_ns >> PLACE_PERIOD_BITS, place.bytes = 0;
     __u64 stratum = place.bytes / PLACE_STACKS, paid_ns = stacks_paid_ns, steps = 0;
@@ -176,7 +176,8 @@ __noinline __u64 hit_draw(__u32 hash, __u64 size, __u64 now_ns)
 }
 
 /* Sends the hit's stack if that is drawn, and sets its ticket. `depth` tells the frame's place in the stack. */
-static __always_inline void hit_add_stack(Caller *caller, __u32 purpose, const Entry *entry, __u64 depth, __u64 size)
+static __always_inline void hit_add_stack(Caller *caller, __u32 purpose, const CallEntry *entry, __u64 depth,
+                                          __u64 size)
 {
     HitRecord *hit = &caller->hit;
     __u64 now_ns = hit->header.time_ns;

@@ -1,7 +1,7 @@
 /*
  * The walker's pool: memory that the daemon fills and BPF reads. It begins with __u32 slots[POOL_SLOT_COUNT], each 0 or
  * the place of a PoolProcess; processes and unwind tables follow, and do not change until the whole pool is emptied.
- * BPF may meet any of it out of date or half overwritten. That is harmless: see unwind_seal.
+ * BPF may meet any of it out of date or half overwritten. That is harmless: see unwind_add_checksum.
  */
 #pragma once
 

@@ -34,7 +34,7 @@ typedef enum SamplePurpose {
     SAMPLE_OF_THREAD,    /* no stack: it says who a thread is */
     SAMPLE_OF_WAKEUP,    /* where a thread resumed, or its waker; claimed once */
     SAMPLE_OF_INTERRUPT, /* likewise, but only kernel frames, and of no task */
-    SAMPLE_OF_SLEEPER,   /* where a thread is blocked; claimed by each census, and last when it resumes */
+    SAMPLE_OF_SLEEPER,   /* where a thread is blocked; claimed by each task scan, and last when it resumes */
     SAMPLE_OF_TIMER,     /* where a timer was armed; claimed by its expiries, until another takes its slot */
     SAMPLE_OF_GPU_USER,  /* no stack: it says who a thread is, for its GPU time */
     SAMPLE_OF_GPU_CALL,  /* where it submitted a job or began to wait; claimed once */
@@ -73,7 +73,8 @@ typedef struct UnwindState {
 /*
  * Followed by
  *   __u64 kernel[kernel_frames]                 innermost first
- *   __u64 walked[walked_frames]                 the user frames that BPF has stepped out of, each an unwind_seal
+ *   __u64 walked[walked_frames]                 the user frames that BPF has stepped out of, each an
+ * unwind_add_checksum
  *   __u64 python[python_frames]                 innermost first; see runtimes.h
  *   char cgroup[cgroup_bytes]                   names, innermost first, each ending in NUL; padded to 8 bytes
  *   __u8 stack[page_count][SAMPLE_PAGE_SIZE]    from stack_address up
@@ -139,19 +140,20 @@ typedef struct WakeupCount {
 
 enum {
     WAIT_WOKEN = 1 << 0,        /* a wakeup ended it, and the key says which */
-    WAIT_GOES_ON = 1 << 1,      /* from a census: the thread is still off the CPU */
+    WAIT_GOES_ON = 1 << 1,      /* from a task scan: the thread is still off the CPU */
     WAIT_OWN_TIMER = 1 << 2,    /* the timer belongs to the wait itself, so the woken stack armed it */
     WAIT_UNSEEN_TIMER = 1 << 3, /* nothing is known of the timer's arming */
     WAIT_LOST_WAKER = 1 << 4,   /* the waker has a stack, but there was no room for it */
     WAIT_BARE_TIMER = 1 << 5,   /* a periodic timer whose arming has no stack */
-    WAIT_TOLD_LATER = 1 << 6,   /* from a census: the event of this wakeup will have the runnable part */
+    WAIT_TOLD_LATER = 1 << 6,   /* from a task scan: the event of this wakeup will have the runnable part */
 };
 
 /* A thread was blocked from since_ns to ready_ns, and then runnable until the record's time. */
 typedef struct WaitRecord {
     RecordHeader header;
     WakeupKey key;
-    __u64 left_ns, woken_ns; /* the whole wait's start and waking; a census may have told of the time up to since_ns */
+    __u64 left_ns,
+        woken_ns; /* the whole wait's start and waking; a task scan may have told of the time up to since_ns */
     __u64 since_ns, ready_ns;
     __u64 blocked_weight_ns, runnable_weight_ns; /* what the stack counts for off the CPU */
     __u64 stack, waker_stack, timer_stack;       /* tickets, or 0 */

@@ -4,7 +4,7 @@
  * stack can be read only once it runs, so such a record is held for the hook that follows the switch.
  */
 #include "bpf/cause.h"
-#include "bpf/census.h"
+#include "bpf/task_scan.h"
 
 char program_license[] SEC("license") = "Dual MIT/GPL";
 
@@ -21,7 +21,7 @@ typedef struct Armed {
     __u64 timer, function;
     __u64 stack;
     __u32 weight; /* the armings that the stack stands for; 0 if this one was not sampled */
-    __u32 watch;  /* the timer may have been set again during a rest */
+    __u32 watch;  /* the timer may have been set again during a pause */
 } Armed;
 
 static Armed armed_timers[TIMER_SLOTS] = {0};
@@ -36,7 +36,7 @@ static __always_inline __u32 timer_slot(__u64 timer, int is_periodic)
 }
 
 /* What this occasion stands for if it is sampled, and otherwise 0. */
-static __always_inline __u32 draw_weight(Cpu *cpu, Pace *pace, __u64 now_ns)
+static __always_inline __u32 draw_weight(SchedCpu *cpu, Pace *pace, __u64 now_ns)
 {
     __u32 one_in = sched.is_recording ? 1 : draw_one_in(pace, now_ns, CONTROL(allowance), CONTROL(busy_allowance));
     if (one_in > 1 && (roll_dice(cpu) >> 32) * one_in >> 32)
@@ -51,11 +51,12 @@ SEC("tp_btf/hrtimer_start")
 int on_timer_start(__u64 *arguments)
 {
     struct task_struct *task = bpf_get_current_task_btf();
-    Cpu *cpu = this_cpu();
+    SchedCpu *cpu = this_cpu();
     if (!cpu)
         return 0;
     __u64 began_ns = hook_begin(cpu), timer = address_of(cpu, (void *)arguments[0]);
-    Thread *thread = cpu->depth || task->flags & PF_KTHREAD || is_on_stack_of(cpu, timer, task) ? 0 : thread_of(task);
+    SchedThread *thread =
+        cpu->depth || task->flags & PF_KTHREAD || is_on_stack_of(cpu, timer, task) ? 0 : thread_of(task);
     __u64 interval_address, interval[2] = {0};
     if (!thread || !arch_is_setting_timer((void *)bpf_task_pt_regs(task), &interval_address))
         return hook_end(cpu, began_ns);
@@ -83,7 +84,8 @@ static __always_inline int armed_is(const Armed *armed, const Mark *mark)
 }
 
 /* A single timer is drawn when it is set. A periodic one is drawn at each expiry: one draw would never average out. */
-static __always_inline void wakeup_find_arming(Wakeup *wakeup, Cpu *cpu, const Mark *mark, struct task_struct *woken)
+static __always_inline void wakeup_find_arming(Wakeup *wakeup, SchedCpu *cpu, const Mark *mark,
+                                               struct task_struct *woken)
 {
     const Armed *single = &armed_timers[timer_slot(mark->object, 0)];
     const Armed *periodic = &armed_timers[timer_slot(mark->object, 1)];
@@ -100,7 +102,7 @@ static __always_inline void wakeup_find_arming(Wakeup *wakeup, Cpu *cpu, const M
         wakeup->flags = WAIT_UNSEEN_TIMER;
 }
 
-static __always_inline void wakeup_note(Thread *thread, struct task_struct *woken, Cpu *cpu, void *context)
+static __always_inline void wakeup_note(SchedThread *thread, struct task_struct *woken, SchedCpu *cpu, void *context)
 {
     Wakeup *wakeup = &thread->wakeup;
     struct task_struct *current = bpf_get_current_task_btf();
@@ -138,11 +140,11 @@ SEC("tp_btf/sched_waking")
 int on_waking(__u64 *arguments)
 {
     struct task_struct *woken = (void *)arguments[0];
-    Cpu *cpu = this_cpu();
+    SchedCpu *cpu = this_cpu();
     if (!cpu)
         return 0;
     __u64 began_ns = hook_begin(cpu);
-    Thread *thread = thread_of(woken);
+    SchedThread *thread = thread_of(woken);
     if (thread)
         thread->wakeup.time_ns = bpf_ktime_get_ns();
     if (thread && (sched.counts_wakeups || sched.is_recording))
@@ -165,7 +167,7 @@ static __always_inline void count_wakeup(const WakeupKey *key, __u64 blocked_ns,
 /* Sends the CPU's held record. If there is no room, its wakeup still counts. */
 __noinline int wait_send(void)
 {
-    Cpu *cpu = this_cpu();
+    SchedCpu *cpu = this_cpu();
     if (!cpu)
         return 0;
     WaitRecord *wait = &cpu->wait;
@@ -183,7 +185,7 @@ __noinline int wait_send(void)
 }
 
 /* Returns how far the thread's last state had been told of. */
-static __always_inline __u64 thread_change_state(Thread *thread, __u64 now_ns)
+static __always_inline __u64 thread_change_state(SchedThread *thread, __u64 now_ns)
 {
     __u64 since_ns = thread->since_ns;
     if (sched.times_waits || sched.is_recording)
@@ -193,7 +195,7 @@ static __always_inline __u64 thread_change_state(Thread *thread, __u64 now_ns)
     return since_ns < now_ns ? since_ns : now_ns;
 }
 
-static __always_inline void thread_leave(Thread *thread, struct task_struct *task, __u32 state, __u64 now_ns)
+static __always_inline void thread_leave(SchedThread *thread, struct task_struct *task, __u32 state, __u64 now_ns)
 {
     if (sched.times_waits)
         thread->switches = task_switches(task);
@@ -219,7 +221,7 @@ static __always_inline __u32 draw_random(void)
 }
 
 /* Where there is a stack anyway, for a reason that does not depend on the wait's length, the wait counts as it is. */
-static __always_inline void wait_weigh(WaitRecord *wait, Thread *thread)
+static __always_inline void wait_weigh(WaitRecord *wait, SchedThread *thread)
 {
     __u64 blocked_ns = wait->ready_ns - wait->since_ns, runnable_ns = wait->header.time_ns - wait->ready_ns;
     if (!wait->stack && !wait->weight) {
@@ -244,7 +246,7 @@ static __always_inline void wait_add_wakeup(WaitRecord *wait, const Wakeup *wake
     wait->waker_cpu = wakeup->waker_cpu;
 }
 
-static __always_inline void thread_arrive(Thread *thread, struct task_struct *task, Cpu *cpu, int from_idle,
+static __always_inline void thread_arrive(SchedThread *thread, struct task_struct *task, SchedCpu *cpu, int from_idle,
                                           __u64 now_ns)
 {
     Wakeup *wakeup = &thread->wakeup;
@@ -292,7 +294,7 @@ SEC("tp_btf/sched_switch")
 int on_switch(__u64 *arguments)
 {
     struct task_struct *previous = (void *)arguments[1], *next = (void *)arguments[2];
-    Cpu *cpu = this_cpu();
+    SchedCpu *cpu = this_cpu();
     if (!cpu)
         return 0;
     __u64 began_ns = hook_begin(cpu), now_ns = 0;
@@ -300,7 +302,7 @@ int on_switch(__u64 *arguments)
     if (cpu->wait_until_ns)
         wait_send();
 
-    Thread *thread = thread_of(previous);
+    SchedThread *thread = thread_of(previous);
     if (thread) {
         now_ns = bpf_ktime_get_ns();
         /* Some kernels report a sleep that a pending signal has called off. No waking follows it. */
@@ -316,7 +318,7 @@ int on_switch(__u64 *arguments)
 
 static __always_inline int resume(void *context)
 {
-    Cpu *cpu = this_cpu();
+    SchedCpu *cpu = this_cpu();
     if (!cpu)
         return 0;
     if (!cpu->wait_until_ns) {
@@ -349,7 +351,7 @@ SEC("tp_btf/task_rename")
 int on_rename(__u64 *arguments)
 {
     struct task_struct *task = (void *)arguments[0];
-    Thread *thread = thread_of(task);
+    SchedThread *thread = thread_of(task);
     if (!thread)
         return 0;
     __u64 now_ns = bpf_ktime_get_ns();
@@ -360,7 +362,7 @@ int on_rename(__u64 *arguments)
     return 0;
 }
 
-/* This one stays attached while the others rest. */
+/* This one stays attached while the others are paused. */
 SEC("tp_btf/sched_process_free")
 int on_task_free(__u64 *arguments)
 {

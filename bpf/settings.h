@@ -46,7 +46,7 @@ typedef struct SchedSettings {
 typedef struct SchedControl {
     __u64 window_end_ns;
     __u64 long_wait_ns; /* a wait this long is always sampled; at most a second */
-    __u64 census_ns;    /* what the running census counts up to; 0 if it only meets the threads */
+    __u64 task_scan_ns; /* what the running task scan counts up to; 0 if it only meets the threads */
     /* In ALLOWANCE_UNITs a second: up to the first a thread has every wakeup sampled, and past it about the second. */
     __u32 allowance, busy_allowance;
     __u32 watch; /* rises whenever the hooks are attached: what was known of threads before is out of date */

@@ -1,18 +1,18 @@
 /*
- * The places in a file where a probe may stand, as a worker finds them. It is given wishes, one a line, each a
- * WishKind and then a name. It answers with Sites, each followed by its text.
+ * The places in a file where a probe may stand, as a worker finds them. It is given probe specs, one a line, each a
+ * ProbeSpecKind and then a name. It answers with Sites, each followed by its text.
  */
 #pragma once
 
 #include <linux/types.h>
 
-typedef enum WishKind {
-    WISH_TIMED = 't',    /* the entries and exits of a function, by any form of its name. Its absence is a refusal */
-    WISH_RETURNS = 'r',  /* the entry and the return instructions of a symbol, if it is there */
-    WISH_ENTRY = 'e',    /* only the entry */
-    WISH_UNFOLDED = 'u', /* likewise, and no other function may have its address */
-    WISH_MARKS = 'm',    /* all those of client/profd.h; it has no name */
-} WishKind;
+typedef enum ProbeSpecKind {
+    PROBE_SPEC_TIMED = 't', /* the entries and exits of a function, by any form of its name. Its absence is a refusal */
+    PROBE_SPEC_RETURNS = 'r',  /* the entry and the return instructions of a symbol, if it is there */
+    PROBE_SPEC_ENTRY = 'e',    /* only the entry */
+    PROBE_SPEC_UNFOLDED = 'u', /* likewise, and no other function may have its address */
+    PROBE_SPEC_MARKS = 'm',    /* all those of client/profd.h; it has no name */
+} ProbeSpecKind;
 
 /* What happens at one instruction happens in this order. */
 typedef enum SiteKind {
@@ -21,7 +21,7 @@ typedef enum SiteKind {
     SITE_MARK_END,   /* likewise; that of a scope has none */
     SITE_AGAIN,      /* a jump back to the entry, which is no new call */
     SITE_EXIT,
-    SITE_REFUSAL, /* no place: the text says why the wish has none */
+    SITE_REFUSAL, /* no place: the text says why the probe spec has none */
     SITE_KIND_COUNT,
 } SiteKind;
 
@@ -37,7 +37,7 @@ enum {
 #define SITE_MAX_TEXT_BYTES 1024
 
 typedef struct Site {
-    __u32 offset, wish;
+    __u32 offset, probe_spec;
     __u8 kind, flags;
     __u8 condition; /* of a jump, for arch_jump_is_taken; 0 for none */
     __u8 padding[3];

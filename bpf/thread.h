@@ -5,7 +5,7 @@
 enum {
     SCRATCH_IRQS_OFF,
     SCRATCH_IRQS_ON,
-    SCRATCH_CENSUS,
+    SCRATCH_TASK_SCAN,
     SCRATCH_COUNT,
 };
 
@@ -17,7 +17,7 @@ enum {
 
 /* See RING_PARTS. The history leaves half of the ring to the cpu source. */
 #define STACK_PARTS (sched.is_recording ? 12 : 8)
-#define CENSUS_PARTS (STACK_PARTS + 2)
+#define TASK_SCAN_PARTS (STACK_PARTS + 2)
 #define SMALL_PARTS 15
 
 #define THREAD_SLOTS 4096
@@ -46,26 +46,26 @@ typedef enum ThreadState {
     STATE_BLOCKED,
 } ThreadState;
 
-typedef struct Thread {
+typedef struct SchedThread {
     __u64 task; /* its address, in a slot that is taken */
     int pid;
     __u32 watch;
     __u64 cgroups;          /* the address of its set, when it was found to be in the scope */
     __u64 ticket, until_ns; /* a new one in each window, so that the daemon need not remember threads */
     __u64 left_ns;          /* when it last left a CPU */
-    __u64 since_ns;         /* its present state is told of up to here; a census moves this too */
+    __u64 since_ns;         /* its present state is told of up to here; a task scan moves this too */
     __u64 switches;         /* its number of them, as of the last one seen */
     __u32 state;
     __u32 renames; /* of its process, as of its ticket */
     Wakeup wakeup;
     Pace paces[CAUSE_COUNT], timer_paces[2]; /* single timers, and periodic ones */
     Strata blocked, runnable;
-    __u64 sleeper_stack, sleeper_switches; /* a census's ticket, which holds until the thread has run again */
+    __u64 sleeper_stack, sleeper_switches; /* a task scan's ticket, which holds until the thread has run again */
     __u64 told_run_ns, told_ns;            /* its run time as last told, and when */
-} Thread;
+} SchedThread;
 
 /* A thread is here if the slot for its pid was free, which takes no call to find. */
-static Thread thread_slots[THREAD_SLOTS];
+static SchedThread thread_slots[THREAD_SLOTS];
 
 /* The others. Not task storage: up to Linux 6.3, creating that under the scheduler's locks can wake kswapd, and so
  * deadlock. */
@@ -74,10 +74,10 @@ struct {
     __uint(map_flags, BPF_F_NO_PREALLOC);
     __uint(max_entries, SCHED_MAX_THREADS);
     __type(key, __u64); /* the task's address */
-    __type(value, Thread);
+    __type(value, SchedThread);
 } threads SEC(".maps");
 
-static const Thread no_thread = {0};
+static const SchedThread no_thread = {0};
 
 /* How often the processes that share a slot have changed their name, which is in all their threads' tickets. */
 static __u32 process_renames[RENAME_SLOTS];
@@ -103,7 +103,7 @@ static __always_inline __u64 task_switches(struct task_struct *task)
 }
 
 /* Nothing is known of its past, unless it has none. */
-static __always_inline void thread_start_over(Thread *thread, struct task_struct *task)
+static __always_inline void thread_start_over(SchedThread *thread, struct task_struct *task)
 {
     __u64 run_ns = task->se.sum_exec_runtime;
     thread->left_ns = thread->since_ns = thread->told_ns = run_ns ? bpf_ktime_get_ns() : task->start_time;
@@ -117,7 +117,7 @@ static __always_inline void thread_start_over(Thread *thread, struct task_struct
     thread->watch = CONTROL(watch);
 }
 
-static __always_inline Thread *thread_slot(struct task_struct *task)
+static __always_inline SchedThread *thread_slot(struct task_struct *task)
 {
     return &thread_slots[(__u32)task->pid % THREAD_SLOTS];
 }
@@ -125,7 +125,7 @@ static __always_inline Thread *thread_slot(struct task_struct *task)
 /* A thread that execs takes its leader's pid. Its old slot then stays taken, which only sends others to the map. */
 static __always_inline void thread_forget(struct task_struct *task)
 {
-    Thread *slot = thread_slot(task);
+    SchedThread *slot = thread_slot(task);
     __u64 address = (__u64)task;
     if (slot->task == address) {
         slot->pid = 0;
@@ -135,7 +135,7 @@ static __always_inline void thread_forget(struct task_struct *task)
         __sync_fetch_and_add(&totals.threads, -1);
 }
 
-static __always_inline Thread *thread_add(__u64 address, Thread *slot)
+static __always_inline SchedThread *thread_add(__u64 address, SchedThread *slot)
 {
     __sync_val_compare_and_swap(&slot->task, 0, address);
     if (*(volatile __u64 *)&slot->task == address)
@@ -145,15 +145,16 @@ static __always_inline Thread *thread_add(__u64 address, Thread *slot)
     return bpf_map_lookup_elem(&threads, &address);
 }
 
-static __always_inline int thread_is_current(const Thread *thread, struct task_struct *task)
+static __always_inline int thread_is_current(const SchedThread *thread, struct task_struct *task)
 {
     return thread->pid == task->pid && thread->watch == CONTROL(watch) && thread->cgroups == (__u64)task->cgroups;
 }
 
-static __noinline Thread *thread_meet(struct task_struct *task)
+static __noinline SchedThread *thread_meet(struct task_struct *task)
 {
     __u64 address = (__u64)task;
-    Thread *slot = thread_slot(task), *thread = slot->task == address ? slot : bpf_map_lookup_elem(&threads, &address);
+    SchedThread *slot = thread_slot(task),
+                *thread = slot->task == address ? slot : bpf_map_lookup_elem(&threads, &address);
     if (thread && thread_is_current(thread, task))
         return thread;
     if (!scope_contains(task)) {
@@ -173,11 +174,11 @@ static __noinline Thread *thread_meet(struct task_struct *task)
 }
 
 /* NULL outside the scope, and for an idle task. */
-static __always_inline Thread *thread_of(struct task_struct *task)
+static __always_inline SchedThread *thread_of(struct task_struct *task)
 {
     if (!task->pid)
         return 0;
-    Thread *slot = thread_slot(task);
+    SchedThread *slot = thread_slot(task);
     return slot->task == (__u64)task && thread_is_current(slot, task) ? slot : thread_meet(task);
 }
 
@@ -196,7 +197,7 @@ static __noinline __u64 thread_introduce(struct task_struct *task, __u32 slot, _
 }
 
 /* The ticket for this window, or 0. Only a switch of the thread may call this. */
-static __always_inline __u64 thread_ticket(Thread *thread, struct task_struct *task, __u64 now_ns)
+static __always_inline __u64 thread_ticket(SchedThread *thread, struct task_struct *task, __u64 now_ns)
 {
     __u32 renames = *renames_of(task);
     if (now_ns < thread->until_ns && thread->renames == renames)
@@ -211,7 +212,8 @@ static __always_inline __u64 thread_ticket(Thread *thread, struct task_struct *t
 }
 
 /* Tells the run time since it was last told. The kernel counts that anyway, so a switch need not. */
-static __always_inline void thread_tell_run_time(Thread *thread, struct task_struct *task, __u64 ticket, __u64 now_ns)
+static __always_inline void thread_tell_run_time(SchedThread *thread, struct task_struct *task, __u64 ticket,
+                                                 __u64 now_ns)
 {
     __u64 before_ns = thread->told_run_ns, run_ns = task->se.sum_exec_runtime;
     if (!ticket || run_ns <= before_ns ||

@@ -3,8 +3,9 @@
  *
  * A timer with a fixed period always meets periodic work at the same points of its cycle, and so sees a job either
  * every time or never. Each timer therefore runs somewhat faster than the wanted frequency, at a rate that the daemon
- * draws anew from time to time (source/sampling_timers.c). Ticks earn time, and a sample spends one wanted period of
- * it. Samples thus come at the wanted frequency and all weigh the same, which lets the store keep a weight only once.
+ * draws anew from time to time (source/cpu/sampling_timers.c). Ticks earn time, and a sample spends one wanted period
+ * of it. Samples thus come at the wanted frequency and all weigh the same, which lets the store keep a weight only
+ * once.
  *
  * Every tick takes part, whatever task it lands on, so nothing that a workload does can move a sample.
  */

@@ -108,7 +108,7 @@ UNWIND_INLINE UnwindRule unwind_rule_frame_pointer(void)
  * An address with a hash of its rule above it. A walk's tables may be out of date, as when a library has just taken the
  * place of another, so the daemon accepts each step only if it finds the same rule.
  */
-UNWIND_INLINE __u64 unwind_seal(__u64 address, UnwindRule rule)
+UNWIND_INLINE __u64 unwind_add_checksum(__u64 address, UnwindRule rule)
 {
     __u64 low = rule.kind | rule.cfa_register << 8 | rule.return_register << 16 | (__u64)rule.frame_saved << 24 |
                 (__u64)rule.base_saved << 28 | (__u64)(__u32)rule.cfa_offset << 32;
@@ -118,9 +118,9 @@ UNWIND_INLINE __u64 unwind_seal(__u64 address, UnwindRule rule)
     return address | hash >> UNWIND_ADDRESS_BITS << UNWIND_ADDRESS_BITS;
 }
 
-UNWIND_INLINE __u64 unwind_sealed_address(__u64 seal)
+UNWIND_INLINE __u64 unwind_frame_address(__u64 checked_frame)
 {
-    return seal & ((1ull << UNWIND_ADDRESS_BITS) - 1);
+    return checked_frame & ((1ull << UNWIND_ADDRESS_BITS) - 1);
 }
 
 /* The address to look rules and names up by. A call that never returns may be its function's last instruction. */

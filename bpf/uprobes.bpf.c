@@ -36,7 +36,7 @@ struct uprobe_dispatch_data {
 
 const volatile __u32 own_pid = 0;
 
-Action actions[UPROBES_MAX_ACTIONS] = {0};
+ProbeAction actions[UPROBES_MAX_ACTIONS] = {0};
 __u32 is_stopped = 0;
 
 struct {
@@ -47,10 +47,10 @@ struct {
 } costs SEC(".maps");
 
 /* A function, on a thread or a goroutine. */
-typedef struct Flow {
+typedef struct CallFlow {
     __u64 runner;
     __u32 pid, subject;
-} Flow;
+} CallFlow;
 
 typedef struct Outermost {
     __u64 depth, return_address;
@@ -61,7 +61,7 @@ typedef struct Outermost {
 struct {
     __uint(type, BPF_MAP_TYPE_LRU_HASH);
     __uint(max_entries, 32768);
-    __type(key, Flow);
+    __type(key, CallFlow);
     __type(value, Outermost);
 } outermost SEC(".maps");
 
@@ -72,16 +72,16 @@ static __always_inline __u64 read_word(__u64 address)
     return word;
 }
 
-static __always_inline __u64 argument(const Caller *caller, const Action *action, int which)
+static __always_inline __u64 argument(const Caller *caller, const ProbeAction *action, int which)
 {
     return caller->arguments[action->arguments[which] % (2 * ARCH_ARGUMENT_COUNT)];
 }
 
-static __always_inline Entry entry_now(const Caller *caller)
+static __always_inline CallEntry entry_now(const Caller *caller)
 {
     __u64 sp = arch_stack_pointer(&caller->registers);
-    return (Entry){arch_program_counter(&caller->registers), sp,
-                   ARCH_HAS_LINK_REGISTER ? arch_link(&caller->registers) : read_word(sp)};
+    return (CallEntry){arch_program_counter(&caller->registers), sp,
+                       ARCH_HAS_LINK_REGISTER ? arch_link(&caller->registers) : read_word(sp)};
 }
 
 /*
@@ -118,13 +118,13 @@ static __always_inline __u64 find_goroutine(const Caller *caller, __u64 sp, __u6
     return goroutine;
 }
 
-static __always_inline void on_function(Caller *caller, const Action *action)
+static __always_inline void on_function(Caller *caller, const ProbeAction *action)
 {
     HitRecord *hit = &caller->hit;
-    Entry entry = entry_now(caller);
+    CallEntry entry = entry_now(caller);
     __u64 base = 0, goroutine = action->flags & SITE_IS_IN_GO ? find_goroutine(caller, entry.sp, &base) : 0;
     __u64 depth = base - entry.sp;
-    Flow flow = {goroutine ?: hit->tid, hit->pid, action->subject};
+    CallFlow flow = {goroutine ?: hit->tid, hit->pid, action->subject};
     Outermost *outer = bpf_map_lookup_elem(&outermost, &flow);
     hit->values[0] = goroutine, hit->values[1] = depth, hit->values[2] = entry.return_address;
 
@@ -159,7 +159,7 @@ static __always_inline void on_function(Caller *caller, const Action *action)
 }
 
 /* Whether `inner` was called, or jumped to, by `outer`. */
-static __always_inline int is_within(const Entry *inner, const Entry *outer)
+static __always_inline int is_within(const CallEntry *inner, const CallEntry *outer)
 {
     if (inner->sp == outer->sp)
         return inner->return_address == outer->return_address && inner->pc != outer->pc;
@@ -169,7 +169,7 @@ static __always_inline int is_within(const Entry *inner, const Entry *outer)
 static __always_inline void end_allocation(Caller *caller, __u64 address, __u8 flags)
 {
     HitRecord *hit = &caller->hit;
-    Entry *entry = &caller->allocating;
+    CallEntry *entry = &caller->allocating;
     __u64 size = caller->size;
     hit->kind = HIT_ALLOCATED, hit->subject = caller->function, hit->flags = flags;
     hit->values[0] = size, hit->values[1] = address, hit->values[2] = caller->old_address;
@@ -181,9 +181,9 @@ static __always_inline void end_allocation(Caller *caller, __u64 address, __u8 f
     entry->sp = caller->releasing.sp = 0;
 }
 
-static __always_inline void on_allocate(Caller *caller, const Action *action)
+static __always_inline void on_allocate(Caller *caller, const ProbeAction *action)
 {
-    Entry entry = entry_now(caller);
+    CallEntry entry = entry_now(caller);
     if (caller->allocating.sp && is_within(&entry, &caller->allocating))
         return;
     if (caller->allocating.sp)
@@ -197,17 +197,17 @@ static __always_inline void on_allocate(Caller *caller, const Action *action)
     caller->result_at = argument(caller, action, 3);
 }
 
-static __always_inline void on_allocated(Caller *caller, const Action *action)
+static __always_inline void on_allocated(Caller *caller, const ProbeAction *action)
 {
     __u64 result = action->flags & SITE_RETURNS_FIRST ? caller->arguments[1] : arch_result(&caller->registers);
-    Entry left = entry_now(caller);
+    CallEntry left = entry_now(caller);
     if (left.sp == caller->allocating.sp && left.return_address == caller->allocating.return_address)
         end_allocation(caller, !caller->result_at ? result : (int)result ? 0 : read_word(caller->result_at), 0);
 }
 
 static __always_inline void on_release(Caller *caller, __u64 address)
 {
-    Entry entry = entry_now(caller);
+    CallEntry entry = entry_now(caller);
     if (caller->allocating.sp && address == caller->old_address && is_within(&entry, &caller->allocating))
         return;
     int is_passed_on = caller->releasing.sp && address == caller->released && entry.pc != caller->releasing.pc &&
@@ -232,7 +232,7 @@ static __always_inline void read_text(char *to, __u32 size, __u64 address)
         *to = '\0';
 }
 
-static __always_inline void on_declaration(Caller *caller, const Action *action)
+static __always_inline void on_declaration(Caller *caller, const ProbeAction *action)
 {
     DeclarationRecord *record = bpf_ringbuf_reserve(&ring, sizeof *record, 0);
     if (!record)
@@ -252,7 +252,7 @@ __noinline int act(__u64 index)
 {
     Caller *caller = caller_get(0);
     barrier_var(index);
-    const Action *action = &actions[index % UPROBES_MAX_ACTIONS];
+    const ProbeAction *action = &actions[index % UPROBES_MAX_ACTIONS];
     __u64 kind = action->kind;
     if (!caller) {
         hit_lose(totals.lost_threads, (__u32)kind, action->subject, 1);
@@ -295,8 +295,8 @@ int on_hit(struct pt_regs *registers)
     UprobeCost *cost = bpf_map_lookup_elem(&costs, &(__u32){0});
     __u32 pid = task_number(task->group_leader);
     __u64 first = probe_argument(task) ^ UPROBES_TAG;
-    if (pid == own_pid && first == UPROBES_TRIAL)
-        totals.trial_hits++;
+    if (pid == own_pid && first == UPROBES_CALIBRATION)
+        totals.calibration_hits++;
     if (!cost || is_stopped || !pid || pid == own_pid || (settings.scope_cgroup_count && !scope_contains(task)))
         return 0;
     barrier_var(first);

@@ -12,7 +12,7 @@
 #define UPROBES_TAG 0x70726f6600000000ull
 
 /* In place of an index: a probe that the daemon hits itself, to see that probes work and what they cost. */
-#define UPROBES_TRIAL UPROBES_MAX_ACTIONS
+#define UPROBES_CALIBRATION UPROBES_MAX_ACTIONS
 
 /* The comments give a HitRecord's subject, and then its values. */
 typedef enum HitKind {
@@ -37,7 +37,7 @@ typedef enum HitKind {
 #define ARGUMENT_RESULT (ARCH_ARGUMENT_COUNT + 1)
 
 /* What to do at a site. Those of one site follow each other. */
-typedef struct Action {
+typedef struct ProbeAction {
     __u16 subject;
     __u8 kind, flags, condition; /* a HitKind, and two members of its Site */
     __u8 is_last;
@@ -46,7 +46,7 @@ typedef struct Action {
      * and where the new one is put. To declare: two numbers and two texts. Otherwise the values.
      */
     __u8 arguments[4];
-} Action;
+} ProbeAction;
 
 /* Beside those of the Site. */
 enum {
@@ -108,7 +108,7 @@ typedef struct UprobeTotals {
     __u64 late_tasks;   /* that ran for a moment before they had probes */
     __u64 blackouts;    /* of tasks that had probes, and then ran without them */
     __u64 lost_arrivals;
-    __u64 trial_hits;
+    __u64 calibration_hits;
     __u32 pairing_losses[PAIRS_COUNT];
     __u8 has_hit[HIT_KIND_COUNT];
     __u8 is_called[UPROBES_MAX_SUBJECTS], has_jumped_away[UPROBES_MAX_SUBJECTS];

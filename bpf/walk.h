@@ -126,7 +126,7 @@ static long walk_frame(__u32 index, Walk **context)
 
     __u64 at = index;
     barrier_var(at);
-    walk->frames[at % UNWIND_MAX_FRAMES] = unwind_seal(address, rule);
+    walk->frames[at % UNWIND_MAX_FRAMES] = unwind_add_checksum(address, rule);
     walk->changed_stack |= unwind_may_change_stack(rule);
     UnwindStep step = unwind_step(&walk->state, rule, walk_read, 0);
     walk->is_whole = step == UNWIND_STEP_ROOT;

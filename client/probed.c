@@ -25,19 +25,19 @@ typedef struct Mapped {
     char *path, *link;
 } Mapped;
 
-typedef struct Search {
+typedef struct LibrarySearch {
     Probed *probed;
     size_t room;
     bool for_heap, for_ros;
     ARRAY(Mapped) mapped;
     StringArray directories; /* of libraries */
-} Search;
+} LibrarySearch;
 
-typedef enum Need {
+typedef enum FileNeed {
     NEED_NAMED,
     NEED_USED,    /* by the programs, unless it is a script */
     NEED_GUESSED, /* it may be left out */
-} Need;
+} FileNeed;
 
 bool sources_have(const Arguments *arguments, const char *name)
 {
@@ -55,7 +55,7 @@ void probed_release(Probed *probed)
     fds_release(&probed->fds);
 }
 
-static void search_release(Search *search)
+static void search_release(LibrarySearch *search)
 {
     ARRAY_EACH(mapped, &search->mapped) {
         free(mapped->path);
@@ -121,7 +121,7 @@ static void list_processes(IdArray *pids, const IntArray *cgroup_fds, bool is_al
         (void)ARRAY_PUSH(pids, (uint32_t)strtoul(path_base(*path), NULL, 10));
 }
 
-static void add_mapped(Search *search, uint32_t pid)
+static void add_mapped(LibrarySearch *search, uint32_t pid)
 {
     char path[96];
     SCOPED(buffer_release) Buffer text = {0};
@@ -156,7 +156,7 @@ static void list_directories(StringArray *directories, const char *program)
 }
 
 /* Returns the file's place among the entries. `link` is what to open, and `path` what to call it. */
-static int add_file(Search *search, const char *path, const char *link, Need need, Error *error)
+static int add_file(LibrarySearch *search, const char *path, const char *link, FileNeed need, Error *error)
 {
     Probed *probed = search->probed;
     ProbedEntry entry = {.message = PROFD__PROBED_FILE__INIT};
@@ -201,7 +201,7 @@ static char *find_program(const char *name)
     return NULL;
 }
 
-static int add_named(Search *search, const char *name, Error *error)
+static int add_named(LibrarySearch *search, const char *name, Error *error)
 {
     if (strchr(name, '/') || access(name, F_OK) == 0)
         return add_file(search, name, name, NEED_NAMED, error);
@@ -218,7 +218,7 @@ static int add_named(Search *search, const char *name, Error *error)
     return error_set(error, -ENOENT, "there is no program or library %.200s; give its path", name);
 }
 
-static int add_span(Search *search, char *word, Error *error)
+static int add_span(LibrarySearch *search, char *word, Error *error)
 {
     char *colon = strchr(word, ':');
     if (!colon || colon == word || !colon[1] || colon[1] == ':')
@@ -230,7 +230,7 @@ static int add_span(Search *search, char *word, Error *error)
     return ARRAY_PUSH(&search->probed->entries.items[index].functions, colon + 1) < 0 ? error_memory(error) : 0;
 }
 
-static int add_used(Search *search, const char *program, const IdArray *pids, Error *error)
+static int add_used(LibrarySearch *search, const char *program, const IdArray *pids, Error *error)
 {
     int r = program ? add_file(search, program, program, NEED_USED, error) : 0;
     ARRAY_EACH(pid, pids) {
@@ -242,7 +242,7 @@ static int add_used(Search *search, const char *program, const IdArray *pids, Er
     return r;
 }
 
-static int add_libraries(Search *search, Error *error)
+static int add_libraries(LibrarySearch *search, Error *error)
 {
     int r = 0;
     ARRAY_EACH(mapped, &search->mapped)
@@ -267,8 +267,8 @@ int probed_find(const Arguments *arguments, const IdArray *pids, const IntArray 
                 Error *error)
 {
     SCOPED(search_release)
-    Search search = {probed, IO_MAX_FDS - 1 - MINIMUM(cgroup_fds->count, IO_MAX_FDS - 1),
-                     sources_have(arguments, "heap"), .for_ros = sources_have(arguments, "ros2")};
+    LibrarySearch search = {probed, IO_MAX_FDS - 1 - MINIMUM(cgroup_fds->count, IO_MAX_FDS - 1),
+                            sources_have(arguments, "heap"), .for_ros = sources_have(arguments, "ros2")};
     if (!search.for_heap && !search.for_ros && !sources_have(arguments, "spans") && !arguments->spans.count &&
         !arguments->probes.count)
         return 0;

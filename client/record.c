@@ -15,7 +15,7 @@
 
 #define PATIENCE_MS 3000
 
-typedef struct Recording {
+typedef struct RecordCommand {
     const Arguments *arguments;
     Profd__Record request;
     IdArray pids;
@@ -27,9 +27,9 @@ typedef struct Recording {
     int signal_fd;
     sigset_t original_mask;
     char *name;
-} Recording;
+} RecordCommand;
 
-static void recording_release(Recording *recording)
+static void recording_release(RecordCommand *recording)
 {
     /* A held program has the link open too, so it goes first. */
     program_wait(&recording->program);
@@ -42,7 +42,7 @@ static void recording_release(Recording *recording)
     free(recording->name);
 }
 
-static int read_scope(Recording *recording, Error *error)
+static int read_scope(RecordCommand *recording, Error *error)
 {
     const Arguments *arguments = recording->arguments;
     bool has_program = arguments->program && *arguments->program,
@@ -72,7 +72,7 @@ static int read_scope(Recording *recording, Error *error)
     return 0;
 }
 
-static int read_settings(Recording *recording, Error *error)
+static int read_settings(RecordCommand *recording, Error *error)
 {
     const Arguments *arguments = recording->arguments;
     Profd__Record *request = &recording->request;
@@ -106,7 +106,7 @@ static int read_settings(Recording *recording, Error *error)
     return r;
 }
 
-static int start(Recording *recording, Error *error)
+static int start(RecordCommand *recording, Error *error)
 {
     const Arguments *arguments = recording->arguments;
     int r = probed_find(arguments, &recording->pids, &recording->cgroup_fds, &recording->probed, error)
@@ -155,7 +155,7 @@ static int start(Recording *recording, Error *error)
 }
 
 /* Returns whether the signal ends the recording. A running program decides for itself whether it ends. */
-static bool take_signal(Recording *recording)
+static bool take_signal(RecordCommand *recording)
 {
     struct signalfd_siginfo info;
     if (read(recording->signal_fd, &info, sizeof info) != sizeof info)
@@ -170,7 +170,7 @@ static bool take_signal(Recording *recording)
  * Waits for a signal, for the end of all the processes, or with `for_daemon` for the daemon to end the recording.
  * Returns whether the processes have ended.
  */
-static bool await_end(Recording *recording, bool for_daemon)
+static bool await_end(RecordCommand *recording, bool for_daemon)
 {
     size_t next = 0;
     SCOPED(fd_close) int process_fd = -1;
@@ -191,7 +191,7 @@ static bool await_end(Recording *recording, bool for_daemon)
     }
 }
 
-static int stop(Recording *recording, Error *error)
+static int stop(RecordCommand *recording, Error *error)
 {
     Profd__Stop message = PROFD__STOP__INIT;
     Profd__Request request = PROFD__REQUEST__INIT;
@@ -211,7 +211,7 @@ static int stop(Recording *recording, Error *error)
     return r < 0 ? r : answer_receive(&recording->link, NULL, error);
 }
 
-static int discard(Recording *recording, Error *error)
+static int discard(RecordCommand *recording, Error *error)
 {
     Profd__Delete deletion = PROFD__DELETE__INIT;
     deletion.name = recording->name;
@@ -241,11 +241,11 @@ static const char *view_of(const Arguments *arguments)
 int command_record(const Arguments *arguments, Error *error)
 {
     SCOPED(recording_release)
-    Recording recording = {.arguments = arguments,
-                           .request = PROFD__RECORD__INIT,
-                           .link = LINK_CLOSED,
-                           .program = PROGRAM_NONE,
-                           .signal_fd = -1};
+    RecordCommand recording = {.arguments = arguments,
+                               .request = PROFD__RECORD__INIT,
+                               .link = LINK_CLOSED,
+                               .program = PROGRAM_NONE,
+                               .signal_fd = -1};
     int r = read_scope(&recording, error);
     if (r < 0 || (r = read_settings(&recording, error)) < 0 || (r = start(&recording, error)) < 0)
         return r;

@@ -14,16 +14,16 @@
 #define MAX_DEPTH 32
 #define MAX_ENTRIES 500000
 
-typedef struct Identity {
+typedef struct FolderIdentity {
     uint64_t device, inode;
-} Identity;
+} FolderIdentity;
 
-typedef struct Listing {
+typedef struct FolderListing {
     int fd;
     Buffer *paths;
     Interner seen; /* folders, since links may lead to one twice */
     size_t entries;
-} Listing;
+} FolderListing;
 
 static int by_name(const void *left, const void *right)
 {
@@ -59,7 +59,7 @@ static int explain(int code, const char *path, Error *error)
     return error_set(error, -EIO, "cannot read %s: %s", *path ? path : "it", strerror(-code));
 }
 
-static int list_below(Listing *listing, const char *folder, unsigned depth, Error *error)
+static int list_below(FolderListing *listing, const char *folder, unsigned depth, Error *error)
 {
     SCOPED(strings_release) StringArray names = {0}, below = {0};
     char path[PATH_MAX];
@@ -83,7 +83,7 @@ static int list_below(Listing *listing, const char *folder, unsigned depth, Erro
                 return explain(-errno, path, error);
         } else if (S_ISDIR(status.st_mode)) {
             stpcpy(end, "/");
-            r = interner_add(&listing->seen, &(Identity){status.st_dev, status.st_ino}, sizeof(Identity),
+            r = interner_add(&listing->seen, &(FolderIdentity){status.st_dev, status.st_ino}, sizeof(FolderIdentity),
                              &(uint32_t){0});
             if (r < 0 || (r > 0 && strings_push(&below, path) < 0))
                 return error_memory(error);
@@ -99,10 +99,11 @@ static int list_below(Listing *listing, const char *folder, unsigned depth, Erro
 static int list(const TraceFolder *folder, const char *path, Buffer *paths, Error *error)
 {
     struct stat status;
-    Listing listing = {folder->fd, paths, .seen = INTERNER_OF(Identity)};
-    int r = fstat(folder->fd, &status) < 0 ? -errno
-                                           : interner_add(&listing.seen, &(Identity){status.st_dev, status.st_ino},
-                                                          sizeof(Identity), &(uint32_t){0});
+    FolderListing listing = {folder->fd, paths, .seen = INTERNER_OF(FolderIdentity)};
+    int r = fstat(folder->fd, &status) < 0
+                ? -errno
+                : interner_add(&listing.seen, &(FolderIdentity){status.st_dev, status.st_ino}, sizeof(FolderIdentity),
+                               &(uint32_t){0});
     r = r < 0 ? explain(r, "", error) : list_below(&listing, path, 0, error);
     interner_release(&listing.seen);
     return r;

@@ -115,7 +115,7 @@ def test_cycles_land_on_the_function_that_computes(store, faults):
     assert row["cycles"] == pytest.approx(profile.total, rel=0.4) and 0.1 < row["ipc"] < 10
 
 
-def test_a_service_counts_each_process_once_across_its_harvests(start_daemon, shell, faults):
+def test_a_service_counts_each_process_once_across_its_flushes(start_daemon, shell, faults):
     daemon = start_daemon("--pid", shell.pid, "--sources", "pmu", "--window", "1s", build=SANITIZED)
     truth = json.loads(shell.run(f"{faults} {MANY} {FEW} 0"))
     rows = daemon.table("report", "pmu", '{comm="faults"}')["rows"]

@@ -112,8 +112,8 @@ static inline int arch_is_past_breakpoint(const __u64 *registers __attribute__((
 }
 
 /* ret; and mov x1, x1, ret */
-#define ARCH_TRIAL_CODE "\xc0\x03\x5f\xd6\xe1\x03\x01\xaa\xc0\x03\x5f\xd6"
-#define ARCH_TRIAL_STEPPED_AT 4
+#define ARCH_CALIBRATION_CODE "\xc0\x03\x5f\xd6\xe1\x03\x01\xaa\xc0\x03\x5f\xd6"
+#define ARCH_CALIBRATION_STEPPED_AT 4
 
 #define ARCH_ARGUMENT_COUNT 4
 #define ARCH_BREAKPOINT_BYTES 4

@@ -100,8 +100,8 @@ static inline int arch_is_past_breakpoint(const __u64 *registers, __u16 before, 
 }
 
 /* Two functions, at bytes 0 and 2: one begins with an instruction that the kernel emulates, and one that it steps. */
-#define ARCH_TRIAL_CODE "\x90\xc3\xc3"
-#define ARCH_TRIAL_STEPPED_AT 2
+#define ARCH_CALIBRATION_CODE "\x90\xc3\xc3"
+#define ARCH_CALIBRATION_STEPPED_AT 2
 
 #define ARCH_ARGUMENT_COUNT 4
 #define ARCH_BREAKPOINT_BYTES 1

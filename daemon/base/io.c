@@ -73,8 +73,8 @@ int io_keep_file(int fd)
     struct stat status;
     bool is_whole_file = fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && lseek(fd, 0, SEEK_CUR) == 0;
     /* Whoever opened it may have had rights that this process lacks. */
-    SCOPED(fd_close) int trial = is_whole_file ? io_read_handle(fd) : -1;
-    if (trial >= 0)
+    SCOPED(fd_close) int calibration = is_whole_file ? io_read_handle(fd) : -1;
+    if (calibration >= 0)
         return io_open_handle(fd);
     int duplicate = fcntl(fd, F_DUPFD_CLOEXEC, 0);
     return duplicate < 0 ? -errno : duplicate;

@@ -3,13 +3,13 @@
 #include <dwarf.h>
 #include <elfutils/libdw.h>
 
-typedef struct Reader {
+typedef struct CfiReader {
     ElfFile *binary;
     CfiSection section;
     Elf_Data data;
     Dwarf_Off common_at; /* where `common` was read from */
     CfiCommon common;
-} Reader;
+} CfiReader;
 
 static int64_t sign_extend(uint64_t value, unsigned bits)
 {
@@ -47,12 +47,12 @@ uint64_t cfi_read_pointer(const CfiSection *section, Cursor *cursor, uint8_t enc
     }
 }
 
-static int next_entry(Reader *reader, Dwarf_Off at, Dwarf_Off *next, Dwarf_CFI_Entry *entry)
+static int next_entry(CfiReader *reader, Dwarf_Off at, Dwarf_Off *next, Dwarf_CFI_Entry *entry)
 {
     return dwarf_next_cfi(reader->binary->header.e_ident, &reader->data, reader->section.is_eh_frame, at, next, entry);
 }
 
-static bool read_common(Reader *reader, Dwarf_Off at)
+static bool read_common(CfiReader *reader, Dwarf_Off at)
 {
     Dwarf_CFI_Entry entry;
     Dwarf_Off next;
@@ -88,7 +88,7 @@ static bool read_common(Reader *reader, Dwarf_Off at)
 }
 
 /* Returns false if the entry is malformed. A description of something that is not code has an empty range. */
-static bool read_function(Reader *reader, const Dwarf_FDE *fde, CfiFunction *function)
+static bool read_function(CfiReader *reader, const Dwarf_FDE *fde, CfiFunction *function)
 {
     if (!read_common(reader, fde->CIE_pointer) || fde->start > fde->end)
         return false;
@@ -110,7 +110,7 @@ static bool read_function(Reader *reader, const Dwarf_FDE *fde, CfiFunction *fun
 
 static int visit_section(ElfFile *binary, CfiSection section, CfiVisit visit, void *context)
 {
-    Reader reader = {.binary = binary, .section = section, .common_at = UINT64_MAX};
+    CfiReader reader = {.binary = binary, .section = section, .common_at = UINT64_MAX};
     reader.data =
         (Elf_Data){.d_buf = (void *)section.bytes.at, .d_size = (size_t)(section.bytes.end - section.bytes.at)};
     const char *damaged = section.is_eh_frame ? "its .eh_frame is malformed" : "its .debug_frame is malformed";

@@ -4,31 +4,31 @@
 
 #define MAX_REMEMBERED 16
 
-typedef enum Place {
+typedef enum RegisterPlace {
     PLACE_SAME,
     PLACE_UNDEFINED,
     PLACE_AT_CFA,
     PLACE_AT_FP,
     PLACE_IN_REGISTER,
     PLACE_OTHER,
-} Place;
+} RegisterPlace;
 
 typedef struct Saved {
-    Place place;
+    RegisterPlace place;
     int64_t value; /* an offset or a register */
 } Saved;
 
-typedef struct Row {
+typedef struct CfiRow {
     UnwindKind kind;
     uint64_t cfa_register;
     int64_t cfa_offset, cfa_addend;
     Saved saved[ARCH_REGISTER_COUNT];
-} Row;
+} CfiRow;
 
 typedef struct Machine {
     const CfiFunction *function;
     uint64_t at; /* bytes into the function */
-    Row row, initial, remembered[MAX_REMEMBERED];
+    CfiRow row, initial, remembered[MAX_REMEMBERED];
     size_t remembered_count;
 } Machine;
 
@@ -47,7 +47,7 @@ static UnwindSaved encode_saved(Saved saved, __s16 *ret_offset)
     return saved.place == PLACE_AT_CFA ? UNWIND_SAVED_AT_CFA : UNWIND_SAVED_AT_FP;
 }
 
-static UnwindRule encode_row(const Row *row, const CfiCommon *common)
+static UnwindRule encode_row(const CfiRow *row, const CfiCommon *common)
 {
     const UnwindRule unknown = {.kind = UNWIND_UNKNOWN};
     if (common->is_signal_frame)
@@ -87,7 +87,7 @@ static UnwindRule encode_row(const Row *row, const CfiCommon *common)
     return rule;
 }
 
-static void save(Machine *machine, uint64_t column, Place place, int64_t value)
+static void save(Machine *machine, uint64_t column, RegisterPlace place, int64_t value)
 {
     if (column < ARCH_REGISTER_COUNT)
         machine->row.saved[column] = (Saved){place, value};
@@ -108,7 +108,7 @@ static bool accept(Cursor *cursor, uint8_t operation)
 }
 
 /* Recognises the expressions that linkers write for the PLT, and compilers for functions that realign their stack. */
-static void define_cfa_by_expression(Row *row, Cursor expression)
+static void define_cfa_by_expression(CfiRow *row, Cursor expression)
 {
     UnwindKind kind = UNWIND_REGISTER;
     row->cfa_register = cursor_fixed(&expression, 1) - DW_OP_breg0;
@@ -141,7 +141,7 @@ static int64_t factored(const Machine *machine, uint64_t value)
     return (int64_t)(value * (uint64_t)machine->function->common->data_alignment);
 }
 
-static void define_cfa_register(Row *row, uint64_t number)
+static void define_cfa_register(CfiRow *row, uint64_t number)
 {
     row->kind = UNWIND_REGISTER;
     row->cfa_register = number;
@@ -246,7 +246,7 @@ int cfi_rules_run(const CfiFunction *function, CfiEmit emit, void *context)
     Machine machine;
     machine.function = function;
     machine.at = machine.remembered_count = 0;
-    machine.row = machine.initial = (Row){0};
+    machine.row = machine.initial = (CfiRow){0};
 
     Cursor cursor = function->common->instructions;
     while (cursor_has_more(&cursor))

@@ -11,12 +11,12 @@
 #define MAX_SLIDE 4
 #define STUB_BYTES 24
 
-typedef struct Part {
+typedef struct FunctionPart {
     CodeRange code;
     Instructions instructions;
     uint8_t *marks; /* for each instruction */
     bool is_borrowed;
-} Part;
+} FunctionPart;
 
 enum {
     IS_TARGET = 1 << 0,
@@ -28,32 +28,32 @@ typedef struct FrameRow {
     bool has_frame;
 } FrameRow;
 
-typedef struct Search {
+typedef struct FunctionSearch {
     const FunctionTable *table;
-    const Function *function;
-    WishKind kind;
+    const ProbedFunction *function;
+    ProbeSpecKind kind;
     Sites *sites;
-    ARRAY(Part) parts;
+    ARRAY(FunctionPart) parts;
     size_t borrowed_count, returns, jumps_away;
 
     /* Of the unwind data that was last needed. */
     uint32_t row_offset, rows_start, rows_end;
     ARRAY(FrameRow) rows;
-} Search;
+} FunctionSearch;
 
-void function_release(Function *function)
+void function_release(ProbedFunction *function)
 {
     array_release(&function->entries);
     array_release(&function->parts);
 }
 
-static void part_release(Part *part)
+static void part_release(FunctionPart *part)
 {
     array_release(&part->instructions);
     free(TAKE(part->marks));
 }
 
-static void search_release(Search *search)
+static void search_release(FunctionSearch *search)
 {
     ARRAY_EACH(part, &search->parts)
         part_release(part);
@@ -74,14 +74,14 @@ static int at_or_around(const void *key, const void *item)
 }
 
 /* NULL unless one starts there. */
-static const Instruction *instruction_at(const Part *part, uint64_t address)
+static const Instruction *instruction_at(const FunctionPart *part, uint64_t address)
 {
     const Instruction *found =
         bsearch(&address, part->instructions.items, part->instructions.count, sizeof *found, at_or_around);
     return found && address - found->address <= found->has_prefix ? found : NULL;
 }
 
-static uint8_t *marks_of(const Part *part, const Instruction *instruction)
+static uint8_t *marks_of(const FunctionPart *part, const Instruction *instruction)
 {
     return &part->marks[instruction - part->instructions.items];
 }
@@ -90,7 +90,7 @@ static uint8_t *marks_of(const Part *part, const Instruction *instruction)
  * Code that no jump leads to is the compiler's if a table or an exception can lead there. Otherwise it is padding, or
  * the data of hand-written code.
  */
-static int mark_reached(const Part *part, bool is_entered_at_start)
+static int mark_reached(const FunctionPart *part, bool is_entered_at_start)
 {
     bool reaches_all = !is_entered_at_start;
     SCOPED(array_release) IdArray starts = {0};
@@ -112,7 +112,7 @@ static int mark_reached(const Part *part, bool is_entered_at_start)
     return r;
 }
 
-static int read_part(const Search *search, uint64_t entered_at, Part *part, Error *error)
+static int read_part(const FunctionSearch *search, uint64_t entered_at, FunctionPart *part, Error *error)
 {
     CodeRange code = part->code;
     uint32_t start, end;
@@ -142,25 +142,25 @@ static int read_part(const Search *search, uint64_t entered_at, Part *part, Erro
     return mark_reached(part, !part->is_borrowed) < 0 ? error_memory(error) : 0;
 }
 
-static int add_part(Search *search, CodeRange code, uint64_t entered_at, bool is_borrowed, Error *error)
+static int add_part(FunctionSearch *search, CodeRange code, uint64_t entered_at, bool is_borrowed, Error *error)
 {
-    SCOPED(part_release) Part part = {.code = code, .is_borrowed = is_borrowed};
+    SCOPED(part_release) FunctionPart part = {.code = code, .is_borrowed = is_borrowed};
     int r = read_part(search, entered_at, &part, error);
     if (r < 0 || ARRAY_PUSH(&search->parts, part) < 0)
         return r < 0 ? r : error_memory(error);
     search->borrowed_count += is_borrowed;
-    part = (Part){0};
+    part = (FunctionPart){0};
     return 0;
 }
 
-static uint32_t offset_of(const Search *search, const Instruction *instruction)
+static uint32_t offset_of(const FunctionSearch *search, const Instruction *instruction)
 {
     uint32_t start = 0, end;
     elf_file_code_range(search->table->binary, instruction->address, 1, &start, &end);
     return start;
 }
 
-static int add_site(Search *search, const Instruction *at, SiteKind kind, uint8_t flags, Error *error)
+static int add_site(FunctionSearch *search, const Instruction *at, SiteKind kind, uint8_t flags, Error *error)
 {
     if (!at->can_be_probed || (kind != SITE_ENTRY && at->condition == CONDITION_UNKNOWN))
         return error_set(error, -ENOEXEC, "%s at 0x%" PRIx64 " with an instruction that the kernel cannot probe",
@@ -172,7 +172,7 @@ static int add_site(Search *search, const Instruction *at, SiteKind kind, uint8_
 }
 
 /* An instruction that the kernel emulates costs a fraction of one that it steps, so a later one may stand in. */
-static int add_entry(Search *search, const Part *part, Error *error)
+static int add_entry(FunctionSearch *search, const FunctionPart *part, Error *error)
 {
     const Instruction *first = part->instructions.items, *best = first;
     for (const Instruction *it = first; it - first < MAX_SLIDE && it + 1 < first + part->instructions.count &&
@@ -185,7 +185,7 @@ static int add_entry(Search *search, const Part *part, Error *error)
 
 static int add_row(void *context, uint32_t start, UnwindRule rule)
 {
-    Search *search = context;
+    FunctionSearch *search = context;
     UnwindRule bare = unwind_rule_pushed(0);
     bool is_bare = rule.cfa_register == bare.cfa_register && rule.cfa_offset == bare.cfa_offset;
     return ARRAY_PUSH(&search->rows, (FrameRow){start, rule.kind != UNWIND_UNKNOWN && !is_bare});
@@ -193,7 +193,7 @@ static int add_row(void *context, uint32_t start, UnwindRule rule)
 
 static int read_rows(void *context, const CfiFunction *function)
 {
-    Search *search = context;
+    FunctionSearch *search = context;
     if (search->rows.count || search->row_offset < function->start || search->row_offset >= function->end)
         return 0;
     search->rows_start = function->start;
@@ -202,7 +202,7 @@ static int read_rows(void *context, const CfiFunction *function)
 }
 
 /* A jump that leaves a frame behind is no tail call. */
-static bool surely_has_frame(Search *search, const Instruction *instruction)
+static bool surely_has_frame(FunctionSearch *search, const Instruction *instruction)
 {
     uint32_t offset = search->row_offset = offset_of(search, instruction);
     if (offset < search->rows_start || offset >= search->rows_end) {
@@ -215,7 +215,7 @@ static bool surely_has_frame(Search *search, const Instruction *instruction)
     return has_frame;
 }
 
-static bool stays_inside(Search *search, CodeRange code, const Instruction *jump)
+static bool stays_inside(FunctionSearch *search, CodeRange code, const Instruction *jump)
 {
     Cursor table = jump->target ? elf_file_bytes_at(search->table->binary, jump->target) : (Cursor){0};
     return jump->flow == FLOW_SWITCH ||
@@ -224,7 +224,7 @@ static bool stays_inside(Search *search, CodeRange code, const Instruction *jump
 }
 
 /* The pointer that a stub of the PLT at this address jumps through, or 0 for other code. */
-static uint64_t import_slot(const Search *search, uint64_t address)
+static uint64_t import_slot(const FunctionSearch *search, uint64_t address)
 {
     SCOPED(array_release) Instructions stub = {0};
     Cursor bytes = elf_file_bytes_at(search->table->binary, address);
@@ -236,7 +236,7 @@ static uint64_t import_slot(const Search *search, uint64_t address)
 }
 
 /* Whether the code at a jump's target is among the parts, or has been added. */
-static bool follow(Search *search, uint64_t target)
+static bool follow(FunctionSearch *search, uint64_t target)
 {
     ARRAY_EACH(part, &search->parts)
         if (holds(part->code, target))
@@ -246,7 +246,7 @@ static bool follow(Search *search, uint64_t target)
            add_part(search, function_table_bounds(search->table, target), target, true, &ignored) == 0;
 }
 
-static bool is_entry(const Search *search, uint64_t address)
+static bool is_entry(const FunctionSearch *search, uint64_t address)
 {
     ARRAY_EACH(entry, &search->function->entries)
         if (entry->code.address == address)
@@ -255,7 +255,7 @@ static bool is_entry(const Search *search, uint64_t address)
 }
 
 /* As calloc does with memset. */
-static bool jumps_to_filler(const Search *search, const Instruction *jump)
+static bool jumps_to_filler(const FunctionSearch *search, const Instruction *jump)
 {
     uint64_t slot = jump->flow == FLOW_JUMP ? import_slot(search, jump->target) : jump->operand;
     return slot && (function_table_slot_is(search->table, slot, "memset") ||
@@ -264,10 +264,10 @@ static bool jumps_to_filler(const Search *search, const Instruction *jump)
 }
 
 /* Following a jump moves the parts, so this one is a copy. */
-static int add_exits(Search *search, Part part, Error *error)
+static int add_exits(FunctionSearch *search, FunctionPart part, Error *error)
 {
     uint8_t flags = part.is_borrowed ? SITE_IS_BORROWED : 0;
-    bool is_timed = search->kind == WISH_TIMED;
+    bool is_timed = search->kind == PROBE_SPEC_TIMED;
     int r = 0;
     ARRAY_EACH(it, &part.instructions) {
         if (r < 0 || !(*marks_of(&part, it) & IS_REACHED) || it->flow < FLOW_RETURN || it->flow == FLOW_STOP)
@@ -289,13 +289,13 @@ static int add_exits(Search *search, Part part, Error *error)
     return r;
 }
 
-static CodeRange code_of(const Search *search, const FunctionSymbol *symbol)
+static CodeRange code_of(const FunctionSearch *search, const FunctionSymbol *symbol)
 {
     CodeRange bounds = function_table_bounds(search->table, symbol->code.address);
     return symbol->code.size || bounds.address != symbol->code.address ? symbol->code : bounds;
 }
 
-static bool has_part(const Search *search, uint64_t address)
+static bool has_part(const FunctionSearch *search, uint64_t address)
 {
     ARRAY_EACH(part, &search->parts)
         if (part->code.address == address)
@@ -303,9 +303,10 @@ static bool has_part(const Search *search, uint64_t address)
     return false;
 }
 
-int function_sites_find(const FunctionTable *table, const Function *function, WishKind kind, Sites *sites, Error *error)
+int function_sites_find(const FunctionTable *table, const ProbedFunction *function, ProbeSpecKind kind, Sites *sites,
+                        Error *error)
 {
-    SCOPED(search_release) Search search = {.table = table, .function = function, .kind = kind, .sites = sites};
+    SCOPED(search_release) FunctionSearch search = {.table = table, .function = function, .kind = kind, .sites = sites};
     int r = 0;
     ARRAY_EACH(entry, &function->entries) {
         if (entry->is_indirect)
@@ -318,13 +319,13 @@ int function_sites_find(const FunctionTable *table, const Function *function, Wi
             (r = add_entry(&search, &search.parts.items[search.parts.count - 1], error)) < 0)
             return r;
     }
-    if (kind != WISH_TIMED && kind != WISH_RETURNS)
+    if (kind != PROBE_SPEC_TIMED && kind != PROBE_SPEC_RETURNS)
         return 0;
     ARRAY_EACH(part, &function->parts)
         follow(&search, part->code.address);
     for (size_t i = 0; i < search.parts.count && r == 0; i++)
         r = add_exits(&search, search.parts.items[i], error);
-    if (r == 0 && kind == WISH_TIMED && search.jumps_away && !search.returns)
+    if (r == 0 && kind == PROBE_SPEC_TIMED && search.jumps_away && !search.returns)
         return error_set(error, -ENOEXEC,
                          "never returns by itself, but jumps on to a function in another file or behind a pointer; "
                          "name that one");

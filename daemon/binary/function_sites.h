@@ -10,12 +10,12 @@
 typedef ARRAY(Site) Sites;
 
 /* A function: its clones, and the parts that may be reached without a direct jump. */
-typedef struct Function {
+typedef struct ProbedFunction {
     FunctionSymbols entries, parts;
-} Function;
+} ProbedFunction;
 
-void function_release(Function *function);
+void function_release(ProbedFunction *function);
 
-/* Appends the sites that a wish of this kind asks for. A refusal is -ENOEXEC, and the error continues "it". */
-int function_sites_find(const FunctionTable *table, const Function *function, WishKind kind, Sites *sites,
+/* Appends the sites that a probe spec of this kind asks for. A refusal is -ENOEXEC, and the error continues "it". */
+int function_sites_find(const FunctionTable *table, const ProbedFunction *function, ProbeSpecKind kind, Sites *sites,
                         Error *error);

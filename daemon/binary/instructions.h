@@ -4,7 +4,7 @@
 #include "base/array.h"
 #include "base/buffer.h"
 
-typedef enum Flow {
+typedef enum ControlFlow {
     FLOW_ON,
     FLOW_CALL,
     FLOW_RETURN,
@@ -14,7 +14,7 @@ typedef enum Flow {
     FLOW_IMPORT,   /* through one pointer at a fixed address, as in a PLT */
     FLOW_INDIRECT, /* any other jump */
     FLOW_STOP,
-} Flow;
+} ControlFlow;
 
 /* Of a jump that depends on more than the flags. */
 #define CONDITION_UNKNOWN 0xff

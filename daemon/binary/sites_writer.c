@@ -9,10 +9,10 @@
 #define MARK_SECTION ".note.profd"
 #define MARK_NOTE_TYPE 1
 
-static void write_site(Buffer *out, Site site, uint32_t wish, const char *text)
+static void write_site(Buffer *out, Site site, uint32_t probe_spec, const char *text)
 {
     size_t length = text ? strnlen(text, SITE_MAX_TEXT_BYTES - 1) : 0;
-    site.wish = wish;
+    site.probe_spec = probe_spec;
     site.text_bytes = text ? (uint16_t)ALIGN_UP(length + 1, 4) : 0;
     buffer_append(out, &site, sizeof site);
     buffer_append(out, text, length);
@@ -28,7 +28,7 @@ static bool is_marked_code(const ElfFile *binary, uint64_t address, uint32_t *re
            arch_is_nop(&(ArchCode){.bytes = bytes.at, .size = (size_t)(bytes.end - bytes.at)});
 }
 
-static void write_marks(const ElfFile *binary, uint32_t wish, Buffer *out)
+static void write_marks(const ElfFile *binary, uint32_t probe_spec, Buffer *out)
 {
     Elf_Data *data = elf_getdata(elf_file_section(binary, MARK_SECTION, NULL), NULL);
     GElf_Nhdr note;
@@ -39,11 +39,11 @@ static void write_marks(const ElfFile *binary, uint32_t wish, Buffer *out)
                      .flags = letter == 'B' || letter == 'E' ? SITE_IS_SCOPED : 0};
         if (note.n_type == MARK_NOTE_TYPE && cursor_has_more(&body) && !body.end[-1] &&
             is_marked_code(binary, address, &site.offset))
-            write_site(out, site, wish, (const char *)body.at);
+            write_site(out, site, probe_spec, (const char *)body.at);
     }
 }
 
-static int find_symbol(const FunctionTable *table, const char *name, Function *function)
+static int find_symbol(const FunctionTable *table, const char *name, ProbedFunction *function)
 {
     bool is_global = false;
     ARRAY_EACH(symbol, &table->symbols)
@@ -75,7 +75,7 @@ static int check_unfolded(const FunctionTable *table, const FunctionSymbol *entr
     return 0;
 }
 
-static int find_timed(const FunctionTable *table, const char *name, Function *function, Error *error)
+static int find_timed(const FunctionTable *table, const char *name, ProbedFunction *function, Error *error)
 {
     SCOPED(buffer_release) Buffer similar = {0};
     if (function_table_match(table, name, &function->entries, &function->parts, &similar) < 0)
@@ -92,33 +92,35 @@ static int find_timed(const FunctionTable *table, const char *name, Function *fu
                      "is not among the file's functions; it may be in a library, or inlined into all its callers");
 }
 
-static int write_function(const FunctionTable *table, WishKind kind, const char *name, uint32_t wish, Buffer *out)
+static int write_function(const FunctionTable *table, ProbeSpecKind kind, const char *name, uint32_t probe_spec,
+                          Buffer *out)
 {
-    SCOPED(function_release) Function function = {0};
+    SCOPED(function_release) ProbedFunction function = {0};
     SCOPED(array_release) Sites sites = {0};
     Error refusal;
-    int r = kind == WISH_TIMED ? find_timed(table, name, &function, &refusal) : find_symbol(table, name, &function);
-    if (r == 0 && kind == WISH_UNFOLDED && function.entries.count)
+    int r =
+        kind == PROBE_SPEC_TIMED ? find_timed(table, name, &function, &refusal) : find_symbol(table, name, &function);
+    if (r == 0 && kind == PROBE_SPEC_UNFOLDED && function.entries.count)
         r = check_unfolded(table, function.entries.items, &refusal);
     r = r ?: function_sites_find(table, &function, kind, &sites, &refusal);
     if (r == -ENOEXEC)
-        write_site(out, (Site){.kind = SITE_REFUSAL}, wish, refusal.message);
+        write_site(out, (Site){.kind = SITE_REFUSAL}, probe_spec, refusal.message);
     for (size_t i = 0; r == 0 && i < sites.count; i++)
-        write_site(out, sites.items[i], wish, NULL);
+        write_site(out, sites.items[i], probe_spec, NULL);
     return r == -ENOEXEC ? 0 : r;
 }
 
-int sites_write(ElfFile *binary, DebugFinder *finder, const char *wishes, Buffer *out, Error *error)
+int sites_write(ElfFile *binary, DebugFinder *finder, const char *probe_specs, Buffer *out, Error *error)
 {
     SCOPED(function_table_release) FunctionTable table = {.binary = binary};
-    AUTO(free) char *lines = strdup(wishes);
+    AUTO(free) char *lines = strdup(probe_specs);
     int r = lines ? function_table_read(&table, finder) : -ENOMEM;
     char *rest = lines;
-    uint32_t wish = 0;
-    for (const char *line; r == 0 && (line = strsep(&rest, "\n")) && *line; wish++)
-        if (*line == WISH_MARKS)
-            write_marks(binary, wish, out);
+    uint32_t probe_spec = 0;
+    for (const char *line; r == 0 && (line = strsep(&rest, "\n")) && *line; probe_spec++)
+        if (*line == PROBE_SPEC_MARKS)
+            write_marks(binary, probe_spec, out);
         else
-            r = write_function(&table, (WishKind)*line, line + 1, wish, out);
+            r = write_function(&table, (ProbeSpecKind)*line, line + 1, probe_spec, out);
     return r < 0 || out->failed ? error_memory(error) : 0;
 }

@@ -19,37 +19,37 @@
 #define CALLS_MAX_CODE_BYTES (2 * MIB)
 #define CALLS_LEAST_DERIVED_BYTES 1024
 
-typedef struct Row {
+typedef struct UnwindRow {
     uint32_t start, rule;
-} Row;
+} UnwindRow;
 
 /* A described function; its rows are rows[first_row..first_row + row_count]. */
-typedef struct Function {
+typedef struct FunctionRows {
     uint32_t start, end, first_row, row_count;
-} Function;
+} FunctionRows;
 
 /* A rule for code that has no description. A later patch overrides an earlier one. */
 typedef struct Patch {
     uint32_t start, end, rule;
 } Patch;
 
-typedef ARRAY(Row) Rows;
+typedef ARRAY(UnwindRow) Rows;
 typedef ARRAY(Patch) Patches;
 
-typedef struct Writer {
+typedef struct UnwindTableWriter {
     ElfFile *binary;
     Interner rules; /* rule 0 is UNWIND_UNKNOWN */
     Rows described, rows;
-    ARRAY(Function) functions;
+    ARRAY(FunctionRows) functions;
     Patches section_patches, patches;
     DerivedCode derived;
     size_t derived_bytes; /* that the table uses */
     RuntimeFacts runtime;
     uint32_t code_start, code_end; /* of the stretch being recognised */
     bool failed;
-} Writer;
+} UnwindTableWriter;
 
-static void writer_release(Writer *writer)
+static void writer_release(UnwindTableWriter *writer)
 {
     interner_release(&writer->rules);
     array_release(&writer->described);
@@ -60,7 +60,7 @@ static void writer_release(Writer *writer)
     derived_code_release(&writer->derived);
 }
 
-static uint32_t rule_id(Writer *writer, UnwindRule rule)
+static uint32_t rule_id(UnwindTableWriter *writer, UnwindRule rule)
 {
     uint32_t id = 0;
     writer->failed |= interner_add(&writer->rules, &rule, sizeof rule, &id) < 0;
@@ -69,27 +69,27 @@ static uint32_t rule_id(Writer *writer, UnwindRule rule)
 
 static int on_row(void *context, uint32_t start, UnwindRule rule)
 {
-    Writer *writer = context;
-    return ARRAY_PUSH(&writer->described, (Row){start, rule_id(writer, rule)});
+    UnwindTableWriter *writer = context;
+    return ARRAY_PUSH(&writer->described, (UnwindRow){start, rule_id(writer, rule)});
 }
 
 /* Its rows are those from `first_row` on. */
-static int add_function(Writer *writer, uint32_t start, uint32_t end, uint32_t first_row)
+static int add_function(UnwindTableWriter *writer, uint32_t start, uint32_t end, uint32_t first_row)
 {
     return ARRAY_PUSH(&writer->functions,
-                      (Function){start, end, first_row, (uint32_t)writer->described.count - first_row});
+                      (FunctionRows){start, end, first_row, (uint32_t)writer->described.count - first_row});
 }
 
 static int on_function(void *context, const CfiFunction *function)
 {
-    Writer *writer = context;
+    UnwindTableWriter *writer = context;
     uint32_t first = (uint32_t)writer->described.count;
     int r = cfi_rules_run(function, on_row, writer);
     return r < 0 ? r : add_function(writer, function->start, function->end, first);
 }
 
 /* Go's .debug_frame knows neither the frame pointer, nor where a stack begins or is switched. */
-static int describe_go(Writer *writer)
+static int describe_go(UnwindTableWriter *writer)
 {
     GoTable table;
     GoFunction function;
@@ -106,13 +106,13 @@ static int describe_go(Writer *writer)
 
 static void on_patch(void *context, size_t from, size_t to, UnwindRule rule)
 {
-    Writer *writer = context;
+    UnwindTableWriter *writer = context;
     uint32_t end = (uint32_t)MINIMUM(writer->code_start + to, writer->code_end);
     Patch patch = {writer->code_start + (uint32_t)from, end, rule_id(writer, rule)};
     writer->failed |= ARRAY_PUSH(&writer->patches, patch) < 0;
 }
 
-static ArchCode code_between(Writer *writer, uint32_t start, uint32_t end)
+static ArchCode code_between(UnwindTableWriter *writer, uint32_t start, uint32_t end)
 {
     Cursor bytes = elf_file_bytes(writer->binary);
     size_t size = (size_t)(bytes.end - bytes.at);
@@ -121,7 +121,7 @@ static ArchCode code_between(Writer *writer, uint32_t start, uint32_t end)
     return (ArchCode){bytes.at + writer->code_start, writer->code_end - writer->code_start, on_patch, writer};
 }
 
-static void describe_sections(Writer *writer)
+static void describe_sections(UnwindTableWriter *writer)
 {
     static const char *const names[] = {".plt", ".plt.sec", ".plt.got", ".iplt", ".init", ".fini"};
     uint32_t start, end;
@@ -139,16 +139,16 @@ static void describe_sections(Writer *writer)
     writer->section_patches = EXCHANGE(writer->patches, (Patches){0});
 }
 
-static void add_row(Writer *writer, uint32_t start, uint32_t rule)
+static void add_row(UnwindTableWriter *writer, uint32_t start, uint32_t rule)
 {
     if (writer->rows.count && writer->rows.items[writer->rows.count - 1].start == start)
         writer->rows.count--;
     if (!writer->rows.count || writer->rows.items[writer->rows.count - 1].rule != rule)
-        writer->failed |= ARRAY_PUSH(&writer->rows, (Row){start, rule}) < 0;
+        writer->failed |= ARRAY_PUSH(&writer->rows, (UnwindRow){start, rule}) < 0;
 }
 
 /* A derived rule is better than none, and than assuming a frame pointer. */
-static void add_rows(Writer *writer, uint32_t start, uint32_t end, uint32_t rule)
+static void add_rows(UnwindTableWriter *writer, uint32_t start, uint32_t end, uint32_t rule)
 {
     const DerivedCode *derived = &writer->derived;
     add_row(writer, start, rule);
@@ -166,18 +166,18 @@ static void add_rows(Writer *writer, uint32_t start, uint32_t end, uint32_t rule
 
 static int by_row_start(const void *left, const void *right)
 {
-    return COMPARE(((const Row *)left)->start, ((const Row *)right)->start);
+    return COMPARE(((const UnwindRow *)left)->start, ((const UnwindRow *)right)->start);
 }
 
 /* Cuts a gap at the ends of all patches, which may be one for each function of a file, and gives each piece its rule.
  */
-static void add_patched_rows(Writer *writer, uint32_t start, uint32_t end)
+static void add_patched_rows(UnwindTableWriter *writer, uint32_t start, uint32_t end)
 {
-    SCOPED(array_release) ARRAY(Row) pieces = {0};
-    writer->failed |= ARRAY_PUSH(&pieces, (Row){start, 0}) < 0;
+    SCOPED(array_release) ARRAY(UnwindRow) pieces = {0};
+    writer->failed |= ARRAY_PUSH(&pieces, (UnwindRow){start, 0}) < 0;
     ARRAY_EACH(patch, &writer->patches)
-        writer->failed |= ARRAY_PUSH(&pieces, (Row){MAXIMUM(patch->start, start), 0}) < 0 ||
-                          ARRAY_PUSH(&pieces, (Row){patch->end, 0}) < 0;
+        writer->failed |= ARRAY_PUSH(&pieces, (UnwindRow){MAXIMUM(patch->start, start), 0}) < 0 ||
+                          ARRAY_PUSH(&pieces, (UnwindRow){patch->end, 0}) < 0;
     ARRAY_SORT(&pieces, by_row_start);
     ARRAY_EACH(patch, &writer->patches)
         for (size_t i = ARRAY_FIRST_PAST(&pieces, piece, piece->start >= patch->start);
@@ -190,7 +190,7 @@ static void add_patched_rows(Writer *writer, uint32_t start, uint32_t end)
     }
 }
 
-static void add_gap(Writer *writer, uint32_t start, uint32_t end)
+static void add_gap(UnwindTableWriter *writer, uint32_t start, uint32_t end)
 {
     /* Alignment between functions never runs, and rows for it would be a third of the table. */
     ArchCode code = code_between(writer, start, end);
@@ -217,7 +217,7 @@ static void add_gap(Writer *writer, uint32_t start, uint32_t end)
 /* Of two descriptions of one function, the one that was read first is kept: Go's, then .eh_frame's. */
 static int by_start(const void *left, const void *right)
 {
-    const Function *a = left, *b = right;
+    const FunctionRows *a = left, *b = right;
     return a->start != b->start ? COMPARE(a->start, b->start) : COMPARE(a->first_row, b->first_row);
 }
 
@@ -227,7 +227,7 @@ static int by_offset(const void *left, const void *right)
 }
 
 /* Joins the described functions and the gaps between them into one run of rows. */
-static void lay_out_rows(Writer *writer)
+static void lay_out_rows(UnwindTableWriter *writer)
 {
     ARRAY_SORT(&writer->functions, by_start);
     ARRAY_SORT(&writer->binary->loads, by_offset);
@@ -239,7 +239,7 @@ static void lay_out_rows(Writer *writer)
         if (!elf_file_code_range(writer->binary, load->p_vaddr, load->p_filesz, &start, &end) || start < at)
             continue;
         for (at = start; next < writer->functions.count && writer->functions.items[next].start < end; next++) {
-            const Function *function = &writer->functions.items[next];
+            const FunctionRows *function = &writer->functions.items[next];
             if (function->start < at || function->end > end)
                 continue;
             add_gap(writer, at, function->start);
@@ -253,7 +253,7 @@ static void lay_out_rows(Writer *writer)
 }
 
 /* Gives a stretch another rule, once the rows are laid out. */
-static void override_rows(Writer *writer, uint32_t start, uint32_t end, uint32_t rule)
+static void override_rows(UnwindTableWriter *writer, uint32_t start, uint32_t end, uint32_t rule)
 {
     SCOPED(array_release) Rows old = writer->rows;
     writer->rows = (Rows){0};
@@ -267,14 +267,14 @@ static void override_rows(Writer *writer, uint32_t start, uint32_t end, uint32_t
         add_row(writer, old.items[i].start, old.items[i].rule);
 }
 
-static void describe_roots(Writer *writer)
+static void describe_roots(UnwindTableWriter *writer)
 {
     StackRoots roots = c_library_find_roots(writer->binary);
     for (const StackRoot *root = roots.items; root < roots.items + roots.count; root++)
         override_rows(writer, root->start, root->end, rule_id(writer, root->rule));
 }
 
-static int derive(Writer *writer)
+static int derive(UnwindTableWriter *writer)
 {
     SCOPED(array_release) OffsetRanges described = {0};
     ARRAY_EACH(function, &writer->functions)
@@ -297,9 +297,9 @@ static void encode_calls(const ArchCode *code, size_t bytes, Buffer *out)
     }
 }
 
-static void encode(Writer *writer, Buffer *out)
+static void encode(UnwindTableWriter *writer, Buffer *out)
 {
-    const Row *rows = writer->rows.items;
+    const UnwindRow *rows = writer->rows.items;
     /* The first row and the last have no rule. */
     ArchCode code =
         code_between(writer, rows[!rows->rule && writer->rows.count > 1].start, rows[writer->rows.count - 1].start);
@@ -331,7 +331,7 @@ static void encode(Writer *writer, Buffer *out)
 
 int table_write(ElfFile *binary, DebugFinder *finder, Buffer *out, Error *error)
 {
-    SCOPED(writer_release) Writer writer = {.binary = binary, .rules = INTERNER_OF(UnwindRule)};
+    SCOPED(writer_release) UnwindTableWriter writer = {.binary = binary, .rules = INTERNER_OF(UnwindRule)};
     rule_id(&writer, (UnwindRule){.kind = UNWIND_UNKNOWN});
 
     AUTO(elf_file_free)

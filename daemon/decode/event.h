@@ -7,7 +7,7 @@
 #include "base/buffer.h"
 #include "bpf/gpu.h"
 #include "bpf/uprobes.h"
-#include "model/sink.h"
+#include "model/window/sink.h"
 
 typedef RecordHeader Event;
 

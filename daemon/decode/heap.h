@@ -1,7 +1,7 @@
 /* The heap of one process: from calls of the allocator, however they were captured, to changes and live bytes. */
 #pragma once
 
-#include "model/sink.h"
+#include "model/window/sink.h"
 
 typedef struct HeapCall {
     HeapChangeKind function; /* one that allocates */

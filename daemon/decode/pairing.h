@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bpf/uprobes.h"
-#include "model/sink.h"
+#include "model/window/sink.h"
 
 /* The labels of each function and mark, by its subject. */
 typedef ARRAY(Buffer) Subjects;

@@ -1,7 +1,7 @@
 /* The callbacks of one ROS 2 process: from the events of tracetools, however they were captured, to named spans. */
 #pragma once
 
-#include "model/sink.h"
+#include "model/window/sink.h"
 
 /* Each is named for its event. The comments give what a RosDeclaration holds for it. */
 typedef enum RosDeclarationKind {

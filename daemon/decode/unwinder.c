@@ -58,13 +58,13 @@ static inline __attribute__((always_inline)) UnwindOutcome unwind(const SampleRe
                                                                   void *memory, CodeResolver *resolver, Stack *stack)
 {
     UnwindState state = sample->state;
-    const __u64 *seals = sample_walked_frames(sample);
+    const __u64 *checked_frames = sample_walked_frames(sample);
     size_t walked = sample->flags & SAMPLE_COPY_FROM_LEAF ? 0 : sample->walked_frames;
     UnwindRule rule = {0};
     bool is_guessed = false;
     resolver->anchor_frame = UNWIND_NO_ANCHOR;
     for (size_t depth = 0; depth < UNWIND_MAX_FRAMES; depth++) {
-        uint64_t address = depth < walked ? unwind_sealed_address(seals[depth]) : unwind_address(&state);
+        uint64_t address = depth < walked ? unwind_frame_address(checked_frames[depth]) : unwind_address(&state);
         Code code = resolver->resolve(resolver, address);
         if (code.state == CODE_WAITING)
             return UNWOUND_WAITING;
@@ -90,7 +90,7 @@ static inline __attribute__((always_inline)) UnwindOutcome unwind(const SampleRe
 
         rule = code.table ? unwind_table_find(code.table, code.frame.offset) : unwind_rule_frame_pointer();
         is_guessed = rule.is_derived;
-        if (depth < walked && unwind_seal(address, rule) != seals[depth])
+        if (depth < walked && unwind_add_checksum(address, rule) != checked_frames[depth])
             return UNWOUND_REMAPPED;
         if (depth + 1 == walked && sample->flags & SAMPLE_WALKED_WHOLE)
             return UNWOUND_WHOLE;

@@ -2,35 +2,36 @@
 #include <inttypes.h>
 
 #include "export/describe.h"
-#include "model/call_graph.h"
+#include "model/profile/call_graph.h"
 
 #define UNKNOWN "???"
 
 /* Each has its own numbers for abbreviations. */
-typedef enum NameKind {
+typedef enum WrittenNameKind {
     NAME_OBJECT,
     NAME_FILE,
     NAME_FUNCTION,
     NAME_KIND_COUNT,
-} NameKind;
+} WrittenNameKind;
 
-typedef struct Writer {
+typedef struct CallgrindWriter {
     CallGraph graph;
     FILE *out;
     IdArray order;
     Interner written[NAME_KIND_COUNT];
     bool failed;
-} Writer;
+} CallgrindWriter;
 
-static void writer_release(Writer *writer)
+static void writer_release(CallgrindWriter *writer)
 {
     call_graph_release(&writer->graph);
     array_release(&writer->order);
-    for (NameKind kind = 0; kind < NAME_KIND_COUNT; kind++)
+    for (WrittenNameKind kind = 0; kind < NAME_KIND_COUNT; kind++)
         interner_release(&writer->written[kind]);
 }
 
-static void write_name(Writer *writer, const char *setting, NameKind kind, uint32_t text, uint32_t level)
+static void write_name(CallgrindWriter *writer, const char *setting, WrittenNameKind kind, uint32_t text,
+                       uint32_t level)
 {
     uint32_t key[] = {text, level}, id = 0;
     int r = interner_add(&writer->written[kind], key, sizeof key, &id);
@@ -43,7 +44,7 @@ static void write_name(Writer *writer, const char *setting, NameKind kind, uint3
     putc('\n', writer->out);
 }
 
-static void write_values(const Writer *writer, const uint64_t *values)
+static void write_values(const CallgrindWriter *writer, const uint64_t *values)
 {
     for (size_t kind = 0; kind < writer->graph.kind_count; kind++)
         fprintf(writer->out, " %" PRIu64, values[kind]);
@@ -51,7 +52,7 @@ static void write_values(const Writer *writer, const uint64_t *values)
 }
 
 /* callgrind_annotate shortens the paths of fl= and not those of cfi=, so that is left out where it may be. */
-static void write_callee(Writer *writer, const GraphPlace *place)
+static void write_callee(CallgrindWriter *writer, const GraphPlace *place)
 {
     const GraphFunction *functions = writer->graph.functions.items, *callee = &functions[place->callee - 1];
     GraphFunction caller = place->function == GRAPH_ROOT ? (GraphFunction){0} : functions[place->function];
@@ -63,7 +64,7 @@ static void write_callee(Writer *writer, const GraphPlace *place)
 }
 
 /* A profile of samples has no numbers of calls, so those of the samples stand there. */
-static void write_place(Writer *writer, uint32_t id)
+static void write_place(CallgrindWriter *writer, uint32_t id)
 {
     const GraphPlace *place = graph_place(&writer->graph, id);
     const uint64_t *sums = graph_sums(&writer->graph, id);
@@ -84,7 +85,7 @@ static int by_function_and_line(const void *left, const void *right, void *graph
 }
 
 /* Readers take a function's inclusive cost from its callers if it has any, so it cannot also be a root. */
-static int choose_places(Writer *writer, uint64_t *totals)
+static int choose_places(CallgrindWriter *writer, uint64_t *totals)
 {
     const CallGraph *graph = &writer->graph;
     bool needs_root = false;
@@ -102,7 +103,7 @@ static int choose_places(Writer *writer, uint64_t *totals)
     return 0;
 }
 
-static void write_head(Writer *writer, const Export *export, const uint64_t *totals)
+static void write_head(CallgrindWriter *writer, const Export *export, const uint64_t *totals)
 {
     const Profile *profile = export->profile;
     SCOPED(buffer_release) Buffer text = {0};
@@ -123,7 +124,7 @@ static void write_head(Writer *writer, const Export *export, const uint64_t *tot
 }
 
 /* Returns its source. */
-static uint32_t begin_function(Writer *writer, uint32_t id)
+static uint32_t begin_function(CallgrindWriter *writer, uint32_t id)
 {
     GraphFunction function = id == GRAPH_ROOT ? (GraphFunction){.level = 1} : writer->graph.functions.items[id];
     writer->failed |= id == GRAPH_ROOT && interner_add_string(&writer->graph.strings, MARKER_ALL, &function.name) < 0;
@@ -136,7 +137,7 @@ static uint32_t begin_function(Writer *writer, uint32_t id)
 
 static int write_callgrind(const Export *export)
 {
-    SCOPED(writer_release) Writer writer = {.out = export->out};
+    SCOPED(writer_release) CallgrindWriter writer = {.out = export->out};
     uint64_t totals[PROFILE_MAX_KINDS] = {0};
     if (call_graph_build(export->profile, export->edges, &writer.graph) < 0 || choose_places(&writer, totals) < 0)
         return -ENOMEM;

@@ -3,21 +3,21 @@
 
 #include "export/escape.h"
 #include "export/export.h"
-#include "model/call_graph.h"
+#include "model/profile/call_graph.h"
 
 typedef struct Pair {
     uint32_t caller, callee; /* in `names` */
     uint64_t value, samples;
 } Pair;
 
-typedef struct Listing {
+typedef struct EdgeListing {
     CallGraph graph;
     Interner names, keys;
     ARRAY(Pair) pairs;
     Buffer text;
-} Listing;
+} EdgeListing;
 
-static void listing_release(Listing *listing)
+static void listing_release(EdgeListing *listing)
 {
     call_graph_release(&listing->graph);
     interner_release(&listing->names);
@@ -26,7 +26,7 @@ static void listing_release(Listing *listing)
     buffer_release(&listing->text);
 }
 
-static int add_call(Listing *listing, uint32_t place_id, bool with_lines)
+static int add_call(EdgeListing *listing, uint32_t place_id, bool with_lines)
 {
     const CallGraph *graph = &listing->graph;
     const GraphPlace *place = graph_place(graph, place_id);
@@ -55,7 +55,7 @@ static int by_value(const void *left, const void *right, void *names)
 
 static int write_edges(const Export *export)
 {
-    SCOPED(listing_release) Listing listing = {0};
+    SCOPED(listing_release) EdgeListing listing = {0};
     int r = call_graph_build(export->profile, export->edges, &listing.graph);
     for (uint32_t id = 0; r == 0 && id < listing.graph.places.count; id++)
         if (graph_place(&listing.graph, id)->callee && graph_place(&listing.graph, id)->function != GRAPH_ROOT)

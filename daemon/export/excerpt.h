@@ -1,7 +1,7 @@
 /* Some samples of one type, as a profile of their own, and the forms in which receivers take those. */
 #pragma once
 
-#include "model/profile.h"
+#include "model/profile/profile.h"
 #include "model/sources.h"
 
 typedef struct Excerpt {

@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 #include "base/error.h"
-#include "model/comparison.h"
+#include "model/diff/comparison.h"
 
 typedef struct ExportOptions {
     bool with_lines, is_inverted;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "export/table_formats.h"
-#include "model/findings.h"
+#include "model/answer/findings.h"
 
 /* 0 or -ENOMEM. */
 int export_findings(const Findings *findings, TableFormat format, FILE *out);

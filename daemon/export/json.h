@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "model/profile.h"
+#include "model/profile/profile.h"
 
 /* Opens the object, with `type` and `unit`. */
 void json_write_type(FILE *out, const Profile *profile);

@@ -3,15 +3,15 @@
 #include "export/export.h"
 #include "pyroscope.pb-c.h"
 
-typedef struct Span {
+typedef struct LevelBar {
     int64_t start, total, self;
-} Span;
+} LevelBar;
 
 typedef struct Leveller {
     const CallTree *tree;
     size_t side_count;
-    Span (*spans)[SIDE_COUNT]; /* for each node */
-    uint32_t *name_ids;        /* for each of the tree's names: its place in the message + 1 */
+    LevelBar (*spans)[SIDE_COUNT]; /* for each node */
+    uint32_t *name_ids;            /* for each of the tree's names: its place in the message + 1 */
     uint32_t name_count;
     IdArray level, below;
     ARRAY(int64_t) values;
@@ -41,7 +41,7 @@ static void sum_sides(const Export *export, Leveller *leveller, Pyroscope__Flame
     }
     for (size_t node = tree->nodes.count; node-- > 0;)
         for (size_t side = 0; side < leveller->side_count; side++) {
-            Span *span = &leveller->spans[node][side];
+            LevelBar *span = &leveller->spans[node][side];
             span->self = export->comparison ? span->self : (int64_t)tree->nodes.items[node].self.value;
             span->total += span->self;
             head->max_self = MAXIMUM(head->max_self, span->self);
@@ -67,7 +67,7 @@ static int place_children(Leveller *leveller, uint32_t node)
     for (uint32_t child = nodes[node].first_child, before = 0; child;
          before = child, child = nodes[child].next_sibling) {
         for (size_t side = 0; side < leveller->side_count; side++) {
-            const Span *from = &leveller->spans[before ?: node][side];
+            const LevelBar *from = &leveller->spans[before ?: node][side];
             leveller->spans[child][side].start = from->start + (before ? from->total : from->self);
         }
         if (nodes[child].total.value && ARRAY_PUSH(&leveller->below, child) < 0)
@@ -83,7 +83,7 @@ static int add_level(Leveller *leveller)
     leveller->values.count = leveller->below.count = 0;
     ARRAY_EACH(node, &leveller->level) {
         for (size_t side = 0; side < leveller->side_count; side++) {
-            const Span *span = &leveller->spans[*node][side];
+            const LevelBar *span = &leveller->spans[*node][side];
             r |= ARRAY_PUSH(&leveller->values, span->start - EXCHANGE(ends[side], span->start + span->total));
             r |= ARRAY_PUSH(&leveller->values, span->total);
             r |= ARRAY_PUSH(&leveller->values, span->self);

@@ -5,15 +5,15 @@
 #include "otlp.pb-c.h"
 #include "schema/wire.h"
 
-typedef enum Table {
+typedef enum OtlpTable {
     MAPPINGS,
     LOCATIONS,
     FUNCTIONS,
     STACKS,
     TABLE_COUNT,
-} Table;
+} OtlpTable;
 
-typedef struct Writer {
+typedef struct OtlpWriter {
     const Profile *profile;
     Buffer dictionary;
     Interner strings, attributes;
@@ -21,14 +21,14 @@ typedef struct Writer {
     uint32_t counts[TABLE_COUNT];
     ARRAY(int32_t) stack;
     bool failed;
-} Writer;
+} OtlpWriter;
 
-static void writer_release(Writer *writer)
+static void writer_release(OtlpWriter *writer)
 {
     buffer_release(&writer->dictionary);
     interner_release(&writer->strings);
     interner_release(&writer->attributes);
-    for (Table table = 0; table < TABLE_COUNT; table++)
+    for (OtlpTable table = 0; table < TABLE_COUNT; table++)
         array_release(&writer->places[table]);
     array_release(&writer->stack);
 }
@@ -36,7 +36,7 @@ static void writer_release(Writer *writer)
 #define ENTER(writer, table, item)                                                                                     \
     PROTO_APPEND_ONE(&(writer)->dictionary, Otlp__Dictionary, OTLP__DICTIONARY__INIT, table, item)
 
-static int32_t string_place(Writer *writer, const char *text)
+static int32_t string_place(OtlpWriter *writer, const char *text)
 {
     uint32_t id = 0;
     int r = interner_add_string(&writer->strings, text, &id);
@@ -54,7 +54,7 @@ static Otlp__Value text_value(const char *text)
     return value;
 }
 
-static int32_t attribute_place(Writer *writer, const char *key, const char *text)
+static int32_t attribute_place(OtlpWriter *writer, const char *key, const char *text)
 {
     Otlp__Attribute attribute = OTLP__ATTRIBUTE__INIT;
     Otlp__Value value = text_value(text);
@@ -71,7 +71,7 @@ static int32_t attribute_place(Writer *writer, const char *key, const char *text
 }
 
 /* Whether it is the first time. */
-static bool take_place(Writer *writer, Table table, uint32_t id, int32_t *ret_place)
+static bool take_place(OtlpWriter *writer, OtlpTable table, uint32_t id, int32_t *ret_place)
 {
     uint32_t *place = &writer->places[table].items[id];
     bool is_new = !*place;
@@ -81,7 +81,7 @@ static bool take_place(Writer *writer, Table table, uint32_t id, int32_t *ret_pl
 }
 
 /* Addresses are file offsets, so each file is one mapping from 0. */
-static int32_t mapping_place(Writer *writer, uint32_t id)
+static int32_t mapping_place(OtlpWriter *writer, uint32_t id)
 {
     const ProfileFile *file = profile_file(writer->profile, id);
     int32_t place = 0, build_id;
@@ -100,7 +100,7 @@ static int32_t mapping_place(Writer *writer, uint32_t id)
     return place;
 }
 
-static int32_t function_place(Writer *writer, uint32_t id)
+static int32_t function_place(OtlpWriter *writer, uint32_t id)
 {
     int32_t place;
     if (!take_place(writer, FUNCTIONS, id, &place))
@@ -113,7 +113,7 @@ static int32_t function_place(Writer *writer, uint32_t id)
     return place;
 }
 
-static int32_t location_place(Writer *writer, uint32_t id)
+static int32_t location_place(OtlpWriter *writer, uint32_t id)
 {
     int32_t place;
     if (!take_place(writer, LOCATIONS, id, &place))
@@ -137,7 +137,7 @@ static int32_t location_place(Writer *writer, uint32_t id)
     return place;
 }
 
-static int32_t stack_place(Writer *writer, uint32_t id)
+static int32_t stack_place(OtlpWriter *writer, uint32_t id)
 {
     int32_t place = 0;
     if (!id || !take_place(writer, STACKS, id, &place))
@@ -154,7 +154,7 @@ static int32_t stack_place(Writer *writer, uint32_t id)
     return place;
 }
 
-static Otlp__ValueType value_type(Writer *writer, const char *type, const char *unit)
+static Otlp__ValueType value_type(OtlpWriter *writer, const char *type, const char *unit)
 {
     Otlp__ValueType value = OTLP__VALUE_TYPE__INIT;
     value.type_strindex = string_place(writer, type);
@@ -171,7 +171,7 @@ static bool counts_periods(const Excerpt *excerpt)
     return is_whole;
 }
 
-static void pack_profile(Writer *writer, const Excerpt *excerpt, Buffer *out)
+static void pack_profile(OtlpWriter *writer, const Excerpt *excerpt, Buffer *out)
 {
     bool is_counted = counts_periods(excerpt);
     uint8_t id[16];
@@ -219,7 +219,7 @@ static void pack_resource(Labels labels, Buffer *out)
     }
 }
 
-static void pack_excerpt(Writer *writer, const Excerpt *excerpt, Buffer *out)
+static void pack_excerpt(OtlpWriter *writer, const Excerpt *excerpt, Buffer *out)
 {
     SCOPED(buffer_release) Buffer profile = {0}, resource = {0};
     pack_profile(writer, excerpt, &profile);
@@ -242,7 +242,7 @@ static void pack_excerpt(Writer *writer, const Excerpt *excerpt, Buffer *out)
 }
 
 /* Every table starts with an empty entry. */
-static int begin(Writer *writer)
+static int begin(OtlpWriter *writer)
 {
     const Profile *profile = writer->profile;
     uint8_t zeroes[16] = {0};
@@ -259,7 +259,7 @@ static int begin(Writer *writer)
     size_t sizes[TABLE_COUNT] = {profile->files.count, profile->locations.count, profile->functions.count,
                                  profile->stacks.nodes.count};
     int r = 0;
-    for (Table table = 0; table < TABLE_COUNT; table++)
+    for (OtlpTable table = 0; table < TABLE_COUNT; table++)
         r |= ARRAY_EXTEND(&writer->places[table], sizes[table]);
     return r;
 }
@@ -268,7 +268,7 @@ int excerpts_pack_otlp(const Excerpt *excerpts, size_t count, Buffer *out)
 {
     if (!count)
         return 0;
-    SCOPED(writer_release) Writer writer = {.profile = excerpts->profile};
+    SCOPED(writer_release) OtlpWriter writer = {.profile = excerpts->profile};
     if (begin(&writer) < 0)
         return -ENOMEM;
     for (size_t i = 0; i < count; i++)

@@ -15,12 +15,12 @@
 #define SAMPLES "samples"
 
 /* A sample type: one of the profile's kinds, or the part of it that has, or lacks, a label's value. */
-typedef struct Part {
+typedef struct SampleTypePart {
     const char *suffix, *label, *value;
     bool is_negated;
-} Part;
+} SampleTypePart;
 
-static const Part parts[] = {
+static const SampleTypePart parts[] = {
     {"", "", "", false},
     {"_idle", LABEL_IDLE, "true", false},
     {"_interrupt", LABEL_CAUSE, "task", true},
@@ -36,7 +36,7 @@ static size_t part_count(const char *type)
     return string_equal(type, profile_type_timers.name) ? 2 : 1;
 }
 
-typedef struct Writer {
+typedef struct PprofWriter {
     const Profile *profile;
     FILE *out; /* if it is NULL, everything stays in `packed`, not compressed */
     z_stream gzip;
@@ -46,9 +46,9 @@ typedef struct Writer {
     uint32_t location_count, function_count, mapping_count;
     ARRAY(uint64_t) stack;
     bool failed;
-} Writer;
+} PprofWriter;
 
-static void writer_release(Writer *writer)
+static void writer_release(PprofWriter *writer)
 {
     deflateEnd(&writer->gzip);
     buffer_release(&writer->packed);
@@ -59,7 +59,7 @@ static void writer_release(Writer *writer)
     array_release(&writer->stack);
 }
 
-static void compress_packed(Writer *writer, int flush)
+static void compress_packed(PprofWriter *writer, int flush)
 {
     uint8_t block[16384];
     writer->gzip.next_in = writer->packed.bytes;
@@ -76,7 +76,7 @@ static void compress_packed(Writer *writer, int flush)
 #define EMIT_ONE(writer, field, item)                                                                                  \
     PROTO_APPEND_ONE(&(writer)->packed, Pprof__Profile, PPROF__PROFILE__INIT, field, item)
 
-static int64_t string_id(Writer *writer, const char *text)
+static int64_t string_id(PprofWriter *writer, const char *text)
 {
     uint32_t id = 0;
     int r = interner_add_string(&writer->strings, text, &id);
@@ -87,7 +87,7 @@ static int64_t string_id(Writer *writer, const char *text)
 }
 
 /* Addresses are file offsets, so each file is one mapping from 0. It is marked as named, so pprof needs no binaries. */
-static uint64_t mapping_id(Writer *writer, uint32_t id)
+static uint64_t mapping_id(PprofWriter *writer, uint32_t id)
 {
     const ProfileFile *file = profile_file(writer->profile, id);
     if (writer->mapping_ids.items[id] || file->kind == FILE_MARKER)
@@ -102,7 +102,7 @@ static uint64_t mapping_id(Writer *writer, uint32_t id)
     return mapping.id;
 }
 
-static uint64_t function_id(Writer *writer, uint32_t id)
+static uint64_t function_id(PprofWriter *writer, uint32_t id)
 {
     if (writer->function_ids.items[id])
         return writer->function_ids.items[id];
@@ -115,7 +115,7 @@ static uint64_t function_id(Writer *writer, uint32_t id)
     return function.id;
 }
 
-static uint64_t location_id(Writer *writer, uint32_t id)
+static uint64_t location_id(PprofWriter *writer, uint32_t id)
 {
     if (writer->location_ids.items[id])
         return writer->location_ids.items[id];
@@ -155,7 +155,7 @@ static size_t values_of(const Profile *profile, const TallyItem *sample, int64_t
     for (size_t kind = 0; kind < profile->kind_count; kind++) {
         const char *type = profile_string(profile, profile->kinds[kind].type);
         bool is_its_own = profile->kind_count == 1 || string_equal(labels_get(labels, LABEL_TYPE), type);
-        for (const Part *part = parts; part < parts + part_count(type); part++)
+        for (const SampleTypePart *part = parts; part < parts + part_count(type); part++)
             values[count++] = is_its_own && (part == parts || string_equal(labels_get(labels, part->label),
                                                                            part->value) != part->is_negated)
                                   ? (int64_t)sample->value
@@ -164,7 +164,7 @@ static size_t values_of(const Profile *profile, const TallyItem *sample, int64_t
     return count;
 }
 
-static void write_sample(Writer *writer, uint32_t stack, Labels known, int64_t *values, size_t value_count)
+static void write_sample(PprofWriter *writer, uint32_t stack, Labels known, int64_t *values, size_t value_count)
 {
     const Profile *profile = writer->profile;
     writer->stack.count = 0;
@@ -191,7 +191,7 @@ static void write_sample(Writer *writer, uint32_t stack, Labels known, int64_t *
         compress_packed(writer, Z_NO_FLUSH);
 }
 
-static Pprof__ValueType write_sample_type(Writer *writer, const char *type, const char *suffix, const char *unit)
+static Pprof__ValueType write_sample_type(PprofWriter *writer, const char *type, const char *suffix, const char *unit)
 {
     char name[256];
     snprintf(name, sizeof name, "%.200s%s", type, suffix);
@@ -202,7 +202,7 @@ static Pprof__ValueType write_sample_type(Writer *writer, const char *type, cons
     return value;
 }
 
-static void write_head(Writer *writer, Pprof__ValueType type, const Excerpt *excerpt)
+static void write_head(PprofWriter *writer, Pprof__ValueType type, const Excerpt *excerpt)
 {
     Pprof__Profile head = PPROF__PROFILE__INIT;
     PeriodType period = period_type_of(excerpt->type, excerpt->unit);
@@ -217,7 +217,7 @@ static void write_head(Writer *writer, Pprof__ValueType type, const Excerpt *exc
     proto_append(&writer->packed, &head.base);
 }
 
-static void write_comments(Writer *writer, const Export *export)
+static void write_comments(PprofWriter *writer, const Export *export)
 {
     SCOPED(buffer_release) Buffer text = {0};
     describe_quality(export, &text);
@@ -227,7 +227,7 @@ static void write_comments(Writer *writer, const Export *export)
 }
 
 /* pprof titles a profile by its first mapping: that of the outermost frame of the heaviest stack in a program. */
-static void write_main_mapping(Writer *writer, const Excerpt *excerpt)
+static void write_main_mapping(PprofWriter *writer, const Excerpt *excerpt)
 {
     const Profile *profile = writer->profile;
     uint64_t heaviest = 0;
@@ -246,7 +246,7 @@ static void write_main_mapping(Writer *writer, const Excerpt *excerpt)
         mapping_id(writer, main_file);
 }
 
-static int begin(Writer *writer, const Excerpt *excerpt)
+static int begin(PprofWriter *writer, const Excerpt *excerpt)
 {
     const Profile *profile = writer->profile = excerpt->profile;
     const int gzip_window_bits = 15 + 16;
@@ -260,7 +260,7 @@ static int begin(Writer *writer, const Excerpt *excerpt)
     return 0;
 }
 
-static int finish(Writer *writer)
+static int finish(PprofWriter *writer)
 {
     if (writer->out)
         compress_packed(writer, Z_FINISH);
@@ -282,7 +282,7 @@ static int write_pprof(const Export *export)
 {
     const Profile *profile = export->profile;
     Excerpt whole = whole_of(profile);
-    SCOPED(writer_release) Writer writer = {.out = export->out};
+    SCOPED(writer_release) PprofWriter writer = {.out = export->out};
     if (begin(&writer, &whole) < 0)
         return -ENOMEM;
     if (has_own_counts(profile))
@@ -314,7 +314,7 @@ static int write_diff(const Export *export)
                         : SIDE_COMPARED;
     Excerpt whole = whole_of(export->profile);
     whole.range.end_ns = saturated_sum(whole.range.start_ns, sides[longer].collected_ns);
-    SCOPED(writer_release) Writer writer = {.out = export->out};
+    SCOPED(writer_release) PprofWriter writer = {.out = export->out};
     SCOPED(buffer_release) Buffer labels = {0};
     if (begin(&writer, &whole) < 0)
         return -ENOMEM;
@@ -339,7 +339,7 @@ static int write_diff(const Export *export)
 
 int excerpt_pack_pprof(const Excerpt *excerpt, Buffer *out)
 {
-    SCOPED(writer_release) Writer writer = {0};
+    SCOPED(writer_release) PprofWriter writer = {0};
     if (begin(&writer, excerpt) < 0)
         return -ENOMEM;
     write_head(&writer, write_sample_type(&writer, excerpt->type, "", excerpt->unit), excerpt);

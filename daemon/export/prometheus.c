@@ -15,20 +15,20 @@ typedef struct Metric {
     double scale;
 } Metric;
 
-typedef struct Writer {
+typedef struct MetricsWriter {
     FILE *out;
     int64_t stamp_ms; /* or 0 */
-} Writer;
+} MetricsWriter;
 
 /* A name that ends in _total is a counter's. */
-static void write_head(const Writer *writer, const char *name, const char *help)
+static void write_head(const MetricsWriter *writer, const char *name, const char *help)
 {
     if (help)
         fprintf(writer->out, "# HELP profd_%s %s\n# TYPE profd_%s %s\n", name, help, name,
                 string_ends_with(name, "_total") ? "counter" : "gauge");
 }
 
-static void write_sample(const Writer *writer, const char *name, Labels labels, double value)
+static void write_sample(const MetricsWriter *writer, const char *name, Labels labels, double value)
 {
     fprintf(writer->out, "profd_%s", name);
     LABELS_EACH(label, labels) {
@@ -44,7 +44,8 @@ static void write_sample(const Writer *writer, const char *name, Labels labels, 
 }
 
 /* With the metric's own label, and one more unless its value is empty. */
-static void write_value(const Writer *writer, const Metric *metric, const char *label, const char *text, double value)
+static void write_value(const MetricsWriter *writer, const Metric *metric, const char *label, const char *text,
+                        double value)
 {
     SCOPED(buffer_release) Buffer labels = {0};
     labels_add(&labels, label, text);
@@ -53,7 +54,7 @@ static void write_value(const Writer *writer, const Metric *metric, const char *
         write_sample(writer, metric->name, labels_in(&labels), value * (metric->scale ?: 1));
 }
 
-static void write_services(const Writer *writer, const Totals *totals)
+static void write_services(const MetricsWriter *writer, const Totals *totals)
 {
     static const struct {
         SourceSet sources;
@@ -83,7 +84,7 @@ static void write_services(const Writer *writer, const Totals *totals)
 }
 
 /* All the lines of a name have to stand together. */
-static void write_counters(const Writer *writer, const CounterSet *set)
+static void write_counters(const MetricsWriter *writer, const CounterSet *set)
 {
     SCOPED(interner_release) Interner names = {0};
     for (uint32_t first = 0, id; first < set->sums.count; first++) {
@@ -103,7 +104,7 @@ static void write_counters(const Writer *writer, const CounterSet *set)
     }
 }
 
-static void write_health(const Writer *writer, json_t *status)
+static void write_health(const MetricsWriter *writer, json_t *status)
 {
     static const struct {
         const char *object, *key;
@@ -153,7 +154,7 @@ static void write_health(const Writer *writer, json_t *status)
                 json_string_value(json_object_get(status, "version")) ?: "", 1);
 }
 
-static void write_sources(const Writer *writer, json_t *sources)
+static void write_sources(const MetricsWriter *writer, json_t *sources)
 {
     size_t index;
     const char *reason;
@@ -180,7 +181,7 @@ static void write_sources(const Writer *writer, json_t *sources)
 void export_prometheus(json_t *status, const Totals *totals, FILE *out)
 {
     bool is_stamped = json_integer_value(json_object_get(status, "window_ns")) <= STAMPED_MOST_WINDOW_NS;
-    Writer of_windows = {out, is_stamped ? (totals->end_ns + NS_PER_MS - 1) / NS_PER_MS : 0}, of_now = {out, 0};
+    MetricsWriter of_windows = {out, is_stamped ? (totals->end_ns + NS_PER_MS - 1) / NS_PER_MS : 0}, of_now = {out, 0};
     write_services(&of_windows, totals);
     write_counters(&of_windows, &totals->counters);
     write_sources(&of_now, json_object_get(status, "sources"));

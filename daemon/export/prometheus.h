@@ -4,7 +4,7 @@
 #include <jansson.h>
 #include <stdio.h>
 
-#include "model/totals.h"
+#include "model/window/totals.h"
 
 /* `status` is the object that export/status.h takes. */
 void export_prometheus(json_t *status, const Totals *totals, FILE *out);

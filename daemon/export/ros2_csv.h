@@ -5,7 +5,7 @@
 
 #include "base/decimal.h"
 #include "base/interner.h"
-#include "model/track_sums.h"
+#include "model/tracks/track_sums.h"
 
 #define ROS2_CSV_FORMAT "ros2-csv"
 #define ROS2_CALLBACKS_FILE "callback_duration_metadata.csv"

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "model/series.h"
+#include "model/answer/series.h"
 
 int export_series_json(const SeriesSet *set, FILE *out);
 

@@ -109,15 +109,15 @@ static void write_cost(const json_t *status, FILE *out)
 static void write_source(json_t *source, FILE *out)
 {
     bool has_clock = number_at(source, "frequency_hz");
-    const char *remark = text_at(source, "remark");
+    const char *note = text_at(source, "remark");
     fprintf(out, "%-11s%s", "source", text_at(source, "name"));
     if (has_clock)
         fprintf(out, ", at %" PRId64 " Hz on %" PRId64 " CPUs", number_at(source, "frequency_hz"),
                 number_at(source, "cpus"));
     else
         fprintf(out, ", %" PRId64 " samples", number_at(source, "samples"));
-    fprintf(out, "%s%s%s\n", json_is_true(json_object_get(source, "resting")) ? ", resting" : "", *remark ? "; " : "",
-            remark);
+    fprintf(out, "%s%s%s\n", json_is_true(json_object_get(source, "resting")) ? ", resting" : "", *note ? "; " : "",
+            note);
     if (!has_clock && number_at(source, "lost"))
         write_reasons("  lost", json_object_get(source, "lost_by_reason"), out);
 }

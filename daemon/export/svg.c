@@ -8,12 +8,12 @@
 #define LETTER_WIDTH 7.25
 #define NARROWEST 0.1
 
-typedef struct Box {
+typedef struct FrameBox {
     uint32_t node;
     double x, width;
-} Box;
+} FrameBox;
 
-typedef ARRAY(Box) Boxes;
+typedef ARRAY(FrameBox) Boxes;
 
 /* A comparison's frames are as wide as both sides together, so that what is gone shows too. */
 static double weight_of(const Export *export, uint32_t node)
@@ -29,12 +29,12 @@ static int lay_out(const Export *export, Boxes *boxes)
     if (weight_of(export, 0) <= 0)
         return 0;
     double scale = (WIDTH - 2 * MARGIN) / weight_of(export, 0);
-    int r = ARRAY_PUSH(boxes, (Box){0, MARGIN, WIDTH - 2 * MARGIN});
+    int r = ARRAY_PUSH(boxes, (FrameBox){0, MARGIN, WIDTH - 2 * MARGIN});
     for (size_t i = 0; i < boxes->count; i++) {
         double x = boxes->items[i].x;
         for (uint32_t child = nodes[boxes->items[i].node].first_child; child; child = nodes[child].next_sibling) {
             double width = weight_of(export, child) * scale;
-            r |= width >= NARROWEST ? ARRAY_PUSH(boxes, (Box){child, x, width}) : 0;
+            r |= width >= NARROWEST ? ARRAY_PUSH(boxes, (FrameBox){child, x, width}) : 0;
             x += width;
         }
     }
@@ -75,7 +75,7 @@ static void write_tip(const Export *export, uint32_t node)
                 100 * weight_of(export, node) / weight_of(export, 0));
 }
 
-static void write_box(const Export *export, const Box *box, size_t top)
+static void write_box(const Export *export, const FrameBox *box, size_t top)
 {
     FILE *out = export->out;
     const char *name = calltree_name(export->tree, box->node);

@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "base/error.h"
-#include "model/table.h"
+#include "model/answer/table.h"
 
 typedef enum TableFormat {
     TABLE_TEXT,

@@ -11,7 +11,7 @@
 #include "base/saturate.h"
 #include "export/escape.h"
 #include "export/json.h"
-#include "model/track_sums.h"
+#include "model/tracks/track_sums.h"
 
 /* Made-up ids, above any that the kernel gives. */
 #define SAMPLES_TID_OFFSET (1u << 22)
@@ -25,21 +25,21 @@ typedef struct TraceTrack {
 } TraceTrack;
 
 /* A track of spans. */
-typedef struct Lane {
+typedef struct ThreadLane {
     uint32_t tid;
     ARRAY(int64_t) open_ends_ns; /* outermost first */
-} Lane;
+} ThreadLane;
 
-typedef struct Thread {
+typedef struct TraceThread {
     TraceTrack track;
     uint32_t labels; /* its last */
     bool has_events, has_samples;
-    ARRAY(Lane) lanes;
+    ARRAY(ThreadLane) lanes;
     IdArray open_frames; /* of its samples' track, outermost first */
     int64_t sampled_ns;  /* where they have come to */
-} Thread;
+} TraceThread;
 
-typedef struct Writer {
+typedef struct TraceWriter {
     const Timeline *timeline;
     const Profile *profile;
     FILE *out;
@@ -47,14 +47,14 @@ typedef struct Writer {
     size_t written, flows;
     uint32_t lane_count;
     Interner thread_ids, process_ids, cpus, frame_names;
-    ARRAY(Thread) threads;
+    ARRAY(TraceThread) threads;
     IdArray thread_of_tid, frames;
     Interner tids;
     Buffer text, stack_text;
     bool failed;
-} Writer;
+} TraceWriter;
 
-static void writer_release(Writer *writer)
+static void writer_release(TraceWriter *writer)
 {
     ARRAY_EACH(thread, &writer->threads) {
         array_release(&thread->open_frames);
@@ -73,13 +73,13 @@ static void writer_release(Writer *writer)
     buffer_release(&writer->stack_text);
 }
 
-static void write_microseconds(Writer *writer, const char *key, int64_t ns)
+static void write_microseconds(TraceWriter *writer, const char *key, int64_t ns)
 {
     fprintf(writer->out, ",\"%s\":%" PRId64 ".%03d", key, ns / NS_PER_US, (int)(ns % NS_PER_US));
 }
 
 /* The caller adds the rest, and the closing brace. */
-static void begin_event(Writer *writer, char phase, const char *name, TraceTrack track, int64_t time_ns)
+static void begin_event(TraceWriter *writer, char phase, const char *name, TraceTrack track, int64_t time_ns)
 {
     fprintf(writer->out, "%s{\"ph\":\"%c\",\"name\":", writer->written++ ? ",\n" : "\n", phase);
     write_json_string(writer->out, name);
@@ -88,7 +88,7 @@ static void begin_event(Writer *writer, char phase, const char *name, TraceTrack
         write_microseconds(writer, "ts", time_ns - writer->origin_ns);
 }
 
-static void begin_slice(Writer *writer, const char *name, const char *category, TraceTrack track, int64_t start_ns,
+static void begin_slice(TraceWriter *writer, const char *name, const char *category, TraceTrack track, int64_t start_ns,
                         int64_t duration_ns)
 {
     begin_event(writer, 'X', name, track, start_ns);
@@ -96,7 +96,7 @@ static void begin_slice(Writer *writer, const char *name, const char *category, 
     fprintf(writer->out, ",\"cat\":\"%s\",\"args\":{", category);
 }
 
-static void write_name(Writer *writer, const char *what, TraceTrack track, const char *name)
+static void write_name(TraceWriter *writer, const char *what, TraceTrack track, const char *name)
 {
     begin_event(writer, 'M', what, track, 0);
     fputs(",\"args\":{\"name\":", writer->out);
@@ -104,13 +104,13 @@ static void write_name(Writer *writer, const char *what, TraceTrack track, const
     fputs("}}", writer->out);
 }
 
-static const char *label_of(const Writer *writer, uint32_t labels, const char *name)
+static const char *label_of(const TraceWriter *writer, uint32_t labels, const char *name)
 {
     return labels_get(profile_labels(writer->profile, labels), name);
 }
 
 /* A tid may come back in another process. NULL without memory. */
-static Thread *thread_of(Writer *writer, uint32_t labels, uint32_t tid, bool is_event)
+static TraceThread *thread_of(TraceWriter *writer, uint32_t labels, uint32_t tid, bool is_event)
 {
     uint32_t pid = (uint32_t)strtoul(label_of(writer, labels, LABEL_PID), NULL, 10), id, tid_id;
     TraceTrack track = {pid ?: UNKNOWN_PID, tid};
@@ -119,14 +119,14 @@ static Thread *thread_of(Writer *writer, uint32_t labels, uint32_t tid, bool is_
         ARRAY_EXTEND(&writer->thread_of_tid, tid_id + 1) < 0)
         return NULL;
     writer->thread_of_tid.items[tid_id] = id;
-    Thread *thread = &writer->threads.items[id];
+    TraceThread *thread = &writer->threads.items[id];
     thread->track = track;
     thread->labels = thread->has_events && !is_event ? thread->labels : labels;
     thread->has_events |= is_event;
     return thread;
 }
 
-static TraceTrack track_of_cpu(Writer *writer, uint32_t cpu)
+static TraceTrack track_of_cpu(TraceWriter *writer, uint32_t cpu)
 {
     TraceTrack track = {CPUS_PID, CPUS_PID + 1 + cpu % SAMPLES_TID_OFFSET};
     uint32_t id;
@@ -141,7 +141,7 @@ static TraceTrack track_of_cpu(Writer *writer, uint32_t cpu)
 }
 
 /* Fills the writer's frames with the numbers of a stack's names, innermost first. */
-static void read_frames(Writer *writer, uint32_t stack)
+static void read_frames(TraceWriter *writer, uint32_t stack)
 {
     const Profile *profile = writer->profile;
     writer->frames.count = 0;
@@ -156,7 +156,7 @@ static void read_frames(Writer *writer, uint32_t stack)
 }
 
 /* Ends a slice's arguments, which are not empty, with its stack if it has one. */
-static void end_slice(Writer *writer, uint32_t stack)
+static void end_slice(TraceWriter *writer, uint32_t stack)
 {
     read_frames(writer, stack);
     buffer_clear(&writer->stack_text);
@@ -170,13 +170,13 @@ static void end_slice(Writer *writer, uint32_t stack)
     fputs("}}", writer->out);
 }
 
-static void write_state(Writer *writer, const char *name, const Thread *thread, const ThreadEvent *event)
+static void write_state(TraceWriter *writer, const char *name, const TraceThread *thread, const ThreadEvent *event)
 {
     begin_slice(writer, name, "state", thread->track, event->start_ns, event->duration_ns);
     fprintf(writer->out, "\"tid\":%" PRIu32, event->tid);
 }
 
-static void write_running(Writer *writer, const Thread *thread, const ThreadEvent *event)
+static void write_running(TraceWriter *writer, const TraceThread *thread, const ThreadEvent *event)
 {
     write_state(writer, "Running", thread, event);
     fprintf(writer->out, ",\"cpu\":%" PRIu32 "}}", event->cpu);
@@ -186,7 +186,7 @@ static void write_running(Writer *writer, const Thread *thread, const ThreadEven
 }
 
 /* As further arguments. The names end with NULL. */
-static void write_labels(Writer *writer, uint32_t labels, const char *const *names)
+static void write_labels(TraceWriter *writer, uint32_t labels, const char *const *names)
 {
     for (; *names; names++) {
         fprintf(writer->out, ",\"%s\":", *names);
@@ -194,13 +194,13 @@ static void write_labels(Writer *writer, uint32_t labels, const char *const *nam
     }
 }
 
-static void write_cause(Writer *writer, const ThreadEvent *event)
+static void write_cause(TraceWriter *writer, const ThreadEvent *event)
 {
     write_labels(writer, event->series, (const char *const[]){LABEL_CAUSE, LABEL_WAKER, LABEL_IDLE, NULL});
 }
 
 /* The arrow starts on the waker's track, or else on its CPU's, and ends at the next slice of the woken thread. */
-static void write_woken(Writer *writer, const Thread *thread, const ThreadEvent *event)
+static void write_woken(TraceWriter *writer, const TraceThread *thread, const ThreadEvent *event)
 {
     write_state(writer, "Runnable", thread, event);
     write_cause(writer, event);
@@ -224,12 +224,12 @@ static void write_woken(Writer *writer, const Thread *thread, const ThreadEvent 
     fprintf(writer->out, ",\"cat\":\"wakeup\",\"id\":%zu}", writer->flows);
 }
 
-static TraceTrack samples_track(const Thread *thread)
+static TraceTrack samples_track(const TraceThread *thread)
 {
     return (TraceTrack){thread->track.pid, thread->track.tid + SAMPLES_TID_OFFSET};
 }
 
-static void close_frames(Writer *writer, Thread *thread, size_t kept)
+static void close_frames(TraceWriter *writer, TraceThread *thread, size_t kept)
 {
     for (IdArray *open = &thread->open_frames; open->count > kept; putc('}', writer->out))
         begin_event(writer, 'E', interner_key(&writer->frame_names, open->items[--open->count]), samples_track(thread),
@@ -237,7 +237,7 @@ static void close_frames(Writer *writer, Thread *thread, size_t kept)
 }
 
 /* Samples that follow each other share the slices of their common callers, which makes a flame chart. */
-static void write_sample(Writer *writer, Thread *thread, const ThreadEvent *event)
+static void write_sample(TraceWriter *writer, TraceThread *thread, const ThreadEvent *event)
 {
     IdArray *open = &thread->open_frames, *frames = &writer->frames;
     read_frames(writer, event->stack);
@@ -258,9 +258,9 @@ static void write_sample(Writer *writer, Thread *thread, const ThreadEvent *even
     fprintf(writer->out, ",\"s\":\"t\",\"cat\":\"sample\",\"args\":{\"cpu\":%" PRIu32 "}}", event->cpu);
 }
 
-static void write_event(Writer *writer, const ThreadEvent *event)
+static void write_event(TraceWriter *writer, const ThreadEvent *event)
 {
-    Thread *thread = thread_of(writer, event->series, event->tid, true);
+    TraceThread *thread = thread_of(writer, event->series, event->tid, true);
     if (!thread)
         writer->failed = true;
     else if (event->kind == THREAD_RUNNING)
@@ -276,7 +276,7 @@ static void write_event(Writer *writer, const ThreadEvent *event)
 }
 
 /* The first in which a span lies wholly inside whatever is still open. A thread without states lends its own track. */
-static Lane *lane_for(Writer *writer, Thread *thread, const Span *span)
+static ThreadLane *lane_for(TraceWriter *writer, TraceThread *thread, const Span *span)
 {
     ARRAY_EACH(lane, &thread->lanes) {
         __auto_type ends = &lane->open_ends_ns;
@@ -286,15 +286,15 @@ static Lane *lane_for(Writer *writer, Thread *thread, const Span *span)
             return lane;
     }
     bool is_own = !thread->has_events && !thread->lanes.count;
-    Lane lane = {.tid = is_own ? thread->track.tid : FIRST_LANE_TID + writer->lane_count++};
+    ThreadLane lane = {.tid = is_own ? thread->track.tid : FIRST_LANE_TID + writer->lane_count++};
     return ARRAY_PUSH(&thread->lanes, lane) < 0 ? NULL : &thread->lanes.items[thread->lanes.count - 1];
 }
 
-static void write_span(Writer *writer, const TimelineSpan *found)
+static void write_span(TraceWriter *writer, const TimelineSpan *found)
 {
     const Span *span = &found->span;
-    Thread *thread = thread_of(writer, found->labels, span->tid, false);
-    Lane *lane = thread ? lane_for(writer, thread, span) : NULL;
+    TraceThread *thread = thread_of(writer, found->labels, span->tid, false);
+    ThreadLane *lane = thread ? lane_for(writer, thread, span) : NULL;
     if (!lane || ARRAY_PUSH(&lane->open_ends_ns, span->end_ns) < 0) {
         writer->failed = true;
         return;
@@ -313,7 +313,7 @@ static void write_span(Writer *writer, const TimelineSpan *found)
     fputs("}}", writer->out);
 }
 
-static void name_lanes(Writer *writer, const Thread *thread, const char *name)
+static void name_lanes(TraceWriter *writer, const TraceThread *thread, const char *name)
 {
     for (size_t i = !thread->has_events; i < thread->lanes.count; i++) {
         buffer_clear(&writer->text);
@@ -326,7 +326,7 @@ static void name_lanes(Writer *writer, const Thread *thread, const char *name)
 }
 
 /* With the names that they had in the end. */
-static void finish_threads(Writer *writer)
+static void finish_threads(TraceWriter *writer)
 {
     uint32_t id;
     ARRAY_EACH(thread, &writer->threads) {
@@ -346,7 +346,7 @@ static void finish_threads(Writer *writer)
     }
 }
 
-static void write_counters(Writer *writer)
+static void write_counters(TraceWriter *writer)
 {
     const CounterSet *set = &writer->timeline->counters;
     TraceTrack track = {COUNTERS_PID, COUNTERS_PID};
@@ -369,14 +369,14 @@ static void write_counters(Writer *writer)
 int export_trace(const Timeline *timeline, FILE *out)
 {
     SCOPED(writer_release)
-    Writer writer = {timeline,
-                     timeline->profile,
-                     out,
-                     timeline->events.count ? timeline->events.items[0].start_ns : INT64_MAX,
-                     .thread_ids = INTERNER_OF(TraceTrack),
-                     .process_ids = INTERNER_OF(uint32_t),
-                     .cpus = INTERNER_OF(uint32_t),
-                     .tids = INTERNER_OF(uint32_t)};
+    TraceWriter writer = {timeline,
+                          timeline->profile,
+                          out,
+                          timeline->events.count ? timeline->events.items[0].start_ns : INT64_MAX,
+                          .thread_ids = INTERNER_OF(TraceTrack),
+                          .process_ids = INTERNER_OF(uint32_t),
+                          .cpus = INTERNER_OF(uint32_t),
+                          .tids = INTERNER_OF(uint32_t)};
     if (timeline->spans.count)
         writer.origin_ns = MINIMUM(writer.origin_ns, span_start_ns(&timeline->spans.items[0].span));
     ARRAY_EACH(found, &timeline->counters.points)

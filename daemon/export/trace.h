@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "model/timeline.h"
+#include "model/answer/timeline.h"
 
 /* 0 or -ENOMEM; the caller checks the stream. */
 int export_trace(const Timeline *timeline, FILE *out);

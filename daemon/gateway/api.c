@@ -15,14 +15,14 @@
 #define PPROF_DEFAULT_BY LABEL_SERVICE ",comm"
 
 /* It points into itself, and into the request. */
-typedef struct Question {
+typedef struct ApiQuery {
     Profd__Query query;
     Profd__Selection selection;
     char *label_list;
     ARRAY(char *) labels;
-} Question;
+} ApiQuery;
 
-static void question_release(Question *question)
+static void question_release(ApiQuery *question)
 {
     free(question->label_list);
     array_release(&question->labels);
@@ -53,7 +53,7 @@ static int read_range(const Exchange *exchange, const char *since, const char *u
                : 0;
 }
 
-static int read_labels(Question *question, const char *list, Error *error)
+static int read_labels(ApiQuery *question, const char *list, Error *error)
 {
     if (!(question->label_list = strdup(list)))
         return error_memory(error);
@@ -65,7 +65,7 @@ static int read_labels(Question *question, const char *list, Error *error)
     return 0;
 }
 
-static int read_question(const Exchange *exchange, const char *names, const char *by, Question *question, Error *error)
+static int read_question(const Exchange *exchange, const char *names, const char *by, ApiQuery *question, Error *error)
 {
     Profd__Query *query = &question->query;
     profd__query__init(query);
@@ -114,14 +114,14 @@ static int relay(Exchange *exchange, const ProtobufCMessage *command, const char
 
 int serve_export(Exchange *exchange, Error *error)
 {
-    SCOPED(question_release) Question question = {0};
+    SCOPED(question_release) ApiQuery question = {0};
     return read_question(exchange, OF_PROFILE "utc-offset ", "", &question, error)
                ?: relay(exchange, &question.query.base, question.query.format, error);
 }
 
 int serve_diff(Exchange *exchange, Error *error)
 {
-    SCOPED(question_release) Question question = {0};
+    SCOPED(question_release) ApiQuery question = {0};
     Profd__Selection base = PROFD__SELECTION__INIT;
     Profd__Diff diff = PROFD__DIFF__INIT;
     const char *per = parameter(exchange, "per", "second");
@@ -138,7 +138,7 @@ int serve_diff(Exchange *exchange, Error *error)
 
 int serve_series(Exchange *exchange, Error *error)
 {
-    SCOPED(question_release) Question question = {0};
+    SCOPED(question_release) ApiQuery question = {0};
     Profd__Series series = PROFD__SERIES__INIT;
     const char *step = parameter(exchange, "step", "1m");
     series.query = &question.query;
@@ -151,7 +151,7 @@ int serve_series(Exchange *exchange, Error *error)
 
 int serve_counters(Exchange *exchange, Error *error)
 {
-    SCOPED(question_release) Question question = {0};
+    SCOPED(question_release) ApiQuery question = {0};
     Profd__Counters counters = PROFD__COUNTERS__INIT;
     int r = read_question(exchange, OF_SELECTION "points ", "", &question, error)
                 ?: read_switch(exchange, "points", &counters.points, error);
@@ -163,7 +163,7 @@ int serve_counters(Exchange *exchange, Error *error)
 
 int serve_list(Exchange *exchange, Error *error)
 {
-    SCOPED(question_release) Question question = {0};
+    SCOPED(question_release) ApiQuery question = {0};
     Profd__List list = PROFD__LIST__INIT;
     int r = read_question(exchange, OF_SELECTION "what label by ", "", &question, error);
     list.what = parameter(exchange, "what", "");
@@ -206,7 +206,7 @@ static int cut(const Exchange *exchange, int64_t *ret_ns, Error *error)
 /* The history's window is cut at both ends, so the profile is of just this time, at the history's rate and cost. */
 int serve_pprof(Exchange *exchange, Error *error)
 {
-    SCOPED(question_release) Question question = {0};
+    SCOPED(question_release) ApiQuery question = {0};
     Profd__Selection *selection = &question.selection;
     const char *text = parameter(exchange, "seconds", NULL);
     uint64_t seconds = PPROF_DEFAULT_SECONDS;

@@ -1,7 +1,7 @@
 /* Pyroscope's names for types, its selectors and its times, turned into profd's. */
 #pragma once
 
-#include "query/selector.h"
+#include "query/select/selector.h"
 
 /* The five parts of an id such as process_cpu:cpu:nanoseconds:cpu:nanoseconds. They point into the type and the unit.
  */

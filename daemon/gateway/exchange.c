@@ -17,17 +17,17 @@ const char *exchange_parameter(const Exchange *exchange, const char *name)
     return MHD_lookup_connection_value(exchange->connection, MHD_GET_ARGUMENT_KIND, name) ?: "";
 }
 
-typedef struct Check {
+typedef struct ParameterCheck {
     const Exchange *exchange;
     const char *names;
     Error *error;
     int result;
-} Check;
+} ParameterCheck;
 
 static enum MHD_Result check_parameter(void *context, UNUSED enum MHD_ValueKind kind, const char *name,
                                        const char *value)
 {
-    Check *check = context;
+    ParameterCheck *check = context;
     char spaced[64];
     snprintf(spaced, sizeof spaced, " %s ", name);
     if (*name && (strchr(name, ' ') || !strstr(check->names, spaced)))
@@ -40,7 +40,7 @@ static enum MHD_Result check_parameter(void *context, UNUSED enum MHD_ValueKind 
 
 int exchange_check_parameters(const Exchange *exchange, const char *names, Error *error)
 {
-    Check check = {exchange, names, error, 0};
+    ParameterCheck check = {exchange, names, error, 0};
     MHD_get_connection_values(exchange->connection, MHD_GET_ARGUMENT_KIND, check_parameter, &check);
     return check.result;
 }

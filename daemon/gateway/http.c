@@ -76,13 +76,13 @@ static const struct {
     {0, "internal", 500, 500},
 };
 
-typedef struct Visit {
+typedef struct HttpVisit {
     Exchange exchange;
     const Route *route; /* or NULL */
     size_t received_bytes;
     int refusal;
     Error error;
-} Visit;
+} HttpVisit;
 
 static atomic_int running_queries;
 static atomic_ulong opened_connections, closed_connections;
@@ -98,7 +98,7 @@ static const Route *route_of(const char *path)
     return service && path[1 + service] && memchr(path + 1, '.', service) ? &connect_route : NULL;
 }
 
-static void write_failure(Visit *visit, int result)
+static void write_failure(HttpVisit *visit, int result)
 {
     Exchange *exchange = &visit->exchange;
     FailureForm form = visit->route ? visit->route->form : FORM_TEXT;
@@ -139,7 +139,7 @@ static void compress_reply(Exchange *exchange)
     exchange_add_header(exchange, MHD_HTTP_HEADER_CONTENT_ENCODING, "gzip");
 }
 
-static enum MHD_Result send_reply(Visit *visit, int result)
+static enum MHD_Result send_reply(HttpVisit *visit, int result)
 {
     Exchange *exchange = &visit->exchange;
     if (result == 0 && exchange->reply.failed)
@@ -162,7 +162,7 @@ static enum MHD_Result send_reply(Visit *visit, int result)
     return queued;
 }
 
-static int check_head(Visit *visit, const Profd__GatewaySetup__Http *setup)
+static int check_head(HttpVisit *visit, const Profd__GatewaySetup__Http *setup)
 {
     Exchange *exchange = &visit->exchange;
     Error *error = &visit->error;
@@ -182,14 +182,14 @@ static int check_head(Visit *visit, const Profd__GatewaySetup__Http *setup)
     return error_set(error, -EOPNOTSUPP, "this takes only %s", is_call ? "POST" : "GET");
 }
 
-static int refuse_size(Visit *visit)
+static int refuse_size(HttpVisit *visit)
 {
     return visit->refusal
                ?: error_set(&visit->error, -E2BIG, "the request is larger than %s",
                             text_from_bytes(MAX_BODY_BYTES).text);
 }
 
-static int expand_body(Visit *visit)
+static int expand_body(HttpVisit *visit)
 {
     Exchange *exchange = &visit->exchange;
     const char *encoding = exchange_header(exchange, MHD_HTTP_HEADER_CONTENT_ENCODING);
@@ -204,7 +204,7 @@ static int expand_body(Visit *visit)
                        : 0;
 }
 
-static int serve(Visit *visit)
+static int serve(HttpVisit *visit)
 {
     int r = visit->exchange.body.failed ? error_memory(&visit->error) : expand_body(visit);
     if (r < 0)
@@ -221,7 +221,7 @@ static int serve(Visit *visit)
     return r;
 }
 
-static enum MHD_Result answer(Visit *visit)
+static enum MHD_Result answer(HttpVisit *visit)
 {
     watchdog_begin(&visit->exchange.watched, PATIENCE_NS);
     int r = visit->refusal;
@@ -234,12 +234,12 @@ static enum MHD_Result answer(Visit *visit)
 
 static enum MHD_Result begin_visit(const Profd__GatewaySetup__Http *setup, Exchange exchange, void **ret_visit)
 {
-    Visit *visit = *ret_visit = malloc(sizeof *visit);
+    HttpVisit *visit = *ret_visit = malloc(sizeof *visit);
     if (!visit)
         return MHD_NO;
     exchange.patience.client_fd =
         MHD_get_connection_info(exchange.connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
-    *visit = (Visit){.exchange = exchange, .route = route_of(exchange.path)};
+    *visit = (HttpVisit){.exchange = exchange, .route = route_of(exchange.path)};
     visit->refusal = check_head(visit, setup);
     bool is_too_long =
         strtoull(exchange_header(&exchange, MHD_HTTP_HEADER_CONTENT_LENGTH), NULL, 10) > MAX_DISCARDED_BYTES;
@@ -250,7 +250,7 @@ static enum MHD_Result begin_visit(const Profd__GatewaySetup__Http *setup, Excha
 static enum MHD_Result on_request(void *setup, struct MHD_Connection *connection, const char *path, const char *method,
                                   UNUSED const char *version, const char *part, size_t *part_size, void **state)
 {
-    Visit *visit = *state;
+    HttpVisit *visit = *state;
     if (!visit)
         return begin_visit(setup, (Exchange){connection, method, path, .status = MHD_HTTP_OK}, state);
     if (!*part_size)
@@ -267,7 +267,7 @@ static enum MHD_Result on_request(void *setup, struct MHD_Connection *connection
 static void on_completed(UNUSED void *context, UNUSED struct MHD_Connection *connection, void **state,
                          UNUSED enum MHD_RequestTerminationCode code)
 {
-    AUTO(free) Visit *visit = TAKE(*state);
+    AUTO(free) HttpVisit *visit = TAKE(*state);
     if (!visit)
         return;
     buffer_release(&visit->exchange.body);

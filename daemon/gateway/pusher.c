@@ -10,7 +10,7 @@
 #include "gateway/sender.h"
 #include "gateway/watchdog.h"
 #include "model/sources.h"
-#include "query/selector.h"
+#include "query/select/selector.h"
 
 /* Pyroscope refuses what is older than an hour, and puts off a profile of more than 2 MB for ever. */
 #define PYROSCOPE_MAX_BYTES 1900000
@@ -67,8 +67,8 @@ static Headway report_failure(Pusher *pusher, const Error *why)
 static Headway deliver(Pusher *pusher, const Profd__Parcel *parcel, char *unread)
 {
     watchdog_extend(&pusher->watched, SENDER_REQUEST_SECONDS * NS_PER_S);
-    Verdict verdict =
-        parcel->body.len ? sender_post(pusher->sender, parcel->body) : (Verdict){.outcome = OUTCOME_ACCEPTED};
+    PushVerdict verdict =
+        parcel->body.len ? sender_post(pusher->sender, parcel->body) : (PushVerdict){.outcome = OUTCOME_ACCEPTED};
     pusher->wait_ns = verdict.wait_ns;
     if (verdict.outcome == OUTCOME_LATER || (verdict.outcome == OUTCOME_DOUBTFUL && ++pusher->doubts < MOST_DOUBTS))
         return report_failure(pusher, &verdict.words);

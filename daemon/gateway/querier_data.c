@@ -11,21 +11,21 @@
 #define MAX_STEP_SECONDS 3e8
 
 /* A query for the daemon. It points into itself, and into the call's request. */
-typedef struct Question {
+typedef struct QuerierQuery {
     Profd__Query query;
     Profd__Selection selection;
     Buffer selector;
     ARRAY(char *) call_site;
-} Question;
+} QuerierQuery;
 
-static void question_release(Question *question)
+static void question_release(QuerierQuery *question)
 {
     buffer_release(&question->selector);
     array_release(&question->call_site);
 }
 
 static int read_question(const char *type_id, const char *selector, int64_t start_ms, int64_t end_ms,
-                         const Pyroscope__StackSelector *stacks, Question *question, Error *error)
+                         const Pyroscope__StackSelector *stacks, QuerierQuery *question, Error *error)
 {
     profd__query__init(&question->query);
     profd__selection__init(&question->selection);
@@ -91,7 +91,7 @@ static int append_line(const Profd__SeriesSet *set, const Profd__SeriesSet__Line
 int querier_select_series(const void *message, Patience patience, Buffer *out, Error *error)
 {
     const Pyroscope__SelectSeriesRequest *request = message;
-    SCOPED(question_release) Question question = {0};
+    SCOPED(question_release) QuerierQuery question = {0};
     SCOPED(answer_release) Answer answer = {0};
     int r = READ_QUESTION(request, &question, error);
     if (r < 0)
@@ -121,7 +121,7 @@ int querier_select_series(const void *message, Patience patience, Buffer *out, E
 int querier_select_profile(const void *message, Patience patience, Buffer *out, Error *error)
 {
     const Pyroscope__ProfileRequest *request = message;
-    SCOPED(question_release) Question question = {0};
+    SCOPED(question_release) QuerierQuery question = {0};
     SCOPED(answer_release) Answer answer = {0};
     int r = request->n_profile_id_selector || request->n_trace_id_selector ? refuse_ids(error)
                                                                            : READ_QUESTION(request, &question, error);
@@ -131,7 +131,7 @@ int querier_select_profile(const void *message, Patience patience, Buffer *out, 
     return r;
 }
 
-static int read_stacks_request(const Pyroscope__StacksRequest *request, Question *question, Error *error)
+static int read_stacks_request(const Pyroscope__StacksRequest *request, QuerierQuery *question, Error *error)
 {
     if (!request)
         return error_set(error, -EINVAL, "Diff needs both left and right");
@@ -148,7 +148,7 @@ static int read_stacks_request(const Pyroscope__StacksRequest *request, Question
 int querier_select_stacks(const void *message, Patience patience, Buffer *out, Error *error)
 {
     const Pyroscope__StacksRequest *request = message;
-    SCOPED(question_release) Question question = {0};
+    SCOPED(question_release) QuerierQuery question = {0};
     SCOPED(answer_release) Answer answer = {0};
     SCOPED(buffer_release) Buffer pprof = {0};
     bool is_pprof = request->format == PYROSCOPE__FORMAT__PROFILE_FORMAT_PPROF;
@@ -167,7 +167,7 @@ int querier_select_stacks(const void *message, Patience patience, Buffer *out, E
 int querier_diff(const void *message, Patience patience, Buffer *out, Error *error)
 {
     const Pyroscope__DiffRequest *request = message;
-    SCOPED(question_release) Question left = {0}, right = {0};
+    SCOPED(question_release) QuerierQuery left = {0}, right = {0};
     SCOPED(answer_release) Answer answer = {0};
     int r = read_stacks_request(request->left, &left, error) ?: read_stacks_request(request->right, &right, error);
     if (r < 0)

@@ -12,18 +12,18 @@
 DEFINE_AUTO(json_t, json_decref);
 
 /* Finds the distinct label sets, with Pyroscope's own labels among them. */
-typedef struct Survey {
+typedef struct SeriesListing {
     char *const *matchers, *const *names; /* without any names, it keeps all labels */
     size_t matcher_count, name_count;
     int64_t start_ms, end_ms;
     Dialect dialect;
     Interner label_sets;
-} Survey;
+} SeriesListing;
 
-static void survey_release(Survey *survey)
+static void listing_release(SeriesListing *listing)
 {
-    dialect_release(&survey->dialect);
-    interner_release(&survey->label_sets);
+    dialect_release(&listing->dialect);
+    interner_release(&listing->label_sets);
 }
 
 static int ask_list(Profd__List *list, Patience patience, json_t **ret, Error *error)
@@ -41,19 +41,19 @@ static const char *text_at(const json_t *object, const char *key)
     return json_string_value(json_object_get(object, key)) ?: "";
 }
 
-static bool is_wanted(const Survey *survey, const char *name)
+static bool is_wanted(const SeriesListing *listing, const char *name)
 {
-    for (size_t i = 0; i < survey->name_count; i++)
-        if (string_equal(survey->names[i], name))
+    for (size_t i = 0; i < listing->name_count; i++)
+        if (string_equal(listing->names[i], name))
             return true;
-    return !survey->name_count;
+    return !listing->name_count;
 }
 
-static int add_series(Survey *survey, const char *type, const char *state, json_t *row, Error *error)
+static int add_series(SeriesListing *listing, const char *type, const char *state, json_t *row, Error *error)
 {
     SCOPED(buffer_release) Buffer all = {0}, kept = {0};
     TypeId id = type_id_of(type, text_at(row, "unit"));
-    int r = dialect_allows(&survey->dialect, &id, error);
+    int r = dialect_allows(&listing->dialect, &id, error);
     if (r <= 0)
         return r;
     json_t *labels = json_object_get(row, "labels"), *value;
@@ -66,14 +66,14 @@ static int add_series(Survey *survey, const char *type, const char *state, json_
         labels_add(&all, key, json_string_value(value) ?: "");
     }
     LABELS_EACH(name, labels_in(&all))
-        labels_add(&kept, name, is_wanted(survey, name) ? label_value(name) : "");
+        labels_add(&kept, name, is_wanted(listing, name) ? label_value(name) : "");
     return all.failed || kept.failed ||
-                   interner_add(&survey->label_sets, buffer_text(&kept), kept.size, &(uint32_t){0}) < 0
+                   interner_add(&listing->label_sets, buffer_text(&kept), kept.size, &(uint32_t){0}) < 0
                ? error_memory(error)
                : 0;
 }
 
-static int add_rows(Survey *survey, json_t *rows, Error *error)
+static int add_rows(SeriesListing *listing, json_t *rows, Error *error)
 {
     bool has_wall = false;
     int r = 0;
@@ -82,34 +82,34 @@ static int add_rows(Survey *survey, json_t *rows, Error *error)
     for (size_t i = 0; i < json_array_size(rows) && r == 0; i++) {
         json_t *row = json_array_get(rows, i);
         const char *type = text_at(row, "type");
-        r = track_type_command(type) ? 0 : add_series(survey, type, "", row, error);
+        r = track_type_command(type) ? 0 : add_series(listing, type, "", row, error);
         for (size_t part = 0; part < WALL_PART_COUNT && has_wall && r == 0; part++)
             if (string_equal(type, wall_parts[part].type->name))
-                r = add_series(survey, TYPE_WALL, wall_parts[part].state, row, error);
+                r = add_series(listing, TYPE_WALL, wall_parts[part].state, row, error);
     }
     return r;
 }
 
 /* Recordings count only where they are asked about. Old clients send no range, and mean the last hour. */
-static int run_survey(Survey *survey, Patience patience, Error *error)
+static int run_listing(SeriesListing *listing, Patience patience, Error *error)
 {
     SCOPED(buffer_release) Buffer selector = {0};
     SCOPED(array_release) ARRAY(char *) by = {0};
     Profd__Selection selection = PROFD__SELECTION__INIT;
     selection.since_ns = clock_wall_ns() - NS_PER_HOUR;
-    int r = survey->start_ms || survey->end_ms
-                ? dialect_range(survey->start_ms, survey->end_ms, &selection.since_ns, &selection.until_ns, error)
+    int r = listing->start_ms || listing->end_ms
+                ? dialect_range(listing->start_ms, listing->end_ms, &selection.since_ns, &selection.until_ns, error)
                 : 0;
-    for (size_t i = 0; i < survey->matcher_count && r == 0; i++)
-        r = dialect_add(&survey->dialect, survey->matchers[i], error);
+    for (size_t i = 0; i < listing->matcher_count && r == 0; i++)
+        r = dialect_add(&listing->dialect, listing->matchers[i], error);
     if (r < 0)
         return r;
     bool has_recordings =
-        survey->dialect.mentions_recordings || (survey->name_count && is_wanted(survey, LABEL_RECORDING));
-    buffer_printf(&selector, "{%s%s}", buffer_text(&survey->dialect.matchers),
+        listing->dialect.mentions_recordings || (listing->name_count && is_wanted(listing, LABEL_RECORDING));
+    buffer_printf(&selector, "{%s%s}", buffer_text(&listing->dialect.matchers),
                   has_recordings ? "" : LABEL_RECORDING "=\"\"");
-    for (size_t i = 0; i < survey->name_count; i++)
-        r |= ARRAY_PUSH(&by, string_equal(survey->names[i], "__service_name__") ? LABEL_SERVICE : survey->names[i]);
+    for (size_t i = 0; i < listing->name_count; i++)
+        r |= ARRAY_PUSH(&by, string_equal(listing->names[i], "__service_name__") ? LABEL_SERVICE : listing->names[i]);
     if (r < 0 || selector.failed)
         return error_memory(error);
 
@@ -120,29 +120,30 @@ static int run_survey(Survey *survey, Patience patience, Error *error)
     list.what = "series";
     list.n_by = by.count;
     list.by = by.items;
-    return ask_list(&list, patience, &rows, error) ?: add_rows(survey, rows, error);
+    return ask_list(&list, patience, &rows, error) ?: add_rows(listing, rows, error);
 }
 
-static Labels set_at(const Survey *survey, uint32_t id)
+static Labels set_at(const SeriesListing *listing, uint32_t id)
 {
-    return (Labels){interner_key(&survey->label_sets, id), interner_key_size(&survey->label_sets, id)};
+    return (Labels){interner_key(&listing->label_sets, id), interner_key_size(&listing->label_sets, id)};
 }
 
 int querier_profile_types(const void *message, Patience patience, Buffer *out, Error *error)
 {
     const Pyroscope__ProfileTypesRequest *request = message;
     char *names[] = {"__profile_type__", "__name__", "__type__", "__unit__", "__period_type__", "__period_unit__"};
-    SCOPED(survey_release)
-    Survey survey = {.names = names, .name_count = COUNT_OF(names), .start_ms = request->start, .end_ms = request->end};
-    int r = run_survey(&survey, patience, error);
-    for (uint32_t id = 0; id < survey.label_sets.count; id++) {
+    SCOPED(listing_release)
+    SeriesListing listing = {
+        .names = names, .name_count = COUNT_OF(names), .start_ms = request->start, .end_ms = request->end};
+    int r = run_listing(&listing, patience, error);
+    for (uint32_t id = 0; id < listing.label_sets.count; id++) {
         Pyroscope__ProfileType type = PYROSCOPE__PROFILE_TYPE__INIT;
-        type.id = (char *)labels_get(set_at(&survey, id), names[0]);
-        type.name = (char *)labels_get(set_at(&survey, id), names[1]);
-        type.sample_type = (char *)labels_get(set_at(&survey, id), names[2]);
-        type.sample_unit = (char *)labels_get(set_at(&survey, id), names[3]);
-        type.period_type = (char *)labels_get(set_at(&survey, id), names[4]);
-        type.period_unit = (char *)labels_get(set_at(&survey, id), names[5]);
+        type.id = (char *)labels_get(set_at(&listing, id), names[0]);
+        type.name = (char *)labels_get(set_at(&listing, id), names[1]);
+        type.sample_type = (char *)labels_get(set_at(&listing, id), names[2]);
+        type.sample_unit = (char *)labels_get(set_at(&listing, id), names[3]);
+        type.period_type = (char *)labels_get(set_at(&listing, id), names[4]);
+        type.period_unit = (char *)labels_get(set_at(&listing, id), names[5]);
         PROTO_APPEND_ONE(out, Pyroscope__ProfileTypesResponse, PYROSCOPE__PROFILE_TYPES_RESPONSE__INIT, profile_types,
                          &type);
     }
@@ -154,12 +155,12 @@ static int by_text(const void *left, const void *right)
     return strcmp(*(char *const *)left, *(char *const *)right);
 }
 
-static int list_names(Survey *survey, bool of_values, Patience patience, Buffer *out, Error *error)
+static int list_names(SeriesListing *listing, bool of_values, Patience patience, Buffer *out, Error *error)
 {
     SCOPED(array_release) ARRAY(const char *) texts = {0};
-    int r = run_survey(survey, patience, error);
-    for (uint32_t id = 0; id < survey->label_sets.count; id++)
-        LABELS_EACH(name, set_at(survey, id))
+    int r = run_listing(listing, patience, error);
+    for (uint32_t id = 0; id < listing->label_sets.count; id++)
+        LABELS_EACH(name, set_at(listing, id))
             r = r ?: ARRAY_PUSH(&texts, of_values ? label_value(name) : name) < 0 ? error_memory(error) : 0;
     ARRAY_SORT(&texts, by_text);
     ARRAY_EACH(text, &texts)
@@ -171,9 +172,9 @@ static int list_names(Survey *survey, bool of_values, Patience patience, Buffer 
 int querier_label_names(const void *message, Patience patience, Buffer *out, Error *error)
 {
     const Pyroscope__LabelNamesRequest *request = message;
-    SCOPED(survey_release)
-    Survey survey = {request->matchers, NULL, request->n_matchers, 0, request->start, .end_ms = request->end};
-    return list_names(&survey, false, patience, out, error);
+    SCOPED(listing_release)
+    SeriesListing listing = {request->matchers, NULL, request->n_matchers, 0, request->start, .end_ms = request->end};
+    return list_names(&listing, false, patience, out, error);
 }
 
 int querier_label_values(const void *message, Patience patience, Buffer *out, Error *error)
@@ -181,21 +182,22 @@ int querier_label_values(const void *message, Patience patience, Buffer *out, Er
     const Pyroscope__LabelValuesRequest *request = message;
     if (!*request->name)
         return error_set(error, -EINVAL, "LabelValues needs the name of a label");
-    SCOPED(survey_release)
-    Survey survey = {request->matchers, &request->name, request->n_matchers, 1, request->start, .end_ms = request->end};
-    return list_names(&survey, true, patience, out, error);
+    SCOPED(listing_release)
+    SeriesListing listing = {request->matchers, &request->name,        request->n_matchers, 1,
+                             request->start,    .end_ms = request->end};
+    return list_names(&listing, true, patience, out, error);
 }
 
 int querier_series(const void *message, Patience patience, Buffer *out, Error *error)
 {
     const Pyroscope__SeriesRequest *request = message;
-    SCOPED(survey_release)
-    Survey survey = {request->matchers,      request->label_names, request->n_matchers,
-                     request->n_label_names, request->start,       .end_ms = request->end};
-    int r = run_survey(&survey, patience, error);
-    for (uint32_t id = 0; id < survey.label_sets.count; id++) {
+    SCOPED(listing_release)
+    SeriesListing listing = {request->matchers,      request->label_names, request->n_matchers,
+                             request->n_label_names, request->start,       .end_ms = request->end};
+    int r = run_listing(&listing, patience, error);
+    for (uint32_t id = 0; id < listing.label_sets.count; id++) {
         LABEL_LIST(Pyroscope__LabelPair) pairs = {.count = 0};
-        LABELS_EACH(name, set_at(&survey, id))
+        LABELS_EACH(name, set_at(&listing, id))
             LABEL_LIST_ADD(&pairs, pyroscope__label_pair__init, name, label_value(name));
         Pyroscope__Labels labels = PYROSCOPE__LABELS__INIT;
         labels.n_labels = pairs.count;

@@ -179,7 +179,7 @@ static void read_reason(const Sender *sender, long status, Error *words)
                                                                           : "");
 }
 
-static void read_partial_success(const Buffer *reply, Verdict *verdict)
+static void read_partial_success(const Buffer *reply, PushVerdict *verdict)
 {
     AUTO(proto_free) Otlp__Response *response = otlp__response__unpack(NULL, reply->size, reply->bytes);
     const Otlp__Response__PartialSuccess *partial = response ? response->partial_success : NULL;
@@ -189,9 +189,9 @@ static void read_partial_success(const Buffer *reply, Verdict *verdict)
     error_format(&verdict->words, 0, "%.200s", *partial->error_message ? partial->error_message : "it gave no reason");
 }
 
-Verdict sender_post(Sender *sender, ProtobufCBinaryData body)
+PushVerdict sender_post(Sender *sender, ProtobufCBinaryData body)
 {
-    Verdict verdict = {.outcome = OUTCOME_LATER};
+    PushVerdict verdict = {.outcome = OUTCOME_LATER};
     long status = 0;
     curl_off_t wait_s = 0;
     buffer_clear(&sender->reply);

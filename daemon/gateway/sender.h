@@ -16,12 +16,12 @@ typedef enum Outcome {
     OUTCOME_REFUSED, /* this request, for good */
 } Outcome;
 
-typedef struct Verdict {
+typedef struct PushVerdict {
     Outcome outcome;
     int64_t wait_ns;            /* what the receiver asked for, or 0 */
     uint64_t rejected_profiles; /* of a request that was accepted */
     Error words;                /* empty if all went well */
-} Verdict;
+} PushVerdict;
 
 /* The setup has to last. There are no other threads yet. */
 int sender_new(const Profd__GatewaySetup__Push *setup, Sender **ret, Error *error);
@@ -30,4 +30,4 @@ void sender_free(Sender *sender);
 bool sender_is_otlp(const Sender *sender);
 
 /* The body is gzipped. */
-Verdict sender_post(Sender *sender, ProtobufCBinaryData body);
+PushVerdict sender_post(Sender *sender, ProtobufCBinaryData body);

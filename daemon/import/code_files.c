@@ -18,11 +18,11 @@
 /* Old versions of perf pad a shorter id with zeros to this length. */
 #define PADDED_BUILD_ID_LENGTH 40
 
-typedef struct Finder {
+typedef struct ImportDebugFinder {
     DebugFinder finder;
     const FileSupplier *supplier;
     const char *binary_path;
-} Finder;
+} ImportDebugFinder;
 
 void code_files_release(CodeFiles *files)
 {
@@ -121,7 +121,7 @@ static ElfFile *binary_of(const CodeFiles *files, ImportedFile *file)
 
 static void find_debug_file(DebugFinder *own, const char *build_id, const char *name, IntArray *fds)
 {
-    const Finder *finder = CONTAINER_OF(own, Finder, finder);
+    const ImportDebugFinder *finder = CONTAINER_OF(own, ImportDebugFinder, finder);
     SCOPED(buffer_release) Buffer path = {0};
     int directory = *name && *name != '/' ? (int)(path_base(finder->binary_path) - finder->binary_path) : 0;
     if (*name == '*')
@@ -136,7 +136,7 @@ const UnwindTable *code_files_table(CodeFiles *files, ImportedFile *file)
     if (EXCHANGE(file->has_tried_table, true) || !binary_of(files, file))
         return file->table;
     SCOPED(buffer_release) Buffer table = {0};
-    Finder finder = {{find_debug_file}, files->supplier, file->file.path};
+    ImportDebugFinder finder = {{find_debug_file}, files->supplier, file->file.path};
     if (table_write(file->elf, &finder.finder, &table, &(Error){""}) == 0)
         unwind_table_copy(table.bytes, table.size, &file->table);
     return file->table;
@@ -162,7 +162,7 @@ void code_files_name(CodeFiles *files, ImportedFile *file, NamesLevel level)
     if (file->tried_level >= level || (file->tried_level && !file->elf))
         return;
     file->tried_level = level;
-    Finder finder = {{find_debug_file}, files->supplier, file->file.path};
+    ImportDebugFinder finder = {{find_debug_file}, files->supplier, file->file.path};
     const Buffer *wanted = file->sampled.failed ? NULL : &file->sampled;
     /* Lines may not fit into memory where symbols do. */
     for (; level >= NAMES_SYMBOLS && binary_of(files, file); level--) {

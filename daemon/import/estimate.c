@@ -8,47 +8,47 @@
 #define PARTS 20000
 
 /* Lists are linked by an edge's place + 1. */
-typedef struct Node {
+typedef struct FunctionNode {
     uint32_t first_own, first_call, first_caller;
     uint32_t heaviest_caller; /* for when all are used up */
     uint32_t rank;            /* from 1; a caller's is higher, unless its call closes a cycle */
     bool is_seen;
     unsigned __int128 spent, received;
     uint64_t root_left; /* what it spends beyond what it receives */
-} Node;
+} FunctionNode;
 
-typedef struct Link {
+typedef struct EdgeLink {
     uint32_t next, next_caller;
     uint64_t left;
-} Link;
+} EdgeLink;
 
-typedef struct Estimate {
+typedef struct StackEstimate {
     const Edges *edges;
     size_t type;
-    ARRAY(Node) nodes;
-    ARRAY(Link) links;
+    ARRAY(FunctionNode) nodes;
+    ARRAY(EdgeLink) links;
     uint64_t least;
     uint32_t own; /* the own cost that is being placed */
-} Estimate;
+} StackEstimate;
 
-static void estimate_release(Estimate *estimate)
+static void estimate_release(StackEstimate *estimate)
 {
     array_release(&estimate->nodes);
     array_release(&estimate->links);
 }
 
-static const Edge *edge_at(const Estimate *estimate, uint32_t link)
+static const Edge *edge_at(const StackEstimate *estimate, uint32_t link)
 {
     return &estimate->edges->all.items[link - 1];
 }
 
-static void link_edges(Estimate *estimate)
+static void link_edges(StackEstimate *estimate)
 {
     unsigned __int128 total = 0;
     for (uint32_t id = (uint32_t)estimate->edges->all.count; id > 0; id--) {
         const Edge *edge = edge_at(estimate, id);
-        Node *caller = &estimate->nodes.items[edge->caller.node];
-        Link *link = &estimate->links.items[id];
+        FunctionNode *caller = &estimate->nodes.items[edge->caller.node];
+        EdgeLink *link = &estimate->links.items[id];
         if (!(link->left = edge_value(estimate->edges, id - 1, estimate->type)))
             continue;
         link->next = EXCHANGE(*(edge_is_call(edge) ? &caller->first_call : &caller->first_own), id);
@@ -64,12 +64,12 @@ static void link_edges(Estimate *estimate)
 }
 
 /* A walk in depth. It uses up the lists of calls. */
-static int rank_from(Estimate *estimate, uint32_t start, IdArray *path, uint32_t *rank)
+static int rank_from(StackEstimate *estimate, uint32_t start, IdArray *path, uint32_t *rank)
 {
-    Node *nodes = estimate->nodes.items;
+    FunctionNode *nodes = estimate->nodes.items;
     int r = EXCHANGE(nodes[start].is_seen, true) ? 0 : ARRAY_PUSH(path, start);
     while (r == 0 && path->count) {
-        Node *node = &nodes[path->items[path->count - 1]];
+        FunctionNode *node = &nodes[path->items[path->count - 1]];
         uint32_t call = node->first_call;
         if (!call) {
             node->rank = ++*rank;
@@ -84,7 +84,7 @@ static int rank_from(Estimate *estimate, uint32_t start, IdArray *path, uint32_t
 }
 
 /* The walks begin at those that nothing calls, then at those that are partly roots, and then anywhere. */
-static int rank_nodes(Estimate *estimate)
+static int rank_nodes(StackEstimate *estimate)
 {
     SCOPED(array_release) IdArray path = {0};
     uint32_t rank = 0;
@@ -96,12 +96,12 @@ static int rank_nodes(Estimate *estimate)
     return r;
 }
 
-static void link_callers(Estimate *estimate)
+static void link_callers(StackEstimate *estimate)
 {
-    Link *links = estimate->links.items;
+    EdgeLink *links = estimate->links.items;
     for (uint32_t id = (uint32_t)estimate->edges->all.count; id > 0; id--) {
         const Edge *edge = edge_at(estimate, id);
-        Node *callee = &estimate->nodes.items[edge->callee.node];
+        FunctionNode *callee = &estimate->nodes.items[edge->callee.node];
         if (!edge_is_call(edge) || !links[id].left || estimate->nodes.items[edge->caller.node].rank <= callee->rank)
             continue;
         links[id].next_caller = EXCHANGE(callee->first_caller, id);
@@ -111,12 +111,12 @@ static void link_callers(Estimate *estimate)
 }
 
 /* The stack is whole but for its innermost frame, which is that of each own cost in turn. */
-static void arrive(Estimate *estimate, uint64_t cost)
+static void arrive(StackEstimate *estimate, uint64_t cost)
 {
     Import *import = estimate->edges->import;
     import_push(import, import_marker(import, MARKER_ESTIMATED));
     while (cost && estimate->own) {
-        Link *own = &estimate->links.items[estimate->own];
+        EdgeLink *own = &estimate->links.items[estimate->own];
         uint64_t part = MINIMUM(cost, own->left);
         import->stack.frames[0] = edge_at(estimate, estimate->own)->caller.shown;
         import_count(import, estimate->edges->types[estimate->type], part, 0);
@@ -126,10 +126,10 @@ static void arrive(Estimate *estimate, uint64_t cost)
     }
 }
 
-static void climb(Estimate *estimate, uint32_t id, uint64_t cost);
+static void climb(StackEstimate *estimate, uint32_t id, uint64_t cost);
 
 /* A call of 0 is the way out at a root. */
-static void pass(Estimate *estimate, Node *node, uint32_t call, uint64_t cost)
+static void pass(StackEstimate *estimate, FunctionNode *node, uint32_t call, uint64_t cost)
 {
     Import *import = estimate->edges->import;
     uint64_t *left = call ? &estimate->links.items[call].left : &node->root_left;
@@ -144,9 +144,9 @@ static void pass(Estimate *estimate, Node *node, uint32_t call, uint64_t cost)
 }
 
 /* Returns what is left of the cost. */
-static uint64_t share_out(Estimate *estimate, Node *node, uint64_t cost)
+static uint64_t share_out(StackEstimate *estimate, FunctionNode *node, uint64_t cost)
 {
-    const Link *links = estimate->links.items;
+    const EdgeLink *links = estimate->links.items;
     unsigned __int128 all = node->root_left;
     uint64_t rest = cost;
     for (uint32_t call = node->first_caller; call; call = links[call].next_caller)
@@ -165,10 +165,10 @@ static uint64_t share_out(Estimate *estimate, Node *node, uint64_t cost)
     return rest - share;
 }
 
-static void climb(Estimate *estimate, uint32_t id, uint64_t cost)
+static void climb(StackEstimate *estimate, uint32_t id, uint64_t cost)
 {
-    Node *node = &estimate->nodes.items[id];
-    const Link *links = estimate->links.items;
+    FunctionNode *node = &estimate->nodes.items[id];
+    const EdgeLink *links = estimate->links.items;
     if (cost / 2 >= estimate->least)
         cost = share_out(estimate, node, cost);
     while (cost) {
@@ -184,7 +184,7 @@ static void climb(Estimate *estimate, uint32_t id, uint64_t cost)
 void estimate_stacks(const Edges *edges, size_t type)
 {
     Import *import = edges->import;
-    SCOPED(estimate_release) Estimate estimate = {.edges = edges, .type = type};
+    SCOPED(estimate_release) StackEstimate estimate = {.edges = edges, .type = type};
     if (ARRAY_EXTEND(&estimate.nodes, edges->node_count) < 0 ||
         ARRAY_EXTEND(&estimate.links, edges->all.count + 1) < 0 || (link_edges(&estimate), rank_nodes(&estimate)) < 0) {
         import->failure = -ENOMEM;

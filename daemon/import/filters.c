@@ -15,23 +15,23 @@
 /* 512 MiB, where zstd itself stops at 128 unless it is told otherwise. */
 #define ZSTD_MAX_WINDOW_BITS 29
 
-typedef struct Layer {
+typedef struct FilterLayer {
     Filter filter;
     Input inner;
     /* Moves bytes on. 1 if a stream has ended with that, or -EBADMSG. */
-    int (*step)(struct Layer *layer, Cursor *from, uint8_t **to, const uint8_t *end);
+    int (*step)(struct FilterLayer *layer, Cursor *from, uint8_t **to, const uint8_t *end);
     const struct Wrapping *wrapping;
     bool is_between_streams;
     uint64_t given;
     z_stream gzip;
     ZSTD_DStream *zstd;
     bool is_big_endian;
-} Layer;
+} FilterLayer;
 
 typedef struct Wrapping {
     const char *name;
     bool (*begins)(Cursor head);
-    int (*open)(Layer *layer, Cursor head);
+    int (*open)(FilterLayer *layer, Cursor head);
 } Wrapping;
 
 static bool starts_with(Cursor head, const char *bytes, size_t size)
@@ -44,7 +44,7 @@ static bool gzip_begins(Cursor head)
     return starts_with(head, "\x1f\x8b\x08", 3);
 }
 
-static int gzip_step(Layer *layer, Cursor *from, uint8_t **to, const uint8_t *end)
+static int gzip_step(FilterLayer *layer, Cursor *from, uint8_t **to, const uint8_t *end)
 {
     z_stream *stream = &layer->gzip;
     stream->next_in = (uint8_t *)from->at;
@@ -57,7 +57,7 @@ static int gzip_step(Layer *layer, Cursor *from, uint8_t **to, const uint8_t *en
     return r == Z_STREAM_END ? inflateReset(stream) == Z_OK : r == Z_OK || r == Z_BUF_ERROR ? 0 : -EBADMSG;
 }
 
-static int gzip_open(Layer *layer, UNUSED Cursor head)
+static int gzip_open(FilterLayer *layer, UNUSED Cursor head)
 {
     const int gzip_window_bits = 15 + 16;
     layer->step = gzip_step;
@@ -71,7 +71,7 @@ static bool zstd_begins(Cursor head)
     return magic == ZSTD_MAGICNUMBER || (magic & ZSTD_MAGIC_SKIPPABLE_MASK) == ZSTD_MAGIC_SKIPPABLE_START;
 }
 
-static int zstd_step(Layer *layer, Cursor *from, uint8_t **to, const uint8_t *end)
+static int zstd_step(FilterLayer *layer, Cursor *from, uint8_t **to, const uint8_t *end)
 {
     ZSTD_inBuffer in = {from->at, (size_t)(from->end - from->at), 0};
     ZSTD_outBuffer out = {*to, (size_t)(end - *to), 0};
@@ -81,7 +81,7 @@ static int zstd_step(Layer *layer, Cursor *from, uint8_t **to, const uint8_t *en
     return ZSTD_isError(r) ? -EBADMSG : r == 0;
 }
 
-static int zstd_open(Layer *layer, UNUSED Cursor head)
+static int zstd_open(FilterLayer *layer, UNUSED Cursor head)
 {
     layer->step = zstd_step;
     if (!(layer->zstd = ZSTD_createDStream()))
@@ -101,13 +101,13 @@ static bool utf16_begins(Cursor head)
     return is_text;
 }
 
-static uint32_t utf16_unit(const Layer *layer, const uint8_t *at)
+static uint32_t utf16_unit(const FilterLayer *layer, const uint8_t *at)
 {
     return (uint32_t)at[!layer->is_big_endian] << 8 | at[layer->is_big_endian];
 }
 
 /* iconv would have to load a module, which a confined worker cannot. */
-static int utf16_step(Layer *layer, Cursor *from, uint8_t **to, const uint8_t *end)
+static int utf16_step(FilterLayer *layer, Cursor *from, uint8_t **to, const uint8_t *end)
 {
     while (from->end - from->at >= 2 && end - *to >= UTF8_MAX_BYTES) {
         uint32_t point = utf16_unit(layer, from->at);
@@ -124,7 +124,7 @@ static int utf16_step(Layer *layer, Cursor *from, uint8_t **to, const uint8_t *e
     return !cursor_has_more(from);
 }
 
-static int utf16_open(Layer *layer, Cursor head)
+static int utf16_open(FilterLayer *layer, Cursor head)
 {
     layer->step = utf16_step;
     layer->is_big_endian = *head.at == 0xfe || !*head.at;
@@ -136,20 +136,20 @@ static const Wrapping wrappings[] = {
 
 static void layer_free(Filter *filter)
 {
-    Layer *layer = CONTAINER_OF(filter, Layer, filter);
+    FilterLayer *layer = CONTAINER_OF(filter, FilterLayer, filter);
     input_release(&layer->inner);
     inflateEnd(&layer->gzip);
     ZSTD_freeDStream(layer->zstd);
     free(layer);
 }
 
-static uint64_t bytes_read(const Layer *layer)
+static uint64_t bytes_read(const FilterLayer *layer)
 {
-    return layer->inner.filter ? bytes_read(CONTAINER_OF(layer->inner.filter, const Layer, filter))
+    return layer->inner.filter ? bytes_read(CONTAINER_OF(layer->inner.filter, const FilterLayer, filter))
                                : input_offset(&layer->inner);
 }
 
-static ssize_t layer_end(Layer *layer)
+static ssize_t layer_end(FilterLayer *layer)
 {
     layer->filter.is_cut_off = !layer->is_between_streams || input_is_cut_off(&layer->inner);
     return input_check(&layer->inner, &layer->filter.error);
@@ -158,7 +158,7 @@ static ssize_t layer_end(Layer *layer)
 /* Streams may follow each other. Anything else after one, such as an archive's padding, is ignored. */
 static ssize_t layer_read(Filter *filter, void *room, size_t size)
 {
-    Layer *layer = CONTAINER_OF(filter, Layer, filter);
+    FilterLayer *layer = CONTAINER_OF(filter, FilterLayer, filter);
     Input *inner = &layer->inner;
     uint8_t *to = room;
     while (to == room) {
@@ -193,10 +193,10 @@ int filters_unwrap(Input *input, Error *error)
             return 0;
         if (layers == MAX_LAYERS)
             return error_set(error, -EBADMSG, "it is packed more than %d times; unpack it first", MAX_LAYERS);
-        Layer *layer = malloc(sizeof *layer);
+        FilterLayer *layer = malloc(sizeof *layer);
         if (!layer)
             return error_memory(error);
-        *layer = (Layer){{.read = layer_read, .free = layer_free}, *input, .wrapping = wrapping};
+        *layer = (FilterLayer){{.read = layer_read, .free = layer_free}, *input, .wrapping = wrapping};
         *input = (Input){.fd = input->fd, .filter = &layer->filter};
         if (wrapping->open(layer, head) < 0)
             return error_memory(error);

@@ -175,7 +175,7 @@ static bool cut_rust_hash(Word *symbol)
     return true;
 }
 
-/* Go's receivers and "(anonymous namespace)" are not at the end, and a remark such as " (in x)" follows a blank. */
+/* Go's receivers and "(anonymous namespace)" are not at the end, and a note such as " (in x)" follows a blank. */
 static void cut_parameters(Word *symbol)
 {
     Word name = *symbol;

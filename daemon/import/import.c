@@ -4,7 +4,7 @@
 
 #include "import/filters.h"
 #include "import/formats.h"
-#include "model/dump.h"
+#include "model/window/dump.h"
 
 #define MAX_FILES_NAMED 3
 

@@ -4,8 +4,8 @@
 #include "import/code_files.h"
 #include "import/lines.h"
 #include "import/notes.h"
-#include "model/sink.h"
-#include "model/window.h"
+#include "model/window/sink.h"
+#include "model/window/window.h"
 
 #define IMPORT_MAX_TYPES 512
 

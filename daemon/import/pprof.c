@@ -29,15 +29,15 @@ typedef enum Direction {
     DIRECTION_DECREASE,
 } Direction;
 
-typedef struct Reader {
+typedef struct PprofReader {
     Import *import;
     Pprof__Profile *profile;
     Interner mapping_ids, function_ids, location_ids;
     ARRAY(Frame) frames; /* for each location, once it has been needed */
     const char *fault;
-} Reader;
+} PprofReader;
 
-static void reader_release(Reader *reader)
+static void reader_release(PprofReader *reader)
 {
     proto_free_at_exit(&reader->profile);
     interner_release(&reader->mapping_ids);
@@ -74,7 +74,7 @@ static bool pprof_recognises(Cursor head)
     return fields > 1 && controls;
 }
 
-static int unpack(Reader *reader, Error *error)
+static int unpack(PprofReader *reader, Error *error)
 {
     Cursor bytes = input_peek(&reader->import->input, MAX_BYTES + 1), rest = bytes;
     size_t size = (size_t)(bytes.end - bytes.at);
@@ -93,7 +93,7 @@ static int unpack(Reader *reader, Error *error)
     return 0;
 }
 
-static Word string_at(Reader *reader, int64_t index)
+static Word string_at(PprofReader *reader, int64_t index)
 {
     if ((uint64_t)index < reader->profile->n_string_table)
         return word_of(reader->profile->string_table[index]);
@@ -101,7 +101,7 @@ static Word string_at(Reader *reader, int64_t index)
     return NO_WORD;
 }
 
-static void add_id(Reader *reader, Interner *ids, uint64_t id)
+static void add_id(PprofReader *reader, Interner *ids, uint64_t id)
 {
     int r = interner_add(ids, &id, sizeof id, &(uint32_t){0});
     if (r == 0)
@@ -110,7 +110,7 @@ static void add_id(Reader *reader, Interner *ids, uint64_t id)
         reader->import->failure = r;
 }
 
-static bool find_id(Reader *reader, const Interner *ids, uint64_t id, const char *fault, uint32_t *ret)
+static bool find_id(PprofReader *reader, const Interner *ids, uint64_t id, const char *fault, uint32_t *ret)
 {
     if (interner_find(ids, &id, sizeof id, ret))
         return true;
@@ -119,14 +119,14 @@ static bool find_id(Reader *reader, const Interner *ids, uint64_t id, const char
 }
 
 /* No line can refer to it. It takes its place under a key of another size, which no id has. */
-static void add_unnumbered_function(Reader *reader, uint32_t index)
+static void add_unnumbered_function(PprofReader *reader, uint32_t index)
 {
     import_note(reader->import, "some of its functions have no id, so their frames have no names");
     if (interner_add(&reader->function_ids, &index, sizeof index, &(uint32_t){0}) < 0)
         reader->import->failure = -ENOMEM;
 }
 
-static void number_parts(Reader *reader)
+static void number_parts(PprofReader *reader)
 {
     const Pprof__Profile *profile = reader->profile;
     for (size_t i = 0; i < profile->n_mapping; i++)
@@ -143,7 +143,7 @@ static void number_parts(Reader *reader)
 }
 
 /* It keeps its place in its file, which gives it a name if that file is here. */
-static Frame unnamed_frame(Reader *reader, const Pprof__Mapping *mapping, uint64_t address)
+static Frame unnamed_frame(PprofReader *reader, const Pprof__Mapping *mapping, uint64_t address)
 {
     Import *import = reader->import;
     Word path = mapping ? string_at(reader, mapping->filename) : NO_WORD;
@@ -160,7 +160,7 @@ static Frame unnamed_frame(Reader *reader, const Pprof__Mapping *mapping, uint64
     return (Frame){file ? &file->file : NULL, (uint32_t)offset};
 }
 
-static Frame frame_of(Reader *reader, const Pprof__Location *location)
+static Frame frame_of(PprofReader *reader, const Pprof__Location *location)
 {
     const Pprof__Profile *profile = reader->profile;
     uint32_t at;
@@ -192,7 +192,7 @@ static Frame frame_of(Reader *reader, const Pprof__Location *location)
                : import_frame(reader->import, module, module_kind(module), names, count);
 }
 
-static void set_stack(Reader *reader, const Pprof__Sample *sample)
+static void set_stack(PprofReader *reader, const Pprof__Sample *sample)
 {
     Import *import = reader->import;
     import->stack.count = 0;
@@ -206,7 +206,7 @@ static void set_stack(Reader *reader, const Pprof__Sample *sample)
 }
 
 /* The first mapping is the program's. */
-static void set_labels(Reader *reader, const Pprof__Sample *sample)
+static void set_labels(PprofReader *reader, const Pprof__Sample *sample)
 {
     Import *import = reader->import;
     import_label_process(import, 0, NO_WORD, NO_WORD);
@@ -225,7 +225,7 @@ static void set_labels(Reader *reader, const Pprof__Sample *sample)
 }
 
 /* The number of types if there is none of that name. */
-static size_t find_column(Reader *reader, Word name)
+static size_t find_column(PprofReader *reader, Word name)
 {
     size_t column = 0;
     while (column < reader->profile->n_sample_type &&
@@ -234,7 +234,7 @@ static size_t find_column(Reader *reader, Word name)
     return column;
 }
 
-static int check_samples(Reader *reader, Error *error)
+static int check_samples(PprofReader *reader, Error *error)
 {
     const Pprof__Profile *profile = reader->profile;
     for (size_t i = 0; i < profile->n_sample; i++) {
@@ -264,7 +264,7 @@ static uint64_t magnitude_of(int64_t value)
 }
 
 /* NULL after a failure. Times become nanoseconds. */
-static ImportedType *type_of_column(Reader *reader, size_t column, const char *ending, bool has_counts)
+static ImportedType *type_of_column(PprofReader *reader, size_t column, const char *ending, bool has_counts)
 {
     const Pprof__ValueType *own = reader->profile->sample_type[column];
     Word name = string_at(reader, own->type);
@@ -281,7 +281,7 @@ static ImportedType *type_of_column(Reader *reader, size_t column, const char *e
     return type;
 }
 
-static int add_column(Reader *reader, size_t column, Direction direction, Error *error)
+static int add_column(PprofReader *reader, size_t column, Direction direction, Error *error)
 {
     static const char *const endings[] = {[DIRECTION_INCREASE] = "_increase", [DIRECTION_DECREASE] = "_decrease"};
     const Pprof__Profile *profile = reader->profile;
@@ -320,7 +320,7 @@ static int add_column(Reader *reader, size_t column, Direction direction, Error 
 }
 
 /* The type that is first given a sample becomes the default, so the file's own default goes first. */
-static int add_columns(Reader *reader, size_t first, Direction direction, Error *error)
+static int add_columns(PprofReader *reader, size_t first, Direction direction, Error *error)
 {
     int r = add_column(reader, first, direction, error);
     for (size_t column = 0; column < reader->profile->n_sample_type && r == 0 && !reader->import->failure; column++)
@@ -329,7 +329,7 @@ static int add_columns(Reader *reader, size_t first, Direction direction, Error 
     return r;
 }
 
-static void set_times(Reader *reader)
+static void set_times(PprofReader *reader)
 {
     const Pprof__Profile *profile = reader->profile;
     Import *import = reader->import;
@@ -347,7 +347,7 @@ static void set_times(Reader *reader)
 }
 
 /* Unless the file names one, that is its last. */
-static size_t default_column(Reader *reader)
+static size_t default_column(PprofReader *reader)
 {
     size_t last = reader->profile->n_sample_type - 1;
     if (!reader->profile->default_sample_type)
@@ -358,7 +358,7 @@ static size_t default_column(Reader *reader)
 
 static int pprof_read(Import *import, Error *error)
 {
-    SCOPED(reader_release) Reader reader = {.import = import};
+    SCOPED(reader_release) PprofReader reader = {.import = import};
     int r = unpack(&reader, error);
     if (r < 0)
         return r;

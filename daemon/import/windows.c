@@ -3,8 +3,8 @@
 #include "base/disk.h"
 #include "base/hash.h"
 #include "import/import.h"
-#include "model/dump.h"
-#include "model/window_queue.h"
+#include "model/window/dump.h"
+#include "model/window/window_queue.h"
 
 #define WINDOW_NS ((uint64_t)NS_PER_S)
 

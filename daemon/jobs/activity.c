@@ -54,7 +54,7 @@ static ActivityState state_of_idle_child(pid_t pid)
     }
 }
 
-void activity_poll(Activity *activity)
+void activity_poll(ChildActivity *activity)
 {
     uint64_t cpu_ns = child_cpu_ns(activity->pid);
     if (cpu_ns != activity->cpu_ns)
@@ -71,7 +71,7 @@ void activity_poll(Activity *activity)
     activity->blocked_in_all_ns += ACTIVITY_POLL_NS;
 }
 
-bool activity_hangs(const Activity *activity, int64_t patience_ns)
+bool activity_hangs(const ChildActivity *activity, int64_t patience_ns)
 {
     return activity->blocked_ns >= patience_ns || activity->blocked_in_all_ns >= PATIENCES_IN_ALL * patience_ns;
 }

@@ -12,20 +12,20 @@ typedef enum ActivityState {
 } ActivityState;
 
 /* Set the pid, and zero the rest. */
-typedef struct Activity {
+typedef struct ChildActivity {
     pid_t pid;
     ActivityState state;
     uint64_t cpu_ns;
     /* These count polls, so a stall of the daemon itself adds nothing. */
     int64_t blocked_ns; /* without a break */
     int64_t blocked_in_all_ns;
-} Activity;
+} ChildActivity;
 
 /* To be called every ACTIVITY_POLL_NS. It never waits for the child. */
-void activity_poll(Activity *activity);
+void activity_poll(ChildActivity *activity);
 
 /* Whether it has been blocked for `patience_ns` without a break, or for several times that in all. */
-bool activity_hangs(const Activity *activity, int64_t patience_ns);
+bool activity_hangs(const ChildActivity *activity, int64_t patience_ns);
 
 /* The CPU time of a child that has not been reaped. */
 uint64_t child_cpu_ns(pid_t pid);

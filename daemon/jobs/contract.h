@@ -15,10 +15,10 @@ typedef enum JobKind {
     JOB_TABLE,
     JOB_SYMBOLS,
     JOB_LINES,
-    JOB_SITES,      /* its argument is the wishes of bpf/sites.h */
-    JOB_JIT,        /* its argument is a JitPosition and the size of the file, in hexadecimal */
-    JOB_SUPPLEMENT, /* a name index from a debug file alone */
-    JOB_FETCH,      /* profd-gateway runs it: its input is lines of debuginfod URLs, and its argument a build id */
+    JOB_SITES,       /* its argument is the probe specs of bpf/sites.h */
+    JOB_JIT,         /* its argument is a JitPosition and the size of the file, in hexadecimal */
+    JOB_SYMBOL_FILE, /* a name index from a debug file alone */
+    JOB_FETCH,       /* profd-gateway runs it: its input is lines of debuginfod URLs, and its argument a build id */
     JOB_KERNEL,
     JOB_KERNEL_LOADED,
     JOB_QUERY,
@@ -32,7 +32,7 @@ typedef enum JobLane {
     LANE_TABLES,
     LANE_SYMBOLS,
     LANE_LINES,
-    LANE_SUPPLEMENTS,
+    LANE_SYMBOL_FILES,
     LANE_QUERIES,
     LANE_IMPORTS,
     LANE_COUNT,

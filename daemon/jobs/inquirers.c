@@ -38,7 +38,7 @@ typedef struct Inquirer {
     TAILQ_ENTRY(Inquirer) link;
     Inquirers *inquirers;
     InquirerState state;
-    Activity activity;
+    ChildActivity activity;
     int file_fd, socket_fd;
     sd_event_source *child, *replies;
     Inquiry asked;     /* the start of its last inquiry */
@@ -246,7 +246,7 @@ static void inquirer_ask(Inquirer *inquirer, InquiryCall *call)
     inquirer->call = call;
     inquirer->asked = *inquiry;
     inquirer->state = INQUIRER_BUSY;
-    inquirer->activity = (Activity){.pid = inquirer->activity.pid};
+    inquirer->activity = (ChildActivity){.pid = inquirer->activity.pid};
 
     InquiryHeader header = {inquiry->size};
     IntArray fds = {.items = &call->spec.reply_fd, .count = call->spec.reply_fd >= 0};

@@ -25,8 +25,8 @@
 #define HUNG_NS (5 * NS_PER_S)
 
 /* A lane runs at most twice as many workers as it has slots, so that lending cannot use up the machine's memory. */
-static const size_t lane_slots[LANE_COUNT] = {[LANE_TABLES] = 3,      [LANE_SYMBOLS] = 2, [LANE_LINES] = 1,
-                                              [LANE_SUPPLEMENTS] = 2, [LANE_QUERIES] = 4, [LANE_IMPORTS] = 2};
+static const size_t lane_slots[LANE_COUNT] = {[LANE_TABLES] = 3,       [LANE_SYMBOLS] = 2, [LANE_LINES] = 1,
+                                              [LANE_SYMBOL_FILES] = 2, [LANE_QUERIES] = 4, [LANE_IMPORTS] = 2};
 
 /*
  * QUEUED -> OPENING -> RUNNING -> OVER. A job whose output finds no room on the disk is queued again.
@@ -58,7 +58,7 @@ struct Job {
     Tenant tenant;   /* a copy, for when the job is over */
     bool would_hang; /* it is queued, and another job has hung on the same device meanwhile */
     OutputOpening *opening;
-    Activity activity;
+    ChildActivity activity;
     uint64_t cpu_ns, over_since_ns;
     int output_fd, message_fd, question_fd;
     sd_event_source *child, *deadline, *asking;
@@ -101,7 +101,7 @@ static void forget_question(Job *job)
 static void job_reset(Job *job)
 {
     forget_question(job);
-    job->activity = (Activity){0};
+    job->activity = (ChildActivity){0};
     job->child = sd_event_source_disable_unref(job->child);
     job->deadline = sd_event_source_disable_unref(job->deadline);
     job->asking = sd_event_source_disable_unref(job->asking);

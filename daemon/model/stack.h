@@ -14,7 +14,7 @@ typedef struct FileId {
 typedef enum FileKind {
     FILE_USER = 0,
     FILE_KERNEL = 1,
-    FILE_MARKER = 2, /* no code: the path is a remark on the stack, such as [exec] */
+    FILE_MARKER = 2, /* no code: the path is a note on the stack, such as [exec] */
 } FileKind;
 
 /* Its owner frees it once it has no references. They are counted on the event loop's thread only. */
@@ -49,7 +49,7 @@ typedef struct CodeFile {
 /* For code whose place cannot be told apart, or would mean nothing later. The frame is shown by its file's path. */
 #define FRAME_NO_OFFSET UINT32_MAX
 
-/* 2,048 user frames, the kernel's, and remarks. */
+/* 2,048 user frames, the kernel's, and notes. */
 #define STACK_MAX_FRAMES (2048 + 256)
 
 typedef struct Frame {

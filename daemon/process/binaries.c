@@ -427,15 +427,15 @@ bool binaries_are_busy(const Binaries *binaries)
     return binaries->busy_count > 0;
 }
 
-typedef struct Sweep {
+typedef struct BinarySweep {
     uint64_t now_ns;
     size_t idle;
-} Sweep;
+} BinarySweep;
 
 static bool drop_if_idle(void *object, void *context)
 {
     Binary *binary = object;
-    Sweep *sweep = context;
+    BinarySweep *sweep = context;
     if (binary->file.references && awaits_kernel_retry(binary))
         binary_advance(binary);
     if (binary->file.references || is_busy(binary) || !binary->idle_since_ns) {
@@ -451,7 +451,7 @@ static bool drop_if_idle(void *object, void *context)
 
 void binaries_sweep(Binaries *binaries)
 {
-    map_filter(&binaries->by_id, drop_if_idle, &(Sweep){.now_ns = clock_monotonic_ns()});
+    map_filter(&binaries->by_id, drop_if_idle, &(BinarySweep){.now_ns = clock_monotonic_ns()});
 }
 
 const StringArray *binaries_problems(const Binaries *binaries)

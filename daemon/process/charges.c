@@ -1,7 +1,7 @@
 #include "process/charges.h"
 
 /* A charge may wait in the kernel's map for as long as a window lasts. */
-#define HARVEST_PATIENCE_NS (11 * NS_PER_MINUTE)
+#define FLUSH_PATIENCE_NS (11 * NS_PER_MINUTE)
 
 void charges_init(Charges *charges, Binaries *binaries, Sink *sink)
 {
@@ -69,5 +69,5 @@ void charges_retry(Charges *charges)
 void charges_sweep(Charges *charges, uint64_t now_ns)
 {
     charges_retry(charges);
-    tickets_sweep(&charges->tickets, now_ns - MINIMUM(now_ns, (uint64_t)HARVEST_PATIENCE_NS));
+    tickets_sweep(&charges->tickets, now_ns - MINIMUM(now_ns, (uint64_t)FLUSH_PATIENCE_NS));
 }

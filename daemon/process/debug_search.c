@@ -16,16 +16,16 @@ typedef struct DebugInquiry {
     char directories[]; /* each ends with a NUL, and an empty one ends the list */
 } DebugInquiry;
 
-typedef struct Search {
+typedef struct DebugPathSearch {
     const DebugInquiry *asked;
     IntArray found;
-} Search;
+} DebugPathSearch;
 
 /*
  * The question comes from a file that any user may have written, so it must not get the worker a secret. What lies in
  * a debug directory of the operator's choosing is meant for this.
  */
-static void try_root(Search *search, uint32_t task, const char *path, bool is_trusted)
+static void try_root(DebugPathSearch *search, uint32_t task, const char *path, bool is_trusted)
 {
     struct stat status;
     SCOPED(fd_close) int fd = search->found.count < IO_MAX_FDS ? locate_in_root(task, path, &status) : -1;
@@ -34,7 +34,7 @@ static void try_root(Search *search, uint32_t task, const char *path, bool is_tr
         (void)TAKE_FD(fd);
 }
 
-PRINTF(3, 4) static void try_path(Search *search, bool is_in_debug_directory, const char *format, ...)
+PRINTF(3, 4) static void try_path(DebugPathSearch *search, bool is_in_debug_directory, const char *format, ...)
 {
     char path[PATH_MAX];
     va_list arguments;
@@ -48,7 +48,7 @@ PRINTF(3, 4) static void try_path(Search *search, bool is_in_debug_directory, co
         try_root(search, search->asked->task, path, false);
 }
 
-static void try_all_paths(Search *search)
+static void try_all_paths(DebugPathSearch *search)
 {
     const DebugInquiry *asked = search->asked;
     const char *id = asked->question.build_id, *name = asked->question.name;
@@ -70,7 +70,7 @@ static void try_all_paths(Search *search)
 
 static int run(Inquiry *inquiry, UNUSED Buffer *answer)
 {
-    Search search = {.asked = CONTAINER_OF(inquiry, DebugInquiry, inquiry)};
+    DebugPathSearch search = {.asked = CONTAINER_OF(inquiry, DebugInquiry, inquiry)};
     try_all_paths(&search);
 
     int first_fd = -1;

@@ -13,13 +13,13 @@
 /* A stack's `others` count only against each other. For objects they are in these fractions of one. */
 #define OTHERS_PER_OBJECT 1024
 
-typedef struct Thread {
+typedef struct ProbedThread {
     uint32_t tid;
     Buffer labels;
-} Thread;
+} ProbedThread;
 
 /* A process, for as long as it runs one program. Only the count of its heaps outlasts an exec. */
-typedef struct Program {
+typedef struct ProbedProgram {
     uint32_t pid, heaps;
     ProcessId id;
     uint64_t exec_id;
@@ -29,7 +29,7 @@ typedef struct Program {
     RosProcess *ros;
     Heap *heap;
     uint32_t callback_losses, release_losses; /* as of its last callback, and its heap's start */
-} Program;
+} ProbedProgram;
 
 struct Hits {
     Labeler *labeler;
@@ -58,16 +58,16 @@ Hits *hits_new(Binaries *binaries, Labeler *labeler, Sink *sink)
     return hits;
 }
 
-static void thread_free(Thread *thread)
+static void thread_free(ProbedThread *thread)
 {
     if (thread)
         buffer_release(&thread->labels);
     free(thread);
 }
 
-static void program_clear(Program *program)
+static void program_clear(ProbedProgram *program)
 {
-    MAP_EACH(Thread, thread, &program->threads)
+    MAP_EACH(ProbedThread, thread, &program->threads)
         thread_free(thread);
     map_release(&program->threads);
     program->threads = MAP_KEYED_BY(uint32_t);
@@ -81,7 +81,7 @@ void hits_free(Hits *hits)
 {
     if (!hits)
         return;
-    MAP_EACH(Program, program, &hits->programs) {
+    MAP_EACH(ProbedProgram, program, &hits->programs) {
         program_clear(program);
         free(program);
     }
@@ -111,7 +111,7 @@ static Labels labels_with(Hits *hits, Labels labels, const char *name, const cha
     return labels_in(&hits->labels);
 }
 
-static Labels heap_labels(Hits *hits, const Program *program)
+static Labels heap_labels(Hits *hits, const ProbedProgram *program)
 {
     char instance[16] = "";
     if (program->heaps > 1)
@@ -119,7 +119,7 @@ static Labels heap_labels(Hits *hits, const Program *program)
     return labels_with(hits, labels_in(&program->labels), LABEL_INSTANCE, instance);
 }
 
-static void program_end(Hits *hits, Program *program, uint64_t time_ns)
+static void program_end(Hits *hits, ProbedProgram *program, uint64_t time_ns)
 {
     if (program->pairing)
         pairing_abandon(program->pairing, 0);
@@ -133,13 +133,13 @@ static void program_end(Hits *hits, Program *program, uint64_t time_ns)
     program_clear(program);
 }
 
-static Program *program_for(Hits *hits, const SampleRecord *record)
+static ProbedProgram *program_for(Hits *hits, const SampleRecord *record)
 {
-    Program *program = map_get(&hits->programs, &record->pid);
+    ProbedProgram *program = map_get(&hits->programs, &record->pid);
     if (!program) {
-        AUTO(free) Program *added = malloc(sizeof *added);
+        AUTO(free) ProbedProgram *added = malloc(sizeof *added);
         if (added)
-            *added = (Program){record->pid, .threads = MAP_KEYED_BY(uint32_t)};
+            *added = (ProbedProgram){record->pid, .threads = MAP_KEYED_BY(uint32_t)};
         if (!added || map_put(&hits->programs, added) < 0)
             return NULL;
         program = TAKE(added);
@@ -157,11 +157,11 @@ static Program *program_for(Hits *hits, const SampleRecord *record)
 static void introduce(Hits *hits, const SampleRecord *record)
 {
     Labels labels;
-    Program *program = program_for(hits, record);
-    AUTO(free) Thread *thread = malloc(sizeof *thread);
+    ProbedProgram *program = program_for(hits, record);
+    AUTO(free) ProbedThread *thread = malloc(sizeof *thread);
     if (!program || !thread || labeler_label(hits->labeler, record, &labels) < 0)
         return;
-    *thread = (Thread){.tid = record->tid};
+    *thread = (ProbedThread){.tid = record->tid};
     thread_free(map_remove(&program->threads, &thread->tid));
     if (map_put(&program->threads, thread) < 0)
         return;
@@ -232,7 +232,7 @@ void hits_add_stack(Hits *hits, const SampleRecord *record, const Stack *stack)
 }
 
 /* Counts a call or an allocation that has no stack. */
-static int add_remainder(Hits *hits, const Program *program, const Thread *thread, const HitRecord *hit)
+static int add_remainder(Hits *hits, const ProbedProgram *program, const ProbedThread *thread, const HitRecord *hit)
 {
     if (!hits->bare.count) {
         Binary *marker = binaries_named(hits->live.binaries, FILE_MARKER, MARKER_NOT_SAMPLED);
@@ -253,7 +253,7 @@ static int add_remainder(Hits *hits, const Program *program, const Thread *threa
     return 0;
 }
 
-static int feed_spans(Hits *hits, Program *program, const HitRecord *hit)
+static int feed_spans(Hits *hits, ProbedProgram *program, const HitRecord *hit)
 {
     PairingOptions options = {hits->sink, program->id, labels_in(&program->labels), &hits->subjects, &hits->budget};
     if (!program->pairing && !(program->pairing = pairing_new(&options)))
@@ -262,7 +262,7 @@ static int feed_spans(Hits *hits, Program *program, const HitRecord *hit)
     return 0;
 }
 
-static int feed_heap(Hits *hits, Program *program, const HitRecord *hit)
+static int feed_heap(Hits *hits, ProbedProgram *program, const HitRecord *hit)
 {
     if (!program->heap) {
         program->heaps++;
@@ -284,7 +284,7 @@ static int feed_heap(Hits *hits, Program *program, const HitRecord *hit)
     return 0;
 }
 
-static int feed_ros(Hits *hits, Program *program, const HitRecord *hit)
+static int feed_ros(Hits *hits, ProbedProgram *program, const HitRecord *hit)
 {
     if (!program->ros && !(program->ros = ros_process_new(hits->sink, program->id, labels_in(&program->labels))))
         return -ENOMEM;
@@ -304,11 +304,11 @@ static int feed_ros(Hits *hits, Program *program, const HitRecord *hit)
     return 0;
 }
 
-static void feed_end(Hits *hits, Program *program, const HitRecord *hit)
+static void feed_end(Hits *hits, ProbedProgram *program, const HitRecord *hit)
 {
     if (hit->kind == HIT_ALL_END) {
         hits->is_over = true;
-        MAP_EACH(Program, each, &hits->programs)
+        MAP_EACH(ProbedProgram, each, &hits->programs)
             program_end(hits, each, hit->header.time_ns);
     } else if (program && hit->kind == HIT_THREAD_END) {
         thread_free(map_remove(&program->threads, &hit->tid));
@@ -323,18 +323,18 @@ static void feed_end(Hits *hits, Program *program, const HitRecord *hit)
 
 void hits_feed(Hits *hits, const HitRecord *hit)
 {
-    static int (*const feeds[FAMILY_COUNT])(Hits *, Program *, const HitRecord *) = {
+    static int (*const feeds[FAMILY_COUNT])(Hits *, ProbedProgram *, const HitRecord *) = {
         [FAMILY_SPANS] = feed_spans, [FAMILY_HEAP] = feed_heap, [FAMILY_ROS] = feed_ros};
     if (hits->is_over)
         return;
     HitFamily family = hit_family(hit->kind);
-    Program *program = map_get(&hits->programs, &hit->pid);
+    ProbedProgram *program = map_get(&hits->programs, &hit->pid);
     if (family == FAMILY_HEAP || hit->kind >= HIT_THREAD_END)
         hits->release_losses = hit->losses;
     if (hit->kind >= HIT_THREAD_END)
         return feed_end(hits, program, hit);
 
-    const Thread *thread = program ? map_get(&program->threads, &hit->tid) : NULL;
+    const ProbedThread *thread = program ? map_get(&program->threads, &hit->tid) : NULL;
     bool is_remainder = !hit->ticket && (hit->kind == HIT_CALL || (hit->kind == HIT_ALLOCATED && hit->values[1]));
     if (!thread || feeds[family](hits, program, hit) < 0 ||
         (is_remainder && add_remainder(hits, program, thread, hit) < 0))
@@ -343,7 +343,7 @@ void hits_feed(Hits *hits, const HitRecord *hit)
 
 void hits_advance(Hits *hits, uint64_t time_ns)
 {
-    MAP_EACH(Program, program, &hits->programs)
+    MAP_EACH(ProbedProgram, program, &hits->programs)
         if (program->heap)
             heap_advance(program->heap, (int64_t)time_ns);
     tickets_sweep(&hits->live.tickets, time_ns);

@@ -12,11 +12,11 @@
 /* Rises when the same file would get other names. Indexes of another revision are never used again, and age out. */
 #define REVISION "2"
 
-typedef struct Entry {
+typedef struct CachedIndex {
     time_t used;
     uint64_t bytes;
     char name[160];
-} Entry;
+} CachedIndex;
 
 struct IndexLookup {
     Task task;
@@ -77,20 +77,20 @@ void index_lookup_cancel(IndexLookup *lookup)
 
 static int newest_first(const void *left, const void *right)
 {
-    return COMPARE(((const Entry *)right)->used, ((const Entry *)left)->used);
+    return COMPARE(((const CachedIndex *)right)->used, ((const CachedIndex *)left)->used);
 }
 
 void index_cache_prune(const IndexCache *cache)
 {
     AUTO(closedir) DIR *directory = cache->directory ? opendir(cache->directory) : NULL;
-    SCOPED(array_release) ARRAY(Entry) entries = {0};
+    SCOPED(array_release) ARRAY(CachedIndex) entries = {0};
     for (const struct dirent *found; directory && (found = readdir(directory));) {
         struct stat status;
-        Entry entry;
+        CachedIndex entry;
         if (!string_ends_with(found->d_name, SUFFIX) || strlen(found->d_name) >= sizeof entry.name ||
             fstatat(dirfd(directory), found->d_name, &status, AT_SYMLINK_NOFOLLOW) < 0)
             continue;
-        entry = (Entry){.used = status.st_mtime, .bytes = (uint64_t)status.st_blocks * 512};
+        entry = (CachedIndex){.used = status.st_mtime, .bytes = (uint64_t)status.st_blocks * 512};
         memcpy(entry.name, found->d_name, strlen(found->d_name));
         if (ARRAY_PUSH(&entries, entry) < 0)
             return;

@@ -31,7 +31,7 @@ void labeler_release(Labeler *labeler)
     buffer_release(&labeler->scratch);
 }
 
-void identity_set_cgroup(Identity *identity, const char *path)
+void identity_set_cgroup(ProcessIdentity *identity, const char *path)
 {
     SampleRecord *record = &identity->record;
     size_t depth = 0;

@@ -14,13 +14,13 @@ typedef struct Labeler {
 } Labeler;
 
 /* A record with room for its cgroup, for labelling a process that has no sample. */
-typedef struct Identity {
+typedef struct ProcessIdentity {
     SampleRecord record;
     char cgroup[SAMPLE_MAX_CGROUP_BYTES];
-} Identity;
+} ProcessIdentity;
 
 /* Takes a path such as /system.slice/nginx.service. */
-void identity_set_cgroup(Identity *identity, const char *path);
+void identity_set_cgroup(ProcessIdentity *identity, const char *path);
 
 void labeler_release(Labeler *labeler);
 

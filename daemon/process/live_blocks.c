@@ -9,17 +9,17 @@ static uint32_t place_tag(uint32_t place)
 }
 
 /* Of a block with a stack, or for a ticket of 0 of all the others of a place. */
-typedef struct Share {
+typedef struct LiveShare {
     uint32_t place, ticket;
     uint64_t bytes, others;
-} Share;
+} LiveShare;
 
 typedef struct Settlement {
     uint64_t time_ns;
     ProcessId process;
     Buffer labels;
     bool may_be_freed;
-    ARRAY(Share) shares;
+    ARRAY(LiveShare) shares;
 } Settlement;
 
 static void settlement_release(Settlement *settlement)
@@ -72,13 +72,14 @@ static void count_block(void *context, uint32_t tag, uint64_t size)
     const Ticket *ticket = tag & 1 ? tickets_get(count->tickets, tag) : NULL;
     __auto_type shares = &count->settlement->shares;
     if (ticket) {
-        count->has_failed |= ARRAY_PUSH(shares, (Share){ticket->place, tag, size, ticket->others}) < 0;
+        count->has_failed |= ARRAY_PUSH(shares, (LiveShare){ticket->place, tag, size, ticket->others}) < 0;
         return;
     }
     uint32_t id;
     int r = count->has_failed ? -ENOMEM : interner_add(&count->places, &tag, sizeof tag, &id);
     if (r > 0)
-        r = ARRAY_PUSH(&count->share_of_place, (uint32_t)shares->count) ?: ARRAY_PUSH(shares, (Share){.place = tag});
+        r = ARRAY_PUSH(&count->share_of_place, (uint32_t)shares->count)
+                ?: ARRAY_PUSH(shares, (LiveShare){.place = tag});
     if (r < 0)
         count->has_failed = true;
     else
@@ -87,18 +88,18 @@ static void count_block(void *context, uint32_t tag, uint64_t size)
 
 static int by_place(const void *left, const void *right)
 {
-    const Share *a = left, *b = right;
+    const LiveShare *a = left, *b = right;
     return a->place != b->place ? COMPARE(a->place, b->place) : COMPARE(a->ticket, b->ticket);
 }
 
 /* Moves the bytes of `bare` to the stacks that follow it, by what each stands for. */
-static void share_out(Share *bare, const Share *limit)
+static void share_out(LiveShare *bare, const LiveShare *limit)
 {
     uint64_t all = 0, seen = 0, given = 0;
-    Share *end = bare + 1;
+    LiveShare *end = bare + 1;
     for (; end < limit && end->place == bare->place; end++)
         all += end->others;
-    for (Share *share = bare + 1; all && share < end; share++) {
+    for (LiveShare *share = bare + 1; all && share < end; share++) {
         seen += share->others;
         uint64_t due = (uint64_t)((unsigned __int128)bare->bytes * seen / all);
         share->bytes += due - EXCHANGE(given, due);
@@ -115,7 +116,7 @@ static bool push_marker(LiveBlocks *live, const char *name)
 }
 
 /* False if it has to wait. */
-static bool try_add(LiveBlocks *live, const Settlement *settlement, const Share *share)
+static bool try_add(LiveBlocks *live, const Settlement *settlement, const LiveShare *share)
 {
     const Ticket *ticket = tickets_get(&live->tickets, share->ticket);
     if (ticket && ticket->is_pending)

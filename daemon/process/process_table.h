@@ -6,7 +6,7 @@
 
 #include "base/map.h"
 #include "decode/address_space.h"
-#include "model/sink.h"
+#include "model/window/sink.h"
 
 /* What the walker's pool remembers of a process. */
 typedef struct WalkerMemo {

@@ -316,7 +316,7 @@ void lookup_prefetch(Lookup *lookup)
 {
     const SampleRecord *sample = lookup->sample;
     for (size_t i = 0; i < sample->walked_frames; i++)
-        prefetch(lookup, unwind_sealed_address(sample_walked_frames(sample)[i]));
+        prefetch(lookup, unwind_frame_address(sample_walked_frames(sample)[i]));
 
     const uint64_t *words = (const void *)sample_stack(sample);
     size_t per_page = SAMPLE_PAGE_SIZE / sizeof *words, count = sample->page_count * per_page;

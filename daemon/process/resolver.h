@@ -18,7 +18,7 @@ typedef struct Host {
 
 typedef struct Runtimes Runtimes;
 
-/* Files that stand for code without one, and remarks on a stack. */
+/* Files that stand for code without one, and notes on a stack. */
 typedef enum StandIn {
     STAND_IN_GENERATED,
     STAND_IN_UNMAPPED,

@@ -104,14 +104,14 @@ void tickets_fill_stack(Tickets *tickets, uint64_t number, const Stack *stack)
             stack->frames[i].file->references++;
 }
 
-typedef struct Sweep {
+typedef struct TicketSweep {
     Tickets *tickets;
     uint64_t time_ns;
-} Sweep;
+} TicketSweep;
 
 static bool drop_if_past(void *object, void *context)
 {
-    const Sweep *sweep = context;
+    const TicketSweep *sweep = context;
     if (((Ticket *)object)->until_ns >= sweep->time_ns)
         return false;
     ticket_free(sweep->tickets, object);
@@ -120,7 +120,7 @@ static bool drop_if_past(void *object, void *context)
 
 void tickets_sweep(Tickets *tickets, uint64_t time_ns)
 {
-    map_filter(&tickets->by_number, drop_if_past, &(Sweep){tickets, time_ns});
+    map_filter(&tickets->by_number, drop_if_past, &(TicketSweep){tickets, time_ns});
 }
 
 void ticket_copy_stack(const Ticket *ticket, Stack *stack)

@@ -13,12 +13,12 @@
 #define WAITING_MAX_BYTES (64 * MIB)
 #define SWEEP_INTERVAL_NS (2 * NS_PER_S)
 
-typedef struct Waiting {
-    TAILQ_ENTRY(Waiting) link;
+typedef struct WaitingSample {
+    TAILQ_ENTRY(WaitingSample) link;
     Lookup lookup;
     bool is_prefetched;
     SampleRecord sample; /* and what follows it */
-} Waiting;
+} WaitingSample;
 
 struct Tracker {
     BinaryListener listener;
@@ -29,7 +29,7 @@ struct Tracker {
     Runtimes *runtimes;
     Labeler labeler;
     RenameLimit *rename_limit; /* NULL in a recording, which keeps every name */
-    TAILQ_HEAD(, Waiting) waiting;
+    TAILQ_HEAD(, WaitingSample) waiting;
     size_t waiting_bytes;
     uint64_t swept_ns;
     TrackerStatistics statistics;
@@ -164,7 +164,7 @@ static bool try_finish(Tracker *tracker, Lookup *lookup)
     return true;
 }
 
-static void waiting_free(Tracker *tracker, Waiting *waiting)
+static void waiting_free(Tracker *tracker, WaitingSample *waiting)
 {
     TAILQ_REMOVE(&tracker->waiting, waiting, link);
     tracker->waiting_bytes -= waiting->sample.header.size;
@@ -173,7 +173,7 @@ static void waiting_free(Tracker *tracker, Waiting *waiting)
     free(waiting);
 }
 
-static void prefetch_once(Waiting *waiting)
+static void prefetch_once(WaitingSample *waiting)
 {
     const AddressSpace *space = waiting->lookup.space;
     if (waiting->is_prefetched || !space || (space->origin && space->origin->scanning_pid))
@@ -182,7 +182,7 @@ static void prefetch_once(Waiting *waiting)
     lookup_prefetch(&waiting->lookup);
 }
 
-static void retry(Tracker *tracker, Waiting *waiting)
+static void retry(Tracker *tracker, WaitingSample *waiting)
 {
     if (try_finish(tracker, &waiting->lookup))
         waiting_free(tracker, waiting);
@@ -199,7 +199,7 @@ static void retry_claims(Tracker *tracker)
 
 static void retry_all(Tracker *tracker)
 {
-    for (Waiting *waiting = TAILQ_FIRST(&tracker->waiting), *next; waiting; waiting = next) {
+    for (WaitingSample *waiting = TAILQ_FIRST(&tracker->waiting), *next; waiting; waiting = next) {
         next = TAILQ_NEXT(waiting, link);
         retry(tracker, waiting);
     }
@@ -209,14 +209,14 @@ static void retry_all(Tracker *tracker)
 
 static void give_up_oldest(Tracker *tracker)
 {
-    Waiting *oldest = TAILQ_FIRST(&tracker->waiting);
+    WaitingSample *oldest = TAILQ_FIRST(&tracker->waiting);
     oldest->lookup.must_finish = true;
     retry(tracker, oldest);
 }
 
 static uint64_t oldest_sample_ns(const Tracker *tracker)
 {
-    const Waiting *oldest = TAILQ_FIRST(&tracker->waiting);
+    const WaitingSample *oldest = TAILQ_FIRST(&tracker->waiting);
     return oldest ? oldest->sample.header.time_ns : UINT64_MAX;
 }
 
@@ -256,13 +256,13 @@ static void feed_sample(Tracker *tracker, const SampleRecord *sample)
     if (try_finish(tracker, &lookup))
         return;
 
-    Waiting *waiting = malloc(offsetof(Waiting, sample) + sample->header.size);
+    WaitingSample *waiting = malloc(offsetof(WaitingSample, sample) + sample->header.size);
     if (!waiting) {
         lookup.must_finish = true;
         try_finish(tracker, &lookup);
         return;
     }
-    memcpy((char *)waiting + offsetof(Waiting, sample), sample, sample->header.size);
+    memcpy((char *)waiting + offsetof(WaitingSample, sample), sample, sample->header.size);
     waiting->lookup = lookup;
     waiting->lookup.sample = &waiting->sample;
     waiting->is_prefetched = false;
@@ -280,7 +280,7 @@ static void feed_sample(Tracker *tracker, const SampleRecord *sample)
 static void feed_scan(Tracker *tracker, const ScanEvent *scan)
 {
     process_table_apply(&tracker->processes, &scan->header);
-    for (Waiting *waiting = TAILQ_FIRST(&tracker->waiting); waiting; waiting = TAILQ_NEXT(waiting, link)) {
+    for (WaitingSample *waiting = TAILQ_FIRST(&tracker->waiting); waiting; waiting = TAILQ_NEXT(waiting, link)) {
         Origin *origin = waiting->lookup.space ? waiting->lookup.space->origin : NULL;
         if (origin && origin->scanning_pid == scan->pid)
             origin->scanning_pid = 0;
@@ -401,7 +401,7 @@ void tracker_free(Tracker *tracker)
     if (!tracker)
         return;
     binaries_unlisten(tracker->resolver.binaries, &tracker->listener);
-    for (Waiting *waiting = TAILQ_FIRST(&tracker->waiting), *next; waiting; waiting = next) {
+    for (WaitingSample *waiting = TAILQ_FIRST(&tracker->waiting), *next; waiting; waiting = next) {
         next = TAILQ_NEXT(waiting, link);
         waiting_free(tracker, waiting);
     }

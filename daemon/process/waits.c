@@ -7,7 +7,7 @@
 /* Past this many, a record does without the stacks that are not ready. */
 #define MAX_HELD 100000
 
-/* A census claims a sleeper's stack in each window, unless the hooks rest. This outlasts the longest of either. */
+/* A task scan claims a sleeper's stack in each window, unless the hooks rest. This outlasts the longest of either. */
 #define SLEEPER_KEPT_NS (12 * NS_PER_MINUTE)
 
 #define MARKER_OUTSIDE "[outside]"
@@ -227,7 +227,7 @@ static void finish_wait(Waits *waits, const WaitRecord *wait)
     if (stack && wait->flags & WAIT_GOES_ON)
         stack->until_ns = wait->header.time_ns + SLEEPER_KEPT_NS;
     else if (stack && stack->purpose == SAMPLE_OF_SLEEPER)
-        stack->until_ns = wait->header.time_ns; /* a census's record may still be on its way */
+        stack->until_ns = wait->header.time_ns; /* a task scan's record may still be on its way */
     else
         tickets_drop(&waits->tickets, wait->stack);
     if (wait->flags & WAIT_WOKEN)

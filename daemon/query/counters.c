@@ -1,33 +1,33 @@
 #include "query/counters.h"
 
-#include "query/coverage.h"
-#include "store/counter_chunk.h"
+#include "query/select/coverage.h"
+#include "store/format/counter_chunk.h"
 
 #define NOT_SELECTED UINT32_MAX
 
-typedef struct Gathering {
+typedef struct CounterScan {
     bool keeps_points;
     bool joins_recordings; /* a counter is the same one in all of them */
     bool takes_rollups;    /* for points too */
     CounterSet *set;
     Coverage coverage;
     Quality *quality;
-} Gathering;
+} CounterScan;
 
 /* One segment's part, which counts only if all of it can be read. */
-typedef struct Part {
+typedef struct SegmentCounters {
     IdArray counter_of; /* for each series: its counter + 1, NOT_SELECTED, or 0 until it is met */
     StoredSeries series;
     ARRAY(PointSum) sums;
     CounterPoints points;
-} Part;
+} SegmentCounters;
 
-static void gathering_release(Gathering *gathering)
+static void gathering_release(CounterScan *gathering)
 {
     coverage_release(&gathering->coverage);
 }
 
-static void part_release(Part *part)
+static void part_release(SegmentCounters *part)
 {
     array_release(&part->counter_of);
     buffer_release(&part->series.labels);
@@ -35,7 +35,7 @@ static void part_release(Part *part)
     array_release(&part->points);
 }
 
-static int meet_series(Gathering *gathering, Part *part, Database *database, uint32_t id, Error *error)
+static int meet_series(CounterScan *gathering, SegmentCounters *part, Database *database, uint32_t id, Error *error)
 {
     const Selector *selector = &gathering->coverage.selection->selector;
     StoredSeries *series = &part->series;
@@ -64,7 +64,7 @@ static int meet_series(Gathering *gathering, Part *part, Database *database, uin
     return 0;
 }
 
-static int add_point(Gathering *gathering, Part *part, const PointReader *reader, Error *error)
+static int add_point(CounterScan *gathering, SegmentCounters *part, const PointReader *reader, Error *error)
 {
     if (reader->series >= part->counter_of.count) {
         database_damaged(reader->database);
@@ -90,9 +90,9 @@ static int add_point(Gathering *gathering, Part *part, const PointReader *reader
 
 static int gather_segment(void *context, const SelectedSegment *segment, Error *error)
 {
-    Gathering *gathering = context;
+    CounterScan *gathering = context;
     Database *database = segment->database;
-    SCOPED(part_release) Part part = {0};
+    SCOPED(part_release) SegmentCounters part = {0};
     int r = ARRAY_EXTEND(&part.counter_of, reader_series_count(database)) < 0 ? error_memory(error) : 0;
     ARRAY_EACH(window, &segment->windows)
         for (PointReader reader = point_reader(database, window->id, window->range.start_ns);
@@ -110,7 +110,7 @@ static int gather_segment(void *context, const SelectedSegment *segment, Error *
     return ARRAY_APPEND(&gathering->set->points, &part.points) < 0 ? error_memory(error) : 0;
 }
 
-static int gather(Gathering *gathering, Selection *selection, SealedStore *store, int64_t now_ns, Report *report,
+static int gather(CounterScan *gathering, Selection *selection, PreopenedStore *store, int64_t now_ns, Report *report,
                   Error *error)
 {
     selection->avoids_rollups = gathering->keeps_points && !gathering->takes_rollups;
@@ -124,7 +124,7 @@ static int gather(Gathering *gathering, Selection *selection, SealedStore *store
     return 0;
 }
 
-int counters_read_beside(const SelectionRequest *request, const char *name, SealedStore *store, bool keeps_points,
+int counters_read_beside(const SelectionRequest *request, const char *name, PreopenedStore *store, bool keeps_points,
                          CounterSet *set, Error *error)
 {
     SCOPED(selection_release) Selection selection = {0};
@@ -136,27 +136,28 @@ int counters_read_beside(const SelectionRequest *request, const char *name, Seal
     selector_drop_thread_labels(&selection.selector);
     if (name && strings_push(&selection.selector.types, name) < 0)
         return error_memory(error);
-    SCOPED(gathering_release) Gathering gathering = {keeps_points, .joins_recordings = true, .set = set};
+    SCOPED(gathering_release) CounterScan gathering = {keeps_points, .joins_recordings = true, .set = set};
     return gather(&gathering, &selection, store, request->now_ns, &unused, error);
 }
 
-int counters_read(const SelectionRequest *request, SealedStore *store, bool takes_rollups, CounterSet *set,
+int counters_read(const SelectionRequest *request, PreopenedStore *store, bool takes_rollups, CounterSet *set,
                   Quality *quality, Error *error)
 {
     SCOPED(selection_release) Selection selection = {0};
     SCOPED(report_release) Report report = {0};
-    SCOPED(gathering_release) Gathering gathering = {.keeps_points = true, .takes_rollups = takes_rollups, .set = set};
+    SCOPED(gathering_release)
+    CounterScan gathering = {.keeps_points = true, .takes_rollups = takes_rollups, .set = set};
     int r = selection_make(request, store, false, &selection, error)
                 ?: gather(&gathering, &selection, store, request->now_ns, &report, error);
     *quality = EXCHANGE(report.quality, (Quality){0});
     return r;
 }
 
-int counters_read_sums(const SelectionRequest *request, SourceId source, SealedStore *store, CounterSet *set,
+int counters_read_sums(const SelectionRequest *request, SourceId source, PreopenedStore *store, CounterSet *set,
                        Report *report, Error *error)
 {
     SCOPED(selection_release) Selection selection = {0};
-    SCOPED(gathering_release) Gathering gathering = {.set = set, .coverage.needed = SOURCE_BIT(source)};
+    SCOPED(gathering_release) CounterScan gathering = {.set = set, .coverage.needed = SOURCE_BIT(source)};
     int r = selection_make(request, store, false, &selection, error);
     if (r == 0 && selection.selector.types.count)
         return error_set(error, -EINVAL,
@@ -234,11 +235,12 @@ static void list_points(CounterSet *set, Table *table)
     }
 }
 
-int counters_run(const SelectionRequest *request, bool lists_points, SealedStore *store, Report *report, Error *error)
+int counters_run(const SelectionRequest *request, bool lists_points, PreopenedStore *store, Report *report,
+                 Error *error)
 {
     SCOPED(selection_release) Selection selection = {0};
     SCOPED(counter_set_release) CounterSet set = {0};
-    SCOPED(gathering_release) Gathering gathering = {lists_points, .set = &set};
+    SCOPED(gathering_release) CounterScan gathering = {lists_points, .set = &set};
     int r = selection_make(request, store, false, &selection, error);
     if (r < 0 || (r = gather(&gathering, &selection, store, request->now_ns, report, error)) < 0)
         return r;

@@ -2,7 +2,7 @@
 
 #include "base/saturate.h"
 
-typedef enum Subject {
+typedef enum ListSubject {
     SUBJECT_TYPES,
     SUBJECT_LABELS,
     SUBJECT_VALUES,
@@ -10,7 +10,7 @@ typedef enum Subject {
     SUBJECT_SERIES,
     SUBJECT_RANGE,
     SUBJECT_COUNT,
-} Subject;
+} ListSubject;
 
 static const struct {
     const char *name;
@@ -36,22 +36,22 @@ static const struct {
     [SUBJECT_RANGE] = {"range", 2, {{"start", .kind = COLUMN_TIME}, {"end", .kind = COLUMN_TIME}}},
 };
 
-typedef struct Listing {
-    Subject subject;
+typedef struct StoreListing {
+    ListSubject subject;
     const ListRequest *request;
     const Selector *selector;
     bool has_range;
     Table *table;
     Interner rows; /* by their first column, or a series by all */
-} Listing;
+} StoreListing;
 
-static void listing_release(Listing *listing)
+static void listing_release(StoreListing *listing)
 {
     interner_release(&listing->rows);
 }
 
 /* Adds a row, or for a known one only its samples. */
-static int add_row(Listing *listing, const char *name, const char *unit, uint64_t samples)
+static int add_row(StoreListing *listing, const char *name, const char *unit, uint64_t samples)
 {
     Table *table = listing->table;
     uint32_t id;
@@ -69,7 +69,7 @@ static int add_row(Listing *listing, const char *name, const char *unit, uint64_
     return 0;
 }
 
-static int add_label_set(Listing *listing, const StoredSeries *series)
+static int add_label_set(StoreListing *listing, const StoredSeries *series)
 {
     const ListRequest *request = listing->request;
     SCOPED(buffer_release) Buffer key = {0};
@@ -92,7 +92,7 @@ static int add_label_set(Listing *listing, const StoredSeries *series)
     return listing->table->failed ? -ENOMEM : r;
 }
 
-static int add_series(Listing *listing, const StoredSeries *series, uint64_t samples, Error *error)
+static int add_series(StoreListing *listing, const StoredSeries *series, uint64_t samples, Error *error)
 {
     Labels labels = labels_in(&series->labels);
     if (!selector_allows_type(listing->selector, series->type) || string_ends_with(series->type, TYPE_EDGES_SUFFIX))
@@ -165,7 +165,7 @@ static uint64_t samples_in(Database *database, const StoredWindow *window, Store
 
 static int list_recordings(void *context, const SelectedSegment *segment, Error *error)
 {
-    Listing *listing = context;
+    StoreListing *listing = context;
     ARRAY_EACH(recording, &segment->recordings) {
         int64_t start_ns = 0, duration_ns = 0;
         uint64_t samples = 0;
@@ -193,7 +193,7 @@ static int list_recordings(void *context, const SelectedSegment *segment, Error 
 
 static int list_range(void *context, const SelectedSegment *segment, Error *error)
 {
-    Table *table = ((Listing *)context)->table;
+    Table *table = ((StoreListing *)context)->table;
     for (size_t i = 0; i < segment->windows.count && !segment->database->failure; i++) {
         TimeRange range = segment->windows.items[i].range;
         if (table->cells.count)
@@ -217,9 +217,9 @@ static int by_time_and_name(const void *left, const void *right, void *context)
                ?: strverscmp(interner_key(&table->texts, a->text), interner_key(&table->texts, b->text));
 }
 
-int list_run(const ListRequest *request, SealedStore *store, Table *table, Quality *quality, Error *error)
+int list_run(const ListRequest *request, PreopenedStore *store, Table *table, Quality *quality, Error *error)
 {
-    Subject subject = 0;
+    ListSubject subject = 0;
     while (subject < SUBJECT_COUNT && !string_equal(subjects[subject].name, request->what))
         subject++;
     if (subject == SUBJECT_COUNT)
@@ -235,15 +235,15 @@ int list_run(const ListRequest *request, SealedStore *store, Table *table, Quali
     int r = selection_make(&request->selection, store, true, &selection, error);
     if (r < 0)
         return r;
-    selection.reads_history = subject != SUBJECT_RECORDINGS || sealed_is_one_file(store);
+    selection.reads_history = subject != SUBJECT_RECORDINGS || preopened_is_one_file(store);
 
     table_add_columns(table, subjects[subject].columns, subjects[subject].column_count);
     SCOPED(listing_release)
-    Listing listing = {.subject = subject,
-                       .request = request,
-                       .selector = &selection.selector,
-                       .has_range = request->selection.since_ns || request->selection.until_ns,
-                       .table = table};
+    StoreListing listing = {.subject = subject,
+                            .request = request,
+                            .selector = &selection.selector,
+                            .has_range = request->selection.since_ns || request->selection.until_ns,
+                            .table = table};
     r = selection_each_segment(&selection, store,
                                subject == SUBJECT_RECORDINGS ? list_recordings
                                : subject == SUBJECT_RANGE    ? list_range

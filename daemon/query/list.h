@@ -1,8 +1,8 @@
 /* What a store holds: its types, labels, a label's values, its series, its range of time, or its recordings. */
 #pragma once
 
-#include "model/table.h"
-#include "query/selection.h"
+#include "model/answer/table.h"
+#include "query/select/selection.h"
 
 typedef struct ListRequest {
     SelectionRequest selection;
@@ -12,4 +12,4 @@ typedef struct ListRequest {
 } ListRequest;
 
 /* Fills an empty table, and adds notes to `quality`. -EINVAL if the request is at fault. */
-int list_run(const ListRequest *request, SealedStore *store, Table *table, Quality *quality, Error *error);
+int list_run(const ListRequest *request, PreopenedStore *store, Table *table, Quality *quality, Error *error);

@@ -2,30 +2,30 @@
 
 #include "base/clock.h"
 #include "query/counters.h"
-#include "query/coverage.h"
-#include "query/tracks.h"
-#include "store/copier.h"
-#include "store/event_chunk.h"
-#include "store/stack_tree.h"
+#include "query/select/coverage.h"
+#include "query/tracks/tracks.h"
+#include "store/format/event_chunk.h"
+#include "store/read/copier.h"
+#include "store/read/stack_tree.h"
 
 #define NOT_SELECTED UINT32_MAX
 
-typedef struct Gathering {
+typedef struct TimelineScan {
     Timeline *timeline;
     TimeRange range;
     Coverage coverage;
     IdArray labels_of; /* for each series of the segment: its label set + 1, NOT_SELECTED, or 0 until it is met */
     StoredSeries series;
-} Gathering;
+} TimelineScan;
 
-static void gathering_release(Gathering *gathering)
+static void gathering_release(TimelineScan *gathering)
 {
     coverage_release(&gathering->coverage);
     array_release(&gathering->labels_of);
     buffer_release(&gathering->series.labels);
 }
 
-static int meet_series(Gathering *gathering, Database *database, uint32_t id, Error *error)
+static int meet_series(TimelineScan *gathering, Database *database, uint32_t id, Error *error)
 {
     reader_series(database, id, &gathering->series);
     Labels labels = labels_in(&gathering->series.labels);
@@ -40,7 +40,7 @@ static int meet_series(Gathering *gathering, Database *database, uint32_t id, Er
     return 0;
 }
 
-static int add_event(Gathering *gathering, Database *database, ThreadEvent event, uint32_t stack_count, Error *error)
+static int add_event(TimelineScan *gathering, Database *database, ThreadEvent event, uint32_t stack_count, Error *error)
 {
     ThreadEvents *events = &gathering->timeline->events;
     if (event.series >= gathering->labels_of.count || event.stack >= stack_count)
@@ -74,7 +74,7 @@ static void copy_stacks(Timeline *timeline, size_t first, Database *database)
 
 static int gather_segment(void *context, const SelectedSegment *segment, Error *error)
 {
-    Gathering *gathering = context;
+    TimelineScan *gathering = context;
     Timeline *timeline = gathering->timeline;
     Database *database = segment->database;
     size_t first = timeline->events.count;
@@ -127,7 +127,7 @@ static int add_spans(Timeline *timeline, const SelectedTrack *track, TimeRange r
 }
 
 /* It gives the timeline their losses too. */
-static int gather_spans(const SelectionRequest *request, SealedStore *store, Timeline *timeline, Error *error)
+static int gather_spans(const SelectionRequest *request, PreopenedStore *store, Timeline *timeline, Error *error)
 {
     SCOPED(tracks_release) Tracks tracks = {0};
     SCOPED(report_release) Report report = {0};
@@ -142,7 +142,7 @@ static int gather_spans(const SelectionRequest *request, SealedStore *store, Tim
     return r ?: tracks_check(&tracks, error);
 }
 
-static const char *hint_for(const Gathering *gathering)
+static const char *hint_for(const TimelineScan *gathering)
 {
     const Coverage *coverage = &gathering->coverage;
     if (!coverage->seen)
@@ -160,7 +160,7 @@ static const char *hint_for(const Gathering *gathering)
                : "no thread matches the selector in this range";
 }
 
-int timeline_run(const SelectionRequest *request, SealedStore *store, Timeline *timeline, Error *error)
+int timeline_run(const SelectionRequest *request, PreopenedStore *store, Timeline *timeline, Error *error)
 {
     SCOPED(selection_release) Selection selection = {0};
     int r = selection_make(request, store, false, &selection, error);
@@ -179,9 +179,9 @@ int timeline_run(const SelectionRequest *request, SealedStore *store, Timeline *
 
     /* An event is kept in the window in which it ends. */
     SCOPED(gathering_release)
-    Gathering gathering = {timeline, selection.range, .coverage = {&selection, SOURCE_BIT(SOURCE_EVENTS)}};
+    TimelineScan gathering = {timeline, selection.range, .coverage = {&selection, SOURCE_BIT(SOURCE_EVENTS)}};
     selection.range.end_ns = INT64_MAX;
-    selection.reads_history = sealed_is_one_file(store);
+    selection.reads_history = preopened_is_one_file(store);
     Profile *profile = timeline->profile;
     if ((r = selection_each_segment(&selection, store, gather_segment, &gathering, &profile->quality, error)) < 0 ||
         (r = counters_read_beside(request, NULL, store, true, &timeline->counters, error)) < 0)

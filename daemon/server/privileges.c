@@ -4,14 +4,14 @@
 #include <stdio.h>
 #include <sys/syscall.h>
 
-typedef struct Need {
+typedef struct CapabilityNeed {
     int capability, alternative;
     const char *name;
     const char *without; /* NULL: nothing can be collected */
     bool is_for_root;    /* only root's workers change their user */
-} Need;
+} CapabilityNeed;
 
-static const Need needs[] = {
+static const CapabilityNeed needs[] = {
     {CAP_BPF, CAP_SYS_ADMIN, "CAP_BPF", NULL, false},
     {CAP_PERFMON, CAP_SYS_ADMIN, "CAP_PERFMON", NULL, false},
     {CAP_SETUID, CAP_SETUID, "CAP_SETUID", NULL, true},
@@ -37,7 +37,7 @@ int privileges_check(SourceSet sources, StringArray *problems, Error *error)
     struct __user_cap_data_struct sets[2] = {0};
     syscall(SYS_capget, &header, sets);
 
-    for (const Need *need = needs; need < needs + COUNT_OF(needs); need++) {
+    for (const CapabilityNeed *need = needs; need < needs + COUNT_OF(needs); need++) {
         if (has(sets, need->capability) || has(sets, need->alternative) || (need->is_for_root && geteuid() != 0))
             continue;
         if (!need->without)

@@ -9,7 +9,7 @@
 #include "base/log.h"
 #include "process/user_names.h"
 #include "server/privileges.h"
-#include "server/requests.h"
+#include "server/requests/requests.h"
 #include "source/capture.h"
 #include "store/layout.h"
 
@@ -130,8 +130,8 @@ static int start_services(Server *server, Error *error)
                                         services->readers,
                                         {server->cache_directory, retention_cache_bytes(config->retention)},
                                         &config->debug_directories});
-    server->seeker = seeker_new(services, config);
-    return services->binaries && server->seeker ? 0 : error_memory(error);
+    server->debug_file_finder = debug_file_finder_new(services, config);
+    return services->binaries && server->debug_file_finder ? 0 : error_memory(error);
 }
 
 Session *server_new_history(Server *server, const Config *config)
@@ -353,11 +353,11 @@ static void server_release(Server *server)
     user_watch_free(TAKE(server->user_watch));
     session_free(TAKE(server->retiring));
     session_free(TAKE(server->history));
-    seeker_stop(server->seeker);
+    debug_file_finder_stop(server->debug_file_finder);
     pool_free(server->services.writer, WRITER_PATIENCE_NS);
     push_ledger_free(TAKE(server->ledger));
     pool_free(server->services.readers, READER_PATIENCE_NS);
-    seeker_free(server->seeker);
+    debug_file_finder_free(server->debug_file_finder);
     binaries_free(server->services.binaries);
     jobs_free(server->services.jobs);
     sd_event_unref(server->services.loop);

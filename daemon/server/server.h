@@ -1,13 +1,13 @@
 /* The running daemon: its parts, its clients, and its orderly end. */
 #pragma once
 
-#include "server/config.h"
-#include "server/connection.h"
-#include "server/listener.h"
+#include "server/config/config.h"
+#include "server/gateway/supervisor.h"
 #include "server/reload.h"
-#include "server/seeker.h"
-#include "server/session.h"
-#include "server/supervisor.h"
+#include "server/session/session.h"
+#include "server/socket/connection.h"
+#include "server/socket/listener.h"
+#include "server/symbols/debug_file_finder.h"
 #include "server/user_watch.h"
 
 /* What the connections of a gateway have for a user. */
@@ -25,7 +25,7 @@ typedef struct Server {
     Reloads reloads;
     ARRAY(Recorder *) recorders;
     uint64_t past_bpf_ns, past_idle_ticks; /* of sessions that have ended */
-    Seeker *seeker;
+    DebugFileFinder *debug_file_finder;
     UserWatch *user_watch;                /* NULL until something is collected */
     Listener *listener, *passed_listener; /* either may be NULL */
     ConnectionHandler handler;

@@ -17,7 +17,7 @@ Budget budget_begin(double cpus, uint32_t frequency_hz, uint64_t now_ns)
 {
     return (Budget){.cpus = cpus,
                     .most_thinning = frequency_hz,
-                    .restraint.thinning = 1,
+                    .throttle.thinning = 1,
                     .sampling.credit_ns = cpus * SAVING_NS,
                     .hooks.credit_ns = cpus * SAVING_NS,
                     .checked_ns = now_ns};
@@ -38,24 +38,24 @@ static double settle(Account *account, double cpus, double gain_ns)
 
 void budget_update(Budget *budget, uint64_t now_ns, uint64_t sampling_ns, uint64_t hooks_ns)
 {
-    Restraint *restraint = &budget->restraint;
+    Throttle *throttle = &budget->throttle;
     double allowed_ns = budget->cpus * (double)(now_ns - EXCHANGE(budget->checked_ns, now_ns)),
            half_ns = allowed_ns / 2;
     double sampled_ns = (double)(sampling_ns - EXCHANGE(budget->sampling.spent_ns, sampling_ns));
     double hooked_ns = (double)(hooks_ns - EXCHANGE(budget->hooks.spent_ns, hooks_ns));
 
-    /* Attaching the hooks patches the kernel's code, so a rest lasts until there is enough saved for a good run. */
-    double sampling_allowed_ns = allowed_ns - (restraint->rests_hooks ? half_ns : MINIMUM(hooked_ns, half_ns));
+    /* Attaching the hooks patches the kernel's code, so a pause lasts until there is enough saved for a good run. */
+    double sampling_allowed_ns = allowed_ns - (throttle->pauses_hooks ? half_ns : MINIMUM(hooked_ns, half_ns));
     double hooks_credit_ns =
         settle(&budget->hooks, budget->cpus, allowed_ns - MINIMUM(sampled_ns, half_ns) - hooked_ns);
-    restraint->rests_hooks = hooks_credit_ns < (restraint->rests_hooks ? budget->cpus * SAVING_NS / 4 : 0);
+    throttle->pauses_hooks = hooks_credit_ns < (throttle->pauses_hooks ? budget->cpus * SAVING_NS / 4 : 0);
 
     /* Aims a little below the budget, which leaves something for paying back. */
     double credit_ns = settle(&budget->sampling, budget->cpus, sampling_allowed_ns - sampled_ns);
     double load = sampled_ns / sampling_allowed_ns;
-    uint32_t fitting = (uint32_t)(restraint->thinning * MINIMUM(MAXIMUM(load / 0.9, 0.5), STEEPEST_RISE));
+    uint32_t fitting = (uint32_t)(throttle->thinning * MINIMUM(MAXIMUM(load / 0.9, 0.5), STEEPEST_RISE));
     if (credit_ns < 0 && load > 0.9)
-        restraint->thinning = MINIMUM(fitting + 1, budget->most_thinning);
+        throttle->thinning = MINIMUM(fitting + 1, budget->most_thinning);
     else if (credit_ns > 0 && load < 0.8)
-        restraint->thinning = MAXIMUM(fitting, 1);
+        throttle->thinning = MAXIMUM(fitting, 1);
 }

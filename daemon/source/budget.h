@@ -1,5 +1,5 @@
 /*
- * Keeps collection within its share of the CPUs. Sampling is thinned, and the scheduler's hooks rest. Each of the two
+ * Keeps collection within its share of the CPUs. Sampling is thinned, and the scheduler's hooks pause. Each of the two
  * may use half of the share, and whatever the other leaves.
  */
 #pragma once
@@ -14,7 +14,7 @@ typedef struct Account {
 typedef struct Budget {
     double cpus; /* the share, in CPUs; 0 for no limit */
     uint32_t most_thinning;
-    Restraint restraint;
+    Throttle throttle;
     Account sampling, hooks;
     uint64_t checked_ns;
 } Budget;

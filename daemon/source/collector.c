@@ -5,7 +5,7 @@
 #include "base/log.h"
 #include "source/capture.h"
 #include "source/inspector.h"
-#include "source/sideband.h"
+#include "source/kernel/sideband.h"
 
 #define TICK_NS (500 * NS_PER_MS)
 #define HURRIED_TICK_NS (100 * NS_PER_MS) /* so that little of a recorded JVM's end goes unread */
@@ -21,7 +21,7 @@
 #define RING_SCHED_BYTES (4 * MIB)
 #define RING_SCHED_RECORDING_BYTES_PER_CPU (16 * MIB)
 
-static const SourceKind *const source_kinds[] = {&source_cpu,    &source_sched,  &source_power,  &source_load,
+static const SourceKind *const source_kinds[] = {&source_cpu,    &source_sched,  &source_power,  &source_idle,
                                                  &source_counts, &source_events, &source_uncore, &source_ibs,
                                                  &source_gpu,    &source_uprobes};
 
@@ -51,15 +51,15 @@ struct Collector {
     ARRAY(Source *) sources;
     SourceSet running;
     StringArray absences; /* why the others are not */
-    Restraint restraint;
+    Throttle throttle;
     Sideband *sideband; /* NULL, like the probes and the inspector, if no source takes stacks */
     uint64_t sideband_drained_ns;
     Inspector *inspector;
     Capture *capture;
     sd_event_source *timer;
-    uint64_t ticked_ns, harvested_ns;
+    uint64_t ticked_ns, flushed_ns;
     bool has_stopped;
-    Error problem, probes_problem;
+    Error problem, loader_problem;
     uint64_t spent_ns; /* on the event loop */
 };
 
@@ -113,8 +113,8 @@ static uint64_t drain(Collector *collector)
 {
     drain_sideband(collector);
     uint64_t now_ns = collector->sideband_drained_ns;
-    if (collector->setup.probes)
-        probes_drain(collector->setup.probes);
+    if (collector->setup.loader)
+        bpf_loader_drain(collector->setup.loader);
     feed_sideband(collector, now_ns - MARGIN_NS);
     return now_ns;
 }
@@ -172,10 +172,10 @@ static void tick(Collector *collector)
     ARRAY_EACH(source, &collector->sources) {
         progress.complete_ns = MINIMUM(progress.complete_ns, (*source)->complete_ns);
         progress.sources |= (*source)->window_flags;
-        progress.resting |= (*source)->is_resting ? (*source)->kind->provides & collector->running : 0;
+        progress.paused |= (*source)->is_paused ? (*source)->kind->provides & collector->running : 0;
     }
     if (collector->timer)
-        progress.complete_ns = MINIMUM(progress.complete_ns, collector->harvested_ns);
+        progress.complete_ns = MINIMUM(progress.complete_ns, collector->flushed_ns);
     collector->ticked_ns = drain(collector);
 
     /* Read together, so that a pause between the two does not look like a step of the wall clock. */
@@ -190,43 +190,43 @@ static void tick(Collector *collector)
     feed(collector, &event.header, -1);
 }
 
-static uint64_t harvest_due_ns(const Collector *collector)
+static uint64_t flush_due_ns(const Collector *collector)
 {
-    return window_queue_end_after(collector->setup.windows, collector->harvested_ns - COUNTS_SETTLE_NS) +
+    return window_queue_end_after(collector->setup.windows, collector->flushed_ns - COUNTS_SETTLE_NS) +
            COUNTS_SETTLE_NS;
 }
 
-static void tend(Collector *collector)
+static void poll_sources(Collector *collector)
 {
     ARRAY_EACH(source, &collector->sources)
-        if ((*source)->kind->tend)
-            (*source)->kind->tend(*source, collector->restraint);
+        if ((*source)->kind->poll)
+            (*source)->kind->poll(*source, collector->throttle);
 }
 
-static void harvest(Collector *collector)
+static void flush_sources(Collector *collector)
 {
-    collector->harvested_ns = clock_monotonic_ns();
+    collector->flushed_ns = clock_monotonic_ns();
     ARRAY_EACH(source, &collector->sources)
-        (*source)->kind->harvest(*source);
+        (*source)->kind->flush(*source);
 }
 
 void collector_poll(Collector *collector)
 {
-    tend(collector);
+    poll_sources(collector);
     tick(collector);
 }
 
-void collector_harvest(Collector *collector)
+void collector_flush(Collector *collector)
 {
-    tend(collector);
-    harvest(collector);
+    poll_sources(collector);
+    flush_sources(collector);
     tick(collector);
 }
 
 /* One tick comes just after each window's end. When quiet, that is the only one, unless the ring fills. */
 static void set_timer(Collector *collector)
 {
-    uint64_t now_ns = clock_monotonic_ns(), due_ns = harvest_due_ns(collector);
+    uint64_t now_ns = clock_monotonic_ns(), due_ns = flush_due_ns(collector);
     uint64_t latest_ns = now_ns + (collector->setup.options.is_quiet ? QUIET_TICK_NS : TICK_NS);
     if (collector->setup.options.is_recording && now_ns < tracker_hurried_ns(collector->tracker) + 4 * TICK_NS)
         latest_ns = now_ns + HURRIED_TICK_NS;
@@ -237,10 +237,10 @@ static void set_timer(Collector *collector)
 
 static void keep_time(Collector *collector)
 {
-    tend(collector);
+    poll_sources(collector);
     follow_changes(collector);
-    if (clock_monotonic_ns() >= harvest_due_ns(collector))
-        harvest(collector);
+    if (clock_monotonic_ns() >= flush_due_ns(collector))
+        flush_sources(collector);
     tick(collector);
     if (collector->timer)
         set_timer(collector);
@@ -286,11 +286,11 @@ static int open_source(Collector *collector, const SourceKind *kind, Error *erro
 {
     SourceSetup *setup = &collector->setup;
     SourceSet provided = kind->provides & setup->options.wanted;
-    ProbesOptions probes = {
+    BpfLoaderOptions loader = {
         &collector->scope, setup->options.walker, ring_bytes_for(&setup->options), on_ready, on_record, collector};
-    int r = kind->probes != PROBES_NONE && !setup->probes ? probes_open(&probes, &setup->probes, error) : 0;
-    if (r < 0 && kind->probes == PROBES_IF_POSSIBLE) {
-        collector->probes_problem = *error;
+    int r = kind->bpf_use != BPF_USE_NONE && !setup->loader ? bpf_loader_open(&loader, &setup->loader, error) : 0;
+    if (r < 0 && kind->bpf_use == BPF_USE_IF_POSSIBLE) {
+        collector->loader_problem = *error;
         r = 0;
     }
     if (r == 0 && (r = kind->open(setup, &collector->sources.items[collector->sources.count], error)) == 0) {
@@ -306,15 +306,15 @@ static int open_source(Collector *collector, const SourceKind *kind, Error *erro
 static int watch_processes(Collector *collector, Error *error)
 {
     const SourceSetup *setup = &collector->setup;
-    if (probes_listen(setup->probes, setup->loop) < 0)
+    if (bpf_loader_listen(setup->loader, setup->loop) < 0)
         return error_memory(error);
     int r = sideband_open(setup->loop, &collector->scope, on_ready, collector, &collector->sideband, error);
     if (r < 0)
         return r;
-    InspectorOptions options = {setup->readers, setup->jobs, probes_python_fd(setup->probes), on_answer, collector};
+    InspectorOptions options = {setup->readers, setup->jobs, bpf_loader_python_fd(setup->loader), on_answer, collector};
     if (!(collector->inspector = inspector_new(&options)))
         return error_memory(error);
-    tracker_set_host(collector->tracker, inspector_host(collector->inspector), probes_pool(setup->probes));
+    tracker_set_host(collector->tracker, inspector_host(collector->inspector), bpf_loader_pool(setup->loader));
     return 0;
 }
 
@@ -370,7 +370,7 @@ int collector_start(Collector *collector, Error *error)
                               collector);
     if (r < 0)
         return error_memory(error);
-    if (collector->setup.probes)
+    if (collector->setup.loader)
         r = watch_processes(collector, error);
     if (r >= 0 && collector->capture_path)
         r = capture_create(collector->capture_path, &collector->capture, error);
@@ -384,7 +384,7 @@ int collector_start(Collector *collector, Error *error)
 
     if (collector->inspector)
         inspector_send_images(collector->inspector);
-    collector->harvested_ns = clock_monotonic_ns();
+    collector->flushed_ns = clock_monotonic_ns();
     tick(collector);
     if ((r = start_sources(collector, true, error)) < 0)
         return r;
@@ -404,12 +404,12 @@ int collector_new(const CollectorOptions *options, Collector **ret, Error *error
     collector->loop = options->loop;
     collector->capture_path = options->capture_path;
     collector->tracker = options->tracker;
-    collector->restraint.thinning = 1;
+    collector->throttle.thinning = 1;
     collector->setup = (SourceSetup){.options = options->sources,
                                      .readers = options->readers,
                                      .jobs = options->jobs,
                                      .scope = &collector->scope,
-                                     .probes_problem = &collector->probes_problem,
+                                     .loader_problem = &collector->loader_problem,
                                      .windows = options->windows,
                                      .context = collector,
                                      .deliver = deliver,
@@ -444,7 +444,7 @@ void collector_free(Collector *collector)
     for (size_t i = collector->sources.count; i-- > 0;)
         collector->sources.items[i]->kind->free(collector->sources.items[i]);
     array_release(&collector->sources);
-    probes_free(collector->setup.probes);
+    bpf_loader_free(collector->setup.loader);
     sideband_free(collector->sideband);
     inspector_free(collector->inspector);
     capture_free(collector->capture);
@@ -463,7 +463,7 @@ const Source *collector_source(const Collector *collector, SourceId id)
 
 const WalkPool *collector_pool(const Collector *collector)
 {
-    return probes_pool(collector->setup.probes);
+    return bpf_loader_pool(collector->setup.loader);
 }
 
 SourceCost collector_cost(const Collector *collector)
@@ -471,16 +471,16 @@ SourceCost collector_cost(const Collector *collector)
     SourceCost cost = {.daemon_ns = collector->spent_ns};
     if (collector->inspector) {
         cost.daemon_ns += inspector_spent_ns(collector->inspector);
-        cost.kernel_bytes = sideband_memory(collector->sideband) + probes_memory(collector->setup.probes);
+        cost.kernel_bytes = sideband_memory(collector->sideband) + bpf_loader_memory(collector->setup.loader);
     }
     ARRAY_EACH(source, &collector->sources)
         (*source)->kind->add_cost(*source, &cost);
     return cost;
 }
 
-void collector_restrain(Collector *collector, Restraint restraint)
+void collector_set_throttle(Collector *collector, Throttle throttle)
 {
-    collector->restraint = restraint;
+    collector->throttle = throttle;
 }
 
 void collector_list_source_problems(const Collector *collector, StringArray *problems)
@@ -497,8 +497,8 @@ void collector_list_source_problems(const Collector *collector, StringArray *pro
 
 void collector_list_problems(const Collector *collector, StringArray *problems)
 {
-    if (collector->setup.probes)
-        probes_list_problems(collector->setup.probes, problems);
+    if (collector->setup.loader)
+        bpf_loader_list_problems(collector->setup.loader, problems);
     if (collector->problem.message[0])
         strings_push(problems, collector->problem.message);
     collector_list_source_problems(collector, problems);

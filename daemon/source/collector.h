@@ -37,9 +37,9 @@ void collector_free(Collector *collector);
 void collector_poll(Collector *collector);
 
 /* The same, and has the sources deliver what they hold back. A later tick says when they have. */
-void collector_harvest(Collector *collector);
+void collector_flush(Collector *collector);
 
-/* Stops collecting, and harvests for the last time. Questions are still answered. */
+/* Stops collecting, and flushes for the last time. Questions are still answered. */
 void collector_stop(Collector *collector);
 
 /* NULL unless it is running. */
@@ -52,7 +52,7 @@ const WalkPool *collector_pool(const Collector *collector);
 SourceCost collector_cost(const Collector *collector);
 
 /* It holds from the next tick on. */
-void collector_restrain(Collector *collector, Restraint restraint);
+void collector_set_throttle(Collector *collector, Throttle throttle);
 
 /* Each appends what is wrong now: with its sources, or with anything. */
 void collector_list_source_problems(const Collector *collector, StringArray *problems);

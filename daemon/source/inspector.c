@@ -16,25 +16,25 @@
 #define LOADED_READS_AHEAD 3 /* of that pace, since modules come several at a time */
 
 /* An inquiry on its way: first to an inquirer, and then, if it has a job, to a worker. */
-typedef struct Question {
-    TAILQ_ENTRY(Question) link;
+typedef struct InspectorQuestion {
+    TAILQ_ENTRY(InspectorQuestion) link;
     Inspector *inspector;
     Inquiry *inquiry;
     InquiryCall *call;
     Job *job;
     Buffer answer;
     int handle_fd;
-} Question;
+} InspectorQuestion;
 
 struct Inspector {
     Host host;
     InspectorOptions options;
-    TAILQ_HEAD(, Question) questions;
+    TAILQ_HEAD(, InspectorQuestion) questions;
     uint64_t spent_ns;
     uint64_t boot_hash, loaded_hash, loaded_checked_ns, loaded_due_ns;
 };
 
-static void question_free(Question *question)
+static void question_free(InspectorQuestion *question)
 {
     TAILQ_REMOVE(&question->inspector->questions, question, link);
     inquiry_cancel(question->call);
@@ -46,14 +46,14 @@ static void question_free(Question *question)
 }
 
 /* Whoever asked is told even so, since samples wait for the answer. */
-static void give_up(Question *question)
+static void give_up(InspectorQuestion *question)
 {
     buffer_release(&question->answer);
     pool_close_fd(question->inspector->options.readers, &question->handle_fd);
     inquiry_kinds[question->inquiry->kind]->give_up(question->inquiry, &question->answer);
 }
 
-static void question_finish(Question *question)
+static void question_finish(InspectorQuestion *question)
 {
     Inspector *inspector = question->inspector;
     if (!question->answer.failed) {
@@ -66,7 +66,7 @@ static void question_finish(Question *question)
 }
 
 /* An event that the job's output would spoil goes without it. */
-static void append_output(Question *question, int output_fd)
+static void append_output(InspectorQuestion *question, int output_fd)
 {
     Buffer *answer = &question->answer;
     uint32_t bare_size = (uint32_t)answer->size;
@@ -81,7 +81,7 @@ static void append_output(Question *question, int output_fd)
 
 static void on_job_done(void *context, JobResult *result)
 {
-    Question *question = context;
+    InspectorQuestion *question = context;
     question->job = NULL;
     question->inspector->spent_ns += result->cpu_ns;
     pool_close_fd(question->inspector->options.readers, &question->handle_fd);
@@ -92,7 +92,7 @@ static void on_job_done(void *context, JobResult *result)
     question_finish(question);
 }
 
-static int start_job(Question *question)
+static int start_job(InspectorQuestion *question)
 {
     const Inquiry *inquiry = question->inquiry;
     JobSpec spec = {.kind = inquiry->job,
@@ -106,7 +106,7 @@ static int start_job(Question *question)
 
 static void on_answer(void *context, InquiryResult *result)
 {
-    Question *question = context;
+    InspectorQuestion *question = context;
     question->call = NULL;
     question->inspector->spent_ns += result->cpu_ns;
     question->answer = EXCHANGE(result->answer, (Buffer){0});
@@ -126,12 +126,12 @@ static void on_answer(void *context, InquiryResult *result)
 static bool inquire(Host *host, Inquiry *inquiry)
 {
     Inspector *inspector = CONTAINER_OF(host, Inspector, host);
-    Question *question = inquiry ? malloc(sizeof *question) : NULL;
+    InspectorQuestion *question = inquiry ? malloc(sizeof *question) : NULL;
     if (!question) {
         free(inquiry);
         return false;
     }
-    *question = (Question){.inspector = inspector, .inquiry = inquiry, .handle_fd = -1};
+    *question = (InspectorQuestion){.inspector = inspector, .inquiry = inquiry, .handle_fd = -1};
     TAILQ_INSERT_TAIL(&inspector->questions, question, link);
 
     InquirySpec spec = {.inquiry = inquiry, .reply_fd = -1, .done = on_answer, .context = question};
@@ -242,7 +242,7 @@ void inspector_free(Inspector *inspector)
 {
     if (!inspector)
         return;
-    for (Question *question = TAILQ_FIRST(&inspector->questions), *next; question; question = next) {
+    for (InspectorQuestion *question = TAILQ_FIRST(&inspector->questions), *next; question; question = next) {
         next = TAILQ_NEXT(question, link);
         question_free(question);
     }

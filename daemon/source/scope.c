@@ -72,39 +72,39 @@ bool scope_follow_cgroups(Scope *scope)
     return changed;
 }
 
-void scope_list_absent(const Scope *scope, StringArray *remarks)
+void scope_list_absent(const Scope *scope, StringArray *notes)
 {
-    Error remark;
+    Error note;
     ARRAY_EACH(pid, &scope->pids)
         if (kill((pid_t)*pid, 0) < 0 && errno == ESRCH) {
-            error_format(&remark, 0,
+            error_format(&note, 0,
                          "process %" PRIu32 " has ended, and only descendants of it are still profiled; --cgroup "
                          "follows a service through restarts",
                          *pid);
-            strings_push(remarks, remark.message);
+            strings_push(notes, note.message);
         }
     for (size_t i = 0; scope->cgroup_paths && i < scope->cgroup_fds.count; i++)
         if (cgroup_is_removed(scope->cgroup_fds.items[i])) {
-            error_format(&remark, 0, "the cgroup %s is gone; it is profiled again when it is back",
+            error_format(&note, 0, "the cgroup %s is gone; it is profiled again when it is back",
                          scope->cgroup_paths->items[i]);
-            strings_push(remarks, remark.message);
+            strings_push(notes, note.message);
         }
 }
 
-typedef struct Walk {
+typedef struct ProcessTreeWalk {
     Interner processes, threads; /* the processes are also the queue */
     ScopeVisit visit;
     void *context;
     bool skips_children;
-} Walk;
+} ProcessTreeWalk;
 
-static void walk_release(Walk *walk)
+static void walk_release(ProcessTreeWalk *walk)
 {
     interner_release(&walk->processes);
     interner_release(&walk->threads);
 }
 
-static int queue_children(Walk *walk, uint32_t pid, uint32_t tid)
+static int queue_children(ProcessTreeWalk *walk, uint32_t pid, uint32_t tid)
 {
     char path[96];
     SCOPED(buffer_release) Buffer text = {0};
@@ -119,7 +119,7 @@ static int queue_children(Walk *walk, uint32_t pid, uint32_t tid)
 }
 
 /* Returns the number of new threads. */
-static int visit_threads(Walk *walk, uint32_t pid)
+static int visit_threads(ProcessTreeWalk *walk, uint32_t pid)
 {
     char path[64];
     snprintf(path, sizeof path, "/proc/%" PRIu32 "/task", pid);
@@ -140,7 +140,7 @@ static int visit_threads(Walk *walk, uint32_t pid)
 }
 
 /* Visits those of `pids` that are new to the walk, and whatever that queues. Returns whether there were any. */
-static int walk_on(Walk *walk, const IdArray *pids)
+static int walk_on(ProcessTreeWalk *walk, const IdArray *pids)
 {
     uint32_t first = (uint32_t)walk->processes.count, id;
     ARRAY_EACH(pid, pids)
@@ -158,14 +158,14 @@ static int walk_on(Walk *walk, const IdArray *pids)
 
 int scope_each_thread(const Scope *scope, ScopeVisit visit, void *context)
 {
-    SCOPED(walk_release) Walk walk = {INTERNER_OF(uint32_t), INTERNER_OF(uint32_t), visit, context, false};
+    SCOPED(walk_release) ProcessTreeWalk walk = {INTERNER_OF(uint32_t), INTERNER_OF(uint32_t), visit, context, false};
     int r = walk_on(&walk, &scope->pids);
     return MINIMUM(r, 0);
 }
 
 int scope_each_member(const Scope *scope, ScopeVisit visit, void *context)
 {
-    SCOPED(walk_release) Walk walk = {INTERNER_OF(uint32_t), INTERNER_OF(uint32_t), visit, context, true};
+    SCOPED(walk_release) ProcessTreeWalk walk = {INTERNER_OF(uint32_t), INTERNER_OF(uint32_t), visit, context, true};
     SCOPED(array_release) IdArray pids = {0};
     int r = scope->cgroup_fds.count > 0;
     for (int pass = 0; pass < MAX_PASSES && r > 0; pass++) {

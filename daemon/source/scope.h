@@ -29,8 +29,8 @@ int scope_check(const Scope *scope, Error *error);
  */
 bool scope_follow_cgroups(Scope *scope);
 
-/* Appends a remark for each process that has ended and each cgroup that is gone. */
-void scope_list_absent(const Scope *scope, StringArray *remarks);
+/* Appends a note for each process that has ended and each cgroup that is gone. */
+void scope_list_absent(const Scope *scope, StringArray *notes);
 
 /* Returns -ESRCH for a thread that has ended meanwhile. */
 typedef int (*ScopeVisit)(void *context, uint32_t pid, uint32_t tid);

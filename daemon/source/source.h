@@ -3,9 +3,9 @@
 
 #include "jobs/job.h"
 #include "jobs/pool.h"
-#include "model/window_queue.h"
-#include "source/cpu_choice.h"
-#include "source/probes.h"
+#include "model/window/window_queue.h"
+#include "source/kernel/bpf_loader.h"
+#include "source/kernel/cpu_choice.h"
 
 #define SOURCE_MAX_FREQUENCY_HZ 10000
 #define GPU_MAX_HISTORY_HZ 10
@@ -48,12 +48,12 @@ typedef struct SourceSetup {
     Jobs *jobs;
     const Scope *scope;
     const WindowQueue *windows;
-    Probes *probes;              /* for a kind that uses them */
-    const Error *probes_problem; /* why there are none */
+    BpfLoader *loader;           /* for a kind that uses them */
+    const Error *loader_problem; /* why there are none */
     void *context;
     /* Takes events, in the order given, after everything that is in the ring. */
     void (*deliver)(void *context, const Buffer *events);
-    /* A source's complete_ns or is_resting has changed, outside any call to it. */
+    /* A source's complete_ns or is_paused has changed, outside any call to it. */
     void (*on_progress)(void *context);
 } SourceSetup;
 
@@ -63,38 +63,38 @@ typedef struct SourceKind SourceKind;
 typedef struct Source {
     const SourceKind *kind;
     uint64_t complete_ns; /* see Progress */
-    bool is_resting;
+    bool is_paused;
     bool cpus_changed;      /* since the collector last took this */
     bool needs_start;       /* again, for a reason of its own */
     size_t cpu_count;       /* being watched */
     SourceSet window_flags; /* that its way of collecting gives the windows */
-    Error remark;           /* for status: how it works here */
+    Error note;             /* for status: how it works here */
     Error problem;          /* what it lacks, with the fix */
 } Source;
 
 typedef struct SourceCost {
     uint64_t sampling_ns, hooks_ns; /* CPU time in BPF programs that a clock runs, and that the kernel's events do */
     uint64_t daemon_ns;             /* on other threads than the loop's */
-    uint64_t kernel_bytes;          /* beyond probes_memory */
+    uint64_t kernel_bytes;          /* beyond bpf_loader_memory */
     uint64_t idle_ticks;            /* that woke a CPU */
 } SourceCost;
 
 /* How the CPU budget holds collection back. */
-typedef struct Restraint {
+typedef struct Throttle {
     uint32_t thinning; /* one in this many occasions is sampled, at random, and weighs that many times */
-    bool rests_hooks;
-} Restraint;
+    bool pauses_hooks;
+} Throttle;
 
-typedef enum ProbesUse {
-    PROBES_NONE,
-    PROBES_IF_POSSIBLE,
-    PROBES_NEEDED,
-} ProbesUse;
+typedef enum BpfUse {
+    BPF_USE_NONE,
+    BPF_USE_IF_POSSIBLE,
+    BPF_USE_NEEDED,
+} BpfUse;
 
 struct SourceKind {
     SourceSet provides; /* it runs if one of these is wanted, or one of those that it `serves` */
     SourceSet serves;
-    ProbesUse probes;
+    BpfUse bpf_use;
     /*
      * Loads what it needs, and collects nothing yet. It may block: it runs on a reader thread, and so must not use the
      * loop, submit a task or a job, or deliver anything.
@@ -104,10 +104,10 @@ struct SourceKind {
     int (*start)(Source *source, Error *error);
     /* Delivers what is left, at once or later; its complete_ns is then UINT64_MAX. */
     void (*stop)(Source *source);
-    /* Called before each tick, if there is one: reports losses, and follows the restraint. */
-    void (*tend)(Source *source, Restraint restraint);
+    /* Called before each tick, if there is one: reports losses, and follows the throttle. */
+    void (*poll)(Source *source, Throttle throttle);
     /* Delivers what it holds back, at once or later, so that its complete_ns reaches the present. */
-    void (*harvest)(Source *source);
+    void (*flush)(Source *source);
     /* Adds to the cost. */
     void (*add_cost)(const Source *source, SourceCost *cost);
     /* Appends what it lacks beyond its `problem`. May be NULL. */
@@ -117,5 +117,5 @@ struct SourceKind {
     void (*free)(Source *source);
 };
 
-extern const SourceKind source_cpu, source_sched, source_power, source_load, source_counts, source_events,
+extern const SourceKind source_cpu, source_sched, source_power, source_idle, source_counts, source_events,
     source_uncore, source_ibs, source_gpu, source_uprobes;

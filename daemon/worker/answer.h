@@ -3,7 +3,7 @@
 
 #include "export/table_formats.h"
 #include "job.pb-c.h"
-#include "query/selection.h"
+#include "query/select/selection.h"
 
 /* It takes NULL. */
 SelectionRequest selection_of(const Profd__Selection *selection);
@@ -27,19 +27,19 @@ size_t answer_row_limit(uint32_t asked, TableFormat format);
 
 /* These write the files of the format ros2-csv. */
 int answer_callback_files(const Profd__QueryJob *job, const SelectionRequest *selection, size_t limit,
-                          SealedStore *store, Error *error);
-int answer_heap_files(const Profd__QueryJob *job, const SelectionRequest *selection, size_t limit, SealedStore *store,
-                      Error *error);
+                          PreopenedStore *store, Error *error);
+int answer_heap_files(const Profd__QueryJob *job, const SelectionRequest *selection, size_t limit,
+                      PreopenedStore *store, Error *error);
 
-int answer_spans(const Profd__QueryJob *job, SealedStore *store, Error *error);
-int answer_query(const Profd__QueryJob *job, SealedStore *store, Error *error);
-int answer_diff(const Profd__QueryJob *job, SealedStore *store, Error *error);
-int answer_series(const Profd__QueryJob *job, SealedStore *store, Error *error);
-int answer_outbox(const Profd__QueryJob *job, SealedStore *store, Error *error);
+int answer_spans(const Profd__QueryJob *job, PreopenedStore *store, Error *error);
+int answer_query(const Profd__QueryJob *job, PreopenedStore *store, Error *error);
+int answer_diff(const Profd__QueryJob *job, PreopenedStore *store, Error *error);
+int answer_series(const Profd__QueryJob *job, PreopenedStore *store, Error *error);
+int answer_outbox(const Profd__QueryJob *job, PreopenedStore *store, Error *error);
 
 /* These two write no Done: the first only a Checkup, and the second nothing, but fails on a file that it cannot read.
  */
-int answer_checkup(SealedStore *store, Error *error);
-int answer_formats(SealedStore *store, Error *error);
+int answer_checkup(PreopenedStore *store, Error *error);
+int answer_formats(PreopenedStore *store, Error *error);
 
 #define PLAIN_DONE (&(Profd__Done)PROFD__DONE__INIT)

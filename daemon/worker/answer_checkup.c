@@ -4,9 +4,9 @@
 #include "base/clock.h"
 #include "base/proto.h"
 #include "jobs/contract.h"
-#include "model/findings.h"
-#include "store/copies.h"
-#include "store/verify.h"
+#include "model/answer/findings.h"
+#include "store/read/copies.h"
+#include "store/read/verify.h"
 #include "worker/answer.h"
 
 /* Fewer samples than this share are not worth a debug file. */
@@ -50,7 +50,7 @@ static int count_unnamed(Checkup *checkup, const char *path, const char *build_i
     return ARRAY_PUSH(&checkup->unnamed, added);
 }
 
-static int survey_names(Checkup *checkup, Profile *profile)
+static int count_names(Checkup *checkup, Profile *profile)
 {
     SCOPED(array_release) ARRAY(uint64_t) by_file = {0};
     if (profile_measure(profile) < 0 || ARRAY_EXTEND(&by_file, profile->files.count) < 0)
@@ -96,32 +96,32 @@ static void check_for_copy(Checkup *checkup, Database *database, const char *pat
     reader_has_memory(database, segment_parts_keep(&checkup->parts, &parts, &(StoredWindows){0}));
 }
 
-static int check_segment(Checkup *checkup, SealedStore *store, size_t index, Error *error)
+static int check_segment(Checkup *checkup, PreopenedStore *store, size_t index, Error *error)
 {
     AUTO(database_free) Database *database = NULL;
-    int r = sealed_connect(store, index, &database, error);
+    int r = preopened_connect(store, index, &database, error);
     if (!database)
         return r;
     AUTO(profile_free) Profile *profile = profile_new();
     if (!profile)
         return error_memory(error);
     verify_segment(database, profile);
-    if (sealed_count(store) > 1)
-        check_for_copy(checkup, database, sealed_path(store, index));
+    if (preopened_count(store) > 1)
+        check_for_copy(checkup, database, preopened_path(store, index));
     if ((r = database_check(database, error)) < 0)
         return r;
-    if (sealed_lacks_log(store, index))
+    if (preopened_lacks_log(store, index))
         findings_add(&checkup->findings, CHECK_STORE, VERDICT_WARNING,
                      "%s was copied while open, and may lack its latest data; copy its -wal file too", database->path);
-    return survey_names(checkup, profile) < 0 ? error_memory(error) : 0;
+    return count_names(checkup, profile) < 0 ? error_memory(error) : 0;
 }
 
 /* It stops in time to tell what it has found. The history's newest segments come before its oldest. */
-static void check_segments(Checkup *checkup, SealedStore *store)
+static void check_segments(Checkup *checkup, PreopenedStore *store)
 {
     Findings *findings = &checkup->findings;
     uint64_t until_ns = clock_monotonic_ns() + (uint64_t)job_limits[JOB_QUERY].deadline_ns * 3 / 4;
-    size_t left = sealed_count(store);
+    size_t left = preopened_count(store);
     while (left && checkup->bad < MAX_BAD_SEGMENTS && clock_monotonic_ns() < until_ns) {
         Error error;
         int r = check_segment(checkup, store, --left, &error);
@@ -129,18 +129,18 @@ static void check_segments(Checkup *checkup, SealedStore *store)
         if (r == -ENOMEM)
             findings_add(findings, CHECK_STORE, VERDICT_UNKNOWN,
                          "%s is too large to be verified; try PRAGMA integrity_check in sqlite3",
-                         sealed_path(store, left));
+                         preopened_path(store, left));
         else if (r < 0)
-            findings_add(findings, CHECK_STORE, sealed_is_one_file(store) ? VERDICT_FAILURE : VERDICT_WARNING, "%s",
+            findings_add(findings, CHECK_STORE, preopened_is_one_file(store) ? VERDICT_FAILURE : VERDICT_WARNING, "%s",
                          error.message);
     }
     if (checkup->sound)
         findings_add(findings, CHECK_STORE, VERDICT_OK, "%zu of %zu segment%s verified", checkup->sound,
-                     sealed_count(store), sealed_count(store) == 1 ? "" : "s");
+                     preopened_count(store), preopened_count(store) == 1 ? "" : "s");
     if (left)
         findings_add(findings, CHECK_STORE, VERDICT_UNKNOWN,
                      "%s and the %zu segments before it were not reached; check each with profctl --db FILE doctor",
-                     sealed_path(store, left - 1), left - 1);
+                     preopened_path(store, left - 1), left - 1);
 }
 
 static int by_falling_samples(const void *left, const void *right)
@@ -166,7 +166,7 @@ static void judge_names(Checkup *checkup)
     }
 }
 
-int answer_checkup(SealedStore *store, Error *error)
+int answer_checkup(PreopenedStore *store, Error *error)
 {
     SCOPED(checkup_release) Checkup checkup = {0};
     check_segments(&checkup, store);
@@ -188,12 +188,12 @@ int answer_checkup(SealedStore *store, Error *error)
     return 0;
 }
 
-int answer_formats(SealedStore *store, Error *error)
+int answer_formats(PreopenedStore *store, Error *error)
 {
     int r = 0;
-    for (size_t i = 0; i < sealed_count(store) && r == 0; i++) {
+    for (size_t i = 0; i < preopened_count(store) && r == 0; i++) {
         AUTO(database_free) Database *database = NULL;
-        r = sealed_connect(store, i, &database, error);
+        r = preopened_connect(store, i, &database, error);
     }
     return r;
 }

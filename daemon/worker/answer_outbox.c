@@ -7,7 +7,7 @@
 #include "export/excerpt.h"
 #include "gateway.pb-c.h"
 #include "jobs/contract.h"
-#include "query/outbox.h"
+#include "query/push/outbox.h"
 #include "worker/answer.h"
 
 /* Pyroscope's limit for one profile. */
@@ -149,7 +149,7 @@ static int pack(Packer *packer, size_t first, size_t end)
     return plain.failed || cursor.failed ? -ENOMEM : 0;
 }
 
-int answer_outbox(const Profd__QueryJob *job, SealedStore *store, Error *error)
+int answer_outbox(const Profd__QueryJob *job, PreopenedStore *store, Error *error)
 {
     AUTO(proto_free)
     Profd__Outbox *request = profd__outbox__unpack(NULL, job->request->outbox.len, job->request->outbox.data);

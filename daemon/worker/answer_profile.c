@@ -2,8 +2,8 @@
 #include "base/errand.h"
 #include "export/describe.h"
 #include "export/series.h"
-#include "query/diff.h"
-#include "query/series.h"
+#include "query/profile/diff.h"
+#include "query/profile/series.h"
 #include "worker/answer.h"
 
 static Query query_of(const Profd__Query *request)
@@ -39,7 +39,7 @@ static Export export_of(const Profd__Query *request, const Profile *profile)
 }
 
 /* Filters and groups need stacks, even estimated ones. */
-static int read_edges(Query query, const Profile *profile, SealedStore *store, Profile **ret, Error *error)
+static int read_edges(Query query, const Profile *profile, PreopenedStore *store, Profile **ret, Error *error)
 {
     if (!profile_has_marker(profile, MARKER_ESTIMATED) || *query.focus || *query.ignore || query.call_site_count ||
         query.group_by_count)
@@ -71,7 +71,7 @@ static int measure_and_build_tree(Profile *profile, const Exporter *exporter, Ex
     return r ?: measuring.result;
 }
 
-int answer_query(const Profd__QueryJob *job, SealedStore *store, Error *error)
+int answer_query(const Profd__QueryJob *job, PreopenedStore *store, Error *error)
 {
     const Profd__Query *request = job->request->query;
     const Exporter *exporter;
@@ -114,7 +114,7 @@ static int read_threshold(const Profd__Diff *request, const Exporter *exporter, 
     return 0;
 }
 
-int answer_diff(const Profd__QueryJob *job, SealedStore *store, Error *error)
+int answer_diff(const Profd__QueryJob *job, PreopenedStore *store, Error *error)
 {
     const Profd__Diff *request = job->request->diff;
     const Exporter *exporter;
@@ -147,7 +147,7 @@ int answer_diff(const Profd__QueryJob *job, SealedStore *store, Error *error)
     return answer_finish_with_figures(&quality, NULL, &done, error);
 }
 
-int answer_series(const Profd__QueryJob *job, SealedStore *store, Error *error)
+int answer_series(const Profd__QueryJob *job, PreopenedStore *store, Error *error)
 {
     const Profd__Series *request = job->request->series;
     const char *format = request->query->format;

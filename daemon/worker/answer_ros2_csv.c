@@ -3,9 +3,9 @@
 #include "base/proto.h"
 #include "export/ros2_csv.h"
 #include "jobs/contract.h"
-#include "query/allocations.h"
-#include "query/heaps.h"
-#include "query/spans.h"
+#include "query/tracks/allocations.h"
+#include "query/tracks/heaps.h"
+#include "query/tracks/spans.h"
 #include "worker/answer.h"
 
 /* Rows are written from here, while they are still in the cache. */
@@ -25,12 +25,12 @@ typedef struct File {
     }
 
 /* The list of the files, and what those of both commands are made from. */
-typedef struct Writing {
+typedef struct Ros2CsvWriter {
     Report report;
     Tracks tracks;
     Interner names;
     File list;
-} Writing;
+} Ros2CsvWriter;
 
 static void file_release(File *file)
 {
@@ -39,7 +39,7 @@ static void file_release(File *file)
     fd_close(&file->fd);
 }
 
-static void writing_release(Writing *writing)
+static void writing_release(Ros2CsvWriter *writing)
 {
     report_release(&writing->report);
     tracks_release(&writing->tracks);
@@ -88,7 +88,7 @@ static int file_open(File *file, Error *error)
     return file->stream ? 0 : error_memory(error);
 }
 
-READS_TRACKS static int write_calls(Writing *writing, const SelectedTrack *track, Error *error)
+READS_TRACKS static int write_calls(Ros2CsvWriter *writing, const SelectedTrack *track, Error *error)
 {
     Labels labels = labels_in(&track->labels);
     SCOPED(file_release) File file = FILE_NAMED("");
@@ -138,7 +138,7 @@ static int refuse_holes(const SelectedTrack *track, Error *error)
                      track_label(track, LABEL_PID), track_label(track, LABEL_PID));
 }
 
-static int write_allocations(Writing *writing, const SelectedTrack *track, Error *error)
+static int write_allocations(Ros2CsvWriter *writing, const SelectedTrack *track, Error *error)
 {
     Labels labels = labels_in(&track->labels);
     SCOPED(file_release) File file = FILE_NAMED("");
@@ -156,8 +156,8 @@ static int write_allocations(Writing *writing, const SelectedTrack *track, Error
     return r < 0 ? r : prepending.room_bytes ? refuse_holes(track, error) : file_close(&file, error);
 }
 
-static int write_files(const Profd__QueryJob *job, Writing *writing, size_t limit, const char *heading,
-                       int (*write_track)(Writing *, const SelectedTrack *, Error *), Error *error)
+static int write_files(const Profd__QueryJob *job, Ros2CsvWriter *writing, size_t limit, const char *heading,
+                       int (*write_track)(Ros2CsvWriter *, const SelectedTrack *, Error *), Error *error)
 {
     Report *report = &writing->report;
     tracks_limit(&writing->tracks, limit, report);
@@ -173,17 +173,17 @@ static int write_files(const Profd__QueryJob *job, Writing *writing, size_t limi
 }
 
 int answer_callback_files(const Profd__QueryJob *job, const SelectionRequest *selection, size_t limit,
-                          SealedStore *store, Error *error)
+                          PreopenedStore *store, Error *error)
 {
-    SCOPED(writing_release) Writing writing = {.list = FILE_NAMED(ROS2_CALLBACKS_FILE)};
+    SCOPED(writing_release) Ros2CsvWriter writing = {.list = FILE_NAMED(ROS2_CALLBACKS_FILE)};
     return spans_open(selection, store, &writing.tracks, &writing.report, error)
                ?: write_files(job, &writing, limit, ROS2_CALLBACKS_HEADING, write_calls, error);
 }
 
-int answer_heap_files(const Profd__QueryJob *job, const SelectionRequest *selection, size_t limit, SealedStore *store,
-                      Error *error)
+int answer_heap_files(const Profd__QueryJob *job, const SelectionRequest *selection, size_t limit,
+                      PreopenedStore *store, Error *error)
 {
-    SCOPED(writing_release) Writing writing = {.tracks.makes_plans = true, .list = FILE_NAMED(ROS2_HEAPS_FILE)};
+    SCOPED(writing_release) Ros2CsvWriter writing = {.tracks.makes_plans = true, .list = FILE_NAMED(ROS2_HEAPS_FILE)};
     return heaps_open(selection, store, &writing.tracks, &writing.report, error)
                ?: write_files(job, &writing, limit, ROS2_HEAPS_HEADING, write_allocations, error);
 }

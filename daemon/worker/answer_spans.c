@@ -1,8 +1,8 @@
 #include "export/ros2_csv.h"
 #include "export/row_stream.h"
 #include "jobs/contract.h"
-#include "query/span_calls.h"
-#include "query/spans.h"
+#include "query/tracks/span_calls.h"
+#include "query/tracks/spans.h"
 #include "worker/answer.h"
 
 static bool stream_call(void *stream, size_t track, const int64_t numbers[CALL_COLUMN_COUNT])
@@ -30,8 +30,8 @@ static int stream_calls(const Tracks *tracks, size_t count, Report *report, Tabl
                        : r;
 }
 
-static int answer_calls(const Profd__QueryJob *job, const SpansRequest *asked, TableFormat format, SealedStore *store,
-                        Error *error)
+static int answer_calls(const Profd__QueryJob *job, const SpansRequest *asked, TableFormat format,
+                        PreopenedStore *store, Error *error)
 {
     SCOPED(report_release) Report report = {0};
     SCOPED(tracks_release) Tracks tracks = {0};
@@ -45,7 +45,7 @@ static int answer_calls(const Profd__QueryJob *job, const SpansRequest *asked, T
                ?: answer_write_report(job, &report, format, job->request->spans->utc_offset_s, error);
 }
 
-int answer_spans(const Profd__QueryJob *job, SealedStore *store, Error *error)
+int answer_spans(const Profd__QueryJob *job, PreopenedStore *store, Error *error)
 {
     const Profd__Spans *request = job->request->spans;
     SpansRequest asked = {.selection = selection_of(request->selection), .limit = request->limit};

@@ -63,9 +63,9 @@ static int run(JobKind kind, uid_t uid, gid_t gid, const char *argument, Error *
 
     if (kind == JOB_QUERY)
         skip_to_huge_page();
-    AUTO(sealed_free) SealedStore *store = NULL;
+    AUTO(preopened_free) PreopenedStore *store = NULL;
     if (kind == JOB_QUERY)
-        r = sealed_open(argument, &store, error);
+        r = preopened_open(argument, &store, error);
     Reach reach = kind == JOB_NVML                                ? REACH_DEVICES
                   : kind == JOB_QUERY && errands_have_spare_cpu() ? REACH_ERRANDS
                                                                   : REACH_NOTHING;
@@ -79,8 +79,8 @@ static int run(JobKind kind, uid_t uid, gid_t gid, const char *argument, Error *
         return work_sites(argument, error);
     if (kind == JOB_JIT)
         return work_jit(argument, error);
-    if (kind == JOB_SUPPLEMENT)
-        return work_supplement(error);
+    if (kind == JOB_SYMBOL_FILE)
+        return work_symbol_file(error);
     if (kind == JOB_NVML)
         return work_nvml();
     return kind == JOB_KERNEL || kind == JOB_KERNEL_LOADED ? work_kernel(kind, error) : work_binary(kind, error);

@@ -10,7 +10,7 @@
 #include "import/ctf/babeltrace.h"
 #include "import/ctf/ctf.h"
 #include "jobs/confine.h"
-#include "model/dump.h"
+#include "model/window/dump.h"
 #include "schema/wire.h"
 
 #ifdef __SANITIZE_ADDRESS__

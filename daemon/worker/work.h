@@ -3,15 +3,15 @@
 
 #include "base/error.h"
 #include "jobs/contract.h"
-#include "store/sealed.h"
+#include "store/read/preopened.h"
 
 /* A table or a name index, for the ELF file on standard input. */
 int work_binary(JobKind kind, Error *error);
 
 /* The places to probe in the ELF file on standard input, as bpf/sites.h has them. */
-int work_sites(const char *wishes, Error *error);
+int work_sites(const char *probe_specs, Error *error);
 int work_jit(const char *argument, Error *error);
-int work_supplement(Error *error);
+int work_symbol_file(Error *error);
 
 /* A name index, for the kallsyms text on standard input. */
 int work_kernel(JobKind kind, Error *error);
@@ -21,9 +21,10 @@ int work_kernel(JobKind kind, Error *error);
  * -EINVAL if the request is at fault. Its warning is the names of the history's segments in which it met damage, each
  * followed by a space.
  */
-int work_query(SealedStore *store, Error *error);
+int work_query(PreopenedStore *store, Error *error);
 
-/* A dump, as model/dump.h has it, of the file on standard input. Without the name of a format, its content tells. */
+/* A dump, as model/window/dump.h has it, of the file on standard input. Without the name of a format, its content
+ * tells. */
 int work_import(const char *format, Error *error);
 
 /* Answers the daemon until it hangs up. */

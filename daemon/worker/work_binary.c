@@ -45,16 +45,16 @@ int work_binary(JobKind kind, Error *error)
     return write_result(&result, error);
 }
 
-int work_sites(const char *wishes, Error *error)
+int work_sites(const char *probe_specs, Error *error)
 {
     AUTO(elf_file_free) ElfFile *binary = NULL;
     SCOPED(buffer_release) Buffer result = {0};
     return elf_file_open(STDIN_FILENO, &binary, error)
-               ?: sites_write(binary, &(DebugFinder){ask_daemon}, wishes, &result, error)
+               ?: sites_write(binary, &(DebugFinder){ask_daemon}, probe_specs, &result, error)
                ?: write_result(&result, error);
 }
 
-int work_supplement(Error *error)
+int work_symbol_file(Error *error)
 {
     AUTO(elf_file_free) ElfFile *file = NULL;
     SCOPED(buffer_release) Buffer result = {0};

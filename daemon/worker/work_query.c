@@ -6,14 +6,14 @@
 #include "export/trace.h"
 #include "query/counters.h"
 #include "query/list.h"
-#include "query/report.h"
+#include "query/reports/report.h"
 #include "query/timeline.h"
 #include "schema/wire.h"
 #include "store/layout.h"
 #include "worker/answer.h"
 #include "worker/work.h"
 
-static int answer_list(const Profd__List *request, SealedStore *store, Error *error)
+static int answer_list(const Profd__List *request, PreopenedStore *store, Error *error)
 {
     SCOPED(table_release) Table table = {0};
     SCOPED(quality_release) Quality quality = {0};
@@ -26,7 +26,7 @@ static int answer_list(const Profd__List *request, SealedStore *store, Error *er
     return answer_finish(&quality, PLAIN_DONE, error);
 }
 
-static int answer_report(const Profd__QueryJob *job, SealedStore *store, Error *error)
+static int answer_report(const Profd__QueryJob *job, PreopenedStore *store, Error *error)
 {
     const Profd__Report *request = job->request->report;
     SCOPED(report_release) Report report = {0};
@@ -57,7 +57,7 @@ static int answer_report(const Profd__QueryJob *job, SealedStore *store, Error *
                ?: answer_write_report(job, &report, format, request->utc_offset_s, error);
 }
 
-static int answer_counters(const Profd__QueryJob *job, SealedStore *store, Error *error)
+static int answer_counters(const Profd__QueryJob *job, PreopenedStore *store, Error *error)
 {
     const Profd__Counters *request = job->request->counters;
     SCOPED(report_release) Report report = {0};
@@ -69,7 +69,7 @@ static int answer_counters(const Profd__QueryJob *job, SealedStore *store, Error
     return answer_write_report(job, &report, format, request->utc_offset_s, error);
 }
 
-static int answer_timeline(const Profd__QueryJob *job, SealedStore *store, Error *error)
+static int answer_timeline(const Profd__QueryJob *job, PreopenedStore *store, Error *error)
 {
     SCOPED(timeline_release) Timeline timeline = {0};
     SelectionRequest selection = selection_of(job->request->timeline->selection);
@@ -85,7 +85,7 @@ static int answer_timeline(const Profd__QueryJob *job, SealedStore *store, Error
                        : r;
 }
 
-static int answer(const Profd__QueryJob *job, SealedStore *store, Error *error)
+static int answer(const Profd__QueryJob *job, PreopenedStore *store, Error *error)
 {
     if (job && (job->checks_contents || job->checks_formats))
         return (job->checks_contents ? answer_checkup : answer_formats)(store, error);
@@ -113,15 +113,15 @@ static int answer(const Profd__QueryJob *job, SealedStore *store, Error *error)
     }
 }
 
-static void name_damaged(const SealedStore *store, Error *names)
+static void name_damaged(const PreopenedStore *store, Error *names)
 {
     names->message[0] = '\0';
-    for (size_t i = sealed_count(store); i-- > 0;)
-        if (sealed_is_damaged(store, i) && store_day_of(sealed_path(store, i)) >= 0)
-            error_format(names, 0, "%s%s ", names->message, path_base(sealed_path(store, i)));
+    for (size_t i = preopened_count(store); i-- > 0;)
+        if (preopened_is_damaged(store, i) && store_day_of(preopened_path(store, i)) >= 0)
+            error_format(names, 0, "%s%s ", names->message, path_base(preopened_path(store, i)));
 }
 
-int work_query(SealedStore *store, Error *error)
+int work_query(PreopenedStore *store, Error *error)
 {
     static char stream_buffer[64 * KIB];
     setvbuf(stdout, stream_buffer, _IOFBF, sizeof stream_buffer);

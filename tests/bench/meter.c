@@ -10,7 +10,7 @@
 
 #include "base/clock.h"
 #include "meter.skel.h"
-#include "source/perf_event.h"
+#include "source/kernel/perf_event.h"
 
 static int open_tick(int pid, uint64_t frequency_hz)
 {

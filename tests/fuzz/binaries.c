@@ -88,7 +88,7 @@ bool fuzz_assembly(Cursor input, UNUSED const char *variant)
     return make_table(file) && make_index(file);
 }
 
-/* fuzz_plan has the same wishes. */
+/* fuzz_plan has the same probe specs. */
 bool fuzz_sites(Cursor input, UNUSED const char *variant)
 {
     AUTO(elf_file_free) ElfFile *file = open_image(input);

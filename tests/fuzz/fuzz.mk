@@ -11,7 +11,7 @@ FUZZED := $(filter-out $(MAINS),$(filter schema/% \
 	$(foreach layer,base binary decode export import model query store,daemon/$(layer)/%) \
 	$(addprefix daemon/,gateway/api.c gateway/connect.c gateway/dialect.c gateway/exchange.c gateway/proto_json.c \
 		gateway/querier_% gateway/render.c process/remote_memory.c process/runtimes/jvm_% \
-		server/config% server/connection.c server/gateway_config.c source/gpu/mali_chip.c source/uprobes/plan.c \
+		server/config% server/socket/connection.c server/config/gateway_config.c source/gpu/mali_chip.c source/uprobes/plan.c \
 		worker/answer% worker/work_query.c),$(SOURCES)))
 
 # The targets have stand-ins for these.

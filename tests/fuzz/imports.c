@@ -4,7 +4,7 @@
 #include "base/io.h"
 #include "import/ctf/ctf.h"
 #include "import/import.h"
-#include "model/dump.h"
+#include "model/window/dump.h"
 #include "tests/fuzz/rig.h"
 #include "tests/fuzz/targets.h"
 

@@ -4,7 +4,7 @@
 #include "base/proto.h"
 #include "job.pb-c.h"
 #include "store/layout.h"
-#include "store/segment.h"
+#include "store/write/segment.h"
 #include "tests/fuzz/rig.h"
 #include "tests/fuzz/targets.h"
 #include "worker/work.h"
@@ -79,9 +79,9 @@ static bool ask_store(const char *path, Cursor packed)
     job.wakeup_cost_ns = 200 * NS_PER_US;
     proto_append(&input, &job.base);
     SCOPED(fd_close) int fd = file_of(bytes_in(&input));
-    AUTO(sealed_free) SealedStore *store = NULL;
+    AUTO(preopened_free) PreopenedStore *store = NULL;
     Error error = {""};
-    REQUIRE(dup2(fd, STDIN_FILENO) == STDIN_FILENO && sealed_open(path, &store, &error) == 0);
+    REQUIRE(dup2(fd, STDIN_FILENO) == STDIN_FILENO && preopened_open(path, &store, &error) == 0);
     is_querying = true;
     int r = work_query(store, &error);
     is_querying = false;

@@ -3,10 +3,10 @@
 #include "decode/jit_names.h"
 #include "decode/runtime_events.h"
 #include "decode/unwinder.h"
-#include "model/dump.h"
+#include "model/window/dump.h"
 #include "source/uprobes/plan.h"
 #include "store/layout.h"
-#include "store/target.h"
+#include "store/write/target.h"
 #include "tests/fuzz/rig.h"
 #include "tests/fuzz/targets.h"
 
@@ -110,14 +110,14 @@ bool fuzz_jit_batch(Cursor input, UNUSED const char *variant)
 
 bool fuzz_plan(Cursor input, UNUSED const char *variant)
 {
-    Wish wishes[] = {{"main", WISH_TIMED, {.kind = HIT_CALL}},
-                     {"malloc", WISH_RETURNS, {.kind = HIT_ALLOCATE}},
-                     {"free", WISH_ENTRY, {.kind = HIT_RELEASE}},
-                     {"start", WISH_UNFOLDED, {.kind = HIT_DECLARATION}},
-                     {"", WISH_MARKS, {.kind = HIT_MARK_BEGIN}}};
+    ProbeSpec probe_specs[] = {{"main", PROBE_SPEC_TIMED, {.kind = HIT_CALL}},
+                               {"malloc", PROBE_SPEC_RETURNS, {.kind = HIT_ALLOCATE}},
+                               {"free", PROBE_SPEC_ENTRY, {.kind = HIT_RELEASE}},
+                               {"start", PROBE_SPEC_UNFOLDED, {.kind = HIT_DECLARATION}},
+                               {"", PROBE_SPEC_MARKS, {.kind = HIT_MARK_BEGIN}}};
     SCOPED(plan_release) Plan plan = {0};
-    int r = plan_add(&plan, &(ProbedFile){.path = "/bin/program"}, 0, MIB, &(Wishes){wishes, .count = COUNT_OF(wishes)},
-                     input, &(Error){""});
+    int r = plan_add(&plan, &(ProbedFile){.path = "/bin/program"}, 0, MIB,
+                     &(ProbeSpecs){probe_specs, .count = COUNT_OF(probe_specs)}, input, &(Error){""});
     return r != -EBADMSG;
 }
 

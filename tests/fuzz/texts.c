@@ -10,7 +10,7 @@
 #include "gateway/dialect.h"
 #include "gateway/proto_json.h"
 #include "pyroscope.pb-c.h"
-#include "server/config.h"
+#include "server/config/config.h"
 #include "tests/fuzz/rig.h"
 #include "tests/fuzz/targets.h"
 

@@ -4,7 +4,7 @@
 #include "base/io.h"
 #include "base/proto.h"
 #include "schema/wire.h"
-#include "server/connection.h"
+#include "server/socket/connection.h"
 #include "tests/fuzz/rig.h"
 #include "tests/fuzz/targets.h"
 

@@ -139,7 +139,7 @@ static void compare_walk(Comparison *comparison, const SampleRecord *sample, Unw
 {
     size_t copied = comparison->ours.count, walked = sample->walked_frames, same = 0;
     while (same < copied && same < walked &&
-           comparison->ours.items[same] == unwind_sealed_address(sample_walked_frames(sample)[same]))
+           comparison->ours.items[same] == unwind_frame_address(sample_walked_frames(sample)[same]))
         same++;
     bool is_whole = sample->flags & SAMPLE_WALKED_WHOLE;
     bool agrees = (same == walked && (is_whole ? same == copied && outcome == UNWOUND_WHOLE : same < copied)) ||

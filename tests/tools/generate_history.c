@@ -2,7 +2,7 @@
  * generate_history STORE [KEY=NUMBER...]: writes a made-up history through the daemon's own writer, the same for each
  * seed. The keys are the members of Settings. With rough=1 it has gaps, steps of the clock, restarts, changes of rate,
  * losses, uneven weights and windows written while open; and it prints all that it wrote, for checking. With
- * others=1 too, some windows also have wakeups, a counter and a rest. With churn=1, most programs are built anew
+ * others=1 too, some windows also have wakeups, a counter and a pause. With churn=1, most programs are built anew
  * for each window, and some of those builds come back. With ledger=1, each window is small and is written while
  * open too; it prints each write before it is tried and after it has succeeded, and goes on if it fails.
  */
@@ -12,7 +12,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "store/layout.h"
-#include "store/target.h"
+#include "store/write/target.h"
 
 #define SERVICES 40
 #define FUNCTIONS 250 /* in each service's program */
@@ -169,7 +169,7 @@ static void store(Generator *generator, Window *window, int64_t end_ns, bool is_
     must(window_snapshot(window, false, &snapshot), NULL);
     snapshot->end_ns = end_ns;
     if (end_ns > window->start_ns + 1)
-        must(ARRAY_APPEND(&snapshot->rests, &window->rests), NULL);
+        must(ARRAY_APPEND(&snapshot->source_pauses, &window->source_pauses), NULL);
     if (!generator->settings.ledger)
         return must(generator->target->write(generator->target, snapshot, is_final, &error), &error);
     enter("trying", snapshot);
@@ -191,7 +191,7 @@ static bool mishap(Generator *generator, uint32_t one_in)
     return generator->settings.rough && !below(generator, one_in);
 }
 
-/* What the other sources add to a window, and then prints: its wakeups, its watts, and the nanoseconds of a rest. */
+/* What the other sources add to a window, and then prints: its wakeups, its watts, and the nanoseconds of a pause. */
 static void add_other_sources(Generator *generator, Window *window, int64_t length_ns)
 {
     static Stack stack;
@@ -200,13 +200,14 @@ static void add_other_sources(Generator *generator, Window *window, int64_t leng
     Sample wakeups = {&profile_type_wakeups, .value = 1 + below(generator, 1000),
                       .labels = labels_in(&generator->labels[0]), .stack = &stack};
     Point point = {(int64_t)window->serial, length_ns, 1 + below(generator, 1000)};
-    Rest rest = {SOURCE_WAKEUPS, {window->start_ns, window->start_ns + (mishap(generator, 20) ? length_ns / 2 : 0)}};
+    SourcePause pause = {SOURCE_WAKEUPS,
+                         {window->start_ns, window->start_ns + (mishap(generator, 20) ? length_ns / 2 : 0)}};
     window->sources |= SOURCE_BIT(SOURCE_WAKEUPS) | SOURCE_BIT(SOURCE_POWER);
     must(window_add(window, &wakeups), NULL);
     must(window_add_points(window, &(Counter){COUNTER_RAPL, UNIT_WATTS, {"", 0}}, &point, 1), NULL);
-    must(rest.range.end_ns > rest.range.start_ns ? ARRAY_PUSH(&window->rests, rest) : 0, NULL);
+    must(pause.range.end_ns > pause.range.start_ns ? ARRAY_PUSH(&window->source_pauses, pause) : 0, NULL);
     printf("others %" PRIu64 " %.0f %" PRId64 "\n", wakeups.value, point.value,
-           rest.range.end_ns - rest.range.start_ns);
+           pause.range.end_ns - pause.range.start_ns);
 }
 
 static void write_history(Generator *generator)

@@ -5,9 +5,9 @@
 #include <semaphore.h>
 
 #include "base/errand.h"
-#include "store/chunk.h"
-#include "store/copier.h"
-#include "store/segment.h"
+#include "store/format/chunk.h"
+#include "store/read/copier.h"
+#include "store/write/segment.h"
 
 #define FUNCTIONS 40
 #define LOCATIONS 3000

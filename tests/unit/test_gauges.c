@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "decode/event.h"
-#include "source/gauge.h"
+#include "source/polling/gauge.h"
 
 typedef struct Step {
     int64_t second;

@@ -2,7 +2,7 @@
 
 #include <bpf/btf.h>
 
-#include "source/kernel_facts.h"
+#include "source/kernel/kernel_facts.h"
 
 static int add_struct(struct btf *types, const char *name, const char *member, int member_type)
 {

@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "model/folding.h"
-#include "model/label_budget.h"
+#include "model/window/label_budget.h"
 
 typedef struct Who {
     const char *service, *cgroup, *thread, *waker; /* each may have a %d for the number */

@@ -199,7 +199,7 @@ TEST(a_missing_pmu_is_told_apart_from_an_event_that_it_lacks)
 
 TEST(each_cpu_is_scaled_by_itself_and_time_without_a_turn_gets_the_mean)
 {
-    Estimate estimate = {0};
+    CountEstimate estimate = {0};
     double total;
     estimate_add(&estimate, (CountReading){.enabled_ns = 1000});
     assert_false(estimate_total(&estimate, &total));
@@ -211,7 +211,7 @@ TEST(each_cpu_is_scaled_by_itself_and_time_without_a_turn_gets_the_mean)
 
 TEST(a_count_of_nothing_is_known_and_a_huge_one_does_not_overflow)
 {
-    Estimate none = {0}, huge = {0};
+    CountEstimate none = {0}, huge = {0};
     double total;
     estimate_add(&none, (CountReading){.enabled_ns = 10, .running_ns = 5});
     assert_true(estimate_total(&none, &total) && total == 0);

@@ -1,6 +1,6 @@
 #include "tests/unit/unit.h"
 
-#include "model/statistics.h"
+#include "model/diff/statistics.h"
 
 /* The values are those of printed tables. */
 TEST(students_t_has_its_known_values)

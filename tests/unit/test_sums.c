@@ -1,8 +1,8 @@
 #include "tests/unit/unit.h"
 
 #include "base/clock.h"
-#include "model/path_merge.h"
-#include "model/tally.h"
+#include "model/profile/path_merge.h"
+#include "model/profile/tally.h"
 #include "source/budget.h"
 
 TEST(a_tally_agrees_with_a_plain_table_and_holds_more_than_32_bits_of_samples)
@@ -123,7 +123,7 @@ static double run_at(Budget *budget, double cpus, int seconds)
     uint64_t before_ns = budget->sampling.spent_ns;
     for (int i = 0; i < seconds; i++)
         budget_update(budget, budget->checked_ns + NS_PER_S,
-                      budget->sampling.spent_ns + (uint64_t)(cpus * NS_PER_S / budget->restraint.thinning), 0);
+                      budget->sampling.spent_ns + (uint64_t)(cpus * NS_PER_S / budget->throttle.thinning), 0);
     return (double)(budget->sampling.spent_ns - before_ns) / NS_PER_S / seconds;
 }
 
@@ -133,12 +133,12 @@ TEST(a_budget_allows_a_burst_holds_a_lasting_load_to_its_share_and_recovers)
     for (size_t i = 0; i < COUNT_OF(loads); i++) {
         Budget budget = budget_begin(0.02, 99, 0);
         run_at(&budget, loads[i], 3);
-        assert_int_equal(budget.restraint.thinning, 1);
+        assert_int_equal(budget.throttle.thinning, 1);
         run_at(&budget, loads[i], 600);
         double used = run_at(&budget, loads[i], 3600);
         assert_true(used > 0.01 && used < 0.0205);
         run_at(&budget, 0.002, 30);
-        assert_int_equal(budget.restraint.thinning, 1);
+        assert_int_equal(budget.throttle.thinning, 1);
     }
 }
 
@@ -146,7 +146,7 @@ TEST(a_budget_never_goes_below_a_sample_a_second)
 {
     Budget budget = budget_begin(0.001, 19, 0);
     run_at(&budget, 1, 100);
-    assert_int_equal(budget.restraint.thinning, 19);
+    assert_int_equal(budget.throttle.thinning, 19);
 }
 
 int main(void)

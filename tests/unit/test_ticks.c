@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "bpf/tick.h"
-#include "source/cpu_choice.h"
+#include "source/kernel/cpu_choice.h"
 
 #define RUNS 1000
 

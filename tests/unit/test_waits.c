@@ -5,9 +5,9 @@
 
 #include "base/clock.h"
 #include "bpf/draw.h"
-#include "model/window_queue.h"
+#include "model/window/window_queue.h"
 #include "source/budget.h"
-#include "source/pacer.h"
+#include "source/sched/pacer.h"
 
 static uint64_t seed = 1;
 
@@ -112,19 +112,19 @@ TEST(a_wait_is_shared_by_the_windows_that_it_passed_through)
         expect_values(&queue, i, &parts[i], 1);
 }
 
-TEST(what_has_not_been_harvested_is_stored_as_a_rest)
+TEST(what_has_not_been_flushed_is_stored_as_a_pause)
 {
     SCOPED(window_queue_release) WindowQueue queue = {.length_ns = 10 * NS_PER_S};
-    const SourceSet wakeups = SOURCE_BIT(SOURCE_WAKEUPS), resting[] = {0, wakeups, wakeups, 0, 0, 0};
+    const SourceSet wakeups = SOURCE_BIT(SOURCE_WAKEUPS), paused[] = {0, wakeups, wakeups, 0, 0, 0};
     for (int64_t second = 0; second < 6; second++)
         window_queue_advance(&queue, second * NS_PER_S,
-                             &(Progress){(100 + second) * NS_PER_S, 4 * NS_PER_S, wakeups, resting[second], false});
+                             &(Progress){(100 + second) * NS_PER_S, 4 * NS_PER_S, wakeups, paused[second], false});
     AUTO(window_free) Window *snapshot = NULL;
     assert_int_equal(window_queue_snapshot(&queue, queue.windows.items, false, &snapshot), 0);
-    assert_int_equal(snapshot->rests.count, 2);
-    assert_memory_equal(&snapshot->rests.items[0].range, (&(TimeRange){101 * NS_PER_S, 103 * NS_PER_S}),
+    assert_int_equal(snapshot->source_pauses.count, 2);
+    assert_memory_equal(&snapshot->source_pauses.items[0].range, (&(TimeRange){101 * NS_PER_S, 103 * NS_PER_S}),
                         sizeof(TimeRange));
-    assert_memory_equal(&snapshot->rests.items[1].range, (&(TimeRange){104 * NS_PER_S, 105 * NS_PER_S + 1}),
+    assert_memory_equal(&snapshot->source_pauses.items[1].range, (&(TimeRange){104 * NS_PER_S, 105 * NS_PER_S + 1}),
                         sizeof(TimeRange));
 }
 
@@ -134,14 +134,14 @@ static void tick(WindowQueue *queue, int64_t time_ms, int64_t complete_ms)
     window_queue_advance(queue, time_ms * NS_PER_MS, &progress);
 }
 
-static void expect_rest_ms(const WindowQueue *queue, size_t index, int64_t expected_ms)
+static void expect_pause_ms(const WindowQueue *queue, size_t index, int64_t expected_ms)
 {
     AUTO(window_free) Window *snapshot = NULL;
     assert_int_equal(window_queue_snapshot(queue, &queue->windows.items[index], false, &snapshot), 0);
-    int64_t rest_ns = 0;
-    ARRAY_EACH(rest, &snapshot->rests)
-        rest_ns += rest->range.end_ns - rest->range.start_ns;
-    assert_int_equal(rest_ns / NS_PER_MS, expected_ms);
+    int64_t pause_ns = 0;
+    ARRAY_EACH(pause, &snapshot->source_pauses)
+        pause_ns += pause->range.end_ns - pause->range.start_ns;
+    assert_int_equal(pause_ns / NS_PER_MS, expected_ms);
 }
 
 TEST(a_window_holds_no_wakeups_from_its_gap_and_none_move_on_to_the_next)
@@ -155,14 +155,14 @@ TEST(a_window_holds_no_wakeups_from_its_gap_and_none_move_on_to_the_next)
     add(&queue, (Sample){.time_ns = 700 * NS_PER_MS, .value = 100}, 2);
     tick(&queue, 1500, 400);
     expect_values(&queue, 0, (uint64_t[]){11}, 1);
-    expect_rest_ms(&queue, 0, 600);
+    expect_pause_ms(&queue, 0, 600);
 
     window_queue_pop(&queue);
     add(&queue, (Sample){.time_ns = 900 * NS_PER_MS, .value = 1000}, 1);
     add(&queue, (Sample){.since_ns = 500 * NS_PER_MS, .time_ns = 1500 * NS_PER_MS, .value = 50}, 1);
     tick(&queue, 1600, 1600);
     expect_values(&queue, 0, (uint64_t[]){25}, 1);
-    expect_rest_ms(&queue, 0, 0);
+    expect_pause_ms(&queue, 0, 0);
 }
 
 TEST(an_outage_voids_the_windows_that_it_touches_and_its_losses_are_spread_over_them)
@@ -176,10 +176,10 @@ TEST(an_outage_voids_the_windows_that_it_touches_and_its_losses_are_spread_over_
     add(&queue, (Sample){.time_ns = 3700 * NS_PER_MS, .value = 9}, 1);
     tick(&queue, 4000, 4000);
 
-    const int64_t rests_ms[] = {0, 1000, 1000, 500, 0};
+    const int64_t pauses_ms[] = {0, 1000, 1000, 500, 0};
     const uint64_t lost[] = {0, 50, 100, 50, 0}, values[] = {7, 0, 0, 0, 9};
     for (size_t i = 0; i < COUNT_OF(lost); i++) {
-        expect_rest_ms(&queue, i, rests_ms[i]);
+        expect_pause_ms(&queue, i, pauses_ms[i]);
         expect_values(&queue, i, &values[i], values[i] > 0);
         assert_int_equal(queue.windows.items[i].window->lost[SOURCE_WAKEUPS][LOSS_RING_FULL], lost[i]);
     }
@@ -208,8 +208,8 @@ TEST(hooks_and_sampling_together_keep_to_the_budget_and_neither_starves_the_othe
         double sampled = 0, hooked = 0;
         const int seconds = 36000;
         for (int second = 1; second <= seconds; second++) {
-            sampled += cases[i].sampling / budget.restraint.thinning;
-            hooked += budget.restraint.rests_hooks ? 0 : cases[i].hooks;
+            sampled += cases[i].sampling / budget.throttle.thinning;
+            hooked += budget.throttle.pauses_hooks ? 0 : cases[i].hooks;
             budget_update(&budget, second * NS_PER_S, (uint64_t)(sampled * NS_PER_S), (uint64_t)(hooked * NS_PER_S));
         }
         assert_true((sampled + hooked) / seconds < 0.0205);
@@ -226,7 +226,7 @@ int main(void)
         cmocka_unit_test(few_wakeups_all_get_a_stack_and_many_keep_to_the_budget),
         cmocka_unit_test(a_remainder_goes_to_the_stacks_that_stand_for_others_or_stays_where_there_are_none),
         cmocka_unit_test(a_wait_is_shared_by_the_windows_that_it_passed_through),
-        cmocka_unit_test(what_has_not_been_harvested_is_stored_as_a_rest),
+        cmocka_unit_test(what_has_not_been_flushed_is_stored_as_a_pause),
         cmocka_unit_test(a_window_holds_no_wakeups_from_its_gap_and_none_move_on_to_the_next),
         cmocka_unit_test(an_outage_voids_the_windows_that_it_touches_and_its_losses_are_spread_over_them),
         cmocka_unit_test(the_time_that_a_long_stall_leaves_between_windows_adds_to_neither),

@@ -3,8 +3,8 @@
 #include <stdio.h>
 
 #include "base/clock.h"
-#include "model/window_queue.h"
-#include "store/chunk.h"
+#include "model/window/window_queue.h"
+#include "store/format/chunk.h"
 
 static void assert_window(const WindowQueue *queue, size_t index, int64_t start_s, int64_t end_s)
 {

@@ -13,14 +13,14 @@
 #define ENTRY_INSTRUCTIONS 8
 #define NONE UINT32_MAX
 
-typedef struct Node {
+typedef struct FlowNode {
     Way way;
     uint32_t target;                    /* of a jump, or NONE */
     uint32_t first_source, next_source; /* the jumps that lead here, as a list */
     bool is_called, is_branched_to;
     bool leads_to_return; /* the backward pass has found its way */
     bool is_last_call;    /* the forward pass has found that nothing of its function follows it */
-} Node;
+} FlowNode;
 
 /* An instruction that the forward pass has yet to look at. */
 typedef struct Successor {
@@ -28,16 +28,16 @@ typedef struct Successor {
     Prologue prologue;
 } Successor;
 
-typedef struct Graph {
+typedef struct FlowGraph {
     const OffsetRanges *described;
     Effects effects;
-    ARRAY(Node) nodes;
+    ARRAY(FlowNode) nodes;
     IdArray reached;             /* by the spreading under way; it has room for all */
     ARRAY(Successor) successors; /* it has room for all, and one more */
     size_t steps_left, code_bytes;
-} Graph;
+} FlowGraph;
 
-static void graph_release(Graph *graph)
+static void graph_release(FlowGraph *graph)
 {
     array_release(&graph->effects);
     array_release(&graph->nodes);
@@ -74,7 +74,7 @@ static int find_code(const ElfFile *binary, OffsetRanges *code)
     return r;
 }
 
-static int decode_gap(Graph *graph, const ElfFile *binary, uint32_t start, uint32_t end)
+static int decode_gap(FlowGraph *graph, const ElfFile *binary, uint32_t start, uint32_t end)
 {
     Cursor file = elf_file_bytes(binary);
     cursor_take(&file, start);
@@ -85,7 +85,7 @@ static int decode_gap(Graph *graph, const ElfFile *binary, uint32_t start, uint3
     return effects_decode(gap, start, &graph->effects);
 }
 
-static int decode_gaps(Graph *graph, const ElfFile *binary)
+static int decode_gaps(FlowGraph *graph, const ElfFile *binary)
 {
     SCOPED(array_release) OffsetRanges code = {0};
     const OffsetRange *described = graph->described->items;
@@ -104,15 +104,15 @@ static int decode_gaps(Graph *graph, const ElfFile *binary)
     return r;
 }
 
-static uint32_t index_at(const Graph *graph, uint32_t offset)
+static uint32_t index_at(const FlowGraph *graph, uint32_t offset)
 {
     size_t index = ARRAY_FIRST_PAST(&graph->effects, each, each->at >= offset);
     return index < graph->effects.count && graph->effects.items[index].at == offset ? (uint32_t)index : NONE;
 }
 
-static void link_jumps(Graph *graph)
+static void link_jumps(FlowGraph *graph)
 {
-    Node *nodes = graph->nodes.items;
+    FlowNode *nodes = graph->nodes.items;
     ARRAY_EACH(node, &graph->nodes)
         node->target = node->first_source = NONE;
     for (uint32_t i = 0; i < graph->nodes.count; i++) {
@@ -129,14 +129,14 @@ static void link_jumps(Graph *graph)
     }
 }
 
-static bool is_followed(const Graph *graph, uint32_t index)
+static bool is_followed(const FlowGraph *graph, uint32_t index)
 {
     const Effect *effect = &graph->effects.items[index];
     return index + 1 < graph->effects.count && effect->at + effect->size == effect[1].at;
 }
 
 /* Returns whether that agrees with what is known. */
-static bool reach(Graph *graph, uint32_t index, Way after)
+static bool reach(FlowGraph *graph, uint32_t index, Way after)
 {
     Way way = way_before(&graph->effects.items[index], after), *known = &graph->nodes.items[index].way;
     if (known->kind == WAY_UNKNOWN && (way.kind == WAY_REGISTER || way.kind == WAY_LOAD)) {
@@ -150,14 +150,14 @@ static bool reach(Graph *graph, uint32_t index, Way after)
  * Gives a way to all that leads to an instruction. A guess is taken back if it meets a conflict. What follows a call
  * may be the next function, so that is left to a guess of its own.
  */
-static bool spread(Graph *graph, uint32_t index, Way after, bool is_guess)
+static bool spread(FlowGraph *graph, uint32_t index, Way after, bool is_guess)
 {
     const Effect *effects = graph->effects.items;
     graph->reached.count = 0;
     bool agrees = graph->steps_left && reach(graph, index, after);
     for (size_t i = 0; i < graph->reached.count && (agrees || !is_guess); i++) {
         uint32_t at = graph->reached.items[i];
-        const Node *node = &graph->nodes.items[at];
+        const FlowNode *node = &graph->nodes.items[at];
         bool is_after_call = at && effects[at - 1].kind == EFFECT_CALL;
         if (at && effects[at - 1].kind < EFFECT_JUMP && is_followed(graph, at - 1) &&
             !(is_after_call && way_is_at_entry(node->way)))
@@ -171,24 +171,24 @@ static bool spread(Graph *graph, uint32_t index, Way after, bool is_guess)
     return agrees;
 }
 
-static uint32_t skip_padding(const Graph *graph, uint32_t index)
+static uint32_t skip_padding(const FlowGraph *graph, uint32_t index)
 {
     while (graph->effects.items[index].kind == EFFECT_PADDING && is_followed(graph, index))
         index++;
     return index;
 }
 
-static bool starts_described(const Graph *graph, uint32_t offset)
+static bool starts_described(const FlowGraph *graph, uint32_t offset)
 {
     size_t index = ARRAY_FIRST_PAST(graph->described, each, each->start >= offset);
     return index < graph->described->count && graph->described->items[index].start == offset;
 }
 
 /* A computed jump leads into a table's cases, which tend to follow it, or else to another function. */
-static void guess(Graph *graph, uint32_t index, bool takes_computed)
+static void guess(FlowGraph *graph, uint32_t index, bool takes_computed)
 {
     const Effect *effect = &graph->effects.items[index];
-    const Node *node = &graph->nodes.items[index];
+    const FlowNode *node = &graph->nodes.items[index];
     uint32_t next = is_followed(graph, index) ? skip_padding(graph, index + 1) : NONE;
     Way after = next != NONE ? graph->nodes.items[next].way : (Way){0};
     if (node->way.kind != WAY_UNKNOWN)
@@ -202,7 +202,7 @@ static void guess(Graph *graph, uint32_t index, bool takes_computed)
 }
 
 /* Whether the stack grows within the few instructions from this one that a function's start would take for that. */
-static bool looks_like_entry(const Graph *graph, uint32_t index)
+static bool looks_like_entry(const FlowGraph *graph, uint32_t index)
 {
     for (uint32_t at = index; at < index + ENTRY_INSTRUCTIONS; at++) {
         const Effect *effect = &graph->effects.items[at];
@@ -217,14 +217,14 @@ static bool looks_like_entry(const Graph *graph, uint32_t index)
 }
 
 /* Whether what follows a call is more of the same function, and not the next one. */
-static bool goes_on_after_call(const Graph *graph, uint32_t index)
+static bool goes_on_after_call(const FlowGraph *graph, uint32_t index)
 {
     uint32_t target = (uint32_t)graph->effects.items[index].value;
     uint32_t callee = target ? index_at(graph, target) : NONE;
     if (!is_followed(graph, index) || (callee != NONE && !graph->nodes.items[callee].leads_to_return))
         return false;
     uint32_t next = skip_padding(graph, index + 1);
-    const Node *node = &graph->nodes.items[next];
+    const FlowNode *node = &graph->nodes.items[next];
     /* It may be another function's cold part. If it is this one's, the jump brings its way. */
     for (uint32_t source = node->first_source; source != NONE; source = graph->nodes.items[source].next_source)
         if (graph->nodes.items[source].way.kind != WAY_UNKNOWN)
@@ -232,17 +232,17 @@ static bool goes_on_after_call(const Graph *graph, uint32_t index)
     return !node->is_called && !way_is_at_entry(node->way) && !looks_like_entry(graph, next);
 }
 
-static void add_successor(Graph *graph, uint32_t index, Prologue prologue)
+static void add_successor(FlowGraph *graph, uint32_t index, Prologue prologue)
 {
     assert(graph->successors.count < graph->successors.capacity);
     graph->successors.items[graph->successors.count++] = (Successor){index, prologue};
 }
 
 /* Gives an instruction its way, and notes what comes after it. Returns whether that agrees with what is known. */
-static bool step_forwards(Graph *graph, Successor step)
+static bool step_forwards(FlowGraph *graph, Successor step)
 {
     const Effect *effect = &graph->effects.items[step.index];
-    Node *node = &graph->nodes.items[step.index];
+    FlowNode *node = &graph->nodes.items[step.index];
     Way way = prologue_way(&step.prologue);
     if (ways_conflict(node->way, way) || (effect->kind == EFFECT_CALL && !prologue_allows_call(&step.prologue)))
         return false;
@@ -265,7 +265,7 @@ static bool step_forwards(Graph *graph, Successor step)
  * the middle of a frame. So the guess stands only if the function makes calls, and all with the stack as the ABI has
  * it.
  */
-static void guess_entry(Graph *graph, uint32_t index)
+static void guess_entry(FlowGraph *graph, uint32_t index)
 {
     graph->reached.count = 0;
     graph->successors.count = 0;
@@ -284,14 +284,14 @@ static void guess_entry(Graph *graph, uint32_t index)
         graph->nodes.items[*reached].way.kind = WAY_UNKNOWN;
 }
 
-static void solve_forwards(Graph *graph)
+static void solve_forwards(FlowGraph *graph)
 {
     ARRAY_EACH(node, &graph->nodes)
         node->leads_to_return = node->way.kind != WAY_UNKNOWN;
     bool can_fall_in = false;
     for (uint32_t i = 0; i < graph->nodes.count && graph->steps_left; i++) {
         const Effect *effect = &graph->effects.items[i];
-        const Node *node = &graph->nodes.items[i];
+        const FlowNode *node = &graph->nodes.items[i];
         if (effect->kind != EFFECT_PADDING) {
             bool may_be_entry = node->is_called || (!can_fall_in && !node->is_branched_to);
             if (may_be_entry && node->way.kind == WAY_UNKNOWN)
@@ -302,7 +302,7 @@ static void solve_forwards(Graph *graph)
     }
 }
 
-static void solve(Graph *graph)
+static void solve(FlowGraph *graph)
 {
     uint32_t count = (uint32_t)graph->nodes.count;
     graph->steps_left = STEPS_PER_INSTRUCTION * (size_t)count;
@@ -315,13 +315,13 @@ static void solve(Graph *graph)
 }
 
 /* A function starts where nothing falls or branches in, and the stack is as a call leaves it. */
-static int gather(const Graph *graph, DerivedCode *code)
+static int gather(const FlowGraph *graph, DerivedCode *code)
 {
     bool is_open = false, can_fall_in = false;
     int r = 0;
     for (uint32_t i = 0; i < graph->nodes.count && r == 0; i++) {
         const Effect *effect = &graph->effects.items[i];
-        const Node *node = &graph->nodes.items[i];
+        const FlowNode *node = &graph->nodes.items[i];
         DerivedRow row = {effect->at, effect->at + effect->size, way_rule(node->way)};
         DerivedRow *last = code->rows.count ? &code->rows.items[code->rows.count - 1] : NULL;
         if (node->way.kind && last && last->end == row.start && memcmp(&last->rule, &row.rule, sizeof row.rule) == 0)
@@ -348,7 +348,7 @@ static int gather(const Graph *graph, DerivedCode *code)
 
 int derived_code_read(ElfFile *binary, OffsetRanges *described, DerivedCode *code)
 {
-    SCOPED(graph_release) Graph graph = {.described = described};
+    SCOPED(graph_release) FlowGraph graph = {.described = described};
     ARRAY_SORT(described, by_start);
     if (decode_gaps(&graph, binary) < 0 || ARRAY_EXTEND(&graph.nodes, graph.effects.count) < 0 ||
         ARRAY_RESERVE(&graph.reached, graph.effects.count) < 0 ||

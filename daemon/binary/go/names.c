@@ -21,7 +21,7 @@ uint64_t go_lines_size(const GoTable *table)
     return table->function_count ? (uint64_t)(table->values.end - table->values.at) : 0;
 }
 
-typedef struct Reader {
+typedef struct GoNamesReader {
     NamesBuilder *builder;
     const GoTable *table;
     uint64_t tree_base;
@@ -29,9 +29,9 @@ typedef struct Reader {
     GoRuns files, lines, inlined;
     uint32_t outermost; /* the function's own scope */
     IdArray scopes;     /* of its inlined calls; 0 until one is added */
-} Reader;
+} GoNamesReader;
 
-static void reader_release(Reader *reader)
+static void reader_release(GoNamesReader *reader)
 {
     array_release(&reader->files);
     array_release(&reader->lines);
@@ -45,7 +45,7 @@ typedef struct InlinedCall {
     int32_t parent;
 } InlinedCall;
 
-static bool read_call(const Reader *reader, int32_t index, InlinedCall *ret)
+static bool read_call(const GoNamesReader *reader, int32_t index, InlinedCall *ret)
 {
     size_t size = reader->table->has_start_lines ? 16 : 20, name_at = reader->table->has_start_lines ? 4 : 12;
     Cursor bytes = elf_file_bytes_at(reader->table->binary, reader->tree_base + reader->function.tree);
@@ -56,12 +56,12 @@ static bool read_call(const Reader *reader, int32_t index, InlinedCall *ret)
     return !bytes.failed && ret->name && ret->at < reader->function.end - reader->function.start && ret->parent < index;
 }
 
-static void read_runs(Reader *reader, uint32_t values, GoRuns *runs)
+static void read_runs(GoNamesReader *reader, uint32_t values, GoRuns *runs)
 {
     reader->builder->failed |= go_runs_read(reader->table, &reader->function, values, runs) < 0;
 }
 
-static bool trees_make_sense(Reader *reader)
+static bool trees_make_sense(GoNamesReader *reader)
 {
     InlinedCall call;
     bool are_zeros = true, has_calls = false;
@@ -82,7 +82,7 @@ static bool trees_make_sense(Reader *reader)
     return !has_calls || !are_zeros;
 }
 
-static uint32_t source_at(Reader *reader, uint32_t at)
+static uint32_t source_at(GoNamesReader *reader, uint32_t at)
 {
     const char *path = go_table_file(reader->table, &reader->function, go_runs_value(&reader->files, at));
     return names_builder_string(reader->builder, path ? path : "");
@@ -94,7 +94,7 @@ static uint32_t add_scope(NamesBuilder *builder, NamesScope scope)
     return (uint32_t)builder->scopes.count - 1;
 }
 
-static uint32_t scope_of(Reader *reader, int32_t index, int depth)
+static uint32_t scope_of(GoNamesReader *reader, int32_t index, int depth)
 {
     InlinedCall call;
     if (index < 0 || depth > NAMES_MAX_INLINE_DEPTH)
@@ -113,7 +113,7 @@ static uint32_t scope_of(Reader *reader, int32_t index, int depth)
     return reader->scopes.items[index];
 }
 
-static void add_scopes(Reader *reader)
+static void add_scopes(GoNamesReader *reader)
 {
     NamesBuilder *builder = reader->builder;
     const GoFunction *function = &reader->function;
@@ -132,7 +132,7 @@ static void add_scopes(Reader *reader)
 }
 
 /* A row starts wherever the file or the line changes. */
-static void add_lines(Reader *reader)
+static void add_lines(GoNamesReader *reader)
 {
     NamesBuilder *builder = reader->builder;
     uint32_t at = 0, source = source_at(reader, 0);
@@ -148,7 +148,7 @@ static void add_lines(Reader *reader)
     builder->failed |= ARRAY_PUSH(&builder->lines, (OrderedLine){.line.start = reader->function.start + at}) < 0;
 }
 
-static bool find_trees(Reader *reader)
+static bool find_trees(GoNamesReader *reader)
 {
     for (size_t i = 0; i < COUNT_OF(reader->table->tree_bases); i++) {
         reader->tree_base = reader->table->tree_bases[i];
@@ -160,7 +160,7 @@ static bool find_trees(Reader *reader)
 
 void go_lines_add(NamesBuilder *builder, const GoTable *table, const Buffer *wanted)
 {
-    SCOPED(reader_release) Reader reader = {builder, table, .tree_base = 0};
+    SCOPED(reader_release) GoNamesReader reader = {builder, table, .tree_base = 0};
     /* Without the trees, the lines of inlined code would stand under the wrong function. */
     if (!find_trees(&reader))
         return elf_file_note_damage(table->binary, "its Go table of inlined calls was not found");

@@ -10,7 +10,7 @@
 
 #define MAX_TIME_US 2e15
 
-typedef enum Place {
+typedef enum JsonContext {
     IN_NOTHING, /* of use */
     IN_FILE,
     IN_TOP,
@@ -49,7 +49,7 @@ typedef enum Place {
     AT_FUNCTION,
     AT_URL,
     AT_LINE,
-} Place;
+} JsonContext;
 
 #define OF(place) (1u << IN_##place)
 #define OF_PROFILES (OF(TOP) | OF(PROFILE))
@@ -59,7 +59,7 @@ typedef enum Place {
 static const struct {
     const char *key;
     uint32_t containers;
-    Place place;
+    JsonContext place;
 } keys[] = {
     {"ph", OF(EVENT), AT_PHASE},
     {"pid", OF_EVENTS, AT_PID},
@@ -100,7 +100,7 @@ static const struct {
 };
 
 typedef struct Level {
-    Place container, next; /* the second is what the value after the last key is */
+    JsonContext container, next; /* the second is what the value after the last key is */
     bool is_array;
     uint32_t node; /* 1 more than the place of the node that it is in, or 0 */
 } Level;
@@ -204,7 +204,7 @@ static void take_argument(Parsing *parsing, Word text)
     }
 }
 
-static void take_of_event(Parsing *parsing, Place place, Word text)
+static void take_of_event(Parsing *parsing, JsonContext place, Word text)
 {
     ChromeEvent *event = &parsing->event;
     if (place == AT_PHASE)
@@ -239,7 +239,7 @@ static bool read_whole_number(Word text, uint64_t *ret)
     return word_number(text, ret);
 }
 
-static void take_of_node(Parsing *parsing, V8Node *node, Place place, Word text)
+static void take_of_node(Parsing *parsing, V8Node *node, JsonContext place, Word text)
 {
     uint64_t line;
     if (place == AT_NODE_ID || place == AT_PARENT)
@@ -258,7 +258,7 @@ static int on_scalar(Parsing *parsing, Word text)
 {
     const Level *level = level_of(parsing);
     V8Part *part = parsing->part;
-    Place place = level->is_array ? level->container : level->next;
+    JsonContext place = level->is_array ? level->container : level->next;
     if (place >= AT_NODE_ID)
         take_of_node(parsing, &part->nodes.items[level->node - 1], place, text);
     else if (place >= AT_START)
@@ -304,14 +304,14 @@ static int on_key(void *context, const unsigned char *text, size_t size)
     return true;
 }
 
-static Place container_within(const Level *outer, bool is_array)
+static JsonContext container_within(const Level *outer, bool is_array)
 {
-    static const Place elements[AT_PHASE] = {
+    static const JsonContext elements[AT_PHASE] = {
         [IN_EVENTS] = IN_EVENT, [IN_NODES] = IN_NODE, [IN_CHILDREN] = IN_NODE, [IN_SAMPLES] = IN_SAMPLE};
     const uint32_t arrays = OF(EVENTS) | OF(NODES) | OF(CHILDREN) | OF(SAMPLES) | OF(DELTAS) | OF(TIMES);
     if (outer->container == IN_FILE)
         return is_array ? IN_EVENTS : IN_TOP;
-    Place place = outer->is_array ? elements[outer->container] : outer->next;
+    JsonContext place = outer->is_array ? elements[outer->container] : outer->next;
     return place < AT_PHASE && (arrays >> place & 1) == is_array ? place : IN_NOTHING;
 }
 
@@ -364,7 +364,7 @@ static void end_event(Parsing *parsing)
 static int on_close(void *context)
 {
     Parsing *parsing = context;
-    Place container = level_of(parsing)->container;
+    JsonContext container = level_of(parsing)->container;
     parsing->levels.count--;
     parsing->stream.is_complete = parsing->levels.count == 1;
     if (container == IN_EVENT)

@@ -4,15 +4,15 @@
 /* How far an end looks for a start of its name. */
 #define MAX_SEARCH 64
 
-typedef enum Family {
+typedef enum PhaseFamily {
     FAMILY_COMPLETE,
     FAMILY_THREAD,
     FAMILY_ASYNC,
     FAMILY_COUNTER,
     FAMILY_METADATA,
-} Family;
+} PhaseFamily;
 
-static Family family_of(const ChromeEvent *event)
+static PhaseFamily family_of(const ChromeEvent *event)
 {
     return event->phase == 'X'                          ? FAMILY_COMPLETE
            : event->phase == 'B' || event->phase == 'E' ? FAMILY_THREAD
@@ -24,7 +24,7 @@ static Family family_of(const ChromeEvent *event)
 /* Events of one lane follow each other: those of a thread, of an asynchronous id, or of a counter's series. */
 static int by_lane(const ChromeEvent *a, const ChromeEvent *b)
 {
-    Family family = family_of(a);
+    PhaseFamily family = family_of(a);
     if (family != family_of(b))
         return COMPARE(family, family_of(b));
     if (family == FAMILY_ASYNC)
@@ -140,7 +140,7 @@ void items_add_events(Items *items)
             end_ns = MAXIMUM(end_ns, event->time_ns + (event->phase == 'X' ? MAXIMUM(event->duration_ns, 0) : 0));
     for (size_t first = 0, end = 1; first < events->count; first = end++) {
         ChromeEvent *event = &events->items[first];
-        Family family = family_of(event);
+        PhaseFamily family = family_of(event);
         while (family != FAMILY_COMPLETE && end < events->count && by_lane(event, &events->items[end]) == 0)
             end++;
         if (family == FAMILY_COMPLETE)

@@ -14,13 +14,13 @@
 /* What an event's class means. */
 typedef struct Kind {
     const bt_event_class *event_class;
-    const Meaning *meaning;
+    const TraceEventMeaning *meaning;
 } Kind;
 
 /* A graph of a source, a muxer and a sink that hands over one batch of messages at a time. */
-typedef struct Graph {
-    Reader reader;
-    Intake *intake;
+typedef struct BabeltraceGraph {
+    StreamReader reader;
+    TraceImport *trace_import;
     Trace *trace;
     StringArray paths;
     char *reason;
@@ -28,13 +28,13 @@ typedef struct Graph {
     ARRAY(const bt_message *) messages;
     size_t next;
     Map kinds;
-} Graph;
+} BabeltraceGraph;
 
 static const bt_component_class_source *source_class;
 static const bt_component_class_filter *muxer_class;
 
 /* The library aborts on some malformed traces. This is the one that it is working on, if any. */
-static const Graph *volatile running;
+static const BabeltraceGraph *volatile running;
 static int status_at_crash;
 
 static void on_crash(int number)
@@ -84,15 +84,15 @@ int babeltrace_prepare(int crash_status)
     return file_view_prepare();
 }
 
-static void enter(const Graph *graph)
+static void enter(const BabeltraceGraph *graph)
 {
     running = graph;
-    file_view_show(graph ? graph->intake->supply.supplier : NULL, graph ? &graph->paths : NULL);
+    file_view_show(graph ? graph->trace_import->supply.supplier : NULL, graph ? &graph->paths : NULL);
 }
 
-static void graph_free(Reader *reader)
+static void graph_free(StreamReader *reader)
 {
-    Graph *graph = CONTAINER_OF(reader, Graph, reader);
+    BabeltraceGraph *graph = CONTAINER_OF(reader, BabeltraceGraph, reader);
     enter(graph->paths.count ? graph : NULL);
     for (size_t i = graph->next; i < graph->messages.count; i++)
         bt_message_put_ref(graph->messages.items[i]);
@@ -108,15 +108,16 @@ static void graph_free(Reader *reader)
     free(graph);
 }
 
-static int fail(const Graph *graph, const char *otherwise)
+static int fail(const BabeltraceGraph *graph, const char *otherwise)
 {
     const bt_error *causes = bt_current_thread_take_error();
     const char *cause = causes && bt_error_get_cause_count(causes)
                             ? bt_error_cause_get_message(bt_error_borrow_cause_by_index(causes, 0))
                             : otherwise;
-    int r = error_set(graph->intake->error, -EIO, "Babeltrace %u.%u cannot read %.200s or its streams (%.250s)%s%s",
-                      bt_version_get_major(), bt_version_get_minor(), graph->paths.items[0], cause,
-                      *graph->reason ? ", and neither can profd, because " : "", graph->reason);
+    int r =
+        error_set(graph->trace_import->error, -EIO, "Babeltrace %u.%u cannot read %.200s or its streams (%.250s)%s%s",
+                  bt_version_get_major(), bt_version_get_minor(), graph->paths.items[0], cause,
+                  *graph->reason ? ", and neither can profd, because " : "", graph->reason);
     if (causes)
         bt_error_release(causes);
     return r;
@@ -124,7 +125,7 @@ static int fail(const Graph *graph, const char *otherwise)
 
 static bt_graph_simple_sink_component_consume_func_status consume(bt_message_iterator *iterator, void *context)
 {
-    Graph *graph = context;
+    BabeltraceGraph *graph = context;
     bt_message_array_const messages;
     uint64_t count;
     switch (bt_message_iterator_next(iterator, &messages, &count)) {
@@ -139,7 +140,7 @@ static bt_graph_simple_sink_component_consume_func_status consume(bt_message_ite
     }
 }
 
-static bool build(Graph *graph)
+static bool build(BabeltraceGraph *graph)
 {
     const bt_component_source *source = NULL;
     const bt_component_filter *muxer = NULL;
@@ -190,24 +191,24 @@ static FieldSet read_fields(const bt_field *scope, FieldSet wanted, FieldValues 
     return found;
 }
 
-static const Meaning *meaning_of(Graph *graph, const bt_event_class *event_class)
+static const TraceEventMeaning *meaning_of(BabeltraceGraph *graph, const bt_event_class *event_class)
 {
     const Kind *known = map_get(&graph->kinds, &event_class);
     if (known)
         return known->meaning;
-    const Meaning *meaning = meaning_find(bt_event_class_get_name(event_class) ?: "");
+    const TraceEventMeaning *meaning = meaning_find(bt_event_class_get_name(event_class) ?: "");
     Kind *kind = malloc(sizeof *kind);
     if (kind && (*kind = (Kind){event_class, meaning}, map_put(&graph->kinds, kind)) < 0)
         free(kind);
     return meaning;
 }
 
-static void take_event(Graph *graph, const bt_event *read)
+static void take_event(BabeltraceGraph *graph, const bt_event *read)
 {
-    Intake *intake = graph->intake;
-    TraceEvent *event = &intake->event;
-    if (++intake->events % REPORT_EVENTS == 0)
-        intake->supply.supplier->report(0, intake->events);
+    TraceImport *trace_import = graph->trace_import;
+    TraceEvent *event = &trace_import->event;
+    if (++trace_import->events % REPORT_EVENTS == 0)
+        trace_import->supply.supplier->report(0, trace_import->events);
     if (!(event->meaning = meaning_of(graph, bt_event_borrow_class_const(read))))
         return;
     FieldSet needed = meaning_fields(event->meaning);
@@ -218,15 +219,16 @@ static void take_event(Graph *graph, const bt_event *read)
         read_fields(bt_event_borrow_common_context_field_const(read), FIELDS_OF_CONTEXT, &event->values) |
         read_fields(bt_event_borrow_specific_context_field_const(read), FIELDS_OF_CONTEXT, &event->values);
     if (read_fields(bt_event_borrow_payload_field_const(read), needed, &event->values) == needed)
-        tracees_take(&intake->tracees, event);
+        tracees_take(&trace_import->tracees, event);
 }
 
-static SourceSet sources_of(Graph *graph, const bt_stream *stream)
+static SourceSet sources_of(BabeltraceGraph *graph, const bt_stream *stream)
 {
     const bt_stream_class *stream_class = bt_stream_borrow_class_const(stream);
     SourceSet sources = 0;
     for (uint64_t i = 0; i < bt_stream_class_get_event_class_count(stream_class); i++) {
-        const Meaning *meaning = meaning_of(graph, bt_stream_class_borrow_event_class_by_index_const(stream_class, i));
+        const TraceEventMeaning *meaning =
+            meaning_of(graph, bt_stream_class_borrow_event_class_by_index_const(stream_class, i));
         sources |= meaning ? meaning_source(meaning) : 0;
     }
     return sources;
@@ -242,7 +244,7 @@ static void read_environment(const bt_trace *trace, const char *name, char *text
 }
 
 /* What metadata.c cannot tell of CTF 2. */
-static int begin_stream(Graph *graph, const bt_stream *stream)
+static int begin_stream(BabeltraceGraph *graph, const bt_stream *stream)
 {
     Trace *trace = graph->trace;
     TraceIdentity *identity = &trace->metadata.identity;
@@ -253,13 +255,13 @@ static int begin_stream(Graph *graph, const bt_stream *stream)
     read_environment(read, "vpid", pid, sizeof pid);
     identity->pid = (uint32_t)strtoul(pid, NULL, 10);
     trace->origin.sources |= sources_of(graph, stream);
-    return tracees_add_origin(&graph->intake->tracees, &trace->origin, graph->paths.items[0]) < 0
-               ? error_memory(graph->intake->error)
+    return tracees_add_origin(&graph->trace_import->tracees, &trace->origin, graph->paths.items[0]) < 0
+               ? error_memory(graph->trace_import->error)
                : 0;
 }
 
 /* Where it gives no count, something may have been lost before the trace began. */
-static int take_message(Graph *graph, const bt_message *message)
+static int take_message(BabeltraceGraph *graph, const bt_message *message)
 {
     uint64_t count = 0;
     switch (bt_message_get_type(message)) {
@@ -270,20 +272,22 @@ static int take_message(Graph *graph, const bt_message *message)
         return begin_stream(graph, bt_message_stream_beginning_borrow_stream_const(message));
     case BT_MESSAGE_TYPE_DISCARDED_EVENTS:
         if (bt_message_discarded_events_get_count(message, &count) == BT_PROPERTY_AVAILABILITY_AVAILABLE)
-            intake_lose(graph->intake, sources_of(graph, bt_message_discarded_events_borrow_stream_const(message)),
-                        LOSS_DISCARDED, count);
+            trace_import_lose(graph->trace_import,
+                              sources_of(graph, bt_message_discarded_events_borrow_stream_const(message)),
+                              LOSS_DISCARDED, count);
         return 0;
     case BT_MESSAGE_TYPE_DISCARDED_PACKETS:
         if (bt_message_discarded_packets_get_count(message, &count) == BT_PROPERTY_AVAILABILITY_AVAILABLE)
-            intake_lose(graph->intake, sources_of(graph, bt_message_discarded_packets_borrow_stream_const(message)),
-                        LOSS_MISSING_PACKETS, count);
+            trace_import_lose(graph->trace_import,
+                              sources_of(graph, bt_message_discarded_packets_borrow_stream_const(message)),
+                              LOSS_MISSING_PACKETS, count);
         return 0;
     default:
         return 0;
     }
 }
 
-static int date_message(Graph *graph, const bt_message *message)
+static int date_message(BabeltraceGraph *graph, const bt_message *message)
 {
     int64_t time_ns = 0;
     if (bt_message_get_type(message) != BT_MESSAGE_TYPE_EVENT)
@@ -291,15 +295,15 @@ static int date_message(Graph *graph, const bt_message *message)
     if (!bt_message_event_borrow_stream_class_default_clock_class_const(message))
         return fail(graph, "its events have no times");
     if (bt_clock_snapshot_get_ns_from_origin(bt_message_event_borrow_default_clock_snapshot_const(message), &time_ns) ||
-        (uint64_t)time_ns >= OUTLET_MAX_TIME_NS - NS_PER_DAY)
+        (uint64_t)time_ns >= TRACE_SINK_MAX_TIME_NS - NS_PER_DAY)
         return fail(graph, "an event's time is out of range");
     graph->reader.time_ns = time_ns;
     return 0;
 }
 
-static int deliver(Graph *graph, int64_t until_ns)
+static int deliver(BabeltraceGraph *graph, int64_t until_ns)
 {
-    while (!graph->intake->tracees.outlet.failure) {
+    while (!graph->trace_import->tracees.trace_sink.failure) {
         if (graph->next == graph->messages.count) {
             graph->next = graph->messages.count = 0;
             bt_graph_run_once_status status = bt_graph_run_once(graph->graph);
@@ -316,34 +320,35 @@ static int deliver(Graph *graph, int64_t until_ns)
     return 1;
 }
 
-static int graph_run(Reader *reader, int64_t until_ns)
+static int graph_run(StreamReader *reader, int64_t until_ns)
 {
-    Graph *graph = CONTAINER_OF(reader, Graph, reader);
+    BabeltraceGraph *graph = CONTAINER_OF(reader, BabeltraceGraph, reader);
     enter(graph);
     int r = graph->graph || build(graph) ? deliver(graph, until_ns) : fail(graph, "it gives no cause");
-    r = file_view_check(graph->intake->error) ?: r;
+    r = file_view_check(graph->trace_import->error) ?: r;
     enter(NULL);
     return r;
 }
 
-int babeltrace_open(Intake *intake, Trace *trace, const StringArray *paths, const char *reason, Reader **ret)
+int babeltrace_open(TraceImport *trace_import, Trace *trace, const StringArray *paths, const char *reason,
+                    StreamReader **ret)
 {
     if (!source_class || !muxer_class)
-        return error_set(intake->error, -ENOENT,
+        return error_set(trace_import->error, -ENOENT,
                          "%.200s needs Babeltrace's plug-ins ctf and utils%s%s; install libbabeltrace2-0",
                          paths->items[0], *reason ? ", because " : "", reason);
     if (paths->count == 1)
         return 0;
-    Graph *graph = malloc(sizeof *graph);
+    BabeltraceGraph *graph = malloc(sizeof *graph);
     if (!graph)
-        return error_memory(intake->error);
-    *graph =
-        (Graph){{0, graph_run, graph_free}, intake, trace, .reason = strdup(reason), .kinds = MAP_KEYED_BY(void *)};
+        return error_memory(trace_import->error);
+    *graph = (BabeltraceGraph){
+        {0, graph_run, graph_free}, trace_import, trace, .reason = strdup(reason), .kinds = MAP_KEYED_BY(void *)};
     trace->references++;
     int r = graph->reason ? 0 : -ENOMEM;
     ARRAY_EACH(path, paths)
         r = r ?: strings_push(&graph->paths, *path);
-    r = r < 0 ? error_memory(intake->error) : graph_run(&graph->reader, -1);
+    r = r < 0 ? error_memory(trace_import->error) : graph_run(&graph->reader, -1);
     if (r > 0)
         *ret = &graph->reader;
     else

@@ -13,4 +13,5 @@ int babeltrace_prepare(int crash_status);
  * `paths` are the trace's files, and `reason`, which may be empty, is for messages. Returns 1 with a reader, 0 if there
  * is nothing to read, or a failure.
  */
-int babeltrace_open(Intake *intake, Trace *trace, const StringArray *paths, const char *reason, Reader **ret);
+int babeltrace_open(TraceImport *trace_import, Trace *trace, const StringArray *paths, const char *reason,
+                    StreamReader **ret);

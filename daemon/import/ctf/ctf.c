@@ -5,7 +5,7 @@
 #include "import/ctf/babeltrace.h"
 #include "import/ctf/packets.h"
 #include "import/ctf/stream.h"
-#include "import/ctf/weave.h"
+#include "import/ctf/stream_merge.h"
 #include "import/notes.h"
 
 #define METADATA "metadata"
@@ -22,27 +22,27 @@
     "record with: lttng enable-event -u 'ros2:*,lttng_ust_libc:*' and lttng add-context -u -t vpid -t vtid -t "        \
     "procname; allocator events also need LD_PRELOAD=liblttng-ust-libc-wrapper.so"
 
-typedef struct Importing {
+typedef struct CtfImport {
     const CtfOptions *options;
-    Intake intake;
-    Weave weave;
+    TraceImport trace_import;
+    StreamMerge stream_merge;
     size_t traces, idle_traces;
     ARRAY(int64_t) ends_ns; /* of the latest chunk's streams */
     int64_t latest_end_ns;
-} Importing;
+} CtfImport;
 
-static void importing_release(Importing *importing)
+static void importing_release(CtfImport *importing)
 {
-    weave_release(&importing->weave);
+    stream_merge_release(&importing->stream_merge);
     array_release(&importing->ends_ns);
-    packets_forget(&importing->intake);
-    tracees_release(&importing->intake.tracees);
-    strings_release(&importing->intake.notes);
+    packets_forget(&importing->trace_import);
+    tracees_release(&importing->trace_import.tracees);
+    strings_release(&importing->trace_import.notes);
 }
 
-static int read_metadata(Importing *importing, const char *path, CtfMetadata *metadata, Error *error)
+static int read_metadata(CtfImport *importing, const char *path, CtfMetadata *metadata, Error *error)
 {
-    Supply *supply = &importing->intake.supply;
+    Supply *supply = &importing->trace_import.supply;
     SCOPED(buffer_release) Buffer text = {0};
     SuppliedFile file = {.path = (char *)path};
     ssize_t size = supply_open(supply, &file, error);
@@ -61,18 +61,19 @@ static int read_metadata(Importing *importing, const char *path, CtfMetadata *me
                : error_set(error, r, "%s is not readable as CTF: %s", path, error->message);
 }
 
-static int add_reader(Importing *importing, Reader *reader, int64_t end_ns, Error *error)
+static int add_reader(CtfImport *importing, StreamReader *reader, int64_t end_ns, Error *error)
 {
-    return weave_add(&importing->weave, reader) < 0 || (end_ns && ARRAY_PUSH(&importing->ends_ns, end_ns) < 0)
+    return stream_merge_add(&importing->stream_merge, reader) < 0 ||
+                   (end_ns && ARRAY_PUSH(&importing->ends_ns, end_ns) < 0)
                ? error_memory(error)
                : 0;
 }
 
-static int add_streams(Importing *importing, Trace *trace, const StringArray *paths, Error *error)
+static int add_streams(CtfImport *importing, Trace *trace, const StringArray *paths, Error *error)
 {
     for (size_t i = 1; i < paths->count; i++) {
-        Reader *reader;
-        int r = stream_open(&importing->intake, trace, paths->items[i], &reader);
+        StreamReader *reader;
+        int r = stream_open(&importing->trace_import, trace, paths->items[i], &reader);
         if (r < 0 || (r > 0 && (r = add_reader(importing, reader,
                                                importing->options->follows ? stream_end_ns(reader) : 0, error))))
             return r;
@@ -81,9 +82,9 @@ static int add_streams(Importing *importing, Trace *trace, const StringArray *pa
 }
 
 /* The first path is that of its metadata. */
-static int add_trace(Importing *importing, const StringArray *paths, Error *error)
+static int add_trace(CtfImport *importing, const StringArray *paths, Error *error)
 {
-    Intake *intake = &importing->intake;
+    TraceImport *trace_import = &importing->trace_import;
     const char *path = paths->items[0];
     AUTO(trace_unref) Trace *trace = calloc(1, sizeof *trace);
     if (!trace || (trace->references = 1, !(trace->path = strndup(path, (size_t)(path_base(path) - path)))))
@@ -96,33 +97,34 @@ static int add_trace(Importing *importing, const StringArray *paths, Error *erro
 
     importing->traces++;
     if (r == -ENODATA) {
-        intake_lose(intake, SOURCE_BIT(SOURCE_ROS2) | SOURCE_BIT(SOURCE_HEAP), LOSS_DAMAGED_PACKETS, paths->count - 1);
-        notes_add(&intake->notes, "%.300s is empty, so its trace is left out", path);
+        trace_import_lose(trace_import, SOURCE_BIT(SOURCE_ROS2) | SOURCE_BIT(SOURCE_HEAP), LOSS_DAMAGED_PACKETS,
+                          paths->count - 1);
+        notes_add(&trace_import->notes, "%.300s is empty, so its trace is left out", path);
         return 0;
     }
     importing->idle_traces += !metadata->has_meaning;
     if (metadata->is_cut_off)
-        notes_add(&intake->notes, "%.300s is cut off; a packet is read up to its first event that is not declared",
-                  path);
+        notes_add(&trace_import->notes,
+                  "%.300s is cut off; a packet is read up to its first event that is not declared", path);
     if (metadata->unusual)
-        notes_add(&intake->notes, "the event %s lacks one of its usual fields, and is left out",
+        notes_add(&trace_import->notes, "the event %s lacks one of its usual fields, and is left out",
                   metadata->unusual->event);
     if (!metadata->has_meaning)
         return 0;
-    trace->origin = (Origin){&metadata->identity, .sources = metadata->sources};
-    if (tracees_add_origin(&intake->tracees, &trace->origin, path) < 0)
+    trace->origin = (TraceOrigin){&metadata->identity, .sources = metadata->sources};
+    if (tracees_add_origin(&trace_import->tracees, &trace->origin, path) < 0)
         return error_memory(error);
     if (r == 0 && !importing->options->wants_babeltrace)
         return add_streams(importing, trace, paths, error);
 
-    Reader *reader;
+    StreamReader *reader;
     if (r < 0)
-        notes_add(&intake->notes, "Babeltrace read a trace, which is slower, because %s", reason.message);
-    r = babeltrace_open(intake, trace, paths, reason.message, &reader);
+        notes_add(&trace_import->notes, "Babeltrace read a trace, which is slower, because %s", reason.message);
+    r = babeltrace_open(trace_import, trace, paths, reason.message, &reader);
     return r <= 0 ? r : add_reader(importing, reader, 0, error);
 }
 
-static int add_listed(Importing *importing, const Buffer *listing, Error *error)
+static int add_listed(CtfImport *importing, const Buffer *listing, Error *error)
 {
     SCOPED(array_release) StringArray paths = {0};
     int r = 0;
@@ -135,13 +137,13 @@ static int add_listed(Importing *importing, const Buffer *listing, Error *error)
         r = r ?: ARRAY_PUSH(&paths, path) < 0 ? error_memory(error) : 0;
     }
     r = r == 0 && paths.count ? add_trace(importing, &paths, error) : r;
-    importing->intake.buffer_bytes =
-        MINIMUM(MAXIMUM(BUFFERS_BYTES / (importing->weave.count + 1), LEAST_BUFFER_BYTES), MOST_BUFFER_BYTES);
+    importing->trace_import.buffer_bytes =
+        MINIMUM(MAXIMUM(BUFFERS_BYTES / (importing->stream_merge.count + 1), LEAST_BUFFER_BYTES), MOST_BUFFER_BYTES);
     return r;
 }
 
 /* Streams are rotated one by one, so the next chunk may have events from before this one's last. */
-static int64_t complete_until_ns(Importing *importing)
+static int64_t complete_until_ns(CtfImport *importing)
 {
     int64_t before_ns = importing->latest_end_ns, until_ns = INT64_MAX;
     ARRAY_EACH(end_ns, &importing->ends_ns)
@@ -153,21 +155,22 @@ static int64_t complete_until_ns(Importing *importing)
     return MAXIMUM(until_ns, before_ns);
 }
 
-static int read_all(Importing *importing, Error *error)
+static int read_all(CtfImport *importing, Error *error)
 {
-    Outlet *outlet = &importing->intake.tracees.outlet;
+    TraceSink *trace_sink = &importing->trace_import.tracees.trace_sink;
     SCOPED(buffer_release) Buffer listing = {0};
     int r = 0;
-    while (r == 0 && !outlet->failure) {
+    while (r == 0 && !trace_sink->failure) {
         if (importing->options->follows)
-            outlet_pause(outlet);
-        if ((r = supply_list(&importing->intake.supply, &listing, error)) <= 0 ||
+            trace_sink_pause(trace_sink);
+        if ((r = supply_list(&importing->trace_import.supply, &listing, error)) <= 0 ||
             (r = add_listed(importing, &listing, error)) < 0)
             break;
-        r = importing->options->follows ? weave_run(&importing->weave, complete_until_ns(importing), &outlet->failure)
-                                        : 0;
+        r = importing->options->follows
+                ? stream_merge_run(&importing->stream_merge, complete_until_ns(importing), &trace_sink->failure)
+                : 0;
     }
-    return r ?: weave_run(&importing->weave, INT64_MAX, &outlet->failure);
+    return r ?: stream_merge_run(&importing->stream_merge, INT64_MAX, &trace_sink->failure);
 }
 
 static uint64_t sum_of(const uint64_t *counts, size_t count)
@@ -183,73 +186,73 @@ static void count_in(Buffer *text, const char *separator, uint64_t count, const 
     buffer_printf(text, "%s%" PRIu64 " %s%s%s", separator, count, noun, count == 1 ? "" : "s", rest);
 }
 
-static uint64_t left_out(const Outlet *outlet)
+static uint64_t left_out(const TraceSink *trace_sink)
 {
-    return outlet->lost_in_all[LOSS_PAST_LIMIT] + outlet->lost_in_all[LOSS_NO_MEMORY];
+    return trace_sink->lost_in_all[LOSS_PAST_LIMIT] + trace_sink->lost_in_all[LOSS_NO_MEMORY];
 }
 
-static bool has_spans(const Outlet *outlet)
+static bool has_spans(const TraceSink *trace_sink)
 {
-    return sum_of(outlet->span_counts, COUNT_OF(outlet->span_counts));
+    return sum_of(trace_sink->span_counts, COUNT_OF(trace_sink->span_counts));
 }
 
-static bool has_heaps(const Outlet *outlet)
+static bool has_heaps(const TraceSink *trace_sink)
 {
-    return sum_of(outlet->change_counts, COUNT_OF(outlet->change_counts));
+    return sum_of(trace_sink->change_counts, COUNT_OF(trace_sink->change_counts));
 }
 
-static void summarise(const Intake *intake, Buffer *text)
+static void summarise(const TraceImport *trace_import, Buffer *text)
 {
-    const Outlet *outlet = &intake->tracees.outlet;
-    count_in(text, "", intake->events, "event", "");
+    const TraceSink *trace_sink = &trace_import->tracees.trace_sink;
+    count_in(text, "", trace_import->events, "event", "");
     buffer_printf(text, ", %" PRIu64 " lost",
-                  intake->discarded_events + left_out(outlet) + outlet->lost_in_all[LOSS_INVALID]);
-    if (intake->lost_packets)
-        count_in(text, ", ", intake->lost_packets, "packet", " missing");
-    if (intake->damaged_packets)
-        count_in(text, ", ", intake->damaged_packets, "packet", " cut off or damaged");
-    if (has_spans(outlet)) {
-        count_in(text, "; ", outlet->span_counts[SPAN_WHOLE], "call", " of callbacks");
-        count_in(text, ", ", outlet->span_counts[SPAN_NO_END], "start", " without an end");
-        count_in(text, ", ", outlet->span_counts[SPAN_NO_START], "end", " without a start");
+                  trace_import->discarded_events + left_out(trace_sink) + trace_sink->lost_in_all[LOSS_INVALID]);
+    if (trace_import->lost_packets)
+        count_in(text, ", ", trace_import->lost_packets, "packet", " missing");
+    if (trace_import->damaged_packets)
+        count_in(text, ", ", trace_import->damaged_packets, "packet", " cut off or damaged");
+    if (has_spans(trace_sink)) {
+        count_in(text, "; ", trace_sink->span_counts[SPAN_WHOLE], "call", " of callbacks");
+        count_in(text, ", ", trace_sink->span_counts[SPAN_NO_END], "start", " without an end");
+        count_in(text, ", ", trace_sink->span_counts[SPAN_NO_START], "end", " without a start");
     }
-    if (has_heaps(outlet)) {
-        count_in(text, "; ", sum_of(outlet->change_counts, HEAP_RELEASE), "allocation", "");
-        count_in(text, ", ", outlet->change_counts[HEAP_UNKNOWN_RELEASE], "unknown free", "");
+    if (has_heaps(trace_sink)) {
+        count_in(text, "; ", sum_of(trace_sink->change_counts, HEAP_RELEASE), "allocation", "");
+        count_in(text, ", ", trace_sink->change_counts[HEAP_UNKNOWN_RELEASE], "unknown free", "");
     }
 }
 
-static void add_notes(Importing *importing)
+static void add_notes(CtfImport *importing)
 {
-    Intake *intake = &importing->intake;
-    StringArray *notes = &intake->notes;
-    const Outlet *outlet = &intake->tracees.outlet;
-    if (intake->discarded_events || intake->lost_packets || intake->damaged_packets)
+    TraceImport *trace_import = &importing->trace_import;
+    StringArray *notes = &trace_import->notes;
+    const TraceSink *trace_sink = &trace_import->tracees.trace_sink;
+    if (trace_import->discarded_events || trace_import->lost_packets || trace_import->damaged_packets)
         notes_add(notes, "events are missing, so durations across a gap may be wrong%s%s",
-                  has_heaps(outlet) ? ", and freed blocks may count as live" : "",
-                  intake->discarded_events || intake->lost_packets
+                  has_heaps(trace_sink) ? ", and freed blocks may count as live" : "",
+                  trace_import->discarded_events || trace_import->lost_packets
                       ? "; larger buffers avoid that: lttng enable-channel --subbuf-size"
                       : "");
-    if (left_out(outlet))
+    if (left_out(trace_sink))
         notes_add(notes, "%" PRIu64 " events are left out, past the limits on processes, callbacks or live blocks",
-                  left_out(outlet));
-    if (outlet->lost_in_all[LOSS_INVALID])
+                  left_out(trace_sink));
+    if (trace_sink->lost_in_all[LOSS_INVALID])
         notes_add(notes, "%" PRIu64 " events are left out, since their sizes or durations cannot be true",
-                  outlet->lost_in_all[LOSS_INVALID]);
-    if (intake->tracees.late_events)
+                  trace_sink->lost_in_all[LOSS_INVALID]);
+    if (trace_import->tracees.late_events)
         notes_add(notes, "%" PRIu64 " events are out of order, and got the time of the one before",
-                  intake->tracees.late_events);
-    if (intake->repeated_packets)
+                  trace_import->tracees.late_events);
+    if (trace_import->repeated_packets)
         notes_add(notes, "%" PRIu64 " packets are there twice, as in overlapping snapshots, and count once",
-                  intake->repeated_packets);
+                  trace_import->repeated_packets);
     if (importing->idle_traces)
         notes_add(notes, "%zu of the %zu traces have no callback or allocator events, and are left out",
                   importing->idle_traces, importing->traces);
 }
 
-static int explain_emptiness(const Importing *importing, Error *error)
+static int explain_emptiness(const CtfImport *importing, Error *error)
 {
-    const StringArray *notes = &importing->intake.notes;
+    const StringArray *notes = &importing->trace_import.notes;
     if (!importing->traces && importing->options->follows)
         return error_set(error, -ENODATA,
                          "no chunk was archived in it; name the folder of a session that rotates, as after: lttng "
@@ -266,22 +269,23 @@ static int explain_emptiness(const Importing *importing, Error *error)
 int ctf_import(const CtfOptions *options, Error *error)
 {
     SCOPED(importing_release)
-    Importing importing = {options, .intake = {.supply.supplier = options->supplier, .error = error}};
-    Intake *intake = &importing.intake;
-    Outlet *outlet = &intake->tracees.outlet;
-    tracees_init(&intake->tracees, options->output_fd, &intake->notes);
+    CtfImport importing = {options, .trace_import = {.supply.supplier = options->supplier, .error = error}};
+    TraceImport *trace_import = &importing.trace_import;
+    TraceSink *trace_sink = &trace_import->tracees.trace_sink;
+    tracees_init(&trace_import->tracees, options->output_fd, &trace_import->notes);
     int r = read_all(&importing, error);
     if (r < 0)
         return r;
-    tracees_finish(&intake->tracees);
-    if (!outlet->failure && !has_spans(outlet) && !has_heaps(outlet))
+    tracees_finish(&trace_import->tracees);
+    if (!trace_sink->failure && !has_spans(trace_sink) && !has_heaps(trace_sink))
         return explain_emptiness(&importing, error);
 
     SCOPED(buffer_release) Buffer summary = {0};
-    summarise(intake, &summary);
+    summarise(trace_import, &summary);
     add_notes(&importing);
-    outlet_finish(outlet, buffer_text(&summary), &intake->notes);
-    return outlet->failure == -ENOMEM ? error_memory(error)
-           : outlet->failure ? error_set(error, -EIO, "the result cannot be written: %s", strerror(-outlet->failure))
-                             : 0;
+    trace_sink_finish(trace_sink, buffer_text(&summary), &trace_import->notes);
+    return trace_sink->failure == -ENOMEM ? error_memory(error)
+           : trace_sink->failure
+               ? error_set(error, -EIO, "the result cannot be written: %s", strerror(-trace_sink->failure))
+               : 0;
 }

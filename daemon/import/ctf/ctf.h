@@ -1,4 +1,4 @@
-/* A folder of LTTng's traces -> a stream of windows, as model/dump.h has it. */
+/* A folder of LTTng's traces -> a stream of windows, as model/window/dump.h has it. */
 #pragma once
 
 #include "import/ctf/supply.h"

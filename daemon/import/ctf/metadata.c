@@ -13,7 +13,7 @@
 /* For checking all events' types. Real metadata takes about one step for each 80 bytes. */
 #define MAX_STEPS 50000000
 
-typedef struct Reading {
+typedef struct MetadataParser {
     CtfMetadata *metadata;
     Tokens tokens;
     TypeParser parser;
@@ -22,9 +22,9 @@ typedef struct Reading {
     int64_t offset_s, offset_cycles;
     ARRAY(const CtfMember *) known; /* the integers that a length or a tag may refer to */
     uint64_t steps;
-} Reading;
+} MetadataParser;
 
-static void reading_release(Reading *reading)
+static void reading_release(MetadataParser *reading)
 {
     type_parser_release(&reading->parser);
     array_release(&reading->known);
@@ -73,18 +73,18 @@ static int unpack(Buffer *file, Error *error)
     return 0;
 }
 
-typedef struct Block {
+typedef struct MetadataBlock {
     char keyword[16];
     CtfStreamClass stream;
     CtfEventClass event;
-} Block;
+} MetadataBlock;
 
-static bool is_entry(const Block *block, const CtfEntry *entry, const char *keyword, const char *key)
+static bool is_entry(const MetadataBlock *block, const CtfEntry *entry, const char *keyword, const char *key)
 {
     return string_equal(block->keyword, keyword) && string_equal(entry->key, key);
 }
 
-static void take_type(Reading *reading, Block *block, const CtfEntry *entry)
+static void take_type(MetadataParser *reading, MetadataBlock *block, const CtfEntry *entry)
 {
     const CtfType *type = type_parse(&reading->parser);
     if (type->kind != CTF_STRUCT)
@@ -106,7 +106,7 @@ static void take_type(Reading *reading, Block *block, const CtfEntry *entry)
 
 #define COPY_TEXT(place, text) snprintf(place, sizeof(place), "%.*s", (int)sizeof(place) - 1, text)
 
-static void take_value(Reading *reading, Block *block, const CtfEntry *entry)
+static void take_value(MetadataParser *reading, MetadataBlock *block, const CtfEntry *entry)
 {
     Tokens *tokens = &reading->tokens;
     TraceIdentity *identity = &reading->metadata->identity;
@@ -138,10 +138,10 @@ static void take_value(Reading *reading, Block *block, const CtfEntry *entry)
         reading->offset_cycles = (int64_t)ctf_entry_number(tokens, entry);
 }
 
-static void parse_block(Reading *reading)
+static void parse_block(MetadataParser *reading)
 {
     Tokens *tokens = &reading->tokens;
-    Block block = {0};
+    MetadataBlock block = {0};
     size_t hidden_count = reading->parser.hidden.count;
     COPY_TEXT(block.keyword, tokens->text);
     tokens_next(tokens);
@@ -165,7 +165,7 @@ static void parse_block(Reading *reading)
         tokens_fail(tokens, -ENOMEM, "out of memory");
 }
 
-static int parse(Reading *reading)
+static int parse(MetadataParser *reading)
 {
     static const char *const blocks[] = {"event", "stream", "trace", "env", "clock", "callsite"};
     Tokens *tokens = &reading->tokens;
@@ -216,7 +216,7 @@ uint64_t ctf_scaled_time_ns(const CtfMetadata *metadata, uint64_t cycles)
 }
 
 /* Those of a struct's own members, or with `is_deep` of all within it. */
-static FieldSet fields_of(Reading *reading, const CtfType *type, bool is_deep)
+static FieldSet fields_of(MetadataParser *reading, const CtfType *type, bool is_deep)
 {
     FieldSet set = 0;
     for (size_t i = 0; type && type->members && i < type->count && ++reading->steps < MAX_STEPS; i++)
@@ -224,7 +224,7 @@ static FieldSet fields_of(Reading *reading, const CtfType *type, bool is_deep)
     return set;
 }
 
-static int add_event(Reading *reading, CtfEventClass *event, Error *error)
+static int add_event(MetadataParser *reading, CtfEventClass *event, Error *error)
 {
     CtfMetadata *metadata = reading->metadata;
     CtfStreamClass *stream = ctf_stream_class(metadata, event->stream_id);
@@ -248,7 +248,7 @@ static int add_event(Reading *reading, CtfEventClass *event, Error *error)
     return 0;
 }
 
-static int link_classes(Reading *reading, Error *error)
+static int link_classes(MetadataParser *reading, Error *error)
 {
     CtfMetadata *metadata = reading->metadata;
     ARRAY_SORT(&metadata->streams, by_stream_id);
@@ -262,7 +262,7 @@ static int link_classes(Reading *reading, Error *error)
     return r;
 }
 
-static int check_reference(Reading *reading, const CtfType *type, Error *error)
+static int check_reference(MetadataParser *reading, const CtfType *type, Error *error)
 {
     const char *name = type_parser_name(&reading->parser, type->reference);
     if (!type->reference)
@@ -275,7 +275,7 @@ static int check_reference(Reading *reading, const CtfType *type, Error *error)
     return error_set(error, -ENOTSUP, "the length or tag '%.80s' is not an earlier field of a struct around it", name);
 }
 
-static int check_references(Reading *reading, const CtfType *type, Error *error)
+static int check_references(MetadataParser *reading, const CtfType *type, Error *error)
 {
     if (!type || type->size != CTF_VARYING)
         return 0;
@@ -291,7 +291,7 @@ static int check_references(Reading *reading, const CtfType *type, Error *error)
     return r;
 }
 
-static int check_stream(Reading *reading, const CtfStreamClass *stream, Error *error)
+static int check_stream(MetadataParser *reading, const CtfStreamClass *stream, Error *error)
 {
     uint64_t steps = reading->steps;
     FieldSet header = fields_of(reading, stream->event_header, true);
@@ -308,7 +308,7 @@ static int check_stream(Reading *reading, const CtfStreamClass *stream, Error *e
     return r;
 }
 
-static int check(Reading *reading, Error *error)
+static int check(MetadataParser *reading, Error *error)
 {
     CtfMetadata *metadata = reading->metadata;
     if (reading->order == CTF_NATIVE)
@@ -340,7 +340,8 @@ int ctf_metadata_read(Buffer *file, CtfMetadata *metadata, Error *error)
         return error_set(error, -ENOTSUP, "it is CTF 2, which takes Babeltrace 2.1 or later");
     }
     metadata->frequency_hz = NS_PER_S;
-    SCOPED(reading_release) Reading reading = {metadata, .tokens = {cursor_over(file->bytes, file->size), error}};
+    SCOPED(reading_release)
+    MetadataParser reading = {metadata, .tokens = {cursor_over(file->bytes, file->size), error}};
     reading.parser = (TypeParser){&reading.tokens, .types = &metadata->types};
     r = parse(&reading) ?: check(&reading, error);
     if (r != -EBADMSG || !meaning_is_mentioned(file->bytes, file->size))

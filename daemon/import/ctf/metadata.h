@@ -9,8 +9,8 @@
 typedef struct CtfEventClass {
     uint64_t stream_id, id;
     const CtfType *context, *fields;
-    const Meaning *meaning; /* or NULL */
-    FieldSet contexts;      /* its own and its stream's */
+    const TraceEventMeaning *meaning; /* or NULL */
+    FieldSet contexts;                /* its own and its stream's */
 
     /* For layout.h. */
     bool is_laid_out;
@@ -38,10 +38,10 @@ typedef struct TraceIdentity {
 typedef struct CtfMetadata {
     TraceIdentity identity;
     bool is_big_endian, is_ctf_2;
-    bool is_packed;         /* no type is aligned to more than a byte */
-    bool is_cut_off;        /* within its last declaration, which is left out */
-    bool has_meaning;       /* in some event */
-    const Meaning *unusual; /* or NULL: an event that is left out, since it lacks a field */
+    bool is_packed;                   /* no type is aligned to more than a byte */
+    bool is_cut_off;                  /* within its last declaration, which is left out */
+    bool has_meaning;                 /* in some event */
+    const TraceEventMeaning *unusual; /* or NULL: an event that is left out, since it lacks a field */
     SourceSet sources;
     uint64_t frequency_hz;
     int64_t offset_ns;

@@ -18,10 +18,10 @@ typedef struct HistoryKey {
     uint64_t origin, stream_id, instance;
 } HistoryKey;
 
-typedef struct History {
+typedef struct PacketHistory {
     HistoryKey key;
     uint64_t sequence, discarded, begin_ns;
-} History;
+} PacketHistory;
 
 void packets_rest(Packets *packets)
 {
@@ -32,15 +32,15 @@ void packets_rest(Packets *packets)
 void packets_release(Packets *packets)
 {
     packets_rest(packets);
-    supply_close(&packets->intake->supply, &packets->file);
+    supply_close(&packets->trace_import->supply, &packets->file);
     array_release(&packets->integers);
 }
 
-void packets_forget(Intake *intake)
+void packets_forget(TraceImport *trace_import)
 {
-    MAP_EACH(History, history, &intake->histories)
+    MAP_EACH(PacketHistory, history, &trace_import->histories)
         free(history);
-    map_release(&intake->histories);
+    map_release(&trace_import->histories);
 }
 
 static void place_held(Packets *packets)
@@ -61,11 +61,11 @@ static int hold_more(Packets *packets, size_t least)
     if (size > packets->capacity || (size <= least && packets->capacity > 4 * least)) {
         packets_rest(packets);
         if (!(packets->bytes = malloc(size + SLACK_BYTES)))
-            return error_memory(packets->intake->error);
+            return error_memory(packets->trace_import->error);
         packets->capacity = size;
     }
-    ssize_t got =
-        supply_read(&packets->intake->supply, &packets->file, offset, packets->bytes, size, packets->intake->error);
+    ssize_t got = supply_read(&packets->trace_import->supply, &packets->file, offset, packets->bytes, size,
+                              packets->trace_import->error);
     if (got < 0)
         return (int)got;
     memset(packets->bytes + got, 0, SLACK_BYTES);
@@ -75,51 +75,52 @@ static int hold_more(Packets *packets, size_t least)
     return (uint64_t)got > had;
 }
 
-static int walk_held(Packets *packets, const Scopes *scopes, Walk *walk)
+static int walk_held(Packets *packets, const Scopes *scopes, FieldWalk *walk)
 {
     if (!packets->bytes || packets->at > packets->held_end)
         return -ENODATA;
-    *walk = (Walk){packets->bytes + (packets->at / 8 - packets->held_from),
-                   packets->at / 8,
-                   packets->at,
-                   packets->held_end,
-                   packets->trace->metadata.is_big_endian,
-                   &packets->intake->event.values,
-                   &packets->integers,
-                   .credit = &packets->credit};
+    *walk = (FieldWalk){packets->bytes + (packets->at / 8 - packets->held_from),
+                        packets->at / 8,
+                        packets->at,
+                        packets->held_end,
+                        packets->trace->metadata.is_big_endian,
+                        &packets->trace_import->event.values,
+                        &packets->integers,
+                        .credit = &packets->credit};
     int r = 0;
     for (size_t i = 0; i < COUNT_OF(scopes->types) && r == 0; i++)
         r = walk_struct(walk, scopes->types[i], scopes->wanted[i]);
     return r;
 }
 
-static int walk_with(Packets *packets, const Scopes *scopes, size_t least, Walk *ret)
+static int walk_with(Packets *packets, const Scopes *scopes, size_t least, FieldWalk *ret)
 {
     int r;
     while ((r = walk_held(packets, scopes, ret)) == -ENODATA)
         if ((r = packets->held_end < packets->content_end ? hold_more(packets, least) : 0) <= 0)
             return r ?: -EBADMSG;
     if (r == -E2BIG)
-        return error_set(packets->intake->error, r, "%s has far more fields than bytes", packets->file.path);
+        return error_set(packets->trace_import->error, r, "%s has far more fields than bytes", packets->file.path);
     if (r == 0)
         packets->at = ret->at;
-    return r == -ENOMEM ? error_memory(packets->intake->error) : r;
+    return r == -ENOMEM ? error_memory(packets->trace_import->error) : r;
 }
 
-int packets_walk(Packets *packets, const Scopes *scopes, Walk *ret)
+int packets_walk(Packets *packets, const Scopes *scopes, FieldWalk *ret)
 {
-    return walk_with(packets, scopes, packets->intake->buffer_bytes, ret);
+    return walk_with(packets, scopes, packets->trace_import->buffer_bytes, ret);
 }
 
 static void note_damage(Packets *packets, const char *consequence)
 {
-    Intake *intake = packets->intake;
+    TraceImport *trace_import = packets->trace_import;
     const CtfStreamClass *stream = packets->stream_class;
     if (packets->is_quiet)
         return;
-    intake_lose(intake, stream ? stream->sources : packets->trace->metadata.sources, LOSS_DAMAGED_PACKETS, 1);
-    if (intake->damaged_packets <= 5)
-        notes_add(&intake->notes, "%.300s is %s at byte %" PRIu64 "; %s", packets->file.path,
+    trace_import_lose(trace_import, stream ? stream->sources : packets->trace->metadata.sources, LOSS_DAMAGED_PACKETS,
+                      1);
+    if (trace_import->damaged_packets <= 5)
+        notes_add(&trace_import->notes, "%.300s is %s at byte %" PRIu64 "; %s", packets->file.path,
                   packets->is_cut_off ? "cut off" : "damaged", packets->offset + packets->at / 8,
                   packets->is_cut_off ? "the events that are whole are kept" : consequence);
 }
@@ -129,15 +130,15 @@ void packets_note_damage(Packets *packets)
     note_damage(packets, "the rest of that packet is left out");
 }
 
-static uint64_t number_or(const Packets *packets, const Walk *walk, Field field, uint64_t otherwise)
+static uint64_t number_or(const Packets *packets, const FieldWalk *walk, Field field, uint64_t otherwise)
 {
-    return walk->found & FIELD_BIT(field) ? packets->intake->event.values.numbers[field] : otherwise;
+    return walk->found & FIELD_BIT(field) ? packets->trace_import->event.values.numbers[field] : otherwise;
 }
 
 static int read_header(Packets *packets, CtfStreamClass **ret)
 {
     const CtfMetadata *metadata = &packets->trace->metadata;
-    Walk walk;
+    FieldWalk walk;
     int r = walk_with(packets, &(Scopes){{metadata->packet_header}, {FIELDS_OF_PACKET}}, HEADER_BYTES, &walk);
     packets->is_cut_off = r < 0;
     if (r < 0)
@@ -152,7 +153,7 @@ static int read_header(Packets *packets, CtfStreamClass **ret)
 
 static int read_context(Packets *packets, CtfStreamClass *stream)
 {
-    Walk walk;
+    FieldWalk walk;
     uint64_t left = packets->content_end;
     int r = walk_with(packets, &(Scopes){{stream->packet_context}, {FIELDS_OF_PACKET}}, HEADER_BYTES, &walk);
     packets->is_cut_off = r < 0;
@@ -182,13 +183,15 @@ static int read_context(Packets *packets, CtfStreamClass *stream)
 
 static bool has_sound_times(const Packets *packets)
 {
-    return (packets->begin_ns | packets->end_ns) < OUTLET_MAX_TIME_NS - NS_PER_DAY &&
+    return (packets->begin_ns | packets->end_ns) < TRACE_SINK_MAX_TIME_NS - NS_PER_DAY &&
            (!packets->end_ns || packets->begin_ns <= packets->end_ns);
 }
 
 int packets_next(Packets *packets)
 {
-    int r = packets->next_offset ? 0 : supply_open(&packets->intake->supply, &packets->file, packets->intake->error);
+    int r = packets->next_offset
+                ? 0
+                : supply_open(&packets->trace_import->supply, &packets->file, packets->trace_import->error);
     if (!packets->next_offset)
         packets->credit = FREE_STEPS + (int64_t)MINIMUM(packets->file.size, (uint64_t)1 << 50) * STEPS_PER_BYTE;
     while (r == 0 && packets->next_offset < packets->file.size) {
@@ -201,7 +204,7 @@ int packets_next(Packets *packets)
         if (r == 0 && has_sound_times(packets))
             return 1;
         if (r == -EILSEQ && !packets->offset)
-            notes_add(&packets->intake->notes, "%.300s is not a stream of its trace, and is left out",
+            notes_add(&packets->trace_import->notes, "%.300s is not a stream of its trace, and is left out",
                       packets->file.path);
         else if (r == 0 || r == -EBADMSG || r == -EILSEQ) {
             packets->at = 0;
@@ -220,27 +223,29 @@ static uint64_t rise(uint64_t before, uint64_t after, uint64_t mask)
 
 int packets_enter(Packets *packets)
 {
-    Intake *intake = packets->intake;
+    TraceImport *trace_import = packets->trace_import;
     HistoryKey key = {packets->trace->origin.number, packets->stream_class->id, packets->instance};
-    intake->histories.key_size = sizeof key;
-    History *history = map_get(&intake->histories, &key);
+    trace_import->histories.key_size = sizeof key;
+    PacketHistory *history = map_get(&trace_import->histories, &key);
     if (!history) {
         /* Where the stream's first packets are not in the folder, neither is the time of its earlier losses. */
-        AUTO(free) History *added = malloc(sizeof *added);
+        AUTO(free) PacketHistory *added = malloc(sizeof *added);
         if (added)
-            *added = (History){key, packets->sequence - 1, .discarded = packets->sequence ? packets->discarded : 0};
-        if (!added || map_put(&intake->histories, added) < 0)
-            return error_memory(intake->error);
+            *added =
+                (PacketHistory){key, packets->sequence - 1, .discarded = packets->sequence ? packets->discarded : 0};
+        if (!added || map_put(&trace_import->histories, added) < 0)
+            return error_memory(trace_import->error);
         history = TAKE(added);
     }
     uint64_t packets_passed = rise(history->sequence, packets->sequence, packets->sequence_mask);
     if (packets->sequence_mask && !packets_passed && packets->begin_ns <= history->begin_ns) {
-        intake->repeated_packets++;
+        trace_import->repeated_packets++;
         return 0;
     }
     SourceSet sources = packets->stream_class->sources;
-    intake_lose(intake, sources, LOSS_MISSING_PACKETS, packets_passed ? packets_passed - 1 : 0);
-    intake_lose(intake, sources, LOSS_DISCARDED, rise(history->discarded, packets->discarded, packets->discarded_mask));
-    *history = (History){key, packets->sequence, packets->discarded, packets->begin_ns};
+    trace_import_lose(trace_import, sources, LOSS_MISSING_PACKETS, packets_passed ? packets_passed - 1 : 0);
+    trace_import_lose(trace_import, sources, LOSS_DISCARDED,
+                      rise(history->discarded, packets->discarded, packets->discarded_mask));
+    *history = (PacketHistory){key, packets->sequence, packets->discarded, packets->begin_ns};
     return 1;
 }

@@ -9,7 +9,7 @@
 
 /* Set the first four members, and zero the rest. Places are in bits from the packet's start. */
 typedef struct Packets {
-    Intake *intake;
+    TraceImport *trace_import;
     Trace *trace;
     SuppliedFile file;
     bool is_quiet; /* about damage */
@@ -47,7 +47,7 @@ int packets_next(Packets *packets);
 int packets_enter(Packets *packets);
 
 /* Frees what packets_enter keeps. */
-void packets_forget(Intake *intake);
+void packets_forget(TraceImport *trace_import);
 
 /* Some structs in a row, of which any may be NULL, and the fields to keep of each. */
 typedef struct Scopes {
@@ -56,10 +56,10 @@ typedef struct Scopes {
 } Scopes;
 
 /*
- * Moves past them. The values go to the intake's event, and last until the next call. -EBADMSG if they are malformed or
+ * Moves past them. The values go to the import's event, and last until the next call. -EBADMSG if they are malformed or
  * do not end within the content; any other failure has a message.
  */
-int packets_walk(Packets *packets, const Scopes *scopes, Walk *ret);
+int packets_walk(Packets *packets, const Scopes *scopes, FieldWalk *ret);
 
 /* Notes that the rest of the packet is lost. */
 void packets_note_damage(Packets *packets);

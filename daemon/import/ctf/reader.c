@@ -12,13 +12,13 @@ void trace_unref(Trace *trace)
     free(trace);
 }
 
-void intake_lose(Intake *intake, SourceSet sources, Loss loss, uint64_t count)
+void trace_import_lose(TraceImport *trace_import, SourceSet sources, Loss loss, uint64_t count)
 {
-    Sink *sink = &intake->tracees.outlet.sink;
+    Sink *sink = &trace_import->tracees.trace_sink.sink;
     count = MINIMUM(count, MAX_LOST);
-    *(loss == LOSS_DISCARDED         ? &intake->discarded_events
-      : loss == LOSS_MISSING_PACKETS ? &intake->lost_packets
-                                     : &intake->damaged_packets) += count;
+    *(loss == LOSS_DISCARDED         ? &trace_import->discarded_events
+      : loss == LOSS_MISSING_PACKETS ? &trace_import->lost_packets
+                                     : &trace_import->damaged_packets) += count;
     SOURCES_EACH(source, sources)
         sink->lose(sink, source, loss, count);
 }

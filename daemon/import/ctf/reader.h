@@ -5,7 +5,7 @@
 #include "import/ctf/tracees.h"
 
 /* One import. */
-typedef struct Intake {
+typedef struct TraceImport {
     Supply supply;
     Tracees tracees;
     StringArray notes;
@@ -16,13 +16,13 @@ typedef struct Intake {
     /* For packets.c. */
     Map histories;
     size_t buffer_bytes;
-} Intake;
+} TraceImport;
 
 /* A folder with a metadata file. It lasts while a reader refers to it. */
 typedef struct Trace {
     char *path; /* ends in a slash, or is empty */
     CtfMetadata metadata;
-    Origin origin;
+    TraceOrigin origin;
     size_t references;
 } Trace;
 
@@ -30,12 +30,12 @@ void trace_unref(Trace *trace);
 DEFINE_AUTO(Trace, trace_unref);
 
 /* Events in the order of their times. */
-typedef struct Reader {
+typedef struct StreamReader {
     int64_t time_ns; /* none that is left is earlier */
     /* Delivers those up to and including a time. Returns 1 if there are more, 0 if not, or a failure. */
-    int (*run)(struct Reader *reader, int64_t until_ns);
-    void (*free)(struct Reader *reader);
-} Reader;
+    int (*run)(struct StreamReader *reader, int64_t until_ns);
+    void (*free)(struct StreamReader *reader);
+} StreamReader;
 
 /* Counts what a stream with events for those sources has lost. */
-void intake_lose(Intake *intake, SourceSet sources, Loss loss, uint64_t count);
+void trace_import_lose(TraceImport *trace_import, SourceSet sources, Loss loss, uint64_t count);

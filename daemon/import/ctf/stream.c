@@ -7,7 +7,7 @@
 #define SLACK_NS ((uint64_t)NS_PER_S)
 
 typedef struct Stream {
-    Reader reader;
+    StreamReader reader;
     Packets packets;
     CtfEventClass *next;        /* whose header has been read; NULL until the packet is entered */
     uint64_t least_ns, span_ns; /* of the times in the packet */
@@ -26,7 +26,7 @@ static inline size_t phase_of(uint64_t at, Form form)
     return form == FORM_PACKED ? 0 : at / 8 % LAYOUT_PHASES;
 }
 
-static void stream_free(Reader *reader)
+static void stream_free(StreamReader *reader)
 {
     Stream *stream = CONTAINER_OF(reader, Stream, reader);
     packets_release(&stream->packets);
@@ -67,9 +67,9 @@ static __attribute__((noinline)) int walk_header(Stream *stream)
     Packets *packets = &stream->packets;
     if (packets->at >= packets->content_end)
         return packets->is_cut_off ? -EBADMSG : 0;
-    Walk walk;
+    FieldWalk walk;
     const CtfStreamClass *stream_class = packets->stream_class;
-    const uint64_t *numbers = packets->intake->event.values.numbers;
+    const uint64_t *numbers = packets->trace_import->event.values.numbers;
     uint64_t start = packets->at;
     int r = packets_walk(packets, &(Scopes){{stream_class->event_header}, {FIELDS_OF_HEADER}}, &walk);
     packets->at = start;
@@ -105,12 +105,12 @@ static __attribute__((noinline)) int walk_body(Stream *stream)
     CtfEventClass *event = stream->next;
     if (!event->is_laid_out)
         layout_event(&packets->trace->metadata, packets->stream_class, event);
-    FieldValues *values = &packets->intake->event.values;
+    FieldValues *values = &packets->trace_import->event.values;
     values->numbers[FIELD_VPID] = values->numbers[FIELD_VTID] = values->numbers[FIELD_PID_NS] = 0;
     FIELD_TEXT(values, FIELD_PROCNAME).size = 0;
     Scopes scopes = {{packets->stream_class->event_context, event->context, event->fields},
                      {event->contexts, event->contexts, event->meaning ? meaning_fields(event->meaning) : 0}};
-    return packets_walk(packets, &scopes, &(Walk){0}) ?: 1;
+    return packets_walk(packets, &scopes, &(FieldWalk){0}) ?: 1;
 }
 
 static inline __attribute__((always_inline)) int read_body(Stream *stream, Form form)
@@ -127,7 +127,7 @@ static inline __attribute__((always_inline)) int read_body(Stream *stream, Form 
     if (!event->meaning)
         return 1;
     const uint8_t *bytes = packets->bytes + (at / 8 - packets->held_from);
-    FieldValues *values = &packets->intake->event.values;
+    FieldValues *values = &packets->trace_import->event.values;
 #pragma GCC unroll 6
     for (size_t i = 0; i < COUNT_OF(layout->spots); i++)
         values->numbers[i < 3 ? FIELD_VPID + i : layout->spots[i].field] =
@@ -139,18 +139,18 @@ static inline __attribute__((always_inline)) int read_body(Stream *stream, Form 
 
 static inline __attribute__((always_inline)) int read_events(Stream *stream, int64_t until_ns, Form form)
 {
-    Intake *intake = stream->packets.intake;
-    TraceEvent *event = &intake->event;
+    TraceImport *trace_import = stream->packets.trace_import;
+    TraceEvent *event = &trace_import->event;
     event->origin = &stream->packets.trace->origin;
     int r;
     do {
         if ((r = read_body(stream, form)) < 0)
             return r;
-        intake->events++;
+        trace_import->events++;
         if ((event->meaning = stream->next->meaning)) {
             event->time_ns = stream->reader.time_ns;
             event->contexts = stream->next->contexts;
-            tracees_take(&intake->tracees, event);
+            tracees_take(&trace_import->tracees, event);
         }
     } while ((r = read_header(stream, form)) > 0 && stream->reader.time_ns <= until_ns);
     return r;
@@ -163,13 +163,13 @@ static __attribute__((noinline)) int enter_packet(Stream *stream)
     if (r <= 0)
         return r;
     if (layout_header(&packets->trace->metadata, packets->stream_class) < 0)
-        return error_memory(packets->intake->error);
+        return error_memory(packets->trace_import->error);
     stream->least_ns = packets->begin_ns - MINIMUM(packets->begin_ns, SLACK_NS);
-    stream->span_ns = (packets->end_ns ?: OUTLET_MAX_TIME_NS - NS_PER_DAY) + SLACK_NS - stream->least_ns;
+    stream->span_ns = (packets->end_ns ?: TRACE_SINK_MAX_TIME_NS - NS_PER_DAY) + SLACK_NS - stream->least_ns;
     return walk_header(stream);
 }
 
-static int stream_run(Reader *reader, int64_t until_ns)
+static int stream_run(StreamReader *reader, int64_t until_ns)
 {
     Stream *stream = CONTAINER_OF(reader, Stream, reader);
     const CtfMetadata *metadata = &stream->packets.trace->metadata;
@@ -182,28 +182,29 @@ static int stream_run(Reader *reader, int64_t until_ns)
     return r == 0 || r == -EBADMSG ? next_packet(stream) : r;
 }
 
-int stream_open(Intake *intake, Trace *trace, const char *path, Reader **ret)
+int stream_open(TraceImport *trace_import, Trace *trace, const char *path, StreamReader **ret)
 {
     Stream *stream = malloc(sizeof *stream);
     if (!stream)
-        return error_memory(intake->error);
-    *stream = (Stream){{0, stream_run, stream_free}, .packets = {intake, trace, .file.path = strdup(path)}};
+        return error_memory(trace_import->error);
+    *stream = (Stream){{0, stream_run, stream_free}, .packets = {trace_import, trace, .file.path = strdup(path)}};
     trace->references++;
-    int r = stream->packets.file.path ? next_packet(stream) : error_memory(intake->error);
+    int r = stream->packets.file.path ? next_packet(stream) : error_memory(trace_import->error);
     if (r <= 0 || !stream->packets.stream_class->has_meaning) {
         stream_free(&stream->reader);
         return MINIMUM(r, 0);
     }
-    intake->supply.total_bytes += stream->packets.file.size;
+    trace_import->supply.total_bytes += stream->packets.file.size;
     packets_rest(&stream->packets);
     *ret = &stream->reader;
     return 1;
 }
 
-int64_t stream_end_ns(Reader *reader)
+int64_t stream_end_ns(StreamReader *reader)
 {
     const Packets *own = &CONTAINER_OF(reader, Stream, reader)->packets;
-    SCOPED(packets_release) Packets packets = {own->intake, own->trace, .file.path = own->file.path, .is_quiet = true};
+    SCOPED(packets_release)
+    Packets packets = {own->trace_import, own->trace, .file.path = own->file.path, .is_quiet = true};
     uint64_t end_ns = 0;
     while (packets_next(&packets) > 0)
         end_ns = packets.end_ns;

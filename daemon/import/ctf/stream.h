@@ -4,7 +4,7 @@
 #include "import/ctf/reader.h"
 
 /* Returns 1 with a reader, 0 if the file has nothing to read, or a failure. */
-int stream_open(Intake *intake, Trace *trace, const char *path, Reader **ret);
+int stream_open(TraceImport *trace_import, Trace *trace, const char *path, StreamReader **ret);
 
 /* When its last packet ends; 0 if that is unknown. It looks at every packet's header. */
-int64_t stream_end_ns(Reader *reader);
+int64_t stream_end_ns(StreamReader *reader);

@@ -67,7 +67,7 @@ void tracees_init(Tracees *tracees, int fd, StringArray *notes)
                          .aliases = MAP_KEYED_BY(AliasKey),
                          .namesakes = MAP_KEYED_BY(NamesakesKey),
                          .heap_budget = HEAP_BUDGET_BYTES};
-    outlet_init(&tracees->outlet, fd, advance_heaps, tracees);
+    trace_sink_init(&tracees->trace_sink, fd, advance_heaps, tracees);
 }
 
 void tracees_release(Tracees *tracees)
@@ -86,7 +86,7 @@ void tracees_release(Tracees *tracees)
     array_release(&tracees->all);
     array_release(&tracees->active);
     interner_release(&tracees->names);
-    outlet_release(&tracees->outlet);
+    trace_sink_release(&tracees->trace_sink);
 }
 
 /* From 1; 0 without memory. */
@@ -96,13 +96,13 @@ static uint32_t number_of(Tracees *tracees, const char *name)
     return interner_add_string(&tracees->names, name, &id) < 0 ? 0 : id + 1;
 }
 
-int tracees_add_origin(Tracees *tracees, Origin *origin, const char *path)
+int tracees_add_origin(Tracees *tracees, TraceOrigin *origin, const char *path)
 {
     const TraceIdentity *identity = origin->identity;
     origin->number = number_of(tracees, *identity->uuid ? identity->uuid : path);
     origin->host = number_of(tracees, identity->host);
     origin->boot = number_of(tracees, identity->boot);
-    tracees->outlet.sources |= origin->sources;
+    tracees->trace_sink.sources |= origin->sources;
     return origin->number && origin->host && origin->boot ? 0 : -ENOMEM;
 }
 
@@ -155,7 +155,7 @@ static Tracee *add_tracee(Tracees *tracees, const TraceEvent *event, const Alias
  */
 static Tracee *choose_tracee(Tracees *tracees, const TraceEvent *event, const AliasKey *key)
 {
-    const Origin *origin = event->origin;
+    const TraceOrigin *origin = event->origin;
     NamesakesKey shared = {origin->host, key->pid, key->procname};
     Namesakes *namesakes = map_get(&tracees->namesakes, &shared);
     if (!namesakes) {
@@ -192,12 +192,12 @@ static void note_contexts(Tracees *tracees, const TraceEvent *event)
 
 static Alias *find_alias(Tracees *tracees, const TraceEvent *event, const AliasKey *key)
 {
-    Outlet *outlet = &tracees->outlet;
+    TraceSink *trace_sink = &tracees->trace_sink;
     Alias *known = map_get(&tracees->aliases, key);
     if (known)
         return known;
     if (tracees->aliases.count >= TRACEES_MAX) {
-        outlet->sink.lose(&outlet->sink, is_of_heap(event) ? SOURCE_HEAP : SOURCE_ROS2, LOSS_PAST_LIMIT, 1);
+        trace_sink->sink.lose(&trace_sink->sink, is_of_heap(event) ? SOURCE_HEAP : SOURCE_ROS2, LOSS_PAST_LIMIT, 1);
         return NULL;
     }
     note_contexts(tracees, event);
@@ -205,7 +205,7 @@ static Alias *find_alias(Tracees *tracees, const TraceEvent *event, const AliasK
     if (alias && (*alias = (Alias){*key, choose_tracee(tracees, event, key)}).tracee &&
         map_put(&tracees->aliases, alias) == 0)
         return TAKE(alias);
-    outlet->failure = -ENOMEM;
+    trace_sink->failure = -ENOMEM;
     return NULL;
 }
 
@@ -239,7 +239,7 @@ static inline Tracee *tracee_of(Tracees *tracees, const TraceEvent *event)
 
 static __attribute__((noinline)) void declare(RosProcess *process, const TraceEvent *event)
 {
-    const Meaning *meaning = event->meaning;
+    const TraceEventMeaning *meaning = event->meaning;
     RosDeclaration declaration = {.kind = meaning->declaration};
     char texts[COUNT_OF(declaration.texts)][LABEL_MAX_BYTES + 1];
     for (size_t i = 0; i < COUNT_OF(declaration.texts); i++) {
@@ -253,16 +253,16 @@ static __attribute__((noinline)) bool add_ros(Tracees *tracees, Tracee *tracee, 
 {
     SCOPED(buffer_release) Buffer labels = {0};
     if (make_labels(tracee, event, &labels))
-        tracee->ros = ros_process_new(&tracees->outlet.sink, (ProcessId){.pid = tracee->pid}, labels_in(&labels));
+        tracee->ros = ros_process_new(&tracees->trace_sink.sink, (ProcessId){.pid = tracee->pid}, labels_in(&labels));
     return tracee->ros;
 }
 
 static void take_ros(Tracees *tracees, Tracee *tracee, const TraceEvent *event, int64_t time_ns)
 {
     const uint64_t *numbers = event->values.numbers;
-    Action action = event->meaning->action;
+    TraceAction action = event->meaning->action;
     if (!tracee->ros && !add_ros(tracees, tracee, event))
-        tracees->outlet.failure = -ENOMEM;
+        tracees->trace_sink.failure = -ENOMEM;
     else if (action == ACTION_START)
         ros_callback_start(tracee->ros, &(RosCall){time_ns, numbers[FIELD_CALLBACK], (uint32_t)numbers[FIELD_VTID],
                                                    numbers[FIELD_IS_INTRA_PROCESS] != 0});
@@ -278,10 +278,10 @@ static __attribute__((noinline)) bool activate_heap(Tracees *tracees, Tracee *tr
     SCOPED(buffer_release) Buffer labels = {0};
     if (!tracee->heap && make_labels(tracee, event, &labels))
         tracee->heap = heap_new(&(HeapOptions){
-            &tracees->outlet.sink, {.pid = tracee->pid}, labels_in(&labels), .budget = &tracees->heap_budget});
+            &tracees->trace_sink.sink, {.pid = tracee->pid}, labels_in(&labels), .budget = &tracees->heap_budget});
     if (tracee->heap && ARRAY_PUSH(&tracees->active, tracee) == 0)
         return true;
-    tracees->outlet.failure = -ENOMEM;
+    tracees->trace_sink.failure = -ENOMEM;
     return false;
 }
 
@@ -308,11 +308,11 @@ static void take_heap(Tracees *tracees, Tracee *tracee, const TraceEvent *event,
 void tracees_take(Tracees *tracees, const TraceEvent *event)
 {
     int64_t time_ns = event->time_ns;
-    if (time_ns < tracees->outlet.latest_ns) {
-        time_ns = tracees->outlet.latest_ns;
+    if (time_ns < tracees->trace_sink.latest_ns) {
+        time_ns = tracees->trace_sink.latest_ns;
         tracees->late_events++;
     }
-    outlet_advance(&tracees->outlet, time_ns);
+    trace_sink_advance(&tracees->trace_sink, time_ns);
     Tracee *tracee = tracee_of(tracees, event);
     if (tracee && is_of_heap(event))
         take_heap(tracees, tracee, event, time_ns);

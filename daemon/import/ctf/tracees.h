@@ -3,23 +3,23 @@
 
 #include "base/map.h"
 #include "import/ctf/metadata.h"
-#include "import/ctf/outlet.h"
+#include "import/ctf/trace_sink.h"
 
 /* The events of further processes are lost. */
 #define TRACEES_MAX 250000
 
 /* A trace, or with rotation all its chunks. */
-typedef struct Origin {
+typedef struct TraceOrigin {
     const TraceIdentity *identity;
     SourceSet sources;
     uint32_t number; /* from 1 */
     uint32_t host, boot;
-} Origin;
+} TraceOrigin;
 
 typedef struct TraceEvent {
     int64_t time_ns;
-    const Origin *origin;
-    const Meaning *meaning;
+    const TraceOrigin *origin;
+    const TraceEventMeaning *meaning;
     FieldSet contexts;
     FieldValues values; /* a context that is missing is 0 or empty */
 } TraceEvent;
@@ -33,7 +33,7 @@ typedef struct RecentTracee {
 } RecentTracee;
 
 typedef struct Tracees {
-    Outlet outlet;
+    TraceSink trace_sink;
     StringArray *notes;
     uint64_t late_events; /* whose times were before those of earlier ones */
 
@@ -50,9 +50,9 @@ void tracees_init(Tracees *tracees, int fd, StringArray *notes);
 void tracees_release(Tracees *tracees);
 
 /* Numbers an origin whose first two members are set. Without a UUID, the path tells it from others. 0 or -ENOMEM. */
-int tracees_add_origin(Tracees *tracees, Origin *origin, const char *path);
+int tracees_add_origin(Tracees *tracees, TraceOrigin *origin, const char *path);
 
-/* Events come in the order of their times. A failure is left in the outlet. */
+/* Events come in the order of their times. A failure is left in the sink. */
 void tracees_take(Tracees *tracees, const TraceEvent *event);
 
 /* Delivers the callbacks that have not ended. */

@@ -50,7 +50,7 @@ static const char *const names[FIELD_COUNT] = {
         LIBC name, ACTION_ALLOCATE, .function = kind, .numbers = { __VA_ARGS__ }                                       \
     }
 
-static const Meaning meanings[] = {
+static const TraceEventMeaning meanings[] = {
     {ROS "callback_start", ACTION_START, .numbers = {FIELD_CALLBACK, FIELD_IS_INTRA_PROCESS}},
     {ROS "callback_end", ACTION_END, .numbers = {FIELD_CALLBACK}},
     DECLARES("rcl_node_init", ROS_NODE_INIT, {FIELD_NODE_HANDLE}, {FIELD_NODE_NAME, FIELD_NAMESPACE}),
@@ -86,7 +86,7 @@ const char *field_name(Field field)
     return names[field];
 }
 
-const Meaning *meaning_find(const char *event)
+const TraceEventMeaning *meaning_find(const char *event)
 {
     for (size_t i = 0; i < COUNT_OF(meanings); i++)
         if (string_equal(meanings[i].event, event))
@@ -99,7 +99,7 @@ bool meaning_is_mentioned(const void *text, size_t size)
     return memmem(text, size, "ros2", strlen("ros2")) || memmem(text, size, "_ust_libc", strlen("_ust_libc"));
 }
 
-FieldSet meaning_fields(const Meaning *meaning)
+FieldSet meaning_fields(const TraceEventMeaning *meaning)
 {
     FieldSet set = FIELD_BIT(meaning->texts[0]) | FIELD_BIT(meaning->texts[1]);
     for (size_t i = 0; i < COUNT_OF(meaning->numbers); i++)
@@ -107,7 +107,7 @@ FieldSet meaning_fields(const Meaning *meaning)
     return set & ~FIELD_BIT(FIELD_NONE);
 }
 
-SourceSet meaning_source(const Meaning *meaning)
+SourceSet meaning_source(const TraceEventMeaning *meaning)
 {
     return meaning->action == ACTION_DECLARE ? 0
                                              : SOURCE_BIT(meaning->action < ACTION_DECLARE ? SOURCE_ROS2 : SOURCE_HEAP);

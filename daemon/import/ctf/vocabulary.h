@@ -80,32 +80,32 @@ typedef struct FieldValues {
 
 #define FIELD_TEXT(values, field) ((values)->texts[(field)-FIELD_PROCNAME])
 
-typedef enum Action {
+typedef enum TraceAction {
     ACTION_START,
     ACTION_END,
     ACTION_DECLARE,
     ACTION_ALLOCATE,
     ACTION_RELEASE,
-} Action;
+} TraceAction;
 
 /* Its fields come in the order of a RosDeclaration's, where it is one. */
-typedef struct Meaning {
+typedef struct TraceEventMeaning {
     const char *event;
-    Action action;
+    TraceAction action;
     union {
         RosDeclarationKind declaration;
         HeapChangeKind function;
     };
     Field numbers[3], texts[2];
-} Meaning;
+} TraceEventMeaning;
 
 /* NULL for any other event. */
-const Meaning *meaning_find(const char *event);
+const TraceEventMeaning *meaning_find(const char *event);
 
 /* Whether some text, such as metadata that has not been parsed, names a provider of those events. */
 bool meaning_is_mentioned(const void *text, size_t size);
 
-FieldSet meaning_fields(const Meaning *meaning);
+FieldSet meaning_fields(const TraceEventMeaning *meaning);
 
 /* The source that the event makes items for. A declaration only names them, and so has none. */
-SourceSet meaning_source(const Meaning *meaning);
+SourceSet meaning_source(const TraceEventMeaning *meaning);

@@ -1,13 +1,13 @@
 #include "import/ctf/walk.h"
 
-static int walk_type(Walk *walk, const CtfType *type, FieldSet wanted);
+static int walk_type(FieldWalk *walk, const CtfType *type, FieldSet wanted);
 
-static const uint8_t *byte_at(const Walk *walk, uint64_t at)
+static const uint8_t *byte_at(const FieldWalk *walk, uint64_t at)
 {
     return walk->bytes + (at / 8 - walk->first_byte);
 }
 
-static int skip(Walk *walk, uint64_t size)
+static int skip(FieldWalk *walk, uint64_t size)
 {
     if (walk->at > walk->end || size > walk->end - walk->at)
         return -ENODATA;
@@ -16,7 +16,7 @@ static int skip(Walk *walk, uint64_t size)
 }
 
 /* Up to 64 bits, which may lie in nine bytes. */
-static uint64_t integer_at(const Walk *walk, const CtfType *type, uint64_t at)
+static uint64_t integer_at(const FieldWalk *walk, const CtfType *type, uint64_t at)
 {
     bool is_big = type->order == CTF_NATIVE ? walk->is_big_endian : type->order == CTF_BIG;
     const uint8_t *bytes = byte_at(walk, at);
@@ -26,7 +26,7 @@ static uint64_t integer_at(const Walk *walk, const CtfType *type, uint64_t at)
     return type->is_signed && value >> (type->size - 1) ? value | ~mask_of(type->size) : value;
 }
 
-static const WalkedInteger *find_integer(const Walk *walk, CtfName name)
+static const WalkedInteger *find_integer(const FieldWalk *walk, CtfName name)
 {
     for (size_t i = walk->integers->count; i--; --*walk->credit)
         if (walk->integers->items[i].member->name == name)
@@ -34,7 +34,7 @@ static const WalkedInteger *find_integer(const Walk *walk, CtfName name)
     return NULL;
 }
 
-static int walk_member(Walk *walk, const CtfMember *member, FieldSet wanted, bool may_be_referred_to)
+static int walk_member(FieldWalk *walk, const CtfMember *member, FieldSet wanted, bool may_be_referred_to)
 {
     const CtfType *type = member->type;
     uint64_t start = ctf_align(walk->at, type);
@@ -57,7 +57,7 @@ static int walk_member(Walk *walk, const CtfMember *member, FieldSet wanted, boo
     return may_be_referred_to ? ARRAY_PUSH(walk->integers, (WalkedInteger){member, value}) : 0;
 }
 
-static int walk_members(Walk *walk, const CtfType *type, FieldSet wanted)
+static int walk_members(FieldWalk *walk, const CtfType *type, FieldSet wanted)
 {
     size_t integer_count = walk->integers->count;
     int r = skip(walk, 0);
@@ -67,7 +67,7 @@ static int walk_members(Walk *walk, const CtfType *type, FieldSet wanted)
     return r;
 }
 
-static int walk_elements(Walk *walk, const CtfType *element, uint64_t length)
+static int walk_elements(FieldWalk *walk, const CtfType *element, uint64_t length)
 {
     uint64_t size = 0;
     if (length && element->size != CTF_VARYING)
@@ -83,7 +83,7 @@ static int walk_elements(Walk *walk, const CtfType *element, uint64_t length)
     return r;
 }
 
-static int walk_string(Walk *walk)
+static int walk_string(FieldWalk *walk)
 {
     if (skip(walk, 0) < 0)
         return -ENODATA;
@@ -91,7 +91,7 @@ static int walk_string(Walk *walk)
     return end ? skip(walk, 8 * (uint64_t)(end + 1 - start)) : -ENODATA;
 }
 
-static int walk_type(Walk *walk, const CtfType *type, FieldSet wanted)
+static int walk_type(FieldWalk *walk, const CtfType *type, FieldSet wanted)
 {
     if (--*walk->credit < 0)
         return -E2BIG;
@@ -112,7 +112,7 @@ static int walk_type(Walk *walk, const CtfType *type, FieldSet wanted)
     return option ? walk_type(walk, option, wanted) : -EBADMSG;
 }
 
-int walk_struct(Walk *walk, const CtfType *type, FieldSet wanted)
+int walk_struct(FieldWalk *walk, const CtfType *type, FieldSet wanted)
 {
     return type ? walk_type(walk, type, wanted) : 0;
 }

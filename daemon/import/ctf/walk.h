@@ -12,7 +12,7 @@ typedef struct WalkedInteger {
 typedef ARRAY(WalkedInteger) WalkedIntegers;
 
 /* Places are in bits from the packet's start. Eight bytes past the end can be read. */
-typedef struct Walk {
+typedef struct FieldWalk {
     const uint8_t *bytes; /* the one that the walk starts in */
     uint64_t first_byte;  /* its place, in bytes */
     uint64_t at, end;
@@ -24,13 +24,13 @@ typedef struct Walk {
     /* Results. */
     FieldSet found;
     uint8_t sizes[FIELD_PROCNAME];
-} Walk;
+} FieldWalk;
 
 /*
  * Moves past a struct, or NULL, and keeps the wanted ones of its members; for an event's header also those further
  * down. -ENODATA if it goes past the end, -EBADMSG if a tag has no option, -E2BIG without credit, or -ENOMEM.
  */
-int walk_struct(Walk *walk, const CtfType *type, FieldSet wanted);
+int walk_struct(FieldWalk *walk, const CtfType *type, FieldSet wanted);
 
 static inline uint64_t load_word(const uint8_t *bytes, bool is_big_endian)
 {

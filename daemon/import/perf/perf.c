@@ -8,18 +8,18 @@
 #include "import/perf/stacks.h"
 
 /* What an event's samples count for. */
-typedef struct Meaning {
+typedef struct PerfEventMeaning {
     const ProfileType *type; /* NULL until its first sample */
     IbsUnit ibs_unit;
     EventType own, weight;
-} Meaning;
+} PerfEventMeaning;
 
 typedef struct Perf {
     Import *import;
     PerfHeader header;
     PerfTasks tasks;
     PerfStacks stacks;
-    Meaning meanings[PERF_MAX_EVENTS];
+    PerfEventMeaning meanings[PERF_MAX_EVENTS];
     bool has_cpu, has_ibs_errata;
 } Perf;
 
@@ -59,16 +59,16 @@ static IbsUnit ibs_unit_of(const PerfHeader *header, const struct perf_event_att
                                                                                             : IBS_UNIT_NONE;
 }
 
-static bool is_taken(const Perf *perf, const Meaning *meaning)
+static bool is_taken(const Perf *perf, const PerfEventMeaning *meaning)
 {
-    for (const Meaning *other = perf->meanings; other < perf->meanings + perf->header.events.count; other++)
+    for (const PerfEventMeaning *other = perf->meanings; other < perf->meanings + perf->header.events.count; other++)
         if (other != meaning && other->type && string_equal(other->type->name, meaning->own.name))
             return true;
     return false;
 }
 
 /* Two events must not share a type, which would count everything twice. */
-static void give_type(Perf *perf, const PerfEvent *event, Meaning *meaning)
+static void give_type(Perf *perf, const PerfEvent *event, PerfEventMeaning *meaning)
 {
     char name[128], numbered[160];
     describe(event, name, sizeof name);
@@ -84,9 +84,9 @@ static void give_type(Perf *perf, const PerfEvent *event, Meaning *meaning)
         perf_counts_time(&event->attributes) && !EXCHANGE(perf->has_cpu, true) ? &profile_type_cpu : &meaning->own.type;
 }
 
-static Meaning *meaning_of(Perf *perf, const PerfEvent *event)
+static PerfEventMeaning *meaning_of(Perf *perf, const PerfEvent *event)
 {
-    Meaning *meaning = &perf->meanings[event - perf->header.events.items];
+    PerfEventMeaning *meaning = &perf->meanings[event - perf->header.events.items];
     if (meaning->type)
         return meaning;
     char *model;
@@ -112,7 +112,7 @@ static uint64_t period_of(const PerfSample *sample)
     return perf_counts_time(attributes) && attributes->sample_freq ? NS_PER_S / attributes->sample_freq : 1;
 }
 
-static void add_ibs(Perf *perf, const Meaning *meaning, const PerfSample *fields, Sample *sample)
+static void add_ibs(Perf *perf, const PerfEventMeaning *meaning, const PerfSample *fields, Sample *sample)
 {
     IbsSample decoded;
     if (!ibs_decode(meaning->ibs_unit, perf->has_ibs_errata, fields->raw.at, (size_t)(fields->raw.end - fields->raw.at),
@@ -126,7 +126,7 @@ static void add_ibs(Perf *perf, const Meaning *meaning, const PerfSample *fields
         }
 }
 
-static void add_plain(Perf *perf, const Meaning *meaning, const PerfSample *fields, Sample *sample)
+static void add_plain(Perf *perf, const PerfEventMeaning *meaning, const PerfSample *fields, Sample *sample)
 {
     Import *import = perf->import;
     import_add(import, sample);
@@ -152,7 +152,7 @@ static int take_sample(Perf *perf, const PerfRecord *record)
         import_note(perf->import, "some samples are damaged or of no listed event, and are left out");
         return 0;
     }
-    const Meaning *meaning = meaning_of(perf, fields.event);
+    const PerfEventMeaning *meaning = meaning_of(perf, fields.event);
     PerfTask *process = perf_tasks_get(&perf->tasks, fields.pid), *thread = perf_tasks_get(&perf->tasks, fields.tid);
     if (!process || !thread)
         return -ENOMEM;

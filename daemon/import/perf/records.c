@@ -16,25 +16,25 @@
 #define CHUNK_MAX_BYTES (512 * MIB)
 #define EXPANSION_MOST 5000
 
-typedef struct Waiting {
+typedef struct QueuedRecord {
     uint64_t time_ns, at;
-} Waiting;
+} QueuedRecord;
 
-typedef struct Reader {
+typedef struct PerfRecordReader {
     Import *import;
     PerfHeader *header;
     void (*visit)(void *context, const PerfRecord *record);
     void *context;
     Error *error;
     Buffer held, spare;
-    ARRAY(Waiting) waiting;
+    ARRAY(QueuedRecord) waiting;
     uint64_t last_ns, newest_ns, round_ns;
     ZSTD_DStream *stream;
     Buffer unpacked;
     uint64_t unpacked_bytes;
-} Reader;
+} PerfRecordReader;
 
-static void reader_release(Reader *reader)
+static void reader_release(PerfRecordReader *reader)
 {
     buffer_release(&reader->held);
     buffer_release(&reader->spare);
@@ -53,11 +53,11 @@ static struct perf_event_header head_at(const uint8_t *bytes)
 
 static int by_time(const void *left, const void *right)
 {
-    const Waiting *a = left, *b = right;
+    const QueuedRecord *a = left, *b = right;
     return COMPARE(a->time_ns, b->time_ns) ?: COMPARE(a->at, b->at);
 }
 
-static void release_until(Reader *reader, uint64_t time_ns)
+static void release_until(PerfRecordReader *reader, uint64_t time_ns)
 {
     size_t kept = 0;
     ARRAY_SORT(&reader->waiting, by_time);
@@ -70,14 +70,14 @@ static void release_until(Reader *reader, uint64_t time_ns)
                                                          cursor_over(bytes + HEAD_BYTES, head.size - HEAD_BYTES)});
             continue;
         }
-        reader->waiting.items[kept++] = (Waiting){waiting->time_ns, reader->spare.size};
+        reader->waiting.items[kept++] = (QueuedRecord){waiting->time_ns, reader->spare.size};
         buffer_append(&reader->spare, bytes, head.size);
     }
     reader->waiting.count = reader->spare.failed ? 0 : kept;
     reader->spare = EXCHANGE(reader->held, reader->spare);
 }
 
-static int hold(Reader *reader, const uint8_t *bytes, struct perf_event_header head)
+static int hold(PerfRecordReader *reader, const uint8_t *bytes, struct perf_event_header head)
 {
     const PerfEvent *event;
     uint64_t time_ns;
@@ -85,7 +85,7 @@ static int hold(Reader *reader, const uint8_t *bytes, struct perf_event_header h
                          &event))
         reader->last_ns = time_ns;
     reader->newest_ns = MAXIMUM(reader->newest_ns, reader->last_ns);
-    Waiting waiting = {reader->last_ns, reader->held.size};
+    QueuedRecord waiting = {reader->last_ns, reader->held.size};
     buffer_append(&reader->held, bytes, head.size);
     if (reader->held.failed || ARRAY_PUSH(&reader->waiting, waiting) < 0)
         return error_memory(reader->error);
@@ -97,7 +97,7 @@ static int hold(Reader *reader, const uint8_t *bytes, struct perf_event_header h
 }
 
 /* After a round, no CPU has anything left that is older than the newest record of the round before. */
-static int take(Reader *reader, const uint8_t *bytes, struct perf_event_header head)
+static int take(PerfRecordReader *reader, const uint8_t *bytes, struct perf_event_header head)
 {
     if (head.type < PERF_RECORD_ATTRIBUTES)
         return hold(reader, bytes, head);
@@ -110,7 +110,7 @@ static int take(Reader *reader, const uint8_t *bytes, struct perf_event_header h
 }
 
 /* A record may go on in the next chunk. -EILSEQ for damage. */
-static int take_unpacked(Reader *reader)
+static int take_unpacked(PerfRecordReader *reader)
 {
     Buffer *unpacked = &reader->unpacked;
     size_t at = 0;
@@ -125,7 +125,7 @@ static int take_unpacked(Reader *reader)
 }
 
 /* All the chunks of a file are one stream. */
-static int unpack(Reader *reader, uint32_t type, Cursor body)
+static int unpack(PerfRecordReader *reader, uint32_t type, Cursor body)
 {
     Cursor packed = type == PERF_RECORD_COMPRESSED2 ? cursor_take(&body, cursor_fixed(&body, 8)) : body;
     if (body.failed)
@@ -151,7 +151,7 @@ static int unpack(Reader *reader, uint32_t type, Cursor body)
 }
 
 /* Returns 1 for a record, 0 at the end, -EILSEQ for damage, or another failure. */
-static int read_record(Reader *reader)
+static int read_record(PerfRecordReader *reader)
 {
     Input *input = &reader->import->input;
     uint64_t left = reader->header->data_end - MINIMUM(input_offset(input), reader->header->data_end);
@@ -180,7 +180,7 @@ static int read_record(Reader *reader)
 int perf_records_read(Import *import, PerfHeader *header, void (*visit)(void *context, const PerfRecord *record),
                       void *context, Error *error)
 {
-    SCOPED(reader_release) Reader reader = {import, header, visit, context, .error = error};
+    SCOPED(reader_release) PerfRecordReader reader = {import, header, visit, context, .error = error};
     int r;
     while ((r = read_record(&reader)) > 0 && !import->failure)
         continue;

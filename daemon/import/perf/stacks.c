@@ -71,14 +71,14 @@ static void push(Stack *stack, Frame frame)
         stack_push(stack, frame.file, frame.offset);
 }
 
-typedef struct Chain {
+typedef struct CallChain {
     bool has_any, has_user, is_cut;
-} Chain;
+} CallChain;
 
 /* A chain of frame pointers that leaves the code has gone astray, and what follows would be invented. */
-static Chain push_chain(PerfStacks *stacks, Cursor addresses, uint64_t context)
+static CallChain push_chain(PerfStacks *stacks, Cursor addresses, uint64_t context)
 {
-    Chain chain = {0};
+    CallChain chain = {0};
     bool is_caller = false;
     for (size_t count = 0; cursor_has_more(&addresses) && !chain.is_cut; addresses.at += sizeof(uint64_t)) {
         uint64_t address;
@@ -206,7 +206,7 @@ void perf_stacks_make(PerfStacks *stacks, const AddressSpace *space, const PerfS
     stack->count = 0;
     Frame exact = exact_frame(stacks, context, sample->address, is_ibs);
     bool uses_branches = has_branch_calls(sample);
-    Chain chain = push_chain(stacks, uses_branches ? without_user_callers(sample->chain) : sample->chain, context);
+    CallChain chain = push_chain(stacks, uses_branches ? without_user_callers(sample->chain) : sample->chain, context);
     bool has_copy = sample->register_abi && !chain.has_user && !chain.is_cut && !uses_branches;
     if (!stack->count && (!has_copy || context != (uint64_t)PERF_CONTEXT_USER))
         push(stack, exact);

@@ -5,19 +5,19 @@
 #define MAX_POSITIONS 3
 
 /* Each has its own numbers for the names that it abbreviates. */
-typedef enum NameKind {
+typedef enum ReadNameKind {
     NAME_OBJECT,
     NAME_FILE,
     NAME_FUNCTION,
     NAME_KIND_COUNT,
-} NameKind;
+} ReadNameKind;
 
 /* By NameKind: ids in `names`, where 0 is empty. */
 typedef struct Where {
     uint32_t names[NAME_KIND_COUNT];
 } Where;
 
-typedef struct Reader {
+typedef struct CallgrindReader {
     Import *import;
     Edges edges;
     Interner names, abbreviations, nodes;
@@ -31,9 +31,9 @@ typedef struct Reader {
     bool is_call;
     uint64_t calls, callee_line;
     double declared, summed; /* of the first event */
-} Reader;
+} CallgrindReader;
 
-static void reader_release(Reader *reader)
+static void reader_release(CallgrindReader *reader)
 {
     edges_release(&reader->edges);
     interner_release(&reader->names);
@@ -55,13 +55,13 @@ static Claim callgrind_claims(Word line)
                                               : CLAIM_NONE;
 }
 
-static Word name_at(const Reader *reader, uint32_t id)
+static Word name_at(const CallgrindReader *reader, uint32_t id)
 {
     return (Word){interner_key(&reader->names, id), interner_key_size(&reader->names, id)};
 }
 
 /* "(12) name" defines a number, and "(12)" uses it. */
-static int read_name(Reader *reader, NameKind kind, Word text, uint32_t *ret, Error *error)
+static int read_name(CallgrindReader *reader, ReadNameKind kind, Word text, uint32_t *ret, Error *error)
 {
     Word name = text = word_trim(text);
     const char *close = word_find(text, ")");
@@ -92,7 +92,7 @@ static bool is_count(Word word, uint64_t *ret)
 }
 
 /* Each is a number, a difference from the last cost's, or * for the same. */
-static bool take_positions(const Reader *reader, Word *rest, uint64_t *positions)
+static bool take_positions(const CallgrindReader *reader, Word *rest, uint64_t *positions)
 {
     for (size_t i = 0; i < reader->position_count; i++) {
         Word word = word_take_first(rest);
@@ -105,14 +105,14 @@ static bool take_positions(const Reader *reader, Word *rest, uint64_t *positions
     return true;
 }
 
-static uint64_t line_of(const Reader *reader, const uint64_t *positions)
+static uint64_t line_of(const CallgrindReader *reader, const uint64_t *positions)
 {
     uint64_t line = reader->line_position < reader->position_count ? positions[reader->line_position] : 0;
     return line <= UINT32_MAX ? line : 0;
 }
 
 /* Valgrind calls a function f'2 where it is inside another call of itself. */
-static EdgeEnd end_at(Reader *reader, const Where *where, uint64_t line)
+static EdgeEnd end_at(CallgrindReader *reader, const Where *where, uint64_t line)
 {
     Import *import = reader->import;
     Word object = name_at(reader, where->names[NAME_OBJECT]), level;
@@ -127,7 +127,7 @@ static EdgeEnd end_at(Reader *reader, const Where *where, uint64_t line)
     return end;
 }
 
-static int take_costs(Reader *reader, Word line, Error *error)
+static int take_costs(CallgrindReader *reader, Word line, Error *error)
 {
     Import *import = reader->import;
     uint64_t values[EDGES_MAX_TYPES] = {0};
@@ -148,7 +148,7 @@ static int take_costs(Reader *reader, Word line, Error *error)
         /* Its object and its file are the caller's, unless they were set for this call. */
         Where callee = reader->callee;
         reader->callee.names[NAME_OBJECT] = reader->callee.names[NAME_FILE] = UINT32_MAX;
-        for (NameKind kind = 0; kind < NAME_KIND_COUNT; kind++)
+        for (ReadNameKind kind = 0; kind < NAME_KIND_COUNT; kind++)
             callee.names[kind] = callee.names[kind] == UINT32_MAX ? reader->caller.names[kind] : callee.names[kind];
         edge.callee = end_at(reader, &callee, reader->callee_line);
         edge.calls = reader->calls;
@@ -159,7 +159,7 @@ static int take_costs(Reader *reader, Word line, Error *error)
     return 0;
 }
 
-static int take_call(Reader *reader, Word rest, Error *error)
+static int take_call(CallgrindReader *reader, Word rest, Error *error)
 {
     uint64_t target[MAX_POSITIONS];
     if (!is_count(word_take_first(&rest), &reader->calls))
@@ -170,12 +170,12 @@ static int take_call(Reader *reader, Word rest, Error *error)
 }
 
 /* 1 if the line is none of these. */
-static int take_setting(Reader *reader, Word line, Error *error)
+static int take_setting(CallgrindReader *reader, Word line, Error *error)
 {
     uint32_t unused;
     const struct {
         const char *start;
-        NameKind kind;
+        ReadNameKind kind;
         uint32_t *place;
     } settings[] = {
         {"fn=", NAME_FUNCTION, &reader->caller.names[NAME_FUNCTION]},
@@ -204,7 +204,7 @@ static int take_setting(Reader *reader, Word line, Error *error)
 }
 
 /* A unit may end the event's name, as in Xdebug's Memory_(bytes), or its long name, as in profd's own files. */
-static ImportedType *type_of(Reader *reader, Word name)
+static ImportedType *type_of(CallgrindReader *reader, Word name)
 {
     static const char *const units[][2] = {{"(ns)", "ns"}, {"(bytes)", "bytes"}};
     Word long_name = NO_WORD, unit = word_of("count");
@@ -219,7 +219,7 @@ static ImportedType *type_of(Reader *reader, Word name)
     return type;
 }
 
-static int take_events(Reader *reader, Word names, Error *error)
+static int take_events(CallgrindReader *reader, Word names, Error *error)
 {
     Edges *edges = &reader->edges;
     if (edges->type_count)
@@ -239,7 +239,7 @@ static int take_events(Reader *reader, Word names, Error *error)
     return 0;
 }
 
-static int take_positions_heading(Reader *reader, Word names, Error *error)
+static int take_positions_heading(CallgrindReader *reader, Word names, Error *error)
 {
     reader->line_position = MAX_POSITIONS;
     reader->position_count = 0;
@@ -250,7 +250,7 @@ static int take_positions_heading(Reader *reader, Word names, Error *error)
                : import_refuse_line(reader->import, error, "there are 1 to %d positions", MAX_POSITIONS);
 }
 
-static int take_heading(Reader *reader, Word line, Error *error)
+static int take_heading(CallgrindReader *reader, Word line, Error *error)
 {
     Word key = word_take_first(&line), value = word_trim(line), program;
     uint64_t number;
@@ -280,7 +280,7 @@ static int take_heading(Reader *reader, Word line, Error *error)
 static int callgrind_read(Import *import, Error *error)
 {
     SCOPED(reader_release)
-    Reader reader = {import, {.import = import}, .position_count = 1, .callee = {{UINT32_MAX, UINT32_MAX, 0}}};
+    CallgrindReader reader = {import, {.import = import}, .position_count = 1, .callee = {{UINT32_MAX, UINT32_MAX, 0}}};
     int r = interner_add_string(&reader.names, "", &(uint32_t){0}) < 0 ? error_memory(error) : 0;
     for (Word line; r == 0 && import_next_line(import, &line);) {
         if (!(line = word_trim(line)).size || *line.at == '#')

@@ -10,10 +10,10 @@
 #define WRAP ((uint64_t)1 << 32)
 
 /* A table's rows, by name and then by time. */
-typedef struct Reading {
+typedef struct TaskTableParser {
     TaskRow *rows;
     size_t count;
-} Reading;
+} TaskTableParser;
 
 static int by_name_and_time(const void *left, const void *right)
 {
@@ -21,14 +21,14 @@ static int by_name_and_time(const void *left, const void *right)
     return COMPARE(a->name, b->name) ?: COMPARE(a->time, b->time) ?: COMPARE(a->twin, b->twin);
 }
 
-static Reading named(Reading reading, uint32_t name)
+static TaskTableParser named(TaskTableParser reading, uint32_t name)
 {
     while (reading.count && reading.rows->name != name)
         reading.rows++, reading.count--;
     size_t count = 0;
     while (count < reading.count && reading.rows[count].name == name)
         count++;
-    return (Reading){reading.rows, count};
+    return (TaskTableParser){reading.rows, count};
 }
 
 /* A counter that falls has wrapped if it was high, and is otherwise that of a new task. */
@@ -39,7 +39,7 @@ static uint64_t gain(uint64_t before, uint64_t now)
 
 /* Rows come in the order of the tasks' states, so twins are matched by their counters. A wrap turns that order round.
  */
-static size_t choose_turn(Reading before, Reading now)
+static size_t choose_turn(TaskTableParser before, TaskTableParser now)
 {
     size_t best = 0;
     double least = 0;
@@ -54,12 +54,12 @@ static size_t choose_turn(Reading before, Reading now)
 }
 
 /* Returns whether most counters have fallen, as they do when the device starts again. */
-static bool find_gains(Reading before, Reading now, uint64_t *gains, uint32_t *twins)
+static bool find_gains(TaskTableParser before, TaskTableParser now, uint64_t *gains, uint32_t *twins)
 {
     size_t fallen = 0, matched = 0;
     for (size_t at = 0; at < now.count;) {
-        Reading own = named((Reading){now.rows + at, now.count - at}, now.rows[at].name);
-        Reading earlier = named(before, own.rows->name);
+        TaskTableParser own = named((TaskTableParser){now.rows + at, now.count - at}, now.rows[at].name);
+        TaskTableParser earlier = named(before, own.rows->name);
         /* Where twins have come or gone, those that have run longest are taken to be the same. */
         size_t common = MINIMUM(own.count, earlier.count),
                turn = own.count == earlier.count ? choose_turn(earlier, own) : 0;
@@ -79,7 +79,8 @@ static bool find_gains(Reading before, Reading now, uint64_t *gains, uint32_t *t
     return 2 * fallen > matched;
 }
 
-static void add_table(Import *import, const TaskTables *tables, size_t index, Reading now, const uint64_t *times)
+static void add_table(Import *import, const TaskTables *tables, size_t index, TaskTableParser now,
+                      const uint64_t *times)
 {
     ImportedType *type =
         import_type(import, word_of(profile_type_task_time.name), word_of(profile_type_task_time.unit));
@@ -136,15 +137,15 @@ static int freertos_read(Import *import, Error *error)
     if (r < 0 || !tables.all.count)
         return r;
     bool is_timed = find_times(&tables);
-    Reading before = {0};
+    TaskTableParser before = {0};
     for (size_t index = 0; index < tables.all.count && !import->failure; index++) {
         const TaskTable *table = &tables.all.items[index];
-        Reading now = {tables.rows.items + table->first, table->count};
+        TaskTableParser now = {tables.rows.items + table->first, table->count};
         uint64_t times[TASK_TABLES_MAX_TASKS];
         uint32_t twins[TASK_TABLES_MAX_TASKS];
         array_sort(now.rows, now.count, sizeof *now.rows, by_name_and_time);
         if (!table->is_since_boot || find_gains(before, now, times, twins))
-            find_gains(before = (Reading){0}, now, times, twins);
+            find_gains(before = (TaskTableParser){0}, now, times, twins);
         for (size_t i = 0; i < now.count; i++)
             now.rows[i].twin = twins[i];
         if (table->is_since_boot && !before.count && table->most_percent > 100)

@@ -46,19 +46,19 @@ static const struct Unit {
     {"GiB", QUANTITY_BYTES, GIB},
 };
 
-typedef struct Row {
+typedef struct InstrumentsRow {
     uint64_t weight, second;
     uint32_t name;
     uint32_t column, gap; /* where the second field ends, and the spaces from there or from the last tab to the name */
     bool has_tabs;
-} Row;
+} InstrumentsRow;
 
 typedef struct Copy {
     Import *import;
     bool has_counts, has_bare_ms, has_spacer; /* the last is an empty column before the names */
     Quantity quantity;
     Interner names;
-    ARRAY(Row) rows;
+    ARRAY(InstrumentsRow) rows;
 } Copy;
 
 static void copy_release(Copy *copy)
@@ -137,7 +137,7 @@ static bool cut_amount(Copy *copy, Word *rest, uint64_t bare_size, uint64_t *ret
 
 static bool take_row(Copy *copy, Word line)
 {
-    Row row = {0};
+    InstrumentsRow row = {0};
     Word rest = line;
     if (!cut_amount(copy, &rest, 0, &row.weight))
         return false;
@@ -165,7 +165,7 @@ static bool take_row(Copy *copy, Word line)
 }
 
 /* It counts from any base. `stop` is the distance of the tab stops, or 0 if each tab became as many spaces. */
-static size_t depth_of(const Copy *copy, const Row *row, uint32_t stop)
+static size_t depth_of(const Copy *copy, const InstrumentsRow *row, uint32_t stop)
 {
     if (row->has_tabs || !stop)
         return row->gap;

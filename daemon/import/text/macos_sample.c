@@ -6,14 +6,14 @@
 #define GRAPH_HEADING "Call graph:"
 #define TAB_WIDTH 8
 
-typedef struct Report {
+typedef struct SampleReport {
     Outline outline;
     Buffer process;
     uint64_t pid, interval_ns;
     size_t thread_depth;
-} Report;
+} SampleReport;
 
-static void report_release(Report *report)
+static void report_release(SampleReport *report)
 {
     outline_release(&report->outline);
     buffer_release(&report->process);
@@ -25,7 +25,7 @@ static Claim sample_claims(Word line)
 }
 
 /* "Analysis of sampling rg (pid 64751) every 1 millisecond", and "Process: rg [64751]". */
-static void take_heading(Report *report, Word line)
+static void take_heading(SampleReport *report, Word line)
 {
     Word unit = line, pid;
     if (word_cut_start(&unit, "Analysis of sampling ")) {
@@ -62,7 +62,7 @@ static Frame frame_of(Import *import, Word text)
 }
 
 /* "Thread_123: name", or "Thread_123   DispatchQueue_1: com.apple.main-thread  (serial)". */
-static void begin_thread(Report *report, Word text)
+static void begin_thread(SampleReport *report, Word text)
 {
     const char *colon = word_find(text, ": ");
     Word name = colon ? word_between(colon + 1, word_end(text)) : text;
@@ -72,7 +72,7 @@ static void begin_thread(Report *report, Word text)
     import_label_process(report->outline.import, report->pid, word_in(&report->process), word_trim(name));
 }
 
-static bool take_row(Report *report, Word line)
+static bool take_row(SampleReport *report, Word line)
 {
     OutlineRow row = {0};
     for (; line.size && strchr(" \t+!:|", *line.at); line.at++, line.size--)
@@ -92,7 +92,7 @@ static bool take_row(Report *report, Word line)
 
 static int sample_read(Import *import, Error *error)
 {
-    SCOPED(report_release) Report report = {{import, .is_inclusive = true}, .thread_depth = SIZE_MAX};
+    SCOPED(report_release) SampleReport report = {{import, .is_inclusive = true}, .thread_depth = SIZE_MAX};
     Word line = NO_WORD;
     while (import_next_line(import, &line) && !sample_claims(line))
         take_heading(&report, word_trim(line));

@@ -74,7 +74,7 @@ static bool cut_mode(Word *rest)
     return true;
 }
 
-static bool cut_remarks(Word *rest)
+static bool cut_notes(Word *rest)
 {
     bool has_time_of_day = cut_time_of_day(rest);
     bool has_mode = cut_mode(rest);
@@ -89,13 +89,13 @@ static bool is_period(Word before, Word number)
     if (is_time(previous, &(uint64_t){0}))
         return true;
 
-    bool has_remarks = cut_remarks(&before);
+    bool has_notes = cut_notes(&before);
     previous = word_take_last(&before);
     if (is_cpu(previous, &(uint64_t){0}))
         return true;
     if (!is_task(previous, &(PerfHeading){0}) || !word_trim(before).size)
         return false;
-    return has_remarks || word_find(previous, "/") || word_end(number) - word_end(previous) > PERIOD_WIDTH;
+    return has_notes || word_find(previous, "/") || word_end(number) - word_end(previous) > PERIOD_WIDTH;
 }
 
 /* A name may hold blanks and digits, so the fields are read from the right. */
@@ -112,7 +112,7 @@ static bool parse_before_event(Word rest, PerfHeading *heading)
     if (heading->has_time)
         rest = before;
 
-    cut_remarks(&rest);
+    cut_notes(&rest);
     last = word_take_last(&rest);
     if (is_cpu(last, &heading->cpu))
         last = word_take_last(&rest);

@@ -119,7 +119,7 @@ static const __u64 *push_stretch(Python *python, const SampleRecord *sample, con
     return frame;
 }
 
-static UnwindOutcome weave(Python *python, const SampleRecord *sample, const PythonMatch *match, Stack *stack)
+static UnwindOutcome stream_merge(Python *python, const SampleRecord *sample, const PythonMatch *match, Stack *stack)
 {
     const __u64 *frame = sample_python_frames(sample), *end = frame + match->python_frames;
     bool is_cut = sample->flags & SAMPLE_PYTHON_CUT;
@@ -167,7 +167,7 @@ static UnwindOutcome python_finish(Runtime *runtime, Lookup *lookup, Stack *stac
         return outcome;
     }
     PythonMatch match = python_match_calls(sample, stack, first, lookup->code.anchor_frame, outcome);
-    return weave(python, sample, &match, stack);
+    return stream_merge(python, sample, &match, stack);
 }
 
 const RuntimeModule runtime_cpython = {

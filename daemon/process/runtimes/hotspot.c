@@ -20,7 +20,7 @@
 #define KEEP_PLACE_NS (30 * NS_PER_S)
 #define UNREADABLE_PAUSE_NS (20 * NS_PER_MS)
 
-typedef struct Place {
+typedef struct JvmCodeAddress {
     uint64_t key;
     JvmStamp stamp;
     UnwindRule rule;
@@ -28,9 +28,9 @@ typedef struct Place {
     uint64_t round;   /* of the last question about it */
     uint32_t count;   /* 0 if no frame can be there */
     CodeFile **functions;
-} Place;
+} JvmCodeAddress;
 
-typedef struct Program {
+typedef struct JvmProgram {
     RuntimeProgram base;
     JvmEvent last;
     uint64_t symbols[RUNTIME_MAX_SYMBOLS];
@@ -39,12 +39,12 @@ typedef struct Program {
     bool is_listed;
     Map places;
     ARRAY(JvmQuestion) questions;
-} Program;
+} JvmProgram;
 
 typedef struct HotSpot {
     Runtime runtime;
     Map programs;
-    ARRAY(Program *) asking;
+    ARRAY(JvmProgram *) asking;
     size_t place_count, frame_count;
 } HotSpot;
 
@@ -56,7 +56,7 @@ static Runtime *hotspot_create(void)
     return hotspot ? &hotspot->runtime : NULL;
 }
 
-static void place_clear(HotSpot *hotspot, Place *place)
+static void place_clear(HotSpot *hotspot, JvmCodeAddress *place)
 {
     hotspot->frame_count -= place->count;
     while (place->count)
@@ -72,7 +72,7 @@ typedef struct Dropping {
 static bool drop_if_read_before(void *object, void *context)
 {
     const Dropping *dropping = context;
-    Place *place = object;
+    JvmCodeAddress *place = object;
     if (place->read_ns >= dropping->time_ns)
         return false;
     place_clear(dropping->hotspot, place);
@@ -80,14 +80,14 @@ static bool drop_if_read_before(void *object, void *context)
     return true;
 }
 
-static void drop_places(HotSpot *hotspot, Program *program, uint64_t time_ns)
+static void drop_places(HotSpot *hotspot, JvmProgram *program, uint64_t time_ns)
 {
     hotspot->place_count -= program->places.count;
     map_filter(&program->places, drop_if_read_before, &(Dropping){hotspot, time_ns});
     hotspot->place_count += program->places.count;
 }
 
-static void program_free(HotSpot *hotspot, Program *program)
+static void program_free(HotSpot *hotspot, JvmProgram *program)
 {
     ARRAY_REMOVE(&hotspot->asking, program);
     drop_places(hotspot, program, UINT64_MAX);
@@ -99,7 +99,7 @@ static void program_free(HotSpot *hotspot, Program *program)
 static void hotspot_free(Runtime *runtime)
 {
     HotSpot *hotspot = CONTAINER_OF(runtime, HotSpot, runtime);
-    MAP_EACH(Program, program, &hotspot->programs)
+    MAP_EACH(JvmProgram, program, &hotspot->programs)
         program_free(hotspot, program);
     map_release(&hotspot->programs);
     array_release(&hotspot->asking);
@@ -124,9 +124,9 @@ static void hotspot_sweep(Runtime *runtime)
     map_filter(&hotspot->programs, sweep_program, hotspot);
 }
 
-static Program *program_for(HotSpot *hotspot, ProgramKey key)
+static JvmProgram *program_for(HotSpot *hotspot, ProgramKey key)
 {
-    Program *program = runtime_program(&hotspot->runtime, &hotspot->programs, key, sizeof *program);
+    JvmProgram *program = runtime_program(&hotspot->runtime, &hotspot->programs, key, sizeof *program);
     if (program && !program->places.key_size) {
         program->places = MAP_KEYED_BY(uint64_t);
         program->last.program = key;
@@ -134,10 +134,10 @@ static Program *program_for(HotSpot *hotspot, ProgramKey key)
     return program;
 }
 
-static Place *place_for(HotSpot *hotspot, Program *program, uint64_t key)
+static JvmCodeAddress *place_for(HotSpot *hotspot, JvmProgram *program, uint64_t key)
 {
-    Place *known = map_get(&program->places, &key);
-    AUTO(free) Place *place = !known && hotspot->place_count < MAX_PLACES ? calloc(1, sizeof *place) : NULL;
+    JvmCodeAddress *known = map_get(&program->places, &key);
+    AUTO(free) JvmCodeAddress *place = !known && hotspot->place_count < MAX_PLACES ? calloc(1, sizeof *place) : NULL;
     if (!place)
         return known;
     place->key = key;
@@ -147,9 +147,9 @@ static Place *place_for(HotSpot *hotspot, Program *program, uint64_t key)
     return TAKE(place);
 }
 
-static void take_place(HotSpot *hotspot, Program *program, const JvmPlace *found, uint64_t time_ns)
+static void take_place(HotSpot *hotspot, JvmProgram *program, const JvmPlace *found, uint64_t time_ns)
 {
-    Place *place = place_for(hotspot, program, found->key);
+    JvmCodeAddress *place = place_for(hotspot, program, found->key);
     if (!place || (found->kind == JVM_PLACE_UNCHANGED && !place->read_ns))
         return;
     place->read_ns = time_ns;
@@ -180,7 +180,7 @@ static void hotspot_feed(Runtime *runtime, const Event *header)
 {
     HotSpot *hotspot = CONTAINER_OF(runtime, HotSpot, runtime);
     const JvmEvent *event = (const void *)header;
-    Program *program = header->kind == EVENT_JVM ? program_for(hotspot, event->program) : NULL;
+    JvmProgram *program = header->kind == EVENT_JVM ? program_for(hotspot, event->program) : NULL;
     if (!program)
         return;
     program->base.asked_ns = 0;
@@ -205,7 +205,7 @@ static void hotspot_ask(Runtime *runtime)
 {
     HotSpot *hotspot = CONTAINER_OF(runtime, HotSpot, runtime);
     for (size_t i = hotspot->asking.count; i-- > 0;) {
-        Program *program = hotspot->asking.items[i];
+        JvmProgram *program = hotspot->asking.items[i];
         if (runtime_program_awaits(runtime, &program->base))
             continue;
         if (!runtime_program_ask(
@@ -220,16 +220,16 @@ static void hotspot_ask(Runtime *runtime)
 }
 
 /* One frame of one sample. */
-typedef struct Visit {
+typedef struct JvmFrameVisit {
     HotSpot *hotspot;
-    Program *program;
+    JvmProgram *program;
     Lookup *lookup;
-} Visit;
+} JvmFrameVisit;
 
 /* Has the sample wait for the program's next answer, if there will be one. */
-static bool await_answer(const Visit *visit)
+static bool await_answer(const JvmFrameVisit *visit)
 {
-    Program *program = visit->program;
+    JvmProgram *program = visit->program;
     if (visit->lookup->must_finish || visit->lookup->sample->header.time_ns <= program->paused_ns)
         return false;
     program->is_listed = program->is_listed || ARRAY_PUSH(&visit->hotspot->asking, program) == 0;
@@ -238,10 +238,10 @@ static bool await_answer(const Visit *visit)
 }
 
 /* One that is old serves to find the sample's other questions. NULL if there is none. */
-static const Place *look_up(const Visit *visit, uint64_t key)
+static const JvmCodeAddress *look_up(const JvmFrameVisit *visit, uint64_t key)
 {
-    Program *program = visit->program;
-    Place *place = place_for(visit->hotspot, program, key);
+    JvmProgram *program = visit->program;
+    JvmCodeAddress *place = place_for(visit->hotspot, program, key);
     uint64_t trust_ns = key & JVM_KEY_METHOD ? TRUST_METHOD_NS : TRUST_CODE_NS;
     if (!place || (place->read_ns && visit->lookup->sample->header.time_ns <= place->read_ns + trust_ns))
         return place && place->count ? place : NULL;
@@ -256,14 +256,14 @@ static const Place *look_up(const Visit *visit, uint64_t key)
     return place->count ? place : NULL;
 }
 
-static void push_place(const Place *place, Stack *stack)
+static void push_place(const JvmCodeAddress *place, Stack *stack)
 {
     for (uint32_t i = 0; i < place->count; i++)
         stack_push(stack, place->functions[i], 0);
 }
 
 /* The stack ends here. Only a leaf is sure to be a frame at all. */
-static GeneratedStep give_up(const Visit *visit, const GeneratedFrame *frame, Stack *stack)
+static GeneratedStep give_up(const JvmFrameVisit *visit, const GeneratedFrame *frame, Stack *stack)
 {
     Binary *unnamed = binaries_named(visit->hotspot->runtime.resolver->binaries, FILE_USER, MODULE);
     if (unnamed && (!frame->state || frame->state->interrupted))
@@ -271,12 +271,12 @@ static GeneratedStep give_up(const Visit *visit, const GeneratedFrame *frame, St
     return GENERATED_STUCK;
 }
 
-static GeneratedStep step_interpreted(const Visit *visit, const GeneratedFrame *frame, Stack *stack)
+static GeneratedStep step_interpreted(const JvmFrameVisit *visit, const GeneratedFrame *frame, Stack *stack)
 {
     UnwindState caller = *frame->state;
     __u64 method = 0;
     UnwindStep step = arch_jvm_step_interpreted(&caller, frame->read, frame->memory, &method);
-    const Place *place =
+    const JvmCodeAddress *place =
         step == UNWIND_STEP_CALLER && !(method >> UNWIND_ADDRESS_BITS) ? look_up(visit, method | JVM_KEY_METHOD) : NULL;
     if (place)
         push_place(place, stack);
@@ -286,9 +286,9 @@ static GeneratedStep step_interpreted(const Visit *visit, const GeneratedFrame *
     return GENERATED_STEPPED;
 }
 
-static GeneratedStep step_compiled(const Visit *visit, const GeneratedFrame *frame, Stack *stack)
+static GeneratedStep step_compiled(const JvmFrameVisit *visit, const GeneratedFrame *frame, Stack *stack)
 {
-    const Place *place = look_up(visit, frame->address | (frame->state->interrupted ? JVM_KEY_LEAF : 0));
+    const JvmCodeAddress *place = look_up(visit, frame->address | (frame->state->interrupted ? JVM_KEY_LEAF : 0));
     if (!place)
         return give_up(visit, frame, stack);
     push_place(place, stack);
@@ -315,7 +315,7 @@ static bool recognise(HotSpot *hotspot, Lookup *lookup, Mapping *mapping)
     if (code.state == CODE_WAITING)
         return false;
     bool is_jvm = code.table && code.table->runtime->kind == RUNTIME_HOTSPOT;
-    Program *program = is_jvm ? program_for(hotspot, program_key_of(lookup->sample)) : NULL;
+    JvmProgram *program = is_jvm ? program_for(hotspot, program_key_of(lookup->sample)) : NULL;
     for (size_t i = 0; program && i < RUNTIME_MAX_SYMBOLS; i++)
         program->symbols[i] = library->start - library->offset + code.table->runtime->symbols[i];
     if (!lookup->must_finish)
@@ -330,7 +330,7 @@ static GeneratedStep hotspot_step(Runtime *runtime, Lookup *lookup, const Genera
     ProgramKey key = program_key_of(lookup->sample);
     if (mapping->maker == MAKER_OTHER)
         return GENERATED_UNKNOWN;
-    Program *program = mapping->maker == MAKER_HOTSPOT ? program_for(hotspot, key) : NULL;
+    JvmProgram *program = mapping->maker == MAKER_HOTSPOT ? program_for(hotspot, key) : NULL;
     if ((!program || !*program->symbols) && !recognise(hotspot, lookup, mapping)) {
         lookup->must_retry = true;
         return GENERATED_STUCK;
@@ -338,7 +338,7 @@ static GeneratedStep hotspot_step(Runtime *runtime, Lookup *lookup, const Genera
     if (!program && !(program = mapping->maker == MAKER_HOTSPOT ? program_for(hotspot, key) : NULL))
         return GENERATED_UNKNOWN;
 
-    Visit visit = {hotspot, program, lookup};
+    JvmFrameVisit visit = {hotspot, program, lookup};
     const JvmLayout *layout = &program->last.layout;
     runtime->resolver->hurried_ns = runtime->resolver->now_ns;
     if (program->paused_ns == UINT64_MAX)

@@ -14,7 +14,7 @@
 #define FAILURE_PAUSE_NS NS_PER_MINUTE
 #define KEEP_REPLACED_NS (30 * NS_PER_S)
 
-typedef struct Program {
+typedef struct JitProgram {
     RuntimeProgram base;
     JitEvent last;
     JitPosition position;
@@ -22,7 +22,7 @@ typedef struct Program {
     Namesakes namesakes;
     uint64_t read_ns;   /* the names have all that was written before */
     uint64_t paused_ns; /* samples up to this time do not wait */
-} Program;
+} JitProgram;
 
 typedef struct Jit {
     Runtime runtime;
@@ -39,7 +39,7 @@ static Runtime *jit_create(void)
     return jit ? &jit->runtime : NULL;
 }
 
-static size_t bytes_of(const Program *program)
+static size_t bytes_of(const JitProgram *program)
 {
     return program->names.bytes + namesakes_memory(&program->namesakes);
 }
@@ -49,7 +49,7 @@ static FunctionPlace place_of(const JitEntry *entry)
     return (FunctionPlace){entry->texts, jit_entry_source(entry), entry->line};
 }
 
-static void forget_names(Jit *jit, Program *program)
+static void forget_names(Jit *jit, JitProgram *program)
 {
     jit->bytes -= bytes_of(program);
     namesakes_release(&program->namesakes);
@@ -59,7 +59,7 @@ static void forget_names(Jit *jit, Program *program)
 static void jit_free(Runtime *runtime)
 {
     Jit *jit = CONTAINER_OF(runtime, Jit, runtime);
-    MAP_EACH(Program, program, &jit->programs) {
+    MAP_EACH(JitProgram, program, &jit->programs) {
         forget_names(jit, program);
         free(program);
     }
@@ -71,7 +71,7 @@ static void jit_free(Runtime *runtime)
 static bool sweep_program(void *object, void *context)
 {
     Jit *jit = context;
-    Program *program = object;
+    JitProgram *program = object;
     uint64_t now_ns = jit->runtime.resolver->now_ns;
     size_t bytes = program->names.bytes;
     jit_names_forget(&program->names, now_ns - MINIMUM(now_ns, KEEP_REPLACED_NS));
@@ -89,7 +89,7 @@ static void jit_sweep(Runtime *runtime)
     map_filter(&jit->programs, sweep_program, jit);
 }
 
-static void start_over(Jit *jit, Program *program, uint64_t paused_ns)
+static void start_over(Jit *jit, JitProgram *program, uint64_t paused_ns)
 {
     forget_names(jit, program);
     program->last = (JitEvent){.own_pid = program->last.own_pid};
@@ -99,7 +99,7 @@ static void start_over(Jit *jit, Program *program, uint64_t paused_ns)
 }
 
 /* A time in the file counts if it can be right: not every writer uses the monotonic clock. */
-static int add_entries(Jit *jit, Program *program, const JitEvent *event, const JitBatch *batch)
+static int add_entries(Jit *jit, JitProgram *program, const JitEvent *event, const JitBatch *batch)
 {
     uint64_t latest_ns = MAXIMUM(event->changed_ns, program->read_ns);
     TAIL_EACH(JitEntry, entry, event, batch + 1) {
@@ -117,7 +117,7 @@ static int add_entries(Jit *jit, Program *program, const JitEvent *event, const 
     return 0;
 }
 
-static void take_batch(Jit *jit, Program *program, const JitEvent *event)
+static void take_batch(Jit *jit, JitProgram *program, const JitEvent *event)
 {
     const JitBatch *batch = event->header.size > sizeof *event ? (const void *)(event + 1) : NULL;
     if (batch && (batch->has_restarted || event->inode != program->last.inode))
@@ -140,7 +140,7 @@ static void jit_feed(Runtime *runtime, const Event *header)
 {
     Jit *jit = CONTAINER_OF(runtime, Jit, runtime);
     const JitEvent *event = (const void *)header;
-    Program *program =
+    JitProgram *program =
         header->kind == EVENT_JIT ? runtime_program(runtime, &jit->programs, event->program, sizeof *program) : NULL;
     if (!program)
         return;
@@ -167,7 +167,7 @@ static bool is_dump(const char *path)
 }
 
 /* Returns whether an answer will come. */
-static bool ask(Jit *jit, Lookup *lookup, Program *program)
+static bool ask(Jit *jit, Lookup *lookup, JitProgram *program)
 {
     Mapping *dump;
     if (runtime_program_awaits(&jit->runtime, &program->base) || !lookup_find_mapping(lookup, is_dump, &dump))
@@ -181,7 +181,7 @@ static GeneratedStep jit_step(Runtime *runtime, Lookup *lookup, const GeneratedF
 {
     Jit *jit = CONTAINER_OF(runtime, Jit, runtime);
     uint64_t time_ns = lookup->sample->header.time_ns;
-    Program *program = runtime_program(runtime, &jit->programs, program_key_of(lookup->sample), sizeof *program);
+    JitProgram *program = runtime_program(runtime, &jit->programs, program_key_of(lookup->sample), sizeof *program);
     if (!program)
         return GENERATED_UNKNOWN;
     if (time_ns > program->paused_ns) {
@@ -220,7 +220,7 @@ static UnwindOutcome jit_finish(Runtime *runtime, Lookup *lookup, Stack *stack, 
 {
     Jit *jit = CONTAINER_OF(runtime, Jit, runtime);
     ProgramKey key = program_key_of(lookup->sample);
-    const Program *program = jit->programs.count ? map_get(&jit->programs, &key) : NULL;
+    const JitProgram *program = jit->programs.count ? map_get(&jit->programs, &key) : NULL;
     bool is_v8 = false;
     for (size_t i = first; program && !program->last.inode && i < stack->count && !is_v8; i++)
         is_v8 = runtime_facts_of(stack->frames[i].file)->kind == RUNTIME_V8;

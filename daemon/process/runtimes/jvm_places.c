@@ -14,13 +14,13 @@
 #define ENOUGH_ANSWER_BYTES (2 * MIB)
 #define ENOUGH_SPENT_BYTES (64 * MIB)
 
-typedef struct Places {
+typedef struct JvmAddressInquiry {
     Inquiry inquiry;
     JvmEvent last;
     uint64_t symbols[RUNTIME_MAX_SYMBOLS];
     size_t count;
     JvmQuestion questions[];
-} Places;
+} JvmAddressInquiry;
 
 typedef struct Methods {
     size_t count;
@@ -223,7 +223,7 @@ static void answer_question(Jvm *jvm, const JvmQuestion *question, Buffer *out)
 
 static int run(Inquiry *inquiry, Buffer *answer)
 {
-    const Places *places = CONTAINER_OF(inquiry, Places, inquiry);
+    const JvmAddressInquiry *places = CONTAINER_OF(inquiry, JvmAddressInquiry, inquiry);
     JvmEvent event = places->last;
     event.header = (Event){.kind = EVENT_JVM, .time_ns = clock_monotonic_ns()};
     event.finding = JVM_UNREADABLE;
@@ -248,7 +248,7 @@ static int run(Inquiry *inquiry, Buffer *answer)
 
 static void give_up(const Inquiry *inquiry, Buffer *answer)
 {
-    JvmEvent event = CONTAINER_OF(inquiry, Places, inquiry)->last;
+    JvmEvent event = CONTAINER_OF(inquiry, JvmAddressInquiry, inquiry)->last;
     event.header = (Event){.kind = EVENT_JVM, .time_ns = clock_monotonic_ns()};
     event.finding = JVM_UNREADABLE;
     event_append(answer, &event, sizeof event, NULL, 0);
@@ -259,7 +259,7 @@ const InquiryMethods jvm_places_methods = {run, give_up};
 Inquiry *jvm_places_new(const JvmEvent *last, const uint64_t *symbols, const JvmQuestion *questions, size_t count)
 {
     Tenant tenant = {.pid = last->program.pid, .uid = last->program.uid};
-    Places *places = inquiry_new(INQUIRY_JVM, sizeof *places + count * sizeof *questions, tenant);
+    JvmAddressInquiry *places = inquiry_new(INQUIRY_JVM, sizeof *places + count * sizeof *questions, tenant);
     if (!places)
         return NULL;
     places->last = *last;

@@ -4,19 +4,19 @@
 #include "base/cgroup.h"
 #include "server/doctor/checks.h"
 #include "server/privileges.h"
-#include "source/perf_event.h"
+#include "source/kernel/perf_event.h"
 
 #define BTF_PATH "/sys/kernel/btf/vmlinux"
 #define KALLSYMS_PATH "/proc/kallsyms"
 #define AS_ROOT "run profctl doctor with sudo"
 
 /* Returns whether this process could collect. */
-static bool check_privileges(Patient patient, SourceSet sources, Findings *findings)
+static bool check_privileges(DoctorTarget target, SourceSet sources, Findings *findings)
 {
     SCOPED(strings_release) StringArray lacks = {0};
     Error error;
     int r = privileges_check(sources, &lacks, &error);
-    if (r < 0 && geteuid() != 0 && patient == PATIENT_PRIVATE)
+    if (r < 0 && geteuid() != 0 && target == TARGET_PRIVATE)
         findings_add(findings, CHECK_PRIVILEGES, VERDICT_WARNING,
                      "this user can query and import, but not record; run profctl record with sudo");
     else if (r < 0 && geteuid() != 0)
@@ -26,7 +26,7 @@ static bool check_privileges(Patient patient, SourceSet sources, Findings *findi
         findings_add(findings, CHECK_PRIVILEGES, VERDICT_FAILURE, "%s", error.message);
     else if (!lacks.count)
         findings_add(findings, CHECK_PRIVILEGES, VERDICT_OK, "%s has the capabilities that its sources need",
-                     patient == PATIENT_SERVICE ? "profd" : "a profd started from here");
+                     target == TARGET_SERVICE ? "profd" : "a profd started from here");
     ARRAY_EACH(lack, &lacks)
         findings_add(findings, CHECK_PRIVILEGES, VERDICT_WARNING, "%s", *lack);
     return r == 0;
@@ -37,14 +37,14 @@ static int try_sampler(const Config *config, StringArray *problems, Error *error
 {
     Scope scope = {0};
     SourceSetup setup = {.options = config->sources, .scope = &scope};
-    ProbesOptions options = {.scope = &scope, .walker = setup.options.walker};
+    BpfLoaderOptions options = {.scope = &scope, .walker = setup.options.walker};
     Source *source = NULL;
-    int r = probes_open(&options, &setup.probes, error) ?: source_cpu.open(&setup, &source, error);
+    int r = bpf_loader_open(&options, &setup.loader, error) ?: source_cpu.open(&setup, &source, error);
     if (r == 0) {
-        probes_list_problems(setup.probes, problems);
+        bpf_loader_list_problems(setup.loader, problems);
         source_cpu.free(source);
     }
-    probes_free(setup.probes);
+    bpf_loader_free(setup.loader);
     if (r < 0)
         return r;
 
@@ -53,7 +53,7 @@ static int try_sampler(const Config *config, StringArray *problems, Error *error
     return fd < 0 ? perf_event_explain(error, fd, "sampling") : 0;
 }
 
-static void check_kernel(Patient patient, const Config *config, bool may_collect, Findings *findings)
+static void check_kernel(DoctorTarget target, const Config *config, bool may_collect, Findings *findings)
 {
     struct utsname system;
     uname(&system);
@@ -61,10 +61,10 @@ static void check_kernel(Patient patient, const Config *config, bool may_collect
     Error error;
     if (!(config->sources.wanted & ~SOURCES_WITHOUT_BPF))
         findings_add(findings, CHECK_KERNEL, VERDICT_OK, "Linux %s, and the sources need no BPF", system.release);
-    else if (patient == PATIENT_SERVICE)
+    else if (target == TARGET_SERVICE)
         findings_add(findings, CHECK_KERNEL, VERDICT_OK, "Linux %s runs profd's BPF programs", system.release);
     else if (!may_collect && access(BTF_PATH, F_OK) < 0)
-        findings_add(findings, CHECK_KERNEL, patient == PATIENT_PRIVATE ? VERDICT_WARNING : VERDICT_FAILURE,
+        findings_add(findings, CHECK_KERNEL, target == TARGET_PRIVATE ? VERDICT_WARNING : VERDICT_FAILURE,
                      "Linux %s lacks " BTF_PATH ", so no stacks can be collected; boot a kernel with "
                      "CONFIG_DEBUG_INFO_BTF",
                      system.release);
@@ -108,10 +108,10 @@ static void check_kernel_names(Findings *findings)
                                               "must not mask the file");
 }
 
-void check_machine(Patient patient, const Config *config, Findings *findings)
+void check_machine(DoctorTarget target, const Config *config, Findings *findings)
 {
-    bool may_collect = check_privileges(patient, config->sources.wanted, findings);
-    check_kernel(patient, config, may_collect, findings);
+    bool may_collect = check_privileges(target, config->sources.wanted, findings);
+    check_kernel(target, config, may_collect, findings);
     bool has_kernel_frames = config->sources.wanted & ~SOURCES_WITHOUT_BPF;
     if (has_kernel_frames && may_collect)
         check_kernel_names(findings);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/text.h"
-#include "model/table.h"
+#include "model/answer/table.h"
 
 typedef enum AdrenoFamily {
     ADRENO_A6XX,

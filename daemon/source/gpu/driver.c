@@ -48,7 +48,7 @@ void gpu_device_free(GpuDevice *device)
     free(device);
 }
 
-/* Each reading of a sensor starts the kernel's delay anew, so polling without a rest would keep a card awake for ever.
+/* Each reading of a sensor starts the kernel's delay anew, so polling without a pause would keep a card awake for ever.
  */
 void gpu_device_place(GpuDevice *device, const char *directory)
 {
@@ -63,9 +63,9 @@ void gpu_device_place(GpuDevice *device, const char *directory)
         device->rest_ns = (uint64_t)(delay_ms * NS_PER_MS + SUSPEND_MARGIN_NS);
 }
 
-Place gpu_device_gauges(GpuDevice *device, const char *directory, const char *label, const char *value)
+GaugeDirectory gpu_device_gauges(GpuDevice *device, const char *directory, const char *label, const char *value)
 {
-    return (Place){&device->gauges, directory, {{label, value}}, labels_in(&device->labels)};
+    return (GaugeDirectory){&device->gauges, directory, {{label, value}}, labels_in(&device->labels)};
 }
 
 Path gpu_devfreq_file(const char *directory)

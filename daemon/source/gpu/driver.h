@@ -3,10 +3,10 @@
 #pragma once
 
 #include "base/clock.h"
-#include "model/table.h"
+#include "model/answer/table.h"
 #include "source/gpu/processes.h"
 #include "source/gpu/readings.h"
-#include "source/sysfs.h"
+#include "source/polling/sysfs.h"
 
 #define GPU_MAX_DEVICES 256
 #define GPU_MAX_COUNTERS 256 /* raw ones that can be chosen */
@@ -49,7 +49,7 @@ typedef struct GpuContext {
     GpuReadings *readings;
     GpuProcesses processes;
     uint64_t now_ns; /* of the reading. A driver moves it to when its device has answered */
-    bool is_late;    /* the device has had a rest */
+    bool is_late;    /* the device has had a pause */
 } GpuContext;
 
 struct GpuDriver {
@@ -91,11 +91,11 @@ void gpu_device_free(GpuDevice *device);
 /* Gives it another product, before it has any gauges. */
 void gpu_device_name(GpuDevice *device, const char *product);
 
-/* Gives it its directory, and a rest that is longer than the kernel waits before suspending it. */
+/* Gives it its directory, and a pause that is longer than the kernel waits before suspending it. */
 void gpu_device_place(GpuDevice *device, const char *directory);
 
 /* Where to add its gauges, with one more label if `label` is not NULL. */
-Place gpu_device_gauges(GpuDevice *device, const char *directory, const char *label, const char *value);
+GaugeDirectory gpu_device_gauges(GpuDevice *device, const char *directory, const char *label, const char *value);
 
 /* The file that has the clock of a device under devfreq, or an empty path. */
 Path gpu_devfreq_file(const char *directory);

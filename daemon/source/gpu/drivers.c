@@ -6,7 +6,7 @@ static const GpuDriver *const drivers[] = {&gpu_kgsl, &gpu_mali, &gpu_drm, &gpu_
 #define DRIVERS_EACH(driver)                                                                                           \
     for (const GpuDriver *const *driver = drivers; driver < drivers + COUNT_OF(drivers); driver++)
 
-/* A GPU is idle between two frames too, and that is no time for a rest. */
+/* A GPU is idle between two frames too, and that is no time for a pause. */
 #define IDLE_LEAST_NS (90 * NS_PER_MS)
 
 bool gpu_drivers_are_present(const char *sysfs)

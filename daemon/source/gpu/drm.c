@@ -74,7 +74,7 @@ static void list_cards(const char *sysfs, StringArray *cards)
 /* Where there are several, the first is the whole card's. */
 static void add_monitor(GpuDevice *device, const char *monitor)
 {
-    Place place = gpu_device_gauges(device, monitor, NULL, NULL);
+    GaugeDirectory place = gpu_device_gauges(device, monitor, NULL, NULL);
     if (!place_add(place, &power, "power1_average") && !place_add(place, &power, "power1_input") &&
         !place_add(place, &energy, "energy1_input"))
         place_add(place, &energy, "energy2_input");

@@ -21,12 +21,12 @@ typedef struct Client {
 } Client;
 
 /* What a point is about. A pid of 0 is the whole device. */
-typedef struct Subject {
+typedef struct DrmClientSubject {
     const GpuDevice *device;
     const char *name;
     char part[32];
     uint64_t pid;
-} Subject;
+} DrmClientSubject;
 
 typedef struct Sum {
     uint64_t since_ns;
@@ -73,7 +73,7 @@ static void fdinfo_release(GpuDevice *device)
 /* NULL without memory. */
 static Sum *sum_for(Fdinfo *fdinfo, const GpuDevice *device, uint32_t pid, const char *name, const char *part)
 {
-    Subject subject = {device, name, "", pid};
+    DrmClientSubject subject = {device, name, "", pid};
     memcpy(subject.part, part, strlen(part));
     uint32_t id;
     return ARRAY_EXTEND(&fdinfo->sums, fdinfo->subjects.count + 1) < 0 ||
@@ -194,7 +194,7 @@ static bool has_own_busy(const GpuDevice *device)
 static void add_busiest(Fdinfo *fdinfo)
 {
     for (uint32_t id = 0, count = fdinfo->subjects.count; id < count; id++) {
-        Subject subject = *(const Subject *)interner_key(&fdinfo->subjects, id);
+        DrmClientSubject subject = *(const DrmClientSubject *)interner_key(&fdinfo->subjects, id);
         Sum engine = fdinfo->sums.items[id];
         Sum *busiest = subject.name == engine_busy && !has_own_busy(subject.device)
                            ? sum_for(fdinfo, subject.device, 0, device_busy, "")
@@ -208,7 +208,7 @@ static void add_busiest(Fdinfo *fdinfo)
 static void put_sums(Fdinfo *fdinfo)
 {
     for (uint32_t id = 0; id < fdinfo->subjects.count; id++) {
-        const Subject *subject = interner_key(&fdinfo->subjects, id);
+        const DrmClientSubject *subject = interner_key(&fdinfo->subjects, id);
         Sum sum = EXCHANGE(fdinfo->sums.items[id], (Sum){0});
         bool is_memory = subject->name == process_memory || subject->name == region_memory;
         GpuMetric metric = {subject->name, is_memory ? UNIT_BYTES : UNIT_SHARE, is_memory ? LABEL_REGION : LABEL_ENGINE,
@@ -249,7 +249,7 @@ static void fdinfo_find(GpuContext *context)
     Fdinfo *fdinfo = has_drm ? gpu_device_add(context, &gpu_fdinfo, sizeof *fdinfo, "fdinfo", "") : NULL;
     if (fdinfo) {
         fdinfo->clients = MAP_KEYED_BY(ClientKey);
-        fdinfo->subjects = INTERNER_OF(Subject);
+        fdinfo->subjects = INTERNER_OF(DrmClientSubject);
     }
 }
 

@@ -18,7 +18,7 @@ typedef struct GpuSource {
     GpuWatch *watch;
     GpuHooks *hooks; /* NULL until there is a GPU, and without BPF */
     sd_event_source *notice, *patience;
-    uint64_t hooked_ns, harvested_ns;
+    uint64_t hooked_ns, flushed_ns;
     bool has_gpu, lacks_hooks, is_slow, is_stopped;
 } GpuSource;
 
@@ -48,9 +48,9 @@ static void note_hook_result(GpuSource *gpu, int result, const Error *error)
 static void load_hooks(GpuSource *gpu)
 {
     const SourceSetup *setup = gpu->setup;
-    Error error = *setup->probes_problem;
+    Error error = *setup->loader_problem;
     int r = -EPERM;
-    if (setup->probes)
+    if (setup->loader)
         r = gpu_hooks_open(setup, gpu->watch, &gpu->hooks, &error);
     gpu->lacks_hooks = r < 0 && r != -ENOENT && r != -ENODEV;
     note_hook_result(gpu, r, &error);
@@ -72,11 +72,11 @@ static void hook(GpuSource *gpu)
 
 static void describe(GpuSource *gpu)
 {
-    Error *remark = &gpu->source.remark;
-    if (gpu_watch_describe(gpu->watch, remark) && !EXCHANGE(gpu->has_gpu, true))
+    Error *note = &gpu->source.note;
+    if (gpu_watch_describe(gpu->watch, note) && !EXCHANGE(gpu->has_gpu, true))
         hook(gpu);
-    if (!remark->message[0])
-        error_format(remark, 0, NO_GPU);
+    if (!note->message[0])
+        error_format(note, 0, NO_GPU);
 }
 
 static void deliver(GpuSource *gpu)
@@ -85,7 +85,7 @@ static void deliver(GpuSource *gpu)
     for (uint32_t next = 0; gpu_watch_take(gpu->watch, &next, &events); buffer_clear(&events))
         gpu->setup->deliver(gpu->setup->context, &events);
     if (gpu->hooks)
-        gpu_hooks_harvest(gpu->hooks, &events);
+        gpu_hooks_flush(gpu->hooks, &events);
     gpu->setup->deliver(gpu->setup->context, &events);
     describe(gpu);
 }
@@ -173,10 +173,10 @@ static int gpu_start(Source *source, Error *error)
 }
 
 /* A window is held back only while a poll that it needs is under way. */
-static void gpu_harvest(Source *source)
+static void gpu_flush(Source *source)
 {
     GpuSource *gpu = gpu_of(source);
-    uint64_t last_ns = EXCHANGE(gpu->harvested_ns, clock_monotonic_ns());
+    uint64_t last_ns = EXCHANGE(gpu->flushed_ns, clock_monotonic_ns());
     if (gpu_watch_is_behind(gpu->watch, gpu->is_stopped) && !gpu->is_slow && source->complete_ns == UINT64_MAX) {
         source->complete_ns = last_ns ?: gpu->hooked_ns;
         sd_event_source_set_time_relative(gpu->patience, PATIENCE_US);
@@ -191,17 +191,17 @@ static void gpu_stop(Source *source)
     gpu->is_stopped = true;
     if (gpu->hooks)
         gpu_hooks_detach(gpu->hooks);
-    gpu_harvest(source);
+    gpu_flush(source);
 }
 
-static void gpu_tend(Source *source, Restraint restraint)
+static void gpu_poll(Source *source, Throttle throttle)
 {
     GpuSource *gpu = gpu_of(source);
     describe(gpu);
     if (clock_monotonic_ns() >= gpu->hooked_ns + HOOK_INTERVAL_NS)
         hook(gpu);
     if (gpu->hooks)
-        gpu_hooks_restrain(gpu->hooks, restraint);
+        gpu_hooks_set_throttle(gpu->hooks, throttle);
 }
 
 static void gpu_add_cost(const Source *source, SourceCost *cost)
@@ -218,12 +218,12 @@ static void gpu_list_problems(const Source *source, StringArray *problems)
 
 const SourceKind source_gpu = {
     .provides = SOURCE_BIT(SOURCE_GPU),
-    .probes = PROBES_IF_POSSIBLE,
+    .bpf_use = BPF_USE_IF_POSSIBLE,
     .open = gpu_open,
     .start = gpu_start,
     .stop = gpu_stop,
-    .tend = gpu_tend,
-    .harvest = gpu_harvest,
+    .poll = gpu_poll,
+    .flush = gpu_flush,
     .add_cost = gpu_add_cost,
     .list_problems = gpu_list_problems,
     .free = gpu_free,

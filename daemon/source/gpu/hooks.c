@@ -2,8 +2,8 @@
 
 #include <bpf/bpf.h>
 
-#include "source/losses.h"
-#include "source/tracepoint.h"
+#include "source/kernel/losses.h"
+#include "source/kernel/tracepoint.h"
 
 #include "gpu.skel.h"
 
@@ -11,20 +11,20 @@
 #define MAX_CHARGES_AT_ONCE 20000
 
 /* Those that begin and end one thing. */
-typedef enum Family {
+typedef enum TracepointFamily {
     OF_FENCE,
     OF_I915,
     OF_OLD_SCHEDULER,
     OF_SCHEDULER,
     OF_KGSL,
     OF_OWNERS, /* these are about every user and process */
-} Family;
+} TracepointFamily;
 
 /* Ends come before beginnings, so that nothing begins whose end would be missed. */
 static const struct {
     const char *name;
     GpuRole role;
-    Family family;
+    TracepointFamily family;
     const char *fields[GPU_HOOK_FIELDS];
 } tracepoints[] = {
     {"dma_fence/dma_fence_wait_end", GPU_WAIT_ENDS, OF_FENCE, {NULL}},
@@ -54,13 +54,13 @@ struct GpuHooks {
     LossReading lost_stacks, lost_entries;
 };
 
-static int open_object(void *context, ProbeObject *ret)
+static int open_object(void *context, BpfObject *ret)
 {
     GpuHooks *hooks = context;
     gpu_bpf__destroy(hooks->bpf);
     if (!(hooks->bpf = gpu_bpf__open()))
         return -ENOMEM;
-    *ret = (ProbeObject){hooks->bpf->skeleton, &hooks->bpf->rodata->settings, &hooks->bpf->bss->scope, WALK_MOST_NS};
+    *ret = (BpfObject){hooks->bpf->skeleton, &hooks->bpf->rodata->settings, &hooks->bpf->bss->scope, WALK_MOST_NS};
     return 0;
 }
 
@@ -80,12 +80,12 @@ int gpu_hooks_open(const SourceSetup *setup, GpuWatch *watch, GpuHooks **ret, Er
         return error_memory(error);
     *hooks = (GpuHooks){.setup = setup, .watch = watch};
     memset(hooks->link_fds, -1, sizeof hooks->link_fds);
-    int r = probes_load(setup->probes, open_object, hooks, error);
+    int r = bpf_loader_load(setup->loader, open_object, hooks, error);
     if (r < 0) {
         gpu_hooks_free(hooks);
         return r == -ENOENT ? -EIO : r;
     }
-    gpu_hooks_restrain(hooks, (Restraint){.thinning = 1});
+    gpu_hooks_set_throttle(hooks, (Throttle){.thinning = 1});
     *ret = hooks;
     return 0;
 }
@@ -132,7 +132,7 @@ static int attach(GpuHooks *hooks, size_t index, const Buffer *format, Error *er
 int gpu_hooks_attach(GpuHooks *hooks, Error *error)
 {
     SCOPED(buffer_release) Buffer format = {0};
-    probes_set_cgroups(hooks->setup->probes, &hooks->bpf->bss->scope);
+    bpf_loader_set_cgroups(hooks->setup->loader, &hooks->bpf->bss->scope);
     uint32_t failed = scope_is_whole_system(hooks->setup->scope) ? 0 : 1u << OF_OWNERS;
     int r = 0;
     for (size_t i = 0; i < COUNT_OF(tracepoints); i++)
@@ -145,14 +145,14 @@ int gpu_hooks_attach(GpuHooks *hooks, Error *error)
 }
 
 /* A thread's calls get about as many stacks a second as a busy CPU does. */
-void gpu_hooks_restrain(GpuHooks *hooks, Restraint restraint)
+void gpu_hooks_set_throttle(GpuHooks *hooks, Throttle throttle)
 {
-    uint32_t allowance = hooks->setup->options.frequency_hz * ALLOWANCE_UNIT / restraint.thinning ?: 1;
+    uint32_t allowance = hooks->setup->options.frequency_hz * ALLOWANCE_UNIT / throttle.thinning ?: 1;
     __atomic_store_n(&hooks->bpf->data->allowance, allowance, __ATOMIC_RELAXED);
     __atomic_store_n(&hooks->bpf->data->busy_allowance, allowance, __ATOMIC_RELAXED);
 }
 
-void gpu_hooks_harvest(GpuHooks *hooks, Buffer *events)
+void gpu_hooks_flush(GpuHooks *hooks, Buffer *events)
 {
     uint32_t epoch = __atomic_add_fetch(&hooks->bpf->bss->epoch, 1, __ATOMIC_SEQ_CST);
     int fd = bpf_map__fd(hooks->bpf->maps.charges);
@@ -176,5 +176,5 @@ void gpu_hooks_harvest(GpuHooks *hooks, Buffer *events)
 
 uint64_t gpu_hooks_spent_ns(const GpuHooks *hooks)
 {
-    return probes_sum_over_cpus(hooks->bpf->maps.totals, offsetof(GpuTotals, spent_ns));
+    return bpf_loader_sum_over_cpus(hooks->bpf->maps.totals, offsetof(GpuTotals, spent_ns));
 }

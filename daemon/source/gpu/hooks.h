@@ -14,9 +14,9 @@ void gpu_hooks_free(GpuHooks *hooks);
 int gpu_hooks_attach(GpuHooks *hooks, Error *error);
 void gpu_hooks_detach(GpuHooks *hooks);
 
-void gpu_hooks_restrain(GpuHooks *hooks, Restraint restraint);
+void gpu_hooks_set_throttle(GpuHooks *hooks, Throttle throttle);
 
 /* Appends the time that has been summed since the last call, and the losses. */
-void gpu_hooks_harvest(GpuHooks *hooks, Buffer *events);
+void gpu_hooks_flush(GpuHooks *hooks, Buffer *events);
 
 uint64_t gpu_hooks_spent_ns(const GpuHooks *hooks);

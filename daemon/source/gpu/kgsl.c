@@ -45,13 +45,13 @@ typedef struct GroupQuery {
     uint32_t count, registers, padding[2];
 } GroupQuery;
 
-typedef struct Entry {
+typedef struct KgslCounter {
     Countable countable;
     uint64_t value;
-} Entry;
+} KgslCounter;
 
 typedef struct ReadRequest {
-    Entry *entries;
+    KgslCounter *entries;
     uint32_t count, padding[2];
 } ReadRequest;
 
@@ -96,7 +96,7 @@ typedef struct Kgsl {
     AdrenoFamily family;
     double top_hz;
     size_t count;
-    Entry entries[MAX_HELD];
+    KgslCounter entries[MAX_HELD];
     Held held[MAX_HELD];
     int inputs[COUNT_OF(derived)][2];
     GpuMemo memos[COUNT_OF(derived)], busy_memo;
@@ -155,7 +155,7 @@ static int reserve(Kgsl *kgsl, const char *name)
         explain_refusal(kgsl, name, reservation.countable, -errno);
         return NOT_HELD;
     }
-    kgsl->entries[kgsl->count] = (Entry){reservation.countable, 0};
+    kgsl->entries[kgsl->count] = (KgslCounter){reservation.countable, 0};
     kgsl->held[kgsl->count] = (Held){0};
     return (int)kgsl->count++;
 }
@@ -237,7 +237,7 @@ static GpuState kgsl_peek(GpuDevice *device, GpuContext *context)
     return !context->is_recording && (kgsl->was_idle || !kgsl->has_baseline) ? GPU_ASLEEP : GPU_UNSURE;
 }
 
-static int read_entries(const Kgsl *kgsl, Entry *entries)
+static int read_entries(const Kgsl *kgsl, KgslCounter *entries)
 {
     for (size_t first = 0; first < kgsl->count; first += MAX_READ_ENTRIES)
         if (ioctl(kgsl->fd, KGSL_COUNTER_READ,
@@ -255,7 +255,7 @@ static int read_untorn(Kgsl *kgsl)
         may_be_torn |= (uint32_t)kgsl->entries[i].value >= 0xff000000;
     if (r < 0 || !may_be_torn)
         return r;
-    Entry again[MAX_HELD];
+    KgslCounter again[MAX_HELD];
     memcpy(again, kgsl->entries, kgsl->count * sizeof *again);
     r = read_entries(kgsl, again);
     for (size_t i = 0; i < kgsl->count && r == 0; i++)
@@ -353,7 +353,7 @@ static void kgsl_find(GpuContext *context)
     identify(kgsl);
     fd_close(&kgsl->fd);
     device->problem = kgsl->lack;
-    Place place = gpu_device_gauges(device, kgsl->directory.text, NULL, NULL);
+    GaugeDirectory place = gpu_device_gauges(device, kgsl->directory.text, NULL, NULL);
     place_add(place, &gpu_gauge_hertz, "gpuclk");
     place_add(place, &gpu_gauge_millicelsius, "temp");
 }

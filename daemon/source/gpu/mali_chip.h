@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/text.h"
-#include "model/table.h"
+#include "model/answer/table.h"
 
 /* Chips that have their counters in the same places. */
 typedef enum MaliLayout {

@@ -47,20 +47,20 @@ typedef struct SampleItem {
     uint32_t flags;
 } SampleItem;
 
-typedef struct Command {
+typedef struct KinstrCommand {
     uint16_t number;
     uint64_t tag;
-} Command;
+} KinstrCommand;
 
-typedef struct Taken {
+typedef struct KinstrSample {
     uint64_t sequence, list_at;
-} Taken;
+} KinstrSample;
 
 #define KINSTR_ENUMERATE _IOWR(KBASE_IOCTL, 0x38, List)
 #define KINSTR_SETUP _IOWR(KBASE_IOCTL, 0x39, List)
-#define KINSTR_COMMAND _IOW(0xbf, 0x00, Command)
-#define KINSTR_GET_SAMPLE _IOR(0xbf, 0x01, Taken)
-#define KINSTR_PUT_SAMPLE _IOW(0xbf, 0x10, Taken)
+#define KINSTR_COMMAND _IOW(0xbf, 0x00, KinstrCommand)
+#define KINSTR_GET_SAMPLE _IOR(0xbf, 0x01, KinstrSample)
+#define KINSTR_PUT_SAMPLE _IOW(0xbf, 0x10, KinstrSample)
 
 /* Adds an item that enables all that a kind of block has, for each kind. Returns their number. */
 static int enumerate(MaliReader *reader, int device_fd, BlockItem *enabling)
@@ -91,7 +91,7 @@ static int enumerate(MaliReader *reader, int device_fd, BlockItem *enabling)
 
 static int command(const MaliReader *reader, uint16_t number)
 {
-    Command sent;
+    KinstrCommand sent;
     memset(&sent, 0, sizeof sent);
     sent.number = number;
     return ioctl(reader->fd, KINSTR_COMMAND, &sent) < 0 ? -errno : 0;
@@ -150,7 +150,7 @@ static int add_sample(const MaliReader *reader, uint64_t at, MaliSum *sums, size
 
 static int kinstr_sample(MaliReader *reader, UNUSED const MaliChip *chip, MaliSum *sums, size_t count)
 {
-    Taken taken = {0};
+    KinstrSample taken = {0};
     int r = command(reader, COMMAND_SAMPLE) ?: mali_reader_await(reader);
     if (r < 0 || ioctl(reader->fd, KINSTR_GET_SAMPLE, &taken) < 0)
         return r ?: -errno;

@@ -11,17 +11,17 @@
 /* The driver wants a ring of whole pages, and a sample is only a multiple of a block. */
 #define FIRST_BUFFER_COUNT 16
 
-typedef struct Taken {
+typedef struct VinstrSample {
     uint64_t time_ns;
     uint32_t event, index;
-} Taken;
+} VinstrSample;
 
 #define READER_SETUP _IOW(KBASE_IOCTL, 0x08, uint32_t[5])
 #define READER_GET_LAYOUT _IOR(0xbe, 0x00, uint32_t)
 #define READER_GET_BUFFER_SIZE _IOR(0xbe, 0x01, uint32_t)
 #define READER_DUMP _IOW(0xbe, 0x10, uint32_t)
-#define READER_GET_BUFFER _IOR(0xbe, 0x20, Taken)
-#define READER_PUT_BUFFER _IOW(0xbe, 0x21, Taken)
+#define READER_GET_BUFFER _IOR(0xbe, 0x20, VinstrSample)
+#define READER_PUT_BUFFER _IOW(0xbe, 0x21, VinstrSample)
 
 static size_t blocks_of(const MaliChip *chip)
 {
@@ -60,7 +60,7 @@ static void sum_up(const uint32_t *sample, const MaliChip *chip, MaliSum *sum)
 
 static int vinstr_sample(MaliReader *reader, const MaliChip *chip, MaliSum *sums, size_t count)
 {
-    Taken taken;
+    VinstrSample taken;
     int r = ioctl(reader->fd, READER_DUMP, 0) < 0 ? -errno : mali_reader_await(reader);
     if (r < 0 || ioctl(reader->fd, READER_GET_BUFFER, &taken) < 0)
         return r ?: -errno;

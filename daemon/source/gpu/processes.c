@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
-#include "source/sysfs.h"
+#include "source/polling/sysfs.h"
 
 #define LIST_LASTS_NS (50 * NS_PER_MS)
 
@@ -41,7 +41,7 @@ static bool is_in_scope(GpuProcesses *processes, uint32_t pid)
 }
 
 /* As BPF chooses: the v2 hierarchy, unless the process is in its root and v1's pids controller is there. */
-static void read_cgroup(uint32_t pid, Identity *identity)
+static void read_cgroup(uint32_t pid, ProcessIdentity *identity)
 {
     SCOPED(buffer_release) Buffer text = {0};
     io_read_file(path_of("/proc/%" PRIu32 "/cgroup", pid).text, 64 * KIB, &text);
@@ -65,7 +65,7 @@ bool gpu_processes_label(GpuProcesses *processes, uint32_t pid, Labels *ret)
         io_read_file(path_of("/proc/%" PRIu32 "/status", pid).text, MIB, &status) < 0 || !name.size)
         return false;
     const char *uid = strstr(buffer_text(&status), "\nUid:");
-    Identity identity = {.record.uid = uid ? (uint32_t)strtoul(uid + strlen("\nUid:"), NULL, 10) : 0};
+    ProcessIdentity identity = {.record.uid = uid ? (uint32_t)strtoul(uid + strlen("\nUid:"), NULL, 10) : 0};
     memcpy(identity.record.process_name, name.bytes, MINIMUM(name.size - 1, SAMPLE_NAME_SIZE));
     read_cgroup(pid, &identity);
 

@@ -34,7 +34,7 @@ struct GpuWatch {
     bool has_new_scope;
     int map_fds[2];
     size_t gpu_count;
-    Error remark;
+    Error note;
     StringArray problems;
 };
 
@@ -68,11 +68,11 @@ static void take_news(GpuWatch *watch)
 static void report(GpuWatch *watch)
 {
     bool had_none = EXCHANGE(watch->gpu_count, 0) == 0;
-    watch->remark.message[0] = '\0';
+    watch->note.message[0] = '\0';
     strings_release(&watch->problems);
     ARRAY_EACH(device, &watch->context.devices) {
         if ((*device)->product[0])
-            error_format(&watch->remark, 0, "%s%s%s (%s)", watch->remark.message, watch->gpu_count++ ? ", " : "",
+            error_format(&watch->note, 0, "%s%s%s (%s)", watch->note.message, watch->gpu_count++ ? ", " : "",
                          (*device)->product, (*device)->id);
         Error problem;
         error_format(&problem, 0, "GPU %s: %s", (*device)->id, (*device)->problem.message);
@@ -244,11 +244,11 @@ bool gpu_watch_take(GpuWatch *watch, uint32_t *next, Buffer *events)
     return gpu_readings_take(&watch->readings, next, events);
 }
 
-size_t gpu_watch_describe(GpuWatch *watch, Error *remark)
+size_t gpu_watch_describe(GpuWatch *watch, Error *note)
 {
     pthread_mutex_lock(&watch->lock);
     size_t count = watch->gpu_count;
-    *remark = watch->remark;
+    *note = watch->note;
     pthread_mutex_unlock(&watch->lock);
     return count;
 }

@@ -36,6 +36,6 @@ void gpu_watch_set_maps(GpuWatch *watch, int work_fd, int memory_fd);
 bool gpu_watch_take(GpuWatch *watch, uint32_t *next, Buffer *events);
 
 /* Names the devices, and returns how many there are. */
-size_t gpu_watch_describe(GpuWatch *watch, Error *remark);
+size_t gpu_watch_describe(GpuWatch *watch, Error *note);
 void gpu_watch_list_problems(GpuWatch *watch, StringArray *problems);
 uint64_t gpu_watch_spent_ns(const GpuWatch *watch);

@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "base/clock.h"
-#include "model/window.h"
+#include "model/window/window.h"
 
 const char *const counted_names[COUNTED_COUNT] = {"cycles",   "instructions",  "cache-references", "cache-misses",
                                                   "branches", "branch-misses", "page-faults"};
@@ -12,17 +12,17 @@ const char *const counted_names[COUNTED_COUNT] = {"cycles",   "instructions",  "
 /* Past this many in one reading, further processes are counted by their service alone. */
 #define MAX_DETAILED_OWNERS 2000
 
-typedef struct Group {
+typedef struct CountGroup {
     uint64_t run_ns;
-    Estimate events[COUNTED_COUNT];
-} Group;
+    CountEstimate events[COUNTED_COUNT];
+} CountGroup;
 
 typedef struct Taking {
     CountPoints *points;
     CountMaps maps;
     Interner owners, label_sets;
     IdArray group_of; /* for each owner */
-    ARRAY(Group) groups;
+    ARRAY(CountGroup) groups;
     Buffer labels;
 } Taking;
 
@@ -40,7 +40,7 @@ void count_points_release(CountPoints *points)
     labeler_release(&points->labeler);
 }
 
-void estimate_add(Estimate *estimate, CountReading reading)
+void estimate_add(CountEstimate *estimate, CountReading reading)
 {
     estimate->enabled_ns += reading.enabled_ns;
     if (!reading.running_ns)
@@ -50,7 +50,7 @@ void estimate_add(Estimate *estimate, CountReading reading)
     estimate->running_ns += reading.running_ns;
 }
 
-bool estimate_total(const Estimate *estimate, double *ret)
+bool estimate_total(const CountEstimate *estimate, double *ret)
 {
     *ret = estimate->covered_ns ? estimate->value * (double)estimate->enabled_ns / (double)estimate->covered_ns : 0;
     return estimate->covered_ns;
@@ -73,7 +73,7 @@ static void make_labels(Taking *taking, const CountOwner *owner)
     labels_add(&taking->labels, LABEL_PID, taking->points->keeps_pids && identity.record.pid ? pid : "");
 }
 
-static Group *group_of(Taking *taking, const CountOwner *owner)
+static CountGroup *group_of(Taking *taking, const CountOwner *owner)
 {
     uint32_t id;
     if (ARRAY_EXTEND(&taking->group_of, taking->owners.count + 1) < 0 ||
@@ -106,9 +106,9 @@ static void take_sums(Taking *taking)
     for (size_t at = 0; at < keys.size; at += sizeof(CountKey)) {
         const CountKey *key = (const void *)(keys.bytes + at);
         CountSums sums;
-        Group *group = bpf_map_lookup_and_delete_elem(taking->maps.sums_fd, key, &sums) == 0
-                           ? group_of(taking, &key->owner)
-                           : NULL;
+        CountGroup *group = bpf_map_lookup_and_delete_elem(taking->maps.sums_fd, key, &sums) == 0
+                                ? group_of(taking, &key->owner)
+                                : NULL;
         for (Counted event = 0; group && event < COUNTED_COUNT; event++) {
             CountReading reading = sums.events[event];
             size_t slot = key->cpu * COUNTED_COUNT + event;
@@ -131,8 +131,8 @@ void count_points_take(CountPoints *points, CountMaps maps, uint64_t since_ns, u
     take_sums(&taking);
     double passed_ns = (double)(now_ns - since_ns), total;
     for (uint32_t id = 0; id < taking.label_sets.count; id++) {
-        const Group *group = &taking.groups.items[id];
-        const Estimate *cycles = &group->events[COUNTED_CYCLES];
+        const CountGroup *group = &taking.groups.items[id];
+        const CountEstimate *cycles = &group->events[COUNTED_CYCLES];
         Labels labels = {interner_key(&taking.label_sets, id), interner_key_size(&taking.label_sets, id)};
         double cpus = (double)group->run_ns / passed_ns;
         event_append_point(events, &(Counter){COUNTER_PMU_CPUS, UNIT_SHARE, labels}, since_ns, now_ns, cpus);

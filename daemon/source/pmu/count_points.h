@@ -7,17 +7,17 @@
 extern const char *const counted_names[COUNTED_COUNT];
 
 /* An event that took turns on its counter. A zeroed one has nothing. */
-typedef struct Estimate {
+typedef struct CountEstimate {
     double value;                    /* for the time in which it had any turn */
     uint64_t enabled_ns, covered_ns; /* all the time, and that */
     uint64_t running_ns;
-} Estimate;
+} CountEstimate;
 
 /* Scales one CPU's reading, and adds it. */
-void estimate_add(Estimate *estimate, CountReading reading);
+void estimate_add(CountEstimate *estimate, CountReading reading);
 
 /* For all the time. False if it never had a turn, which is not the same as 0. */
-bool estimate_total(const Estimate *estimate, double *ret);
+bool estimate_total(const CountEstimate *estimate, double *ret);
 
 typedef struct CountPoints {
     bool keeps_pids;
@@ -26,7 +26,7 @@ typedef struct CountPoints {
 
 void count_points_release(CountPoints *points);
 
-/* The share of the time that one CPU's event has had its counter, between the last two harvests. */
+/* The share of the time that one CPU's event has had its counter, between the last two flushes. */
 typedef struct Turns {
     int fd; /* not owned; 0 if the event is not open there */
     CountReading last;

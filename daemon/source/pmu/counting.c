@@ -1,10 +1,10 @@
-/* The pmu source's counts for each process: it opens the counters for bpf/counts.bpf.c, and harvests what that sums. */
+/* The pmu source's counts for each process: it opens the counters for bpf/counts.bpf.c, and flushes what that sums. */
 #include <bpf/bpf.h>
 #include <stdio.h>
 
 #include "base/clock.h"
-#include "source/losses.h"
-#include "source/perf_event.h"
+#include "source/kernel/losses.h"
+#include "source/kernel/perf_event.h"
 #include "source/pmu/count_points.h"
 #include "source/pmu/event_names.h"
 #include "source/source.h"
@@ -43,27 +43,27 @@ static void counting_free(Source *source)
     free(counting);
 }
 
-static int open_object(void *context, ProbeObject *ret)
+static int open_object(void *context, BpfObject *ret)
 {
     Counting *counting = context;
     counts_bpf__destroy(counting->bpf);
     if (!(counting->bpf = counts_bpf__open()))
         return -ENOMEM;
     counting->bpf->rodata->lacks_times = counting->lacks_times;
-    *ret = (ProbeObject){counting->bpf->skeleton, &counting->bpf->rodata->settings, &counting->bpf->bss->scope, 0};
+    *ret = (BpfObject){counting->bpf->skeleton, &counting->bpf->rodata->settings, &counting->bpf->bss->scope, 0};
     return bpf_map__set_max_entries(counting->bpf->maps.counters, (uint32_t)libbpf_num_possible_cpus() * COUNTED_COUNT);
 }
 
 /* The verifier's refusal is the only way to learn that the kernel lacks the helper for times. */
 static int load(Counting *counting, Error *error)
 {
-    int r = probes_load(counting->setup->probes, open_object, counting, error);
+    int r = bpf_loader_load(counting->setup->loader, open_object, counting, error);
     if (r != -EIO)
         return r;
     counting->lacks_times = true;
     if (ARRAY_EXTEND(&counting->turns, (size_t)libbpf_num_possible_cpus() * COUNTED_COUNT) < 0)
         return error_memory(error);
-    return probes_load(counting->setup->probes, open_object, counting, error);
+    return bpf_loader_load(counting->setup->loader, open_object, counting, error);
 }
 
 static int counting_open(const SourceSetup *setup, Source **ret, Error *error)
@@ -124,8 +124,8 @@ static int open_group(Counting *counting, Counted first, size_t size, Error *err
     if (r < 0 || !opened)
         return event_explain(sysfs, counted_names[first], r ?: -ENODEV, error);
     counting->bpf->bss->open_events |= ((1u << size) - 1) << first;
-    error_format(&counting->source.remark, 0, "%s%s%s%s%s", counting->source.remark.message,
-                 first && counting->source.remark.message[0] ? ", " : "counting ", counted_names[first],
+    error_format(&counting->source.note, 0, "%s%s%s%s%s", counting->source.note.message,
+                 first && counting->source.note.message[0] ? ", " : "counting ", counted_names[first],
                  size > 1 ? ", " : "", size > 1 ? counted_names[first + 1] : "");
     return 0;
 }
@@ -155,7 +155,7 @@ static void read_turns(Counting *counting)
     }
 }
 
-static void counting_harvest(Source *source)
+static void counting_flush(Source *source)
 {
     Counting *counting = counting_of(source);
     uint64_t now_ns = clock_monotonic_ns();
@@ -177,12 +177,12 @@ static void counting_harvest(Source *source)
 static int counting_start(Source *source, Error *error)
 {
     Counting *counting = counting_of(source);
-    counting_harvest(source);
-    probes_set_cgroups(counting->setup->probes, &counting->bpf->bss->scope);
+    counting_flush(source);
+    bpf_loader_set_cgroups(counting->setup->loader, &counting->bpf->bss->scope);
     fds_release(&counting->fds);
     ARRAY_EACH(turns, &counting->turns)
         *turns = (Turns){0};
-    source->problem.message[0] = source->remark.message[0] = '\0';
+    source->problem.message[0] = source->note.message[0] = '\0';
     source->cpu_count = counting->bpf->bss->open_events = 0;
     for (Counted first = 0; first < COUNTED_COUNT; first += 2) {
         Error why;
@@ -191,7 +191,7 @@ static int counting_start(Source *source, Error *error)
     }
     counting->bpf->bss->watch += !counting->link;
     if (!counting->link && !(counting->link = bpf_program__attach(counting->bpf->progs.on_count_switch)))
-        return probes_explain(error, -errno, "attach");
+        return bpf_loader_explain(error, -errno, "attach");
     counting->flushed_ns = clock_monotonic_ns();
     flush(counting);
     read_turns(counting);
@@ -201,7 +201,7 @@ static int counting_start(Source *source, Error *error)
 static void counting_stop(Source *source)
 {
     Counting *counting = counting_of(source);
-    counting_harvest(source);
+    counting_flush(source);
     bpf_link__destroy(TAKE(counting->link));
     source->cpu_count = 0;
 }
@@ -209,16 +209,16 @@ static void counting_stop(Source *source)
 /* It cannot count less, so the budget takes its cost from the samples. */
 static void counting_add_cost(const Source *source, SourceCost *cost)
 {
-    cost->sampling_ns += probes_sum_over_cpus(counting_of(source)->bpf->maps.cpus, 0);
+    cost->sampling_ns += bpf_loader_sum_over_cpus(counting_of(source)->bpf->maps.cpus, 0);
 }
 
 const SourceKind source_counts = {
     .provides = SOURCE_BIT(SOURCE_PMU),
-    .probes = PROBES_NEEDED,
+    .bpf_use = BPF_USE_NEEDED,
     .open = counting_open,
     .start = counting_start,
     .stop = counting_stop,
-    .harvest = counting_harvest,
+    .flush = counting_flush,
     .add_cost = counting_add_cost,
     .free = counting_free,
 };

@@ -1,6 +1,6 @@
 #include "source/pmu/event_names.h"
 
-#include "source/perf_event.h"
+#include "source/kernel/perf_event.h"
 #include "source/pmu/pfm.h"
 
 #define MAX_NAME_BYTES 200

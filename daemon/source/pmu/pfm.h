@@ -4,7 +4,7 @@
 #include <linux/perf_event.h>
 
 #include "base/error.h"
-#include "model/table.h"
+#include "model/answer/table.h"
 
 /* For one thread. -EINVAL for a name that it does not know. */
 int pfm_encode(const char *name, struct perf_event_attr *ret, Error *error);

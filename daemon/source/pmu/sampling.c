@@ -9,8 +9,8 @@
 #include "bpf/tick.h"
 #include "decode/ibs.h"
 #include "decode/perf_record.h"
-#include "source/losses.h"
-#include "source/perf_event.h"
+#include "source/kernel/losses.h"
+#include "source/kernel/perf_event.h"
 #include "source/pmu/event_names.h"
 #include "source/source.h"
 
@@ -67,7 +67,7 @@ static void sampler_free(Source *source)
     free(sampler);
 }
 
-static int open_object(void *context, ProbeObject *ret)
+static int open_object(void *context, BpfObject *ret)
 {
     Sampler *sampler = context;
     events_bpf__destroy(sampler->bpf);
@@ -75,7 +75,7 @@ static int open_object(void *context, ProbeObject *ret)
         return -ENOMEM;
     sampler->bpf->rodata->period_ns = NS_PER_S / sampler->setup->options.frequency_hz;
     *ret =
-        (ProbeObject){sampler->bpf->skeleton, &sampler->bpf->rodata->settings, &sampler->bpf->bss->scope, WALK_MOST_NS};
+        (BpfObject){sampler->bpf->skeleton, &sampler->bpf->rodata->settings, &sampler->bpf->bss->scope, WALK_MOST_NS};
     return 0;
 }
 
@@ -130,7 +130,7 @@ static void define_events(Sampler *sampler)
 
 static uint64_t total_of(const Sampler *sampler, size_t offset, size_t index)
 {
-    return probes_sum_over_cpus(sampler->bpf->maps.cpus, offset + (sampler->first + index) * sizeof(__u64));
+    return bpf_loader_sum_over_cpus(sampler->bpf->maps.cpus, offset + (sampler->first + index) * sizeof(__u64));
 }
 
 /* The kernel would turn a clock's frequency into a fixed period, which can be in step with periodic work. */
@@ -176,7 +176,7 @@ static int sampler_start(Source *source, Error *error)
     if (!sampler->bpf)
         return 0;
     close_events(sampler);
-    probes_set_cgroups(sampler->setup->probes, &sampler->bpf->bss->scope);
+    bpf_loader_set_cgroups(sampler->setup->loader, &sampler->bpf->bss->scope);
     define_events(sampler);
     CpuMask chosen = cpu_choice_resolve(&sampler->setup->options.cpus, sampler->setup->options.sysfs);
     source->window_flags = 0;
@@ -210,7 +210,7 @@ static void check_event(Sampler *sampler, size_t index)
                      100 * (1 - share_of(seen, counted)), event->name);
 }
 
-static void sampler_harvest(Source *source)
+static void sampler_flush(Source *source)
 {
     Sampler *sampler = sampler_of(source);
     uint64_t now_ns = clock_monotonic_ns();
@@ -225,17 +225,17 @@ static void sampler_harvest(Source *source)
 static void sampler_stop(Source *source)
 {
     sampler_of(source)->checked_ns = 0;
-    sampler_harvest(source);
+    sampler_flush(source);
     close_events(sampler_of(source));
 }
 
-static void sampler_tend(Source *source, Restraint restraint)
+static void sampler_poll(Source *source, Throttle throttle)
 {
     Sampler *sampler = sampler_of(source);
     if (!sampler->bpf)
         return;
-    uint32_t allowance = sampler->setup->options.frequency_hz * ALLOWANCE_UNIT / restraint.thinning;
-    __atomic_store_n(&sampler->bpf->data->thinning, restraint.thinning, __ATOMIC_RELAXED);
+    uint32_t allowance = sampler->setup->options.frequency_hz * ALLOWANCE_UNIT / throttle.thinning;
+    __atomic_store_n(&sampler->bpf->data->thinning, throttle.thinning, __ATOMIC_RELAXED);
     __atomic_store_n(&sampler->bpf->data->allowance, allowance ?: 1, __ATOMIC_RELAXED);
     SCOPED(buffer_release) Buffer events = {0};
     losses_take(&events, source->kind->provides, LOSS_RING_FULL, &sampler->bpf->bss->lost_samples);
@@ -247,7 +247,7 @@ static void sampler_add_cost(const Source *source, SourceCost *cost)
 {
     const Sampler *sampler = sampler_of(source);
     if (sampler->bpf)
-        cost->sampling_ns += probes_sum_over_cpus(sampler->bpf->maps.cpus, offsetof(EventTotals, spent_ns));
+        cost->sampling_ns += bpf_loader_sum_over_cpus(sampler->bpf->maps.cpus, offsetof(EventTotals, spent_ns));
 }
 
 /* Two names may come to one type, which would then count everything twice. */
@@ -311,7 +311,7 @@ static int open_sampler(const SourceKind *kind, const SourceSetup *setup, Source
     int r = add_events(sampler, error);
     if (r == 0 && sampler->count)
         r = perf_event_check_frequency(setup->options.frequency_hz, error)
-                ?: probes_load(setup->probes, open_object, sampler, error);
+                ?: bpf_loader_load(setup->loader, open_object, sampler, error);
     if (r < 0) {
         sampler_free(&sampler->source);
         return r;
@@ -337,8 +337,8 @@ static int ibs_open(const SourceSetup *setup, Source **ret, Error *error)
 }
 
 #define SAMPLER_CALLBACKS                                                                                              \
-    .probes = PROBES_NEEDED, .start = sampler_start, .stop = sampler_stop, .tend = sampler_tend,                       \
-    .harvest = sampler_harvest, .add_cost = sampler_add_cost, .free = sampler_free
+    .bpf_use = BPF_USE_NEEDED, .start = sampler_start, .stop = sampler_stop, .poll = sampler_poll,                     \
+    .flush = sampler_flush, .add_cost = sampler_add_cost, .free = sampler_free
 
 const SourceKind source_events = {.provides = SOURCE_BIT(SOURCE_PMU), .open = events_open, SAMPLER_CALLBACKS};
 const SourceKind source_ibs = {.provides = SOURCE_BIT(SOURCE_IBS), .open = ibs_open, SAMPLER_CALLBACKS};

@@ -1,10 +1,10 @@
 /* The pmu source's counts for the machine as a whole: its L3 cache, its memory controllers, and chosen uncore events.
  */
 #include "base/clock.h"
-#include "source/perf_event.h"
+#include "source/kernel/perf_event.h"
 #include "source/pmu/count_points.h"
 #include "source/pmu/event_names.h"
-#include "source/poller.h"
+#include "source/polling/poller.h"
 
 #define RECORDING_INTERVAL_NS (100 * NS_PER_MS)
 #define LINE_BYTES 64
@@ -31,21 +31,21 @@ static const struct {
     {"l3-misses", "amd_l3/event=0x04,umask=0x01/", 0},
 };
 
-typedef struct Box {
+typedef struct UncoreUnit {
     int fd;
     double scale;
     CountReading last;
-} Box;
+} UncoreUnit;
 
 /* One event, summed over all its units and sockets. */
 typedef struct Shared {
     Buffer labels;
     bool is_bytes;
-    ARRAY(Box) boxes;
+    ARRAY(UncoreUnit) boxes;
 } Shared;
 
 typedef struct Uncore {
-    Instrument instrument;
+    PolledReader reader;
     ARRAY(Shared) events;
     uint64_t read_ns;
 } Uncore;
@@ -58,9 +58,9 @@ static void shared_release(Shared *event)
     buffer_release(&event->labels);
 }
 
-static void uncore_free(Instrument *instrument)
+static void uncore_free(PolledReader *reader)
 {
-    Uncore *uncore = CONTAINER_OF(instrument, Uncore, instrument);
+    Uncore *uncore = CONTAINER_OF(reader, Uncore, reader);
     ARRAY_EACH(event, &uncore->events)
         shared_release(event);
     array_release(&uncore->events);
@@ -68,9 +68,9 @@ static void uncore_free(Instrument *instrument)
 }
 
 /* A sum that lacks one of its units would be too low, and so is unknown. */
-static void uncore_read(Instrument *instrument, Buffer *events)
+static void uncore_read(PolledReader *reader, Buffer *events)
 {
-    Uncore *uncore = CONTAINER_OF(instrument, Uncore, instrument);
+    Uncore *uncore = CONTAINER_OF(reader, Uncore, reader);
     uint64_t now_ns = clock_monotonic_ns(), since_ns = EXCHANGE(uncore->read_ns, now_ns);
     ARRAY_EACH(event, &uncore->events) {
         double rate = 0;
@@ -102,7 +102,7 @@ static int add(Uncore *uncore, const char *name, PmuTargets *targets, double byt
         ARRAY_EACH(cpu, &target->cpus) {
             SCOPED(fd_close) int fd = perf_event_open(&target->attributes, -1, *cpu, 0);
             double scale = is_in_mebibytes ? target->scale * MIB : bytes > 0 ? bytes : target->scale;
-            if (fd < 0 || ARRAY_PUSH(&event.boxes, (Box){TAKE_FD(fd), .scale = scale}) < 0)
+            if (fd < 0 || ARRAY_PUSH(&event.boxes, (UncoreUnit){TAKE_FD(fd), .scale = scale}) < 0)
                 return fd < 0 ? fd : -ENOMEM;
         }
     }
@@ -159,15 +159,15 @@ static int uncore_open(const SourceSetup *setup, Source **ret, Error *error)
     Uncore *uncore = calloc(1, sizeof *uncore);
     if (!uncore)
         return error_memory(error);
-    uncore->instrument = (Instrument){uncore_read, uncore_free, .recording_interval_ns = RECORDING_INTERVAL_NS};
+    uncore->reader = (PolledReader){uncore_read, uncore_free, .recording_interval_ns = RECORDING_INTERVAL_NS};
     int r = add_all(uncore, &setup->options, error);
     if (r < 0) {
-        uncore_free(&uncore->instrument);
+        uncore_free(&uncore->reader);
         return r;
     }
     if (!uncore->events.count)
-        uncore->instrument.recording_interval_ns = NS_PER_MINUTE;
-    return poller_open(&source_uncore, setup, &uncore->instrument, ret, error);
+        uncore->reader.recording_interval_ns = NS_PER_MINUTE;
+    return poller_open(&source_uncore, setup, &uncore->reader, ret, error);
 }
 
 const SourceKind source_uncore = {.provides = SOURCE_BIT(SOURCE_PMU), .open = uncore_open, POLLER_CALLBACKS};

@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "base/io.h"
-#include "source/perf_event.h"
+#include "source/kernel/perf_event.h"
 
 #define MAX_ALIAS_BYTES 1024
 #define EXTENDED_TYPE_SHIFT 32

@@ -4,8 +4,8 @@
 #include <linux/perf_event.h>
 
 #include "base/error.h"
-#include "model/table.h"
-#include "source/sysfs.h"
+#include "model/answer/table.h"
+#include "source/polling/sysfs.h"
 
 /* An event on one unit. */
 typedef struct PmuTarget {

@@ -2,11 +2,11 @@
 
 #define MAX_WAITING 65536
 
-typedef enum Step {
+typedef enum AttachStep {
     STEP_OPEN,
     STEP_FOLLOW,
     STEP_CLOSE,
-} Step;
+} AttachStep;
 
 struct Attacher {
     Pool *readers;
@@ -17,7 +17,7 @@ struct Attacher {
 
     /* The reader's, while it is busy. */
     Task task;
-    Step step;
+    AttachStep step;
     Attachment attachment;
     Arrivals arrivals;
     int result;
@@ -63,7 +63,7 @@ static void done(Task *task)
 {
     Attacher *attacher = CONTAINER_OF(task, Attacher, task);
     AttacherOwner *owner = attacher->owner;
-    Step step = attacher->step;
+    AttachStep step = attacher->step;
     int result = attacher->result;
     Error error = attacher->error;
     TrapCost cost = attacher->attachment.trap_cost;

@@ -4,7 +4,7 @@
 #include <signal.h>
 #include <sys/ioctl.h>
 
-#include "source/perf_event.h"
+#include "source/kernel/perf_event.h"
 
 #define MAX_EVENTS 65536
 #define ANCHORS_LEAST_SWEPT 64
@@ -60,14 +60,14 @@ static int add_anchor(Attachment *attachment, uint32_t pid)
     return fd < 0 ? fd : ARRAY_PUSH(&attachment->anchors, (Anchor){fd, pid});
 }
 
-typedef struct Visit {
+typedef struct ThreadVisit {
     Attachment *attachment;
     IntArray *fds;
-} Visit;
+} ThreadVisit;
 
 static int probe_thread(void *context, uint32_t pid, uint32_t tid)
 {
-    const Visit *visit = context;
+    const ThreadVisit *visit = context;
     bool needs_anchors = visit->attachment->needs_anchors;
     /* profd may be in the scope itself. */
     if (pid == (uint32_t)getpid())
@@ -84,7 +84,7 @@ static int probe_thread(void *context, uint32_t pid, uint32_t tid)
 static int probe_members(Attachment *attachment)
 {
     SCOPED(fds_release) IntArray before = EXCHANGE(attachment->member_fds, (IntArray){0});
-    int r = scope_each_member(&attachment->scope, probe_thread, &(Visit){attachment, &attachment->member_fds});
+    int r = scope_each_member(&attachment->scope, probe_thread, &(ThreadVisit){attachment, &attachment->member_fds});
     if (!attachment->scope.pids.count)
         drop_anchors(attachment, true);
     return r;
@@ -110,7 +110,7 @@ static void *hold_program(void *context)
     if (ioctl(attachment->lasting_fds.items[0], PERF_EVENT_IOC_SET_BPF, attachment->program_fd) < 0)
         holding->result = -errno;
     else
-        attachment->trap_cost = trial_run(attachment->file_fds.items[attachment->file_fds.count - 1]);
+        attachment->trap_cost = calibration_run(attachment->file_fds.items[attachment->file_fds.count - 1]);
     return NULL;
 }
 
@@ -119,13 +119,13 @@ static int probe_scope(Attachment *attachment)
     struct perf_event_attr attributes = attributes_of(attachment);
     if (scope_is_whole_system(&attachment->scope))
         return open_into(&attachment->lasting_fds, &attributes, -1, sched_getcpu());
-    return scope_each_thread(&attachment->scope, probe_thread, &(Visit){attachment, &attachment->lasting_fds})
+    return scope_each_thread(&attachment->scope, probe_thread, &(ThreadVisit){attachment, &attachment->lasting_fds})
                ?: probe_members(attachment);
 }
 
 int attachment_open(Attachment *attachment, Error *error)
 {
-    if (trial_prepare(&attachment->placements, &attachment->file_fds) < 0)
+    if (calibration_prepare(&attachment->placements, &attachment->file_fds) < 0)
         return error_memory(error);
     int r = definition_open(&attachment->definition, &attachment->placements, &attachment->file_fds, error);
     if (r < 0)
@@ -143,7 +143,7 @@ size_t attachment_follow(Attachment *attachment, const Arrivals *arrivals)
 {
     size_t failures = 0;
     bool has_moves = false;
-    Visit visit = {attachment, &attachment->lasting_fds};
+    ThreadVisit visit = {attachment, &attachment->lasting_fds};
     ARRAY_EACH(arrival, arrivals) {
         int r = 0;
         has_moves |= arrival->kind == ARRIVAL_MOVED;

@@ -7,7 +7,7 @@
 
 #include "bpf/uprobes.h"
 #include "source/scope.h"
-#include "source/uprobes/trial.h"
+#include "source/uprobes/calibration.h"
 
 typedef ARRAY(Arrival) Arrivals;
 

@@ -10,8 +10,8 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "bpf/uprobes.h"
-#include "source/sysfs.h"
-#include "source/tracepoint.h"
+#include "source/kernel/tracepoint.h"
+#include "source/polling/sysfs.h"
 
 #define GROUP "profd"
 

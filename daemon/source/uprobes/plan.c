@@ -2,11 +2,11 @@
 
 typedef struct Found {
     Site site;
-    const Wish *wish;
+    const ProbeSpec *probe_spec;
     const char *text;
 } Found;
 
-typedef ARRAY(Found) Findings;
+typedef ARRAY(Found) FoundSites;
 
 void plan_release(Plan *plan)
 {
@@ -20,16 +20,16 @@ Labels plan_subject(const Plan *plan, uint32_t subject)
     return (Labels){interner_key(&plan->subjects, subject), interner_key_size(&plan->subjects, subject)};
 }
 
-static bool suits(SiteKind kind, WishKind wish)
+static bool suits(SiteKind kind, ProbeSpecKind probe_spec)
 {
     bool is_mark = kind == SITE_MARK_BEGIN || kind == SITE_MARK_END;
-    if (is_mark || wish == WISH_MARKS)
-        return is_mark && wish == WISH_MARKS;
-    return kind == SITE_ENTRY || kind == SITE_REFUSAL || (kind == SITE_AGAIN && wish == WISH_TIMED) ||
-           (kind == SITE_EXIT && (wish == WISH_TIMED || wish == WISH_RETURNS));
+    if (is_mark || probe_spec == PROBE_SPEC_MARKS)
+        return is_mark && probe_spec == PROBE_SPEC_MARKS;
+    return kind == SITE_ENTRY || kind == SITE_REFUSAL || (kind == SITE_AGAIN && probe_spec == PROBE_SPEC_TIMED) ||
+           (kind == SITE_EXIT && (probe_spec == PROBE_SPEC_TIMED || probe_spec == PROBE_SPEC_RETURNS));
 }
 
-static int read_answer(Cursor answer, uint64_t size, const Wishes *wishes, Findings *findings)
+static int read_answer(Cursor answer, uint64_t size, const ProbeSpecs *probe_specs, FoundSites *findings)
 {
     while (cursor_has_more(&answer)) {
         Site site;
@@ -38,10 +38,11 @@ static int read_answer(Cursor answer, uint64_t size, const Wishes *wishes, Findi
             return -EBADMSG;
         memcpy(&site, fixed.at, sizeof site);
         Cursor text = cursor_take(&answer, site.text_bytes);
-        if (answer.failed || (site.text_bytes && text.end[-1]) || site.wish >= wishes->count || site.offset >= size ||
-            site.flags >= HIT_IS_NESTED || !suits(site.kind, wishes->items[site.wish].kind))
+        if (answer.failed || (site.text_bytes && text.end[-1]) || site.probe_spec >= probe_specs->count ||
+            site.offset >= size || site.flags >= HIT_IS_NESTED ||
+            !suits(site.kind, probe_specs->items[site.probe_spec].kind))
             return -EBADMSG;
-        Found found = {site, &wishes->items[site.wish], site.text_bytes ? (const char *)text.at : ""};
+        Found found = {site, &probe_specs->items[site.probe_spec], site.text_bytes ? (const char *)text.at : ""};
         if (ARRAY_PUSH(findings, found) < 0)
             return -ENOMEM;
     }
@@ -51,15 +52,15 @@ static int read_answer(Cursor answer, uint64_t size, const Wishes *wishes, Findi
 static int in_order(const void *left, const void *right)
 {
     const Site *a = left, *b = right;
-    return COMPARE(a->offset, b->offset) ?: COMPARE(a->kind, b->kind) ?: COMPARE(a->wish, b->wish);
+    return COMPARE(a->offset, b->offset) ?: COMPARE(a->kind, b->kind) ?: COMPARE(a->probe_spec, b->probe_spec);
 }
 
 /* A mark has no file, since it may begin in one and end in another. */
 static int find_subject(Plan *plan, const ProbedFile *file, const Found *found, uint32_t *ret)
 {
-    bool is_mark = found->wish->kind == WISH_MARKS;
+    bool is_mark = found->probe_spec->kind == PROBE_SPEC_MARKS;
     SCOPED(buffer_release) Buffer labels = {0};
-    labels_add(&labels, LABEL_SPAN_NAME, is_mark ? *found->text ? found->text : "unnamed" : found->wish->name);
+    labels_add(&labels, LABEL_SPAN_NAME, is_mark ? *found->text ? found->text : "unnamed" : found->probe_spec->name);
     labels_add(&labels, LABEL_SPAN_KIND, is_mark ? SPAN_KIND_MARK : SPAN_KIND_FUNCTION);
     labels_add(&labels, LABEL_SPAN_FILE, is_mark ? "" : file->path);
     if (labels.failed || interner_add(&plan->subjects, labels.bytes, labels.size, ret) < 0)
@@ -67,18 +68,18 @@ static int find_subject(Plan *plan, const ProbedFile *file, const Found *found, 
     return *ret < UPROBES_MAX_SUBJECTS ? 0 : -E2BIG;
 }
 
-static int make_action(Plan *plan, const ProbedFile *file, const Found *found, Action *ret)
+static int make_action(Plan *plan, const ProbedFile *file, const Found *found, ProbeAction *ret)
 {
     const Site *site = &found->site;
-    Action action = found->wish->entry;
+    ProbeAction action = found->probe_spec->entry;
     action.flags = site->flags;
     action.condition = site->condition;
     if (site->kind != SITE_ENTRY)
-        action.kind = site->kind == SITE_MARK_BEGIN     ? HIT_MARK_BEGIN
-                      : site->kind == SITE_MARK_END     ? HIT_MARK_END
-                      : site->kind == SITE_AGAIN        ? HIT_AGAIN
-                      : found->wish->kind == WISH_TIMED ? HIT_RETURN
-                                                        : HIT_ALLOCATED;
+        action.kind = site->kind == SITE_MARK_BEGIN                 ? HIT_MARK_BEGIN
+                      : site->kind == SITE_MARK_END                 ? HIT_MARK_END
+                      : site->kind == SITE_AGAIN                    ? HIT_AGAIN
+                      : found->probe_spec->kind == PROBE_SPEC_TIMED ? HIT_RETURN
+                                                                    : HIT_ALLOCATED;
     uint32_t subject = action.subject;
     bool is_named =
         hit_family(action.kind) == FAMILY_SPANS && !(action.kind == HIT_MARK_END && action.flags & SITE_IS_SCOPED);
@@ -89,12 +90,12 @@ static int make_action(Plan *plan, const ProbedFile *file, const Found *found, A
 }
 
 /* A function may have several names, and an allocator's functions share their returns. */
-static bool repeats(const Action *a, const Action *b)
+static bool repeats(const ProbeAction *a, const ProbeAction *b)
 {
     return a->kind == b->kind && (a->subject == b->subject || hit_family(a->kind) == FAMILY_HEAP);
 }
 
-static int add_action(Plan *plan, uint32_t file, uint32_t offset, Action action)
+static int add_action(Plan *plan, uint32_t file, uint32_t offset, ProbeAction action)
 {
     Placements *placements = &plan->placements;
     const Placement *last = placements->count ? &placements->items[placements->count - 1] : NULL;
@@ -113,26 +114,26 @@ static int add_action(Plan *plan, uint32_t file, uint32_t offset, Action action)
     return ARRAY_PUSH(&plan->actions, action) ?: is_new ? ARRAY_PUSH(placements, (Placement){file, offset, first}) : 0;
 }
 
-int plan_add(Plan *plan, const ProbedFile *file, uint32_t index, uint64_t size, const Wishes *wishes, Cursor answer,
-             Error *error)
+int plan_add(Plan *plan, const ProbedFile *file, uint32_t index, uint64_t size, const ProbeSpecs *probe_specs,
+             Cursor answer, Error *error)
 {
-    SCOPED(array_release) Findings findings = {0};
-    int r = read_answer(answer, size, wishes, &findings);
+    SCOPED(array_release) FoundSites findings = {0};
+    int r = read_answer(answer, size, probe_specs, &findings);
     ARRAY_SORT(&findings, in_order);
     bool is_allocator = false;
     ARRAY_EACH(found, &findings)
-        is_allocator |= wish_is_malloc(found->wish);
+        is_allocator |= probe_spec_is_malloc(found->probe_spec);
 
     size_t kept = 0;
     ARRAY_EACH(found, &findings) {
-        if (r < 0 || (hit_family(found->wish->entry.kind) == FAMILY_HEAP && !is_allocator))
+        if (r < 0 || (hit_family(found->probe_spec->entry.kind) == FAMILY_HEAP && !is_allocator))
             continue;
         if (found->site.kind == SITE_REFUSAL)
-            return error_set(error, -ENOEXEC, "cannot probe %.200s in %.200s: it %s", found->wish->name, file->path,
-                             found->text);
+            return error_set(error, -ENOEXEC, "cannot probe %.200s in %.200s: it %s", found->probe_spec->name,
+                             file->path, found->text);
         findings.items[kept++] = *found;
     }
-    Action action;
+    ProbeAction action;
     for (const Found *found = findings.items; kept-- && r == 0; found++)
         r = make_action(plan, file, found, &action) ?: add_action(plan, index, found->site.offset, action);
     if (r == -E2BIG)

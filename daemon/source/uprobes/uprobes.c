@@ -2,10 +2,10 @@
 #include <fcntl.h>
 
 #include "base/libraries.h"
-#include "source/losses.h"
+#include "source/kernel/losses.h"
 #include "source/uprobes/attacher.h"
-#include "source/uprobes/remarks.h"
-#include "source/uprobes/survey.h"
+#include "source/uprobes/notes.h"
+#include "source/uprobes/site_search.h"
 
 #include "uprobes.skel.h"
 
@@ -18,12 +18,12 @@ typedef struct Uprobes {
     struct uprobes_bpf *bpf;
     struct ring_buffer *arrivals;
     sd_event_source *arriving;
-    Survey survey;
+    SiteSearch site_search;
     AttacherOwner owner;
     Attacher *attacher;
     TrapCost trap_cost;
     bool is_started;
-    StringArray unprobed; /* remarks on libraries */
+    StringArray unprobed; /* notes on libraries */
 
     struct {
         LossReading records[FAMILY_COUNT], threads[FAMILY_COUNT], stacks[FAMILY_COUNT];
@@ -40,7 +40,7 @@ static void uprobes_free(Source *source)
 {
     Uprobes *uprobes = uprobes_of(source);
     attacher_free(uprobes->attacher);
-    survey_release(&uprobes->survey);
+    site_search_release(&uprobes->site_search);
     sd_event_source_disable_unref(uprobes->arriving);
     ring_buffer__free(uprobes->arrivals);
     if (uprobes->bpf && uprobes->bpf->bss)
@@ -61,9 +61,9 @@ static void on_opened(AttacherOwner *owner, int result, const Error *error, Trap
     Uprobes *uprobes = CONTAINER_OF(owner, Uprobes, owner);
     Error failure = *error;
     uprobes->trap_cost = cost;
-    if (result == 0 && cost.stepped_ns && !uprobes->bpf->bss->totals.trial_hits)
-        result =
-            error_set(&failure, -ENOTSUP, "profd's trial probe was not seen, so this kernel's uprobes are unusable");
+    if (result == 0 && cost.stepped_ns && !uprobes->bpf->bss->totals.calibration_hits)
+        result = error_set(&failure, -ENOTSUP,
+                           "profd's calibration probe was not seen, so this kernel's uprobes are unusable");
     report_placed(uprobes, result, &failure);
 }
 
@@ -106,7 +106,7 @@ static int attach_hooks(Uprobes *uprobes)
 
 static int deliver_subjects(const Uprobes *uprobes)
 {
-    const Plan *plan = &uprobes->survey.plan;
+    const Plan *plan = &uprobes->site_search.plan;
     SCOPED(buffer_release) Buffer events = {0};
     for (uint32_t i = 0; i < plan->subjects.count; i++) {
         Labels labels = plan_subject(plan, i);
@@ -120,11 +120,11 @@ static int deliver_subjects(const Uprobes *uprobes)
 static int place(Uprobes *uprobes, Error *error)
 {
     const SourceSetup *setup = uprobes->setup;
-    const Plan *plan = &uprobes->survey.plan;
-    memcpy(uprobes->bpf->bss->actions, plan->actions.items, plan->actions.count * sizeof(Action));
+    const Plan *plan = &uprobes->site_search.plan;
+    memcpy(uprobes->bpf->bss->actions, plan->actions.items, plan->actions.count * sizeof(ProbeAction));
     int r = attach_hooks(uprobes);
     if (r < 0)
-        return probes_explain(error, r, "attach");
+        return bpf_loader_explain(error, r, "attach");
 
     Attachment attachment = {.program_fd = fcntl(bpf_program__fd(uprobes->bpf->progs.on_hit), F_DUPFD_CLOEXEC, 0),
                              .needs_anchors = uprobes->bpf->rodata->needs_anchors,
@@ -141,15 +141,15 @@ static int place(Uprobes *uprobes, Error *error)
     return uprobes->attacher ? 0 : error_memory(error);
 }
 
-static void on_surveyed(Survey *survey, int result, const Error *error)
+static void on_sites_found(SiteSearch *site_search, int result, const Error *error)
 {
-    Uprobes *uprobes = CONTAINER_OF(survey, Uprobes, survey);
+    Uprobes *uprobes = CONTAINER_OF(site_search, Uprobes, site_search);
     Error failure = *error;
     if (result < 0 || (result = place(uprobes, &failure)) < 0)
         report_placed(uprobes, result, &failure);
 }
 
-static int open_object(void *context, ProbeObject *ret)
+static int open_object(void *context, BpfObject *ret)
 {
     Uprobes *uprobes = context;
     uprobes_bpf__destroy(uprobes->bpf);
@@ -158,7 +158,7 @@ static int open_object(void *context, ProbeObject *ret)
         return -ENOMEM;
     bpf->rodata->own_pid = (uint32_t)getpid();
     bpf->rodata->needs_anchors = !scope_is_whole_system(uprobes->setup->scope) && attachment_needs_anchors();
-    *ret = (ProbeObject){bpf->skeleton, &bpf->rodata->settings, &bpf->bss->scope, WALK_MOST_NS};
+    *ret = (BpfObject){bpf->skeleton, &bpf->rodata->settings, &bpf->bss->scope, WALK_MOST_NS};
     return 0;
 }
 
@@ -169,9 +169,9 @@ static int uprobes_open(const SourceSetup *setup, Source **ret, Error *error)
         return error_memory(error);
     *uprobes = (Uprobes){.source = {.kind = &source_uprobes, .complete_ns = UINT64_MAX},
                          .setup = setup,
-                         .survey = {.setup = setup, .done = on_surveyed},
+                         .site_search = {.setup = setup, .done = on_sites_found},
                          .owner = {.opened = on_opened, .closed = on_closed}};
-    int r = probes_load(setup->probes, open_object, uprobes, error);
+    int r = bpf_loader_load(setup->loader, open_object, uprobes, error);
     if (r < 0) {
         uprobes_free(&uprobes->source);
         return r;
@@ -183,16 +183,16 @@ static int uprobes_open(const SourceSetup *setup, Source **ret, Error *error)
 static int uprobes_start(Source *source, Error *error)
 {
     Uprobes *uprobes = uprobes_of(source);
-    probes_set_cgroups(uprobes->setup->probes, &uprobes->bpf->bss->scope);
+    bpf_loader_set_cgroups(uprobes->setup->loader, &uprobes->bpf->bss->scope);
     if (uprobes->attacher && uprobes->setup->scope->cgroup_fds.count)
         attacher_set_scope(uprobes->attacher, uprobes->setup->scope);
     if (uprobes->is_started)
         return 0;
     uprobes->is_started = true;
-    return survey_start(&uprobes->survey, error);
+    return site_search_start(&uprobes->site_search, error);
 }
 
-static void uprobes_tend(Source *source, UNUSED Restraint restraint)
+static void uprobes_poll(Source *source, UNUSED Throttle throttle)
 {
     Uprobes *uprobes = uprobes_of(source);
     const UprobeTotals *totals = &uprobes->bpf->bss->totals;
@@ -214,7 +214,7 @@ static void uprobes_tend(Source *source, UNUSED Restraint restraint)
 }
 
 /* Every hit is on the ring at once. */
-static void uprobes_harvest(UNUSED Source *source)
+static void uprobes_flush(UNUSED Source *source)
 {
 }
 
@@ -224,7 +224,7 @@ static void uprobes_stop(Source *source)
     Uprobes *uprobes = uprobes_of(source);
     const UprobeTotals *totals = &uprobes->bpf->bss->totals;
     __atomic_store_n(&uprobes->bpf->bss->is_stopped, true, __ATOMIC_SEQ_CST);
-    uprobes_tend(source, (Restraint){0});
+    uprobes_poll(source, (Throttle){0});
     HitRecord end = {{.kind = EVENT_HIT, .time_ns = clock_monotonic_ns()},
                      .kind = HIT_ALL_END,
                      .losses = totals->pairing_losses[PAIRS_OF_BLOCKS] + (uint32_t)totals->blackouts};
@@ -238,9 +238,9 @@ static void uprobes_stop(Source *source)
 static UprobeCost read_cost(const Uprobes *uprobes)
 {
     const struct bpf_map *costs = uprobes->bpf->maps.costs;
-    return (UprobeCost){probes_sum_over_cpus(costs, offsetof(UprobeCost, hits)),
-                        probes_sum_over_cpus(costs, offsetof(UprobeCost, stepped_hits)),
-                        probes_sum_over_cpus(costs, offsetof(UprobeCost, spent_ns))};
+    return (UprobeCost){bpf_loader_sum_over_cpus(costs, offsetof(UprobeCost, hits)),
+                        bpf_loader_sum_over_cpus(costs, offsetof(UprobeCost, stepped_hits)),
+                        bpf_loader_sum_over_cpus(costs, offsetof(UprobeCost, spent_ns))};
 }
 
 static void uprobes_add_cost(const Source *source, SourceCost *cost)
@@ -252,10 +252,10 @@ static void uprobes_add_cost(const Source *source, SourceCost *cost)
 static void uprobes_list_problems(const Source *source, StringArray *problems)
 {
     const Uprobes *uprobes = uprobes_of(source);
-    remark_on_cost(&uprobes->survey.plan, read_cost(uprobes), uprobes->trap_cost, problems);
-    remark_on_hits(&uprobes->survey.plan, &uprobes->bpf->bss->totals, problems);
-    ARRAY_EACH(remark, &uprobes->unprobed)
-        strings_push(problems, *remark);
+    note_on_cost(&uprobes->site_search.plan, read_cost(uprobes), uprobes->trap_cost, problems);
+    note_on_hits(&uprobes->site_search.plan, &uprobes->bpf->bss->totals, problems);
+    ARRAY_EACH(note, &uprobes->unprobed)
+        strings_push(problems, *note);
 }
 
 /* On some file systems a mapping has another device than stat gives, so only the inode's number is compared. */
@@ -266,30 +266,30 @@ static void uprobes_notice(Source *source, const MapEvent *map)
     if (uprobes->unprobed.count == MAX_UNPROBED ||
         !library_is_probed(map->path, wanted & SOURCE_BIT(SOURCE_HEAP), wanted & SOURCE_BIT(SOURCE_ROS2)))
         return;
-    const SurveyedFile *own = NULL;
-    ARRAY_EACH(file, &uprobes->survey.files)
+    const SearchedFile *own = NULL;
+    ARRAY_EACH(file, &uprobes->site_search.files)
         own = file->status.st_ino == map->inode.inode ? file : own;
     if (own && !*own->refusal.message)
         return;
-    Error remark;
+    Error note;
     char path[256];
     text_clean(map->path, path, sizeof path);
-    error_format(&remark, 0, "a process used %s, which had no probes, so its calls are missing; %s", path,
+    error_format(&note, 0, "a process used %s, which had no probes, so its calls are missing; %s", path,
                  own ? own->refusal.message : "add it with --probe");
     ARRAY_EACH(known, &uprobes->unprobed)
-        if (string_equal(*known, remark.message))
+        if (string_equal(*known, note.message))
             return;
-    strings_push(&uprobes->unprobed, remark.message);
+    strings_push(&uprobes->unprobed, note.message);
 }
 
 const SourceKind source_uprobes = {
     .provides = SOURCES_OF_UPROBES,
-    .probes = PROBES_NEEDED,
+    .bpf_use = BPF_USE_NEEDED,
     .open = uprobes_open,
     .start = uprobes_start,
     .stop = uprobes_stop,
-    .tend = uprobes_tend,
-    .harvest = uprobes_harvest,
+    .poll = uprobes_poll,
+    .flush = uprobes_flush,
     .add_cost = uprobes_add_cost,
     .list_problems = uprobes_list_problems,
     .notice = uprobes_notice,

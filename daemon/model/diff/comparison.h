@@ -1,0 +1,79 @@
+/* Two sides in one profile, and which of their differences are more than noise. docs/diff.md gives the method. */
+#pragma once
+
+#include "model/profile/calltree.h"
+
+typedef enum SideId {
+    SIDE_BASE,
+    SIDE_COMPARED,
+    SIDE_COUNT,
+} SideId;
+
+/* Each of its slices is a block, and the differences between its blocks count as noise. */
+typedef struct Side {
+    TimeRange range;
+    int64_t collected_ns;
+    size_t first_slice, slice_count, run_count;
+    bool has_run_blocks; /* each block is a whole recording */
+    Quality quality;
+} Side;
+
+typedef struct Change {
+    double rates[SIDE_COUNT]; /* for each second, or for each run */
+    uint64_t samples[SIDE_COUNT];
+    double error;         /* the largest difference that is noise */
+    bool needs_more_runs; /* it is noise only because runs are known to differ */
+} Change;
+
+typedef ARRAY(Change) Changes;
+
+typedef struct ComparedRow {
+    uint32_t labels;      /* in the profile */
+    const char *function; /* by its own cost; NULL for a group's total */
+    Change change;
+} ComparedRow;
+
+typedef ARRAY(ComparedRow) ComparedRows;
+
+typedef struct Comparison {
+    Profile *profile; /* its notes are those of both sides */
+    Side sides[SIDE_COUNT];
+    bool is_per_run;
+    Interner rebuilt_functions; /* with lines: see lines_align */
+
+    /* From comparison_judge. Rows go changes first, and then by the size of the difference. */
+    CallTree tree;
+    Change total;
+    ComparedRows groups, functions;
+    size_t tested; /* the rows that have enough samples to show a change */
+    double drift;  /* how far a rate differs from run to run beyond what its blocks show, as a share of it */
+} Comparison;
+
+void comparison_release(Comparison *comparison);
+
+/* For sides that both have collected time. It reorders the profile's samples. 0 or -ENOMEM. */
+int comparison_judge(Comparison *comparison, bool with_lines);
+
+/* Replaces `changes` with that of each node's total, in a tree that was built after the judging. */
+int comparison_judge_nodes(const Comparison *comparison, const CallTree *tree, Changes *changes);
+
+/* What a side's sums are divided by: its seconds or its runs. */
+double comparison_divisor(const Comparison *comparison, SideId side);
+
+SideId comparison_side_of(const Comparison *comparison, const TallyItem *sample);
+
+static inline double change_size(const Change *change)
+{
+    return change->rates[SIDE_COMPARED] - change->rates[SIDE_BASE];
+}
+
+static inline bool change_is_real(const Change *change)
+{
+    return __builtin_fabs(change_size(change)) > change->error;
+}
+
+/* As a share of the base; infinite for something new. */
+static inline double change_ratio(const Change *change)
+{
+    return change_size(change) == 0 ? 0 : change_size(change) / change->rates[SIDE_BASE];
+}

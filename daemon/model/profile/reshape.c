@@ -1,0 +1,97 @@
+#include "model/profile/reshape.h"
+
+/* A location is only as long as its lines. */
+static void copy_location(const Profile *profile, uint32_t id, ProfileLocation *ret)
+{
+    memcpy(ret, profile_location(profile, id), interner_key_size(&profile->locations, id));
+}
+
+static int invert_locations(Profile *profile, IdArray *inverted)
+{
+    if (ARRAY_EXTEND(inverted, profile->locations.count) < 0)
+        return -ENOMEM;
+    for (uint32_t id = 0; id < inverted->count; id++) {
+        ProfileLocation location;
+        copy_location(profile, id, &location);
+        for (uint32_t i = 0; i < location.line_count / 2; i++)
+            location.lines[i] = EXCHANGE(location.lines[location.line_count - 1 - i], location.lines[i]);
+        if (profile_add_location(profile, &location, &inverted->items[id]) < 0)
+            return -ENOMEM;
+    }
+    return 0;
+}
+
+int profile_invert(Profile *profile)
+{
+    SCOPED(array_release) IdArray locations = {0}, inverted = {0};
+    SCOPED(path_table_release) PathTable stacks = {0};
+    if (invert_locations(profile, &locations) < 0 || path_table_begin(&stacks) < 0 ||
+        ARRAY_EXTEND(&inverted, profile->stacks.nodes.count) < 0)
+        return -ENOMEM;
+    ARRAY_EACH(sample, &profile->samples) {
+        uint32_t *stack = &inverted.items[sample->stack];
+        for (uint32_t node = *stack ? 0 : sample->stack; node; node = profile_node(profile, node)->parent)
+            if (path_table_add(&stacks, *stack, locations.items[profile_node(profile, node)->step], stack) < 0)
+                return -ENOMEM;
+        sample->stack = *stack;
+    }
+    stacks = EXCHANGE(profile->stacks, stacks);
+    return 0;
+}
+
+static int absorb_location(Profile *profile, const Profile *other, uint32_t id, uint32_t *ret_id)
+{
+    ProfileLocation location;
+    copy_location(other, id, &location);
+    const ProfileFile *file = profile_file(other, location.file);
+    if (profile_add_file(profile, profile_string(other, file->path), profile_string(other, file->build_id), file->kind,
+                         &location.file) < 0)
+        return -ENOMEM;
+    for (ProfileLine *line = location.lines; line < location.lines + location.line_count; line++) {
+        const ProfileFunction *function = profile_function(other, line->function);
+        if (profile_add_function(profile, profile_string(other, function->name),
+                                 profile_string(other, function->source), &line->function) < 0)
+            return -ENOMEM;
+    }
+    return profile_add_location(profile, &location, ret_id);
+}
+
+static int absorb_stacks(Profile *profile, const Profile *other, IdArray *stacks)
+{
+    SCOPED(array_release) IdArray locations = {0};
+    if (ARRAY_EXTEND(&locations, other->locations.count) < 0 || ARRAY_EXTEND(stacks, other->stacks.nodes.count) < 0)
+        return -ENOMEM;
+    for (uint32_t id = 0; id < locations.count; id++)
+        if (absorb_location(profile, other, id, &locations.items[id]) < 0)
+            return -ENOMEM;
+    for (uint32_t id = 1; id < stacks->count; id++) {
+        const PathNode *node = profile_node(other, id);
+        if (path_table_add(&profile->stacks, stacks->items[node->parent], locations.items[node->step],
+                           &stacks->items[id]) < 0)
+            return -ENOMEM;
+    }
+    return 0;
+}
+
+int profile_absorb(Profile *profile, const Profile *other)
+{
+    SCOPED(array_release) IdArray stacks = {0}, labels = {0};
+    uint32_t first_slice = (uint32_t)profile->slices.count;
+    if (absorb_stacks(profile, other, &stacks) < 0 || ARRAY_EXTEND(&labels, other->slice_of.count) < 0)
+        return -ENOMEM;
+    ARRAY_EACH(known, &other->slices) {
+        Slice slice = *known;
+        if (profile_add_string(profile, profile_string(other, known->recording), &slice.recording) < 0 ||
+            ARRAY_PUSH(&profile->slices, slice) < 0)
+            return -ENOMEM;
+    }
+    for (uint32_t id = 0; id < labels.count; id++)
+        if (profile_add_sliced_labels(profile, profile_labels(other, id), first_slice + other->slice_of.items[id],
+                                      &labels.items[id]) < 0)
+            return -ENOMEM;
+    ARRAY_EACH(sample, &other->samples)
+        if (ARRAY_PUSH(&profile->samples, (TallyItem){stacks.items[sample->stack], labels.items[sample->labels],
+                                                      sample->value, sample->samples}) < 0)
+            return -ENOMEM;
+    return 0;
+}

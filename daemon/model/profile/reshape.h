@@ -1,0 +1,10 @@
+/* Changes to a whole profile's stacks. Each returns 0 or -ENOMEM. */
+#pragma once
+
+#include "model/profile/profile.h"
+
+/* Turns each stack round, so that it starts with its leaf. */
+int profile_invert(Profile *profile);
+
+/* Adds the samples of another sliced profile, and its slices after the profile's own. */
+int profile_absorb(Profile *profile, const Profile *other);

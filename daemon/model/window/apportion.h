@@ -1,0 +1,11 @@
+/*
+ * Scales sampled stacks to exact counts. Each sample counts itself. The remainder of its type, labels and process is
+ * shared out among the stacks in whole numbers, by how many others their samples are likely to stand for. A remainder
+ * without any sample beside it keeps its own stack, which says so.
+ */
+#pragma once
+
+#include "model/window/window.h"
+
+/* For a snapshot. 0 or -ENOMEM. */
+int apportion_remainders(Window *window);

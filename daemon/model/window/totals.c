@@ -1,0 +1,140 @@
+#include "model/window/totals.h"
+
+#include <stdio.h>
+
+#include "base/clock.h"
+
+/* A service that has been silent for this long is forgotten; the second holds while there is no room. */
+#define SILENCE_NS NS_PER_DAY
+#define CROWDED_SILENCE_NS (10 * NS_PER_MINUTE)
+
+/* A window that was cut short may have no points, and then the earlier ones stand for this long. */
+#define COUNTERS_LAST_NS NS_PER_MINUTE
+
+void totals_release(Totals *totals)
+{
+    MAP_EACH(ServiceTotals, service, &totals->services)
+        free(service);
+    map_release(&totals->services);
+    counter_set_release(&totals->counters);
+}
+
+static bool forget_if_silent(void *object, void *context)
+{
+    ServiceTotals *service = object;
+    if (service->seen_serial >= *(const uint64_t *)context)
+        return false;
+    free(service);
+    return true;
+}
+
+static ServiceTotals *service_named(Totals *totals, const char *name)
+{
+    ServiceTotals wanted = {0};
+    snprintf(wanted.name, sizeof wanted.name, "%s", name);
+    ServiceTotals *service = map_get(&totals->services, wanted.name);
+    if (service)
+        return service;
+    if ((totals->services.count >= TOTALS_MAX_SERVICES || strlen(name) >= sizeof wanted.name) &&
+        !string_equal(name, LABEL_OVERFLOW_VALUE))
+        return service_named(totals, LABEL_OVERFLOW_VALUE);
+    AUTO(free) ServiceTotals *added = malloc(sizeof *added);
+    if (!added)
+        return NULL;
+    *added = wanted;
+    return map_put(&totals->services, added) < 0 ? NULL : TAKE(added);
+}
+
+static const char *root_of(const Window *window, uint32_t stack)
+{
+    const WindowFrame *frames = interner_key(&window->stacks, stack);
+    return interner_key_size(&window->stacks, stack) ? window->files.items[frames->file].file->path : "";
+}
+
+/* Waits come from offcpu where that is on, since it also has those that go on. TOTAL_COUNT for none. */
+static Total total_of(const Window *window, const WindowKey *key, Labels labels)
+{
+    if (key->type == &profile_type_wakeups) {
+        const char *cause = labels_get(labels, LABEL_CAUSE);
+        return string_equal(cause, "timer")     ? TOTAL_WAKEUPS_BY_TIMER
+               : string_equal(cause, "irq")     ? TOTAL_WAKEUPS_BY_IRQ
+               : string_equal(cause, "softirq") ? TOTAL_WAKEUPS_BY_SOFTIRQ
+                                                : TOTAL_WAKEUPS_BY_TASK;
+    }
+    bool is_state = key->type == &profile_type_thread_time && !(window->sources & SOURCE_BIT(SOURCE_OFFCPU));
+    const char *state = is_state ? root_of(window, key->stack) : "";
+    return key->type == &profile_type_cpu                                                ? TOTAL_CPU_NS
+           : key->type == &profile_type_offcpu || string_equal(state, MARKER_BLOCKED)    ? TOTAL_BLOCKED_NS
+           : key->type == &profile_type_runqueue || string_equal(state, MARKER_RUNNABLE) ? TOTAL_RUNNABLE_NS
+                                                                                         : TOTAL_COUNT;
+}
+
+static int add_entries(Totals *totals, const Window *window)
+{
+    AUTO(free) ServiceTotals **service_of = calloc(window->label_sets.count + 1, sizeof *service_of);
+    if (!service_of)
+        return -ENOMEM;
+    ARRAY_EACH(entry, &window->entries) {
+        uint32_t id = entry->key.labels;
+        Labels labels = {interner_key(&window->label_sets, id), interner_key_size(&window->label_sets, id)};
+        Total total = total_of(window, &entry->key, labels);
+        if (total == TOTAL_COUNT)
+            continue;
+        ServiceTotals *service = service_of[id] =
+            service_of[id] ?: service_named(totals, labels_get(labels, LABEL_SERVICE));
+        if (!service)
+            return -ENOMEM;
+        service->seen_serial = window->serial;
+        service->values[total] += entry->value;
+        if (total >= TOTAL_WAKEUPS_BY_TIMER && string_equal(labels_get(labels, LABEL_IDLE), "true"))
+            service->values[TOTAL_IDLE_WAKEUPS] += entry->value;
+    }
+    return 0;
+}
+
+static int replace_counters(Totals *totals, const Window *window)
+{
+    if (!window->points.count && window->serial < totals->counters_serial + COUNTERS_LAST_NS)
+        return 0;
+    CounterSet *set = &totals->counters;
+    counter_set_release(set);
+    totals->counters_serial = window->serial;
+    SCOPED(array_release) IdArray kept = {0};
+    if (ARRAY_EXTEND(&kept, window->counters.count) < 0)
+        return -ENOMEM;
+    /* Those of single processes would make a new series for every pid. */
+    for (uint32_t id = 0; id < window->counters.count && set->counters.count < TOTALS_MAX_COUNTERS; id++) {
+        const char *packed = interner_key(&window->counters, id);
+        size_t size = interner_key_size(&window->counters, id);
+        if (*labels_get(counter_unpack(packed, size).labels, LABEL_PID))
+            continue;
+        if (ARRAY_EXTEND(&set->sums, set->counters.count + 1) < 0 ||
+            interner_add(&set->counters, packed, size, &kept.items[id]) < 0) {
+            counter_set_release(set);
+            return -ENOMEM;
+        }
+        kept.items[id]++;
+    }
+    ARRAY_EACH(found, &window->points)
+        if (kept.items[found->counter])
+            point_sum_add(&set->sums.items[kept.items[found->counter] - 1], found->point, found->point.value,
+                          found->point.value);
+    return 0;
+}
+
+int totals_add(Totals *totals, const Window *window)
+{
+    totals->services.key_size = sizeof((ServiceTotals *)NULL)->name;
+    totals->sources |= window->sources;
+    totals->end_ns = window->end_ns;
+    totals->serial = window->serial;
+    SOURCES_EACH(source, window->sources & (SOURCE_BIT(SOURCE_CHOICE_COUNT) - 1))
+        totals->collected_ns[source] += window->end_ns - window->start_ns;
+    ARRAY_EACH(pause, &window->source_pauses)
+        if (pause->source < SOURCE_CHOICE_COUNT && window->sources & SOURCE_BIT(pause->source))
+            totals->collected_ns[pause->source] -= pause->range.end_ns - pause->range.start_ns;
+
+    uint64_t silence_ns = totals->services.count >= TOTALS_MAX_SERVICES ? CROWDED_SILENCE_NS : SILENCE_NS;
+    map_filter(&totals->services, forget_if_silent, &(uint64_t){window->serial - MINIMUM(window->serial, silence_ns)});
+    return add_entries(totals, window) | replace_counters(totals, window);
+}

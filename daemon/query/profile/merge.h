@@ -1,0 +1,52 @@
+/* Sums the selected chunks of segments into one profile. */
+#pragma once
+
+#include "base/errand.h"
+#include "query/select/coverage.h"
+#include "store/read/stack_tree.h"
+
+/* A stored type that goes into the profile. */
+typedef struct MergedType {
+    const char *name;
+    const char *state; /* or NULL: a label that its samples get */
+    size_t kind;       /* in the profile */
+} MergedType;
+
+/* Windows of one recording to which it gives the same range make one slice. */
+typedef struct Slicer {
+    TimeRange (*range_of)(const struct Slicer *slicer, TimeRange window);
+    bool takes_rollups;
+} Slicer;
+
+typedef struct Merge {
+    Profile *profile;
+    const Selector *selector;
+    MergedType types[PROFILE_MAX_KINDS];
+    size_t type_count;
+    ProfileDetail detail;
+    bool keeps_all_labels;  /* otherwise those in the profile's group_by... */
+    bool keeps_kind_labels; /* ...and with this, those that pprof's sample types go by */
+    bool drops_stacks;
+    bool is_for_call_tree; /* which merges equal stacks itself, so that those of a single segment can stay apart */
+    bool reads_edges;      /* the types' exact edges, in place of themselves */
+    const Slicer *slicer;  /* or NULL */
+
+    Coverage coverage;
+    Tally in_segment, in_profile; /* by the stacks of the segment being read, and by the profile's */
+    PathNodes last_stacks;        /* with the items, of the segment read last: not yet in the profile */
+    TallyItems last_items;
+    Errand adding; /* those to the profile's stacks and to `in_profile`, while the next segment is read */
+    int adding_result;
+    bool has_folding_note;
+    bool has_summed; /* any segment into the profile */
+    Interner labels_seen, types_seen;
+    Interner slice_keys;
+} Merge;
+
+void merge_release(Merge *merge);
+
+/* A SegmentVisit; the context is a Merge. */
+int merge_segment(void *context, const SelectedSegment *segment, Error *error);
+
+/* Gives the profile its samples. */
+int merge_finish(Merge *merge);

@@ -1,0 +1,250 @@
+#include "query/profile/query.h"
+
+#include "model/profile/reshape.h"
+#include "query/profile/filter.h"
+#include "store/layout.h"
+
+/* The hooks take less than this to start. */
+#define UNEVEN_LEAST_NS (100 * NS_PER_MS)
+
+int query_read_groups(char *const *names, size_t count, StringArray *groups, Error *error)
+{
+    if (count > QUERY_MAX_GROUP_LABELS)
+        return error_set(error, -EINVAL, "--by takes at most %d labels", QUERY_MAX_GROUP_LABELS);
+    for (size_t i = 0; i < count; i++) {
+        const char *name = names[i];
+        if (!*name || name[label_name_length(name)])
+            return error_set(error, -EINVAL, "--by: '%.80s' is not a label name; profctl list labels shows them", name);
+        bool is_repeated = false;
+        ARRAY_EACH(known, groups)
+            is_repeated |= string_equal(*known, name);
+        if (!is_repeated && strings_push(groups, name) < 0)
+            return error_memory(error);
+    }
+    return 0;
+}
+
+static int compile_option(const char *flag, const char *text, Pattern **ret, Error *error)
+{
+    int r = *text ? pattern_compile(text, false, ret, error) : 0;
+    return r < 0 ? error_set(error, r, "%s: %s", flag, error->message) : 0;
+}
+
+static int add_kind(Merge *merge, const char *name)
+{
+    Profile *profile = merge->profile;
+    bool is_wall = string_equal(name, TYPE_WALL);
+    const ProfileType *known = NULL;
+    for (size_t i = 0; i < (is_wall ? WALL_PART_COUNT : 1); i++) {
+        MergedType *type = &merge->types[merge->type_count++];
+        *type = is_wall ? (MergedType){wall_parts[i].type->name, wall_parts[i].state, 0}
+                        : (MergedType){name, NULL, profile->kind_count};
+        known = profile_type_find(type->name);
+        merge->coverage.needed |= profile_type_source(type->name);
+    }
+    ProfileKind *kind = &profile->kinds[profile->kind_count++];
+    if (profile_add_string(profile, name, &kind->type) < 0 ||
+        profile_add_string(profile, known ? known->unit : "", &kind->unit) < 0)
+        return -ENOMEM;
+    profile->type = profile->kinds[0].type;
+    return 0;
+}
+
+static int choose_types(const Query *query, const char *otherwise, Merge *merge, Error *error)
+{
+    const StringArray *names = &merge->selector->types;
+    if (query->type && names->count)
+        return error_set(error, -EINVAL,
+                         "a report chooses its own types; write only the labels, as in '{comm=\"%.80s\"}'",
+                         names->items[0]);
+    if (names->count > 1 && !query->takes_several_types)
+        return error_set(
+            error, -EINVAL,
+            "only a pprof or a callgrind file holds several types; add -o FILE.pb.gz, or ask for one type");
+    if (names->count > 1 && selector_allows_type(merge->selector, TYPE_WALL))
+        return error_set(error, -EINVAL,
+                         "wall is a sum of types and stands alone; write cpu,offcpu,runqueue beside others");
+    ARRAY_EACH(name, names)
+        if (track_type_command(*name))
+            return error_set(error, -EINVAL, "the type %s has no stacks; profctl %s shows it", *name,
+                             track_type_command(*name));
+    int r = names->count ? 0 : add_kind(merge, query->default_type ?: query->type ? query->type->name : otherwise);
+    for (size_t i = 1; i <= query->more_types; i++)
+        r |= add_kind(merge, query->type[i].name);
+    ARRAY_EACH(name, names)
+        r |= add_kind(merge, *name);
+    return r < 0 ? error_memory(error) : 0;
+}
+
+static int check_types(const Merge *merge, Error *error)
+{
+    uint32_t id;
+    for (const MergedType *type = merge->types; type < merge->types + merge->type_count; type++)
+        if (!profile_type_find(type->name) && !interner_find(&merge->types_seen, type->name, strlen(type->name), &id))
+            return error_set(error, -EINVAL,
+                             "there is no profile type '%.80s' (see profctl list types); to select a program, write "
+                             "'{comm=\"%.80s\"}'",
+                             type->name, type->name);
+    return 0;
+}
+
+static int note_unknown_label(const Merge *merge, const char *name)
+{
+    uint32_t id;
+    if (!merge->labels_seen.count || label_is_built_in(name) ||
+        interner_find(&merge->labels_seen, name, strlen(name), &id))
+        return 0;
+    return quality_add_note(&merge->profile->quality, "no sample here has a label '%s'; profctl list labels shows them",
+                            name);
+}
+
+/* As in a trace, where a source may deliver tracks and no stacks at all. */
+static const char *what_is_there_instead(const Merge *merge)
+{
+    bool has_spans = merge->coverage.seen & (SOURCE_BIT(SOURCE_SPANS) | SOURCE_BIT(SOURCE_ROS2)),
+         has_heap = merge->coverage.seen & SOURCE_BIT(SOURCE_HEAP);
+    if (merge->types_seen.count || merge->coverage.seen & (SOURCE_BIT(SOURCE_CPU) | SOURCES_OF_SCHEDULER))
+        return NULL;
+    return has_spans && has_heap ? "there are no stacks here; profctl spans and profctl report heap show what there is"
+           : has_spans           ? "there are no stacks here; profctl spans shows how long the calls took"
+           : has_heap            ? "there are no stacks here; profctl report heap shows the allocations"
+                                 : NULL;
+}
+
+static const char *why_empty(const Merge *merge, const Selection *selection, PreopenedStore *store, size_t unfiltered)
+{
+    if (unfiltered)
+        return "no stack passes --focus and --ignore; they are matched against function names";
+    const Coverage *coverage = &merge->coverage;
+    if (what_is_there_instead(merge))
+        return what_is_there_instead(merge);
+    if (merge->profile->quality.notes.count && !coverage->window_count)
+        return "there are none in what could be read";
+    if (merge->labels_seen.count)
+        return "no sample matches the selector; profctl list values LABEL shows what there is";
+    if (coverage->seen & SOURCE_BIT(SOURCE_PAUSED))
+        return "there were none outside the pauses, which a program ends with profd_resume()";
+    if (coverage->window_count)
+        return coverage->needed == SOURCE_BIT(SOURCE_CPU) ? "nothing that profd watches used the CPU in this range"
+                                                          : "nothing that profd watches had any in this range";
+    if (coverage->seen)
+        return "their source was off";
+    if (selects_recordings(&selection->selector))
+        return "no recording matches in this range; profctl list recordings shows them";
+    for (size_t i = 0; i < preopened_count(store) && !selection->reads_recordings; i++)
+        if (string_after(path_base(preopened_path(store, i)), RECORDING_PREFIX))
+            return "the history has nothing in this range; widen it with --since, or read a recording with "
+                   "'{recording=\"NAME\"}'";
+    return selection->range.start_ns ? "the store has nothing in this range; widen it with --since"
+                                     : "the store has nothing";
+}
+
+static int add_hints(const Merge *merge, const Selection *selection, PreopenedStore *store, size_t unfiltered)
+{
+    Profile *profile = merge->profile;
+    const char *reason = profile->samples.count ? NULL : why_empty(merge, selection, store, unfiltered);
+    int r = 0;
+    ARRAY_EACH(matcher, &selection->selector.matchers)
+        r |= note_unknown_label(merge, matcher->label);
+    ARRAY_EACH(name, &profile->group_by)
+        r |= note_unknown_label(merge, *name);
+    if (profile_has_marker(profile, MARKER_ESTIMATED))
+        r |= quality_add_note(&profile->quality,
+                              "the imported file had calls and no stacks, so those under " MARKER_ESTIMATED
+                              " are estimated; own costs are exact, and so are the formats edges and callgrind unless "
+                              "they are filtered or grouped");
+    if (profile_has_file(profile, FILE_USER, UNNAMED_V8_CODE))
+        r |= quality_add_note(&profile->quality, UNNAMED_V8_CODE
+                              " is JavaScript without names; start node with --perf-basic-prof to get them");
+    if (profile_has_file(profile, FILE_USER, UNNAMED_JVM_CODE))
+        r |= quality_add_note(&profile->quality, UNNAMED_JVM_CODE
+                              " is the code of a JVM that profd could not read; its stacks need " JVM_FLAGS);
+    if (reason)
+        r |= quality_add_note(&profile->quality, "no samples: %s", reason);
+    return r;
+}
+
+typedef struct TypeName {
+    char text[sizeof((StoredSeries *)NULL)->type];
+} TypeName;
+
+/* Where no source has a type that it always delivers, as in an import, the first one that was met. */
+static void choose_default(const Merge *merge, TypeName *name)
+{
+    const ProfileType *known = profile_type_default(merge->coverage.seen);
+    if (known || merge->types_seen.count)
+        text_clean(known ? known->name : interner_key(&merge->types_seen, 0), name->text, sizeof name->text);
+}
+
+/* `otherwise` is the type for a selector that has none. Where it turns out to be the wrong one, it is replaced. */
+static int run(const Query *query, PreopenedStore *store, TypeName *otherwise, Profile **ret, Error *error)
+{
+    SCOPED(selection_release) Selection selection = {0};
+    AUTO(pattern_free) Pattern *focus = NULL;
+    AUTO(pattern_free) Pattern *ignore = NULL;
+    AUTO(profile_free) Profile *profile = profile_new();
+    if (!profile)
+        return error_memory(error);
+    SCOPED(merge_release)
+    Merge merge = {.profile = profile,
+                   .selector = &selection.selector,
+                   .detail = query->detail,
+                   .keeps_all_labels = query->keeps_all_labels,
+                   .keeps_kind_labels = query->is_for_pprof,
+                   .drops_stacks = query->drops_stacks,
+                   .is_for_call_tree = query->is_for_call_tree,
+                   .reads_edges = query->reads_edges,
+                   .slicer = query->slicer,
+                   .coverage.selection = &selection};
+    int r = selection_make(&query->selection, store, false, &selection, error);
+    selection.avoids_rollups = query->slicer && !query->slicer->takes_rollups;
+    if (r < 0 || (r = query_read_groups(query->group_by, query->group_by_count, &profile->group_by, error)) < 0 ||
+        (r = compile_option("--focus", query->focus, &focus, error)) < 0 ||
+        (r = compile_option("--ignore", query->ignore, &ignore, error)) < 0 ||
+        (r = choose_types(query, otherwise->text, &merge, error)) < 0 ||
+        (r = selection_each_segment(&selection, store, merge_segment, &merge, &profile->quality, error)) < 0 ||
+        (!query->reads_edges && (r = check_types(&merge, error)) < 0))
+        return r;
+    if (merge_finish(&merge) < 0)
+        return error_memory(error);
+
+    size_t unfiltered = profile->samples.count;
+    r = filter_profile(profile, focus, ignore, query->with_lines, error);
+    if (r < 0)
+        return r;
+    Coverage *coverage = &merge.coverage;
+    if (what_is_there_instead(&merge))
+        coverage->lacking = 0;
+    if (filter_call_site(profile, query->call_site, query->call_site_count) < 0 ||
+        (!query->is_unmeasured && profile_measure(profile) < 0) || (query->inverts && profile_invert(profile) < 0) ||
+        add_hints(&merge, &selection, store, unfiltered) < 0 ||
+        coverage_finish(coverage, query->selection.now_ns, &profile->quality) < 0)
+        return error_memory(error);
+    profile->uses_all_stacks = query->is_for_call_tree && !query->inverts && profile->samples.count == unfiltered;
+    profile->range = coverage->range;
+    profile->collected_ns = coverage->collected_ns;
+    profile->period_ns = coverage->period_ns;
+    profile->is_untimed = coverage->is_untimed;
+    profile->is_uneven =
+        merge.type_count > profile->kind_count &&
+        coverage->spanned_ns - coverage->collected_ns > MAXIMUM(coverage->spanned_ns / 50, UNEVEN_LEAST_NS);
+    if (profile->is_uneven &&
+        quality_add_note(&profile->quality, "wall has CPU time from the gaps too, so running weighs too much in it") <
+            0)
+        return error_memory(error);
+    if (selection.reads_recordings && !selection.selector.types.count && !query->type && !query->default_type)
+        choose_default(&merge, otherwise);
+    *ret = TAKE(profile);
+    return 0;
+}
+
+/* A recording without CPU samples has another default, which shows only once it has been read. */
+int query_run(const Query *query, PreopenedStore *store, Profile **ret, Error *error)
+{
+    TypeName type = {"cpu"};
+    int r = run(query, store, &type, ret, error);
+    if (r < 0 || string_equal(type.text, profile_type_cpu.name))
+        return r;
+    profile_free(TAKE(*ret));
+    return run(query, store, &type, ret, error);
+}

@@ -1,0 +1,63 @@
+/* What the reports are made of: wakeups and times, summed by some labels. */
+#pragma once
+
+#include "model/answer/table.h"
+#include "model/counter.h"
+#include "query/profile/query.h"
+
+typedef enum ReportedCause {
+    BY_TIMER,
+    BY_IRQ,
+    BY_SOFTIRQ,
+    BY_TASK,
+    REPORTED_CAUSE_COUNT,
+} ReportedCause;
+
+typedef struct ActivityGroup {
+    uint32_t labels; /* in the activity's label sets */
+    uint64_t wakeups, idle_wakeups, by_cause[REPORTED_CAUSE_COUNT];
+    uint32_t top_waker; /* in the activity's wakers */
+    uint64_t top_waker_wakeups;
+    uint64_t run_ns, blocked_ns, runnable_ns;
+    int64_t wakeups_collected_ns, run_collected_ns; /* in the recordings that have the group; 0 if unknown */
+    double rank;                                    /* for the report to set */
+} ActivityGroup;
+
+typedef struct ThreadActivity {
+    StringArray by;
+    Interner label_sets, wakers;
+    ARRAY(ActivityGroup) groups;
+    ActivityGroup all;
+
+    bool has_waits;
+    CounterSet counters;
+    double battery_watts; /* of all batteries together, while any discharged; or 0 */
+} ThreadActivity;
+
+void activity_release(ThreadActivity *activity);
+
+typedef enum ActivitySubject {
+    ABOUT_WAKEUPS,
+    ABOUT_RUN_TIME,
+    ABOUT_BOTH,
+} ActivitySubject;
+
+/* Fills an activity that has its `by`, and gives the report the range and the quality of its subject. */
+int activity_read(const SelectionRequest *request, PreopenedStore *store, ActivitySubject subject,
+                  ThreadActivity *activity, Report *report, Error *error);
+
+/* By falling rank. */
+void activity_sort(ThreadActivity *activity);
+
+/* A cell for each label to group by. Without a group, they are blank. */
+void activity_add_cells(const ThreadActivity *activity, const ActivityGroup *group, Table *table);
+
+/* Of the counters of one name. */
+typedef struct CounterFigures {
+    size_t count;
+    double sum, highest_mean, highest; /* of their means; the highest of those; and of their points */
+} CounterFigures;
+
+/* With a `label`, only those whose value of it starts with `prefix`, and names no part of something, with a slash. */
+CounterFigures activity_counter(const ThreadActivity *activity, const char *name, const char *label,
+                                const char *prefix);

@@ -1,0 +1,56 @@
+/* Which segments, windows and series a request reads. */
+#pragma once
+
+#include "query/select/selector.h"
+#include "store/format/track_chunk.h"
+#include "store/read/preopened.h"
+#include "store/read/reader.h"
+
+/* As a client gives it. Times of 0 ask for the defaults. */
+typedef struct SelectionRequest {
+    const char *selector;
+    int64_t since_ns, until_ns, now_ns;
+} SelectionRequest;
+
+typedef struct Selection {
+    Selector selector;
+    TimeRange range;
+    bool reads_history, reads_recordings;
+    bool avoids_rollups;
+} Selection;
+
+/*
+ * The last five minutes of the history; all of the recordings, if the selector matches on `recording`; or all of a
+ * store that is one file. With `defaults_to_all` the default is everything in the store.
+ */
+int selection_make(const SelectionRequest *request, const PreopenedStore *store, bool defaults_to_all, Selection *ret,
+                   Error *error);
+void selection_release(Selection *selection);
+
+bool selects_recordings(const Selector *selector);
+
+typedef struct SelectedSegment {
+    Database *database;
+    StoredWindows windows;
+    StoredRecordings recordings;
+} SelectedSegment;
+
+typedef ARRAY(SelectedSegment) SelectedSegments;
+
+void selected_segments_release(SelectedSegments *segments);
+
+/* Appends the chunks of the tracks in all its windows. */
+void selected_track_chunks(const SelectedSegment *segment, TrackChunks *chunks);
+
+/* It must leave its results alone if the database has failed. A negative result is for the request's own faults. */
+typedef int (*SegmentVisit)(void *context, const SelectedSegment *segment, Error *error);
+
+/* A segment of a directory that cannot be read is left out, with a note in `quality`. So are the windows that another
+ * segment holds too. */
+int selection_each_segment(const Selection *selection, PreopenedStore *store, SegmentVisit visit, void *context,
+                           Quality *quality, Error *error);
+
+/* The same. A segment for which `visit` returns SEGMENT_KEEP is appended to `kept`, and stays as it was then. */
+#define SEGMENT_KEEP 1
+int selection_keep_segments(const Selection *selection, PreopenedStore *store, SegmentVisit visit, void *context,
+                            SelectedSegments *kept, Quality *quality, Error *error);

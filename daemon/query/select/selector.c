@@ -1,0 +1,222 @@
+#include "query/select/selector.h"
+
+typedef struct Parser {
+    const char *text, *at;
+    Error *error;
+    bool has_all_escapes;
+} Parser;
+
+static void matcher_release(Matcher *matcher)
+{
+    free(matcher->label);
+    free(matcher->value);
+    pattern_free(matcher->pattern);
+}
+
+void selector_release(Selector *selector)
+{
+    ARRAY_EACH(matcher, &selector->matchers)
+        matcher_release(matcher);
+    array_release(&selector->matchers);
+    strings_release(&selector->types);
+}
+
+static int expected(const Parser *parser, const char *what)
+{
+    return error_set(parser->error, -EINVAL,
+                     "bad selector '%.200s': expected %s at character %zu. Write it like 'cpu{comm=\"nginx\"}', with "
+                     "the single quotes to keep the shell off it",
+                     parser->text, what, (size_t)(parser->at - parser->text) + 1);
+}
+
+static void skip_space(Parser *parser)
+{
+    parser->at += strspn(parser->at, " \t\r\n");
+}
+
+static bool take(Parser *parser, const char *token)
+{
+    skip_space(parser);
+    const char *rest = string_after(parser->at, token);
+    if (rest)
+        parser->at = rest;
+    return rest;
+}
+
+/* NULL if there is no name here, or no memory. */
+static char *take_name(Parser *parser)
+{
+    skip_space(parser);
+    size_t length = label_name_length(parser->at);
+    parser->at += length;
+    return length ? strndup(parser->at - length, length) : NULL;
+}
+
+static void append_utf8(Buffer *out, uint32_t point)
+{
+    int rest = point < 0x80 ? 0 : point < 0x800 ? 1 : point < 0x10000 ? 2 : 3;
+    buffer_printf(out, "%c", (rest ? 0xff80 >> rest & 0xff : 0) | point >> 6 * rest);
+    while (rest--)
+        buffer_printf(out, "%c", 0x80 | (point >> 6 * rest & 0x3f));
+}
+
+/* At a backslash: if Prometheus knows what follows, appends that and moves to its last character. */
+static bool take_escape(Parser *parser, Buffer *value)
+{
+    static const char letters[] = "abfnrtv";
+    char kind = parser->at[1], digits[9] = "";
+    const char *letter = kind ? strchr(letters, kind) : NULL;
+    bool is_octal = kind >= '0' && kind <= '3';
+    const char *first = parser->at + 2 - is_octal;
+    size_t count = is_octal ? 3 : kind == 'x' ? 2 : kind == 'u' ? 4 : kind == 'U' ? 8 : 0;
+    if (count && strspn(first, is_octal ? "01234567" : "0123456789abcdefABCDEF") >= count)
+        memcpy(digits, first, count);
+    uint32_t code =
+        letter ? (uint32_t) "\a\b\f\n\r\t\v"[letter - letters] : (uint32_t)strtoul(digits, NULL, is_octal ? 8 : 16);
+    if (!code || code > 0x10ffff)
+        return false;
+    if (count > 3)
+        append_utf8(value, code);
+    else
+        buffer_printf(value, "%c", code);
+    parser->at = first + count - 1;
+    return true;
+}
+
+/* Usually only a backslash and the quotes are unescaped. Others stay: values show odd bytes as \xNN, and patterns use
+ * \d. */
+static int take_string(Parser *parser, char **ret)
+{
+    skip_space(parser);
+    char quote = *parser->at;
+    if (!quote || !strchr("\"'`", quote))
+        return expected(parser, "a value in quotes");
+
+    SCOPED(buffer_release) Buffer value = {0};
+    for (parser->at++; *parser->at != quote; parser->at++) {
+        if (!*parser->at)
+            return expected(parser, "a closing quote");
+        bool is_escape = *parser->at == '\\' && quote != '`';
+        if (is_escape && parser->has_all_escapes && take_escape(parser, &value))
+            continue;
+        if (is_escape && parser->at[1] && strchr("\\\"'", parser->at[1]))
+            parser->at++;
+        buffer_append(&value, parser->at, 1);
+    }
+    parser->at++;
+    *ret = value.failed ? NULL : strdup(buffer_text(&value));
+    return *ret ? 0 : error_memory(parser->error);
+}
+
+static int take_matcher(Parser *parser, Selector *selector)
+{
+    SCOPED(matcher_release) Matcher matcher = {.label = take_name(parser)};
+    if (!matcher.label)
+        return expected(parser, "a label name or '}'");
+
+    bool is_pattern = take(parser, "=~");
+    if (!is_pattern && !take(parser, "=")) {
+        matcher.is_negated = true;
+        is_pattern = take(parser, "!~");
+        if (!is_pattern && !take(parser, "!="))
+            return expected(parser, "one of = != =~ !~");
+    }
+    int r = take_string(parser, &matcher.value);
+    if (r < 0 || (is_pattern && (r = pattern_compile(matcher.value, true, &matcher.pattern, parser->error)) < 0))
+        return r;
+
+    if (string_equal(matcher.label, "__name__") && !is_pattern && !matcher.is_negated && !selector->types.count)
+        return strings_push(&selector->types, matcher.value) < 0 ? error_memory(parser->error) : 0;
+    if (selector->matchers.count == SELECTOR_MAX_MATCHERS)
+        return error_set(parser->error, -EINVAL, "a selector takes at most %d matchers; join values with =~\"a|b\"",
+                         SELECTOR_MAX_MATCHERS);
+    return ARRAY_PUSH(&selector->matchers, EXCHANGE(matcher, (Matcher){0})) < 0 ? error_memory(parser->error) : 0;
+}
+
+static int take_types(Parser *parser, Selector *selector)
+{
+    do {
+        AUTO(free) char *name = take_name(parser);
+        if (!name)
+            return selector->types.count ? expected(parser, "a type after the comma") : 0;
+        if (selector->types.count == SELECTOR_MAX_TYPES)
+            return error_set(parser->error, -EINVAL, "a selector takes at most %d types", SELECTOR_MAX_TYPES);
+        if ((!selector->types.count || !selector_allows_type(selector, name)) &&
+            strings_push(&selector->types, name) < 0)
+            return error_memory(parser->error);
+    } while (take(parser, ","));
+    return 0;
+}
+
+static int parse(Parser parser, Selector *ret)
+{
+    SCOPED(selector_release) Selector selector = {0};
+    int r = take_types(&parser, &selector);
+    if (r < 0)
+        return r;
+    bool has_braces = take(&parser, "{");
+    while (has_braces && !take(&parser, "}")) {
+        if ((r = take_matcher(&parser, &selector)) < 0)
+            return r;
+        if (!take(&parser, ",") && *parser.at != '}')
+            return expected(&parser, "',' or '}'");
+    }
+    skip_space(&parser);
+    if (*parser.at)
+        return expected(&parser, has_braces ? "the end" : selector.types.count ? "'{'" : "a profile type or '{'");
+    *ret = EXCHANGE(selector, (Selector){0});
+    return 0;
+}
+
+int selector_parse(const char *text, Selector *ret, Error *error)
+{
+    return parse((Parser){text, text, error, false}, ret);
+}
+
+int selector_parse_escaped(const char *text, Selector *ret, Error *error)
+{
+    return parse((Parser){text, text, error, true}, ret);
+}
+
+bool selector_allows_type(const Selector *selector, const char *type)
+{
+    ARRAY_EACH(name, &selector->types)
+        if (string_equal(*name, type))
+            return true;
+    return !selector->types.count;
+}
+
+void selector_drop_labels(Selector *selector, bool (*is_dropped)(const char *label))
+{
+    size_t kept = 0;
+    ARRAY_EACH(matcher, &selector->matchers)
+        if (is_dropped(matcher->label))
+            matcher_release(matcher);
+        else
+            selector->matchers.items[kept++] = *matcher;
+    selector->matchers.count = kept;
+}
+
+static bool is_of_threads(const char *label)
+{
+    return (label_is_built_in(label) && !string_equal(label, LABEL_RECORDING)) || label_is_of_wakeups(label);
+}
+
+void selector_drop_thread_labels(Selector *selector)
+{
+    selector_drop_labels(selector, is_of_threads);
+}
+
+int selector_matches(const Selector *selector, Labels labels, const char *only_label, Error *error)
+{
+    ARRAY_EACH(matcher, &selector->matchers) {
+        if (only_label && !string_equal(matcher->label, only_label))
+            continue;
+        const char *value = labels_get(labels, matcher->label);
+        int r =
+            matcher->pattern ? pattern_matches(matcher->pattern, value, error) : string_equal(value, matcher->value);
+        if (r < 0 || r == matcher->is_negated)
+            return MINIMUM(r, 0);
+    }
+    return 1;
+}

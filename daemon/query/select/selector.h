@@ -1,0 +1,40 @@
+/* Prometheus's series selectors: cpu{unit="nginx.service",thread=~"worker.*"}. A missing label has the value "". */
+#pragma once
+
+#include "base/array.h"
+#include "model/labels.h"
+#include "query/select/pattern.h"
+
+#define SELECTOR_MAX_MATCHERS 64
+#define SELECTOR_MAX_TYPES 16
+
+typedef struct Matcher {
+    char *label;
+    char *value;
+    Pattern *pattern; /* for =~ and !~ */
+    bool is_negated;
+} Matcher;
+
+typedef struct Selector {
+    StringArray types; /* written with commas between them */
+    ARRAY(Matcher) matchers;
+} Selector;
+
+/* -EINVAL, with the place and what was expected there. */
+int selector_parse(const char *text, Selector *ret, Error *error);
+
+/* The same, with Prometheus's own escapes in quotes, such as \n and \u00e9. */
+int selector_parse_escaped(const char *text, Selector *ret, Error *error);
+void selector_release(Selector *selector);
+
+/* Whether it names the type, or none at all. */
+bool selector_allows_type(const Selector *selector, const char *type);
+
+/* Drops the matchers of the labels for which `is_dropped` is true. */
+void selector_drop_labels(Selector *selector, bool (*is_dropped)(const char *label));
+
+/* Drops the matchers of labels that only threads have. */
+void selector_drop_thread_labels(Selector *selector);
+
+/* Whether the labels pass all the matchers, or with `only_label` those of that label: 1, 0 or a failure. */
+int selector_matches(const Selector *selector, Labels labels, const char *only_label, Error *error);

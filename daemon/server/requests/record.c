@@ -1,0 +1,305 @@
+/* A recording is a session of its own, with its own scope and rate, that lasts while its client wants it. */
+#include "server/config/config_values.h"
+#include "server/privileges.h"
+#include "server/requests/naming.h"
+#include "server/requests/probed_files.h"
+#include "server/requests/requests.h"
+
+#define MAX_RECORDINGS 4
+#define DEFAULT_FREQUENCY_HZ 499
+#define DEFAULT_GPU_FREQUENCY_HZ 10
+
+/* Short enough for a diff to see how a brief recording varies. */
+#define WINDOW_NS NS_PER_S
+
+/* At its end a recording waits this long for the DWARF of large programs. */
+#define NAMES_PATIENCE_NS (2 * NS_PER_MINUTE)
+
+struct Recorder {
+    Operation operation;
+    Task creating;
+    Server *server;
+    Session *session;
+    Naming naming;
+    StringArray events, gpu_counters;
+    Probing probing;
+    int64_t duration_ns;
+    sd_event_source *timer;
+    bool was_cut_short;
+    Error no_room;            /* empty, or why the store takes no more of it */
+    int64_t stop_patience_ns; /* once it is to stop */
+
+    /* From the writer thread. */
+    char created_name[RECORDING_NAME_MAX + 1];
+    Target *target;
+    int result;
+    Error error;
+};
+
+static void recorder_free(Recorder *recorder)
+{
+    if (recorder->session && recorder->session->collector) {
+        SourceCost cost = collector_cost(recorder->session->collector);
+        recorder->server->past_bpf_ns += cost.sampling_ns + cost.hooks_ns;
+    }
+    session_free(recorder->session);
+    sd_event_source_disable_unref(recorder->timer);
+    naming_release(&recorder->naming);
+    strings_release(&recorder->events);
+    strings_release(&recorder->gpu_counters);
+    probed_files_release(&recorder->probing, recorder->server->services.readers);
+    server_forget_recorder(recorder->server, recorder);
+    free(recorder);
+}
+
+const char *recorder_name(const Recorder *recorder)
+{
+    return recorder->naming.name;
+}
+
+Session *recorder_session(const Recorder *recorder)
+{
+    return recorder->session;
+}
+
+static void list_problems(const Recorder *recorder, StringArray *notes)
+{
+    collector_list_source_problems(recorder->session->collector, notes);
+    if (recorder->session->control && recorder->session->control->is_past_limit)
+        strings_push(notes, "the program paused more than a million times, and was recorded throughout after that");
+    /* A service's problems with files may be about any process, and are in its status. */
+    if (recorder->server->config->private_fd < 0)
+        return;
+    const Services *services = &recorder->server->services;
+    ARRAY_EACH(problem, binaries_problems(services->binaries))
+        strings_push(notes, *problem);
+    inquirers_list_problems(jobs_inquirers(services->jobs), notes);
+}
+
+static void on_finished(void *context)
+{
+    Recorder *recorder = context;
+    const Error *failure = &recorder->session->archive.first_failure;
+    Error error;
+    if (recorder->no_room.message[0]) {
+        error_format(&error, 0, "the recording %s has ended early, and is kept as far as it got: %s",
+                     recorder->naming.name, recorder->no_room.message);
+        request_fail(recorder->operation.connection, -ENOSPC, &error);
+    } else if (failure->message[0])
+        request_fail(
+            recorder->operation.connection,
+            error_set(&error, -EIO, "part of the recording %s was lost: %s", recorder->naming.name, failure->message),
+            &error);
+    else if (recorder->was_cut_short)
+        request_fail(recorder->operation.connection,
+                     error_set(&error, -EIO,
+                               "profd was stopped before the recording %s had ended; it is kept as far as it got",
+                               recorder->naming.name),
+                     &error);
+    else {
+        SCOPED(strings_release) StringArray notes = {0};
+        list_problems(recorder, &notes);
+        Profd__Done done = PROFD__DONE__INIT;
+        done.n_notes = notes.count;
+        done.notes = notes.items;
+        connection_finish(recorder->operation.connection, &done);
+    }
+    recorder_free(recorder);
+}
+
+void recorder_stop(Recorder *recorder, int64_t patience_ns)
+{
+    Session *session = recorder->session;
+    recorder->was_cut_short |= recorder->server->is_stopping && !recorder->stop_patience_ns;
+    recorder->stop_patience_ns = MINIMUM(recorder->stop_patience_ns ?: INT64_MAX, patience_ns);
+    if (session->archive.target)
+        session_finish(session, recorder->stop_patience_ns, on_finished, recorder);
+}
+
+static void on_interrupt(Operation *operation)
+{
+    recorder_stop(CONTAINER_OF(operation, Recorder, operation), NAMES_PATIENCE_NS);
+}
+
+static int on_duration(UNUSED sd_event_source *source, UNUSED uint64_t usec, void *context)
+{
+    recorder_stop(context, NAMES_PATIENCE_NS);
+    return 0;
+}
+
+/* Names that are still being read could not be stored either, so nothing is waited for. */
+static void on_store_full(void *context)
+{
+    Recorder *recorder = context;
+    if (recorder->no_room.message[0])
+        return;
+    recorder->no_room = recorder->session->archive.problem;
+    recorder_stop(recorder, NS_PER_MS);
+}
+
+static void create_run(Task *task)
+{
+    Recorder *recorder = CONTAINER_OF(task, Recorder, creating);
+    for (int attempt = 0; naming_next(&recorder->naming, attempt, recorder->result, recorder->created_name); attempt++)
+        recorder->result = recording_create(recorder->server->config->db, recorder->created_name,
+                                            labels_in(&recorder->naming.labels), &recorder->target, &recorder->error);
+}
+
+static void fail(Recorder *recorder, int code, const Error *error)
+{
+    request_fail(recorder->operation.connection, code, error);
+    recorder_free(recorder);
+}
+
+static void create_done(Task *task)
+{
+    Recorder *recorder = CONTAINER_OF(task, Recorder, creating);
+    if (recorder->result < 0)
+        return fail(recorder, recorder->result, &recorder->error);
+    memcpy(recorder->naming.name, recorder->created_name, sizeof recorder->naming.name);
+    recorder->session->archive.on_full = on_store_full;
+    recorder->session->archive.full_context = recorder;
+    session_set_target(recorder->session, recorder->target);
+    Profd__Started started = PROFD__STARTED__INIT;
+    started.recording = recorder->naming.name;
+    connection_send_started(recorder->operation.connection, &started);
+    if (recorder->stop_patience_ns)
+        recorder_stop(recorder, recorder->stop_patience_ns);
+}
+
+/* Once every source runs. */
+static int create(Recorder *recorder, Error *error)
+{
+    const Services *services = &recorder->server->services;
+    uint64_t end_us = (clock_monotonic_ns() + (uint64_t)recorder->duration_ns) / NS_PER_US;
+    if (recorder->duration_ns &&
+        sd_event_add_time(services->loop, &recorder->timer, CLOCK_MONOTONIC, end_us, 1000, on_duration, recorder) < 0)
+        return error_memory(error);
+    pool_submit(services->writer, &recorder->creating);
+    return 0;
+}
+
+static void on_placed(Probing *probing, int result, const Error *error)
+{
+    Recorder *recorder = CONTAINER_OF(probing, Recorder, probing);
+    Error failure = *error;
+    if (result < 0 || (result = create(recorder, &failure)) < 0)
+        fail(recorder, result, &failure);
+}
+
+static int start_sampling(Recorder *recorder, Error *error)
+{
+    int r = session_start(recorder->session, error);
+    if (r < 0)
+        return r;
+    bool awaits_probes = recorder->session->options.sources.wanted & SOURCES_OF_UPROBES;
+    return awaits_probes ? 0 : create(recorder, error);
+}
+
+static void on_loaded(void *context, int result, const Error *error)
+{
+    Recorder *recorder = context;
+    if (result < 0)
+        return fail(recorder, result, error);
+    Error failure;
+    int r = start_sampling(recorder, &failure);
+    if (r < 0)
+        fail(recorder, r, &failure);
+}
+
+static int check_request(const Server *server, struct ucred peer, const Profd__Record *request, const Scope *scope,
+                         Error *error)
+{
+    if (request->all != scope_is_whole_system(scope))
+        return error_set(error, -EINVAL, "a recording needs either pids and cgroups, or all");
+    if (request->frequency_hz > SOURCE_MAX_FREQUENCY_HZ)
+        return error_set(error, -EINVAL, "the frequency is at most %d Hz", SOURCE_MAX_FREQUENCY_HZ);
+    if (request->duration_ns < 0)
+        return error_set(error, -EINVAL, "the duration is negative; give 0 for no limit");
+    if (request->gpu_frequency_hz > GPU_MAX_RECORDING_HZ)
+        return error_set(error, -EINVAL, "a GPU is polled at most %d times a second", GPU_MAX_RECORDING_HZ);
+    if (request->own_pid && request->own_pid != (uint32_t)peer.pid)
+        return error_set(error, -EXDEV,
+                         "profctl and profd are in different pid namespaces; run it beside profd, or use --db");
+    if (server->recorders.count >= MAX_RECORDINGS)
+        return error_set(error, -EBUSY, "%d recordings are running already; wait for one to end", MAX_RECORDINGS);
+    return 0;
+}
+
+static int read_sources(Recorder *recorder, const Profd__Record *request, SourceOptions *sources, Error *error)
+{
+    int r = sources_parse(*request->sources ? request->sources : source_name(SOURCE_CPU), &sources->wanted, error);
+    for (size_t i = 0; i < request->n_events && r == 0; i++)
+        r = parse_events(request->events[i], &recorder->events, error);
+    for (size_t i = 0; i < request->n_gpu_counters && r == 0; i++)
+        r = parse_gpu_counters(request->gpu_counters[i], &recorder->gpu_counters, error);
+    if (r == 0 && *request->cpus)
+        r = cpu_choice_parse(request->cpus, &sources->cpus, error);
+    sources->wanted |= (request->n_events ? SOURCE_BIT(SOURCE_PMU) : 0) |
+                       (request->n_gpu_counters || request->gpu_frequency_hz ? SOURCE_BIT(SOURCE_GPU) : 0);
+    sources->optional = 0;
+    sources->events = recorder->events;
+    sources->gpu_counters = recorder->gpu_counters;
+    sources->frequency_hz = request->frequency_hz ?: DEFAULT_FREQUENCY_HZ;
+    sources->gpu_frequency_hz =
+        request->gpu_frequency_hz ?: MINIMUM(request->frequency_hz, GPU_MAX_RECORDING_HZ) ?: DEFAULT_GPU_FREQUENCY_HZ;
+    sources->is_recording = true;
+    sources->is_quiet = request->quiet;
+    return r;
+}
+
+/* Sampling starts first, so that a recording that cannot start leaves no file behind. */
+static int start(Recorder *recorder, struct ucred peer, const Profd__Record *request, const IntArray *fds, Error *error)
+{
+    Server *server = recorder->server;
+    Scope scope = {.pids = {request->pids, request->n_pids, 0}, .cgroup_fds = *fds};
+    if (request->has_control && !fds->count)
+        return error_set(error, -EINVAL, "has_control is set, and no descriptor came with the request");
+    int control_fd = request->has_control ? fds->items[--scope.cgroup_fds.count] : -1;
+    if (request->n_files > scope.cgroup_fds.count)
+        return error_set(error, -EINVAL, "the request has more files than descriptors; send one for each");
+    scope.cgroup_fds.count -= request->n_files;
+    SourceOptions sources = server->config->sources;
+    int r = check_request(server, peer, request, &scope, error) ?: read_sources(recorder, request, &sources, error);
+    recorder->duration_ns = request->duration_ns;
+    recorder->probing = (Probing){.debug_directories = &server->config->debug_directories, .placed = on_placed};
+    sources.probing = &recorder->probing;
+    if (r < 0 || (r = probed_files_read(request, fds->items + scope.cgroup_fds.count, &sources, error)) < 0 ||
+        (r = naming_read(request->name, request->labels, request->n_labels, sources.wanted, &recorder->naming, error)) <
+            0 ||
+        (r = privileges_check(sources.wanted, NULL, error)) < 0)
+        return r;
+
+    recorder->session =
+        session_new(&server->services,
+                    (SessionOptions){.sources = sources, .window_ns = MINIMUM(server->config->window_ns, WINDOW_NS)});
+    if (!recorder->session || ARRAY_PUSH(&server->recorders, recorder) < 0)
+        return error_memory(error);
+    r = server_watch_users(server, error);
+    if (r < 0)
+        return r;
+    r = session_take_control(recorder->session, control_fd, request->paused, error);
+    if (r < 0)
+        return r;
+    r = session_set_scope(recorder->session, &scope, NULL, error);
+    if (r < 0)
+        return r;
+    session_load_in_background(recorder->session, on_loaded, recorder);
+    return 0;
+}
+
+void request_record(Server *server, Connection *connection, const Profd__Record *request, const IntArray *fds)
+{
+    Error error;
+    Recorder *recorder = malloc(sizeof *recorder);
+    if (!recorder)
+        return request_fail(connection, error_memory(&error), &error);
+    *recorder = (Recorder){
+        .operation.interrupt = on_interrupt, .creating = {.run = create_run, .done = create_done}, .server = server};
+    int r = start(recorder, connection_peer(connection), request, fds, &error);
+    if (r < 0) {
+        request_fail(connection, r, &error);
+        return recorder_free(recorder);
+    }
+    connection_begin(connection, &recorder->operation);
+}

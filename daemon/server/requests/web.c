@@ -1,0 +1,120 @@
+/* The web page's address: the service's own, or that of a gateway which lasts as long as the request. */
+#include <sys/random.h>
+
+#include "server/requests/requests.h"
+
+#define MAX_PAGES 8
+#define LEAST_PORT 1024
+
+typedef struct Page {
+    Operation operation;
+    Server *server;
+    Supervisor *gateway;
+    Buffer token;
+} Page;
+
+static void send_address(Connection *connection, const char *scheme, const char *authority, const Buffer *token,
+                         bool is_temporary)
+{
+    SCOPED(buffer_release) Buffer url = {0};
+    buffer_printf(&url, "%s://%s/%s", scheme, authority, token->size ? "?token=" : "");
+    for (const char *at = buffer_text(token); *at; at++)
+        buffer_printf(&url, label_name_length(at) || strchr("0123456789-.", *at) ? "%c" : "%%%02X", *at);
+    Profd__Started started = PROFD__STARTED__INIT;
+    started.address = (char *)buffer_text(&url);
+    started.is_temporary = is_temporary;
+    connection_send_started(connection, &started);
+}
+
+static void send_service_address(const Server *server, Connection *connection)
+{
+    const HttpConfig *http = &server->config->http;
+    const char *address = server->gateway->address.text, *port = strrchr(address, ':') ?: "";
+    const char *host = http->hosts.count                   ? http->hosts.items[0]
+                       : string_after(address, "0.0.0.0:") ? "127.0.0.1"
+                       : string_after(address, "[::]:")    ? "[::1]"
+                                                           : NULL;
+    char authority[512];
+    snprintf(authority, sizeof authority, "%.400s%s", host ?: address, host ? port : "");
+    send_address(connection, http->certificate_file ? "https" : "http", authority, &server->token, false);
+    connection_finish(connection, &(Profd__Done)PROFD__DONE__INIT);
+}
+
+static void page_free(Page *page)
+{
+    page->server->page_count--;
+    supervisor_free(page->gateway);
+    buffer_release(&page->token);
+    free(page);
+}
+
+static void on_interrupt(Operation *operation)
+{
+    connection_finish(operation->connection, &(Profd__Done)PROFD__DONE__INIT);
+    page_free(CONTAINER_OF(operation, Page, operation));
+}
+
+static void on_changed(void *context)
+{
+    Page *page = context;
+    if (page->gateway->state == GATEWAY_READY)
+        return send_address(page->operation.connection, "http", page->gateway->address.text, &page->token, true);
+    connection_fail(page->operation.connection, PROFD__FAILURE__CODE__FAILED, page->gateway->failure.message);
+    page_free(page);
+}
+
+static void on_accept(void *context, int fd, pid_t pid)
+{
+    server_accept_gateway(((Page *)context)->server, fd, pid);
+}
+
+static int start_page(Page *page, uint32_t port, Error *error)
+{
+    if (page->server->page_count > MAX_PAGES)
+        return error_set(error, -EBUSY, "%d pages are being served already; end a profctl web, or set http", MAX_PAGES);
+    if (port > UINT16_MAX || (port && port < LEAST_PORT))
+        return error_set(error, -EINVAL, "%u is no port for the page; give one from %d to %d", port, LEAST_PORT,
+                         UINT16_MAX);
+    uint8_t secret[16];
+    if (getrandom(secret, sizeof secret, GRND_NONBLOCK) != sizeof secret)
+        return error_set(error, -EAGAIN, "the kernel has no random numbers yet; try again shortly");
+    for (size_t i = 0; i < sizeof secret; i++)
+        buffer_printf(&page->token, "%02x", secret[i]);
+    if (page->token.failed)
+        return error_memory(error);
+
+    SCOPED(buffer_release) Buffer setup = {0};
+    char address[32];
+    snprintf(address, sizeof address, "127.0.0.1:%u", port);
+    http_pack_plain(address, buffer_text(&page->token), &setup);
+    const Services *services = &page->server->services;
+    return supervisor_start(&(SupervisorOptions){services->loop, jobs_user(services->jobs), .accept = on_accept,
+                                                 .changed = on_changed, .context = page},
+                            &setup, &page->gateway, error);
+}
+
+void request_web(Server *server, Connection *connection, const Profd__Web *request)
+{
+    Error error;
+    uid_t uid = connection_peer(connection).uid;
+    if (uid == GATEWAY_UID)
+        return connection_fail(connection, PROFD__FAILURE__CODE__DENIED, "the gateway may only read");
+    if (server->config->http.address && server->gateway && !request->port &&
+        (!server->token.size || uid == 0 || uid == geteuid()))
+        return send_service_address(server, connection);
+    if (!server->history && access(server->config->db, R_OK) < 0)
+        return request_fail(
+            connection, error_set(&error, -errno, "cannot read the store %s: %m; check the path", server->config->db),
+            &error);
+
+    Page *page = malloc(sizeof *page);
+    if (!page)
+        return request_fail(connection, error_memory(&error), &error);
+    *page = (Page){.operation.interrupt = on_interrupt, .server = server};
+    server->page_count++;
+    int r = start_page(page, request->port, &error);
+    if (r == 0)
+        return connection_begin(connection, &page->operation);
+    request_fail(connection, r, &error);
+    page_free(page);
+}

@@ -1,0 +1,211 @@
+#include "store/read/reader.h"
+
+#include "model/folding.h"
+#include <stdio.h>
+
+#include "base/text.h"
+
+/* Far above what profd writes. */
+#define MAX_DICTIONARY_ROWS (256u << 20)
+
+bool reader_has_memory(Database *database, int result)
+{
+    if (result < 0)
+        database_fail(database, -ENOMEM, "out of memory; ask for less time or fewer labels");
+    return !database->failure;
+}
+
+bool reader_takes_result(Database *database, int result)
+{
+    if (result == -EBADMSG)
+        database_damaged(database);
+    return reader_has_memory(database, result);
+}
+
+void stored_blocks_release(StoredBlocks *blocks)
+{
+    array_release(&blocks->heads);
+    buffer_release(&blocks->bytes);
+}
+
+bool reader_next_block(Database *database, sqlite3_stmt *rows, StoredBlocks *blocks)
+{
+    if (!database_row(database, rows))
+        return false;
+    Cursor bytes = column_bytes(rows, 1);
+    BlockHead head = {column_id(rows, 0), (uint32_t)(bytes.end - bytes.at)};
+    buffer_append(&blocks->bytes, bytes.at, head.size);
+    bool has_room = !blocks->bytes.failed && blocks->bytes.size <= UINT32_MAX;
+    return reader_has_memory(database, has_room ? ARRAY_PUSH(&blocks->heads, head) : -ENOMEM);
+}
+
+static bool one_row(Database *database, sqlite3_stmt *statement)
+{
+    if (!database_row(database, statement))
+        database_damaged(database);
+    return !database->failure;
+}
+
+/* A row takes at least a byte, so one absurd id cannot make a reader allocate much more than the file's size. */
+uint32_t reader_row_count(Database *database, sqlite3_stmt *highest_id)
+{
+    int64_t highest = database_number(database, highest_id, -1);
+    int64_t file_bytes = database_number(database, database_query(database, "PRAGMA page_count"), 0) *
+                         database_number(database, database_query(database, "PRAGMA page_size"), 0);
+    if (highest < -1 || highest >= MINIMUM(file_bytes, MAX_DICTIONARY_ROWS))
+        database_damaged(database);
+    return database->failure ? 0 : (uint32_t)(highest + 1);
+}
+
+void reader_recordings(Database *database, StoredRecordings *recordings)
+{
+    sqlite3_stmt *rows = database_query(database, "SELECT id, name, finished FROM recording ORDER BY id");
+    while (database_row(database, rows)) {
+        StoredRecording recording = {.id = sqlite3_column_int64(rows, 0), .is_finished = column_id(rows, 2)};
+        text_clean(column_text(rows, 1), recording.name, sizeof recording.name);
+        reader_has_memory(database, ARRAY_PUSH(recordings, recording));
+    }
+}
+
+/* A roll-up that lies within the range stands in for its windows. */
+static const char select_windows[] =
+    "SELECT id, recording, start_ns, end_ns, period_ns, skipped, kind, sources FROM time_window"
+    " WHERE start_ns < ?2 AND end_ns > ?1 AND (kind != ?3 OR (?4 AND start_ns >= ?1 AND end_ns <= ?2))"
+    " AND rollup NOT IN"
+    " (SELECT id FROM time_window WHERE ?4 AND kind = ?3 AND start_ns >= ?1 AND end_ns BETWEEN ?1 AND ?2)"
+    " ORDER BY start_ns";
+
+void reader_windows(Database *database, TimeRange range, bool takes_rollups, StoredWindows *windows)
+{
+    sqlite3_stmt *rows = database_query(database, select_windows, NUMBER(range.start_ns), NUMBER(range.end_ns),
+                                        NUMBER(WINDOW_ROLLUP), NUMBER(takes_rollups));
+    while (database_row(database, rows)) {
+        StoredWindow window = {
+            .id = sqlite3_column_int64(rows, 0),
+            .recording = sqlite3_column_int64(rows, 1),
+            .range = {sqlite3_column_int64(rows, 2), sqlite3_column_int64(rows, 3)},
+            .period_ns = (uint64_t)sqlite3_column_int64(rows, 4),
+            .skipped = (uint64_t)sqlite3_column_int64(rows, 5),
+            .sources = sources_read(column_text(rows, 7)),
+            .is_rollup = column_id(rows, 6) == WINDOW_ROLLUP,
+            .is_thinned = column_id(rows, 6) == WINDOW_THINNED,
+        };
+        if (window.id < 0 || window.id >= INT64_MAX / CHUNKS_PER_WINDOW || window.range.start_ns < 0 ||
+            window.range.end_ns < window.range.start_ns)
+            database_damaged(database);
+        else
+            reader_has_memory(database, ARRAY_PUSH(windows, window));
+    }
+}
+
+void reader_losses(Database *database, const StoredWindow *window, SourceSet sources, Quality *quality)
+{
+    sqlite3_stmt *rows =
+        database_query(database, "SELECT reason, samples FROM loss WHERE time_window = ?", NUMBER(window->id));
+    while (database_row(database, rows)) {
+        const char *reason = column_text(rows, 0), *colon = strchr(reason, ':');
+        ShortText source;
+        snprintf(source.text, sizeof source.text, "%.*s", colon ? (int)MINIMUM(colon - reason, 40) : 0, reason);
+        if (sources & (colon ? sources_read(source.text) : SOURCE_BIT(SOURCE_CPU)))
+            reader_has_memory(database, quality_add_lost(quality, colon ? colon + 1 : reason,
+                                                         (uint64_t)sqlite3_column_int64(rows, 1)));
+    }
+}
+
+void reader_source_pauses(Database *database, const StoredWindow *window, SourceSet sources,
+                          SourcePauses *source_pauses)
+{
+    sources |= SOURCE_BIT(SOURCE_PAUSED);
+    if (!(window->sources & sources))
+        return;
+    sqlite3_stmt *rows =
+        database_query(database, "SELECT source, start_ns, end_ns FROM rest WHERE time_window = ? ORDER BY start_ns",
+                       NUMBER(window->id));
+    while (database_row(database, rows)) {
+        TimeRange range = {sqlite3_column_int64(rows, 1), sqlite3_column_int64(rows, 2)};
+        if (range.start_ns < window->range.start_ns || range.end_ns < range.start_ns ||
+            range.end_ns > window->range.end_ns)
+            database_damaged(database);
+        SOURCES_EACH(source, sources & sources_read(column_text(rows, 0)))
+            reader_has_memory(database, ARRAY_PUSH(source_pauses, (SourcePause){source, range}));
+    }
+}
+
+sqlite3_stmt *reader_chunks(Database *database, const StoredWindow *window, SourceSet sources)
+{
+    bool is_divided = window->sources & SOURCES_OF_SCHEDULER && !(window->sources & SOURCE_BIT(SOURCE_IMPORTED));
+    int64_t base = window->id * CHUNKS_PER_WINDOW;
+    int64_t first = is_divided && !(sources & ~SOURCES_OF_SCHEDULER) ? CHUNKS_OF_SCHEDULER : 0;
+    int64_t end = is_divided && !(sources & SOURCES_OF_SCHEDULER) ? CHUNKS_OF_SCHEDULER : CHUNKS_PER_WINDOW;
+    return database_query(database, "SELECT series, total, samples, entries FROM chunk WHERE id >= ? AND id < ?",
+                          NUMBER(base + first), NUMBER(base + end));
+}
+
+bool reader_next_chunk(Database *database, sqlite3_stmt *chunks, StoredChunk *ret)
+{
+    if (!database_row(database, chunks))
+        return false;
+    *ret = (StoredChunk){column_id(chunks, 0), (uint64_t)sqlite3_column_int64(chunks, 1),
+                         (uint64_t)sqlite3_column_int64(chunks, 2), column_bytes(chunks, 3)};
+    return true;
+}
+
+void reader_entries(Database *database, const StoredChunk *chunk, uint32_t stack_count, uint32_t labels,
+                    TallyItems *items)
+{
+    /* An entry takes at least a byte. */
+    if (!reader_has_memory(database,
+                           ARRAY_RESERVE(items, items->count + (size_t)(chunk->entries.end - chunk->entries.at))))
+        return;
+    ChunkReader reader = chunk_reader(chunk->entries);
+    uint64_t total = 0, samples = 0;
+    size_t count = items->count;
+    for (TallyItem entry = {.labels = labels}; chunk_next(&reader, &entry) && entry.stack < stack_count;) {
+        total += entry.value;
+        samples += entry.samples;
+        items->items[count++] = entry;
+    }
+    items->count = count;
+    if (reader.bytes.failed || total != chunk->total || samples != chunk->samples)
+        database_damaged(database);
+}
+
+uint32_t reader_series_count(Database *database)
+{
+    return reader_row_count(database, database_query(database, "SELECT max(id) FROM series"));
+}
+
+/* It lasts until the next call. */
+static const char *read_string(Database *database, uint64_t id)
+{
+    sqlite3_stmt *row = database_query(database, "SELECT text FROM string WHERE id = ?", NUMBER(id));
+    return one_row(database, row) ? column_text(row, 0) : "";
+}
+
+void reader_series(Database *database, uint32_t id, StoredSeries *series)
+{
+    sqlite3_stmt *row = database_query(
+        database,
+        "SELECT type, unit, labels FROM series JOIN label_set ON label_set.id = label_set WHERE series.id = ?",
+        NUMBER(id));
+    buffer_clear(&series->labels);
+    series->folded[0] = '\0';
+    if (!one_row(database, row))
+        return;
+    text_clean(read_string(database, column_id(row, 0)), series->type, sizeof series->type);
+    text_clean(read_string(database, column_id(row, 1)), series->unit, sizeof series->unit);
+
+    Cursor ids = column_bytes(row, 2);
+    while (cursor_has_more(&ids) && !database->failure) {
+        char name[256];
+        text_clean(read_string(database, cursor_varint(&ids)), name, sizeof name);
+        const char *value = read_string(database, cursor_varint(&ids));
+        if (string_equal(name, LABEL_FOLDED))
+            text_clean(value, series->folded, sizeof series->folded);
+        else
+            labels_add(&series->labels, name, value);
+    }
+    if (ids.failed)
+        database_damaged(database);
+    reader_has_memory(database, -series->labels.failed);
+}

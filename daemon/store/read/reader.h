@@ -1,0 +1,85 @@
+/* Reads one segment. Nothing in it is trusted: whatever does not add up fails the database as damaged. */
+#pragma once
+
+#include "model/window/window.h"
+#include "store/format/chunk.h"
+#include "store/format/database.h"
+
+typedef struct StoredWindow {
+    int64_t id, recording;
+    TimeRange range;
+    uint64_t period_ns, skipped;
+    SourceSet sources;
+    bool is_rollup;  /* of windows that are still there */
+    bool is_thinned; /* a roll-up that is all that is left of its windows */
+} StoredWindow;
+
+typedef ARRAY(StoredWindow) StoredWindows;
+
+typedef struct StoredChunk {
+    uint32_t series;
+    uint64_t total, samples;
+    Cursor entries;
+} StoredChunk;
+
+/* All its text is printable UTF-8. */
+typedef struct StoredSeries {
+    char type[128], unit[32];
+    Buffer labels;
+    char folded[128]; /* see LABEL_FOLDED; empty if nothing is */
+} StoredSeries;
+
+typedef struct StoredRecording {
+    int64_t id;
+    char name[256];
+    bool is_finished;
+} StoredRecording;
+
+typedef ARRAY(StoredRecording) StoredRecordings;
+
+typedef struct BlockHead {
+    uint32_t first, size;
+} BlockHead;
+
+/* Copies of a dictionary's packed blocks, for errands to decode. A zeroed one is empty. */
+typedef struct StoredBlocks {
+    ARRAY(BlockHead) heads;
+    Buffer bytes; /* one after another, and less than 4 GiB */
+} StoredBlocks;
+
+void stored_blocks_release(StoredBlocks *blocks);
+
+/* Appends the next row, which is a first id and a block. False at the end, and on a failure. */
+bool reader_next_block(Database *database, sqlite3_stmt *rows, StoredBlocks *blocks);
+
+/* Fails the database if `result` is negative. Returns whether it is still sound. */
+bool reader_has_memory(Database *database, int result);
+
+/* The same for the result of decoding its bytes, which may also be -EBADMSG for damage. */
+bool reader_takes_result(Database *database, int result);
+
+/* One more than the statement's result, or 0 without one. */
+uint32_t reader_row_count(Database *database, sqlite3_stmt *highest_id);
+
+/*
+ * Each appends: the recordings; the windows that overlap `range`, by start, with a roll-up in place of its windows
+ * where it is all there is, and with `takes_rollups` wherever that gives the same; a window's losses and pauses of some
+ * sources.
+ */
+void reader_recordings(Database *database, StoredRecordings *recordings);
+void reader_windows(Database *database, TimeRange range, bool takes_rollups, StoredWindows *windows);
+void reader_losses(Database *database, const StoredWindow *window, SourceSet sources, Quality *quality);
+void reader_source_pauses(Database *database, const StoredWindow *window, SourceSet sources,
+                          SourcePauses *source_pauses);
+
+/* The next of the chunks that reader_chunks started on, which has at least those of `sources`. Its entries last until
+ * the next call. */
+sqlite3_stmt *reader_chunks(Database *database, const StoredWindow *window, SourceSet sources);
+bool reader_next_chunk(Database *database, sqlite3_stmt *chunks, StoredChunk *ret);
+
+/* Appends a chunk's entries under `labels`, and checks them against its totals. */
+void reader_entries(Database *database, const StoredChunk *chunk, uint32_t stack_count, uint32_t labels,
+                    TallyItems *items);
+
+uint32_t reader_series_count(Database *database);
+void reader_series(Database *database, uint32_t id, StoredSeries *series);
