@@ -23,11 +23,11 @@ char program_license[] SEC("license") = "Dual MIT/GPL";
 GpuHook hooks[GPU_MAX_HOOKS] = {0};
 __u32 epoch = 0;
 __u32 allowance = 1, busy_allowance = 1; /* see draw_one_in */
-__u64 tickets = 0;
+__u64 stack_ids = 0;
 __u64 lost_stacks = 0, lost_entries = 0;
 
 typedef struct User {
-    __u64 ticket, until_ns;
+    __u64 stack_id, until_ns;
     __u64 start_ns, exec_id;
     Pace paces[2]; /* of jobs, and of waits */
 } User;
@@ -98,21 +98,21 @@ static __always_inline int finish(__u64 began_ns)
     return PASS_ON;
 }
 
-static __always_inline Scratch *ticket_begin(SamplePurpose purpose, __u64 now_ns)
+static __always_inline Scratch *entry_begin(SamplePurpose purpose, __u64 now_ns)
 {
     Scratch *scratch = sample_begin(0, purpose, now_ns);
     if (scratch) {
-        scratch->record.ticket = __sync_fetch_and_add(&tickets, 1) + 1;
+        scratch->record.stack_id = __sync_fetch_and_add(&stack_ids, 1) + 1;
         scratch->record.until_ns = now_ns + USER_LASTS_NS + GPU_LONGEST_NS;
     }
     return scratch;
 }
 
-/* Returns the ticket, or 0. */
-static __always_inline __u64 ticket_send(Scratch *scratch)
+/* Returns the stack id, or 0. */
+static __always_inline __u64 entry_send(Scratch *scratch)
 {
-    __u64 ticket = scratch->record.ticket;
-    return sample_send(scratch, 0) ? ticket : 0;
+    __u64 stack_id = scratch->record.stack_id;
+    return sample_send(scratch, 0) ? stack_id : 0;
 }
 
 /* Not inlined: its caller's frame and the walker's must fit in 512 bytes together. */
@@ -122,14 +122,14 @@ static __noinline User *user_of(struct task_struct *task, __u64 now_ns)
     User *user = bpf_map_lookup_elem(&users, &thread);
     if (!user && !bpf_map_update_elem(&users, &thread, &(User){0}, BPF_NOEXIST))
         user = bpf_map_lookup_elem(&users, &thread);
-    if (!user || (user->ticket && now_ns < user->until_ns && user->start_ns == task->start_time &&
+    if (!user || (user->stack_id && now_ns < user->until_ns && user->start_ns == task->start_time &&
                   user->exec_id == task->self_exec_id))
         return user;
 
-    Scratch *scratch = ticket_begin(SAMPLE_OF_GPU_USER, now_ns);
+    Scratch *scratch = entry_begin(SAMPLE_OF_GPU_USER, now_ns);
     if (scratch)
         sample_add_identity(scratch, task);
-    user->ticket = scratch ? ticket_send(scratch) : 0;
+    user->stack_id = scratch ? entry_send(scratch) : 0;
     user->until_ns = now_ns + USER_LASTS_NS;
     user->start_ns = task->start_time;
     user->exec_id = task->self_exec_id;
@@ -156,18 +156,18 @@ int on_gpu_call(void *context)
     if (is_wait && is_nested(thread, hook, now_ns))
         return finish(now_ns);
     User *user = user_of(task, now_ns);
-    if (!user || !user->ticket) {
+    if (!user || !user->stack_id) {
         __sync_fetch_and_add(&lost_entries, 1);
         return finish(now_ns);
     }
 
-    GpuJob job = {.call = {.user = user->ticket, .family = hook->family}};
+    GpuJob job = {.call = {.user = user->stack_id, .family = hook->family}};
     job.call.one_in = draw_one_in(is_wait ? &user->paces[1] : &user->paces[0], now_ns, allowance, busy_allowance);
     if (job.call.one_in == 1 || bpf_get_prandom_u32() % job.call.one_in == 0) {
-        Scratch *scratch = ring_is_past(STACK_PARTS) ? 0 : ticket_begin(SAMPLE_OF_GPU_CALL, now_ns);
+        Scratch *scratch = ring_is_past(STACK_PARTS) ? 0 : entry_begin(SAMPLE_OF_GPU_CALL, now_ns);
         if (scratch)
             sample_add_current(scratch, context, 1);
-        if (!scratch || !(job.call.stack = ticket_send(scratch)))
+        if (!scratch || !(job.call.stack = entry_send(scratch)))
             __sync_fetch_and_add(&lost_stacks, 1);
     }
     JobKey key = job_key(context, hook);

@@ -35,7 +35,7 @@ typedef struct GpuHook {
 
 /* What time is summed by. The daemon raises the epoch before it takes entries, so that none is still being added to. */
 typedef struct GpuChargeKey {
-    __u64 user, stack; /* tickets; the second is 0 for all that was not sampled */
+    __u64 user, stack; /* stack ids; the second is 0 for all that was not sampled */
     __u32 is_wait, epoch;
 } GpuChargeKey;
 

@@ -59,7 +59,7 @@ typedef struct CallSite {
 static CallSite places[PLACE_SLOTS] = {0};
 UprobeTotals totals = {0};
 __u64 stacks_paid_ns = 0;
-__u32 tickets = 0;
+__u32 stack_ids = 0;
 
 static __always_inline Caller *caller_get(__u64 flags)
 {
@@ -78,7 +78,7 @@ __noinline __u32 hit_send_task(__u32 purpose, __u64 pc, __u64 weight, __u64 size
     if (!scratch)
         return 0;
     SampleRecord *record = &scratch->record;
-    record->ticket = caller->hit.ticket;
+    record->stack_id = caller->hit.stack_id;
     scratch->detail = (SampleDetail){.weight = weight, .event = caller->hit.subject};
     *(HitDraw *)scratch->detail.raw = (HitDraw){size, caller->hit.values[0]};
     sample_add_identity(scratch, task);
@@ -175,7 +175,7 @@ __noinline __u64 hit_draw(__u32 hash, __u64 size, __u64 now_ns)
     return weight;
 }
 
-/* Sends the hit's stack if that is drawn, and sets its ticket. `depth` tells the frame's place in the stack. */
+/* Sends the hit's stack if that is drawn, and sets its stack id. `depth` tells the frame's place in the stack. */
 static __always_inline void hit_add_stack(Caller *caller, __u32 purpose, const CallEntry *entry, __u64 depth,
                                           __u64 size)
 {
@@ -185,10 +185,10 @@ static __always_inline void hit_add_stack(Caller *caller, __u32 purpose, const C
     __u64 weight = hit_draw(hit->place, size, now_ns);
     if (!weight)
         return;
-    hit->ticket = __sync_fetch_and_add(&tickets, 1) << 1 | 1;
+    hit->stack_id = __sync_fetch_and_add(&stack_ids, 1) << 1 | 1;
     __u64 bytes = ring_is_past(STACK_RING_PARTS) ? 0 : hit_send_task(purpose, entry->pc, weight, size);
     if (!bytes) {
-        hit->ticket = 0;
+        hit->stack_id = 0;
         __sync_fetch_and_add(&totals.lost_stacks[hit_family(hit->kind)], 1);
         return;
     }

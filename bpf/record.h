@@ -27,17 +27,17 @@ typedef struct RecordHeader {
 
 #define UNWIND_MAX_FRAMES 2048
 
-/* The first two count by themselves. The others have a ticket, by which later records claim them. */
+/* The first two count by themselves. The others have a stack id, by which later records refer to them. */
 typedef enum SamplePurpose {
     SAMPLE_OF_CPU,
     SAMPLE_OF_EVENT,     /* of a CPU event; a SampleDetail ends the record */
     SAMPLE_OF_THREAD,    /* no stack: it says who a thread is */
-    SAMPLE_OF_WAKEUP,    /* where a thread resumed, or its waker; claimed once */
+    SAMPLE_OF_WAKEUP,    /* where a thread resumed, or its waker; referred to once */
     SAMPLE_OF_INTERRUPT, /* likewise, but only kernel frames, and of no task */
-    SAMPLE_OF_SLEEPER,   /* where a thread is blocked; claimed by each task scan, and last when it resumes */
-    SAMPLE_OF_TIMER,     /* where a timer was armed; claimed by its expiries, until another takes its slot */
+    SAMPLE_OF_SLEEPER,   /* where a thread is blocked; referred to by each task scan, and last when it resumes */
+    SAMPLE_OF_TIMER,     /* where a timer was armed; referred to by its expiries, until another takes its slot */
     SAMPLE_OF_GPU_USER,  /* no stack: it says who a thread is, for its GPU time */
-    SAMPLE_OF_GPU_CALL,  /* where it submitted a job or began to wait; claimed once */
+    SAMPLE_OF_GPU_CALL,  /* where it submitted a job or began to wait; referred to once */
     /* Of uprobes. A SampleDetail ends each. */
     SAMPLE_OF_CALLER, /* no stack: it says who a thread is, for its hits */
     SAMPLE_OF_CALL,
@@ -81,9 +81,9 @@ typedef struct UnwindState {
  */
 typedef struct SampleRecord {
     RecordHeader header;
-    __u64 ticket;
+    __u64 stack_id;
     __u64 weight_ns; /* the CPU time that it stands for */
-    __u64 until_ns;  /* its ticket is not used after this; 0 for one that is claimed soon */
+    __u64 until_ns;  /* its stack id is not used after this; 0 for one that is referred to soon */
     __u32 cpu;
     __u16 purpose, timer_slot;
     __u64 process_start_ns, exec_id; /* with the pid, these tell one run of a program from every other */
@@ -126,7 +126,7 @@ typedef enum WakeCause {
 
 /* What wakeups are counted by. Unused bytes are zero. */
 typedef struct WakeupKey {
-    __u64 thread; /* a ticket */
+    __u64 thread; /* a stack id */
     __u8 cause;
     __u8 from_idle;
     char waker[WAKER_NAME_SIZE - 2]; /* a thread, a timer's function, an interrupt or a softirq */
@@ -156,7 +156,7 @@ typedef struct WaitRecord {
         woken_ns; /* the whole wait's start and waking; a task scan may have told of the time up to since_ns */
     __u64 since_ns, ready_ns;
     __u64 blocked_weight_ns, runnable_weight_ns; /* what the stack counts for off the CPU */
-    __u64 stack, waker_stack, timer_stack;       /* tickets, or 0 */
+    __u64 stack, waker_stack, timer_stack;       /* stack ids, or 0 */
     __u32 weight, timer_weight;                  /* the wakeups that those stand for; 0 if it was not sampled */
     __u32 flags, cpu;
     __u32 waker_tid, waker_cpu;

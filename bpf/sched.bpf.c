@@ -46,7 +46,7 @@ static __always_inline __u32 draw_weight(SchedCpu *cpu, Pace *pace, __u64 now_ns
     return one_in;
 }
 
-/* Timers that are set and cancelled never count, so the stack only waits here for an expiry to claim it. */
+/* Timers that are set and cancelled never count, so the stack only waits here for an expiry to refer to it. */
 SEC("tp_btf/hrtimer_start")
 int on_timer_start(__u64 *arguments)
 {
@@ -208,11 +208,11 @@ static __always_inline void thread_leave(SchedThread *thread, struct task_struct
     }
     thread->state = state ? STATE_BLOCKED : STATE_RUNNABLE;
     int has_ended = sched.counts_wakeups && state & TASK_DEAD;
-    __u64 ticket = sched.is_recording || has_ended ? thread_ticket(thread, task, now_ns) : 0;
+    __u64 stack_id = sched.is_recording || has_ended ? thread_stack_id(thread, task, now_ns) : 0;
     if (sched.is_recording)
-        thread_tell_slice(ticket, since_ns, now_ns, bpf_get_smp_processor_id());
+        thread_tell_slice(stack_id, since_ns, now_ns, bpf_get_smp_processor_id());
     if (has_ended)
-        thread_tell_run_time(thread, task, ticket, now_ns);
+        thread_tell_run_time(thread, task, stack_id, now_ns);
 }
 
 static __always_inline __u32 draw_random(void)
@@ -275,7 +275,7 @@ static __always_inline void thread_arrive(SchedThread *thread, struct task_struc
     if (!is_told && !is_counted)
         return;
 
-    wakeup->key.thread = thread_ticket(thread, task, now_ns);
+    wakeup->key.thread = thread_stack_id(thread, task, now_ns);
     wakeup->key.from_idle = (__u8)from_idle;
     if (!wakeup->key.thread)
         return count_loss(is_counted ? LOST_WAKEUP_RECORD : needs_stack ? LOST_WAIT_RECORD : LOST_EVENT_RECORD);

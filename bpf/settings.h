@@ -71,7 +71,7 @@ typedef struct SchedCost {
 } SchedCost;
 
 typedef struct SchedTotals {
-    __u64 tickets;
+    __u64 stack_ids;
     __u64 threads; /* in the map */
     __u64 sampled_wakeups, sampled_waits;
     Losses lost[SCHED_LOSS_COUNT];

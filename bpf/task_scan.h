@@ -53,7 +53,7 @@ static long task_scan_step_python(__u32 index, const PythonReader *reader)
     return python_step(index, reader, 1);
 }
 
-/* Returns the ticket, or 0 if the task has moved meanwhile. */
+/* Returns the stack id, or 0 if the task has moved meanwhile. */
 static __always_inline __u64 task_scan_take_stack(struct task_struct *task, __u64 switches)
 {
     SleeperPages *copy = bpf_map_lookup_elem(&sleeper_pages, &(__u32){0});
@@ -79,8 +79,8 @@ static __always_inline __u64 task_scan_take_stack(struct task_struct *task, __u6
         sample_drop(scratch);
         return 0;
     }
-    __u64 ticket = record->ticket = new_ticket();
-    return sample_send(scratch, SCRATCH_TASK_SCAN) ? ticket : 0;
+    __u64 stack_id = record->stack_id = new_stack_id();
+    return sample_send(scratch, SCRATCH_TASK_SCAN) ? stack_id : 0;
 }
 
 /* When, between two times, a thread off the CPU stopped being blocked. The later time if it has not. */
@@ -95,8 +95,8 @@ static __always_inline __u64 task_scan_ready_ns(SchedThread *thread, struct task
     return woken_ns < since_ns ? since_ns : woken_ns < now_ns ? woken_ns : now_ns;
 }
 
-/* A wait's stack is read once. The thread's next switch tells the rest of the wait, under the same ticket. */
-static __always_inline void task_scan_tell_wait(SchedThread *thread, struct task_struct *task, __u64 ticket,
+/* A wait's stack is read once. The thread's next switch tells the rest of the wait, under the same stack id. */
+static __always_inline void task_scan_tell_wait(SchedThread *thread, struct task_struct *task, __u64 stack_id,
                                                 __u64 since_ns)
 {
     __u64 now_ns = CONTROL(task_scan_ns), switches = thread->switches;
@@ -108,7 +108,7 @@ static __always_inline void task_scan_tell_wait(SchedThread *thread, struct task
     }
     WaitRecord wait = {
         .header.time_ns = now_ns,
-        .key.thread = ticket,
+        .key.thread = stack_id,
         .left_ns = thread->left_ns,
         .woken_ns = ready_ns,
         .since_ns = since_ns,
@@ -142,17 +142,17 @@ int task_scan(struct bpf_iter__task *context)
     if (!has_run && !is_running && !is_waiting)
         return TASK_SCAN_NEXT;
 
-    __u64 ticket =
+    __u64 stack_id =
         ring_is_past(TASK_SCAN_PARTS) ? 0 : thread_introduce(task, SCRATCH_TASK_SCAN, bpf_ktime_get_ns(), now_ns);
-    if (!ticket) {
+    if (!stack_id) {
         ring_wake_daemon();
         return TASK_SCAN_AGAIN;
     }
     if (has_run)
-        thread_tell_run_time(thread, task, ticket, now_ns);
+        thread_tell_run_time(thread, task, stack_id, now_ns);
     if (is_running && __sync_val_compare_and_swap(&thread->since_ns, since_ns, now_ns) == since_ns)
-        thread_tell_slice(ticket, since_ns, now_ns, task->thread_info.cpu);
+        thread_tell_slice(stack_id, since_ns, now_ns, task->thread_info.cpu);
     if (is_waiting)
-        task_scan_tell_wait(thread, task, ticket, since_ns);
+        task_scan_tell_wait(thread, task, stack_id, since_ns);
     return TASK_SCAN_NEXT;
 }

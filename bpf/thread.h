@@ -50,17 +50,17 @@ typedef struct SchedThread {
     __u64 task; /* its address, in a slot that is taken */
     int pid;
     __u32 watch;
-    __u64 cgroups;          /* the address of its set, when it was found to be in the scope */
-    __u64 ticket, until_ns; /* a new one in each window, so that the daemon need not remember threads */
-    __u64 left_ns;          /* when it last left a CPU */
-    __u64 since_ns;         /* its present state is told of up to here; a task scan moves this too */
-    __u64 switches;         /* its number of them, as of the last one seen */
+    __u64 cgroups;            /* the address of its set, when it was found to be in the scope */
+    __u64 stack_id, until_ns; /* a new one in each window, so that the daemon need not remember threads */
+    __u64 left_ns;            /* when it last left a CPU */
+    __u64 since_ns;           /* its present state is told of up to here; a task scan moves this too */
+    __u64 switches;           /* its number of them, as of the last one seen */
     __u32 state;
-    __u32 renames; /* of its process, as of its ticket */
+    __u32 renames; /* of its process, as of its stack id */
     Wakeup wakeup;
     Pace paces[CAUSE_COUNT], timer_paces[2]; /* single timers, and periodic ones */
     Strata blocked, runnable;
-    __u64 sleeper_stack, sleeper_switches; /* a task scan's ticket, which holds until the thread has run again */
+    __u64 sleeper_stack, sleeper_switches; /* a task scan's stack id, which holds until the thread has run again */
     __u64 told_run_ns, told_ns;            /* its run time as last told, and when */
 } SchedThread;
 
@@ -79,7 +79,7 @@ struct {
 
 static const SchedThread no_thread = {0};
 
-/* How often the processes that share a slot have changed their name, which is in all their threads' tickets. */
+/* How often the processes that share a slot have changed their name, which is in all their threads' stack ids. */
 static __u32 process_renames[RENAME_SLOTS];
 
 static __always_inline __u32 *renames_of(struct task_struct *task)
@@ -92,9 +92,9 @@ static __always_inline void count_loss(SchedLoss loss)
     losses_add(&totals.lost[loss], 1, bpf_ktime_get_ns());
 }
 
-static __always_inline __u64 new_ticket(void)
+static __always_inline __u64 new_stack_id(void)
 {
-    return __sync_fetch_and_add(&totals.tickets, 1) + 1;
+    return __sync_fetch_and_add(&totals.stack_ids, 1) + 1;
 }
 
 static __always_inline __u64 task_switches(struct task_struct *task)
@@ -182,67 +182,68 @@ static __always_inline SchedThread *thread_of(struct task_struct *task)
     return slot->task == (__u64)task && thread_is_current(slot, task) ? slot : thread_meet(task);
 }
 
-/* Tells the daemon who a task is. Returns the ticket, or 0. */
+/* Tells the daemon who a task is. Returns the stack id, or 0. */
 static __noinline __u64 thread_introduce(struct task_struct *task, __u32 slot, __u64 now_ns, __u64 until_ns)
 {
     Scratch *scratch = sample_begin(slot, SAMPLE_OF_THREAD, now_ns);
     if (!scratch)
         return 0;
-    __u64 ticket = scratch->record.ticket = new_ticket();
+    __u64 stack_id = scratch->record.stack_id = new_stack_id();
     scratch->record.until_ns = until_ns;
     sample_add_identity(scratch, task);
     int was_sent = sample_send(scratch, slot);
     outage_follow(&totals.outage, was_sent, now_ns);
-    return was_sent ? ticket : 0;
+    return was_sent ? stack_id : 0;
 }
 
-/* The ticket for this window, or 0. Only a switch of the thread may call this. */
-static __always_inline __u64 thread_ticket(SchedThread *thread, struct task_struct *task, __u64 now_ns)
+/* The stack id for this window, or 0. Only a switch of the thread may call this. */
+static __always_inline __u64 thread_stack_id(SchedThread *thread, struct task_struct *task, __u64 now_ns)
 {
     __u32 renames = *renames_of(task);
     if (now_ns < thread->until_ns && thread->renames == renames)
-        return thread->ticket;
+        return thread->stack_id;
     thread->renames = renames;
     __u64 end_ns = CONTROL(window_end_ns);
     if (now_ns >= end_ns)
         end_ns += ((now_ns - end_ns) / sched.window_ns + 1) * sched.window_ns;
-    thread->ticket = thread_introduce(task, SCRATCH_IRQS_OFF, now_ns, end_ns);
-    thread->until_ns = thread->ticket ? end_ns : 0;
-    return thread->ticket;
+    thread->stack_id = thread_introduce(task, SCRATCH_IRQS_OFF, now_ns, end_ns);
+    thread->until_ns = thread->stack_id ? end_ns : 0;
+    return thread->stack_id;
 }
 
 /* Tells the run time since it was last told. The kernel counts that anyway, so a switch need not. */
-static __always_inline void thread_tell_run_time(SchedThread *thread, struct task_struct *task, __u64 ticket,
+static __always_inline void thread_tell_run_time(SchedThread *thread, struct task_struct *task, __u64 stack_id,
                                                  __u64 now_ns)
 {
     __u64 before_ns = thread->told_run_ns, run_ns = task->se.sum_exec_runtime;
-    if (!ticket || run_ns <= before_ns ||
+    if (!stack_id || run_ns <= before_ns ||
         __sync_val_compare_and_swap(&thread->told_run_ns, before_ns, run_ns) != before_ns)
         return;
-    RunRecord run = {{.time_ns = now_ns}, .thread = ticket, .since_ns = thread->told_ns, .run_ns = run_ns - before_ns};
+    RunRecord run = {
+        {.time_ns = now_ns}, .thread = stack_id, .since_ns = thread->told_ns, .run_ns = run_ns - before_ns};
     thread->told_ns = now_ns;
     if (!ring_send(&run.header, RECORD_RUN, sizeof run, RING_PARTS))
         count_loss(LOST_WAKEUP_RECORD);
 }
 
-static __always_inline void thread_tell_slice(__u64 ticket, __u64 since_ns, __u64 now_ns, __u32 cpu)
+static __always_inline void thread_tell_slice(__u64 stack_id, __u64 since_ns, __u64 now_ns, __u32 cpu)
 {
-    RunRecord run = {{.time_ns = now_ns}, ticket, since_ns, now_ns - since_ns, .is_slice = 1, .cpu = cpu};
-    if (since_ns < now_ns && (!ticket || !ring_send(&run.header, RECORD_RUN, sizeof run, SMALL_PARTS)))
+    RunRecord run = {{.time_ns = now_ns}, stack_id, since_ns, now_ns - since_ns, .is_slice = 1, .cpu = cpu};
+    if (since_ns < now_ns && (!stack_id || !ring_send(&run.header, RECORD_RUN, sizeof run, SMALL_PARTS)))
         count_loss(LOST_EVENT_RECORD);
 }
 
-/* Sends the current task's stacks, or for an interrupt the kernel's alone. Returns the ticket, or 0. */
+/* Sends the current task's stacks, or for an interrupt the kernel's alone. Returns the stack id, or 0. */
 static __always_inline __u64 stack_take(void *context, __u32 slot, SamplePurpose purpose, __u32 timer_slot)
 {
     Scratch *scratch = ring_is_past(STACK_PARTS) ? 0 : sample_begin(slot, purpose, bpf_ktime_get_ns());
     if (!scratch)
         return 0;
-    __u64 ticket = scratch->record.ticket = new_ticket();
+    __u64 stack_id = scratch->record.stack_id = new_stack_id();
     scratch->record.timer_slot = (__u16)timer_slot;
     if (purpose == SAMPLE_OF_INTERRUPT)
         sample_add_kernel(scratch, bpf_get_stack(context, scratch->kernel, sizeof scratch->kernel, 0));
     else
         sample_add_current(scratch, context, 1);
-    return sample_send(scratch, slot) ? ticket : 0;
+    return sample_send(scratch, slot) ? stack_id : 0;
 }

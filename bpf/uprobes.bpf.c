@@ -153,7 +153,7 @@ static __always_inline void on_function(Caller *caller, const ProbeAction *actio
     totals.is_called[action->subject % UPROBES_MAX_SUBJECTS] = 1;
     hit_add_stack(caller, SAMPLE_OF_CALL, &entry, depth, CALL_SIZE);
     /* Taking the stack is no part of the call. */
-    if (hit->ticket)
+    if (hit->stack_id)
         hit->header.time_ns = bpf_ktime_get_ns();
     hit_send(caller, 0);
 }
@@ -261,7 +261,7 @@ __noinline int act(__u64 index)
     if (kind >= HIT_KIND_COUNT || !arch_jump_is_taken(action->condition, arch_flags(&caller->registers)))
         return action->is_last;
     HitRecord *hit = &caller->hit;
-    hit->kind = (__u8)kind, hit->subject = action->subject, hit->flags = action->flags, hit->ticket = 0;
+    hit->kind = (__u8)kind, hit->subject = action->subject, hit->flags = action->flags, hit->stack_id = 0;
     hit->values[0] = argument(caller, action, 0), hit->values[1] = argument(caller, action, 1);
     totals.has_hit[kind] = 1;
 

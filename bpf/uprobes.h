@@ -61,8 +61,8 @@ typedef struct HitRecord {
     __u8 kind, flags;
     __u32 losses; /* so far, of hits that it might pair with; for the heap and the ends, of releases */
     __u64 values[3];
-    __u32 ticket; /* of its stack, which has gone ahead; or 0 */
-    __u32 place;  /* a hash of the return address and the stack's depth */
+    __u32 stack_id; /* of its stack, which has gone ahead; or 0 */
+    __u32 place;    /* a hash of the return address and the stack's depth */
 } HitRecord;
 
 typedef struct DeclarationRecord {

@@ -1,4 +1,5 @@
-"""Checks that includes follow the layers in docs/architecture.md, and that the root process stays free of parsers."""
+"""Checks that includes follow the layers in docs/architecture.md, and that no modules include each other in a circle."""
+import graphlib
 import re
 import sys
 from pathlib import Path
@@ -48,12 +49,36 @@ def faults_in(path: Path, layer: str) -> list[str]:
     ]
 
 
+def module_of(path: str) -> str:
+    """A source file and its header are one module."""
+    return path.removeprefix("daemon/").rsplit(".", 1)[0]
+
+
+def circles_among(paths: list[Path]) -> list[str]:
+    uses: dict[str, set[str]] = {}
+    for path in paths:
+        includes = re.findall(r'^#\s*include "([^"]+)"', (ROOT / path).read_text(), re.MULTILINE)
+        module = module_of(str(path))
+        uses.setdefault(module, set()).update({module_of(include) for include in includes} - {module})
+
+    circles: list[str] = []
+    while True:
+        try:
+            graphlib.TopologicalSorter({module: sorted(used) for module, used in uses.items()}).prepare()
+            return circles
+        except graphlib.CycleError as error:
+            circle = error.args[1][::-1]
+            circles.append("these include each other in a circle: " + " -> ".join(circle))
+            uses[circle[0]].remove(circle[1])
+
+
 def main() -> int:
-    faults: list[str] = []
-    for top in ("bpf", "schema", "daemon", "client"):
-        for path in sorted(found.relative_to(ROOT) for found in (ROOT / top).rglob("*.[ch]")):
-            faults += faults_in(path, path.parts[1] if top == "daemon" else top)
-    print("\n".join(faults) or "The includes follow the layers.")
+    paths = [found.relative_to(ROOT) for top in ("bpf", "schema", "daemon", "client")
+             for found in sorted((ROOT / top).rglob("*.[ch]"))]
+    faults = circles_among(paths)
+    for path in paths:
+        faults += faults_in(path, path.parts[1] if path.parts[0] == "daemon" else path.parts[0])
+    print("\n".join(faults) or "The includes follow the layers, and form no circle.")
     return 1 if faults else 0
 
 

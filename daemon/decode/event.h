@@ -36,6 +36,7 @@ typedef enum EventKind {
     EVENT_JIT,     /* these two are in runtime_events.h */
     EVENT_JVM,
     EVENT_OUTAGE, /* LossEvent without a count: nothing of the source got through */
+    EVENT_KIND_LIMIT,
 } EventKind;
 
 /* A file as the kernel names it in a mapping. The generation is 0 where it is not known. */

@@ -20,9 +20,3 @@ bool ibs_has_errata(unsigned family, unsigned model);
 
 /* `raw` is perf's raw field: the capabilities, then the registers. False for a sample that is not valid. */
 bool ibs_decode(IbsUnit unit, bool has_errata, const void *raw, size_t size, IbsSample *ret);
-
-/*
- * An interrupt comes some way after the instruction that it is about. This makes `exact` the stack's leaf, and keeps
- * the callers only if its function is still on the stack. Otherwise they become `truncated`.
- */
-void stack_move_leaf(Stack *stack, Frame exact, CodeFile *truncated);

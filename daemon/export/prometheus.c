@@ -61,9 +61,10 @@ static void write_services(const MetricsWriter *writer, const Totals *totals)
         Metric metric;
     } rows[TOTAL_COUNT] = {
         {SOURCE_BIT(SOURCE_CPU), {"cpu_seconds_total", "CPU time, from samples.", .scale = NANO}},
-        {SOURCES_OF_SCHEDULER,
+        {SOURCE_BIT(SOURCE_WAKEUPS) | SOURCE_BIT(SOURCE_OFFCPU),
          {"wait_seconds_total", "Time that threads spent off the CPU.", "state", "blocked", NANO}},
-        {SOURCES_OF_SCHEDULER, {"wait_seconds_total", NULL, "state", "runnable", NANO}},
+        {SOURCE_BIT(SOURCE_WAKEUPS) | SOURCE_BIT(SOURCE_OFFCPU),
+         {"wait_seconds_total", NULL, "state", "runnable", NANO}},
         {SOURCE_BIT(SOURCE_WAKEUPS), {"idle_wakeups_total", "Wakeups that took a CPU out of idle.", .scale = 1}},
         {SOURCE_BIT(SOURCE_WAKEUPS), {"wakeups_total", "Wakeups of threads.", LABEL_CAUSE, "timer", 1}},
         {SOURCE_BIT(SOURCE_WAKEUPS), {"wakeups_total", NULL, LABEL_CAUSE, "irq", 1}},
@@ -79,7 +80,7 @@ static void write_services(const MetricsWriter *writer, const Totals *totals)
     }
     const Metric collected = {"collected_seconds_total", "Time in which a source was collecting.", .scale = NANO};
     write_head(writer, collected.name, collected.help);
-    SOURCES_EACH(source, totals->sources & (SOURCE_BIT(SOURCE_CHOICE_COUNT) - 1))
+    SOURCES_EACH(source, totals->sources & sources_with(SOURCE_IS_CHOICE))
         write_value(writer, &collected, "source", source_name(source), (double)totals->collected_ns[source]);
 }
 

@@ -28,6 +28,7 @@ typedef struct Import {
 
     /* For the importer to set. */
     SourceSet sources;
+    WindowFlags window_flags;
     uint64_t period_ns;
     bool has_wall_clock; /* if not, the last sample is dated by the file */
     int64_t wall_offset_ns;

@@ -41,8 +41,9 @@ static ImportedType *add_type(Import *import, const ImportedType *wanted)
         return NULL;
     }
     *type = *wanted;
-    SourceSet source = profile_type_source(type->name) & ~SOURCES_OF_SCHEDULER;
-    type->type = (ProfileType){type->name, type->unit, source ? (SourceId)__builtin_ctz(source) : SOURCE_IMPORTED};
+    SourceSet source = profile_type_source(type->name) & ~sources_with(SOURCE_IS_STORED_APART);
+    type->type =
+        (ProfileType){type->name, type->unit, .source = source ? (SourceId)__builtin_ctz(source) : SOURCE_IMPORTED};
     return TAKE(type);
 }
 

@@ -89,6 +89,7 @@ static void close_window(Import *import, uint64_t end_ns)
     window->end_ns = (int64_t)end_ns;
     window->period_ns = import->period_ns;
     window->sources |= import->sources;
+    window->flags |= import->window_flags;
     memcpy(window->lost, import->lost, sizeof window->lost);
     memset(import->lost, 0, sizeof import->lost);
     ARRAY_EACH(type, &import->types)
@@ -101,14 +102,15 @@ static void close_window(Import *import, uint64_t end_ns)
     import_flush(import);
 }
 
-static void open_window(Import *import, uint64_t start_ns, SourceSet marks)
+static void open_window(Import *import, uint64_t start_ns, WindowFlags flags)
 {
     if (!(import->window = window_new())) {
         import->failure = -ENOMEM;
         return;
     }
     import->window->serial = start_ns;
-    import->window->sources = marks;
+    import->window->sources = 0;
+    import->window->flags = flags;
     import->window->keeps_all_labels = true;
 }
 
@@ -122,7 +124,7 @@ static Window *covering_window(Import *import)
     if (is_full(import)) {
         uint64_t start_ns = import->window->serial;
         close_window(import, start_ns + import->covered_ns);
-        open_window(import, start_ns, SOURCE_BIT(SOURCE_CONTINUED));
+        open_window(import, start_ns, WINDOW_CONTINUED);
     }
     return import->window;
 }
@@ -165,7 +167,7 @@ void import_cover(Import *import, uint64_t start_ns, uint64_t duration_ns)
 /* With a length of one second, a value for each second is that of the whole. */
 void import_cover_unknown(Import *import)
 {
-    import->sources |= SOURCE_BIT(SOURCE_UNTIMED);
+    import->window_flags |= WINDOW_UNTIMED;
     import_cover(import, import->latest_ns + !!import->covered_ns, NS_PER_S);
 }
 

@@ -12,15 +12,6 @@ bool counter_has_own_label(const char *name)
     return false;
 }
 
-SourceId counter_source(const char *name)
-{
-    if (string_after(name, "gpu_"))
-        return SOURCE_GPU;
-    if (string_after(name, "heap_"))
-        return SOURCE_HEAP;
-    return string_after(name, "pmu_") || string_after(name, "uncore_") ? SOURCE_PMU : SOURCE_POWER;
-}
-
 void point_sum_add(PointSum *sum, Point point, double least, double most)
 {
     if (!sum->duration_ns)

@@ -66,9 +66,6 @@ typedef ARRAY(Point) Points;
 /* Whether a source gives its counters a label of this name. */
 bool counter_has_own_label(const char *name);
 
-/* The source that a counter belongs to. Those of the machine as a whole count for power. */
-SourceId counter_source(const char *name);
-
 /* Points, summed up. A zeroed one has none. */
 typedef struct PointSum {
     int64_t start_ns, duration_ns;

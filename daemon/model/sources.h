@@ -15,31 +15,41 @@ typedef enum SourceId {
     SOURCE_SPANS,
     SOURCE_ROS2,
     SOURCE_HEAP,
-    /* Not for users to choose: windows are marked with these. */
-    SOURCE_EVENTS,    /* single events are kept, as in a recording */
-    SOURCE_QUIET,     /* the cpu source sampled cgroups, and not CPUs */
-    SOURCE_PAUSED,    /* a rest of this one is a pause, and so a rest of all */
-    SOURCE_IMPORTED,  /* its types are those of a foreign file, and the first is the default */
-    SOURCE_UNTIMED,   /* that file does not say how long it covers, so the window's length means nothing */
-    SOURCE_TASKS,     /* it is a table of FreeRTOS */
-    SOURCE_CONTINUED, /* it has what did not fit into the window before, and so the same time */
-    SOURCE_SOME_CPUS, /* isolated CPUs, or those that the user left out, were not sampled */
+    SOURCE_EVENTS,   /* the single events that a recording keeps */
+    SOURCE_IMPORTED, /* the types of a foreign file. In a window that has it, the first of them is the default */
+    SOURCE_TASKS,    /* FreeRTOS's tables */
     SOURCE_COUNT,
 } SourceId;
 
-#define SOURCE_CHOICE_COUNT SOURCE_EVENTS
+/* What code outside a source's own folder may know of it. Each source has a row of these in sources.c. */
+typedef enum SourceTrait {
+    SOURCE_IS_CHOICE = 1 << 0,       /* users name it in `sources` */
+    SOURCE_NEEDS_BPF = 1 << 1,       /* it cannot start without */
+    SOURCE_INTERRUPTS = 1 << 2,      /* it samples by interrupting the chosen CPUs */
+    SOURCE_IS_BATCHED = 1 << 3,      /* it counts in the kernel, and is complete only after a flush */
+    SOURCE_IS_STORED_APART = 1 << 4, /* its chunks are in the second half of a window's. This is part of the format */
+    SOURCE_USES_UPROBES = 1 << 5,    /* it costs microseconds a call, and so exists only in recordings */
+    SOURCE_LOSES_POINTS = 1 << 6,    /* its losses make its counters wrong */
+} SourceTrait;
 
 typedef uint32_t SourceSet;
 
 #define SOURCE_BIT(id) ((SourceSet)1 << (id))
 #define SOURCES_ALL (SOURCE_BIT(SOURCE_COUNT) - 1)
-#define SOURCES_OF_SCHEDULER (SOURCE_BIT(SOURCE_WAKEUPS) | SOURCE_BIT(SOURCE_OFFCPU))
-#define SOURCES_WITHOUT_BPF (SOURCE_BIT(SOURCE_POWER) | SOURCE_BIT(SOURCE_GPU))
-/* These cost microseconds a call, and so exist only in recordings. */
-#define SOURCES_OF_UPROBES (SOURCE_BIT(SOURCE_SPANS) | SOURCE_BIT(SOURCE_ROS2) | SOURCE_BIT(SOURCE_HEAP))
 #define SOURCES_EACH(id, set)                                                                                          \
     for (SourceId id = 0; id < SOURCE_COUNT; id++)                                                                     \
-        if ((set)&SOURCE_BIT(id))
+        if (sources_have(set, id))
+
+static inline bool sources_have(SourceSet set, SourceId id)
+{
+    return set & SOURCE_BIT(id);
+}
+
+bool source_has_trait(SourceId id, SourceTrait trait);
+SourceSet sources_with(SourceTrait trait);
+
+/* The source that a counter belongs to, by the start of its name. Those of the machine as a whole count for power. */
+SourceId counter_source(const char *name);
 
 /* The name that is stored and shown. */
 const char *source_name(SourceId id);
@@ -55,9 +65,17 @@ typedef struct SourceList {
 SourceList sources_format(SourceSet set);
 SourceSet sources_read(const char *list);
 
+/* What status counts as one sample of a type's source. */
+typedef enum SampleCounting {
+    COUNTS_EACH_SAMPLE,
+    COUNTS_SAMPLES_WITH_STACKS,
+    COUNTS_NOTHING, /* the same occasion is counted elsewhere */
+} SampleCounting;
+
 typedef struct ProfileType {
     const char *name, *unit;
     SourceId source;
+    SampleCounting counting;
 } ProfileType;
 
 extern const ProfileType profile_type_cpu, profile_type_wakeups, profile_type_wakers, profile_type_timers,

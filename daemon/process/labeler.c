@@ -29,6 +29,7 @@ void labeler_release(Labeler *labeler)
 {
     forget_identities(labeler);
     buffer_release(&labeler->scratch);
+    rename_limit_free(TAKE(labeler->rename_limit));
 }
 
 void identity_set_cgroup(ProcessIdentity *identity, const char *path)
@@ -176,5 +177,7 @@ int labeler_label(Labeler *labeler, const SampleRecord *sample, Labels *ret)
 
     id = labeler->label_set_of.items[id];
     *ret = (Labels){interner_key(&labeler->label_sets, id), interner_key_size(&labeler->label_sets, id)};
+    if (labeler->rename_limit)
+        return rename_limit_apply(labeler->rename_limit, sample, ret);
     return 0;
 }

@@ -1,14 +1,10 @@
 #include "process/tracker.h"
 
+#include <assert.h>
 #include <sys/queue.h>
 
-#include "process/charges.h"
-#include "process/cpu_events.h"
-#include "process/hits.h"
-#include "process/labeler.h"
-#include "process/rename_limit.h"
+#include "decode/skid.h"
 #include "process/runtimes/runtimes.h"
-#include "process/waits.h"
 
 #define WAITING_MAX_BYTES (64 * MIB)
 #define SWEEP_INTERVAL_NS (2 * NS_PER_S)
@@ -28,15 +24,13 @@ struct Tracker {
     Resolver resolver;
     Runtimes *runtimes;
     Labeler labeler;
-    RenameLimit *rename_limit; /* NULL in a recording, which keeps every name */
     TAILQ_HEAD(, WaitingSample) waiting;
     size_t waiting_bytes;
     uint64_t swept_ns;
     TrackerStatistics statistics;
-    Waits waits;
-    Charges charges;
-    CpuEvents events;
-    Hits *hits;
+    HandlerContext context;
+    ARRAY(EventHandler *) handlers;
+    EventHandler *handler_of_purpose[SAMPLE_PURPOSE_COUNT], *handler_of_event[EVENT_KIND_LIMIT];
     Stack stack;
 };
 
@@ -98,52 +92,7 @@ static bool move_leaf(Tracker *tracker, Lookup *lookup)
     return true;
 }
 
-static int find_labels(Tracker *tracker, const SampleRecord *record, Labels *ret)
-{
-    int r = labeler_label(&tracker->labeler, record, ret);
-    if (r < 0 || !tracker->rename_limit)
-        return r;
-    return rename_limit_apply(tracker->rename_limit, record, ret);
-}
-
-static void add_sample(Tracker *tracker, const SampleRecord *record)
-{
-    Sample sample = {
-        .time_ns = record->header.time_ns,
-        .process = {record->process_start_ns, record->pid},
-        .stack = &tracker->stack,
-    };
-    bool is_of_event = record->purpose == SAMPLE_OF_EVENT;
-    if (find_labels(tracker, record, &sample.labels) < 0)
-        return tracker->sink->lose(tracker->sink, is_of_event ? SOURCE_PMU : SOURCE_CPU, LOSS_NO_MEMORY, 1);
-    if (is_of_event)
-        return cpu_events_add(&tracker->events, record, &sample, tracker->sink);
-    sample.type = &profile_type_cpu;
-    sample.value = record->weight_ns;
-    sample.skipped = record->thinning - 1;
-    tracker->sink->add(tracker->sink, &sample);
-    if (!(tracker->waits.progress.sources & SOURCE_BIT(SOURCE_EVENTS)))
-        return;
-    sample.type = &profile_type_event;
-    tracker->sink->add_event(tracker->sink, &sample,
-                             (ThreadEvent){.kind = THREAD_SAMPLED,
-                                           .start_ns = (int64_t)(sample.time_ns - sample.value),
-                                           .duration_ns = (int64_t)sample.value,
-                                           .tid = record->tid,
-                                           .cpu = record->cpu});
-}
-
-static bool has_ticket(const SampleRecord *record)
-{
-    return record->purpose != SAMPLE_OF_CPU && record->purpose != SAMPLE_OF_EVENT && !sample_is_of_uprobe(record);
-}
-
-static Tickets *tickets_for(Tracker *tracker, const SampleRecord *record)
-{
-    return ticket_is_of_gpu(record->purpose) ? &tracker->charges.tickets : &tracker->waits.tickets;
-}
-
-/* Hands the sample to the sink, or its stack to its ticket; false if it has to wait. */
+/* Hands the stack to the sample's handler; false if it has to wait. */
 static bool try_finish(Tracker *tracker, Lookup *lookup)
 {
     const SampleRecord *record = lookup->sample;
@@ -155,12 +104,8 @@ static bool try_finish(Tracker *tracker, Lookup *lookup)
         tracker->statistics.outcomes[outcome]++;
         tracker->statistics.walked += !(record->flags & SAMPLE_COPY_FROM_LEAF) && record->walked_frames;
     }
-    if (sample_is_of_uprobe(record))
-        hits_add_stack(tracker->hits, record, &tracker->stack);
-    else if (has_ticket(record))
-        tickets_fill_stack(tickets_for(tracker, record), record->ticket, &tracker->stack);
-    else
-        add_sample(tracker, record);
+    EventHandler *handler = tracker->handler_of_purpose[record->purpose];
+    handler->kind->take_stack(handler, record, &tracker->stack);
     return true;
 }
 
@@ -190,11 +135,20 @@ static void retry(Tracker *tracker, WaitingSample *waiting)
         prefetch_once(waiting);
 }
 
-static void retry_claims(Tracker *tracker)
+static void retry_held_records(Tracker *tracker)
 {
-    waits_retry(&tracker->waits);
-    charges_retry(&tracker->charges);
-    hits_retry(tracker->hits);
+    ARRAY_EACH(handler, &tracker->handlers)
+        if ((*handler)->stacks)
+            stack_table_retry((*handler)->stacks);
+}
+
+static uint64_t held_since_ns(const Tracker *tracker)
+{
+    uint64_t since_ns = UINT64_MAX;
+    ARRAY_EACH(handler, &tracker->handlers)
+        if ((*handler)->stacks)
+            since_ns = MINIMUM(since_ns, (*handler)->stacks->held_since_ns);
+    return since_ns;
 }
 
 static void retry_all(Tracker *tracker)
@@ -204,7 +158,7 @@ static void retry_all(Tracker *tracker)
         retry(tracker, waiting);
     }
     runtimes_ask(tracker->runtimes);
-    retry_claims(tracker);
+    retry_held_records(tracker);
 }
 
 static void give_up_oldest(Tracker *tracker)
@@ -220,36 +174,18 @@ static uint64_t oldest_sample_ns(const Tracker *tracker)
     return oldest ? oldest->sample.header.time_ns : UINT64_MAX;
 }
 
-/* A wait that began before that time may have any later stack. */
+/* A held record that tells of an earlier time may refer to any later stack. */
 void tracker_give_up(Tracker *tracker, uint64_t time_ns)
 {
-    if (waits_held_since_ns(&tracker->waits) < time_ns)
+    if (held_since_ns(tracker) < time_ns)
         time_ns = UINT64_MAX;
     while (oldest_sample_ns(tracker) < time_ns)
         give_up_oldest(tracker);
-    retry_claims(tracker);
+    retry_held_records(tracker);
 }
 
-static void feed_thread(Tracker *tracker, const SampleRecord *record)
+static void unwind_or_queue(Tracker *tracker, const SampleRecord *sample)
 {
-    Labels labels;
-    process_table_notice(&tracker->processes, record);
-    if (find_labels(tracker, record, &labels) == 0)
-        tickets_fill_thread(tickets_for(tracker, record), record->ticket, labels);
-}
-
-static void feed_sample(Tracker *tracker, const SampleRecord *sample)
-{
-    if (has_ticket(sample) && !tickets_open(tickets_for(tracker, sample), sample))
-        return ticket_is_of_gpu(sample->purpose) ? tracker->sink->lose(tracker->sink, SOURCE_GPU, LOSS_NO_MEMORY, 1)
-                                                 : waits_lose(&tracker->waits, 1);
-    if (ticket_is_of_thread(sample->purpose))
-        return feed_thread(tracker, sample);
-    if (sample_is_of_uprobe(sample))
-        hits_announce(tracker->hits, sample);
-    if (sample->purpose == SAMPLE_OF_CALLER)
-        return process_table_notice(&tracker->processes, sample);
-
     unwind_prefetch(sample);
     const Process *process = sample->pid ? process_table_match(&tracker->processes, sample) : NULL;
     Lookup lookup = lookup_begin(&tracker->resolver, sample, process ? process->space : NULL);
@@ -277,6 +213,20 @@ static void feed_sample(Tracker *tracker, const SampleRecord *sample)
         give_up_oldest(tracker);
 }
 
+static void feed_sample(Tracker *tracker, const SampleRecord *sample)
+{
+    EventHandler *handler = tracker->handler_of_purpose[sample->purpose];
+    if (!handler)
+        return;
+    SampleNeed need = SAMPLE_NEEDS_STACK;
+    if (handler->kind->announce_sample)
+        need = handler->kind->announce_sample(handler, sample);
+    if (need == SAMPLE_NEEDS_PROCESS)
+        process_table_notice(&tracker->processes, sample);
+    else if (need == SAMPLE_NEEDS_STACK)
+        unwind_or_queue(tracker, sample);
+}
+
 static void feed_scan(Tracker *tracker, const ScanEvent *scan)
 {
     process_table_apply(&tracker->processes, &scan->header);
@@ -290,14 +240,16 @@ static void feed_scan(Tracker *tracker, const ScanEvent *scan)
 static void feed_tick(Tracker *tracker, const TickEvent *tick)
 {
     uint64_t now_ns = tick->header.time_ns;
-    waits_advance(&tracker->waits, &tick->progress);
-    hits_advance(tracker->hits, now_ns);
+    tracker->context.progress = tick->progress;
+    retry_held_records(tracker);
+    ARRAY_EACH(handler, &tracker->handlers)
+        if ((*handler)->kind->advance)
+            (*handler)->kind->advance(*handler, now_ns);
     tracker->sink->advance(tracker->sink, now_ns, &tick->progress);
     if (now_ns - tracker->swept_ns < SWEEP_INTERVAL_NS)
         return;
     tracker->swept_ns = now_ns;
     process_table_sweep(&tracker->processes, now_ns);
-    charges_sweep(&tracker->charges, now_ns);
     runtimes_sweep(tracker->runtimes);
     resolver_sweep(&tracker->resolver);
     binaries_sweep(tracker->resolver.binaries);
@@ -321,23 +273,16 @@ static void feed_loss(Tracker *tracker, const LossEvent *event)
 void tracker_feed(Tracker *tracker, const Event *event, int fd)
 {
     tracker->resolver.now_ns = MAXIMUM(tracker->resolver.now_ns, event->time_ns);
+    assert(event->kind < EVENT_KIND_LIMIT);
+    EventHandler *handler = tracker->handler_of_event[event->kind];
+    if (handler)
+        return handler->kind->take_event(handler, event);
+
     switch (event->kind) {
     case EVENT_SAMPLE:
         return feed_sample(tracker, (const SampleRecord *)event);
-    case EVENT_WAIT:
-    case EVENT_RUN:
-    case EVENT_COUNT:
-        return waits_feed(&tracker->waits, event);
     case EVENT_POINT:
         return feed_point(tracker, (const PointEvent *)event);
-    case EVENT_TYPE:
-        return cpu_events_define(&tracker->events, (const TypeEvent *)event);
-    case EVENT_CHARGE:
-        return charges_feed(&tracker->charges, (const ChargeEvent *)event);
-    case EVENT_HIT:
-        return hits_feed(tracker->hits, (const HitRecord *)event);
-    case EVENT_SUBJECT:
-        return hits_name(tracker->hits, (const SubjectEvent *)event);
     case EVENT_LOSS:
     case EVENT_OUTAGE:
         return feed_loss(tracker, (const LossEvent *)event);
@@ -372,24 +317,61 @@ static void on_binary_changed(BinaryListener *listener)
     tracker->sink->progress(tracker->sink);
 }
 
-Tracker *tracker_new(Binaries *binaries, Sink *sink, bool is_urgent)
+static int add_handler(Tracker *tracker, const EventHandlerKind *kind)
+{
+    assert(kind->size >= sizeof(EventHandler));
+    EventHandler *handler = calloc(1, kind->size);
+    if (!handler || ARRAY_PUSH(&tracker->handlers, handler) < 0) {
+        free(handler);
+        return -ENOMEM;
+    }
+    *handler = (EventHandler){.kind = kind, .context = &tracker->context};
+    if (kind->init)
+        kind->init(handler);
+
+    for (size_t i = 0; i < HANDLER_MAX_EVENT_KINDS && kind->event_kinds[i]; i++) {
+        assert(!tracker->handler_of_event[kind->event_kinds[i]]);
+        tracker->handler_of_event[kind->event_kinds[i]] = handler;
+    }
+    for (SamplePurpose purpose = 0; purpose < SAMPLE_PURPOSE_COUNT; purpose++) {
+        if (!(kind->purposes & PURPOSE_BIT(purpose)))
+            continue;
+        assert(!tracker->handler_of_purpose[purpose]);
+        tracker->handler_of_purpose[purpose] = handler;
+    }
+    return 0;
+}
+
+static int prepare(Tracker *tracker, const TrackerOptions *options)
+{
+    for (const EventHandlerKind *const *kind = options->handlers; *kind; kind++)
+        if (add_handler(tracker, *kind) < 0)
+            return -ENOMEM;
+    if (!options->is_recording) {
+        tracker->labeler.rename_limit = rename_limit_new();
+        if (!tracker->labeler.rename_limit)
+            return -ENOMEM;
+    }
+    tracker->runtimes = runtimes_new(&tracker->resolver);
+    if (!tracker->runtimes || resolver_init(&tracker->resolver) < 0)
+        return -ENOMEM;
+    return binaries_listen(options->binaries, &tracker->listener);
+}
+
+Tracker *tracker_new(const TrackerOptions *options)
 {
     Tracker *tracker = calloc(1, sizeof *tracker);
     if (!tracker)
         return NULL;
     tracker->listener.changed = on_binary_changed;
-    tracker->sink = sink;
+    tracker->sink = options->sink;
     tracker->processes = PROCESS_TABLE_EMPTY;
-    tracker->resolver = (Resolver){.binaries = binaries, .processes = &tracker->processes, .is_urgent = is_urgent};
+    tracker->resolver =
+        (Resolver){.binaries = options->binaries, .processes = &tracker->processes, .is_urgent = options->is_recording};
+    tracker->context =
+        (HandlerContext){.binaries = options->binaries, .labeler = &tracker->labeler, .sink = options->sink};
     TAILQ_INIT(&tracker->waiting);
-    waits_init(&tracker->waits, binaries, sink);
-    charges_init(&tracker->charges, binaries, sink);
-    tracker->hits = hits_new(binaries, &tracker->labeler, sink);
-    tracker->runtimes = runtimes_new(&tracker->resolver);
-    if (!is_urgent)
-        tracker->rename_limit = rename_limit_new();
-    if (!tracker->hits || !tracker->runtimes || (!is_urgent && !tracker->rename_limit) ||
-        resolver_init(&tracker->resolver) < 0 || binaries_listen(binaries, &tracker->listener) < 0) {
+    if (prepare(tracker, options) < 0) {
         tracker_free(tracker);
         return NULL;
     }
@@ -405,14 +387,16 @@ void tracker_free(Tracker *tracker)
         next = TAILQ_NEXT(waiting, link);
         waiting_free(tracker, waiting);
     }
-    waits_release(&tracker->waits);
-    charges_release(&tracker->charges);
-    hits_free(tracker->hits);
+    ARRAY_EACH(handler, &tracker->handlers) {
+        if ((*handler)->kind->release)
+            (*handler)->kind->release(*handler);
+        free(*handler);
+    }
+    array_release(&tracker->handlers);
     runtimes_free(tracker->runtimes);
     process_table_release(&tracker->processes);
     resolver_release(&tracker->resolver);
     labeler_release(&tracker->labeler);
-    rename_limit_free(tracker->rename_limit);
     free(tracker);
 }
 
@@ -424,7 +408,7 @@ void tracker_set_host(Tracker *tracker, Host *host, WalkPool *pool)
 
 uint64_t tracker_oldest_waiting_ns(const Tracker *tracker)
 {
-    return MINIMUM(oldest_sample_ns(tracker), waits_held_since_ns(&tracker->waits));
+    return MINIMUM(oldest_sample_ns(tracker), held_since_ns(tracker));
 }
 
 uint64_t tracker_hurried_ns(const Tracker *tracker)

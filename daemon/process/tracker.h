@@ -1,9 +1,15 @@
 /*
- * Turns events into finished samples. A sample whose mappings or tables are not known yet waits here, with its stack
- * bytes, within bounds; the others pass straight through. Live collection and replay feed it alike.
+ * Knows the processes, and unwinds the samples' stacks. Live collection and a replay feed it the same events.
+ *
+ * Events about processes and files change what it knows. Every other event, and every sample, goes to the handler of
+ * its source (event_handler.h). A sample whose mappings or tables are not known yet waits here, with its stack bytes
+ * and a snapshot of its address space, while the tracker asks its host. Each answer is an event, after which all that
+ * wait are tried again. Past a limit on memory, or when a window can wait no longer, the oldest are finished as they
+ * are.
  */
 #pragma once
 
+#include "process/event_handler.h"
 #include "process/resolver.h"
 #include "process/walk_pool.h"
 
@@ -15,8 +21,15 @@ typedef struct TrackerStatistics {
     uint64_t resets;                          /* how often process records were lost */
 } TrackerStatistics;
 
-/* With `is_urgent`, every file's lines are read at once. NULL if out of memory. */
-Tracker *tracker_new(Binaries *binaries, Sink *sink, bool is_urgent);
+typedef struct TrackerOptions {
+    Binaries *binaries;
+    Sink *sink;
+    const EventHandlerKind *const *handlers; /* ending with NULL */
+    bool is_recording;                       /* every file's lines are read at once, and every thread keeps its name */
+} TrackerOptions;
+
+/* NULL if out of memory. */
+Tracker *tracker_new(const TrackerOptions *options);
 void tracker_free(Tracker *tracker);
 
 /* A replay has neither; without the in-kernel walker there is no pool. */

@@ -170,22 +170,24 @@ static int list_recordings(void *context, const SelectedSegment *segment, Error 
         int64_t start_ns = 0, duration_ns = 0;
         uint64_t samples = 0;
         SourceSet sources = 0;
+        WindowFlags flags = 0;
         StoredSeries series = {0};
         ARRAY_EACH(window, &segment->windows) {
             if (window->recording != recording->id)
                 continue;
             start_ns = start_ns ?: window->range.start_ns;
-            if (!(window->sources & SOURCE_BIT(SOURCE_CONTINUED)))
+            if (!(window->flags & WINDOW_CONTINUED))
                 saturate_add(&duration_ns, window->range.end_ns - window->range.start_ns);
             sources |= window->sources;
+            flags |= window->flags;
             samples += samples_in(segment->database, window, &series);
         }
         if (segment->database->failure || (!start_ns && listing->has_range))
             continue;
         table_text(listing->table, recording->name);
         table_number(listing->table, start_ns, start_ns);
-        table_number(listing->table, !(sources & SOURCE_BIT(SOURCE_UNTIMED)), duration_ns);
-        table_number(listing->table, samples || !(sources & SOURCES_OF_UPROBES), (int64_t)samples);
+        table_number(listing->table, !(flags & WINDOW_UNTIMED), duration_ns);
+        table_number(listing->table, samples || !(sources & sources_with(SOURCE_USES_UPROBES)), (int64_t)samples);
         table_text(listing->table, recording->is_finished ? "finished" : "unfinished");
     }
     return listing->table->failed ? error_memory(error) : 0;

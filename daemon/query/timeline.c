@@ -147,13 +147,13 @@ static const char *hint_for(const TimelineScan *gathering)
     const Coverage *coverage = &gathering->coverage;
     if (!coverage->seen)
         return "no recording matches in this range; profctl list recordings shows them";
-    if (!coverage->window_count && coverage->seen & SOURCES_OF_UPROBES)
+    if (!coverage->window_count && coverage->seen & sources_with(SOURCE_USES_UPROBES))
         return gathering->timeline->spans.count || gathering->timeline->counters.points.count
                    ? NULL
                    : "no span matches in this range";
     if (!coverage->window_count)
         return "this recording is from a version of profd that kept no single events; record it again";
-    if (!(coverage->seen & SOURCES_OF_SCHEDULER))
+    if (!(coverage->seen & sources_with(SOURCE_IS_BATCHED)))
         return "for thread states and wakeups, record with --sources cpu,wakeups,offcpu";
     return gathering->timeline->events.count || gathering->timeline->spans.count
                ? NULL

@@ -31,7 +31,7 @@ static bool has(const struct __user_cap_data_struct *sets, int capability)
 
 int privileges_check(SourceSet sources, StringArray *problems, Error *error)
 {
-    if (!(sources & ~SOURCES_WITHOUT_BPF))
+    if (!(sources & sources_with(SOURCE_NEEDS_BPF)))
         return 0;
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     struct __user_cap_data_struct sets[2] = {0};

@@ -4,26 +4,19 @@
 
 #include "base/log.h"
 #include "source/capture.h"
+#include "source/event_order.h"
 #include "source/inspector.h"
-#include "source/kernel/sideband.h"
+#include "source/registry.h"
 
 #define TICK_NS (500 * NS_PER_MS)
 #define HURRIED_TICK_NS (100 * NS_PER_MS) /* so that little of a recorded JVM's end goes unread */
 #define QUIET_TICK_NS (10 * NS_PER_S)
 #define TICK_SLACK_US (50 * 1000)
 
-/* One CPU's unfinished record holds back the finished ones behind it, so the side-band stays this far behind the ring.
- */
-#define MARGIN_NS (20 * NS_PER_MS)
-
 /* The ring holds a quarter of a second of 32 KiB samples from every CPU. The scheduler's stacks come in bursts. */
 #define RING_BYTES_PER_HZ (8 * KIB)
-#define RING_SCHED_BYTES (4 * MIB)
-#define RING_SCHED_RECORDING_BYTES_PER_CPU (16 * MIB)
-
-static const SourceKind *const source_kinds[] = {&source_cpu,    &source_sched,  &source_power,  &source_idle,
-                                                 &source_counts, &source_events, &source_uncore, &source_ibs,
-                                                 &source_gpu,    &source_uprobes};
+#define RING_BURST_BYTES (4 * MIB)
+#define RING_BURST_RECORDING_BYTES_PER_CPU (16 * MIB)
 
 typedef enum CollectorState {
     COLLECTOR_NEW,
@@ -52,9 +45,8 @@ struct Collector {
     SourceSet running;
     StringArray absences; /* why the others are not */
     Throttle throttle;
-    Sideband *sideband; /* NULL, like the probes and the inspector, if no source takes stacks */
-    uint64_t sideband_drained_ns;
-    Inspector *inspector;
+    EventOrder order;
+    Inspector *inspector; /* NULL if no source takes stacks */
     Capture *capture;
     sd_event_source *timer;
     uint64_t ticked_ns, flushed_ns;
@@ -74,56 +66,28 @@ static void feed(Collector *collector, const Event *event, int fd)
         capture_write(collector->capture, event, -1);
 }
 
-static void drain_sideband(Collector *collector)
+static void on_ordered(void *context, const Event *event)
 {
-    collector->sideband_drained_ns = clock_monotonic_ns();
-    if (collector->sideband)
-        sideband_drain(collector->sideband);
+    Collector *collector = context;
+    feed(collector, event, -1);
+    if (event->kind != EVENT_MAP)
+        return;
+    ARRAY_EACH(source, &collector->sources)
+        if ((*source)->kind->notice)
+            (*source)->kind->notice(*source, (const MapEvent *)event);
 }
 
-static void feed_sideband(Collector *collector, uint64_t until_ns)
-{
-    for (const Event *event; collector->sideband && (event = sideband_next(collector->sideband, until_ns));) {
-        feed(collector, event, -1);
-        ARRAY_EACH(source, &collector->sources)
-            if (event->kind == EVENT_MAP && (*source)->kind->notice)
-                (*source)->kind->notice(*source, (const MapEvent *)event);
-    }
-}
-
-/* Whatever a thread did before its sample was taken is in a side-band ring by then. */
 static void on_record(void *context, const Event *record)
 {
     Collector *collector = context;
-    if (record->kind != EVENT_SAMPLE)
-        return feed(collector, record, -1);
-    const SampleRecord *sample = (const void *)record;
-    if (sample->header.time_ns > collector->sideband_drained_ns)
-        drain_sideband(collector);
-    feed_sideband(collector, sample->header.time_ns);
-    if (sample->flags & SAMPLE_USER && sideband_recover(collector->sideband, sample->pid, sample->tid)) {
-        TaskEvent forget = {{sizeof forget, EVENT_FORGET, sample->header.time_ns}, .pid = sample->pid};
-        feed(collector, &forget.header, -1);
-    }
-    feed(collector, &sample->header, -1);
-}
-
-/* Returns the time up to which the samples are in. */
-static uint64_t drain(Collector *collector)
-{
-    drain_sideband(collector);
-    uint64_t now_ns = collector->sideband_drained_ns;
-    if (collector->setup.loader)
-        bpf_loader_drain(collector->setup.loader);
-    feed_sideband(collector, now_ns - MARGIN_NS);
-    return now_ns;
+    event_order_take_record(&collector->order, record);
 }
 
 static void deliver(void *context, const Buffer *events)
 {
     Collector *collector = context;
     if (events->size)
-        drain(collector);
+        event_order_drain(&collector->order);
     for (size_t at = 0; at < events->size;) {
         const Event *event = (const void *)(events->bytes + at);
         feed(collector, event, -1);
@@ -135,10 +99,8 @@ static void deliver(void *context, const Buffer *events)
 static void on_answer(void *context, const Event *event, int fd)
 {
     Collector *collector = context;
-    if (event->kind == EVENT_SCAN) {
-        drain(collector);
-        feed_sideband(collector, event->time_ns);
-    }
+    if (event->kind == EVENT_SCAN)
+        event_order_drain_until(&collector->order, event->time_ns);
     feed(collector, event, fd);
 }
 
@@ -158,7 +120,7 @@ static void follow_changes(Collector *collector)
         changed |= EXCHANGE((*source)->cpus_changed, false);
 
     Error error = {""};
-    int r = changed && collector->sideband ? sideband_reopen(collector->sideband, &error) : 0;
+    int r = changed && collector->order.sideband ? sideband_reopen(collector->order.sideband, &error) : 0;
     if ((start_sources(collector, changed, &error) < 0 || r < 0) && !collector->problem.message[0])
         log_error("%s", error.message);
     collector->problem = error;
@@ -171,12 +133,12 @@ static void tick(Collector *collector)
         .complete_ns = UINT64_MAX, .sources = collector->running, .has_stopped = collector->has_stopped};
     ARRAY_EACH(source, &collector->sources) {
         progress.complete_ns = MINIMUM(progress.complete_ns, (*source)->complete_ns);
-        progress.sources |= (*source)->window_flags;
+        progress.flags |= (*source)->window_flags;
         progress.paused |= (*source)->is_paused ? (*source)->kind->provides & collector->running : 0;
     }
     if (collector->timer)
         progress.complete_ns = MINIMUM(progress.complete_ns, collector->flushed_ns);
-    collector->ticked_ns = drain(collector);
+    collector->ticked_ns = event_order_drain(&collector->order);
 
     /* Read together, so that a pause between the two does not look like a step of the wall clock. */
     uint64_t before_ns, after_ns;
@@ -259,7 +221,7 @@ static int on_ready(UNUSED sd_event_source *source, UNUSED int fd, UNUSED uint32
 {
     Collector *collector = context;
     uint64_t began_ns = clock_thread_ns();
-    if (drain(collector) > collector->ticked_ns + 2 * TICK_NS && collector->timer)
+    if (event_order_drain(&collector->order) > collector->ticked_ns + 2 * TICK_NS && collector->timer)
         keep_time(collector);
     collector->spent_ns += clock_thread_ns() - began_ns;
     return 0;
@@ -273,13 +235,29 @@ static void on_progress(void *context)
     collector->spent_ns += clock_thread_ns() - began_ns;
 }
 
+/* The wanted sources for whose sake a kind runs. */
+static SourceSet reasons_for(const SourceKind *kind, const SourceOptions *options)
+{
+    if (kind->serves_all_but_cpu)
+        return options->wanted & ~SOURCE_BIT(SOURCE_CPU);
+    return options->wanted & kind->provides;
+}
+
 static uint64_t ring_bytes_for(const SourceOptions *options)
 {
-    uint64_t cpus = (uint64_t)sysconf(_SC_NPROCESSORS_ONLN), bytes = cpus * options->frequency_hz * RING_BYTES_PER_HZ;
-    uint64_t sched_bytes = options->is_recording ? cpus * RING_SCHED_RECORDING_BYTES_PER_CPU : RING_SCHED_BYTES;
-    bytes *= 1 + options->events.count + (options->wanted & SOURCE_BIT(SOURCE_IBS) ? 2 : 0);
-    bool has_bursts = options->wanted & (SOURCES_OF_SCHEDULER | SOURCES_OF_UPROBES) || options->events.count;
-    return has_bursts ? MAXIMUM(bytes, sched_bytes) : bytes;
+    RingNeed all = {.timers = 1};
+    for (const SourceKind *const *kind = source_kinds; *kind; kind++) {
+        if (!(*kind)->ring_need || !reasons_for(*kind, options))
+            continue;
+        RingNeed need = (*kind)->ring_need(options);
+        all.timers += need.timers;
+        all.has_bursts |= need.has_bursts;
+    }
+    uint64_t cpus = (uint64_t)sysconf(_SC_NPROCESSORS_ONLN);
+    uint64_t bytes = cpus * options->frequency_hz * RING_BYTES_PER_HZ * all.timers;
+    if (!all.has_bursts)
+        return bytes;
+    return MAXIMUM(bytes, options->is_recording ? cpus * RING_BURST_RECORDING_BYTES_PER_CPU : RING_BURST_BYTES);
 }
 
 static int open_source(Collector *collector, const SourceKind *kind, Error *error)
@@ -298,17 +276,17 @@ static int open_source(Collector *collector, const SourceKind *kind, Error *erro
         collector->running |= provided;
         return 0;
     }
-    error_format(error, 0, "source %s: %s", sources_format(provided ?: kind->serves & setup->options.wanted).text,
-                 error->message);
+    error_format(error, 0, "source %s: %s", sources_format(reasons_for(kind, &setup->options)).text, error->message);
     return provided & ~setup->options.optional ? r : strings_push(&collector->absences, error->message);
 }
 
 static int watch_processes(Collector *collector, Error *error)
 {
     const SourceSetup *setup = &collector->setup;
+    collector->order.ring = setup->loader;
     if (bpf_loader_listen(setup->loader, setup->loop) < 0)
         return error_memory(error);
-    int r = sideband_open(setup->loop, &collector->scope, on_ready, collector, &collector->sideband, error);
+    int r = sideband_open(setup->loop, &collector->scope, on_ready, collector, &collector->order.sideband, error);
     if (r < 0)
         return r;
     InspectorOptions options = {setup->readers, setup->jobs, bpf_loader_python_fd(setup->loader), on_answer, collector};
@@ -320,11 +298,10 @@ static int watch_processes(Collector *collector, Error *error)
 
 static int open_sources(Collector *collector, Error *error)
 {
-    for (size_t i = 0; i < COUNT_OF(source_kinds); i++) {
-        const SourceKind *kind = source_kinds[i];
-        if (!((kind->provides | kind->serves) & collector->setup.options.wanted))
+    for (const SourceKind *const *kind = source_kinds; *kind; kind++) {
+        if (!reasons_for(*kind, &collector->setup.options))
             continue;
-        int r = open_source(collector, kind, error);
+        int r = open_source(collector, *kind, error);
         if (r < 0)
             return r;
     }
@@ -379,8 +356,6 @@ int collector_start(Collector *collector, Error *error)
 
     if (collector->setup.options.is_recording)
         collector->running |= SOURCE_BIT(SOURCE_EVENTS);
-    if (collector->setup.options.is_quiet && collector->running & SOURCE_BIT(SOURCE_CPU))
-        collector->running |= SOURCE_BIT(SOURCE_QUIET);
 
     if (collector->inspector)
         inspector_send_images(collector->inspector);
@@ -404,6 +379,7 @@ int collector_new(const CollectorOptions *options, Collector **ret, Error *error
     collector->loop = options->loop;
     collector->capture_path = options->capture_path;
     collector->tracker = options->tracker;
+    collector->order = (EventOrder){.take = on_ordered, .context = collector};
     collector->throttle.thinning = 1;
     collector->setup = (SourceSetup){.options = options->sources,
                                      .readers = options->readers,
@@ -414,8 +390,7 @@ int collector_new(const CollectorOptions *options, Collector **ret, Error *error
                                      .context = collector,
                                      .deliver = deliver,
                                      .on_progress = on_progress};
-    if (scope_copy(options->scope, &collector->scope) < 0 ||
-        ARRAY_RESERVE(&collector->sources, COUNT_OF(source_kinds)) < 0) {
+    if (scope_copy(options->scope, &collector->scope) < 0 || ARRAY_RESERVE(&collector->sources, SOURCE_MAX_KINDS) < 0) {
         collector_free(collector);
         return error_memory(error);
     }
@@ -428,8 +403,7 @@ void collector_stop(Collector *collector)
     collector->timer = sd_event_source_disable_unref(collector->timer);
     ARRAY_EACH(source, &collector->sources)
         (*source)->kind->stop(*source);
-    drain(collector);
-    feed_sideband(collector, UINT64_MAX);
+    event_order_drain_until(&collector->order, UINT64_MAX);
     collector_poll(collector);
     collector->has_stopped = true;
 }
@@ -445,7 +419,7 @@ void collector_free(Collector *collector)
         collector->sources.items[i]->kind->free(collector->sources.items[i]);
     array_release(&collector->sources);
     bpf_loader_free(collector->setup.loader);
-    sideband_free(collector->sideband);
+    sideband_free(collector->order.sideband);
     inspector_free(collector->inspector);
     capture_free(collector->capture);
     strings_release(&collector->absences);
@@ -471,7 +445,7 @@ SourceCost collector_cost(const Collector *collector)
     SourceCost cost = {.daemon_ns = collector->spent_ns};
     if (collector->inspector) {
         cost.daemon_ns += inspector_spent_ns(collector->inspector);
-        cost.kernel_bytes = sideband_memory(collector->sideband) + bpf_loader_memory(collector->setup.loader);
+        cost.kernel_bytes = sideband_memory(collector->order.sideband) + bpf_loader_memory(collector->setup.loader);
     }
     ARRAY_EACH(source, &collector->sources)
         (*source)->kind->add_cost(*source, &cost);

@@ -1,9 +1,10 @@
-/* What delivers a collector's data. Each kind is a constant table of callbacks, listed in collector.c. */
+/* What delivers a collector's data. Each kind is a constant table of callbacks, listed in registry.c. */
 #pragma once
 
 #include "jobs/job.h"
 #include "jobs/pool.h"
 #include "model/window/window_queue.h"
+#include "process/event_handler.h"
 #include "source/kernel/bpf_loader.h"
 #include "source/kernel/cpu_choice.h"
 
@@ -64,12 +65,12 @@ typedef struct Source {
     const SourceKind *kind;
     uint64_t complete_ns; /* see Progress */
     bool is_paused;
-    bool cpus_changed;      /* since the collector last took this */
-    bool needs_start;       /* again, for a reason of its own */
-    size_t cpu_count;       /* being watched */
-    SourceSet window_flags; /* that its way of collecting gives the windows */
-    Error note;             /* for status: how it works here */
-    Error problem;          /* what it lacks, with the fix */
+    bool cpus_changed;        /* since the collector last took this */
+    bool needs_start;         /* again, for a reason of its own */
+    size_t cpu_count;         /* being watched */
+    WindowFlags window_flags; /* that its way of collecting gives the windows */
+    Error note;               /* for status: how it works here */
+    Error problem;            /* what it lacks, with the fix */
 } Source;
 
 typedef struct SourceCost {
@@ -91,10 +92,24 @@ typedef enum BpfUse {
     BPF_USE_NEEDED,
 } BpfUse;
 
+typedef struct RingNeed {
+    uint32_t timers; /* it takes as many samples as this many */
+    bool has_bursts;
+} RingNeed;
+
+/* For a kind whose records come in bursts, and that has no timer. */
+static inline RingNeed ring_need_for_bursts(UNUSED const SourceOptions *options)
+{
+    return (RingNeed){.has_bursts = true};
+}
+
 struct SourceKind {
-    SourceSet provides; /* it runs if one of these is wanted, or one of those that it `serves` */
-    SourceSet serves;
+    SourceSet provides; /* it runs if one of these is wanted */
+    bool serves_all_but_cpu;
+    const EventHandlerKind *handler; /* or NULL, if it delivers only the points of counters */
     BpfUse bpf_use;
+    /* What it needs of the ring, beyond the room for one timer's samples. May be NULL. */
+    RingNeed (*ring_need)(const SourceOptions *options);
     /*
      * Loads what it needs, and collects nothing yet. It may block: it runs on a reader thread, and so must not use the
      * loop, submit a task or a job, or deliver anything.
@@ -116,6 +131,3 @@ struct SourceKind {
     void (*notice)(Source *source, const MapEvent *map);
     void (*free)(Source *source);
 };
-
-extern const SourceKind source_cpu, source_sched, source_power, source_idle, source_counts, source_events,
-    source_uncore, source_ibs, source_gpu, source_uprobes;

@@ -118,7 +118,7 @@ TEST(what_has_not_been_flushed_is_stored_as_a_pause)
     const SourceSet wakeups = SOURCE_BIT(SOURCE_WAKEUPS), paused[] = {0, wakeups, wakeups, 0, 0, 0};
     for (int64_t second = 0; second < 6; second++)
         window_queue_advance(&queue, second * NS_PER_S,
-                             &(Progress){(100 + second) * NS_PER_S, 4 * NS_PER_S, wakeups, paused[second], false});
+                             &(Progress){(100 + second) * NS_PER_S, 4 * NS_PER_S, wakeups, paused[second], false, 0});
     AUTO(window_free) Window *snapshot = NULL;
     assert_int_equal(window_queue_snapshot(&queue, queue.windows.items, false, &snapshot), 0);
     assert_int_equal(snapshot->source_pauses.count, 2);
@@ -130,7 +130,7 @@ TEST(what_has_not_been_flushed_is_stored_as_a_pause)
 
 static void tick(WindowQueue *queue, int64_t time_ms, int64_t complete_ms)
 {
-    Progress progress = {time_ms * NS_PER_MS, complete_ms * NS_PER_MS, SOURCE_BIT(SOURCE_WAKEUPS), 0, false};
+    Progress progress = {time_ms * NS_PER_MS, complete_ms * NS_PER_MS, SOURCE_BIT(SOURCE_WAKEUPS), 0, false, 0};
     window_queue_advance(queue, time_ms * NS_PER_MS, &progress);
 }
 

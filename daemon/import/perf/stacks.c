@@ -1,5 +1,6 @@
 #include "import/perf/stacks.h"
 
+#include "decode/skid.h"
 #include <inttypes.h>
 #include <stdio.h>
 

@@ -97,7 +97,8 @@ static void append_logs(Buffer *out, const Window *window)
 void dump_append_window(Buffer *out, const Window *window)
 {
     const ProfileType *last = NULL;
-    APPEND(out, window->serial, (uint64_t)window->end_ns - window->serial, window->period_ns, window->sources);
+    APPEND(out, window->serial, (uint64_t)window->end_ns - window->serial, window->period_ns, window->sources,
+           window->flags);
     append_numbers(out, &window->lost[0][0], sizeof window->lost / sizeof(uint64_t));
     buffer_varint(out, window->files.count);
     ARRAY_EACH(held, &window->files)
@@ -275,7 +276,7 @@ static const ProfileType *read_type(Dump *dump, SourceId source)
         return NULL;
     DumpType *kept = dump->types.items[id];
     if (!kept && (kept = dump->types.items[id] = malloc(sizeof *kept))) {
-        kept->type = (ProfileType){kept->name, kept->unit, source};
+        kept->type = (ProfileType){kept->name, kept->unit, .source = source};
         stpcpy(kept->name, name);
         stpcpy(kept->unit, unit);
     }
@@ -287,7 +288,7 @@ static WindowKey read_key(Dump *dump, const Window *window, const ProfileType **
     Cursor *cursor = &dump->rest;
     uint64_t source = read_below(cursor, SOURCE_COUNT + 1);
     WindowKey key = {.type = *last = source ? read_type(dump, (SourceId)(source - 1)) : *last};
-    cursor->failed |= !key.type || SOURCE_BIT(key.type->source) & SOURCES_OF_SCHEDULER;
+    cursor->failed |= !key.type || source_has_trait(key.type->source, SOURCE_IS_STORED_APART);
     key.pid = (uint32_t)cursor_varint(cursor);
     key.labels = (uint32_t)read_below(cursor, window->label_sets.count);
     key.stack = (uint32_t)read_below(cursor, window->stacks.count);
@@ -422,6 +423,7 @@ int dump_next(Dump *dump, Window **ret)
     window->end_ns = window->start_ns + (int64_t)read_below(cursor, MAX_TIME_NS);
     window->period_ns = read_below(cursor, MAX_TIME_NS);
     window->sources = (SourceSet)cursor_varint(cursor) & SOURCES_ALL;
+    window->flags = (WindowFlags)cursor_varint(cursor) & WINDOW_ALL_FLAGS;
     for (SourceId source = 0; source < SOURCE_COUNT; source++)
         for (Loss loss = 0; loss < LOSS_COUNT; loss++)
             window->lost[source][loss] = cursor_varint(cursor) & INT64_MAX;

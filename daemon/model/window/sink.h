@@ -7,6 +7,7 @@
 #include "model/tracks/heap_change.h"
 #include "model/tracks/span.h"
 #include "model/window/thread_event.h"
+#include "model/window/window_flags.h"
 
 /* Why samples are missing. */
 typedef enum Loss {
@@ -50,6 +51,7 @@ typedef struct Progress {
     uint64_t complete_ns; /* the sources that deliver in batches have delivered everything before this */
     SourceSet sources, paused;
     bool has_stopped; /* the time that it takes to wind up is not part of the data */
+    WindowFlags flags;
 } Progress;
 
 /* Times are monotonic. Nothing passed to these outlives the call. */

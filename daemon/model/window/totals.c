@@ -61,7 +61,7 @@ static Total total_of(const Window *window, const WindowKey *key, Labels labels)
                : string_equal(cause, "softirq") ? TOTAL_WAKEUPS_BY_SOFTIRQ
                                                 : TOTAL_WAKEUPS_BY_TASK;
     }
-    bool is_state = key->type == &profile_type_thread_time && !(window->sources & SOURCE_BIT(SOURCE_OFFCPU));
+    bool is_state = key->type == &profile_type_thread_time && !sources_have(window->sources, SOURCE_OFFCPU);
     const char *state = is_state ? root_of(window, key->stack) : "";
     return key->type == &profile_type_cpu                                                ? TOTAL_CPU_NS
            : key->type == &profile_type_offcpu || string_equal(state, MARKER_BLOCKED)    ? TOTAL_BLOCKED_NS
@@ -128,10 +128,10 @@ int totals_add(Totals *totals, const Window *window)
     totals->sources |= window->sources;
     totals->end_ns = window->end_ns;
     totals->serial = window->serial;
-    SOURCES_EACH(source, window->sources & (SOURCE_BIT(SOURCE_CHOICE_COUNT) - 1))
+    SOURCES_EACH(source, window->sources & sources_with(SOURCE_IS_CHOICE))
         totals->collected_ns[source] += window->end_ns - window->start_ns;
     ARRAY_EACH(pause, &window->source_pauses)
-        if (pause->source < SOURCE_CHOICE_COUNT && window->sources & SOURCE_BIT(pause->source))
+        if (pause->source != PAUSE_OF_ALL_SOURCES && window->sources & SOURCE_BIT(pause->source))
             totals->collected_ns[pause->source] -= pause->range.end_ns - pause->range.start_ns;
 
     uint64_t silence_ns = totals->services.count >= TOTALS_MAX_SERVICES ? CROWDED_SILENCE_NS : SILENCE_NS;

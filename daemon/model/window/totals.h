@@ -29,7 +29,7 @@ typedef struct ServiceTotals {
 typedef struct Totals {
     Map services;
     SourceSet sources;
-    int64_t collected_ns[SOURCE_CHOICE_COUNT];
+    int64_t collected_ns[SOURCE_COUNT];
     int64_t end_ns;  /* of the last window */
     uint64_t serial; /* likewise */
     CounterSet counters;

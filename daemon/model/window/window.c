@@ -310,6 +310,7 @@ int window_snapshot_without(Window *window, WindowOmissions omissions, bool is_l
     copy->start_ns = window->start_ns;
     copy->period_ns = window->period_ns;
     copy->sources = window->sources;
+    copy->flags = window->flags;
     copy->samples = window->samples;
     copy->skipped = window->skipped;
     memcpy(copy->lost, window->lost, sizeof copy->lost);

@@ -35,8 +35,10 @@ typedef struct ProvisionalSums {
 } ProvisionalSums;
 
 /* When a source that the window has was not collecting. */
+#define PAUSE_OF_ALL_SOURCES SOURCE_COUNT
+
 typedef struct SourcePause {
-    SourceId source;
+    SourceId source; /* or PAUSE_OF_ALL_SOURCES */
     TimeRange range;
 } SourcePause;
 
@@ -60,6 +62,7 @@ typedef struct Window {
     int64_t start_ns, end_ns; /* wall clock; only a snapshot has an end */
     uint64_t period_ns;
     SourceSet sources;
+    WindowFlags flags;
     SourcePauses source_pauses; /* wall clock; only a snapshot has any */
     uint64_t samples, skipped;  /* of the cpu source */
     uint64_t lost[SOURCE_COUNT][LOSS_COUNT];

@@ -14,7 +14,7 @@ static void follow_paused(WindowQueue *queue, uint64_t time_ns, SourceSet paused
 {
     size_t kept = 0;
     ARRAY_EACH(pause, &queue->source_pauses) {
-        if (pause->range.end_ns == INT64_MAX && !(paused & SOURCE_BIT(pause->source)))
+        if (pause->range.end_ns == INT64_MAX && !sources_have(paused, pause->source))
             pause->range.end_ns = (int64_t)time_ns;
         if (pause->range.end_ns == INT64_MAX)
             paused &= ~SOURCE_BIT(pause->source);
@@ -39,7 +39,7 @@ int window_queue_add_outage(WindowQueue *queue, SourceId source, uint64_t since_
 {
     if (!window_queue_at(queue, until_ns))
         return -ENOMEM;
-    if (!(SOURCE_BIT(source) & SOURCES_OF_SCHEDULER))
+    if (!source_has_trait(source, SOURCE_IS_BATCHED))
         return ARRAY_PUSH(&queue->source_pauses, (SourcePause){source, {(int64_t)since_ns, (int64_t)until_ns}});
 
     /* What follows the outage is sound, and gets a window of its own. */
@@ -54,7 +54,7 @@ WindowOmissions window_gaps_omissions(const WindowQueue *queue, const QueuedWind
 {
     WindowOmissions omissions = {.whole = queued->voided};
     if (queue->progress.complete_ns < queued->end_ns)
-        omissions.provisional = queue->progress.sources & SOURCES_OF_SCHEDULER;
+        omissions.provisional = queue->progress.sources & sources_with(SOURCE_IS_BATCHED);
     return omissions;
 }
 
@@ -72,9 +72,9 @@ static int add_pause(Window *snapshot, SourceId source, uint64_t start_ns, uint6
 static int add_source_pauses(const WindowQueue *queue, const QueuedWindow *queued, SourceId source, Window *snapshot)
 {
     uint64_t complete_ns = UINT64_MAX;
-    if (queued->voided & SOURCE_BIT(source))
+    if (sources_have(queued->voided, source))
         complete_ns = 0;
-    else if (SOURCE_BIT(source) & SOURCES_OF_SCHEDULER)
+    else if (source_has_trait(source, SOURCE_IS_BATCHED))
         complete_ns = queue->progress.complete_ns;
 
     ARRAY_EACH(pause, &queue->source_pauses) {
@@ -96,8 +96,8 @@ int window_gaps_add_to(const WindowQueue *queue, const QueuedWindow *queued, Win
     for (size_t i = pauses_find(pauses, queued->begin_ns); i < pauses->count; i++) {
         if (pauses->items[i].start_ns >= end_ns)
             break;
-        snapshot->sources |= SOURCE_BIT(SOURCE_PAUSED);
-        if (add_pause(snapshot, SOURCE_PAUSED, pauses->items[i].start_ns, pauses->items[i].end_ns) < 0)
+        snapshot->flags |= WINDOW_PAUSED;
+        if (add_pause(snapshot, PAUSE_OF_ALL_SOURCES, pauses->items[i].start_ns, pauses->items[i].end_ns) < 0)
             return -ENOMEM;
     }
     return 0;

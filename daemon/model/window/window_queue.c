@@ -66,7 +66,7 @@ static Catchment catchment_of(const WindowQueue *queue, const QueuedWindow *queu
 {
     Catchment catchment = {queued->begin_ns, queued->end_ns};
     if (queued == queue->windows.items)
-        catchment.begin_ns = SOURCE_BIT(source) & SOURCES_OF_SCHEDULER ? queue->stored_gap_end_ns : 0;
+        catchment.begin_ns = source_has_trait(source, SOURCE_IS_BATCHED) ? queue->stored_gap_end_ns : 0;
     if (queued == last_of(queue))
         catchment.end_ns = UINT64_MAX;
     return catchment;
@@ -82,7 +82,7 @@ static uint64_t value_until(const WindowQueue *queue, const Sample *sample, uint
 
 static int add_to(const WindowQueue *queue, const QueuedWindow *queued, const Sample *sample)
 {
-    bool is_batched = SOURCE_BIT(sample->type->source) & SOURCES_OF_SCHEDULER;
+    bool is_batched = source_has_trait(sample->type->source, SOURCE_IS_BATCHED);
     if (is_batched && sample->time_ns > queue->progress.complete_ns)
         return window_add_provisional(queued->window, sample);
     return window_add(queued->window, sample);
@@ -253,6 +253,7 @@ int window_queue_snapshot(const WindowQueue *queue, const QueuedWindow *queued, 
     uint64_t end_ns = MINIMUM(queued->end_ns, MAXIMUM(queue->latest_ns, queued->begin_ns) + 1);
     snapshot->end_ns = (int64_t)((uint64_t)snapshot->start_ns + (end_ns - queued->begin_ns));
     snapshot->sources = queue->progress.sources;
+    snapshot->flags = queue->progress.flags;
     r = window_gaps_add_to(queue, queued, snapshot);
     if (r == 0)
         *ret = TAKE(snapshot);

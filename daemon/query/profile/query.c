@@ -102,8 +102,8 @@ static int note_unknown_label(const Merge *merge, const char *name)
 static const char *what_is_there_instead(const Merge *merge)
 {
     bool has_spans = merge->coverage.seen & (SOURCE_BIT(SOURCE_SPANS) | SOURCE_BIT(SOURCE_ROS2)),
-         has_heap = merge->coverage.seen & SOURCE_BIT(SOURCE_HEAP);
-    if (merge->types_seen.count || merge->coverage.seen & (SOURCE_BIT(SOURCE_CPU) | SOURCES_OF_SCHEDULER))
+         has_heap = sources_have(merge->coverage.seen, SOURCE_HEAP);
+    if (merge->types_seen.count || merge->coverage.seen & (SOURCE_BIT(SOURCE_CPU) | sources_with(SOURCE_IS_BATCHED)))
         return NULL;
     return has_spans && has_heap ? "there are no stacks here; profctl spans and profctl report heap show what there is"
            : has_spans           ? "there are no stacks here; profctl spans shows how long the calls took"
@@ -122,7 +122,7 @@ static const char *why_empty(const Merge *merge, const Selection *selection, Pre
         return "there are none in what could be read";
     if (merge->labels_seen.count)
         return "no sample matches the selector; profctl list values LABEL shows what there is";
-    if (coverage->seen & SOURCE_BIT(SOURCE_PAUSED))
+    if (coverage->flags & WINDOW_PAUSED)
         return "there were none outside the pauses, which a program ends with profd_resume()";
     if (coverage->window_count)
         return coverage->needed == SOURCE_BIT(SOURCE_CPU) ? "nothing that profd watches used the CPU in this range"

@@ -8,11 +8,6 @@
 /* Less than this between two windows is the time that a restart or a request takes, and no gap. */
 #define GAP_LEAST_NS (100 * NS_PER_MS)
 
-/* Those whose losses make counters wrong. */
-#define SOURCES_OF_COUNTERS (SOURCES_WITHOUT_BPF | SOURCE_BIT(SOURCE_HEAP))
-
-#define SOURCES_THAT_INTERRUPT (SOURCE_BIT(SOURCE_CPU) | SOURCE_BIT(SOURCE_PMU) | SOURCE_BIT(SOURCE_IBS))
-
 void coverage_release(Coverage *coverage)
 {
     array_release(&coverage->history);
@@ -38,13 +33,14 @@ static int add_window(Coverage *coverage, const StoredWindow *window, const Sour
 {
     TimeRange range = window->range, asked = coverage->selection->range;
     coverage->seen |= window->sources;
+    coverage->flags |= window->flags;
     SourceSet lacking = coverage->takes_any ? 0 : coverage->needed & ~window->sources;
     coverage->lacking |= lacking;
     if (coverage->needed && !(coverage->needed & window->sources))
         return 0;
-    if (window->sources & SOURCE_BIT(SOURCE_CONTINUED))
+    if (window->flags & WINDOW_CONTINUED)
         return 0;
-    coverage->is_untimed |= window->sources & SOURCE_BIT(SOURCE_UNTIMED);
+    coverage->is_untimed |= window->flags & WINDOW_UNTIMED;
     if (!coverage->window_count++)
         coverage->range = range;
     coverage->range.start_ns = MINIMUM(coverage->range.start_ns, range.start_ns);
@@ -52,7 +48,7 @@ static int add_window(Coverage *coverage, const StoredWindow *window, const Sour
     coverage->period_ns = window->period_ns;
     saturate_add(&coverage->spanned_ns, range.end_ns - range.start_ns);
     coverage->is_widened |= window->is_thinned && (range.start_ns < asked.start_ns || range.end_ns > asked.end_ns);
-    quality->skipped += coverage->needed & SOURCE_BIT(SOURCE_CPU) ? window->skipped : 0;
+    quality->skipped += sources_have(coverage->needed, SOURCE_CPU) ? window->skipped : 0;
     if (lacking)
         return window->recording ? add_gap(quality, range.start_ns, range.end_ns) : 0;
 
@@ -75,7 +71,7 @@ int coverage_add(Coverage *coverage, const SelectedSegment *segment, Quality *qu
     SCOPED(array_release) SourcePauses source_pauses = {0};
     SCOPED(array_release) IdArray pause_ends = {0};
     ARRAY_EACH(window, &segment->windows) {
-        reader_losses(segment->database, window, coverage->needed ?: SOURCES_OF_COUNTERS, &found);
+        reader_losses(segment->database, window, coverage->needed ?: sources_with(SOURCE_LOSES_POINTS), &found);
         reader_source_pauses(segment->database, window, coverage->needed, &source_pauses);
         reader_has_memory(segment->database, ARRAY_PUSH(&pause_ends, (uint32_t)source_pauses.count));
     }
@@ -106,23 +102,23 @@ static int by_start(const void *left, const void *right)
 static int add_notes(const Coverage *coverage, Quality *quality)
 {
     int r = 0;
-    SOURCES_EACH(source, coverage->lacking & (SOURCE_BIT(SOURCE_CHOICE_COUNT) - 1))
+    SOURCES_EACH(source, coverage->lacking & sources_with(SOURCE_IS_CHOICE))
         r |= quality_add_note(quality, "the source %s was off %s this time; --sources turns it on", source_name(source),
-                              coverage->seen & SOURCE_BIT(source) ? "for some of" : "in");
-    if (coverage->has_source_pauses && !(coverage->needed & SOURCES_OF_SCHEDULER))
+                              sources_have(coverage->seen, source) ? "for some of" : "in");
+    if (coverage->has_source_pauses && !(coverage->needed & sources_with(SOURCE_IS_BATCHED)))
         r |= quality_add_note(quality, "no sample got through in the gaps, because profd was held up, so the busiest "
                                        "times may be the ones missing");
     else if (coverage->has_source_pauses)
         r |= quality_add_note(
             quality, "wakeups and waits were not watched in the gaps, as when profd is held up or over its CPU "
                      "budget, so the busiest times may be the ones missing; a recording has no budget");
-    if (coverage->needed & SOURCE_BIT(SOURCE_CPU) && coverage->seen & SOURCE_BIT(SOURCE_QUIET))
+    if (sources_have(coverage->needed, SOURCE_CPU) && coverage->flags & WINDOW_QUIET)
         r |= quality_add_note(quality,
                               "with quiet, kernel threads and other tasks of the root cgroup have no CPU samples");
-    if (coverage->needed & SOURCES_THAT_INTERRUPT && coverage->seen & SOURCE_BIT(SOURCE_SOME_CPUS))
+    if (coverage->needed & sources_with(SOURCE_INTERRUPTS) && coverage->flags & WINDOW_SOME_CPUS)
         r |= quality_add_note(quality, "some CPUs were not sampled, because they are isolated or were not chosen, so "
                                        "what ran there is missing; --cpus all samples them too");
-    if (coverage->seen & SOURCE_BIT(SOURCE_PAUSED))
+    if (coverage->flags & WINDOW_PAUSED)
         r |= quality_add_note(quality, "the recording was paused for some of this time, which is left out");
     if (coverage->is_widened)
         r |= quality_add_note(quality,

@@ -15,6 +15,7 @@ typedef struct Coverage {
     ARRAY(int64_t) window_collected_ns; /* for each window of the segment that was added last */
     size_t window_count;                /* of those */
     SourceSet seen;                     /* in any window */
+    WindowFlags flags;                  /* of all the windows */
     SourceSet lacking;                  /* needed, and missing from some window */
     uint64_t period_ns;
     bool is_widened; /* a roll-up that reaches outside the range had to do */

@@ -65,7 +65,7 @@ void selected_track_chunks(const SelectedSegment *segment, TrackChunks *chunks)
     SourceSet sources = 0;
     ARRAY_EACH(window, &segment->windows)
         sources |= window->sources;
-    if (sources & SOURCES_OF_UPROBES)
+    if (sources & sources_with(SOURCE_USES_UPROBES))
         ARRAY_EACH(window, &segment->windows)
             track_chunks_list(segment->database, window->id, window->range.start_ns, chunks);
 }

@@ -35,10 +35,10 @@ int parse_sources(const char *text, void *field, Error *error)
     SourceOptions *sources = field;
     sources->optional = 0;
     int r = sources_parse(text, &sources->wanted, error);
-    if (r == 0 && sources->wanted & SOURCES_OF_UPROBES)
+    if (r == 0 && sources->wanted & sources_with(SOURCE_USES_UPROBES))
         return error_set(error, -EINVAL,
                          "%s costs microseconds a call, so it is for recordings only; use profctl record",
-                         source_name((SourceId)__builtin_ctz(sources->wanted & SOURCES_OF_UPROBES)));
+                         source_name((SourceId)__builtin_ctz(sources->wanted & sources_with(SOURCE_USES_UPROBES))));
     return r;
 }
 

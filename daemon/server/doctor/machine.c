@@ -6,6 +6,8 @@
 #include "server/privileges.h"
 #include "source/kernel/perf_event.h"
 
+extern const SourceKind source_cpu;
+
 #define BTF_PATH "/sys/kernel/btf/vmlinux"
 #define KALLSYMS_PATH "/proc/kallsyms"
 #define AS_ROOT "run profctl doctor with sudo"
@@ -59,7 +61,7 @@ static void check_kernel(DoctorTarget target, const Config *config, bool may_col
     uname(&system);
     SCOPED(strings_release) StringArray problems = {0};
     Error error;
-    if (!(config->sources.wanted & ~SOURCES_WITHOUT_BPF))
+    if (!(config->sources.wanted & sources_with(SOURCE_NEEDS_BPF)))
         findings_add(findings, CHECK_KERNEL, VERDICT_OK, "Linux %s, and the sources need no BPF", system.release);
     else if (target == TARGET_SERVICE)
         findings_add(findings, CHECK_KERNEL, VERDICT_OK, "Linux %s runs profd's BPF programs", system.release);
@@ -112,7 +114,7 @@ void check_machine(DoctorTarget target, const Config *config, Findings *findings
 {
     bool may_collect = check_privileges(target, config->sources.wanted, findings);
     check_kernel(target, config, may_collect, findings);
-    bool has_kernel_frames = config->sources.wanted & ~SOURCES_WITHOUT_BPF;
+    bool has_kernel_frames = config->sources.wanted & sources_with(SOURCE_NEEDS_BPF);
     if (has_kernel_frames && may_collect)
         check_kernel_names(findings);
     else if (has_kernel_frames && geteuid() != 0)

@@ -24,7 +24,8 @@ static int read_labels(Profd__Label *const *given, size_t count, SourceSet sourc
                              "'%.80s' is no label name; use letters, digits and _, starting with a letter", name);
         if (label_is_built_in(name) ||
             (sources != SOURCE_BIT(SOURCE_CPU) && (label_is_of_wakeups(name) || counter_has_own_label(name))) ||
-            (sources & SOURCES_OF_UPROBES && track_has_own_label(name)) || *labels_get(labels_in(labels), name))
+            (sources & sources_with(SOURCE_USES_UPROBES) && track_has_own_label(name)) ||
+            *labels_get(labels_in(labels), name))
             return error_set(error, -EINVAL, "the label '%s' is already set; choose another name", name);
         if (!*value || strlen(value) > MAX_LABEL_BYTES)
             return error_set(error, -EINVAL, "the label '%s' needs a value of 1 to %d bytes", name, MAX_LABEL_BYTES);

@@ -38,7 +38,7 @@ int probed_files_read(const Profd__Record *request, const int *fds, SourceOption
             return r;
     }
     sources->wanted |= functions ? SOURCE_BIT(SOURCE_SPANS) : 0;
-    if (request->n_files && !(sources->wanted & SOURCES_OF_UPROBES))
+    if (request->n_files && !(sources->wanted & sources_with(SOURCE_USES_UPROBES)))
         return error_set(error, -EINVAL, "files are probed only for the sources spans, ros2 and heap; add one");
     if (request->all && sources->wanted & SOURCE_BIT(SOURCE_HEAP))
         return error_set(error, -EINVAL,

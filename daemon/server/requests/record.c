@@ -192,7 +192,7 @@ static int start_sampling(Recorder *recorder, Error *error)
     int r = session_start(recorder->session, error);
     if (r < 0)
         return r;
-    bool awaits_probes = recorder->session->options.sources.wanted & SOURCES_OF_UPROBES;
+    bool awaits_probes = recorder->session->options.sources.wanted & sources_with(SOURCE_USES_UPROBES);
     return awaits_probes ? 0 : create(recorder, error);
 }
 

@@ -157,7 +157,7 @@ static void describe_losses(const Session *session, SourceId id, json_t *object)
 
 static void describe_sources(const Session *session, json_t *list)
 {
-    for (SourceId id = 0; id < SOURCE_CHOICE_COUNT; id++) {
+    SOURCES_EACH(id, sources_with(SOURCE_IS_CHOICE)) {
         const Source *source = collector_source(session->collector, id);
         if (!source)
             continue;

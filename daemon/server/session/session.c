@@ -1,7 +1,7 @@
 #include "server/session/session.h"
 
 #include "base/log.h"
-#include "model/ibs_metrics.h"
+#include "source/registry.h"
 
 /* How long a window that has ended, and a query, wait for the tables and names that workers are still making. */
 #define WINDOW_PATIENCE_NS (15 * NS_PER_S)
@@ -64,14 +64,17 @@ static void follow_pauses(Session *session, uint64_t time_ns)
         pause_socket_read(session->control);
 }
 
-/* A wakeup, or an op that IBS has followed, is added under several types. A probe's hit counts on its track. */
+/* One occasion may be added under several types, and a probe's hit counts on its track. */
 static bool counts_as_one(const Sample *sample)
 {
-    if (SOURCE_BIT(sample->type->source) & SOURCES_OF_UPROBES)
+    switch (sample->type->counting) {
+    case COUNTS_EACH_SAMPLE:
+        return true;
+    case COUNTS_SAMPLES_WITH_STACKS:
+        return !sample->is_remainder;
+    default:
         return false;
-    if (sample->type->source == SOURCE_IBS)
-        return sample->type == &ibs_types[IBS_OPS] || sample->type == &ibs_types[IBS_FETCHES];
-    return sample->type->source != SOURCE_WAKEUPS || (sample->type == &profile_type_wakeups && !sample->is_remainder);
+    }
 }
 
 /* What is live in a heap is told once, and that may be during a pause. */
@@ -395,7 +398,10 @@ Session *session_new(const Services *services, SessionOptions options)
     session->budget.sampling.spent_ns = binaries_spent_ns(services->binaries);
     TAILQ_INIT(&session->waiting);
     TAILQ_INIT(&session->syncing);
-    session->tracker = tracker_new(services->binaries, &session->sink, options.sources.is_recording);
+    const EventHandlerKind *handlers[SOURCE_MAX_KINDS + 1];
+    source_list_handlers(handlers);
+    session->tracker =
+        tracker_new(&(TrackerOptions){services->binaries, &session->sink, handlers, options.sources.is_recording});
     if (session->tracker &&
         sd_event_add_time(services->loop, &session->timer, CLOCK_MONOTONIC, UINT64_MAX, 1000, on_timer, session) >= 0)
         return session;

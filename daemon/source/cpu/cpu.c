@@ -2,12 +2,15 @@
 #include "base/cgroup.h"
 #include "base/clock.h"
 #include "source/cpu/quiet.h"
+#include "source/cpu/samples.h"
 #include "source/cpu/sampling_timers.h"
 #include "source/kernel/losses.h"
 #include "source/kernel/perf_event.h"
 #include "source/source.h"
 
 #include "cpu.skel.h"
+
+extern const SourceKind source_cpu;
 
 /* A walk holds off interrupts. Past this part of the period, or this long, it stops, and the rest is copied. */
 #define WALK_MOST_OF_PERIOD 4
@@ -125,9 +128,10 @@ static void note_missing_cpus(CpuSource *cpu, const IntArray *present)
 {
     SCOPED(buffer_release) Buffer missing = {0};
     cpu_mask_describe_missing(&cpu->chosen, present, &missing);
-    cpu->source.window_flags = missing.size ? SOURCE_BIT(SOURCE_SOME_CPUS) : 0;
+    cpu->source.window_flags = cpu->setup->options.is_quiet ? WINDOW_QUIET : 0;
     if (!missing.size)
         return;
+    cpu->source.window_flags |= WINDOW_SOME_CPUS;
     Error *note = &cpu->source.note;
     error_format(note, 0, "%s%sit does not sample CPU %s, %s", note->message, note->message[0] ? "; " : "",
                  buffer_text(&missing),
@@ -201,7 +205,7 @@ static int cpu_start(Source *source, Error *error)
     r = open_clocks(cpu, &(IntArray){(int[]){-1}, 1, 1});
     if (r < 0)
         return perf_event_explain(error, r, "sampling");
-    if (!source->cpu_count && source->window_flags)
+    if (!source->cpu_count && source->window_flags & WINDOW_SOME_CPUS)
         return error_set(error, -ENODEV, "none of the chosen CPUs is online; set cpus to others, or to all");
     if (!source->cpu_count)
         return perf_event_explain(error, -ENODEV, "sampling");
@@ -265,6 +269,7 @@ static void cpu_add_cost(const Source *source, SourceCost *cost)
 
 const SourceKind source_cpu = {
     .provides = SOURCE_BIT(SOURCE_CPU),
+    .handler = &cpu_sample_handler,
     .bpf_use = BPF_USE_NEEDED,
     .open = cpu_open,
     .start = cpu_start,

@@ -2,7 +2,10 @@
 #include <sys/eventfd.h>
 
 #include "source/gpu/drivers.h"
+#include "source/gpu/gpu_time.h"
 #include "source/gpu/hooks.h"
+
+extern const SourceKind source_gpu;
 
 #define NO_GPU "no GPU was found"
 
@@ -142,7 +145,7 @@ static int listen_to_watch(GpuSource *gpu)
 static int gpu_open(const SourceSetup *setup, Source **ret, Error *error)
 {
     bool has_gpu = gpu_drivers_are_present(setup->options.sysfs);
-    if (!has_gpu && !(setup->options.optional & SOURCE_BIT(SOURCE_GPU)))
+    if (!has_gpu && !sources_have(setup->options.optional, SOURCE_GPU))
         return error_set(error, -ENODEV,
                          NO_GPU ": no /dev/kgsl-3d0, no /dev/mali0, no card in %s/class/drm and no NVIDIA driver; load "
                                 "its driver, let the container have the device, or leave gpu out of --sources",
@@ -218,6 +221,7 @@ static void gpu_list_problems(const Source *source, StringArray *problems)
 
 const SourceKind source_gpu = {
     .provides = SOURCE_BIT(SOURCE_GPU),
+    .handler = &gpu_time_handler,
     .bpf_use = BPF_USE_IF_POSSIBLE,
     .open = gpu_open,
     .start = gpu_start,

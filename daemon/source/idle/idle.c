@@ -4,6 +4,8 @@
 #include "source/polling/gauge.h"
 #include "source/polling/poller.h"
 
+extern const SourceKind source_idle;
+
 /* The file counts in hundredths of a second. */
 #define RECORDING_INTERVAL_NS (250 * NS_PER_MS)
 
@@ -74,5 +76,4 @@ static int idle_open(const SourceSetup *setup, Source **ret, Error *error)
     return poller_open(&source_idle, setup, idle ? &idle->reader : NULL, ret, error);
 }
 
-const SourceKind source_idle = {
-    .serves = (SOURCE_BIT(SOURCE_CHOICE_COUNT) - 1) & ~SOURCE_BIT(SOURCE_CPU), .open = idle_open, POLLER_CALLBACKS};
+const SourceKind source_idle = {.serves_all_but_cpu = true, .open = idle_open, POLLER_CALLBACKS};

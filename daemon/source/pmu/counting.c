@@ -11,6 +11,8 @@
 
 #include "counts.skel.h"
 
+extern const SourceKind source_counts;
+
 #define POINT_LEAST_NS NS_PER_MS
 
 typedef struct Counting {

@@ -7,21 +7,20 @@
 #include "bpf/draw.h"
 #include "bpf/events.h"
 #include "bpf/tick.h"
-#include "decode/ibs.h"
 #include "decode/perf_record.h"
 #include "source/kernel/losses.h"
 #include "source/kernel/perf_event.h"
 #include "source/pmu/event_names.h"
+#include "source/pmu/event_samples.h"
+#include "source/pmu/ibs.h"
 #include "source/source.h"
 
 #include "events.skel.h"
 
+extern const SourceKind source_events, source_ibs;
+
 /* A walk in an NMI holds off everything. */
 #define WALK_MOST_NS (100 * NS_PER_US)
-
-/* IBS counts cycles. A fixed period gives every sample the same weight, and a busy core about the wanted rate. */
-#define IBS_CYCLES_PER_S 3000000000u
-#define IBS_PERIOD_UNIT 16
 
 #define CHECK_INTERVAL_NS NS_PER_S
 #define CHECK_LEAST_RUNS 50 /* on each CPU */
@@ -89,7 +88,7 @@ static uint32_t prepare(struct perf_event_attr *attributes, IbsUnit ibs_unit, ui
     attributes->pinned = 1;
     attributes->sample_type = (flags & EVENT_IS_EXACT ? PERF_SAMPLE_CALLCHAIN : 0) | (ibs_unit ? PERF_SAMPLE_RAW : 0);
     if (ibs_unit)
-        attributes->sample_period = ALIGN_UP(IBS_CYCLES_PER_S / frequency_hz, IBS_PERIOD_UNIT);
+        attributes->sample_period = ibs_period_for(frequency_hz);
     else if (attributes->type == PERF_TYPE_SOFTWARE && !perf_counts_time(attributes)) {
         attributes->sample_period = attributes->freq ? 1 : attributes->sample_period ?: 1;
         attributes->freq = 0;
@@ -101,17 +100,6 @@ static uint32_t prepare(struct perf_event_attr *attributes, IbsUnit ibs_unit, ui
     return flags;
 }
 
-static bool cpu_has_ibs_errata(void)
-{
-    char text[512] = "";
-    AUTO(fclose) FILE *file = fopen("/proc/cpuinfo", "re");
-    const char *family = file && fread(text, 1, sizeof text - 1, file) ? strstr(text, "cpu family\t:") : NULL;
-    const char *model = strstr(text, "model\t\t:");
-    return family && model &&
-           ibs_has_errata((unsigned)strtoul(strchr(family, ':') + 1, NULL, 10),
-                          (unsigned)strtoul(strchr(model, ':') + 1, NULL, 10));
-}
-
 static void define_events(Sampler *sampler)
 {
     SCOPED(buffer_release) Buffer events = {0};
@@ -120,7 +108,7 @@ static void define_events(Sampler *sampler)
         TypeEvent type = {{.kind = EVENT_TYPE, .time_ns = clock_monotonic_ns()},
                           (uint32_t)(sampler->first + i),
                           event->ibs_unit,
-                          event->ibs_unit && cpu_has_ibs_errata(),
+                          event->ibs_unit && ibs_cpu_has_errata(),
                           perf_counts_time(&event->targets.items->attributes),
                           0};
         event_append(&events, &type, sizeof type, event->name, strlen(event->name) + 1);
@@ -151,7 +139,7 @@ static int open_event(Sampler *sampler, size_t index, const CpuMask *chosen)
     ARRAY_EACH(target, &event->targets)
         ARRAY_EACH(cpu, &target->cpus) {
             if (!cpu_mask_has(chosen, *cpu)) {
-                sampler->source.window_flags = SOURCE_BIT(SOURCE_SOME_CPUS);
+                sampler->source.window_flags = WINDOW_SOME_CPUS;
                 continue;
             }
             SCOPED(fd_close) int fd = open_on_cpu(target->attributes, *cpu);
@@ -336,9 +324,25 @@ static int ibs_open(const SourceSetup *setup, Source **ret, Error *error)
     return open_sampler(&source_ibs, setup, ret, error);
 }
 
+static RingNeed events_ring_need(const SourceOptions *options)
+{
+    return (RingNeed){(uint32_t)options->events.count, options->events.count > 0};
+}
+
+/* One for ops, and one for fetches. */
+static RingNeed ibs_ring_need(UNUSED const SourceOptions *options)
+{
+    return (RingNeed){.timers = 2};
+}
+
 #define SAMPLER_CALLBACKS                                                                                              \
     .bpf_use = BPF_USE_NEEDED, .start = sampler_start, .stop = sampler_stop, .poll = sampler_poll,                     \
     .flush = sampler_flush, .add_cost = sampler_add_cost, .free = sampler_free
 
-const SourceKind source_events = {.provides = SOURCE_BIT(SOURCE_PMU), .open = events_open, SAMPLER_CALLBACKS};
-const SourceKind source_ibs = {.provides = SOURCE_BIT(SOURCE_IBS), .open = ibs_open, SAMPLER_CALLBACKS};
+const SourceKind source_events = {.provides = SOURCE_BIT(SOURCE_PMU),
+                                  .handler = &event_sample_handler,
+                                  .ring_need = events_ring_need,
+                                  .open = events_open,
+                                  SAMPLER_CALLBACKS};
+const SourceKind source_ibs = {
+    .provides = SOURCE_BIT(SOURCE_IBS), .ring_need = ibs_ring_need, .open = ibs_open, SAMPLER_CALLBACKS};

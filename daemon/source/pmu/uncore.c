@@ -6,6 +6,8 @@
 #include "source/pmu/event_names.h"
 #include "source/polling/poller.h"
 
+extern const SourceKind source_uncore;
+
 #define RECORDING_INTERVAL_NS (100 * NS_PER_MS)
 #define LINE_BYTES 64
 #define FABRIC_CHANNELS 8

@@ -3,6 +3,8 @@
 #include "source/polling/poller.h"
 #include "source/power/power_files.h"
 
+extern const SourceKind source_power;
+
 #define RECORDING_INTERVAL_NS (100 * NS_PER_MS)
 
 /* Batteries, drivers and CPUs come and go. */

@@ -10,10 +10,13 @@
 #include "source/sched/hooks.h"
 #include "source/sched/pacer.h"
 #include "source/sched/task_scan.h"
+#include "source/sched/waits.h"
 #include "source/sched/wakeup_counts.h"
 #include "source/source.h"
 
 #include "sched.skel.h"
+
+extern const SourceKind source_sched;
 
 /* A walk may hold one of the scheduler's locks. */
 #define WALK_MOST_NS (200 * NS_PER_US)
@@ -23,6 +26,8 @@
 
 /* What the kernel takes for an entry of a hash map, beside its key and value. */
 #define ENTRY_BYTES 64
+
+#define SOURCES_OF_SCHEDULER (SOURCE_BIT(SOURCE_WAKEUPS) | SOURCE_BIT(SOURCE_OFFCPU))
 
 typedef struct SchedSource {
     Source source;
@@ -65,8 +70,8 @@ static int open_object(void *context, BpfObject *ret)
         return -ENOMEM;
     sched->bpf->rodata->sched = (SchedSettings){
         .window_ns = (uint64_t)sched->setup->windows->length_ns,
-        .counts_wakeups = !!(sched->sources & SOURCE_BIT(SOURCE_WAKEUPS)),
-        .times_waits = !!(sched->sources & SOURCE_BIT(SOURCE_OFFCPU)),
+        .counts_wakeups = sources_have(sched->sources, SOURCE_WAKEUPS),
+        .times_waits = sources_have(sched->sources, SOURCE_OFFCPU),
         .is_recording = sched->setup->options.is_recording,
     };
     sched_hooks_choose(sched->bpf);
@@ -131,7 +136,7 @@ static void report_losses(SchedSource *sched)
 static void read_counts(SchedSource *sched)
 {
     SCOPED(buffer_release) Buffer events = {0};
-    if (sched->sources & SOURCE_BIT(SOURCE_WAKEUPS))
+    if (sources_have(sched->sources, SOURCE_WAKEUPS))
         wakeup_counts_read(&sched->counts, bpf_map__fd(sched->bpf->maps.counts), sched->bpf->rodata->sched.window_ns,
                            &events);
     sched->setup->deliver(sched->setup->context, &events);
@@ -287,6 +292,8 @@ static void sched_add_cost(const Source *source, SourceCost *cost)
 
 const SourceKind source_sched = {
     .provides = SOURCES_OF_SCHEDULER,
+    .handler = &wait_handler,
+    .ring_need = ring_need_for_bursts,
     .bpf_use = BPF_USE_NEEDED,
     .open = sched_open,
     .start = sched_start,

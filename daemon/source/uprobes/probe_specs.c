@@ -73,11 +73,11 @@ int probe_specs_list(const ProbedFile *file, SourceSet sources, ProbeSpecs *prob
     int r = 0;
     ARRAY_EACH(function, &file->functions)
         r |= ARRAY_PUSH(probe_specs, (ProbeSpec)PROBE_SPEC(*function, PROBE_SPEC_TIMED, HIT_CALL, 0, 0));
-    if (sources & SOURCE_BIT(SOURCE_SPANS))
+    if (sources_have(sources, SOURCE_SPANS))
         r |= ARRAY_PUSH(probe_specs, (ProbeSpec)PROBE_SPEC("", PROBE_SPEC_MARKS, HIT_MARK_BEGIN, 0, ARGUMENT_RESULT));
-    for (size_t i = 0; sources & SOURCE_BIT(SOURCE_HEAP) && i < COUNT_OF(of_heap); i++)
+    for (size_t i = 0; sources_have(sources, SOURCE_HEAP) && i < COUNT_OF(of_heap); i++)
         r |= ARRAY_PUSH(probe_specs, of_heap[i]);
-    for (size_t i = 0; sources & SOURCE_BIT(SOURCE_ROS2) && i < COUNT_OF(of_ros); i++)
+    for (size_t i = 0; sources_have(sources, SOURCE_ROS2) && i < COUNT_OF(of_ros); i++)
         r |= ARRAY_PUSH(probe_specs, of_ros[i]);
     return r;
 }

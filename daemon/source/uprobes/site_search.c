@@ -18,14 +18,14 @@ static int check_sources(const SiteSearch *site_search, Error *error)
         for (HitFamily family = 0; family < FAMILY_COUNT; family++)
             if (*file->refusal.message && wanted & SOURCE_BIT(source_of_family(family)) && !has[family])
                 return error_set(error, -ENOEXEC, "%s", file->refusal.message);
-    if (wanted & SOURCE_BIT(SOURCE_SPANS) && !has[FAMILY_SPANS])
+    if (sources_have(wanted, SOURCE_SPANS) && !has[FAMILY_SPANS])
         return error_set(error, -ENOENT,
                          "source spans: there is nothing to time; give --span FILE:FUNCTION, or name a file that has "
                          "marks of profd.h with --probe FILE");
-    if (wanted & SOURCE_BIT(SOURCE_HEAP) && !has[FAMILY_HEAP])
+    if (sources_have(wanted, SOURCE_HEAP) && !has[FAMILY_HEAP])
         return error_set(error, -ENOENT,
                          "source heap: no file with malloc was found; name the allocator's with --probe FILE");
-    if (wanted & SOURCE_BIT(SOURCE_ROS2) && !has[FAMILY_ROS])
+    if (sources_have(wanted, SOURCE_ROS2) && !has[FAMILY_ROS])
         return error_set(error, -ENOENT,
                          "source ros2: no libtracetools.so with the functions of ros2_tracing was found; source ROS's "
                          "setup file as root, or name the library with --probe FILE");

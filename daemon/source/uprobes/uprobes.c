@@ -4,13 +4,18 @@
 #include "base/libraries.h"
 #include "source/kernel/losses.h"
 #include "source/uprobes/attacher.h"
+#include "source/uprobes/hits.h"
 #include "source/uprobes/notes.h"
 #include "source/uprobes/site_search.h"
 
 #include "uprobes.skel.h"
 
+extern const SourceKind source_uprobes;
+
 #define WALK_MOST_NS NS_PER_MS
 #define MAX_UNPROBED 8
+
+#define SOURCES_OF_UPROBES (SOURCE_BIT(SOURCE_SPANS) | SOURCE_BIT(SOURCE_ROS2) | SOURCE_BIT(SOURCE_HEAP))
 
 typedef struct Uprobes {
     Source source;
@@ -264,7 +269,7 @@ static void uprobes_notice(Source *source, const MapEvent *map)
     Uprobes *uprobes = uprobes_of(source);
     SourceSet wanted = uprobes->setup->options.wanted;
     if (uprobes->unprobed.count == MAX_UNPROBED ||
-        !library_is_probed(map->path, wanted & SOURCE_BIT(SOURCE_HEAP), wanted & SOURCE_BIT(SOURCE_ROS2)))
+        !library_is_probed(map->path, sources_have(wanted, SOURCE_HEAP), sources_have(wanted, SOURCE_ROS2)))
         return;
     const SearchedFile *own = NULL;
     ARRAY_EACH(file, &uprobes->site_search.files)
@@ -284,6 +289,8 @@ static void uprobes_notice(Source *source, const MapEvent *map)
 
 const SourceKind source_uprobes = {
     .provides = SOURCES_OF_UPROBES,
+    .handler = &hit_handler,
+    .ring_need = ring_need_for_bursts,
     .bpf_use = BPF_USE_NEEDED,
     .open = uprobes_open,
     .start = uprobes_start,

@@ -87,6 +87,7 @@ void reader_windows(Database *database, TimeRange range, bool takes_rollups, Sto
             .period_ns = (uint64_t)sqlite3_column_int64(rows, 4),
             .skipped = (uint64_t)sqlite3_column_int64(rows, 5),
             .sources = sources_read(column_text(rows, 7)),
+            .flags = window_flags_read(column_text(rows, 7)),
             .is_rollup = column_id(rows, 6) == WINDOW_ROLLUP,
             .is_thinned = column_id(rows, 6) == WINDOW_THINNED,
         };
@@ -115,8 +116,7 @@ void reader_losses(Database *database, const StoredWindow *window, SourceSet sou
 void reader_source_pauses(Database *database, const StoredWindow *window, SourceSet sources,
                           SourcePauses *source_pauses)
 {
-    sources |= SOURCE_BIT(SOURCE_PAUSED);
-    if (!(window->sources & sources))
+    if (!(window->sources & sources) && !(window->flags & WINDOW_PAUSED))
         return;
     sqlite3_stmt *rows =
         database_query(database, "SELECT source, start_ns, end_ns FROM rest WHERE time_window = ? ORDER BY start_ns",
@@ -126,6 +126,8 @@ void reader_source_pauses(Database *database, const StoredWindow *window, Source
         if (range.start_ns < window->range.start_ns || range.end_ns < range.start_ns ||
             range.end_ns > window->range.end_ns)
             database_damaged(database);
+        if (string_equal(column_text(rows, 0), NAME_OF_PAUSED))
+            reader_has_memory(database, ARRAY_PUSH(source_pauses, (SourcePause){PAUSE_OF_ALL_SOURCES, range}));
         SOURCES_EACH(source, sources & sources_read(column_text(rows, 0)))
             reader_has_memory(database, ARRAY_PUSH(source_pauses, (SourcePause){source, range}));
     }
@@ -133,10 +135,12 @@ void reader_source_pauses(Database *database, const StoredWindow *window, Source
 
 sqlite3_stmt *reader_chunks(Database *database, const StoredWindow *window, SourceSet sources)
 {
-    bool is_divided = window->sources & SOURCES_OF_SCHEDULER && !(window->sources & SOURCE_BIT(SOURCE_IMPORTED));
+    bool is_divided =
+        window->sources & sources_with(SOURCE_IS_STORED_APART) && !sources_have(window->sources, SOURCE_IMPORTED);
     int64_t base = window->id * CHUNKS_PER_WINDOW;
-    int64_t first = is_divided && !(sources & ~SOURCES_OF_SCHEDULER) ? CHUNKS_OF_SCHEDULER : 0;
-    int64_t end = is_divided && !(sources & SOURCES_OF_SCHEDULER) ? CHUNKS_OF_SCHEDULER : CHUNKS_PER_WINDOW;
+    int64_t first = is_divided && !(sources & ~sources_with(SOURCE_IS_STORED_APART)) ? CHUNKS_OF_SCHEDULER : 0;
+    int64_t end =
+        is_divided && !(sources & sources_with(SOURCE_IS_STORED_APART)) ? CHUNKS_OF_SCHEDULER : CHUNKS_PER_WINDOW;
     return database_query(database, "SELECT series, total, samples, entries FROM chunk WHERE id >= ? AND id < ?",
                           NUMBER(base + first), NUMBER(base + end));
 }

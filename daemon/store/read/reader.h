@@ -10,6 +10,7 @@ typedef struct StoredWindow {
     TimeRange range;
     uint64_t period_ns, skipped;
     SourceSet sources;
+    WindowFlags flags;
     bool is_rollup;  /* of windows that are still there */
     bool is_thinned; /* a roll-up that is all that is left of its windows */
 } StoredWindow;

@@ -12,6 +12,7 @@ typedef struct Member {
     int64_t period_ns;
     uint64_t skipped;
     SourceSet sources;
+    WindowFlags flags;
 } Member;
 
 typedef struct ChunkPlace {
@@ -129,7 +130,7 @@ static void roll_run(Rolling *rolling, const Member *first, const Member *last)
 static bool continues(const Member *before, const Member *member)
 {
     return member->range.start_ns == before->range.end_ns && member->period_ns == before->period_ns &&
-           member->sources == before->sources &&
+           member->sources == before->sources && member->flags == before->flags &&
            member->range.start_ns / NS_PER_HOUR == before->range.start_ns / NS_PER_HOUR;
 }
 
@@ -143,11 +144,10 @@ void rollup_make(Database *database, int64_t before_ns)
                        " AND rollup = 0 AND recording = 0 AND start_ns < ? ORDER BY id",
                        NUMBER(WINDOW_CLOSED), NUMBER(before_ns));
     while (database_row(database, rows)) {
-        Member member = {sqlite3_column_int64(rows, 0),
-                         {sqlite3_column_int64(rows, 1), sqlite3_column_int64(rows, 2)},
-                         sqlite3_column_int64(rows, 3),
-                         (uint64_t)sqlite3_column_int64(rows, 4),
-                         sources_read(column_text(rows, 5))};
+        Member member = {
+            sqlite3_column_int64(rows, 0),      {sqlite3_column_int64(rows, 1), sqlite3_column_int64(rows, 2)},
+            sqlite3_column_int64(rows, 3),      (uint64_t)sqlite3_column_int64(rows, 4),
+            sources_read(column_text(rows, 5)), window_flags_read(column_text(rows, 5))};
         if (member.range.start_ns < 0 || member.range.end_ns < member.range.start_ns)
             database_damaged(database);
         reader_has_memory(database, ARRAY_PUSH(&rolling.members, member));
@@ -157,7 +157,8 @@ void rollup_make(Database *database, int64_t before_ns)
     for (size_t first = 0, at = 0; at < rolling.members.count && !database->failure; at++) {
         list_chunks(&rolling, &members[at]);
         /* A window has far fewer than half of the chunks that it may, so a run that ends here has room for its own. */
-        int64_t room = members[at].sources & SOURCES_OF_SCHEDULER ? CHUNKS_OF_SCHEDULER : CHUNKS_PER_WINDOW;
+        int64_t room =
+            members[at].sources & sources_with(SOURCE_IS_STORED_APART) ? CHUNKS_OF_SCHEDULER : CHUNKS_PER_WINDOW;
         if (at + 1 < rolling.members.count && continues(&members[at], &members[at + 1]) &&
             (int64_t)rolling.places.count < room / 2)
             continue;

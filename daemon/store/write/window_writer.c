@@ -105,7 +105,7 @@ static int translate_entries(WindowWriter *writing)
         *added = (TallyItem){stack_of(writing, entry->key.stack), 0, entry->value, entry->samples};
         if (series_of(writing, &entry->key, &added->labels) < 0)
             return -ENOMEM;
-        added->labels |= SOURCE_BIT(entry->key.type->source) & SOURCES_OF_SCHEDULER ? OF_SCHEDULER : 0;
+        added->labels |= source_has_trait(entry->key.type->source, SOURCE_IS_STORED_APART) ? OF_SCHEDULER : 0;
     }
     ARRAY_SORT(&writing->entries, by_series_and_stack);
     return 0;
@@ -230,14 +230,15 @@ static void insert_losses(Database *database, const Window *window, int64_t id)
 void window_insert(Dictionary *dictionary, const Window *window, const WindowOwner *owner, bool is_final)
 {
     Database *database = dictionary->database;
-    SourceList sources = sources_format(window->sources);
+    SourceList sources = window_flags_format(window->sources, window->flags);
     database_run(database, "INSERT INTO time_window VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, 0, ?)", NUMBER(window->start_ns),
                  NUMBER(window->end_ns), NUMBER(window->period_ns), NUMBER(window->serial), NUMBER(owner->recording),
                  NUMBER(window->skipped), NUMBER(is_final ? WINDOW_CLOSED : WINDOW_OPEN), TEXT(sources.text));
     int64_t id = sqlite3_last_insert_rowid(database->connection);
     insert_losses(database, window, id);
     ARRAY_EACH(pause, &window->source_pauses)
-        database_run(database, "INSERT INTO rest VALUES (?, ?, ?, ?)", NUMBER(id), TEXT(source_name(pause->source)),
+        database_run(database, "INSERT INTO rest VALUES (?, ?, ?, ?)", NUMBER(id),
+                     TEXT(pause->source == PAUSE_OF_ALL_SOURCES ? NAME_OF_PAUSED : source_name(pause->source)),
                      NUMBER(pause->range.start_ns), NUMBER(pause->range.end_ns));
 
     SCOPED(writing_release)

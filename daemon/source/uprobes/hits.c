@@ -1,11 +1,11 @@
-#include "process/hits.h"
+#include "source/uprobes/hits.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 
 #include "decode/pairing.h"
 #include "decode/ros.h"
-#include "process/live_blocks.h"
+#include "source/uprobes/live_blocks.h"
 
 /* For the live blocks and the open calls of all programs. */
 #define BUDGET_BYTES (512 * MIB)
@@ -31,7 +31,8 @@ typedef struct ProbedProgram {
     uint32_t callback_losses, release_losses; /* as of its last callback, and its heap's start */
 } ProbedProgram;
 
-struct Hits {
+typedef struct Hits {
+    EventHandler handler;
     Labeler *labeler;
     Sink *sink;
     Subjects subjects;
@@ -42,20 +43,22 @@ struct Hits {
     Buffer labels;
     LiveBlocks live;
     Stack bare; /* of what has no stack */
-};
+} Hits;
 
-Hits *hits_new(Binaries *binaries, Labeler *labeler, Sink *sink)
+static Hits *hits_of(EventHandler *handler)
 {
-    Hits *hits = calloc(1, sizeof *hits);
-    if (!hits)
-        return NULL;
-    hits->labeler = labeler;
-    hits->sink = hits->live.sink = sink;
+    return CONTAINER_OF(handler, Hits, handler);
+}
+
+static void hits_init(EventHandler *handler)
+{
+    Hits *hits = hits_of(handler);
+    hits->labeler = handler->context->labeler;
+    hits->sink = handler->context->sink;
     hits->programs = MAP_KEYED_BY(uint32_t);
     hits->budget = BUDGET_BYTES;
-    hits->live.binaries = binaries;
-    hits->live.tickets = TICKETS_EMPTY;
-    return hits;
+    live_blocks_init(&hits->live, handler->context->binaries, hits->sink);
+    handler->stacks = &hits->live.stacks;
 }
 
 static void thread_free(ProbedThread *thread)
@@ -77,10 +80,9 @@ static void program_clear(ProbedProgram *program)
     buffer_release(&program->labels);
 }
 
-void hits_free(Hits *hits)
+static void hits_release(EventHandler *handler)
 {
-    if (!hits)
-        return;
+    Hits *hits = hits_of(handler);
     MAP_EACH(ProbedProgram, program, &hits->programs) {
         program_clear(program);
         free(program);
@@ -93,10 +95,9 @@ void hits_free(Hits *hits)
         hits->bare.frames->file->references--;
     buffer_release(&hits->labels);
     live_blocks_release(&hits->live);
-    free(hits);
 }
 
-void hits_name(Hits *hits, const SubjectEvent *event)
+static void name_subject(Hits *hits, const SubjectEvent *event)
 {
     if (event->subject == hits->subjects.count && ARRAY_EXTEND(&hits->subjects, event->subject + 1) == 0)
         buffer_append(&hits->subjects.items[event->subject], event->labels, event->label_bytes);
@@ -183,14 +184,20 @@ static HitDraw draw_of(const SampleRecord *record, uint64_t *ret_others)
     return draw;
 }
 
-void hits_announce(Hits *hits, const SampleRecord *record)
+static SampleNeed announce_sample(EventHandler *handler, const SampleRecord *record)
 {
-    uint64_t others;
-    draw_of(record, &others);
-    if (record->purpose == SAMPLE_OF_ALLOCATION)
+    Hits *hits = hits_of(handler);
+    if (record->purpose == SAMPLE_OF_CALLER) {
+        if (!hits->is_over)
+            introduce(hits, record);
+        return SAMPLE_NEEDS_PROCESS;
+    }
+    if (record->purpose == SAMPLE_OF_ALLOCATION) {
+        uint64_t others;
+        draw_of(record, &others);
         live_blocks_expect(&hits->live, record, others);
-    else if (record->purpose == SAMPLE_OF_CALLER && !hits->is_over)
-        introduce(hits, record);
+    }
+    return SAMPLE_NEEDS_STACK;
 }
 
 /* The function's name is a label, so that each function's total is exact. */
@@ -215,14 +222,15 @@ static void add_allocation(Hits *hits, Sample *sample, uint64_t bytes)
     hits->sink->add(hits->sink, sample);
 }
 
-void hits_add_stack(Hits *hits, const SampleRecord *record, const Stack *stack)
+static void take_stack(EventHandler *handler, const SampleRecord *record, const Stack *stack)
 {
+    Hits *hits = hits_of(handler);
     Sample sample = {
         .time_ns = record->header.time_ns, .process = {record->process_start_ns, record->pid}, .stack = stack};
     HitDraw draw = draw_of(record, &sample.others);
     bool is_call = record->purpose == SAMPLE_OF_CALL;
     if (!is_call)
-        tickets_fill_stack(&hits->live.tickets, record->ticket, stack);
+        stack_table_fill_frames(&hits->live.stacks, record->stack_id, stack);
     if (labeler_label(hits->labeler, record, &sample.labels) < 0)
         hits->sink->lose(hits->sink, is_call ? SOURCE_SPANS : SOURCE_HEAP, LOSS_NO_MEMORY, 1);
     else if (is_call)
@@ -299,8 +307,10 @@ static int feed_ros(Hits *hits, ProbedProgram *program, const HitRecord *hit)
     if (hit->kind == HIT_DECLARATION)
         ros_declare(program->ros,
                     &(RosDeclaration){hit->subject, {hit->values[0], hit->values[1]}, {record->first, record->second}});
+    else if (hit->kind == HIT_CALLBACK_START)
+        ros_callback_start(program->ros, &call);
     else
-        (hit->kind == HIT_CALLBACK_START ? ros_callback_start : ros_callback_end)(program->ros, &call);
+        ros_callback_end(program->ros, &call);
     return 0;
 }
 
@@ -321,7 +331,7 @@ static void feed_end(Hits *hits, ProbedProgram *program, const HitRecord *hit)
     }
 }
 
-void hits_feed(Hits *hits, const HitRecord *hit)
+static void feed_hit(Hits *hits, const HitRecord *hit)
 {
     static int (*const feeds[FAMILY_COUNT])(Hits *, ProbedProgram *, const HitRecord *) = {
         [FAMILY_SPANS] = feed_spans, [FAMILY_HEAP] = feed_heap, [FAMILY_ROS] = feed_ros};
@@ -335,22 +345,37 @@ void hits_feed(Hits *hits, const HitRecord *hit)
         return feed_end(hits, program, hit);
 
     const ProbedThread *thread = program ? map_get(&program->threads, &hit->tid) : NULL;
-    bool is_remainder = !hit->ticket && (hit->kind == HIT_CALL || (hit->kind == HIT_ALLOCATED && hit->values[1]));
+    bool is_remainder = !hit->stack_id && (hit->kind == HIT_CALL || (hit->kind == HIT_ALLOCATED && hit->values[1]));
     if (!thread || feeds[family](hits, program, hit) < 0 ||
         (is_remainder && add_remainder(hits, program, thread, hit) < 0))
         hits->sink->lose(hits->sink, source_of_family(family), LOSS_NO_MEMORY, 1);
 }
 
-void hits_advance(Hits *hits, uint64_t time_ns)
+static void take_event(EventHandler *handler, const Event *event)
 {
+    if (event->kind == EVENT_SUBJECT)
+        name_subject(hits_of(handler), (const SubjectEvent *)event);
+    else
+        feed_hit(hits_of(handler), (const HitRecord *)event);
+}
+
+static void advance(EventHandler *handler, uint64_t time_ns)
+{
+    Hits *hits = hits_of(handler);
     MAP_EACH(ProbedProgram, program, &hits->programs)
         if (program->heap)
             heap_advance(program->heap, (int64_t)time_ns);
-    tickets_sweep(&hits->live.tickets, time_ns);
-    hits_retry(hits);
+    stack_table_sweep(&hits->live.stacks, time_ns);
 }
 
-void hits_retry(Hits *hits)
-{
-    live_blocks_retry(&hits->live);
-}
+const EventHandlerKind hit_handler = {
+    .size = sizeof(Hits),
+    .event_kinds = {EVENT_HIT, EVENT_SUBJECT},
+    .purposes = PURPOSE_BIT(SAMPLE_OF_CALLER) | PURPOSE_BIT(SAMPLE_OF_CALL) | PURPOSE_BIT(SAMPLE_OF_ALLOCATION),
+    .init = hits_init,
+    .release = hits_release,
+    .take_event = take_event,
+    .announce_sample = announce_sample,
+    .take_stack = take_stack,
+    .advance = advance,
+};

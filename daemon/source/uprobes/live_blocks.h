@@ -6,19 +6,19 @@
 
 #include "decode/heap.h"
 #include "process/binaries.h"
-#include "process/tickets.h"
+#include "process/stack_table.h"
 
 typedef struct LiveBlocks {
     Binaries *binaries;
     Sink *sink;
-    Tickets tickets;
-    ARRAY(struct Settlement) unsettled; /* until their stacks are unwound */
+    StackTable stacks;
     Stack stack;
 } LiveBlocks;
 
+void live_blocks_init(LiveBlocks *live, Binaries *binaries, Sink *sink);
 void live_blocks_release(LiveBlocks *live);
 
-/* For an allocation's stack, which has yet to be unwound. Its ticket is then filled like any. */
+/* For an allocation's stack, which has yet to be unwound. Its entry is then filled like any. */
 void live_blocks_expect(LiveBlocks *live, const SampleRecord *record, uint64_t others);
 
 /* The tag for a block's HeapCall, and what its HeapOptions do with that. */
@@ -27,6 +27,3 @@ void live_blocks_untag(void *live, uint32_t tag);
 
 /* Delivers what is live in a heap, with the time, the process and the labels of `sample`. */
 void live_blocks_settle(LiveBlocks *live, const Heap *heap, const Sample *sample, bool may_be_freed);
-
-/* For when pending stacks have been finished. */
-void live_blocks_retry(LiveBlocks *live);

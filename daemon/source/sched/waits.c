@@ -1,13 +1,11 @@
-#include "process/waits.h"
+#include "source/sched/waits.h"
 
 #include <stdio.h>
 
 #include "base/clock.h"
 
-/* Past this many, a record does without the stacks that are not ready. */
-#define MAX_HELD 100000
-
-/* A task scan claims a sleeper's stack in each window, unless the hooks rest. This outlasts the longest of either. */
+/* A task scan refers to a sleeper's stack in each window, unless the hooks rest. This outlasts the longest of either.
+ */
 #define SLEEPER_KEPT_NS (12 * NS_PER_MINUTE)
 
 #define MARKER_OUTSIDE "[outside]"
@@ -16,42 +14,45 @@
 static const char *const cause_names[CAUSE_COUNT] = {
     [CAUSE_TASK] = "task", [CAUSE_TIMER] = "timer", [CAUSE_IRQ] = "irq", [CAUSE_SOFTIRQ] = "softirq"};
 
-void waits_init(Waits *waits, Binaries *binaries, Sink *sink)
-{
-    waits->binaries = binaries;
-    waits->sink = sink;
-    waits->tickets = TICKETS_EMPTY;
-    waits->held_since_ns = UINT64_MAX;
-}
+typedef struct Waits {
+    EventHandler handler;
+    Binaries *binaries;
+    Sink *sink;
+    StackTable stacks;
+    uint64_t swept_complete_ns;
+    uint64_t timer_stacks[TIMER_SLOTS]; /* the stack id in each of the kernel's slots */
+    Buffer labels;
+    Stack stack;
+} Waits;
 
-void waits_release(Waits *waits)
+static Waits *waits_of(EventHandler *handler)
 {
-    tickets_release(&waits->tickets);
-    array_release(&waits->held);
-    buffer_release(&waits->labels);
+    return CONTAINER_OF(handler, Waits, handler);
 }
 
 static bool has_source(const Waits *waits, SourceId source)
 {
-    return waits->progress.sources & SOURCE_BIT(source);
+    return sources_have(waits->handler.context->progress.sources, source);
 }
 
-void waits_lose(Waits *waits, uint64_t occasions)
+static void waits_lose(Waits *waits, uint64_t occasions)
 {
-    SOURCES_EACH(source, waits->progress.sources & SOURCES_OF_SCHEDULER)
-        waits->sink->lose(waits->sink, source, LOSS_NO_MEMORY, occasions);
+    if (has_source(waits, SOURCE_WAKEUPS))
+        waits->sink->lose(waits->sink, SOURCE_WAKEUPS, LOSS_NO_MEMORY, occasions);
+    if (has_source(waits, SOURCE_OFFCPU))
+        waits->sink->lose(waits->sink, SOURCE_OFFCPU, LOSS_NO_MEMORY, occasions);
 }
 
 /* A sample of a thread, without its type and value. False, and counted as lost, if the thread is unknown. */
-static bool begin_sample(Waits *waits, uint64_t number, uint64_t time_ns, uint64_t occasions, Sample *ret)
+static bool begin_sample(Waits *waits, uint64_t id, uint64_t time_ns, uint64_t occasions, Sample *ret)
 {
-    const Ticket *thread = tickets_get(&waits->tickets, number);
-    if (!thread || thread->purpose != SAMPLE_OF_THREAD || thread->is_pending) {
+    const StackEntry *thread = stack_table_get(&waits->stacks, id);
+    if (!thread || thread->kind != STACK_ENTRY_THREAD || thread->is_pending) {
         waits_lose(waits, occasions);
         return false;
     }
     *ret = (Sample){
-        .time_ns = time_ns, .process = thread->process, .labels = ticket_labels(thread), .stack = &waits->stack};
+        .time_ns = time_ns, .process = thread->process, .labels = stack_entry_labels(thread), .stack = &waits->stack};
     return true;
 }
 
@@ -89,14 +90,14 @@ static void set_marker(Waits *waits, const char *text)
     push_marker(waits, text);
 }
 
-/* False, and the stack empty, if the ticket has none. */
-static bool set_stack(Waits *waits, uint64_t number)
+/* False, and the stack empty, if the entry has none. */
+static bool set_stack(Waits *waits, uint64_t id)
 {
-    const Ticket *ticket = tickets_get(&waits->tickets, number);
+    const StackEntry *entry = stack_table_get(&waits->stacks, id);
     waits->stack.count = 0;
-    if (ticket)
-        ticket_copy_stack(ticket, &waits->stack);
-    return ticket && !ticket->is_pending;
+    if (entry)
+        stack_entry_copy(entry, &waits->stack);
+    return entry && !entry->is_pending;
 }
 
 /* An interrupt's stack has a root such as "[irq nvme0q1]", and may have nothing else. */
@@ -162,7 +163,7 @@ static void add_thread_time(Waits *waits, Sample sample, const char *state, uint
 static void add_event(Waits *waits, Sample sample, uint64_t thread, ThreadEvent event)
 {
     sample.type = &profile_type_event;
-    event.tid = tickets_get(&waits->tickets, thread)->tid;
+    event.tid = stack_table_get(&waits->stacks, thread)->tid;
     if (event.duration_ns > 0 || event.kind == THREAD_WOKEN)
         waits->sink->add_event(waits->sink, &sample, event);
 }
@@ -211,8 +212,10 @@ static void tell_events(Waits *waits, const WaitRecord *wait, Sample sample)
         add_event(waits, sample, wait->key.thread, runnable);
 }
 
-static void finish_wait(Waits *waits, const WaitRecord *wait)
+static void finish_wait(void *owner, const void *record)
 {
+    Waits *waits = owner;
+    const WaitRecord *wait = record;
     Sample sample;
     if (begin_sample(waits, wait->key.thread, wait->header.time_ns, 1, &sample)) {
         if (wait->flags & WAIT_WOKEN && has_source(waits, SOURCE_WAKEUPS))
@@ -223,54 +226,25 @@ static void finish_wait(Waits *waits, const WaitRecord *wait)
             tell_events(waits, wait, sample);
     }
 
-    Ticket *stack = tickets_get(&waits->tickets, wait->stack);
+    StackEntry *stack = stack_table_get(&waits->stacks, wait->stack);
     if (stack && wait->flags & WAIT_GOES_ON)
         stack->until_ns = wait->header.time_ns + SLEEPER_KEPT_NS;
     else if (stack && stack->purpose == SAMPLE_OF_SLEEPER)
         stack->until_ns = wait->header.time_ns; /* a task scan's record may still be on its way */
     else
-        tickets_drop(&waits->tickets, wait->stack);
+        stack_table_drop(&waits->stacks, wait->stack);
     if (wait->flags & WAIT_WOKEN)
-        tickets_drop(&waits->tickets, wait->waker_stack);
-}
-
-static bool awaits_stack(const Waits *waits, const WaitRecord *wait)
-{
-    uint64_t numbers[] = {wait->stack, wait->waker_stack, wait->timer_stack};
-    for (size_t i = 0; i < COUNT_OF(numbers); i++) {
-        const Ticket *ticket = tickets_get(&waits->tickets, numbers[i]);
-        if (ticket && ticket->is_pending)
-            return true;
-    }
-    return false;
-}
-
-static uint64_t first_time_of(const WaitRecord *wait)
-{
-    return wait->blocked_weight_ns || wait->runnable_weight_ns ? wait->since_ns : wait->header.time_ns;
+        stack_table_drop(&waits->stacks, wait->waker_stack);
 }
 
 static void feed_wait(Waits *waits, const WaitRecord *wait)
 {
-    if (awaits_stack(waits, wait) && waits->held.count < MAX_HELD && ARRAY_PUSH(&waits->held, *wait) == 0)
-        waits->held_since_ns = MINIMUM(waits->held_since_ns, first_time_of(wait));
-    else
-        finish_wait(waits, wait);
-}
-
-void waits_retry(Waits *waits)
-{
-    size_t kept = 0;
-    waits->held_since_ns = UINT64_MAX;
-    ARRAY_EACH(wait, &waits->held)
-        if (awaits_stack(waits, wait)) {
-            waits->held_since_ns = MINIMUM(waits->held_since_ns, first_time_of(wait));
-            waits->held.items[kept++] = *wait;
-        } else
-            finish_wait(waits, wait);
-    waits->held.count = kept;
-    if (!kept)
-        array_release(&waits->held);
+    bool has_time = wait->blocked_weight_ns || wait->runnable_weight_ns;
+    References references = {
+        .ids = {wait->stack, wait->waker_stack, wait->timer_stack},
+        .since_ns = has_time ? wait->since_ns : wait->header.time_ns,
+    };
+    stack_table_submit(&waits->stacks, references, wait, sizeof *wait);
 }
 
 static void feed_run(Waits *waits, const RunRecord *run)
@@ -301,8 +275,9 @@ static void feed_count(Waits *waits, const CountEvent *event)
         add_remainder(waits, sample, &profile_type_timers, count);
 }
 
-void waits_feed(Waits *waits, const Event *event)
+static void take_event(EventHandler *handler, const Event *event)
 {
+    Waits *waits = waits_of(handler);
     if (event->kind == EVENT_WAIT)
         feed_wait(waits, (const WaitRecord *)event);
     else if (event->kind == EVENT_RUN)
@@ -311,18 +286,80 @@ void waits_feed(Waits *waits, const Event *event)
         feed_count(waits, (const CountEvent *)event);
 }
 
-/* A thread's entries in the kernel's map are read once more a little after its ticket's time. */
-void waits_advance(Waits *waits, const Progress *progress)
+/* A timer's stack is kept until another takes its slot, and then for as long as an expiry may be on its way. */
+static void take_timer_slot(Waits *waits, const SampleRecord *record)
 {
-    bool has_moved = progress->complete_ns != waits->progress.complete_ns;
-    waits->progress = *progress;
-    waits_retry(waits);
-    uint64_t time_ns = MINIMUM(progress->complete_ns, waits->held_since_ns);
-    if (has_moved && time_ns > COUNTS_SETTLE_NS)
-        tickets_sweep(&waits->tickets, time_ns - COUNTS_SETTLE_NS);
+    uint64_t *slot = &waits->timer_stacks[record->timer_slot];
+    StackEntry *replaced = stack_table_get(&waits->stacks, *slot);
+    if (replaced)
+        replaced->until_ns = record->header.time_ns + REFERENCE_PATIENCE_NS;
+    *slot = record->stack_id;
 }
 
-uint64_t waits_held_since_ns(const Waits *waits)
+static SampleNeed announce_sample(EventHandler *handler, const SampleRecord *record)
 {
-    return waits->held_since_ns;
+    Waits *waits = waits_of(handler);
+    if (record->purpose == SAMPLE_OF_TIMER)
+        take_timer_slot(waits, record);
+    StackEntryKind kind = record->purpose == SAMPLE_OF_THREAD ? STACK_ENTRY_THREAD : STACK_ENTRY_FRAMES;
+    StackEntry *entry = stack_table_open(&waits->stacks, record, kind);
+    if (!entry) {
+        waits_lose(waits, 1);
+        return SAMPLE_NEEDS_NOTHING;
+    }
+    if (record->purpose == SAMPLE_OF_TIMER)
+        entry->until_ns = UINT64_MAX;
+    if (kind == STACK_ENTRY_FRAMES)
+        return SAMPLE_NEEDS_STACK;
+
+    Labels labels;
+    if (labeler_label(handler->context->labeler, record, &labels) == 0)
+        stack_table_fill_thread(&waits->stacks, record->stack_id, labels);
+    return SAMPLE_NEEDS_PROCESS;
 }
+
+static void take_stack(EventHandler *handler, const SampleRecord *record, const Stack *stack)
+{
+    stack_table_fill_frames(handler->stacks, record->stack_id, stack);
+}
+
+/* A thread's counts in the kernel's map are read once more a little after its entry's time. */
+static void advance(EventHandler *handler, UNUSED uint64_t now_ns)
+{
+    Waits *waits = waits_of(handler);
+    uint64_t complete_ns = handler->context->progress.complete_ns;
+    if (complete_ns == waits->swept_complete_ns)
+        return;
+    waits->swept_complete_ns = complete_ns;
+    uint64_t time_ns = MINIMUM(complete_ns, waits->stacks.held_since_ns);
+    if (time_ns > COUNTS_SETTLE_NS)
+        stack_table_sweep(&waits->stacks, time_ns - COUNTS_SETTLE_NS);
+}
+
+static void waits_init(EventHandler *handler)
+{
+    Waits *waits = waits_of(handler);
+    waits->binaries = handler->context->binaries;
+    waits->sink = handler->context->sink;
+    waits->stacks = stack_table_make(finish_wait, waits);
+    handler->stacks = &waits->stacks;
+}
+
+static void waits_release(EventHandler *handler)
+{
+    stack_table_release(handler->stacks);
+    buffer_release(&waits_of(handler)->labels);
+}
+
+const EventHandlerKind wait_handler = {
+    .size = sizeof(Waits),
+    .event_kinds = {EVENT_WAIT, EVENT_RUN, EVENT_COUNT},
+    .purposes = PURPOSE_BIT(SAMPLE_OF_THREAD) | PURPOSE_BIT(SAMPLE_OF_WAKEUP) | PURPOSE_BIT(SAMPLE_OF_INTERRUPT) |
+                PURPOSE_BIT(SAMPLE_OF_SLEEPER) | PURPOSE_BIT(SAMPLE_OF_TIMER),
+    .init = waits_init,
+    .release = waits_release,
+    .take_event = take_event,
+    .announce_sample = announce_sample,
+    .take_stack = take_stack,
+    .advance = advance,
+};
