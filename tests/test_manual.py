@@ -24,6 +24,7 @@ PAGES = ["docs/ros2.md", "README.md", *(f"docs/{name}.md" for name in (  # some 
 NOT_HERE = {
     r"make (demo|check)": ".ci/run has it",
     r"make install|make deb|apt |systemctl|/etc/profd|--all\b": "it acts on the whole machine, as the guests' tests do",
+    r"\bbpftrace -e": "it samples the whole machine",
     r"--event cache-misses|--sources ibs|gpu_wait": "it needs a device, which the guests' tests fake",
     r"^lttng |^LD_PRELOAD=liblttng": "root's LTTng would see other programs; tracer.py does the same as another user",
 }
@@ -100,7 +101,7 @@ class Reader:
         self.home, self.environment, self.words = home, environment, words
 
     def type(self, command):
-        assert not re.search(r"--all\b|systemctl|/etc/", command)
+        assert not re.search(r"--all\b|systemctl|/etc/|bpftrace", command)
         for printed, real in self.words.items():
             if printed in command:
                 command = command.replace(printed, real() if callable(real) else real)
