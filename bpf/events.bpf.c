@@ -1,4 +1,4 @@
-/* Samples of CPU events and of IBS. Each event is attached with its number for a cookie. */
+/* Samples of CPU events. Each event is attached with its number for a cookie. */
 #define SCRATCH_COUNT 1
 #define SAMPLE_HAS_DETAIL
 

@@ -35,8 +35,9 @@ int gzip_expand(const Buffer *packed, size_t limit, Buffer *out)
         return -ENOMEM;
     int result = pump(&stream, inflate, Z_NO_FLUSH, limit, out);
     inflateEnd(&stream);
-    return stream.total_out > limit                    ? -EFBIG
-           : out->failed                               ? -ENOMEM
-           : result != Z_STREAM_END || stream.avail_in ? -EBADMSG
-                                                       : 0;
+    if (stream.total_out > limit)
+        return -EFBIG;
+    if (out->failed)
+        return -ENOMEM;
+    return result != Z_STREAM_END || stream.avail_in ? -EBADMSG : 0;
 }

@@ -28,8 +28,10 @@ int io_read_all(int fd, size_t limit, Buffer *into)
     char block[16384];
     for (size_t total = 0;;) {
         ssize_t size = TEMP_FAILURE_RETRY(read(fd, block, sizeof block));
-        if (size <= 0)
-            return size < 0 ? -errno : into->failed ? -ENOMEM : 0;
+        if (size < 0)
+            return -errno;
+        if (size == 0)
+            return into->failed ? -ENOMEM : 0;
         total += (size_t)size;
         if (total > limit)
             return -EFBIG;

@@ -126,11 +126,19 @@ typedef struct PointEvent {
     Point points[];
 } PointEvent;
 
+/* What the registers are that come with a CPU event's samples. */
+typedef enum RawFormat {
+    RAW_NONE,
+    RAW_IBS_OP,
+    RAW_IBS_FETCH,
+    RAW_FORMAT_COUNT,
+} RawFormat;
+
 /* Says what the samples of a CPU event are, before the first of them. */
 typedef struct TypeEvent {
     Event header;
     uint32_t event;
-    uint8_t ibs_unit, has_errata, is_time, padding;
+    uint8_t raw_format, has_errata, is_time, padding;
     char name[];
 } TypeEvent;
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "model/profile/profile.h"
-#include "model/sources.h"
+#include "model/profile_types.h"
 
 typedef struct Excerpt {
     const Profile *profile;

@@ -1,7 +1,7 @@
 /* OpenTelemetry's request for profiles: a resource with one profile for each excerpt, and one dictionary for all. */
 #include "base/proto.h"
 #include "export/excerpt.h"
-#include "model/sources.h"
+#include "model/profile_types.h"
 #include "otlp.pb-c.h"
 #include "schema/wire.h"
 

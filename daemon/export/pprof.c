@@ -8,7 +8,7 @@
 #include "base/saturate.h"
 #include "export/describe.h"
 #include "export/excerpt.h"
-#include "model/sources.h"
+#include "model/profile_types.h"
 #include "pprof.pb-c.h"
 
 #define MAX_LABELS 64

@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "export/excerpt.h"
-#include "model/sources.h"
+#include "model/profile_types.h"
 
 /* The year 2223, so that nanoseconds and a step after them fit. */
 #define LATEST_MS 8000000000000

@@ -9,7 +9,7 @@
 #include "gateway/control.h"
 #include "gateway/sender.h"
 #include "gateway/watchdog.h"
-#include "model/sources.h"
+#include "model/profile_types.h"
 #include "query/select/selector.h"
 
 /* Pyroscope refuses what is older than an hour, and puts off a profile of more than 2 MB for ever. */

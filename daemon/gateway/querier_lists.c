@@ -7,7 +7,7 @@
 #include "export/label_list.h"
 #include "gateway/dialect.h"
 #include "gateway/querier.h"
-#include "model/sources.h"
+#include "model/profile_types.h"
 
 DEFINE_AUTO(json_t, json_decref);
 

@@ -3,7 +3,7 @@
 
 #include "base/interner.h"
 #include "model/labels.h"
-#include "model/sources.h"
+#include "model/profile_types.h"
 
 typedef struct Counter {
     const char *name, *unit;

@@ -1,7 +1,7 @@
 /* What is summed of AMD's IBS samples. Each metric is a profile type, and a mean is one sum over another. */
 #pragma once
 
-#include "model/sources.h"
+#include "model/profile_type.h"
 
 typedef enum IbsMetric {
     IBS_OPS,

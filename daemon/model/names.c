@@ -49,12 +49,20 @@ int names_open(int fd, Names **ret)
     const void *bytes;
     size_t size;
     int r = io_map_file(fd, &bytes, &size);
-    return r == -EINVAL ? -EBADMSG : r ?: adopt(bytes, size, ret);
+    if (r == -EINVAL)
+        return -EBADMSG;
+    if (r < 0)
+        return r;
+    return adopt(bytes, size, ret);
 }
 
 int names_copy(const void *bytes, size_t size, Names **ret)
 {
-    return io_map_copy(bytes, size, &bytes) ?: adopt(bytes, size, ret);
+    const void *copy;
+    int r = io_map_copy(bytes, size, &copy);
+    if (r < 0)
+        return r;
+    return adopt(copy, size, ret);
 }
 
 Names *names_of_function(const char *name, const char *source)

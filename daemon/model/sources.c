@@ -1,41 +1,9 @@
 #include "model/sources.h"
 
 #include <assert.h>
-#include <ctype.h>
 #include <stdio.h>
 
-#include "model/ibs_metrics.h"
-
 #define SEPARATORS ", "
-#define EVENT_PREFIX "pmu_"
-
-const ProfileType profile_type_cpu = {"cpu", "ns", SOURCE_CPU, COUNTS_EACH_SAMPLE};
-const ProfileType profile_type_wakeups = {"wakeups", "count", SOURCE_WAKEUPS, COUNTS_SAMPLES_WITH_STACKS};
-const ProfileType profile_type_wakers = {"wakers", "count", SOURCE_WAKEUPS, COUNTS_NOTHING};
-const ProfileType profile_type_timers = {"timers", "count", SOURCE_WAKEUPS, COUNTS_NOTHING};
-const ProfileType profile_type_thread_time = {"thread_time", "ns", SOURCE_WAKEUPS, COUNTS_NOTHING};
-const ProfileType profile_type_offcpu = {"offcpu", "ns", SOURCE_OFFCPU, COUNTS_EACH_SAMPLE};
-const ProfileType profile_type_runqueue = {"runqueue", "ns", SOURCE_OFFCPU, COUNTS_EACH_SAMPLE};
-const ProfileType profile_type_gpu_time = {"gpu_time", "ns", SOURCE_GPU, COUNTS_EACH_SAMPLE};
-const ProfileType profile_type_gpu_wait = {"gpu_wait", "ns", SOURCE_GPU, COUNTS_EACH_SAMPLE};
-const ProfileType profile_type_calls = {"calls", "count", SOURCE_SPANS, COUNTS_NOTHING};
-const ProfileType profile_type_alloc_space = {"alloc_space", "bytes", SOURCE_HEAP, COUNTS_NOTHING};
-const ProfileType profile_type_alloc_objects = {"alloc_objects", "count", SOURCE_HEAP, COUNTS_NOTHING};
-const ProfileType profile_type_inuse_space = {"inuse_space", "bytes", SOURCE_HEAP, COUNTS_NOTHING};
-const ProfileType profile_type_task_time = {"task_time", "count", SOURCE_TASKS, COUNTS_EACH_SAMPLE};
-const ProfileType profile_type_event = {"event", "ns", SOURCE_EVENTS, COUNTS_EACH_SAMPLE};
-const ProfileType profile_type_span = {"span", "ns", SOURCE_SPANS, COUNTS_NOTHING};
-const ProfileType profile_type_callback = {"span", "ns", SOURCE_ROS2, COUNTS_NOTHING};
-const ProfileType profile_type_heap_change = {"heap_change", "bytes", SOURCE_HEAP, COUNTS_NOTHING};
-
-const struct WallPart wall_parts[WALL_PART_COUNT] = {
-    {&profile_type_cpu, "running"}, {&profile_type_offcpu, "blocked"}, {&profile_type_runqueue, "runnable"}};
-
-static const ProfileType *const types[] = {
-    &profile_type_cpu,         &profile_type_wakeups,  &profile_type_wakers,      &profile_type_timers,
-    &profile_type_thread_time, &profile_type_offcpu,   &profile_type_runqueue,    &profile_type_gpu_time,
-    &profile_type_gpu_wait,    &profile_type_calls,    &profile_type_alloc_space, &profile_type_alloc_objects,
-    &profile_type_inuse_space, &profile_type_task_time};
 
 #define SAMPLED (SOURCE_IS_CHOICE | SOURCE_NEEDS_BPF | SOURCE_INTERRUPTS)
 #define OF_SCHEDULER (SOURCE_IS_CHOICE | SOURCE_NEEDS_BPF | SOURCE_IS_BATCHED | SOURCE_IS_STORED_APART)
@@ -137,60 +105,4 @@ SourceSet sources_read(const char *list)
     while (*list)
         set |= SOURCE_BIT(take_name(&list));
     return set & SOURCES_ALL;
-}
-
-void event_type_make(const char *event, bool is_time, EventType *ret)
-{
-    *ret = (EventType){{ret->name, is_time ? "ns" : "count", SOURCE_PMU, COUNTS_EACH_SAMPLE}, EVENT_PREFIX};
-    size_t length = strlen(ret->name);
-    bool is_modifier = false;
-    for (const char *at = event; *at && length < sizeof ret->name - 1; at++) {
-        if (isascii(*at) && isalnum(*at) && (!is_modifier || *at == 'u' || *at == 'k'))
-            ret->name[length++] = (char)tolower(*at);
-        else if (!isalnum((unsigned char)*at) && ret->name[length - 1] != '_')
-            ret->name[length++] = '_';
-        /* Of modifiers such as :uppp, only those count that say what is left out. */
-        if (*at == ':' || *at == '/')
-            is_modifier = strspn(at + 1, "ukhpPGH") == strcspn(at + 1, ":/");
-    }
-    ret->name[length - (ret->name[length - 1] == '_' && length > strlen(EVENT_PREFIX))] = '\0';
-}
-
-const ProfileType *profile_type_find(const char *name)
-{
-    for (size_t i = 0; i < COUNT_OF(types); i++)
-        if (string_equal(types[i]->name, name))
-            return types[i];
-    for (size_t i = 0; i < COUNT_OF(ibs_types); i++)
-        if (string_equal(ibs_types[i].name, name))
-            return &ibs_types[i];
-    return NULL;
-}
-
-const char *track_type_command(const char *name)
-{
-    return string_equal(name, profile_type_span.name)          ? "spans"
-           : string_equal(name, profile_type_heap_change.name) ? "report heap"
-                                                               : NULL;
-}
-
-bool profile_type_is_memory(const char *name)
-{
-    return profile_type_source(name) == SOURCE_BIT(SOURCE_HEAP);
-}
-
-SourceSet profile_type_source(const char *name)
-{
-    const ProfileType *known = profile_type_find(name);
-    return known ? SOURCE_BIT(known->source) : string_after(name, EVENT_PREFIX) ? SOURCE_BIT(SOURCE_PMU) : 0;
-}
-
-const ProfileType *profile_type_default(SourceSet set)
-{
-    if (sources_have(set, SOURCE_IMPORTED))
-        set &= SOURCE_BIT(SOURCE_CPU);
-    for (size_t i = 0; i < COUNT_OF(types); i++)
-        if (sources_have(set, types[i]->source) && types[i]->source != SOURCE_GPU)
-            return types[i];
-    return NULL;
 }

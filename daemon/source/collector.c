@@ -119,6 +119,8 @@ static void follow_changes(Collector *collector)
     ARRAY_EACH(source, &collector->sources)
         changed |= EXCHANGE((*source)->cpus_changed, false);
 
+    if (changed)
+        log_debug("CPUs or cgroups have changed; starting the sources again");
     Error error = {""};
     int r = changed && collector->order.sideband ? sideband_reopen(collector->order.sideband, &error) : 0;
     if ((start_sources(collector, changed, &error) < 0 || r < 0) && !collector->problem.message[0])
@@ -273,6 +275,7 @@ static int open_source(Collector *collector, const SourceKind *kind, Error *erro
     }
     if (r == 0 && (r = kind->open(setup, &collector->sources.items[collector->sources.count], error)) == 0) {
         collector->sources.count++;
+        log_debug("opened a source for %s", sources_format(reasons_for(kind, &setup->options)).text);
         collector->running |= provided;
         return 0;
     }

@@ -1,4 +1,15 @@
-/* Live collection for one scope: merges its sources, the side-band and the inspector's answers into one tracker. */
+/*
+ * Live collection for one scope. A collector opens the wanted sources (registry.c), and feeds one tracker all that they
+ * deliver, together with the kernel's side-band records and the inspector's answers, in one order (event_order.h).
+ *
+ * It keeps the time for all of them. Twice a second, and just after each window's end, it takes these steps:
+ *
+ *   poll     Each source reports its losses, and learns how the CPU budget throttles it.
+ *   flush    Only after a window's end, or for a query: each source delivers what it has held back. It may finish
+ * later. tick     An event tells the tracker and the session how far the sources are complete. Windows close on that.
+ *
+ * Everything after the collector sees only events, so a capture of them replays without the machine.
+ */
 #pragma once
 
 #include "process/tracker.h"

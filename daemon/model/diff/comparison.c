@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "model/diff/statistics.h"
-#include "model/sources.h"
+#include "model/profile_types.h"
 
 #define FAMILY_ERROR 0.01
 

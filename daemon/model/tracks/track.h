@@ -5,7 +5,7 @@
 #pragma once
 
 #include "model/labels.h"
-#include "model/sources.h"
+#include "model/profile_types.h"
 
 /* A process, told apart from others that had its pid. */
 typedef struct ProcessId {

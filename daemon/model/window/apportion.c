@@ -1,5 +1,7 @@
 #include "model/window/apportion.h"
 
+#include "base/interner.h"
+
 typedef struct Remainder {
     uint64_t value;
     uint64_t others, samples; /* of the stacks beside it */
@@ -39,10 +41,10 @@ static uint64_t take_share(Remainder *remainder, const WindowEntry *entry)
     return given - EXCHANGE(remainder->value_given, given);
 }
 
-int apportion_remainders(Window *window)
+int apportion_remainders(WindowEntries *entries)
 {
     SCOPED(remainders_release) Remainders remainders = {.keys = INTERNER_OF(WindowKey)};
-    ARRAY_EACH(entry, &window->entries) {
+    ARRAY_EACH(entry, entries) {
         if (!entry->key.is_remainder)
             continue;
         WindowKey key = group_of(entry->key);
@@ -54,7 +56,7 @@ int apportion_remainders(Window *window)
     if (!remainders.all.count)
         return 0;
 
-    ARRAY_EACH(entry, &window->entries) {
+    ARRAY_EACH(entry, entries) {
         Remainder *remainder = entry->key.is_remainder ? NULL : remainder_for(&remainders, entry);
         if (remainder) {
             remainder->others += entry->others;
@@ -62,15 +64,15 @@ int apportion_remainders(Window *window)
         }
     }
     size_t kept = 0;
-    ARRAY_EACH(entry, &window->entries) {
+    ARRAY_EACH(entry, entries) {
         Remainder *remainder = remainder_for(&remainders, entry);
         if (entry->key.is_remainder)
             entry->samples = 1;
         else if (remainder)
             entry->value += take_share(remainder, entry);
         if (!entry->key.is_remainder || !remainder->samples)
-            window->entries.items[kept++] = *entry;
+            entries->items[kept++] = *entry;
     }
-    window->entries.count = kept;
+    entries->count = kept;
     return 0;
 }

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "model/window/window.h"
+#include "model/window/window_entry.h"
 
-/* For a snapshot. 0 or -ENOMEM. */
-int apportion_remainders(Window *window);
+/* For a snapshot's entries. 0 or -ENOMEM. */
+int apportion_remainders(WindowEntries *entries);

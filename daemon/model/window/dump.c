@@ -208,9 +208,9 @@ static int read_file(Dump *dump, Cursor *cursor, FileKind kind)
     file->path = (char *)read_text(cursor);
     Cursor index = read_bytes(cursor);
     AUTO(names_unref) Names *names = NULL;
-    int r = map_get(&dump->files, &file->id) ? -EBADMSG
-            : size_of(index)                 ? names_copy(index.at, size_of(index), &names)
-                                             : 0;
+    if (map_get(&dump->files, &file->id))
+        return -EBADMSG;
+    int r = size_of(index) ? names_copy(index.at, size_of(index), &names) : 0;
     if (r < 0 || (r = map_put(&dump->files, file)) < 0)
         return r;
     TAKE(file)->names = TAKE(names);
@@ -225,7 +225,9 @@ static int read_notes(Dump *dump, Cursor *cursor)
         text_clean(read_text(cursor), clean, sizeof clean);
         r = strings_push(&dump->notes, clean);
     }
-    return r ?: cursor->failed ? -EBADMSG : 0;
+    if (r < 0)
+        return r;
+    return cursor->failed ? -EBADMSG : 0;
 }
 
 int dump_open(int fd, Dump *dump)
@@ -241,7 +243,9 @@ int dump_open(int fd, Dump *dump)
     int r = 0;
     for (uint64_t kind; r == 0 && (kind = read_below(&cursor, FILE_MARKER + 2));)
         r = read_file(dump, &cursor, (FileKind)(kind - 1));
-    return r ?: read_notes(dump, &cursor);
+    if (r < 0)
+        return r;
+    return read_notes(dump, &cursor);
 }
 
 void dump_release(Dump *dump)
@@ -462,16 +466,26 @@ int dump_receive(Dump *dump, int fd, Window **ret)
 {
     PartHeader header;
     int r = read_exactly(fd, &header, sizeof header);
-    if (r < 0 || header.size > MAX_PART_BYTES || header.kind > PART_END)
-        return r ?: -EBADMSG;
+    if (r < 0)
+        return r;
+    if (header.size > MAX_PART_BYTES || header.kind > PART_END)
+        return -EBADMSG;
     buffer_clear(&dump->part);
     void *room = buffer_extend(&dump->part, header.size);
-    if (!room || (r = read_exactly(fd, room, header.size)) < 0)
-        return r ?: -ENOMEM;
+    if (!room)
+        return -ENOMEM;
+    r = read_exactly(fd, room, header.size);
+    if (r < 0)
+        return r;
     dump->rest = cursor_over(room, header.size);
+    if (header.kind == PART_WINDOW) {
+        r = dump_next(dump, ret);
+        return r == 0 ? -EBADMSG : r;
+    }
     if (header.kind != PART_END)
-        return header.kind == PART_WINDOW ? dump_next(dump, ret) ?: -EBADMSG : 0;
+        return 0;
     text_clean(read_text(&dump->rest), dump->summary, sizeof dump->summary);
-    dump->has_ended = (r = read_notes(dump, &dump->rest)) == 0;
+    r = read_notes(dump, &dump->rest);
+    dump->has_ended = r == 0;
     return r;
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "model/counter.h"
-#include "model/sources.h"
+#include "model/profile_types.h"
 #include "model/stack.h"
 #include "model/tracks/heap_change.h"
 #include "model/tracks/span.h"

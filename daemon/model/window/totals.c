@@ -51,22 +51,32 @@ static const char *root_of(const Window *window, uint32_t stack)
     return interner_key_size(&window->stacks, stack) ? window->files.items[frames->file].file->path : "";
 }
 
+static Total total_of_cause(const char *cause)
+{
+    if (string_equal(cause, "timer"))
+        return TOTAL_WAKEUPS_BY_TIMER;
+    if (string_equal(cause, "irq"))
+        return TOTAL_WAKEUPS_BY_IRQ;
+    if (string_equal(cause, "softirq"))
+        return TOTAL_WAKEUPS_BY_SOFTIRQ;
+    return TOTAL_WAKEUPS_BY_TASK;
+}
+
 /* Waits come from offcpu where that is on, since it also has those that go on. TOTAL_COUNT for none. */
 static Total total_of(const Window *window, const WindowKey *key, Labels labels)
 {
-    if (key->type == &profile_type_wakeups) {
-        const char *cause = labels_get(labels, LABEL_CAUSE);
-        return string_equal(cause, "timer")     ? TOTAL_WAKEUPS_BY_TIMER
-               : string_equal(cause, "irq")     ? TOTAL_WAKEUPS_BY_IRQ
-               : string_equal(cause, "softirq") ? TOTAL_WAKEUPS_BY_SOFTIRQ
-                                                : TOTAL_WAKEUPS_BY_TASK;
-    }
+    if (key->type == &profile_type_cpu)
+        return TOTAL_CPU_NS;
+    if (key->type == &profile_type_wakeups)
+        return total_of_cause(labels_get(labels, LABEL_CAUSE));
+
     bool is_state = key->type == &profile_type_thread_time && !sources_have(window->sources, SOURCE_OFFCPU);
     const char *state = is_state ? root_of(window, key->stack) : "";
-    return key->type == &profile_type_cpu                                                ? TOTAL_CPU_NS
-           : key->type == &profile_type_offcpu || string_equal(state, MARKER_BLOCKED)    ? TOTAL_BLOCKED_NS
-           : key->type == &profile_type_runqueue || string_equal(state, MARKER_RUNNABLE) ? TOTAL_RUNNABLE_NS
-                                                                                         : TOTAL_COUNT;
+    if (key->type == &profile_type_offcpu || string_equal(state, MARKER_BLOCKED))
+        return TOTAL_BLOCKED_NS;
+    if (key->type == &profile_type_runqueue || string_equal(state, MARKER_RUNNABLE))
+        return TOTAL_RUNNABLE_NS;
+    return TOTAL_COUNT;
 }
 
 static int add_entries(Totals *totals, const Window *window)
@@ -80,8 +90,9 @@ static int add_entries(Totals *totals, const Window *window)
         Total total = total_of(window, &entry->key, labels);
         if (total == TOTAL_COUNT)
             continue;
-        ServiceTotals *service = service_of[id] =
-            service_of[id] ?: service_named(totals, labels_get(labels, LABEL_SERVICE));
+        if (!service_of[id])
+            service_of[id] = service_named(totals, labels_get(labels, LABEL_SERVICE));
+        ServiceTotals *service = service_of[id];
         if (!service)
             return -ENOMEM;
         service->seen_serial = window->serial;

@@ -300,7 +300,7 @@ int window_snapshot_without(Window *window, WindowOmissions omissions, bool is_l
         interner_copy(&window->label_sets, &copy->label_sets) < 0 ||
         interner_copy(&window->counters, &copy->counters) < 0 ||
         interner_copy(&window->event_series, &copy->event_series) < 0 || copy_entries(window, omissions, copy) < 0 ||
-        apportion_remainders(copy) < 0 || ARRAY_RESERVE(&copy->files, window->files.count) < 0 ||
+        apportion_remainders(&copy->entries) < 0 || ARRAY_RESERVE(&copy->files, window->files.count) < 0 ||
         (!is_last && copy_logs(window, copy) < 0))
         return -ENOMEM;
     if (is_last)

@@ -7,6 +7,7 @@
 #include "base/interner.h"
 #include "model/answer/quality.h"
 #include "model/window/sink.h"
+#include "model/window/window_entry.h"
 
 /* For one service and source. Its further label sets lose their thread, pid and waker: see folding.h. */
 #define WINDOW_MAX_SERVICE_LABEL_SETS 8000
@@ -17,17 +18,6 @@
 typedef struct WindowFrame {
     uint32_t file, offset;
 } WindowFrame;
-
-typedef struct WindowKey {
-    const ProfileType *type;
-    uint64_t process_start_ns;
-    uint32_t pid, labels, stack, is_remainder;
-} WindowKey;
-
-typedef struct WindowEntry {
-    WindowKey key;
-    uint64_t value, samples, others;
-} WindowEntry;
 
 /* The part of an entry that is provisional: see window_gaps.c. */
 typedef struct ProvisionalSums {
@@ -67,7 +57,7 @@ typedef struct Window {
     uint64_t samples, skipped;  /* of the cpu source */
     uint64_t lost[SOURCE_COUNT][LOSS_COUNT];
     ARRAY(WindowFile) files;
-    ARRAY(WindowEntry) entries;
+    WindowEntries entries;
     ARRAY(ProvisionalSums) provisional; /* by entry, for the first few or all */
     Interner stacks;                    /* of WindowFrame[], outermost first */
     Interner label_sets;                /* of packed labels */

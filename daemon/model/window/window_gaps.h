@@ -1,7 +1,7 @@
 /* For window_queue.c. */
 #pragma once
 
-#include "model/window/window_queue.h"
+#include "model/window/window_queue_state.h"
 
 /* Before the queue takes the progress over. */
 void window_gaps_follow(WindowQueue *queue, uint64_t time_ns, const Progress *progress);

@@ -136,6 +136,21 @@ void window_queue_add_loss(WindowQueue *queue, SourceId source, Loss loss, uint6
     }
 }
 
+int window_queue_add_outage(WindowQueue *queue, SourceId source, uint64_t since_ns, uint64_t until_ns)
+{
+    if (!window_queue_at(queue, until_ns))
+        return -ENOMEM;
+    if (!source_has_trait(source, SOURCE_IS_BATCHED))
+        return ARRAY_PUSH(&queue->source_pauses, (SourcePause){source, {(int64_t)since_ns, (int64_t)until_ns}});
+
+    /* What follows the outage is sound, and gets a window of its own. */
+    window_queue_cut(queue);
+    ARRAY_EACH(queued, &queue->windows)
+        if (queued->begin_ns <= until_ns && queued->end_ns > since_ns)
+            queued->voided |= SOURCE_BIT(source);
+    return 0;
+}
+
 static uint64_t middle_of(const Point *point)
 {
     return (uint64_t)(point->start_ns + point->duration_ns / 2);

@@ -61,18 +61,23 @@ static bool is_covered(const IntArray *fds, size_t index)
     return false;
 }
 
+static int add_copy(QuietCgroups *cgroups, int fd)
+{
+    int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    return copy < 0 ? -errno : add(cgroups, copy);
+}
+
 static int add_scope(QuietCgroups *cgroups, const IntArray *fds)
 {
-    int r = 0;
-    for (size_t i = 0; i < fds->count && r == 0; i++) {
+    for (size_t i = 0; i < fds->count; i++) {
         int fd = fds->items[i];
         if (cgroup_is_removed(fd) || is_covered(fds, i))
             continue;
-        r = is_root(fd)                                ? add_children(cgroups, fd)
-            : (fd = fcntl(fd, F_DUPFD_CLOEXEC, 0)) < 0 ? -errno
-                                                       : add(cgroups, fd);
+        int r = is_root(fd) ? add_children(cgroups, fd) : add_copy(cgroups, fd);
+        if (r < 0)
+            return r;
     }
-    return r;
+    return 0;
 }
 
 int quiet_cgroups_find(const Scope *scope, QuietCgroups *cgroups, Error *error)

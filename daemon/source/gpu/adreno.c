@@ -121,10 +121,11 @@ AdrenoChip adreno_identify(uint32_t chip_id)
                      {0x44050000, "830"}, {0x44050001, "830"}};
     unsigned core = chip_id >> 24, major = chip_id >> 16 & 0xff, minor = chip_id >> 8 & 0xff;
     bool is_702 = chip_id >> 8 == 0x070002; /* said to be an a6xx inside, so neither table is safe */
-    AdrenoChip chip = {core == 6                                ? ADRENO_A6XX
-                       : (core == 7 && !is_702) || core == 0x43 ? ADRENO_A7XX
-                                                                : ADRENO_UNKNOWN,
-                       {""}};
+    AdrenoChip chip = {ADRENO_UNKNOWN, {""}};
+    if (core == 6)
+        chip.family = ADRENO_A6XX;
+    else if ((core == 7 && !is_702) || core == 0x43)
+        chip.family = ADRENO_A7XX;
     if (core && core < 10 && major < 10 && minor < 10)
         snprintf(chip.name.text, sizeof chip.name.text, "Adreno %u%u%u", core, major, minor);
     for (size_t i = 0; i < COUNT_OF(irregular); i++)

@@ -90,7 +90,10 @@ static void read_device(GpuContext *context, GpuDevice *device, bool is_slow_due
                          (Point){(int64_t)device->sensed_ns, (int64_t)(context->now_ns - device->sensed_ns), 0}, false);
 
     device->state = counted != GPU_UNSURE ? counted : sensing.state;
-    device->idle_since_ns = device->state != GPU_IDLE ? 0 : device->idle_since_ns ?: device->since_ns;
+    if (device->state != GPU_IDLE)
+        device->idle_since_ns = 0;
+    else if (!device->idle_since_ns)
+        device->idle_since_ns = device->since_ns;
     device->since_ns = context->now_ns;
     if (device->rest_ns && device->idle_since_ns && context->now_ns >= device->idle_since_ns + IDLE_LEAST_NS)
         device->rest_until_ns = context->now_ns + device->rest_ns;

@@ -151,9 +151,11 @@ static int gpu_open(const SourceSetup *setup, Source **ret, Error *error)
                                 "its driver, let the container have the device, or leave gpu out of --sources",
                          setup->options.sysfs);
     int r = gpu_drivers_check_counters(&setup->options.gpu_counters, error);
-    GpuSource *gpu = r < 0 ? NULL : malloc(sizeof *gpu);
+    if (r < 0)
+        return r;
+    GpuSource *gpu = malloc(sizeof *gpu);
     if (!gpu)
-        return r ?: error_memory(error);
+        return error_memory(error);
     *gpu = (GpuSource){.source = {.kind = &source_gpu, .complete_ns = UINT64_MAX}, .setup = setup, .has_gpu = has_gpu};
     if ((r = start_watch(gpu)) < 0) {
         gpu_free(&gpu->source);

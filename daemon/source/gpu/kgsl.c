@@ -231,7 +231,10 @@ static GpuState kgsl_peek(GpuDevice *device, GpuContext *context)
     ShortText times = sysfs_text(kgsl->directory.text, "gpubusy");
     char *rest;
     double busy = strtod(times.text, &rest), all = strtod(rest, NULL);
-    kgsl->busy_by_sysfs = rest == times.text || busy > all ? -1 : all > 0 ? busy / all : 0;
+    if (rest == times.text || busy > all)
+        kgsl->busy_by_sysfs = -1;
+    else
+        kgsl->busy_by_sysfs = all > 0 ? busy / all : 0;
     if (kgsl->busy_by_sysfs != 0)
         return kgsl->busy_by_sysfs > 0 ? GPU_BUSY : GPU_UNSURE;
     return !context->is_recording && (kgsl->was_idle || !kgsl->has_baseline) ? GPU_ASLEEP : GPU_UNSURE;
@@ -329,7 +332,9 @@ static GpuState kgsl_read(GpuDevice *device, GpuContext *context)
         error_format(&device->problem, 0,
                      "it was reset, and its counters have started anew; the kernel's log names the fault");
     kgsl->was_idle = !(cycles > 0);
-    return isnan(cycles) ? GPU_UNSURE : cycles > 0 ? GPU_BUSY : GPU_IDLE;
+    if (isnan(cycles))
+        return GPU_UNSURE;
+    return cycles > 0 ? GPU_BUSY : GPU_IDLE;
 }
 
 static bool kgsl_is_present(UNUSED const char *sysfs)

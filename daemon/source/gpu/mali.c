@@ -108,15 +108,26 @@ static int shake_hands(Mali *mali, Error *error)
     return 0;
 }
 
-static int read_chip(Mali *mali, Error *error)
+static int ask_properties(Mali *mali)
 {
     PropertyRequest request = {0};
     int size = ioctl(mali->fd, KBASE_GET_PROPERTIES, &request);
-    AUTO(free) void *bytes = size > 0 && size <= (int)MAX_PROPERTY_BYTES ? malloc((size_t)size) : NULL;
+    if (size < 0)
+        return -errno;
+    if (size == 0 || size > (int)MAX_PROPERTY_BYTES)
+        return -EBADMSG;
+    AUTO(free) void *bytes = malloc((size_t)size);
+    if (!bytes)
+        return -ENOMEM;
     request = (PropertyRequest){(uintptr_t)bytes, (uint32_t)size, 0};
-    int r = size < 0 || (bytes && ioctl(mali->fd, KBASE_GET_PROPERTIES, &request) < 0) ? -errno
-            : bytes ? mali_read_properties(bytes, (size_t)size, &mali->chip)
-                    : -EBADMSG;
+    if (ioctl(mali->fd, KBASE_GET_PROPERTIES, &request) < 0)
+        return -errno;
+    return mali_read_properties(bytes, (size_t)size, &mali->chip);
+}
+
+static int read_chip(Mali *mali, Error *error)
+{
+    int r = ask_properties(mali);
     return r < 0 ? error_set(error, r, "its properties cannot be read: %m; update its driver") : 0;
 }
 
@@ -163,7 +174,10 @@ static int connect_to(Mali *mali, const GpuContext *context)
     mali->fd = open(path_of("/dev/%s", device->id).text, O_RDWR | O_CLOEXEC);
     if (mali->fd < 0)
         return error_set(error, -errno, "cannot open /dev/%s: %m; let profd read and write it", device->id);
-    int r = shake_hands(mali, error) ?: read_chip(mali, error);
+    int r = shake_hands(mali, error);
+    if (r < 0)
+        return r;
+    r = read_chip(mali, error);
     if (r < 0)
         return r;
     if (!device->gauges.all.count)

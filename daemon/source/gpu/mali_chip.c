@@ -96,6 +96,15 @@ static const struct {
     {MALI_L2, "L2_EXT_W_STALL", .places = SAME(48)},
 };
 
+static MaliLayout layout_of(uint32_t architecture)
+{
+    if (architecture <= 7)
+        return MALI_BIFROST;
+    if (architecture == 9)
+        return MALI_VALHALL;
+    return architecture <= 12 ? MALI_CSF : MALI_UNKNOWN;
+}
+
 static void identify(uint32_t id, MaliChip *chip)
 {
     chip->product = id;
@@ -108,10 +117,7 @@ static void identify(uint32_t id, MaliChip *chip)
     for (size_t i = 0; i < COUNT_OF(later); i++)
         if (later[i].id == chip->product) {
             snprintf(chip->name.text, sizeof chip->name.text, "Mali-%s", later[i].name);
-            chip->layout = architecture <= 7    ? MALI_BIFROST
-                           : architecture == 9  ? MALI_VALHALL
-                           : architecture <= 12 ? MALI_CSF
-                                                : MALI_UNKNOWN;
+            chip->layout = layout_of(architecture);
         }
 }
 

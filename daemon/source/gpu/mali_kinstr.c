@@ -108,8 +108,12 @@ static int kinstr_open(MaliReader *reader, int device_fd, UNUSED const MaliChip 
     if (reader->fd < 0 || fcntl(reader->fd, F_SETFD, FD_CLOEXEC) < 0)
         return -errno;
     reader->step = list.first;
-    return reader->step < sizeof(SampleItem) ? -EBADMSG
-                                             : mali_reader_map(reader, list.second) ?: command(reader, COMMAND_START);
+    if (reader->step < sizeof(SampleItem))
+        return -EBADMSG;
+    int r = mali_reader_map(reader, list.second);
+    if (r < 0)
+        return r;
+    return command(reader, COMMAND_START);
 }
 
 /* Early drivers list a block for each bit of the core mask. Those of absent cores hold zeros. */
@@ -151,9 +155,14 @@ static int add_sample(const MaliReader *reader, uint64_t at, MaliSum *sums, size
 static int kinstr_sample(MaliReader *reader, UNUSED const MaliChip *chip, MaliSum *sums, size_t count)
 {
     KinstrSample taken = {0};
-    int r = command(reader, COMMAND_SAMPLE) ?: mali_reader_await(reader);
-    if (r < 0 || ioctl(reader->fd, KINSTR_GET_SAMPLE, &taken) < 0)
-        return r ?: -errno;
+    int r = command(reader, COMMAND_SAMPLE);
+    if (r < 0)
+        return r;
+    r = mali_reader_await(reader);
+    if (r < 0)
+        return r;
+    if (ioctl(reader->fd, KINSTR_GET_SAMPLE, &taken) < 0)
+        return -errno;
     r = add_sample(reader, taken.list_at, sums, count);
     return ioctl(reader->fd, KINSTR_PUT_SAMPLE, &taken) < 0 ? -errno : r;
 }

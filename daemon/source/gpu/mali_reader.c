@@ -18,7 +18,9 @@ int mali_reader_map(MaliReader *reader, size_t bytes)
 int mali_reader_await(const MaliReader *reader)
 {
     int ready = (int)TEMP_FAILURE_RETRY(poll(&(struct pollfd){reader->fd, POLLIN, 0}, 1, PATIENCE_MS));
-    return ready < 0 ? -errno : ready ? 0 : -ETIMEDOUT;
+    if (ready < 0)
+        return -errno;
+    return ready ? 0 : -ETIMEDOUT;
 }
 
 void mali_reader_close(MaliReader *reader)

@@ -61,9 +61,13 @@ static void sum_up(const uint32_t *sample, const MaliChip *chip, MaliSum *sum)
 static int vinstr_sample(MaliReader *reader, const MaliChip *chip, MaliSum *sums, size_t count)
 {
     VinstrSample taken;
-    int r = ioctl(reader->fd, READER_DUMP, 0) < 0 ? -errno : mali_reader_await(reader);
-    if (r < 0 || ioctl(reader->fd, READER_GET_BUFFER, &taken) < 0)
-        return r ?: -errno;
+    if (ioctl(reader->fd, READER_DUMP, 0) < 0)
+        return -errno;
+    int r = mali_reader_await(reader);
+    if (r < 0)
+        return r;
+    if (ioctl(reader->fd, READER_GET_BUFFER, &taken) < 0)
+        return -errno;
     if (taken.index >= reader->ring_bytes / reader->step)
         return -EBADMSG;
     for (size_t i = 0; i < count; i++)

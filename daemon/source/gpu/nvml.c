@@ -154,7 +154,9 @@ static GpuState card_read(GpuDevice *device, GpuContext *context)
                           (double)answer->figures[figure] * figures[figure].scale);
     put_processes(card, context, answer);
     uint64_t busy = answer->figures[NVML_BUSY_PERCENT];
-    return busy == NVML_ABSENT ? GPU_UNSURE : busy ? GPU_BUSY : GPU_IDLE;
+    if (busy == NVML_ABSENT)
+        return GPU_UNSURE;
+    return busy ? GPU_BUSY : GPU_IDLE;
 }
 
 static const GpuDriver card_driver = {GPU_SLOW_INTERVAL_NS, .read = card_read};

@@ -175,7 +175,9 @@ int gpu_watch_start(const GpuWatchOptions *options, GpuWatch **ret)
                         .lock = PTHREAD_MUTEX_INITIALIZER,
                         .map_fds = {-1, -1}};
     sem_init(&watch->news, 0, 0);
-    int r = prepare(watch, options) ?: -pthread_create(&watch->thread, NULL, run, watch);
+    int r = prepare(watch, options);
+    if (r == 0)
+        r = -pthread_create(&watch->thread, NULL, run, watch);
     if (r < 0) {
         destroy(watch);
         return r;

@@ -5,8 +5,6 @@
 #include <stdio.h>
 #include <strings.h>
 
-#include "source/kernel/perf_event.h"
-
 /* Below sysfs. The last has the isolated partitions of cpusets, from Linux 6.8 on. */
 static const char *const isolation_files[] = {
     "devices/system/cpu/isolated",
@@ -21,7 +19,7 @@ static uint64_t bit_of(int cpu)
 
 bool cpu_mask_has(const CpuMask *mask, int cpu)
 {
-    return cpu >= 0 && cpu < CPU_CHOICE_MAX_CPUS && mask->words[cpu / 64] & bit_of(cpu);
+    return cpu >= 0 && cpu < CPUS_MAX && mask->words[cpu / 64] & bit_of(cpu);
 }
 
 /* Moves past a CPU's number and the spaces around it. -1 if there is none. */
@@ -33,7 +31,7 @@ static int take_number(const char **at)
     char *end;
     unsigned long number = strtoul(digits, &end, 10);
     *at = end + strspn(end, " ");
-    return number < CPU_CHOICE_MAX_CPUS ? (int)number : -1;
+    return number < CPUS_MAX ? (int)number : -1;
 }
 
 /* Numbers and ranges are parted by commas or, as in systemd's settings, by spaces. */
@@ -68,7 +66,7 @@ int cpu_choice_parse(const char *text, CpuChoice *ret, Error *error)
     else
         return error_set(error, -EINVAL,
                          "'%.80s' is no choice of CPUs; give auto, all, or a list such as 0-3,8, of numbers below %d",
-                         text, CPU_CHOICE_MAX_CPUS);
+                         text, CPUS_MAX);
     return 0;
 }
 

@@ -4,11 +4,10 @@
 #include "base/array.h"
 #include "base/buffer.h"
 #include "base/error.h"
-
-#define CPU_CHOICE_MAX_CPUS 8192
+#include "source/kernel/cpus.h"
 
 typedef struct CpuMask {
-    uint64_t words[CPU_CHOICE_MAX_CPUS / 64];
+    uint64_t words[CPUS_MAX / 64];
 } CpuMask;
 
 typedef enum CpuChoiceKind {

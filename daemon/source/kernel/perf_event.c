@@ -5,7 +5,6 @@
 
 #include "base/io.h"
 #include "bpf/tick.h"
-#include "source/kernel/cpu_choice.h"
 
 static int open_event(struct perf_event_attr *attributes, int pid, int cpu, int leader_fd, unsigned long flags)
 {
@@ -68,27 +67,4 @@ int perf_event_explain_cgroup(Error *error, int code, const char *purpose, const
                      "perf cannot watch that cgroup; the perf_event controller must be on the v2 hierarchy (not "
                      "mounted as v1), with some controller enabled in the root's cgroup.subtree_control. Or %s",
                      way_out);
-}
-
-int cpus_read(const char *path, IntArray *cpus)
-{
-    SCOPED(buffer_release) Buffer text = {0};
-    io_read_file(path, 64 * KIB, &text);
-    cpus->count = 0;
-    for (char *at = (char *)buffer_text(&text); *at >= '0' && *at <= '9'; at += *at == ',') {
-        long first = strtol(at, &at, 10), last = *at == '-' ? strtol(at + 1, &at, 10) : first;
-        for (long cpu = first; cpu <= MINIMUM(last, CPU_CHOICE_MAX_CPUS - 1); cpu++)
-            if (ARRAY_PUSH(cpus, (int)cpu) < 0)
-                return -ENOMEM;
-    }
-    return cpus->count ? 0 : -ENODEV;
-}
-
-int cpus_present(IntArray *cpus)
-{
-    int r = cpus_read("/sys/devices/system/cpu/present", cpus);
-    for (int cpu = 0; r == -ENODEV && cpu < sysconf(_SC_NPROCESSORS_CONF); cpu++)
-        if (ARRAY_PUSH(cpus, cpu) < 0)
-            return -ENOMEM;
-    return cpus->count && r == -ENODEV ? 0 : r;
 }

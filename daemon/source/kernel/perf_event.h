@@ -1,10 +1,11 @@
-/* Opening perf events, and the CPUs to open them on. */
+/* Opening perf events. */
 #pragma once
 
 #include <linux/perf_event.h>
 
 #include "base/array.h"
 #include "base/error.h"
+#include "source/kernel/cpus.h"
 
 /* Returns a descriptor. -ENODEV for a CPU that is offline. */
 int perf_event_open(struct perf_event_attr *attributes, int pid, int cpu, unsigned long flags);
@@ -23,9 +24,3 @@ int perf_event_explain(Error *error, int code, const char *purpose);
 
 /* The same for an event on a cgroup; `way_out` is what else a user can do. */
 int perf_event_explain_cgroup(Error *error, int code, const char *purpose, const char *way_out);
-
-/* Replaces `cpus` with those that a file lists, as in "0-3,8". -ENODEV if there are none. */
-int cpus_read(const char *path, IntArray *cpus);
-
-/* Replaces `cpus` with those that the machine has, online or not. */
-int cpus_present(IntArray *cpus);

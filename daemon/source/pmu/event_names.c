@@ -92,7 +92,9 @@ static int resolve(const char *sysfs, const char *name, PmuTargets *targets, Err
         int r = find_generic(name, &attributes) ? 0 : pfm_encode(name, &attributes, error);
         if (r == 0 && attributes.type == PERF_TYPE_TRACEPOINT)
             return error_set(error, -EINVAL, "that is a tracepoint; profctl list events shows what can be sampled");
-        return r < 0 ? r : pmu_targets_add(sysfs, &attributes, targets) < 0 ? error_memory(error) : 0;
+        if (r < 0)
+            return r;
+        return pmu_targets_add(sysfs, &attributes, targets) < 0 ? error_memory(error) : 0;
     }
     int r = pmu_targets_parse(sysfs, name, targets, &modifiers, error);
     for (size_t i = first; r == 0 && i < targets->count; i++)

@@ -3,7 +3,7 @@
 
 #include "source/pmu/units.h"
 
-/* Leaves room for IBS among a program's events. */
+/* The numbers of events above these are for other sources. */
 #define PMU_MAX_EVENTS 12
 
 /* Appends what a name stands for on this machine. -EINVAL if it is no event's. For the loop's thread. */

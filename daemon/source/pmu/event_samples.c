@@ -1,11 +1,17 @@
 #include "source/pmu/event_samples.h"
 
-#include "source/pmu/ibs.h"
+#include "source/ibs/ibs.h"
+
+typedef void (*RawDecoder)(RawFormat format, bool has_errata, const SampleRecord *record, Sample sample, Sink *sink);
+
+static const RawDecoder raw_decoders[RAW_FORMAT_COUNT] = {
+    [RAW_IBS_OP] = ibs_add_samples,
+    [RAW_IBS_FETCH] = ibs_add_samples,
+};
 
 typedef struct SampledEventType {
     EventType type;
-    IbsUnit ibs_unit;
-    bool has_errata;
+    uint8_t raw_format, has_errata;
 } SampledEventType;
 
 /* Windows point to its types. */
@@ -24,7 +30,7 @@ static void take_event(EventHandler *handler, const Event *header)
     const TypeEvent *definition = (const TypeEvent *)header;
     SampledEventType *event = event_of(handler, definition->event);
     event_type_make(definition->name, definition->is_time, &event->type);
-    event->ibs_unit = definition->ibs_unit;
+    event->raw_format = definition->raw_format;
     event->has_errata = definition->has_errata;
 }
 
@@ -42,10 +48,10 @@ static void take_stack(EventHandler *handler, const SampleRecord *record, const 
     };
     if (labeler_label(handler->context->labeler, record, &sample.labels) < 0)
         sink->lose(sink, SOURCE_PMU, LOSS_NO_MEMORY, 1);
-    else if (!event->type.type.name)
+    else if (!event->type.type.name || event->raw_format >= RAW_FORMAT_COUNT)
         sink->lose(sink, SOURCE_PMU, LOSS_INVALID, 1);
-    else if (event->ibs_unit != IBS_UNIT_NONE)
-        ibs_add_samples(event->ibs_unit, event->has_errata, record, sample, sink);
+    else if (event->raw_format != RAW_NONE)
+        raw_decoders[event->raw_format]((RawFormat)event->raw_format, event->has_errata, record, sample, sink);
     else
         sink->add(sink, &sample);
 }

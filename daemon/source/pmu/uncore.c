@@ -103,7 +103,11 @@ static int add(Uncore *uncore, const char *name, PmuTargets *targets, double byt
         target->attributes.sample_period = 0;
         ARRAY_EACH(cpu, &target->cpus) {
             SCOPED(fd_close) int fd = perf_event_open(&target->attributes, -1, *cpu, 0);
-            double scale = is_in_mebibytes ? target->scale * MIB : bytes > 0 ? bytes : target->scale;
+            double scale = target->scale;
+            if (is_in_mebibytes)
+                scale *= MIB;
+            else if (bytes > 0)
+                scale = bytes;
             if (fd < 0 || ARRAY_PUSH(&event.boxes, (UncoreUnit){TAKE_FD(fd), .scale = scale}) < 0)
                 return fd < 0 ? fd : -ENOMEM;
         }

@@ -40,7 +40,11 @@ static void list_units(const char *sysfs, StringArray *units)
 static int add_target(const char *unit, PmuTarget target, PmuTargets *targets)
 {
     target.is_uncore = unit && has_file(unit, "cpumask") && !string_after(path_base(unit), "ibs_");
-    const char *list = target.is_uncore ? "cpumask" : unit && has_file(unit, "cpus") ? "cpus" : NULL;
+    const char *list = NULL;
+    if (target.is_uncore)
+        list = "cpumask";
+    else if (unit && has_file(unit, "cpus"))
+        list = "cpus";
     int r = list ? cpus_read(path_of("%s/%s", unit, list).text, &target.cpus) : cpus_present(&target.cpus);
     if (r == -ENOMEM || ARRAY_PUSH(targets, target) < 0) {
         array_release(&target.cpus);
@@ -88,10 +92,13 @@ int pmu_targets_add(const char *sysfs, const struct perf_event_attr *attributes,
 /* A format is "config:0-7,32-35": the value's bits go to those places, lowest first. */
 static bool place_bits(const char *format, uint64_t value, struct perf_event_attr *attributes)
 {
-    __u64 *word = string_after(format, "config:")    ? &attributes->config
-                  : string_after(format, "config1:") ? &attributes->config1
-                  : string_after(format, "config2:") ? &attributes->config2
-                                                     : NULL;
+    __u64 *word = NULL;
+    if (string_after(format, "config:"))
+        word = &attributes->config;
+    else if (string_after(format, "config1:"))
+        word = &attributes->config1;
+    else if (string_after(format, "config2:"))
+        word = &attributes->config2;
     for (char *at = strchr(format, ':'); word && (*at == ':' || *at == ',');) {
         unsigned long first = strtoul(at + 1, &at, 10), last = *at == '-' ? strtoul(at + 1, &at, 10) : first;
         for (unsigned long bit = first; bit <= MINIMUM(last, 63); bit++, value >>= 1)

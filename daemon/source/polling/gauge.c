@@ -126,9 +126,12 @@ static bool read_gauge(Gauge *gauge, uint64_t passed_ns, double *ret)
         }
     if (!known || !passed_ns)
         return false;
-    *ret = type->kind == GAUGE_LEVEL  ? sum / known
-           : type->kind == GAUGE_RATE ? sum / passed_s
-                                      : gauge_share(sum / known, passed_s, &gauge->excess_s);
+    if (type->kind == GAUGE_LEVEL)
+        *ret = sum / known;
+    else if (type->kind == GAUGE_RATE)
+        *ret = sum / passed_s;
+    else
+        *ret = gauge_share(sum / known, passed_s, &gauge->excess_s);
     if (*ret < type->least || *ret > type->most ||
         (has_fallen && gauge->highest > 0 && *ret > WRAP_MOST_TIMES * gauge->highest))
         return false;

@@ -34,9 +34,9 @@ static double correction(Ration *ration, uint64_t all, double per_s, double pass
     double taken = (double)(all - EXCHANGE(ration->seen, all)), allowed = per_s * passed_s;
     double credit = ration->credit + allowed - taken;
     ration->credit = MINIMUM(MAXIMUM(credit, 0), per_s * SAVING_S);
-    return credit < 0                        ? MAXIMUM(0.9 * allowed / taken, 1.0 / STEEPEST_FALL)
-           : taken < allowed / STEEPEST_RISE ? STEEPEST_RISE
-                                             : 1;
+    if (credit < 0)
+        return MAXIMUM(0.9 * allowed / taken, 1.0 / STEEPEST_FALL);
+    return taken < allowed / STEEPEST_RISE ? STEEPEST_RISE : 1;
 }
 
 void pacer_update(Pacer *pacer, uint64_t now_ns, const SchedTotals *totals, uint32_t thinning)

@@ -1,11 +1,28 @@
 /*
- * The wakeups and offcpu sources, which share the hooks of bpf/sched.bpf.c. A flush reads the map of counts and runs
- * a task scan. Before a pause or the end, the hooks stay on until a last task scan has told of the threads that are
- * blocked.
+ * The wakeups and offcpu sources, which share the hooks of bpf/sched.bpf.c.
+ *
+ * The sched_waking hook records the cause with the woken thread, and decides at random whether to take stacks. The
+ * sched_switch hook that brings the thread in either counts the wakeup in a map or, if it was sampled, sends a record
+ * through the ring. waits.c makes samples of both.
+ *
+ * A flush reads that map, and then runs a task scan on a reader thread. The scan tells what no switch does: run time,
+ * and the waits that still go on. Only when it has ended is the source complete up to the time of the flush.
+ *
+ *                    start                     the scan ends
+ *   SCHED_OPENED ------------> SCHED_SCANNING ---------------> SCHED_WATCHING
+ *                                ^   |    ^------- flush ---------'   |
+ *           the budget allows it |   | no end in 10 s                 | the budget is used up, or stop
+ *                                |   v                                v
+ *                                | SCHED_STUCK <-- no end in 10 s -- SCHED_LAST_SCAN
+ *                                |   | the scan ends                  | the scan ends
+ *                                |   v                                |
+ *                              SCHED_PAUSED <-------------------------'
  */
+#include <assert.h>
 #include <bpf/bpf.h>
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "source/kernel/losses.h"
 #include "source/sched/hooks.h"
 #include "source/sched/pacer.h"
@@ -29,6 +46,21 @@ extern const SourceKind source_sched;
 
 #define SOURCES_OF_SCHEDULER (SOURCE_BIT(SOURCE_WAKEUPS) | SOURCE_BIT(SOURCE_OFFCPU))
 
+typedef enum SchedState {
+    SCHED_OPENED,
+    SCHED_SCANNING,
+    SCHED_WATCHING,
+    SCHED_LAST_SCAN, /* the hooks stay on until it has told of the threads that are blocked */
+    SCHED_STUCK,     /* the hooks are off, and a scan is blocked on some process's memory */
+    SCHED_PAUSED,
+} SchedState;
+
+typedef enum SchedGoal {
+    GOAL_WATCH,
+    GOAL_PAUSE,
+    GOAL_STOP, /* for good */
+} SchedGoal;
+
 typedef struct SchedSource {
     Source source;
     const SourceSetup *setup;
@@ -42,8 +74,9 @@ typedef struct SchedSource {
 
     TaskScan *task_scan;
     uint64_t task_scan_began_ns, task_scan_cpu_ns;
-    bool is_started, wants_flush, wants_pause, wants_stop;
-    bool is_last_task_scan; /* the hooks come off after it */
+    SchedState state;
+    SchedGoal goal;
+    bool wants_flush;
 } SchedSource;
 
 static SchedSource *sched_of(const Source *source)
@@ -145,11 +178,32 @@ static void read_counts(SchedSource *sched)
 
 static void on_task_scan_done(void *context, int result, uint64_t cpu_ns);
 
-static void pause_hooks(SchedSource *sched)
+static bool has_hooks(SchedState state)
 {
+    return state == SCHED_SCANNING || state == SCHED_WATCHING || state == SCHED_LAST_SCAN;
+}
+
+/* Every change of state goes through here. */
+static void set_state(SchedSource *sched, SchedState state)
+{
+    static const unsigned successors[] = {
+        [SCHED_OPENED] = 1u << SCHED_SCANNING | 1u << SCHED_PAUSED,
+        [SCHED_SCANNING] = 1u << SCHED_WATCHING | 1u << SCHED_STUCK,
+        [SCHED_WATCHING] = 1u << SCHED_SCANNING | 1u << SCHED_LAST_SCAN,
+        [SCHED_LAST_SCAN] = 1u << SCHED_PAUSED | 1u << SCHED_STUCK,
+        [SCHED_STUCK] = 1u << SCHED_PAUSED,
+        [SCHED_PAUSED] = 1u << SCHED_SCANNING | 1u << SCHED_PAUSED,
+    };
+    assert(successors[sched->state] & 1u << state);
+    bool takes_hooks_off = has_hooks(sched->state) && !has_hooks(state);
+    sched->state = state;
+    sched->source.is_paused = !has_hooks(state);
+    if (sched->source.is_paused)
+        sched->source.complete_ns = UINT64_MAX;
+    if (!takes_hooks_off)
+        return;
+    log_debug("taking the scheduler's hooks off");
     sched_hooks_detach(&sched->hooks, sched->setup->readers);
-    sched->source.is_paused = true;
-    sched->source.complete_ns = UINT64_MAX;
     read_counts(sched);
 }
 
@@ -162,26 +216,31 @@ static void end_task_scan(SchedSource *sched, int result)
                      "run times, and waits that go on, are late: cannot go through the tasks (%m)");
     if (sched->bpf->bss->control.task_scan_ns)
         sched->source.complete_ns = sched->task_scan_began_ns;
-    if (EXCHANGE(sched->is_last_task_scan, false) && !sched->source.is_paused)
-        pause_hooks(sched);
+    set_state(sched, sched->state == SCHED_SCANNING ? SCHED_WATCHING : SCHED_PAUSED);
 }
 
 /* Nothing can be flushed until it returns, so the time until then becomes a gap, and it tells nothing more. */
 static void give_up_task_scan(SchedSource *sched)
 {
     sched->bpf->bss->control.task_scan_ns = 0;
-    pause_hooks(sched);
+    set_state(sched, SCHED_STUCK);
     error_format(&sched->source.problem, 0,
                  "wakeups and waits are not watched while a process's memory cannot be read; look for one in state D, "
                  "or leave out the source offcpu");
 }
 
-/* Without `tells`, it only meets the threads, so that those which never run are known. */
-static void begin_task_scan(SchedSource *sched, bool tells)
+typedef enum ScanPurpose {
+    SCAN_TO_MEET, /* so that threads which never run are known */
+    SCAN_TO_FLUSH,
+} ScanPurpose;
+
+static void begin_task_scan(SchedSource *sched, SchedState state, ScanPurpose purpose)
 {
+    assert(!sched->task_scan);
+    set_state(sched, state);
     sched->task_scan_began_ns = clock_monotonic_ns();
-    sched->bpf->bss->control.task_scan_ns = tells ? sched->task_scan_began_ns : 0;
-    if (tells)
+    sched->bpf->bss->control.task_scan_ns = purpose == SCAN_TO_FLUSH ? sched->task_scan_began_ns : 0;
+    if (purpose == SCAN_TO_FLUSH)
         read_counts(sched);
     int r = task_scan_start(sched->setup->readers, bpf_link__fd(sched->bpf->links.task_scan), on_task_scan_done, sched,
                             &sched->task_scan);
@@ -196,7 +255,7 @@ static void steer(SchedSource *sched)
     control->window_end_ns = window_queue_end_after(sched->setup->windows, clock_monotonic_ns());
 }
 
-static int wake_up(SchedSource *sched, Error *error)
+static int attach_hooks(SchedSource *sched, Error *error)
 {
     steer(sched);
     sched->bpf->bss->control.watch++;
@@ -204,30 +263,28 @@ static int wake_up(SchedSource *sched, Error *error)
     if (r < 0) {
         sched_hooks_detach(&sched->hooks, sched->setup->readers);
         error_format(&sched->source.problem, 0, "source %s: %s", sources_format(sched->sources).text, error->message);
-        sched->wants_stop = true;
+        sched->goal = GOAL_STOP;
+        set_state(sched, SCHED_PAUSED);
         *error = sched->source.problem;
         return r;
     }
     sched->source.problem = sched->hook_problem;
-    sched->source.is_paused = false;
+    log_debug("the scheduler's hooks are on");
     sched->source.complete_ns = clock_monotonic_ns();
-    begin_task_scan(sched, false);
+    begin_task_scan(sched, SCHED_SCANNING, SCAN_TO_MEET);
     return 0;
 }
 
-/* Takes the next step towards what is wanted, unless a task scan is still on its way. */
+/* Takes the next step towards the goal, unless a task scan is still on its way. */
 static void advance(SchedSource *sched)
 {
-    bool wants_hooks = sched->is_started && !sched->wants_pause && !sched->wants_stop;
-    if (sched->task_scan)
-        return;
-    if (sched->source.is_paused && wants_hooks)
-        wake_up(sched, &(Error){""});
-    else if (sched->source.is_paused)
+    if (sched->state == SCHED_OPENED)
         sched->source.complete_ns = UINT64_MAX;
-    else if (EXCHANGE(sched->wants_flush, false) || !wants_hooks) {
-        sched->is_last_task_scan = !wants_hooks;
-        begin_task_scan(sched, true);
+    else if (sched->state == SCHED_PAUSED && sched->goal == GOAL_WATCH)
+        attach_hooks(sched, &(Error){""});
+    else if (sched->state == SCHED_WATCHING && (sched->wants_flush || sched->goal != GOAL_WATCH)) {
+        sched->wants_flush = false;
+        begin_task_scan(sched, sched->goal == GOAL_WATCH ? SCHED_SCANNING : SCHED_LAST_SCAN, SCAN_TO_FLUSH);
     }
 }
 
@@ -245,13 +302,16 @@ static int sched_start(Source *source, Error *error)
     SchedSource *sched = sched_of(source);
     bpf_loader_set_cgroups(sched->setup->loader, &sched->bpf->bss->scope);
     source->cpu_count = (size_t)sysconf(_SC_NPROCESSORS_ONLN);
-    int r = EXCHANGE(sched->is_started, true) ? 0 : wake_up(sched, error);
-    return sched->sources & ~sched->setup->options.optional ? r : 0;
+    if (sched->state != SCHED_OPENED)
+        return 0;
+    int r = attach_hooks(sched, error);
+    bool is_required = sched->sources & ~sched->setup->options.optional;
+    return is_required ? r : 0;
 }
 
 static void sched_stop(Source *source)
 {
-    sched_of(source)->wants_stop = true;
+    sched_of(source)->goal = GOAL_STOP;
     advance(sched_of(source));
 }
 
@@ -276,7 +336,8 @@ static void sched_poll(Source *source, Throttle throttle)
     report_losses(sched);
     if (sched->task_scan && !source->is_paused && now_ns > sched->task_scan_began_ns + TASK_SCAN_STUCK_NS)
         give_up_task_scan(sched);
-    sched->wants_pause = throttle.pauses_hooks;
+    if (sched->goal != GOAL_STOP)
+        sched->goal = throttle.pauses_hooks ? GOAL_PAUSE : GOAL_WATCH;
     advance(sched);
 }
 

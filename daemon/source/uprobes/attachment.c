@@ -119,8 +119,10 @@ static int probe_scope(Attachment *attachment)
     struct perf_event_attr attributes = attributes_of(attachment);
     if (scope_is_whole_system(&attachment->scope))
         return open_into(&attachment->lasting_fds, &attributes, -1, sched_getcpu());
-    return scope_each_thread(&attachment->scope, probe_thread, &(ThreadVisit){attachment, &attachment->lasting_fds})
-               ?: probe_members(attachment);
+    int r = scope_each_thread(&attachment->scope, probe_thread, &(ThreadVisit){attachment, &attachment->lasting_fds});
+    if (r < 0)
+        return r;
+    return probe_members(attachment);
 }
 
 int attachment_open(Attachment *attachment, Error *error)
@@ -132,10 +134,14 @@ int attachment_open(Attachment *attachment, Error *error)
         return r;
     pthread_t holder;
     Holding holding = {.attachment = attachment};
-    if ((r = -pthread_create(&holder, NULL, hold_program, &holding)) == 0)
+    r = -pthread_create(&holder, NULL, hold_program, &holding);
+    if (r == 0) {
         pthread_join(holder, NULL);
+        r = holding.result;
+    }
     definition_unlock(&attachment->definition);
-    r = r ?: holding.result ?: probe_scope(attachment);
+    if (r == 0)
+        r = probe_scope(attachment);
     return r < 0 ? perf_event_explain(error, r, "probing") : 0;
 }
 

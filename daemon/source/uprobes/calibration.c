@@ -15,9 +15,9 @@ int calibration_prepare(Placements *placements, IntArray *file_fds)
     SCOPED(fd_close) int fd = io_memory_file(ARCH_CALIBRATION_CODE, sizeof ARCH_CALIBRATION_CODE);
     if (fd < 0)
         return fd;
-    return ARRAY_PUSH(file_fds, TAKE_FD(fd))
-               ?: ARRAY_PUSH(placements, (Placement){file, 0, UPROBES_CALIBRATION})
-               ?: ARRAY_PUSH(placements, (Placement){file, ARCH_CALIBRATION_STEPPED_AT, UPROBES_CALIBRATION});
+    if (ARRAY_PUSH(file_fds, TAKE_FD(fd)) < 0 || ARRAY_PUSH(placements, (Placement){file, 0, UPROBES_CALIBRATION}) < 0)
+        return -ENOMEM;
+    return ARRAY_PUSH(placements, (Placement){file, ARCH_CALIBRATION_STEPPED_AT, UPROBES_CALIBRATION});
 }
 
 /* The best round is the one that nothing interrupted. */

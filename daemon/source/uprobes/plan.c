@@ -74,12 +74,14 @@ static int make_action(Plan *plan, const ProbedFile *file, const Found *found, P
     ProbeAction action = found->probe_spec->entry;
     action.flags = site->flags;
     action.condition = site->condition;
-    if (site->kind != SITE_ENTRY)
-        action.kind = site->kind == SITE_MARK_BEGIN                 ? HIT_MARK_BEGIN
-                      : site->kind == SITE_MARK_END                 ? HIT_MARK_END
-                      : site->kind == SITE_AGAIN                    ? HIT_AGAIN
-                      : found->probe_spec->kind == PROBE_SPEC_TIMED ? HIT_RETURN
-                                                                    : HIT_ALLOCATED;
+    if (site->kind == SITE_MARK_BEGIN)
+        action.kind = HIT_MARK_BEGIN;
+    else if (site->kind == SITE_MARK_END)
+        action.kind = HIT_MARK_END;
+    else if (site->kind == SITE_AGAIN)
+        action.kind = HIT_AGAIN;
+    else if (site->kind != SITE_ENTRY)
+        action.kind = found->probe_spec->kind == PROBE_SPEC_TIMED ? HIT_RETURN : HIT_ALLOCATED;
     uint32_t subject = action.subject;
     bool is_named =
         hit_family(action.kind) == FAMILY_SPANS && !(action.kind == HIT_MARK_END && action.flags & SITE_IS_SCOPED);
@@ -111,7 +113,9 @@ static int add_action(Plan *plan, uint32_t file, uint32_t offset, ProbeAction ac
         plan->actions.items[count - 1].is_last = false;
     action.is_last = true;
     plan->has_family[hit_family(action.kind)] = true;
-    return ARRAY_PUSH(&plan->actions, action) ?: is_new ? ARRAY_PUSH(placements, (Placement){file, offset, first}) : 0;
+    if (ARRAY_PUSH(&plan->actions, action) < 0)
+        return -ENOMEM;
+    return is_new ? ARRAY_PUSH(placements, (Placement){file, offset, first}) : 0;
 }
 
 int plan_add(Plan *plan, const ProbedFile *file, uint32_t index, uint64_t size, const ProbeSpecs *probe_specs,
@@ -134,8 +138,11 @@ int plan_add(Plan *plan, const ProbedFile *file, uint32_t index, uint64_t size, 
         findings.items[kept++] = *found;
     }
     ProbeAction action;
-    for (const Found *found = findings.items; kept-- && r == 0; found++)
-        r = make_action(plan, file, found, &action) ?: add_action(plan, index, found->site.offset, action);
+    for (const Found *found = findings.items; kept-- && r == 0; found++) {
+        r = make_action(plan, file, found, &action);
+        if (r == 0)
+            r = add_action(plan, index, found->site.offset, action);
+    }
     if (r == -E2BIG)
         return error_set(error, r, "%.200s needs too many probes; a recording has at most %d, for %d names", file->path,
                          UPROBES_MAX_ACTIONS, UPROBES_MAX_SUBJECTS);

@@ -65,7 +65,9 @@ static void on_done(void *context, JobResult *result)
     if (r == 0 && ++site_search->answers < site_search->files.count)
         return;
     cancel(site_search);
-    site_search->done(site_search, r ?: check_sources(site_search, &error), &error);
+    if (r == 0)
+        r = check_sources(site_search, &error);
+    site_search->done(site_search, r, &error);
 }
 
 static Inquiry *on_ask(void *context, const JobQuestion *question)

@@ -134,11 +134,14 @@ static int place(Uprobes *uprobes, Error *error)
     Attachment attachment = {.program_fd = fcntl(bpf_program__fd(uprobes->bpf->progs.on_hit), F_DUPFD_CLOEXEC, 0),
                              .needs_anchors = uprobes->bpf->rodata->needs_anchors,
                              .definition = DEFINITION_NONE};
-    r = deliver_subjects(uprobes)
-            ?: scope_copy(setup->scope, &attachment.scope)
-            ?: ARRAY_APPEND(&attachment.placements, &plan->placements);
+    r = deliver_subjects(uprobes);
+    if (r == 0)
+        r = scope_copy(setup->scope, &attachment.scope);
+    if (r == 0)
+        r = ARRAY_APPEND(&attachment.placements, &plan->placements);
     ARRAY_EACH(file, &setup->options.probing->files)
-        r = r ?: ARRAY_PUSH(&attachment.file_fds, fcntl(file->fd, F_DUPFD_CLOEXEC, 0));
+        if (r == 0)
+            r = ARRAY_PUSH(&attachment.file_fds, fcntl(file->fd, F_DUPFD_CLOEXEC, 0));
     if (r < 0)
         attachment_release(&attachment);
     else
