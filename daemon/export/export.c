@@ -22,30 +22,24 @@ int exporter_find(const char *name, bool is_for_diff, const Exporter **ret, Erro
     return -EINVAL;
 }
 
-static size_t limit_of(const Exporter *exporter, const Export *export)
-{
-    return export->options.limit ?: exporter->default_limit ?: SIZE_MAX;
-}
-
-int export_build_tree(const Exporter *exporter, Export *export, CallTree *tree)
-{
-    if (export->tree || !(export->comparison ? exporter->limits_tree : exporter_uses_tree(exporter)))
-        return 0;
-    export->tree = tree;
-    return calltree_build(export->profile, export->options.with_lines,
-                          exporter->limits_tree ? limit_of(exporter, export) : SIZE_MAX, tree);
-}
-
 int export_write(const Exporter *exporter, Export export)
 {
     SCOPED(calltree_release) CallTree tree = {0};
     SCOPED(array_release) Changes changes = {0};
-    export.options.limit = limit_of(exporter, &export);
-    if (export_build_tree(exporter, &export, &tree) < 0)
-        return -ENOMEM;
+    if (!export.options.limit)
+        export.options.limit = exporter->default_limit ?: SIZE_MAX;
+
+    bool needs_tree = export.comparison ? exporter->limits_tree : exporter_uses_tree(exporter);
+    if (needs_tree) {
+        size_t most_nodes = exporter->limits_tree ? export.options.limit : SIZE_MAX;
+        if (calltree_build(export.profile, export.options.with_lines, most_nodes, &tree) < 0)
+            return -ENOMEM;
+        export.tree = &tree;
+    }
     if (!export.comparison)
         return exporter->write(&export);
-    if (export.tree && !exporter->is_raw && comparison_judge_nodes(export.comparison, export.tree, &changes) < 0)
+
+    if (needs_tree && !exporter->is_raw && comparison_judge_nodes(export.comparison, &tree, &changes) < 0)
         return -ENOMEM;
     export.changes = changes.items;
     return exporter->write_diff(&export);

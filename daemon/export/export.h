@@ -55,7 +55,3 @@ int exporter_find(const char *name, bool is_for_diff, const Exporter **ret, Erro
 
 /* Set the export's profile, options and stream, and its comparison if it has one. */
 int export_write(const Exporter *exporter, Export export);
-
-/* The first step of that, for a caller that wants it apart: gives the export its tree, if it needs one, in a zeroed
- * `tree`. */
-int export_build_tree(const Exporter *exporter, Export *export, CallTree *tree);

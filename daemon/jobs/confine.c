@@ -13,7 +13,6 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
-#include "base/errand.h"
 #include "base/io.h"
 
 static int limit_resources(const JobLimits *limits)
@@ -221,10 +220,7 @@ static int filter_system_calls(Reach reach)
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(EPERM));
     if (!filter)
         return -ENOMEM;
-    /* The thread is there before the filter, which then holds for both and lets neither make another. */
-    int r = reach == REACH_ERRANDS && errands_start() ? seccomp_attr_set(filter, SCMP_FLTATR_CTL_TSYNC, 1) : 0;
-    if (r == 0)
-        r = allow_computing(filter);
+    int r = allow_computing(filter);
     if (r == 0 && reach == REACH_SHOWN)
         r = trap_looking(filter);
     if (r == 0 && reach >= REACH_SERVE)

@@ -1,5 +1,4 @@
 /* The answers that come of a Query message: a profile, a diff, or a series. */
-#include "base/errand.h"
 #include "export/describe.h"
 #include "export/series.h"
 #include "query/profile/diff.h"
@@ -49,28 +48,6 @@ static int read_edges(Query query, const Profile *profile, PreopenedStore *store
     return query_run(&query, store, ret, error);
 }
 
-typedef struct Measuring {
-    Errand errand;
-    Profile *profile;
-    int result;
-} Measuring;
-
-static void measure(Errand *errand)
-{
-    Measuring *measuring = CONTAINER_OF(errand, Measuring, errand);
-    measuring->result = profile_measure(measuring->profile);
-}
-
-/* Each goes over all the stacks, and neither changes what the other reads. */
-static int measure_and_build_tree(Profile *profile, const Exporter *exporter, Export *export, CallTree *tree)
-{
-    Measuring measuring = {.errand.run = measure, .profile = profile};
-    errand_submit(&measuring.errand);
-    int r = export_build_tree(exporter, export, tree);
-    errands_wait();
-    return r ?: measuring.result;
-}
-
 int answer_query(const Profd__QueryJob *job, PreopenedStore *store, Error *error)
 {
     const Profd__Query *request = job->request->query;
@@ -82,7 +59,6 @@ int answer_query(const Profd__QueryJob *job, PreopenedStore *store, Error *error
     Query query = query_of(request);
     query.is_for_pprof = exporter == &exporter_pprof;
     query.is_for_call_tree = exporter_uses_tree(exporter);
-    query.is_unmeasured = query.is_for_call_tree && !query.inverts;
     query.takes_several_types = exporter->takes_several_types;
     query.keeps_all_labels = exporter->keeps_labels && !request->n_by;
     query.detail = exporter->keeps_addresses ? DETAIL_ADDRESSES : exporter->shows_lines ? DETAIL_LINES : query.detail;
@@ -94,9 +70,7 @@ int answer_query(const Profd__QueryJob *job, PreopenedStore *store, Error *error
         return r;
     Export export = export_of(request, profile);
     export.edges = edges;
-    SCOPED(calltree_release) CallTree tree = {0};
-    if ((query.is_unmeasured && measure_and_build_tree(profile, exporter, &export, &tree) < 0) ||
-        export_write(exporter, export) < 0)
+    if (export_write(exporter, export) < 0)
         return error_memory(error);
     return answer_finish_with_figures(&profile->quality, exporter->shows_quality ? NULL : quality_describe, PLAIN_DONE,
                                       error);

@@ -2,7 +2,6 @@
 #include <stdio.h>
 #include <sys/syscall.h>
 
-#include "base/errand.h"
 #include "base/io.h"
 #include "jobs/confine.h"
 #include "worker/work.h"
@@ -66,9 +65,7 @@ static int run(JobKind kind, uid_t uid, gid_t gid, const char *argument, Error *
     AUTO(preopened_free) PreopenedStore *store = NULL;
     if (kind == JOB_QUERY)
         r = preopened_open(argument, &store, error);
-    Reach reach = kind == JOB_NVML                                ? REACH_DEVICES
-                  : kind == JOB_QUERY && errands_have_spare_cpu() ? REACH_ERRANDS
-                                                                  : REACH_NOTHING;
+    Reach reach = kind == JOB_NVML ? REACH_DEVICES : REACH_NOTHING;
     if (r < 0 || (r = confine(&job_limits[kind], reach, uid, gid, error)) < 0)
         return r == -EINVAL ? -EIO : r;
     if (kind == JOB_QUERY)

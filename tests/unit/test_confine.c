@@ -4,13 +4,11 @@
 #include <linux/io_uring.h>
 #include <linux/openat2.h>
 #include <sched.h>
-#include <semaphore.h>
 #include <signal.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "base/errand.h"
 #include "jobs/confine.h"
 
 /* The number of the first thing that a confined thread can still do, or 0. */
@@ -39,31 +37,12 @@ static int first_freedom(void)
     return 0;
 }
 
-typedef struct Attempt {
-    Errand errand;
-    sem_t done;
-    int freedom;
-    pid_t thread;
-} Attempt;
-
-static void attempt(Errand *errand)
-{
-    Attempt *own = CONTAINER_OF(errand, Attempt, errand);
-    own->freedom = first_freedom();
-    own->thread = gettid();
-    sem_post(&own->done);
-}
-
-/* Likewise on either thread of a worker. */
+/* Likewise for a worker. */
 static int first_freedom_of_worker(Reach reach)
 {
-    Attempt other = {.errand.run = attempt};
-    if (confine(&job_limits[JOB_TABLE], reach, 65534, 65534, &(Error){0}) < 0 || sem_init(&other.done, 0, 0) < 0)
+    if (confine(&job_limits[JOB_TABLE], reach, 65534, 65534, &(Error){0}) < 0)
         return 100;
-    errand_submit(&other.errand);
-    sem_wait(&other.done);
-    errands_wait();
-    return (other.thread != gettid()) != (reach == REACH_ERRANDS) ? 101 : other.freedom ?: first_freedom();
+    return first_freedom();
 }
 
 /* Likewise for a gateway, which can read files and connect only if it pushes. */
@@ -105,8 +84,7 @@ TEST(a_confined_gateway_writes_no_file_and_starts_no_process)
 
 TEST(a_confined_worker_can_open_nothing_and_is_not_root)
 {
-    for (Reach reach = REACH_NOTHING; reach <= REACH_ERRANDS; reach++)
-        assert_int_equal(status_of_child(first_freedom_of_worker, reach), 0);
+    assert_int_equal(status_of_child(first_freedom_of_worker, REACH_NOTHING), 0);
 }
 
 int main(void)

@@ -38,7 +38,6 @@ typedef struct Sums {
 
 static void sums_release(Sums *sums)
 {
-    errands_wait();
     array_release(&sums->labels_of);
     array_release(&sums->slice_of);
     array_release(&sums->sliced);
@@ -279,15 +278,18 @@ static int add_collected(const Sums *sums, const SelectedSegment *segment)
     return 0;
 }
 
-static void add_last_segment(Errand *errand)
+static int add_last_segment(Merge *merge)
 {
-    Merge *merge = CONTAINER_OF(errand, Merge, adding);
     SCOPED(array_release) PathNodes stacks = EXCHANGE(merge->last_stacks, (PathNodes){0});
     SCOPED(array_release) TallyItems items = EXCHANGE(merge->last_items, (TallyItems){0});
-    merge->has_summed |= items.count > 0;
-    merge->adding_result = stack_tree_graft(&stacks, &merge->profile->stacks, &items)
-                               ?: tally_reserve(&merge->in_profile, merge->profile->stacks.nodes.count)
-                               ?: tally_add_all(&merge->in_profile, &items);
+    if (items.count)
+        merge->has_summed = true;
+
+    if (stack_tree_graft(&stacks, &merge->profile->stacks, &items) < 0)
+        return -ENOMEM;
+    if (tally_reserve(&merge->in_profile, merge->profile->stacks.nodes.count) < 0)
+        return -ENOMEM;
+    return tally_add_all(&merge->in_profile, &items);
 }
 
 /* All the stacks are copied before any sample is added, so that a damaged segment adds none. */
@@ -300,8 +302,7 @@ static int commit(Sums *sums, const SelectedSegment *segment)
     SCOPED(array_release) PathNodes stacks = {0};
     if (!merge->drops_stacks)
         copier_copy_apart(sums->database, &sums->items, merge->detail, merge->profile, &stacks);
-    errands_wait();
-    if (merge->adding_result < 0 || coverage_add(&merge->coverage, segment, &merge->profile->quality) < 0)
+    if (coverage_add(&merge->coverage, segment, &merge->profile->quality) < 0)
         return -ENOMEM;
     if (sums->database->failure)
         return 0;
@@ -317,8 +318,8 @@ int merge_segment(void *context, const SelectedSegment *segment, Error *error)
     Sums sums = {.merge = merge,
                  .database = segment->database,
                  .stack_count = merge->drops_stacks ? 1 : stack_tree_count(segment->database)};
-    merge->adding.run = add_last_segment;
-    errand_submit(&merge->adding);
+    if (add_last_segment(merge) < 0)
+        return error_memory(error);
     if (ARRAY_EXTEND(&sums.labels_of, reader_series_count(segment->database)) < 0)
         return error_memory(error);
     ARRAY_EACH(window, &segment->windows) {
@@ -339,8 +340,9 @@ int merge_finish(Merge *merge)
         merge->profile->samples = EXCHANGE(merge->last_items, (TallyItems){0});
         return 0;
     }
-    add_last_segment(&merge->adding);
-    int r = merge->adding_result ?: tally_take(&merge->in_profile, &merge->profile->samples);
+    if (add_last_segment(merge) < 0)
+        return -ENOMEM;
+    int r = tally_take(&merge->in_profile, &merge->profile->samples);
     tally_release(&merge->in_profile);
     return r;
 }

@@ -1,7 +1,6 @@
 /* Sums the selected chunks of segments into one profile. */
 #pragma once
 
-#include "base/errand.h"
 #include "query/select/coverage.h"
 #include "store/read/stack_tree.h"
 
@@ -33,10 +32,10 @@ typedef struct Merge {
 
     Coverage coverage;
     Tally in_segment, in_profile; /* by the stacks of the segment being read, and by the profile's */
-    PathNodes last_stacks;        /* with the items, of the segment read last: not yet in the profile */
+    /* The segment that was read last. It joins the profile only when another follows, or in merge_finish. */
+    PathNodes last_stacks;
     TallyItems last_items;
-    Errand adding; /* those to the profile's stacks and to `in_profile`, while the next segment is read */
-    int adding_result;
+
     bool has_folding_note;
     bool has_summed; /* any segment into the profile */
     Interner labels_seen, types_seen;

@@ -215,9 +215,8 @@ static int run(const Query *query, PreopenedStore *store, TypeName *otherwise, P
     Coverage *coverage = &merge.coverage;
     if (what_is_there_instead(&merge))
         coverage->lacking = 0;
-    if (filter_call_site(profile, query->call_site, query->call_site_count) < 0 ||
-        (!query->is_unmeasured && profile_measure(profile) < 0) || (query->inverts && profile_invert(profile) < 0) ||
-        add_hints(&merge, &selection, store, unfiltered) < 0 ||
+    if (filter_call_site(profile, query->call_site, query->call_site_count) < 0 || profile_measure(profile) < 0 ||
+        (query->inverts && profile_invert(profile) < 0) || add_hints(&merge, &selection, store, unfiltered) < 0 ||
         coverage_finish(coverage, query->selection.now_ns, &profile->quality) < 0)
         return error_memory(error);
     profile->uses_all_stacks = query->is_for_call_tree && !query->inverts && profile->samples.count == unfiltered;

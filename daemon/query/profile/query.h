@@ -15,7 +15,6 @@ typedef struct Query {
     bool takes_several_types;
     bool is_for_pprof;     /* it keeps the labels that pprof's sample types go by */
     bool reads_edges;      /* what estimated stacks were made from: see TYPE_EDGES_SUFFIX */
-    bool is_unmeasured;    /* the caller calls profile_measure */
     bool is_for_call_tree; /* equal stacks may then be apart in the profile */
     bool keeps_all_labels, drops_stacks;
     const char *focus, *ignore; /* may be empty */

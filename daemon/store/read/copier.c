@@ -9,9 +9,8 @@
 /* Stepping over this many rows is cheaper than a search. */
 #define ROWS_WORTH_SKIPPING 8
 
-/* Reading ahead is limited to these ratios, so that a narrow query does not pay for a large dictionary. */
+/* With at most this many locations for each item, most are used, and all are merged. */
 #define LOCATIONS_PER_ITEM 8
-#define ITEMS_PER_FUNCTION 4
 
 /* For each of the segment's ids, an array holds 0, then NEEDED, and in the end the profile's id. */
 typedef struct Copier {
@@ -20,19 +19,18 @@ typedef struct Copier {
     ProfileDetail detail;
     IdArray functions, strings;
     IdArray files; /* 0, or the profile's id + 1 */
-    MergedLocations places;
-    IdArray place_ids; /* for each place: the profile's location */
-    bool has_places, has_names;
+    MergedLocations merged;
+    IdArray location_ids; /* for each of those: the profile's */
     ARRAY(ProfileFunction) stored_functions;
     SymbolOverlay overlay;
 } Copier;
 
 static void copier_release(Copier *copier)
 {
-    IdArray *tables[] = {&copier->functions, &copier->files, &copier->strings, &copier->place_ids};
+    IdArray *tables[] = {&copier->functions, &copier->files, &copier->strings, &copier->location_ids};
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         array_release(tables[i]);
-    places_release(&copier->places);
+    merged_locations_release(&copier->merged);
     array_release(&copier->stored_functions);
     symbol_overlay_release(&copier->overlay);
 }
@@ -60,7 +58,7 @@ static bool prepare(Copier *copier)
         reader_has_memory(
             database,
             ARRAY_EXTEND(tables[i].table, reader_row_count(database, database_query(database, tables[i].highest))));
-    return places_read(&copier->places, database);
+    return merged_locations_read(&copier->merged, database);
 }
 
 static bool copy_file(Copier *copier, uint32_t id)
@@ -83,50 +81,46 @@ static bool copy_file(Copier *copier, uint32_t id)
     return !database->failure;
 }
 
-static void find_places(Copier *copier, bool takes_all)
+static bool merge_and_copy_files(Copier *copier, bool takes_all)
 {
-    places_find(&copier->places,
-                (PlaceRules){copier->detail, takes_all, (uint32_t)copier->functions.count, &copier->overlay});
-    copier->has_places = true;
-}
-
-static bool copy_files(Copier *copier)
-{
-    if (!places_count_uses(&copier->places, copier->database))
+    LocationMergeRules rules = {copier->detail, takes_all, (uint32_t)copier->functions.count, &copier->overlay};
+    if (!merged_locations_merge(&copier->merged, copier->database, rules))
         return false;
-    ARRAY_EACH(place, &copier->places.all) {
-        Cursor bytes = places_location(&copier->places, place);
-        uint32_t file = place->uses ? (uint32_t)cursor_small_varint(&bytes) : 0;
-        if (place->uses && (file >= copier->files.count || !copier->files.items[file]) && !copy_file(copier, file))
+
+    ARRAY_EACH(location, &copier->merged.all) {
+        if (!location->uses)
+            continue;
+        Cursor bytes = merged_location_bytes(&copier->merged, location);
+        uint32_t file = (uint32_t)cursor_small_varint(&bytes);
+        bool is_copied = file < copier->files.count && copier->files.items[file];
+        if (!is_copied && !copy_file(copier, file))
             return false;
     }
     return true;
 }
 
-/* Which files have symbol files is known only now. That is rare, and then the places are found once more. */
-static bool settle_places(Copier *copier)
+/* Which files have symbol files is known only once they are copied. That is rare, and then it is all done again. */
+static bool merge_locations(Copier *copier, size_t item_count)
 {
-    if (!copier->has_places)
-        find_places(copier, false);
-    if (!copy_files(copier) || !symbol_overlay_has_any(&copier->overlay))
-        return !copier->database->failure;
-    find_places(copier, false);
-    return copy_files(copier);
+    bool takes_all =
+        copier->detail == DETAIL_FUNCTIONS && copier->merged.of_location.count / LOCATIONS_PER_ITEM <= item_count;
+    if (!merge_and_copy_files(copier, takes_all))
+        return false;
+    if (symbol_overlay_has_any(&copier->overlay))
+        return merge_and_copy_files(copier, false);
+    return true;
 }
 
 static bool inspect_locations(Copier *copier)
 {
-    ARRAY_EACH(place, &copier->places.all) {
-        Cursor bytes = places_location(&copier->places, place);
+    ARRAY_EACH(location, &copier->merged.all) {
+        Cursor bytes = merged_location_bytes(&copier->merged, location);
         LocationHead head;
-        if (!place->uses || !location_decode_head(&bytes, &head))
+        if (!location->uses || !location_decode_head(&bytes, &head))
             continue;
-        symbol_overlay_inspect(&copier->overlay, &head, place->uses);
-        for (uint32_t i = 0; i < head.line_count; i++) {
-            uint32_t function = location_decode_line(&bytes).function;
-            if (!copier->has_names || function >= copier->functions.count)
-                need(copier, &copier->functions, function);
-        }
+        symbol_overlay_inspect(&copier->overlay, &head, location->uses);
+        for (uint32_t i = 0; i < head.line_count; i++)
+            need(copier, &copier->functions, location_decode_line(&bytes).function);
     }
     return reader_has_memory(copier->database, symbol_overlay_decide(&copier->overlay));
 }
@@ -173,17 +167,22 @@ static bool copy_names(Copier *copier)
 {
     Database *database = copier->database;
     Profile *profile = copier->profile;
-    if (!mark_functions(copier) ||
-        !reader_has_memory(database, interner_reserve(&profile->strings, copier->stored_functions.count)
-                                         ?: interner_reserve(&profile->functions, copier->stored_functions.count)))
+    if (!mark_functions(copier))
         return false;
+    if (interner_reserve(&profile->strings, copier->stored_functions.count) < 0 ||
+        interner_reserve(&profile->functions, copier->stored_functions.count) < 0)
+        return reader_has_memory(database, -ENOMEM);
+
     uint32_t *strings = copier->strings.items;
     RowWalk walk = {.from_id = "SELECT id, text FROM string WHERE id >= ?"};
-    for (uint32_t id = 0; id < copier->strings.count; id++)
-        if (strings[id] &&
-            (!walk_to(database, &walk, id) ||
-             !reader_has_memory(database, profile_add_string(profile, column_text(walk.rows, 1), &strings[id]))))
+    for (uint32_t id = 0; id < copier->strings.count; id++) {
+        if (!strings[id])
+            continue;
+        if (!walk_to(database, &walk, id))
             return false;
+        if (profile_add_string(profile, column_text(walk.rows, 1), &strings[id]) < 0)
+            return reader_has_memory(database, -ENOMEM);
+    }
 
     const ProfileFunction *stored = copier->stored_functions.items;
     ARRAY_EACH(function, &copier->functions)
@@ -192,7 +191,7 @@ static bool copy_names(Copier *copier)
             stored++;
             reader_has_memory(database, interner_add(&profile->functions, &ours, sizeof ours, function));
         }
-    return copier->has_names = !database->failure;
+    return !database->failure;
 }
 
 static int copy_location(Copier *copier, const StoredLocation *stored, uint32_t *ret_id)
@@ -205,8 +204,10 @@ static int copy_location(Copier *copier, const StoredLocation *stored, uint32_t 
     location.offset = has_address ? stored->head.offset : 0;
     location.is_named = true;
     int r = symbol_overlay_find(&copier->overlay, &stored->head, copier->detail, &location);
-    if (r)
-        return r < 0 ? r : profile_add_location(copier->profile, &location, ret_id);
+    if (r < 0)
+        return r;
+    if (r > 0)
+        return profile_add_location(copier->profile, &location, ret_id);
     if (!stored->head.line_count)
         return profile_add_unnamed(copier->profile, file, has_address ? stored->head.offset : start, start, ret_id);
 
@@ -219,33 +220,20 @@ static int copy_location(Copier *copier, const StoredLocation *stored, uint32_t 
 
 static bool copy_locations(Copier *copier)
 {
-    const MergedLocations *places = &copier->places;
-    if (!reader_has_memory(copier->database,
-                           ARRAY_EXTEND(&copier->place_ids, places->all.count)
-                               ?: interner_reserve(&copier->profile->locations, copier->stored_functions.count)))
-        return false;
-    for (size_t i = 0; i < places->all.count; i++) {
-        Cursor bytes = places_location(places, &places->all.items[i]);
+    const MergedLocations *merged = &copier->merged;
+    if (ARRAY_EXTEND(&copier->location_ids, merged->all.count) < 0 ||
+        interner_reserve(&copier->profile->locations, copier->stored_functions.count) < 0)
+        return reader_has_memory(copier->database, -ENOMEM);
+
+    for (size_t i = 0; i < merged->all.count; i++) {
+        Cursor bytes = merged_location_bytes(merged, &merged->all.items[i]);
         StoredLocation stored;
-        if (places->all.items[i].uses && location_decode(&bytes, &stored) &&
-            !reader_has_memory(copier->database, copy_location(copier, &stored, &copier->place_ids.items[i])))
-            return false;
+        if (!merged->all.items[i].uses || !location_decode(&bytes, &stored))
+            continue;
+        if (copy_location(copier, &stored, &copier->location_ids.items[i]) < 0)
+            return reader_has_memory(copier->database, -ENOMEM);
     }
     return true;
-}
-
-/* While errands find out what is needed. With many items that is most, so it is quicker to take all than to wait. */
-static void read_ahead(Copier *copier, size_t item_count)
-{
-    if (copier->detail != DETAIL_FUNCTIONS || copier->places.of_location.count / LOCATIONS_PER_ITEM > item_count)
-        return;
-    find_places(copier, true);
-    if (copier->functions.count <= item_count / ITEMS_PER_FUNCTION) {
-        ARRAY_EACH(function, &copier->functions)
-            *function = NEEDED;
-        copy_names(copier);
-    }
-    errand_take_back(&copier->places.finding);
 }
 
 void copier_copy_apart(Database *database, TallyItems *items, ProfileDetail detail, Profile *profile, PathNodes *tree)
@@ -256,19 +244,21 @@ void copier_copy_apart(Database *database, TallyItems *items, ProfileDetail deta
                      .detail = detail,
                      .overlay.symbol_files = database->symbol_files,
                      .overlay.profile = profile};
-    size_t item_count = items->count;
-    if (!item_count)
+    if (!items->count)
         return;
-    StackReading *reading = stack_tree_begin(database, items, tree);
-    if (prepare(&copier))
-        read_ahead(&copier, item_count);
-    if (!stack_tree_finish(database, reading) || !places_mark(&copier.places, database, tree) ||
-        !settle_places(&copier) || !inspect_locations(&copier) || !(copier.has_names || copy_names(&copier)) ||
-        !copy_locations(&copier))
+
+    if (!stack_tree_read(database, items, tree) || !prepare(&copier))
         return;
-    const uint32_t *places = copier.places.of_location.items, *ids = copier.place_ids.items;
-    for (PathNode *node = tree->items, *end = node + tree->count; ++node < end;)
-        node->step = ids[places[node->step] & ~PLACE_IS_USED];
+    if (!merged_locations_mark(&copier.merged, database, tree) || !merge_locations(&copier, items->count))
+        return;
+    if (!inspect_locations(&copier) || !copy_names(&copier) || !copy_locations(&copier))
+        return;
+
+    const uint32_t *merged_of = copier.merged.of_location.items;
+    for (size_t id = 1; id < tree->count; id++) {
+        PathNode *node = &tree->items[id];
+        node->step = copier.location_ids.items[merged_of[node->step] & ~LOCATION_IS_USED];
+    }
 }
 
 void copier_copy(Database *database, TallyItems *items, ProfileDetail detail, Profile *profile)

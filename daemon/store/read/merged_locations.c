@@ -1,148 +1,171 @@
 #include "store/read/merged_locations.h"
 
-/* That of a location which has not been seen. */
-#define NO_PLACE 0
+/* The index of a stored location that has not been merged. */
+#define NOT_MERGED 0
 
-/* A first guess, so that they are seldom copied as they grow. */
+/* A first guess, so that the bytes are seldom copied as they grow. */
 #define USUAL_LOCATION_BYTES 12
 #define MOST_GUESSED_BYTES (16 * MIB)
 
+/* The merged location that is just a function, without inlined calls, in the file where that was last met. */
 typedef struct PlainLocation {
-    uint32_t file, place;
+    uint32_t file, index;
 } PlainLocation;
 
-typedef struct LocationFinder {
-    MergedLocations *places;
-    PlaceRules rules;
+typedef struct LocationMerger {
+    MergedLocations *merged;
+    LocationMergeRules rules;
     ARRAY(PlainLocation) plain; /* for each function */
     Interner unnamed;           /* functions, by file and start */
-    IdArray unnamed_places;     /* for each of those */
+    IdArray unnamed_indexes;    /* for each of those */
     bool lacks_memory;
-} LocationFinder;
+} LocationMerger;
 
-static void finder_release(LocationFinder *finder)
+static void merger_release(LocationMerger *merger)
 {
-    array_release(&finder->plain);
-    interner_release(&finder->unnamed);
-    array_release(&finder->unnamed_places);
+    array_release(&merger->plain);
+    interner_release(&merger->unnamed);
+    array_release(&merger->unnamed_indexes);
 }
 
-void places_release(MergedLocations *places)
+void merged_locations_release(MergedLocations *merged)
 {
-    array_release(&places->of_location);
-    array_release(&places->all);
-    stored_blocks_release(&places->blocks);
+    array_release(&merged->blocks);
+    buffer_release(&merged->bytes);
+    array_release(&merged->of_location);
+    array_release(&merged->all);
 }
 
-bool places_read(MergedLocations *places, Database *database)
+static int add_block(MergedLocations *merged, uint32_t first, Cursor bytes)
+{
+    LocationBlock block = {first, (uint32_t)(bytes.end - bytes.at)};
+    buffer_append(&merged->bytes, bytes.at, block.size);
+    if (merged->bytes.failed || merged->bytes.size > UINT32_MAX)
+        return -ENOMEM;
+    return ARRAY_PUSH(&merged->blocks, block);
+}
+
+bool merged_locations_read(MergedLocations *merged, Database *database)
 {
     /* A location takes at least three bytes. */
     sqlite3_stmt *highest = database_query(database, "SELECT first_location + length(locations) / 3 - 1"
                                                      " FROM location_block ORDER BY first_location DESC LIMIT 1");
     size_t count = reader_row_count(database, highest);
-    reader_has_memory(database, ARRAY_EXTEND(&places->of_location, count));
-    buffer_reserve(&places->blocks.bytes, MINIMUM(count * USUAL_LOCATION_BYTES, MOST_GUESSED_BYTES));
-    sqlite3_stmt *rows = database_query(database, "SELECT first_location, locations FROM location_block ORDER BY 1");
-    while (reader_next_block(database, rows, &places->blocks))
-        continue;
-    return reader_has_memory(database, -places->blocks.bytes.failed);
-}
+    buffer_reserve(&merged->bytes, MINIMUM(count * USUAL_LOCATION_BYTES, MOST_GUESSED_BYTES));
+    if (merged->bytes.failed || ARRAY_EXTEND(&merged->of_location, count) < 0)
+        return reader_has_memory(database, -ENOMEM);
 
-bool places_mark(MergedLocations *places, Database *database, const PathNodes *tree)
-{
-    const IdArray locations = places->of_location;
-    for (const PathNode *node = tree->items, *end = node + tree->count; ++node < end;)
-        if (node->step < locations.count)
-            locations.items[node->step] |= PLACE_IS_USED;
-        else
-            database_damaged(database);
+    sqlite3_stmt *rows = database_query(database, "SELECT first_location, locations FROM location_block ORDER BY 1");
+    while (database_row(database, rows))
+        reader_has_memory(database, add_block(merged, column_id(rows, 0), column_bytes(rows, 1)));
     return !database->failure;
 }
 
-static uint32_t add_place(LocationFinder *finder, const uint8_t *packed)
+bool merged_locations_mark(MergedLocations *merged, Database *database, const PathNodes *tree)
 {
-    MergedLocations *places = finder->places;
-    finder->lacks_memory |=
-        ARRAY_PUSH(&places->all, (MergedLocation){(uint32_t)(packed - places->blocks.bytes.bytes), 0}) < 0;
-    return (uint32_t)places->all.count - 1;
+    const IdArray locations = merged->of_location;
+    for (size_t id = 1; id < tree->count; id++) {
+        uint32_t location = tree->items[id].step;
+        if (location < locations.count)
+            locations.items[location] |= LOCATION_IS_USED;
+        else
+            database_damaged(database);
+    }
+    return !database->failure;
 }
 
-static uint32_t place_unnamed(LocationFinder *finder, LocationHead head, const uint8_t *packed)
+/* This and the next two return the index of the merged location for the stored one that starts at `packed`. */
+static uint32_t keep_apart(LocationMerger *merger, const uint8_t *packed)
 {
-    uint32_t key[] = {head.file, head.offset - head.into_function}, index = 0;
-    int r = finder->lacks_memory ? -ENOMEM : interner_add(&finder->unnamed, key, sizeof key, &index);
+    MergedLocations *merged = merger->merged;
+    if (ARRAY_PUSH(&merged->all, (MergedLocation){.start = (uint32_t)(packed - merged->bytes.bytes)}) < 0)
+        merger->lacks_memory = true;
+    return (uint32_t)merged->all.count - 1;
+}
+
+static uint32_t merge_unnamed(LocationMerger *merger, LocationHead head, const uint8_t *packed)
+{
+    if (merger->lacks_memory)
+        return NOT_MERGED;
+
+    uint32_t key[] = {head.file, head.offset - head.into_function}, id = 0;
+    int r = interner_add(&merger->unnamed, key, sizeof key, &id);
     if (r > 0)
-        r = ARRAY_PUSH(&finder->unnamed_places, add_place(finder, packed));
-    finder->lacks_memory |= r < 0;
-    return r < 0 ? NO_PLACE : finder->unnamed_places.items[index];
+        r = ARRAY_PUSH(&merger->unnamed_indexes, keep_apart(merger, packed));
+    if (r < 0) {
+        merger->lacks_memory = true;
+        return NOT_MERGED;
+    }
+    return merger->unnamed_indexes.items[id];
 }
 
-static inline uint32_t place_location(LocationFinder *finder, LocationHead head, uint32_t function,
+static inline uint32_t merge_location(LocationMerger *merger, LocationHead head, uint32_t function,
                                       const uint8_t *packed)
 {
-    if (finder->rules.detail == DETAIL_ADDRESSES || symbol_overlay_may_change(finder->rules.overlay, &head))
-        return add_place(finder, packed);
+    if (merger->rules.detail == DETAIL_ADDRESSES || symbol_overlay_may_change(merger->rules.overlay, &head))
+        return keep_apart(merger, packed);
     if (!head.line_count)
-        return place_unnamed(finder, head, packed);
-    if (head.line_count > 1 || finder->rules.detail != DETAIL_FUNCTIONS || function >= finder->plain.count)
-        return add_place(finder, packed);
-    PlainLocation *plain = &finder->plain.items[function];
-    if (plain->place == NO_PLACE || plain->file != head.file)
-        *plain = (PlainLocation){head.file, add_place(finder, packed)};
-    return plain->place;
+        return merge_unnamed(merger, head, packed);
+    if (head.line_count > 1 || merger->rules.detail != DETAIL_FUNCTIONS || function >= merger->plain.count)
+        return keep_apart(merger, packed);
+
+    PlainLocation *plain = &merger->plain.items[function];
+    if (plain->index == NOT_MERGED || plain->file != head.file)
+        *plain = (PlainLocation){head.file, keep_apart(merger, packed)};
+    return plain->index;
 }
 
-static int find(MergedLocations *places)
+/* 0, -ENOMEM, or -EBADMSG for damage. */
+static int merge_blocks(MergedLocations *merged, LocationMergeRules rules)
 {
-    const PlaceRules rules = places->rules;
-    SCOPED(finder_release)
-    LocationFinder finder = {.places = places, .rules = rules, .unnamed = INTERNER_OF(uint32_t[2])};
-    places->all.count = 0;
-    if (ARRAY_PUSH(&places->all, (MergedLocation){0}) < 0 || ARRAY_EXTEND(&finder.plain, rules.function_count) < 0)
+    SCOPED(merger_release)
+    LocationMerger merger = {.merged = merged, .rules = rules, .unnamed = INTERNER_OF(uint32_t[2])};
+    merged->all.count = 0;
+    if (ARRAY_PUSH(&merged->all, (MergedLocation){0}) < 0 || ARRAY_EXTEND(&merger.plain, rules.function_count) < 0)
         return -ENOMEM;
 
-    uint32_t id = 0, *locations = places->of_location.items, count = (uint32_t)places->of_location.count;
-    Cursor rest = cursor_over(places->blocks.bytes.bytes, places->blocks.bytes.size);
-    ARRAY_EACH(block, &places->blocks.heads) {
-        Cursor bytes = cursor_take(&rest, block->size);
-        bytes.failed = block->first != id;
-        LocationHead head;
-        for (const uint8_t *start = bytes.at; id < count && location_decode_head(&bytes, &head);
-             start = bytes.at, id++) {
-            uint32_t function = 0, mark = locations[id] & PLACE_IS_USED;
+    const IdArray locations = merged->of_location;
+    uint32_t id = 0;
+    Cursor unread = cursor_over(merged->bytes.bytes, merged->bytes.size);
+    ARRAY_EACH(block, &merged->blocks) {
+        if (block->first != id)
+            return -EBADMSG;
+
+        Cursor bytes = cursor_take(&unread, block->size);
+        for (; id < locations.count; id++) {
+            const uint8_t *start = bytes.at;
+            LocationHead head;
+            if (!location_decode_head(&bytes, &head))
+                break;
+            uint32_t function = 0;
             for (uint32_t i = 0; i < head.line_count; i++)
                 function = location_decode_line(&bytes).function;
-            locations[id] = mark || rules.takes_all ? mark | place_location(&finder, head, function, start) : NO_PLACE;
+
+            uint32_t mark = locations.items[id] & LOCATION_IS_USED;
+            if (mark || rules.takes_all)
+                locations.items[id] = mark | merge_location(&merger, head, function, start);
+            else
+                locations.items[id] = NOT_MERGED;
         }
         if (bytes.failed)
             return -EBADMSG;
     }
-    return finder.lacks_memory ? -ENOMEM : 0;
+    return merger.lacks_memory ? -ENOMEM : 0;
 }
 
-static void run_finding(Errand *errand)
+bool merged_locations_merge(MergedLocations *merged, Database *database, LocationMergeRules rules)
 {
-    MergedLocations *places = CONTAINER_OF(errand, MergedLocations, finding);
-    places->failure = find(places);
-}
-
-void places_find(MergedLocations *places, PlaceRules rules)
-{
-    places->rules = rules;
-    places->finding.run = run_finding;
-    errand_submit(&places->finding);
-}
-
-bool places_count_uses(MergedLocations *places, Database *database)
-{
-    errands_wait();
-    if (!reader_takes_result(database, places->failure))
+    int r = merge_blocks(merged, rules);
+    if (!reader_takes_result(database, r))
         return false;
-    MergedLocation *all = places->all.items;
-    const IdArray locations = places->of_location;
-    ARRAY_EACH(place, &locations)
-        all[*place & ~PLACE_IS_USED].uses += *place / PLACE_IS_USED;
-    if (all[NO_PLACE].uses)
+
+    MergedLocation *all = merged->all.items;
+    const IdArray locations = merged->of_location;
+    ARRAY_EACH(entry, &locations)
+        all[*entry & ~LOCATION_IS_USED].uses += (*entry & LOCATION_IS_USED) != 0;
+
+    /* A stack refers to a location that no block holds. */
+    if (all[NOT_MERGED].uses)
         database_damaged(database);
     return !database->failure;
 }

@@ -1,53 +1,54 @@
 /*
  * A segment's locations, less the differences that a profile does not keep: most become just a function in a file, and
- * many the same one. Those that end up equal share a place, so that it is copied once.
+ * many the same one. Those that end up equal are merged, so that they are copied once.
+ *
+ * The functions are called in the order in which they stand here. Each returns whether the database is still sound.
  */
 #pragma once
 
-#include "base/errand.h"
 #include "store/read/reader.h"
 #include "store/read/symbol_overlay.h"
 
-/* Marks a location as used. It is above all places. */
-#define PLACE_IS_USED (1u << 31)
+/* Marks a stored location as used. It is above the index of any merged location. */
+#define LOCATION_IS_USED (1u << 31)
 
 typedef struct MergedLocation {
-    uint32_t start; /* of one of its locations, in the blocks' bytes */
-    uint32_t uses;  /* by how many locations, once places_count_uses has been called */
+    uint32_t start; /* of one of its stored locations, in `bytes` */
+    uint32_t uses;  /* how many of those are marked */
 } MergedLocation;
 
-typedef struct PlaceRules {
+typedef struct LocationBlock {
+    uint32_t first, size;
+} LocationBlock;
+
+/* A zeroed one is empty. */
+typedef struct MergedLocations {
+    ARRAY(LocationBlock) blocks;
+    Buffer bytes;        /* of those, one after another, and less than 4 GiB */
+    IdArray of_location; /* for each stored location: its index in `all`, with or without LOCATION_IS_USED */
+    ARRAY(MergedLocation) all;
+} MergedLocations;
+
+typedef struct LocationMergeRules {
     ProfileDetail detail;
     bool takes_all; /* and not only the marked locations */
     uint32_t function_count;
     const SymbolOverlay *overlay; /* locations that it may name anew stay apart */
-} PlaceRules;
+} LocationMergeRules;
 
-/* A zeroed one is empty. */
-typedef struct MergedLocations {
-    StoredBlocks blocks; /* all the locations */
-    IdArray of_location; /* each one's place, with or without the mark */
-    ARRAY(MergedLocation) all;
-    Errand finding;
-    PlaceRules rules;
-    int failure; /* of that: -ENOMEM, or -EBADMSG for damage */
-} MergedLocations;
-
-void places_release(MergedLocations *places);
-
-/* Reads the locations. Returns whether the database is still sound, as the others do. */
-bool places_read(MergedLocations *places, Database *database);
+/* Reads the stored locations. */
+bool merged_locations_read(MergedLocations *merged, Database *database);
 
 /* Marks those that the tree uses. */
-bool places_mark(MergedLocations *places, Database *database, const PathNodes *tree);
+bool merged_locations_mark(MergedLocations *merged, Database *database, const PathNodes *tree);
 
-/* Has an errand find the places, instead of any earlier ones. The marks stay. */
-void places_find(MergedLocations *places, PlaceRules rules);
+/* Fills `all`, in place of what an earlier call put there. The marks stay. */
+bool merged_locations_merge(MergedLocations *merged, Database *database, LocationMergeRules rules);
 
-/* Waits for that. The marks must be there. */
-bool places_count_uses(MergedLocations *places, Database *database);
+void merged_locations_release(MergedLocations *merged);
 
-static inline Cursor places_location(const MergedLocations *places, const MergedLocation *place)
+/* For location_decode. */
+static inline Cursor merged_location_bytes(const MergedLocations *merged, const MergedLocation *location)
 {
-    return cursor_over(places->blocks.bytes.bytes + place->start, places->blocks.bytes.size - place->start);
+    return cursor_over(merged->bytes.bytes + location->start, merged->bytes.size - location->start);
 }

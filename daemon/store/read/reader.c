@@ -22,23 +22,6 @@ bool reader_takes_result(Database *database, int result)
     return reader_has_memory(database, result);
 }
 
-void stored_blocks_release(StoredBlocks *blocks)
-{
-    array_release(&blocks->heads);
-    buffer_release(&blocks->bytes);
-}
-
-bool reader_next_block(Database *database, sqlite3_stmt *rows, StoredBlocks *blocks)
-{
-    if (!database_row(database, rows))
-        return false;
-    Cursor bytes = column_bytes(rows, 1);
-    BlockHead head = {column_id(rows, 0), (uint32_t)(bytes.end - bytes.at)};
-    buffer_append(&blocks->bytes, bytes.at, head.size);
-    bool has_room = !blocks->bytes.failed && blocks->bytes.size <= UINT32_MAX;
-    return reader_has_memory(database, has_room ? ARRAY_PUSH(&blocks->heads, head) : -ENOMEM);
-}
-
 static bool one_row(Database *database, sqlite3_stmt *statement)
 {
     if (!database_row(database, statement))

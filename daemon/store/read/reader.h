@@ -38,21 +38,6 @@ typedef struct StoredRecording {
 
 typedef ARRAY(StoredRecording) StoredRecordings;
 
-typedef struct BlockHead {
-    uint32_t first, size;
-} BlockHead;
-
-/* Copies of a dictionary's packed blocks, for errands to decode. A zeroed one is empty. */
-typedef struct StoredBlocks {
-    ARRAY(BlockHead) heads;
-    Buffer bytes; /* one after another, and less than 4 GiB */
-} StoredBlocks;
-
-void stored_blocks_release(StoredBlocks *blocks);
-
-/* Appends the next row, which is a first id and a block. False at the end, and on a failure. */
-bool reader_next_block(Database *database, sqlite3_stmt *rows, StoredBlocks *blocks);
-
 /* Fails the database if `result` is negative. Returns whether it is still sound. */
 bool reader_has_memory(Database *database, int result);
 

@@ -7,17 +7,11 @@
 /* A stack's id in the segment is below this. */
 uint32_t stack_tree_count(Database *database);
 
-typedef struct StackReading StackReading;
-
 /*
- * Starts to fill an empty tree, and to change each item's stack to its node there. A parent comes before its children,
- * node 0 is the empty stack, and a step is one of the segment's locations. Errands have the items and the tree from now
- * on, while the database is free for other reading.
+ * Fills an empty tree, and changes each item's stack to its node there. A parent comes before its children, node 0 is
+ * the empty stack, and a step is one of the segment's locations. Returns whether the database is still sound.
  */
-StackReading *stack_tree_begin(Database *database, TallyItems *items, PathNodes *tree);
-
-/* Always follows, also on NULL. Returns whether the database is still sound. */
-bool stack_tree_finish(Database *database, StackReading *reading);
+bool stack_tree_read(Database *database, TallyItems *items, PathNodes *tree);
 
 /* Adds the tree's stacks to a table, and changes each item's stack to its path there. 0 or -ENOMEM. */
 int stack_tree_graft(const PathNodes *tree, PathTable *table, TallyItems *items);

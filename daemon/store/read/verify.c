@@ -94,7 +94,7 @@ static void verify_tracks(Verifying *verifying, const StoredWindow *window)
     }
 }
 
-/* A query with many stacks reads all of them, used or not. */
+/* The writer loads all of them, used or not. */
 static void verify_functions(Database *database)
 {
     sqlite3_stmt *rows = database_query(database, "SELECT id, (SELECT count(*) FROM string WHERE string.id = name)"

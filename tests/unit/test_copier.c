@@ -1,111 +1,12 @@
-/* Each test runs twice: with errands that are done at once, and then with the second thread. */
+/* Copies stacks out of made-up segments, sound and damaged. */
 #include "tests/unit/unit.h"
 
-#include <sched.h>
-#include <semaphore.h>
-
-#include "base/errand.h"
 #include "store/format/chunk.h"
 #include "store/read/copier.h"
 #include "store/write/segment.h"
 
 #define FUNCTIONS 40
 #define LOCATIONS 3000
-
-static bool has_thread;
-
-typedef struct Turn {
-    Errand errand;
-    uint32_t number, *next;
-    bool was_in_order;
-} Turn;
-
-static void take_turn(Errand *errand)
-{
-    Turn *turn = CONTAINER_OF(errand, Turn, errand);
-    turn->was_in_order = (*turn->next)++ == turn->number;
-}
-
-TEST(errands_are_done_once_and_in_order_whichever_thread_comes_to_them)
-{
-    static Turn turns[100000];
-    uint32_t next = 0;
-    uint64_t seed = 1;
-    for (uint32_t i = 0; i < COUNT_OF(turns); i++) {
-        turns[i] = (Turn){.errand.run = take_turn, .number = i, .next = &next};
-        errand_submit(&turns[i].errand);
-        if (next_random(&seed) % 50 == 0)
-            sched_yield();
-        if (next_random(&seed) % 20 && i + 1 < COUNT_OF(turns))
-            continue;
-        errands_wait();
-        assert_int_equal(next, i + 1);
-    }
-    for (size_t i = 0; i < COUNT_OF(turns); i++)
-        assert_true(turns[i].was_in_order);
-}
-
-typedef struct Signal {
-    Errand errand;
-    sem_t given;
-    pid_t thread;
-} Signal;
-
-static void give_signal(Errand *errand)
-{
-    Signal *signal = CONTAINER_OF(errand, Signal, errand);
-    signal->thread = gettid();
-    sem_post(&signal->given);
-}
-
-TEST(an_errand_is_done_without_being_waited_for)
-{
-    Signal signal = {.errand.run = give_signal};
-    sem_init(&signal.given, 0, 0);
-    errand_submit(&signal.errand);
-    sem_wait(&signal.given);
-    errands_wait();
-    assert_int_equal(signal.thread != gettid(), has_thread);
-}
-
-static void await_signal(Errand *errand)
-{
-    sem_wait(&CONTAINER_OF(errand, Signal, errand)->given);
-}
-
-TEST(an_errand_that_is_taken_back_is_done_here_and_once_and_the_others_stay)
-{
-    for (size_t taken = 0; taken < 3; taken++) {
-        Signal gate = {.errand.run = await_signal}, signals[4];
-        sem_init(&gate.given, 0, !has_thread);
-        errand_submit(&gate.errand);
-        for (size_t i = 0; i < COUNT_OF(signals); i++) {
-            signals[i] = (Signal){.errand.run = give_signal};
-            sem_init(&signals[i].given, 0, 0);
-            if (i == 3) {
-                errand_take_back(&signals[taken].errand);
-                assert_int_equal(signals[taken].thread, gettid());
-                errand_take_back(&signals[taken].errand);
-            }
-            errand_submit(&signals[i].errand);
-        }
-        sem_post(&gate.given);
-        errands_wait();
-        for (int i = 0, times; i < (int)COUNT_OF(signals); i++)
-            assert_true(sem_getvalue(&signals[i].given, &times) == 0 && times == 1);
-    }
-}
-
-TEST(one_cpu_is_never_a_spare_one)
-{
-    cpu_set_t all, one;
-    assert_int_equal(sched_getaffinity(0, sizeof all, &all), 0);
-    CPU_ZERO(&one);
-    CPU_SET(sched_getcpu(), &one);
-    assert_int_equal(sched_setaffinity(0, sizeof one, &one), 0);
-    assert_false(errands_have_spare_cpu());
-    assert_int_equal(sched_setaffinity(0, sizeof all, &all), 0);
-}
 
 /* Location N is in function N % FUNCTIONS, which is called fN. The last one is in a file of its own. */
 static Database *make_dictionaries(void)
@@ -170,7 +71,7 @@ static size_t check_stacks(const PathNodes *nodes, const TallyItems *items, cons
     return count;
 }
 
-/* With many items, all locations and names are read ahead. */
+/* With many items all locations are merged, and with few only those that are used. */
 TEST(few_stacks_or_many_are_copied_with_their_callers_and_nothing_else)
 {
     uint64_t seed = 2;
@@ -195,7 +96,7 @@ TEST(few_stacks_or_many_are_copied_with_their_callers_and_nothing_else)
     }
 }
 
-TEST(damage_that_an_errand_meets_fails_the_database)
+TEST(damaged_dictionaries_fail_the_database)
 {
     static const char *const harms[] = {
         "DELETE FROM stack_block WHERE first_stack = 1",
@@ -222,14 +123,8 @@ TEST(damage_that_an_errand_meets_fails_the_database)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(errands_are_done_once_and_in_order_whichever_thread_comes_to_them),
-        cmocka_unit_test(an_errand_is_done_without_being_waited_for),
-        cmocka_unit_test(an_errand_that_is_taken_back_is_done_here_and_once_and_the_others_stay),
-        cmocka_unit_test(one_cpu_is_never_a_spare_one),
         cmocka_unit_test(few_stacks_or_many_are_copied_with_their_callers_and_nothing_else),
-        cmocka_unit_test(damage_that_an_errand_meets_fails_the_database),
+        cmocka_unit_test(damaged_dictionaries_fail_the_database),
     };
-    int failures = cmocka_run_group_tests(tests, NULL, NULL);
-    has_thread = true;
-    return errands_start() ? failures + cmocka_run_group_tests(tests, NULL, NULL) : 1;
+    return cmocka_run_group_tests(tests, NULL, NULL);
 }
