@@ -10,7 +10,7 @@ FISHDIR ?= $(DATADIR)/fish/vendor_completions.d
 NATIVE_BUILD ?= $(BUILD)
 
 VERSION = $(shell sed -n 's/.*define PROFD_VERSION "\(.*\)"/\1/p' schema/wire.h)
-SOURCE_TREE := Makefile LICENSE README.md .clang-format .clang-tidy .flake8 bpf client daemon docs packaging schema systemd tests
+SOURCE_TREE := Makefile LICENSE README.md CHANGELOG.md .clang-format .clang-tidy .flake8 bpf client daemon docs packaging schema systemd tests
 HELP := $(BUILD)/help
 
 # Each is FILE:WHERE.
@@ -21,7 +21,7 @@ INSTALLED_DATA = client/profd.h:$(INCLUDEDIR)/profd.h systemd/profd.sysusers:$(S
 	$(HELP)/profd.8:$(MANDIR)/man8/profd.8 $(HELP)/profctl.1:$(MANDIR)/man1/profctl.1 \
 	$(foreach name,profd profctl,$(HELP)/$(name).bash:$(BASHDIR)/$(name) $(HELP)/_$(name):$(ZSHDIR)/_$(name) \
 		$(HELP)/$(name).fish:$(FISHDIR)/$(name).fish) \
-	$(foreach file,README.md $(wildcard docs/*.* packaging/grafana/*),$(file):$(DOCDIR)/$(file))
+	$(foreach file,README.md CHANGELOG.md $(wildcard docs/*.* packaging/grafana/*),$(file):$(DOCDIR)/$(file))
 
 .PHONY: help-files install uninstall dist deb
 
