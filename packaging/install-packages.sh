@@ -17,7 +17,7 @@ declare -A groups=(
         babeltrace2 lttng-tools liblttng-ust-dev valgrind gcc-xtensa-lx106 binutils-riscv64-unknown-elf clang zstd
         default-jdk-headless nodejs elfutils debuginfod git groff-base
         musl-tools python3-greenlet llvm"
-    [lint]="clang-format clang-tidy flake8 shellcheck node-typescript libcmocka-dev golang-go"
+    [lint]="clang-format clang-tidy flake8 mypy shellcheck node-typescript libcmocka-dev golang-go"
     [bench]="python3 redis-tools xz-utils linux-perf bpftrace libbpf-tools libcmocka-dev python3-pytest
         chromium chromium-driver python3-selenium babeltrace2 lttng-tools liblttng-ust-dev time perl mawk golang-go
         default-jdk-headless nodejs ffmpeg rustc"

@@ -70,7 +70,10 @@ def test_events_that_are_sampled_together_stay_apart(software):
 
 
 def test_counts_for_each_process_agree_with_the_kernels(store, faults):
-    """A time slice whose start the kernel hides from the hook is reported as lost, and goes to no other process."""
+    """A time slice whose start the kernel hides from the hook is reported as lost, and goes to no other process.
+
+    Only a recording that reports such a loss, and falls short, is made again.
+    """
     for attempt in range(10):
         software = record_pair(store, faults)
         rows = {row["comm"]: row for row in software.rows("service", "--by", "comm")}
@@ -78,10 +81,10 @@ def test_counts_for_each_process_agree_with_the_kernels(store, faults):
                    for name, truth in software.truth.items() if name in rows)
         losses = software.report()["lost_by_reason"]
         assert set(losses) <= {"unseen"}
-        if not losses:
+        if not losses or all(name in rows and rows[name]["page_faults"] > truth["faults"] - 150
+                             and rows[name]["cpu_ns"] / 1e9 > 0.75 * truth["seconds"]
+                             for name, truth in software.truth.items()):
             break
-    else:
-        pytest.skip("this kernel kept the hook from seeing a switch in each of 10 recordings")
     for name, truth in software.truth.items():
         assert rows[name]["page_faults"] == pytest.approx(truth["faults"], abs=150)
         assert rows[name]["cpu_ns"] / 1e9 == pytest.approx(truth["seconds"], rel=0.25)

@@ -155,7 +155,8 @@ def test_damage_anywhere_is_an_error_or_a_note_and_never_a_crash(checked, scratc
             at = chance.randrange(len(content))
             content[at:at + chance.randrange(4)] = chance.choice([b"", b"9" * 19, b"\n", b"(", b" ", b"\xff", b"\1"])
         said = checked.load_text(bytes(content), "--from", name, status=None)
-        assert "imported r" in said or "cannot import" in said and not re.search("signal|Sanitizer|runtime error", said)
+        assert "imported r" in said or "cannot import" in said
+        assert not re.search("signal|Sanitizer|runtime error", said)
 
 
 def test_a_pprof_file_that_is_cut_off_is_refused(checked, scratch):

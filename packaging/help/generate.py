@@ -15,11 +15,11 @@ from shells import bash_parts, fish_rules, zsh
 HERE = Path(__file__).parent
 
 
-def fill(template, **parts):
+def fill(template: str, **parts: str) -> str:
     return re.sub(r"@([A-Z]+)@", lambda found: parts[found[1]], (HERE / template).read_text())
 
 
-def main(programs, out, *assignments):
+def main(programs: str, out: str, *assignments: str) -> None:
     paths = {name: escape(value) for name, _, value in (word.partition("=") for word in assignments)}
     date = time.strftime("%Y-%m-%d", time.gmtime(int(os.environ.get("SOURCE_DATE_EPOCH", time.time()))))
     Path(out).mkdir(parents=True, exist_ok=True)

@@ -1,17 +1,18 @@
 """Completion for bash, zsh and fish."""
 import re
 from shlex import quote
+from typing import Callable
 
-from programs import DIRECTORY, FILE, PID, PROGRAM
+from programs import DIRECTORY, FILE, PID, PROGRAM, Command, Flag, Program, Values
 
 
-def pick(values, kinds, words):
+def pick(values: Values, kinds: dict[str, str], words: Callable[[str], str]) -> str:
     return kinds[values] if isinstance(values, str) else words(" ".join(values))
 
 
-def bash_parts(program):
+def bash_parts(program: Program) -> dict[str, str]:
     """The arms of two case statements; the empty command stands for all."""
-    def joined(values):
+    def joined(values: Values) -> str:
         return quote(values if isinstance(values, str) else " ".join(values))
     flags, values = [], [f"' first') REPLY={joined([command.name for command in program.commands])} ;;"]
     for name, own in [("", program.flags), *((command.name, command.flags) for command in program.commands)]:
@@ -24,13 +25,13 @@ def bash_parts(program):
     return {"FLAGS": "\n    ".join(flags), "VALUES": "\n    ".join(values)}
 
 
-def zsh_action(values):
+def zsh_action(values: Values) -> str:
     return pick(values, {FILE: "_files", DIRECTORY: "_files -/", PID: "_pids", PROGRAM: "_normal"},
                 lambda words: f"({words})" if words else " ")
 
 
-def zsh_flag(flag):
-    def escape(text):
+def zsh_flag(flag: Flag) -> str:
+    def escape(text: str) -> str:
         return re.sub(r"([\[\]:\\$`])", r"\\\1", text)
     if not flag.placeholder:
         return quote(f"{flag.name}[{escape(flag.help)}]")
@@ -38,14 +39,14 @@ def zsh_flag(flag):
                  f"[{escape(flag.help)}]:{escape(flag.placeholder)}:{zsh_action(flag.values)}")
 
 
-def zsh_command(command):
+def zsh_command(command: Command) -> str:
     operands = ["*::program:_normal"] if command.values == PROGRAM else \
         [f"1:operand:{zsh_action(command.values)}", f"*:operand:{'_files' if command.takes_files else ' '}"]
     specs = " \\\n            ".join([*map(zsh_flag, command.flags), *map(quote, operands)])
     return f"    {command.name})\n        _arguments -S $common {specs} ;;"
 
 
-def zsh(program):
+def zsh(program: Program) -> list[str]:
     lines = [f"#compdef {program.name}", "", "local -a common=(", *(f"    {zsh_flag(flag)}" for flag in program.flags),
              ")"]
     if not program.commands:
@@ -57,22 +58,22 @@ def zsh(program):
             "[[ $state = arguments ]] || return", "case $words[1] in", *map(zsh_command, program.commands), "esac"]
 
 
-def fish_quote(text):
+def fish_quote(text: str) -> str:
     return "'" + re.sub(r"(['\\])", r"\\\1", text) + "'"
 
 
-def fish_values(values):
+def fish_values(values: Values) -> str:
     return pick(values, {FILE: "-F", DIRECTORY: "-f -a '(__fish_complete_directories)'",
                          PID: "-f -a '(__fish_complete_pids)'", PROGRAM: "-f -a '(__profctl_program)'"},
                 lambda words: f"-f -a {fish_quote(words)}")
 
 
-def fish_flag(flag):
+def fish_flag(flag: Flag) -> str:
     return " ".join([f"-l {flag.name[2:]}" if flag.name.startswith("--") else f"-s {flag.name[1:]}",
                      *([f"-r {fish_values(flag.values)}"] if flag.placeholder else []), f"-d {fish_quote(flag.help)}"])
 
 
-def fish_rules(program):
+def fish_rules(program: Program) -> list[str]:
     rules = ["-f", *map(fish_flag, program.flags)]
     for command in program.commands:
         within = f"-n '__profctl_in {command.name}'"
