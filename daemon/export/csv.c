@@ -18,7 +18,7 @@ static int write_csv(const Export *export)
     ARRAY_EACH(group, &export->tree->groups) {
         if (calltree_functions(export->tree, group->node, &costs) < 0)
             return -ENOMEM;
-        costs.count = MINIMUM(costs.count, export->options.limit);
+        costs.count = MINIMUM(costs.count, export->limit);
         ARRAY_EACH(cost, &costs) {
             ARRAY_EACH(name, &profile->group_by) {
                 write_csv_field(out, labels_get(profile_labels(profile, group->labels), *name));

@@ -78,7 +78,7 @@ void describe_sides(const Export *export, Buffer *out)
         buffer_printf(out, "%s", id == SIDE_BASE ? "base" : "\ncompared");
         if (side->run_count > 1)
             buffer_printf(out, ", %zu recordings", side->run_count);
-        describe_range(side->range, export->options.utc_offset_s, out);
+        describe_range(side->range, export->flags->utc_offset_s, out);
         buffer_printf(out, ": ");
         quality_describe(&side->quality, out);
     }
@@ -102,9 +102,9 @@ void describe_profile(const Export *export, Buffer *out)
     if (export->comparison)
         return describe_comparison(export, out);
     buffer_printf(
-        out, "%s%s: %s", profile_string(profile, profile->type), export->options.is_inverted ? ", inverted" : "",
+        out, "%s%s: %s", profile_string(profile, profile->type), export->flags->invert ? ", inverted" : "",
         describe_value(profile, export->tree ? export->tree->nodes.items[0].total.value : profile_total(profile)).text);
-    describe_range(profile_known_range(profile), export->options.utc_offset_s, out);
+    describe_range(profile_known_range(profile), export->flags->utc_offset_s, out);
 }
 
 void describe_range(TimeRange range, int32_t offset_s, Buffer *out)

@@ -36,7 +36,7 @@ static void write_section(const Export *export, const ComparedRow *rows, size_t 
 
 static void write_sections(const Export *export, const ComparedRows *rows, const char *what)
 {
-    size_t changed = 0, limit = export->options.limit;
+    size_t changed = 0, limit = export->limit;
     while (changed < rows->count && change_is_real(&rows->items[changed].change))
         changed++;
     if (changed)
@@ -97,7 +97,7 @@ static void add_change(const Change *change, Table *table)
 static void add_rows(const Export *export, const ComparedRows *rows, Table *table)
 {
     SCOPED(buffer_release) Buffer labels = {0};
-    for (size_t i = 0; i < rows->count && i < export->options.limit; i++) {
+    for (size_t i = 0; i < rows->count && i < export->limit; i++) {
         buffer_truncate(&labels, 0);
         ARRAY_EACH(name, &export->profile->group_by)
             labels_add(&labels, *name, labels_get(profile_labels(export->profile, rows->items[i].labels), *name));

@@ -59,12 +59,12 @@ static int write_edges(const Export *export)
     int r = call_graph_build(export->profile, export->edges, &listing.graph);
     for (uint32_t id = 0; r == 0 && id < listing.graph.places.count; id++)
         if (graph_place(&listing.graph, id)->callee && graph_place(&listing.graph, id)->function != GRAPH_ROOT)
-            r = add_call(&listing, id, export->options.with_lines);
+            r = add_call(&listing, id, export->flags->lines);
     if (r < 0)
         return r;
     if (listing.pairs.count)
         qsort_r(listing.pairs.items, listing.pairs.count, sizeof(Pair), by_value, &listing.names);
-    listing.pairs.count = MINIMUM(listing.pairs.count, export->options.limit);
+    listing.pairs.count = MINIMUM(listing.pairs.count, export->limit);
 
     const char *unit = profile_string(export->profile, export->profile->unit);
     fprintf(export->out, "caller,callee,value_%.*s,samples\n", (int)label_name_length(unit), unit);

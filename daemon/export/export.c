@@ -26,13 +26,13 @@ int export_write(const Exporter *exporter, Export export)
 {
     SCOPED(calltree_release) CallTree tree = {0};
     SCOPED(array_release) Changes changes = {0};
-    if (!export.options.limit)
-        export.options.limit = exporter->default_limit ?: SIZE_MAX;
+    size_t default_limit = exporter->default_limit ?: SIZE_MAX;
+    export.limit = export.flags->limit ?: default_limit;
 
     bool needs_tree = export.comparison ? exporter->limits_tree : exporter_uses_tree(exporter);
     if (needs_tree) {
-        size_t most_nodes = exporter->limits_tree ? export.options.limit : SIZE_MAX;
-        if (calltree_build(export.profile, export.options.with_lines, most_nodes, &tree) < 0)
+        size_t most_nodes = exporter->limits_tree ? export.limit : SIZE_MAX;
+        if (calltree_build(export.profile, export.flags->lines, most_nodes, &tree) < 0)
             return -ENOMEM;
         export.tree = &tree;
     }

@@ -6,18 +6,14 @@
 
 #include "base/error.h"
 #include "model/diff/comparison.h"
-
-typedef struct ExportOptions {
-    bool with_lines, is_inverted;
-    size_t limit; /* 0 for the format's default */
-    int32_t utc_offset_s;
-} ExportOptions;
+#include "profd.pb-c.h"
 
 typedef struct Export {
     const Profile *profile;
-    const Profile *edges; /* or NULL: for a format that shows calls, what the estimated stacks were made from */
-    const CallTree *tree; /* NULL for a format that keeps addresses or shows calls */
-    ExportOptions options;
+    const Profile *edges;      /* or NULL: for a format that shows calls, what the estimated stacks were made from */
+    const CallTree *tree;      /* NULL for a format that keeps addresses or shows calls */
+    const Profd__Query *flags; /* the user's */
+    size_t limit;              /* export_write sets it: the user's, or else the format's default, or SIZE_MAX */
     FILE *out;
     const Comparison *comparison; /* NULL unless the profile is that of a comparison */
     const Change *changes;        /* then, for each node of a tree that is limited */
@@ -53,5 +49,5 @@ static inline bool exporter_uses_tree(const Exporter *exporter)
 /* An empty name is the default format. -EINVAL for an unknown one. */
 int exporter_find(const char *name, bool is_for_diff, const Exporter **ret, Error *error);
 
-/* Set the export's profile, options and stream, and its comparison if it has one. */
+/* Set the export's profile, flags and stream, and its comparison if it has one. */
 int export_write(const Exporter *exporter, Export export);

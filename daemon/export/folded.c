@@ -16,7 +16,7 @@ static int write_folded(const Export *export)
     SCOPED(array_release) IdArray leaves = {0}, path = {0};
     if (calltree_leaves(export->tree, &leaves) < 0)
         return -ENOMEM;
-    for (size_t i = 0; i < leaves.count && i < export->options.limit; i++) {
+    for (size_t i = 0; i < leaves.count && i < export->limit; i++) {
         if (calltree_path(export->tree, 0, leaves.items[i], &path) < 0)
             return -ENOMEM;
         ARRAY_EACH(node, &path) {

@@ -119,7 +119,7 @@ static int write_functions(const Export *export)
     ARRAY_EACH(group, &export->tree->groups) {
         if (calltree_functions(export->tree, group->node, &costs) < 0)
             return -ENOMEM;
-        costs.count = MINIMUM(costs.count, export->options.limit);
+        costs.count = MINIMUM(costs.count, export->limit);
         ARRAY_EACH(cost, &costs) {
             start_row(export, group, &count);
             fputs("\"function\": ", out);
@@ -147,7 +147,7 @@ static int write_stacks(const Export *export)
 
     size_t count = 0, labels = export->profile->group_by.count;
     fputs(",\n  \"stacks\": [", export->out);
-    leaves.count = MINIMUM(leaves.count, export->options.limit);
+    leaves.count = MINIMUM(leaves.count, export->limit);
     ARRAY_EACH(leaf, &leaves) {
         if (calltree_path(tree, 0, *leaf, &path) < 0)
             return -ENOMEM;

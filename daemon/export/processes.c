@@ -48,7 +48,7 @@ static int write_processes(const Export *export)
 {
     const StringArray *labels = &export->profile->group_by;
     const CallGroup *groups = export->tree->groups.items;
-    size_t rows = MINIMUM(export->tree->groups.count, export->options.limit);
+    size_t rows = MINIMUM(export->tree->groups.count, export->limit);
     SCOPED(array_release) FunctionCosts costs = {0};
     AUTO(free) size_t *widths = calloc(labels->count + 1, sizeof *widths);
     int r = widths ? describe_heading(export) : -ENOMEM;

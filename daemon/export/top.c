@@ -41,8 +41,8 @@ static int write_functions(const Export *export, const CallGroup *group, size_t 
 static int write_top(const Export *export)
 {
     const CallTree *tree = export->tree;
-    bool has_limit = export->options.limit != SIZE_MAX;
-    size_t rows = has_limit ? export->options.limit : DEFAULT_ROWS, groups = MINIMUM(tree->groups.count, rows);
+    bool has_limit = export->limit != SIZE_MAX;
+    size_t rows = has_limit ? export->limit : DEFAULT_ROWS, groups = MINIMUM(tree->groups.count, rows);
     int r = describe_heading(export);
     if (r < 0 || !groups)
         return r;

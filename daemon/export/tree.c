@@ -30,7 +30,7 @@ static int write_tree(const Export *export)
     for (uint32_t i = 0; i < count; i++)
         order[i] = i + 1;
     qsort_r(order, count, sizeof *order, heaviest_first, (void *)nodes);
-    for (size_t i = 0; i < count && i < export->options.limit; i++)
+    for (size_t i = 0; i < count && i < export->limit; i++)
         is_shown[order[i]] = true;
 
     int width = describe_width(export);
@@ -46,7 +46,7 @@ static int write_tree(const Export *export)
             fprintf(export->out, "[depth %u] ", node->depth);
         fprintf(export->out, "%s\n", calltree_name(tree, id));
     }
-    describe_rest(export, count, export->options.limit, "node");
+    describe_rest(export, count, export->limit, "node");
     return 0;
 }
 

@@ -1,9 +1,7 @@
 #include "query/counters.h"
 
 #include "query/select/coverage.h"
-#include "store/format/counter_chunk.h"
-
-#define NOT_SELECTED UINT32_MAX
+#include "query/select/series_iterator.h"
 
 typedef struct CounterScan {
     bool keeps_points;
@@ -16,111 +14,115 @@ typedef struct CounterScan {
 
 /* One segment's part, which counts only if all of it can be read. */
 typedef struct SegmentCounters {
-    IdArray counter_of; /* for each series: its counter + 1, NOT_SELECTED, or 0 until it is met */
-    StoredSeries series;
+    CounterScan *scan;
+    Database *database;
     ARRAY(PointSum) sums;
     CounterPoints points;
 } SegmentCounters;
 
-static void gathering_release(CounterScan *gathering)
+static void scan_release(CounterScan *scan)
 {
-    coverage_release(&gathering->coverage);
+    coverage_release(&scan->coverage);
 }
 
 static void part_release(SegmentCounters *part)
 {
-    array_release(&part->counter_of);
-    buffer_release(&part->series.labels);
     array_release(&part->sums);
     array_release(&part->points);
 }
 
-static int meet_series(CounterScan *gathering, SegmentCounters *part, Database *database, uint32_t id, Error *error)
+/* A SeriesSelect, whose key is a counter in the set. */
+static int select_series(void *context, StoredSeries *series, uint32_t *ret_key, Error *error)
 {
-    const Selector *selector = &gathering->coverage.selection->selector;
-    StoredSeries *series = &part->series;
-    reader_series(database, id, series);
-    if (!series->type[0] || !series->unit[0])
-        database_damaged(database);
-    part->counter_of.items[id] = NOT_SELECTED;
-    int r = database->failure || !selector_allows_type(selector, series->type)
-                ? 0
-                : selector_matches(selector, labels_in(&series->labels), NULL, error);
+    SegmentCounters *part = context;
+    CounterScan *scan = part->scan;
+    const Selector *selector = &scan->coverage.selection->selector;
+    Labels labels = labels_in(&series->labels);
+    if (!series->type[0] || !series->unit[0]) {
+        database_damaged(part->database);
+        return 0;
+    }
+    if (!selector_allows_type(selector, series->type))
+        return 0;
+    int r = selector_matches(selector, labels, NULL, error);
     if (r <= 0)
         return r;
 
     SCOPED(buffer_release) Buffer packed = {0};
-    uint32_t counter;
-    Labels labels = labels_in(&series->labels);
     labels_add(&packed, series->type, series->unit);
     LABELS_EACH(name, labels)
-        if (!gathering->joins_recordings || counter_has_own_label(name) ||
+        if (!scan->joins_recordings || counter_has_own_label(name) ||
             (label_is_built_in(name) && !string_equal(name, LABEL_RECORDING)))
             labels_add(&packed, name, label_value(name));
-    if (packed.failed || interner_add(&gathering->set->counters, packed.bytes, packed.size, &counter) < 0 ||
-        ARRAY_EXTEND(&gathering->set->sums, counter + 1) < 0 || ARRAY_EXTEND(&part->sums, counter + 1) < 0)
+    if (packed.failed || interner_add(&scan->set->counters, packed.bytes, packed.size, ret_key) < 0)
         return error_memory(error);
-    part->counter_of.items[id] = counter + 1;
-    return 0;
+    if (ARRAY_EXTEND(&scan->set->sums, *ret_key + 1) < 0 || ARRAY_EXTEND(&part->sums, *ret_key + 1) < 0)
+        return error_memory(error);
+    return 1;
 }
 
-static int add_point(CounterScan *gathering, SegmentCounters *part, const PointReader *reader, Error *error)
+static int add_point(SegmentCounters *part, uint32_t counter, const PointReader *reader, Error *error)
 {
-    if (reader->series >= part->counter_of.count) {
-        database_damaged(reader->database);
-        return 0;
-    }
-    int r = part->counter_of.items[reader->series]
-                ? 0
-                : meet_series(gathering, part, reader->database, reader->series, error);
-    if (r < 0 || part->counter_of.items[reader->series] == NOT_SELECTED)
-        return r;
-
-    CounterPoint found = {part->counter_of.items[reader->series] - 1, reader->point};
-    TimeRange range = gathering->coverage.selection->range;
+    const CounterScan *scan = part->scan;
+    CounterPoint found = {counter, reader->point};
+    TimeRange range = scan->coverage.selection->range;
     point_sum_add(&part->sums.items[found.counter], found.point, reader->least, reader->most);
-    if (!gathering->keeps_points || found.point.start_ns >= range.end_ns ||
+    if (!scan->keeps_points || found.point.start_ns >= range.end_ns ||
         found.point.start_ns + found.point.duration_ns <= range.start_ns)
         return 0;
-    if (gathering->set->points.count + part->points.count >= COUNTERS_MAX_POINTS)
+    if (scan->set->points.count + part->points.count >= COUNTERS_MAX_POINTS)
         return error_set(error, -EINVAL, "that is more than %d points; name a counter, or narrow --since and --until",
                          COUNTERS_MAX_POINTS);
     return ARRAY_PUSH(&part->points, found) < 0 ? error_memory(error) : 0;
 }
 
+static int add_window(SegmentCounters *part, SeriesIterator *iterator, const StoredWindow *window, Error *error)
+{
+    int r;
+    series_iterator_start(iterator, window, RECORDS_OF_COUNTERS);
+    while ((r = series_iterator_next(iterator, error)) > 0) {
+        r = add_point(part, iterator->key, &iterator->points, error);
+        if (r < 0)
+            return r;
+    }
+    return r;
+}
+
 static int gather_segment(void *context, const SelectedSegment *segment, Error *error)
 {
-    CounterScan *gathering = context;
+    CounterScan *scan = context;
     Database *database = segment->database;
-    SCOPED(part_release) SegmentCounters part = {0};
-    int r = ARRAY_EXTEND(&part.counter_of, reader_series_count(database)) < 0 ? error_memory(error) : 0;
-    ARRAY_EACH(window, &segment->windows)
-        for (PointReader reader = point_reader(database, window->id, window->range.start_ns);
-             r == 0 && point_reader_next(&reader);)
-            r = add_point(gathering, &part, &reader, error);
-    if (r < 0 || coverage_add(&gathering->coverage, segment, gathering->quality) < 0)
-        return r < 0 ? r : error_memory(error);
+    SCOPED(part_release) SegmentCounters part = {.scan = scan, .database = database};
+    SCOPED(series_iterator_release) SeriesIterator iterator = series_iterator(database, select_series, &part);
+    ARRAY_EACH(window, &segment->windows) {
+        int r = add_window(&part, &iterator, window, error);
+        if (r < 0)
+            return r;
+    }
+    if (coverage_add(&scan->coverage, segment, scan->quality) < 0)
+        return error_memory(error);
     if (database->failure)
         return 0;
 
     ARRAY_EACH(sum, &part.sums)
         if (sum->duration_ns)
-            point_sum_add(&gathering->set->sums.items[sum - part.sums.items], point_sum_mean(sum), sum->least,
-                          sum->most);
-    return ARRAY_APPEND(&gathering->set->points, &part.points) < 0 ? error_memory(error) : 0;
+            point_sum_add(&scan->set->sums.items[sum - part.sums.items], point_sum_mean(sum), sum->least, sum->most);
+    return ARRAY_APPEND(&scan->set->points, &part.points) < 0 ? error_memory(error) : 0;
 }
 
-static int gather(CounterScan *gathering, Selection *selection, PreopenedStore *store, int64_t now_ns, Report *report,
+static int gather(CounterScan *scan, Selection *selection, PreopenedStore *store, int64_t now_ns, Report *report,
                   Error *error)
 {
-    selection->avoids_rollups = gathering->keeps_points && !gathering->takes_rollups;
-    gathering->coverage.selection = selection;
-    gathering->quality = &report->quality;
-    int r = selection_each_segment(selection, store, gather_segment, gathering, &report->quality, error);
-    if (r < 0 || coverage_finish(&gathering->coverage, now_ns, &report->quality) < 0)
-        return r < 0 ? r : error_memory(error);
-    report->range = gathering->coverage.range;
-    report->collected_ns = gathering->coverage.collected_ns;
+    selection->avoids_rollups = scan->keeps_points && !scan->takes_rollups;
+    scan->coverage.selection = selection;
+    scan->quality = &report->quality;
+    int r = selection_each_segment(selection, store, gather_segment, scan, &report->quality, error);
+    if (r < 0)
+        return r;
+    if (coverage_finish(&scan->coverage, now_ns, &report->quality) < 0)
+        return error_memory(error);
+    report->range = scan->coverage.range;
+    report->collected_ns = scan->coverage.collected_ns;
     return 0;
 }
 
@@ -136,8 +138,8 @@ int counters_read_beside(const SelectionRequest *request, const char *name, Preo
     selector_drop_thread_labels(&selection.selector);
     if (name && strings_push(&selection.selector.types, name) < 0)
         return error_memory(error);
-    SCOPED(gathering_release) CounterScan gathering = {keeps_points, .joins_recordings = true, .set = set};
-    return gather(&gathering, &selection, store, request->now_ns, &unused, error);
+    SCOPED(scan_release) CounterScan scan = {keeps_points, .joins_recordings = true, .set = set};
+    return gather(&scan, &selection, store, request->now_ns, &unused, error);
 }
 
 int counters_read(const SelectionRequest *request, PreopenedStore *store, bool takes_rollups, CounterSet *set,
@@ -145,10 +147,12 @@ int counters_read(const SelectionRequest *request, PreopenedStore *store, bool t
 {
     SCOPED(selection_release) Selection selection = {0};
     SCOPED(report_release) Report report = {0};
-    SCOPED(gathering_release)
-    CounterScan gathering = {.keeps_points = true, .takes_rollups = takes_rollups, .set = set};
-    int r = selection_make(request, store, false, &selection, error)
-                ?: gather(&gathering, &selection, store, request->now_ns, &report, error);
+    SCOPED(scan_release)
+    CounterScan scan = {.keeps_points = true, .takes_rollups = takes_rollups, .set = set};
+    int r = selection_make(request, store, false, &selection, error);
+    if (r < 0)
+        return r;
+    r = gather(&scan, &selection, store, request->now_ns, &report, error);
     *quality = EXCHANGE(report.quality, (Quality){0});
     return r;
 }
@@ -157,13 +161,15 @@ int counters_read_sums(const SelectionRequest *request, SourceId source, Preopen
                        Report *report, Error *error)
 {
     SCOPED(selection_release) Selection selection = {0};
-    SCOPED(gathering_release) CounterScan gathering = {.set = set, .coverage.needed = SOURCE_BIT(source)};
+    SCOPED(scan_release) CounterScan scan = {.set = set, .coverage.needed = SOURCE_BIT(source)};
     int r = selection_make(request, store, false, &selection, error);
-    if (r == 0 && selection.selector.types.count)
+    if (r < 0)
+        return r;
+    if (selection.selector.types.count)
         return error_set(error, -EINVAL,
                          "a report chooses its own types; write only the labels, as in '{comm=\"%.80s\"}'",
                          selection.selector.types.items[0]);
-    return r ?: gather(&gathering, &selection, store, request->now_ns, report, error);
+    return gather(&scan, &selection, store, request->now_ns, report, error);
 }
 
 /* Text by text, so that cpu 2 comes before cpu 10. */
@@ -200,7 +206,8 @@ static void list_sums(const CounterSet *set, Table *table)
     table_add_columns(table, columns, COUNT_OF(columns));
     SCOPED(array_release) IdArray order = {0};
     for (uint32_t id = 0; id < set->sums.count; id++)
-        table->failed |= set->sums.items[id].duration_ns && ARRAY_PUSH(&order, id) < 0;
+        if (set->sums.items[id].duration_ns && ARRAY_PUSH(&order, id) < 0)
+            table->failed = true;
     if (order.count)
         qsort_r(order.items, order.count, sizeof *order.items, by_name, (void *)&set->counters);
     ARRAY_EACH(id, &order) {
@@ -235,28 +242,36 @@ static void list_points(CounterSet *set, Table *table)
     }
 }
 
+static const char *why_empty(const Selector *selector, const Report *report)
+{
+    if (!report->collected_ns)
+        return "the store has nothing in this range; widen it with --since, or read a recording with "
+               "'{recording=\"NAME\"}'";
+    if (selector->types.count || selector->matchers.count > selects_recordings(selector))
+        return "none matches the selector; without one, profctl counters shows them all";
+    return "none was measured; the sources power, gpu, pmu and heap have them";
+}
+
 int counters_run(const SelectionRequest *request, bool lists_points, PreopenedStore *store, Report *report,
                  Error *error)
 {
     SCOPED(selection_release) Selection selection = {0};
     SCOPED(counter_set_release) CounterSet set = {0};
-    SCOPED(gathering_release) CounterScan gathering = {lists_points, .set = &set};
+    SCOPED(scan_release) CounterScan scan = {lists_points, .set = &set};
     int r = selection_make(request, store, false, &selection, error);
-    if (r < 0 || (r = gather(&gathering, &selection, store, request->now_ns, report, error)) < 0)
+    if (r < 0)
         return r;
+    r = gather(&scan, &selection, store, request->now_ns, report, error);
+    if (r < 0)
+        return r;
+
     report->title = "counters";
     if (lists_points)
         list_points(&set, &report->table);
     else
         list_sums(&set, &report->table);
 
-    bool is_narrowed =
-        selection.selector.types.count || selection.selector.matchers.count > selects_recordings(&selection.selector);
     if (!report->table.cells.count)
-        r = quality_add_note(&report->quality, "no counters: %s",
-                             !report->collected_ns ? "the store has nothing in this range; widen it with --since, or "
-                                                     "read a recording with '{recording=\"NAME\"}'"
-                             : is_narrowed ? "none matches the selector; without one, profctl counters shows them all"
-                                           : "none was measured; the sources power, gpu, pmu and heap have them");
-    return r < 0 || report->table.failed ? error_memory(error) : 0;
+        report_add_note(report, "no counters: %s", why_empty(&selection.selector, report));
+    return report->table.failed ? error_memory(error) : 0;
 }

@@ -1,6 +1,10 @@
 #include "query/list.h"
 
+#include <assert.h>
+
 #include "base/saturate.h"
+#include "query/select/series_iterator.h"
+#include "schema/choices.h"
 
 typedef enum ListSubject {
     SUBJECT_TYPES,
@@ -92,75 +96,121 @@ static int add_label_set(StoreListing *listing, const StoredSeries *series)
     return listing->table->failed ? -ENOMEM : r;
 }
 
-static int add_series(StoreListing *listing, const StoredSeries *series, uint64_t samples, Error *error)
+static int add_series(StoreListing *listing, const StoredSeries *series, uint64_t samples)
 {
     Labels labels = labels_in(&series->labels);
-    if (!selector_allows_type(listing->selector, series->type) || string_ends_with(series->type, TYPE_EDGES_SUFFIX))
+    if (listing->subject == SUBJECT_TYPES)
+        return add_row(listing, series->type, series->unit, samples);
+    if (listing->subject == SUBJECT_SERIES)
+        return add_label_set(listing, series);
+    if (listing->subject == SUBJECT_VALUES)
+        return add_row(listing, labels_get(labels, listing->request->label), NULL, 0);
+
+    assert(listing->subject == SUBJECT_LABELS);
+    LABELS_EACH(name, labels)
+        if (add_row(listing, name, NULL, 0) < 0)
+            return -ENOMEM;
+    return 0;
+}
+
+typedef struct ListedSeries {
+    uint32_t id;
+    StoredSeries series;
+    uint64_t samples; /* or chunks of a track */
+} ListedSeries;
+
+/* The selected series of one segment. */
+typedef struct SegmentListing {
+    const Selector *selector;
+    ARRAY(ListedSeries) found;
+} SegmentListing;
+
+static void segment_listing_release(SegmentListing *part)
+{
+    ARRAY_EACH(listed, &part->found)
+        buffer_release(&listed->series.labels);
+    array_release(&part->found);
+}
+
+/* A SeriesSelect, whose key is an index in `found`. */
+static int select_series(void *context, StoredSeries *series, uint32_t *ret_key, Error *error)
+{
+    SegmentListing *part = context;
+    if (!selector_allows_type(part->selector, series->type) || string_ends_with(series->type, TYPE_EDGES_SUFFIX))
         return 0;
-    int r = selector_matches(listing->selector, labels, NULL, error);
+    int r = selector_matches(part->selector, labels_in(&series->labels), NULL, error);
     if (r <= 0)
         return r;
 
-    r = 0;
-    if (listing->subject == SUBJECT_TYPES)
-        r = add_row(listing, series->type, series->unit, samples);
-    else if (listing->subject == SUBJECT_SERIES)
-        r = add_label_set(listing, series);
-    else if (listing->subject == SUBJECT_VALUES)
-        r = add_row(listing, labels_get(labels, listing->request->label), NULL, 0);
-    else
-        LABELS_EACH(name, labels)
-            r |= add_row(listing, name, NULL, 0);
-    return r < 0 ? error_memory(error) : 0;
+    *ret_key = (uint32_t)part->found.count;
+    if (ARRAY_PUSH(&part->found, (ListedSeries){.series = *series}) < 0)
+        return error_memory(error);
+    series->labels = (Buffer){0};
+    return 1;
+}
+
+static int count_records(SegmentListing *part, SeriesIterator *iterator, const SelectedSegment *segment,
+                         RecordKind kind, Error *error)
+{
+    ARRAY_EACH(window, &segment->windows) {
+        int r;
+        series_iterator_start(iterator, window, kind);
+        while ((r = series_iterator_next(iterator, error)) > 0) {
+            ListedSeries *listed = &part->found.items[iterator->key];
+            listed->id = iterator->series_id;
+            listed->samples += kind == RECORDS_OF_SAMPLES ? iterator->chunk.samples : 1;
+        }
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
+static int by_id(const void *left, const void *right)
+{
+    return COMPARE(((const ListedSeries *)left)->id, ((const ListedSeries *)right)->id);
 }
 
 /* Only series that have samples or items count: a window that was written while open leaves some behind that have none.
  */
 static int list_series(void *context, const SelectedSegment *segment, Error *error)
 {
-    Database *database = segment->database;
-    SCOPED(array_release) ARRAY(uint64_t) samples = {0};
-    if (ARRAY_EXTEND(&samples, reader_series_count(database)) < 0)
-        return error_memory(error);
-    ARRAY_EACH(window, &segment->windows) {
-        sqlite3_stmt *chunks = reader_chunks(database, window, SOURCES_ALL);
-        for (StoredChunk chunk; reader_next_chunk(database, chunks, &chunk);)
-            if (chunk.series < samples.count)
-                samples.items[chunk.series] += chunk.samples;
+    StoreListing *listing = context;
+    SCOPED(segment_listing_release) SegmentListing part = {.selector = listing->selector};
+    SCOPED(series_iterator_release) SeriesIterator iterator = series_iterator(segment->database, select_series, &part);
+    int r = count_records(&part, &iterator, segment, RECORDS_OF_SAMPLES, error);
+    if (r < 0)
+        return r;
+    if (selected_segment_has_tracks(segment)) {
+        r = count_records(&part, &iterator, segment, RECORDS_OF_TRACKS, error);
+        if (r < 0)
+            return r;
     }
-    SCOPED(array_release) TrackChunks tracks = {0};
-    selected_track_chunks(segment, &tracks);
-    ARRAY_EACH(chunk, &tracks)
-        if (chunk->series < samples.count)
-            samples.items[chunk->series]++;
+    if (segment->database->failure)
+        return 0;
 
-    StoredSeries series = {0};
-    int r = 0;
-    for (uint32_t id = 0; id < samples.count && r == 0; id++) {
-        if (samples.items[id])
-            reader_series(database, id, &series);
-        if (samples.items[id] && !database->failure)
-            r = add_series(context, &series, samples.items[id], error);
-    }
-    buffer_release(&series.labels);
-    return r;
+    ARRAY_SORT(&part.found, by_id);
+    ARRAY_EACH(listed, &part.found)
+        if (listed->samples && add_series(listing, &listed->series, listed->samples) < 0)
+            return error_memory(error);
+    return 0;
 }
 
 /* Those of the type that a query without one shows, which is put into `series` once a window tells it. */
 static uint64_t samples_in(Database *database, const StoredWindow *window, StoredSeries *series)
 {
     const ProfileType *type = profile_type_default(window->sources);
-    StoredChunk first;
-    if (!type && !series->type[0] && reader_next_chunk(database, reader_chunks(database, window, SOURCES_ALL), &first))
-        reader_series(database, first.series, series);
-    buffer_release(&series->labels);
-    const char *name = type ? type->name : series->type;
-    sqlite3_stmt *sum =
-        database_query(database,
-                       "SELECT sum(samples) FROM chunk CROSS JOIN series CROSS JOIN string WHERE chunk.id >= ?"
-                       " AND chunk.id < ? AND series.id = series AND string.id = type AND text = ?",
-                       CHUNKS_OF(window->id), TEXT(name));
-    return (uint64_t)database_number(database, sum, 0);
+    if (type)
+        return reader_sample_count(database, window, type->name);
+
+    if (!series->type[0]) {
+        ChunkRows chunks = reader_chunks(database, window, SOURCES_ALL);
+        StoredChunk first;
+        if (reader_next_chunk(&chunks, &first))
+            reader_series(database, first.series, series);
+        buffer_release(&series->labels);
+    }
+    return reader_sample_count(database, window, series->type);
 }
 
 static int list_recordings(void *context, const SelectedSegment *segment, Error *error)
@@ -225,10 +275,7 @@ int list_run(const ListRequest *request, PreopenedStore *store, Table *table, Qu
     while (subject < SUBJECT_COUNT && !string_equal(subjects[subject].name, request->what))
         subject++;
     if (subject == SUBJECT_COUNT)
-        return error_set(error, -EINVAL,
-                         "cannot list '%.80s'; choose types, labels, values LABEL, series, range, recordings, events "
-                         "or gpu-counters",
-                         request->what);
+        return error_set(error, -EINVAL, "cannot list '%.80s'; choose " LIST_CHOICES, request->what);
     if (subject == SUBJECT_VALUES && (!*request->label || request->label[label_name_length(request->label)]))
         return error_set(error, -EINVAL,
                          "list values needs a label name, such as comm; profctl list labels shows them");
@@ -246,11 +293,12 @@ int list_run(const ListRequest *request, PreopenedStore *store, Table *table, Qu
                             .selector = &selection.selector,
                             .has_range = request->selection.since_ns || request->selection.until_ns,
                             .table = table};
-    r = selection_each_segment(&selection, store,
-                               subject == SUBJECT_RECORDINGS ? list_recordings
-                               : subject == SUBJECT_RANGE    ? list_range
-                                                             : list_series,
-                               &listing, quality, error);
+    SegmentVisit visit = list_series;
+    if (subject == SUBJECT_RECORDINGS)
+        visit = list_recordings;
+    else if (subject == SUBJECT_RANGE)
+        visit = list_range;
+    r = selection_each_segment(&selection, store, visit, &listing, quality, error);
     if (r < 0)
         return r;
     if (table->cells.count)

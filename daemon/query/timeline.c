@@ -3,61 +3,71 @@
 #include "base/clock.h"
 #include "query/counters.h"
 #include "query/select/coverage.h"
+#include "query/select/series_iterator.h"
 #include "query/tracks/tracks.h"
-#include "store/format/event_chunk.h"
 #include "store/read/copier.h"
 #include "store/read/stack_tree.h"
-
-#define NOT_SELECTED UINT32_MAX
 
 typedef struct TimelineScan {
     Timeline *timeline;
     TimeRange range;
     Coverage coverage;
-    IdArray labels_of; /* for each series of the segment: its label set + 1, NOT_SELECTED, or 0 until it is met */
-    StoredSeries series;
 } TimelineScan;
 
-static void gathering_release(TimelineScan *gathering)
+static void scan_release(TimelineScan *scan)
 {
-    coverage_release(&gathering->coverage);
-    array_release(&gathering->labels_of);
-    buffer_release(&gathering->series.labels);
+    coverage_release(&scan->coverage);
 }
 
-static int meet_series(TimelineScan *gathering, Database *database, uint32_t id, Error *error)
+/* A SeriesSelect, whose key is a label set in the timeline's profile. */
+static int select_series(void *context, StoredSeries *series, uint32_t *ret_key, Error *error)
 {
-    reader_series(database, id, &gathering->series);
-    Labels labels = labels_in(&gathering->series.labels);
-    uint32_t index;
-    gathering->labels_of.items[id] = NOT_SELECTED;
-    int r = database->failure ? 0 : selector_matches(&gathering->coverage.selection->selector, labels, NULL, error);
+    TimelineScan *scan = context;
+    Labels labels = labels_in(&series->labels);
+    int r = selector_matches(&scan->coverage.selection->selector, labels, NULL, error);
     if (r <= 0)
         return r;
-    if (interner_add(&gathering->timeline->profile->label_sets, labels.bytes, labels.size, &index) < 0)
+    if (interner_add(&scan->timeline->profile->label_sets, labels.bytes, labels.size, ret_key) < 0)
         return error_memory(error);
-    gathering->labels_of.items[id] = index + 1;
-    return 0;
+    return 1;
 }
 
-static int add_event(TimelineScan *gathering, Database *database, ThreadEvent event, uint32_t stack_count, Error *error)
+static int add_event(TimelineScan *scan, ThreadEvent event, Error *error)
 {
-    ThreadEvents *events = &gathering->timeline->events;
-    if (event.series >= gathering->labels_of.count || event.stack >= stack_count)
-        database_damaged(database);
-    if (database->failure || event.start_ns >= gathering->range.end_ns ||
-        event.start_ns + event.duration_ns < gathering->range.start_ns)
+    ThreadEvents *events = &scan->timeline->events;
+    if (event.start_ns >= scan->range.end_ns || event.start_ns + event.duration_ns < scan->range.start_ns)
         return 0;
-    int r = gathering->labels_of.items[event.series] ? 0 : meet_series(gathering, database, event.series, error);
-    if (r < 0 || gathering->labels_of.items[event.series] == NOT_SELECTED)
-        return r;
-    if (events->count + gathering->timeline->spans.count == TIMELINE_MAX_EVENTS)
+    if (events->count + scan->timeline->spans.count == TIMELINE_MAX_EVENTS)
         return error_set(error, -EINVAL,
                          "a timeline holds %d events, which here is up to about %s; narrow --since and --until, or "
                          "select some threads",
                          TIMELINE_MAX_EVENTS, date_format_rfc3339(event.start_ns).text);
-    event.series = gathering->labels_of.items[event.series] - 1;
     return ARRAY_PUSH(events, event) < 0 ? error_memory(error) : 0;
+}
+
+/* The events keep the segment's ids for their stacks. */
+static int add_events(TimelineScan *scan, const SelectedSegment *segment, Error *error)
+{
+    uint32_t stack_count = stack_tree_count(segment->database);
+    SCOPED(series_iterator_release) SeriesIterator iterator = series_iterator(segment->database, select_series, scan);
+    ARRAY_EACH(window, &segment->windows) {
+        int r;
+        series_iterator_start(&iterator, window, RECORDS_OF_THREADS);
+        while ((r = series_iterator_next(&iterator, error)) > 0) {
+            ThreadEvent event = iterator.events.event;
+            if (event.stack >= stack_count) {
+                database_damaged(segment->database);
+                return 0;
+            }
+            event.series = iterator.key;
+            r = add_event(scan, event, error);
+            if (r < 0)
+                return r;
+        }
+        if (r < 0)
+            return r;
+    }
+    return 0;
 }
 
 static void copy_stacks(Timeline *timeline, size_t first, Database *database)
@@ -74,23 +84,18 @@ static void copy_stacks(Timeline *timeline, size_t first, Database *database)
 
 static int gather_segment(void *context, const SelectedSegment *segment, Error *error)
 {
-    TimelineScan *gathering = context;
-    Timeline *timeline = gathering->timeline;
+    TimelineScan *scan = context;
+    Timeline *timeline = scan->timeline;
     Database *database = segment->database;
     size_t first = timeline->events.count;
-    uint32_t stack_count = stack_tree_count(database);
-    gathering->labels_of.count = 0;
-    int r = ARRAY_EXTEND(&gathering->labels_of, reader_series_count(database)) < 0 ? error_memory(error) : 0;
-    ARRAY_EACH(window, &segment->windows)
-        for (EventReader reader = event_reader(database, window->id, window->range.start_ns);
-             r == 0 && event_reader_next(&reader);)
-            r = add_event(gathering, database, reader.event, stack_count, error);
+    int r = add_events(scan, segment, error);
     if (r < 0)
         return r;
     copy_stacks(timeline, first, database);
-    if (coverage_add(&gathering->coverage, segment, &timeline->profile->quality) < 0)
+    if (coverage_add(&scan->coverage, segment, &timeline->profile->quality) < 0)
         return error_memory(error);
-    timeline->events.count = database->failure ? first : timeline->events.count;
+    if (database->failure)
+        timeline->events.count = first;
     return 0;
 }
 
@@ -132,32 +137,36 @@ static int gather_spans(const SelectionRequest *request, PreopenedStore *store, 
     SCOPED(tracks_release) Tracks tracks = {0};
     SCOPED(report_release) Report report = {0};
     int r = tracks_open(request, TRACKS_OF_SPANS, store, &tracks, &report, error);
-    ARRAY_EACH(track, &tracks.all)
-        r = r ?: add_spans(timeline, track, tracks.range, error);
-    ARRAY_SORT(&timeline->spans, by_start_and_length);
-    if (!timeline->spans.count)
+    if (r < 0)
         return r;
+    ARRAY_EACH(track, &tracks.all) {
+        r = add_spans(timeline, track, tracks.range, error);
+        if (r < 0)
+            return r;
+    }
+    if (!timeline->spans.count)
+        return 0;
+
+    ARRAY_SORT(&timeline->spans, by_start_and_length);
     timeline->profile->quality.unmatched = report.quality.unmatched;
     timeline->profile->quality.lost = EXCHANGE(report.quality.lost, timeline->profile->quality.lost);
-    return r ?: tracks_check(&tracks, error);
+    return tracks_check(&tracks, error);
 }
 
-static const char *hint_for(const TimelineScan *gathering)
+static const char *hint_for(const TimelineScan *scan)
 {
-    const Coverage *coverage = &gathering->coverage;
+    const Coverage *coverage = &scan->coverage;
     if (!coverage->seen)
         return "no recording matches in this range; profctl list recordings shows them";
     if (!coverage->window_count && coverage->seen & sources_with(SOURCE_USES_UPROBES))
-        return gathering->timeline->spans.count || gathering->timeline->counters.points.count
-                   ? NULL
-                   : "no span matches in this range";
+        return scan->timeline->spans.count || scan->timeline->counters.points.count ? NULL
+                                                                                    : "no span matches in this range";
     if (!coverage->window_count)
         return "this recording is from a version of profd that kept no single events; record it again";
     if (!(coverage->seen & sources_with(SOURCE_IS_BATCHED)))
         return "for thread states and wakeups, record with --sources cpu,wakeups,offcpu";
-    return gathering->timeline->events.count || gathering->timeline->spans.count
-               ? NULL
-               : "no thread matches the selector in this range";
+    return scan->timeline->events.count || scan->timeline->spans.count ? NULL
+                                                                       : "no thread matches the selector in this range";
 }
 
 int timeline_run(const SelectionRequest *request, PreopenedStore *store, Timeline *timeline, Error *error)
@@ -170,26 +179,32 @@ int timeline_run(const SelectionRequest *request, PreopenedStore *store, Timelin
         return error_set(error, -EINVAL,
                          "a timeline shows all types of a recording; write '{recording=\"NAME\"}', with a name from "
                          "profctl list recordings");
-    if (!(timeline->profile = profile_new()))
+    timeline->profile = profile_new();
+    if (!timeline->profile)
         return error_memory(error);
-    if ((r = gather_spans(request, store, timeline, error)) < 0)
+    r = gather_spans(request, store, timeline, error);
+    if (r < 0)
         return r;
     if (timeline->spans.count)
         selector_drop_labels(&selection.selector, track_has_own_label);
 
     /* An event is kept in the window in which it ends. */
-    SCOPED(gathering_release)
-    TimelineScan gathering = {timeline, selection.range, .coverage = {&selection, SOURCE_BIT(SOURCE_EVENTS)}};
+    SCOPED(scan_release)
+    TimelineScan scan = {timeline, selection.range, .coverage = {&selection, SOURCE_BIT(SOURCE_EVENTS)}};
     selection.range.end_ns = INT64_MAX;
     selection.reads_history = preopened_is_one_file(store);
     Profile *profile = timeline->profile;
-    if ((r = selection_each_segment(&selection, store, gather_segment, &gathering, &profile->quality, error)) < 0 ||
-        (r = counters_read_beside(request, NULL, store, true, &timeline->counters, error)) < 0)
+    r = selection_each_segment(&selection, store, gather_segment, &scan, &profile->quality, error);
+    if (r < 0)
         return r;
+    r = counters_read_beside(request, NULL, store, true, &timeline->counters, error);
+    if (r < 0)
+        return r;
+
     ARRAY_SORT(&timeline->events, by_start);
-    profile->range = gathering.coverage.range;
-    const char *hint = hint_for(&gathering);
-    if (coverage_finish(&gathering.coverage, request->now_ns, &profile->quality) < 0 ||
+    profile->range = scan.coverage.range;
+    const char *hint = hint_for(&scan);
+    if (coverage_finish(&scan.coverage, request->now_ns, &profile->quality) < 0 ||
         (hint && quality_add_note(&profile->quality, "%s", hint) < 0))
         return error_memory(error);
     return 0;

@@ -2,6 +2,7 @@
 #include "export/describe.h"
 #include "export/series.h"
 #include "query/profile/diff.h"
+#include "query/profile/filter.h"
 #include "query/profile/series.h"
 #include "worker/answer.h"
 
@@ -11,13 +12,8 @@ static Query query_of(const Profd__Query *request)
         .selection = selection_of(request->selection),
         .group_by = request->by,
         .group_by_count = request->n_by,
-        .focus = request->focus,
-        .ignore = request->ignore,
-        .call_site = request->call_site,
-        .call_site_count = request->n_call_site,
+        .flags = request,
         .detail = request->lines ? DETAIL_LINES : DETAIL_FUNCTIONS,
-        .with_lines = request->lines,
-        .inverts = request->invert,
     };
 }
 
@@ -30,18 +26,10 @@ static int find_exporter(const Profd__Query *request, bool is_for_diff, const Ex
     return r;
 }
 
-static Export export_of(const Profd__Query *request, const Profile *profile)
-{
-    return (Export){.profile = profile,
-                    .options = {request->lines, request->invert, request->limit, request->utc_offset_s},
-                    .out = stdout};
-}
-
 /* Filters and groups need stacks, even estimated ones. */
 static int read_edges(Query query, const Profile *profile, PreopenedStore *store, Profile **ret, Error *error)
 {
-    if (!profile_has_marker(profile, MARKER_ESTIMATED) || *query.focus || *query.ignore || query.call_site_count ||
-        query.group_by_count)
+    if (!profile_has_marker(profile, MARKER_ESTIMATED) || flags_filter_stacks(query.flags) || query.group_by_count)
         return 0;
     query.reads_edges = true;
     query.default_type = profile_string(profile, profile->type);
@@ -61,15 +49,26 @@ int answer_query(const Profd__QueryJob *job, PreopenedStore *store, Error *error
     query.is_for_call_tree = exporter_uses_tree(exporter);
     query.takes_several_types = exporter->takes_several_types;
     query.keeps_all_labels = exporter->keeps_labels && !request->n_by;
-    query.detail = exporter->keeps_addresses ? DETAIL_ADDRESSES : exporter->shows_lines ? DETAIL_LINES : query.detail;
+    if (exporter->keeps_addresses)
+        query.detail = DETAIL_ADDRESSES;
+    else if (exporter->shows_lines)
+        query.detail = DETAIL_LINES;
+
     AUTO(profile_free) Profile *profile = NULL;
     AUTO(profile_free) Profile *edges = NULL;
-    if ((r = query_run(&query, store, &profile, error)) < 0 ||
-        (exporter->shows_calls && (r = read_edges(query, profile, store, &edges, error)) < 0) ||
-        (r = answer_add_notes(job, &profile->quality, error)) < 0)
+    r = query_run(&query, store, &profile, error);
+    if (r < 0)
         return r;
-    Export export = export_of(request, profile);
-    export.edges = edges;
+    if (exporter->shows_calls) {
+        r = read_edges(query, profile, store, &edges, error);
+        if (r < 0)
+            return r;
+    }
+    r = answer_add_notes(job, &profile->quality, error);
+    if (r < 0)
+        return r;
+
+    Export export = {.profile = profile, .edges = edges, .flags = request, .out = stdout};
     if (export_write(exporter, export) < 0)
         return error_memory(error);
     return answer_finish_with_figures(&profile->quality, exporter->shows_quality ? NULL : quality_describe, PLAIN_DONE,
@@ -78,9 +77,9 @@ int answer_query(const Profd__QueryJob *job, PreopenedStore *store, Error *error
 
 static int read_threshold(const Profd__Diff *request, const Exporter *exporter, double *ret_percent, Error *error)
 {
-    const char *rest = "";
-    *ret_percent = *request->fail_above ? text_parse_decimal(request->fail_above, &rest) : 0;
-    if (*ret_percent < 0 || (*rest && !string_equal(rest, "%")))
+    const char *unit = "";
+    *ret_percent = *request->fail_above ? text_parse_decimal(request->fail_above, &unit) : 0;
+    if (*ret_percent < 0 || (*unit && !string_equal(unit, "%")))
         return error_set(error, -EINVAL, "--fail-above: '%.80s' is no percentage; give a number such as 5 or 2.5%%",
                          request->fail_above);
     if (*request->fail_above && (request->query->invert || exporter->is_raw))
@@ -94,19 +93,30 @@ int answer_diff(const Profd__QueryJob *job, PreopenedStore *store, Error *error)
     const Exporter *exporter;
     double percent;
     int r = find_exporter(request->query, true, &exporter, error);
-    if (r < 0 || (r = read_threshold(request, exporter, &percent, error)) < 0)
+    if (r < 0)
+        return r;
+    r = read_threshold(request, exporter, &percent, error);
+    if (r < 0)
         return r;
 
     DiffRequest diff = {query_of(request->query), selection_of(request->baseline), request->per_run, exporter->is_raw};
-    diff.query.detail = exporter->keeps_addresses ? DETAIL_LINES : diff.query.detail;
+    if (exporter->keeps_addresses)
+        diff.query.detail = DETAIL_LINES;
     SCOPED(comparison_release) Comparison comparison = {0};
     SCOPED(buffer_release) Buffer regression = {0}, summary = {0};
-    if ((r = diff_run(&diff, store, &comparison, error)) < 0 ||
-        (r = answer_add_notes(job, &comparison.profile->quality, error)) < 0 ||
-        (*request->fail_above && (r = diff_find_regression(&comparison, percent, &regression, error)) < 0))
+    r = diff_run(&diff, store, &comparison, error);
+    if (r < 0)
         return r;
-    Export export = export_of(request->query, comparison.profile);
-    export.comparison = &comparison;
+    r = answer_add_notes(job, &comparison.profile->quality, error);
+    if (r < 0)
+        return r;
+    if (*request->fail_above) {
+        r = diff_find_regression(&comparison, percent, &regression, error);
+        if (r < 0)
+            return r;
+    }
+
+    Export export = {.profile = comparison.profile, .flags = request->query, .out = stdout, .comparison = &comparison};
     if (export_write(exporter, export) < 0)
         return error_memory(error);
 
@@ -132,9 +142,14 @@ int answer_series(const Profd__QueryJob *job, PreopenedStore *store, Error *erro
     SeriesRequest series = {query_of(request->query), request->step_ns, request->origin_ns, request->query->limit,
                             request->counters};
     int r = series_run(&series, store, &set, error);
-    if (r < 0 || (r = answer_add_notes(job, &set.quality, error)) < 0)
+    if (r < 0)
         return r;
-    if ((is_proto ? export_series_proto : export_series_json)(&set, stdout) < 0)
+    r = answer_add_notes(job, &set.quality, error);
+    if (r < 0)
+        return r;
+
+    r = is_proto ? export_series_proto(&set, stdout) : export_series_json(&set, stdout);
+    if (r < 0)
         return error_memory(error);
     return answer_finish_with_figures(&set.quality, quality_describe_missing, PLAIN_DONE, error);
 }

@@ -1,5 +1,8 @@
 #include "model/answer/table.h"
 
+#include <stdarg.h>
+#include <stdio.h>
+
 void table_release(Table *table)
 {
     array_release(&table->cells);
@@ -54,6 +57,26 @@ void report_release(Report *report)
 {
     table_release(&report->table);
     quality_release(&report->quality);
+}
+
+void report_add_note(Report *report, const char *format, ...)
+{
+    char note[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(note, sizeof note, format, arguments);
+    va_end(arguments);
+    if (quality_add_note(&report->quality, "%s", note) < 0)
+        report->table.failed = true;
+}
+
+size_t report_limit(Report *report, size_t count, size_t limit)
+{
+    if (!limit || count <= limit)
+        return count;
+    report_add_note(report, "%zu more row%s left out; --limit shows more", count - limit,
+                    count - limit > 1 ? "s are" : " is");
+    return limit;
 }
 
 int table_check_names(const Table *table, Error *error)

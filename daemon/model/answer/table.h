@@ -91,3 +91,9 @@ typedef struct Report {
 } Report;
 
 void report_release(Report *report);
+
+/* Adds a note to its quality. A want of memory fails its table. */
+void report_add_note(Report *report, const char *format, ...) PRINTF(2, 3);
+
+/* How many of `count` rows a limit allows, with a note if that is not all. 0 is no limit. */
+size_t report_limit(Report *report, size_t count, size_t limit);

@@ -36,6 +36,7 @@ int profile_invert(Profile *profile)
         sample->stack = *stack;
     }
     stacks = EXCHANGE(profile->stacks, stacks);
+    profile->uses_all_stacks = false;
     return 0;
 }
 

@@ -55,8 +55,6 @@ static int plan_blocks(Query query, PreopenedStore *store, Blocks *blocks, Error
     AUTO(profile_free) Profile *windows = NULL;
     query = (Query){.selection = query.selection,
                     .default_type = query.default_type,
-                    .focus = "",
-                    .ignore = "",
                     .drops_stacks = true,
                     .slicer = &(Slicer){own_range, blocks->slicer.takes_rollups}};
     int r = query_run(&query, store, &windows, error);
@@ -66,8 +64,9 @@ static int plan_blocks(Query query, PreopenedStore *store, Blocks *blocks, Error
     int64_t passed_ns = 0, block_ns = windows->collected_ns / BLOCKS + 1, last = 0;
     ARRAY_EACH(window, &windows->slices) {
         int64_t block = saturated_sum(passed_ns, window->collected_ns / 2) / block_ns;
-        if (EXCHANGE(last, block) < block && passed_ns && blocks->count < BLOCKS)
+        if (last < block && passed_ns && blocks->count < BLOCKS)
             blocks->starts_ns[blocks->count++] = window->range.start_ns;
+        last = block;
         saturate_add(&passed_ns, window->collected_ns);
     }
     return 0;
@@ -88,23 +87,40 @@ static int check_side(const DiffRequest *request, SideId id, const Profile *prof
     return 0;
 }
 
-static int read_side(const DiffRequest *request, Query query, SideId id, PreopenedStore *store, Side *side,
-                     Profile **ret, Error *error)
+static int read_blocks(const DiffRequest *request, Query query, PreopenedStore *store, Profile **ret, Error *error)
 {
     SCOPED(selection_release) Selection selection = {0};
     int r = selection_make(&query.selection, store, false, &selection, error);
-    Blocks blocks = {
-        .slicer = {block_of, request->is_raw || selection.range.end_ns - selection.range.start_ns >= NS_PER_DAY}};
-    blocks.slicer.takes_rollups &= request->is_raw || !selection.reads_recordings;
-    if (r == 0 && selection.selector.types.count > 1)
-        r = error_set(error, -EINVAL, "a diff is of one type; name only one");
-    if (r == 0 && !request->is_raw)
-        r = plan_blocks(query, store, &blocks, error);
-    query.slicer = &blocks.slicer;
-    if (r < 0 || (r = query_run(&query, store, ret, error)) < 0)
-        return id == SIDE_BASE ? error_set(error, r, "the base: %s", error->message) : r;
-    if (!request->is_raw && (r = check_side(request, id, *ret, error)) < 0)
+    if (r < 0)
         return r;
+    if (selection.selector.types.count > 1)
+        return error_set(error, -EINVAL, "a diff is of one type; name only one");
+
+    bool is_long_history =
+        !selection.reads_recordings && selection.range.end_ns - selection.range.start_ns >= NS_PER_DAY;
+    Blocks blocks = {.slicer = {block_of, .takes_rollups = request->is_raw || is_long_history}};
+    if (!request->is_raw) {
+        r = plan_blocks(query, store, &blocks, error);
+        if (r < 0)
+            return r;
+    }
+    query.slicer = &blocks.slicer;
+    return query_run(&query, store, ret, error);
+}
+
+static int read_side(const DiffRequest *request, Query query, SideId id, PreopenedStore *store, Side *side,
+                     Profile **ret, Error *error)
+{
+    int r = read_blocks(request, query, store, ret, error);
+    if (r < 0 && id == SIDE_BASE)
+        return error_set(error, r, "the base: %s", error->message);
+    if (r < 0)
+        return r;
+    if (!request->is_raw) {
+        r = check_side(request, id, *ret, error);
+        if (r < 0)
+            return r;
+    }
 
     Profile *profile = *ret;
     *side = (Side){.range = profile_known_range(profile),
@@ -128,7 +144,8 @@ static int complete_base(const SelectionRequest *compared, PreopenedStore *store
     int r = selection_make(compared, store, false, &ours, error);
     if (r < 0)
         return r;
-    if ((r = selection_make(base, store, false, &theirs, error)) < 0)
+    r = selection_make(base, store, false, &theirs, error);
+    if (r < 0)
         return error_set(error, r, "the base: %s", error->message);
 
     int64_t length_ns = MINIMUM(ours.range.end_ns, compared->now_ns) - ours.range.start_ns;
@@ -154,27 +171,35 @@ static int note_open_question(Comparison *comparison)
     return 0;
 }
 
+static int note_little_data(const DiffRequest *request, Comparison *comparison)
+{
+    bool has_few_blocks = false, has_few_runs = false;
+    for (SideId id = 0; id < SIDE_COUNT; id++) {
+        has_few_blocks |= comparison->sides[id].slice_count < LEAST_RUN_BLOCKS;
+        has_few_runs |= !comparison->sides[id].has_run_blocks;
+    }
+
+    Quality *all = &comparison->profile->quality;
+    if (comparison->is_per_run && has_few_runs)
+        return quality_add_note(all,
+                                "a side has fewer than %d runs, so the errors leave out how much their length varies",
+                                LEAST_RUN_BLOCKS);
+    if (has_few_blocks && !request->is_raw)
+        return quality_add_note(
+            all, "a side has fewer than %d windows, which say little of how it varies; compare more time",
+            LEAST_RUN_BLOCKS);
+    return 0;
+}
+
 static int add_notes(const DiffRequest *request, Comparison *comparison)
 {
-    Quality *all = &comparison->profile->quality;
-    bool has_few_blocks = false, has_few_runs = false;
-    int r = 0;
-    for (SideId id = 0; id < SIDE_COUNT; id++) {
-        const Side *side = &comparison->sides[id];
-        ARRAY_EACH(note, &side->quality.notes)
-            r |= quality_add_note(all, "the %s: %s", side_names[id], *note);
-        has_few_blocks |= side->slice_count < LEAST_RUN_BLOCKS;
-        has_few_runs |= !side->has_run_blocks;
-    }
-    if (comparison->is_per_run && has_few_runs)
-        r |=
-            quality_add_note(all, "a side has fewer than %d runs, so the errors leave out how much their length varies",
-                             LEAST_RUN_BLOCKS);
-    else if (has_few_blocks && !request->is_raw)
-        r |= quality_add_note(all,
-                              "a side has fewer than %d windows, which say little of how it varies; compare more time",
-                              LEAST_RUN_BLOCKS);
-    return r | note_open_question(comparison);
+    for (SideId id = 0; id < SIDE_COUNT; id++)
+        ARRAY_EACH(note, &comparison->sides[id].quality.notes)
+            if (quality_add_note(&comparison->profile->quality, "the %s: %s", side_names[id], *note) < 0)
+                return -ENOMEM;
+    if (note_little_data(request, comparison) < 0)
+        return -ENOMEM;
+    return note_open_question(comparison);
 }
 
 static int align_lines(Comparison *comparison, Profile *base)
@@ -197,12 +222,16 @@ int diff_run(const DiffRequest *request, PreopenedStore *store, Comparison *comp
     query.selection = request->base;
     comparison->is_per_run = request->is_per_run;
     int r = complete_base(&request->query.selection, store, &query.selection, error);
-    if (r < 0 || (r = read_side(request, request->query, SIDE_COMPARED, store, &comparison->sides[SIDE_COMPARED],
-                                &comparison->profile, error)) < 0)
+    if (r < 0)
+        return r;
+    r = read_side(request, request->query, SIDE_COMPARED, store, &comparison->sides[SIDE_COMPARED],
+                  &comparison->profile, error);
+    if (r < 0)
         return r;
     Profile *profile = comparison->profile;
     query.default_type = profile_string(profile, profile->type);
-    if ((r = read_side(request, query, SIDE_BASE, store, &comparison->sides[SIDE_BASE], &base, error)) < 0)
+    r = read_side(request, query, SIDE_BASE, store, &comparison->sides[SIDE_BASE], &base, error);
+    if (r < 0)
         return r;
     if (!string_equal(query.default_type, profile_string(base, base->type)))
         return error_set(error, -EINVAL, "the base is of the type %s, and the compared side of %s; give both the same",
@@ -219,10 +248,11 @@ int diff_run(const DiffRequest *request, PreopenedStore *store, Comparison *comp
         comparison->is_per_run = true;
     }
 
-    if (query.with_lines && !request->is_raw && align_lines(comparison, base) < 0)
+    if (query.flags->lines && !request->is_raw && align_lines(comparison, base) < 0)
         return error_memory(error);
     comparison->sides[SIDE_BASE].first_slice = profile->slices.count;
-    if (profile_absorb(profile, base) < 0 || (!request->is_raw && comparison_judge(comparison, query.with_lines) < 0) ||
+    if (profile_absorb(profile, base) < 0 ||
+        (!request->is_raw && comparison_judge(comparison, query.flags->lines) < 0) ||
         add_notes(request, comparison) < 0)
         return error_memory(error);
     return 0;
@@ -252,11 +282,14 @@ int diff_find_regression(const Comparison *comparison, double percent, Buffer *o
         describe_rise("the total", &comparison->total, out);
     const ComparedRows *lists[] = {&comparison->functions, &comparison->groups};
     for (size_t i = 0; i < COUNT_OF(lists); i++)
-        ARRAY_EACH(row, lists[i])
-            if (rose_by(&row->change, percent) &&
-                row->change.rates[SIDE_COMPARED] >= REGRESSION_LEAST_SHARE * comparison->total.rates[SIDE_COMPARED] &&
-                !count++)
+        ARRAY_EACH(row, lists[i]) {
+            double least_rate = REGRESSION_LEAST_SHARE * comparison->total.rates[SIDE_COMPARED];
+            if (!rose_by(&row->change, percent) || row->change.rates[SIDE_COMPARED] < least_rate)
+                continue;
+            if (!count)
                 describe_rise(row->function ?: "a group", &row->change, out);
+            count++;
+        }
     if (count > 1)
         buffer_printf(out, ", and %zu more row%s by more than %g%%", count - 1, count > 2 ? "s" : "", percent);
     return out->failed ? error_memory(error) : 0;

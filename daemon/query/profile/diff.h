@@ -5,7 +5,7 @@
 #include "query/profile/query.h"
 
 typedef struct DiffRequest {
-    Query query;
+    Query query;           /* with flags */
     SelectionRequest base; /* what it leaves out follows from the query's */
     bool is_per_run;
     bool is_raw; /* only the sums are wanted: nothing is judged, and a side may be empty */

@@ -8,30 +8,39 @@ enum {
 /* A frame matches by its text as it is shown, or by its function's bare name. */
 static int frame_matches(Pattern *pattern, const char *shown, const char *bare, Error *error)
 {
-    int r = pattern ? pattern_matches(pattern, shown, error) : 0;
-    return r == 0 && pattern && !string_equal(shown, bare) ? pattern_matches(pattern, bare, error) : r;
+    if (!pattern)
+        return false;
+    int r = pattern_matches(pattern, shown, error);
+    if (r != 0 || string_equal(shown, bare))
+        return r;
+    return pattern_matches(pattern, bare, error);
 }
 
-static int mark_location(const Profile *profile, const ProfileLocation *location, Pattern *focus, Pattern *ignore,
-                         bool with_lines, Error *error)
+static int mark_location(const StackFilter *filter, const Profile *profile, const ProfileLocation *location,
+                         Error *error)
 {
     SCOPED(buffer_release) Buffer text = {0};
     int marks = 0;
     for (uint32_t i = 0; i < location->line_count; i++) {
         const char *bare = profile_string(profile, profile_function(profile, location->lines[i].function)->name);
-        profile_frame_text(profile, location, i, with_lines, &text);
-        int is_focus = frame_matches(focus, buffer_text(&text), bare, error);
-        int is_ignored = is_focus < 0 ? is_focus : frame_matches(ignore, buffer_text(&text), bare, error);
-        if (is_ignored < 0 || text.failed)
-            return text.failed ? error_memory(error) : is_ignored;
+        profile_frame_text(profile, location, i, filter->flags->lines, &text);
+        if (text.failed)
+            return error_memory(error);
+
+        int is_focus = frame_matches(filter->focus, buffer_text(&text), bare, error);
+        if (is_focus < 0)
+            return is_focus;
+        int is_ignored = frame_matches(filter->ignore, buffer_text(&text), bare, error);
+        if (is_ignored < 0)
+            return is_ignored;
         marks |= is_focus * HAS_FOCUS | is_ignored * HAS_IGNORED;
     }
     return marks;
 }
 
-int filter_profile(Profile *profile, Pattern *focus, Pattern *ignore, bool with_lines, Error *error)
+static int keep_matching(const StackFilter *filter, Profile *profile, Error *error)
 {
-    if (!focus && !ignore)
+    if (!filter->focus && !filter->ignore)
         return 0;
     AUTO(free) uint8_t *locations = calloc(profile->locations.count + 1, 1);
     AUTO(free) uint8_t *nodes = calloc(profile->stacks.nodes.count, 1);
@@ -39,12 +48,12 @@ int filter_profile(Profile *profile, Pattern *focus, Pattern *ignore, bool with_
         return error_memory(error);
 
     for (uint32_t id = 0; id < profile->locations.count; id++) {
-        int marks = mark_location(profile, profile_location(profile, id), focus, ignore, with_lines, error);
+        int marks = mark_location(filter, profile, profile_location(profile, id), error);
         if (marks < 0)
             return marks;
         locations[id] = (uint8_t)marks;
     }
-    nodes[0] = focus ? 0 : HAS_FOCUS;
+    nodes[0] = filter->focus ? 0 : HAS_FOCUS;
     for (uint32_t id = 1; id < profile->stacks.nodes.count; id++)
         nodes[id] = nodes[profile_node(profile, id)->parent] | locations[profile_node(profile, id)->step];
 
@@ -71,7 +80,7 @@ static uint32_t follow_site(const Profile *profile, const ProfileLocation *locat
     return matched;
 }
 
-int filter_call_site(Profile *profile, char *const *names, size_t count)
+static int keep_call_site(Profile *profile, char *const *names, size_t count)
 {
     if (!count)
         return 0;
@@ -90,4 +99,48 @@ int filter_call_site(Profile *profile, char *const *names, size_t count)
             profile->samples.items[kept++] = *sample;
     profile->samples.count = kept;
     return text.failed ? -ENOMEM : 0;
+}
+
+bool flags_filter_stacks(const Profd__Query *flags)
+{
+    return *flags->focus || *flags->ignore || flags->n_call_site;
+}
+
+static int compile_flag(const char *flag, const char *text, Pattern **ret, Error *error)
+{
+    if (!*text)
+        return 0;
+    int r = pattern_compile(text, false, ret, error);
+    if (r < 0)
+        return error_set(error, r, "%s: %s", flag, error->message);
+    return 0;
+}
+
+int stack_filter_compile(const Profd__Query *flags, StackFilter *filter, Error *error)
+{
+    filter->flags = flags;
+    int r = compile_flag("--focus", flags->focus, &filter->focus, error);
+    if (r < 0)
+        return r;
+    return compile_flag("--ignore", flags->ignore, &filter->ignore, error);
+}
+
+void stack_filter_release(StackFilter *filter)
+{
+    pattern_free(filter->focus);
+    pattern_free(filter->ignore);
+}
+
+int stack_filter_apply(const StackFilter *filter, Profile *profile, Error *error)
+{
+    size_t unfiltered = profile->samples.count;
+    int r = keep_matching(filter, profile, error);
+    if (r < 0)
+        return r;
+    if (keep_call_site(profile, filter->flags->call_site, filter->flags->n_call_site) < 0)
+        return error_memory(error);
+
+    if (profile->samples.count < unfiltered)
+        profile->uses_all_stacks = false;
+    return 0;
 }

@@ -1,11 +1,21 @@
-/* Choosing samples by their stacks. */
+/* The flags of a query that choose samples by their stacks. */
 #pragma once
 
 #include "model/profile/profile.h"
+#include "profd.pb-c.h"
 #include "query/select/pattern.h"
 
-/* Keeps the samples that have a frame matching `focus` and none matching `ignore`. Either may be NULL. */
-int filter_profile(Profile *profile, Pattern *focus, Pattern *ignore, bool with_lines, Error *error);
+/* Whether any of them is given, so that a query needs the stacks even where only sums are shown. */
+bool flags_filter_stacks(const Profd__Query *flags);
 
-/* Keeps the samples whose stacks begin with these frames. 0 or -ENOMEM. */
-int filter_call_site(Profile *profile, char *const *names, size_t count);
+typedef struct StackFilter {
+    const Profd__Query *flags;
+    Pattern *focus, *ignore; /* NULL where the flag is not given */
+} StackFilter;
+
+/* Fills a zeroed filter, before the store is read. -EINVAL for a bad regular expression. */
+int stack_filter_compile(const Profd__Query *flags, StackFilter *filter, Error *error);
+void stack_filter_release(StackFilter *filter);
+
+/* Keeps the samples that have a frame matching `focus`, none matching `ignore`, and begin with the call site. */
+int stack_filter_apply(const StackFilter *filter, Profile *profile, Error *error);

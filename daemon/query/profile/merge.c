@@ -1,17 +1,18 @@
 #include "query/profile/merge.h"
 
+#include <assert.h>
+
 #include "base/saturate.h"
 #include "model/folding.h"
+#include "query/select/series_iterator.h"
 #include "store/read/copier.h"
-
-#define NOT_SELECTED UINT32_MAX
 
 /* Chunks are held back up to this size and then summed series by series, since one series' stacks fit into the cache.
  */
 #define HELD_MOST_BYTES (4 * MIB)
 
 typedef struct HeldChunk {
-    StoredChunk chunk; /* whose entries are at these places in the held bytes */
+    StoredChunk chunk; /* whose entries are at this offset in the held bytes */
     size_t start, size;
     uint32_t labels;
 } HeldChunk;
@@ -24,10 +25,8 @@ typedef struct SlicedLabels {
 typedef struct Sums {
     Merge *merge;
     Database *database;
-    IdArray labels_of; /* for each series: its label set in the profile + 1, NOT_SELECTED, or 0 until it is met */
-    IdArray slice_of;  /* for each window, with a slicer */
+    IdArray slice_of;           /* for each window, with a slicer */
     ARRAY(SlicedLabels) sliced; /* for each label set: what stood for it last */
-    StoredSeries series;
     Buffer kept_labels;
     uint32_t stack_count;
     ARRAY(HeldChunk) held;
@@ -38,10 +37,8 @@ typedef struct Sums {
 
 static void sums_release(Sums *sums)
 {
-    array_release(&sums->labels_of);
     array_release(&sums->slice_of);
     array_release(&sums->sliced);
-    buffer_release(&sums->series.labels);
     buffer_release(&sums->kept_labels);
     array_release(&sums->held);
     buffer_release(&sums->held_bytes);
@@ -116,34 +113,39 @@ static int note_folding(Merge *merge, const StoredSeries *series, Error *error)
     return 0;
 }
 
-static int meet_series(Sums *sums, uint32_t id, Error *error)
+static const MergedType *find_type(const Merge *merge, const char *name)
 {
+    for (size_t i = 0; i < merge->type_count; i++)
+        if (string_equal(merge->types[i].name, name))
+            return &merge->types[i];
+    return NULL;
+}
+
+/* A SeriesSelect, whose key is a label set in the profile. It also notes what it sees, for the hints. */
+static int select_series(void *context, StoredSeries *series, uint32_t *ret_key, Error *error)
+{
+    Sums *sums = context;
     Merge *merge = sums->merge;
     Profile *profile = merge->profile;
-    StoredSeries *series = &sums->series;
-    reader_series(sums->database, id, series);
-    sums->labels_of.items[id] = NOT_SELECTED;
-    if (sums->database->failure)
-        return 0;
-
     if (string_ends_with(series->type, TYPE_EDGES_SUFFIX) != merge->reads_edges)
         return 0;
     if (merge->reads_edges)
         series->type[strlen(series->type) - strlen(TYPE_EDGES_SUFFIX)] = '\0';
-    const MergedType *type = merge->types;
-    while (type < merge->types + merge->type_count && !string_equal(type->name, series->type))
-        type++;
-    uint32_t index;
-    if (interner_add_string(&merge->types_seen, series->type, &index) < 0)
+
+    uint32_t id;
+    if (interner_add_string(&merge->types_seen, series->type, &id) < 0)
         return error_memory(error);
-    if (type == merge->types + merge->type_count)
+    const MergedType *type = find_type(merge, series->type);
+    if (!type)
         return 0;
+
     if (type->state && !*labels_get(labels_in(&series->labels), LABEL_STATE))
         labels_add(&series->labels, LABEL_STATE, type->state);
     Labels labels = labels_in(&series->labels);
     LABELS_EACH(name, labels)
-        if (interner_add_string(&merge->labels_seen, name, &index) < 0)
+        if (interner_add_string(&merge->labels_seen, name, &id) < 0)
             return error_memory(error);
+
     int r = note_folding(merge, series, error);
     if (r < 0)
         return r;
@@ -152,12 +154,13 @@ static int meet_series(Sums *sums, uint32_t id, Error *error)
         return r;
 
     labels = choose_labels(sums, type, labels);
-    if (series->labels.failed || sums->kept_labels.failed ||
-        interner_add(&profile->label_sets, labels.bytes, labels.size, &index) < 0 ||
-        profile_add_string(profile, series->unit, &profile->kinds[type->kind].unit) < 0)
+    if (series->labels.failed || sums->kept_labels.failed)
         return error_memory(error);
-    sums->labels_of.items[id] = index + 1;
-    return 0;
+    if (interner_add(&profile->label_sets, labels.bytes, labels.size, ret_key) < 0)
+        return error_memory(error);
+    if (profile_add_string(profile, series->unit, &profile->kinds[type->kind].unit) < 0)
+        return error_memory(error);
+    return 1;
 }
 
 /* A short range has far fewer entries than its segment has stacks, and then a table of all those would only cost. */
@@ -167,9 +170,10 @@ static int sum_if_many(Sums *sums)
     sums->is_summing |= sums->items.count > sums->stack_count;
     if (!sums->is_summing)
         return 0;
-    int r = tally_reserve(tally, sums->stack_count) ?: tally_add_all(tally, &sums->items);
+    if (tally_reserve(tally, sums->stack_count) < 0 || tally_add_all(tally, &sums->items) < 0)
+        return -ENOMEM;
     sums->items.count = 0;
-    return r;
+    return 0;
 }
 
 static int by_series(const void *left, const void *right)
@@ -196,52 +200,52 @@ static int sum_held(Sums *sums)
     return 0;
 }
 
-/* The label set of a chunk of the latest window. */
-static int labels_of_chunk(Sums *sums, const StoredChunk *chunk, uint32_t *ret)
+/* Changes a label set to the one that stands for it in the latest window's slice. */
+static int put_into_slice(Sums *sums, uint32_t *labels)
 {
-    *ret = sums->labels_of.items[chunk->series] - 1;
-    if (!sums->merge->slicer)
-        return 0;
+    assert(sums->slice_of.count);
+
     Profile *profile = sums->merge->profile;
     uint32_t slice = sums->slice_of.items[sums->slice_of.count - 1];
-    if (ARRAY_EXTEND(&sums->sliced, *ret + 1) < 0)
+    if (ARRAY_EXTEND(&sums->sliced, *labels + 1) < 0)
         return -ENOMEM;
-    SlicedLabels *last = &sums->sliced.items[*ret];
-    if (EXCHANGE(last->slice, slice + 1) != slice + 1 &&
-        profile_add_sliced_labels(profile, profile_labels(profile, *ret), slice, &last->labels) < 0)
-        return -ENOMEM;
-    *ret = last->labels;
+    SlicedLabels *last = &sums->sliced.items[*labels];
+    if (last->slice != slice + 1) {
+        last->slice = slice + 1;
+        if (profile_add_sliced_labels(profile, profile_labels(profile, *labels), slice, &last->labels) < 0)
+            return -ENOMEM;
+    }
+    *labels = last->labels;
     return 0;
 }
 
-static int hold(Sums *sums, const StoredChunk *chunk)
+static int add_chunk(Sums *sums, const StoredChunk *chunk, uint32_t labels)
 {
-    HeldChunk held = {*chunk, sums->held_bytes.size, (size_t)(chunk->entries.end - chunk->entries.at), 0};
-    if (labels_of_chunk(sums, chunk, &held.labels) < 0)
+    if (sums->merge->slicer && put_into_slice(sums, &labels) < 0)
         return -ENOMEM;
-    if (sums->merge->drops_stacks)
-        return ARRAY_PUSH(&sums->items, (TallyItem){0, held.labels, chunk->total, chunk->samples}) ?: sum_if_many(sums);
+    if (sums->merge->drops_stacks) {
+        if (ARRAY_PUSH(&sums->items, (TallyItem){0, labels, chunk->total, chunk->samples}) < 0)
+            return -ENOMEM;
+        return sum_if_many(sums);
+    }
+
+    HeldChunk held = {*chunk, sums->held_bytes.size, (size_t)(chunk->entries.end - chunk->entries.at), labels};
     buffer_append(&sums->held_bytes, chunk->entries.at, held.size);
     if (sums->held_bytes.failed || ARRAY_PUSH(&sums->held, held) < 0)
         return -ENOMEM;
-    return sums->held_bytes.size + sums->held.count * sizeof held < HELD_MOST_BYTES ? 0 : sum_held(sums);
+    if (sums->held_bytes.size + sums->held.count * sizeof held >= HELD_MOST_BYTES)
+        return sum_held(sums);
+    return 0;
 }
 
-static int add_window(Sums *sums, const StoredWindow *window, Error *error)
+static int add_window(Sums *sums, SeriesIterator *iterator, const StoredWindow *window, Error *error)
 {
-    sqlite3_stmt *chunks = reader_chunks(sums->database, window, sums->merge->coverage.needed ?: SOURCES_ALL);
-    for (StoredChunk chunk; reader_next_chunk(sums->database, chunks, &chunk);) {
-        if (chunk.series >= sums->labels_of.count) {
-            database_damaged(sums->database);
-            break;
-        }
-        int r = sums->labels_of.items[chunk.series] ? 0 : meet_series(sums, chunk.series, error);
-        if (r < 0)
-            return r;
-        if (sums->labels_of.items[chunk.series] != NOT_SELECTED && hold(sums, &chunk) < 0)
+    int r;
+    series_iterator_start(iterator, window, RECORDS_OF_SAMPLES);
+    while ((r = series_iterator_next(iterator, error)) > 0)
+        if (add_chunk(sums, &iterator->chunk, iterator->key) < 0)
             return error_memory(error);
-    }
-    return 0;
+    return r;
 }
 
 static const char *recording_of(const SelectedSegment *segment, const StoredWindow *window)
@@ -261,8 +265,11 @@ static int add_slice(Sums *sums, const SelectedSegment *segment, const StoredWin
         return -ENOMEM;
     int64_t key[] = {slice.range.start_ns, slice.range.end_ns, slice.recording};
     int r = interner_add(&merge->slice_keys, key, sizeof key, &id);
-    return r < 0 || (r > 0 && ARRAY_PUSH(&merge->profile->slices, slice) < 0) ? -ENOMEM
-                                                                              : ARRAY_PUSH(&sums->slice_of, id);
+    if (r < 0)
+        return r;
+    if (r > 0 && ARRAY_PUSH(&merge->profile->slices, slice) < 0)
+        return -ENOMEM;
+    return ARRAY_PUSH(&sums->slice_of, id);
 }
 
 static int add_collected(const Sums *sums, const SelectedSegment *segment)
@@ -306,6 +313,8 @@ static int commit(Sums *sums, const SelectedSegment *segment)
         return -ENOMEM;
     if (sums->database->failure)
         return 0;
+
+    assert(!merge->last_items.count);
     merge->last_stacks = EXCHANGE(stacks, (PathNodes){0});
     merge->last_items = EXCHANGE(sums->items, (TallyItems){0});
     return add_collected(sums, segment);
@@ -320,11 +329,13 @@ int merge_segment(void *context, const SelectedSegment *segment, Error *error)
                  .stack_count = merge->drops_stacks ? 1 : stack_tree_count(segment->database)};
     if (add_last_segment(merge) < 0)
         return error_memory(error);
-    if (ARRAY_EXTEND(&sums.labels_of, reader_series_count(segment->database)) < 0)
-        return error_memory(error);
+
+    SCOPED(series_iterator_release) SeriesIterator iterator = series_iterator(segment->database, select_series, &sums);
+    iterator.sources = merge->coverage.needed ?: SOURCES_ALL;
     ARRAY_EACH(window, &segment->windows) {
-        int r = merge->slicer && add_slice(&sums, segment, window) < 0 ? error_memory(error)
-                                                                       : add_window(&sums, window, error);
+        if (merge->slicer && add_slice(&sums, segment, window) < 0)
+            return error_memory(error);
+        int r = add_window(&sums, &iterator, window, error);
         if (r < 0)
             return r;
     }

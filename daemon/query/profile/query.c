@@ -1,5 +1,7 @@
 #include "query/profile/query.h"
 
+#include <assert.h>
+
 #include "model/profile/reshape.h"
 #include "query/profile/filter.h"
 #include "store/layout.h"
@@ -24,15 +26,11 @@ int query_read_groups(char *const *names, size_t count, StringArray *groups, Err
     return 0;
 }
 
-static int compile_option(const char *flag, const char *text, Pattern **ret, Error *error)
-{
-    int r = *text ? pattern_compile(text, false, ret, error) : 0;
-    return r < 0 ? error_set(error, r, "%s: %s", flag, error->message) : 0;
-}
-
 static int add_kind(Merge *merge, const char *name)
 {
     Profile *profile = merge->profile;
+    assert(profile->kind_count < PROFILE_MAX_KINDS);
+
     bool is_wall = string_equal(name, TYPE_WALL);
     const ProfileType *known = NULL;
     for (size_t i = 0; i < (is_wall ? WALL_PART_COUNT : 1); i++) {
@@ -68,12 +66,18 @@ static int choose_types(const Query *query, const char *otherwise, Merge *merge,
         if (track_type_command(*name))
             return error_set(error, -EINVAL, "the type %s has no stacks; profctl %s shows it", *name,
                              track_type_command(*name));
-    int r = names->count ? 0 : add_kind(merge, query->default_type ?: query->type ? query->type->name : otherwise);
+
+    const char *first = query->type ? query->type->name : otherwise;
+    if (!names->count && add_kind(merge, query->default_type ?: first) < 0)
+        return error_memory(error);
+    assert(query->type || !query->more_types);
     for (size_t i = 1; i <= query->more_types; i++)
-        r |= add_kind(merge, query->type[i].name);
+        if (add_kind(merge, query->type[i].name) < 0)
+            return error_memory(error);
     ARRAY_EACH(name, names)
-        r |= add_kind(merge, *name);
-    return r < 0 ? error_memory(error) : 0;
+        if (add_kind(merge, *name) < 0)
+            return error_memory(error);
+    return 0;
 }
 
 static int check_types(const Merge *merge, Error *error)
@@ -105,10 +109,13 @@ static const char *what_is_there_instead(const Merge *merge)
          has_heap = sources_have(merge->coverage.seen, SOURCE_HEAP);
     if (merge->types_seen.count || merge->coverage.seen & (SOURCE_BIT(SOURCE_CPU) | sources_with(SOURCE_IS_BATCHED)))
         return NULL;
-    return has_spans && has_heap ? "there are no stacks here; profctl spans and profctl report heap show what there is"
-           : has_spans           ? "there are no stacks here; profctl spans shows how long the calls took"
-           : has_heap            ? "there are no stacks here; profctl report heap shows the allocations"
-                                 : NULL;
+    if (has_spans && has_heap)
+        return "there are no stacks here; profctl spans and profctl report heap show what there is";
+    if (has_spans)
+        return "there are no stacks here; profctl spans shows how long the calls took";
+    if (has_heap)
+        return "there are no stacks here; profctl report heap shows the allocations";
+    return NULL;
 }
 
 static const char *why_empty(const Merge *merge, const Selection *selection, PreopenedStore *store, size_t unfiltered)
@@ -139,29 +146,93 @@ static const char *why_empty(const Merge *merge, const Selection *selection, Pre
                                      : "the store has nothing";
 }
 
+/* What an answer says when it has frames of this made-up file. */
+static const struct {
+    FileKind kind;
+    const char *file, *note;
+} file_notes[] = {
+    {FILE_MARKER, MARKER_ESTIMATED,
+     "the imported file had calls and no stacks, so those under " MARKER_ESTIMATED " are estimated; own costs are "
+     "exact, and so are the formats edges and callgrind unless they are filtered or grouped"},
+    {FILE_USER, UNNAMED_V8_CODE,
+     UNNAMED_V8_CODE " is JavaScript without names; start node with --perf-basic-prof to get them"},
+    {FILE_USER, UNNAMED_JVM_CODE,
+     UNNAMED_JVM_CODE " is the code of a JVM that profd could not read; its stacks need " JVM_FLAGS},
+};
+
 static int add_hints(const Merge *merge, const Selection *selection, PreopenedStore *store, size_t unfiltered)
 {
     Profile *profile = merge->profile;
+    /* The reason depends on the notes that are there already. */
     const char *reason = profile->samples.count ? NULL : why_empty(merge, selection, store, unfiltered);
-    int r = 0;
+
     ARRAY_EACH(matcher, &selection->selector.matchers)
-        r |= note_unknown_label(merge, matcher->label);
+        if (note_unknown_label(merge, matcher->label) < 0)
+            return -ENOMEM;
     ARRAY_EACH(name, &profile->group_by)
-        r |= note_unknown_label(merge, *name);
-    if (profile_has_marker(profile, MARKER_ESTIMATED))
-        r |= quality_add_note(&profile->quality,
-                              "the imported file had calls and no stacks, so those under " MARKER_ESTIMATED
-                              " are estimated; own costs are exact, and so are the formats edges and callgrind unless "
-                              "they are filtered or grouped");
-    if (profile_has_file(profile, FILE_USER, UNNAMED_V8_CODE))
-        r |= quality_add_note(&profile->quality, UNNAMED_V8_CODE
-                              " is JavaScript without names; start node with --perf-basic-prof to get them");
-    if (profile_has_file(profile, FILE_USER, UNNAMED_JVM_CODE))
-        r |= quality_add_note(&profile->quality, UNNAMED_JVM_CODE
-                              " is the code of a JVM that profd could not read; its stacks need " JVM_FLAGS);
+        if (note_unknown_label(merge, *name) < 0)
+            return -ENOMEM;
+    for (size_t i = 0; i < COUNT_OF(file_notes); i++)
+        if (profile_has_file(profile, file_notes[i].kind, file_notes[i].file) &&
+            quality_add_note(&profile->quality, "%s", file_notes[i].note) < 0)
+            return -ENOMEM;
     if (reason)
-        r |= quality_add_note(&profile->quality, "no samples: %s", reason);
-    return r;
+        return quality_add_note(&profile->quality, "no samples: %s", reason);
+    return 0;
+}
+
+/* Gives the profile its range, its gaps, and the notes about those. */
+static int add_coverage(Merge *merge, int64_t now_ns)
+{
+    Profile *profile = merge->profile;
+    Coverage *coverage = &merge->coverage;
+    if (what_is_there_instead(merge))
+        coverage->lacking = 0;
+    if (coverage_finish(coverage, now_ns, &profile->quality) < 0)
+        return -ENOMEM;
+
+    profile->range = coverage->range;
+    profile->collected_ns = coverage->collected_ns;
+    profile->period_ns = coverage->period_ns;
+    profile->is_untimed = coverage->is_untimed;
+    profile->is_uneven =
+        merge->type_count > profile->kind_count &&
+        coverage->spanned_ns - coverage->collected_ns > MAXIMUM(coverage->spanned_ns / 50, UNEVEN_LEAST_NS);
+    if (profile->is_uneven)
+        return quality_add_note(&profile->quality,
+                                "wall has CPU time from the gaps too, so running weighs too much in it");
+    return 0;
+}
+
+/* Steps 1 to 4 of query.h. */
+static int read_samples(const Query *query, const Selection *selection, PreopenedStore *store, Merge *merge,
+                        Error *error)
+{
+    int r = selection_each_segment(selection, store, merge_segment, merge, &merge->profile->quality, error);
+    if (r < 0)
+        return r;
+    if (!query->reads_edges) {
+        r = check_types(merge, error);
+        if (r < 0)
+            return r;
+    }
+    if (merge_finish(merge) < 0)
+        return error_memory(error);
+    merge->profile->uses_all_stacks = query->is_for_call_tree;
+    return 0;
+}
+
+/* Step 5. The quality figures are those of the samples that are kept, with their stacks as they were stored. */
+static int apply_flags(const StackFilter *filter, Profile *profile, Error *error)
+{
+    int r = stack_filter_apply(filter, profile, error);
+    if (r < 0)
+        return r;
+    if (profile_measure(profile) < 0)
+        return error_memory(error);
+    if (filter->flags->invert && profile_invert(profile) < 0)
+        return error_memory(error);
+    return 0;
 }
 
 typedef struct TypeName {
@@ -179,9 +250,9 @@ static void choose_default(const Merge *merge, TypeName *name)
 /* `otherwise` is the type for a selector that has none. Where it turns out to be the wrong one, it is replaced. */
 static int run(const Query *query, PreopenedStore *store, TypeName *otherwise, Profile **ret, Error *error)
 {
+    static const Profd__Query no_flags = PROFD__QUERY__INIT;
     SCOPED(selection_release) Selection selection = {0};
-    AUTO(pattern_free) Pattern *focus = NULL;
-    AUTO(pattern_free) Pattern *ignore = NULL;
+    SCOPED(stack_filter_release) StackFilter filter = {0};
     AUTO(profile_free) Profile *profile = profile_new();
     if (!profile)
         return error_memory(error);
@@ -197,40 +268,29 @@ static int run(const Query *query, PreopenedStore *store, TypeName *otherwise, P
                    .slicer = query->slicer,
                    .coverage.selection = &selection};
     int r = selection_make(&query->selection, store, false, &selection, error);
-    selection.avoids_rollups = query->slicer && !query->slicer->takes_rollups;
-    if (r < 0 || (r = query_read_groups(query->group_by, query->group_by_count, &profile->group_by, error)) < 0 ||
-        (r = compile_option("--focus", query->focus, &focus, error)) < 0 ||
-        (r = compile_option("--ignore", query->ignore, &ignore, error)) < 0 ||
-        (r = choose_types(query, otherwise->text, &merge, error)) < 0 ||
-        (r = selection_each_segment(&selection, store, merge_segment, &merge, &profile->quality, error)) < 0 ||
-        (!query->reads_edges && (r = check_types(&merge, error)) < 0))
-        return r;
-    if (merge_finish(&merge) < 0)
-        return error_memory(error);
-
-    size_t unfiltered = profile->samples.count;
-    r = filter_profile(profile, focus, ignore, query->with_lines, error);
     if (r < 0)
         return r;
-    Coverage *coverage = &merge.coverage;
-    if (what_is_there_instead(&merge))
-        coverage->lacking = 0;
-    if (filter_call_site(profile, query->call_site, query->call_site_count) < 0 || profile_measure(profile) < 0 ||
-        (query->inverts && profile_invert(profile) < 0) || add_hints(&merge, &selection, store, unfiltered) < 0 ||
-        coverage_finish(coverage, query->selection.now_ns, &profile->quality) < 0)
+    selection.avoids_rollups = query->slicer && !query->slicer->takes_rollups;
+    r = query_read_groups(query->group_by, query->group_by_count, &profile->group_by, error);
+    if (r < 0)
+        return r;
+    r = stack_filter_compile(query->flags ?: &no_flags, &filter, error);
+    if (r < 0)
+        return r;
+    r = choose_types(query, otherwise->text, &merge, error);
+    if (r < 0)
+        return r;
+
+    r = read_samples(query, &selection, store, &merge, error);
+    if (r < 0)
+        return r;
+    size_t unfiltered = profile->samples.count;
+    r = apply_flags(&filter, profile, error);
+    if (r < 0)
+        return r;
+    if (add_hints(&merge, &selection, store, unfiltered) < 0 || add_coverage(&merge, query->selection.now_ns) < 0)
         return error_memory(error);
-    profile->uses_all_stacks = query->is_for_call_tree && !query->inverts && profile->samples.count == unfiltered;
-    profile->range = coverage->range;
-    profile->collected_ns = coverage->collected_ns;
-    profile->period_ns = coverage->period_ns;
-    profile->is_untimed = coverage->is_untimed;
-    profile->is_uneven =
-        merge.type_count > profile->kind_count &&
-        coverage->spanned_ns - coverage->collected_ns > MAXIMUM(coverage->spanned_ns / 50, UNEVEN_LEAST_NS);
-    if (profile->is_uneven &&
-        quality_add_note(&profile->quality, "wall has CPU time from the gaps too, so running weighs too much in it") <
-            0)
-        return error_memory(error);
+
     if (selection.reads_recordings && !selection.selector.types.count && !query->type && !query->default_type)
         choose_default(&merge, otherwise);
     *ret = TAKE(profile);

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/saturate.h"
 #include "query/counters.h"
+#include "query/profile/filter.h"
 
 #define MAX_STEP_NS (3650 * NS_PER_DAY)
 
@@ -13,12 +14,12 @@ typedef struct Steps {
     Slicer slicer;
     int64_t step_ns, origin_ns;
     int64_t first;
-    IdArray place_of; /* for each step from the first: its place in the set + 1, or 0 if it has no data */
+    IdArray index_of; /* for each step from the first: its index in the set + 1, or 0 if it has no data */
 } Steps;
 
 static void steps_release(Steps *steps)
 {
-    array_release(&steps->place_of);
+    array_release(&steps->index_of);
 }
 
 static int64_t step_at(const Steps *steps, int64_t time_ns)
@@ -65,9 +66,9 @@ static uint64_t part_in(const Steps *steps, int64_t step, TimeRange range, uint6
            (start_ns > range.start_ns ? part_until(range, amount, start_ns) : 0);
 }
 
-static size_t place_of(const Steps *steps, int64_t step)
+static size_t index_of(const Steps *steps, int64_t step)
 {
-    return steps->place_of.items[step - steps->first] - 1;
+    return steps->index_of.items[step - steps->first] - 1;
 }
 
 typedef ARRAY(Slice) Stretches;
@@ -86,16 +87,16 @@ static int lay_out(Steps *steps, const Stretches *stretches, SeriesSet *set, Err
     if (last - steps->first >= SERIES_MAX_STEPS)
         return error_set(error, -EINVAL, "that is more than %d steps; ask for a longer step or less time",
                          SERIES_MAX_STEPS);
-    if (ARRAY_EXTEND(&steps->place_of, (size_t)(last - steps->first + 1)) < 0)
+    if (ARRAY_EXTEND(&steps->index_of, (size_t)(last - steps->first + 1)) < 0)
         return error_memory(error);
     ARRAY_EACH(stretch, stretches)
         STEPS_EACH(step, steps, stretch->range)
-            steps->place_of.items[step - steps->first] = 1;
+            steps->index_of.items[step - steps->first] = 1;
     for (int64_t step = steps->first; step <= last; step++) {
-        uint32_t *place = &steps->place_of.items[step - steps->first];
-        if (*place && ARRAY_PUSH(&set->ends_ns, step_end_ns(steps, step)) < 0)
+        uint32_t *index = &steps->index_of.items[step - steps->first];
+        if (*index && ARRAY_PUSH(&set->ends_ns, step_end_ns(steps, step)) < 0)
             return error_memory(error);
-        *place = *place ? (uint32_t)set->ends_ns.count : 0;
+        *index = *index ? (uint32_t)set->ends_ns.count : 0;
     }
     return ARRAY_EXTEND(&set->collected_ns, set->ends_ns.count) < 0 ? error_memory(error) : 0;
 }
@@ -179,7 +180,7 @@ static int sum_profile(const SeriesRequest *request, Steps *steps, PreopenedStor
     SCOPED(array_release) Stretches stretches = {0};
     Query query = request->query;
     query.slicer = &steps->slicer;
-    query.drops_stacks = !*query.focus && !*query.ignore && !query.call_site_count;
+    query.drops_stacks = !flags_filter_stacks(query.flags);
     int r = query_run(&query, store, &profile, error);
     if (r < 0)
         return r;
@@ -187,19 +188,24 @@ static int sum_profile(const SeriesRequest *request, Steps *steps, PreopenedStor
     if (find_groups(profile, &grouping) < 0 || list_slices(profile, &stretches) < 0)
         return error_memory(error);
     grouping.groups.count = MINIMUM(grouping.groups.count, request->limit ?: SIZE_MAX);
-    if ((r = lay_out(steps, &stretches, set, error)) < 0 || (r = check_size(set, grouping.groups.count, error)) < 0)
+    r = lay_out(steps, &stretches, set, error);
+    if (r < 0)
+        return r;
+    r = check_size(set, grouping.groups.count, error);
+    if (r < 0)
         return r;
 
     ARRAY_EACH(slice, &stretches)
         STEPS_EACH(step, steps, slice->range)
             saturate_add(
-                &set->collected_ns.items[place_of(steps, step)],
+                &set->collected_ns.items[index_of(steps, step)],
                 (int64_t)part_in(steps, step, slice->range, profile->is_untimed ? 0 : (uint64_t)slice->collected_ns));
     ARRAY_EACH(group, &grouping.groups) {
         Counter line = {profile_string(profile, profile->type),
                         profile_string(profile, profile->unit),
                         {interner_key(&grouping.labels, group->id), interner_key_size(&grouping.labels, group->id)}};
-        if (!(grouping.values_of.items[group->id] = series_set_add(set, &line)))
+        grouping.values_of.items[group->id] = series_set_add(set, &line);
+        if (!grouping.values_of.items[group->id])
             return error_memory(error);
     }
     ARRAY_EACH(sample, &profile->samples) {
@@ -207,7 +213,7 @@ static int sum_profile(const SeriesRequest *request, Steps *steps, PreopenedStor
         TimeRange range = profile->slices.items[profile->slice_of.items[sample->labels]].range;
         if (values)
             STEPS_EACH(step, steps, range)
-                values[place_of(steps, step)] += (double)part_in(steps, step, range, sample->value);
+                values[index_of(steps, step)] += (double)part_in(steps, step, range, sample->value);
     }
     return 0;
 }
@@ -236,8 +242,8 @@ static int add_means(const Steps *steps, const CounterSet *counters, size_t *at,
         Point point = points[*at].point;
         STEPS_EACH(step, steps, range_of_point(point)) {
             int64_t part_ns = (int64_t)part_in(steps, step, range_of_point(point), (uint64_t)point.duration_ns);
-            values[place_of(steps, step)] += point.value * (double)part_ns;
-            measured_ns[place_of(steps, step)] += part_ns;
+            values[index_of(steps, step)] += point.value * (double)part_ns;
+            measured_ns[index_of(steps, step)] += part_ns;
         }
     }
     for (size_t i = 0; i < set->ends_ns.count; i++) {
@@ -260,7 +266,11 @@ static int average_counters(const SeriesRequest *request, Steps *steps, Preopene
         if (ARRAY_PUSH(&stretches, (Slice){.range = range_of_point(found->point)}) < 0)
             return error_memory(error);
     size_t lines = MINIMUM(counters.counters.count, request->limit ?: SIZE_MAX);
-    if ((r = lay_out(steps, &stretches, set, error)) < 0 || (r = check_size(set, lines, error)) < 0)
+    r = lay_out(steps, &stretches, set, error);
+    if (r < 0)
+        return r;
+    r = check_size(set, lines, error);
+    if (r < 0)
         return r;
     ARRAY_SORT(&counters.points, by_counter);
     for (size_t at = 0; at < counters.points.count && set->lines.count < lines;)
@@ -271,12 +281,15 @@ static int average_counters(const SeriesRequest *request, Steps *steps, Preopene
 
 int series_run(const SeriesRequest *request, PreopenedStore *store, SeriesSet *set, Error *error)
 {
-    int64_t step_ns = set->step_ns = request->step_ns;
+    int64_t step_ns = request->step_ns;
+    set->step_ns = step_ns;
     if (step_ns < NS_PER_MS || step_ns > MAX_STEP_NS || request->origin_ns < 0)
         return error_set(error, -EINVAL, "a series needs a step from 1ms to ten years");
     SCOPED(steps_release)
     Steps steps = {.slicer = {step_or_window, step_ns >= NS_PER_HOUR},
                    .step_ns = step_ns,
                    .origin_ns = request->origin_ns % step_ns - step_ns};
-    return (request->is_of_counters ? average_counters : sum_profile)(request, &steps, store, set, error);
+    if (request->is_of_counters)
+        return average_counters(request, &steps, store, set, error);
+    return sum_profile(request, &steps, store, set, error);
 }

@@ -8,7 +8,7 @@
 #define SERIES_MAX_POINTS 1000000
 
 typedef struct SeriesRequest {
-    Query query;
+    Query query; /* with flags */
     int64_t step_ns, origin_ns;
     size_t limit; /* on the lines; 0 for none */
     bool is_of_counters;

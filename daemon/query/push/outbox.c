@@ -3,19 +3,19 @@
 #include <stdio.h>
 
 #include "query/profile/query.h"
+#include "query/select/series_iterator.h"
 #include "store/layout.h"
 #include "store/read/copier.h"
 #include "store/read/copies.h"
+#include "store/read/pending.h"
 #include "store/read/stack_tree.h"
 
-/* One answer's worth. The rest is only counted. */
+/* One answer's worth. Any more are only counted. */
 #define BATCH_SAMPLES 100000
 #define BATCH_WINDOWS 1000
 
 /* Past this many, the marks of drained segments are given up, so that the cursor stays small. */
 #define MANY_MARKS 256
-
-#define NOT_SELECTED UINT32_MAX
 
 typedef struct OutboxScan {
     const OutboxRequest *request;
@@ -24,18 +24,15 @@ typedef struct OutboxScan {
     StringArray by;
 
     /* Of one segment. */
-    Database *database;
     uint32_t stack_count;
-    IdArray labels_of; /* for each series: its label set + 1, NOT_SELECTED, or 0 until it is met */
     TallyItems items;
 } OutboxScan;
 
-static void reading_release(OutboxScan *reading)
+static void scan_release(OutboxScan *scan)
 {
-    selector_release(&reading->selector);
-    strings_release(&reading->by);
-    array_release(&reading->labels_of);
-    array_release(&reading->items);
+    selector_release(&scan->selector);
+    strings_release(&scan->by);
+    array_release(&scan->items);
 }
 
 void outbox_release(Outbox *outbox)
@@ -45,26 +42,25 @@ void outbox_release(Outbox *outbox)
     array_release(&outbox->windows);
 }
 
-static int meet_series(OutboxScan *reading, uint32_t id, Error *error)
+/* A SeriesSelect, whose key is a label set in the outbox's profile. */
+static int select_series(void *context, StoredSeries *series, uint32_t *ret_key, Error *error)
 {
-    StoredSeries series = {0};
-    reader_series(reading->database, id, &series);
-    SCOPED(buffer_release) Buffer all = series.labels, kept = {0};
-    reading->labels_of.items[id] = NOT_SELECTED;
-    int r = reading->database->failure || !*series.unit || !selector_allows_type(&reading->selector, series.type)
-                ? 0
-                : selector_matches(&reading->selector, labels_in(&all), NULL, error);
+    OutboxScan *scan = context;
+    Labels labels = labels_in(&series->labels);
+    if (!*series->unit || !selector_allows_type(&scan->selector, series->type))
+        return 0;
+    int r = selector_matches(&scan->selector, labels, NULL, error);
     if (r <= 0)
         return r;
-    labels_add(&kept, series.type, series.unit);
-    ARRAY_EACH(name, &reading->by)
-        labels_add(&kept, *name, labels_get(labels_in(&all), *name));
-    buffer_append(&kept, reading->request->labels.bytes, reading->request->labels.size);
-    uint32_t index;
-    if (kept.failed || interner_add(&reading->outbox->profile->label_sets, kept.bytes, kept.size, &index) < 0)
+
+    SCOPED(buffer_release) Buffer kept = {0};
+    labels_add(&kept, series->type, series->unit);
+    ARRAY_EACH(name, &scan->by)
+        labels_add(&kept, *name, labels_get(labels, *name));
+    buffer_append(&kept, scan->request->labels.bytes, scan->request->labels.size);
+    if (kept.failed || interner_add(&scan->outbox->profile->label_sets, kept.bytes, kept.size, ret_key) < 0)
         return error_memory(error);
-    reading->labels_of.items[id] = index + 1;
-    return 0;
+    return 1;
 }
 
 static int by_labels_and_stack(const void *left, const void *right)
@@ -74,97 +70,101 @@ static int by_labels_and_stack(const void *left, const void *right)
 }
 
 /* Label sets are sorted by their first chunk, which does not depend on what else is being read. */
-static int read_window(OutboxScan *reading, const StoredWindow *window, Error *error)
+static int read_window(OutboxScan *scan, SeriesIterator *iterator, int64_t id, Error *error)
 {
-    Database *database = reading->database;
     SCOPED(interner_release) Interner ranks = INTERNER_OF(uint32_t);
     SCOPED(array_release) TallyItems entries = {0};
-    sqlite3_stmt *chunks = reader_chunks(database, window, SOURCES_ALL);
-    for (StoredChunk chunk; reader_next_chunk(database, chunks, &chunk);) {
-        if (chunk.series >= reading->labels_of.count) {
-            database_damaged(database);
-            break;
-        }
-        uint32_t *labels = &reading->labels_of.items[chunk.series], rank;
-        int r = *labels ? 0 : meet_series(reading, chunk.series, error);
-        if (r < 0)
-            return r;
-        if (*labels != NOT_SELECTED && reader_has_memory(database, interner_add(&ranks, labels, sizeof *labels, &rank)))
-            reader_entries(database, &chunk, reading->stack_count, rank, &entries);
+    int r;
+    series_iterator_start(iterator, &(StoredWindow){.id = id}, RECORDS_OF_SAMPLES);
+    while ((r = series_iterator_next(iterator, error)) > 0) {
+        uint32_t rank;
+        if (interner_add(&ranks, &iterator->key, sizeof iterator->key, &rank) < 0)
+            return error_memory(error);
+        reader_entries(iterator->database, &iterator->chunk, scan->stack_count, rank, &entries);
     }
+    if (r < 0)
+        return r;
+
     ARRAY_SORT(&entries, by_labels_and_stack);
     ARRAY_EACH(entry, &entries) {
         TallyItem item = *entry;
         for (; entry + 1 < entries.items + entries.count && by_labels_and_stack(entry, entry + 1) == 0; entry++)
             item = (TallyItem){item.stack, item.labels, item.value + entry[1].value, item.samples + entry[1].samples};
-        item.labels = *(const uint32_t *)interner_key(&ranks, item.labels) - 1;
-        if (item.value && ARRAY_PUSH(&reading->items, item) < 0)
+        item.labels = *(const uint32_t *)interner_key(&ranks, item.labels);
+        if (item.value && ARRAY_PUSH(&scan->items, item) < 0)
             return error_memory(error);
     }
     return 0;
 }
 
-static int64_t last_id_until(Database *database, int64_t highest_id, int64_t end_ns)
+static bool is_expired(const OutboxRequest *request, const PushMark *mark, const PendingWindow *window)
 {
-    return database_number(database,
-                           database_query(database,
-                                          "SELECT id FROM time_window WHERE id <= ? AND +end_ns <= ? ORDER BY id DESC",
-                                          NUMBER(highest_id), NUMBER(end_ns)),
-                           0);
+    if (window->range.start_ns < request->now_ns - request->max_age_ns)
+        return true;
+    /* A part of it has been pushed already, and cannot be told from the remainder. */
+    return window->kind == WINDOW_THINNED && window->range.start_ns < mark->closed_end_ns;
 }
 
-/* Roll-ups count only where their windows are gone. */
-static sqlite3_stmt *pending_windows(OutboxScan *reading, const PushMark *mark)
+static int read_windows(OutboxScan *scan, Database *database, const PushMark *mark, Error *error)
 {
-    return database_query(
-        reading->database,
-        "SELECT id, start_ns, end_ns, period_ns, kind FROM time_window WHERE id > min(?1, ?2) AND recording = 0"
-        " AND ((id > ?1 AND (kind = ?4 OR (kind = ?5 AND +end_ns > ?3)))"
-        " OR (id > ?2 AND kind = ?6 AND serial NOT BETWEEN ?7 AND ?8)) ORDER BY id",
-        NUMBER(mark->closed_id), NUMBER(mark->open_id), NUMBER(mark->closed_end_ns), NUMBER(WINDOW_CLOSED),
-        NUMBER(WINDOW_THINNED), NUMBER(WINDOW_OPEN), NUMBER(reading->request->started_ns),
-        NUMBER(clock_monotonic_ns() + NS_PER_MINUTE));
-}
+    Outbox *outbox = scan->outbox;
+    SCOPED(array_release) PendingWindows pending = {0};
+    PendingBounds bounds = {.closed_id = mark->closed_id,
+                            .closed_end_ns = mark->closed_end_ns,
+                            .open_id = mark->open_id,
+                            .first_serial = scan->request->started_ns,
+                            .last_serial = clock_monotonic_ns() + NS_PER_MINUTE};
+    pending_windows_read(database, &bounds, &pending);
+    outbox->pending += pending.count;
 
-static int read_windows(OutboxScan *reading, PushMark *mark, Error *error)
-{
-    Outbox *outbox = reading->outbox;
-    Database *database = reading->database;
+    SCOPED(series_iterator_release) SeriesIterator iterator = series_iterator(database, select_series, scan);
     size_t before = outbox->profile->samples.count;
-    sqlite3_stmt *rows = pending_windows(reading, mark);
-    while (database_row(database, rows)) {
+    scan->stack_count = 0;
+    scan->items.count = 0;
+    ARRAY_EACH(stored, &pending) {
+        if (database->failure || outbox->windows.count >= BATCH_WINDOWS || before + scan->items.count >= BATCH_SAMPLES)
+            break;
+        if (!scan->stack_count)
+            scan->stack_count = stack_tree_count(database);
+
         OutboxWindow window = {.mark = (size_t)(mark - outbox->cursor.marks.items),
-                               .id = sqlite3_column_int64(rows, 0),
-                               .range = {sqlite3_column_int64(rows, 1), sqlite3_column_int64(rows, 2)},
-                               .period_ns = (uint64_t)sqlite3_column_int64(rows, 3),
-                               .is_open = column_id(rows, 4) == WINDOW_OPEN};
-        window.is_expired = window.range.start_ns < reading->request->now_ns - reading->request->max_age_ns ||
-                            (column_id(rows, 4) == WINDOW_THINNED && window.range.start_ns < mark->closed_end_ns);
-        outbox->pending++;
-        if (window.id < 0 || window.id >= INT64_MAX / CHUNKS_PER_WINDOW || window.range.start_ns < 0 ||
-            window.range.end_ns < window.range.start_ns)
-            database_damaged(database);
-        if (database->failure || outbox->windows.count >= BATCH_WINDOWS ||
-            before + reading->items.count >= BATCH_SAMPLES)
-            continue;
-        if (!reading->stack_count) {
-            reading->stack_count = stack_tree_count(database);
-            reader_has_memory(database, ARRAY_EXTEND(&reading->labels_of, reader_series_count(database)));
+                               .id = stored->id,
+                               .range = stored->range,
+                               .period_ns = stored->period_ns,
+                               .is_open = stored->kind == WINDOW_OPEN,
+                               .is_expired = is_expired(scan->request, mark, stored)};
+        if (!window.is_expired) {
+            int r = read_window(scan, &iterator, window.id, error);
+            if (r < 0)
+                return r;
         }
-        int r = window.is_expired ? 0 : read_window(reading, &(StoredWindow){.id = window.id}, error);
-        window.end = before + reading->items.count;
-        if (r < 0 || ARRAY_PUSH(&outbox->windows, window) < 0)
-            return r < 0 ? r : error_memory(error);
+        window.end = before + scan->items.count;
+        if (ARRAY_PUSH(&outbox->windows, window) < 0)
+            return error_memory(error);
     }
-    copier_copy(database, &reading->items, DETAIL_ADDRESSES, outbox->profile);
-    return !database->failure && ARRAY_APPEND(&outbox->profile->samples, &reading->items) < 0 ? error_memory(error) : 0;
+
+    copier_copy(database, &scan->items, DETAIL_ADDRESSES, outbox->profile);
+    if (!database->failure && ARRAY_APPEND(&outbox->profile->samples, &scan->items) < 0)
+        return error_memory(error);
+    return 0;
+}
+
+/* Moves a mark back to a window that the segment has. A new mark, which is past them all, gets its first ids so. */
+static void settle_mark(Database *database, PushMark *mark)
+{
+    int64_t closed_id = pending_last_id_until(database, mark->closed_id, mark->closed_end_ns);
+    if (database->failure)
+        return;
+    mark->closed_id = closed_id;
+    if (mark->open_id == INT64_MAX)
+        mark->open_id = closed_id;
 }
 
 /* One that cannot be read is left for later, with a note. */
-static int read_segment(OutboxScan *reading, PreopenedStore *store, size_t index, PushMark *mark, Error *error)
+static int read_segment(OutboxScan *scan, PreopenedStore *store, size_t index, PushMark *mark, Error *error)
 {
-    Outbox *outbox = reading->outbox;
-    bool is_over = store_day_of(mark->segment) + HISTORY_REACH_NS < reading->request->now_ns;
+    Outbox *outbox = scan->outbox;
+    bool is_over = store_day_of(mark->segment) + HISTORY_REACH_NS < scan->request->now_ns;
     if (mark->is_drained && is_over)
         return 0;
     AUTO(database_free) Database *database = NULL;
@@ -172,13 +172,9 @@ static int read_segment(OutboxScan *reading, PreopenedStore *store, size_t index
     uint64_t pending = outbox->pending;
     int r = preopened_connect(store, index, &database, error);
     if (database) {
-        reading->database = database;
-        reading->stack_count = reading->labels_of.count = reading->items.count = 0;
-        PushMark checked = *mark;
-        checked.closed_id = last_id_until(database, mark->closed_id, mark->closed_end_ns);
-        checked.open_id = mark->open_id == INT64_MAX ? checked.closed_id : mark->open_id;
-        *mark = database->failure ? *mark : checked;
-        if ((r = read_windows(reading, mark, error)) < 0)
+        settle_mark(database, mark);
+        r = read_windows(scan, database, mark, error);
+        if (r < 0)
             return r;
         r = database_check(database, error);
     }
@@ -190,7 +186,7 @@ static int read_segment(OutboxScan *reading, PreopenedStore *store, size_t index
     return quality_add_note(&outbox->profile->quality, "left out %s", error->message) < 0 ? error_memory(error) : 0;
 }
 
-/* A new mark lies after whatever had ended when pushing began. It is given its place once the segment is read. */
+/* A new mark lies after whatever had ended when pushing began. It is settled once the segment is read. */
 static int renew_marks(PreopenedStore *store, int64_t now_ns, PushCursor *cursor, IdArray *segments)
 {
     /* A clock that was once ahead must not have written off the days that are still to come. */
@@ -245,7 +241,7 @@ static int pass_copied_windows(PreopenedStore *store, size_t index, PushMark *ma
 
     SCOPED(segment_parts_release) SegmentParts parts = {0};
     segment_parts_read(database, preopened_path(store, index), true, &(StoredRecordings){0}, &parts);
-    int64_t end_ns = database_number(database, database_query(database, "SELECT max(end_ns) FROM time_window"), 0);
+    int64_t end_ns = reader_end_ns(database);
     if (database->failure || !parts.count)
         return 0;
 
@@ -274,19 +270,28 @@ static int pass_copies(PreopenedStore *store, const IdArray *segments, PushCurso
 
 int outbox_read(const OutboxRequest *request, PreopenedStore *store, Outbox *outbox, Error *error)
 {
-    SCOPED(reading_release) OutboxScan reading = {.request = request, .outbox = outbox};
+    SCOPED(scan_release) OutboxScan scan = {.request = request, .outbox = outbox};
     SCOPED(array_release) IdArray segments = {0};
-    if (!(outbox->profile = profile_new()) || strings_push(&reading.by, LABEL_SERVICE) < 0 ||
+    outbox->profile = profile_new();
+    if (!outbox->profile || strings_push(&scan.by, LABEL_SERVICE) < 0 ||
         renew_marks(store, request->now_ns, &outbox->cursor, &segments) < 0)
         return error_memory(error);
     if (pass_copies(store, &segments, &outbox->cursor) < 0)
         return error_memory(error);
 
-    int r = selector_parse(request->selector, &reading.selector, error)
-                ?: query_read_groups(request->by, request->by_count, &reading.by, error);
-    for (size_t i = 0; i < segments.count && r == 0; i++)
-        r = read_segment(&reading, store, segments.items[i], &outbox->cursor.marks.items[i], error);
-    return r;
+    int r = selector_parse(request->selector, &scan.selector, error);
+    if (r < 0)
+        return r;
+    r = query_read_groups(request->by, request->by_count, &scan.by, error);
+    if (r < 0)
+        return r;
+
+    for (size_t i = 0; i < segments.count; i++) {
+        r = read_segment(&scan, store, segments.items[i], &outbox->cursor.marks.items[i], error);
+        if (r < 0)
+            return r;
+    }
+    return 0;
 }
 
 size_t outbox_sent(const Outbox *outbox)
@@ -302,8 +307,12 @@ size_t outbox_sent(const Outbox *outbox)
 void outbox_pass(Outbox *outbox, const OutboxWindow *window)
 {
     PushMark *mark = &outbox->cursor.marks.items[window->mark];
-    *(window->is_open ? &mark->open_id : &mark->closed_id) = window->id;
-    mark->closed_end_ns = window->is_open ? mark->closed_end_ns : window->range.end_ns;
+    if (window->is_open)
+        mark->open_id = window->id;
+    else {
+        mark->closed_id = window->id;
+        mark->closed_end_ns = window->range.end_ns;
+    }
     outbox->cursor.partial_segment[0] = '\0';
     outbox->cursor.partial_id = 0;
     outbox->cursor.partial_stacks = 0;

@@ -1,12 +1,12 @@
 #include "query/reports/activity.h"
 
+#include "base/clock.h"
 #include "base/saturate.h"
 #include "query/counters.h"
 #include "query/reports/report_parts.h"
 
 void activity_release(ThreadActivity *activity)
 {
-    strings_release(&activity->by);
     interner_release(&activity->label_sets);
     interner_release(&activity->wakers);
     array_release(&activity->groups);
@@ -17,7 +17,7 @@ void activity_release(ThreadActivity *activity)
 static ActivityGroup *group_for(ThreadActivity *activity, Labels labels)
 {
     SCOPED(buffer_release) Buffer key = {0};
-    ARRAY_EACH(name, &activity->by)
+    ARRAY_EACH(name, activity->by)
         labels_add(&key, *name, labels_get(labels, *name));
     uint32_t id;
     if (key.failed || interner_add(&activity->label_sets, buffer_text(&key), key.size, &id) < 0 ||
@@ -50,7 +50,8 @@ static int add_wakeups(ThreadActivity *activity, const Profile *profile)
             return -ENOMEM;
         count_wakeups(group, labels, sample->value);
         count_wakeups(&activity->all, labels, sample->value);
-        if ((pair_counts.items[id] += sample->value) > group->top_waker_wakeups) {
+        pair_counts.items[id] += sample->value;
+        if (pair_counts.items[id] > group->top_waker_wakeups) {
             group->top_waker = pair[1];
             group->top_waker_wakeups = pair_counts.items[id];
         }
@@ -138,19 +139,22 @@ static int add_batteries(ThreadActivity *activity, const SelectionRequest *reque
 }
 
 /* The columns of wakeups have gaps and losses of their own, which include those of the CPU samples beside them. */
-static int join_quality(Quality *quality, Quality *of_wakeups)
+static int join_quality(Quality *quality, const Quality *of_wakeups)
 {
     array_release(&quality->gaps);
-    int r = ARRAY_APPEND(&quality->gaps, &of_wakeups->gaps);
+    if (ARRAY_APPEND(&quality->gaps, &of_wakeups->gaps) < 0)
+        return -ENOMEM;
     ARRAY_EACH(lost, &of_wakeups->lost)
-        r |= quality_add_lost(quality, lost->reason, lost->samples);
+        if (quality_add_lost(quality, lost->reason, lost->samples) < 0)
+            return -ENOMEM;
     ARRAY_EACH(note, &of_wakeups->notes) {
         bool is_known = string_after(*note, "no samples");
         ARRAY_EACH(known, &quality->notes)
             is_known |= string_equal(*known, *note);
-        r |= is_known ? 0 : strings_push(&quality->notes, *note);
+        if (!is_known && strings_push(&quality->notes, *note) < 0)
+            return -ENOMEM;
     }
-    return r;
+    return 0;
 }
 
 /* For when only the counters were on. */
@@ -171,9 +175,7 @@ static int read_type(const SelectionRequest *request, const ProfileType *type, c
                    .group_by_count = by->count,
                    .type = type,
                    .keeps_all_labels = true,
-                   .drops_stacks = type != &profile_type_thread_time,
-                   .focus = "",
-                   .ignore = ""};
+                   .drops_stacks = type != &profile_type_thread_time};
     return query_run(&query, store, ret, error);
 }
 
@@ -182,28 +184,48 @@ static int goes_by_wakeups(const SelectionRequest *request, const StringArray *b
 {
     SCOPED(selector_release) Selector selector = {0};
     int r = selector_parse(request->selector, &selector, error);
+    if (r < 0)
+        return r;
     ARRAY_EACH(matcher, &selector.matchers)
-        r |= label_is_of_wakeups(matcher->label);
+        if (label_is_of_wakeups(matcher->label))
+            return true;
     ARRAY_EACH(name, by)
-        r |= label_is_of_wakeups(*name);
-    return r;
+        if (label_is_of_wakeups(*name))
+            return true;
+    return false;
 }
 
-int activity_read(const SelectionRequest *request, PreopenedStore *store, ActivitySubject subject,
-                  ThreadActivity *activity, Report *report, Error *error)
+int activity_read(ThreadActivity *activity, ActivitySubject subject, PreopenedStore *store, Error *error)
 {
+    const SelectionRequest *request = &activity->request->selection;
+    Report *report = activity->report;
     bool is_about_wakeups = subject == ABOUT_WAKEUPS;
     AUTO(profile_free) Profile *wakeups = NULL;
     AUTO(profile_free) Profile *times = NULL;
     AUTO(profile_free) Profile *cpu = NULL;
-    int r = read_type(request, &profile_type_wakeups, &activity->by, store, &wakeups, error);
-    if (r < 0 || (r = read_type(request, &profile_type_thread_time, &activity->by, store, &times, error)) < 0 ||
-        (r = read_type(request, &profile_type_cpu, &activity->by, store, &cpu, error)) < 0 ||
-        (r = counters_read_beside(request, NULL, store, false, &activity->counters, error)) < 0 ||
-        (subject == ABOUT_BOTH && (r = add_batteries(activity, request, store, error)) < 0) ||
-        (r = goes_by_wakeups(request, &activity->by, error)) < 0)
+    int r = read_type(request, &profile_type_wakeups, activity->by, store, &wakeups, error);
+    if (r < 0)
         return r;
-    bool has_times = activity->has_waits = r == 0;
+    r = read_type(request, &profile_type_thread_time, activity->by, store, &times, error);
+    if (r < 0)
+        return r;
+    r = read_type(request, &profile_type_cpu, activity->by, store, &cpu, error);
+    if (r < 0)
+        return r;
+    r = counters_read_beside(request, NULL, store, false, &activity->counters, error);
+    if (r < 0)
+        return r;
+    if (subject == ABOUT_BOTH) {
+        r = add_batteries(activity, request, store, error);
+        if (r < 0)
+            return r;
+    }
+
+    r = goes_by_wakeups(request, activity->by, error);
+    if (r < 0)
+        return r;
+    bool has_times = r == 0;
+    activity->has_waits = has_times;
     if (!has_times && !is_about_wakeups)
         return error_set(error, -EINVAL,
                          "only wakeups have a cause, a waker and idle; use profctl report wakeups for those");
@@ -215,12 +237,17 @@ int activity_read(const SelectionRequest *request, PreopenedStore *store, Activi
 
     /* Exact times are missing just when the machine is busiest, and then samples are the better guide. */
     bool uses_samples = !is_about_wakeups && cpu->collected_ns - cpu->collected_ns / 10 > times->collected_ns;
-    if (add_wakeups(activity, wakeups) < 0 || (has_times && add_times(activity, times, !uses_samples) < 0) ||
-        (uses_samples && add_times(activity, cpu, true) < 0) ||
-        add_collected(activity, wakeups, uses_samples ? cpu : times) < 0)
+    Profile *run_times = uses_samples ? cpu : times;
+    if (add_wakeups(activity, wakeups) < 0)
+        return error_memory(error);
+    if (has_times && add_times(activity, times, !uses_samples) < 0)
+        return error_memory(error);
+    if (uses_samples && add_times(activity, cpu, true) < 0)
+        return error_memory(error);
+    if (add_collected(activity, wakeups, run_times) < 0)
         return error_memory(error);
 
-    Profile *main = is_about_wakeups ? wakeups : uses_samples ? cpu : times;
+    Profile *main = is_about_wakeups ? wakeups : run_times;
     report->range = main->range.end_ns ? main->range : range_of(&activity->counters);
     report->collected_ns = main->collected_ns;
     report->quality = EXCHANGE(main->quality, (Quality){0});
@@ -241,18 +268,47 @@ static int by_rank(const void *left, const void *right)
     return COMPARE(b->rank, a->rank) ?: COMPARE(b->wakeups, a->wakeups) ?: COMPARE(a->labels, b->labels);
 }
 
-void activity_sort(ThreadActivity *activity)
+void activity_choose_groups(ThreadActivity *activity)
 {
     ARRAY_SORT(&activity->groups, by_rank);
+    size_t count = activity->groups.count;
+    while (count && activity->groups.items[count - 1].rank <= 0)
+        count--;
+    activity->groups.count = report_limit(activity->report, count, activity->request->limit);
+}
+
+double rate_per_second(uint64_t count, int64_t collected_ns)
+{
+    return collected_ns ? (double)count * NS_PER_S / (double)collected_ns : 0;
+}
+
+void activity_add_wakeup_rate(ThreadActivity *activity, const ActivityGroup *group, uint64_t count)
+{
+    table_real(&activity->report->table, group->wakeups_collected_ns,
+               rate_per_second(count, group->wakeups_collected_ns));
+}
+
+double activity_cpus(const ActivityGroup *group)
+{
+    return share_of(group->run_ns, (uint64_t)group->run_collected_ns);
+}
+
+void activity_note_own_wakeups(ThreadActivity *activity)
+{
+    CounterFigures own = activity_counter(activity, COUNTER_OWN_WAKEUPS, NULL, NULL);
+    if (own.sum >= 0.05)
+        report_add_note(activity->report,
+                        "profd's own timer also woke idle CPUs %.1f times a second; the setting quiet avoids that",
+                        own.sum);
 }
 
 void activity_add_cells(const ThreadActivity *activity, const ActivityGroup *group, Table *table)
 {
     if (!group)
-        return table_blanks(table, activity->by.count);
+        return table_blanks(table, activity->by->count);
     Labels labels = {interner_key(&activity->label_sets, group->labels),
                      interner_key_size(&activity->label_sets, group->labels)};
-    report_add_label_cells(table, &activity->by, labels);
+    report_add_label_cells(table, activity->by, labels);
 }
 
 CounterFigures activity_counter(const ThreadActivity *activity, const char *name, const char *label, const char *prefix)

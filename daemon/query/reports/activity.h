@@ -1,9 +1,9 @@
-/* What the reports are made of: wakeups and times, summed by some labels. */
+/* What the reports on threads are made of: wakeups and times, summed by some labels. */
 #pragma once
 
 #include "model/answer/table.h"
 #include "model/counter.h"
-#include "query/profile/query.h"
+#include "query/reports/report.h"
 
 typedef enum ReportedCause {
     BY_TIMER,
@@ -23,8 +23,12 @@ typedef struct ActivityGroup {
     double rank;                                    /* for the report to set */
 } ActivityGroup;
 
+/* Set the first three members, and zero the others. */
 typedef struct ThreadActivity {
-    StringArray by;
+    const ReportRequest *request;
+    const StringArray *by;
+    Report *report;
+
     Interner label_sets, wakers;
     ARRAY(ActivityGroup) groups;
     ActivityGroup all;
@@ -42,12 +46,23 @@ typedef enum ActivitySubject {
     ABOUT_BOTH,
 } ActivitySubject;
 
-/* Fills an activity that has its `by`, and gives the report the range and the quality of its subject. */
-int activity_read(const SelectionRequest *request, PreopenedStore *store, ActivitySubject subject,
-                  ThreadActivity *activity, Report *report, Error *error);
+/* Fills the activity, and gives its report the range and the quality of the subject. */
+int activity_read(ThreadActivity *activity, ActivitySubject subject, PreopenedStore *store, Error *error);
 
-/* By falling rank. */
-void activity_sort(ThreadActivity *activity);
+/* Sorts the groups by falling rank, and keeps those that have one, as far as the request's limit allows. */
+void activity_choose_groups(ThreadActivity *activity);
+
+/* 0 without any time. */
+double rate_per_second(uint64_t count, int64_t collected_ns);
+
+/* How many CPUs a group kept busy, on average. */
+double activity_cpus(const ActivityGroup *group);
+
+/* Adds a cell with the rate of some of a group's wakeups. */
+void activity_add_wakeup_rate(ThreadActivity *activity, const ActivityGroup *group, uint64_t count);
+
+/* Adds a note if profd's own timer woke idle CPUs. */
+void activity_note_own_wakeups(ThreadActivity *activity);
 
 /* A cell for each label to group by. Without a group, they are blank. */
 void activity_add_cells(const ThreadActivity *activity, const ActivityGroup *group, Table *table);

@@ -61,7 +61,7 @@ typedef struct TracedRow {
     uint64_t spent_ns[COUNT_OF(traced_columns)];
 } TracedRow;
 
-static void begin_key(Rows *rows, Labels labels)
+static void begin_key(ReportRows *rows, Labels labels)
 {
     labels_add(&rows->key, LABEL_DEVICE, labels_get(labels, LABEL_DEVICE));
     labels_add(&rows->key, LABEL_GPU, labels_get(labels, LABEL_GPU));
@@ -92,9 +92,11 @@ static int add_devices(const ReportRequest *request, const StringArray *by, Preo
                        Error *error)
 {
     SCOPED(counter_set_release) CounterSet set = {0};
-    SCOPED(rows_release) Rows rows = {.size = sizeof(DeviceRow)};
+    SCOPED(rows_release) ReportRows rows = {.size = sizeof(DeviceRow)};
     int r = counters_read_beside(&request->selection, NULL, store, false, &set, error);
-    for (uint32_t id = 0; r == 0 && id < set.sums.count; id++) {
+    if (r < 0)
+        return r;
+    for (uint32_t id = 0; id < set.sums.count; id++) {
         Counter counter = counter_set_at(&set, id);
         if (counter_source(counter.name) != SOURCE_GPU || !set.sums.items[id].duration_ns)
             continue;
@@ -117,11 +119,12 @@ static int add_devices(const ReportRequest *request, const StringArray *by, Preo
             table_real(table, true, means[figure]);
         table_blanks(table, COUNT_OF(process_columns) + COUNT_OF(traced_columns));
     }
-    return r;
+    return 0;
 }
 
 /* A process is as busy as its busiest engine. */
-static int add_to_process(Rows *rows, Rows *engines, const StringArray *by, Counter counter, const PointSum *sum)
+static int add_to_process(ReportRows *rows, ReportRows *engines, const StringArray *by, Counter counter,
+                          const PointSum *sum)
 {
     bool is_busy = string_equal(counter.name, COUNTER_GPU_PROCESS_BUSY);
     if (!sum->duration_ns || (!is_busy && !string_equal(counter.name, COUNTER_GPU_PROCESS_MEMORY)))
@@ -139,10 +142,13 @@ static int add_to_process(Rows *rows, Rows *engines, const StringArray *by, Coun
         row->has_memory = true;
         row->byte_ns += sum->integral_ns;
         row->peak_bytes = MAXIMUM(row->peak_bytes, sum->most);
-    } else if ((engine->rank += sum->integral_ns) >= row->busy_ns) {
-        row->has_busy = true;
-        row->busy_ns = engine->rank;
-        text_clean(engine_name, row->engine, sizeof row->engine);
+    } else {
+        engine->rank += sum->integral_ns;
+        if (engine->rank >= row->busy_ns) {
+            row->has_busy = true;
+            row->busy_ns = engine->rank;
+            text_clean(engine_name, row->engine, sizeof row->engine);
+        }
     }
     row->head.rank = row->busy_ns + row->peak_bytes / 1e15;
     return 0;
@@ -152,11 +158,14 @@ static int add_processes(const ReportRequest *request, const StringArray *by, Pr
                          Error *error)
 {
     SCOPED(counter_set_release) CounterSet set = {0};
-    SCOPED(rows_release) Rows rows = {.size = sizeof(ProcessRow)}, engines = {.size = sizeof(RowHead)};
+    SCOPED(rows_release) ReportRows rows = {.size = sizeof(ProcessRow)}, engines = {.size = sizeof(RowHead)};
     int r = counters_read_sums(&request->selection, SOURCE_GPU, store, &set, report, error);
-    for (uint32_t id = 0; r == 0 && id < set.sums.count; id++)
-        r = add_to_process(&rows, &engines, by, counter_set_at(&set, id), &set.sums.items[id]) < 0 ? error_memory(error)
-                                                                                                   : 0;
+    if (r < 0)
+        return r;
+    for (uint32_t id = 0; id < set.sums.count; id++)
+        if (add_to_process(&rows, &engines, by, counter_set_at(&set, id), &set.sums.items[id]) < 0)
+            return error_memory(error);
+
     Table *table = &report->table;
     for (size_t i = 0, count = rows_choose(&rows, request->limit, report); i < count; i++) {
         const ProcessRow *row = rows_at(&rows, i);
@@ -170,19 +179,22 @@ static int add_processes(const ReportRequest *request, const StringArray *by, Pr
         table_text(table, row->engine);
         table_blanks(table, COUNT_OF(traced_columns));
     }
-    return r;
+    return 0;
 }
 
 static int add_traced(const ReportRequest *request, const StringArray *by, PreopenedStore *store, Report *report,
                       Error *error)
 {
     const ProfileType *types[] = {&profile_type_gpu_time, &profile_type_gpu_wait};
-    SCOPED(rows_release) Rows rows = {.size = sizeof(TracedRow)};
+    SCOPED(rows_release) ReportRows rows = {.size = sizeof(TracedRow)};
     bool has_any[COUNT_OF(types)] = {0};
     for (size_t kind = 0; kind < COUNT_OF(types); kind++) {
         AUTO(profile_free) Profile *profile = NULL;
-        Query query = {request->selection,   by->items,   by->count,   types[kind],
-                       .drops_stacks = true, .focus = "", .ignore = ""};
+        Query query = {.selection = request->selection,
+                       .group_by = by->items,
+                       .group_by_count = by->count,
+                       .type = types[kind],
+                       .drops_stacks = true};
         int r = query_run(&query, store, &profile, error);
         if (r < 0)
             return r;
@@ -209,7 +221,7 @@ static int add_traced(const ReportRequest *request, const StringArray *by, Preop
     return 0;
 }
 
-int report_gpu(const ReportRequest *request, const StringArray *by, PreopenedStore *store, Report *report, Error *error)
+static int run(const ReportRequest *request, const StringArray *by, PreopenedStore *store, Report *report, Error *error)
 {
     Table *table = &report->table;
     table->has_sections = true;
@@ -218,10 +230,20 @@ int report_gpu(const ReportRequest *request, const StringArray *by, PreopenedSto
     table_add_columns(table, device_columns, COUNT_OF(device_columns));
     table_add_columns(table, process_columns, COUNT_OF(process_columns));
     table_add_columns(table, traced_columns, COUNT_OF(traced_columns));
-    int r = add_devices(request, by, store, table, error) ?: add_processes(request, by, store, report, error)
-                ?: add_traced(request, by, store, report, error);
-    if (r == 0 && !table->cells.count)
-        REPORT_NOTE(report,
-                    "no GPU was measured in this range; profctl status shows which were found, and what they lack");
-    return r;
+    int r = add_devices(request, by, store, table, error);
+    if (r < 0)
+        return r;
+    r = add_processes(request, by, store, report, error);
+    if (r < 0)
+        return r;
+    r = add_traced(request, by, store, report, error);
+    if (r < 0)
+        return r;
+
+    if (!table->cells.count)
+        report_add_note(report,
+                        "no GPU was measured in this range; profctl status shows which were found, and what they lack");
+    return 0;
 }
+
+const ReportKind report_gpu = {.default_by = {LABEL_PID, "comm"}, .run = run};

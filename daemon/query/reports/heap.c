@@ -38,28 +38,17 @@ static void add_row(Table *table, const SelectedTrack *track, Leak leak)
         table_number(table, true, (int64_t)sums->changes[counted[i]]);
 }
 
-static bool has_stacks(const SelectedSegment *segment)
-{
-    Database *database = segment->database;
-    return database_number(database,
-                           database_query(database,
-                                          "SELECT 1 FROM series JOIN string ON string.id = type WHERE text = ? LIMIT 1",
-                                          TEXT(profile_type_alloc_space.name)),
-                           0);
-}
-
 static void note_leak(const Tracks *tracks, const SelectedTrack *track, Report *report)
 {
-    if (has_stacks(&tracks->segments.items[track->segment]))
-        REPORT_NOTE(report,
-                    "to see who allocated what is live: profctl query 'inuse_space{recording=\"%s\",pid=\"%s\"}'",
-                    track_label(track, LABEL_RECORDING), track_label(track, LABEL_PID));
+    if (reader_has_type(tracks->segments.items[track->segment].database, profile_type_alloc_space.name))
+        report_add_note(report,
+                        "to see who allocated what is live: profctl query 'inuse_space{recording=\"%s\",pid=\"%s\"}'",
+                        track_label(track, LABEL_RECORDING), track_label(track, LABEL_PID));
     else
-        REPORT_NOTE(report, "a trace has no stacks; to see who allocates what leaks, record with --sources heap");
+        report_add_note(report, "a trace has no stacks; to see who allocates what leaks, record with --sources heap");
 }
 
-int report_heap(const ReportRequest *request, const StringArray *by, PreopenedStore *store, Report *report,
-                Error *error)
+static int run(const ReportRequest *request, const StringArray *by, PreopenedStore *store, Report *report, Error *error)
 {
     if (by->count)
         return error_set(error, -EINVAL,
@@ -86,6 +75,8 @@ int report_heap(const ReportRequest *request, const StringArray *by, PreopenedSt
     if (leakiest)
         note_leak(&tracks, leakiest, report);
     if (has_holes)
-        REPORT_NOTE(report, "what is live is not known for a process some of whose changes were not stored");
+        report_add_note(report, "what is live is not known for a process some of whose changes were not stored");
     return tracks_check(&tracks, error);
 }
+
+const ReportKind report_heap = {.run = run};

@@ -11,7 +11,7 @@
 
 #define FEW_SAMPLES 30
 
-#define PLACE "__place__"
+#define LABEL_OF_LEAF "__leaf__"
 
 typedef struct IbsRow {
     RowHead head;
@@ -55,11 +55,15 @@ static const char *verdict_of(const uint64_t *sums)
            branch = share_of(sums[IBS_MISPREDICTS], sums[IBS_OPS]) / MISPREDICTS_PER_OP,
            fetch = share_of(sums[IBS_FETCH_LATENCY], sums[IBS_FETCHES]) / FETCH_MEAN_CYCLES;
     double highest = MAXIMUM(memory, MAXIMUM(branch, fetch));
-    return highest < 1 ? "none" : highest == memory ? "memory" : highest == branch ? "branch" : "fetch";
+    if (highest < 1)
+        return "none";
+    if (highest == memory)
+        return "memory";
+    return highest == branch ? "branch" : "fetch";
 }
 
 /* Where a line is wanted and not known, the address stands in for it. */
-static void describe_place(const Profile *profile, uint32_t stack, bool with_lines, Buffer *out)
+static void describe_leaf(const Profile *profile, uint32_t stack, bool with_lines, Buffer *out)
 {
     const ProfileLocation *location = profile_location(profile, profile_node(profile, stack)->step);
     profile_frame_text(profile, location, 0, with_lines, out);
@@ -69,19 +73,19 @@ static void describe_place(const Profile *profile, uint32_t stack, bool with_lin
                       location->offset);
 }
 
-static int add_samples(const Profile *profile, const StringArray *by, bool with_lines, Rows *rows)
+static int add_samples(const Profile *profile, const StringArray *by, bool with_lines, ReportRows *rows)
 {
-    SCOPED(buffer_release) Buffer place = {0};
+    SCOPED(buffer_release) Buffer leaf = {0};
     ARRAY_EACH(sample, &profile->samples) {
         Labels labels = profile_labels(profile, sample->labels);
         const ProfileType *type = profile_type_find(labels_get(labels, LABEL_TYPE));
         if (!sample->stack || !type)
             continue;
-        describe_place(profile, sample->stack, with_lines, &place);
+        describe_leaf(profile, sample->stack, with_lines, &leaf);
         rows_add_labels(rows, by, labels);
-        buffer_append(&rows->key, PLACE, sizeof PLACE);
-        buffer_append(&rows->key, buffer_text(&place), place.size + 1);
-        IbsRow *row = place.failed ? NULL : rows_find(rows);
+        buffer_append(&rows->key, LABEL_OF_LEAF, sizeof LABEL_OF_LEAF);
+        buffer_append(&rows->key, buffer_text(&leaf), leaf.size + 1);
+        IbsRow *row = leaf.failed ? NULL : rows_find(rows);
         if (!row)
             return -ENOMEM;
         IbsMetric metric = (IbsMetric)(type - ibs_types);
@@ -103,24 +107,24 @@ static void add_row(Table *table, const StringArray *by, Labels labels, const ui
     uint64_t judged = sums[IBS_FETCH_HITS] + sums[IBS_FETCH_MISSES];
     table_real(table, judged, share_of(sums[IBS_FETCH_MISSES], judged));
     table_text(table, verdict_of(sums));
-    table_text(table, labels_get(labels, PLACE));
+    table_text(table, labels_get(labels, LABEL_OF_LEAF));
 }
 
-int report_ibs(const ReportRequest *request, const StringArray *by, PreopenedStore *store, Report *report, Error *error)
+static int run(const ReportRequest *request, const StringArray *by, PreopenedStore *store, Report *report, Error *error)
 {
     AUTO(profile_free) Profile *profile = NULL;
-    SCOPED(rows_release) Rows rows = {.size = sizeof(IbsRow)};
-    Query query = {request->selection,
-                   by->items,
-                   by->count,
-                   ibs_types,
+    SCOPED(rows_release) ReportRows rows = {.size = sizeof(IbsRow)};
+    Query query = {.selection = request->selection,
+                   .group_by = by->items,
+                   .group_by_count = by->count,
+                   .type = ibs_types,
                    .more_types = IBS_METRIC_COUNT - 1,
-                   .focus = "",
-                   .ignore = "",
                    .detail = request->with_lines ? DETAIL_ADDRESSES : DETAIL_FUNCTIONS};
     int r = query_run(&query, store, &profile, error);
-    if (r < 0 || add_samples(profile, by, request->with_lines, &rows) < 0)
-        return r ?: error_memory(error);
+    if (r < 0)
+        return r;
+    if (add_samples(profile, by, request->with_lines, &rows) < 0)
+        return error_memory(error);
     report->range = profile->range;
     report->collected_ns = profile->collected_ns;
     report->quality = EXCHANGE(profile->quality, (Quality){0});
@@ -137,7 +141,10 @@ int report_ibs(const ReportRequest *request, const StringArray *by, PreopenedSto
         has_few |= row->samples < FEW_SAMPLES;
     }
     if (has_few)
-        REPORT_NOTE(report, "the means and the verdict of a row with fewer than %d ops and fetches are mostly chance",
-                    FEW_SAMPLES);
+        report_add_note(report,
+                        "the means and the verdict of a row with fewer than %d ops and fetches are mostly chance",
+                        FEW_SAMPLES);
     return 0;
 }
+
+const ReportKind report_ibs = {.takes_lines = true, .run = run};

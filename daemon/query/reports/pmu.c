@@ -40,7 +40,7 @@ typedef struct PmuRow {
     bool has[FIGURE_COUNT];
 } PmuRow;
 
-static int add_to_row(Rows *rows, const StringArray *by, Counter counter, const PointSum *sum)
+static int add_to_row(ReportRows *rows, const StringArray *by, Counter counter, const PointSum *sum)
 {
     const char *name =
         string_equal(counter.name, COUNTER_PMU_EVENTS) ? labels_get(counter.labels, LABEL_EVENT) : counter.name;
@@ -73,10 +73,14 @@ static int add_services(const ReportRequest *request, const StringArray *by, Pre
                         Error *error)
 {
     SCOPED(counter_set_release) CounterSet set = {0};
-    SCOPED(rows_release) Rows rows = {.size = sizeof(PmuRow)};
+    SCOPED(rows_release) ReportRows rows = {.size = sizeof(PmuRow)};
     int r = counters_read_sums(&request->selection, SOURCE_PMU, store, &set, report, error);
-    for (uint32_t id = 0; r == 0 && id < set.sums.count; id++)
-        r = add_to_row(&rows, by, counter_set_at(&set, id), &set.sums.items[id]) < 0 ? error_memory(error) : 0;
+    if (r < 0)
+        return r;
+    for (uint32_t id = 0; id < set.sums.count; id++)
+        if (add_to_row(&rows, by, counter_set_at(&set, id), &set.sums.items[id]) < 0)
+            return error_memory(error);
+
     Table *table = &report->table;
     bool has_cycles = false;
     for (size_t i = 0, count = rows_choose(&rows, request->limit, report); i < count; i++) {
@@ -95,11 +99,11 @@ static int add_services(const ReportRequest *request, const StringArray *by, Pre
         table_blanks(table, COUNT_OF(uncore_columns));
     }
     if (rows.keys.count && !has_cycles)
-        REPORT_NOTE(report, "n/a was not counted: the machine shows no PMU, or none of its counters was free");
-    return r;
+        report_add_note(report, "n/a was not counted: the machine shows no PMU, or none of its counters was free");
+    return 0;
 }
 
-int report_pmu(const ReportRequest *request, const StringArray *by, PreopenedStore *store, Report *report, Error *error)
+static int run(const ReportRequest *request, const StringArray *by, PreopenedStore *store, Report *report, Error *error)
 {
     Table *table = &report->table;
     table->has_sections = true;
@@ -108,9 +112,13 @@ int report_pmu(const ReportRequest *request, const StringArray *by, PreopenedSto
     table_add_columns(table, service_columns, COUNT_OF(service_columns));
     table_add_columns(table, uncore_columns, COUNT_OF(uncore_columns));
     SCOPED(counter_set_release) CounterSet set = {0};
-    int r = add_services(request, by, store, report, error)
-                ?: counters_read_beside(&request->selection, NULL, store, false, &set, error);
-    for (uint32_t id = 0; r == 0 && id < set.sums.count; id++) {
+    int r = add_services(request, by, store, report, error);
+    if (r < 0)
+        return r;
+    r = counters_read_beside(&request->selection, NULL, store, false, &set, error);
+    if (r < 0)
+        return r;
+    for (uint32_t id = 0; id < set.sums.count; id++) {
         Counter counter = counter_set_at(&set, id);
         bool is_bytes = string_equal(counter.name, COUNTER_UNCORE_BYTES);
         if (!set.sums.items[id].duration_ns || (!is_bytes && !string_equal(counter.name, COUNTER_UNCORE)))
@@ -122,8 +130,10 @@ int report_pmu(const ReportRequest *request, const StringArray *by, PreopenedSto
         table_real(table, true, point_sum_mean(&set.sums.items[id]).value);
         table_blanks(table, !is_bytes);
     }
-    if (r == 0 && !table->cells.count)
-        REPORT_NOTE(report,
-                    "nothing was counted in this range; that takes the source pmu, and an import has only samples");
-    return r;
+    if (!table->cells.count)
+        report_add_note(report,
+                        "nothing was counted in this range; that takes the source pmu, and an import has only samples");
+    return 0;
 }
+
+const ReportKind report_pmu = {.default_by = {LABEL_SERVICE}, .run = run};

@@ -1,33 +1,41 @@
 #include "query/reports/report_parts.h"
 
+#include <assert.h>
 #include <stdio.h>
 
-void rows_release(Rows *rows)
+void rows_release(ReportRows *rows)
 {
     interner_release(&rows->keys);
     buffer_release(&rows->all);
     buffer_release(&rows->key);
 }
 
-void rows_add_labels(Rows *rows, const StringArray *by, Labels labels)
+void rows_add_labels(ReportRows *rows, const StringArray *by, Labels labels)
 {
     ARRAY_EACH(name, by)
         labels_add(&rows->key, *name, labels_get(labels, *name));
 }
 
-void *rows_find(Rows *rows)
+void *rows_find(ReportRows *rows)
 {
+    if (rows->key.failed || rows->all.failed)
+        return NULL;
+
     uint32_t id;
-    int r = rows->key.failed || rows->all.failed
-                ? -ENOMEM
-                : interner_add(&rows->keys, buffer_text(&rows->key), rows->key.size, &id);
+    int r = interner_add(&rows->keys, buffer_text(&rows->key), rows->key.size, &id);
     buffer_clear(&rows->key);
-    RowHead *added = r > 0 ? buffer_extend(&rows->all, rows->size) : NULL;
-    if (added) {
-        memset(added, 0, rows->size);
-        added->key = id;
-    }
-    return r == 0 ? rows_at(rows, id) : added;
+    if (r < 0)
+        return NULL;
+    if (r == 0)
+        return rows_at(rows, id);
+
+    assert(rows->size >= sizeof(RowHead));
+    RowHead *added = buffer_extend(&rows->all, rows->size);
+    if (!added)
+        return NULL;
+    memset(added, 0, rows->size);
+    added->key = id;
+    return added;
 }
 
 static int by_rank(const void *left, const void *right)
@@ -36,16 +44,7 @@ static int by_rank(const void *left, const void *right)
     return COMPARE(b->rank, a->rank) ?: COMPARE(a->key, b->key);
 }
 
-size_t report_limit(Report *report, size_t count, size_t limit)
-{
-    if (!limit || count <= limit)
-        return count;
-    REPORT_NOTE(report, "%zu more row%s left out; --limit shows more", count - limit,
-                count - limit > 1 ? "s are" : " is");
-    return limit;
-}
-
-size_t rows_choose(Rows *rows, size_t limit, Report *report)
+size_t rows_choose(ReportRows *rows, size_t limit, Report *report)
 {
     size_t count = rows->all.size / rows->size;
     array_sort(rows->all.bytes, count, rows->size, by_rank);

@@ -1,26 +1,9 @@
-/* What the reports share. */
+/* What the reports share: rows that are summed by labels, and the columns of those labels. */
 #pragma once
 
 #include "model/counter.h"
 #include "query/profile/query.h"
 #include "query/reports/report.h"
-
-/* Each fills a zeroed report, whose rows go by the labels of `by`. */
-int report_gpu(const ReportRequest *request, const StringArray *by, PreopenedStore *store, Report *report,
-               Error *error);
-int report_pmu(const ReportRequest *request, const StringArray *by, PreopenedStore *store, Report *report,
-               Error *error);
-int report_ibs(const ReportRequest *request, const StringArray *by, PreopenedStore *store, Report *report,
-               Error *error);
-int report_heap(const ReportRequest *request, const StringArray *by, PreopenedStore *store, Report *report,
-                Error *error);
-
-/* The same for FreeRTOS's tables. It returns 1, or 0 and leaves the report alone if there are none. */
-int report_tables(const ReportRequest *request, const StringArray *by, PreopenedStore *store, Report *report,
-                  Error *error);
-
-/* How many of `count` rows a limit allows, with a note if that is not all. 0 is no limit. */
-size_t report_limit(Report *report, size_t count, size_t limit);
 
 /* Rows that are summed up under a key of labels. Each is a struct that starts with a RowHead. */
 typedef struct RowHead {
@@ -28,29 +11,29 @@ typedef struct RowHead {
     double rank;
 } RowHead;
 
-typedef struct Rows {
-    size_t size; /* of one; set this, and zero the rest */
+typedef struct ReportRows {
+    size_t size; /* of one; set this, and zero the others */
     Interner keys;
     Buffer all, key;
-} Rows;
+} ReportRows;
 
-void rows_release(Rows *rows);
+void rows_release(ReportRows *rows);
 
 /* Adds the labels of `by` to the key that is being made in `rows->key`. */
-void rows_add_labels(Rows *rows, const StringArray *by, Labels labels);
+void rows_add_labels(ReportRows *rows, const StringArray *by, Labels labels);
 
 /* The row for that key, until the next call; NULL without memory. It starts the next key. */
-void *rows_find(Rows *rows);
+void *rows_find(ReportRows *rows);
 
 /* Sorts them by falling rank, and keeps as many as the limit allows, with a note. Returns their number. */
-size_t rows_choose(Rows *rows, size_t limit, Report *report);
+size_t rows_choose(ReportRows *rows, size_t limit, Report *report);
 
-static inline void *rows_at(const Rows *rows, size_t index)
+static inline void *rows_at(const ReportRows *rows, size_t index)
 {
     return rows->all.bytes + index * rows->size;
 }
 
-static inline Labels rows_labels(const Rows *rows, const RowHead *row)
+static inline Labels rows_labels(const ReportRows *rows, const RowHead *row)
 {
     return (Labels){interner_key(&rows->keys, row->key), interner_key_size(&rows->keys, row->key)};
 }
@@ -58,5 +41,3 @@ static inline Labels rows_labels(const Rows *rows, const RowHead *row)
 /* A column, or a cell, for each label. */
 void report_add_label_columns(Table *table, const StringArray *by);
 void report_add_label_cells(Table *table, const StringArray *by, Labels labels);
-
-#define REPORT_NOTE(report, ...) ((report)->table.failed |= quality_add_note(&(report)->quality, __VA_ARGS__) < 0)

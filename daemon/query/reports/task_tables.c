@@ -1,4 +1,5 @@
-/* report tasks for FreeRTOS's tables: each task's share of all of them, and how that varies from table to table. */
+#include "query/reports/task_tables.h"
+
 #include "query/reports/report_parts.h"
 
 /* Over time, the tables are summed in at most this many stretches. */
@@ -22,39 +23,39 @@ typedef struct TaskReportRow {
 } TaskReportRow;
 
 typedef struct TaskTableBuilder {
-    Rows rows;
+    ReportRows rows;
     Interner recordings, tables;
     ARRAY(Log) logs; /* for each recording */
     ARRAY(TaskTableCell) parts;
 } TaskTableBuilder;
 
-static void making_release(TaskTableBuilder *making)
+static void builder_release(TaskTableBuilder *builder)
 {
-    rows_release(&making->rows);
-    interner_release(&making->recordings);
-    interner_release(&making->tables);
-    array_release(&making->logs);
-    array_release(&making->parts);
+    rows_release(&builder->rows);
+    interner_release(&builder->recordings);
+    interner_release(&builder->tables);
+    array_release(&builder->logs);
+    array_release(&builder->parts);
 }
 
-static int add_part(TaskTableBuilder *making, const StringArray *by, Labels labels, uint64_t time)
+static int add_part(TaskTableBuilder *builder, const StringArray *by, Labels labels, uint64_t time)
 {
     TaskTableCell part = {.table = strtoull(labels_get(labels, LABEL_TABLE), NULL, 10),
                           .total = strtoull(labels_get(labels, LABEL_TABLE_TOTAL), NULL, 10),
                           .time = time};
-    rows_add_labels(&making->rows, by, labels);
-    const TaskReportRow *row = rows_find(&making->rows);
-    if (!row || interner_add_string(&making->recordings, labels_get(labels, LABEL_RECORDING), &part.recording) < 0 ||
-        ARRAY_EXTEND(&making->logs, part.recording + 1) < 0)
+    rows_add_labels(&builder->rows, by, labels);
+    const TaskReportRow *row = rows_find(&builder->rows);
+    if (!row || interner_add_string(&builder->recordings, labels_get(labels, LABEL_RECORDING), &part.recording) < 0 ||
+        ARRAY_EXTEND(&builder->logs, part.recording + 1) < 0)
         return -ENOMEM;
     part.row = row->head.key;
     uint64_t key[] = {part.recording, part.table};
-    int r = interner_add(&making->tables, key, sizeof key, &(uint32_t){0});
-    Log *log = &making->logs.items[part.recording];
+    int r = interner_add(&builder->tables, key, sizeof key, &(uint32_t){0});
+    Log *log = &builder->logs.items[part.recording];
     if (r > 0)
         *log = (Log){log->total + part.total, log->tables + 1,
                      log->tables ? MINIMUM(log->first, part.table) : part.table, MAXIMUM(log->last, part.table)};
-    return r < 0 ? r : ARRAY_PUSH(&making->parts, part);
+    return r < 0 ? r : ARRAY_PUSH(&builder->parts, part);
 }
 
 static int by_row_and_table(const void *left, const void *right)
@@ -63,31 +64,32 @@ static int by_row_and_table(const void *left, const void *right)
     return COMPARE(a->row, b->row) ?: COMPARE(a->recording, b->recording) ?: COMPARE(a->table, b->table);
 }
 
-static size_t stretch_count(const TaskTableBuilder *making)
+static size_t stretch_count(const TaskTableBuilder *builder)
 {
     uint64_t most = 1;
-    ARRAY_EACH(log, &making->logs)
+    ARRAY_EACH(log, &builder->logs)
         most = MAXIMUM(most, log->last - log->first + 1);
     return MINIMUM(most, STRETCHES);
 }
 
 /* A share is of all tables in the task's log, unless the rows go by table. */
-static void sum_rows(TaskTableBuilder *making, bool is_by_table, size_t stretches)
+static void sum_rows(TaskTableBuilder *builder, bool is_by_table, size_t stretches)
 {
-    ARRAY_SORT(&making->parts, by_row_and_table);
-    const TaskTableCell *parts = making->parts.items;
-    for (size_t first = 0, end; first < making->parts.count; first = end) {
+    ARRAY_SORT(&builder->parts, by_row_and_table);
+    const TaskTableCell *parts = builder->parts.items;
+    for (size_t first = 0, end; first < builder->parts.count; first = end) {
         TaskTableCell part = parts[first];
-        for (end = first + 1; end < making->parts.count && by_row_and_table(&part, &parts[end]) == 0; end++)
+        for (end = first + 1; end < builder->parts.count && by_row_and_table(&part, &parts[end]) == 0; end++)
             part.time += parts[end].time;
-        TaskReportRow *row = rows_at(&making->rows, part.row);
-        const Log *log = &making->logs.items[part.recording];
+        TaskReportRow *row = rows_at(&builder->rows, part.row);
+        const Log *log = &builder->logs.items[part.recording];
         if (is_by_table || !row->tables || parts[first - 1].recording != part.recording) {
             row->total += is_by_table ? part.total : log->total;
             row->tables += is_by_table ? 1 : log->tables;
         }
         double share = share_of(part.time, part.total);
-        row->least = row->tables_with_it++ ? MINIMUM(row->least, share) : share;
+        row->least = row->tables_with_it ? MINIMUM(row->least, share) : share;
+        row->tables_with_it++;
         row->most = MAXIMUM(row->most, share);
         row->time += part.time;
         row->head.rank = is_by_table ? share - 2 * (double)part.table : (double)row->time;
@@ -112,33 +114,28 @@ static void add_row(Table *table, const TaskReportRow *row, size_t stretches)
     table_numbers(table, permille, stretches);
 }
 
-int report_tables(const ReportRequest *request, const StringArray *by, PreopenedStore *store, Report *report,
-                  Error *error)
+int task_tables_report(const ReportRequest *request, const StringArray *by, PreopenedStore *store, Report *report,
+                       Error *error)
 {
     static const Column columns[] = {{"run_count", COLUMN_COUNT, "RUN TIME"},
                                      {"share", COLUMN_SHARE, "OF THE MACHINE"},
                                      {"min_share", COLUMN_SHARE, "LEAST"},
                                      {"max_share", COLUMN_SHARE, "MOST"},
                                      {"over_time_permille", COLUMN_NUMBERS, "OVER TIME"}};
-    Query query = {request->selection,
-                   .type = &profile_type_task_time,
-                   .keeps_all_labels = true,
-                   .drops_stacks = true,
-                   .focus = "",
-                   .ignore = ""};
+    Query query = {request->selection, .type = &profile_type_task_time, .keeps_all_labels = true, .drops_stacks = true};
     AUTO(profile_free) Profile *profile = NULL;
     int r = query_run(&query, store, &profile, error);
     if (r < 0 || !profile->samples.count)
         return r;
-    SCOPED(making_release) TaskTableBuilder making = {.rows.size = sizeof(TaskReportRow)};
+    SCOPED(builder_release) TaskTableBuilder builder = {.rows.size = sizeof(TaskReportRow)};
     ARRAY_EACH(sample, &profile->samples)
-        if (add_part(&making, by, profile_labels(profile, sample->labels), sample->value) < 0)
+        if (add_part(&builder, by, profile_labels(profile, sample->labels), sample->value) < 0)
             return error_memory(error);
     bool is_by_table = false;
     ARRAY_EACH(name, by)
         is_by_table |= string_equal(*name, LABEL_TABLE) || string_equal(*name, LABEL_TABLE_TOTAL);
-    size_t stretches = stretch_count(&making);
-    sum_rows(&making, is_by_table, stretches);
+    size_t stretches = stretch_count(&builder);
+    sum_rows(&builder, is_by_table, stretches);
 
     quality_release(&report->quality);
     report->quality = EXCHANGE(profile->quality, (Quality){0});
@@ -148,13 +145,13 @@ int report_tables(const ReportRequest *request, const StringArray *by, Preopened
     table_add_columns(table, &(Column){"kind", COLUMN_TEXT, ""}, 1);
     report_add_label_columns(table, by);
     table_add_columns(table, columns, COUNT_OF(columns));
-    for (size_t i = 0, count = rows_choose(&making.rows, request->limit, report); i < count; i++) {
-        const TaskReportRow *row = rows_at(&making.rows, i);
+    for (size_t i = 0, count = rows_choose(&builder.rows, request->limit, report); i < count; i++) {
+        const TaskReportRow *row = rows_at(&builder.rows, i);
         table_text(table, "thread");
-        report_add_label_cells(table, by, rows_labels(&making.rows, &row->head));
+        report_add_label_cells(table, by, rows_labels(&builder.rows, &row->head));
         add_row(table, row, stretches);
     }
-    if (making.tables.count > 1 && !is_by_table)
-        REPORT_NOTE(report, "these are %u tables; --by table,thread shows each", making.tables.count);
+    if (builder.tables.count > 1 && !is_by_table)
+        report_add_note(report, "these are %u tables; --by table,thread shows each", builder.tables.count);
     return 1;
 }

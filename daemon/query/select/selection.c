@@ -29,10 +29,11 @@ int selection_make(const SelectionRequest *request, const PreopenedStore *store,
     selection.reads_recordings = reads_all || selects_recordings(&selection.selector);
     selection.reads_history = reads_all || !selection.reads_recordings;
     TimeRange *range = &selection.range;
-    range->end_ns = request->until_ns ?: selection.reads_recordings ? INT64_MAX : request->now_ns;
-    range->start_ns = request->since_ns
-                          ?: selection.reads_recordings ? 0
-                                                        : MAXIMUM(range->end_ns - DEFAULT_RANGE_NS, 0);
+    *range = (TimeRange){request->since_ns, request->until_ns};
+    if (!range->end_ns)
+        range->end_ns = selection.reads_recordings ? INT64_MAX : request->now_ns;
+    if (!range->start_ns && !selection.reads_recordings)
+        range->start_ns = MAXIMUM(range->end_ns - DEFAULT_RANGE_NS, 0);
     if (range->start_ns >= range->end_ns)
         return error_set(error, -EINVAL, "--since (%s UTC) is not before %s (%s UTC); give an earlier one",
                          date_format(range->start_ns, 0).text, request->until_ns ? "--until" : "now",
@@ -60,14 +61,12 @@ void selected_segments_release(SelectedSegments *segments)
     array_release(segments);
 }
 
-void selected_track_chunks(const SelectedSegment *segment, TrackChunks *chunks)
+bool selected_segment_has_tracks(const SelectedSegment *segment)
 {
     SourceSet sources = 0;
     ARRAY_EACH(window, &segment->windows)
         sources |= window->sources;
-    if (sources & sources_with(SOURCE_USES_UPROBES))
-        ARRAY_EACH(window, &segment->windows)
-            track_chunks_list(segment->database, window->id, window->range.start_ns, chunks);
+    return sources & sources_with(SOURCE_USES_UPROBES);
 }
 
 static int owner_is_selected(const Selection *selection, const char *recording, Error *error)

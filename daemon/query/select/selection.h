@@ -2,7 +2,6 @@
 #pragma once
 
 #include "query/select/selector.h"
-#include "store/format/track_chunk.h"
 #include "store/read/preopened.h"
 #include "store/read/reader.h"
 
@@ -39,8 +38,8 @@ typedef ARRAY(SelectedSegment) SelectedSegments;
 
 void selected_segments_release(SelectedSegments *segments);
 
-/* Appends the chunks of the tracks in all its windows. */
-void selected_track_chunks(const SelectedSegment *segment, TrackChunks *chunks);
+/* Whether any of its windows is of a source that writes tracks. */
+bool selected_segment_has_tracks(const SelectedSegment *segment);
 
 /* It must leave its results alone if the database has failed. A negative result is for the request's own faults. */
 typedef int (*SegmentVisit)(void *context, const SelectedSegment *segment, Error *error);

@@ -1,77 +1,87 @@
 #include "query/tracks/heaps.h"
 
 #include "base/clock.h"
-#include "query/reports/report_parts.h"
-#include "store/format/counter_chunk.h"
+#include "query/select/series_iterator.h"
 
 #define LEAK_PARTS 10
 #define LEAK_LEAST_NS (250 * NS_PER_MS)
-#define NOT_A_HEAP UINT32_MAX
 
 /* Finds the heaps that the counters of one segment belong to. */
-typedef struct Matching {
+typedef struct HeapMatcher {
     Interner processes;
     IdArray track_of_process;
-    IdArray track_of_series; /* its track + 1, NOT_A_HEAP, or 0 until it is met */
-    StoredSeries series;
     Buffer identity;
-} Matching;
+} HeapMatcher;
 
-static void matching_release(Matching *matching)
+static void matcher_release(HeapMatcher *matcher)
 {
-    interner_release(&matching->processes);
-    array_release(&matching->track_of_process);
-    array_release(&matching->track_of_series);
-    buffer_release(&matching->series.labels);
-    buffer_release(&matching->identity);
+    interner_release(&matcher->processes);
+    array_release(&matcher->track_of_process);
+    buffer_release(&matcher->identity);
 }
 
-static const char *identify(Matching *matching, Labels labels)
+static const char *identify(HeapMatcher *matcher, Labels labels)
 {
     static const char *const names[] = {LABEL_RECORDING, LABEL_HOST, LABEL_PID, LABEL_INSTANCE, "comm"};
-    buffer_clear(&matching->identity);
+    buffer_clear(&matcher->identity);
     for (size_t i = 0; i < COUNT_OF(names); i++)
-        buffer_printf(&matching->identity, "%s\n", labels_get(labels, names[i]));
-    return buffer_text(&matching->identity);
+        buffer_printf(&matcher->identity, "%s\n", labels_get(labels, names[i]));
+    return buffer_text(&matcher->identity);
 }
 
-static uint32_t track_of_counter(Matching *matching, Database *database, uint32_t series)
+/* A SeriesSelect, whose key is the track of the heap that a counter of live bytes belongs to. */
+static int select_series(void *context, StoredSeries *series, uint32_t *ret_key, UNUSED Error *error)
 {
-    reader_series(database, series, &matching->series);
-    const char *identity = identify(matching, labels_in(&matching->series.labels));
+    HeapMatcher *matcher = context;
+    if (!string_equal(series->type, COUNTER_HEAP_LIVE))
+        return 0;
+
+    const char *identity = identify(matcher, labels_in(&series->labels));
     uint32_t id;
-    return !database->failure && string_equal(matching->series.type, COUNTER_HEAP_LIVE) &&
-                   interner_find(&matching->processes, identity, strlen(identity), &id)
-               ? matching->track_of_process.items[id] + 1
-               : NOT_A_HEAP;
+    if (!interner_find(&matcher->processes, identity, strlen(identity), &id))
+        return 0;
+    *ret_key = matcher->track_of_process.items[id];
+    return 1;
+}
+
+static int list_processes(HeapMatcher *matcher, const Tracks *tracks, size_t segment)
+{
+    for (uint32_t i = 0; i < tracks->all.count; i++) {
+        const SelectedTrack *track = &tracks->all.items[i];
+        if (track->segment != segment)
+            continue;
+        uint32_t id;
+        int r = interner_add_string(&matcher->processes, identify(matcher, labels_in(&track->labels)), &id);
+        if (r < 0)
+            return r;
+        if (r > 0 && ARRAY_PUSH(&matcher->track_of_process, i) < 0)
+            return -ENOMEM;
+    }
+    return 0;
 }
 
 /* A heap outlasts its last change. Its counter goes on for as long as it was watched. */
-static int find_ends(Tracks *tracks, size_t segment)
+static int find_ends(Tracks *tracks, size_t index, Error *error)
 {
-    SCOPED(matching_release) Matching matching = {0};
-    Database *database = tracks->segments.items[segment].database;
-    for (uint32_t i = 0, id; i < tracks->all.count; i++) {
-        const SelectedTrack *track = &tracks->all.items[i];
-        int r = track->segment == segment
-                    ? interner_add_string(&matching.processes, identify(&matching, labels_in(&track->labels)), &id)
-                    : 0;
-        if (r < 0 || (r > 0 && ARRAY_PUSH(&matching.track_of_process, i) < 0))
-            return -ENOMEM;
-    }
-    if (ARRAY_EXTEND(&matching.track_of_series, reader_series_count(database)) < 0)
-        return -ENOMEM;
-    ARRAY_EACH(window, &tracks->segments.items[segment].windows)
-        for (PointReader reader = point_reader(database, window->id, window->range.start_ns);
-             point_reader_next(&reader) && reader.series < matching.track_of_series.count;) {
-            uint32_t *track = &matching.track_of_series.items[reader.series];
-            *track = *track ?: track_of_counter(&matching, database, reader.series);
-            if (*track == NOT_A_HEAP)
-                continue;
-            int64_t *last_ns = &tracks->all.items[*track - 1].heap.last_ns;
-            *last_ns = MAXIMUM(*last_ns, reader.point.start_ns + reader.point.duration_ns);
+    const SelectedSegment *segment = &tracks->segments.items[index];
+    SCOPED(matcher_release) HeapMatcher matcher = {0};
+    if (list_processes(&matcher, tracks, index) < 0)
+        return error_memory(error);
+
+    SCOPED(series_iterator_release)
+    SeriesIterator iterator = series_iterator(segment->database, select_series, &matcher);
+    ARRAY_EACH(window, &segment->windows) {
+        int r;
+        series_iterator_start(&iterator, window, RECORDS_OF_COUNTERS);
+        while ((r = series_iterator_next(&iterator, error)) > 0) {
+            HeapSums *heap = &tracks->all.items[iterator.key].heap;
+            Point point = iterator.points.point;
+            heap->last_ns = MAXIMUM(heap->last_ns, point.start_ns + point.duration_ns);
         }
-    return matching.identity.failed ? -ENOMEM : 0;
+        if (r < 0)
+            return r;
+    }
+    return matcher.identity.failed ? error_memory(error) : 0;
 }
 
 static bool was_there(const SelectedTrack *track, TimeRange range)
@@ -91,10 +101,14 @@ static int by_peak(const void *left, const void *right, void *context)
 int heaps_open(const SelectionRequest *request, PreopenedStore *store, Tracks *tracks, Report *report, Error *error)
 {
     int r = tracks_open(request, TRACKS_OF_HEAPS, store, tracks, report, error);
-    for (size_t i = 0; r == 0 && i < tracks->segments.count; i++)
-        r = find_ends(tracks, i) < 0 ? error_memory(error) : 0;
     if (r < 0)
         return r;
+    for (size_t i = 0; i < tracks->segments.count; i++) {
+        r = find_ends(tracks, i, error);
+        if (r < 0)
+            return r;
+    }
+
     report->title = "heap";
     if (tracks->all.count)
         qsort_r(tracks->all.items, tracks->all.count, sizeof *tracks->all.items, by_peak, &tracks->range);
@@ -105,7 +119,8 @@ int heaps_open(const SelectionRequest *request, PreopenedStore *store, Tracks *t
     if (!kept)
         tracks_explain_nothing(tracks, TRACKS_OF_HEAPS, report);
     else if (quality_lost(&report->quality))
-        REPORT_NOTE(report, "events were lost, so allocations are missing, and blocks that were freed may seem live");
+        report_add_note(report,
+                        "events were lost, so allocations are missing, and blocks that were freed may seem live");
     return report->table.failed ? error_memory(error) : 0;
 }
 

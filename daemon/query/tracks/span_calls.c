@@ -1,6 +1,5 @@
 #include "query/tracks/span_calls.h"
 
-#include "query/reports/report_parts.h"
 #include "query/tracks/spans.h"
 
 const Column call_columns[CALL_COLUMN_COUNT] = {

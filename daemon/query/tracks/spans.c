@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 
-#include "query/reports/report_parts.h"
 #include "query/tracks/span_spread.h"
 
 /* The most tracks without a whole call that get a note each. */
@@ -76,15 +75,15 @@ static void drop_unmatched(Tracks *tracks, Report *report)
     for (size_t i = 0; i < MINIMUM(dropped, MOST_NAMED_UNMATCHED); i++) {
         const SelectedTrack *track = &tracks->all.items[kept + i];
         uint64_t starts = track->spans.starts_without_end, ends = track->spans.ends_without_start;
-        REPORT_NOTE(report,
-                    "%.200s in process %s has no whole call and so no row, but %" PRIu64 " start%s and %" PRIu64
-                    " end%s",
-                    track_label(track, LABEL_SPAN_NAME), track_label(track, LABEL_PID), starts, starts == 1 ? "" : "s",
-                    ends, ends == 1 ? "" : "s");
+        report_add_note(report,
+                        "%.200s in process %s has no whole call and so no row, but %" PRIu64 " start%s and %" PRIu64
+                        " end%s",
+                        track_label(track, LABEL_SPAN_NAME), track_label(track, LABEL_PID), starts,
+                        starts == 1 ? "" : "s", ends, ends == 1 ? "" : "s");
     }
     if (dropped > MOST_NAMED_UNMATCHED)
-        REPORT_NOTE(report, "the same goes for %zu more; profctl timeline shows them all",
-                    dropped - MOST_NAMED_UNMATCHED);
+        report_add_note(report, "the same goes for %zu more; profctl timeline shows them all",
+                        dropped - MOST_NAMED_UNMATCHED);
     tracks_truncate(tracks, kept);
 }
 
@@ -100,7 +99,7 @@ int spans_open(const SelectionRequest *request, PreopenedStore *store, Tracks *t
     if (!tracks->all.count)
         tracks_explain_nothing(tracks, TRACKS_OF_SPANS, report);
     else if (quality_lost(&report->quality))
-        REPORT_NOTE(report, "events were lost, so calls are missing, and one across a loss may seem too long");
+        report_add_note(report, "events were lost, so calls are missing, and one across a loss may seem too long");
     drop_unmatched(tracks, report);
     return report->table.failed ? error_memory(error) : 0;
 }
@@ -141,8 +140,9 @@ static int measure(SpanTableBuilder *making)
         doubtful += spread->doubtful_intervals;
     }
     if (doubtful)
-        REPORT_NOTE(making->report, "jitter leaves out %" PRIu64 " long interval%s that a pause or a loss may explain",
-                    doubtful, doubtful == 1 ? "" : "s");
+        report_add_note(making->report,
+                        "jitter leaves out %" PRIu64 " long interval%s that a pause or a loss may explain", doubtful,
+                        doubtful == 1 ? "" : "s");
     return 0;
 }
 

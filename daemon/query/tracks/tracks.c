@@ -1,10 +1,9 @@
 #include "query/tracks/tracks.h"
 
 #include "base/saturate.h"
-#include "query/reports/report_parts.h"
 #include "query/select/coverage.h"
+#include "query/select/series_iterator.h"
 
-#define NOT_SELECTED UINT32_MAX
 #define TERMINAL_WIDTH 120
 
 static const struct {
@@ -20,34 +19,29 @@ static const struct {
                          "record with --sources heap, or import a trace with the events lttng_ust_libc:*"},
 };
 
-typedef struct Opening {
+typedef struct TrackScan {
     TrackKind kind;
     Tracks *tracks;
     Report *report;
     Coverage coverage;
-} Opening;
+} TrackScan;
 
 /* One segment's part, which counts only if all of it can be read. */
 typedef struct SegmentTracks {
-    TrackChunks chunks;
-    IdArray track_of; /* for each series: its track + 1, NOT_SELECTED, or 0 until it is met */
+    const ProfileType *type;
     Interner identities;
-    StoredSeries series;
     Buffer identity;
     Tracks found;
 } SegmentTracks;
 
-static void opening_release(Opening *opening)
+static void scan_release(TrackScan *scan)
 {
-    coverage_release(&opening->coverage);
+    coverage_release(&scan->coverage);
 }
 
 static void part_release(SegmentTracks *part)
 {
-    array_release(&part->chunks);
-    array_release(&part->track_of);
     interner_release(&part->identities);
-    buffer_release(&part->series.labels);
     buffer_release(&part->identity);
     tracks_release(&part->found);
 }
@@ -89,53 +83,52 @@ static void identify(Labels labels, Buffer *identity)
                 labels_add(identity, name, label_value(name));
 }
 
-static int meet_series(const Opening *opening, SegmentTracks *part, Database *database, uint32_t id)
+/* A SeriesSelect, whose key is a track. The selector is applied later, once each track has its fullest labels. */
+static int select_series(void *context, StoredSeries *series, uint32_t *ret_key, Error *error)
 {
-    reader_series(database, id, &part->series);
-    part->track_of.items[id] = NOT_SELECTED;
-    if (database->failure || !string_equal(part->series.type, kinds[opening->kind].type->name))
+    SegmentTracks *part = context;
+    if (!string_equal(series->type, part->type->name))
         return 0;
-    Labels labels = labels_in(&part->series.labels);
-    uint32_t index;
-    identify(labels, &part->identity);
+
+    identify(labels_in(&series->labels), &part->identity);
     if (part->identity.failed ||
-        interner_add(&part->identities, buffer_text(&part->identity), part->identity.size, &index) < 0 ||
-        ARRAY_EXTEND(&part->found.all, index + 1) < 0)
-        return -ENOMEM;
-    part->track_of.items[id] = index + 1;
-    SelectedTrack *track = &part->found.all.items[index];
-    if (label_count(&part->series.labels) > label_count(&track->labels))
-        track->labels = EXCHANGE(part->series.labels, track->labels);
-    return 0;
+        interner_add(&part->identities, buffer_text(&part->identity), part->identity.size, ret_key) < 0)
+        return error_memory(error);
+    if (ARRAY_EXTEND(&part->found.all, *ret_key + 1) < 0)
+        return error_memory(error);
+
+    SelectedTrack *track = &part->found.all.items[*ret_key];
+    if (label_count(&series->labels) > label_count(&track->labels))
+        track->labels = EXCHANGE(series->labels, track->labels);
+    return 1;
 }
 
-static int find_tracks(const Opening *opening, SegmentTracks *part, const SelectedSegment *segment)
+static int find_tracks(SegmentTracks *part, const SelectedSegment *segment, Error *error)
 {
-    Database *database = segment->database;
-    selected_track_chunks(segment, &part->chunks);
-    if (part->chunks.count && ARRAY_EXTEND(&part->track_of, reader_series_count(database)) < 0)
-        return -ENOMEM;
-    ARRAY_EACH(chunk, &part->chunks) {
-        if (chunk->series >= part->track_of.count) {
-            database_damaged(database);
-            return 0;
-        }
-        const uint32_t *track = &part->track_of.items[chunk->series];
-        if ((!*track && meet_series(opening, part, database, chunk->series) < 0) ||
-            (*track != NOT_SELECTED && ARRAY_PUSH(&part->found.all.items[*track - 1].chunks, *chunk) < 0))
-            return -ENOMEM;
+    if (!selected_segment_has_tracks(segment))
+        return 0;
+
+    SCOPED(series_iterator_release) SeriesIterator iterator = series_iterator(segment->database, select_series, part);
+    ARRAY_EACH(window, &segment->windows) {
+        int r;
+        series_iterator_start(&iterator, window, RECORDS_OF_TRACKS);
+        while ((r = series_iterator_next(&iterator, error)) > 0)
+            if (ARRAY_PUSH(&part->found.all.items[iterator.key].chunks, iterator.track_chunk) < 0)
+                return error_memory(error);
+        if (r < 0)
+            return r;
     }
     return 0;
 }
 
-static void sum_up(const Opening *opening, SelectedTrack *track)
+static void sum_up(const TrackScan *scan, SelectedTrack *track)
 {
-    TimeRange range = opening->tracks->range;
-    HeapPlan *plan = opening->tracks->makes_plans ? &track->plan : NULL;
+    TimeRange range = scan->tracks->range;
+    HeapPlan *plan = scan->tracks->makes_plans ? &track->plan : NULL;
     ARRAY_EACH(chunk, &track->chunks) {
         TrackCursor items = track_chunk_items(track->database, chunk);
-        int r = opening->kind == TRACKS_OF_SPANS ? span_sums_add(&track->spans, items, range)
-                                                 : heap_sums_add(&track->heap, plan, items, range);
+        int r = scan->kind == TRACKS_OF_SPANS ? span_sums_add(&track->spans, items, range)
+                                              : heap_sums_add(&track->heap, plan, items, range);
         if (r == -EBADMSG)
             database_damaged(track->database);
         reader_has_memory(track->database, r);
@@ -143,36 +136,37 @@ static void sum_up(const Opening *opening, SelectedTrack *track)
 }
 
 /* Losses before the range matter to a heap, since they change what is live. */
-static int add_coverage(Opening *opening, const SelectedSegment *segment)
+static int add_coverage(TrackScan *scan, const SelectedSegment *segment)
 {
-    TimeRange range = opening->tracks->range;
+    TimeRange range = scan->tracks->range;
     SCOPED(array_release) StoredWindows windows = {0};
     ARRAY_EACH(window, &segment->windows)
         if (window->range.start_ns < range.end_ns &&
-            (window->range.end_ns >= range.start_ns || opening->kind == TRACKS_OF_HEAPS) &&
+            (window->range.end_ns >= range.start_ns || scan->kind == TRACKS_OF_HEAPS) &&
             ARRAY_PUSH(&windows, *window) < 0)
             return -ENOMEM;
     SelectedSegment inside = {segment->database, windows, segment->recordings};
-    if (coverage_add(&opening->coverage, &inside, &opening->report->quality) < 0)
+    if (coverage_add(&scan->coverage, &inside, &scan->report->quality) < 0)
         return -ENOMEM;
     for (size_t i = 0; i < windows.count && !segment->database->failure; i++) {
         TimeRange own = windows.items[i].range;
         int64_t overlap_ns = MAXIMUM(MINIMUM(own.end_ns, range.end_ns) - MAXIMUM(own.start_ns, range.start_ns), 0);
-        int64_t *collected_ns = &opening->report->collected_ns;
-        saturate_add(collected_ns, MINIMUM(overlap_ns, opening->coverage.window_collected_ns.items[i]));
+        int64_t *collected_ns = &scan->report->collected_ns;
+        saturate_add(collected_ns, MINIMUM(overlap_ns, scan->coverage.window_collected_ns.items[i]));
     }
     return 0;
 }
 
 static int open_segment(void *context, const SelectedSegment *segment, Error *error)
 {
-    Opening *opening = context;
-    Tracks *tracks = opening->tracks;
-    SCOPED(part_release) SegmentTracks part = {0};
-    if (find_tracks(opening, &part, segment) < 0)
-        return error_memory(error);
+    TrackScan *scan = context;
+    Tracks *tracks = scan->tracks;
+    SCOPED(part_release) SegmentTracks part = {.type = kinds[scan->kind].type};
+    int r = find_tracks(&part, segment, error);
+    if (r < 0)
+        return r;
     ARRAY_EACH(track, &part.found.all) {
-        int r = selector_matches(&opening->coverage.selection->selector, labels_in(&track->labels), NULL, error);
+        r = selector_matches(&scan->coverage.selection->selector, labels_in(&track->labels), NULL, error);
         if (r < 0)
             return r;
         tracks->unselected += r == 0;
@@ -180,9 +174,9 @@ static int open_segment(void *context, const SelectedSegment *segment, Error *er
         track->segment = tracks->segments.count;
         if (r == 0)
             track_release(track);
-        sum_up(opening, track);
+        sum_up(scan, track);
     }
-    if (add_coverage(opening, segment) < 0)
+    if (add_coverage(scan, segment) < 0)
         return error_memory(error);
     if (segment->database->failure)
         return 0;
@@ -230,12 +224,14 @@ int tracks_open(const SelectionRequest *request, TrackKind kind, PreopenedStore 
     /* A span is kept in the window in which it ends, and what is live follows from all that went before. */
     selection.range = (TimeRange){kind == TRACKS_OF_SPANS ? MAXIMUM(selection.range.start_ns - 1, 0) : 0, INT64_MAX};
     selection.reads_history = preopened_is_one_file(store);
-    SCOPED(opening_release)
-    Opening opening = {kind, tracks, report, {&selection, kinds[kind].sources, .takes_any = true}};
-    r = selection_keep_segments(&selection, store, open_segment, &opening, &tracks->segments, &report->quality, error);
-    if (r < 0 || coverage_finish(&opening.coverage, request->now_ns, &report->quality) < 0)
-        return r < 0 ? r : error_memory(error);
-    TimeRange covered = opening.coverage.range;
+    SCOPED(scan_release)
+    TrackScan scan = {kind, tracks, report, {&selection, kinds[kind].sources, .takes_any = true}};
+    r = selection_keep_segments(&selection, store, open_segment, &scan, &tracks->segments, &report->quality, error);
+    if (r < 0)
+        return r;
+    if (coverage_finish(&scan.coverage, request->now_ns, &report->quality) < 0)
+        return error_memory(error);
+    TimeRange covered = scan.coverage.range;
     covered =
         (TimeRange){MAXIMUM(covered.start_ns, tracks->range.start_ns), MINIMUM(covered.end_ns, tracks->range.end_ns)};
     report->range = covered.start_ns <= covered.end_ns ? covered : (TimeRange){0};
@@ -245,10 +241,12 @@ int tracks_open(const SelectionRequest *request, TrackKind kind, PreopenedStore 
 
 int tracks_check(const Tracks *tracks, Error *error)
 {
-    int r = 0;
-    ARRAY_EACH(segment, &tracks->segments)
-        r = r ?: database_check(segment->database, error);
-    return r;
+    ARRAY_EACH(segment, &tracks->segments) {
+        int r = database_check(segment->database, error);
+        if (r < 0)
+            return r;
+    }
+    return 0;
 }
 
 void tracks_truncate(Tracks *tracks, size_t count)
@@ -278,7 +276,7 @@ void tracks_explain_nothing(const Tracks *tracks, TrackKind kind, Report *report
         reason = kinds[kind].how_to_get;
     else if (tracks->unselected)
         reason = "none in this range matches the selector; profctl list values LABEL shows what there is";
-    REPORT_NOTE(report, "no %s: %s", kinds[kind].plural, reason);
+    report_add_note(report, "no %s: %s", kinds[kind].plural, reason);
 }
 
 /* A node says more than the name of its process. */

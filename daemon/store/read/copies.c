@@ -42,9 +42,9 @@ static uint64_t hash_sums(Database *database, int64_t id, int64_t end_ns)
     }
 
     uint64_t hash = (uint64_t)end_ns;
-    sqlite3_stmt *chunks = reader_chunks(database, &(StoredWindow){.id = id}, SOURCES_ALL);
+    ChunkRows chunks = reader_chunks(database, &(StoredWindow){.id = id}, SOURCES_ALL);
     StoredChunk chunk;
-    for (int i = 0; i < HASHED_CHUNKS && reader_next_chunk(database, chunks, &chunk); i++)
+    for (int i = 0; i < HASHED_CHUNKS && reader_next_chunk(&chunks, &chunk); i++)
         hash = hash_cursor(chunk.entries, hash + chunk.series);
     return hash;
 }

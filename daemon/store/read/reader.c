@@ -1,9 +1,9 @@
 #include "store/read/reader.h"
 
-#include "model/folding.h"
 #include <stdio.h>
 
 #include "base/text.h"
+#include "model/folding.h"
 
 /* Far above what profd writes. */
 #define MAX_DICTIONARY_ROWS (256u << 20)
@@ -116,25 +116,43 @@ void reader_source_pauses(Database *database, const StoredWindow *window, Source
     }
 }
 
-sqlite3_stmt *reader_chunks(Database *database, const StoredWindow *window, SourceSet sources)
+ChunkRows reader_chunks(Database *database, const StoredWindow *window, SourceSet sources)
 {
-    bool is_divided =
-        window->sources & sources_with(SOURCE_IS_STORED_APART) && !sources_have(window->sources, SOURCE_IMPORTED);
+    SourceSet apart = sources_with(SOURCE_IS_STORED_APART);
+    bool is_divided = window->sources & apart && !sources_have(window->sources, SOURCE_IMPORTED);
+    int64_t first = is_divided && !(sources & ~apart) ? CHUNKS_OF_SCHEDULER : 0;
+    int64_t end = is_divided && !(sources & apart) ? CHUNKS_OF_SCHEDULER : CHUNKS_PER_WINDOW;
+
     int64_t base = window->id * CHUNKS_PER_WINDOW;
-    int64_t first = is_divided && !(sources & ~sources_with(SOURCE_IS_STORED_APART)) ? CHUNKS_OF_SCHEDULER : 0;
-    int64_t end =
-        is_divided && !(sources & sources_with(SOURCE_IS_STORED_APART)) ? CHUNKS_OF_SCHEDULER : CHUNKS_PER_WINDOW;
-    return database_query(database, "SELECT series, total, samples, entries FROM chunk WHERE id >= ? AND id < ?",
-                          NUMBER(base + first), NUMBER(base + end));
+    sqlite3_stmt *statement =
+        database_query(database, "SELECT series, total, samples, entries FROM chunk WHERE id >= ? AND id < ?",
+                       NUMBER(base + first), NUMBER(base + end));
+    return (ChunkRows){database, statement};
 }
 
-bool reader_next_chunk(Database *database, sqlite3_stmt *chunks, StoredChunk *ret)
+bool reader_next_chunk(ChunkRows *rows, StoredChunk *ret)
 {
-    if (!database_row(database, chunks))
+    sqlite3_stmt *row = rows->statement;
+    if (!database_row(rows->database, row))
         return false;
-    *ret = (StoredChunk){column_id(chunks, 0), (uint64_t)sqlite3_column_int64(chunks, 1),
-                         (uint64_t)sqlite3_column_int64(chunks, 2), column_bytes(chunks, 3)};
+    *ret = (StoredChunk){column_id(row, 0), (uint64_t)sqlite3_column_int64(row, 1),
+                         (uint64_t)sqlite3_column_int64(row, 2), column_bytes(row, 3)};
     return true;
+}
+
+uint64_t reader_sample_count(Database *database, const StoredWindow *window, const char *type)
+{
+    sqlite3_stmt *sum =
+        database_query(database,
+                       "SELECT sum(samples) FROM chunk CROSS JOIN series CROSS JOIN string WHERE chunk.id >= ?"
+                       " AND chunk.id < ? AND series.id = series AND string.id = type AND text = ?",
+                       CHUNKS_OF(window->id), TEXT(type));
+    return (uint64_t)database_number(database, sum, 0);
+}
+
+int64_t reader_end_ns(Database *database)
+{
+    return database_number(database, database_query(database, "SELECT max(end_ns) FROM time_window"), 0);
 }
 
 void reader_entries(Database *database, const StoredChunk *chunk, uint32_t stack_count, uint32_t labels,
@@ -195,4 +213,11 @@ void reader_series(Database *database, uint32_t id, StoredSeries *series)
     if (ids.failed)
         database_damaged(database);
     reader_has_memory(database, -series->labels.failed);
+}
+
+bool reader_has_type(Database *database, const char *type)
+{
+    sqlite3_stmt *row = database_query(
+        database, "SELECT 1 FROM series JOIN string ON string.id = type WHERE text = ? LIMIT 1", TEXT(type));
+    return database_number(database, row, 0);
 }

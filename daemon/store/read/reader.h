@@ -58,14 +58,33 @@ void reader_losses(Database *database, const StoredWindow *window, SourceSet sou
 void reader_source_pauses(Database *database, const StoredWindow *window, SourceSet sources,
                           SourcePauses *source_pauses);
 
-/* The next of the chunks that reader_chunks started on, which has at least those of `sources`. Its entries last until
- * the next call. */
-sqlite3_stmt *reader_chunks(Database *database, const StoredWindow *window, SourceSet sources);
-bool reader_next_chunk(Database *database, sqlite3_stmt *chunks, StoredChunk *ret);
+/* Chunks that are being read. A segment has one such reading at a time. */
+typedef struct ChunkRows {
+    Database *database;
+    sqlite3_stmt *statement;
+} ChunkRows;
+
+/* Starts on a window's chunks: at least those of `sources`. */
+ChunkRows reader_chunks(Database *database, const StoredWindow *window, SourceSet sources);
+
+/* False at the end, and on a failure. The chunk's entries last until the next call. */
+bool reader_next_chunk(ChunkRows *rows, StoredChunk *ret);
+
+/* The number of a window's samples that are of one type. */
+uint64_t reader_sample_count(Database *database, const StoredWindow *window, const char *type);
+
+/* When the segment's last window ends, or 0. */
+int64_t reader_end_ns(Database *database);
 
 /* Appends a chunk's entries under `labels`, and checks them against its totals. */
 void reader_entries(Database *database, const StoredChunk *chunk, uint32_t stack_count, uint32_t labels,
                     TallyItems *items);
 
+/* A series' id is below this. */
 uint32_t reader_series_count(Database *database);
+
+/* Replaces what `series` holds. The caller releases its labels. */
 void reader_series(Database *database, uint32_t id, StoredSeries *series);
+
+/* Whether any series is of this type. */
+bool reader_has_type(Database *database, const char *type);

@@ -70,8 +70,8 @@ static void verify_stacks(Verifying *verifying)
 static void verify_chunks(Verifying *verifying, const StoredWindow *window, bool counts)
 {
     Database *database = verifying->database;
-    sqlite3_stmt *chunks = reader_chunks(database, window, SOURCES_ALL);
-    for (StoredChunk chunk; reader_next_chunk(database, chunks, &chunk) && has_series(verifying, chunk.series);) {
+    ChunkRows chunks = reader_chunks(database, window, SOURCES_ALL);
+    for (StoredChunk chunk; reader_next_chunk(&chunks, &chunk) && has_series(verifying, chunk.series);) {
         verifying->entries.count = 0;
         reader_entries(database, &chunk, (uint32_t)verifying->stacks.count, 0, &verifying->entries);
         ARRAY_EACH(entry, &verifying->entries)

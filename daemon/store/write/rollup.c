@@ -15,18 +15,18 @@ typedef struct Member {
     WindowFlags flags;
 } Member;
 
-typedef struct ChunkPlace {
+typedef struct ChunkReference {
     bool is_of_scheduler;
     uint32_t series;
     int64_t id;
-} ChunkPlace;
+} ChunkReference;
 
 /* One series is summed at a time, so that the memory needed is that of the stacks, and not of the samples. */
 typedef struct Rolling {
     Database *database;
     uint32_t stack_count;
     ARRAY(Member) members;
-    ARRAY(ChunkPlace) places;
+    ARRAY(ChunkReference) chunks;
     Tally sums;
     TallyItems entries;
     Buffer bytes;
@@ -35,7 +35,7 @@ typedef struct Rolling {
 static void rolling_release(Rolling *rolling)
 {
     array_release(&rolling->members);
-    array_release(&rolling->places);
+    array_release(&rolling->chunks);
     tally_release(&rolling->sums);
     array_release(&rolling->entries);
     buffer_release(&rolling->bytes);
@@ -48,39 +48,39 @@ static void list_chunks(Rolling *rolling, const Member *member)
         database_query(database, "SELECT series, id FROM chunk WHERE id >= ? AND id < ?", CHUNKS_OF(member->id));
     while (database_row(database, rows)) {
         int64_t id = sqlite3_column_int64(rows, 1);
-        ChunkPlace place = {id % CHUNKS_PER_WINDOW >= CHUNKS_OF_SCHEDULER, column_id(rows, 0), id};
-        reader_has_memory(database, ARRAY_PUSH(&rolling->places, place));
+        ChunkReference chunk = {id % CHUNKS_PER_WINDOW >= CHUNKS_OF_SCHEDULER, column_id(rows, 0), id};
+        reader_has_memory(database, ARRAY_PUSH(&rolling->chunks, chunk));
     }
 }
 
 static int by_series(const void *left, const void *right)
 {
-    const ChunkPlace *a = left, *b = right;
+    const ChunkReference *a = left, *b = right;
     return COMPARE(a->is_of_scheduler, b->is_of_scheduler) ?: COMPARE(a->series, b->series) ?: COMPARE(a->id, b->id);
 }
 
 static void sum_chunks(Rolling *rolling, int64_t rollup)
 {
     Database *database = rolling->database;
-    const ChunkPlace *places = rolling->places.items;
-    ARRAY_SORT(&rolling->places, by_series);
+    const ChunkReference *chunks = rolling->chunks.items;
+    ARRAY_SORT(&rolling->chunks, by_series);
     reader_has_memory(database, tally_reserve(&rolling->sums, rolling->stack_count));
     int64_t id = rollup * CHUNKS_PER_WINDOW;
-    for (size_t at = 0; at < rolling->places.count && !database->failure; at++) {
+    for (size_t at = 0; at < rolling->chunks.count && !database->failure; at++) {
         StoredChunk chunk;
         sqlite3_stmt *row = database_query(database, "SELECT series, total, samples, entries FROM chunk WHERE id = ?",
-                                           NUMBER(places[at].id));
+                                           NUMBER(chunks[at].id));
         rolling->entries.count = 0;
-        if (reader_next_chunk(database, row, &chunk))
+        if (reader_next_chunk(&(ChunkRows){database, row}, &chunk))
             reader_entries(database, &chunk, rolling->stack_count, 0, &rolling->entries);
         sqlite3_reset(row);
         reader_has_memory(database, tally_add_all(&rolling->sums, &rolling->entries));
-        if (at + 1 < rolling->places.count && places[at + 1].series == places[at].series)
+        if (at + 1 < rolling->chunks.count && chunks[at + 1].series == chunks[at].series)
             continue;
-        if (places[at].is_of_scheduler)
+        if (chunks[at].is_of_scheduler)
             id = MAXIMUM(id, rollup * CHUNKS_PER_WINDOW + CHUNKS_OF_SCHEDULER);
         if (reader_has_memory(database, tally_take(&rolling->sums, &rolling->entries)))
-            chunk_insert(database, id++, places[at].series, rolling->entries.items, rolling->entries.count,
+            chunk_insert(database, id++, chunks[at].series, rolling->entries.items, rolling->entries.count,
                          &rolling->bytes);
     }
 }
@@ -160,10 +160,10 @@ void rollup_make(Database *database, int64_t before_ns)
         int64_t room =
             members[at].sources & sources_with(SOURCE_IS_STORED_APART) ? CHUNKS_OF_SCHEDULER : CHUNKS_PER_WINDOW;
         if (at + 1 < rolling.members.count && continues(&members[at], &members[at + 1]) &&
-            (int64_t)rolling.places.count < room / 2)
+            (int64_t)rolling.chunks.count < room / 2)
             continue;
         roll_run(&rolling, &members[first], &members[at]);
-        rolling.places.count = 0;
+        rolling.chunks.count = 0;
         first = at + 1;
     }
 }
