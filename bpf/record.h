@@ -3,11 +3,11 @@
 
 #include "bpf/arch.h"
 
-#define RECORD_SAMPLE 1      /* SampleRecord */
-#define RECORD_WAIT 2        /* WaitRecord */
-#define RECORD_RUN 3         /* RunRecord */
-#define RECORD_HIT 4         /* HitRecord, in uprobes.h */
-#define RECORD_PYTHON_CODE 5 /* PythonCodeRecord, in runtimes.h */
+#define RECORD_SAMPLE 1  /* SampleRecord */
+#define RECORD_WAIT 2    /* WaitRecord */
+#define RECORD_RUN 3     /* RunRecord */
+#define RECORD_HIT 4     /* HitRecord, in uprobes.h */
+#define RECORD_RUNTIME 5 /* RuntimeRecord, in runtimes.h */
 
 /* Starts every record. Sizes are multiples of 8 and include the header; times are CLOCK_MONOTONIC. */
 typedef struct RecordHeader {
@@ -57,7 +57,7 @@ enum {
     SAMPLE_CGROUP_CUT = 1 << 6,     /* the cgroup's outer names did not fit */
     SAMPLE_WALKED_WHOLE = 1 << 7,   /* the last of the walked frames is the root */
     SAMPLE_COPY_FROM_LEAF = 1 << 8, /* the state and the copy are the innermost frame's, whatever was walked */
-    SAMPLE_PYTHON_CUT = 1 << 9,     /* the outer Python frames are missing */
+    SAMPLE_RUNTIME_CUT = 1 << 9,    /* the outer frames of the runtime's tail are missing */
 };
 
 /* A frame, as far as finding its caller needs it. */
@@ -73,9 +73,8 @@ typedef struct UnwindState {
 /*
  * Followed by
  *   __u64 kernel[kernel_frames]                 innermost first
- *   __u64 walked[walked_frames]                 the user frames that BPF has stepped out of, each an
- * unwind_add_checksum
- *   __u64 python[python_frames]                 innermost first; see runtimes.h
+ *   __u64 walked[walked_frames]                 the user frames that BPF has left, each an unwind_add_checksum
+ *   __u64 tail[runtime_frames]                  the frames of `runtime`, innermost first; see runtimes.h
  *   char cgroup[cgroup_bytes]                   names, innermost first, each ending in NUL; padded to 8 bytes
  *   __u8 stack[page_count][SAMPLE_PAGE_SIZE]    from stack_address up
  */
@@ -92,14 +91,14 @@ typedef struct SampleRecord {
     __u32 uid;
     char process_name[SAMPLE_NAME_SIZE], thread_name[SAMPLE_NAME_SIZE];
     __u16 kernel_frames, walked_frames, cgroup_bytes, page_count;
-    __u32 thinning;                     /* it stands for this many samples, and its weight includes them */
-    __u32 pool_place;                   /* of its process in the walker's pool, or 0 */
-    __u32 pages_present;                /* a bit for each page that could be read */
-    __u16 python_frames, python_layout; /* the id of the layout that they were read with, or 0 */
-    __u64 program;                      /* tells its executable from others */
-    __u64 anchor;                       /* an address in the native frame that runs the innermost Python frame, or 0 */
-    __u32 anchor_depth;                 /* how many of the walked frames lead up to that one and include it, or 0 */
-    __u32 padding;
+    __u32 thinning;                /* it stands for this many samples, and its weight includes them */
+    __u32 pool_place;              /* of its process in the walker's pool, or 0 */
+    __u32 pages_present;           /* a bit for each page that could be read */
+    __u16 runtime_frames, runtime; /* a RuntimeKind: whose reader has run, even if it found no frame */
+    __u64 program;                 /* tells its executable from others */
+    __u64 anchor;                  /* an address in the native frame that runs the runtime's innermost frame, or 0 */
+    __u32 anchor_depth;            /* how many of the walked frames lead up to that one and include it, or 0 */
+    __u32 layout_id;               /* of the RuntimeLayout that the tail was read with, or 0 */
     __u64 stack_address;
     UnwindState state; /* the frame that the copy starts with: the first one that was not walked */
 } SampleRecord;

@@ -1,92 +1,70 @@
-/* What is known of a language runtime from its file, and what BPF tells of Python's frames. */
+/*
+ * What BPF, the daemon and the workers share about language runtimes. Apart from its two tables, it knows none of them.
+ * daemon/process/runtimes/runtime.h explains the whole subsystem.
+ */
 #pragma once
 
 #include "bpf/record.h"
 
+/* The daemon's modules see each frame of generated code in this order. */
 typedef enum RuntimeKind {
     RUNTIME_NONE,
     RUNTIME_CPYTHON,
     RUNTIME_HOTSPOT,
     RUNTIME_V8,
+    RUNTIME_JIT, /* any that writes a perf map or a jitdump file. It is the fallback, and so stays last */
+    RUNTIME_KIND_COUNT,
 } RuntimeKind;
 
-#define PYTHON_OBJECT_BYTES 256 /* every member that is read lies within so many bytes of its object's start */
-#define PYTHON_ABSENT 0xff
+/* The runtimes whose frames BPF reads (see reader.h): the kind, the reader's prefix, and a name for messages. */
+#define EACH_RUNTIME_READER(X) X(RUNTIME_CPYTHON, python, "Python")
 
-/* Offsets of members. */
-typedef struct PythonLayout {
-    __u8 minor; /* 0 if the version is not known */
-    __u8 id;    /* tells layouts apart */
-    __u8 thread_id, thread_frame;
-    __u8 current_frame; /* in what thread_frame points to; or PYTHON_ABSENT if that is the frame itself */
-    __u8 thread_call;   /* points into the native frame of the interpreter's innermost call; or PYTHON_ABSENT */
-    __u8 frame_bytes, frame_previous, frame_code, frame_instruction, frame_globals;
-    __u8 frame_mark; /* 3.11: is_entry; later: owner */
-    __u8 code_bytes, code_name, code_source, code_lines, code_first_line, code_instructions;
-    __u8 item_count; /* of bytes, of a string, and from 3.11 of a code object */
-    __u8 dict_keys;
-    __u8 bytes_data, text_state, text_kind_shift, ascii_data, wide_data;
-} PythonLayout;
+#define RUNTIME_BIT(kind) (1u << (kind))
+
+#define RUNTIME_MAX_PROGRAMS 512
+#define RUNTIME_LAYOUT_BYTES 124
+
+/* How BPF reads the frames of one build of a runtime. */
+typedef struct RuntimeLayout {
+    __u16 runtime;                    /* a RuntimeKind */
+    __u16 id;                         /* tells a runtime's layouts apart; 0 if the build is not known */
+    __u8 bytes[RUNTIME_LAYOUT_BYTES]; /* only the runtime's own files know what they mean */
+} RuntimeLayout;
 
 #define RUNTIME_MAX_LOOP_PARTS 8
-#define RUNTIME_MAX_SYMBOLS 11
+#define RUNTIME_MAX_SYMBOLS 16
 
 typedef struct RuntimeRange {
     __u32 start, end;
 } RuntimeRange;
 
-/* HotSpot's exported variables that describe its own structures. */
-typedef enum HotSpotSymbol {
-    HOTSPOT_FIELDS,
-    HOTSPOT_FIELD_STRIDE,
-    HOTSPOT_FIELD_OWNER,
-    HOTSPOT_FIELD_NAME,
-    HOTSPOT_FIELD_TYPE,
-    HOTSPOT_FIELD_OFFSET,
-    HOTSPOT_FIELD_ADDRESS,
-    HOTSPOT_TYPES,
-    HOTSPOT_TYPE_STRIDE,
-    HOTSPOT_TYPE_NAME,
-    HOTSPOT_TYPE_SIZE,
-} HotSpotSymbol;
-
+/* What a worker has learnt from a runtime's ELF file. All zeros for any other file. */
 typedef struct RuntimeFacts {
     __u32 kind;
     char version[20];
-    PythonLayout python;
-    __u8 padding[3];
+    RuntimeLayout layout;
     RuntimeRange loop[RUNTIME_MAX_LOOP_PARTS]; /* the interpreter's function and its cold parts, as file offsets */
     __u32 symbols[RUNTIME_MAX_SYMBOLS];        /* like the file offsets of code: they count from the same address */
 } RuntimeFacts;
 
-#define PYTHON_MAX_FRAMES 1024
-#define PYTHON_MAX_PROGRAMS 512
+#define RUNTIME_MAX_FRAMES 1024
 
-/* A frame is its code's key, or 0 if that could not be read; these flags; and the number of its instruction. */
-#define PYTHON_KEY_SHIFT 20
-#define PYTHON_ENTRY (1u << 19) /* the interpreter's function was called for it */
-#define PYTHON_NO_INSTRUCTION (PYTHON_ENTRY - 1)
+/*
+ * A frame in a sample's tail is one word. From the top it has the key of its code, or 0 if that could not be read; a
+ * flag; and a position in the code, which the runtime's module can turn into a line.
+ */
+#define RUNTIME_KEY_SHIFT 20
+#define RUNTIME_ENTRY (1u << 19) /* the interpreter's function was called for it */
+#define RUNTIME_NO_POSITION (RUNTIME_ENTRY - 1)
 
 /* Stands for a call of the interpreter that has no frame left, but may still run destructors. */
-#define PYTHON_EMPTY_CALL (1ull << PYTHON_KEY_SHIFT | PYTHON_ENTRY)
+#define RUNTIME_EMPTY_CALL (1ull << RUNTIME_KEY_SHIFT | RUNTIME_ENTRY)
 
-/* BPF tells of a code object again when it is first seen in each stretch of 2^this ns. */
-#define PYTHON_EPOCH_BITS 35
+/* A reader sends a key's code again when it first meets it in each period of 2^this ns. */
+#define RUNTIME_EPOCH_BITS 35
 
-#define PYTHON_TEXT_BYTES 512
-#define PYTHON_MAX_LINE_BYTES 8192
-
-typedef struct PythonText {
-    __u16 size, width; /* in bytes: of all, and of each character */
-    __u8 bytes[PYTHON_TEXT_BYTES];
-} PythonText;
-
-/* It precedes the samples that have its key. Longer texts have lost their start, and a longer table its end. */
-typedef struct PythonCodeRecord {
+/* The start of every record of the kind RECORD_RUNTIME. The rest is the runtime's own. */
+typedef struct RuntimeRecord {
     RecordHeader header;
-    __u64 key;
-    __u32 uid, first_line, minor, line_bytes;
-    PythonText name, source;
-    PythonText module;                 /* the first of its globals, if that is text. In a module it is __name__ */
-    __u8 lines[PYTHON_MAX_LINE_BYTES]; /* the record ends after those that are used */
-} PythonCodeRecord;
+    __u32 runtime, padding;
+} RuntimeRecord;

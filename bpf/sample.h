@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "bpf/python.h"
+#include "bpf/readers.h"
 #include "bpf/walk.h"
 
 #define SEEN_SLOTS 4096
@@ -23,9 +23,9 @@ typedef struct Scratch {
     __u64 kernel[SAMPLE_MAX_KERNEL_FRAMES];
     char cgroup[CGROUP_NAMES_ROOM];
     struct pt_regs registers;
-    PythonWalk python;
+    RuntimeTail tail;
     union {
-        PythonCodeRecord python_code; /* before the walk */
+        ReaderScratch reader; /* before the walk */
         Walk walk;
     };
 #ifdef SAMPLE_HAS_DETAIL
@@ -94,23 +94,38 @@ static __always_inline void sample_plan_copy(SampleRecord *record, struct task_s
     record->page_count = (__u16)(reach / SAMPLE_PAGE_SIZE) + 1;
 }
 
-static long sample_try_python_key(__u32 index, const PythonReader *reader)
+static __always_inline Reader sample_reader(Scratch *scratch, struct task_struct *task)
 {
-    return python_try_key(index, reader, 0);
+    return (Reader){&scratch->record, &scratch->tail, &scratch->reader, task};
 }
 
-static long sample_step_python(__u32 index, const PythonReader *reader)
-{
-    return python_step(index, reader, 0);
-}
+/* Each reader is a global function, which the verifier goes through once, and by itself. */
+#define SAMPLE_DEFINE_READER(kind, prefix, name)                                                                       \
+    __noinline int sample_read_##prefix(__u32 slot)                                                                    \
+    {                                                                                                                  \
+        Scratch *scratch = bpf_map_lookup_elem(&scratches, &slot);                                                     \
+        if (!scratch)                                                                                                  \
+            return 0;                                                                                                  \
+        Reader reader = sample_reader(scratch, bpf_get_current_task_btf());                                            \
+        if (reader_begin(&reader, kind))                                                                               \
+            prefix##_walk(&reader, 0);                                                                                 \
+        return 0;                                                                                                      \
+    }
 
-__noinline int sample_add_python(__u32 slot)
+EACH_RUNTIME_READER(SAMPLE_DEFINE_READER)
+
+#define SAMPLE_CALL_READER(kind, prefix, name)                                                                         \
+    if (runtime == (kind))                                                                                             \
+        sample_read_##prefix(slot);
+
+/* Adds the tail of the current task, if its program has a reader. */
+__noinline int sample_add_tail(__u32 slot)
 {
     Scratch *scratch = bpf_map_lookup_elem(&scratches, &slot);
-    if (scratch)
-        python_walk(&scratch->record,
-                    &(PythonReader){&scratch->python, &scratch->python_code, bpf_get_current_task_btf()}, 0,
-                    sample_try_python_key, sample_step_python);
+    if (!scratch)
+        return 0;
+    RuntimeKind runtime = readers_find(&scratch->record, &scratch->tail, bpf_get_current_task_btf());
+    EACH_RUNTIME_READER(SAMPLE_CALL_READER)
     return 0;
 }
 
@@ -119,7 +134,7 @@ static __always_inline void sample_unwind(Scratch *scratch, struct task_struct *
 {
     SampleRecord *record = &scratch->record;
     Walk *walk = &scratch->walk;
-    sample_add_python(scratch->slot);
+    sample_add_tail(scratch->slot);
     sample_plan_copy(record, task);
     walk_stack(walk, record);
     record->walked_frames = (__u16)walk->count;
@@ -146,7 +161,11 @@ static __always_inline void sample_unwind(Scratch *scratch, struct task_struct *
 static __always_inline __u64 sample_wakeup_flag(const SampleRecord *record)
 {
     __u64 overflows = record->page_count == SAMPLE_MAX_PAGES;
-    __u64 lack = overflows ? 1 : record->pool_place && !(record->flags & SAMPLE_WALKED_WHOLE) ? 2 : 0;
+    __u64 lack = 0;
+    if (overflows)
+        lack = 1;
+    else if (record->pool_place && !(record->flags & SAMPLE_WALKED_WHOLE))
+        lack = 2;
     __u64 program = record->process_start_ns + record->exec_id + ((__u64)record->pid << 40) + (lack << 32);
     __u64 mixed = program * 0x9e3779b97f4a7c15ull;
     __auto_type slot = &seen_programs[(mixed >> 52) % SEEN_SLOTS];
@@ -170,16 +189,16 @@ __noinline int sample_write(__u32 slot)
         return 0;
     SampleRecord *record = &scratch->record;
     __u64 kernel_bytes = record->kernel_frames * sizeof(__u64), cgroup_bytes = (record->cgroup_bytes + 7u) & ~7u;
-    __u64 walked_bytes = record->walked_frames * sizeof(__u64), python_bytes = record->python_frames * sizeof(__u64);
-    barrier_var(python_bytes);
+    __u64 walked_bytes = record->walked_frames * sizeof(__u64), tail_bytes = record->runtime_frames * sizeof(__u64);
+    barrier_var(tail_bytes);
     barrier_var(kernel_bytes);
     barrier_var(cgroup_bytes);
     barrier_var(walked_bytes);
     if (kernel_bytes > sizeof scratch->kernel || cgroup_bytes > SAMPLE_MAX_CGROUP_BYTES ||
-        walked_bytes > sizeof scratch->walk.frames || python_bytes > sizeof scratch->python.frames)
+        walked_bytes > sizeof scratch->walk.frames || tail_bytes > sizeof scratch->tail.frames)
         return 0;
-    __u32 walked_at = (__u32)(sizeof *record + kernel_bytes), python_at = walked_at + (__u32)walked_bytes;
-    __u32 cgroup_at = python_at + (__u32)python_bytes, stack_at = cgroup_at + (__u32)cgroup_bytes;
+    __u32 walked_at = (__u32)(sizeof *record + kernel_bytes), tail_at = walked_at + (__u32)walked_bytes;
+    __u32 cgroup_at = tail_at + (__u32)tail_bytes, stack_at = cgroup_at + (__u32)cgroup_bytes;
     record->header.size = stack_at + record->page_count * SAMPLE_PAGE_SIZE;
 #ifdef SAMPLE_HAS_DETAIL
     record->header.size += sizeof scratch->detail;
@@ -201,7 +220,7 @@ __noinline int sample_write(__u32 slot)
     }
     bpf_dynptr_write(&out, 0, record, sizeof *record + kernel_bytes, 0);
     bpf_dynptr_write(&out, walked_at, scratch->walk.frames, walked_bytes, 0);
-    bpf_dynptr_write(&out, python_at, scratch->python.frames, python_bytes, 0);
+    bpf_dynptr_write(&out, tail_at, scratch->tail.frames, tail_bytes, 0);
     bpf_dynptr_write(&out, cgroup_at, scratch->cgroup, cgroup_bytes, 0);
 #ifdef SAMPLE_HAS_DETAIL
     bpf_dynptr_write(&out, record->header.size - sizeof scratch->detail, &scratch->detail, sizeof scratch->detail, 0);

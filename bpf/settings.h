@@ -12,7 +12,7 @@ typedef struct SamplerSettings {
     __u64 walk_max_ns;
     __u32 walk_pool_mask; /* its size less 1; 0 turns the walker off */
     __u32 copies_always;  /* beside the walk, so that the two can be compared */
-    __u32 reads_python;
+    __u32 readers;        /* the RUNTIME_BIT of each reader that is switched on */
     __u32 is_realtime;
     __u32 pid_namespace; /* the inode of profd's, or 0 for the first one */
     __u32 scope_has_pids, scope_cgroup_count;

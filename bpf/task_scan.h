@@ -43,14 +43,16 @@ static __always_inline int task_is_parked(struct task_struct *task, __u64 switch
            task_switches(task) == switches;
 }
 
-static long task_scan_try_python_key(__u32 index, const PythonReader *reader)
-{
-    return python_try_key(index, reader, 1);
-}
+#define TASK_SCAN_CALL_READER(kind, prefix, name)                                                                      \
+    if (runtime == (kind) && reader_begin(&reader, kind))                                                              \
+        prefix##_walk(&reader, 1);
 
-static long task_scan_step_python(__u32 index, const PythonReader *reader)
+/* Here the readers are inlined, since Linux 6.1 lets no global function take a task. */
+static __always_inline void task_scan_add_tail(Scratch *scratch, struct task_struct *task)
 {
-    return python_step(index, reader, 1);
+    Reader reader = sample_reader(scratch, task);
+    RuntimeKind runtime = readers_find(&scratch->record, &scratch->tail, task);
+    EACH_RUNTIME_READER(TASK_SCAN_CALL_READER)
 }
 
 /* Returns the stack id, or 0 if the task has moved meanwhile. */
@@ -66,8 +68,7 @@ static __always_inline __u64 task_scan_take_stack(struct task_struct *task, __u6
     sample_read_user(record, &scratch->registers, task);
     if (record->flags & SAMPLE_USER) {
         sample_plan_copy(record, task);
-        python_walk(record, &(PythonReader){&scratch->python, &scratch->python_code, task}, 1, task_scan_try_python_key,
-                    task_scan_step_python);
+        task_scan_add_tail(scratch, task);
     }
 
     copy->present = 0;
@@ -92,7 +93,9 @@ static __always_inline __u64 task_scan_ready_ns(SchedThread *thread, struct task
         return since_ns;
     if (task->__state || (!woken_ns && thread->state != STATE_UNKNOWN))
         return now_ns;
-    return woken_ns < since_ns ? since_ns : woken_ns < now_ns ? woken_ns : now_ns;
+    if (woken_ns < since_ns)
+        return since_ns;
+    return woken_ns < now_ns ? woken_ns : now_ns;
 }
 
 /* A wait's stack is read once. The thread's next switch tells the rest of the wait, under the same stack id. */

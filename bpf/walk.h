@@ -138,7 +138,9 @@ static long walk_frame(__u32 index, Walk **context)
 static __always_inline void walk_stack(Walk *walk, SampleRecord *record)
 {
     const char *pool = settings.walk_pool_mask ? walk_pool_bytes() : 0;
-    walk->count = walk->is_whole = walk->changed_stack = 0;
+    walk->count = 0;
+    walk->is_whole = 0;
+    walk->changed_stack = 0;
     if (!pool)
         return;
 

@@ -1,12 +1,14 @@
 """An unmodified JVM gives the callers that the workload is known to have."""
+import os
 import re
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from harness import BUILD, SANITIZED, WORKLOADS, Store, needs_root, run
+from harness import BUILD, SANITIZED, WORKLOADS, Store, needs_root, run, selector, wait_until
 
 pytestmark = needs_root
 JAVAS = sorted({path.resolve() for pattern in ("usr/lib/jvm/*/bin/java", f"{BUILD}/runtimes/java*/bin/java"[1:])
@@ -73,6 +75,38 @@ def test_a_jvm_that_runs_already_and_its_waits_under_the_sanitizers(scratch, cla
     assert profile.value(*nap) + woken.value(*nap) == pytest.approx(1e9, rel=0.1), profile
     assert profile.value(*nap) > woken.value(*nap)
     assert profile.value("java.lang.ref.Finalizer$FinalizerThread.run") == pytest.approx(1e9, rel=0.1)
+
+
+def children_of(pid):
+    try:
+        return [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+    except (FileNotFoundError, ProcessLookupError):
+        return []
+
+
+def test_its_memory_is_parsed_by_a_confined_worker_that_is_replaced_if_it_dies(start_daemon, classes):
+    def workers():
+        return [worker for inquirer in children_of(daemon.process.pid) for worker in children_of(inquirer)]
+
+    def named():
+        return daemon.query(selector(comm="java")).whole("Routes.main", "Routes.pure")
+
+    with subprocess.Popen(["java", "-cp", classes, "Routes", "pure", "120"], stdout=subprocess.DEVNULL) as process:
+        try:
+            daemon = start_daemon("--pid", process.pid, "--sources", "cpu")
+            wait_until(named, 60)
+            first = workers()
+            assert first
+            for worker in first:
+                wait_until(lambda: "Seccomp:\t2" in Path(f"/proc/{worker}/status").read_text())
+                status = Path(f"/proc/{worker}/status").read_text()
+                assert "Uid:\t0\t" not in status and "CapEff:\t0000000000000000" in status
+                os.kill(worker, signal.SIGKILL)
+            wait_until(lambda: set(workers()) - set(first), 60)
+            before = named()
+            wait_until(lambda: named() > before, 60)
+        finally:
+            process.kill()
 
 
 def test_an_unknown_jvm_gives_one_line_and_no_garbage(store, classes, scratch):

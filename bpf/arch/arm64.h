@@ -119,6 +119,9 @@ static inline int arch_is_past_breakpoint(const __u64 *registers __attribute__((
 #define ARCH_BREAKPOINT_BYTES 4
 #define ARCH_LONGEST_INSTRUCTION_BYTES 4
 
+/* From glibc's pthread_self to the values of the thread's first keys. */
+#define ARCH_GLIBC_KEYS_AT 0x110
+
 #ifdef __bpf__
 
 struct pt_regs {
@@ -217,6 +220,5 @@ static inline int arch_is_compat_mode(const struct pt_regs *registers)
  * the thread's id in it.
  */
 #define ARCH_GLIBC_THREAD(task) ((task)->clear_child_tid - 0xd0)
-#define ARCH_GLIBC_KEYS_AT 0x110
 
 #endif

@@ -107,6 +107,9 @@ static inline int arch_is_past_breakpoint(const __u64 *registers, __u16 before, 
 #define ARCH_BREAKPOINT_BYTES 1
 #define ARCH_LONGEST_INSTRUCTION_BYTES 15
 
+/* From glibc's pthread_self to the values of the thread's first keys. */
+#define ARCH_GLIBC_KEYS_AT 0x310
+
 #ifdef __bpf__
 
 struct pt_regs {
@@ -209,8 +212,7 @@ static inline int arch_is_compat_mode(const struct pt_regs *registers)
 
 #define ARCH_THREAD_POINTER(task) ((task)->thread.fsbase)
 
-/* glibc's pthread_self, and from there the values of the thread's first keys. */
+/* glibc's pthread_self. */
 #define ARCH_GLIBC_THREAD(task) ARCH_THREAD_POINTER(task)
-#define ARCH_GLIBC_KEYS_AT 0x310
 
 #endif

@@ -29,8 +29,10 @@ static inline int arch_jvm_bytes_in_body(const ArchCode *code, int frame_bytes)
 /* For compiled code. `frame_bytes` include the return address. `code` is NULL for a frame that is making a call. */
 static inline UnwindRule arch_jvm_rule(const ArchCode *code, int frame_bytes, bool is_in_prologue)
 {
-    if (code)
-        frame_bytes = (is_in_prologue ? arch_jvm_bytes_in_prologue : arch_jvm_bytes_in_body)(code, frame_bytes);
+    if (code && is_in_prologue)
+        frame_bytes = arch_jvm_bytes_in_prologue(code, frame_bytes);
+    else if (code)
+        frame_bytes = arch_jvm_bytes_in_body(code, frame_bytes);
     UnwindRule rule = unwind_rule_pushed(frame_bytes - 8);
     rule.base_saved = UNWIND_SAVED_LOST;
     bool is_saving = code && is_in_prologue &&

@@ -128,10 +128,15 @@ static int visit_section(ElfFile *binary, CfiSection section, CfiVisit visit, vo
         }
         if (dwarf_cfi_cie_p(&entry))
             continue;
-        if (!read_function(&reader, &entry.fde, &function))
+        if (!read_function(&reader, &entry.fde, &function)) {
             elf_file_note_damage(binary, damaged);
-        else if (function.start < function.end && (state = visit(context, &function)) < 0)
-            return state;
+            continue;
+        }
+        if (function.start >= function.end)
+            continue;
+        int r = visit(context, &function);
+        if (r < 0)
+            return r;
     }
     return 0;
 }

@@ -245,8 +245,10 @@ int cfi_rules_run(const CfiFunction *function, CfiEmit emit, void *context)
 {
     Machine machine;
     machine.function = function;
-    machine.at = machine.remembered_count = 0;
-    machine.row = machine.initial = (CfiRow){0};
+    machine.at = 0;
+    machine.remembered_count = 0;
+    machine.row = (CfiRow){0};
+    machine.initial = (CfiRow){0};
 
     Cursor cursor = function->common->instructions;
     while (cursor_has_more(&cursor))

@@ -60,7 +60,10 @@ ElfFile *debug_file_unpack_mini(ElfFile *binary)
     stream.next_in = packed.at;
     stream.avail_in = (size_t)(packed.end - packed.at);
     lzma_ret state = LZMA_OK;
-    while (state == LZMA_OK && image.size < MINI_MAX_BYTES && (stream.next_out = buffer_extend(&image, 64 * KIB))) {
+    while (state == LZMA_OK && image.size < MINI_MAX_BYTES) {
+        stream.next_out = buffer_extend(&image, 64 * KIB);
+        if (!stream.next_out)
+            break;
         stream.avail_out = 64 * KIB;
         state = lzma_code(&stream, LZMA_FINISH);
         buffer_truncate(&image, image.size - stream.avail_out);

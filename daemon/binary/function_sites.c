@@ -126,7 +126,10 @@ static int read_part(const FunctionSearch *search, uint64_t entered_at, Function
     int r = instructions_decode(bytes, code.address, &part->instructions);
     if (r == -EILSEQ)
         return error_set(error, -ENOEXEC, "holds bytes that are no instructions, so no probe in it would be safe");
-    if (r < 0 || !(part->marks = calloc(part->instructions.count, 1)))
+    if (r < 0)
+        return error_memory(error);
+    part->marks = calloc(part->instructions.count, 1);
+    if (!part->marks)
         return error_memory(error);
 
     bool is_certain = instruction_at(part, entered_at);
@@ -204,7 +207,8 @@ static int read_rows(void *context, const CfiFunction *function)
 /* A jump that leaves a frame behind is no tail call. */
 static bool surely_has_frame(FunctionSearch *search, const Instruction *instruction)
 {
-    uint32_t offset = search->row_offset = offset_of(search, instruction);
+    uint32_t offset = offset_of(search, instruction);
+    search->row_offset = offset;
     if (offset < search->rows_start || offset >= search->rows_end) {
         search->rows.count = 0;
         cfi_each_function(search->table->binary, NULL, read_rows, search);
@@ -275,15 +279,17 @@ static int add_exits(FunctionSearch *search, FunctionPart part, Error *error)
         if (it->flow == FLOW_RETURN) {
             search->returns++;
             r = add_site(search, it, SITE_EXIT, flags, error);
-        } else if (it->flow == FLOW_JUMP && is_entry(search, it->target))
-            r = is_timed ? add_site(search, it, part.is_borrowed ? SITE_EXIT : SITE_AGAIN, flags, error) : 0;
-        else if (!is_timed && jumps_to_filler(search, it))
+        } else if (it->flow == FLOW_JUMP && is_entry(search, it->target)) {
+            if (is_timed)
+                r = add_site(search, it, part.is_borrowed ? SITE_EXIT : SITE_AGAIN, flags, error);
+        } else if (!is_timed && jumps_to_filler(search, it))
             r = add_site(search, it, SITE_EXIT, flags | SITE_RETURNS_FIRST, error);
         else if (it->flow == FLOW_JUMP ? !follow(search, it->target)
                                        : is_timed && !stays_inside(search, part.code, it)) {
             search->jumps_away++;
             /* It may be a label's jump after all, and then pairs with no call. */
-            r = is_timed ? add_site(search, it, SITE_EXIT, SITE_JUMPS_AWAY | SITE_IS_BORROWED, error) : 0;
+            if (is_timed)
+                r = add_site(search, it, SITE_EXIT, SITE_JUMPS_AWAY | SITE_IS_BORROWED, error);
         }
     }
     return r;
@@ -315,8 +321,11 @@ int function_sites_find(const FunctionTable *table, const ProbedFunction *functi
                              "one that a CPU profile shows");
         if (has_part(&search, entry->code.address))
             continue;
-        if ((r = add_part(&search, code_of(&search, entry), entry->code.address, false, error)) < 0 ||
-            (r = add_entry(&search, &search.parts.items[search.parts.count - 1], error)) < 0)
+        r = add_part(&search, code_of(&search, entry), entry->code.address, false, error);
+        if (r < 0)
+            return r;
+        r = add_entry(&search, &search.parts.items[search.parts.count - 1], error);
+        if (r < 0)
             return r;
     }
     if (kind != PROBE_SPEC_TIMED && kind != PROBE_SPEC_RETURNS)

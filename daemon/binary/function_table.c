@@ -53,10 +53,16 @@ int function_table_read(FunctionTable *table, DebugFinder *finder)
         table->debug = debug_file_find(binary, finder) ?: debug_file_unpack_mini(binary);
     table->is_go =
         elf_file_section(binary, ".go.buildinfo", NULL) || elf_file_section(binary, ".note.go.buildid", NULL);
-    int r = add_symbols(table, binary, ".dynsym")
-                ?: add_symbols(table, binary, ".symtab")
-                ?: add_symbols(table, table->debug, ".symtab")
-                ?: cfi_each_function(binary, NULL, add_bounds, table);
+    int r = add_symbols(table, binary, ".dynsym");
+    if (r < 0)
+        return r;
+    r = add_symbols(table, binary, ".symtab");
+    if (r < 0)
+        return r;
+    r = add_symbols(table, table->debug, ".symtab");
+    if (r < 0)
+        return r;
+    r = cfi_each_function(binary, NULL, add_bounds, table);
     ARRAY_SORT(&table->bounds, by_address);
     return r;
 }
@@ -106,9 +112,11 @@ static bool is_bare_name(const char *bare, const char *name)
     if (string_after(rest, "[abi:"))
         rest = strchrnul(rest, ']') + !!strchr(rest, ']');
     int depth = 0;
-    for (const char *at = rest; *at && *rest == '<'; at++)
-        if (!(depth += (*at == '<') - (*at == '>')))
+    for (const char *at = rest; *at && *rest == '<'; at++) {
+        depth += (*at == '<') - (*at == '>');
+        if (depth == 0)
             return !at[1];
+    }
     return !*rest;
 }
 

@@ -40,17 +40,24 @@ static void read_flow(uint32_t it, const Origins *origins, Instruction *out)
     else if (arm64_branches(it, &distance)) {
         out->flow = FLOW_JUMP;
         out->target = out->address + (uint64_t)(int64_t)distance;
-        out->condition = arm64_is_plain_jump(it) ? 0 : it >> 24 == 0x54 ? 1 + (it & 15) : CONDITION_UNKNOWN;
+        if (arm64_is_plain_jump(it))
+            out->condition = 0;
+        else
+            out->condition = it >> 24 == 0x54 ? 1 + (it & 15) : CONDITION_UNKNOWN;
     } else if (arm64_is_return(it))
         out->flow = FLOW_RETURN;
     else if (arm64_stops(it))
         out->flow = FLOW_STOP;
     else if (arm64_is_computed_jump(it) || it >> 10 == ARM64_RET >> 10) {
         out->operand = origins->slot[through];
-        out->flow = origins->sums >> through & 1       ? FLOW_SWITCH
-                    : origins->elements >> through & 1 ? FLOW_INDEXED
-                    : out->operand                     ? FLOW_IMPORT
-                                                       : FLOW_INDIRECT;
+        if (origins->sums >> through & 1)
+            out->flow = FLOW_SWITCH;
+        else if (origins->elements >> through & 1)
+            out->flow = FLOW_INDEXED;
+        else if (out->operand)
+            out->flow = FLOW_IMPORT;
+        else
+            out->flow = FLOW_INDIRECT;
     }
     out->may_go_on = out->flow == FLOW_ON || out->flow == FLOW_CALL || out->condition;
 }

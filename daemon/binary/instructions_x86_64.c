@@ -100,7 +100,12 @@ static Instruction describe(const Decoded *decoded, uint64_t address, uint32_t *
                           (it->mnemonic == ZYDIS_MNEMONIC_PUSH && it->opcode >> 3 == 0x50 >> 3);
     out.may_go_on &= out.flow != FLOW_RETURN && out.flow != FLOW_STOP;
     out.is_transparent &= out.flow == FLOW_ON;
-    *sums = !out.may_go_on ? 0 : it->mnemonic == ZYDIS_MNEMONIC_ADD ? *sums | written : *sums & ~written;
+    if (!out.may_go_on)
+        *sums = 0;
+    else if (it->mnemonic == ZYDIS_MNEMONIC_ADD)
+        *sums |= written;
+    else
+        *sums &= ~written;
     return out;
 }
 

@@ -102,7 +102,8 @@ static int write_function(const FunctionTable *table, ProbeSpecKind kind, const 
         kind == PROBE_SPEC_TIMED ? find_timed(table, name, &function, &refusal) : find_symbol(table, name, &function);
     if (r == 0 && kind == PROBE_SPEC_UNFOLDED && function.entries.count)
         r = check_unfolded(table, function.entries.items, &refusal);
-    r = r ?: function_sites_find(table, &function, kind, &sites, &refusal);
+    if (r == 0)
+        r = function_sites_find(table, &function, kind, &sites, &refusal);
     if (r == -ENOEXEC)
         write_site(out, (Site){.kind = SITE_REFUSAL}, probe_spec, refusal.message);
     for (size_t i = 0; r == 0 && i < sites.count; i++)

@@ -187,7 +187,8 @@ void symbols_add_derived(NamesBuilder *builder, ElfFile *binary)
         r |= symbol->end > symbol->start ? ARRAY_PUSH(&known, (OffsetRange){symbol->start, symbol->end})
                                          : ARRAY_PUSH(&labels, symbol->start);
     ARRAY_SORT(&labels, by_value);
-    r = r ?: derived_code_read(binary, &known, &derived);
+    if (r == 0)
+        r = derived_code_read(binary, &known, &derived);
     ARRAY_EACH(function, &derived.functions) {
         size_t next = ARRAY_FIRST_PAST(&labels, label, *label > function->start);
         for (uint32_t at = function->start, end; at < function->end; at = end, next++) {

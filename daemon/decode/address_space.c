@@ -96,7 +96,8 @@ AddressSpace *address_space_new_unknown(uint32_t pid)
 AddressSpace *address_space_new_doubted(uint32_t pid, const AddressSpace *known)
 {
     AddressSpace *space = address_space_new_unknown(pid);
-    const Regions *all[] = {known->origin && known->origin->is_scanned ? &known->origin->regions : &(Regions){0},
+    const Regions *all[] = {known->origin && known->origin->state == ORIGIN_SCANNED ? &known->origin->regions
+                                                                                    : &(Regions){0},
                             &known->regions};
     for (size_t i = 0; space && i < COUNT_OF(all); i++)
         ARRAY_EACH(region, all[i])
@@ -149,7 +150,7 @@ int address_space_map(AddressSpace **space, const MapEvent *map)
 {
     const Origin *origin = (*space)->origin;
     if ((*space)->regions.count >=
-        ADDRESS_SPACE_MAX_GROWTH + (origin && origin->is_scanned ? origin->regions.count : 0))
+        ADDRESS_SPACE_MAX_GROWTH + (origin && origin->state == ORIGIN_SCANNED ? origin->regions.count : 0))
         return -E2BIG;
     if ((*space)->references > 1 && make_private(space) < 0)
         return -ENOMEM;
@@ -166,7 +167,7 @@ int address_space_fill_origin(AddressSpace *space, const ScanEvent *scan)
         if (r < 0)
             return r;
     }
-    space->origin->is_scanned = true;
+    space->origin->state = ORIGIN_SCANNED;
     return 0;
 }
 
@@ -197,7 +198,7 @@ bool address_space_may_be_moved_code(const AddressSpace *space, const MapEvent *
 
 int address_space_unsettle(AddressSpace *space, const MapEvent *map)
 {
-    assert(space->origin && !space->origin->is_scanned && !space->regions.count);
+    assert(space->origin && space->origin->state != ORIGIN_SCANNED && !space->regions.count);
     int r = regions_insert(&space->origin->regions, map);
     if (r < 0)
         return r;

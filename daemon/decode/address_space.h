@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/array.h"
+#include "bpf/runtimes.h"
 #include "decode/event.h"
 
 /* Twice the kernel's default limit on all of a process's mappings. */
@@ -13,13 +14,6 @@
 /* Unmapped regions pile up. With this many more than the last scan found, it is time to start over from a new one. */
 #define ADDRESS_SPACE_MAX_GROWTH 4096
 
-/* Of generated code. HotSpot's has no frame pointers for BPF to follow. */
-typedef enum CodeMaker {
-    MAKER_UNKNOWN,
-    MAKER_HOTSPOT,
-    MAKER_OTHER,
-} CodeMaker;
-
 typedef struct Mapping {
     unsigned references;
     uint64_t start, end, offset, time_ns;
@@ -27,8 +21,10 @@ typedef struct Mapping {
     CodeFile *file;    /* once it is known; the mapping holds a reference */
     bool is_generated; /* no ELF file is behind it, and `file` is a stand-in */
     bool is_unsettled; /* it has taken the place of a file's code, and may be a copy of it. Only a scan can tell */
-    CodeMaker maker;
-    uint64_t missing_ns; /* when its file last could not be found */
+    bool lacks_frame_pointers; /* it is generated code that BPF must not walk; set by its runtime's module */
+    RuntimeKind maker;         /* the runtime whose module has claimed its generated code, or RUNTIME_NONE */
+    uint32_t ruled_out_makers; /* the RUNTIME_BIT of each whose module has found that the code is not its own */
+    uint64_t missing_ns;       /* when its file last could not be found */
     char path[];
 } Mapping;
 
@@ -41,14 +37,25 @@ typedef struct Region {
 typedef ARRAY(Region) Regions;
 
 /*
+ * UNSCANNED <-> SCANNING -> SCANNED
+ *
+ * A scan goes back to UNSCANNED if its process has gone or has called exec. Another fork may still serve.
+ */
+typedef enum OriginState {
+    ORIGIN_UNSCANNED,
+    ORIGIN_SCANNING,
+    ORIGIN_SCANNED,
+} OriginState;
+
+/*
  * What a process had mapped before it was watched. That is read from /proc when a sample first needs it, once for the
  * process and all its forks, through any of them that still runs.
  */
 typedef struct Origin {
     unsigned references;
     uint32_t founder; /* the first process that had it */
-    bool is_scanned;
-    uint32_t scanning_pid; /* while a scan is under way */
+    OriginState state;
+    uint32_t scanning_pid; /* these two count while it is SCANNING */
     uint64_t scanning_since_ns;
     Regions regions; /* until the scan, none, or those that were known when the space was doubted */
 } Origin;

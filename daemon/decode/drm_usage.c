@@ -78,9 +78,9 @@ static void parse_line(const char *key, const char *value, DrmUsage *usage)
         usage->client = amount;
     for (const Key *known = keys; known < keys + COUNT_OF(keys); known++) {
         const char *name = string_after(key, known->prefix);
-        char *item = !name || !*name       ? NULL
-                     : known->is_of_engine ? engine_named(usage, name)
-                                           : region_named(usage, name);
+        char *item = NULL;
+        if (name && *name)
+            item = known->is_of_engine ? engine_named(usage, name) : region_named(usage, name);
         if (item)
             memcpy(item + known->offset, &amount, sizeof amount);
         if (name)

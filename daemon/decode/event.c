@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "decode/ros.h"
-#include "decode/runtime_events.h"
+#include "decode/runtimes/validators.h"
 
 void event_append(Buffer *out, const void *fixed, size_t fixed_size, const void *tail, size_t tail_size)
 {
@@ -97,10 +97,10 @@ static bool sample_is_valid(const SampleRecord *sample)
     if (sample->header.size < sizeof *sample || sample->page_count > SAMPLE_MAX_PAGES || !sample->thinning ||
         sample->purpose >= SAMPLE_PURPOSE_COUNT || sample->timer_slot >= TIMER_SLOTS ||
         sample->walked_frames > UNWIND_MAX_FRAMES || sample->kernel_frames > SAMPLE_MAX_KERNEL_FRAMES ||
-        sample->cgroup_bytes > SAMPLE_MAX_CGROUP_BYTES)
+        sample->cgroup_bytes > SAMPLE_MAX_CGROUP_BYTES || sample->runtime >= RUNTIME_KIND_COUNT)
         return false;
     size_t size = sizeof *sample +
-                  (sample->kernel_frames + sample->walked_frames + sample->python_frames) * sizeof(__u64) +
+                  (sample->kernel_frames + sample->walked_frames + sample->runtime_frames) * sizeof(__u64) +
                   ALIGN_UP((size_t)sample->cgroup_bytes, 8) + (size_t)sample->page_count * SAMPLE_PAGE_SIZE;
     size += sample->purpose == SAMPLE_OF_EVENT || sample_is_of_uprobe(sample) ? sizeof(SampleDetail) : 0;
     return size == sample->header.size && (!sample->cgroup_bytes || !sample_cgroup(sample)[sample->cgroup_bytes - 1]);
@@ -166,9 +166,7 @@ bool event_is_valid(const Event *event, size_t size)
         return hit_is_valid((const void *)event);
     case EVENT_SUBJECT:
         return subject_is_valid((const void *)event);
-    case EVENT_PYTHON_CODE:
-    case EVENT_JIT:
-    case EVENT_JVM:
+    case EVENT_RUNTIME:
         return runtime_event_is_valid(event);
     default:
         return false;

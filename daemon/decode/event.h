@@ -12,13 +12,13 @@
 typedef RecordHeader Event;
 
 typedef enum EventKind {
-    EVENT_SAMPLE = RECORD_SAMPLE,           /* SampleRecord */
-    EVENT_WAIT = RECORD_WAIT,               /* WaitRecord */
-    EVENT_RUN = RECORD_RUN,                 /* RunRecord */
-    EVENT_HIT = RECORD_HIT,                 /* HitRecord */
-    EVENT_PYTHON_CODE = RECORD_PYTHON_CODE, /* PythonCodeRecord */
-    EVENT_MAP = 64,                         /* MapEvent */
-    EVENT_FORK,                             /* TaskEvent */
+    EVENT_SAMPLE = RECORD_SAMPLE,   /* SampleRecord */
+    EVENT_WAIT = RECORD_WAIT,       /* WaitRecord */
+    EVENT_RUN = RECORD_RUN,         /* RunRecord */
+    EVENT_HIT = RECORD_HIT,         /* HitRecord */
+    EVENT_RUNTIME = RECORD_RUNTIME, /* RuntimeRecord */
+    EVENT_MAP = 64,                 /* MapEvent */
+    EVENT_FORK,                     /* TaskEvent */
     EVENT_EXEC,
     EVENT_EXIT,
     EVENT_RESET,   /* bare: some of the above were lost, so no process is known any more */
@@ -33,9 +33,7 @@ typedef enum EventKind {
     EVENT_TYPE,    /* TypeEvent */
     EVENT_CHARGE,  /* ChargeEvent */
     EVENT_SUBJECT, /* SubjectEvent */
-    EVENT_JIT,     /* these two are in runtime_events.h */
-    EVENT_JVM,
-    EVENT_OUTAGE, /* LossEvent without a count: nothing of the source got through */
+    EVENT_OUTAGE,  /* LossEvent without a count: nothing of the source got through */
     EVENT_KIND_LIMIT,
 } EventKind;
 
@@ -178,14 +176,14 @@ static inline const __u64 *sample_walked_frames(const SampleRecord *sample)
     return sample_kernel_frames(sample) + sample->kernel_frames;
 }
 
-static inline const __u64 *sample_python_frames(const SampleRecord *sample)
+static inline const __u64 *sample_runtime_frames(const SampleRecord *sample)
 {
     return sample_walked_frames(sample) + sample->walked_frames;
 }
 
 static inline const char *sample_cgroup(const SampleRecord *sample)
 {
-    return (const char *)(sample_python_frames(sample) + sample->python_frames);
+    return (const char *)(sample_runtime_frames(sample) + sample->runtime_frames);
 }
 
 static inline const uint8_t *sample_stack(const SampleRecord *sample)
@@ -206,7 +204,9 @@ static inline const SampleDetail *sample_detail(const SampleRecord *sample)
 
 static inline SourceId source_of_family(HitFamily family)
 {
-    return family == FAMILY_SPANS ? SOURCE_SPANS : family == FAMILY_HEAP ? SOURCE_HEAP : SOURCE_ROS2;
+    if (family == FAMILY_SPANS)
+        return SOURCE_SPANS;
+    return family == FAMILY_HEAP ? SOURCE_HEAP : SOURCE_ROS2;
 }
 
 static inline Counter point_event_counter(const PointEvent *event)

@@ -72,7 +72,8 @@ static void sum_until(Heap *heap, int64_t time_ns)
 
 static void begin_point(Heap *heap, int64_t time_ns)
 {
-    heap->point_ns = heap->summed_ns = time_ns;
+    heap->point_ns = time_ns;
+    heap->summed_ns = time_ns;
     heap->integral_ns = 0;
     heap->due_ns = time_ns + MINIMUM(MAXIMUM((time_ns - heap->born_ns) / 100, LEAST_STEP_NS), MOST_STEP_NS);
 }
@@ -155,6 +156,20 @@ static uint64_t release_for_realloc(Heap *heap, const HeapCall *call)
     return size;
 }
 
+/* Returns whether the call's block can be kept. If not, it counts the loss. */
+static bool make_room_for(Heap *heap, const HeapCall *call)
+{
+    Sink *sink = heap->options.sink;
+    if (call->size >= TRACK_MAX_NUMBER) {
+        sink->lose(sink, SOURCE_HEAP, LOSS_INVALID, 1);
+        return false;
+    }
+    int r = heap_blocks_reserve(&heap->blocks);
+    if (r < 0)
+        sink->lose(sink, SOURCE_HEAP, r == -E2BIG ? LOSS_PAST_LIMIT : LOSS_NO_MEMORY, 1);
+    return r >= 0;
+}
+
 void heap_allocate(Heap *heap, const HeapCall *call)
 {
     HeapChange change = {call->function, call->tid, call->time_ns, .size = call->size};
@@ -163,14 +178,7 @@ void heap_allocate(Heap *heap, const HeapCall *call)
         change.previous_size = release_for_realloc(heap, call);
     if (has_failed)
         record(heap, &(HeapChange){HEAP_FAILURE, call->tid, .time_ns = call->time_ns});
-    int r = !call->address ? 0 : call->size >= TRACK_MAX_NUMBER ? -ERANGE : heap_blocks_reserve(&heap->blocks);
-    if (r < 0)
-        heap->options.sink->lose(heap->options.sink, SOURCE_HEAP,
-                                 r == -ERANGE  ? LOSS_INVALID
-                                 : r == -E2BIG ? LOSS_PAST_LIMIT
-                                               : LOSS_NO_MEMORY,
-                                 1);
-    if (r < 0 || !call->address)
+    if (!call->address || !make_room_for(heap, call))
         return untag(heap, call->tag);
 
     HeapBlock *block = heap_blocks_slot(&heap->blocks, call->address);

@@ -18,7 +18,8 @@ static int resize(HeapBlocks *blocks, size_t slot_count)
     size_t bytes = slot_count * sizeof(HeapBlock);
     if (bytes > *blocks->budget + blocks->slot_count * sizeof(HeapBlock))
         return -E2BIG;
-    if (!(resized.slots = calloc(slot_count, sizeof(HeapBlock))))
+    resized.slots = calloc(slot_count, sizeof(HeapBlock));
+    if (!resized.slots)
         return -ENOMEM;
     for (size_t i = 0; i < blocks->slot_count; i++)
         if (blocks->slots[i].address)

@@ -98,7 +98,9 @@ static void deliver(Pairing *pairing, uint32_t subject, const Span *span)
 {
     if (subject >= pairing->options.subjects->count)
         return lose(pairing, LOSS_INVALID);
-    SubjectTrack *track = map_get(&pairing->tracks, &subject) ?: add_track(pairing, subject);
+    SubjectTrack *track = map_get(&pairing->tracks, &subject);
+    if (!track)
+        track = add_track(pairing, subject);
     if (!track || track->labels.failed)
         return lose(pairing, LOSS_NO_MEMORY);
     pairing->options.sink->add_span(pairing->options.sink, &track->track, span);
@@ -186,8 +188,9 @@ static void feed_mark(Pairing *pairing, const HitRecord *hit)
     if (is_scoped)
         abandon_at(pairing, scope);
 
-    Open *count = find_count(pairing, hit->tid, hit->subject)
-                      ?: add_open(pairing, (OpenKey){hit->tid, 0, OPEN_COUNT, hit->subject}, hit);
+    Open *count = find_count(pairing, hit->tid, hit->subject);
+    if (!count)
+        count = add_open(pairing, (OpenKey){hit->tid, 0, OPEN_COUNT, hit->subject}, hit);
     if (!count)
         return;
     if (EXCHANGE(count->losses, hit->losses) != hit->losses)

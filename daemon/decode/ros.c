@@ -115,10 +115,16 @@ static const char *text_of(const Object *object)
 
 static const char *kind_of(const Object *callback)
 {
-    return callback->owner.kind == OBJECT_SUBSCRIPTION ? SPAN_KIND_SUBSCRIPTION
-           : callback->owner.kind == OBJECT_TIMER      ? SPAN_KIND_TIMER
-           : callback->owner.kind == OBJECT_SERVICE    ? SPAN_KIND_SERVICE
-                                                       : SPAN_KIND_CALLBACK;
+    switch (callback->owner.kind) {
+    case OBJECT_SUBSCRIPTION:
+        return SPAN_KIND_SUBSCRIPTION;
+    case OBJECT_TIMER:
+        return SPAN_KIND_TIMER;
+    case OBJECT_SERVICE:
+        return SPAN_KIND_SERVICE;
+    default:
+        return SPAN_KIND_CALLBACK;
+    }
 }
 
 static __attribute__((noinline)) void name_callback(const RosProcess *process, Object *callback)
@@ -138,9 +144,17 @@ static __attribute__((noinline)) void name_callback(const RosProcess *process, O
     }
     const char *topic = text_of(source), *symbol = text_of(callback);
 
+    const char *name = address;
+    if (*topic)
+        name = topic;
+    else if (*timer)
+        name = timer;
+    else if (*symbol)
+        name = symbol;
+
     Buffer *labels = &callback->labels;
     buffer_clear(labels);
-    labels_add(labels, LABEL_SPAN_NAME, *topic ? topic : *timer ? timer : *symbol ? symbol : address);
+    labels_add(labels, LABEL_SPAN_NAME, name);
     labels_add(labels, LABEL_SPAN_KIND, kind_of(callback));
     labels_add(labels, LABEL_SPAN_NODE, text_of(owner_of(process, source)));
     labels_add(labels, LABEL_SPAN_TOPIC, topic);
@@ -265,7 +279,10 @@ void ros_declare(RosProcess *process, const RosDeclaration *declaration)
         [ROS_CALLBACK_REGISTER] = {OBJECT_CALLBACK},
     };
     ObjectKind kind = meanings[declaration->kind].kind;
-    (meanings[declaration->kind].adds_callback ? add_callback : declare_object)(process, kind, declaration);
+    if (meanings[declaration->kind].adds_callback)
+        add_callback(process, kind, declaration);
+    else
+        declare_object(process, kind, declaration);
     process->declarations++;
 }
 

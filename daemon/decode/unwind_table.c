@@ -51,7 +51,8 @@ static int adopt(const void *bytes, size_t size, UnwindTable **ret)
     }
     table->recent = (uint64_t *)(table + 1);
     table->size = size;
-    const UnwindTableHeader *header = table->header = bytes;
+    table->header = bytes;
+    const UnwindTableHeader *header = table->header;
 
     Cursor cursor = cursor_over(bytes, table->size);
     cursor_take(&cursor, sizeof *header);
@@ -74,12 +75,17 @@ int unwind_table_open(int fd, UnwindTable **ret)
     const void *bytes;
     size_t size;
     int r = io_map_file(fd, &bytes, &size);
-    return r == -EINVAL ? -EBADMSG : r ?: adopt(bytes, size, ret);
+    if (r < 0)
+        return r == -EINVAL ? -EBADMSG : r;
+    return adopt(bytes, size, ret);
 }
 
 int unwind_table_copy(const void *bytes, size_t size, UnwindTable **ret)
 {
-    return io_map_copy(bytes, size, &bytes) ?: adopt(bytes, size, ret);
+    int r = io_map_copy(bytes, size, &bytes);
+    if (r < 0)
+        return r;
+    return adopt(bytes, size, ret);
 }
 
 void unwind_table_free(UnwindTable *table)

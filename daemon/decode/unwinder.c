@@ -15,7 +15,7 @@ const char *unwind_outcome_name(UnwindOutcome outcome)
         [UNWOUND_TOO_DEEP] = "too_deep",
         [UNWOUND_FOREIGN] = "foreign_process",
         [UNWOUND_REMAPPED] = "code_replaced",
-        [UNWOUND_PYTHON_SWITCH] = "python_switch",
+        [UNWOUND_STACK_SWITCH] = "python_switch",
     };
     return names[outcome];
 }

@@ -15,7 +15,7 @@ typedef enum UnwindOutcome {
     UNWOUND_TOO_DEEP,
     UNWOUND_FOREIGN,
     UNWOUND_REMAPPED,
-    UNWOUND_PYTHON_SWITCH,
+    UNWOUND_STACK_SWITCH, /* an interpreter has switched stacks, so the outer frames are not the callers */
     UNWOUND_OUTCOME_COUNT,
 } UnwindOutcome;
 

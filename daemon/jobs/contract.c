@@ -12,5 +12,6 @@ const JobLimits job_limits[JOB_KIND_COUNT] = {
     [JOB_KERNEL_LOADED] = {"kernel-loaded", LANE_TABLES, 0, 60 * NS_PER_S, 256 * MIB, 64 * MIB},
     [JOB_QUERY] = {"query", LANE_QUERIES, 0, 120 * NS_PER_S, 1 * GIB, 512 * MIB},
     [JOB_IMPORT] = {"import", LANE_IMPORTS, 5, NS_PER_DAY, 4 * GIB, 2 * GIB},
+    [JOB_MEMORY] = {"memory", .deadline_ns = 10 * NS_PER_S, .memory_bytes = 256 * MIB},
     [JOB_NVML] = {"nvml", .memory_bytes = 2 * GIB},
 };

@@ -62,6 +62,7 @@ struct Inquirers {
     TAILQ_HEAD(, InquiryCall) waiting;
     Error failure; /* why the last one could not be started, or has died */
     LogLimit log_limit;
+    uint64_t worker_cpu_ns; /* of all the workers that inquirers have had */
 };
 
 static void dispatch(Inquirers *inquirers);
@@ -148,7 +149,8 @@ static int on_exit_of(UNUSED sd_event_source *source, const siginfo_t *info, voi
 
 static void deliver(Inquirer *inquirer, const InquiryReply *reply, int handle_fd)
 {
-    InquiryResult result = {.code = reply->code, .handle_fd = handle_fd, .cpu_ns = reply->cpu_ns};
+    InquiryResult result = {
+        .code = reply->code, .handle_fd = handle_fd, .cpu_ns = reply->cpu_ns + reply->worker_cpu_ns};
     if (result.code == 0 && reply->size > MAX_ANSWER_BYTES)
         result.code = -EFBIG;
     if (result.code == 0)
@@ -183,6 +185,7 @@ static int on_reply(UNUSED sd_event_source *source, int fd, UNUSED uint32_t even
     else if (inquirer->is_logged)
         log_info("reading the memory of process %" PRIu32 " no longer hangs", inquirer->asked.tenant.pid);
     inquirer->is_logged = false;
+    inquirer->inquirers->worker_cpu_ns += reply.worker_cpu_ns;
     inquirer->inquirers->failure.message[0] = '\0';
 
     /* It stays busy meanwhile, so that new inquiries queue up behind those that have waited. */
@@ -461,13 +464,29 @@ void inquiry_cancel(InquiryCall *call)
         call_free(call);
 }
 
+static uint64_t anonymous_bytes_of_workers(pid_t inquirer)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/task/%d/children", inquirer, inquirer);
+    SCOPED(buffer_release) Buffer pids = {0};
+    io_read_file(path, 4 * KIB, &pids);
+
+    uint64_t bytes = 0;
+    char *rest = (char *)pids.bytes;
+    for (const char *word; (word = strsep(&rest, " "));)
+        if (*word)
+            bytes += child_anonymous_bytes((pid_t)strtol(word, NULL, 10));
+    return bytes;
+}
+
 InquirersCost inquirers_cost(const Inquirers *inquirers)
 {
-    InquirersCost cost = {0};
+    InquirersCost cost = {.cpu_ns = inquirers->worker_cpu_ns};
     const Inquirer *inquirer;
     TAILQ_FOREACH(inquirer, &inquirers->all, link) {
         cost.cpu_ns += child_cpu_ns(inquirer->activity.pid);
         cost.anonymous_bytes += child_anonymous_bytes(inquirer->activity.pid);
+        cost.anonymous_bytes += anonymous_bytes_of_workers(inquirer->activity.pid);
     }
     return cost;
 }

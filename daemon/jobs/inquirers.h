@@ -58,7 +58,7 @@ int inquirers_submit(Inquirers *inquirers, const InquirySpec *spec, InquiryCall 
 /* Ends a call that is not done yet, without calling `done`. Takes NULL. */
 void inquiry_cancel(InquiryCall *call);
 
-/* Of those that are running. The kernel counts the others among the daemon's children. */
+/* Of those that are running, and of their workers. The kernel counts the others among the daemon's children. */
 InquirersCost inquirers_cost(const Inquirers *inquirers);
 
 /* Appends what does not answer now. */

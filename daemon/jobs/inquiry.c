@@ -55,6 +55,7 @@ static int answer(const InquiryMethods *const kinds[], size_t size, int reply_fd
     assert(inquiry && inquiry->size == size && inquiry->kind < INQUIRY_KIND_COUNT);
     inquiry->reply_fd = reply_fd;
     SCOPED(fd_close) int fd = kinds[inquiry->kind]->run(inquiry, &bytes);
+    reply->worker_cpu_ns = inquiry->worker_cpu_ns;
     if (bytes.failed)
         return -ENOMEM;
     if (fd >= 0) {

@@ -23,7 +23,7 @@ typedef enum InquiryKind {
     INQUIRY_FILE,
     INQUIRY_DEBUG_FILES,
     INQUIRY_JIT,
-    INQUIRY_JVM,
+    INQUIRY_MEMORY,
     INQUIRY_KIND_COUNT,
 } InquiryKind;
 
@@ -37,6 +37,8 @@ typedef struct Inquiry {
     bool has_job;      /* a worker reads the file that comes with the answer, and its output is appended to that */
     JobKind job;
     char argument[INQUIRY_ARGUMENT_SIZE]; /* of that job; set by the inquirer */
+    uint32_t worker_uid, worker_gid;      /* whom a worker that the inquirer starts becomes; see memory_workers.h */
+    uint64_t worker_cpu_ns;               /* what that has used for this inquiry; set by the inquirer */
 } Inquiry;
 
 /* What the inquirer runs for one kind. */
@@ -53,7 +55,7 @@ typedef struct InquiryHeader {
 
 typedef struct InquiryReply {
     int code; /* 0 or a negative errno */
-    uint64_t size, cpu_ns;
+    uint64_t size, cpu_ns, worker_cpu_ns;
     char argument[INQUIRY_ARGUMENT_SIZE];
 } InquiryReply;
 

@@ -36,11 +36,6 @@ typedef struct CodeFile {
 #define MARKER_ESTIMATED "[estimated]"
 #define MARKER_ALL "[all]" /* in a callgrind file, the caller of the roots */
 
-/* Stand for generated code that a flag would have given names. */
-#define UNNAMED_V8_CODE "[v8]"
-#define UNNAMED_JVM_CODE "[jvm]"
-#define JVM_FLAGS "-XX:+PreserveFramePointer, and a perf map from 'jcmd PID Compiler.perfmap'"
-
 /* The stacks of thread_time. */
 #define MARKER_RUNNING "[running]"
 #define MARKER_BLOCKED "[blocked]"

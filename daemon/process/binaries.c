@@ -114,7 +114,8 @@ void binaries_report(Binaries *binaries, const char *format, ...)
 
     if (problems->count == MAX_PROBLEMS) {
         free(problems->items[0]);
-        memmove(problems->items, problems->items + 1, --problems->count * sizeof *problems->items);
+        problems->count--;
+        memmove(problems->items, problems->items + 1, problems->count * sizeof *problems->items);
     }
     strings_push(problems, text);
 
@@ -173,10 +174,24 @@ static void withdraw_failures(Binary *binary)
     binary->failures = 0;
 }
 
+static void log_result(const Binary *binary)
+{
+    const char *path = binary->file.path;
+    if (binary->job_kind == JOB_TABLE)
+        log_debug("%s has an unwind table of %u rows", path, binary->table->header->row_count);
+    else if (binary->job_kind == JOB_LINES)
+        log_debug("%s has its lines and inlined functions", path);
+    else if (binary->job_kind == JOB_SYMBOLS && names_header(binary->file.names)->dwarf_bytes == 0)
+        log_debug("%s has names from its symbols only, since no debug information was found", path);
+    else if (binary->job_kind == JOB_SYMBOLS)
+        log_debug("%s has names from its symbols; its lines follow once it has been sampled enough", path);
+}
+
 static void note_success(Binary *binary, const char *damage)
 {
     if (binary->failures)
         withdraw_failures(binary);
+    log_result(binary);
     if (*damage)
         binaries_report(binary->binaries, "damaged ELF file %.512s: %s; stacks in it may be cut short or lack names %s",
                         binary->file.path, damage, consequences[JOB_FAULT_INPUT]);
@@ -200,13 +215,15 @@ static int take_output(Binary *binary, JobResult *result)
 
 static bool is_busy(const Binary *binary)
 {
-    return binary->job || binary->lookup;
+    return binary->state != BINARY_IDLE;
 }
 
 /* After a job or a lookup. */
 static void finish_step(Binary *binary)
 {
     Binaries *binaries = binary->binaries;
+    assert(is_busy(binary) && binaries->busy_count > 0);
+    binary->state = BINARY_IDLE;
     binaries->busy_count--;
     binary_advance(binary);
     for (size_t i = binaries->listeners.count; i-- > 0;)
@@ -272,14 +289,15 @@ static JobKind job_needed(const Binary *binary, bool is_urgent)
         kind = JOB_SYMBOLS;
     else if (lines_are_due(binary, is_urgent))
         kind = JOB_LINES;
-    return kind != JOB_KIND_COUNT && binary->retry_ns && clock_monotonic_ns() < binary->retry_ns ? JOB_KIND_COUNT
-                                                                                                 : kind;
+    if (kind != JOB_KIND_COUNT && binary->retry_ns && clock_monotonic_ns() < binary->retry_ns)
+        return JOB_KIND_COUNT;
+    return kind;
 }
 
 /* No sample brings the kernel's symbols a second time, so their descriptor is kept, and the sweep tries again. */
 static bool awaits_kernel_retry(const Binary *binary)
 {
-    return binary->file.kind == FILE_KERNEL && binary->fd >= 0 && !binary->job && !binary->file.names;
+    return binary->file.kind == FILE_KERNEL && binary->fd >= 0 && !is_busy(binary) && !binary->file.names;
 }
 
 static void start_step(Binary *binary, JobKind kind)
@@ -288,8 +306,10 @@ static void start_step(Binary *binary, JobKind kind)
     if (kind == JOB_SYMBOLS && !binary->is_looked_up) {
         binary->is_looked_up = true;
         binary->lookup = index_cache_look_up(options->readers, &options->cache, &binary->file.id, on_looked_up, binary);
-        if (binary->lookup)
+        if (binary->lookup) {
+            binary->state = BINARY_LOOKING_UP;
             return;
+        }
     }
 
     JobSpec spec = {
@@ -301,8 +321,10 @@ static void start_step(Binary *binary, JobKind kind)
         .context = binary,
         .tenant = binary->tenant.device ? &binary->tenant : NULL,
     };
-    if (job_start(options->jobs, &spec, &binary->job) == 0)
-        binary->job_kind = kind;
+    if (job_start(options->jobs, &spec, &binary->job) < 0)
+        return;
+    binary->state = BINARY_WORKING;
+    binary->job_kind = kind;
 }
 
 static void binary_advance(Binary *binary)
@@ -316,16 +338,19 @@ static void binary_advance(Binary *binary)
     else if (!awaits_kernel_retry(binary))
         binary_close(binary);
 
-    binary->table_pending = binary->job && (binary->job_kind == JOB_TABLE || binary->file.kind == FILE_KERNEL);
+    bool is_working = binary->state == BINARY_WORKING;
+    binary->table_pending = is_working && (binary->job_kind == JOB_TABLE || binary->file.kind == FILE_KERNEL);
     binary->file.names_pending = is_busy(binary) && !binary->file.names;
-    binary->file.lines_pending = binary->job && binary->job_kind == JOB_LINES;
+    binary->file.lines_pending = is_working && binary->job_kind == JOB_LINES;
 }
 
 bool binary_wants_file(const Binary *binary, bool is_urgent)
 {
     if (binary->file.id.owner == NO_OWNER)
         return false;
-    return is_busy(binary) ? is_urgent && !binary->is_urgent : job_needed(binary, is_urgent) != JOB_KIND_COUNT;
+    if (is_busy(binary))
+        return is_urgent && !binary->is_urgent;
+    return job_needed(binary, is_urgent) != JOB_KIND_COUNT;
 }
 
 Binary *binaries_get(Binaries *binaries, const FileId *id)
@@ -404,12 +429,15 @@ CodeFile *binaries_function(Binaries *binaries, const char *module, uint32_t uid
                             "the names of sampled Python, Java and JIT functions take 64 MiB, so new ones have none");
             return NULL;
         }
-        if ((binary = binary_new(binaries, &id, FILE_USER, module)))
-            binaries->function_bytes += binary->function_bytes = (uint32_t)bytes;
+        binary = binary_new(binaries, &id, FILE_USER, module);
+        if (!binary)
+            return NULL;
+        binary->function_bytes = (uint32_t)bytes;
+        binaries->function_bytes += bytes;
     }
-    if (binary && !binary->file.names)
+    if (!binary->file.names)
         binary->file.names = names_of_function(name, source);
-    return binary ? &binary->file : NULL;
+    return &binary->file;
 }
 
 uint64_t binaries_spent_ns(const Binaries *binaries)
@@ -438,13 +466,19 @@ static bool drop_if_idle(void *object, void *context)
     BinarySweep *sweep = context;
     if (binary->file.references && awaits_kernel_retry(binary))
         binary_advance(binary);
-    if (binary->file.references || is_busy(binary) || !binary->idle_since_ns) {
-        binary->idle_since_ns = binary->file.references || is_busy(binary) ? 0 : sweep->now_ns;
+    if (binary->file.references || is_busy(binary)) {
+        binary->idle_since_ns = 0;
         return false;
     }
-    if (!binary->function_bytes && sweep->now_ns - binary->idle_since_ns < IDLE_KEEP_NS &&
-        sweep->idle++ < IDLE_KEEP_COUNT)
+    if (!binary->idle_since_ns) {
+        binary->idle_since_ns = sweep->now_ns;
         return false;
+    }
+    bool is_recent_file = !binary->function_bytes && sweep->now_ns - binary->idle_since_ns < IDLE_KEEP_NS;
+    if (is_recent_file && sweep->idle < IDLE_KEEP_COUNT) {
+        sweep->idle++;
+        return false;
+    }
     binary_free(binary);
     return true;
 }

@@ -1,6 +1,27 @@
 /*
- * The files that samples were seen in, by content, for all collectors together. Workers make each one's unwind table,
- * then its symbols, then its lines. A file is held only meanwhile: even a handle pins a mount and a deleted file.
+ * The files that samples were seen in, for all collectors together.
+ *
+ * A binary is known by its content and its owner (FileId), and not by its path. So all the containers of one image
+ * share one binary, and a file that is replaced becomes a new one. Root never parses it. Confined workers make these
+ * from it, one after the other, and each result is checked once and then searched in place:
+ *
+ * 1. The unwind table. Samples wait for it, since no stack can be walked through the file without it.
+ * 2. A name index of its symbols, unless the cache on disk (index_cache.h) has a full index already.
+ * 3. A name index with lines and inlined functions, from DWARF. That is costly, so a large file has to earn it by being
+ *    sampled, unless a recording needs it. It replaces the first index, and goes into the cache.
+ *
+ *     IDLE -> WORKING -> IDLE            a job, for any of the three
+ *     IDLE -> LOOKING_UP -> IDLE         the cache, once, before the job for symbols
+ *
+ * Each return to IDLE starts the next step that is due. If none is, the file is closed, since even a handle pins a
+ * mount and a deleted file. When a later step falls due, binary_wants_file says so, and the resolver finds the file
+ * again through a process that has it mapped. A failed job is tried again in the same way after a pause: an hour if the
+ * file was at fault, and from seconds up if the machine was.
+ *
+ * The kernel's code has only step 2, from kallsyms. Names without a file, such as [anon] or a runtime's function, are
+ * binaries too, which are always IDLE. Every frame's CodeFile is thus the start of a Binary.
+ *
+ * Mappings and windows hold references to the CodeFile. A binary without any is freed by a later sweep.
  */
 #pragma once
 
@@ -12,6 +33,12 @@
 
 typedef struct Binaries Binaries;
 
+typedef enum BinaryState {
+    BINARY_IDLE,
+    BINARY_LOOKING_UP,
+    BINARY_WORKING,
+} BinaryState;
+
 typedef struct Binary {
     CodeFile file;
     UnwindTable *table;
@@ -21,6 +48,7 @@ typedef struct Binary {
 
     /* The rest is private. */
     Binaries *binaries;
+    BinaryState state;
     int fd;
     uint32_t task;
     Tenant tenant;
@@ -29,8 +57,8 @@ typedef struct Binary {
     uint32_t function_bytes; /* 0 for a file */
     uint64_t retry_ns, idle_since_ns;
     JobKind job_kind;
-    Job *job;
-    IndexLookup *lookup; /* in the cache, which comes before the job for symbols */
+    Job *job;            /* while it is WORKING */
+    IndexLookup *lookup; /* while it is LOOKING_UP */
     bool is_looked_up;
 } Binary;
 

@@ -4,17 +4,12 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
-#include <linux/openat2.h>
-#include <sys/mman.h>
-#include <sys/syscall.h>
 
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/io.h"
 #include "decode/proc_maps.h"
 #include "process/moved_code.h"
-
-#define MAPS_MAX_BYTES (64 * MIB)
 
 /* A larger file is known by its start, size and times, so that profd does not pull all of it into the page cache. */
 #define HASH_MAX_BYTES (16 * MIB)
@@ -95,75 +90,6 @@ Inquiry *locate_maps_inquiry(Tenant tenant, uint32_t tid)
     return &maps->inquiry;
 }
 
-/* Turns an O_PATH descriptor, which it closes, into one for reading. */
-static int reopen_regular(int handle, struct stat *ret_status)
-{
-    SCOPED(fd_close) int owned = handle;
-    if (owned < 0 || fstat(owned, ret_status) < 0)
-        return -errno;
-    if (!S_ISREG(ret_status->st_mode))
-        return -EINVAL;
-    return io_read_handle(owned);
-}
-
-int locate_in_root(uint32_t task, const char *path, struct stat *ret_status)
-{
-    char root_path[64] = "/";
-    if (task)
-        snprintf(root_path, sizeof root_path, "/proc/%" PRIu32 "/root", task);
-    SCOPED(fd_close) int root = open(root_path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (root < 0)
-        return -errno;
-
-    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
-    int handle, tries = 0;
-    do /* A rename anywhere in the system makes the kernel give up on a path with "..". */
-        handle = (int)syscall(SYS_openat2, root, path, &how, sizeof how);
-    while (handle < 0 && errno == EAGAIN && ++tries < 4);
-    return reopen_regular(handle, ret_status);
-}
-
-/* Finds the first mapping in `text`, which it changes, that starts at `start` or, for 0, that has this inode. */
-static bool find_mapping(Buffer *text, uint64_t start, const InodeKey *inode, MapEvent *ret)
-{
-    char *rest = (char *)text->bytes;
-    const char *path;
-    bool is_executable;
-    for (char *line; (line = strsep(&rest, "\n"));)
-        if (proc_maps_parse_line(line, ret, &path, &is_executable) &&
-            (start ? ret->start == start : ret->inode.inode == inode->inode && ret->inode.device == inode->device))
-            return true;
-    return false;
-}
-
-/*
- * On overlayfs and btrfs, stat gives another device than a mapping does, and it differs between kernels. Mapping the
- * file here too gives numbers of the same kind.
- */
-static bool is_inode(int fd, const struct stat *status, const InodeKey *inode)
-{
-    if (status->st_dev == inode->device && status->st_ino == inode->inode)
-        return true;
-
-    void *address = mmap(NULL, 1, PROT_READ, MAP_PRIVATE, fd, 0);
-    if (address == MAP_FAILED)
-        return false;
-    SCOPED(buffer_release) Buffer text = {0};
-    MapEvent own;
-    bool found = io_read_file("/proc/self/maps", MAPS_MAX_BYTES, &text) == 0 &&
-                 find_mapping(&text, (uintptr_t)address, NULL, &own);
-    munmap(address, 1);
-    return found && own.inode.device == inode->device && own.inode.inode == inode->inode;
-}
-
-int locate_mapped(uint32_t task, uint64_t start, uint64_t end, const InodeKey *inode, struct stat *ret_status)
-{
-    char path[96];
-    snprintf(path, sizeof path, "/proc/%" PRIu32 "/map_files/%" PRIx64 "-%" PRIx64, task, start, end);
-    SCOPED(fd_close) int fd = reopen_regular(open(path, O_PATH | O_CLOEXEC), ret_status);
-    return fd >= 0 && is_inode(fd, ret_status, inode) ? TAKE_FD(fd) : -1;
-}
-
 /* Inode numbers are reused at once, and cp rewrites a file in place: one changed since is not the code that ran. */
 static bool changed_since(const struct stat *status, uint64_t time_ns)
 {
@@ -177,7 +103,7 @@ static int open_by_path(const FileInquiry *file, uint32_t task, struct stat *ret
     const FileRequest *request = &file->request;
     SCOPED(fd_close) int fd = locate_in_root(task, file->path, ret_status);
     bool is_right =
-        fd >= 0 && !changed_since(ret_status, request->mapped_ns) && is_inode(fd, ret_status, &request->inode);
+        fd >= 0 && !changed_since(ret_status, request->mapped_ns) && file_is_inode(fd, ret_status, &request->inode);
     return is_right ? TAKE_FD(fd) : -1;
 }
 
@@ -199,7 +125,7 @@ static int open_file(const FileInquiry *file, struct stat *ret_status, uint32_t 
     SCOPED(buffer_release) Buffer text = {0};
     MapEvent now;
     *ret_task = read_maps_of_any_thread(request->tasks[1], request->tasks[0], &text);
-    if (!*ret_task || !find_mapping(&text, 0, &request->inode, &now))
+    if (!*ret_task || !maps_find_mapping(&text, 0, &request->inode, &now))
         return -1;
     return locate_mapped(*ret_task, now.start, now.end, &request->inode, ret_status);
 }

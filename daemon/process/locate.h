@@ -5,6 +5,7 @@
 
 #include "decode/event.h"
 #include "jobs/inquiry.h"
+#include "process/process_files.h"
 
 #define LOCATE_MAX_TASKS 6
 
@@ -25,12 +26,6 @@ Inquiry *locate_maps_inquiry(Tenant tenant, uint32_t tid);
 Inquiry *locate_file_inquiry(Tenant tenant, const FileRequest *request, const char *path);
 
 extern const InquiryMethods locate_maps_methods, locate_file_methods;
-
-/* Opens a regular file for reading, never a device or a pipe. No link leads out of the root of `task` (0: profd's). */
-int locate_in_root(uint32_t task, const char *path, struct stat *ret_status);
-
-/* Opens the file of a task's mapping, if that has these bounds and this inode; or returns -1. */
-int locate_mapped(uint32_t task, uint64_t start, uint64_t end, const InodeKey *inode, struct stat *ret_status);
 
 /* A hash of a file's inode, size and times. */
 uint64_t locate_version(const struct stat *status);

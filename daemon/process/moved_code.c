@@ -4,7 +4,7 @@
 
 #include "base/array.h"
 #include "decode/proc_maps.h"
-#include "process/locate.h"
+#include "process/process_files.h"
 
 /* A process can lay out its memory so that much of it is suspect, and each check opens a file. */
 #define MAX_CHECKS 16

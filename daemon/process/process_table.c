@@ -151,7 +151,7 @@ static void apply_scan(ProcessTable *table, const ScanEvent *scan)
 {
     Process *process = process_table_get(table, scan->pid);
     Origin *origin = process ? process->space->origin : NULL;
-    if (origin && !origin->is_scanned && process->born_ns <= scan->began_ns && scan_next(scan, NULL))
+    if (origin && origin->state != ORIGIN_SCANNED && process->born_ns <= scan->began_ns && scan_next(scan, NULL))
         address_space_fill_origin(process->space, scan);
 }
 
@@ -219,7 +219,7 @@ void process_table_notice(ProcessTable *table, const SampleRecord *record)
 void process_doubt(Process *process, uint64_t now_ns)
 {
     const Origin *origin = process->space->origin;
-    if (process->ended_ns || (origin && !origin->is_scanned) ||
+    if (process->ended_ns || (origin && origin->state != ORIGIN_SCANNED) ||
         now_ns < process->born_ns + MAXIMUM(process->rescan_pause_ns, RESCAN_FIRST_PAUSE_NS))
         return;
     process->rescan_pause_ns = MINIMUM(2 * (now_ns - process->born_ns), (uint64_t)RESCAN_LONGEST_PAUSE_NS);

@@ -1,5 +1,6 @@
 #include "process/resolver.h"
 
+#include <assert.h>
 #include <limits.h>
 #include <stdio.h>
 
@@ -108,6 +109,10 @@ void resolver_apply_file(Resolver *resolver, const FileEvent *event, int fd)
         return;
     inode->is_asked = false;
     if (!found) {
+        if (log_limit_allows(&resolver->log_limit))
+            log_debug("stacks of process %u end in %s for now: %s", inode->tenant.pid, event->path,
+                      event->finding == FILE_ELF ? "too many other files are being read"
+                                                 : "the file is gone, has been replaced, or cannot be read");
         inode->missing_for_ns = event->mapped_ns;
         inode->missing_ns = resolver->now_ns;
         return;
@@ -188,7 +193,9 @@ static bool identify(const Lookup *lookup, Mapping *mapping)
         mapping->file = resolver->images[IMAGE_VDSO] ? &resolver->images[IMAGE_VDSO]->file : NULL;
     else if (!mapping->inode.inode)
         mapping->file = resolver->stand_ins[STAND_IN_GENERATED];
-    else if ((inode = inode_for(resolver, &mapping->inode)))
+    else
+        inode = inode_for(resolver, &mapping->inode);
+    if (inode)
         mapping->file = file_known_for(resolver, mapping, inode);
     if (mapping->file)
         mapping->file->references++;
@@ -212,9 +219,9 @@ static void count_hit(const Lookup *lookup, const Mapping *mapping, Binary *bina
         return;
     binary->last_hit = lookup->sample->header.time_ns;
     binary->sampled_ns += lookup->sample->weight_ns;
-    Inode *inode = mapping->inode.inode && binary_wants_file(binary, resolver->is_urgent)
-                       ? inode_for(resolver, &mapping->inode)
-                       : NULL;
+    if (!mapping->inode.inode || !binary_wants_file(binary, resolver->is_urgent))
+        return;
+    Inode *inode = inode_for(resolver, &mapping->inode);
     if (inode && (!inode->missing_ns || resolver->now_ns >= inode->missing_ns + RETRY_MISSING_NS))
         ask_for_file(lookup, mapping, inode);
 }
@@ -250,10 +257,12 @@ static Code code_in_mapping(const Lookup *lookup, Mapping *mapping, uint64_t add
 static bool await_origin(Lookup *lookup, Origin *origin)
 {
     Resolver *resolver = lookup->resolver;
-    if (origin->scanning_pid && resolver->now_ns < origin->scanning_since_ns + ANSWER_PATIENCE_NS)
+    assert(origin->state != ORIGIN_SCANNED);
+    if (origin->state == ORIGIN_SCANNING && resolver->now_ns < origin->scanning_since_ns + ANSWER_PATIENCE_NS)
         return true;
     while (lookup->scans_tried < 2) {
-        bool is_own = lookup->scans_tried++ == 0;
+        bool is_own = lookup->scans_tried == 0;
+        lookup->scans_tried++;
         uint32_t pid = is_own ? lookup->sample->pid : origin->founder;
         const Process *process = process_table_get(resolver->processes, pid);
         if (!process || process->space->origin != origin || process->ended_ns ||
@@ -263,6 +272,7 @@ static bool await_origin(Lookup *lookup, Origin *origin)
         uint32_t tid = is_own ? lookup->sample->tid : pid;
         if (host && !host->inquire(host, locate_maps_inquiry(tenant_of(lookup->sample, pid, 0), tid)))
             return false;
+        origin->state = ORIGIN_SCANNING;
         origin->scanning_pid = pid;
         origin->scanning_since_ns = resolver->now_ns;
         return true;
@@ -278,7 +288,7 @@ static Code resolve(CodeResolver *code, uint64_t address)
         return code_in_mapping(lookup, mapping, address);
 
     Origin *origin = lookup->space ? lookup->space->origin : NULL;
-    if (origin && !origin->is_scanned && await_origin(lookup, origin) && !lookup->must_finish)
+    if (origin && origin->state != ORIGIN_SCANNED && await_origin(lookup, origin) && !lookup->must_finish)
         return (Code){.state = CODE_WAITING};
     return (Code){.state = CODE_UNMAPPED, .frame = {lookup->resolver->stand_ins[STAND_IN_UNMAPPED], FRAME_NO_OFFSET}};
 }
@@ -294,10 +304,15 @@ bool lookup_find_mapping(Lookup *lookup, bool (*is_wanted)(const char *path), Ma
     const Regions *all[] = {&lookup->space->regions, origin ? &origin->regions : &(Regions){0}};
     for (size_t i = 0; i < COUNT_OF(all); i++)
         ARRAY_EACH(region, all[i])
-            if (is_wanted((*ret = region->mapping)->path))
+            if (is_wanted(region->mapping->path)) {
+                *ret = region->mapping;
                 return true;
+            }
     *ret = NULL;
-    return !origin || origin->is_scanned || !await_origin(lookup, origin) || lookup->must_finish;
+    if (!origin || origin->state == ORIGIN_SCANNED)
+        return true;
+    bool will_be_scanned = await_origin(lookup, origin);
+    return !will_be_scanned || lookup->must_finish;
 }
 
 Code lookup_code_of(const Lookup *lookup, Mapping *mapping)

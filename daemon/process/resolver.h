@@ -1,6 +1,7 @@
 /* From an address in a sample to the code there. What it lacks it asks the host for, and the answer is an event. */
 #pragma once
 
+#include "base/log.h"
 #include "decode/unwinder.h"
 #include "process/binaries.h"
 #include "process/locate.h"
@@ -12,8 +13,8 @@ typedef struct Host {
     void (*check_loaded_kernel)(struct Host *host);
     /* Takes over the inquiry, which may be NULL. It is answered by one event, unless this returns false. */
     bool (*inquire)(struct Host *host, Inquiry *inquiry);
-    /* Has BPF read the Python frames of every process that runs this program. */
-    void (*teach_python)(struct Host *host, uint64_t program, const PythonLayout *layout);
+    /* Has BPF read a runtime's frames in every process that runs this program. */
+    void (*teach_layout)(struct Host *host, uint64_t program, const RuntimeLayout *layout);
 } Host;
 
 typedef struct Runtimes Runtimes;
@@ -37,6 +38,7 @@ typedef struct Resolver {
     uint64_t now_ns;
     uint64_t hurried_ns; /* when a sample last needed what only a running process can tell */
     Map inodes;
+    LogLimit log_limit;
     CodeFile *stand_ins[STAND_IN_COUNT];
     Binary *images[IMAGE_KIND_COUNT];
 } Resolver;

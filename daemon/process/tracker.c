@@ -3,6 +3,7 @@
 #include <assert.h>
 #include <sys/queue.h>
 
+#include "base/log.h"
 #include "decode/skid.h"
 #include "process/runtimes/runtimes.h"
 
@@ -28,6 +29,7 @@ struct Tracker {
     size_t waiting_bytes;
     uint64_t swept_ns;
     TrackerStatistics statistics;
+    LogLimit log_limit;
     HandlerContext context;
     ARRAY(EventHandler *) handlers;
     EventHandler *handler_of_purpose[SAMPLE_PURPOSE_COUNT], *handler_of_event[EVENT_KIND_LIMIT];
@@ -121,7 +123,7 @@ static void waiting_free(Tracker *tracker, WaitingSample *waiting)
 static void prefetch_once(WaitingSample *waiting)
 {
     const AddressSpace *space = waiting->lookup.space;
-    if (waiting->is_prefetched || !space || (space->origin && space->origin->scanning_pid))
+    if (waiting->is_prefetched || !space || (space->origin && space->origin->state == ORIGIN_SCANNING))
         return;
     waiting->is_prefetched = true;
     lookup_prefetch(&waiting->lookup);
@@ -174,11 +176,22 @@ static uint64_t oldest_sample_ns(const Tracker *tracker)
     return oldest ? oldest->sample.header.time_ns : UINT64_MAX;
 }
 
+static void log_giving_up(Tracker *tracker, const char *reason)
+{
+    const SampleRecord *oldest = &TAILQ_FIRST(&tracker->waiting)->sample;
+    if (log_limit_allows(&tracker->log_limit))
+        log_debug(
+            "samples that wait for files or tables are finished as they are, starting with process %u, because %s",
+            oldest->pid, reason);
+}
+
 /* A held record that tells of an earlier time may refer to any later stack. */
 void tracker_give_up(Tracker *tracker, uint64_t time_ns)
 {
     if (held_since_ns(tracker) < time_ns)
         time_ns = UINT64_MAX;
+    if (oldest_sample_ns(tracker) < time_ns)
+        log_giving_up(tracker, "their window can wait no longer");
     while (oldest_sample_ns(tracker) < time_ns)
         give_up_oldest(tracker);
     retry_held_records(tracker);
@@ -209,6 +222,8 @@ static void unwind_or_queue(Tracker *tracker, const SampleRecord *sample)
     prefetch_once(waiting);
     runtimes_ask(tracker->runtimes);
 
+    if (tracker->waiting_bytes > WAITING_MAX_BYTES)
+        log_giving_up(tracker, "they take too much memory");
     while (tracker->waiting_bytes > WAITING_MAX_BYTES)
         give_up_oldest(tracker);
 }
@@ -232,8 +247,8 @@ static void feed_scan(Tracker *tracker, const ScanEvent *scan)
     process_table_apply(&tracker->processes, &scan->header);
     for (WaitingSample *waiting = TAILQ_FIRST(&tracker->waiting); waiting; waiting = TAILQ_NEXT(waiting, link)) {
         Origin *origin = waiting->lookup.space ? waiting->lookup.space->origin : NULL;
-        if (origin && origin->scanning_pid == scan->pid)
-            origin->scanning_pid = 0;
+        if (origin && origin->state == ORIGIN_SCANNING && origin->scanning_pid == scan->pid)
+            origin->state = ORIGIN_UNSCANNED;
     }
 }
 
@@ -290,11 +305,9 @@ void tracker_feed(Tracker *tracker, const Event *event, int fd)
         return resolver_apply_image(&tracker->resolver, (const ImageEvent *)event, fd);
     case EVENT_TICK:
         return feed_tick(tracker, (const TickEvent *)event);
-    case EVENT_PYTHON_CODE:
-        return runtimes_feed(tracker->runtimes, event);
-    case EVENT_JIT:
-    case EVENT_JVM:
-        runtimes_feed(tracker->runtimes, event);
+    case EVENT_RUNTIME:
+        if (!runtimes_feed(tracker->runtimes, (const RuntimeRecord *)event))
+            return;
         break;
     case EVENT_SCAN:
         feed_scan(tracker, (const ScanEvent *)event);

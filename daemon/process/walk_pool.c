@@ -1,5 +1,8 @@
 #include "process/walk_pool.h"
 
+#include <assert.h>
+
+#include "base/log.h"
 #include "process/binaries.h"
 
 #define SLOTS_BYTES (POOL_SLOT_COUNT * sizeof(uint32_t))
@@ -40,6 +43,7 @@ void walk_pool_release(WalkPool *pool)
 static uint32_t allocate(Offer *offer, size_t size)
 {
     WalkPool *pool = offer->pool;
+    assert(offer->limit <= pool->size);
     size = ALIGN_UP(size, 8);
     if (pool->used + size <= offer->limit)
         return EXCHANGE(pool->used, pool->used + (uint32_t)size);
@@ -58,7 +62,9 @@ static uint32_t place_table(Offer *offer, const Binary *binary)
         interner_add(&pool->files, &binary->file.id, sizeof(FileId), &id) < 0)
         return NO_ROOM;
     memcpy(pool->bytes + place, binary->table->header, unwind_table_walk_bytes(binary->table));
-    return pool->tables.items[pool->tables.count++] = place;
+    assert(id == pool->tables.count);
+    pool->tables.items[pool->tables.count++] = place;
+    return place;
 }
 
 /* Only the mappings that samples have passed through know their file. */
@@ -68,12 +74,14 @@ static void add_regions(Offer *offer, const AddressSpace *space, const Regions *
         const Mapping *mapping = region->mapping;
         const Binary *binary = mapping->file ? CONTAINER_OF(mapping->file, Binary, file) : NULL;
         uint64_t size = region->end - region->start, offset = region->start - mapping->start + mapping->offset;
-        if (!binary || mapping->maker == MAKER_HOTSPOT || address_space_find(space, region->start) != mapping ||
+        if (!binary || mapping->lacks_frame_pointers || address_space_find(space, region->start) != mapping ||
             size > UINT32_MAX || offer->pool->regions.count == 1u << POOL_MAX_REGION_BITS)
             continue;
-        uint32_t table = mapping->is_generated                          ? POOL_FRAME_POINTER
-                         : binary->table && offset + size <= UINT32_MAX ? place_table(offer, binary)
-                                                                        : NO_ROOM;
+        uint32_t table = NO_ROOM;
+        if (mapping->is_generated)
+            table = POOL_FRAME_POINTER;
+        else if (binary->table && offset + size <= UINT32_MAX)
+            table = place_table(offer, binary);
         if (table != NO_ROOM)
             (void)ARRAY_PUSH(&offer->pool->regions,
                              (PoolRegion){region->start, (uint32_t)size, (uint32_t)offset, table, 0});
@@ -140,9 +148,9 @@ static uint32_t current_place(const WalkPool *pool, const Process *process)
 {
     uint32_t place = *slot_for(pool, process->pid);
     const PoolProcess *known = process_at(pool, place);
-    return known->pid == process->pid && known->start_ns == process->start_ns && known->exec_id == process->exec_id
-               ? place
-               : 0;
+    bool is_same =
+        known->pid == process->pid && known->start_ns == process->start_ns && known->exec_id == process->exec_id;
+    return is_same ? place : 0;
 }
 
 void walk_pool_consider(WalkPool *pool, Process *process, const SampleRecord *sample, UnwindOutcome outcome)
@@ -151,8 +159,13 @@ void walk_pool_consider(WalkPool *pool, Process *process, const SampleRecord *sa
     bool is_needed = outcome == UNWOUND_PAST_COPY || outcome == UNWOUND_REMAPPED;
     bool is_wanted = !(sample->flags & SAMPLE_WALKED_WHOLE) &&
                      (sample->page_count > CHEAP_PAGES || sample->flags & SAMPLE_COPY_FROM_LEAF);
-    if (!is_needed && (!is_wanted || ++process->walker.copies < SAMPLES_BEFORE_OFFER))
-        return;
+    if (!is_needed) {
+        if (!is_wanted)
+            return;
+        process->walker.copies++;
+        if (process->walker.copies < SAMPLES_BEFORE_OFFER)
+            return;
+    }
     if (sample->pool_place != current_place(pool, process))
         return; /* it says nothing of what the pool holds now */
     if (process->walker.pool_resets != pool->resets || (is_needed && !process->walker.is_needed))
@@ -161,13 +174,15 @@ void walk_pool_consider(WalkPool *pool, Process *process, const SampleRecord *sa
         return;
     process->walker.offers++;
     process->walker.offered_ns = now_ns;
-    is_needed = process->walker.is_needed |= is_needed;
+    process->walker.is_needed |= is_needed;
+    is_needed = process->walker.is_needed;
 
     /* Half of the pool is kept for the stacks that need it. */
     Offer offer = {.pool = pool, .limit = is_needed ? pool->size : pool->size / 2};
     publish(&offer, process);
     pool->emptied_ns = pool->emptied_ns ?: now_ns;
     if (offer.lacks_room && now_ns >= pool->emptied_ns + (is_needed ? NEEDED_RESET_PAUSE_NS : WANTED_RESET_PAUSE_NS)) {
+        log_debug("the walker's pool is full, and is emptied to make room for process %u", process->pid);
         empty(pool, now_ns);
         publish(&offer, process);
     }

@@ -5,7 +5,7 @@
 #include "base/io.h"
 #include "base/log.h"
 
-#define MAGIC "profd capture 5\n"
+#define MAGIC "profd capture 6\n"
 #define EVENT_MAX_BYTES (128 * MIB)
 
 struct Capture {

@@ -9,7 +9,7 @@
 #include "source/registry.h"
 
 #define TICK_NS (500 * NS_PER_MS)
-#define HURRIED_TICK_NS (100 * NS_PER_MS) /* so that little of a recorded JVM's end goes unread */
+#define HURRIED_TICK_NS (100 * NS_PER_MS) /* so that little of a recorded runtime's end goes unread */
 #define QUIET_TICK_NS (10 * NS_PER_S)
 #define TICK_SLACK_US (50 * 1000)
 
@@ -292,7 +292,8 @@ static int watch_processes(Collector *collector, Error *error)
     int r = sideband_open(setup->loop, &collector->scope, on_ready, collector, &collector->order.sideband, error);
     if (r < 0)
         return r;
-    InspectorOptions options = {setup->readers, setup->jobs, bpf_loader_python_fd(setup->loader), on_answer, collector};
+    InspectorOptions options = {setup->readers, setup->jobs, bpf_loader_layouts_fd(setup->loader), on_answer,
+                                collector};
     if (!(collector->inspector = inspector_new(&options)))
         return error_memory(error);
     tracker_set_host(collector->tracker, inspector_host(collector->inspector), bpf_loader_pool(setup->loader));

@@ -134,6 +134,9 @@ static bool inquire(Host *host, Inquiry *inquiry)
     *question = (InspectorQuestion){.inspector = inspector, .inquiry = inquiry, .handle_fd = -1};
     TAILQ_INSERT_TAIL(&inspector->questions, question, link);
 
+    JobUser user = jobs_user(inspector->options.jobs);
+    inquiry->worker_uid = user.uid;
+    inquiry->worker_gid = user.gid;
     InquirySpec spec = {.inquiry = inquiry, .reply_fd = -1, .done = on_answer, .context = question};
     if (inquirers_submit(jobs_inquirers(inspector->options.jobs), &spec, &question->call) < 0) {
         question_free(question);
@@ -142,9 +145,9 @@ static bool inquire(Host *host, Inquiry *inquiry)
     return true;
 }
 
-static void teach_python(Host *host, uint64_t program, const PythonLayout *layout)
+static void teach_layout(Host *host, uint64_t program, const RuntimeLayout *layout)
 {
-    bpf_map_update_elem(CONTAINER_OF(host, Inspector, host)->options.python_fd, &program, layout, BPF_ANY);
+    bpf_map_update_elem(CONTAINER_OF(host, Inspector, host)->options.layouts_fd, &program, layout, BPF_ANY);
 }
 
 static void send_image(Inspector *inspector, ImageKind image, uint64_t hash, int fd)
@@ -230,7 +233,7 @@ Inspector *inspector_new(const InspectorOptions *options)
         buffer_printf(&boot, "%lld", (long long)clock_wall_ns());
 
     *inspector = (Inspector){
-        .host = {check_loaded_kernel, inquire, teach_python},
+        .host = {check_loaded_kernel, inquire, teach_layout},
         .options = *options,
         .boot_hash = hash_stable(buffer_text(&boot), boot.size, 0),
     };

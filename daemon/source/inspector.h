@@ -11,7 +11,7 @@ typedef void (*InspectorDeliver)(void *context, const Event *event, int fd);
 typedef struct InspectorOptions {
     Pool *readers;
     Jobs *jobs;
-    int python_fd; /* see bpf_loader_python_fd */
+    int layouts_fd; /* see bpf_loader_layouts_fd */
     InspectorDeliver deliver;
     void *context;
 } InspectorOptions;

@@ -78,6 +78,8 @@ static int run(JobKind kind, uid_t uid, gid_t gid, const char *argument, Error *
         return work_jit(argument, error);
     if (kind == JOB_SYMBOL_FILE)
         return work_symbol_file(error);
+    if (kind == JOB_MEMORY)
+        return work_memory();
     if (kind == JOB_NVML)
         return work_nvml();
     return kind == JOB_KERNEL || kind == JOB_KERNEL_LOADED ? work_kernel(kind, error) : work_binary(kind, error);

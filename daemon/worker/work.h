@@ -29,3 +29,6 @@ int work_import(const char *format, Error *error);
 
 /* Answers the daemon until it hangs up. */
 int work_nvml(void);
+
+/* Parses the memory of processes for an inquirer, until that hangs up or falls silent. */
+int work_memory(void);

@@ -10,12 +10,12 @@ FUZZ_RUN = PYTHONHASHSEED=0 PYTHONPATH=tests CLANG=$(CLANG) $(PYTHON) -B tests/f
 FUZZED := $(filter-out $(MAINS),$(filter schema/% \
 	$(foreach layer,base binary decode export import model query store,daemon/$(layer)/%) \
 	$(addprefix daemon/,gateway/api.c gateway/connect.c gateway/dialect.c gateway/exchange.c gateway/proto_json.c \
-		gateway/querier_% gateway/render.c process/remote_memory.c process/runtimes/jvm_% \
+		gateway/querier_% gateway/render.c \
 		server/config% server/socket/connection.c server/config/gateway_config.c source/gpu/mali_chip.c source/uprobes/plan.c \
 		worker/answer% worker/work_query.c),$(SOURCES)))
 
 # The targets have stand-ins for these.
-FUZZ_WRAPPED := ask clock_wall_ns io_receive io_send process_vm_readv
+FUZZ_WRAPPED := ask clock_wall_ns io_receive io_send
 
 # The short run is steered by nothing but edges. Comparisons and the stack's depth have addresses in them, which would
 # make each run another one.

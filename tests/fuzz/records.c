@@ -2,7 +2,7 @@
 #include "binary/runtimes/jit_file.h"
 #include "decode/address_space.h"
 #include "decode/perf_record.h"
-#include "decode/python_code.h"
+#include "decode/runtimes/python_code.h"
 #include "source/gpu/mali_chip.h"
 #include "tests/fuzz/rig.h"
 #include "tests/fuzz/targets.h"
@@ -39,7 +39,7 @@ bool fuzz_python_code(Cursor input, UNUSED const char *variant)
     decode_text(take_part(&input), &module);
     python_name_qualify(buffer_text(&name), buffer_text(&source), buffer_text(&module), &whole);
     for (unsigned minor = 9; minor <= 11; minor++)
-        for (uint32_t instruction = 1; instruction < PYTHON_NO_INSTRUCTION; instruction *= 8)
+        for (uint32_t instruction = 1; instruction < RUNTIME_NO_POSITION; instruction *= 8)
             lines |= python_line_of(input, minor, first_line, instruction - 1);
     return lines && whole.size;
 }

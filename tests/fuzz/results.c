@@ -1,7 +1,8 @@
 /* Targets for what the root daemon takes from a worker, which a hostile file may have taken over. */
 #include "bpf/sites.h"
-#include "decode/jit_names.h"
-#include "decode/runtime_events.h"
+#include "decode/event.h"
+#include "decode/runtimes/jit_event.h"
+#include "decode/runtimes/jit_names.h"
 #include "decode/unwinder.h"
 #include "model/window/dump.h"
 #include "source/uprobes/plan.h"
@@ -85,9 +86,10 @@ bool fuzz_index(Cursor input, UNUSED const char *variant)
 bool read_jit_batch(Cursor batch)
 {
     SCOPED(buffer_release) Buffer packed = {0};
-    event_append(&packed, &(JitEvent){.header.kind = EVENT_JIT}, sizeof(JitEvent), batch.at, size_of(batch));
+    event_append(&packed, &(JitEvent){.answer = runtime_answer_begin(RUNTIME_JIT, (ProgramKey){0}, 0)},
+                 sizeof(JitEvent), batch.at, size_of(batch));
     AUTO(free) JitEvent *event = (void *)text_of(bytes_in(&packed));
-    if (!size_of(batch) || !event_is_valid(&event->header, packed.size))
+    if (!size_of(batch) || !event_is_valid(&event->answer.base.header, packed.size))
         return false;
 
     SCOPED(jit_names_release) JitNames names = {0};

@@ -3,9 +3,10 @@
 
 #include "base/io.h"
 #include "binary/runtimes/jit_file.h"
-#include "decode/jit_names.h"
+#include "decode/event.h"
 #include "decode/namesakes.h"
-#include "decode/runtime_events.h"
+#include "decode/runtimes/jit_event.h"
+#include "decode/runtimes/jit_names.h"
 
 /* Reads a file's bytes from the batch's position on, and adds the entries as having come between two times. */
 static void take(const void *bytes, size_t size, JitBatch *batch, JitNames *names, uint64_t from_ns, uint64_t to_ns)
@@ -14,9 +15,10 @@ static void take(const void *bytes, size_t size, JitBatch *batch, JitNames *name
     SCOPED(buffer_release) Buffer read = {0}, whole = {0};
     if (jit_file_read(fd, batch->next, size, &read) < 0)
         return;
-    event_append(&whole, &(JitEvent){.header.kind = EVENT_JIT}, sizeof(JitEvent), read.bytes, read.size);
+    event_append(&whole, &(JitEvent){.answer = runtime_answer_begin(RUNTIME_JIT, (ProgramKey){0}, 0)}, sizeof(JitEvent),
+                 read.bytes, read.size);
     const JitEvent *event = (const void *)whole.bytes;
-    assert_true(event_is_valid(&event->header, whole.size));
+    assert_true(event_is_valid(&event->answer.base.header, whole.size));
     memcpy(batch, read.bytes, sizeof *batch);
     TAIL_EACH(JitEntry, entry, event, (const JitBatch *)(event + 1) + 1)
         assert_int_equal(jit_names_add(names, entry, entry->time_ns ?: from_ns, entry->time_ns ?: to_ns), 0);

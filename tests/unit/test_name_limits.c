@@ -2,8 +2,8 @@
 #include "tests/unit/unit.h"
 
 #include "base/clock.h"
+#include "process/runtimes/code_cache.h"
 #include "process/runtimes/name_quota.h"
-#include "process/runtimes/python_cache.h"
 
 #define TEXT_BYTES 92 /* with which a name takes about 220 bytes of the store */
 
@@ -46,27 +46,28 @@ TEST(generated_functions_use_up_only_their_own_quota)
     name_quota_free(quota);
 }
 
-static void add_code(PythonCache *cache, uint64_t key, uint64_t service)
+static void add_code(CodeCache *cache, uint64_t key, uint64_t service)
 {
-    static PythonCodeRecord record = {.line_bytes = 1000, .name = {1, 1, "f"}};
-    record.key = key;
-    python_cache_add(cache, &record);
-    PythonCode *code = python_cache_use(cache, (PythonCodeKey){key, 0});
+    static const uint8_t lines[1000];
+    CodeDescription description = {
+        .key.key = key, .name = "f", .source = "", .lines = cursor_over(lines, sizeof lines)};
+    code_cache_add(cache, &description);
+    CachedCode *code = code_cache_use(cache, (CodeKey){.key = key});
     assert_non_null(code);
-    python_cache_assign(cache, code, service);
+    code_cache_assign(cache, code, service);
 }
 
-static size_t count_kept(PythonCache *cache, uint64_t first_key, uint64_t count)
+static size_t count_kept(CodeCache *cache, uint64_t first_key, uint64_t count)
 {
     size_t kept = 0;
     for (uint64_t key = first_key; key < first_key + count; key++)
-        kept += python_cache_use(cache, (PythonCodeKey){key, 0}) != NULL;
+        kept += code_cache_use(cache, (CodeKey){.key = key}) != NULL;
     return kept;
 }
 
 TEST(a_full_cache_evicts_the_unused_code_of_the_largest_service)
 {
-    PythonCache *cache = python_cache_new(MIB);
+    CodeCache *cache = code_cache_new(MIB);
     for (uint64_t key = 0; key < 100; key++)
         add_code(cache, key, EARLIER);
     for (uint64_t key = 1000; key < 6000; key++) {
@@ -77,7 +78,7 @@ TEST(a_full_cache_evicts_the_unused_code_of_the_largest_service)
         add_code(cache, key, LATER);
     assert_int_equal(count_kept(cache, 0, 200), 200);
     assert_in_range(count_kept(cache, 1000, 5000), 300, MIB / 1000 - 200);
-    python_cache_free(cache);
+    code_cache_free(cache);
 }
 
 int main(void)

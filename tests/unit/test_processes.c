@@ -98,7 +98,7 @@ TEST(a_doubted_process_keeps_its_mappings_until_a_scan_replaces_them)
     map(&table, 1, 0x5800, 0x7000, 16);
     for (uint64_t second = 10; second <= 1000; second *= 10) {
         process_doubt(process_table_get(&table, 1), second * NS_PER_S);
-        assert_false(process_table_get(&table, 1)->space->origin->is_scanned);
+        assert_int_not_equal(process_table_get(&table, 1)->space->origin->state, ORIGIN_SCANNED);
         assert_true(inode_at(&table, 1, 0x1800) == 11 && inode_at(&table, 1, 0x57ff) == 15 &&
                     inode_at(&table, 1, 0x5800) == 16 && inode_at(&table, 1, 0x8800) == 18);
     }

@@ -1,7 +1,7 @@
 /* A Python function is named after its module, also where the module's globals do not tell its name. */
 #include "tests/unit/unit.h"
 
-#include "decode/python_code.h"
+#include "decode/runtimes/python_code.h"
 
 TEST(a_function_has_its_module_s_whole_name)
 {

@@ -1,12 +1,13 @@
 /* What a process that poses as a language runtime can make the daemon read and keep. */
 #include "tests/unit/unit.h"
 
+#include <fcntl.h>
 #include <malloc.h>
 #include <stdio.h>
 
+#include "decode/runtimes/jvm_layout.h"
+#include "decode/runtimes/jvm_places.h"
 #include "process/binaries.h"
-#include "process/runtimes/jvm_layout.h"
-#include "process/runtimes/jvm_places.h"
 
 #define QUESTION_COUNT 2048
 #define DEPTH 60
@@ -23,15 +24,14 @@ typedef struct Fake {
 
 static _Alignas(REMOTE_BLOCK_BYTES) Fake fake;
 
-static JvmEvent make_jvm(char last_letter)
+static JvmRequest make_jvm(char last_letter)
 {
     uint64_t self = (uintptr_t)&fake;
-    JvmEvent event = {.program.pid = (uint32_t)getpid(),
-                      .layout = {.interpreter_start = 1,
-                                 .heaps = {{self, self + sizeof fake, (uintptr_t)&fake.segment_map, 20}},
-                                 .major = 17,
-                                 .pc_desc_size = 1,
-                                 .pool_size = offsetof(Fake, self)}};
+    JvmRequest request = {.layout = {.interpreter_start = 1,
+                                     .heaps = {{self, self + sizeof fake, (uintptr_t)&fake.segment_map, 20}},
+                                     .major = 17,
+                                     .pc_desc_size = 1,
+                                     .pool_size = offsetof(Fake, self)}};
     fake = (Fake){.members = {[BLOB_NAME] = (uintptr_t) "nmethod",
                               [BLOB_SIZE] = sizeof fake,
                               [BLOB_CODE] = (uintptr_t)fake.code,
@@ -49,30 +49,34 @@ static JvmEvent make_jvm(char last_letter)
                               [SYMBOL_LENGTH] = sizeof fake.symbol},
                   .self = self};
     for (size_t member = 0; member <= COMPILED_METADATA; member++) {
-        event.layout.members[member].offset = (uint16_t)(member * sizeof(uint64_t));
-        event.layout.members[member].size = sizeof(uint64_t);
+        request.layout.members[member].offset = (uint16_t)(member * sizeof(uint64_t));
+        request.layout.members[member].size = sizeof(uint64_t);
     }
-    event.layout.members[SYMBOL_BODY].offset = offsetof(Fake, symbol);
+    request.layout.members[SYMBOL_BODY].offset = offsetof(Fake, symbol);
     for (size_t at = 1; at < sizeof fake.scopes; at += 2) {
         fake.scopes[at] = at + 2 < sizeof fake.scopes ? (uint8_t)(at + 2) : 0;
         fake.scopes[at + 1] = 1;
     }
     memset(fake.symbol, 'a', sizeof fake.symbol);
     fake.symbol[sizeof fake.symbol - 1] = last_letter;
-    return event;
+    return request;
 }
 
 /* Gives the number of places in the answer, each of which has to have so many names. */
-static size_t ask(const JvmEvent *last, uint16_t name_count, Buffer *answer)
+static size_t ask(const JvmRequest *known, uint16_t name_count, Buffer *answer)
 {
-    static JvmQuestion questions[QUESTION_COUNT];
-    for (size_t i = 0; i < COUNT_OF(questions); i++)
-        questions[i] = (JvmQuestion){.key = (uintptr_t)&fake.code[99]};
-    AUTO(free) Inquiry *inquiry = jvm_places_new(last, (uint64_t[RUNTIME_MAX_SYMBOLS]){0}, questions, QUESTION_COUNT);
-    jvm_places_methods.run(inquiry, answer);
+    SCOPED(buffer_release) Buffer request = {0}, report = {0};
+    buffer_append(&request, known, sizeof *known);
+    for (size_t i = 0; i < QUESTION_COUNT; i++)
+        buffer_append(&request, &(JvmQuestion){.key = (uintptr_t)&fake.code[99]}, sizeof(JvmQuestion));
+    SCOPED(fd_close) int memory_fd = open("/proc/self/mem", O_RDONLY | O_CLOEXEC);
+    assert_int_equal(jvm_places_read(memory_fd, cursor_over(request.bytes, request.size), &report), 0);
+
+    MemoryAnswer parsed = {runtime_answer_begin(RUNTIME_HOTSPOT, (ProgramKey){0}, 0), MEMORY_PARSED};
+    event_append(answer, &parsed, sizeof parsed, report.bytes, report.size);
     const JvmEvent *event = (const void *)answer->bytes;
-    assert_true(event_is_valid(&event->header, answer->size));
-    assert_int_equal(event->finding, JVM_READ);
+    assert_true(event_is_valid((const Event *)event, answer->size));
+    assert_int_equal(event->report.finding, JVM_READ);
     size_t count = 0;
     TAIL_EACH(JvmPlace, place, event, event + 1) {
         assert_int_equal(place->name_count, name_count);
@@ -84,7 +88,7 @@ static size_t ask(const JvmEvent *last, uint16_t name_count, Buffer *answer)
 TEST(long_names_in_deep_inlining_make_no_huge_answer)
 {
     SCOPED(buffer_release) Buffer answer = {0};
-    JvmEvent jvm = make_jvm('a');
+    JvmRequest jvm = make_jvm('a');
     assert_in_range(ask(&jvm, DEPTH, &answer), 10, 25);
     assert_in_range(answer.size, MIB, 3 * MIB);
 }
@@ -92,7 +96,7 @@ TEST(long_names_in_deep_inlining_make_no_huge_answer)
 TEST(names_that_are_read_and_then_refused_count_as_work)
 {
     SCOPED(buffer_release) Buffer answer = {0};
-    JvmEvent jvm = make_jvm('\n');
+    JvmRequest jvm = make_jvm('\n');
     assert_in_range(ask(&jvm, 0, &answer), 10, QUESTION_COUNT / 2);
 }
 

@@ -90,18 +90,25 @@ static int decode_gaps(FlowGraph *graph, const ElfFile *binary)
     SCOPED(array_release) OffsetRanges code = {0};
     const OffsetRange *described = graph->described->items;
     int r = find_code(binary, &code);
+    if (r < 0)
+        return r;
+
     size_t next = 0;
     uint32_t at = 0;
     ARRAY_EACH(range, &code) {
         at = MAXIMUM(at, range->start);
         for (; next < graph->described->count && described[next].start < range->end; next++) {
-            r = r ?: decode_gap(graph, binary, at, described[next].start);
+            r = decode_gap(graph, binary, at, described[next].start);
+            if (r < 0)
+                return r;
             at = MAXIMUM(at, described[next].end);
         }
-        r = r ?: decode_gap(graph, binary, at, range->end);
+        r = decode_gap(graph, binary, at, range->end);
+        if (r < 0)
+            return r;
         at = MAXIMUM(at, range->end);
     }
-    return r;
+    return 0;
 }
 
 static uint32_t index_at(const FlowGraph *graph, uint32_t offset)
@@ -113,8 +120,10 @@ static uint32_t index_at(const FlowGraph *graph, uint32_t offset)
 static void link_jumps(FlowGraph *graph)
 {
     FlowNode *nodes = graph->nodes.items;
-    ARRAY_EACH(node, &graph->nodes)
-        node->target = node->first_source = NONE;
+    ARRAY_EACH(node, &graph->nodes) {
+        node->target = NONE;
+        node->first_source = NONE;
+    }
     for (uint32_t i = 0; i < graph->nodes.count; i++) {
         const Effect *effect = &graph->effects.items[i];
         uint32_t target =
@@ -331,7 +340,8 @@ static int gather(const FlowGraph *graph, DerivedCode *code)
 
         if (effect->kind != EFFECT_PADDING || can_fall_in) {
             if (way_is_at_entry(node->way) && (node->is_called || (!can_fall_in && !node->is_branched_to))) {
-                r = r ?: ARRAY_PUSH(&code->functions, (OffsetRange){row.start, row.end});
+                if (r == 0)
+                    r = ARRAY_PUSH(&code->functions, (OffsetRange){row.start, row.end});
                 is_open = r == 0;
             } else if (!can_fall_in && !node->way.kind && !node->is_branched_to)
                 is_open = false;
@@ -340,8 +350,10 @@ static int gather(const FlowGraph *graph, DerivedCode *code)
             can_fall_in =
                 effect->kind < EFFECT_JUMP && (effect->kind != EFFECT_CALL || (node->way.kind && !node->is_last_call));
         }
-        if (!is_followed(graph, i))
-            is_open = can_fall_in = false;
+        if (!is_followed(graph, i)) {
+            is_open = false;
+            can_fall_in = false;
+        }
     }
     return r;
 }

@@ -28,7 +28,8 @@ static void describe_access(const Arm64Access *access, Effect *effect)
         effect->step = (int16_t)access->step;
     } else if (effect->written == 1u << access->base && access->step) {
         effect->kind = EFFECT_ADD;
-        effect->to = effect->from = access->base;
+        effect->from = access->base;
+        effect->to = access->base;
         effect->value = access->step;
     }
 }
@@ -46,7 +47,10 @@ static Effect describe(uint32_t it, uint32_t at)
         effect.kind = EFFECT_STOP;
     else if (arm64_branches(it, &value) || arm64_is_call(it) || arm64_is_computed_jump(it)) {
         bool goes_on = !arm64_is_plain_jump(it) && !arm64_is_computed_jump(it);
-        effect.kind = arm64_is_call(it) ? EFFECT_CALL : goes_on ? EFFECT_BRANCH : EFFECT_JUMP;
+        if (arm64_is_call(it))
+            effect.kind = EFFECT_CALL;
+        else
+            effect.kind = goes_on ? EFFECT_BRANCH : EFFECT_JUMP;
         effect.value = arm64_branches(it, &value) ? (int32_t)(at + (uint32_t)value) : 0;
     } else if (arm64_adds(it, &value)) {
         effect.kind = EFFECT_ADD;

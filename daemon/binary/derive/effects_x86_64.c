@@ -81,7 +81,8 @@ static void describe(const ZydisDecodedInstruction *it, const ZydisDecodedOperan
 {
     out->size = it->length;
     out->kind = kind_of(it);
-    out->to = out->from = it->operand_count_visible ? register_of(operands) : NO_REGISTER;
+    out->from = it->operand_count_visible ? register_of(operands) : NO_REGISTER;
+    out->to = out->from;
     if (out->kind >= EFFECT_CALL && it->raw.imm[0].is_relative)
         out->value = (int32_t)(out->at + it->length + (uint32_t)it->raw.imm[0].value.s);
     if (out->kind != EFFECT_OTHER)

@@ -122,7 +122,9 @@ bool ways_conflict(Way a, Way b)
 
 static uint8_t saving_of(int16_t saved)
 {
-    return saved == WAY_SAME ? UNWIND_SAVED_SAME : saved == WAY_LOST ? UNWIND_SAVED_LOST : UNWIND_SAVED_AT_CFA;
+    if (saved == WAY_SAME)
+        return UNWIND_SAVED_SAME;
+    return saved == WAY_LOST ? UNWIND_SAVED_LOST : UNWIND_SAVED_AT_CFA;
 }
 
 UnwindRule way_rule(Way way)

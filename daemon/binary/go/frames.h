@@ -1,7 +1,8 @@
 /* How Go lays out a function's frame. Each architecture has a file. */
 #pragma once
 
-#include "binary/go/rules.h"
+#include "binary/cfi_rules.h"
+#include "binary/go/pclntab.h"
 
 #include ARCH_CODE_HEADER
 

@@ -2,9 +2,8 @@
 #include <stdio.h>
 
 #include "base/hash.h"
-#include "binary/cfi_rules.h"
-#include "binary/instructions.h"
-#include "binary/runtimes/facts.h"
+#include "binary/runtimes/recogniser.h"
+#include "bpf/python_records.h"
 
 #define FIRST_MINOR 9
 #define FIRST_PUBLISHING_MINOR 13
@@ -96,59 +95,7 @@ static bool read_layout(const ElfFile *binary, const GElf_Sym *symbols, unsigned
     return word_at(binary, symbols[CODE_TYPE].st_value + TYPE_SIZE_AT) == layouts[minor - FIRST_MINOR].code_size;
 }
 
-typedef struct LoopSearch {
-    RuntimeFacts *facts;
-    size_t count;
-    Instructions instructions; /* of the function, at their file offsets */
-    bool starts_in_frame;
-} LoopSearch;
-
-static int on_row(void *context, UNUSED uint32_t start, UnwindRule rule)
-{
-    LoopSearch *search = context;
-    search->starts_in_frame = rule.cfa_register != ARCH_SP || rule.cfa_offset != ARCH_CALL_PUSHES_BYTES;
-    return -ECANCELED;
-}
-
-/* A part that the compiler has moved away has no symbol once stripped. It is jumped into, and starts within a frame. */
-static int on_function(void *context, const CfiFunction *function)
-{
-    LoopSearch *search = context;
-    if (search->count == RUNTIME_MAX_LOOP_PARTS || function->start == search->facts->loop[0].start)
-        return 0;
-    size_t first = ARRAY_FIRST_PAST(&search->instructions, each, each->target >= function->start);
-    if (first == search->instructions.count || search->instructions.items[first].target >= function->end)
-        return 0;
-    search->starts_in_frame = false;
-    cfi_rules_run(function, on_row, search);
-    if (search->starts_in_frame)
-        search->facts->loop[search->count++] = (RuntimeRange){function->start, function->end};
-    return 0;
-}
-
-static int by_target(const void *left, const void *right)
-{
-    return COMPARE(((const Instruction *)left)->target, ((const Instruction *)right)->target);
-}
-
-static int find_loop(ElfFile *binary, const GElf_Sym *symbol, RuntimeFacts *facts)
-{
-    RuntimeRange *whole = facts->loop;
-    if (!elf_file_code_range(binary, symbol->st_value, symbol->st_size, &whole->start, &whole->end))
-        return 0;
-    LoopSearch search = {facts, 1, {0}, false};
-    Cursor code = elf_file_bytes_at(binary, symbol->st_value);
-    int r = instructions_decode(cursor_take(&code, symbol->st_size), whole->start, &search.instructions);
-    ARRAY_EACH(each, &search.instructions)
-        if (each->flow != FLOW_JUMP || (each->target >= whole->start && each->target < whole->end))
-            each->target = 0;
-    ARRAY_SORT(&search.instructions, by_target);
-    r = r == -ENOMEM ? r : cfi_each_function(binary, NULL, on_function, &search);
-    array_release(&search.instructions);
-    return r;
-}
-
-int cpython_read_facts(ElfFile *binary, RuntimeFacts *facts)
+static int read_facts(ElfFile *binary, RuntimeFacts *facts)
 {
     static const char *const names[SYMBOL_COUNT] = {
         [LOOP] = "_PyEval_EvalFrameDefault", [VERSION] = "Py_Version",        [STATE] = "_PyRuntime",
@@ -158,7 +105,9 @@ int cpython_read_facts(ElfFile *binary, RuntimeFacts *facts)
     runtime_find_symbols(binary, names, SYMBOL_COUNT, symbols);
     uint64_t version = symbols[VERSION].st_value ? word_at(binary, symbols[VERSION].st_value) : 0;
     unsigned major = version ? version >> 24 & 0xff : 3;
-    unsigned minor = version ? version >> 16 & 0xff : symbols[SINCE_3_10].st_value ? 10 : 9;
+    unsigned minor = version >> 16 & 0xff;
+    if (!version) /* it is exported from 3.11 */
+        minor = symbols[SINCE_3_10].st_value ? 10 : 9;
     bool is_old = !version && !symbols[SINCE_3_9].st_value;
     snprintf(facts->version, sizeof facts->version, is_old ? "before %u.%u" : "%u.%u", major, minor);
 
@@ -171,7 +120,9 @@ int cpython_read_facts(ElfFile *binary, RuntimeFacts *facts)
     layout.frame_bytes = MAXIMUM(layout.frame_bytes, layout.frame_globals + 8);
     layout.dict_keys = layout.item_count + 16;
     layout.code_bytes = MAXIMUM(MAXIMUM(layout.code_name, layout.code_source), layout.code_lines) + 8;
-    layout.id = (uint8_t)(minor | hash_stable(&layout, sizeof layout, 0) << 5);
-    facts->python = layout;
-    return find_loop(binary, &symbols[LOOP], facts);
+    facts->layout.id = (uint16_t)(minor | hash_stable(&layout, sizeof layout, 0) << 5);
+    memcpy(facts->layout.bytes, &layout, sizeof layout);
+    return runtime_find_loop(binary, &symbols[LOOP], facts);
 }
+
+const Recogniser cpython_recogniser = {"_PyEval_EvalFrameDefault", read_facts};

@@ -45,6 +45,15 @@ static bool cut_number(char *text, uint32_t *ret)
     return true;
 }
 
+/* The blank between a function's name and its source, either of which may have blanks of its own; or NULL. */
+static char *find_source(char *name)
+{
+    char *blank = strstr(name, " /");
+    if (!blank)
+        blank = strstr(name, " file:");
+    return blank ?: strrchr(name, ' ');
+}
+
 /* V8 writes "JS:*name /path/file.js:12:3", with a mark for the compiler. A function is the same under each. */
 static void append_texts(char *text, uint32_t *line, Buffer *out)
 {
@@ -54,7 +63,7 @@ static void append_texts(char *text, uint32_t *line, Buffer *out)
         name = (char *)string_after(text, kinds[i]);
     if (name && *name && strchr("~^+*", *name))
         name++;
-    char *blank = name ? strstr(name, " /") ?: strstr(name, " file:") ?: strrchr(name, ' ') : NULL;
+    char *blank = name ? find_source(name) : NULL;
     if (!blank)
         return buffer_printf(out, "%s%c%c", name && *name ? name : text, 0, 0);
     *blank = '\0';
@@ -114,7 +123,11 @@ static int read_dump(int fd, const DumpHeader *header, uint64_t size, JitBatch *
 {
     const size_t least_bytes = offsetof(DumpRecord, pid);
     uint64_t *at = &batch->next.offset;
-    for (*at = MAXIMUM(*at, header->size); *at + least_bytes <= size && !(batch->has_more = out->size > BATCH_BYTES);) {
+    *at = MAXIMUM(*at, header->size);
+    while (*at + least_bytes <= size) {
+        batch->has_more = out->size > BATCH_BYTES;
+        if (batch->has_more)
+            break;
         DumpRecord record = {0};
         if (pread(fd, &record, sizeof record - 1, (off_t)*at) < (ssize_t)least_bytes || record.size > size - *at)
             break;
@@ -147,8 +160,10 @@ int jit_file_read(int fd, JitPosition from, uint64_t size, Buffer *out)
     DumpHeader header;
     bool is_dump = pread(fd, &header, sizeof header, 0) == sizeof header && header.magic == DUMP_MAGIC;
     int r = is_dump ? read_dump(fd, &header, size, &batch, out) : read_map(fd, size, &batch, out);
-    if (r < 0 || out->failed)
-        return r ?: -ENOMEM;
+    if (r < 0)
+        return r;
+    if (out->failed)
+        return -ENOMEM;
     batch.next.mark = mark_of(fd, batch.next.offset);
     memcpy(out->bytes, &batch, sizeof batch);
     return 0;

@@ -1,8 +1,10 @@
 /* Names generated code from perf maps and jitdump. A sample waits until its process's file has been read past it. */
 #include <inttypes.h>
 
-#include "decode/jit_names.h"
+#include "base/log.h"
 #include "decode/namesakes.h"
+#include "decode/runtimes/jit_names.h"
+#include "model/unnamed_code.h"
 #include "process/runtimes/jit_search.h"
 #include "process/runtimes/runtime.h"
 
@@ -22,6 +24,7 @@ typedef struct JitProgram {
     Namesakes namesakes;
     uint64_t read_ns;   /* the names have all that was written before */
     uint64_t paused_ns; /* samples up to this time do not wait */
+    bool has_logged_no_file;
 } JitProgram;
 
 typedef struct Jit {
@@ -29,14 +32,16 @@ typedef struct Jit {
     Map programs;
     size_t bytes;
     Buffer name;
+    LogLimit log_limit;
 } Jit;
 
 static Runtime *jit_create(void)
 {
     Jit *jit = calloc(1, sizeof *jit);
-    if (jit)
-        jit->programs = MAP_KEYED_BY(ProgramKey);
-    return jit ? &jit->runtime : NULL;
+    if (!jit)
+        return NULL;
+    jit->programs = MAP_KEYED_BY(ProgramKey);
+    return &jit->runtime;
 }
 
 static size_t bytes_of(const JitProgram *program)
@@ -98,12 +103,18 @@ static void start_over(Jit *jit, JitProgram *program, uint64_t paused_ns)
     program->paused_ns = paused_ns;
 }
 
+static void note_read_up_to(JitProgram *program, uint64_t time_ns)
+{
+    program->read_ns = time_ns;
+    program->paused_ns = time_ns;
+}
+
 /* A time in the file counts if it can be right: not every writer uses the monotonic clock. */
 static int add_entries(Jit *jit, JitProgram *program, const JitEvent *event, const JitBatch *batch)
 {
     uint64_t latest_ns = MAXIMUM(event->changed_ns, program->read_ns);
     TAIL_EACH(JitEntry, entry, event, batch + 1) {
-        bool is_timed = entry->time_ns >= event->program.start_ns && entry->time_ns <= latest_ns;
+        bool is_timed = entry->time_ns >= event->answer.program.start_ns && entry->time_ns <= latest_ns;
         FunctionPlace place = place_of(entry);
         jit->bytes -= bytes_of(program);
         int r = jit_names_add(&program->names, entry, is_timed ? entry->time_ns : program->read_ns,
@@ -119,45 +130,65 @@ static int add_entries(Jit *jit, JitProgram *program, const JitEvent *event, con
 
 static void take_batch(Jit *jit, JitProgram *program, const JitEvent *event)
 {
-    const JitBatch *batch = event->header.size > sizeof *event ? (const void *)(event + 1) : NULL;
+    const JitBatch *batch = event->answer.base.header.size > sizeof *event ? (const void *)(event + 1) : NULL;
     if (batch && (batch->has_restarted || event->inode != program->last.inode))
         start_over(jit, program, 0);
     if (!batch || add_entries(jit, program, event, batch) < 0) {
         binaries_report(jit->runtime.resolver->binaries,
                         "the perf map or jitdump of process %" PRIu32 " %s, so its generated code has no names",
-                        event->program.pid, batch ? "would take all such names past 64 MiB" : "is damaged");
-        return start_over(jit, program, event->header.time_ns + FAILURE_PAUSE_NS);
+                        event->answer.program.pid, batch ? "would take all such names past 64 MiB" : "is damaged");
+        return start_over(jit, program, event->answer.base.header.time_ns + FAILURE_PAUSE_NS);
     }
     program->position = batch->next;
     program->last = *event;
     if (batch->has_more)
         program->last.version = 0;
     else
-        program->read_ns = program->paused_ns = event->header.time_ns;
+        note_read_up_to(program, event->answer.base.header.time_ns);
 }
 
-static void jit_feed(Runtime *runtime, const Event *header)
+static void log_no_file(Jit *jit, JitProgram *program)
+{
+    if (program->has_logged_no_file)
+        return;
+    program->has_logged_no_file = true;
+    if (log_limit_allows(&jit->log_limit))
+        log_debug("process %" PRIu32 " runs generated code, which has no names while it has no perf map or jitdump",
+                  program->base.key.pid);
+}
+
+static bool jit_feed(Runtime *runtime, const RuntimeRecord *record)
 {
     Jit *jit = CONTAINER_OF(runtime, Jit, runtime);
-    const JitEvent *event = (const void *)header;
-    JitProgram *program =
-        header->kind == EVENT_JIT ? runtime_program(runtime, &jit->programs, event->program, sizeof *program) : NULL;
+    const JitEvent *event = (const void *)record;
+    JitProgram *program = runtime_program(runtime, &jit->programs, event->answer.program, sizeof *program);
     if (!program)
-        return;
+        return true;
     program->base.asked_ns = 0;
-    if (event->finding == JIT_CHANGED)
+
+    uint64_t time_ns = record->header.time_ns;
+    switch (event->finding) {
+    case JIT_CHANGED:
         take_batch(jit, program, event);
-    else if (event->finding == JIT_UNCHANGED)
-        program->read_ns = program->paused_ns = header->time_ns;
-    else if (event->finding == JIT_PROCESS_GONE)
-        program->paused_ns = header->time_ns;
-    else /* Names that are no longer kept up would go wrong. */
-        start_over(jit, program, header->time_ns + NO_FILE_PAUSE_NS);
-    if (event->finding == JIT_FOREIGN_FILE)
+        return true;
+    case JIT_UNCHANGED:
+        note_read_up_to(program, time_ns);
+        return true;
+    case JIT_PROCESS_GONE:
+        program->paused_ns = time_ns;
+        return true;
+    case JIT_FOREIGN_FILE:
         binaries_report(runtime->resolver->binaries,
                         "the perf map or jitdump of process %" PRIu32 " is not used, since its user, %" PRIu32
                         ", does not own it; let the process write it, or chown it",
-                        event->program.pid, event->program.uid);
+                        event->answer.program.pid, event->answer.program.uid);
+        break;
+    default:
+        log_no_file(jit, program);
+    }
+    /* Names that are no longer kept up would go wrong. */
+    start_over(jit, program, time_ns + NO_FILE_PAUSE_NS);
+    return true;
 }
 
 /* A process makes its jitdump known by mapping it. */
@@ -172,7 +203,7 @@ static bool ask(Jit *jit, Lookup *lookup, JitProgram *program)
     Mapping *dump;
     if (runtime_program_awaits(&jit->runtime, &program->base) || !lookup_find_mapping(lookup, is_dump, &dump))
         return true;
-    program->last.program = program->base.key;
+    program->last.answer.program = program->base.key;
     return runtime_program_ask(&jit->runtime, &program->base,
                                jit_search_new(&program->last, program->position, dump ? dump->path : ""));
 }
@@ -185,7 +216,8 @@ static GeneratedStep jit_step(Runtime *runtime, Lookup *lookup, const GeneratedF
     if (!program)
         return GENERATED_UNKNOWN;
     if (time_ns > program->paused_ns) {
-        lookup->must_retry |= !lookup->must_retry && !lookup->must_finish && ask(jit, lookup, program);
+        if (!lookup->must_retry && !lookup->must_finish)
+            lookup->must_retry = ask(jit, lookup, program);
         return GENERATED_UNKNOWN;
     }
     if (program->last.inode)
@@ -215,16 +247,24 @@ static GeneratedStep jit_step(Runtime *runtime, Lookup *lookup, const GeneratedF
     return GENERATED_NAMED;
 }
 
+static bool passes_through(RuntimeKind kind, const Stack *stack, size_t first)
+{
+    for (size_t i = first; i < stack->count; i++)
+        if (runtime_facts_of(stack->frames[i].file)->kind == kind)
+            return true;
+    return false;
+}
+
 /* V8's code gets a name of its own where no file names any, by which a query can tell of the flag. */
 static UnwindOutcome jit_finish(Runtime *runtime, Lookup *lookup, Stack *stack, size_t first, UnwindOutcome outcome)
 {
     Jit *jit = CONTAINER_OF(runtime, Jit, runtime);
     ProgramKey key = program_key_of(lookup->sample);
     const JitProgram *program = jit->programs.count ? map_get(&jit->programs, &key) : NULL;
-    bool is_v8 = false;
-    for (size_t i = first; program && !program->last.inode && i < stack->count && !is_v8; i++)
-        is_v8 = runtime_facts_of(stack->frames[i].file)->kind == RUNTIME_V8;
-    Binary *unnamed = is_v8 ? binaries_named(runtime->resolver->binaries, FILE_USER, UNNAMED_V8_CODE) : NULL;
+    if (!program || program->last.inode || !passes_through(RUNTIME_V8, stack, first))
+        return outcome;
+
+    Binary *unnamed = binaries_named(runtime->resolver->binaries, FILE_USER, UNNAMED_V8_CODE);
     for (size_t i = first; unnamed && i < stack->count; i++)
         if (stack->frames[i].file == runtime->resolver->stand_ins[STAND_IN_GENERATED])
             stack->frames[i].file = &unnamed->file;

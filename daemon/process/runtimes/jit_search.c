@@ -40,10 +40,11 @@ static int open_file(const JitSearch *search, uint32_t task, uint32_t own_pid, s
 static int find(const JitSearch *search, JitEvent *event, struct stat *status)
 {
     const JitEvent *last = &search->last;
-    uint32_t pid = last->program.pid, own_pid = own_pid_of(pid);
+    uint32_t pid = last->answer.program.pid, own_pid = own_pid_of(pid);
     SCOPED(fd_close) int fd = own_pid ? open_file(search, pid, own_pid, status) : -1;
     bool is_gone = fd < 0 && (!own_pid || !own_pid_of(pid));
-    event->own_pid = own_pid ?: last->own_pid ?: pid;
+    uint32_t last_own_pid = last->own_pid ?: pid;
+    event->own_pid = own_pid ?: last_own_pid;
     /* The file outlives it, but can then only be reached if that had profd's root. */
     if (is_gone && event->own_pid == pid)
         fd = open_file(search, 0, pid, status);
@@ -55,9 +56,9 @@ static int find(const JitSearch *search, JitEvent *event, struct stat *status)
     int64_t age_ns = clock_wall_ns() - (status->st_ctim.tv_sec * NS_PER_S + status->st_ctim.tv_nsec);
     int64_t changed_ns = MINIMUM(now_ns - age_ns + FILE_CLOCK_LAG_NS, now_ns);
     /* An earlier process with this pid has left it. */
-    if (last->inode != status->st_ino && changed_ns < (int64_t)last->program.start_ns)
+    if (last->inode != status->st_ino && changed_ns < (int64_t)last->answer.program.start_ns)
         return -1;
-    if (status->st_uid != last->program.uid) {
+    if (status->st_uid != last->answer.program.uid) {
         event->finding = JIT_FOREIGN_FILE;
         return -1;
     }
@@ -71,7 +72,7 @@ static int find(const JitSearch *search, JitEvent *event, struct stat *status)
 static int run(Inquiry *inquiry, Buffer *answer)
 {
     const JitSearch *search = CONTAINER_OF(inquiry, JitSearch, inquiry);
-    JitEvent event = {{.kind = EVENT_JIT, .time_ns = clock_monotonic_ns()}, .program = search->last.program};
+    JitEvent event = {.answer = runtime_answer_begin(RUNTIME_JIT, search->last.answer.program, clock_monotonic_ns())};
     struct stat status = {0};
     SCOPED(fd_close) int fd = find(search, &event, &status);
     event_append(answer, &event, sizeof event, NULL, 0);
@@ -84,7 +85,7 @@ static int run(Inquiry *inquiry, Buffer *answer)
 static void give_up(const Inquiry *inquiry, Buffer *answer)
 {
     const JitSearch *search = CONTAINER_OF(inquiry, JitSearch, inquiry);
-    JitEvent event = {{.kind = EVENT_JIT, .time_ns = clock_monotonic_ns()}, .program = search->last.program};
+    JitEvent event = {.answer = runtime_answer_begin(RUNTIME_JIT, search->last.answer.program, clock_monotonic_ns())};
     event.finding = JIT_NO_FILE;
     event_append(answer, &event, sizeof event, NULL, 0);
 }
@@ -94,7 +95,7 @@ const InquiryMethods jit_search_methods = {run, give_up};
 Inquiry *jit_search_new(const JitEvent *last, JitPosition position, const char *dump)
 {
     size_t dump_size = strlen(dump) + 1;
-    Tenant tenant = {.pid = last->program.pid, .uid = last->program.uid};
+    Tenant tenant = {.pid = last->answer.program.pid, .uid = last->answer.program.uid};
     JitSearch *search = inquiry_new(INQUIRY_JIT, sizeof *search + dump_size, tenant);
     if (!search)
         return NULL;

@@ -1,7 +1,7 @@
 /* Finds the file in which a process names its generated code, in an inquirer, and has a worker read what is new. */
 #pragma once
 
-#include "decode/runtime_events.h"
+#include "decode/runtimes/jit_event.h"
 #include "jobs/inquiry.h"
 
 /* `last` is the last answer, or has only the program. `dump` is the path of its jitdump, or empty for its perf map. */

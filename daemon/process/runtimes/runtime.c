@@ -1,5 +1,7 @@
 #include "process/runtimes/runtime.h"
 
+#include <assert.h>
+
 #include "base/hash.h"
 #include "process/labeler.h"
 
@@ -47,14 +49,25 @@ void runtime_push_stand_in(const Runtime *runtime, const char *text, Stack *stac
         stack_push(stack, &stand_in->file, FRAME_NO_OFFSET);
 }
 
+static RuntimeProgram *add_program(Map *programs, ProgramKey key, size_t size)
+{
+    assert(size >= sizeof(RuntimeProgram));
+    if (programs->count >= MAX_PROGRAMS)
+        return NULL;
+    AUTO(free) RuntimeProgram *program = calloc(1, size);
+    if (!program)
+        return NULL;
+    program->key = key;
+    if (map_put(programs, program) < 0)
+        return NULL;
+    return TAKE(program);
+}
+
 void *runtime_program(const Runtime *runtime, Map *programs, ProgramKey key, size_t size)
 {
     RuntimeProgram *program = map_get(programs, &key);
-    if (!program && programs->count < MAX_PROGRAMS && (program = calloc(1, size))) {
-        program->key = key;
-        if (map_put(programs, program) < 0)
-            free(TAKE(program));
-    }
+    if (!program)
+        program = add_program(programs, key, size);
     if (program)
         program->used_ns = runtime->resolver->now_ns;
     return program;
@@ -76,8 +89,11 @@ bool runtime_program_awaits(const Runtime *runtime, const RuntimeProgram *progra
 bool runtime_program_ask(const Runtime *runtime, RuntimeProgram *program, Inquiry *inquiry)
 {
     Host *host = runtime->resolver->host;
-    bool is_asked = inquiry && (!host || host->inquire(host, TAKE(inquiry)));
-    free(inquiry);
+    bool is_asked = inquiry != NULL;
+    if (host)
+        is_asked = host->inquire(host, inquiry);
+    else
+        free(inquiry); /* the answer is in the capture */
     program->asked_ns = is_asked ? runtime->resolver->now_ns : 0;
     return is_asked;
 }

@@ -1,17 +1,47 @@
-/* What a language runtime's module does to stacks. Each tracker has an instance of each. */
+/*
+ * Language runtimes: how the frames of interpreted and generated code get into stacks.
+ *
+ * A runtime is first recognised by its ELF file. The worker that makes the file's unwind table also fills in its
+ * RuntimeFacts (binary/runtimes/). From there, a runtime takes one of three ways, by where its frames can be found.
+ *
+ * 1. An interpreter keeps its frames in its heap, where they are gone a moment after the sample. So BPF reads them.
+ *
+ *        first samples: native frames only -> the module sees the runtime's file in a stack
+ *                       -> the host puts the file's RuntimeLayout into BPF's map, under the sample's program
+ *        later samples: the runtime's reader (bpf/reader.h) adds a tail of frames, and sends new code as events
+ *                       -> the tail takes the place of the interpreter's native frames (interleave.h)
+ *
+ *    interpreter.h does all of the daemon's part, given a short description of the runtime.
+ *
+ * 2. A virtual machine keeps its frames on the native stack, and describes its code in memory that outlasts them. Its
+ *    module steps through those frames in the sample's copy of the stack. For an address that it does not know, it has
+ *    the sample wait, and asks a confined worker, which parses the process's memory (memory_inquiry.h).
+ *
+ * 3. Any other compiler may name its code in a perf map or a jitdump file (jit.c). Its frames need frame pointers.
+ *
+ * These hold for all three:
+ * - Whatever a module learns comes as an EVENT_RUNTIME that is tagged with its kind, so a capture replays without the
+ *   process. The runtime's validator (decode/runtimes/validators.c) has checked the event before the module sees it.
+ * - A process may lie in any way, and must harm only its own profile. So every table has a bound, new names are charged
+ *   to their service (name_quota.h), and a build that is not known gives native frames and one complaint.
+ * - A function is a CodeFile of its own, in which an offset is a line. The store and the queries know no runtime.
+ * - A sample may be walked many times while it waits. Only `finish` is called for a walk that is complete.
+ */
 #pragma once
 
-#include "decode/runtime_events.h"
+#include "decode/runtimes/payload.h"
 #include "process/resolver.h"
+#include "process/runtimes/code_cache.h"
 #include "process/runtimes/name_quota.h"
 
-/* The start of a module's own, larger state. */
+/* The start of a module's own, larger state. Each tracker has one for each module, and they share what it points to. */
 typedef struct Runtime {
     Resolver *resolver;
-    NameQuota *quota; /* one for all the modules */
+    NameQuota *quota;
+    CodeCache *codes;
 } Runtime;
 
-/* Each may be NULL, but for the first two. */
+/* A line of the table in runtimes.c. Each member may be NULL, but for the first two. */
 typedef struct RuntimeModule {
     Runtime *(*create)(void); /* NULL if out of memory */
     void (*free)(Runtime *runtime);
@@ -19,17 +49,21 @@ typedef struct RuntimeModule {
     /* See CodeResolver. The first module that knows the frame has it. */
     GeneratedStep (*step)(Runtime *runtime, Lookup *lookup, const GeneratedFrame *frame, Stack *stack);
 
+    /* Ends a stack for which `step` has said GENERATED_IF_NAMED, if no later module has a name for the frame. */
+    const char *unnamed_code;
+
     /* Changes a stack whose user frames, from `first`, have been walked. Returns what its outcome is then. */
     UnwindOutcome (*finish)(Runtime *runtime, Lookup *lookup, Stack *stack, size_t first, UnwindOutcome outcome);
 
-    /* Sends the questions that samples have raised. Answers, and what BPF tells, are events. */
+    /* Sends the questions that samples have raised. */
     void (*ask)(Runtime *runtime);
-    void (*feed)(Runtime *runtime, const Event *event);
 
+    /* Takes a valid event of this runtime. Returns whether samples may have been waiting for it. */
+    bool (*feed)(Runtime *runtime, const RuntimeRecord *record);
+
+    /* Forgets what is old. It is called every few seconds. */
     void (*sweep)(Runtime *runtime);
 } RuntimeModule;
-
-extern const RuntimeModule runtime_cpython, runtime_hotspot, runtime_jit;
 
 /* Of a frame's file. Its kind is RUNTIME_NONE for most. */
 static inline const RuntimeFacts *runtime_facts_of(const CodeFile *file)

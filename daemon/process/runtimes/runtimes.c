@@ -1,62 +1,91 @@
 #include "process/runtimes/runtimes.h"
 
+#include <assert.h>
+
 #include "process/runtimes/runtime.h"
 
-static const RuntimeModule *const modules[] = {&runtime_cpython, &runtime_hotspot, &runtime_jit};
+#define MAX_CODE_BYTES (32 * MIB)
 
-struct Runtimes {
-    Runtime *instances[COUNT_OF(modules)];
-    NameQuota *quota;
+/* Until BPF has sent it again, and the samples that wait have been given up. */
+#define KEEP_CODE_NS (((uint64_t)1 << RUNTIME_EPOCH_BITS) + 30 * NS_PER_S)
+
+extern const RuntimeModule runtime_cpython;
+extern const RuntimeModule runtime_hotspot;
+extern const RuntimeModule runtime_jit;
+
+static const RuntimeModule *const modules[RUNTIME_KIND_COUNT] = {
+    [RUNTIME_CPYTHON] = &runtime_cpython,
+    [RUNTIME_HOTSPOT] = &runtime_hotspot,
+    [RUNTIME_JIT] = &runtime_jit,
 };
 
-#define EACH_WITH(callback, i)                                                                                         \
-    for (size_t i = 0; i < COUNT_OF(modules); i++)                                                                     \
-        if (modules[i]->callback)
+struct Runtimes {
+    Runtime shared;
+    Runtime *instances[RUNTIME_KIND_COUNT];
+};
+
+#define EACH_WITH(callback, kind)                                                                                      \
+    for (RuntimeKind kind = 0; kind < RUNTIME_KIND_COUNT; kind++)                                                      \
+        if (modules[kind] && modules[kind]->callback)
+
+static int create_instances(Runtimes *runtimes, Resolver *resolver)
+{
+    Runtime *shared = &runtimes->shared;
+    shared->resolver = resolver;
+    shared->quota = name_quota_new(resolver->is_urgent ? QUOTA_OF_RECORDING : QUOTA_OF_HISTORY);
+    shared->codes = code_cache_new(MAX_CODE_BYTES);
+    if (!shared->quota || !shared->codes)
+        return -ENOMEM;
+
+    EACH_WITH(create, kind) {
+        runtimes->instances[kind] = modules[kind]->create();
+        if (!runtimes->instances[kind])
+            return -ENOMEM;
+        *runtimes->instances[kind] = *shared;
+    }
+    return 0;
+}
 
 Runtimes *runtimes_new(Resolver *resolver)
 {
     Runtimes *runtimes = calloc(1, sizeof *runtimes);
     if (!runtimes)
         return NULL;
-    runtimes->quota = name_quota_new(resolver->is_urgent ? QUOTA_OF_RECORDING : QUOTA_OF_HISTORY);
-    bool is_complete = runtimes->quota != NULL;
-    for (size_t i = 0; is_complete && i < COUNT_OF(modules); i++) {
-        runtimes->instances[i] = modules[i]->create();
-        is_complete = runtimes->instances[i] != NULL;
-        if (is_complete)
-            *runtimes->instances[i] = (Runtime){resolver, runtimes->quota};
+    if (create_instances(runtimes, resolver) < 0) {
+        runtimes_free(runtimes);
+        return NULL;
     }
-    if (is_complete)
-        return runtimes;
-    runtimes_free(runtimes);
-    return NULL;
+    return runtimes;
 }
 
 void runtimes_free(Runtimes *runtimes)
 {
     if (!runtimes)
         return;
-    for (size_t i = 0; i < COUNT_OF(modules); i++)
-        if (runtimes->instances[i])
-            modules[i]->free(runtimes->instances[i]);
-    name_quota_free(runtimes->quota);
+    EACH_WITH(free, kind)
+        if (runtimes->instances[kind])
+            modules[kind]->free(runtimes->instances[kind]);
+    code_cache_free(runtimes->shared.codes);
+    name_quota_free(runtimes->shared.quota);
     free(runtimes);
 }
 
 static GeneratedStep step(CodeResolver *code, const GeneratedFrame *frame, Stack *stack)
 {
     Lookup *lookup = CONTAINER_OF(code, Lookup, code);
-    bool needs_name = false;
-    EACH_WITH(step, i) {
-        GeneratedStep result = modules[i]->step(lookup->runtimes->instances[i], lookup, frame, stack);
-        needs_name |= result == GENERATED_IF_NAMED;
-        if (result != GENERATED_UNKNOWN && result != GENERATED_IF_NAMED)
+    const char *unnamed_code = NULL;
+    EACH_WITH(step, kind) {
+        GeneratedStep result = modules[kind]->step(lookup->runtimes->instances[kind], lookup, frame, stack);
+        if (result == GENERATED_IF_NAMED) {
+            assert(modules[kind]->unnamed_code);
+            unnamed_code = modules[kind]->unnamed_code;
+        } else if (result != GENERATED_UNKNOWN)
             return result;
     }
-    Binary *unnamed = needs_name ? binaries_named(lookup->resolver->binaries, FILE_USER, UNNAMED_JVM_CODE) : NULL;
-    if (unnamed)
-        stack_push(stack, &unnamed->file, FRAME_NO_OFFSET);
-    return needs_name ? GENERATED_STUCK : GENERATED_UNKNOWN;
+    if (!unnamed_code)
+        return GENERATED_UNKNOWN;
+    runtime_push_stand_in(&lookup->runtimes->shared, unnamed_code, stack);
+    return GENERATED_STUCK;
 }
 
 UnwindOutcome runtimes_unwind(Runtimes *runtimes, Lookup *lookup, Stack *stack)
@@ -68,25 +97,28 @@ UnwindOutcome runtimes_unwind(Runtimes *runtimes, Lookup *lookup, Stack *stack)
     UnwindOutcome outcome = unwind_sample(lookup->sample, &lookup->code, stack);
     if (outcome == UNWOUND_WAITING || (lookup->must_retry && !lookup->must_finish))
         return UNWOUND_WAITING;
-    EACH_WITH(finish, i)
-        outcome = modules[i]->finish(runtimes->instances[i], lookup, stack, first, outcome);
+    EACH_WITH(finish, kind)
+        outcome = modules[kind]->finish(runtimes->instances[kind], lookup, stack, first, outcome);
     return outcome;
 }
 
 void runtimes_ask(Runtimes *runtimes)
 {
-    EACH_WITH(ask, i)
-        modules[i]->ask(runtimes->instances[i]);
+    EACH_WITH(ask, kind)
+        modules[kind]->ask(runtimes->instances[kind]);
 }
 
-void runtimes_feed(Runtimes *runtimes, const Event *event)
+bool runtimes_feed(Runtimes *runtimes, const RuntimeRecord *record)
 {
-    EACH_WITH(feed, i)
-        modules[i]->feed(runtimes->instances[i], event);
+    /* Only a runtime that takes events has a validator. */
+    assert(record->runtime < RUNTIME_KIND_COUNT && modules[record->runtime] && modules[record->runtime]->feed);
+    return modules[record->runtime]->feed(runtimes->instances[record->runtime], record);
 }
 
 void runtimes_sweep(Runtimes *runtimes)
 {
-    EACH_WITH(sweep, i)
-        modules[i]->sweep(runtimes->instances[i]);
+    uint64_t now_ns = runtimes->shared.resolver->now_ns;
+    code_cache_expire(runtimes->shared.codes, now_ns - MINIMUM(now_ns, KEEP_CODE_NS));
+    EACH_WITH(sweep, kind)
+        modules[kind]->sweep(runtimes->instances[kind]);
 }

@@ -1,4 +1,4 @@
-/* All the runtimes' modules of one tracker. */
+/* All the runtimes' modules of one tracker. runtime.h explains the subsystem. */
 #pragma once
 
 #include "process/resolver.h"
@@ -12,5 +12,5 @@ UnwindOutcome runtimes_unwind(Runtimes *runtimes, Lookup *lookup, Stack *stack);
 
 /* See RuntimeModule. */
 void runtimes_ask(Runtimes *runtimes);
-void runtimes_feed(Runtimes *runtimes, const Event *event);
+bool runtimes_feed(Runtimes *runtimes, const RuntimeRecord *record);
 void runtimes_sweep(Runtimes *runtimes);

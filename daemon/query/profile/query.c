@@ -3,6 +3,7 @@
 #include <assert.h>
 
 #include "model/profile/reshape.h"
+#include "model/unnamed_code.h"
 #include "query/profile/filter.h"
 #include "store/layout.h"
 

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "bpf/runtimes.h"
 #include "source/kernel/kernel_facts.h"
 
 #define FIRST_PID_NAMESPACE_INODE 0xeffffffcu
@@ -18,15 +19,24 @@
 /* A walk holds off interrupts, and on PREEMPT_RT that is what the machine's deadlines are measured by. */
 #define REALTIME_WALK_MOST_NS (30 * NS_PER_US)
 
+/* The parts that an object can do without. A runtime's reader has its RUNTIME_BIT, and the walker the next bit. */
+typedef uint32_t FeatureSet;
+
+#define FEATURE_WALKER RUNTIME_BIT(RUNTIME_KIND_COUNT)
+
+#define READER_NAME(kind, prefix, name) [kind] = (name),
+static const char *const reader_names[RUNTIME_KIND_COUNT] = {EACH_RUNTIME_READER(READER_NAME)};
+
 struct BpfLoader {
     BpfLoaderOptions options;
-    int ring_fd, python_fd;
+    int ring_fd, layouts_fd;
     uint32_t ring_bytes;
     struct ring_buffer *ring;
     sd_event_source *ready, *unfinished;
     uint64_t drain_until_ns;
     Walker *walker;
-    Error walker_problem, python_problem;
+    Error walker_problem;
+    int reader_refusals[RUNTIME_KIND_COUNT]; /* the verifier's negative errno, or 0 */
     uint64_t map_bytes;
 
     /* The first object keeps the scope's marks for all. */
@@ -89,9 +99,10 @@ static int open_ring(BpfLoader *loader)
     while (loader->ring_bytes < options->ring_bytes && loader->ring_bytes < RING_MOST_BYTES)
         loader->ring_bytes *= 2;
     loader->ring_fd = bpf_map_create(BPF_MAP_TYPE_RINGBUF, "ring", 0, 0, loader->ring_bytes, NULL);
-    if (loader->ring_fd < 0 || !(loader->ring = ring_buffer__new(loader->ring_fd, on_record, loader, NULL)))
+    if (loader->ring_fd < 0)
         return -errno;
-    return 0;
+    loader->ring = ring_buffer__new(loader->ring_fd, on_record, loader, NULL);
+    return loader->ring ? 0 : -errno;
 }
 
 int bpf_loader_listen(BpfLoader *loader, sd_event *loop)
@@ -118,17 +129,20 @@ int bpf_loader_open(const BpfLoaderOptions *options, BpfLoader **ret, Error *err
     BpfLoader *loader = malloc(sizeof *loader);
     if (!loader)
         return error_memory(error);
-    *loader = (BpfLoader){.options = *options, .ring_fd = -1, .python_fd = -1, .marks_fd = -1};
+    *loader = (BpfLoader){.options = *options, .ring_fd = -1, .layouts_fd = -1, .marks_fd = -1};
     libbpf_set_print(log_libbpf);
     int r = open_ring(loader);
     if (r < 0) {
         bpf_loader_free(loader);
         return bpf_loader_explain(error, r, "make a ring for");
     }
-    loader->python_fd = bpf_map_create(BPF_MAP_TYPE_LRU_HASH, "python_programs", sizeof(uint64_t), sizeof(PythonLayout),
-                                       PYTHON_MAX_PROGRAMS, NULL);
-    if (options->walker.mode != UNWIND_MODE_COPY && (r = walker_open(options->walker, &loader->walker)) < 0)
-        error_format(&loader->walker_problem, r, "there is no memory for the in-kernel walker's pool (%m)");
+    loader->layouts_fd = bpf_map_create(BPF_MAP_TYPE_LRU_HASH, "runtime_layouts", sizeof(uint64_t),
+                                        sizeof(RuntimeLayout), RUNTIME_MAX_PROGRAMS, NULL);
+    if (options->walker.mode != UNWIND_MODE_COPY) {
+        r = walker_open(options->walker, &loader->walker);
+        if (r < 0)
+            error_format(&loader->walker_problem, r, "there is no memory for the in-kernel walker's pool (%m)");
+    }
     *ret = loader;
     return 0;
 }
@@ -143,26 +157,43 @@ void bpf_loader_free(BpfLoader *loader)
     sd_event_source_disable_unref(loader->unfinished);
     ring_buffer__free(loader->ring);
     fd_close(&loader->ring_fd);
-    fd_close(&loader->python_fd);
+    fd_close(&loader->layouts_fd);
     walker_free(loader->walker);
     free(loader);
-}
-
-static int share_map(const BpfObject *object, const char *name, int fd)
-{
-    struct bpf_map *map = bpf_object__find_map_by_name(*object->skeleton->obj, name);
-    return fd < 0 || !map ? 0 : bpf_map__reuse_fd(map, fd);
-}
-
-static struct bpf_program *program_of(const BpfObject *object, const char *name)
-{
-    return bpf_object__find_program_by_name(*object->skeleton->obj, name);
 }
 
 /* See bpf/scope.h. */
 static const char *marks_map_name(void)
 {
     return kernel_facts().is_realtime ? "scope_addresses" : "scope_tasks";
+}
+
+/* Has the object use the loader's maps in place of its own. `walker` may be NULL. */
+static int share_maps(const BpfLoader *loader, const BpfObject *object, const Walker *walker)
+{
+    const struct {
+        const char *name;
+        int fd;
+    } shared[] = {
+        {"ring", loader->ring_fd},
+        {"runtime_layouts", loader->layouts_fd},
+        {marks_map_name(), loader->marks_fd},
+        {"walk_pool", walker ? walker->map_fd : -1},
+    };
+    for (size_t i = 0; i < COUNT_OF(shared); i++) {
+        struct bpf_map *map = bpf_object__find_map_by_name(*object->skeleton->obj, shared[i].name);
+        if (!map || shared[i].fd < 0)
+            continue;
+        int r = bpf_map__reuse_fd(map, shared[i].fd);
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
+static struct bpf_program *program_of(const BpfObject *object, const char *name)
+{
+    return bpf_object__find_program_by_name(*object->skeleton->obj, name);
 }
 
 static void prepare_marks(const BpfLoader *loader, const BpfObject *object)
@@ -177,8 +208,9 @@ static void prepare_marks(const BpfLoader *loader, const BpfObject *object)
                                  SCOPE_MAX_ADDRESSES);
 }
 
-static int load(const BpfLoader *loader, const BpfObject *object, const Walker *walker, bool reads_python)
+static int load(const BpfLoader *loader, const BpfObject *object, FeatureSet features)
 {
+    const Walker *walker = features & FEATURE_WALKER ? loader->walker : NULL;
     const Scope *scope = loader->options.scope;
     struct stat namespace;
     bool is_nested = stat("/proc/self/ns/pid", &namespace) == 0 && namespace.st_ino != FIRST_PID_NAMESPACE_INODE;
@@ -189,17 +221,72 @@ static int load(const BpfLoader *loader, const BpfObject *object, const Walker *
         .is_realtime = is_realtime,
         .walk_pool_mask = walker ? walker->pool.size - 1 : 0,
         .copies_always = walker && walker->copies_always,
-        .reads_python = reads_python,
+        .readers = features & ~FEATURE_WALKER,
         .pid_namespace = is_nested ? (uint32_t) namespace.st_ino : 0,
         .scope_has_pids = scope->pids.count > 0,
         .scope_cgroup_count = (uint32_t)scope->cgroup_fds.count,
     };
     prepare_marks(loader, object);
-    return share_map(object, "ring", loader->ring_fd)
-               ?: share_map(object, "python_programs", loader->python_fd)
-               ?: share_map(object, marks_map_name(), loader->marks_fd)
-               ?: share_map(object, "walk_pool", walker ? walker->map_fd : -1)
-               ?: bpf_object__load_skeleton(object->skeleton);
+    int r = share_maps(loader, object, walker);
+    if (r < 0)
+        return r;
+    return bpf_object__load_skeleton(object->skeleton);
+}
+
+/* One object on its way through the verifier. */
+typedef struct ObjectLoad {
+    BpfLoader *loader;
+    BpfObjectOpen open_object;
+    void *context;
+    BpfObject object;
+} ObjectLoad;
+
+/* An object can be loaded only once, so each try opens it anew. */
+static int try_load(ObjectLoad *loading, FeatureSet features)
+{
+    int r = loading->open_object(loading->context, &loading->object);
+    if (r < 0)
+        return r;
+    return load(loading->loader, &loading->object, features);
+}
+
+static FeatureSet wanted_features(const BpfLoader *loader)
+{
+    FeatureSet features = loader->walker ? FEATURE_WALKER : 0;
+    for (RuntimeKind kind = 0; kind < RUNTIME_KIND_COUNT; kind++)
+        if (reader_names[kind])
+            features |= RUNTIME_BIT(kind);
+    return features;
+}
+
+static void note_refusal(BpfLoader *loader, FeatureSet feature, int code)
+{
+    if (feature == FEATURE_WALKER)
+        error_format(&loader->walker_problem, code, "the kernel refuses the in-kernel walker (%m)");
+    else
+        loader->reader_refusals[__builtin_ctz(feature)] = code;
+}
+
+/* For an object that was refused as a whole: starts from none of the features, and keeps each that can be added. */
+static int load_accepted_features(ObjectLoad *loading, FeatureSet wanted)
+{
+    FeatureSet accepted = 0;
+    int r = try_load(loading, accepted);
+    if (r < 0)
+        return r;
+
+    for (FeatureSet feature = 1; feature <= FEATURE_WALKER; feature <<= 1) {
+        if (!(wanted & feature))
+            continue;
+        r = try_load(loading, accepted | feature);
+        if (r < 0)
+            note_refusal(loading->loader, feature, r);
+        else
+            accepted |= feature;
+    }
+    if (r < 0)
+        return try_load(loading, accepted);
+    return 0;
 }
 
 static int mark_process(void *context, uint32_t pid, uint32_t tid)
@@ -212,7 +299,8 @@ static int mark_process(void *context, uint32_t pid, uint32_t tid)
     struct bpf_iter_attach_opts options;
     memset(&threads, 0, sizeof threads);
     memset(&options, 0, sizeof options);
-    threads.task.pid = loader->marking->marking_pid = pid;
+    loader->marking->marking_pid = pid;
+    threads.task.pid = pid;
     options.sz = sizeof options;
     options.link_info = &threads;
     options.link_info_len = sizeof threads;
@@ -251,26 +339,20 @@ static uint64_t memory_of(const struct bpf_map *map)
 
 int bpf_loader_load(BpfLoader *loader, BpfObjectOpen open_object, void *context, Error *error)
 {
-    BpfObject object;
-    int refusal = open_object(context, &object) ?: load(loader, &object, loader->walker, true), r = refusal;
-    /* A verifier may refuse the walker, the reading of Python's frames, or both, and accept the rest. */
-    for (int attempt = 1; attempt < 4 && r < 0; attempt++) {
-        bool drops_walker = attempt & 1, drops_python = attempt & 2;
-        if ((drops_walker && !loader->walker) ||
-            (r = open_object(context, &object)
-                     ?: load(loader, &object, drops_walker ? NULL : loader->walker, !drops_python)) < 0)
-            continue;
-        if (drops_walker)
-            error_format(&loader->walker_problem, refusal, "the kernel refuses the in-kernel walker (%m)");
-        if (drops_python)
-            error_format(&loader->python_problem, refusal,
-                         "the kernel refuses to read Python's frames (%m), so its stacks have native frames only; "
-                         "--log-level debug shows why");
-    }
+    ObjectLoad loading = {.loader = loader, .open_object = open_object, .context = context};
+    FeatureSet wanted = wanted_features(loader);
+    int r = try_load(&loading, wanted);
+    if (r < 0)
+        r = load_accepted_features(&loading, wanted);
     if (r < 0)
         return bpf_loader_explain(error, r, "load");
-    if (loader->options.scope->pids.count && loader->marks_fd < 0 && (r = mark_scope(loader, &object)) < 0)
-        return bpf_loader_explain(error, r, "attach");
+
+    const BpfObject object = loading.object;
+    if (loader->options.scope->pids.count && loader->marks_fd < 0) {
+        r = mark_scope(loader, &object);
+        if (r < 0)
+            return bpf_loader_explain(error, r, "attach");
+    }
 
     const struct bpf_map *map;
     bpf_object__for_each_map(map, *object.skeleton->obj)
@@ -306,9 +388,9 @@ WalkPool *bpf_loader_pool(const BpfLoader *loader)
     return loader && loader->walker ? &loader->walker->pool : NULL;
 }
 
-int bpf_loader_python_fd(const BpfLoader *loader)
+int bpf_loader_layouts_fd(const BpfLoader *loader)
 {
-    return loader->python_fd;
+    return loader->layouts_fd;
 }
 
 uint64_t bpf_loader_memory(const BpfLoader *loader)
@@ -324,8 +406,16 @@ void bpf_loader_list_problems(const BpfLoader *loader, StringArray *problems)
                  loader->walker_problem.message);
     if (loader->walker_problem.message[0])
         strings_push(problems, walker.message);
-    if (loader->python_problem.message[0])
-        strings_push(problems, loader->python_problem.message);
+    for (RuntimeKind kind = 0; kind < RUNTIME_KIND_COUNT; kind++) {
+        if (!loader->reader_refusals[kind])
+            continue;
+        Error reader;
+        error_format(&reader, loader->reader_refusals[kind],
+                     "the kernel refuses to read %s's frames (%m), so its stacks have native frames only; "
+                     "--log-level debug shows why",
+                     reader_names[kind]);
+        strings_push(problems, reader.message);
+    }
     if (loader->marking && __atomic_load_n(&loader->marking->missed_tasks, __ATOMIC_RELAXED))
         strings_push(problems,
                      "some processes in the scope are not sampled, since the kernel could not mark them; use --cgroup");

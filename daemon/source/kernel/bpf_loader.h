@@ -41,7 +41,10 @@ typedef struct BpfObject {
 /* Opens the object, in place of any that an earlier call opened, and sets what is its own. */
 typedef int (*BpfObjectOpen)(void *context, BpfObject *ret);
 
-/* Loads an object, and attaches none of its own programs. The first to load must be the last to be destroyed. */
+/*
+ * Loads an object, and attaches none of its own programs. If the verifier refuses the walker or a runtime's reader,
+ * that alone is left out, and is listed as a problem. The first object to load must be the last to be destroyed.
+ */
 int bpf_loader_load(BpfLoader *loader, BpfObjectOpen open_object, void *context, Error *error);
 
 /* Gives an object the scope's cgroups as they are now. */
@@ -59,8 +62,8 @@ void bpf_loader_drain(BpfLoader *loader);
 /* NULL without the in-kernel walker. */
 WalkPool *bpf_loader_pool(const BpfLoader *loader);
 
-/* The map of the programs that run Python (bpf/python.h). */
-int bpf_loader_python_fd(const BpfLoader *loader);
+/* The map from a program to its RuntimeLayout (bpf/readers.h). */
+int bpf_loader_layouts_fd(const BpfLoader *loader);
 
 /* The kernel's memory for the ring and the maps, apart from the entries of those that grow. */
 uint64_t bpf_loader_memory(const BpfLoader *loader);

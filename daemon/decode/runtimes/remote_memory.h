@@ -1,4 +1,4 @@
-/* Reads another process's memory through a small cache, in an inquirer. None of it can be trusted. */
+/* Reads another process's memory through a small cache, in a worker. None of it can be trusted. */
 #pragma once
 
 #include "base/macros.h"
@@ -6,10 +6,10 @@
 #define REMOTE_BLOCK_BYTES 1024
 #define REMOTE_BLOCK_COUNT 64
 
-/* Set the pid, and zero the rest but for the blocks. */
+/* Set the descriptor, and zero the rest but for the blocks. */
 typedef struct RemoteMemory {
-    uint32_t pid;
-    int failure;          /* the errno of the last read that failed, until the user clears it */
+    int fd;      /* of /proc/PID/mem, or of a saved state: a file whose offsets are addresses */
+    int failure; /* of the last failed read, until the user clears it: ESRCH if the process is gone, or EFAULT */
     uint64_t spent_bytes; /* the work so far: what was asked for, and the blocks that were fetched for it */
     uint64_t addresses[REMOTE_BLOCK_COUNT];
     uint8_t blocks[REMOTE_BLOCK_COUNT][REMOTE_BLOCK_BYTES];

@@ -1,23 +1,22 @@
-#include "process/remote_memory.h"
-
-#include <sys/uio.h>
+#include "decode/runtimes/remote_memory.h"
 
 #include "base/hash.h"
 
 static const uint8_t *block_at(RemoteMemory *memory, uint64_t start)
 {
     size_t slot = hash_keyed_word(start) % REMOTE_BLOCK_COUNT;
-    struct iovec here = {memory->blocks[slot], REMOTE_BLOCK_BYTES};
-    struct iovec there = {(void *)(uintptr_t)start, REMOTE_BLOCK_BYTES};
-    memory->spent_bytes += memory->addresses[slot] == start ? 0 : REMOTE_BLOCK_BYTES;
-    errno = EFAULT;
-    if (start && (memory->addresses[slot] == start ||
-                  process_vm_readv((pid_t)memory->pid, &here, 1, &there, 1, 0) == REMOTE_BLOCK_BYTES)) {
-        memory->addresses[slot] = start;
+    if (start && memory->addresses[slot] == start)
         return memory->blocks[slot];
+
+    memory->spent_bytes += REMOTE_BLOCK_BYTES;
+    ssize_t size = start ? pread(memory->fd, memory->blocks[slot], REMOTE_BLOCK_BYTES, (off_t)start) : -1;
+    if (size != REMOTE_BLOCK_BYTES) {
+        /* The memory of a process that has ended reads as an empty file. */
+        memory->failure = size == 0 ? ESRCH : EFAULT;
+        return NULL;
     }
-    memory->failure = errno;
-    return NULL;
+    memory->addresses[slot] = start;
+    return memory->blocks[slot];
 }
 
 void remote_read(RemoteMemory *memory, uint64_t address, void *to, size_t size)
@@ -44,8 +43,11 @@ uint64_t remote_number(RemoteMemory *memory, uint64_t address, size_t size)
 char *remote_text(RemoteMemory *memory, uint64_t address, char *to, size_t room)
 {
     size_t length = 0;
-    while (length + 1 < room && (to[length] = (char)remote_number(memory, address + length, 1)))
-        length++;
+    for (; length + 1 < room; length++) {
+        to[length] = (char)remote_number(memory, address + length, 1);
+        if (!to[length])
+            break;
+    }
     to[length] = '\0';
     return to;
 }

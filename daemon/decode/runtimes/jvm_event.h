@@ -1,36 +1,9 @@
-/* The answers to what the runtimes' modules ask about a process. Each has the time at which its reading began. */
+/* What the daemon asks a worker about a running HotSpot, and what the worker reports. */
 #pragma once
 
 #include "bpf/unwind.h"
-#include "decode/event.h"
-#include "model/jit_batch.h"
-
-/* One run of a program. */
-typedef struct ProgramKey {
-    uint64_t start_ns, exec_id;
-    uint32_t pid, uid;
-} ProgramKey;
-
-static inline ProgramKey program_key_of(const SampleRecord *sample)
-{
-    return (ProgramKey){sample->process_start_ns, sample->exec_id, sample->pid, sample->uid};
-}
-
-typedef enum JitFinding {
-    JIT_NO_FILE,
-    JIT_FOREIGN_FILE, /* another user owns it */
-    JIT_PROCESS_GONE,
-    JIT_UNCHANGED,
-    JIT_CHANGED, /* a JitBatch and its entries follow, unless the worker has failed */
-} JitFinding;
-
-typedef struct JitEvent {
-    Event header;
-    ProgramKey program;
-    uint32_t finding, own_pid; /* in the process's namespace */
-    uint64_t inode, version;
-    uint64_t changed_ns; /* when the file was last written, at the latest */
-} JitEvent;
+#include "decode/runtimes/payload.h"
+#include "model/jvm_symbols.h"
 
 #define JVM_MAX_HEAPS 4
 #define JVM_MAX_MEMBERS 48
@@ -82,25 +55,33 @@ typedef struct JvmPlace {
     char names[]; /* innermost first, each ending in NUL */
 } JvmPlace;
 
+typedef struct JvmQuestion {
+    uint64_t key;
+    JvmStamp stamp; /* if it still holds, the place is not read again */
+} JvmQuestion;
+
+/* JvmQuestions follow. */
+typedef struct JvmRequest {
+    JvmLayout layout;                       /* from the last report, or zeros */
+    uint64_t symbols[HOTSPOT_SYMBOL_COUNT]; /* their addresses in the process */
+} JvmRequest;
+
 typedef enum JvmFinding {
     JVM_READ,
     JVM_UNREADABLE, /* it has ended, or has yet to make its interpreter */
-    JVM_FORBIDDEN,
     JVM_UNKNOWN,
+    JVM_FINDING_COUNT,
 } JvmFinding;
 
-/* Places follow. */
-typedef struct JvmEvent {
-    Event header;
-    ProgramKey program;
+/* JvmPlaces follow. */
+typedef struct JvmReport {
     uint64_t finding;
     JvmLayout layout;
+} JvmReport;
+
+typedef struct JvmEvent {
+    MemoryAnswer memory;
+    JvmReport report; /* only with MEMORY_PARSED */
 } JvmEvent;
 
-/* The part of event_is_valid for these, and for Python's code. */
-bool runtime_event_is_valid(const Event *event);
-
-/* Goes through the items, each with a `size`, that lie from `first` to the event's end. */
-#define TAIL_EACH(Type, item, event, first)                                                                            \
-    for (const Type *item = (const void *)(first); (const char *)item < (const char *)(event) + (event)->header.size;  \
-         item = (const void *)((const char *)item + item->size))
+bool jvm_event_is_valid(const RuntimeRecord *record);

@@ -2,7 +2,10 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "bpf/runtimes.h"
+#include "bpf/python_records.h"
+
+/* Whether it is a PythonCodeRecord that is safe to read. */
+bool python_code_is_valid(const RuntimeRecord *record);
 
 /* Appends it as UTF-8. */
 void python_text_decode(const PythonText *text, Buffer *out);

@@ -1,9 +1,8 @@
 /* Learns a running HotSpot's structures from the tables that it exports for debuggers. */
 #pragma once
 
-#include "bpf/runtimes.h"
-#include "decode/runtime_events.h"
-#include "process/remote_memory.h"
+#include "decode/runtimes/jvm_event.h"
+#include "decode/runtimes/remote_memory.h"
 
 typedef enum JvmMember {
     /* Every version has these. */

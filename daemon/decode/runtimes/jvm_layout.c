@@ -1,4 +1,4 @@
-#include "process/runtimes/jvm_layout.h"
+#include "decode/runtimes/jvm_layout.h"
 
 #define FIRST_MAJOR 11
 #define LAST_MAJOR 25
@@ -86,8 +86,10 @@ static void read_members(Jvm *jvm, const uint64_t *table, uint64_t *variables)
 {
     uint64_t entry = table[HOTSPOT_FIELDS];
     char owner_text[NAME_BYTES], text[NAME_BYTES];
-    const char *owner;
-    for (int n = 0; n < MAX_ENTRIES && *(owner = text_in(jvm, entry, table[HOTSPOT_FIELD_OWNER], owner_text)); n++) {
+    for (int n = 0; n < MAX_ENTRIES; n++) {
+        const char *owner = text_in(jvm, entry, table[HOTSPOT_FIELD_OWNER], owner_text);
+        if (!*owner)
+            return;
         for (size_t i = 0; i < COUNT_OF(wanted); i++) {
             uint8_t member = wanted[i].member;
             if (!string_equal(owner, wanted[i].owner) ||
@@ -105,17 +107,27 @@ static void read_members(Jvm *jvm, const uint64_t *table, uint64_t *variables)
     }
 }
 
+/* Where the layout keeps the size of this type, or NULL. */
+static uint16_t *size_member_for(JvmLayout *layout, const char *type)
+{
+    if (string_equal(type, "HeapBlock"))
+        return &layout->block_size;
+    if (string_equal(type, "PcDesc"))
+        return &layout->pc_desc_size;
+    if (string_equal(type, "ConstantPool"))
+        return &layout->pool_size;
+    return NULL;
+}
+
 static void read_sizes(Jvm *jvm, const uint64_t *table)
 {
-    JvmLayout *layout = &jvm->layout;
     uint64_t entry = table[HOTSPOT_TYPES];
     char text[NAME_BYTES];
-    const char *name;
-    for (int n = 0; n < MAX_ENTRIES && *(name = text_in(jvm, entry, table[HOTSPOT_TYPE_NAME], text)); n++) {
-        uint16_t *size = string_equal(name, "HeapBlock")      ? &layout->block_size
-                         : string_equal(name, "PcDesc")       ? &layout->pc_desc_size
-                         : string_equal(name, "ConstantPool") ? &layout->pool_size
-                                                              : NULL;
+    for (int n = 0; n < MAX_ENTRIES; n++) {
+        const char *name = text_in(jvm, entry, table[HOTSPOT_TYPE_NAME], text);
+        if (!*name)
+            return;
+        uint16_t *size = size_member_for(&jvm->layout, name);
         if (size)
             *size = (uint16_t)remote_word(&jvm->memory, entry + table[HOTSPOT_TYPE_SIZE]);
         entry += table[HOTSPOT_TYPE_STRIDE];
@@ -152,11 +164,11 @@ JvmFinding jvm_read_layout(Jvm *jvm, const uint64_t *symbols)
 {
     RemoteMemory *memory = &jvm->memory;
     JvmLayout *layout = &jvm->layout;
-    uint64_t table[RUNTIME_MAX_SYMBOLS], variables[MAJOR + 1] = {0};
+    uint64_t table[HOTSPOT_SYMBOL_COUNT], variables[MAJOR + 1] = {0};
     for (size_t i = 0; i < COUNT_OF(table); i++)
         table[i] = remote_word(memory, symbols[i]);
     if (memory->failure)
-        return memory->failure == EPERM ? JVM_FORBIDDEN : JVM_UNREADABLE;
+        return JVM_UNREADABLE;
     read_members(jvm, table, variables);
     read_sizes(jvm, table);
     layout->major = variables[MAJOR] ? (uint32_t)remote_number(memory, variables[MAJOR], 4) : 0;

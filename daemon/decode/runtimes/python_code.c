@@ -1,4 +1,11 @@
-#include "decode/python_code.h"
+#include "decode/runtimes/python_code.h"
+
+bool python_code_is_valid(const RuntimeRecord *record)
+{
+    const PythonCodeRecord *code = (const void *)record;
+    const size_t fixed_size = offsetof(PythonCodeRecord, lines);
+    return record->header.size >= fixed_size && code->line_bytes <= record->header.size - fixed_size;
+}
 
 void python_text_decode(const PythonText *text, Buffer *out)
 {
@@ -124,8 +131,10 @@ static uint32_t line_in_pairs(Cursor table, unsigned minor, uint32_t line, uint3
 static uint32_t read_line_step(Cursor *table)
 {
     uint32_t value = 0, byte = 0x40;
-    for (unsigned shift = 0; byte & 0x40 && shift < 32; shift += 6)
-        value |= ((byte = (uint32_t)cursor_fixed(table, 1)) & 0x3f) << shift;
+    for (unsigned shift = 0; byte & 0x40 && shift < 32; shift += 6) {
+        byte = (uint32_t)cursor_fixed(table, 1);
+        value |= (byte & 0x3f) << shift;
+    }
     return value & 1 ? -(value >> 1) : value >> 1;
 }
 
@@ -141,10 +150,12 @@ static uint32_t line_in_entries(Cursor table, uint32_t line, uint32_t instructio
         uint8_t first = *table.at++, form = first >> 3 & 15;
         if (first < 0x80)
             continue;
-        line += form < SAME_LINE || form == NO_PLACE ? 0
-                : form < NO_COLUMNS                  ? (uint32_t)form - SAME_LINE
-                                                     : read_line_step(&table);
-        if ((end += (first & 7) + 1) > instruction)
+        if (form >= SAME_LINE && form < NO_COLUMNS)
+            line += (uint32_t)form - SAME_LINE;
+        else if (form >= NO_COLUMNS && form != NO_PLACE)
+            line += read_line_step(&table);
+        end += (first & 7) + 1;
+        if (end > instruction)
             return form == NO_PLACE || table.failed ? 0 : line;
     }
     return 0;
@@ -152,7 +163,7 @@ static uint32_t line_in_entries(Cursor table, uint32_t line, uint32_t instructio
 
 uint32_t python_line_of(Cursor table, unsigned minor, uint32_t first_line, uint32_t instruction)
 {
-    if (instruction == PYTHON_NO_INSTRUCTION)
+    if (instruction == RUNTIME_NO_POSITION)
         return 0;
     uint32_t line = minor >= 11 ? line_in_entries(table, first_line, instruction)
                                 : line_in_pairs(table, minor, first_line, instruction);

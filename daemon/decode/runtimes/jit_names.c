@@ -1,4 +1,4 @@
-#include "decode/jit_names.h"
+#include "decode/runtimes/jit_names.h"
 
 #include <search.h>
 

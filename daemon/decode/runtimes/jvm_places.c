@@ -1,8 +1,9 @@
-#include "process/runtimes/jvm_places.h"
+#include "decode/runtimes/jvm_places.h"
 
-#include "process/runtimes/jvm_layout.h"
-
-#include ARCH_JVM_HEADER
+#include "base/array.h"
+#include "bpf/arch/jvm_frames.h"
+#include "decode/runtimes/jvm_layout.h"
+#include "model/names.h"
 
 #define FREE_SEGMENT 0xff
 #define MAX_SEGMENT_HOPS 4096
@@ -14,18 +15,10 @@
 #define ENOUGH_ANSWER_BYTES (2 * MIB)
 #define ENOUGH_SPENT_BYTES (64 * MIB)
 
-typedef struct JvmAddressInquiry {
-    Inquiry inquiry;
-    JvmEvent last;
-    uint64_t symbols[RUNTIME_MAX_SYMBOLS];
-    size_t count;
-    JvmQuestion questions[];
-} JvmAddressInquiry;
-
-typedef struct Methods {
+typedef struct JvmMethods {
     size_t count;
     uint64_t items[NAMES_MAX_INLINE_DEPTH]; /* innermost first */
-} Methods;
+} JvmMethods;
 
 /* A hidden class, such as a lambda's, has its address after its name. */
 static bool append_symbol(Jvm *jvm, uint64_t symbol, Buffer *out)
@@ -81,38 +74,46 @@ static uint64_t find_blob(Jvm *jvm, uint64_t address)
 static uint32_t read_packed(Jvm *jvm, uint64_t *at)
 {
     uint32_t least = jvm->layout.major >= FIRST_MAJOR_WITHOUT_ZERO_BYTES, sum = 0, byte = 192;
-    for (unsigned i = 0; i < 5 && byte >= 192; i++)
-        sum += ((byte = (uint32_t)remote_number(&jvm->memory, (*at)++, 1)) - least) << 6 * i;
+    for (unsigned i = 0; i < 5 && byte >= 192; i++) {
+        byte = (uint32_t)remote_number(&jvm->memory, *at, 1);
+        *at += 1;
+        sum += (byte - least) << 6 * i;
+    }
     return sum;
 }
 
-typedef struct Tables {
+typedef struct JvmDebugTables {
     uint64_t pcs, pc_count, scopes, metadata;
-} Tables;
+} JvmDebugTables;
 
-static Tables tables_of(Jvm *jvm, uint64_t blob)
+static uint64_t metadata_of(Jvm *jvm, uint64_t blob)
+{
+    if (jvm_has(jvm, BLOB_MUTABLE_DATA))
+        return jvm_get(jvm, blob, BLOB_MUTABLE_DATA) + jvm_get(jvm, blob, BLOB_RELOCATION_SIZE);
+    uint64_t data_offset = jvm_has(jvm, COMPILED_TABLES) ? jvm_get(jvm, blob, BLOB_DATA_OFFSET) : 0;
+    return blob + data_offset + jvm_get(jvm, blob, COMPILED_METADATA);
+}
+
+static JvmDebugTables tables_of(Jvm *jvm, uint64_t blob)
 {
     bool is_apart = jvm_has(jvm, COMPILED_TABLES);
     uint64_t base = is_apart ? jvm_get(jvm, blob, COMPILED_TABLES) : blob, first = jvm_get(jvm, blob, COMPILED_PCS);
     uint64_t end = jvm_get(jvm, blob, is_apart ? COMPILED_SCOPES_OFFSET : COMPILED_DEPENDENCIES);
-    return (Tables){
+    return (JvmDebugTables){
         .pcs = base + first,
         .pc_count = end > first ? (end - first) / jvm->layout.pc_desc_size : 0,
         .scopes = is_apart ? base + end : jvm_get(jvm, blob, COMPILED_SCOPES),
-        .metadata =
-            jvm_has(jvm, BLOB_MUTABLE_DATA)
-                ? jvm_get(jvm, blob, BLOB_MUTABLE_DATA) + jvm_get(jvm, blob, BLOB_RELOCATION_SIZE)
-                : blob + (is_apart ? jvm_get(jvm, blob, BLOB_DATA_OFFSET) : 0) + jvm_get(jvm, blob, COMPILED_METADATA),
+        .metadata = metadata_of(jvm, blob),
     };
 }
 
-static uint64_t pc_at(const Jvm *jvm, const Tables *tables, uint64_t index)
+static uint64_t pc_at(const Jvm *jvm, const JvmDebugTables *tables, uint64_t index)
 {
     return tables->pcs + index * jvm->layout.pc_desc_size;
 }
 
 /* A scope is its caller's offset, or 0, and then the number of its method, from 1. */
-static void read_scopes(Jvm *jvm, const Tables *tables, uint64_t index, Methods *ret)
+static void read_scopes(Jvm *jvm, const JvmDebugTables *tables, uint64_t index, JvmMethods *ret)
 {
     uint64_t scope = index < tables->pc_count ? jvm_get(jvm, pc_at(jvm, tables, index), PC_SCOPE) : 0;
     for (ret->count = 0; scope && ret->count < COUNT_OF(ret->items); ret->count++) {
@@ -129,12 +130,12 @@ static void read_scopes(Jvm *jvm, const Tables *tables, uint64_t index, Methods 
  * Inlining is only recorded at calls and safepoints. Between two of them, code is given to the methods that both have.
  * Returns whether there is a record for just this offset.
  */
-static bool read_methods(Jvm *jvm, uint64_t blob, int64_t offset, bool is_leaf, Methods *ret)
+static bool read_methods(Jvm *jvm, uint64_t blob, int64_t offset, bool is_leaf, JvmMethods *ret)
 {
-    Tables tables = tables_of(jvm, blob);
+    JvmDebugTables tables = tables_of(jvm, blob);
     size_t next = FIRST_WHERE(tables.pc_count, i, jvm_get_signed(jvm, pc_at(jvm, &tables, i), PC_OFFSET) >= offset);
     bool is_exact = next < tables.pc_count && jvm_get_signed(jvm, pc_at(jvm, &tables, next), PC_OFFSET) == offset;
-    Methods before = {0};
+    JvmMethods before = {0};
     ret->count = 0;
     if (is_exact || is_leaf)
         read_scopes(jvm, &tables, next, ret);
@@ -149,7 +150,7 @@ static bool read_methods(Jvm *jvm, uint64_t blob, int64_t offset, bool is_leaf, 
     }
     uint64_t method = jvm_get(jvm, blob, COMPILED_METHOD);
     if (!ret->count || ret->items[ret->count - 1] != method)
-        *ret = (Methods){1, {method}};
+        *ret = (JvmMethods){1, {method}};
     return is_exact;
 }
 
@@ -187,7 +188,7 @@ static bool read_code(Jvm *jvm, JvmPlace *place, Buffer *out)
         place->name_count = 1;
         return is_sound && *name;
     }
-    Methods methods;
+    JvmMethods methods;
     place->stamp = (JvmStamp){blob, jvm_get(jvm, blob, COMPILED_ID)};
     is_sound |= read_methods(jvm, blob, offset + is_leaf, is_leaf, &methods);
     is_sound |= arch_jvm_is_deoptimized(&around);
@@ -221,51 +222,45 @@ static void answer_question(Jvm *jvm, const JvmQuestion *question, Buffer *out)
         buffer_truncate(out, at);
 }
 
-static int run(Inquiry *inquiry, Buffer *answer)
+static JvmFinding answer_questions(Jvm *jvm, const JvmQuestion *questions, size_t count, Buffer *out)
 {
-    const JvmAddressInquiry *places = CONTAINER_OF(inquiry, JvmAddressInquiry, inquiry);
-    JvmEvent event = places->last;
-    event.header = (Event){.kind = EVENT_JVM, .time_ns = clock_monotonic_ns()};
-    event.finding = JVM_UNREADABLE;
-    SCOPED(buffer_release) Buffer found = {0};
-    AUTO(free) Jvm *jvm = malloc(sizeof *jvm);
-    if (jvm) {
-        memset(jvm, 0, offsetof(Jvm, memory.blocks));
-        jvm->memory.pid = event.program.pid;
-        jvm->layout = event.layout;
-        event.finding = event.layout.interpreter_start ? JVM_READ : jvm_read_layout(jvm, places->symbols);
-        event.layout = event.finding == JVM_READ ? jvm->layout : (JvmLayout){.major = jvm->layout.major};
-    }
-    for (size_t i = 0; event.finding == JVM_READ && i < places->count; i++) {
-        answer_question(jvm, &places->questions[i], &found);
-        event.finding = jvm->memory.failure == ESRCH || found.failed ? JVM_UNREADABLE : JVM_READ;
-        if (found.size >= ENOUGH_ANSWER_BYTES || jvm->memory.spent_bytes >= ENOUGH_SPENT_BYTES)
+    for (size_t i = 0; i < count; i++) {
+        answer_question(jvm, &questions[i], out);
+        if (jvm->memory.failure == ESRCH)
+            return JVM_UNREADABLE;
+        if (out->size >= ENOUGH_ANSWER_BYTES || jvm->memory.spent_bytes >= ENOUGH_SPENT_BYTES)
             break;
     }
-    event_append(answer, &event, sizeof event, found.bytes, found.failed ? 0 : found.size);
-    return -1;
+    return JVM_READ;
 }
 
-static void give_up(const Inquiry *inquiry, Buffer *answer)
+int jvm_places_read(int memory_fd, Cursor request, Buffer *out)
 {
-    JvmEvent event = CONTAINER_OF(inquiry, JvmAddressInquiry, inquiry)->last;
-    event.header = (Event){.kind = EVENT_JVM, .time_ns = clock_monotonic_ns()};
-    event.finding = JVM_UNREADABLE;
-    event_append(answer, &event, sizeof event, NULL, 0);
-}
+    const JvmRequest *known = (const void *)cursor_take(&request, sizeof *known).at;
+    if (request.failed)
+        return -EINVAL;
+    const JvmQuestion *questions = (const void *)request.at;
+    size_t count = (size_t)(request.end - request.at) / sizeof *questions;
 
-const InquiryMethods jvm_places_methods = {run, give_up};
+    AUTO(free) Jvm *jvm = malloc(sizeof *jvm);
+    if (!jvm)
+        return -ENOMEM;
+    memset(jvm, 0, offsetof(Jvm, memory.blocks));
+    jvm->memory.fd = memory_fd;
+    jvm->layout = known->layout;
 
-Inquiry *jvm_places_new(const JvmEvent *last, const uint64_t *symbols, const JvmQuestion *questions, size_t count)
-{
-    Tenant tenant = {.pid = last->program.pid, .uid = last->program.uid};
-    JvmAddressInquiry *places = inquiry_new(INQUIRY_JVM, sizeof *places + count * sizeof *questions, tenant);
-    if (!places)
-        return NULL;
-    places->last = *last;
-    places->count = count;
-    memcpy(places->symbols, symbols, sizeof places->symbols);
-    for (size_t i = 0; i < count; i++)
-        places->questions[i] = questions[i];
-    return &places->inquiry;
+    SCOPED(buffer_release) Buffer places = {0};
+    JvmReport report = {.finding = JVM_READ};
+    if (!jvm->layout.interpreter_start)
+        report.finding = jvm_read_layout(jvm, known->symbols);
+    report.layout.major = jvm->layout.major;
+    if (report.finding == JVM_READ) {
+        report.layout = jvm->layout;
+        report.finding = answer_questions(jvm, questions, count, &places);
+    }
+
+    buffer_append(out, &report, sizeof report);
+    if (places.size)
+        buffer_append(out, places.bytes, places.size);
+    return places.failed || out->failed ? -ENOMEM : 0;
 }

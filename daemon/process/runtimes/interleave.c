@@ -1,4 +1,4 @@
-#include "process/runtimes/python_calls.h"
+#include "process/runtimes/interleave.h"
 
 #include "process/runtimes/runtime.h"
 
@@ -6,43 +6,25 @@
 
 /* The user frames of a sample that can be trusted. */
 typedef struct NativeStack {
+    RuntimeKind runtime;
     const Frame *frames;
     size_t first, end;
     bool is_complete; /* no call that runs a frame of the list lies beyond its end */
 } NativeStack;
 
-bool python_is_call(Frame frame)
+bool interleave_is_call(RuntimeKind runtime, Frame frame)
 {
     const RuntimeFacts *facts = runtime_facts_of(frame.file);
-    for (size_t i = 0; facts->kind == RUNTIME_CPYTHON && i < RUNTIME_MAX_LOOP_PARTS && facts->loop[i].end; i++)
+    for (size_t i = 0; facts->kind == runtime && i < RUNTIME_MAX_LOOP_PARTS && facts->loop[i].end; i++)
         if (frame.offset >= facts->loop[i].start && frame.offset < facts->loop[i].end)
             return true;
     return false;
 }
 
-/* Before its version 1.0, the module had no underscore. */
-static bool is_greenlet(const CodeFile *file)
-{
-    if (runtime_facts_of(file)->kind == RUNTIME_CPYTHON)
-        return false;
-    const char *name = path_base(file->path);
-    return string_after(name, "_greenlet.") || string_after(name, "greenlet.");
-}
-
-/* The index of the innermost frame of greenlet, or the stack's count. In a switch, its callers are being overwritten.
- */
-static size_t find_greenlet(const Stack *stack, size_t first)
-{
-    size_t index = first;
-    while (index < stack->count && !is_greenlet(stack->frames[index].file))
-        index++;
-    return index;
-}
-
 /* The index of the first call at or after `index`, or the end. */
 static size_t find_call(const NativeStack *native, size_t index)
 {
-    while (index < native->end && !python_is_call(native->frames[index]))
+    while (index < native->end && !interleave_is_call(native->runtime, native->frames[index]))
         index++;
     return index;
 }
@@ -51,17 +33,17 @@ static size_t count_calls(const NativeStack *native, size_t from)
 {
     size_t count = 0;
     for (size_t i = from; i < native->end; i++)
-        count += python_is_call(native->frames[i]);
+        count += interleave_is_call(native->runtime, native->frames[i]);
     return count;
 }
 
 /* The number of frames in the stretch that begins at this one. */
 static size_t stretch_length(const SampleRecord *sample, size_t from)
 {
-    for (size_t i = from; i < sample->python_frames; i++)
-        if (sample_python_frames(sample)[i] & PYTHON_ENTRY)
+    for (size_t i = from; i < sample->runtime_frames; i++)
+        if (sample_runtime_frames(sample)[i] & RUNTIME_ENTRY)
             return i + 1 - from;
-    return sample->python_frames - from;
+    return sample->runtime_frames - from;
 }
 
 /* The number of frames in so many of the innermost stretches. */
@@ -76,7 +58,7 @@ static size_t frames_in_stretches(const SampleRecord *sample, size_t stretches)
 static size_t count_stretches(const SampleRecord *sample)
 {
     size_t count = 0;
-    for (size_t at = 0; at < sample->python_frames; at += stretch_length(sample, at))
+    for (size_t at = 0; at < sample->runtime_frames; at += stretch_length(sample, at))
         count++;
     return count;
 }
@@ -86,14 +68,14 @@ static size_t start_by_anchor(const NativeStack *native, size_t anchor_frame)
 {
     if (anchor_frame >= native->end)
         return native->is_complete ? NO_CALL : native->end;
-    return python_is_call(native->frames[anchor_frame]) ? anchor_frame : NO_CALL;
+    return interleave_is_call(native->runtime, native->frames[anchor_frame]) ? anchor_frame : NO_CALL;
 }
 
 static size_t start_by_count(const NativeStack *native, const SampleRecord *sample, size_t stretches)
 {
     size_t innermost = find_call(native, native->first);
     size_t calls = count_calls(native, innermost);
-    if (calls <= stretches || sample->flags & SAMPLE_PYTHON_CUT)
+    if (calls <= stretches || sample->flags & SAMPLE_RUNTIME_CUT)
         return innermost;
     /* A call that has no frame linked is at its own start or end, and so it is the leaf. */
     if (calls == stretches + 1 && innermost == native->first && native->is_complete)
@@ -101,22 +83,23 @@ static size_t start_by_count(const NativeStack *native, const SampleRecord *samp
     return NO_CALL;
 }
 
-PythonMatch python_match_calls(const SampleRecord *sample, const Stack *stack, size_t first, size_t anchor_frame,
-                               UnwindOutcome outcome)
+Interleaving interleave_match(const SampleRecord *sample, const WalkedStack *walked)
 {
-    NativeStack native = {stack->frames, first, stack->count, outcome == UNWOUND_WHOLE};
-    size_t greenlet = find_greenlet(stack, first);
-    if (greenlet < stack->count) {
-        native.end = greenlet + 1;
+    const Stack *stack = walked->stack;
+    UnwindOutcome outcome = walked->outcome;
+    NativeStack native = {sample->runtime, stack->frames, walked->first, stack->count, outcome == UNWOUND_WHOLE};
+    if (walked->switch_frame < stack->count) {
+        native.end = walked->switch_frame + 1;
         native.is_complete = true;
-        outcome = UNWOUND_PYTHON_SWITCH;
+        outcome = UNWOUND_STACK_SWITCH;
     }
-    const PythonMatch only_native = {native.end, native.end, 0, outcome};
-    if (!sample->python_frames)
+    const Interleaving only_native = {native.end, native.end, 0, outcome};
+    if (!sample->runtime_frames)
         return only_native;
 
     size_t stretches = count_stretches(sample);
-    size_t start = sample->anchor ? start_by_anchor(&native, anchor_frame) : start_by_count(&native, sample, stretches);
+    size_t start =
+        sample->anchor ? start_by_anchor(&native, walked->anchor_frame) : start_by_count(&native, sample, stretches);
     if (start == NO_CALL)
         return only_native;
 
@@ -125,11 +108,11 @@ PythonMatch python_match_calls(const SampleRecord *sample, const Stack *stack, s
     if (calls < stretches && outcome == UNWOUND_WHOLE)
         return only_native;
     if (calls < stretches && native.is_complete)
-        return (PythonMatch){start, native.end, frames_in_stretches(sample, calls), outcome};
-    if (sample->flags & SAMPLE_PYTHON_CUT)
-        return (PythonMatch){start, native.end, sample->python_frames, UNWOUND_TOO_DEEP};
-    /* The calls of another thread state may lie between any two of this one's. */
+        return (Interleaving){start, native.end, frames_in_stretches(sample, calls), outcome};
+    if (sample->flags & SAMPLE_RUNTIME_CUT)
+        return (Interleaving){start, native.end, sample->runtime_frames, UNWOUND_TOO_DEEP};
+    /* The calls of another list may lie between any two of this one's. */
     if (calls > stretches)
-        return (PythonMatch){start, find_call(&native, start + 1), stretch_length(sample, 0), UNWOUND_PYTHON_SWITCH};
-    return (PythonMatch){start, native.end, sample->python_frames, outcome};
+        return (Interleaving){start, find_call(&native, start + 1), stretch_length(sample, 0), UNWOUND_STACK_SWITCH};
+    return (Interleaving){start, native.end, sample->runtime_frames, outcome};
 }
