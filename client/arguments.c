@@ -1,5 +1,6 @@
 #include "client/arguments.h"
 
+#include "schema/choices.h"
 #include "schema/wire.h"
 
 typedef enum FlagKind {
@@ -23,7 +24,8 @@ typedef struct Flag {
 #define FOR_PROFILES (FOR(QUERY) | FOR(DIFF))
 #define FOR_READERS (FOR_PROFILES | FOR_TABLES | FOR(TIMELINE) | FOR(SPANS))
 
-static const Flag flags[] = {
+/* In the help, those of schema/query_flags.c stand between these two tables. */
+static const Flag first_flags[] = {
     {"--since", "TIME", FLAG_VALUE, FOR_READERS, AT(since),
      "15m, now-1d, 03:12, yesterday, 2026-12-25 03:12, RFC 3339, Unix seconds"},
     {"--until", "TIME", FLAG_VALUE, FOR_READERS, AT(until), "likewise"},
@@ -39,20 +41,16 @@ static const Flag flags[] = {
     {"--by", "LABEL,...", FLAG_REPEATED, FOR_PROFILES, AT(by), "group by labels, such as unit, comm, thread or pid"},
     {"--by", "LABEL,...", FLAG_REPEATED, FOR(TOP), AT(by), "what a row is (pid,user,comm)"},
     {"--by", "LABEL,...", FLAG_REPEATED, FOR(REPORT), AT(by), "what a row is (each report has its own)"},
-    {"--lines", "", FLAG_SWITCH, FOR(REPORT), AT(lines), "for ibs: a row for each line or address"},
-    {"--limit", "N", FLAG_VALUE, FOR(REPORT) | FOR(SPANS), AT(limit), "the number of rows (30 in text, otherwise all)"},
+    {"--since", "TIME", FLAG_VALUE, FOR(TOP), AT(since), "how far back each table looks (10s)"},
+    {"--interval", "DURATION", FLAG_VALUE, FOR(TOP), AT(interval), "the time between tables (2s)"},
+    {"--count", "N", FLAG_VALUE, FOR(TOP), AT(count), "print this many tables, in place of the live view"},
+};
+
+static const Flag later_flags[] = {
     {"--wakeup-cost", "TIME", FLAG_VALUE, FOR(REPORT), AT(wakeup_cost),
      "the CPU time that power counts for an idle wakeup (profd's setting)"},
     {"--points", "", FLAG_SWITCH, FOR(COUNTERS), AT(points), "a row for each measurement, and not for each counter"},
     {"--each", "", FLAG_SWITCH, FOR(SPANS), AT(each), "a row for each call, and not for each callback or function"},
-    {"--since", "TIME", FLAG_VALUE, FOR(TOP), AT(since), "how far back each table looks (10s)"},
-    {"--interval", "DURATION", FLAG_VALUE, FOR(TOP), AT(interval), "the time between tables (2s)"},
-    {"--count", "N", FLAG_VALUE, FOR(TOP), AT(count), "print this many tables, in place of the live view"},
-    {"--focus", "REGEX", FLAG_VALUE, FOR_PROFILES | FOR(TOP), AT(focus), "keep only stacks with a matching function"},
-    {"--ignore", "REGEX", FLAG_VALUE, FOR_PROFILES | FOR(TOP), AT(ignore), "drop stacks with a matching function"},
-    {"--lines", "", FLAG_SWITCH, FOR_PROFILES | FOR(TOP), AT(lines), "tell source lines apart"},
-    {"--limit", "N", FLAG_VALUE, FOR_PROFILES | FOR(TOP), AT(limit), "the number of rows; in html and svg, of frames"},
-    {"--invert", "", FLAG_SWITCH, FOR_PROFILES, AT(invert), "start stacks from their leaves, to show callers"},
     {"--format", "FORMAT", FLAG_VALUE, FOR(QUERY), AT(format),
      "top (default), tree, folded, pprof, csv, json, html, svg, speedscope, callgrind, edges or processes"},
     {"--format", "FORMAT", FLAG_VALUE, FOR(DIFF), AT(format), "top (default), csv, json, pprof, html or svg"},
@@ -106,39 +104,78 @@ static const Flag flags[] = {
     {"--version", "", FLAG_SWITCH, FOR_ALL, AT(wants_version), NULL},
 };
 
+static Flag flag_for_query(size_t index)
+{
+    const QueryFlag *query = &query_flags[index];
+    Flag flag = {query->name, query->placeholder, .help = query->help};
+    if (query->uses & FOR_PROFILE)
+        flag.commands |= FOR_PROFILES;
+    if (query->uses & FOR_TOP)
+        flag.commands |= FOR(TOP);
+    if (query->uses & FOR_REPORT)
+        flag.commands |= FOR(REPORT);
+    if (query->uses & FOR_SPANS)
+        flag.commands |= FOR(SPANS);
+
+    bool is_switch = query_flag_is_switch(query);
+    flag.kind = is_switch ? FLAG_SWITCH : FLAG_VALUE;
+    flag.offset = is_switch ? AT(query_flags[0].is_on) : AT(query_flags[0].text);
+    flag.offset += index * sizeof(QueryFlagValue);
+    return flag;
+}
+
+/* The three tables as one, which ends with a flag that has no name. */
+static const Flag *all_flags(void)
+{
+    static Flag flags[COUNT_OF(first_flags) + QUERY_FLAGS_MOST + COUNT_OF(later_flags) + 1];
+    if (flags[0].name)
+        return flags;
+
+    Flag *next = mempcpy(flags, first_flags, sizeof first_flags);
+    for (size_t i = 0; i < query_flag_count; i++)
+        next[i] = flag_for_query(i);
+    memcpy(next + query_flag_count, later_flags, sizeof later_flags);
+    return flags;
+}
+
+#define AFTER_A_BAR(name) "|" #name
+
+/* It is used from its second character on. */
+static const char report_operands[] = REPORTS(AFTER_A_BAR) " [SELECTOR]";
+
 static const struct {
     const char *name, *operands, *purpose, *example;
 } commands[COMMAND_COUNT] = {
     [COMMAND_STATUS] = {"status", "", "show the sources, losses, profd's own cost and the store's size", "status"},
-    [COMMAND_QUERY] = {"query", " [SELECTOR]",
+    [COMMAND_QUERY] = {"query", "[SELECTOR]",
                        "show the stacks that ran, waited or woke, by default in the last 5 minutes",
                        "query 'cpu{unit=\"nginx.service\",thread=~\"worker.*\"}' --since 1h -o flame.html"},
-    [COMMAND_RECORD] = {"record", " [-- PROGRAM ARGUMENT...]",
+    [COMMAND_RECORD] = {"record", "[-- PROGRAM ARGUMENT...]",
                         "profile a program, process or cgroup closely, under a name",
                         "--db build.db record --name first -- make"},
     [COMMAND_LIST] = {"list",
-                      " types|labels|series|range|recordings|values LABEL [SELECTOR] | events|gpu-counters [TEXT]",
+                      "types|labels|series|range|recordings|values LABEL [SELECTOR] | events|gpu-counters [TEXT]",
                       "show what the store holds, or what can be counted", "list values unit"},
-    [COMMAND_DELETE] = {"delete", " NAME", "delete a recording", "delete first"},
-    [COMMAND_SYMBOLS] = {"symbols", " add FILE...", "name stored and future samples from debug files",
+    [COMMAND_DELETE] = {"delete", "NAME", "delete a recording", "delete first"},
+    [COMMAND_SYMBOLS] = {"symbols", "add FILE...", "name stored and future samples from debug files",
                          "symbols add server.debug"},
     [COMMAND_DOCTOR] = {"doctor", "", "check the kernel, privileges, store and symbols, and show how to fix them",
                         "doctor"},
-    [COMMAND_TOP] = {"top", " [SELECTOR]", "watch the busiest processes and their hottest functions", "top --by unit"},
-    [COMMAND_REPORT] = {"report", " wakeups|power|tasks|gpu|pmu|ibs|heap [SELECTOR]",
+    [COMMAND_TOP] = {"top", "[SELECTOR]", "watch the busiest processes and their hottest functions", "top --by unit"},
+    [COMMAND_REPORT] = {"report", &report_operands[1],
                         "rank by wakeups, energy impact, run time, GPU use, what the CPU counts or memory",
                         "report wakeups --since 1m"},
-    [COMMAND_COUNTERS] = {"counters", " [SELECTOR]", "show watts, temperatures, frequencies and other counters",
+    [COMMAND_COUNTERS] = {"counters", "[SELECTOR]", "show watts, temperatures, frequencies and other counters",
                           "counters rapl_power --since 1h --points -o watts.csv"},
-    [COMMAND_TIMELINE] = {"timeline", " [SELECTOR]", "write a recording's events as a trace, for Perfetto",
+    [COMMAND_TIMELINE] = {"timeline", "[SELECTOR]", "write a recording's events as a trace, for Perfetto",
                           "timeline '{recording=\"first\"}' -o trace.json"},
-    [COMMAND_DIFF] = {"diff", " [SELECTOR]", "show what changed between two ranges, selectors or recordings",
+    [COMMAND_DIFF] = {"diff", "[SELECTOR]", "show what changed between two ranges, selectors or recordings",
                       "diff '{unit=\"nginx.service\"}' --since 1h --base-since 25h"},
     [COMMAND_WEB] = {"web", "", "print the address of a page to browse the profiles in", "web"},
-    [COMMAND_IMPORT] = {"import", " PATH",
+    [COMMAND_IMPORT] = {"import", "PATH",
                         "make a recording of another profiler's file (- for standard input) or an LTTng trace",
                         "--db old.db import perf.data"},
-    [COMMAND_SPANS] = {"spans", " [SELECTOR]", "show how long a recording's callbacks and functions took",
+    [COMMAND_SPANS] = {"spans", "[SELECTOR]", "show how long a recording's callbacks and functions took",
                        "--db robot.db spans '{node=\"/planner\"}'"},
 };
 
@@ -163,7 +200,7 @@ static int take_command(Arguments *arguments, const char *word, Error *error)
 static int find_flag(Command command, const char *word, size_t length, const Flag **ret, Error *error)
 {
     bool is_known = false;
-    for (const Flag *flag = flags; flag < flags + COUNT_OF(flags); flag++) {
+    for (const Flag *flag = all_flags(); flag->name; flag++) {
         if (strlen(flag->name) != length || memcmp(flag->name, word, length) != 0)
             continue;
         is_known = true;
@@ -232,23 +269,24 @@ int arguments_parse(int argc, char **argv, Arguments *arguments, Error *error)
 void arguments_release(Arguments *arguments)
 {
     array_release(&arguments->operands);
-    for (size_t i = 0; i < COUNT_OF(flags); i++)
-        if (flags[i].kind == FLAG_REPEATED)
-            array_release((char *)arguments + flags[i].offset);
+    for (const Flag *flag = all_flags(); flag->name; flag++)
+        if (flag->kind == FLAG_REPEATED)
+            array_release((char *)arguments + flag->offset);
 }
 
 void arguments_print_help(Command command, FILE *out)
 {
     if (command < COMMAND_COUNT)
-        fprintf(out, "Usage: profctl %s [FLAG...]%s\n\nTo %s:\n  profctl %s\n\n", commands[command].name,
-                commands[command].operands, commands[command].purpose, commands[command].example);
+        fprintf(out, "Usage: profctl %s [FLAG...]%s%s\n\nTo %s:\n  profctl %s\n\n", commands[command].name,
+                *commands[command].operands ? " " : "", commands[command].operands, commands[command].purpose,
+                commands[command].example);
     else {
         fputs("Usage: profctl [--socket PATH | --db PATH] COMMAND\n\nAsks profd, the always-on profiler.\n\n", out);
         for (size_t i = 0; i < COMMAND_COUNT; i++)
             fprintf(out, "  %-8s %s\n", commands[i].name, commands[i].purpose);
         fputs("\nprofctl COMMAND --help lists a command's flags. These go with any:\n", out);
     }
-    for (const Flag *flag = flags; flag < flags + COUNT_OF(flags); flag++)
+    for (const Flag *flag = all_flags(); flag->name; flag++)
         if (flag->help && flag->commands >> command & 1)
             fprintf(out, "  %s %-*s %s\n", flag->name, 20 - (int)strlen(flag->name), flag->placeholder, flag->help);
 }

@@ -5,6 +5,7 @@
 
 #include "base/array.h"
 #include "base/error.h"
+#include "schema/query_flags.h"
 
 typedef enum Command {
     COMMAND_STATUS,
@@ -27,6 +28,11 @@ typedef enum Command {
 
 typedef ARRAY(char *) Words;
 
+typedef struct QueryFlagValue {
+    bool is_on; /* for a switch */
+    char *text; /* for any other */
+} QueryFlagValue;
+
 /* Texts point into argv, and are NULL where a flag was not given. */
 typedef struct Arguments {
     Command command;
@@ -36,9 +42,9 @@ typedef struct Arguments {
 
     char *socket, *db, *config;
     char *format, *output;
-    char *since, *until, *focus, *ignore, *limit;
+    char *since, *until;
     Words by;
-    bool lines, invert;
+    QueryFlagValue query_flags[QUERY_FLAGS_MOST]; /* for each line of that table */
     char *base, *base_since, *base_until, *per, *fail_above;
     char *port;
     char *name, *sources, *frequency, *cpus, *duration;

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/when.h"
 #include "client/folder.h"
+#include "schema/choices.h"
 
 /* After the last answer, a private profd ends while the output is put in its place. */
 static int receive(Link *link, bool is_last, Output *output, Error *error)
@@ -132,19 +133,31 @@ int command_status(const Arguments *arguments, Error *error)
     return r < 0 || (r = choose_format(arguments, &status.format, error)) < 0 ? r : ask(arguments, &request, error);
 }
 
+static int read_query_flags(const Arguments *arguments, Profd__Query *query, Error *error)
+{
+    for (size_t i = 0; i < query_flag_count; i++) {
+        const QueryFlag *flag = &query_flags[i];
+        QueryFlagValue value = arguments->query_flags[i];
+        if (!value.is_on && !value.text)
+            continue;
+        if (!query_flag_set(flag, value.text, query))
+            return error_set(error, -EINVAL, QUERY_FLAG_BAD_NUMBER, flag->name, value.text, flag->counted);
+    }
+    return 0;
+}
+
 int query_request_read(const Arguments *arguments, QueryRequest *asked, Error *error)
 {
     *asked = (QueryRequest){.request = PROFD__REQUEST__INIT, .query = PROFD__QUERY__INIT};
     Profd__Query *query = &asked->query;
-    uint64_t limit = 0;
     size_t selector_at = arguments->command == COMMAND_LIST ? 1 + string_equal(operand(arguments, 0), "values")
                                                             : arguments->command == COMMAND_REPORT;
     int r = read_selection(arguments, selector_at, &asked->selection, &query->utc_offset_s, error);
     if (r < 0)
         return r;
-    if (arguments->limit && text_parse_number(arguments->limit, 1, UINT32_MAX, &limit) < 0)
-        return error_set(error, -EINVAL, "--limit: '%.80s' is no number of rows; give a whole number from 1",
-                         arguments->limit);
+    r = read_query_flags(arguments, query, error);
+    if (r < 0)
+        return r;
     ARRAY_EACH(list, &arguments->by)
         for (char *state, *name = strtok_r(*list, ", ", &state); name; name = strtok_r(NULL, ", ", &state))
             if (ARRAY_PUSH(&asked->labels, name) < 0)
@@ -153,11 +166,6 @@ int query_request_read(const Arguments *arguments, QueryRequest *asked, Error *e
     query->selection = &asked->selection;
     query->by = asked->labels.items;
     query->n_by = asked->labels.count;
-    query->focus = arguments->focus ?: "";
-    query->ignore = arguments->ignore ?: "";
-    query->lines = arguments->lines;
-    query->invert = arguments->invert;
-    query->limit = (uint32_t)limit;
     asked->request.command_case = PROFD__REQUEST__COMMAND_QUERY;
     asked->request.query = query;
     return 0;
@@ -213,7 +221,7 @@ int command_report(const Arguments *arguments, Error *error)
     Profd__Report report = PROFD__REPORT__INIT;
     report.kind = operand(arguments, 0);
     if (!*report.kind)
-        return error_set(error, -EINVAL, "report what? Choose wakeups, power, tasks, gpu, pmu, ibs or heap");
+        return error_set(error, -EINVAL, "report what? Choose %s", report_choices().text);
     SCOPED(query_request_release) QueryRequest asked;
     int r = query_request_read(arguments, &asked, error);
     if (r < 0 || (r = choose_format(arguments, &report.format, error)) < 0)
@@ -221,7 +229,7 @@ int command_report(const Arguments *arguments, Error *error)
     report.selection = &asked.selection;
     report.by = asked.query.by;
     report.n_by = asked.query.n_by;
-    report.lines = arguments->lines;
+    report.lines = asked.query.lines;
     report.limit = asked.query.limit;
     report.utc_offset_s = asked.query.utc_offset_s;
     report.wakeup_cost = arguments->wakeup_cost ?: "";
@@ -280,9 +288,7 @@ int command_list(const Arguments *arguments, Error *error)
     Profd__List list = PROFD__LIST__INIT;
     list.what = operand(arguments, 0);
     if (!*list.what)
-        return error_set(
-            error, -EINVAL,
-            "list what? Choose types, labels, values LABEL, series, range, recordings, events or gpu-counters");
+        return error_set(error, -EINVAL, "list what? Choose " LIST_CHOICES);
     if (arguments->by.count && !string_equal(list.what, "series"))
         return error_set(error, -EINVAL, "--by goes only with list series");
     SCOPED(query_request_release) QueryRequest asked;

@@ -22,6 +22,7 @@ typedef struct Top {
     Buffer page;
     int64_t interval_ns;
     uint64_t count;
+    bool has_limit; /* of the user's, and not the screen's */
 } Top;
 
 static void top_release(Top *top)
@@ -65,7 +66,7 @@ static int fetch_page(Top *top, Error *error)
     const Arguments *arguments = top->arguments;
     Profd__Selection *selection = &top->asked.selection;
     SCOPED(link_close) Link link = LINK_CLOSED;
-    if (top->screen.is_open && !arguments->limit)
+    if (top->screen.is_open && !top->has_limit)
         top->asked.query.limit = MAXIMUM(screen_rows(), OTHER_LINES + 1) - OTHER_LINES;
     int r = when_parse_range(arguments->since ?: DEFAULT_SINCE, NULL, clock_wall_ns(), &selection->since_ns,
                              &selection->until_ns, error);
@@ -128,6 +129,7 @@ int command_top(const Arguments *arguments, Error *error)
     int r = read_arguments(&top, error);
     if (r < 0)
         return r;
+    top.has_limit = top.asked.query.limit != 0;
     bool is_live = !top.count && isatty(STDOUT_FILENO) && !string_equal(getenv("TERM") ?: "dumb", "dumb");
     return is_live ? show_live(&top, error) : print_tables(&top, error);
 }

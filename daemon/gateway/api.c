@@ -3,16 +3,23 @@
 #include "base/when.h"
 #include "gateway/exchange.h"
 #include "model/labels.h"
+#include "schema/query_flags.h"
 
 #define OF_SELECTION " selector since until format "
-#define OF_QUERY OF_SELECTION "by focus ignore limit "
-#define OF_PROFILE OF_QUERY "lines invert "
 
 #define PPROF_DEFAULT_SECONDS 30
 #define PPROF_MOST_SECONDS 600
 
 /* A scraper makes a series of each set of labels, so it gets few. */
 #define PPROF_DEFAULT_BY LABEL_SERVICE ",comm"
+
+/* The parameters that a route takes. Each name has a space before and after it. */
+typedef struct RouteParameters {
+    const char *first;
+    QueryFlagUse use; /* or 0. The query flags for it stand between the two lists */
+    const char *last;
+    const char *default_by; /* or NULL */
+} RouteParameters;
 
 /* It points into itself, and into the request. */
 typedef struct ApiQuery {
@@ -48,14 +55,15 @@ static int read_range(const Exchange *exchange, const char *since, const char *u
 {
     int r = when_parse_range(parameter(exchange, since, NULL), parameter(exchange, until, NULL), clock_wall_ns(),
                              &selection->since_ns, &selection->until_ns, error);
-    return r < 0
-               ? error_set(error, r, "%s%s", string_after(since, "base") ? "base-" : "", error->message + strlen("--"))
-               : 0;
+    if (r < 0)
+        return error_set(error, r, "%s%s", string_after(since, "base") ? "base-" : "", error->message + strlen("--"));
+    return 0;
 }
 
 static int read_labels(ApiQuery *question, const char *list, Error *error)
 {
-    if (!(question->label_list = strdup(list)))
+    question->label_list = strdup(list);
+    if (!question->label_list)
         return error_memory(error);
     for (char *rest = question->label_list, *name; (name = strsep(&rest, ", "));)
         if (*name && ARRAY_PUSH(&question->labels, name) < 0)
@@ -65,26 +73,61 @@ static int read_labels(ApiQuery *question, const char *list, Error *error)
     return 0;
 }
 
-static int read_question(const Exchange *exchange, const char *names, const char *by, ApiQuery *question, Error *error)
+static int check_names(const Exchange *exchange, const RouteParameters *route, Error *error)
+{
+    SCOPED(buffer_release) Buffer names = {0};
+    buffer_printf(&names, "%s", route->first);
+    for (size_t i = 0; i < query_flag_count; i++)
+        if (query_flags[i].uses & route->use)
+            buffer_printf(&names, "%s ", query_flag_parameter(&query_flags[i]));
+    buffer_printf(&names, "%s", route->last);
+    if (names.failed)
+        return error_memory(error);
+    return exchange_check_parameters(exchange, buffer_text(&names), error);
+}
+
+static int read_query_flag(const Exchange *exchange, const QueryFlag *flag, Profd__Query *query, Error *error)
+{
+    const char *name = query_flag_parameter(flag);
+    char *text = parameter(exchange, name, NULL);
+    protobuf_c_boolean is_given = text != NULL;
+    if (query_flag_is_switch(flag)) {
+        int r = read_switch(exchange, name, &is_given, error);
+        if (r < 0)
+            return r;
+    }
+    if (is_given && !query_flag_set(flag, text, query))
+        return error_set(error, -EINVAL, QUERY_FLAG_BAD_NUMBER, name, text, flag->counted);
+    return 0;
+}
+
+static int read_question(const Exchange *exchange, const RouteParameters *route, ApiQuery *question, Error *error)
 {
     Profd__Query *query = &question->query;
     profd__query__init(query);
-    profd__selection__init(query->selection = &question->selection);
+    profd__selection__init(&question->selection);
+    query->selection = &question->selection;
     query->selection->selector = parameter(exchange, "selector", "");
     query->format = parameter(exchange, "format", "json");
-    query->focus = parameter(exchange, "focus", "");
-    query->ignore = parameter(exchange, "ignore", "");
-    uint64_t limit = 0;
-    const char *text = parameter(exchange, "limit", NULL);
-    if (text && text_parse_number(text, 1, UINT32_MAX, &limit) < 0)
-        return error_set(error, -EINVAL, "limit: '%.80s' is no number of rows; give a whole number from 1", text);
-    query->limit = (uint32_t)limit;
-    int r = exchange_check_parameters(exchange, names, error) ?: read_range(exchange, "since", "until", query->selection, error)
-                ?: read_switch(exchange, "lines", &query->lines, error) ?: read_switch(exchange, "invert", &query->invert, error);
-    text = parameter(exchange, "utc-offset", NULL);
+
+    int r = check_names(exchange, route, error);
+    if (r < 0)
+        return r;
+    r = read_range(exchange, "since", "until", query->selection, error);
+    if (r < 0)
+        return r;
+    for (size_t i = 0; i < query_flag_count; i++) {
+        if (!(query_flags[i].uses & route->use))
+            continue;
+        r = read_query_flag(exchange, &query_flags[i], query, error);
+        if (r < 0)
+            return r;
+    }
+
+    const char *text = parameter(exchange, "utc-offset", NULL);
     long offset_s = text ? strtol(text, NULL, 10) : local_utc_offset_s(query->selection->until_ns ?: clock_wall_ns());
     query->utc_offset_s = (int32_t)(offset_s % (NS_PER_DAY / NS_PER_S));
-    return r ?: read_labels(question, parameter(exchange, "by", by), error);
+    return read_labels(question, parameter(exchange, "by", route->default_by ?: ""), error);
 }
 
 /* A page among the answers may run its script, but not as one of ours, which would have the token. */
@@ -107,20 +150,26 @@ static int relay(Exchange *exchange, const ProtobufCMessage *command, const char
     };
     const char *type = CONTENT_TEXT;
     for (size_t i = 0; i < COUNT_OF(types); i++)
-        type = string_equal(types[i][0], format) ? types[i][1] : type;
+        if (string_equal(types[i][0], format))
+            type = types[i][1];
     exchange_add_header(exchange, "Content-Security-Policy", "sandbox allow-scripts");
     return exchange_relay(exchange, command, type, error);
 }
 
 int serve_export(Exchange *exchange, Error *error)
 {
+    static const RouteParameters route = {OF_SELECTION "by ", FOR_PROFILE, .last = "utc-offset "};
     SCOPED(question_release) ApiQuery question = {0};
-    return read_question(exchange, OF_PROFILE "utc-offset ", "", &question, error)
-               ?: relay(exchange, &question.query.base, question.query.format, error);
+    int r = read_question(exchange, &route, &question, error);
+    if (r < 0)
+        return r;
+    return relay(exchange, &question.query.base, question.query.format, error);
 }
 
 int serve_diff(Exchange *exchange, Error *error)
 {
+    static const RouteParameters route = {OF_SELECTION "by ", FOR_PROFILE,
+                                          .last = "utc-offset base base-since base-until per "};
     SCOPED(question_release) ApiQuery question = {0};
     Profd__Selection base = PROFD__SELECTION__INIT;
     Profd__Diff diff = PROFD__DIFF__INIT;
@@ -131,41 +180,60 @@ int serve_diff(Exchange *exchange, Error *error)
     diff.per_run = string_equal(per, "run");
     if (!diff.per_run && !string_equal(per, "second"))
         return error_set(error, -EINVAL, "per: '%.80s' is neither second nor run", per);
-    return read_question(exchange, OF_PROFILE "utc-offset base base-since base-until per ", "", &question, error)
-               ?: read_range(exchange, "base-since", "base-until", &base, error)
-               ?: relay(exchange, &diff.base, question.query.format, error);
+    int r = read_question(exchange, &route, &question, error);
+    if (r < 0)
+        return r;
+    r = read_range(exchange, "base-since", "base-until", &base, error);
+    if (r < 0)
+        return r;
+    return relay(exchange, &diff.base, question.query.format, error);
 }
 
 int serve_series(Exchange *exchange, Error *error)
 {
+    static const RouteParameters route = {OF_SELECTION "by ", FOR_SERIES, .last = "step counters "};
     SCOPED(question_release) ApiQuery question = {0};
     Profd__Series series = PROFD__SERIES__INIT;
     const char *step = parameter(exchange, "step", "1m");
     series.query = &question.query;
     if (duration_parse(step, &series.step_ns) < 0)
         return error_set(error, -EINVAL, "step: '%.80s' is no duration; give it with a unit, such as 30s", step);
-    return read_question(exchange, OF_QUERY "step counters ", "", &question, error)
-               ?: read_switch(exchange, "counters", &series.counters, error)
-               ?: relay(exchange, &series.base, question.query.format, error);
+    int r = read_question(exchange, &route, &question, error);
+    if (r < 0)
+        return r;
+    r = read_switch(exchange, "counters", &series.counters, error);
+    if (r < 0)
+        return r;
+    return relay(exchange, &series.base, question.query.format, error);
 }
 
 int serve_counters(Exchange *exchange, Error *error)
 {
+    static const RouteParameters route = {OF_SELECTION, .last = "points "};
     SCOPED(question_release) ApiQuery question = {0};
     Profd__Counters counters = PROFD__COUNTERS__INIT;
-    int r = read_question(exchange, OF_SELECTION "points ", "", &question, error)
-                ?: read_switch(exchange, "points", &counters.points, error);
+    int r = read_question(exchange, &route, &question, error);
+    if (r < 0)
+        return r;
+    r = read_switch(exchange, "points", &counters.points, error);
+    if (r < 0)
+        return r;
+
     counters.selection = &question.selection;
     counters.format = question.query.format;
     counters.utc_offset_s = question.query.utc_offset_s;
-    return r ?: relay(exchange, &counters.base, counters.format, error);
+    return relay(exchange, &counters.base, counters.format, error);
 }
 
 int serve_list(Exchange *exchange, Error *error)
 {
+    static const RouteParameters route = {OF_SELECTION, .last = "what label by "};
     SCOPED(question_release) ApiQuery question = {0};
     Profd__List list = PROFD__LIST__INIT;
-    int r = read_question(exchange, OF_SELECTION "what label by ", "", &question, error);
+    int r = read_question(exchange, &route, &question, error);
+    if (r < 0)
+        return r;
+
     list.what = parameter(exchange, "what", "");
     list.label = parameter(exchange, "label", "");
     list.selection = &question.selection;
@@ -173,7 +241,7 @@ int serve_list(Exchange *exchange, Error *error)
     list.n_by = question.query.n_by;
     list.by = question.query.by;
     list.utc_offset_s = question.query.utc_offset_s;
-    return r ?: relay(exchange, &list.base, list.format, error);
+    return relay(exchange, &list.base, list.format, error);
 }
 
 static int relay_status(Exchange *exchange, char *format, Error *error)
@@ -185,8 +253,10 @@ static int relay_status(Exchange *exchange, char *format, Error *error)
 
 int serve_status(Exchange *exchange, Error *error)
 {
-    return exchange_check_parameters(exchange, " format ", error)
-               ?: relay_status(exchange, parameter(exchange, "format", "json"), error);
+    int r = exchange_check_parameters(exchange, " format ", error);
+    if (r < 0)
+        return r;
+    return relay_status(exchange, parameter(exchange, "format", "json"), error);
 }
 
 int serve_metrics(Exchange *exchange, Error *error)
@@ -206,6 +276,8 @@ static int cut(const Exchange *exchange, int64_t *ret_ns, Error *error)
 /* The history's window is cut at both ends, so the profile is of just this time, at the history's rate and cost. */
 int serve_pprof(Exchange *exchange, Error *error)
 {
+    static const RouteParameters route = {" seconds selector by ", FOR_SCRAPE, .last = "debug ",
+                                          .default_by = PPROF_DEFAULT_BY};
     SCOPED(question_release) ApiQuery question = {0};
     Profd__Selection *selection = &question.selection;
     const char *text = parameter(exchange, "seconds", NULL);
@@ -217,8 +289,19 @@ int serve_pprof(Exchange *exchange, Error *error)
     uint64_t end_ns = clock_monotonic_ns() + seconds * NS_PER_S;
     exchange->patience.deadline_ns += seconds * NS_PER_S;
     watchdog_extend(&exchange->watched, (int64_t)seconds * NS_PER_S);
-    return read_question(exchange, " seconds selector by focus ignore debug ", PPROF_DEFAULT_BY, &question, error)
-               ?: cut(exchange, &selection->since_ns, error) ?: patience_sleep(exchange->patience, end_ns, error)
-               ?: cut(exchange, &selection->until_ns, error)
-               ?: relay(exchange, &question.query.base, question.query.format = "pprof", error);
+    int r = read_question(exchange, &route, &question, error);
+    if (r < 0)
+        return r;
+
+    r = cut(exchange, &selection->since_ns, error);
+    if (r < 0)
+        return r;
+    r = patience_sleep(exchange->patience, end_ns, error);
+    if (r < 0)
+        return r;
+    r = cut(exchange, &selection->until_ns, error);
+    if (r < 0)
+        return r;
+    question.query.format = "pprof";
+    return relay(exchange, &question.query.base, question.query.format, error);
 }

@@ -30,7 +30,7 @@ typedef struct Pusher {
     uint64_t pending_windows;
     WatchedStep watched; /* during a batch */
     Error problem;       /* until something gets through, or nothing is left */
-    unsigned doubts;     /* about the next parcel */
+    unsigned doubts;     /* about the next batch */
 } Pusher;
 
 typedef enum Headway {
@@ -64,41 +64,41 @@ static Headway report_failure(Pusher *pusher, const Error *why)
 }
 
 /* `unread` is what the outbox has said of a segment that it left out. */
-static Headway deliver(Pusher *pusher, const Profd__Parcel *parcel, char *unread)
+static Headway deliver(Pusher *pusher, const Profd__PushBatch *batch, char *unread)
 {
     watchdog_extend(&pusher->watched, SENDER_REQUEST_SECONDS * NS_PER_S);
     PushVerdict verdict =
-        parcel->body.len ? sender_post(pusher->sender, parcel->body) : (PushVerdict){.outcome = OUTCOME_ACCEPTED};
+        batch->body.len ? sender_post(pusher->sender, batch->body) : (PushVerdict){.outcome = OUTCOME_ACCEPTED};
     pusher->wait_ns = verdict.wait_ns;
     if (verdict.outcome == OUTCOME_LATER || (verdict.outcome == OUTCOME_DOUBTFUL && ++pusher->doubts < MOST_DOUBTS))
         return report_failure(pusher, &verdict.words);
-    if (verdict.outcome == OUTCOME_TOO_LARGE && parcel->can_split) {
-        pusher->outbox.max_bytes = MINIMUM(pusher->outbox.max_bytes, parcel->plain_bytes / 2);
+    if (verdict.outcome == OUTCOME_TOO_LARGE && batch->can_split) {
+        pusher->outbox.max_bytes = MINIMUM(pusher->outbox.max_bytes, batch->plain_bytes / 2);
         return HEADWAY_NEEDS_SMALLER;
     }
 
     bool is_accepted = verdict.outcome == OUTCOME_ACCEPTED;
-    pusher->pending_windows -= MINIMUM(pusher->pending_windows, parcel->windows + parcel->expired_windows);
-    if (parcel->body.len || !pusher->pending_windows) {
+    pusher->pending_windows -= MINIMUM(pusher->pending_windows, batch->windows + batch->expired_windows);
+    if (batch->body.len || !pusher->pending_windows) {
         pusher->doubts = 0;
         pusher->backoff_ns = 0;
         pusher->problem.message[0] = '\0';
     }
     buffer_clear(&pusher->cursor);
-    buffer_append(&pusher->cursor, parcel->cursor.data, parcel->cursor.len);
+    buffer_append(&pusher->cursor, batch->cursor.data, batch->cursor.len);
     Profd__PushReport report = PROFD__PUSH_REPORT__INIT;
-    report.cursor = parcel->cursor;
+    report.cursor = batch->cursor;
     report.problem = pusher->problem.message;
     report.unread = unread;
     report.refusal = verdict.words.message;
     report.pending_windows = pusher->pending_windows;
-    report.sent_until_ns = parcel->end_ns;
-    report.expired_windows = parcel->expired_windows;
+    report.sent_until_ns = batch->end_ns;
+    report.expired_windows = batch->expired_windows;
     report.rejected_profiles = verdict.rejected_profiles;
-    report.windows = is_accepted ? parcel->windows : 0;
-    report.bytes = is_accepted ? parcel->body.len : 0;
-    *(is_accepted ? &report.requests : &report.refused_requests) = parcel->body.len > 0;
-    *(is_accepted ? &report.samples : &report.refused_samples) = parcel->samples;
+    report.windows = is_accepted ? batch->windows : 0;
+    report.bytes = is_accepted ? batch->body.len : 0;
+    *(is_accepted ? &report.requests : &report.refused_requests) = batch->body.len > 0;
+    *(is_accepted ? &report.samples : &report.refused_samples) = batch->samples;
     control_report(&report);
     /* Without its cursor it would start anew. The next gateway is given the right one. */
     if (pusher->cursor.failed)
@@ -106,7 +106,7 @@ static Headway deliver(Pusher *pusher, const Profd__Parcel *parcel, char *unread
     return HEADWAY_MADE;
 }
 
-/* Parcels are made anew for each try, so that what has grown too old meanwhile is left out. */
+/* Batches are made anew for each try, so that what has grown too old meanwhile is left out. */
 static Headway push_batch(Pusher *pusher)
 {
     SCOPED(buffer_release) Buffer packed = {0};
@@ -121,14 +121,14 @@ static Headway push_batch(Pusher *pusher)
                 ? error_memory(&error)
                 : ask_request(&request, (Patience){clock_monotonic_ns() + OUTBOX_PATIENCE_NS, -1}, &answer, &error);
     AUTO(proto_free)
-    Profd__Parcels *parcels = r < 0 ? NULL : profd__parcels__unpack(NULL, answer.data.size, answer.data.bytes);
-    if (!parcels)
+    Profd__PushBatches *batches = r < 0 ? NULL : profd__push_batches__unpack(NULL, answer.data.size, answer.data.bytes);
+    if (!batches)
         return report_failure(pusher, r < 0 ? &error : &(Error){"out of memory"});
     buffer_release(&answer.data);
-    pusher->pending_windows = parcels->pending_windows;
+    pusher->pending_windows = batches->pending_windows;
     Headway headway = HEADWAY_MADE;
-    for (size_t i = 0; i < parcels->n_parcels && headway == HEADWAY_MADE; i++)
-        headway = deliver(pusher, parcels->parcels[i], answer.done->n_notes ? answer.done->notes[0] : "");
+    for (size_t i = 0; i < batches->n_batches && headway == HEADWAY_MADE; i++)
+        headway = deliver(pusher, batches->batches[i], answer.done->n_notes ? answer.done->notes[0] : "");
     return headway;
 }
 

@@ -1,4 +1,4 @@
-/* Takes parcels from the daemon's outbox to the receiver, in order, and reports each step of the cursor. */
+/* Takes batches from the daemon's outbox to the receiver, in order, and reports each step of the cursor. */
 #pragma once
 
 #include "base/error.h"

@@ -37,9 +37,10 @@ int answer_diff(const Profd__QueryJob *job, PreopenedStore *store, Error *error)
 int answer_series(const Profd__QueryJob *job, PreopenedStore *store, Error *error);
 int answer_outbox(const Profd__QueryJob *job, PreopenedStore *store, Error *error);
 
-/* These two write no Done: the first only a Checkup, and the second nothing, but fails on a file that it cannot read.
+/* These two write no Done: the first only a StoreFindings, and the second nothing, but fails on a file that it cannot
+ * read.
  */
-int answer_checkup(PreopenedStore *store, Error *error);
+int answer_verify(PreopenedStore *store, Error *error);
 int answer_formats(PreopenedStore *store, Error *error);
 
 #define PLAIN_DONE (&(Profd__Done)PROFD__DONE__INIT)

@@ -104,7 +104,7 @@ static size_t find_cut(const Packer *packer, size_t first, size_t end)
     return best;
 }
 
-static void move_cursor(Packer *packer, size_t end, Profd__Parcel *parcel)
+static void move_cursor(Packer *packer, size_t end, Profd__PushBatch *batch)
 {
     Outbox *outbox = &packer->outbox;
     for (; packer->passed < outbox->windows.count; packer->passed++) {
@@ -115,8 +115,8 @@ static void move_cursor(Packer *packer, size_t end, Profd__Parcel *parcel)
         if (window->end > end)
             break;
         outbox_pass(outbox, window);
-        *(window->is_expired ? &parcel->expired_windows : &parcel->windows) += 1;
-        parcel->end_ns = window->is_expired ? parcel->end_ns : window->range.end_ns;
+        *(window->is_expired ? &batch->expired_windows : &batch->windows) += 1;
+        batch->end_ns = window->is_expired ? batch->end_ns : window->range.end_ns;
     }
 }
 
@@ -134,17 +134,17 @@ static int pack(Packer *packer, size_t first, size_t end)
     if (r < 0 || (plain.size && gzip_compress(&plain, COMPRESSION_LEVEL, &body) < 0))
         return -ENOMEM;
 
-    Profd__Parcel parcel = PROFD__PARCEL__INIT;
-    move_cursor(packer, end, &parcel);
+    Profd__PushBatch batch = PROFD__PUSH_BATCH__INIT;
+    move_cursor(packer, end, &batch);
     push_cursor_pack(&packer->outbox.cursor, &cursor);
-    parcel.body = proto_bytes(&body);
-    parcel.cursor = proto_bytes(&cursor);
-    parcel.plain_bytes = plain.size;
-    parcel.can_split = cut;
+    batch.body = proto_bytes(&body);
+    batch.cursor = proto_bytes(&cursor);
+    batch.plain_bytes = plain.size;
+    batch.can_split = cut;
     for (size_t i = first; i < end; i++)
-        parcel.samples += packer->outbox.profile->samples.items[i].samples;
+        batch.samples += packer->outbox.profile->samples.items[i].samples;
     buffer_clear(&plain);
-    PROTO_APPEND_ONE(&plain, Profd__Parcels, PROFD__PARCELS__INIT, parcels, &parcel);
+    PROTO_APPEND_ONE(&plain, Profd__PushBatches, PROFD__PUSH_BATCHES__INIT, batches, &batch);
     packer->written_bytes += fwrite(plain.bytes, 1, plain.size, stdout);
     return plain.failed || cursor.failed ? -ENOMEM : 0;
 }
@@ -168,9 +168,9 @@ int answer_outbox(const Profd__QueryJob *job, PreopenedStore *store, Error *erro
     if (r < 0)
         return r;
 
-    Profd__Parcels parcels = PROFD__PARCELS__INIT;
-    parcels.pending_windows = packer.outbox.pending;
-    proto_append(&head, &parcels.base);
+    Profd__PushBatches batches = PROFD__PUSH_BATCHES__INIT;
+    batches.pending_windows = packer.outbox.pending;
+    proto_append(&head, &batches.base);
     fwrite(buffer_text(&head), 1, head.size, stdout);
     /* What has expired is counted at once, and not only when the receiver is back: by then it may be deleted. */
     const Outbox *outbox = &packer.outbox;

@@ -88,7 +88,7 @@ static int answer_timeline(const Profd__QueryJob *job, PreopenedStore *store, Er
 static int answer(const Profd__QueryJob *job, PreopenedStore *store, Error *error)
 {
     if (job && (job->checks_contents || job->checks_formats))
-        return (job->checks_contents ? answer_checkup : answer_formats)(store, error);
+        return (job->checks_contents ? answer_verify : answer_formats)(store, error);
     switch (job && job->request ? job->request->command_case : PROFD__REQUEST__COMMAND__NOT_SET) {
     case PROFD__REQUEST__COMMAND_QUERY:
         return answer_query(job, store, error);

@@ -10,11 +10,12 @@ static int take_findings(int fd, Findings *findings, Error *error)
 {
     SCOPED(buffer_release) Buffer bytes = {0};
     int r = lseek(fd, 0, SEEK_SET) < 0 ? -errno : io_read_all(fd, MAX_OUTPUT_BYTES, &bytes);
-    AUTO(proto_free) Profd__Checkup *checkup = r < 0 ? NULL : profd__checkup__unpack(NULL, bytes.size, bytes.bytes);
-    if (!checkup)
+    AUTO(proto_free)
+    Profd__StoreFindings *found = r < 0 ? NULL : profd__store_findings__unpack(NULL, bytes.size, bytes.bytes);
+    if (!found)
         return error_set(error, -EIO, "the worker's findings are unusable; restart profd after an upgrade");
-    for (size_t i = 0; i < checkup->n_findings; i++) {
-        const Profd__Checkup__Finding *finding = checkup->findings[i];
+    for (size_t i = 0; i < found->n_findings; i++) {
+        const Profd__StoreFindings__Finding *finding = found->findings[i];
         if (finding->check < CHECK_COUNT && finding->verdict < VERDICT_COUNT)
             findings_add(findings, finding->check, finding->verdict, "%s", finding->text);
     }

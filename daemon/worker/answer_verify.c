@@ -19,47 +19,47 @@ typedef struct UnnamedFile {
     uint64_t samples;        /* that ran in it */
 } UnnamedFile;
 
-typedef struct Checkup {
+typedef struct StoreCheck {
     Findings findings;
     size_t sound, bad;
     uint64_t samples, frames, named_frames;
     Interner texts;
     SegmentParts parts; /* of the sound segments so far */
     ARRAY(UnnamedFile) unnamed;
-} Checkup;
+} StoreCheck;
 
-static void checkup_release(Checkup *checkup)
+static void store_check_release(StoreCheck *check)
 {
-    findings_release(&checkup->findings);
-    interner_release(&checkup->texts);
-    segment_parts_release(&checkup->parts);
-    array_release(&checkup->unnamed);
+    findings_release(&check->findings);
+    interner_release(&check->texts);
+    segment_parts_release(&check->parts);
+    array_release(&check->unnamed);
 }
 
-static int count_unnamed(Checkup *checkup, const char *path, const char *build_id, uint64_t samples)
+static int count_unnamed(StoreCheck *check, const char *path, const char *build_id, uint64_t samples)
 {
     UnnamedFile added = {.samples = samples};
-    if (interner_add_string(&checkup->texts, path, &added.path) < 0 ||
-        interner_add_string(&checkup->texts, build_id, &added.build_id) < 0)
+    if (interner_add_string(&check->texts, path, &added.path) < 0 ||
+        interner_add_string(&check->texts, build_id, &added.build_id) < 0)
         return -ENOMEM;
-    ARRAY_EACH(known, &checkup->unnamed)
+    ARRAY_EACH(known, &check->unnamed)
         if (known->path == added.path && known->build_id == added.build_id) {
             known->samples += samples;
             return 0;
         }
-    return ARRAY_PUSH(&checkup->unnamed, added);
+    return ARRAY_PUSH(&check->unnamed, added);
 }
 
-static int count_names(Checkup *checkup, Profile *profile)
+static int count_names(StoreCheck *check, Profile *profile)
 {
     SCOPED(array_release) ARRAY(uint64_t) by_file = {0};
     if (profile_measure(profile) < 0 || ARRAY_EXTEND(&by_file, profile->files.count) < 0)
         return -ENOMEM;
-    checkup->samples += profile->quality.samples;
-    checkup->frames += profile->quality.frames;
-    checkup->named_frames += profile->quality.named_frames;
+    check->samples += profile->quality.samples;
+    check->frames += profile->quality.frames;
+    check->named_frames += profile->quality.named_frames;
     ARRAY_EACH(note, &profile->quality.notes)
-        findings_add(&checkup->findings, CHECK_SYMBOLS, VERDICT_WARNING, "%s", *note);
+        findings_add(&check->findings, CHECK_SYMBOLS, VERDICT_WARNING, "%s", *note);
     ARRAY_EACH(sample, &profile->samples) {
         const ProfileLocation *leaf = profile_location(profile, profile_node(profile, sample->stack)->step);
         by_file.items[leaf->file] += leaf->is_named ? 0 : sample->samples;
@@ -69,13 +69,13 @@ static int count_names(Checkup *checkup, Profile *profile)
     for (uint32_t id = 0; id < by_file.count && r == 0; id++) {
         const ProfileFile *file = profile_file(profile, id);
         if (by_file.items[id] && file->kind == FILE_USER && file->build_id)
-            r = count_unnamed(checkup, profile_string(profile, file->path), profile_string(profile, file->build_id),
+            r = count_unnamed(check, profile_string(profile, file->path), profile_string(profile, file->build_id),
                               by_file.items[id]);
     }
     return r;
 }
 
-static void check_for_copy(Checkup *checkup, Database *database, const char *path)
+static void check_for_copy(StoreCheck *check, Database *database, const char *path)
 {
     SCOPED(array_release) StoredRecordings recordings = {0};
     SCOPED(segment_parts_release) SegmentParts parts = {0};
@@ -85,18 +85,18 @@ static void check_for_copy(Checkup *checkup, Database *database, const char *pat
         return;
 
     ARRAY_EACH(part, &parts) {
-        const SegmentPart *other = segment_parts_find_original(&checkup->parts, part);
+        const SegmentPart *other = segment_parts_find_original(&check->parts, part);
         if (!other)
             continue;
-        findings_add(&checkup->findings, CHECK_STORE, VERDICT_WARNING,
+        findings_add(&check->findings, CHECK_STORE, VERDICT_WARNING,
                      "%s and %s hold the same data, which queries count once; move the copy out of the store", path,
                      path_base(other->path));
         break;
     }
-    reader_has_memory(database, segment_parts_keep(&checkup->parts, &parts, &(StoredWindows){0}));
+    reader_has_memory(database, segment_parts_keep(&check->parts, &parts, &(StoredWindows){0}));
 }
 
-static int check_segment(Checkup *checkup, PreopenedStore *store, size_t index, Error *error)
+static int check_segment(StoreCheck *check, PreopenedStore *store, size_t index, Error *error)
 {
     AUTO(database_free) Database *database = NULL;
     int r = preopened_connect(store, index, &database, error);
@@ -107,25 +107,25 @@ static int check_segment(Checkup *checkup, PreopenedStore *store, size_t index, 
         return error_memory(error);
     verify_segment(database, profile);
     if (preopened_count(store) > 1)
-        check_for_copy(checkup, database, preopened_path(store, index));
+        check_for_copy(check, database, preopened_path(store, index));
     if ((r = database_check(database, error)) < 0)
         return r;
     if (preopened_lacks_log(store, index))
-        findings_add(&checkup->findings, CHECK_STORE, VERDICT_WARNING,
+        findings_add(&check->findings, CHECK_STORE, VERDICT_WARNING,
                      "%s was copied while open, and may lack its latest data; copy its -wal file too", database->path);
-    return count_names(checkup, profile) < 0 ? error_memory(error) : 0;
+    return count_names(check, profile) < 0 ? error_memory(error) : 0;
 }
 
 /* It stops in time to tell what it has found. The history's newest segments come before its oldest. */
-static void check_segments(Checkup *checkup, PreopenedStore *store)
+static void check_segments(StoreCheck *check, PreopenedStore *store)
 {
-    Findings *findings = &checkup->findings;
+    Findings *findings = &check->findings;
     uint64_t until_ns = clock_monotonic_ns() + (uint64_t)job_limits[JOB_QUERY].deadline_ns * 3 / 4;
     size_t left = preopened_count(store);
-    while (left && checkup->bad < MAX_BAD_SEGMENTS && clock_monotonic_ns() < until_ns) {
+    while (left && check->bad < MAX_BAD_SEGMENTS && clock_monotonic_ns() < until_ns) {
         Error error;
-        int r = check_segment(checkup, store, --left, &error);
-        *(r < 0 ? &checkup->bad : &checkup->sound) += 1;
+        int r = check_segment(check, store, --left, &error);
+        *(r < 0 ? &check->bad : &check->sound) += 1;
         if (r == -ENOMEM)
             findings_add(findings, CHECK_STORE, VERDICT_UNKNOWN,
                          "%s is too large to be verified; try PRAGMA integrity_check in sqlite3",
@@ -134,8 +134,8 @@ static void check_segments(Checkup *checkup, PreopenedStore *store)
             findings_add(findings, CHECK_STORE, preopened_is_one_file(store) ? VERDICT_FAILURE : VERDICT_WARNING, "%s",
                          error.message);
     }
-    if (checkup->sound)
-        findings_add(findings, CHECK_STORE, VERDICT_OK, "%zu of %zu segment%s verified", checkup->sound,
+    if (check->sound)
+        findings_add(findings, CHECK_STORE, VERDICT_OK, "%zu of %zu segment%s verified", check->sound,
                      preopened_count(store), preopened_count(store) == 1 ? "" : "s");
     if (left)
         findings_add(findings, CHECK_STORE, VERDICT_UNKNOWN,
@@ -148,39 +148,39 @@ static int by_falling_samples(const void *left, const void *right)
     return COMPARE(((const UnnamedFile *)right)->samples, ((const UnnamedFile *)left)->samples);
 }
 
-static void judge_names(Checkup *checkup)
+static void judge_names(StoreCheck *check)
 {
-    if (checkup->frames)
-        findings_add(&checkup->findings, CHECK_SYMBOLS, VERDICT_OK, "%.1f%% of the stored frames have names",
-                     (int)(1000 * share_of(checkup->named_frames, checkup->frames)) / 10.0);
-    ARRAY_SORT(&checkup->unnamed, by_falling_samples);
-    for (size_t i = 0; i < MINIMUM(checkup->unnamed.count, MAX_UNNAMED_FILES); i++) {
-        const UnnamedFile *file = &checkup->unnamed.items[i];
-        double share = share_of(file->samples, checkup->samples);
+    if (check->frames)
+        findings_add(&check->findings, CHECK_SYMBOLS, VERDICT_OK, "%.1f%% of the stored frames have names",
+                     (int)(1000 * share_of(check->named_frames, check->frames)) / 10.0);
+    ARRAY_SORT(&check->unnamed, by_falling_samples);
+    for (size_t i = 0; i < MINIMUM(check->unnamed.count, MAX_UNNAMED_FILES); i++) {
+        const UnnamedFile *file = &check->unnamed.items[i];
+        double share = share_of(file->samples, check->samples);
         if (share >= UNNAMED_LEAST_SHARE)
-            findings_add(&checkup->findings, CHECK_SYMBOLS, VERDICT_WARNING,
+            findings_add(&check->findings, CHECK_SYMBOLS, VERDICT_WARNING,
                          "%.0f%% of the samples are in unnamed code of %.512s; install its debug package, or run "
                          "profctl symbols add on a debug file of build %.128s",
-                         100 * share, (const char *)interner_key(&checkup->texts, file->path),
-                         (const char *)interner_key(&checkup->texts, file->build_id));
+                         100 * share, (const char *)interner_key(&check->texts, file->path),
+                         (const char *)interner_key(&check->texts, file->build_id));
     }
 }
 
-int answer_checkup(PreopenedStore *store, Error *error)
+int answer_verify(PreopenedStore *store, Error *error)
 {
-    SCOPED(checkup_release) Checkup checkup = {0};
-    check_segments(&checkup, store);
-    judge_names(&checkup);
+    SCOPED(store_check_release) StoreCheck check = {0};
+    check_segments(&check, store);
+    judge_names(&check);
 
     SCOPED(buffer_release) Buffer packed = {0};
-    ARRAY_EACH(finding, &checkup.findings.list) {
-        Profd__Checkup__Finding one = PROFD__CHECKUP__FINDING__INIT;
+    ARRAY_EACH(finding, &check.findings.list) {
+        Profd__StoreFindings__Finding one = PROFD__STORE_FINDINGS__FINDING__INIT;
         one.check = finding->check;
         one.verdict = finding->verdict;
         one.text = finding->text;
-        PROTO_APPEND_ONE(&packed, Profd__Checkup, PROFD__CHECKUP__INIT, findings, &one);
+        PROTO_APPEND_ONE(&packed, Profd__StoreFindings, PROFD__STORE_FINDINGS__INIT, findings, &one);
     }
-    if (checkup.findings.failed || packed.failed)
+    if (check.findings.failed || packed.failed)
         return error_memory(error);
     if (fwrite(buffer_text(&packed), 1, packed.size, stdout) != packed.size || fflush(stdout) != 0)
         return error_set(error, -errno, "the worker cannot write its findings: %m");
