@@ -197,3 +197,11 @@ def test_clients_that_say_nothing_or_nonsense_hold_up_nobody(site):
     assert total(site, "") == 100
     for connection in idle:
         connection.close()
+
+
+def test_a_selector_may_spell_characters_with_prometheus_escapes(serve, scratch):
+    with Segment(scratch / "escaped.db") as segment:
+        segment.window(T, T + 10, ({"comm": "aé数😀"}, {("work",): 3}), ({"comm": "other"}, {("work",): 5}))
+    site = serve(Store(scratch / "escaped.db"))
+    for spelling in r"\u0061\u00e9\u6570\U0001F600", r"\141\xc3\xa9数😀":
+        assert total(site, f'{{comm="{spelling}"}}') == 3

@@ -51,3 +51,12 @@ def test_inverting_turns_stacks_round_with_their_inlined_frames(known):
     assert result.stdout.splitlines()[:2] == [f"parse;serve;main {40 * WEIGHT}", f"hash;lookup;main {25 * WEIGHT}"]
     assert "95.0% whole" in result.stderr
     assert "--invert is for formats that show stacks" in known.ctl("query", "--invert", status=2).stderr
+
+
+def test_columns_line_up_after_wide_and_combining_characters(scratch):
+    columns_of = {"plain": 5, "数据库": 6, "cafe\u0301": 4}
+    with Segment(scratch / "wide.db") as segment:
+        segment.window(T, T + 10, *(({"comm": name}, {("work",): 1}) for name in columns_of))
+    text = Store(scratch / "wide.db").ctl("query", "--format", "processes", "--by", "comm").stdout
+    for name, columns in columns_of.items():
+        assert f"  {name}{' ' * (6 - columns)}  100% work\n" in text

@@ -52,51 +52,50 @@ static void write_values(const CallgrindWriter *writer, const uint64_t *values)
 }
 
 /* callgrind_annotate shortens the paths of fl= and not those of cfi=, so that is left out where it may be. */
-static void write_callee(CallgrindWriter *writer, const GraphPlace *place)
+static void write_callee(CallgrindWriter *writer, const GraphSite *site)
 {
-    const GraphFunction *functions = writer->graph.functions.items, *callee = &functions[place->callee - 1];
-    GraphFunction caller = place->function == GRAPH_ROOT ? (GraphFunction){0} : functions[place->function];
+    const GraphFunction *functions = writer->graph.functions.items, *callee = &functions[site->callee - 1];
+    GraphFunction caller = site->function == GRAPH_ROOT ? (GraphFunction){0} : functions[site->function];
     if (callee->object != caller.object)
         write_name(writer, "cob", NAME_OBJECT, callee->object, 0);
-    if (callee->source != caller.source || callee->source != place->source)
+    if (callee->source != caller.source || callee->source != site->source)
         write_name(writer, "cfi", NAME_FILE, callee->source, 0);
     write_name(writer, "cfn", NAME_FUNCTION, callee->name, callee->level);
 }
 
 /* A profile of samples has no numbers of calls, so those of the samples stand there. */
-static void write_place(CallgrindWriter *writer, uint32_t id)
+static void write_site(CallgrindWriter *writer, uint32_t id)
 {
-    const GraphPlace *place = graph_place(&writer->graph, id);
+    const GraphSite *site = graph_site(&writer->graph, id);
     const uint64_t *sums = graph_sums(&writer->graph, id);
-    if (place->callee) {
-        write_callee(writer, place);
+    if (site->callee) {
+        write_callee(writer, site);
         fprintf(writer->out, "calls=%" PRIu64 " 0\n", sums[0] ?: 1);
     }
-    fprintf(writer->out, "%" PRIu32, place->line);
+    fprintf(writer->out, "%" PRIu32, site->line);
     write_values(writer, sums + 1);
 }
 
 static int by_function_and_line(const void *left, const void *right, void *graph)
 {
-    const GraphPlace *a = graph_place(graph, *(const uint32_t *)left),
-                     *b = graph_place(graph, *(const uint32_t *)right);
+    const GraphSite *a = graph_site(graph, *(const uint32_t *)left), *b = graph_site(graph, *(const uint32_t *)right);
     return COMPARE(a->function, b->function) ?: COMPARE(a->source, b->source) ?: COMPARE(a->line, b->line)
                ?: COMPARE(a->callee, b->callee);
 }
 
 /* Readers take a function's inclusive cost from its callers if it has any, so it cannot also be a root. */
-static int choose_places(CallgrindWriter *writer, uint64_t *totals)
+static int choose_sites(CallgrindWriter *writer, uint64_t *totals)
 {
     const CallGraph *graph = &writer->graph;
     bool needs_root = false;
-    for (uint32_t id = 0; id < graph->places.count; id++) {
-        const GraphPlace *place = graph_place(graph, id);
-        needs_root |= place->function == GRAPH_ROOT && graph->functions.items[place->callee - 1].is_called;
-        for (size_t kind = 0; kind < graph->kind_count && !place->callee; kind++)
+    for (uint32_t id = 0; id < graph->sites.count; id++) {
+        const GraphSite *site = graph_site(graph, id);
+        needs_root |= site->function == GRAPH_ROOT && graph->functions.items[site->callee - 1].is_called;
+        for (size_t kind = 0; kind < graph->kind_count && !site->callee; kind++)
             totals[kind] += graph_sums(graph, id)[1 + kind];
     }
-    for (uint32_t id = 0; id < graph->places.count; id++)
-        if ((needs_root || graph_place(graph, id)->function != GRAPH_ROOT) && ARRAY_PUSH(&writer->order, id) < 0)
+    for (uint32_t id = 0; id < graph->sites.count; id++)
+        if ((needs_root || graph_site(graph, id)->function != GRAPH_ROOT) && ARRAY_PUSH(&writer->order, id) < 0)
             return -ENOMEM;
     if (writer->order.count)
         qsort_r(writer->order.items, writer->order.count, sizeof(uint32_t), by_function_and_line, (void *)graph);
@@ -139,17 +138,17 @@ static int write_callgrind(const Export *export)
 {
     SCOPED(writer_release) CallgrindWriter writer = {.out = export->out};
     uint64_t totals[PROFILE_MAX_KINDS] = {0};
-    if (call_graph_build(export->profile, export->edges, &writer.graph) < 0 || choose_places(&writer, totals) < 0)
+    if (call_graph_build(export->profile, export->edges, &writer.graph) < 0 || choose_sites(&writer, totals) < 0)
         return -ENOMEM;
     write_head(&writer, export, totals);
     uint32_t source = 0;
     ARRAY_EACH(id, &writer.order) {
-        const GraphPlace *place = graph_place(&writer.graph, *id);
-        if (id == writer.order.items || place->function != graph_place(&writer.graph, id[-1])->function)
-            source = begin_function(&writer, place->function);
-        if (EXCHANGE(source, place->source) != place->source)
+        const GraphSite *site = graph_site(&writer.graph, *id);
+        if (id == writer.order.items || site->function != graph_site(&writer.graph, id[-1])->function)
+            source = begin_function(&writer, site->function);
+        if (EXCHANGE(source, site->source) != site->source)
             write_name(&writer, "fi", NAME_FILE, source, 0);
-        write_place(&writer, *id);
+        write_site(&writer, *id);
     }
     fputs("\ntotals:", writer.out);
     write_values(&writer, totals);

@@ -16,11 +16,14 @@ bool describes_bytes(const Profile *profile)
 
 ShortText describe_value(const Profile *profile, uint64_t value)
 {
+    if (is_time(profile))
+        return duration_format((int64_t)value);
+    if (describes_bytes(profile))
+        return text_from_bytes(value);
+
     ShortText text;
     snprintf(text.text, sizeof text.text, "%" PRIu64, value);
-    return is_time(profile)           ? duration_format((int64_t)value)
-           : describes_bytes(profile) ? text_from_bytes(value)
-                                      : text;
+    return text;
 }
 
 int describe_width(const Export *export)
@@ -29,18 +32,28 @@ int describe_width(const Export *export)
     return (int)MAXIMUM(width, 10);
 }
 
+static int decimals_of_rate(double size)
+{
+    if (size >= 1000 || size == 0)
+        return 0;
+    return size >= 10 ? 1 : 3;
+}
+
 ShortText describe_rate(const Profile *profile, double rate, bool has_sign)
 {
     ShortText text;
     double size = rate < 0 ? -rate : rate;
-    const char *sign = !has_sign || rate == 0 ? "" : rate < 0 ? "-" : "+";
+    const char *sign = "";
+    if (has_sign && rate != 0)
+        sign = rate < 0 ? "-" : "+";
+
     if (describes_bytes(profile) && (size >= 10 || size == 0))
         snprintf(text.text, sizeof text.text, "%s%.40s", sign,
                  text_from_bytes((uint64_t)MINIMUM(size + 0.5, 1e19)).text);
     else if (describes_bytes(profile))
         snprintf(text.text, sizeof text.text, "%s%.2f B", sign, size);
     else if (!is_time(profile))
-        snprintf(text.text, sizeof text.text, "%s%.*f", sign, size >= 1000 || size == 0 ? 0 : size >= 10 ? 1 : 3, size);
+        snprintf(text.text, sizeof text.text, "%s%.*f", sign, decimals_of_rate(size), size);
     else if (size >= NS_PER_S && size < 10 * NS_PER_S)
         snprintf(text.text, sizeof text.text, "%s%.3f s", sign, size / NS_PER_S);
     else
@@ -91,7 +104,7 @@ void describe_quality(const Export *export, Buffer *out)
         buffer_printf(out, "\n%s", *note);
     if (export->tree && export->tree->left_out)
         buffer_printf(out,
-                      "\n%zu narrow frames are summed as " CALLTREE_REST
+                      "\n%zu narrow frames are summed as " CALLTREE_OMITTED
                       ", and a search does not see them; --limit shows more, and --focus a part",
                       export->tree->left_out);
 }
@@ -132,7 +145,7 @@ int describe_heading(const Export *export)
     return text.failed ? -ENOMEM : 0;
 }
 
-void describe_rest(const Export *export, size_t count, size_t limit, const char *what)
+void describe_omitted(const Export *export, size_t count, size_t limit, const char *what)
 {
     if (count > limit)
         fprintf(export->out, "... and %zu more %s%s (--limit shows more)\n", count - limit, what,

@@ -31,4 +31,4 @@ void describe_range(TimeRange range, int32_t utc_offset_s, Buffer *out);
 int describe_heading(const Export *export);
 
 /* Writes "... and 12 more functions" if `count` is past `limit`. */
-void describe_rest(const Export *export, size_t count, size_t limit, const char *what);
+void describe_omitted(const Export *export, size_t count, size_t limit, const char *what);

@@ -1,10 +1,7 @@
 #include "export/diff_rows.h"
 
-#include <inttypes.h>
-
 #include "export/describe.h"
-#include "export/escape.h"
-#include "export/json.h"
+#include "export/json_members.h"
 #include "export/table_formats.h"
 
 #define DEFAULT_CHANGES 30
@@ -31,7 +28,7 @@ static void write_section(const Export *export, const ComparedRow *rows, size_t 
                 rows->function ? "FUNCTION" : "GROUP");
     for (size_t i = 0; i < count && i < limit; i++)
         write_row(export, &rows[i]);
-    describe_rest(export, count, limit, what);
+    describe_omitted(export, count, limit, what);
 }
 
 static void write_sections(const Export *export, const ComparedRows *rows, const char *what)
@@ -89,7 +86,8 @@ static void add_change(const Change *change, Table *table)
                       change_ratio(change)};
     for (size_t i = 0; i < COUNT_OF(reals); i++)
         table_real(table, true, reals[i]);
-    table_text(table, !change_is_real(change) ? "noise" : change_size(change) > 0 ? "up" : "down");
+    const char *direction = change_size(change) > 0 ? "up" : "down";
+    table_text(table, change_is_real(change) ? direction : "noise");
     for (SideId side = 0; side < SIDE_COUNT; side++)
         table_number(table, true, (int64_t)change->samples[side]);
 }
@@ -123,49 +121,59 @@ int diff_write_csv(const Export *export)
     return 0;
 }
 
-static int write_list(const Export *export, const char *key, const ComparedRows *rows)
+static int put_rows(JsonWriter *json, const Export *export, const char *key, const ComparedRows *rows)
 {
     SCOPED(table_release) Table table = {0};
     add_columns(export, true, &table);
     add_rows(export, rows, &table);
     if (table.failed)
         return -ENOMEM;
-    fprintf(export->out, ",\n  \"%s\": ", key);
-    export_json_rows(&table, "  ", export->out);
+    export_json_rows(json, key, &table);
     return 0;
+}
+
+static void put_side(JsonWriter *json, const char *key, const Side *side)
+{
+    /* Its members are no further in than those of a profile, whose lists they share. */
+    static const JsonLayout layout = {"\n  ", ",\n  ", "\n  ", ": "};
+    json_begin_object(json, key, &layout);
+    json_put_unsigned(json, "blocks", side->slice_count);
+    json_put_unsigned(json, "recordings", side->run_count);
+    json_put_range(json, side->range, side->collected_ns);
+    json_put_quality(json, &side->quality);
+    json_end(json);
 }
 
 int diff_write_json(const Export *export)
 {
     const Comparison *comparison = export->comparison;
-    FILE *out = export->out;
     size_t changes = change_is_real(&comparison->total);
     ARRAY_EACH(row, &comparison->groups)
         changes += change_is_real(&row->change);
     ARRAY_EACH(row, &comparison->functions)
         changes += change_is_real(&row->change);
-    json_write_type(out, export->profile);
-    fprintf(out, ",\n  \"per\": \"%s\",\n  \"changes\": %zu,\n  \"tested\": %zu,\n  \"drift\": %.4g",
-            comparison->is_per_run ? "run" : "second", changes, comparison->tested, comparison->drift);
-    for (SideId id = 0; id < SIDE_COUNT; id++) {
-        const Side *side = &comparison->sides[id];
-        fprintf(out, ",\n  \"%s\": {\n  \"blocks\": %zu,\n  \"recordings\": %zu,\n",
-                id == SIDE_BASE ? "base" : "compared", side->slice_count, side->run_count);
-        json_write_range(out, side->range, side->collected_ns);
-        json_write_quality(out, &side->quality);
-        fputs("\n  }", out);
-    }
+
+    JsonWriter json = {.out = export->out};
+    json_begin_object(&json, NULL, &json_lines);
+    json_put_type(&json, export->profile);
+    json_put_text(&json, "per", comparison->is_per_run ? "run" : "second");
+    json_put_unsigned(&json, "changes", changes);
+    json_put_unsigned(&json, "tested", comparison->tested);
+    json_put_real(&json, "drift", comparison->drift, 4);
+    put_side(&json, "base", &comparison->sides[SIDE_BASE]);
+    put_side(&json, "compared", &comparison->sides[SIDE_COMPARED]);
 
     SCOPED(table_release) Table total = {0};
     add_columns(export, false, &total);
     add_change(&comparison->total, &total);
     if (total.failed)
         return -ENOMEM;
-    fputs(",\n  \"total\": ", out);
-    export_json_row(&total, 0, out);
-    if (write_list(export, "groups", &comparison->groups) < 0 ||
-        write_list(export, "functions", &comparison->functions) < 0)
+    export_json_begin_row(&json, "total", &total, 0);
+    json_end(&json);
+    if (put_rows(&json, export, "groups", &comparison->groups) < 0)
         return -ENOMEM;
-    fputs("\n}\n", out);
+    if (put_rows(&json, export, "functions", &comparison->functions) < 0)
+        return -ENOMEM;
+    json_finish(&json);
     return 0;
 }

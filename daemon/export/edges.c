@@ -26,23 +26,23 @@ static void listing_release(EdgeListing *listing)
     buffer_release(&listing->text);
 }
 
-static int add_call(EdgeListing *listing, uint32_t place_id, bool with_lines)
+static int add_call(EdgeListing *listing, uint32_t site_id, bool with_lines)
 {
     const CallGraph *graph = &listing->graph;
-    const GraphPlace *place = graph_place(graph, place_id);
+    const GraphSite *site = graph_site(graph, site_id);
     uint32_t key[2], id;
     buffer_clear(&listing->text);
-    buffer_printf(&listing->text, "%s", graph_text(graph, graph->functions.items[place->function].name));
-    if (with_lines && place->line)
-        buffer_printf(&listing->text, " %s:%" PRIu32, path_base(graph_text(graph, place->source)), place->line);
+    buffer_printf(&listing->text, "%s", graph_text(graph, graph->functions.items[site->function].name));
+    if (with_lines && site->line)
+        buffer_printf(&listing->text, " %s:%" PRIu32, path_base(graph_text(graph, site->source)), site->line);
     if (listing->text.failed || interner_add_string(&listing->names, buffer_text(&listing->text), &key[0]) < 0 ||
-        interner_add_string(&listing->names, graph_text(graph, graph->functions.items[place->callee - 1].name),
+        interner_add_string(&listing->names, graph_text(graph, graph->functions.items[site->callee - 1].name),
                             &key[1]) < 0 ||
         interner_add(&listing->keys, key, sizeof key, &id) < 0 || ARRAY_EXTEND(&listing->pairs, id + 1) < 0)
         return -ENOMEM;
     Pair *pair = &listing->pairs.items[id];
-    *pair = (Pair){key[0], key[1], pair->value + graph_sums(graph, place_id)[1],
-                   pair->samples + graph_sums(graph, place_id)[0]};
+    *pair = (Pair){key[0], key[1], pair->value + graph_sums(graph, site_id)[1],
+                   pair->samples + graph_sums(graph, site_id)[0]};
     return 0;
 }
 
@@ -57,8 +57,8 @@ static int write_edges(const Export *export)
 {
     SCOPED(listing_release) EdgeListing listing = {0};
     int r = call_graph_build(export->profile, export->edges, &listing.graph);
-    for (uint32_t id = 0; r == 0 && id < listing.graph.places.count; id++)
-        if (graph_place(&listing.graph, id)->callee && graph_place(&listing.graph, id)->function != GRAPH_ROOT)
+    for (uint32_t id = 0; r == 0 && id < listing.graph.sites.count; id++)
+        if (graph_site(&listing.graph, id)->callee && graph_site(&listing.graph, id)->function != GRAPH_ROOT)
             r = add_call(&listing, id, export->flags->lines);
     if (r < 0)
         return r;

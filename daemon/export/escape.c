@@ -3,21 +3,6 @@
 #include <stdbool.h>
 #include <string.h>
 
-void write_json_string(FILE *out, const char *text)
-{
-    putc('"', out);
-    while (*text) {
-        size_t plain = strcspn(text, "\"\\<\n");
-        fwrite(text, 1, plain, out);
-        text += plain;
-        if (*text == '"' || *text == '\\')
-            fprintf(out, "\\%c", *text++);
-        else if (*text)
-            fprintf(out, "\\u%04x", *text++);
-    }
-    putc('"', out);
-}
-
 void write_xml_text(FILE *out, const char *text, size_t size)
 {
     for (const char *end = text + size; text < end; text++)

@@ -3,9 +3,6 @@
 
 #include <stdio.h>
 
-/* A JSON string with its quotes, also safe inside an HTML script element. */
-void write_json_string(FILE *out, const char *text);
-
 /* The first `size` bytes, which end between two characters, as the content of an XML element. */
 void write_xml_text(FILE *out, const char *text, size_t size);
 

@@ -35,7 +35,10 @@ static void add_row(Table *table, const Finding *finding)
     table_text(table, check_names[finding->check]);
     table_text(table, verdict_names[finding->verdict]);
     table_text(table, cause ?: "");
-    table_text(table, semicolon ? semicolon + strlen("; ") : finding->verdict == VERDICT_OK ? "" : LAST_RESORT);
+    if (semicolon)
+        table_text(table, semicolon + strlen("; "));
+    else
+        table_text(table, finding->verdict == VERDICT_OK ? "" : LAST_RESORT);
 }
 
 /* Findings and fixes are sentences, too long to stand side by side. */

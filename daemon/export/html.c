@@ -2,7 +2,7 @@
 #include "base/decimal.h"
 #include "base/prefetch.h"
 #include "export/describe.h"
-#include "export/escape.h"
+#include "export/json_writer.h"
 #include "export/page.h"
 #include "schema/embed.h"
 
@@ -18,26 +18,21 @@ static char *put_number(char *at, uint64_t number)
     return at + 1;
 }
 
-static void write_member(FILE *out, const char *start, const char *text)
-{
-    fputs(start, out);
-    write_json_string(out, text);
-}
-
-/* Only those that are used, in the order of their first use. `numbers` gets each one's place + 1. */
-static void write_names(const CallTree *tree, uint32_t *numbers, FILE *out)
+/* Only those that are used, in the order of their first use. `numbers` gets each one's index + 1. */
+static void put_names(JsonWriter *json, const CallTree *tree, uint32_t *numbers)
 {
     uint32_t named = 0;
     for (size_t i = 0; i < tree->order.count; i++) {
         __builtin_prefetch(&tree->nodes.items[tree->order.items[look_ahead(i, tree->order.count)]]);
         uint32_t id = tree->order.items[i], *number = &numbers[tree->nodes.items[id].name];
         if (!*number) {
-            write_member(out, named ? "," : "", calltree_name(tree, id));
+            json_put_text(json, NULL, calltree_name(tree, id));
             *number = ++named;
         }
     }
 }
 
+/* The contents of their array, straight to the stream. */
 static void write_nodes(const Export *export, const uint32_t *numbers)
 {
     const CallTree *tree = export->tree;
@@ -52,10 +47,13 @@ static void write_nodes(const Export *export, const uint32_t *numbers)
         __builtin_prefetch(&coming->total);
         const CallNode *node = &tree->nodes.items[tree->order.items[i]];
         const Change *change = export->changes ? &export->changes[tree->order.items[i]] : NULL;
-        at = put_number(put_number(at, node->depth), numbers[node->name] - 1);
-        at = change ? at + sprintf(at, "%.10g,%.10g,%.10g,", change->rates[SIDE_COMPARED], change->rates[SIDE_BASE],
-                                   change->error)
-                    : put_number(at, node->total.value);
+        at = put_number(at, node->depth);
+        at = put_number(at, numbers[node->name] - 1);
+        if (change)
+            at += sprintf(at, "%.10g,%.10g,%.10g,", change->rates[SIDE_COMPARED], change->rates[SIDE_BASE],
+                          change->error);
+        else
+            at = put_number(at, node->total.value);
     }
     fwrite(text, 1, (size_t)(at - 1 - text), export->out);
 }
@@ -65,23 +63,31 @@ static int write_data(const Export *export)
 {
     const CallTree *tree = export->tree;
     const Profile *profile = export->profile;
-    FILE *out = export->out;
     SCOPED(buffer_release) Buffer title = {0}, quality = {0};
+    AUTO(free) uint32_t *numbers = calloc(tree->names.count, sizeof *numbers);
     describe_profile(export, &title);
     describe_quality(export, &quality);
-    write_member(out, "{\"title\":", buffer_text(&title));
-    write_member(out, ",\"quality\":", buffer_text(&quality));
-    write_member(out, ",\"unit\":", profile_string(profile, profile->unit));
-    write_member(out, ",\"per\":", !export->comparison ? "" : export->comparison->is_per_run ? "run" : "second");
-    fprintf(out, ",\"labelDepth\":%zu,\"names\":[", profile->group_by.count);
-    AUTO(free) uint32_t *numbers = calloc(tree->names.count, sizeof *numbers);
-    if (!numbers)
+    if (!numbers || title.failed || quality.failed)
         return -ENOMEM;
-    write_names(tree, numbers, out);
-    fputs("],\"nodes\":[", out);
+    const char *per = "";
+    if (export->comparison)
+        per = export->comparison->is_per_run ? "run" : "second";
+
+    JsonWriter json = {.out = export->out};
+    json_begin_object(&json, NULL, &json_compact);
+    json_put_text(&json, "title", buffer_text(&title));
+    json_put_text(&json, "quality", buffer_text(&quality));
+    json_put_text(&json, "unit", profile_string(profile, profile->unit));
+    json_put_text(&json, "per", per);
+    json_put_unsigned(&json, "labelDepth", profile->group_by.count);
+    json_begin_array(&json, "names", &json_compact);
+    put_names(&json, tree, numbers);
+    json_end(&json);
+    json_begin_array(&json, "nodes", &json_compact);
     write_nodes(export, numbers);
-    fputs("]}", out);
-    return title.failed || quality.failed ? -ENOMEM : 0;
+    json_end(&json);
+    json_end(&json);
+    return 0;
 }
 
 static int write_html(const Export *export)

@@ -11,7 +11,7 @@ typedef struct Leveller {
     const CallTree *tree;
     size_t side_count;
     LevelBar (*spans)[SIDE_COUNT]; /* for each node */
-    uint32_t *name_ids;            /* for each of the tree's names: its place in the message + 1 */
+    uint32_t *name_ids;            /* for each of the tree's names: its index in the message + 1 */
     uint32_t name_count;
     IdArray level, below;
     ARRAY(int64_t) values;
@@ -45,23 +45,31 @@ static void sum_sides(const Export *export, Leveller *leveller, Pyroscope__Flame
             span->self = export->comparison ? span->self : (int64_t)tree->nodes.items[node].self.value;
             span->total += span->self;
             head->max_self = MAXIMUM(head->max_self, span->self);
-            *(node ? &leveller->spans[tree->nodes.items[node].parent][side].total : &head->total) += span->total;
+            if (node)
+                leveller->spans[tree->nodes.items[node].parent][side].total += span->total;
+            else
+                head->total += span->total;
         }
 }
 
 static int64_t name_id(Leveller *leveller, uint32_t node)
 {
-    const char *name = calltree_name(leveller->tree, node);
+    if (!node) {
+        EMIT_ONE(leveller, names, (char *)"total");
+        return 0;
+    }
+
     uint32_t *id = &leveller->name_ids[leveller->tree->nodes.items[node].name];
-    if (!node || !*id)
-        EMIT_ONE(leveller, names, (char *)(!node ? "total" : string_equal(name, CALLTREE_REST) ? "other" : name));
-    if (node && !*id)
+    if (!*id) {
+        const char *name = calltree_name(leveller->tree, node);
+        EMIT_ONE(leveller, names, (char *)(string_equal(name, CALLTREE_OMITTED) ? "other" : name));
         *id = ++leveller->name_count;
-    return node ? *id : 0;
+    }
+    return *id;
 }
 
 /* A node's children start after its own value. */
-static int place_children(Leveller *leveller, uint32_t node)
+static int lay_out_children(Leveller *leveller, uint32_t node)
 {
     const CallNode *nodes = leveller->tree->nodes.items;
     for (uint32_t child = nodes[node].first_child, before = 0; child;
@@ -79,24 +87,30 @@ static int place_children(Leveller *leveller, uint32_t node)
 static int add_level(Leveller *leveller)
 {
     int64_t ends[SIDE_COUNT] = {0};
-    int r = 0;
-    leveller->values.count = leveller->below.count = 0;
-    ARRAY_EACH(node, &leveller->level) {
+    IdArray *level_nodes = &leveller->level;
+    __auto_type values = &leveller->values;
+    values->count = 0;
+    leveller->below.count = 0;
+    if (ARRAY_RESERVE(values, level_nodes->count * (3 * leveller->side_count + 1)) < 0)
+        return -ENOMEM;
+    ARRAY_EACH(node, level_nodes) {
         for (size_t side = 0; side < leveller->side_count; side++) {
             const LevelBar *span = &leveller->spans[*node][side];
-            r |= ARRAY_PUSH(&leveller->values, span->start - EXCHANGE(ends[side], span->start + span->total));
-            r |= ARRAY_PUSH(&leveller->values, span->total);
-            r |= ARRAY_PUSH(&leveller->values, span->self);
+            values->items[values->count++] = span->start - ends[side];
+            values->items[values->count++] = span->total;
+            values->items[values->count++] = span->self;
+            ends[side] = span->start + span->total;
         }
-        r |= ARRAY_PUSH(&leveller->values, name_id(leveller, *node));
-        r |= place_children(leveller, *node);
+        values->items[values->count++] = name_id(leveller, *node);
+        if (lay_out_children(leveller, *node) < 0)
+            return -ENOMEM;
     }
     Pyroscope__Level level = PYROSCOPE__LEVEL__INIT;
     level.n_values = leveller->values.count;
     level.values = leveller->values.items;
     EMIT_ONE(leveller, levels, &level);
     leveller->level = EXCHANGE(leveller->below, leveller->level);
-    return r;
+    return 0;
 }
 
 static int write_levels(const Export *export)

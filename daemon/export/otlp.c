@@ -17,7 +17,7 @@ typedef struct OtlpWriter {
     const Profile *profile;
     Buffer dictionary;
     Interner strings, attributes;
-    IdArray places[TABLE_COUNT]; /* for each of the profile's ids; 0 until written */
+    IdArray indexes[TABLE_COUNT]; /* for each of the profile's ids; 0 until written */
     uint32_t counts[TABLE_COUNT];
     ARRAY(int32_t) stack;
     bool failed;
@@ -29,14 +29,14 @@ static void writer_release(OtlpWriter *writer)
     interner_release(&writer->strings);
     interner_release(&writer->attributes);
     for (OtlpTable table = 0; table < TABLE_COUNT; table++)
-        array_release(&writer->places[table]);
+        array_release(&writer->indexes[table]);
     array_release(&writer->stack);
 }
 
 #define ENTER(writer, table, item)                                                                                     \
     PROTO_APPEND_ONE(&(writer)->dictionary, Otlp__Dictionary, OTLP__DICTIONARY__INIT, table, item)
 
-static int32_t string_place(OtlpWriter *writer, const char *text)
+static int32_t string_index(OtlpWriter *writer, const char *text)
 {
     uint32_t id = 0;
     int r = interner_add_string(&writer->strings, text, &id);
@@ -54,11 +54,11 @@ static Otlp__Value text_value(const char *text)
     return value;
 }
 
-static int32_t attribute_place(OtlpWriter *writer, const char *key, const char *text)
+static int32_t attribute_index(OtlpWriter *writer, const char *key, const char *text)
 {
     Otlp__Attribute attribute = OTLP__ATTRIBUTE__INIT;
     Otlp__Value value = text_value(text);
-    attribute.key_strindex = string_place(writer, key);
+    attribute.key_strindex = string_index(writer, key);
     attribute.value = &value;
     SCOPED(buffer_release) Buffer both = {0};
     labels_add(&both, key, text);
@@ -71,94 +71,96 @@ static int32_t attribute_place(OtlpWriter *writer, const char *key, const char *
 }
 
 /* Whether it is the first time. */
-static bool take_place(OtlpWriter *writer, OtlpTable table, uint32_t id, int32_t *ret_place)
+static bool take_index(OtlpWriter *writer, OtlpTable table, uint32_t id, int32_t *ret_index)
 {
-    uint32_t *place = &writer->places[table].items[id];
-    bool is_new = !*place;
-    *place = *place ?: ++writer->counts[table];
-    *ret_place = (int32_t)*place;
+    uint32_t *index = &writer->indexes[table].items[id];
+    bool is_new = !*index;
+    if (is_new)
+        *index = ++writer->counts[table];
+    *ret_index = (int32_t)*index;
     return is_new;
 }
 
 /* Addresses are file offsets, so each file is one mapping from 0. */
-static int32_t mapping_place(OtlpWriter *writer, uint32_t id)
+static int32_t mapping_index(OtlpWriter *writer, uint32_t id)
 {
     const ProfileFile *file = profile_file(writer->profile, id);
-    int32_t place = 0, build_id;
-    if (file->kind == FILE_MARKER || !take_place(writer, MAPPINGS, id, &place))
-        return place;
+    int32_t index = 0, build_id;
+    if (file->kind == FILE_MARKER || !take_index(writer, MAPPINGS, id, &index))
+        return index;
     Otlp__Mapping mapping = OTLP__MAPPING__INIT;
     mapping.memory_limit = (uint64_t)UINT32_MAX + 1;
-    mapping.filename_strindex = string_place(writer, profile_string(writer->profile, file->path));
+    mapping.filename_strindex = string_index(writer, profile_string(writer->profile, file->path));
     if (file->build_id) {
         build_id =
-            attribute_place(writer, "process.executable.build_id.gnu", profile_string(writer->profile, file->build_id));
+            attribute_index(writer, "process.executable.build_id.gnu", profile_string(writer->profile, file->build_id));
         mapping.n_attribute_indices = 1;
         mapping.attribute_indices = &build_id;
     }
     ENTER(writer, mapping_table, &mapping);
-    return place;
+    return index;
 }
 
-static int32_t function_place(OtlpWriter *writer, uint32_t id)
+static int32_t function_index(OtlpWriter *writer, uint32_t id)
 {
-    int32_t place;
-    if (!take_place(writer, FUNCTIONS, id, &place))
-        return place;
+    int32_t index;
+    if (!take_index(writer, FUNCTIONS, id, &index))
+        return index;
     const ProfileFunction *known = profile_function(writer->profile, id);
     Otlp__Function function = OTLP__FUNCTION__INIT;
-    function.name_strindex = string_place(writer, profile_string(writer->profile, known->name));
-    function.filename_strindex = string_place(writer, profile_string(writer->profile, known->source));
+    function.name_strindex = string_index(writer, profile_string(writer->profile, known->name));
+    function.filename_strindex = string_index(writer, profile_string(writer->profile, known->source));
     ENTER(writer, function_table, &function);
-    return place;
+    return index;
 }
 
-static int32_t location_place(OtlpWriter *writer, uint32_t id)
+static int32_t location_index(OtlpWriter *writer, uint32_t id)
 {
-    int32_t place;
-    if (!take_place(writer, LOCATIONS, id, &place))
-        return place;
+    int32_t index;
+    if (!take_index(writer, LOCATIONS, id, &index))
+        return index;
     const ProfileLocation *known = profile_location(writer->profile, id);
     Otlp__Line lines[NAMES_MAX_INLINE_DEPTH], *pointers[NAMES_MAX_INLINE_DEPTH];
     Otlp__Location location = OTLP__LOCATION__INIT;
     for (location.lines = pointers; location.n_lines < known->line_count; location.n_lines++) {
-        Otlp__Line *line = pointers[location.n_lines] = &lines[location.n_lines];
+        Otlp__Line *line = &lines[location.n_lines];
+        pointers[location.n_lines] = line;
         *line = (Otlp__Line)OTLP__LINE__INIT;
-        line->function_index = function_place(writer, known->lines[location.n_lines].function);
+        line->function_index = function_index(writer, known->lines[location.n_lines].function);
         line->line = known->lines[location.n_lines].line;
     }
     bool is_kernel = profile_file(writer->profile, known->file)->kind == FILE_KERNEL;
-    int32_t frame_type = attribute_place(writer, "profile.frame.type", is_kernel ? "kernel" : "native");
-    location.mapping_index = mapping_place(writer, known->file);
+    int32_t frame_type = attribute_index(writer, "profile.frame.type", is_kernel ? "kernel" : "native");
+    location.mapping_index = mapping_index(writer, known->file);
     location.address = known->offset == FRAME_NO_OFFSET ? 0 : known->offset;
     location.n_attribute_indices = 1;
     location.attribute_indices = &frame_type;
     ENTER(writer, location_table, &location);
-    return place;
+    return index;
 }
 
-static int32_t stack_place(OtlpWriter *writer, uint32_t id)
+static int32_t stack_index(OtlpWriter *writer, uint32_t id)
 {
-    int32_t place = 0;
-    if (!id || !take_place(writer, STACKS, id, &place))
-        return place;
+    int32_t index = 0;
+    if (!id || !take_index(writer, STACKS, id, &index))
+        return index;
     writer->stack.count = 0;
     for (const PathNode *node; id; id = node->parent) {
         node = profile_node(writer->profile, id);
-        writer->failed |= ARRAY_PUSH(&writer->stack, location_place(writer, node->step)) < 0;
+        writer->failed |= ARRAY_PUSH(&writer->stack, location_index(writer, node->step)) < 0;
     }
     Otlp__Stack stack = OTLP__STACK__INIT;
     stack.n_location_indices = writer->stack.count;
     stack.location_indices = writer->stack.items;
     ENTER(writer, stack_table, &stack);
-    return place;
+    return index;
 }
 
 static Otlp__ValueType value_type(OtlpWriter *writer, const char *type, const char *unit)
 {
     Otlp__ValueType value = OTLP__VALUE_TYPE__INIT;
-    value.type_strindex = string_place(writer, type);
-    value.unit_strindex = string_place(writer, unit_in_full(unit));
+    value.type_strindex = string_index(writer, type);
+    value.unit_strindex = string_index(writer, unit_in_full(unit));
     return value;
 }
 
@@ -189,7 +191,7 @@ static void pack_profile(OtlpWriter *writer, const Excerpt *excerpt, Buffer *out
     for (size_t i = 0; i < excerpt->count; i++) {
         int64_t value = (int64_t)excerpt->samples[i].value / head.period;
         Otlp__Sample sample = OTLP__SAMPLE__INIT;
-        sample.stack_index = stack_place(writer, excerpt->samples[i].stack);
+        sample.stack_index = stack_index(writer, excerpt->samples[i].stack);
         sample.n_values = 1;
         sample.values = &value;
         PROTO_APPEND_ONE(out, Otlp__Profile, OTLP__PROFILE__INIT, samples, &sample);
@@ -255,13 +257,13 @@ static int begin(OtlpWriter *writer)
     ENTER(writer, function_table, &(Otlp__Function)OTLP__FUNCTION__INIT);
     ENTER(writer, attribute_table, &(Otlp__Attribute)OTLP__ATTRIBUTE__INIT);
     ENTER(writer, stack_table, &(Otlp__Stack)OTLP__STACK__INIT);
-    string_place(writer, "");
+    string_index(writer, "");
     size_t sizes[TABLE_COUNT] = {profile->files.count, profile->locations.count, profile->functions.count,
                                  profile->stacks.nodes.count};
-    int r = 0;
     for (OtlpTable table = 0; table < TABLE_COUNT; table++)
-        r |= ARRAY_EXTEND(&writer->places[table], sizes[table]);
-    return r;
+        if (ARRAY_EXTEND(&writer->indexes[table], sizes[table]) < 0)
+            return -ENOMEM;
+    return 0;
 }
 
 int excerpts_pack_otlp(const Excerpt *excerpts, size_t count, Buffer *out)

@@ -93,7 +93,8 @@ static uint64_t mapping_id(PprofWriter *writer, uint32_t id)
     if (writer->mapping_ids.items[id] || file->kind == FILE_MARKER)
         return writer->mapping_ids.items[id];
     Pprof__Mapping mapping = PPROF__MAPPING__INIT;
-    mapping.id = writer->mapping_ids.items[id] = ++writer->mapping_count;
+    mapping.id = ++writer->mapping_count;
+    writer->mapping_ids.items[id] = writer->mapping_count;
     mapping.memory_limit = (uint64_t)UINT32_MAX + 1;
     mapping.filename = string_id(writer, profile_string(writer->profile, file->path));
     mapping.build_id = string_id(writer, profile_string(writer->profile, file->build_id));
@@ -108,7 +109,8 @@ static uint64_t function_id(PprofWriter *writer, uint32_t id)
         return writer->function_ids.items[id];
     const ProfileFunction *known = profile_function(writer->profile, id);
     Pprof__Function function = PPROF__FUNCTION__INIT;
-    function.id = writer->function_ids.items[id] = ++writer->function_count;
+    function.id = ++writer->function_count;
+    writer->function_ids.items[id] = writer->function_count;
     function.name = string_id(writer, profile_string(writer->profile, known->name));
     function.filename = string_id(writer, profile_string(writer->profile, known->source));
     EMIT_ONE(writer, function, &function);
@@ -122,12 +124,14 @@ static uint64_t location_id(PprofWriter *writer, uint32_t id)
     const ProfileLocation *known = profile_location(writer->profile, id);
     Pprof__Line lines[NAMES_MAX_INLINE_DEPTH], *pointers[NAMES_MAX_INLINE_DEPTH];
     for (uint32_t i = 0; i < known->line_count; i++) {
-        pprof__line__init(pointers[i] = &lines[i]);
+        pprof__line__init(&lines[i]);
+        pointers[i] = &lines[i];
         lines[i].function_id = function_id(writer, known->lines[i].function);
         lines[i].line = known->lines[i].line;
     }
     Pprof__Location location = PPROF__LOCATION__INIT;
-    location.id = writer->location_ids.items[id] = ++writer->location_count;
+    location.id = ++writer->location_count;
+    writer->location_ids.items[id] = writer->location_count;
     location.mapping_id = mapping_id(writer, known->file);
     location.address = known->offset == FRAME_NO_OFFSET ? 0 : known->offset;
     location.n_line = known->line_count;
@@ -155,11 +159,11 @@ static size_t values_of(const Profile *profile, const TallyItem *sample, int64_t
     for (size_t kind = 0; kind < profile->kind_count; kind++) {
         const char *type = profile_string(profile, profile->kinds[kind].type);
         bool is_its_own = profile->kind_count == 1 || string_equal(labels_get(labels, LABEL_TYPE), type);
-        for (const SampleTypePart *part = parts; part < parts + part_count(type); part++)
-            values[count++] = is_its_own && (part == parts || string_equal(labels_get(labels, part->label),
-                                                                           part->value) != part->is_negated)
-                                  ? (int64_t)sample->value
-                                  : 0;
+        for (const SampleTypePart *part = parts; part < parts + part_count(type); part++) {
+            bool is_in_part =
+                part == parts || string_equal(labels_get(labels, part->label), part->value) != part->is_negated;
+            values[count++] = is_its_own && is_in_part ? (int64_t)sample->value : 0;
+        }
     }
     return count;
 }
@@ -175,7 +179,8 @@ static void write_sample(PprofWriter *writer, uint32_t stack, Labels known, int6
     Pprof__Sample sample = PPROF__SAMPLE__INIT;
     LABELS_EACH(name, known)
         if (sample.n_label < MAX_LABELS && !string_after(name, "__")) {
-            Pprof__Label *label = pointers[sample.n_label] = &labels[sample.n_label];
+            Pprof__Label *label = &labels[sample.n_label];
+            pointers[sample.n_label] = label;
             pprof__label__init(label);
             label->key = string_id(writer, name);
             label->str = string_id(writer, label_value(name));
@@ -248,7 +253,8 @@ static void write_main_mapping(PprofWriter *writer, const Excerpt *excerpt)
 
 static int begin(PprofWriter *writer, const Excerpt *excerpt)
 {
-    const Profile *profile = writer->profile = excerpt->profile;
+    const Profile *profile = excerpt->profile;
+    writer->profile = profile;
     const int gzip_window_bits = 15 + 16;
     if ((writer->out && deflateInit2(&writer->gzip, 3, Z_DEFLATED, gzip_window_bits, 8, Z_DEFAULT_STRATEGY) != Z_OK) ||
         ARRAY_EXTEND(&writer->location_ids, profile->locations.count + 1) < 0 ||

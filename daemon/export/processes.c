@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "export/describe.h"
+#include "export/text_columns.h"
 
 #define HOTTEST_FUNCTIONS 3
 #define LONGEST_VALUE 40
@@ -51,21 +52,23 @@ static int write_processes(const Export *export)
     size_t rows = MINIMUM(export->tree->groups.count, export->limit);
     SCOPED(array_release) FunctionCosts costs = {0};
     AUTO(free) size_t *widths = calloc(labels->count + 1, sizeof *widths);
-    int r = widths ? describe_heading(export) : -ENOMEM;
+    if (!widths)
+        return -ENOMEM;
+    int r = describe_heading(export);
     if (r < 0 || !rows)
         return r;
 
     const char *type = profile_string(export->profile, export->profile->type);
     bool is_time = string_equal(profile_string(export->profile, export->profile->unit), "ns");
-    fprintf(export->out, "%*s %8s  ", rate_width(export->profile),
-            string_equal(type, "cpu") ? "CPU%"
-            : is_time                 ? "TIME%"
-                                      : "RATE/s",
-            "SAMPLES");
+    const char *heading = is_time ? "TIME%" : "RATE/s";
+    if (string_equal(type, "cpu"))
+        heading = "CPU%";
+    fprintf(export->out, "%*s %8s  ", rate_width(export->profile), heading, "SAMPLES");
     for (size_t i = 0; i < labels->count; i++) {
         widths[i] = strlen(labels->items[i]);
         for (size_t row = 0; row < rows; row++)
-            widths[i] = MAXIMUM(widths[i], MINIMUM(text_width(value_of(export, row, labels->items[i])), LONGEST_VALUE));
+            widths[i] =
+                MAXIMUM(widths[i], MINIMUM(text_columns(value_of(export, row, labels->items[i])), LONGEST_VALUE));
         for (const char *letter = labels->items[i]; *letter; letter++)
             putc(toupper(*letter), export->out);
         fprintf(export->out, "%*s  ", (int)(widths[i] - strlen(labels->items[i])), "");
@@ -76,11 +79,11 @@ static int write_processes(const Export *export)
         write_rate(export, &groups[row], is_time);
         for (size_t i = 0; i < labels->count; i++) {
             const char *value = value_of(export, row, labels->items[i]);
-            fprintf(export->out, "%s%*s  ", value, (int)(widths[i] - MINIMUM(text_width(value), widths[i])), "");
+            fprintf(export->out, "%s%*s  ", value, (int)(widths[i] - MINIMUM(text_columns(value), widths[i])), "");
         }
         r = write_hottest(export, &groups[row], &costs);
     }
-    describe_rest(export, export->tree->groups.count, rows, "row");
+    describe_omitted(export, export->tree->groups.count, rows, "row");
     return r;
 }
 

@@ -84,6 +84,15 @@ static void write_services(const MetricsWriter *writer, const Totals *totals)
         write_value(writer, &collected, "source", source_name(source), (double)totals->collected_ns[source]);
 }
 
+static const char *unit_in_name(const char *unit)
+{
+    if (string_equal(unit, UNIT_RATE))
+        return "per_second";
+    if (string_equal(unit, UNIT_BYTE_RATE))
+        return "bytes_per_second";
+    return unit;
+}
+
 /* All the lines of a name have to stand together. */
 static void write_counters(const MetricsWriter *writer, const CounterSet *set)
 {
@@ -94,10 +103,7 @@ static void write_counters(const MetricsWriter *writer, const CounterSet *set)
             continue;
         char name[256];
         const char *own = string_after(counter.name, "profd_");
-        snprintf(name, sizeof name, "%s%s_%s", own ? "own_" : "", own ?: counter.name,
-                 string_equal(counter.unit, UNIT_RATE)        ? "per_second"
-                 : string_equal(counter.unit, UNIT_BYTE_RATE) ? "bytes_per_second"
-                                                              : counter.unit);
+        snprintf(name, sizeof name, "%s%s_%s", own ? "own_" : "", own ?: counter.name, unit_in_name(counter.unit));
         write_head(writer, name, "The mean in the last window, as profctl counters shows it.");
         for (id = first; id < set->sums.count; id++)
             if (set->sums.items[id].duration_ns && string_equal(counter_set_at(set, id).name, counter.name))

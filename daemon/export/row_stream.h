@@ -10,11 +10,11 @@
 typedef struct RowStream {
     TableFormat format;
     FILE *out;
-    char *texts;          /* the table's rows, and then what goes before each number and after the last */
+    char *texts;          /* the table's rows, and then what goes before each number */
     ARRAY(size_t) starts; /* of those, and their end */
     size_t table_rows, number_count;
     DecimalRun runs[ROW_STREAM_MAX_NUMBERS];
-    bool has_rows;
+    JsonWriter json;
 } RowStream;
 
 void row_stream_release(RowStream *stream);
@@ -25,4 +25,4 @@ int row_stream_begin(RowStream *stream, const Report *report, const Column *colu
 
 /* No number is negative. False once the output has failed. */
 bool row_stream_add(RowStream *stream, size_t table_row, const int64_t *numbers);
-void row_stream_end(const RowStream *stream);
+void row_stream_end(RowStream *stream);

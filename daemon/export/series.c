@@ -1,45 +1,46 @@
 #include "export/series.h"
 
-#include <inttypes.h>
-
 #include "base/proto.h"
-#include "export/escape.h"
-#include "export/json.h"
+#include "export/json_members.h"
 #include "export/label_list.h"
 #include "profd.pb-c.h"
 
-static void write_times(const char *key, const int64_t *times_ns, size_t count, FILE *out)
+static void put_times(JsonWriter *json, const char *key, const int64_t *times_ns, size_t count)
 {
-    fprintf(out, ",\n  \"%s\": [", key);
+    json_begin_array(json, key, &json_compact);
     for (size_t i = 0; i < count; i++)
-        fprintf(out, "%s%" PRId64, i ? "," : "", times_ns[i]);
-    putc(']', out);
+        json_put_signed(json, NULL, times_ns[i]);
+    json_end(json);
+}
+
+static void put_line(JsonWriter *json, const SeriesSet *set, const SeriesLine *line)
+{
+    Counter counter = series_set_counter(set, line);
+    json_begin_object(json, NULL, &json_one_line);
+    json_put_text(json, "name", counter.name);
+    json_put_text(json, "unit", counter.unit);
+    json_put_labels(json, "labels", counter.labels);
+    json_begin_array(json, "values", &json_compact);
+    for (size_t i = 0; i < set->ends_ns.count; i++)
+        json_put_real(json, NULL, line->values[i], 16);
+    json_end(json);
+    json_end(json);
 }
 
 int export_series_json(const SeriesSet *set, FILE *out)
 {
-    fprintf(out, "{\n  \"step_ns\": %" PRId64, set->step_ns);
-    write_times("ends_ns", set->ends_ns.items, set->ends_ns.count, out);
-    write_times("collected_ns", set->collected_ns.items, set->ends_ns.count, out);
-    json_write_missing(out, &set->quality);
-    fputs(",\n  \"lines\": [", out);
-    ARRAY_EACH(line, &set->lines) {
-        Counter counter = series_set_counter(set, line);
-        fputs(line == set->lines.items ? "\n    {\"name\": " : ",\n    {\"name\": ", out);
-        write_json_string(out, counter.name);
-        fputs(", \"unit\": ", out);
-        write_json_string(out, counter.unit);
-        fputs(", \"labels\": ", out);
-        json_write_labels(out, counter.labels);
-        fputs(", \"values\": [", out);
-        for (size_t i = 0; i < set->ends_ns.count; i++)
-            if (__builtin_isfinite(line->values[i]))
-                fprintf(out, "%s%.16g", i ? "," : "", line->values[i]);
-            else
-                fputs(i ? ",null" : "null", out);
-        fputs("]}", out);
-    }
-    fputs("]\n}\n", out);
+    static const JsonLayout layout_of_lines = {"\n    ", ",\n    ", "", ": "};
+    JsonWriter json = {.out = out};
+    json_begin_object(&json, NULL, &json_lines);
+    json_put_signed(&json, "step_ns", set->step_ns);
+    put_times(&json, "ends_ns", set->ends_ns.items, set->ends_ns.count);
+    put_times(&json, "collected_ns", set->collected_ns.items, set->ends_ns.count);
+    json_put_missing(&json, &set->quality);
+    json_begin_array(&json, "lines", &layout_of_lines);
+    ARRAY_EACH(line, &set->lines)
+        put_line(&json, set, line);
+    json_end(&json);
+    json_finish(&json);
     return 0;
 }
 

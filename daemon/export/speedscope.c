@@ -1,51 +1,75 @@
 /* speedscope's JSON: one sampled profile, with each distinct stack once, in the order of a flame graph. */
-#include <inttypes.h>
-
 #include "export/describe.h"
-#include "export/escape.h"
 #include "export/excerpt.h"
+#include "export/json_writer.h"
 
-static int write_samples(const Export *export, Buffer *weights)
+static void put_frames(JsonWriter *json, const CallTree *tree)
 {
-    const CallTree *tree = export->tree;
+    json_begin_object(json, "shared", &json_compact);
+    json_begin_array(json, "frames", &json_bare_lines);
+    for (uint32_t name = 0; name < tree->names.count; name++) {
+        json_begin_object(json, NULL, &json_compact);
+        json_put_text(json, "name", interner_key(&tree->names, name));
+        json_end(json);
+    }
+    json_end(json);
+    json_end(json);
+}
+
+static int put_samples(JsonWriter *json, const CallTree *tree)
+{
+    const CallNode *nodes = tree->nodes.items;
     SCOPED(array_release) IdArray path = {0};
-    uint32_t id = 0;
-    do {
-        if (!tree->nodes.items[id].self.value)
+    json_begin_array(json, "samples", &json_bare_lines);
+    ARRAY_EACH(id, &tree->order) {
+        if (!nodes[*id].self.value)
             continue;
-        if (calltree_path(tree, 0, id, &path) < 0)
+        if (calltree_path(tree, 0, *id, &path) < 0)
             return -ENOMEM;
-        fputs(weights->size ? ",\n[" : "\n[", export->out);
+        json_begin_array(json, NULL, &json_compact);
         ARRAY_EACH(node, &path)
-            fprintf(export->out, "%s%" PRIu32, node == path.items ? "" : ",", tree->nodes.items[*node].name);
-        putc(']', export->out);
-        buffer_printf(weights, "%s%" PRIu64, weights->size ? "," : "", tree->nodes.items[id].self.value);
-    } while ((id = calltree_next(tree, 0, id)));
-    return weights->failed ? -ENOMEM : 0;
+            json_put_unsigned(json, NULL, nodes[*node].name);
+        json_end(json);
+    }
+    json_end(json);
+
+    json_break_line(json);
+    json_begin_array(json, "weights", &json_compact);
+    ARRAY_EACH(id, &tree->order)
+        if (nodes[*id].self.value)
+            json_put_unsigned(json, NULL, nodes[*id].self.value);
+    json_end(json);
+    return 0;
 }
 
 static int write_speedscope(const Export *export)
 {
-    FILE *out = export->out;
-    const char *unit = unit_in_full(profile_string(export->profile, export->profile->unit));
-    SCOPED(buffer_release) Buffer title = {0}, weights = {0};
+    SCOPED(buffer_release) Buffer title = {0};
     describe_profile(export, &title);
-    fputs("{\"$schema\":\"https://www.speedscope.app/file-format-schema.json\",\"exporter\":\"profd\",\"name\":", out);
-    write_json_string(out, buffer_text(&title));
-    fputs(",\"shared\":{\"frames\":[", out);
-    for (uint32_t name = 0; name < export->tree->names.count; name++) {
-        fputs(name ? ",\n{\"name\":" : "\n{\"name\":", out);
-        write_json_string(out, interner_key(&export->tree->names, name));
-        putc('}', out);
-    }
-    fputs("]},\"profiles\":[{\"type\":\"sampled\",\"name\":", out);
-    write_json_string(out, buffer_text(&title));
-    fprintf(out, ",\"unit\":\"%s\",\"startValue\":0,\"endValue\":%" PRIu64 ",\"samples\":[",
-            string_equal(unit, "nanoseconds") || string_equal(unit, "bytes") ? unit : "none",
-            export->tree->nodes.items[0].total.value);
-    int r = write_samples(export, &weights);
-    fprintf(out, "],\n\"weights\":[%s]}]}\n", buffer_text(&weights));
-    return title.failed ? -ENOMEM : r;
+    if (title.failed)
+        return -ENOMEM;
+
+    JsonWriter json = {.out = export->out};
+    json_begin_object(&json, NULL, &json_compact);
+    json_put_text(&json, "$schema", "https://www.speedscope.app/file-format-schema.json");
+    json_put_text(&json, "exporter", "profd");
+    json_put_text(&json, "name", buffer_text(&title));
+    put_frames(&json, export->tree);
+
+    const char *unit = unit_in_full(profile_string(export->profile, export->profile->unit));
+    json_begin_array(&json, "profiles", &json_compact);
+    json_begin_object(&json, NULL, &json_compact);
+    json_put_text(&json, "type", "sampled");
+    json_put_text(&json, "name", buffer_text(&title));
+    json_put_text(&json, "unit", string_equal(unit, "nanoseconds") || string_equal(unit, "bytes") ? unit : "none");
+    json_put_unsigned(&json, "startValue", 0);
+    json_put_unsigned(&json, "endValue", export->tree->nodes.items[0].total.value);
+    if (put_samples(&json, export->tree) < 0)
+        return -ENOMEM;
+    json_end(&json);
+    json_end(&json);
+    json_finish(&json);
+    return 0;
 }
 
 const Exporter exporter_speedscope = {.name = "speedscope", .can_invert = true, .write = write_speedscope};

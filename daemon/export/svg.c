@@ -1,6 +1,7 @@
 /* A flame graph as a picture, without any script, for documents and tickets. It looks as web/flamegraph.js draws it. */
 #include "export/describe.h"
 #include "export/escape.h"
+#include "export/text_columns.h"
 
 #define WIDTH 1200
 #define MARGIN 10
@@ -29,16 +30,18 @@ static int lay_out(const Export *export, Boxes *boxes)
     if (weight_of(export, 0) <= 0)
         return 0;
     double scale = (WIDTH - 2 * MARGIN) / weight_of(export, 0);
-    int r = ARRAY_PUSH(boxes, (FrameBox){0, MARGIN, WIDTH - 2 * MARGIN});
+    if (ARRAY_PUSH(boxes, (FrameBox){0, MARGIN, WIDTH - 2 * MARGIN}) < 0)
+        return -ENOMEM;
     for (size_t i = 0; i < boxes->count; i++) {
         double x = boxes->items[i].x;
         for (uint32_t child = nodes[boxes->items[i].node].first_child; child; child = nodes[child].next_sibling) {
             double width = weight_of(export, child) * scale;
-            r |= width >= NARROWEST ? ARRAY_PUSH(boxes, (FrameBox){child, x, width}) : 0;
+            if (width >= NARROWEST && ARRAY_PUSH(boxes, (FrameBox){child, x, width}) < 0)
+                return -ENOMEM;
             x += width;
         }
     }
-    return r;
+    return 0;
 }
 
 static void write_colour(const Export *export, uint32_t node)
@@ -90,10 +93,8 @@ static void write_box(const Export *export, const FrameBox *box, size_t top)
 
     long room = (long)((box->width - 6) / LETTER_WIDTH);
     if (room >= 3) {
-        bool is_cut = text_width(name) > (size_t)room;
-        size_t size = 0;
-        for (room -= is_cut; name[size] && (room > 0 || (name[size] & 0xc0) == 0x80); size++)
-            room -= (name[size] & 0xc0) != 0x80;
+        bool is_cut = text_columns(name) > (size_t)room;
+        size_t size = text_prefix_within(name, (size_t)room - is_cut).bytes;
         fprintf(out, "<text x=\"%.1f\" y=\"%zu\">", box->x + 3, y + 13);
         write_xml_text(out, name, size);
         fputs(is_cut ? "…</text>" : "</text>", out);

@@ -6,7 +6,8 @@
 #include "base/clock.h"
 #include "export/describe.h"
 #include "export/escape.h"
-#include "export/json.h"
+#include "export/json_members.h"
+#include "export/text_columns.h"
 
 #define COLUMN_GAP 2
 #define NARROWEST_TEXT 16
@@ -43,7 +44,7 @@ static void append_scaled(Buffer *out, double number)
     const char *prefix = "kMGTP";
     if (number < 1e5)
         return buffer_printf(out, "%.0f", number);
-    while ((number /= 1000) >= 999.5 && prefix[1])
+    for (number /= 1000; number >= 999.5 && prefix[1]; number /= 1000)
         prefix++;
     buffer_printf(out, "%.*f %c", number < 10 ? 2 : number < 100, number, *prefix);
 }
@@ -71,6 +72,15 @@ static void append_bars(Buffer *out, Labels counts)
         buffer_printf(out, "%s", bars[(MAXIMUM(number_at(counts, i), 0) * (COUNT_OF(bars) - 1) + most - 1) / most]);
 }
 
+static int decimals_for(double size)
+{
+    if (size >= 1000 || size == 0)
+        return 0;
+    if (size >= 10)
+        return 1;
+    return size >= 0.1 ? 2 : 3;
+}
+
 static void append_for_people(Buffer *out, const Table *table, ColumnKind kind, const Cell *cell, int32_t utc_offset_s)
 {
     double size = cell->real < 0 ? -cell->real : cell->real;
@@ -93,12 +103,7 @@ static void append_for_people(Buffer *out, const Table *table, ColumnKind kind, 
             return buffer_printf(out, "%" PRId64 " ns", cell->number);
         return buffer_printf(out, "%s", duration_format(cell->number).text);
     case COLUMN_REAL:
-        return buffer_printf(out, "%.*f",
-                             size >= 1000 || size == 0 ? 0
-                             : size >= 10              ? 1
-                             : size >= 0.1             ? 2
-                                                       : 3,
-                             cell->real);
+        return buffer_printf(out, "%.*f", decimals_for(size), cell->real);
     case COLUMN_SCALED:
         return append_scaled(out, cell->real);
     case COLUMN_BYTES:
@@ -138,10 +143,10 @@ static void measure(Section *section)
 {
     const Table *table = section->table;
     for (size_t i = 0; i < table->column_count; i++) {
-        size_t width = 0, heading = text_width(cell_text(section, NULL, i));
+        size_t width = 0, heading = text_columns(cell_text(section, NULL, i));
         for (size_t row = section->first; row < section->end && heading; row++)
             if (table_row(table, row)[i].state != CELL_BLANK)
-                width = MAXIMUM(width, text_width(cell_text(section, table_row(table, row), i)));
+                width = MAXIMUM(width, text_columns(cell_text(section, table_row(table, row), i)));
         section->widths[i] = width ? MAXIMUM(width, heading) : 0;
     }
 }
@@ -152,7 +157,8 @@ static void fit(Section *section)
     const Table *table = section->table;
     size_t *widths = section->widths, line = 0;
     for (size_t i = 0; i < table->column_count; i++)
-        line += widths[i] ? widths[i] + (line ? COLUMN_GAP : 0) : 0;
+        if (widths[i])
+            line += widths[i] + (line ? COLUMN_GAP : 0);
     while (table->line_width && line > table->line_width) {
         size_t *widest = NULL;
         for (size_t i = 0; i < table->column_count; i++)
@@ -165,24 +171,24 @@ static void fit(Section *section)
     }
 }
 
-static const char *skip_characters(const char *text, size_t count)
-{
-    for (; *text && count; count--)
-        do
-            text++;
-        while ((*text & 0xc0) == 0x80);
-    return text;
-}
-
 /* Names tend to differ at either end, so the middle goes. */
 static void write_shortened(const char *text, size_t width, FILE *out)
 {
-    size_t length = text_width(text), head = (width - 1) / 2;
-    if (length > width) {
-        fprintf(out, "%.*s…", (int)(skip_characters(text, head) - text), text);
-        text = skip_characters(text, length - (width - 1 - head));
+    size_t length = text_columns(text);
+    if (length <= width) {
+        fputs(text, out);
+        return;
     }
-    fputs(text, out);
+
+    size_t head_width = (width - 1) / 2, tail_width = width - 1 - head_width;
+    TextPrefix head = text_prefix_within(text, head_width);
+    TextPrefix dropped = text_prefix_within(text, length - tail_width);
+    if (dropped.columns < length - tail_width)
+        dropped = text_prefix_within(text, length - tail_width + 1);
+
+    /* A wide character at either cut leaves a column over. */
+    size_t spare = width - 1 - head.columns - (length - dropped.columns);
+    fprintf(out, "%.*s…%*s%s", (int)head.bytes, text, (int)spare, "", text + dropped.bytes);
 }
 
 static void write_line(Section *section, const Cell *row)
@@ -192,7 +198,7 @@ static void write_line(Section *section, const Cell *row)
         if (!section->widths[i])
             continue;
         const char *text = cell_text(section, row, i);
-        int padding = (int)(section->widths[i] - MINIMUM(text_width(text), section->widths[i]));
+        int padding = (int)(section->widths[i] - MINIMUM(text_columns(text), section->widths[i]));
         bool is_number = section->table->columns[i].kind >= COLUMN_COUNT;
         fprintf(section->out, "%*s", spaces + (is_number ? padding : 0), "");
         write_shortened(text, section->widths[i], section->out);
@@ -219,84 +225,96 @@ static void write_text(const Table *table, int32_t utc_offset_s, FILE *out)
     buffer_release(&section.text);
 }
 
-const char *column_unit_suffix(const Column *column)
+ColumnKey column_key(const Column *column)
 {
-    return column->kind == COLUMN_TIME || column->kind == COLUMN_MOMENT || column->kind == COLUMN_DURATION ? "_ns" : "";
+    bool is_in_ns = column->kind == COLUMN_TIME || column->kind == COLUMN_MOMENT || column->kind == COLUMN_DURATION;
+    ColumnKey key;
+    snprintf(key.text, sizeof key.text, "%s%s", column->name, is_in_ns ? "_ns" : "");
+    return key;
 }
 
-static void write_labels(Labels labels, TableFormat format, FILE *out)
+/* A large count that is kept as a real still gets all its digits. */
+static int significant_digits(double real)
 {
-    if (format == TABLE_CSV) {
-        SCOPED(buffer_release) Buffer text = {0};
-        append_labels(&text, labels);
-        return write_csv_field(out, buffer_text(&text));
-    }
-    json_write_labels(out, labels);
+    return real >= 1e10 && real < 1e15 ? 15 : 10;
 }
 
-static void write_numbers(Labels numbers, TableFormat format, FILE *out)
-{
-    fputs(format == TABLE_JSON ? "[" : "", out);
-    for (size_t i = 0; i < number_count(numbers); i++)
-        fprintf(out, "%s%" PRId64, !i ? "" : format == TABLE_JSON ? ", " : " ", number_at(numbers, i));
-    fputs(format == TABLE_JSON ? "]" : "", out);
-}
-
-static void write_cell(const Table *table, ColumnKind kind, const Cell *cell, TableFormat format, FILE *out)
+static void write_csv_cell(const Table *table, ColumnKind kind, const Cell *cell, FILE *out)
 {
     if (cell->state != CELL_SET)
-        fputs(format == TABLE_JSON ? "null" : "", out);
-    else if (kind == COLUMN_TEXT)
-        (format == TABLE_JSON ? write_json_string : write_csv_field)(out, labels_of(table, cell).bytes);
-    else if (kind == COLUMN_LABELS)
-        write_labels(labels_of(table, cell), format, out);
-    else if (kind == COLUMN_NUMBERS)
-        write_numbers(labels_of(table, cell), format, out);
-    else if (kind >= COLUMN_REAL)
-        fprintf(out, "%.*g", cell->real >= 1e10 && cell->real < 1e15 ? 15 : 10, cell->real);
+        return;
+
+    if (kind == COLUMN_TEXT)
+        write_csv_field(out, labels_of(table, cell).bytes);
+    else if (kind == COLUMN_LABELS) {
+        SCOPED(buffer_release) Buffer text = {0};
+        append_labels(&text, labels_of(table, cell));
+        write_csv_field(out, buffer_text(&text));
+    } else if (kind == COLUMN_NUMBERS) {
+        Labels numbers = labels_of(table, cell);
+        for (size_t i = 0; i < number_count(numbers); i++)
+            fprintf(out, "%s%" PRId64, i ? " " : "", number_at(numbers, i));
+    } else if (kind >= COLUMN_REAL)
+        fprintf(out, "%.*g", significant_digits(cell->real), cell->real);
     else
         fprintf(out, "%" PRId64, cell->number);
 }
 
-void export_row_start(const Table *table, size_t row, TableFormat format, FILE *out)
+void export_csv_begin_row(const Table *table, size_t row, FILE *out)
 {
     for (size_t i = 0; i < table->column_count; i++) {
-        if (format == TABLE_JSON)
-            fprintf(out, "%s\"%s%s\": ", i ? ", " : "{", table->columns[i].name,
-                    column_unit_suffix(&table->columns[i]));
-        else if (i)
+        if (i)
             putc(',', out);
-        write_cell(table, table->columns[i].kind, &table_row(table, row)[i], format, out);
+        write_csv_cell(table, table->columns[i].kind, &table_row(table, row)[i], out);
     }
 }
 
 static void write_csv(const Table *table, FILE *out)
 {
     for (size_t i = 0; i < table->column_count; i++)
-        fprintf(out, "%s%s%c", table->columns[i].name, column_unit_suffix(&table->columns[i]),
-                i + 1 < table->column_count ? ',' : '\n');
+        fprintf(out, "%s%c", column_key(&table->columns[i]).text, i + 1 < table->column_count ? ',' : '\n');
     for (size_t row = 0; row < table_row_count(table); row++) {
-        export_row_start(table, row, TABLE_CSV, out);
+        export_csv_begin_row(table, row, out);
         putc('\n', out);
     }
 }
 
-void export_json_row(const Table *table, size_t row, FILE *out)
+static void put_cell(JsonWriter *json, const Table *table, const Column *column, const Cell *cell)
 {
-    export_row_start(table, row, TABLE_JSON, out);
-    putc('}', out);
+    ColumnKey key = column_key(column);
+    if (cell->state != CELL_SET)
+        json_put_null(json, key.text);
+    else if (column->kind == COLUMN_TEXT)
+        json_put_text(json, key.text, labels_of(table, cell).bytes);
+    else if (column->kind == COLUMN_LABELS)
+        json_put_labels(json, key.text, labels_of(table, cell));
+    else if (column->kind == COLUMN_NUMBERS) {
+        Labels numbers = labels_of(table, cell);
+        json_begin_array(json, key.text, &json_one_line);
+        for (size_t i = 0; i < number_count(numbers); i++)
+            json_put_signed(json, NULL, number_at(numbers, i));
+        json_end(json);
+    } else if (column->kind >= COLUMN_REAL)
+        json_put_real(json, key.text, cell->real, significant_digits(cell->real));
+    else
+        json_put_signed(json, key.text, cell->number);
 }
 
-void export_json_rows(const Table *table, const char *indent, FILE *out)
+void export_json_begin_row(JsonWriter *json, const char *key, const Table *table, size_t row)
 {
-    putc('[', out);
+    json_begin_object(json, key, &json_one_line);
+    for (size_t i = 0; i < table->column_count; i++)
+        put_cell(json, table, &table->columns[i], &table_row(table, row)[i]);
+}
+
+void export_json_rows(JsonWriter *json, const char *key, const Table *table)
+{
+    json_begin_array(json, key, json->depth ? &json_inner_lines : &json_lines);
     for (size_t row = 0; row < table_row_count(table); row++) {
-        fprintf(out, "%s\n%s  ", row ? "," : "", indent);
-        export_json_row(table, row, out);
+        export_json_begin_row(json, NULL, table, row);
+        json_end(json);
     }
-    if (table->cells.count)
-        fprintf(out, "\n%s", indent);
-    putc(']', out);
+    json_end(json);
 }
 
 void export_table(const Table *table, TableFormat format, int32_t utc_offset_s, FILE *out)
@@ -306,25 +324,25 @@ void export_table(const Table *table, TableFormat format, int32_t utc_offset_s, 
     else if (format == TABLE_CSV)
         write_csv(table, out);
     else {
-        export_json_rows(table, "", out);
+        export_json_rows(&(JsonWriter){.out = out}, NULL, table);
         putc('\n', out);
     }
 }
 
-void export_json_report_start(const Report *report, FILE *out)
+void export_json_begin_report(JsonWriter *json, const Report *report)
 {
-    fputs("{\n", out);
-    json_write_range(out, report->range, report->collected_ns);
-    json_write_missing(out, &report->quality);
-    fputs(",\n  \"rows\": ", out);
+    json_begin_object(json, NULL, &json_lines);
+    json_put_range(json, report->range, report->collected_ns);
+    json_put_missing(json, &report->quality);
 }
 
 void export_report(const Report *report, TableFormat format, int32_t utc_offset_s, FILE *out)
 {
     if (format == TABLE_JSON) {
-        export_json_report_start(report, out);
-        export_json_rows(&report->table, "  ", out);
-        fputs("\n}\n", out);
+        JsonWriter json = {.out = out};
+        export_json_begin_report(&json, report);
+        export_json_rows(&json, "rows", &report->table);
+        json_finish(&json);
         return;
     }
     if (format == TABLE_TEXT) {

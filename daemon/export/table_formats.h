@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/error.h"
+#include "export/json_writer.h"
 #include "model/answer/table.h"
 
 typedef enum TableFormat {
@@ -21,13 +22,17 @@ void export_table(const Table *table, TableFormat format, int32_t utc_offset_s, 
 /* As text it has a heading, and as JSON it is an object with its quality figures and its `rows`. */
 void export_report(const Report *report, TableFormat format, int32_t utc_offset_s, FILE *out);
 
-/* As parts of other JSON: one row's object, and the array of all. */
-void export_json_row(const Table *table, size_t row, FILE *out);
-void export_json_rows(const Table *table, const char *indent, FILE *out);
+/* As parts of other JSON: the array of all rows, and one row's object, which is left open. */
+void export_json_rows(JsonWriter *json, const char *key, const Table *table);
+void export_json_begin_row(JsonWriter *json, const char *key, const Table *table, size_t row);
 
-/* For rows that go on beyond the table: a report's object up to the array of its rows, and a row without its end. */
-void export_json_report_start(const Report *report, FILE *out);
-void export_row_start(const Table *table, size_t row, TableFormat format, FILE *out);
+/* For rows that go on beyond the table: a report's object up to its `rows`, and a row of CSV without its end. */
+void export_json_begin_report(JsonWriter *json, const Report *report);
+void export_csv_begin_row(const Table *table, size_t row, FILE *out);
 
-/* What CSV and JSON add to a column's name. */
-const char *column_unit_suffix(const Column *column);
+typedef struct ColumnKey {
+    char text[sizeof((Column *)NULL)->name + sizeof "_ns"];
+} ColumnKey;
+
+/* A column's name in CSV and JSON. */
+ColumnKey column_key(const Column *column);

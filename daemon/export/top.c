@@ -34,7 +34,7 @@ static int write_functions(const Export *export, const CallGroup *group, size_t 
         write_cost(export, costs.items[i].total.value);
         fprintf(export->out, "  %s\n", costs.items[i].name);
     }
-    describe_rest(export, costs.count, limit, "function");
+    describe_omitted(export, costs.count, limit, "function");
     return 0;
 }
 
@@ -55,7 +55,7 @@ static int write_top(const Export *export)
         fputs("  ", export->out);
         write_group_name(export, &tree->groups.items[i]);
     }
-    describe_rest(export, tree->groups.count, groups, "group");
+    describe_omitted(export, tree->groups.count, groups, "group");
 
     if (!has_limit && groups > 1) {
         rows = DEFAULT_ROWS_IN_GROUP;

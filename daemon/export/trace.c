@@ -9,8 +9,7 @@
 
 #include "base/clock.h"
 #include "base/saturate.h"
-#include "export/escape.h"
-#include "export/json.h"
+#include "export/json_members.h"
 #include "model/tracks/track_sums.h"
 
 /* Made-up ids, above any that the kernel gives. */
@@ -42,9 +41,9 @@ typedef struct TraceThread {
 typedef struct TraceWriter {
     const Timeline *timeline;
     const Profile *profile;
-    FILE *out;
+    JsonWriter *json;
     int64_t origin_ns;
-    size_t written, flows;
+    size_t flows;
     uint32_t lane_count;
     Interner thread_ids, process_ids, cpus, frame_names;
     ARRAY(TraceThread) threads;
@@ -73,35 +72,61 @@ static void writer_release(TraceWriter *writer)
     buffer_release(&writer->stack_text);
 }
 
-static void write_microseconds(TraceWriter *writer, const char *key, int64_t ns)
+static void put_microseconds(JsonWriter *json, const char *key, int64_t ns)
 {
-    fprintf(writer->out, ",\"%s\":%" PRId64 ".%03d", key, ns / NS_PER_US, (int)(ns % NS_PER_US));
+    json_start_value(json, key);
+    fprintf(json->out, "%" PRId64 ".%03d", ns / NS_PER_US, (int)(ns % NS_PER_US));
 }
 
-/* The caller adds the rest, and the closing brace. */
+/* The event's object is left open. */
 static void begin_event(TraceWriter *writer, char phase, const char *name, TraceTrack track, int64_t time_ns)
 {
-    fprintf(writer->out, "%s{\"ph\":\"%c\",\"name\":", writer->written++ ? ",\n" : "\n", phase);
-    write_json_string(writer->out, name);
-    fprintf(writer->out, ",\"pid\":%" PRIu32 ",\"tid\":%" PRIu32, track.pid, track.tid);
+    JsonWriter *json = writer->json;
+    json_begin_object(json, NULL, &json_compact);
+    json_put_text(json, "ph", (char[]){phase, '\0'});
+    json_put_text(json, "name", name);
+    json_put_unsigned(json, "pid", track.pid);
+    json_put_unsigned(json, "tid", track.tid);
     if (phase != 'M')
-        write_microseconds(writer, "ts", time_ns - writer->origin_ns);
+        put_microseconds(json, "ts", time_ns - writer->origin_ns);
+}
+
+static void begin_arguments(TraceWriter *writer)
+{
+    json_begin_object(writer->json, "args", &json_compact);
+}
+
+static void end_arguments_and_event(TraceWriter *writer)
+{
+    json_end(writer->json);
+    json_end(writer->json);
+}
+
+/* A mark on a thread's track. This and the next leave their arguments open. */
+static void begin_instant(TraceWriter *writer, const char *name, const char *category, TraceTrack track,
+                          int64_t time_ns)
+{
+    begin_event(writer, 'i', name, track, time_ns);
+    json_put_text(writer->json, "s", "t");
+    json_put_text(writer->json, "cat", category);
+    begin_arguments(writer);
 }
 
 static void begin_slice(TraceWriter *writer, const char *name, const char *category, TraceTrack track, int64_t start_ns,
                         int64_t duration_ns)
 {
     begin_event(writer, 'X', name, track, start_ns);
-    write_microseconds(writer, "dur", duration_ns);
-    fprintf(writer->out, ",\"cat\":\"%s\",\"args\":{", category);
+    put_microseconds(writer->json, "dur", duration_ns);
+    json_put_text(writer->json, "cat", category);
+    begin_arguments(writer);
 }
 
 static void write_name(TraceWriter *writer, const char *what, TraceTrack track, const char *name)
 {
     begin_event(writer, 'M', what, track, 0);
-    fputs(",\"args\":{\"name\":", writer->out);
-    write_json_string(writer->out, name);
-    fputs("}}", writer->out);
+    begin_arguments(writer);
+    json_put_text(writer->json, "name", name);
+    end_arguments_and_event(writer);
 }
 
 static const char *label_of(const TraceWriter *writer, uint32_t labels, const char *name)
@@ -155,7 +180,7 @@ static void read_frames(TraceWriter *writer, uint32_t stack)
     }
 }
 
-/* Ends a slice's arguments, which are not empty, with its stack if it has one. */
+/* Ends a slice's arguments with its stack if it has one. */
 static void end_slice(TraceWriter *writer, uint32_t stack)
 {
     read_frames(writer, stack);
@@ -163,35 +188,35 @@ static void end_slice(TraceWriter *writer, uint32_t stack)
     for (size_t i = writer->frames.count; i-- > 0;)
         buffer_printf(&writer->stack_text, "%s%s",
                       (const char *)interner_key(&writer->frame_names, writer->frames.items[i]), i ? ";" : "");
-    if (writer->frames.count) {
-        fputs(",\"stack\":", writer->out);
-        write_json_string(writer->out, buffer_text(&writer->stack_text));
-    }
-    fputs("}}", writer->out);
+    if (writer->frames.count)
+        json_put_text(writer->json, "stack", buffer_text(&writer->stack_text));
+    end_arguments_and_event(writer);
 }
 
 static void write_state(TraceWriter *writer, const char *name, const TraceThread *thread, const ThreadEvent *event)
 {
     begin_slice(writer, name, "state", thread->track, event->start_ns, event->duration_ns);
-    fprintf(writer->out, "\"tid\":%" PRIu32, event->tid);
+    json_put_unsigned(writer->json, "tid", event->tid);
 }
 
 static void write_running(TraceWriter *writer, const TraceThread *thread, const ThreadEvent *event)
 {
     write_state(writer, "Running", thread, event);
-    fprintf(writer->out, ",\"cpu\":%" PRIu32 "}}", event->cpu);
+    json_put_unsigned(writer->json, "cpu", event->cpu);
+    end_arguments_and_event(writer);
+
     TraceTrack cpu = track_of_cpu(writer, event->cpu);
     begin_slice(writer, label_of(writer, event->series, "thread"), "cpu", cpu, event->start_ns, event->duration_ns);
-    fprintf(writer->out, "\"pid\":%" PRIu32 ",\"tid\":%" PRIu32 "}}", thread->track.pid, event->tid);
+    json_put_unsigned(writer->json, "pid", thread->track.pid);
+    json_put_unsigned(writer->json, "tid", event->tid);
+    end_arguments_and_event(writer);
 }
 
 /* As further arguments. The names end with NULL. */
 static void write_labels(TraceWriter *writer, uint32_t labels, const char *const *names)
 {
-    for (; *names; names++) {
-        fprintf(writer->out, ",\"%s\":", *names);
-        write_json_string(writer->out, label_of(writer, labels, *names));
-    }
+    for (; *names; names++)
+        json_put_text(writer->json, *names, label_of(writer, labels, *names));
 }
 
 static void write_cause(TraceWriter *writer, const ThreadEvent *event)
@@ -199,12 +224,21 @@ static void write_cause(TraceWriter *writer, const ThreadEvent *event)
     write_labels(writer, event->series, (const char *const[]){LABEL_CAUSE, LABEL_WAKER, LABEL_IDLE, NULL});
 }
 
+/* One end of the latest arrow. */
+static void write_flow(TraceWriter *writer, char phase, TraceTrack track, int64_t time_ns)
+{
+    begin_event(writer, phase, "wakeup", track, time_ns);
+    json_put_text(writer->json, "cat", "wakeup");
+    json_put_unsigned(writer->json, "id", writer->flows);
+    json_end(writer->json);
+}
+
 /* The arrow starts on the waker's track, or else on its CPU's, and ends at the next slice of the woken thread. */
 static void write_woken(TraceWriter *writer, const TraceThread *thread, const ThreadEvent *event)
 {
     write_state(writer, "Runnable", thread, event);
     write_cause(writer, event);
-    fputs("}}", writer->out);
+    end_arguments_and_event(writer);
 
     uint32_t id;
     bool has_track = event->value && interner_find(&writer->tids, &event->value, sizeof event->value, &id);
@@ -213,15 +247,13 @@ static void write_woken(TraceWriter *writer, const TraceThread *thread, const Th
     buffer_clear(&writer->text);
     buffer_printf(&writer->text, "wakes %s", label_of(writer, event->series, "thread"));
     begin_slice(writer, buffer_text(&writer->text), "wakeup", from, event->start_ns, 0);
-    fprintf(writer->out, "\"woken_tid\":%" PRIu32, event->tid);
+    json_put_unsigned(writer->json, "woken_tid", event->tid);
     write_cause(writer, event);
     end_slice(writer, event->stack);
 
     writer->flows++;
-    begin_event(writer, 's', "wakeup", from, event->start_ns);
-    fprintf(writer->out, ",\"cat\":\"wakeup\",\"id\":%zu}", writer->flows);
-    begin_event(writer, 'f', "wakeup", thread->track, event->start_ns + event->duration_ns);
-    fprintf(writer->out, ",\"cat\":\"wakeup\",\"id\":%zu}", writer->flows);
+    write_flow(writer, 's', from, event->start_ns);
+    write_flow(writer, 'f', thread->track, event->start_ns + event->duration_ns);
 }
 
 static TraceTrack samples_track(const TraceThread *thread)
@@ -231,9 +263,12 @@ static TraceTrack samples_track(const TraceThread *thread)
 
 static void close_frames(TraceWriter *writer, TraceThread *thread, size_t kept)
 {
-    for (IdArray *open = &thread->open_frames; open->count > kept; putc('}', writer->out))
-        begin_event(writer, 'E', interner_key(&writer->frame_names, open->items[--open->count]), samples_track(thread),
-                    thread->sampled_ns);
+    IdArray *open = &thread->open_frames;
+    while (open->count > kept) {
+        uint32_t frame = open->items[--open->count];
+        begin_event(writer, 'E', interner_key(&writer->frame_names, frame), samples_track(thread), thread->sampled_ns);
+        json_end(writer->json);
+    }
 }
 
 /* Samples that follow each other share the slices of their common callers, which makes a flame chart. */
@@ -247,15 +282,18 @@ static void write_sample(TraceWriter *writer, TraceThread *thread, const ThreadE
            open->items[common] == frames->items[frames->count - 1 - common])
         common++;
     close_frames(writer, thread, common);
-    for (size_t i = frames->count - common; i-- > 0; fputs(",\"cat\":\"sample\"}", writer->out)) {
+    for (size_t i = frames->count - common; i-- > 0;) {
         writer->failed |= ARRAY_PUSH(open, frames->items[i]) < 0;
         begin_event(writer, 'B', interner_key(&writer->frame_names, frames->items[i]), samples_track(thread),
                     follows ? thread->sampled_ns : event->start_ns);
+        json_put_text(writer->json, "cat", "sample");
+        json_end(writer->json);
     }
     thread->has_samples = true;
     thread->sampled_ns = MAXIMUM(thread->sampled_ns, event->start_ns + event->duration_ns);
-    begin_event(writer, 'i', "sample", thread->track, thread->sampled_ns);
-    fprintf(writer->out, ",\"s\":\"t\",\"cat\":\"sample\",\"args\":{\"cpu\":%" PRIu32 "}}", event->cpu);
+    begin_instant(writer, "sample", "sample", thread->track, thread->sampled_ns);
+    json_put_unsigned(writer->json, "cpu", event->cpu);
+    end_arguments_and_event(writer);
 }
 
 static void write_event(TraceWriter *writer, const ThreadEvent *event)
@@ -304,13 +342,12 @@ static void write_span(TraceWriter *writer, const TimelineSpan *found)
     if (span_is_whole(span))
         begin_slice(writer, name, "span", track, span_start_ns(span), span->duration_ns);
     else {
-        begin_event(writer, 'i', name, track, span->end_ns);
-        fprintf(writer->out, ",\"s\":\"t\",\"cat\":\"span\",\"args\":{\"missing\":\"%s\",",
-                span->state == SPAN_NO_END ? "end" : "start");
+        begin_instant(writer, name, "span", track, span->end_ns);
+        json_put_text(writer->json, "missing", span->state == SPAN_NO_END ? "end" : "start");
     }
-    fprintf(writer->out, "\"tid\":%" PRIu32, span->tid);
+    json_put_unsigned(writer->json, "tid", span->tid);
     write_labels(writer, found->labels, (const char *const[]){LABEL_SPAN_KIND, LABEL_SPAN_NODE, NULL});
-    fputs("}}", writer->out);
+    end_arguments_and_event(writer);
 }
 
 static void name_lanes(TraceWriter *writer, const TraceThread *thread, const char *name)
@@ -359,19 +396,20 @@ static void write_counters(TraceWriter *writer)
         LABELS_EACH(name, counter.labels)
             buffer_printf(&writer->text, " %s=%s", name, label_value(name));
         begin_event(writer, 'C', buffer_text(&writer->text), track, found->point.start_ns);
-        fputs(",\"args\":{", writer->out);
-        write_json_string(writer->out, counter.unit);
-        fprintf(writer->out, ":%.9g}}", found->point.value);
+        begin_arguments(writer);
+        json_put_real(writer->json, counter.unit, found->point.value, 9);
+        end_arguments_and_event(writer);
     }
 }
 
 /* Times count from the earliest, since viewers keep them as doubles. */
 int export_trace(const Timeline *timeline, FILE *out)
 {
+    JsonWriter json = {.out = out};
     SCOPED(writer_release)
     TraceWriter writer = {timeline,
                           timeline->profile,
-                          out,
+                          &json,
                           timeline->events.count ? timeline->events.items[0].start_ns : INT64_MAX,
                           .thread_ids = INTERNER_OF(TraceTrack),
                           .process_ids = INTERNER_OF(uint32_t),
@@ -383,16 +421,25 @@ int export_trace(const Timeline *timeline, FILE *out)
         writer.origin_ns = MINIMUM(writer.origin_ns, found->point.start_ns);
     writer.origin_ns = writer.origin_ns == INT64_MAX ? 0 : writer.origin_ns;
 
-    fputs("{\"traceEvents\":[", out);
+    json_begin_object(&json, NULL, &json_compact);
+    json_begin_array(&json, "traceEvents", &json_bare_lines);
     ARRAY_EACH(event, &timeline->events)
         write_event(&writer, event);
     ARRAY_EACH(span, &timeline->spans)
         write_span(&writer, span);
     finish_threads(&writer);
     write_counters(&writer);
-    fprintf(out, "\n],\n\"displayTimeUnit\":\"ns\",\n\"metadata\":{\n  \"start\": \"%s\",\n  \"start_ns\": %" PRId64,
-            date_format_rfc3339(writer.origin_ns).text, writer.origin_ns);
-    json_write_missing(out, &timeline->profile->quality);
-    fputs("\n}}\n", out);
+    json_break_line(&json);
+    json_end(&json);
+
+    json_break_line(&json);
+    json_put_text(&json, "displayTimeUnit", "ns");
+    json_break_line(&json);
+    json_begin_object(&json, "metadata", &json_lines);
+    json_put_text(&json, "start", date_format_rfc3339(writer.origin_ns).text);
+    json_put_signed(&json, "start_ns", writer.origin_ns);
+    json_put_missing(&json, &timeline->profile->quality);
+    json_end(&json);
+    json_finish(&json);
     return writer.failed || writer.text.failed || writer.stack_text.failed ? -ENOMEM : 0;
 }

@@ -46,7 +46,7 @@ static int write_tree(const Export *export)
             fprintf(export->out, "[depth %u] ", node->depth);
         fprintf(export->out, "%s\n", calltree_name(tree, id));
     }
-    describe_rest(export, count, export->limit, "node");
+    describe_omitted(export, count, export->limit, "node");
     return 0;
 }
 

@@ -6,8 +6,6 @@
 
 #include "base/array.h"
 
-#define DAMAGE_MARK_ENDING "-damaged"
-
 /* For a segment that is closed. */
 int damage_mark(const char *path);
 bool damage_is_marked(const char *path);

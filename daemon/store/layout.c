@@ -8,7 +8,6 @@
 
 #include "base/disk.h"
 #include "base/io.h"
-#include "store/damage.h"
 
 #define LOCK_FILE "lock"
 
@@ -82,9 +81,11 @@ int store_check_directory(const char *path, Error *error)
 
 static const char *fix_for(int code)
 {
-    return code == -EROFS                       ? "mount it for writing, or choose another with --db"
-           : code == -ENOSPC || code == -EDQUOT ? "free some space, or choose another with --db"
-                                                : "run as root, or choose another with --db";
+    if (code == -EROFS)
+        return "mount it for writing, or choose another with --db";
+    if (code == -ENOSPC || code == -EDQUOT)
+        return "free some space, or choose another with --db";
+    return "run as root, or choose another with --db";
 }
 
 int store_explain_unwritable(const char *path, int code, Error *error)

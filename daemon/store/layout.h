@@ -1,4 +1,45 @@
-/* Where things are in a store: a directory of segments, or one segment by itself. */
+/*
+ * The store, and where things are in it. docs/store.md gives the tables and the bytes.
+ *
+ * A store is a directory of segments, or one segment by itself. A segment is an SQLite file that needs no other: it has
+ * its own dictionaries of strings, functions, files, locations, stacks and series, so it can be copied or deleted
+ * alone.
+ *
+ *     history-2026-12-25-1.db     the continuous history: one for each UTC day, or more if they grow large
+ *     recording-NAME.db           one recording or import
+ *     *.db-wal, *.db-shm          SQLite's log, while a segment is open for writing
+ *     *.db-damaged, -ahead, ...   marks that are kept beside a segment
+ *     symbols/, cache/            symbol files that were added by hand, and indexes that can be made again
+ *     lock, push-cursor
+ *
+ * A segment holds windows. A window is a stretch of time with one chunk for each series (a type with a set of labels)
+ * that had data in it. A chunk packs that series' values by stack, or its points, or the items of its track.
+ *
+ *     a session's window -> write/target.h -> write/segment.h -> write/window_writer.h, write/dictionary.h
+ *                                                   |
+ *                                              the segment           format/ packs and unpacks its columns
+ *                                                   |
+ *     a query <- read/copier.h, read/reader.h <- read/preopened.h
+ *
+ * A window of the history goes through the states of WindowKind:
+ *
+ *     OPEN ---> CLOSED ---> summed into a ROLLUP, and kept beside it ---> deleted; the roll-up becomes THINNED
+ *
+ * An open window is written because a query wants the latest data, and is replaced whole each time that it is written
+ * again. A roll-up sums the windows of an hour, so that a long range reads few rows. retention/ thins old segments to
+ * their roll-ups when the store is too large, and deletes whole segments when that is not enough or they are too old.
+ *
+ * These hold throughout:
+ *
+ * - A segment has one writer, which holds a lock on its file. The daemon's event loop is never that writer.
+ * - A window is one transaction, together with the dictionary rows that it needs. A reader sees all of it or nothing.
+ * - An id in a dictionary is never given out again, and a stack's parent has a lower id than the stack.
+ * - Queries read in a confined worker, and trust nothing: whatever does not add up is damage, and is never asserted on.
+ * - A Database remembers its first failure, and then does nothing more. So a reader or a transaction checks once, at
+ *   its end. After a failure a writer's mirror of the dictionaries is wrong, and the segment has to be opened again.
+ * - A damaged segment of the history is marked and never written again (damage.h). Its sound ranges still answer.
+ * - All SQL is in this folder, and the schema in schema/.
+ */
 #pragma once
 
 #include "base/array.h"
@@ -11,7 +52,8 @@
 #define CACHE_DIRECTORY "cache"
 #define PUSH_CURSOR_FILE "push-cursor"
 
-/* Of the marks that age_clock.h and reach.h keep beside a segment. */
+/* Of the marks that damage.h, age_clock.h and reach.h keep beside a segment. */
+#define DAMAGE_MARK_ENDING "-damaged"
 #define AHEAD_MARK_ENDING "-ahead"
 #define OLDEST_MARK_ENDING "-oldest"
 

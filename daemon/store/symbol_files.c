@@ -41,10 +41,11 @@ int symbol_file_keep(const char *directory, const char *build_id, int fd)
     if (others >= SYMBOL_FILES_MAX_ADDED)
         return -EMLINK;
     unlinkat(dirfd(listing), ".new", 0);
-    return linkat(AT_FDCWD, from, dirfd(listing), ".new", AT_SYMLINK_FOLLOW) < 0 ||
-                   renameat(dirfd(listing), ".new", dirfd(listing), name) < 0
-               ? -errno
-               : 0;
+    if (linkat(AT_FDCWD, from, dirfd(listing), ".new", AT_SYMLINK_FOLLOW) < 0)
+        return -errno;
+    if (renameat(dirfd(listing), ".new", dirfd(listing), name) < 0)
+        return -errno;
+    return 0;
 }
 
 static void open_directory(const char *store, bool is_added, SymbolFiles *symbol_files)

@@ -52,14 +52,16 @@ int answer_finish_with_figures(const Quality *quality, void (*describe)(const Qu
     figures.gaps = gap_pointers;
     figures.n_gaps = MINIMUM(quality->gaps.count, MAX_GAPS);
     for (size_t i = 0; i < figures.n_gaps; i++) {
-        profd__quality__gap__init(gap_pointers[i] = &gaps[i]);
+        profd__quality__gap__init(&gaps[i]);
+        gap_pointers[i] = &gaps[i];
         gaps[i].start_ns = quality->gaps.items[i].start_ns;
         gaps[i].end_ns = quality->gaps.items[i].end_ns;
     }
     figures.lost = loss_pointers;
     figures.n_lost = MINIMUM(quality->lost.count, MAX_REASONS);
     for (size_t i = 0; i < figures.n_lost; i++) {
-        profd__quality__loss__init(loss_pointers[i] = &losses[i]);
+        profd__quality__loss__init(&losses[i]);
+        loss_pointers[i] = &losses[i];
         losses[i].reason = quality->lost.items[i].reason;
         losses[i].samples = quality->lost.items[i].samples;
     }
@@ -75,16 +77,14 @@ int answer_finish_with_figures(const Quality *quality, void (*describe)(const Qu
 
 int answer_add_notes(const Profd__QueryJob *job, Quality *quality, Error *error)
 {
-    SCOPED(array_release) StringArray later = EXCHANGE(quality->notes, (StringArray){0});
-    int r = 0;
+    SCOPED(strings_release) StringArray later = EXCHANGE(quality->notes, (StringArray){0});
     for (size_t i = 0; i < job->n_notes; i++)
-        r |= quality_add_note(quality, "%s", job->notes[i]);
+        if (quality_add_note(quality, "%s", job->notes[i]) < 0)
+            return error_memory(error);
     ARRAY_EACH(note, &later)
-        if (ARRAY_PUSH(&quality->notes, *note) < 0) {
-            free(*note);
-            r = -ENOMEM;
-        }
-    return r < 0 ? error_memory(error) : 0;
+        if (strings_push(&quality->notes, *note) < 0)
+            return error_memory(error);
+    return 0;
 }
 
 int answer_write_report(const Profd__QueryJob *job, Report *report, TableFormat format, int32_t utc_offset_s,
@@ -100,5 +100,7 @@ int answer_write_report(const Profd__QueryJob *job, Report *report, TableFormat 
 
 size_t answer_row_limit(uint32_t asked, TableFormat format)
 {
-    return asked ?: format == TABLE_TEXT ? REPORT_TEXT_ROWS : 0;
+    if (asked)
+        return asked;
+    return format == TABLE_TEXT ? REPORT_TEXT_ROWS : 0;
 }

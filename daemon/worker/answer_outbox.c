@@ -59,7 +59,7 @@ static int find_runs(Packer *packer)
 static Excerpt excerpt_of(const Profile *profile, const Run *run, size_t first, size_t end)
 {
     Labels labels = profile_labels(profile, profile->samples.items[first].labels);
-    const char *unit = label_value(labels.bytes), *rest = label_value(unit);
+    const char *unit = label_value(labels.bytes), *others = label_value(unit);
     TimeRange range = run->window->range;
     saturate_add(&range.start_ns, (int64_t)((first - run->first) / GRAIN) * NS_PER_MS);
     range.end_ns = MAXIMUM(range.end_ns, range.start_ns);
@@ -68,7 +68,7 @@ static Excerpt excerpt_of(const Profile *profile, const Run *run, size_t first, 
                      .count = end - first,
                      .type = labels.bytes,
                      .unit = unit,
-                     .labels = {rest, labels.size - (size_t)(rest - labels.bytes)},
+                     .labels = {others, labels.size - (size_t)(others - labels.bytes)},
                      .range = range,
                      .period_ns = run->window->period_ns};
 }
@@ -82,21 +82,22 @@ static int encode(const Packer *packer, size_t first, size_t end, Buffer *out)
             if (ARRAY_PUSH(&excerpts,
                            excerpt_of(packer->outbox.profile, run, at, MINIMUM(stop, at + EXCERPT_MOST_SAMPLES))) < 0)
                 return -ENOMEM;
-    return (packer->request->is_otlp ? excerpts_pack_otlp : excerpts_pack_pyroscope)(excerpts.items, excerpts.count,
-                                                                                     out);
+    if (packer->request->is_otlp)
+        return excerpts_pack_otlp(excerpts.items, excerpts.count, out);
+    return excerpts_pack_pyroscope(excerpts.items, excerpts.count, out);
 }
 
-/* The place nearest the middle: between windows, or else between runs, or else inside one. 0 if there is none. */
+/* The cut nearest the middle: between windows, or else between runs, or else inside one. 0 if there is none. */
 static size_t find_cut(const Packer *packer, size_t first, size_t end)
 {
     size_t middle = first + (end - first) / 2, best = 0, best_cost = SIZE_MAX;
     ARRAY_EACH(run, &packer->runs) {
         size_t inside = run->first + ALIGN_UP(MAXIMUM(middle, run->first) - run->first, GRAIN);
-        size_t places[] = {run->end == run->window->end ? run->end : 0, run->end, inside < run->end ? inside : 0};
-        for (size_t i = 0; i < COUNT_OF(places); i++) {
-            size_t cost = i * end + MAXIMUM(places[i], middle) - MINIMUM(places[i], middle);
-            if (places[i] > first && places[i] < end && cost < best_cost) {
-                best = places[i];
+        size_t cuts[] = {run->end == run->window->end ? run->end : 0, run->end, inside < run->end ? inside : 0};
+        for (size_t i = 0; i < COUNT_OF(cuts); i++) {
+            size_t cost = i * end + MAXIMUM(cuts[i], middle) - MINIMUM(cuts[i], middle);
+            if (cuts[i] > first && cuts[i] < end && cost < best_cost) {
+                best = cuts[i];
                 best_cost = cost;
             }
         }
@@ -115,8 +116,12 @@ static void move_cursor(Packer *packer, size_t end, Profd__PushBatch *batch)
         if (window->end > end)
             break;
         outbox_pass(outbox, window);
-        *(window->is_expired ? &batch->expired_windows : &batch->windows) += 1;
-        batch->end_ns = window->is_expired ? batch->end_ns : window->range.end_ns;
+        if (window->is_expired)
+            batch->expired_windows++;
+        else {
+            batch->windows++;
+            batch->end_ns = window->range.end_ns;
+        }
     }
 }
 
@@ -129,7 +134,10 @@ static int pack(Packer *packer, size_t first, size_t end)
     int r = encode(packer, first, end, &plain);
     if (r == 0 && cut && plain.size > packer->request->max_bytes) {
         buffer_release(&plain);
-        return pack(packer, first, cut) ?: pack(packer, cut, end);
+        r = pack(packer, first, cut);
+        if (r < 0)
+            return r;
+        return pack(packer, cut, end);
     }
     if (r < 0 || (plain.size && gzip_compress(&plain, COMPRESSION_LEVEL, &body) < 0))
         return -ENOMEM;
@@ -164,7 +172,9 @@ int answer_outbox(const Profd__QueryJob *job, PreopenedStore *store, Error *erro
     }
     OutboxRequest asked = {request->selector, request->by,         request->n_by,  labels_in(&labels),
                            clock_wall_ns(),   request->max_age_ns, job->started_ns};
-    int r = labels.failed ? error_memory(error) : outbox_read(&asked, store, &packer.outbox, error);
+    if (labels.failed)
+        return error_memory(error);
+    int r = outbox_read(&asked, store, &packer.outbox, error);
     if (r < 0)
         return r;
 
@@ -175,8 +185,11 @@ int answer_outbox(const Profd__QueryJob *job, PreopenedStore *store, Error *erro
     /* What has expired is counted at once, and not only when the receiver is back: by then it may be deleted. */
     const Outbox *outbox = &packer.outbox;
     size_t first = outbox_sent(outbox), end = outbox->profile->samples.count;
-    if (head.failed || find_runs(&packer) < 0 ||
-        (end && outbox->windows.items[0].is_expired && pack(&packer, 0, 0) < 0) || pack(&packer, first, end) < 0)
+    if (head.failed || find_runs(&packer) < 0)
+        return error_memory(error);
+    if (end && outbox->windows.items[0].is_expired && pack(&packer, 0, 0) < 0)
+        return error_memory(error);
+    if (pack(&packer, first, end) < 0)
         return error_memory(error);
     return answer_finish(&packer.outbox.profile->quality, PLAIN_DONE, error);
 }

@@ -39,18 +39,19 @@ static void file_release(File *file)
     fd_close(&file->fd);
 }
 
-static void writing_release(Ros2CsvWriter *writing)
+static void writer_release(Ros2CsvWriter *writer)
 {
-    report_release(&writing->report);
-    tracks_release(&writing->tracks);
-    interner_release(&writing->names);
-    file_release(&writing->list);
+    report_release(&writer->report);
+    tracks_release(&writer->tracks);
+    interner_release(&writer->names);
+    file_release(&writer->list);
 }
 
 static ssize_t file_write(void *context, const char *bytes, size_t size)
 {
     File *file = context;
-    file->failure = file->failure ?: io_write_all(file->fd, bytes, size);
+    if (!file->failure)
+        file->failure = io_write_all(file->fd, bytes, size);
     return (ssize_t)size;
 }
 
@@ -88,24 +89,31 @@ static int file_open(File *file, Error *error)
     return file->stream ? 0 : error_memory(error);
 }
 
-READS_TRACKS static int write_calls(Ros2CsvWriter *writing, const SelectedTrack *track, Error *error)
+READS_TRACKS static int write_calls(Ros2CsvWriter *writer, const SelectedTrack *track, Error *error)
 {
     Labels labels = labels_in(&track->labels);
     SCOPED(file_release) File file = FILE_NAMED("");
-    int r = ros2_name_callback_file(&writing->names, labels, &file.name) < 0 ? error_memory(error)
-                                                                             : file_open(&file, error);
+    if (ros2_name_callback_file(&writer->names, labels, &file.name) < 0)
+        return error_memory(error);
+    int r = file_open(&file, error);
     if (r < 0)
         return r;
-    ros2_write_callback(writing->list.stream, labels, &track->spans, file.name.text);
+    ros2_write_callback(writer->list.stream, labels, &track->spans, file.name.text);
     ros2_write_calls_heading(file.stream, labels);
     fflush(file.stream);
 
     char *at = rows;
     DecimalRun times = {0};
-    TimeRange range = writing->tracks.range;
-    SPANS_EACH(span, track)
-        if (span_is_call_in(&span, range) && (at = ros2_put_call(at, &span, &times)) >= rows + CALLS_BATCH_BYTES)
-            file_write(&file, rows, (size_t)(EXCHANGE(at, rows) - rows));
+    TimeRange range = writer->tracks.range;
+    SPANS_EACH(span, track) {
+        if (!span_is_call_in(&span, range))
+            continue;
+        at = ros2_put_call(at, &span, &times);
+        if (at >= rows + CALLS_BATCH_BYTES) {
+            file_write(&file, rows, (size_t)(at - rows));
+            at = rows;
+        }
+    }
     file_write(&file, rows, (size_t)(at - rows));
     return file_close(&file, error);
 }
@@ -124,8 +132,9 @@ static int prepend(void *context, const HeapChange *allocations, size_t count, U
     prepending->room_bytes -= (int64_t)size;
     if (!size || prepending->room_bytes < 0)
         return 0;
-    if (lseek(file->fd, (off_t)strlen(ROS2_ALLOCATIONS_HEADING) + prepending->room_bytes, SEEK_SET) < 0)
-        file->failure = file->failure ?: -errno;
+    if (lseek(file->fd, (off_t)strlen(ROS2_ALLOCATIONS_HEADING) + prepending->room_bytes, SEEK_SET) < 0 &&
+        !file->failure)
+        file->failure = -errno;
     file_write(file, rows, size);
     return file->failure ? file_close(file, error) : 0;
 }
@@ -138,52 +147,73 @@ static int refuse_holes(const SelectedTrack *track, Error *error)
                      track_label(track, LABEL_PID), track_label(track, LABEL_PID));
 }
 
-static int write_allocations(Ros2CsvWriter *writing, const SelectedTrack *track, Error *error)
+static int write_allocations(Ros2CsvWriter *writer, const SelectedTrack *track, Error *error)
 {
     Labels labels = labels_in(&track->labels);
     SCOPED(file_release) File file = FILE_NAMED("");
     if (track->heap.has_holes)
         return refuse_holes(track, error);
-    if (ros2_name_heap_file(&writing->names, labels, &file.name) < 0)
+    if (ros2_name_heap_file(&writer->names, labels, &file.name) < 0)
         return error_memory(error);
     int r = file_open(&file, error);
     if (r < 0)
         return r;
-    ros2_write_heap(writing->list.stream, labels, &track->heap, track->plan.lifetimes_ns, file.name.text);
+    ros2_write_heap(writer->list.stream, labels, &track->heap, track->plan.lifetimes_ns, file.name.text);
     file_write(&file, ROS2_ALLOCATIONS_HEADING, strlen(ROS2_ALLOCATIONS_HEADING));
     Prepending prepending = {&file, (int64_t)ros2_allocations_size(&track->heap, &track->plan)};
-    r = allocations_each_backwards(track, writing->tracks.range, prepend, &prepending, error);
-    return r < 0 ? r : prepending.room_bytes ? refuse_holes(track, error) : file_close(&file, error);
-}
-
-static int write_files(const Profd__QueryJob *job, Ros2CsvWriter *writing, size_t limit, const char *heading,
-                       int (*write_track)(Ros2CsvWriter *, const SelectedTrack *, Error *), Error *error)
-{
-    Report *report = &writing->report;
-    tracks_limit(&writing->tracks, limit, report);
-    int r = report->table.failed ? error_memory(error) : file_open(&writing->list, error);
+    r = allocations_each_backwards(track, writer->tracks.range, prepend, &prepending, error);
     if (r < 0)
         return r;
-    fputs(heading, writing->list.stream);
-    ARRAY_EACH(track, &writing->tracks.all)
-        r = r ?: write_track(writing, track, error);
-    return r ?: tracks_check(&writing->tracks, error) ?: file_close(&writing->list, error)
-               ?: answer_add_notes(job, &report->quality, error)
-               ?: answer_finish_with_figures(&report->quality, quality_describe_missing, PLAIN_DONE, error);
+    if (prepending.room_bytes)
+        return refuse_holes(track, error);
+    return file_close(&file, error);
+}
+
+static int write_files(const Profd__QueryJob *job, Ros2CsvWriter *writer, size_t limit, const char *heading,
+                       int (*write_track)(Ros2CsvWriter *, const SelectedTrack *, Error *), Error *error)
+{
+    Report *report = &writer->report;
+    tracks_limit(&writer->tracks, limit, report);
+    if (report->table.failed)
+        return error_memory(error);
+    int r = file_open(&writer->list, error);
+    if (r < 0)
+        return r;
+    fputs(heading, writer->list.stream);
+    ARRAY_EACH(track, &writer->tracks.all) {
+        r = write_track(writer, track, error);
+        if (r < 0)
+            return r;
+    }
+
+    r = tracks_check(&writer->tracks, error);
+    if (r < 0)
+        return r;
+    r = file_close(&writer->list, error);
+    if (r < 0)
+        return r;
+    r = answer_add_notes(job, &report->quality, error);
+    if (r < 0)
+        return r;
+    return answer_finish_with_figures(&report->quality, quality_describe_missing, PLAIN_DONE, error);
 }
 
 int answer_callback_files(const Profd__QueryJob *job, const SelectionRequest *selection, size_t limit,
                           PreopenedStore *store, Error *error)
 {
-    SCOPED(writing_release) Ros2CsvWriter writing = {.list = FILE_NAMED(ROS2_CALLBACKS_FILE)};
-    return spans_open(selection, store, &writing.tracks, &writing.report, error)
-               ?: write_files(job, &writing, limit, ROS2_CALLBACKS_HEADING, write_calls, error);
+    SCOPED(writer_release) Ros2CsvWriter writer = {.list = FILE_NAMED(ROS2_CALLBACKS_FILE)};
+    int r = spans_open(selection, store, &writer.tracks, &writer.report, error);
+    if (r < 0)
+        return r;
+    return write_files(job, &writer, limit, ROS2_CALLBACKS_HEADING, write_calls, error);
 }
 
 int answer_heap_files(const Profd__QueryJob *job, const SelectionRequest *selection, size_t limit,
                       PreopenedStore *store, Error *error)
 {
-    SCOPED(writing_release) Ros2CsvWriter writing = {.tracks.makes_plans = true, .list = FILE_NAMED(ROS2_HEAPS_FILE)};
-    return heaps_open(selection, store, &writing.tracks, &writing.report, error)
-               ?: write_files(job, &writing, limit, ROS2_HEAPS_HEADING, write_allocations, error);
+    SCOPED(writer_release) Ros2CsvWriter writer = {.tracks.makes_plans = true, .list = FILE_NAMED(ROS2_HEAPS_FILE)};
+    int r = heaps_open(selection, store, &writer.tracks, &writer.report, error);
+    if (r < 0)
+        return r;
+    return write_files(job, &writer, limit, ROS2_HEAPS_HEADING, write_allocations, error);
 }

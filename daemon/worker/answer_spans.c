@@ -23,11 +23,12 @@ static int stream_calls(const Tracks *tracks, size_t count, Report *report, Tabl
         return r;
     row_stream_end(&stream);
     r = answer_finish_with_figures(&report->quality, quality_describe_missing, PLAIN_DONE, error);
-    return r == -EFBIG ? error_set(error, r,
-                                   "the calls take more than %s; narrow --since and --until, select some of them, or "
-                                   "use --format " ROS2_CSV_FORMAT ", which is shorter",
-                                   text_from_bytes(job_limits[JOB_QUERY].output_bytes).text)
-                       : r;
+    if (r == -EFBIG)
+        return error_set(error, r,
+                         "the calls take more than %s; narrow --since and --until, select some of them, or "
+                         "use --format " ROS2_CSV_FORMAT ", which is shorter",
+                         text_from_bytes(job_limits[JOB_QUERY].output_bytes).text);
+    return r;
 }
 
 static int answer_calls(const Profd__QueryJob *job, const SpansRequest *asked, TableFormat format,
@@ -39,10 +40,17 @@ static int answer_calls(const Profd__QueryJob *job, const SpansRequest *asked, T
     if (r < 0)
         return r;
     size_t count = calls_choose(&tracks, asked->limit, &report);
-    if (format != TABLE_TEXT)
-        return answer_add_notes(job, &report.quality, error) ?: stream_calls(&tracks, count, &report, format, error);
-    return calls_list(&tracks, count, &report, error)
-               ?: answer_write_report(job, &report, format, job->request->spans->utc_offset_s, error);
+    if (format != TABLE_TEXT) {
+        r = answer_add_notes(job, &report.quality, error);
+        if (r < 0)
+            return r;
+        return stream_calls(&tracks, count, &report, format, error);
+    }
+
+    r = calls_list(&tracks, count, &report, error);
+    if (r < 0)
+        return r;
+    return answer_write_report(job, &report, format, job->request->spans->utc_offset_s, error);
 }
 
 int answer_spans(const Profd__QueryJob *job, PreopenedStore *store, Error *error)
@@ -60,6 +68,8 @@ int answer_spans(const Profd__QueryJob *job, PreopenedStore *store, Error *error
     if (request->each)
         return answer_calls(job, &asked, format, store, error);
     SCOPED(report_release) Report report = {0};
-    return spans_run(&asked, store, &report, error)
-               ?: answer_write_report(job, &report, format, request->utc_offset_s, error);
+    r = spans_run(&asked, store, &report, error);
+    if (r < 0)
+        return r;
+    return answer_write_report(job, &report, format, request->utc_offset_s, error);
 }

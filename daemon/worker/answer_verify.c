@@ -108,7 +108,8 @@ static int check_segment(StoreCheck *check, PreopenedStore *store, size_t index,
     verify_segment(database, profile);
     if (preopened_count(store) > 1)
         check_for_copy(check, database, preopened_path(store, index));
-    if ((r = database_check(database, error)) < 0)
+    r = database_check(database, error);
+    if (r < 0)
         return r;
     if (preopened_lacks_log(store, index))
         findings_add(&check->findings, CHECK_STORE, VERDICT_WARNING,
@@ -124,8 +125,13 @@ static void check_segments(StoreCheck *check, PreopenedStore *store)
     size_t left = preopened_count(store);
     while (left && check->bad < MAX_BAD_SEGMENTS && clock_monotonic_ns() < until_ns) {
         Error error;
-        int r = check_segment(check, store, --left, &error);
-        *(r < 0 ? &check->bad : &check->sound) += 1;
+        left--;
+        int r = check_segment(check, store, left, &error);
+        if (r < 0)
+            check->bad++;
+        else
+            check->sound++;
+
         if (r == -ENOMEM)
             findings_add(findings, CHECK_STORE, VERDICT_UNKNOWN,
                          "%s is too large to be verified; try PRAGMA integrity_check in sqlite3",

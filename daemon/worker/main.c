@@ -3,6 +3,7 @@
 #include <sys/syscall.h>
 
 #include "base/io.h"
+#include "export/text_columns.h"
 #include "jobs/confine.h"
 #include "worker/work.h"
 
@@ -60,8 +61,10 @@ static int run(JobKind kind, uid_t uid, gid_t gid, const char *argument, Error *
     if (r < 0)
         return r;
 
-    if (kind == JOB_QUERY)
+    if (kind == JOB_QUERY) {
+        text_columns_prepare();
         skip_to_huge_page();
+    }
     AUTO(preopened_free) PreopenedStore *store = NULL;
     if (kind == JOB_QUERY)
         r = preopened_open(argument, &store, error);

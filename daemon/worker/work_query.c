@@ -20,7 +20,10 @@ static int answer_list(const Profd__List *request, PreopenedStore *store, Error 
     TableFormat format;
     ListRequest list = {selection_of(request->selection), request->what, request->label, request->by, request->n_by};
     int r = table_format_find(request->format, &format, error);
-    if (r < 0 || (r = list_run(&list, store, &table, &quality, error)) < 0)
+    if (r < 0)
+        return r;
+    r = list_run(&list, store, &table, &quality, error);
+    if (r < 0)
         return r;
     export_table(&table, format, request->utc_offset_s, stdout);
     return answer_finish(&quality, PLAIN_DONE, error);
@@ -38,10 +41,12 @@ static int answer_report(const Profd__QueryJob *job, PreopenedStore *store, Erro
                            job->wakeup_cost_ns,
                            request->lines};
     bool is_heap = string_equal(request->kind, "heap");
-    if (is_heap && string_equal(request->format, ROS2_CSV_FORMAT))
-        return asked.group_by_count || asked.with_lines
-                   ? error_set(error, -EINVAL, ROS2_CSV_FORMAT " takes neither --by nor --lines")
-                   : answer_heap_files(job, &asked.selection, asked.limit, store, error);
+    if (is_heap && string_equal(request->format, ROS2_CSV_FORMAT)) {
+        if (asked.group_by_count || asked.with_lines)
+            return error_set(error, -EINVAL, ROS2_CSV_FORMAT " takes neither --by nor --lines");
+        return answer_heap_files(job, &asked.selection, asked.limit, store, error);
+    }
+
     TableFormat format;
     int r = table_format_find(request->format, &format, error);
     if (r < 0)
@@ -53,8 +58,10 @@ static int answer_report(const Profd__QueryJob *job, PreopenedStore *store, Erro
             error, -EINVAL,
             "--wakeup-cost: '%.80s' is no cost; give a duration of at most 1s, with its unit, such as 200us",
             request->wakeup_cost);
-    return report_run(&asked, store, &report, error)
-               ?: answer_write_report(job, &report, format, request->utc_offset_s, error);
+    r = report_run(&asked, store, &report, error);
+    if (r < 0)
+        return r;
+    return answer_write_report(job, &report, format, request->utc_offset_s, error);
 }
 
 static int answer_counters(const Profd__QueryJob *job, PreopenedStore *store, Error *error)
@@ -64,7 +71,10 @@ static int answer_counters(const Profd__QueryJob *job, PreopenedStore *store, Er
     SelectionRequest selection = selection_of(request->selection);
     TableFormat format;
     int r = table_format_find(request->format, &format, error);
-    if (r < 0 || (r = counters_run(&selection, request->points, store, &report, error)) < 0)
+    if (r < 0)
+        return r;
+    r = counters_run(&selection, request->points, store, &report, error);
+    if (r < 0)
         return r;
     return answer_write_report(job, &report, format, request->utc_offset_s, error);
 }
@@ -74,21 +84,26 @@ static int answer_timeline(const Profd__QueryJob *job, PreopenedStore *store, Er
     SCOPED(timeline_release) Timeline timeline = {0};
     SelectionRequest selection = selection_of(job->request->timeline->selection);
     int r = timeline_run(&selection, store, &timeline, error);
-    if (r < 0 || (r = answer_add_notes(job, &timeline.profile->quality, error)) < 0)
+    if (r < 0)
+        return r;
+    r = answer_add_notes(job, &timeline.profile->quality, error);
+    if (r < 0)
         return r;
     if (export_trace(&timeline, stdout) < 0)
         return error_memory(error);
     r = answer_finish_with_figures(&timeline.profile->quality, quality_describe_missing, PLAIN_DONE, error);
-    return r == -EFBIG ? error_set(error, r,
-                                   "the timeline is larger than %s; narrow --since and --until, or select some threads",
-                                   text_from_bytes(job_limits[JOB_QUERY].output_bytes).text)
-                       : r;
+    if (r == -EFBIG)
+        return error_set(error, r, "the timeline is larger than %s; narrow --since and --until, or select some threads",
+                         text_from_bytes(job_limits[JOB_QUERY].output_bytes).text);
+    return r;
 }
 
 static int answer(const Profd__QueryJob *job, PreopenedStore *store, Error *error)
 {
-    if (job && (job->checks_contents || job->checks_formats))
-        return (job->checks_contents ? answer_verify : answer_formats)(store, error);
+    if (job && job->checks_contents)
+        return answer_verify(store, error);
+    if (job && job->checks_formats)
+        return answer_formats(store, error);
     switch (job && job->request ? job->request->command_case : PROFD__REQUEST__COMMAND__NOT_SET) {
     case PROFD__REQUEST__COMMAND_QUERY:
         return answer_query(job, store, error);

@@ -91,7 +91,7 @@ static void memory_stays_level_while_files_come_and_go(void **state)
         churn(fixture, 1, NULL);
         assert_in_range(segment_memory(fixture->segment), early_bytes / 2, 2 * early_bytes);
     }
-    assert_true(segment_forgotten_bytes(fixture->segment) > 10 * early_bytes);
+    assert_true(segment_evicted_bytes(fixture->segment) > 10 * early_bytes);
 }
 
 static void a_file_that_keeps_returning_is_stored_twice_and_no_more(void **state)

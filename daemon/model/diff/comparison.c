@@ -351,7 +351,10 @@ static int find_drift(Comparison *comparison, const Estimates *estimates, size_t
     if (ARRAY_APPEND(&scratch, &shifts) < 0)
         return -ENOMEM;
     double common = median_of(scratch.items, scratch.count);
-    for (int step = 0; (comparison->drift = step * DRIFT_STEP) < DRIFT_MOST; step++) {
+    for (int step = 0;; step++) {
+        comparison->drift = step * DRIFT_STEP;
+        if (comparison->drift >= DRIFT_MOST)
+            break;
         for (size_t i = 0; i < shifts.count; i++)
             scratch.items[i] = pow(shifts.items[i] - common, 2) / (variances.items[i] + pow(comparison->drift, 2));
         if (median_of(scratch.items, scratch.count) <= MEDIAN_OF_SQUARED_NORMAL)
@@ -370,7 +373,8 @@ static int list_rows(Comparison *comparison, Cells *cells)
     if (ARRAY_EXTEND(&cells->of_node, tree->nodes.count) < 0 || ARRAY_EXTEND(&cells->parents, first_function) < 0)
         return -ENOMEM;
     ARRAY_EACH(group, &tree->groups) {
-        uint32_t parent = cells->of_node.items[group->node] = has_groups ? 1 + (uint32_t)comparison->groups.count : 0;
+        uint32_t parent = has_groups ? 1 + (uint32_t)comparison->groups.count : 0;
+        cells->of_node.items[group->node] = parent;
         if (has_groups && ARRAY_PUSH(&comparison->groups, (ComparedRow){.labels = group->labels}) < 0)
             return -ENOMEM;
         for (uint32_t node = group->node, index; (node = calltree_next(tree, group->node, node));) {
@@ -379,7 +383,9 @@ static int list_rows(Comparison *comparison, Cells *cells)
             uint32_t key[] = {parent, tree->nodes.items[node].name};
             ComparedRow row = {.labels = group->labels, .function = calltree_name(tree, node)};
             int r = interner_add(&functions, key, sizeof key, &index);
-            if (r < 0 || (r > 0 && (ARRAY_PUSH(&cells->parents, parent) | ARRAY_PUSH(&comparison->functions, row))))
+            if (r < 0)
+                return r;
+            if (r > 0 && (ARRAY_PUSH(&cells->parents, parent) < 0 || ARRAY_PUSH(&comparison->functions, row) < 0))
                 return -ENOMEM;
             cells->of_node.items[node] = (uint32_t)first_function + index;
         }
@@ -477,7 +483,7 @@ int comparison_judge_nodes(const Comparison *comparison, const CallTree *tree, C
     for (uint32_t node = 0; node < tree->nodes.count; node++)
         if (ARRAY_PUSH(&cells.parents, tree->nodes.items[node].parent) < 0 || ARRAY_PUSH(&cells.of_node, node) < 0)
             return -ENOMEM;
-    return estimate_cells(comparison, tree, &cells, &estimates) < 0 || find_errors(comparison, &estimates, changes) < 0
-               ? -ENOMEM
-               : 0;
+    if (estimate_cells(comparison, tree, &cells, &estimates) < 0)
+        return -ENOMEM;
+    return find_errors(comparison, &estimates, changes) < 0 ? -ENOMEM : 0;
 }

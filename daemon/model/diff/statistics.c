@@ -1,5 +1,6 @@
 #include "model/diff/statistics.h"
 
+#include <assert.h>
 #include <math.h>
 
 #define HALVINGS 60
@@ -21,7 +22,10 @@ double student_critical(double chance, unsigned degrees)
     double low = 0, high = M_PI_2;
     for (int i = 0; i < HALVINGS; i++) {
         double middle = (low + high) / 2;
-        *(chance_within(middle, degrees) < 1 - chance ? &low : &high) = middle;
+        if (chance_within(middle, degrees) < 1 - chance)
+            low = middle;
+        else
+            high = middle;
     }
     return tan(high) * sqrt(degrees);
 }
@@ -33,6 +37,8 @@ static int by_value(const void *left, const void *right)
 
 double median_of(double *values, size_t count)
 {
+    assert(count > 0);
+
     qsort(values, count, sizeof *values, by_value);
     return (values[count / 2] + values[(count - 1) / 2]) / 2;
 }

@@ -15,10 +15,10 @@ typedef struct GraphFunction {
 } GraphFunction;
 
 /* A function's own cost at a line, or that of its calls from there. */
-typedef struct GraphPlace {
+typedef struct GraphSite {
     uint32_t function, source, line;
     uint32_t callee; /* + 1, or 0 */
-} GraphPlace;
+} GraphSite;
 
 /* In place of a function: the caller of the outermost ones. */
 #define GRAPH_ROOT UINT32_MAX
@@ -26,9 +26,9 @@ typedef struct GraphPlace {
 /* A zeroed one is empty. */
 typedef struct CallGraph {
     size_t kind_count;
-    Interner strings, function_keys, places;
+    Interner strings, function_keys, sites;
     ARRAY(GraphFunction) functions;
-    ARRAY(uint64_t) sums; /* for each place: its samples, and then its value of each kind */
+    ARRAY(uint64_t) sums; /* for each site: its samples, and then its value of each kind */
 } CallGraph;
 
 /* If there are `edges`, those stand for the profile's estimated stacks. */
@@ -40,12 +40,12 @@ static inline const char *graph_text(const CallGraph *graph, uint32_t id)
     return interner_key(&graph->strings, id);
 }
 
-static inline const GraphPlace *graph_place(const CallGraph *graph, uint32_t id)
+static inline const GraphSite *graph_site(const CallGraph *graph, uint32_t id)
 {
-    return interner_key(&graph->places, id);
+    return interner_key(&graph->sites, id);
 }
 
-static inline uint64_t *graph_sums(const CallGraph *graph, uint32_t place)
+static inline uint64_t *graph_sums(const CallGraph *graph, uint32_t site)
 {
-    return &graph->sums.items[place * (graph->kind_count + 1)];
+    return &graph->sums.items[site * (graph->kind_count + 1)];
 }

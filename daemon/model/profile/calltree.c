@@ -1,10 +1,9 @@
 #include "model/profile/calltree.h"
 
 #include "base/prefetch.h"
-#include "model/profile/named_paths.h"
 
 /* Marks a path that was left out, below that node. */
-#define IS_REST (1u << 31)
+#define IS_OMITTED (1u << 31)
 
 void calltree_release(CallTree *tree)
 {
@@ -83,24 +82,24 @@ static int add_node(CallTree *tree, uint32_t parent, uint32_t name, Cost total)
     return ARRAY_PUSH(&tree->nodes, (CallNode){.parent = parent, .name = name, .self = total, .total = total});
 }
 
-static int add_rests(CallTree *tree, OmittedFrames *rests)
+static int add_omitted(CallTree *tree, OmittedFrames *omitted)
 {
     uint32_t name;
-    if (interner_add_string(&tree->names, CALLTREE_REST, &name) < 0)
+    if (interner_add_string(&tree->names, CALLTREE_OMITTED, &name) < 0)
         return -ENOMEM;
     for (uint32_t id = 0, kept = (uint32_t)tree->nodes.count; id < kept; id++) {
-        if (!rests[id].node)
+        if (!omitted[id].node)
             continue;
-        rests[id].node = (uint32_t)tree->nodes.count;
-        if (add_node(tree, id, name, rests[id].total) < 0)
+        omitted[id].node = (uint32_t)tree->nodes.count;
+        if (add_node(tree, id, name, omitted[id].total) < 0)
             return -ENOMEM;
     }
     return 0;
 }
 
-static uint32_t node_shown(const OmittedFrames *rests, uint32_t node)
+static uint32_t node_shown(const OmittedFrames *omitted, uint32_t node)
 {
-    return node & IS_REST ? rests[node & ~IS_REST].node : node;
+    return node & IS_OMITTED ? omitted[node & ~IS_OMITTED].node : node;
 }
 
 /* Makes the tree's nodes of the heaviest paths. Below each, those that are left out are summed in one more node. */
@@ -112,16 +111,17 @@ static int keep_heaviest(NamedPaths *paths, size_t most, CallTree *tree)
     bool is_cut = count > most;
     uint64_t least = 0;
     AUTO(free) uint32_t *node_of = reallocarray(NULL, count, sizeof *node_of);
-    AUTO(free) OmittedFrames *rests = calloc(is_cut ? most + 1 : 1, sizeof *rests);
-    if (!node_of || !rests || ARRAY_RESERVE(&tree->nodes, is_cut ? MINIMUM(2 * most, count) : count) < 0 ||
+    AUTO(free) OmittedFrames *omitted = calloc(is_cut ? most + 1 : 1, sizeof *omitted);
+    if (!node_of || !omitted || ARRAY_RESERVE(&tree->nodes, is_cut ? MINIMUM(2 * most, count) : count) < 0 ||
         add_node(tree, 0, 0, totals[0]) < 0 || (is_cut && find_least_total(totals, count, most, &least) < 0))
         return -ENOMEM;
 
     node_of[0] = 0;
     for (size_t id = 1; id < count; id++) {
         __builtin_prefetch(&node_of[nodes[look_ahead(id, count)].parent]);
-        uint32_t parent = node_of[id] = node_of[nodes[id].parent];
-        if (parent & IS_REST)
+        uint32_t parent = node_of[nodes[id].parent];
+        node_of[id] = parent;
+        if (parent & IS_OMITTED)
             continue;
         if (totals[id].value >= least && tree->nodes.count < most) {
             node_of[id] = (uint32_t)tree->nodes.count;
@@ -129,18 +129,18 @@ static int keep_heaviest(NamedPaths *paths, size_t most, CallTree *tree)
                 return -ENOMEM;
             continue;
         }
-        node_of[id] |= IS_REST;
-        rests[parent].node = IS_REST;
-        cost_add(&rests[parent].total, totals[id]);
+        node_of[id] |= IS_OMITTED;
+        omitted[parent].node = IS_OMITTED;
+        cost_add(&omitted[parent].total, totals[id]);
     }
     tree->left_out = count - tree->nodes.count;
-    if (is_cut && add_rests(tree, rests) < 0)
+    if (is_cut && add_omitted(tree, omitted) < 0)
         return -ENOMEM;
     ARRAY_EACH(group, &tree->groups)
-        group->node = node_shown(rests, node_of[group->node]);
+        group->node = node_shown(omitted, node_of[group->node]);
     tree->node_of = EXCHANGE(paths->ends, (IdArray){0});
     ARRAY_EACH(end, &tree->node_of)
-        *end = node_shown(rests, node_of[*end]);
+        *end = node_shown(omitted, node_of[*end]);
     return 0;
 }
 
@@ -176,24 +176,28 @@ static int link_nodes(CallTree *tree)
     size_t count = tree->nodes.count;
     AUTO(free) uint32_t *children = calloc(count, sizeof *children);
     AUTO(free) uint32_t *ends = calloc(count, sizeof *ends);
-    AUTO(free) uint32_t *places = calloc(count, sizeof *places); /* a node's descendants, and then its place in order */
-    if (!children || !ends || !places || ARRAY_EXTEND(&tree->order, count) < 0)
+    AUTO(free)
+    uint32_t *positions = calloc(count, sizeof *positions); /* a node's descendants, and then its position in order */
+    if (!children || !ends || !positions || ARRAY_EXTEND(&tree->order, count) < 0)
         return -ENOMEM;
-    list_children(tree, children, ends, places);
+    list_children(tree, children, ends, positions);
 
-    places[0] = 0;
+    positions[0] = 0;
     for (uint32_t id = 0, at = 0; id < count; id++) {
         CallNode *node = &nodes[id];
-        uint32_t *link = &node->first_child, place = places[id] + 1;
-        for (sort_children(tree, children + at, ends[id] - at); at < ends[id]; at++) {
+        uint32_t *link = &node->first_child, position = positions[id] + 1;
+        sort_children(tree, children + at, ends[id] - at);
+        for (; at < ends[id]; at++) {
             __builtin_prefetch(&nodes[children[look_ahead(at, count)]], 1);
             __builtin_prefetch(&nodes[children[look_ahead(at, count)]].total, 1);
-            CallNode *child = &nodes[ *link = children[at]];
+            CallNode *child = &nodes[children[at]];
+            *link = children[at];
             link = &child->next_sibling;
             child->depth = node->depth + 1;
             cost_add(&node->self, (Cost){-child->total.value, -child->total.samples});
-            tree->order.items[place] = children[at];
-            place += 1 + EXCHANGE(places[children[at]], place);
+            tree->order.items[position] = children[at];
+            uint32_t descendants = EXCHANGE(positions[children[at]], position);
+            position += 1 + descendants;
         }
     }
     return 0;
@@ -212,7 +216,8 @@ int calltree_build(const Profile *profile, bool with_lines, size_t most_nodes, C
     SCOPED(calltree_release) CallTree tree = {0};
     SCOPED(named_paths_release) NamedPaths paths = {0};
     uint32_t first;
-    if (interner_add_string(&tree.names, "all", &first) < 0 || named_paths_find(profile, with_lines, &tree, &paths) < 0)
+    if (interner_add_string(&tree.names, "all", &first) < 0 ||
+        named_paths_find(profile, with_lines, &tree.names, &tree.groups, &paths) < 0)
         return -ENOMEM;
     if (!profile->slices.count)
         array_release(&paths.ends);

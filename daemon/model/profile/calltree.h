@@ -1,17 +1,7 @@
 /* A profile as people read it: one node for each path of frame texts, under a root frame for each grouping label. */
 #pragma once
 
-#include "model/profile/profile.h"
-
-typedef struct Cost {
-    uint64_t value, samples;
-} Cost;
-
-static inline void cost_add(Cost *to, Cost more)
-{
-    to->value += more.value;
-    to->samples += more.samples;
-}
+#include "model/profile/named_paths.h"
 
 /* A parent comes before its children. Node 0 is the root and stands for "none" in links. Children go heaviest first. */
 typedef struct CallNode {
@@ -20,20 +10,13 @@ typedef struct CallNode {
     Cost self, total;
 } CallNode;
 
-/* The samples that share their values of the grouping labels; without any, all samples. */
-typedef struct CallGroup {
-    uint32_t node;   /* its stacks hang below this one */
-    uint32_t labels; /* in the profile */
-    Cost total;
-} CallGroup;
-
 typedef struct CallTree {
     Interner names;
     ARRAY(CallNode) nodes;
-    IdArray order;           /* all nodes, depth first */
-    ARRAY(CallGroup) groups; /* heaviest first */
-    IdArray node_of;         /* for each sample of a profile that has slices */
-    size_t left_out;         /* paths that are summed under CALLTREE_REST */
+    IdArray order;     /* all nodes, depth first */
+    CallGroups groups; /* heaviest first */
+    IdArray node_of;   /* for each sample of a profile that has slices */
+    size_t left_out;   /* paths that are summed under CALLTREE_OMITTED */
 } CallTree;
 
 typedef struct FunctionCost {
@@ -43,7 +26,7 @@ typedef struct FunctionCost {
 
 typedef ARRAY(FunctionCost) FunctionCosts;
 
-#define CALLTREE_REST "[smaller frames]"
+#define CALLTREE_OMITTED "[smaller frames]"
 
 /* Past `most_nodes`, the lightest are left out: the totals stay exact, but the groups may not. */
 int calltree_build(const Profile *profile, bool with_lines, size_t most_nodes, CallTree *ret);

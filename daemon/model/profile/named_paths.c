@@ -8,9 +8,10 @@ typedef struct Reached {
     uint32_t copy, top; /* of a stack, below a group's path + 1 */
 } Reached;
 
-typedef struct Builder {
+typedef struct PathBuilder {
     const Profile *profile;
-    CallTree *tree;
+    Interner *names;
+    CallGroups *groups;
     NamedPaths *paths;
     bool with_lines;
     PathTable group_paths;
@@ -20,9 +21,9 @@ typedef struct Builder {
     ARRAY(Reached) reached;    /* for each of the profile's stacks */
     IdArray path;
     Buffer text;
-} Builder;
+} PathBuilder;
 
-static void builder_release(Builder *builder)
+static void builder_release(PathBuilder *builder)
 {
     path_table_release(&builder->group_paths);
     array_release(&builder->names_of);
@@ -40,14 +41,14 @@ void named_paths_release(NamedPaths *paths)
     array_release(&paths->ends);
 }
 
-static int add_name(Builder *builder, uint32_t *ret_id)
+static int add_name(PathBuilder *builder, uint32_t *ret_id)
 {
     if (builder->text.failed)
         return -ENOMEM;
-    return interner_add(&builder->tree->names, builder->text.bytes, builder->text.size, ret_id);
+    return interner_add(builder->names, builder->text.bytes, builder->text.size, ret_id);
 }
 
-static int name_location(Builder *builder, uint32_t id)
+static int name_location(PathBuilder *builder, uint32_t id)
 {
     const ProfileLocation *location = profile_location(builder->profile, id);
     builder->names_of.items[id] = (StepRange){(uint32_t)builder->frame_names.count, location->line_count};
@@ -61,10 +62,10 @@ static int name_location(Builder *builder, uint32_t id)
     return 0;
 }
 
-static int name_locations(Builder *builder, const FoldedTree *stacks)
+static int name_locations(PathBuilder *builder, const FoldedTree *stacks)
 {
     size_t count = builder->profile->locations.count;
-    if (ARRAY_EXTEND(&builder->names_of, count) < 0 || interner_reserve(&builder->tree->names, count) < 0)
+    if (ARRAY_EXTEND(&builder->names_of, count) < 0 || interner_reserve(builder->names, count) < 0)
         return -ENOMEM;
     bool uses_all = builder->profile->uses_all_stacks;
     for (size_t id = stacks->first; id < stacks->count && !uses_all; id++)
@@ -76,17 +77,18 @@ static int name_locations(Builder *builder, const FoldedTree *stacks)
     return 0;
 }
 
-static int merge_frames(Builder *builder, FoldedTree stacks, uint32_t *path_of)
+static int merge_frames(PathBuilder *builder, FoldedTree stacks, uint32_t *path_of)
 {
     if (name_locations(builder, &stacks) < 0)
         return -ENOMEM;
     stacks.ranges = builder->names_of.items;
     stacks.list = builder->frame_names.items;
-    return ARRAY_APPEND(&builder->paths->nodes, &builder->group_paths.nodes)
-               ?: path_merge(&stacks, &builder->paths->nodes, path_of);
+    if (ARRAY_APPEND(&builder->paths->nodes, &builder->group_paths.nodes) < 0)
+        return -ENOMEM;
+    return path_merge(&stacks, &builder->paths->nodes, path_of);
 }
 
-static int copy_stack(Builder *builder, uint32_t top, uint32_t stack, uint32_t *ret_copy)
+static int copy_stack(PathBuilder *builder, uint32_t top, uint32_t stack, uint32_t *ret_copy)
 {
     for (; stack && builder->reached.items[stack].top != top + 1; stack = profile_node(builder->profile, stack)->parent)
         if (ARRAY_PUSH(&builder->path, stack) < 0)
@@ -104,7 +106,7 @@ static int copy_stack(Builder *builder, uint32_t top, uint32_t stack, uint32_t *
     return 0;
 }
 
-static int add_group(Builder *builder, uint32_t labels, uint32_t *ret_top)
+static int add_group(PathBuilder *builder, uint32_t labels, uint32_t *ret_top)
 {
     uint32_t node = 0, name;
     size_t known = builder->group_paths.nodes.count;
@@ -116,19 +118,21 @@ static int add_group(Builder *builder, uint32_t labels, uint32_t *ret_top)
             return -ENOMEM;
     }
     *ret_top = node;
-    if (node < known && builder->tree->groups.count)
+    if (node < known && builder->groups->count)
         return 0;
-    return ARRAY_PUSH(&builder->tree->groups, (CallGroup){.node = node, .labels = labels});
+    return ARRAY_PUSH(builder->groups, (CallGroup){.node = node, .labels = labels});
 }
 
 /* Counts each label set's samples, and gives its group's path. */
-static int add_groups(Builder *builder, IdArray *counts, IdArray *top_of)
+static int add_groups(PathBuilder *builder, IdArray *counts, IdArray *top_of)
 {
     const Profile *profile = builder->profile;
     if (ARRAY_EXTEND(counts, profile->label_sets.count + 1) < 0 || ARRAY_EXTEND(top_of, counts->count) < 0)
         return -ENOMEM;
     ARRAY_EACH(sample, &profile->samples) {
-        if (!counts->items[sample->labels]++ && add_group(builder, sample->labels, &top_of->items[sample->labels]) < 0)
+        counts->items[sample->labels]++;
+        if (counts->items[sample->labels] == 1 &&
+            add_group(builder, sample->labels, &top_of->items[sample->labels]) < 0)
             return -ENOMEM;
         if (!profile->group_by.count)
             break;
@@ -147,7 +151,7 @@ static void mark_used(const Profile *profile, uint8_t *is_used)
 }
 
 /* With one group, the profile's stacks need no copies. In their own order, few reads miss the cache. */
-static int find_paths_of_one_group(Builder *builder, uint32_t top)
+static int find_paths_of_one_group(PathBuilder *builder, uint32_t top)
 {
     const Profile *profile = builder->profile;
     size_t count = profile->stacks.nodes.count;
@@ -170,7 +174,7 @@ static int find_paths_of_one_group(Builder *builder, uint32_t top)
 }
 
 /* Goes label set by label set, so that a stack is copied once for each. */
-static int copy_stacks(Builder *builder, IdArray *counts, const IdArray *top_of)
+static int copy_stacks(PathBuilder *builder, IdArray *counts, const IdArray *top_of)
 {
     const Profile *profile = builder->profile;
     const TallyItem *samples = profile->samples.items;
@@ -181,8 +185,8 @@ static int copy_stacks(Builder *builder, IdArray *counts, const IdArray *top_of)
         ARRAY_EXTEND(&builder->reached, profile->stacks.nodes.count) < 0)
         return -ENOMEM;
     uint32_t before = 0;
-    ARRAY_EACH(place, counts)
-        before += EXCHANGE(*place, before);
+    ARRAY_EACH(start, counts)
+        before += EXCHANGE(*start, before);
     for (uint32_t i = 0; i < order.count; i++)
         order.items[counts->items[samples[i].labels]++] = i;
 
@@ -199,13 +203,13 @@ static int copy_stacks(Builder *builder, IdArray *counts, const IdArray *top_of)
     return 0;
 }
 
-static int find_paths(Builder *builder)
+static int find_paths(PathBuilder *builder)
 {
     SCOPED(array_release) IdArray counts = {0}, top_of = {0};
     if (add_groups(builder, &counts, &top_of) < 0)
         return -ENOMEM;
-    if (builder->tree->groups.count == 1)
-        return find_paths_of_one_group(builder, builder->tree->groups.items[0].node);
+    if (builder->groups->count == 1)
+        return find_paths_of_one_group(builder, builder->groups->items[0].node);
 
     if (copy_stacks(builder, &counts, &top_of) < 0)
         return -ENOMEM;
@@ -239,9 +243,12 @@ static int sum_paths(NamedPaths *paths, const TallyItem *samples)
     return 0;
 }
 
-int named_paths_find(const Profile *profile, bool with_lines, CallTree *tree, NamedPaths *paths)
+int named_paths_find(const Profile *profile, bool with_lines, Interner *names, CallGroups *groups, NamedPaths *paths)
 {
     SCOPED(builder_release)
-    Builder builder = {.profile = profile, .tree = tree, .paths = paths, .with_lines = with_lines};
-    return path_table_begin(&builder.group_paths) ?: find_paths(&builder) ?: sum_paths(paths, profile->samples.items);
+    PathBuilder builder = {
+        .profile = profile, .names = names, .groups = groups, .paths = paths, .with_lines = with_lines};
+    if (path_table_begin(&builder.group_paths) < 0 || find_paths(&builder) < 0)
+        return -ENOMEM;
+    return sum_paths(paths, profile->samples.items);
 }

@@ -1,14 +1,34 @@
 /* Every path of frame texts in a profile, once, with its total: what a call tree is cut from. */
 #pragma once
 
-#include "model/profile/calltree.h"
+#include "model/profile/profile.h"
+
+typedef struct Cost {
+    uint64_t value, samples;
+} Cost;
+
+static inline void cost_add(Cost *to, Cost more)
+{
+    to->value += more.value;
+    to->samples += more.samples;
+}
+
+/* The samples that share their values of the grouping labels; without any, all samples. */
+typedef struct CallGroup {
+    uint32_t node;   /* its stacks hang below this one */
+    uint32_t labels; /* in the profile */
+    Cost total;
+} CallGroup;
+
+typedef ARRAY(CallGroup) CallGroups;
 
 typedef struct NamedPaths {
-    PathNodes nodes;    /* a step is one of the tree's names */
+    PathNodes nodes;    /* a step is one of the names */
     ARRAY(Cost) totals; /* for each node */
     IdArray ends;       /* for each sample: its node */
 } NamedPaths;
 
-/* Fills a zeroed one, and adds the names and the groups to `tree`. A group's node is then one of these. */
-int named_paths_find(const Profile *profile, bool with_lines, CallTree *tree, NamedPaths *paths);
+/* Fills zeroed paths, and adds to `names` and `groups`. A group's node is one of these paths, and it has no total yet.
+ */
+int named_paths_find(const Profile *profile, bool with_lines, Interner *names, CallGroups *groups, NamedPaths *paths);
 void named_paths_release(NamedPaths *paths);

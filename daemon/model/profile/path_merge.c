@@ -4,6 +4,8 @@
  */
 #include "model/profile/path_merge.h"
 
+#include <assert.h>
+
 #include "base/hash.h"
 #include "base/prefetch.h"
 
@@ -31,8 +33,10 @@ static int hash_paths(const FoldedTree tree, uint32_t *ids, IdArray *hashes)
         if (ARRAY_RESERVE(hashes, count + range.count) < 0)
             return -ENOMEM;
         uint32_t hash = ids[tree.nodes[id].parent];
-        for (const uint32_t *step = steps_of(&tree, &range), *end = step + range.count; step < end; step++)
-            hashes->items[count++] = hash = (uint32_t)hash_keyed_word((uint64_t)hash << 32 | *step);
+        for (const uint32_t *step = steps_of(&tree, &range), *end = step + range.count; step < end; step++) {
+            hash = (uint32_t)hash_keyed_word((uint64_t)hash << 32 | *step);
+            hashes->items[count++] = hash;
+        }
         ids[id] = hash;
     }
     hashes->count = count;
@@ -82,6 +86,8 @@ static void add_paths(const FoldedTree tree, const uint32_t *hash, Slots slots, 
 
 int path_merge(const FoldedTree *tree, PathNodes *merged, uint32_t *ids)
 {
+    assert(tree->first >= 1);
+
     SCOPED(array_release) IdArray hashes = {0};
     if (ARRAY_RESERVE(&hashes, tree->count + tree->count / 8) < 0 || hash_paths(*tree, ids, &hashes) < 0)
         return -ENOMEM;

@@ -71,7 +71,8 @@ int path_table_add_elsewhere(PathTable *table, PathNode node, uint32_t *ret_id)
     if (table->nodes.count == UINT32_MAX || ARRAY_PUSH(&table->nodes, node) < 0)
         return -ENOMEM;
     table->hashed++;
-    *ret_id = table->slots[at] = (uint32_t)table->nodes.count - 1;
+    *ret_id = (uint32_t)table->nodes.count - 1;
+    table->slots[at] = *ret_id;
     return 1;
 }
 
@@ -99,7 +100,10 @@ int path_table_graft(PathTable *table, const PathNode *tree, size_t first, size_
         }
         size_t ready_count = 0, left = 0;
         for (size_t i = 0; i < size; i++) {
-            size_t at = ready[ready_count] = batch[left] = batch[i];
+            /* It goes into both lists, and is counted in at most one, so that no branch depends on it. */
+            size_t at = batch[i];
+            ready[ready_count] = at;
+            batch[left] = at;
             bool has_parent = (tree[at].parent < first) | (ids[tree[at].parent] != 0);
             ready_count += has_parent & !ids[at];
             left += !has_parent;

@@ -1,5 +1,7 @@
 #include "model/profile/tally.h"
 
+#include <assert.h>
+
 #include "base/bits.h"
 #include "base/prefetch.h"
 
@@ -41,9 +43,13 @@ static int add_other(Tally *tally, TallyItem item)
         return 0;
     uint32_t key[] = {item.stack, item.labels}, id;
     tally->other_keys.key_size = sizeof key;
-    int r = ARRAY_RESERVE(&tally->others, tally->others.count + 1);
-    if (r < 0 || (r = interner_add(&tally->other_keys, key, sizeof key, &id)) != 0)
-        return r < 0 ? r : ARRAY_PUSH(&tally->others, item);
+    if (ARRAY_RESERVE(&tally->others, tally->others.count + 1) < 0)
+        return -ENOMEM;
+    int r = interner_add(&tally->other_keys, key, sizeof key, &id);
+    if (r < 0)
+        return r;
+    if (r > 0)
+        return ARRAY_PUSH(&tally->others, item);
     tally->others.items[id].value += item.value;
     tally->others.items[id].samples += item.samples;
     return 0;
@@ -56,6 +62,7 @@ int tally_add_all(Tally *tally, const TallyItems *items)
         if (i + LOOK_AHEAD < count)
             __builtin_prefetch(&tally->sums[all[i + LOOK_AHEAD].stack], 1);
         TallyItem item = all[i];
+        assert(item.stack < tally->stack_count);
         TallySum *sum = &tally->sums[item.stack];
         if (((sum->samples != 0) & (sum->labels != item.labels)) | (item.samples - 1 >= UINT32_MAX - sum->samples)) {
             if (add_other(tally, item) < 0)

@@ -18,7 +18,8 @@ READS_TRACKS int span_sums_add(SpanSums *sums, TrackCursor items, TimeRange rang
         if (__builtin_add_overflow(now.sum_ns, span.duration_ns, &now.sum_ns))
             return -EBADMSG;
         now.outermost_ns += span.state == SPAN_WHOLE ? span.duration_ns : 0;
-        now.min_ns = now.count++ ? MINIMUM(now.min_ns, span.duration_ns) : span.duration_ns;
+        now.min_ns = now.count ? MINIMUM(now.min_ns, span.duration_ns) : span.duration_ns;
+        now.count++;
         now.max_ns = MAXIMUM(now.max_ns, span.duration_ns);
         now.intra_process_count += span.is_intra_process;
     }
@@ -98,8 +99,10 @@ READS_TRACKS int heap_sums_add(HeapSums *sums, HeapPlan *plan, TrackCursor chunk
 {
     HeapChange first;
     TrackCursor items = chunk;
-    if (!sums->has_begun && (sums->has_begun = heap_change_read(&chunk, &first)))
+    if (!sums->has_begun && heap_change_read(&chunk, &first)) {
+        sums->has_begun = true;
         sums->first_ns = first.time_ns;
+    }
     while (cursor_has_more(&items.bytes)) {
         size_t bytes_left = (size_t)(items.bytes.end - items.bytes.at);
         if (plan &&

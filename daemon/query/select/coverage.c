@@ -1,5 +1,6 @@
 #include "query/select/coverage.h"
 
+#include <assert.h>
 #include <inttypes.h>
 
 #include "base/clock.h"
@@ -41,8 +42,9 @@ static int add_window(Coverage *coverage, const StoredWindow *window, const Sour
     if (window->flags & WINDOW_CONTINUED)
         return 0;
     coverage->is_untimed |= window->flags & WINDOW_UNTIMED;
-    if (!coverage->window_count++)
+    if (!coverage->window_count)
         coverage->range = range;
+    coverage->window_count++;
     coverage->range.start_ns = MINIMUM(coverage->range.start_ns, range.start_ns);
     coverage->range.end_ns = MAXIMUM(coverage->range.end_ns, range.end_ns);
     coverage->period_ns = window->period_ns;
@@ -52,17 +54,17 @@ static int add_window(Coverage *coverage, const StoredWindow *window, const Sour
     if (lacking)
         return window->recording ? add_gap(quality, range.start_ns, range.end_ns) : 0;
 
-    int r = 0;
     int64_t reached_ns = range.start_ns;
     for (size_t i = 0; i < pause_count; i++) {
         TimeRange pause = source_pauses[i].range;
-        r |= add_stretch(coverage, window, reached_ns, pause.start_ns);
-        if (window->recording)
-            r |= add_gap(quality, MAXIMUM(pause.start_ns, reached_ns), pause.end_ns);
+        if (add_stretch(coverage, window, reached_ns, pause.start_ns) < 0)
+            return -ENOMEM;
+        if (window->recording && add_gap(quality, MAXIMUM(pause.start_ns, reached_ns), pause.end_ns) < 0)
+            return -ENOMEM;
         coverage->has_source_pauses |= pause.end_ns - pause.start_ns >= GAP_LEAST_NS && !window->recording;
         reached_ns = MAXIMUM(reached_ns, pause.end_ns);
     }
-    return r | add_stretch(coverage, window, reached_ns, range.end_ns);
+    return add_stretch(coverage, window, reached_ns, range.end_ns);
 }
 
 int coverage_add(Coverage *coverage, const SelectedSegment *segment, Quality *quality)
@@ -78,20 +80,27 @@ int coverage_add(Coverage *coverage, const SelectedSegment *segment, Quality *qu
     if (segment->database->failure)
         return 0;
 
-    int r = 0;
     ARRAY_EACH(lost, &found.lost)
-        r |= quality_add_lost(quality, lost->reason, lost->samples);
+        if (quality_add_lost(quality, lost->reason, lost->samples) < 0)
+            return -ENOMEM;
+
+    assert(pause_ends.count == segment->windows.count);
     coverage->window_collected_ns.count = 0;
-    for (uint32_t i = 0, first = 0; i < segment->windows.count; first = pause_ends.items[i++]) {
+    for (size_t i = 0; i < segment->windows.count; i++) {
+        uint32_t first = i ? pause_ends.items[i - 1] : 0;
+        const SourcePause *pauses = source_pauses.count ? &source_pauses.items[first] : NULL;
         int64_t before_ns = coverage->collected_ns;
-        r |= add_window(coverage, &segment->windows.items[i], source_pauses.count ? &source_pauses.items[first] : NULL,
-                        pause_ends.items[i] - first, quality);
-        r |= ARRAY_PUSH(&coverage->window_collected_ns, coverage->collected_ns - before_ns);
+        if (add_window(coverage, &segment->windows.items[i], pauses, pause_ends.items[i] - first, quality) < 0)
+            return -ENOMEM;
+        if (ARRAY_PUSH(&coverage->window_collected_ns, coverage->collected_ns - before_ns) < 0)
+            return -ENOMEM;
     }
+
     ARRAY_EACH(recording, &segment->recordings)
-        if (!recording->is_finished)
-            r |= quality_add_note(quality, "the recording %s is still running, or was cut short", recording->name);
-    return r;
+        if (!recording->is_finished &&
+            quality_add_note(quality, "the recording %s is still running, or was cut short", recording->name) < 0)
+            return -ENOMEM;
+    return 0;
 }
 
 static int by_start(const void *left, const void *right)
@@ -101,35 +110,42 @@ static int by_start(const void *left, const void *right)
 
 static int add_notes(const Coverage *coverage, Quality *quality)
 {
-    int r = 0;
-    SOURCES_EACH(source, coverage->lacking & sources_with(SOURCE_IS_CHOICE))
-        r |= quality_add_note(quality, "the source %s was off %s this time; --sources turns it on", source_name(source),
-                              sources_have(coverage->seen, source) ? "for some of" : "in");
-    if (coverage->has_source_pauses && !(coverage->needed & sources_with(SOURCE_IS_BATCHED)))
-        r |= quality_add_note(quality, "no sample got through in the gaps, because profd was held up, so the busiest "
-                                       "times may be the ones missing");
-    else if (coverage->has_source_pauses)
-        r |= quality_add_note(
-            quality, "wakeups and waits were not watched in the gaps, as when profd is held up or over its CPU "
-                     "budget, so the busiest times may be the ones missing; a recording has no budget");
-    if (sources_have(coverage->needed, SOURCE_CPU) && coverage->flags & WINDOW_QUIET)
-        r |= quality_add_note(quality,
-                              "with quiet, kernel threads and other tasks of the root cgroup have no CPU samples");
-    if (coverage->needed & sources_with(SOURCE_INTERRUPTS) && coverage->flags & WINDOW_SOME_CPUS)
-        r |= quality_add_note(quality, "some CPUs were not sampled, because they are isolated or were not chosen, so "
-                                       "what ran there is missing; --cpus all samples them too");
-    if (coverage->flags & WINDOW_PAUSED)
-        r |= quality_add_note(quality, "the recording was paused for some of this time, which is left out");
-    if (coverage->is_widened)
-        r |= quality_add_note(quality,
-                              "only hourly sums are left of this time, so the answer covers more than was asked "
-                              "for; a larger max-size keeps the detail longer");
-    if (quality->skipped)
-        r |= quality_add_note(quality,
-                              "profd was over its CPU budget in this range, and skipped %" PRIu64
-                              " samples at random; the others count for them",
-                              quality->skipped);
-    return r;
+    SOURCES_EACH(source, coverage->lacking & sources_with(SOURCE_IS_CHOICE)) {
+        const char *when = sources_have(coverage->seen, source) ? "for some of" : "in";
+        if (quality_add_note(quality, "the source %s was off %s this time; --sources turns it on", source_name(source),
+                             when) < 0)
+            return -ENOMEM;
+    }
+
+    bool is_batched = coverage->needed & sources_with(SOURCE_IS_BATCHED);
+    const struct {
+        bool applies;
+        const char *text;
+    } notes[] = {
+        {coverage->has_source_pauses && !is_batched,
+         "no sample got through in the gaps, because profd was held up, so the busiest times may be the ones missing"},
+        {coverage->has_source_pauses && is_batched,
+         "wakeups and waits were not watched in the gaps, as when profd is held up or over its CPU budget, so the "
+         "busiest times may be the ones missing; a recording has no budget"},
+        {sources_have(coverage->needed, SOURCE_CPU) && coverage->flags & WINDOW_QUIET,
+         "with quiet, kernel threads and other tasks of the root cgroup have no CPU samples"},
+        {coverage->needed & sources_with(SOURCE_INTERRUPTS) && coverage->flags & WINDOW_SOME_CPUS,
+         "some CPUs were not sampled, because they are isolated or were not chosen, so what ran there is missing; "
+         "--cpus all samples them too"},
+        {coverage->flags & WINDOW_PAUSED, "the recording was paused for some of this time, which is left out"},
+        {coverage->is_widened, "only hourly sums are left of this time, so the answer covers more than was asked for; "
+                               "a larger max-size keeps the detail longer"},
+    };
+    for (size_t i = 0; i < COUNT_OF(notes); i++)
+        if (notes[i].applies && quality_add_note(quality, "%s", notes[i].text) < 0)
+            return -ENOMEM;
+
+    if (!quality->skipped)
+        return 0;
+    return quality_add_note(quality,
+                            "profd was over its CPU budget in this range, and skipped %" PRIu64
+                            " samples at random; the others count for them",
+                            quality->skipped);
 }
 
 /* Windows count whole, so the range is that of the windows read. */
@@ -144,12 +160,12 @@ int coverage_finish(Coverage *coverage, int64_t now_ns, Quality *quality)
     ARRAY_SORT(&coverage->history, by_start);
     int64_t reached_ns =
         selection->reads_recordings && coverage->history.count ? coverage->history.items[0].start_ns : asked.start_ns;
-    int r = 0;
     ARRAY_EACH(range, &coverage->history) {
-        r |= add_gap(quality, reached_ns, range->start_ns);
+        if (add_gap(quality, reached_ns, range->start_ns) < 0)
+            return -ENOMEM;
         reached_ns = MAXIMUM(reached_ns, range->end_ns);
     }
-    if (!selection->reads_recordings)
-        r |= add_gap(quality, reached_ns, asked.end_ns);
-    return r | add_notes(coverage, quality);
+    if (!selection->reads_recordings && add_gap(quality, reached_ns, asked.end_ns) < 0)
+        return -ENOMEM;
+    return add_notes(coverage, quality);
 }

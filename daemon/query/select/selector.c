@@ -1,10 +1,13 @@
 #include "query/select/selector.h"
 
-typedef struct Parser {
+#include <iconv.h>
+#include <limits.h>
+
+typedef struct SelectorParser {
     const char *text, *at;
     Error *error;
     bool has_all_escapes;
-} Parser;
+} SelectorParser;
 
 static void matcher_release(Matcher *matcher)
 {
@@ -21,7 +24,7 @@ void selector_release(Selector *selector)
     strings_release(&selector->types);
 }
 
-static int expected(const Parser *parser, const char *what)
+static int expected(const SelectorParser *parser, const char *what)
 {
     return error_set(parser->error, -EINVAL,
                      "bad selector '%.200s': expected %s at character %zu. Write it like 'cpu{comm=\"nginx\"}', with "
@@ -29,12 +32,12 @@ static int expected(const Parser *parser, const char *what)
                      parser->text, what, (size_t)(parser->at - parser->text) + 1);
 }
 
-static void skip_space(Parser *parser)
+static void skip_space(SelectorParser *parser)
 {
     parser->at += strspn(parser->at, " \t\r\n");
 }
 
-static bool take(Parser *parser, const char *token)
+static bool take(SelectorParser *parser, const char *token)
 {
     skip_space(parser);
     const char *rest = string_after(parser->at, token);
@@ -44,7 +47,7 @@ static bool take(Parser *parser, const char *token)
 }
 
 /* NULL if there is no name here, or no memory. */
-static char *take_name(Parser *parser)
+static char *take_name(SelectorParser *parser)
 {
     skip_space(parser);
     size_t length = label_name_length(parser->at);
@@ -52,40 +55,83 @@ static char *take_name(Parser *parser)
     return length ? strndup(parser->at - length, length) : NULL;
 }
 
-static void append_utf8(Buffer *out, uint32_t point)
+/* False for a number that is no character. glibc has this conversion built in, so it needs no file. */
+static bool append_character(Buffer *out, wchar_t character)
 {
-    int rest = point < 0x80 ? 0 : point < 0x800 ? 1 : point < 0x10000 ? 2 : 3;
-    buffer_printf(out, "%c", (rest ? 0xff80 >> rest & 0xff : 0) | point >> 6 * rest);
-    while (rest--)
-        buffer_printf(out, "%c", 0x80 | (point >> 6 * rest & 0x3f));
+    iconv_t converter = iconv_open("UTF-8", "WCHAR_T");
+    if ((intptr_t)converter == -1) {
+        out->failed = true;
+        return false;
+    }
+
+    char bytes[MB_LEN_MAX];
+    char *from = (char *)&character, *to = bytes;
+    size_t unread = sizeof character, room = sizeof bytes;
+    size_t r = iconv(converter, &from, &unread, &to, &room);
+    iconv_close(converter);
+    if (r != 0)
+        return false;
+    buffer_append(out, bytes, sizeof bytes - room);
+    return true;
+}
+
+/* An escape that gives a number, such as \x41. */
+typedef struct NumericEscape {
+    const char *starts;    /* the characters that may follow the backslash */
+    size_t offset, digits; /* of the number, from the backslash */
+    int base;
+    bool is_character; /* and not a byte */
+} NumericEscape;
+
+static const NumericEscape numeric_escapes[] = {
+    {"0123", 1, 3, 8, false},
+    {"x", 2, 2, 16, false},
+    {"u", 2, 4, 16, true},
+    {"U", 2, 8, 16, true},
+};
+
+static bool take_numeric_escape(SelectorParser *parser, const NumericEscape *escape, Buffer *value)
+{
+    const char *first = parser->at + escape->offset;
+    if (strspn(first, escape->base == 8 ? "01234567" : "0123456789abcdefABCDEF") < escape->digits)
+        return false;
+    char digits[9] = "";
+    memcpy(digits, first, escape->digits);
+    unsigned long code = strtoul(digits, NULL, escape->base);
+    if (!code || code > 0x10ffff)
+        return false;
+
+    if (!escape->is_character)
+        buffer_printf(value, "%c", (int)code);
+    else if (!append_character(value, (wchar_t)code))
+        return false;
+    parser->at = first + escape->digits - 1;
+    return true;
 }
 
 /* At a backslash: if Prometheus knows what follows, appends that and moves to its last character. */
-static bool take_escape(Parser *parser, Buffer *value)
+static bool take_escape(SelectorParser *parser, Buffer *value)
 {
-    static const char letters[] = "abfnrtv";
-    char kind = parser->at[1], digits[9] = "";
-    const char *letter = kind ? strchr(letters, kind) : NULL;
-    bool is_octal = kind >= '0' && kind <= '3';
-    const char *first = parser->at + 2 - is_octal;
-    size_t count = is_octal ? 3 : kind == 'x' ? 2 : kind == 'u' ? 4 : kind == 'U' ? 8 : 0;
-    if (count && strspn(first, is_octal ? "01234567" : "0123456789abcdefABCDEF") >= count)
-        memcpy(digits, first, count);
-    uint32_t code =
-        letter ? (uint32_t) "\a\b\f\n\r\t\v"[letter - letters] : (uint32_t)strtoul(digits, NULL, is_octal ? 8 : 16);
-    if (!code || code > 0x10ffff)
+    static const char letters[] = "abfnrtv", controls[] = "\a\b\f\n\r\t\v";
+    char kind = parser->at[1];
+    if (!kind)
         return false;
-    if (count > 3)
-        append_utf8(value, code);
-    else
-        buffer_printf(value, "%c", code);
-    parser->at = first + count - 1;
-    return true;
+
+    const char *letter = strchr(letters, kind);
+    if (letter) {
+        buffer_append(value, &controls[letter - letters], 1);
+        parser->at++;
+        return true;
+    }
+    for (size_t i = 0; i < COUNT_OF(numeric_escapes); i++)
+        if (strchr(numeric_escapes[i].starts, kind))
+            return take_numeric_escape(parser, &numeric_escapes[i], value);
+    return false;
 }
 
 /* Usually only a backslash and the quotes are unescaped. Others stay: values show odd bytes as \xNN, and patterns use
  * \d. */
-static int take_string(Parser *parser, char **ret)
+static int take_string(SelectorParser *parser, char **ret)
 {
     skip_space(parser);
     char quote = *parser->at;
@@ -108,7 +154,7 @@ static int take_string(Parser *parser, char **ret)
     return *ret ? 0 : error_memory(parser->error);
 }
 
-static int take_matcher(Parser *parser, Selector *selector)
+static int take_matcher(SelectorParser *parser, Selector *selector)
 {
     SCOPED(matcher_release) Matcher matcher = {.label = take_name(parser)};
     if (!matcher.label)
@@ -122,8 +168,13 @@ static int take_matcher(Parser *parser, Selector *selector)
             return expected(parser, "one of = != =~ !~");
     }
     int r = take_string(parser, &matcher.value);
-    if (r < 0 || (is_pattern && (r = pattern_compile(matcher.value, true, &matcher.pattern, parser->error)) < 0))
+    if (r < 0)
         return r;
+    if (is_pattern) {
+        r = pattern_compile(matcher.value, true, &matcher.pattern, parser->error);
+        if (r < 0)
+            return r;
+    }
 
     if (string_equal(matcher.label, "__name__") && !is_pattern && !matcher.is_negated && !selector->types.count)
         return strings_push(&selector->types, matcher.value) < 0 ? error_memory(parser->error) : 0;
@@ -133,7 +184,7 @@ static int take_matcher(Parser *parser, Selector *selector)
     return ARRAY_PUSH(&selector->matchers, EXCHANGE(matcher, (Matcher){0})) < 0 ? error_memory(parser->error) : 0;
 }
 
-static int take_types(Parser *parser, Selector *selector)
+static int take_types(SelectorParser *parser, Selector *selector)
 {
     do {
         AUTO(free) char *name = take_name(parser);
@@ -148,7 +199,7 @@ static int take_types(Parser *parser, Selector *selector)
     return 0;
 }
 
-static int parse(Parser parser, Selector *ret)
+static int parse(SelectorParser parser, Selector *ret)
 {
     SCOPED(selector_release) Selector selector = {0};
     int r = take_types(&parser, &selector);
@@ -156,26 +207,29 @@ static int parse(Parser parser, Selector *ret)
         return r;
     bool has_braces = take(&parser, "{");
     while (has_braces && !take(&parser, "}")) {
-        if ((r = take_matcher(&parser, &selector)) < 0)
+        r = take_matcher(&parser, &selector);
+        if (r < 0)
             return r;
         if (!take(&parser, ",") && *parser.at != '}')
             return expected(&parser, "',' or '}'");
     }
     skip_space(&parser);
+    if (*parser.at && has_braces)
+        return expected(&parser, "the end");
     if (*parser.at)
-        return expected(&parser, has_braces ? "the end" : selector.types.count ? "'{'" : "a profile type or '{'");
+        return expected(&parser, selector.types.count ? "'{'" : "a profile type or '{'");
     *ret = EXCHANGE(selector, (Selector){0});
     return 0;
 }
 
 int selector_parse(const char *text, Selector *ret, Error *error)
 {
-    return parse((Parser){text, text, error, false}, ret);
+    return parse((SelectorParser){text, text, error, false}, ret);
 }
 
 int selector_parse_escaped(const char *text, Selector *ret, Error *error)
 {
-    return parse((Parser){text, text, error, true}, ret);
+    return parse((SelectorParser){text, text, error, true}, ret);
 }
 
 bool selector_allows_type(const Selector *selector, const char *type)

@@ -20,7 +20,7 @@ typedef struct Selector {
     ARRAY(Matcher) matchers;
 } Selector;
 
-/* -EINVAL, with the place and what was expected there. */
+/* -EINVAL, with the position and what was expected there. */
 int selector_parse(const char *text, Selector *ret, Error *error);
 
 /* The same, with Prometheus's own escapes in quotes, such as \n and \u00e9. */

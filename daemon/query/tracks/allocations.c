@@ -1,7 +1,7 @@
 #include "query/tracks/allocations.h"
 
 typedef struct Lifetime {
-    size_t place; /* in its piece */
+    size_t index; /* in its piece */
     int64_t age_ns;
 } Lifetime;
 
@@ -13,12 +13,12 @@ typedef struct AllocationScan {
     HeapChange *allocations;
 } AllocationScan;
 
-static void reading_release(AllocationScan *reading)
+static void scan_release(AllocationScan *scan)
 {
-    ARRAY_EACH(lifetimes, &reading->waiting)
+    ARRAY_EACH(lifetimes, &scan->waiting)
         array_release(lifetimes);
-    array_release(&reading->waiting);
-    free(reading->allocations);
+    array_release(&scan->waiting);
+    free(scan->allocations);
 }
 
 /* The last piece before `end` that starts at or before an allocation. Most blocks are young, so it looks near first. */
@@ -33,10 +33,10 @@ static size_t piece_of(const HeapPieces *pieces, size_t end, uint64_t ordinal)
 }
 
 /* Returns the number of its allocations, -ENOMEM or -EBADMSG. */
-READS_TRACKS static ssize_t read_piece(AllocationScan *reading, size_t index, TrackCursor items)
+READS_TRACKS static ssize_t read_piece(AllocationScan *scan, size_t index, TrackCursor items)
 {
-    const HeapPieces *pieces = reading->pieces;
-    HeapChange *allocations = reading->allocations;
+    const HeapPieces *pieces = scan->pieces;
+    HeapChange *allocations = scan->allocations;
     uint64_t first_ordinal = pieces->items[index].first_ordinal;
     size_t count = 0;
     for (HeapChange change; count < HEAP_PIECE_ALLOCATIONS && heap_change_read(&items, &change);) {
@@ -52,14 +52,14 @@ READS_TRACKS static ssize_t read_piece(AllocationScan *reading, size_t index, Tr
             uint64_t ordinal = first_ordinal + count - 1 - change.distance;
             size_t owner = piece_of(pieces, index, ordinal);
             Lifetime lifetime = {ordinal - pieces->items[owner].first_ordinal, change.age_ns};
-            if (ARRAY_PUSH(&reading->waiting.items[owner], lifetime) < 0)
+            if (ARRAY_PUSH(&scan->waiting.items[owner], lifetime) < 0)
                 return -ENOMEM;
         }
     }
-    ARRAY_EACH(lifetime, &reading->waiting.items[index])
-        if (lifetime->place < count)
-            allocations[lifetime->place].age_ns = lifetime->age_ns;
-    array_release(&reading->waiting.items[index]);
+    ARRAY_EACH(lifetime, &scan->waiting.items[index])
+        if (lifetime->index < count)
+            allocations[lifetime->index].age_ns = lifetime->age_ns;
+    array_release(&scan->waiting.items[index]);
     return (ssize_t)count;
 }
 
@@ -78,27 +78,32 @@ int allocations_each_backwards(const SelectedTrack *track, TimeRange range, Allo
                                Error *error)
 {
     const HeapPieces *pieces = &track->plan.pieces;
-    SCOPED(reading_release)
-    AllocationScan reading = {pieces, .allocations = malloc(HEAP_PIECE_ALLOCATIONS * sizeof(HeapChange))};
-    if (!reading.allocations || ARRAY_EXTEND(&reading.waiting, pieces->count) < 0)
+    SCOPED(scan_release)
+    AllocationScan scan = {pieces, .allocations = malloc(HEAP_PIECE_ALLOCATIONS * sizeof(HeapChange))};
+    if (!scan.allocations || ARRAY_EXTEND(&scan.waiting, pieces->count) < 0)
         return error_memory(error);
     Cursor chunk = {0};
-    int r = 0;
-    for (size_t i = pieces->count; i-- > 0 && r == 0;) {
+    for (size_t i = pieces->count; i-- > 0;) {
         const HeapPiece *piece = &pieces->items[i];
         if (i + 1 == pieces->count || piece->chunk != piece[1].chunk)
             chunk = track_chunk_items(track->database, &track->chunks.items[piece->chunk]).bytes;
-        ssize_t count =
-            piece->bytes_left > (size_t)(chunk.end - chunk.at)
-                ? -EBADMSG
-                : read_piece(&reading, i,
-                             (TrackCursor){cursor_over(chunk.end - piece->bytes_left, piece->bytes_left), piece->last});
+        ssize_t count = -EBADMSG;
+        if (piece->bytes_left <= (size_t)(chunk.end - chunk.at)) {
+            TrackCursor items = {cursor_over(chunk.end - piece->bytes_left, piece->bytes_left), piece->last};
+            count = read_piece(&scan, i, items);
+        }
         if (count == -ENOMEM)
             return error_memory(error);
         if (count < 0)
             database_damaged(track->database);
-        r = database_check(track->database, error)
-                ?: visit(context, reading.allocations, keep_in_range(reading.allocations, (size_t)count, range), error);
+        int r = database_check(track->database, error);
+        if (r < 0)
+            return r;
+
+        size_t kept = keep_in_range(scan.allocations, (size_t)count, range);
+        r = visit(context, scan.allocations, kept, error);
+        if (r < 0)
+            return r;
     }
-    return r;
+    return 0;
 }

@@ -67,13 +67,20 @@ static void advance(Merging *merging, size_t index)
 {
     CallLane *lane = &merging->lanes.items[index];
     const TrackChunks *chunks = &merging->tracks->all.items[index].chunks;
-    while ((lane->has_call = span_read(&lane->items, &lane->call)))
-        if (span_is_call_in(&lane->call, merging->tracks->range))
+    while (span_read(&lane->items, &lane->call))
+        if (span_is_call_in(&lane->call, merging->tracks->range)) {
+            lane->has_call = true;
             return replace_earliest(merging, (Turn){lane->call.end_ns, index});
+        }
+
+    lane->has_call = false;
     buffer_release(&lane->bytes);
-    replace_earliest(merging, lane->next_chunk < chunks->count
-                                  ? (Turn){chunks->items[lane->next_chunk].window_start_ns, index}
-                                  : merging->turns.items[--merging->turns.count]);
+    if (lane->next_chunk < chunks->count)
+        return replace_earliest(merging, (Turn){chunks->items[lane->next_chunk].window_start_ns, index});
+
+    /* The lane is finished, so the last of the heap takes its turn. */
+    merging->turns.count--;
+    replace_earliest(merging, merging->turns.items[merging->turns.count]);
 }
 
 int calls_each(const Tracks *tracks, size_t count, CallVisit visit, void *context, Error *error)

@@ -8,7 +8,7 @@
 /* What a call adds to the columns that name its track. */
 extern const Column call_columns[CALL_COLUMN_COUNT];
 
-/* `track` is a place among the tracks. It returns false to stop. */
+/* `track` is an index among the tracks. It returns false to stop. */
 typedef bool (*CallVisit)(void *context, size_t track, const int64_t numbers[CALL_COLUMN_COUNT]);
 
 /* The number of calls that a limit allows, with a note if that is not all. */

@@ -113,45 +113,45 @@ typedef struct SpanTableBuilder {
     Report *report;
 } SpanTableBuilder;
 
-static void making_release(SpanTableBuilder *making)
+static void builder_release(SpanTableBuilder *builder)
 {
-    tracks_release(&making->tracks);
-    ARRAY_EACH(times, &making->blind_times)
+    tracks_release(&builder->tracks);
+    ARRAY_EACH(times, &builder->blind_times)
         array_release(times);
-    array_release(&making->blind_times);
-    array_release(&making->spreads);
+    array_release(&builder->blind_times);
+    array_release(&builder->spreads);
 }
 
-static int measure(SpanTableBuilder *making)
+static int measure(SpanTableBuilder *builder)
 {
-    const Tracks *tracks = &making->tracks;
-    if (ARRAY_EXTEND(&making->blind_times, tracks->segments.count) < 0 ||
-        ARRAY_EXTEND(&making->spreads, tracks->all.count) < 0)
+    const Tracks *tracks = &builder->tracks;
+    if (ARRAY_EXTEND(&builder->blind_times, tracks->segments.count) < 0 ||
+        ARRAY_EXTEND(&builder->spreads, tracks->all.count) < 0)
         return -ENOMEM;
     for (size_t i = 0; i < tracks->segments.count; i++)
-        spread_find_blind_times(&tracks->segments.items[i], &making->blind_times.items[i]);
+        spread_find_blind_times(&tracks->segments.items[i], &builder->blind_times.items[i]);
     uint64_t doubtful = 0;
     for (size_t i = 0; i < tracks->all.count; i++) {
         const SelectedTrack *track = &tracks->all.items[i];
-        Spread *spread = &making->spreads.items[i];
-        if (spread_measure(track, tracks->range, &making->blind_times.items[track->segment], spread) < 0)
+        Spread *spread = &builder->spreads.items[i];
+        if (spread_measure(track, tracks->range, &builder->blind_times.items[track->segment], spread) < 0)
             return -ENOMEM;
-        making->has_recursion |= track->spans.outermost_ns != track->spans.sum_ns;
+        builder->has_recursion |= track->spans.outermost_ns != track->spans.sum_ns;
         doubtful += spread->doubtful_intervals;
     }
     if (doubtful)
-        report_add_note(making->report,
+        report_add_note(builder->report,
                         "jitter leaves out %" PRIu64 " long interval%s that a pause or a loss may explain", doubtful,
                         doubtful == 1 ? "" : "s");
     return 0;
 }
 
-static void add_call_cells(const SpanTableBuilder *making, const SpanSums *sums, const Spread *spread)
+static void add_call_cells(const SpanTableBuilder *builder, const SpanSums *sums, const Spread *spread)
 {
-    Table *table = &making->report->table;
+    Table *table = &builder->report->table;
     table_number(table, true, (int64_t)sums->count);
     table_number(table, true, sums->sum_ns);
-    if (making->has_recursion || !making->request->is_for_people)
+    if (builder->has_recursion || !builder->request->is_for_people)
         table_number(table, true, sums->outermost_ns);
     else
         table_blanks(table, 1);
@@ -177,19 +177,19 @@ static void add_timer_cells(Table *table, const SelectedTrack *track, const Spre
     table_number(table, true, (int64_t)spread->overruns);
 }
 
-static void add_rows(const SpanTableBuilder *making, bool has_calls, bool has_timers)
+static void add_rows(const SpanTableBuilder *builder, bool has_calls, bool has_timers)
 {
-    Table *table = &making->report->table;
-    for (size_t i = 0; i < making->spreads.count; i++) {
-        const SelectedTrack *track = &making->tracks.all.items[i];
-        const Spread *spread = &making->spreads.items[i];
+    Table *table = &builder->report->table;
+    for (size_t i = 0; i < builder->spreads.count; i++) {
+        const SelectedTrack *track = &builder->tracks.all.items[i];
+        const Spread *spread = &builder->spreads.items[i];
         if (!has_calls && !spread->period_ns)
             continue;
         if (table->has_sections)
             table_text(table, has_calls ? "calls" : "timers");
         spans_add_name_cells(table, track);
         if (has_calls)
-            add_call_cells(making, &track->spans, spread);
+            add_call_cells(builder, &track->spans, spread);
         else
             table_blanks(table, COUNT_OF(figure_columns));
         if (has_timers)
@@ -202,23 +202,23 @@ static void add_rows(const SpanTableBuilder *making, bool has_calls, bool has_ti
 
 int spans_run(const SpansRequest *request, PreopenedStore *store, Report *report, Error *error)
 {
-    SCOPED(making_release) SpanTableBuilder making = {request, .report = report};
-    int r = spans_open(&request->selection, store, &making.tracks, report, error);
+    SCOPED(builder_release) SpanTableBuilder builder = {request, .report = report};
+    int r = spans_open(&request->selection, store, &builder.tracks, report, error);
     if (r < 0)
         return r;
-    tracks_limit(&making.tracks, request->limit, report);
-    if (measure(&making) < 0)
+    tracks_limit(&builder.tracks, request->limit, report);
+    if (measure(&builder) < 0)
         return error_memory(error);
 
     Table *table = &report->table;
     table->has_sections = request->is_for_people;
     table_add_columns(table, &(Column){"section", COLUMN_TEXT, ""}, table->has_sections);
-    spans_add_name_columns(table, &making.tracks);
+    spans_add_name_columns(table, &builder.tracks);
     table_add_columns(table, figure_columns, COUNT_OF(figure_columns));
     table_add_columns(table, timer_columns, COUNT_OF(timer_columns));
     table_add_columns(table, last_columns, COUNT_OF(last_columns));
-    add_rows(&making, true, !table->has_sections);
+    add_rows(&builder, true, !table->has_sections);
     if (table->has_sections)
-        add_rows(&making, false, true);
-    return table->failed ? error_memory(error) : tracks_check(&making.tracks, error);
+        add_rows(&builder, false, true);
+    return table->failed ? error_memory(error) : tracks_check(&builder.tracks, error);
 }

@@ -1,5 +1,7 @@
 #include "store/format/chunk.h"
 
+#include <assert.h>
+
 #include "base/bits.h"
 
 /* The value of every sample, if they all have the same; otherwise 0. */
@@ -44,6 +46,8 @@ void chunk_insert(Database *database, int64_t id, uint32_t series, const TallyIt
 
 void stack_node_encode(uint32_t id, PathNode node, Buffer *out)
 {
+    assert(node.parent < id);
+
     bool follows_parent = node.parent + 1 == id;
     buffer_varint(out, (uint64_t)node.step << 1 | !follows_parent);
     if (!follows_parent)

@@ -1,5 +1,6 @@
 #include "store/format/database.h"
 
+#include <assert.h>
 #include <stdio.h>
 
 #include "schema/segment.h"
@@ -11,6 +12,8 @@
 
 void database_fail(Database *database, int code, const char *cause)
 {
+    assert(code < 0);
+
     if (!database->failure)
         database->failure = error_set(&database->cause, code, "%s", cause);
 }
@@ -36,11 +39,17 @@ static void fail_io(Database *database, int result)
 {
     /* SQLite keeps the system's error only from these two. */
     int code = result == SQLITE_IOERR || result == SQLITE_CANTOPEN ? sqlite3_system_errno(database->connection) : 0;
+    const char *fix = "check the disk, and the kernel's log";
+    if (result == SQLITE_READONLY || code == EROFS)
+        fix = "make the file and its file system writable";
+    else if (code == ENOSPC || code == EDQUOT)
+        fix = "free some space";
+
     Error cause;
-    error_format(&cause, -code, code ? "%s (%m); %s" : "%s; %s", sqlite3_errmsg(database->connection),
-                 result == SQLITE_READONLY || code == EROFS ? "make the file and its file system writable"
-                 : code == ENOSPC || code == EDQUOT         ? "free some space"
-                                                            : "check the disk, and the kernel's log");
+    if (code)
+        error_format(&cause, -code, "%s (%m); %s", sqlite3_errmsg(database->connection), fix);
+    else
+        error_format(&cause, 0, "%s; %s", sqlite3_errmsg(database->connection), fix);
     database_fail(database, code == ENOSPC ? -ENOSPC : -EIO, cause.message);
 }
 
@@ -76,8 +85,12 @@ int database_check(const Database *database, Error *error)
 int database_open(const char *name, const char *path, int flags, Database **ret, Error *error)
 {
     AUTO(database_free) Database *database = calloc(1, sizeof *database);
-    if (!database || !(database->path = strdup(path)))
+    if (!database)
         return error_memory(error);
+    database->path = strdup(path);
+    if (!database->path)
+        return error_memory(error);
+
     check(database, sqlite3_open_v2(name, &database->connection, flags | SQLITE_OPEN_NOMUTEX, NULL));
     int r = database_check(database, error);
     if (r < 0)
@@ -125,7 +138,9 @@ int database_version(Database *database)
                  (long long)version, SEGMENT_VERSION);
         database_fail(database, -EPROTONOSUPPORT, cause);
     }
-    return database->failure ?: (int)version;
+    if (database->failure)
+        return database->failure;
+    return (int)version;
 }
 
 static sqlite3_stmt *prepare(Database *database, const char *sql)

@@ -60,27 +60,34 @@ static bool read_word(NodeBlock *block, uint32_t id, uint32_t limit, uint64_t *w
     if (!(*word & own))
         return true;
     uint64_t followers = find_followers(block, id, limit);
-    for (uint64_t done = followers, heads; (heads = (*word = with_lines(*word, followers)) & own & ~done);)
-        for (done |= heads; heads; heads &= heads - 1) {
-            uint32_t place = (uint32_t)__builtin_ctzll(heads);
-            Cursor bytes = node_at(block, base + place);
+    for (uint64_t done = followers;;) {
+        *word = with_lines(*word, followers);
+        uint64_t heads = *word & own & ~done;
+        if (!heads)
+            break;
+        done |= heads;
+        for (; heads; heads &= heads - 1) {
+            uint32_t bit = (uint32_t)__builtin_ctzll(heads);
+            Cursor bytes = node_at(block, base + bit);
             PathNode node;
-            if (!stack_node_decode(&bytes, base + place, &node))
+            if (!stack_node_decode(&bytes, base + bit, &node))
                 return false;
-            stack_mark(words, parents[place] = node.parent);
+            parents[bit] = node.parent;
+            stack_mark(words, node.parent);
         }
+    }
     if (*word & followers & 1)
         stack_mark(words, base - 1);
 
     tree->count += bits_count(*word & own);
     PathNode *node = tree->items + tree->count;
     for (uint64_t left = *word & own; left; left &= left - 1) {
-        uint32_t place = (uint32_t)__builtin_ctzll(left), follows = -(uint32_t)(followers >> place & 1);
-        Cursor bytes = node_at(block, base + place);
+        uint32_t bit = (uint32_t)__builtin_ctzll(left), follows = -(uint32_t)(followers >> bit & 1);
+        Cursor bytes = node_at(block, base + bit);
         uint64_t step = cursor_varint(&bytes) >> 1;
         if (bytes.failed || step >= UINT32_MAX)
             return false;
-        *--node = (PathNode){((base + place - 1) & follows) | (parents[place] & ~follows), (uint32_t)step};
+        *--node = (PathNode){((base + bit - 1) & follows) | (parents[bit] & ~follows), (uint32_t)step};
     }
     return true;
 }

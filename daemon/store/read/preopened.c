@@ -1,5 +1,6 @@
 #include "store/read/preopened.h"
 
+#include <assert.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
@@ -118,7 +119,8 @@ static int add_segment(PreopenedStore *store, const char *path)
         free(segment.path);
         return -ENOMEM;
     }
-    int fd = segment.fds[PART_MAIN] = open_part(path, PART_MAIN);
+    int fd = open_part(path, PART_MAIN);
+    segment.fds[PART_MAIN] = fd;
     struct flock lock = {.l_type = F_RDLCK, .l_start = SQLITE_SHARED_LOCK_START, .l_len = SQLITE_SHARED_LOCK_BYTES};
     for (int tries = 0; fd >= 0 && tries < 200 && fcntl(fd, F_SETLK, &lock) < 0 && errno == EAGAIN; tries++)
         usleep(10000);
@@ -197,21 +199,26 @@ bool preopened_lacks_log(const PreopenedStore *store, size_t index)
 
 int preopened_connect(PreopenedStore *store, size_t index, Database **ret, Error *error)
 {
+    assert(store == current && index < store->segments.count);
+
     PreopenedSegment *segment = &store->segments.items[index];
     int fd = segment->fds[PART_MAIN];
     *ret = NULL;
+    if (fd == -ENOENT)
+        return 0;
     if (fd < 0)
-        return fd == -ENOENT ? 0
-                             : error_set(error, fd, "cannot read %s: %m; check its type and its rights", segment->path);
+        return error_set(error, fd, "cannot read %s: %m; check its type and its rights", segment->path);
 
     /* A copy of a live segment: without the log it is whole as it stands; without the index, SQLite builds its own. */
     char uri[96];
     bool lacks_log = preopened_lacks_log(store, index);
     bool lacks_index = segment->fds[PART_LOG] >= 0 && segment->fds[PART_INDEX] < 0;
-    snprintf(uri, sizeof uri, "file:/%zu?%s", index,
-             lacks_log     ? "immutable=1"
-             : lacks_index ? "vfs=unix-none"
-                           : "readonly_shm=1");
+    const char *option = "readonly_shm=1";
+    if (lacks_log)
+        option = "immutable=1";
+    else if (lacks_index)
+        option = "vfs=unix-none";
+    snprintf(uri, sizeof uri, "file:/%zu?%s", index, option);
 
     AUTO(database_free) Database *database = NULL;
     int r = database_open(uri, segment->path, SQLITE_OPEN_READONLY | SQLITE_OPEN_URI, &database, error);

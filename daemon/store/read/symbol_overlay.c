@@ -1,6 +1,6 @@
 #include "store/read/symbol_overlay.h"
 
-/* A file with its symbols has a few places without a name too, such as stubs. */
+/* A file with its symbols has a few addresses without a name too, such as stubs. */
 #define UNNAMED_ONE_IN 10
 
 void symbol_overlay_release(SymbolOverlay *overlay)
@@ -15,8 +15,8 @@ int symbol_overlay_add_file(SymbolOverlay *overlay, uint32_t id, const ProfileFi
     if (ARRAY_EXTEND(&overlay->files, (size_t)id + 1) < 0)
         return -ENOMEM;
     overlay->files.items[id] =
-        (LateFile){symbol_files_find(overlay->symbol_files, profile_string(overlay->profile, file->build_id)),
-                   .build_id = file->build_id, .has_lines = level >= NAMES_LINES};
+        (OverlaidFile){symbol_files_find(overlay->symbol_files, profile_string(overlay->profile, file->build_id)),
+                       .build_id = file->build_id, .has_lines = level >= NAMES_LINES};
     return 0;
 }
 
@@ -39,7 +39,7 @@ static void look_up(const Names *names, const LocationHead *location, NamedPlace
 /* A debug file may not tell where its code lay in the binary. Where functions are known to start, that is checked. */
 void symbol_overlay_inspect(SymbolOverlay *overlay, const LocationHead *location, uint32_t count)
 {
-    LateFile *file = symbol_overlay_file_of(overlay, location);
+    OverlaidFile *file = symbol_overlay_file_of(overlay, location);
     if (!file)
         return;
     file->locations += count;
@@ -65,20 +65,22 @@ static int want(Quality *quality, const char *build_id)
 
 int symbol_overlay_decide(SymbolOverlay *overlay)
 {
-    int r = 0;
     ARRAY_EACH(file, &overlay->files) {
         const char *build_id = profile_string(overlay->profile, file->build_id);
-        if (!file->names && file->unnamed && file->unnamed >= file->locations / UNNAMED_ONE_IN)
-            r |= want(&overlay->profile->quality, build_id);
+        bool lacks_names = !file->names && file->unnamed && file->unnamed >= file->locations / UNNAMED_ONE_IN;
+        if (lacks_names && want(&overlay->profile->quality, build_id) < 0)
+            return -ENOMEM;
         if (file->disagreeing <= file->agreeing)
             continue;
         file->names = NULL;
-        r |= quality_add_note(&overlay->profile->quality,
-                              "the debug file of build %s does not fit its stored places, and is not used; add the "
-                              "unstripped binary",
-                              build_id);
+        int r = quality_add_note(&overlay->profile->quality,
+                                 "the debug file of build %s does not fit its stored places, and is not used; add the "
+                                 "unstripped binary",
+                                 build_id);
+        if (r < 0)
+            return r;
     }
-    return r;
+    return 0;
 }
 
 int symbol_overlay_find(SymbolOverlay *overlay, const LocationHead *location, ProfileDetail detail,

@@ -3,18 +3,18 @@
 
 #include "store/format/chunk.h"
 
-typedef struct LateFile {
+typedef struct OverlaidFile {
     const Names *names;
     uint32_t build_id; /* in the profile, or 0 if no debug file can be found for it */
-    bool has_lines;    /* then only its places without a name can gain, such as the C code of a stripped Go program */
+    bool has_lines; /* then only its locations without a name can gain, such as the C code of a stripped Go program */
     uint32_t locations, unnamed, agreeing, disagreeing;
-} LateFile;
+} OverlaidFile;
 
 /* Set the first two. */
 typedef struct SymbolOverlay {
     SymbolFiles *symbol_files; /* or NULL */
     Profile *profile;
-    ARRAY(LateFile) files; /* by the segment's ids */
+    ARRAY(OverlaidFile) files; /* by the segment's ids */
 } SymbolOverlay;
 
 void symbol_overlay_release(SymbolOverlay *overlay);
@@ -26,16 +26,16 @@ int symbol_overlay_add_file(SymbolOverlay *overlay, uint32_t id, const ProfileFi
 bool symbol_overlay_has_any(const SymbolOverlay *overlay);
 
 /* NULL for a location that no debug file can improve. */
-static inline LateFile *symbol_overlay_file_of(const SymbolOverlay *overlay, const LocationHead *location)
+static inline OverlaidFile *symbol_overlay_file_of(const SymbolOverlay *overlay, const LocationHead *location)
 {
-    LateFile *file = location->file < overlay->files.count ? &overlay->files.items[location->file] : NULL;
+    OverlaidFile *file = location->file < overlay->files.count ? &overlay->files.items[location->file] : NULL;
     return file && file->build_id && location->offset != FRAME_NO_OFFSET ? file : NULL;
 }
 
 /* Whether a location may get new lines. */
 static inline bool symbol_overlay_may_change(const SymbolOverlay *overlay, const LocationHead *location)
 {
-    const LateFile *file = symbol_overlay_file_of(overlay, location);
+    const OverlaidFile *file = symbol_overlay_file_of(overlay, location);
     return file && file->names && !(file->has_lines && location->line_count);
 }
 

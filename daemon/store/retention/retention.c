@@ -53,9 +53,9 @@ static int64_t end_of(const char *path)
 {
     AUTO(segment_free) Segment *segment = NULL;
     Error error;
-    return !damage_is_marked(path) && segment_open(path, SEGMENT_UPKEEP, &segment, &error) == 0
-               ? segment_end_ns(segment)
-               : store_day_of(path) + HISTORY_REACH_NS;
+    if (damage_is_marked(path) || segment_open(path, SEGMENT_UPKEEP, &segment, &error) < 0)
+        return store_day_of(path) + HISTORY_REACH_NS;
+    return segment_end_ns(segment);
 }
 
 static bool ends_before(const Closed *closed, int64_t time_ns)
@@ -74,7 +74,9 @@ static bool thin(const RetentionPass *pass, Closed *closed)
     Segment *segment = NULL;
     Error error;
     int r = segment_open(closed->path, SEGMENT_UPKEEP, &segment, &error);
-    if (r == 0 && (r = segment_thin(segment, &error)) > 0)
+    if (r == 0)
+        r = segment_thin(segment, &error);
+    if (r > 0)
         log_info("thinned %s to hourly sums, to stay within max-size", name);
     segment_free(segment);
     if (r < 0)

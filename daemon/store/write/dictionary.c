@@ -64,15 +64,15 @@ static void load_files(Dictionary *dictionary)
     while (database_row(database, rows)) {
         Cursor identity = column_bytes(rows, 1);
         FileKey key = {0};
-        uint32_t place;
+        uint32_t index;
         if (identity.end - identity.at != sizeof key.id || column_id(rows, 0) != code->files.count)
             return (void)database_damaged(database);
         memcpy(&key.id, identity.at, sizeof key.id);
-        if (interner_find(&code->files, &key, sizeof key, &place)) {
-            code->known.items[place].has_returned = true;
+        if (interner_find(&code->files, &key, sizeof key, &index)) {
+            code->known.items[index].has_returned = true;
             key.repeat = code->files.count;
         }
-        add(dictionary, &code->files, &key, sizeof key, &place);
+        add(dictionary, &code->files, &key, sizeof key, &index);
         if (ARRAY_PUSH(&code->known, (KnownFile){.level = (uint8_t)column_id(rows, 2)}) < 0)
             database_fail(database, -ENOMEM, "out of memory");
     }
@@ -158,7 +158,7 @@ void dictionary_release(Dictionary *dictionary)
     code_mirror_release(&dictionary->code);
     buffer_release(&dictionary->new_locations);
     buffer_release(&dictionary->scratch);
-    free(TAKE(dictionary->forgotten_files));
+    free(TAKE(dictionary->evicted_files));
 }
 
 size_t dictionary_memory(const Dictionary *dictionary)
@@ -175,18 +175,18 @@ void dictionary_advance(Dictionary *dictionary, uint64_t time_ns)
         dictionary->now_s = MAXIMUM(dictionary->now_s, (uint32_t)((time_ns - dictionary->began_ns) / NS_PER_S));
 }
 
-void dictionary_mark_forgotten(Dictionary *dictionary, const FileKey *file)
+void dictionary_mark_evicted(Dictionary *dictionary, const FileKey *file)
 {
-    uint64_t bit = file->id.hash % FORGOTTEN_FILE_BITS;
-    if (dictionary->forgotten_files || (dictionary->forgotten_files = calloc(FORGOTTEN_FILE_BITS / 8, 1)))
-        dictionary->forgotten_files[bit / 8] |= 1 << bit % 8;
+    uint64_t bit = file->id.hash % EVICTED_FILE_BITS;
+    if (dictionary->evicted_files || (dictionary->evicted_files = calloc(EVICTED_FILE_BITS / 8, 1)))
+        dictionary->evicted_files[bit / 8] |= 1 << bit % 8;
 }
 
 /* It is wrong about a few, which are then kept for nothing. */
-static bool was_forgotten(const Dictionary *dictionary, const FileId *id)
+static bool was_evicted(const Dictionary *dictionary, const FileId *id)
 {
-    uint64_t bit = id->hash % FORGOTTEN_FILE_BITS;
-    return dictionary->forgotten_files && dictionary->forgotten_files[bit / 8] >> bit % 8 & 1;
+    uint64_t bit = id->hash % EVICTED_FILE_BITS;
+    return dictionary->evicted_files && dictionary->evicted_files[bit / 8] >> bit % 8 & 1;
 }
 
 static uint32_t add_function(Dictionary *dictionary, const NamedFrame *frame)
@@ -202,12 +202,12 @@ static uint32_t add_function(Dictionary *dictionary, const NamedFrame *frame)
 
 static void name_location(Dictionary *dictionary, const Names *names, StoredLocation *location)
 {
-    NamedPlace place;
-    names_lookup(names, location->head.offset, &place);
-    location->head.into_function = location->head.offset - place.function_start;
-    location->head.line_count = place.count;
-    for (uint32_t i = 0; i < place.count; i++)
-        location->lines[i] = (ProfileLine){add_function(dictionary, &place.frames[i]), place.frames[i].line};
+    NamedPlace named;
+    names_lookup(names, location->head.offset, &named);
+    location->head.into_function = location->head.offset - named.function_start;
+    location->head.line_count = named.count;
+    for (uint32_t i = 0; i < named.count; i++)
+        location->lines[i] = (ProfileLine){add_function(dictionary, &named.frames[i]), named.frames[i].line};
 }
 
 static void store_locations(Dictionary *dictionary, uint32_t first, Buffer *packed)
@@ -262,46 +262,46 @@ static void set_names_level(Dictionary *dictionary, uint32_t file, const Names *
 void dictionary_improve(Dictionary *dictionary, const CodeFile *file, const Names *names)
 {
     CodeMirror *code = &dictionary->code;
-    uint32_t place;
+    uint32_t index;
     if (dictionary->database->failure ||
-        !interner_find(&code->files, &(FileKey){.id = file->id}, sizeof(FileKey), &place))
+        !interner_find(&code->files, &(FileKey){.id = file->id}, sizeof(FileKey), &index))
         return;
-    code->known.items[place].last_s = dictionary->now_s;
-    if (names_level(names) <= code->known.items[place].level)
+    code->known.items[index].last_s = dictionary->now_s;
+    if (names_level(names) <= code->known.items[index].level)
         return;
     for (uint32_t location = 0, next_id = 0; location < code->locations.count; location++) {
-        if (((const LocationKey *)interner_key(&code->locations, location))->file != place)
+        if (((const LocationKey *)interner_key(&code->locations, location))->file != index)
             continue;
         uint32_t id = numbering_id(&code->location_ids, location);
         if (id >= next_id)
-            next_id = rename_block(dictionary, id, numbering_id(&code->file_ids, place), names);
+            next_id = rename_block(dictionary, id, numbering_id(&code->file_ids, index), names);
     }
-    set_names_level(dictionary, place, names);
+    set_names_level(dictionary, index, names);
 }
 
 uint32_t dictionary_file(Dictionary *dictionary, const CodeFile *file, const Names *names)
 {
     CodeMirror *code = &dictionary->code;
-    uint32_t place;
-    if (!add(dictionary, &code->files, &(FileKey){.id = file->id}, sizeof(FileKey), &place))
-        return place;
-    KnownFile known = {dictionary->now_s, dictionary->now_s, names_level(names), was_forgotten(dictionary, &file->id)};
+    uint32_t index;
+    if (!add(dictionary, &code->files, &(FileKey){.id = file->id}, sizeof(FileKey), &index))
+        return index;
+    KnownFile known = {dictionary->now_s, dictionary->now_s, names_level(names), was_evicted(dictionary, &file->id)};
     if (ARRAY_PUSH(&code->known, known) < 0)
         database_fail(dictionary->database, -ENOMEM, "out of memory");
     uint32_t path = add_string(dictionary, file->path), build_id = add_string(dictionary, names_build_id(names));
     database_run(dictionary->database, "INSERT INTO file VALUES (?, ?, ?, ?, ?, ?)",
-                 NUMBER(numbering_id(&code->file_ids, place)), BLOB(&file->id, sizeof file->id), NUMBER(file->kind),
+                 NUMBER(numbering_id(&code->file_ids, index)), BLOB(&file->id, sizeof file->id), NUMBER(file->kind),
                  NUMBER(path), NUMBER(build_id), NUMBER(names_level(names)));
-    return place;
+    return index;
 }
 
 uint32_t dictionary_location(Dictionary *dictionary, uint32_t file, const Names *names, uint32_t offset)
 {
     CodeMirror *code = &dictionary->code;
-    uint32_t place;
-    if (!add(dictionary, &code->locations, &(LocationKey){file, offset}, sizeof(LocationKey), &place) ||
+    uint32_t index;
+    if (!add(dictionary, &code->locations, &(LocationKey){file, offset}, sizeof(LocationKey), &index) ||
         dictionary->database->failure)
-        return place;
+        return index;
     StoredLocation location;
     location.head.file = numbering_id(&code->file_ids, file);
     location.head.offset = offset;
@@ -312,15 +312,15 @@ uint32_t dictionary_location(Dictionary *dictionary, uint32_t file, const Names 
     /* After a restart the names may be poorer for a while. The lower level has them improved again. */
     if (names_level(names) < code->known.items[file].level)
         set_names_level(dictionary, file, names);
-    return place;
+    return index;
 }
 
 uint32_t dictionary_stack(Dictionary *dictionary, uint32_t parent, uint32_t location)
 {
-    uint32_t place = 0;
-    if (dictionary->database->failure || path_table_add(&dictionary->code.stacks, parent, location, &place) < 0)
+    uint32_t index = 0;
+    if (dictionary->database->failure || path_table_add(&dictionary->code.stacks, parent, location, &index) < 0)
         database_fail(dictionary->database, -ENOMEM, "out of memory");
-    return place;
+    return index;
 }
 
 uint32_t dictionary_stack_id(const Dictionary *dictionary, uint32_t stack)

@@ -10,7 +10,7 @@
 #include "store/format/database.h"
 #include "store/write/numbering.h"
 
-#define FORGOTTEN_FILE_BITS (1 << 19)
+#define EVICTED_FILE_BITS (1 << 19)
 
 typedef struct FileKey {
     FileId id;
@@ -27,13 +27,13 @@ typedef struct KnownFile {
     bool has_returned;
 } KnownFile;
 
-/* The part that forgetting.h thins out. Its entries refer to each other by their places, and rows by their ids. */
+/* The part that eviction.h thins out. Its entries refer to each other by their indexes, and rows by their ids. */
 typedef struct CodeMirror {
     Interner files, locations;
     PathTable stacks;
     ARRAY(KnownFile) known;
     Numbering file_ids, location_ids, stack_ids;
-    uint32_t stored_stacks, stored_locations; /* the places from which they have no rows yet */
+    uint32_t stored_stacks, stored_locations; /* the indexes from which they have no rows yet */
 } CodeMirror;
 
 int code_mirror_begin(CodeMirror *code);
@@ -49,8 +49,8 @@ typedef struct Dictionary {
 
     uint64_t began_ns; /* or 0 */
     uint32_t now_s;    /* since then */
-    size_t sifted_bytes, forgotten_bytes;
-    uint8_t *forgotten_files; /* a bit for each, by its hash; or NULL */
+    size_t checked_bytes, evicted_bytes;
+    uint8_t *evicted_files; /* a bit for each, by its hash; or NULL */
 } Dictionary;
 
 void dictionary_load(Dictionary *dictionary, Database *database);
@@ -61,13 +61,13 @@ size_t dictionary_memory(const Dictionary *dictionary);
 void dictionary_advance(Dictionary *dictionary, uint64_t time_ns);
 
 /* So that it is known to have returned, if it does. */
-void dictionary_mark_forgotten(Dictionary *dictionary, const FileKey *file);
+void dictionary_mark_evicted(Dictionary *dictionary, const FileKey *file);
 
 /* Names the file's locations again if `names` is better than what they have. Does nothing for an unknown file.
  * Nothing may have been added since the last flush. */
 void dictionary_improve(Dictionary *dictionary, const CodeFile *file, const Names *names);
 
-/* These take and return places, which hold until files are forgotten. */
+/* These take and return indexes, which hold until files are evicted. */
 uint32_t dictionary_file(Dictionary *dictionary, const CodeFile *file, const Names *names);
 uint32_t dictionary_location(Dictionary *dictionary, uint32_t file, const Names *names, uint32_t offset);
 uint32_t dictionary_stack(Dictionary *dictionary, uint32_t parent, uint32_t location);

@@ -35,7 +35,11 @@ static int rename_to_new(const char *from, const char *to)
 {
     if (renameat2(AT_FDCWD, from, AT_FDCWD, to, RENAME_NOREPLACE) == 0)
         return 0;
-    return errno != EINVAL ? -errno : access(to, F_OK) == 0 ? -EEXIST : rename(from, to) < 0 ? -errno : 0;
+    if (errno != EINVAL)
+        return -errno;
+    if (access(to, F_OK) == 0)
+        return -EEXIST;
+    return rename(from, to) < 0 ? -errno : 0;
 }
 
 int draft_publish(const char *draft, const char *path, Error *error)

@@ -1,6 +1,6 @@
 #include "store/write/eviction.h"
 
-/* A file is bygone once it has been away for this long, and for longer than it was around. */
+/* A file is stale once it has been away for this long, and for longer than it was around. */
 #define LEAST_ABSENCE_S 120
 
 /* The mirror is built anew, so it is looked at when it has grown by this part, and must shrink by as much. */
@@ -9,112 +9,115 @@
 
 #define GONE UINT32_MAX
 
-/* For each old place, the arrays have the new one or GONE. */
-typedef struct Sifting {
+/* For each old index, the arrays have the new one or GONE. */
+typedef struct Eviction {
     const Dictionary *dictionary;
     IdArray files, locations, stacks;
     CodeMirror kept;
-} Sifting;
+} Eviction;
 
-static void sifting_release(Sifting *sifting)
+static void eviction_release(Eviction *eviction)
 {
-    array_release(&sifting->files);
-    array_release(&sifting->locations);
-    array_release(&sifting->stacks);
-    code_mirror_release(&sifting->kept);
+    array_release(&eviction->files);
+    array_release(&eviction->locations);
+    array_release(&eviction->stacks);
+    code_mirror_release(&eviction->kept);
 }
 
-static bool is_bygone(const KnownFile *file, uint32_t now_s)
+static bool is_stale(const KnownFile *file, uint32_t now_s)
 {
     return !file->has_returned && now_s - file->last_s >= MAXIMUM(LEAST_ABSENCE_S, file->last_s - file->first_s);
 }
 
 /* Gives the number of locations and stacks that would go. */
-static int choose(Sifting *sifting, size_t *ret_count)
+static int choose(Eviction *eviction, size_t *ret_count)
 {
-    const CodeMirror *code = &sifting->dictionary->code;
-    if (ARRAY_EXTEND(&sifting->files, code->files.count) < 0 ||
-        ARRAY_EXTEND(&sifting->locations, code->locations.count) < 0 ||
-        ARRAY_EXTEND(&sifting->stacks, code->stacks.nodes.count) < 0)
+    const CodeMirror *code = &eviction->dictionary->code;
+    if (ARRAY_EXTEND(&eviction->files, code->files.count) < 0 ||
+        ARRAY_EXTEND(&eviction->locations, code->locations.count) < 0 ||
+        ARRAY_EXTEND(&eviction->stacks, code->stacks.nodes.count) < 0)
         return -ENOMEM;
     uint32_t files = 0, locations = 0, stacks = 1;
-    for (uint32_t place = 0; place < code->files.count; place++)
-        sifting->files.items[place] = is_bygone(&code->known.items[place], sifting->dictionary->now_s) ? GONE : files++;
-    for (uint32_t place = 0; place < code->locations.count; place++) {
-        const LocationKey *key = interner_key(&code->locations, place);
-        sifting->locations.items[place] = sifting->files.items[key->file] == GONE ? GONE : locations++;
+    for (uint32_t index = 0; index < code->files.count; index++)
+        eviction->files.items[index] =
+            is_stale(&code->known.items[index], eviction->dictionary->now_s) ? GONE : files++;
+    for (uint32_t index = 0; index < code->locations.count; index++) {
+        const LocationKey *key = interner_key(&code->locations, index);
+        eviction->locations.items[index] = eviction->files.items[key->file] == GONE ? GONE : locations++;
     }
-    for (uint32_t place = 1; place < code->stacks.nodes.count; place++) {
-        PathNode node = code->stacks.nodes.items[place];
-        bool goes = sifting->stacks.items[node.parent] == GONE || sifting->locations.items[node.step] == GONE;
-        sifting->stacks.items[place] = goes ? GONE : stacks++;
+    for (uint32_t index = 1; index < code->stacks.nodes.count; index++) {
+        PathNode node = code->stacks.nodes.items[index];
+        bool goes = eviction->stacks.items[node.parent] == GONE || eviction->locations.items[node.step] == GONE;
+        eviction->stacks.items[index] = goes ? GONE : stacks++;
     }
-    *ret_count = sifting->locations.count - locations + sifting->stacks.count - stacks;
+    *ret_count = eviction->locations.count - locations + eviction->stacks.count - stacks;
     return 0;
 }
 
 /* Entries that are added later go on from the last id that was given out. */
-static int renumber(const IdArray *places, const Numbering *old, Numbering *numbering)
+static int renumber(const IdArray *indexes, const Numbering *old, Numbering *numbering)
 {
     uint32_t count = 0;
-    for (uint32_t place = 0; place <= places->count; place++)
-        if ((place == places->count || places->items[place] != GONE) &&
-            numbering_set(numbering, count++, numbering_id(old, place)) < 0)
+    for (uint32_t index = 0; index <= indexes->count; index++)
+        if ((index == indexes->count || indexes->items[index] != GONE) &&
+            numbering_set(numbering, count++, numbering_id(old, index)) < 0)
             return -ENOMEM;
     return 0;
 }
 
-static int copy_kept(Sifting *sifting)
+static int copy_kept(Eviction *eviction)
 {
-    const CodeMirror *code = &sifting->dictionary->code;
-    CodeMirror *kept = &sifting->kept;
+    const CodeMirror *code = &eviction->dictionary->code;
+    CodeMirror *kept = &eviction->kept;
     uint32_t same;
     if (code_mirror_begin(kept) < 0)
         return -ENOMEM;
-    for (uint32_t place = 0; place < code->files.count; place++)
-        if (sifting->files.items[place] != GONE &&
-            (interner_add(&kept->files, interner_key(&code->files, place), sizeof(FileKey), &same) < 0 ||
-             ARRAY_PUSH(&kept->known, code->known.items[place]) < 0))
+    for (uint32_t index = 0; index < code->files.count; index++)
+        if (eviction->files.items[index] != GONE &&
+            (interner_add(&kept->files, interner_key(&code->files, index), sizeof(FileKey), &same) < 0 ||
+             ARRAY_PUSH(&kept->known, code->known.items[index]) < 0))
             return -ENOMEM;
-    for (uint32_t place = 0; place < code->locations.count; place++) {
-        LocationKey key = *(const LocationKey *)interner_key(&code->locations, place);
-        key.file = sifting->files.items[key.file];
+    for (uint32_t index = 0; index < code->locations.count; index++) {
+        LocationKey key = *(const LocationKey *)interner_key(&code->locations, index);
+        key.file = eviction->files.items[key.file];
         if (key.file != GONE && interner_add(&kept->locations, &key, sizeof key, &same) < 0)
             return -ENOMEM;
     }
-    for (uint32_t place = 1; place < code->stacks.nodes.count; place++) {
-        PathNode node = code->stacks.nodes.items[place];
-        if (sifting->stacks.items[place] != GONE && path_table_add(&kept->stacks, sifting->stacks.items[node.parent],
-                                                                   sifting->locations.items[node.step], &same) < 0)
+    for (uint32_t index = 1; index < code->stacks.nodes.count; index++) {
+        PathNode node = code->stacks.nodes.items[index];
+        if (eviction->stacks.items[index] != GONE && path_table_add(&kept->stacks, eviction->stacks.items[node.parent],
+                                                                    eviction->locations.items[node.step], &same) < 0)
             return -ENOMEM;
     }
-    return renumber(&sifting->files, &code->file_ids, &kept->file_ids)
-               ?: renumber(&sifting->locations, &code->location_ids, &kept->location_ids)
-                      ?: renumber(&sifting->stacks, &code->stack_ids, &kept->stack_ids);
+    if (renumber(&eviction->files, &code->file_ids, &kept->file_ids) < 0)
+        return -ENOMEM;
+    if (renumber(&eviction->locations, &code->location_ids, &kept->location_ids) < 0)
+        return -ENOMEM;
+    return renumber(&eviction->stacks, &code->stack_ids, &kept->stack_ids);
 }
 
-void evict_bygone_files(Dictionary *dictionary)
+void evict_stale_files(Dictionary *dictionary)
 {
     CodeMirror *code = &dictionary->code;
     size_t bytes = code_mirror_memory(code), count = 0;
     if (dictionary->database->failure ||
-        bytes < dictionary->sifted_bytes + MAXIMUM(dictionary->sifted_bytes / WORTHWHILE_PART, WORTHWHILE_BYTES))
+        bytes < dictionary->checked_bytes + MAXIMUM(dictionary->checked_bytes / WORTHWHILE_PART, WORTHWHILE_BYTES))
         return;
-    dictionary->sifted_bytes = bytes;
-    bool has_bygone = false;
+    dictionary->checked_bytes = bytes;
+    bool has_stale = false;
     ARRAY_EACH(file, &code->known)
-        has_bygone |= is_bygone(file, dictionary->now_s);
+        has_stale |= is_stale(file, dictionary->now_s);
 
-    SCOPED(sifting_release) Sifting sifting = {.dictionary = dictionary};
-    if (!has_bygone || choose(&sifting, &count) < 0 ||
-        count < (sifting.locations.count + sifting.stacks.count) / WORTHWHILE_PART || copy_kept(&sifting) < 0)
+    SCOPED(eviction_release) Eviction eviction = {.dictionary = dictionary};
+    if (!has_stale || choose(&eviction, &count) < 0 ||
+        count < (eviction.locations.count + eviction.stacks.count) / WORTHWHILE_PART || copy_kept(&eviction) < 0)
         return;
-    for (uint32_t place = 0; place < code->files.count; place++)
-        if (sifting.files.items[place] == GONE)
-            dictionary_mark_forgotten(dictionary, interner_key(&code->files, place));
-    *code = EXCHANGE(sifting.kept, *code);
+    for (uint32_t index = 0; index < code->files.count; index++)
+        if (eviction.files.items[index] == GONE)
+            dictionary_mark_evicted(dictionary, interner_key(&code->files, index));
+    *code = EXCHANGE(eviction.kept, *code);
     code->stored_locations = code->locations.count;
     code->stored_stacks = (uint32_t)code->stacks.nodes.count;
-    dictionary->sifted_bytes = code_mirror_memory(code);
-    dictionary->forgotten_bytes += bytes - MINIMUM(bytes, dictionary->sifted_bytes);
+    dictionary->checked_bytes = code_mirror_memory(code);
+    dictionary->evicted_bytes += bytes - MINIMUM(bytes, dictionary->checked_bytes);
 }

@@ -8,4 +8,4 @@
 #include "store/write/dictionary.h"
 
 /* Call it between windows. It seldom does anything, and without memory it does nothing. */
-void evict_bygone_files(Dictionary *dictionary);
+void evict_stale_files(Dictionary *dictionary);

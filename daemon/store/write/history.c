@@ -1,3 +1,4 @@
+#include <assert.h>
 #include <limits.h>
 #include <stdio.h>
 
@@ -44,7 +45,7 @@ typedef enum Choice {
 static bool is_full(const History *history)
 {
     return segment_size(history->segment) >= retention_segment_bytes(history->options.retention) ||
-           segment_memory(history->segment) + segment_forgotten_bytes(history->segment) >=
+           segment_memory(history->segment) + segment_evicted_bytes(history->segment) >=
                MAXIMUM(DICTIONARY_LEAST_BYTES, history->options.cpus * DICTIONARY_BYTES_PER_CPU);
 }
 
@@ -126,11 +127,14 @@ static void keep_in_bounds(History *history, const Window *window)
 /* Continues the day's last segment, or starts the next. */
 static int open_segment(History *history, Choice choice, Error *error)
 {
+    assert(!history->segment);
+
     SCOPED(strings_release) StringArray paths = {0};
     int r = store_create(history->options.directory, error);
     if (r < 0)
         return r;
-    if ((r = store_list(history->options.directory, history->prefix.text, &paths)) < 0)
+    r = store_list(history->options.directory, history->prefix.text, &paths);
+    if (r < 0)
         return error_set(error, r, "cannot read the store %s: %m", history->options.directory);
 
     const char *last = paths.count ? paths.items[paths.count - 1] : NULL;
@@ -138,8 +142,10 @@ static int open_segment(History *history, Choice choice, Error *error)
         r = segment_open(last, SEGMENT_EXISTING, &history->segment, error);
         bool is_unusable =
             r == -EBADMSG || r == -EPROTONOSUPPORT || r == -EPERM || (r == -EBUSY && choice != KEEP_LAST);
-        if (r < 0 ? !is_unusable : choice == KEEP_LAST || has_room(history))
+        if (r < 0 && !is_unusable)
             return r;
+        if (r == 0 && (choice == KEEP_LAST || has_room(history)))
+            return 0;
         if (r == -EBADMSG)
             set_aside(history, last);
         else if (r < 0)
@@ -187,7 +193,9 @@ static int write_window(History *history, const Window *window, bool is_final, E
         history->stretch = stretch;
 
     r = write_into(history, choice, window, is_final, error);
-    return r == -EBADMSG ? write_into(history, NEW_ONLY, window, is_final, error) : r;
+    if (r == -EBADMSG)
+        r = write_into(history, NEW_ONLY, window, is_final, error);
+    return r;
 }
 
 static int history_write(Target *target, const Window *window, bool is_final, Error *error)
@@ -203,8 +211,10 @@ static int history_write(Target *target, const Window *window, bool is_final, Er
     if (is_final && history->segment)
         segment_evict(history->segment);
     int64_t hour = window->end_ns / NS_PER_HOUR;
-    if (is_final && history->segment && EXCHANGE(history->rolled_hour, hour) != hour)
+    if (is_final && history->segment && history->rolled_hour != hour) {
+        history->rolled_hour = hour;
         roll_up(history, hour * NS_PER_HOUR);
+    }
     /* A window that is yet to be written again must find itself as it was left. */
     bool is_between_windows =
         history->last_unfinished <= history->last_final && (is_final || !history->upkeeps_put_off);

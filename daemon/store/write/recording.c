@@ -153,9 +153,20 @@ static int import_windows(RecordingTarget *recording, const char *name, WindowFe
 {
     segment_begin(recording->segment);
     int r = segment_add_recording(recording->segment, name, &recording->id, error);
-    for (Window *window; r == 0 && (r = feed->next(feed, &window, error)) > 0; window_free(window))
+    if (r < 0)
+        return r;
+    Window *window;
+    while ((r = feed->next(feed, &window, error)) > 0) {
         r = recording_write(&recording->target, window, true, error);
-    if (r < 0 || (r = segment_finish_recording(recording->segment, recording->id, error)) < 0)
+        window_free(window);
+        if (r < 0)
+            return r;
+    }
+    if (r < 0)
+        return r;
+
+    r = segment_finish_recording(recording->segment, recording->id, error);
+    if (r < 0)
         return r;
     return segment_commit(recording->segment, error);
 }
@@ -179,10 +190,12 @@ int recording_import(const char *store, const char *name, Labels labels, WindowF
     if (r == -EEXIST || r == -EBUSY)
         return explain(is_one_file ? r : -EEXIST, name, error);
 
-    r = r ?: import_windows(recording, name, feed, error);
+    if (r == 0)
+        r = import_windows(recording, name, feed, error);
+    if (r == 0 && is_new && segment_has_moved(recording->segment))
+        r = error_set(error, -EIO, "%s was removed meanwhile", path);
     if (r == 0 && is_new)
-        r = segment_has_moved(recording->segment) ? error_set(error, -EIO, "%s was removed meanwhile", path)
-                                                  : draft_publish(path, recording->path, error);
+        r = draft_publish(path, recording->path, error);
     if (r < 0 && is_new && !(recording->segment && segment_has_moved(recording->segment)))
         unlink(path);
     return explain(r, name, error);

@@ -1,5 +1,6 @@
 #include "store/write/segment.h"
 
+#include <assert.h>
 #include <fcntl.h>
 #include <libgen.h>
 #include <stdio.h>
@@ -79,8 +80,11 @@ int segment_open(const char *path, SegmentMode mode, Segment **ret, Error *error
     AUTO(segment_free) Segment *segment = calloc(1, sizeof *segment);
     if (!segment)
         return error_memory(error);
-    int r = segment->lock_fd = lock_file(path, mode, error);
-    if (r < 0 || (r = database_open(path, path, SQLITE_OPEN_READWRITE, &segment->database, error)) < 0)
+    segment->lock_fd = lock_file(path, mode, error);
+    if (segment->lock_fd < 0)
+        return segment->lock_fd;
+    int r = database_open(path, path, SQLITE_OPEN_READWRITE, &segment->database, error);
+    if (r < 0)
         return r;
 
     /* A newer profd may have written it: refuse before any pragma can change the file. */
@@ -105,7 +109,8 @@ int segment_open(const char *path, SegmentMode mode, Segment **ret, Error *error
     if (mode != SEGMENT_UPKEEP)
         dictionary_load(&segment->dictionary, database);
     database_script(database, "COMMIT");
-    if ((r = database_check(database, error)) < 0)
+    r = database_check(database, error);
+    if (r < 0)
         return r;
     *ret = TAKE(segment);
     return 0;
@@ -138,12 +143,16 @@ bool segment_was_left_open(const char *path)
 
 void segment_begin(Segment *segment)
 {
+    assert(!segment->is_in_batch);
+
     database_run(segment->database, "BEGIN IMMEDIATE");
     segment->is_in_batch = true;
 }
 
 int segment_commit(Segment *segment, Error *error)
 {
+    assert(segment->is_in_batch);
+
     database_run(segment->database, "COMMIT");
     segment->is_in_batch = segment->database->failure;
     return database_check(segment->database, error);
@@ -151,6 +160,9 @@ int segment_commit(Segment *segment, Error *error)
 
 int segment_write(Segment *segment, const Window *window, const WindowOwner *owner, bool is_final, Error *error)
 {
+    /* One that was opened for upkeep has no dictionaries. */
+    assert(segment->dictionary.database);
+
     Database *database = segment->database;
     if (!segment->is_in_batch)
         database_run(database, "BEGIN IMMEDIATE");
@@ -298,12 +310,12 @@ size_t segment_memory(const Segment *segment)
     return dictionary_memory(&segment->dictionary);
 }
 
-size_t segment_forgotten_bytes(const Segment *segment)
+size_t segment_evicted_bytes(const Segment *segment)
 {
-    return segment->dictionary.forgotten_bytes;
+    return segment->dictionary.evicted_bytes;
 }
 
 void segment_evict(Segment *segment)
 {
-    evict_bygone_files(&segment->dictionary);
+    evict_stale_files(&segment->dictionary);
 }

@@ -72,6 +72,6 @@ bool segment_has_moved(const Segment *segment);
 uint64_t segment_size(Segment *segment);
 size_t segment_memory(const Segment *segment);
 
-/* See forgetting.h. The bytes are what the dictionaries would take in addition, had they forgotten nothing. */
+/* See eviction.h. The bytes are what the dictionaries would take in addition, had nothing been evicted. */
 void segment_evict(Segment *segment);
-size_t segment_forgotten_bytes(const Segment *segment);
+size_t segment_evicted_bytes(const Segment *segment);

@@ -16,70 +16,70 @@ typedef struct WindowWriter {
     Dictionary *dictionary;
     const Window *window;
     const WindowOwner *owner;
-    IdArray file_ids, stack_ids; /* for each of the window's: 1 more than the file's place, or the stack's id */
+    IdArray file_ids, stack_ids; /* for each of the window's: 1 more than the file's index, or the stack's id */
     Interner series_keys;
     IdArray series_ids;
     ARRAY(TallyItem) entries; /* with their series for labels */
     Buffer bytes;
 } WindowWriter;
 
-static void writing_release(WindowWriter *writing)
+static void writer_release(WindowWriter *writer)
 {
-    array_release(&writing->file_ids);
-    array_release(&writing->stack_ids);
-    interner_release(&writing->series_keys);
-    array_release(&writing->series_ids);
-    array_release(&writing->entries);
-    buffer_release(&writing->bytes);
+    array_release(&writer->file_ids);
+    array_release(&writer->stack_ids);
+    interner_release(&writer->series_keys);
+    array_release(&writer->series_ids);
+    array_release(&writer->entries);
+    buffer_release(&writer->bytes);
 }
 
-static uint32_t stack_of(WindowWriter *writing, uint32_t index)
+static uint32_t stack_of(WindowWriter *writer, uint32_t index)
 {
-    if (writing->stack_ids.items[index])
-        return writing->stack_ids.items[index] - 1;
+    if (writer->stack_ids.items[index])
+        return writer->stack_ids.items[index] - 1;
 
-    const Window *window = writing->window;
+    const Window *window = writer->window;
     const WindowFrame *frames = interner_key(&window->stacks, index);
     uint32_t stack = 0;
     for (size_t i = 0; i < interner_key_size(&window->stacks, index) / sizeof *frames; i++) {
         const WindowFile *held = &window->files.items[frames[i].file];
-        uint32_t *file = &writing->file_ids.items[frames[i].file];
+        uint32_t *file = &writer->file_ids.items[frames[i].file];
         if (!*file)
-            *file = dictionary_file(writing->dictionary, held->file, held->names) + 1;
-        uint32_t location = dictionary_location(writing->dictionary, *file - 1, held->names, frames[i].offset);
-        stack = dictionary_stack(writing->dictionary, stack, location);
+            *file = dictionary_file(writer->dictionary, held->file, held->names) + 1;
+        uint32_t location = dictionary_location(writer->dictionary, *file - 1, held->names, frames[i].offset);
+        stack = dictionary_stack(writer->dictionary, stack, location);
     }
-    stack = dictionary_stack_id(writing->dictionary, stack);
-    writing->stack_ids.items[index] = stack + 1;
+    stack = dictionary_stack_id(writer->dictionary, stack);
+    writer->stack_ids.items[index] = stack + 1;
     return stack;
 }
 
-static uint32_t series_with(WindowWriter *writing, const ProfileType *type, Labels labels, uint32_t pid)
+static uint32_t series_with(WindowWriter *writer, const ProfileType *type, Labels labels, uint32_t pid)
 {
     char number[16];
     snprintf(number, sizeof number, "%" PRIu32, pid);
-    buffer_clear(&writing->bytes);
-    buffer_append(&writing->bytes, labels.bytes, labels.size);
-    labels_add(&writing->bytes, LABEL_PID, pid ? number : "");
-    buffer_append(&writing->bytes, writing->owner->labels.bytes, writing->owner->labels.size);
-    if (!writing->bytes.failed)
-        return dictionary_series(writing->dictionary, type, labels_in(&writing->bytes));
-    database_fail(writing->dictionary->database, -ENOMEM, "out of memory");
+    buffer_clear(&writer->bytes);
+    buffer_append(&writer->bytes, labels.bytes, labels.size);
+    labels_add(&writer->bytes, LABEL_PID, pid ? number : "");
+    buffer_append(&writer->bytes, writer->owner->labels.bytes, writer->owner->labels.size);
+    if (!writer->bytes.failed)
+        return dictionary_series(writer->dictionary, type, labels_in(&writer->bytes));
+    database_fail(writer->dictionary->database, -ENOMEM, "out of memory");
     return 0;
 }
 
-static int series_of(WindowWriter *writing, const WindowKey *key, uint32_t *ret_id)
+static int series_of(WindowWriter *writer, const WindowKey *key, uint32_t *ret_id)
 {
     WindowKey series_key = {.type = key->type, .pid = key->pid, .labels = key->labels};
     uint32_t index;
-    int r = interner_add(&writing->series_keys, &series_key, sizeof series_key, &index);
+    int r = interner_add(&writer->series_keys, &series_key, sizeof series_key, &index);
     if (r > 0) {
-        const Interner *sets = &writing->window->label_sets;
+        const Interner *sets = &writer->window->label_sets;
         Labels labels = {interner_key(sets, key->labels), interner_key_size(sets, key->labels)};
-        r = ARRAY_PUSH(&writing->series_ids, series_with(writing, key->type, labels, key->pid));
+        r = ARRAY_PUSH(&writer->series_ids, series_with(writer, key->type, labels, key->pid));
     }
     if (r >= 0)
-        *ret_id = writing->series_ids.items[index];
+        *ret_id = writer->series_ids.items[index];
     return r;
 }
 
@@ -89,37 +89,37 @@ static int by_series_and_stack(const void *left, const void *right)
     return a->labels != b->labels ? COMPARE(a->labels, b->labels) : COMPARE(a->stack, b->stack);
 }
 
-static int translate_entries(WindowWriter *writing)
+static int translate_entries(WindowWriter *writer)
 {
-    const Window *window = writing->window;
-    if (ARRAY_EXTEND(&writing->file_ids, window->files.count) < 0 ||
-        ARRAY_EXTEND(&writing->stack_ids, window->stacks.count) < 0 ||
-        ARRAY_RESERVE(&writing->entries, window->entries.count) < 0)
+    const Window *window = writer->window;
+    if (ARRAY_EXTEND(&writer->file_ids, window->files.count) < 0 ||
+        ARRAY_EXTEND(&writer->stack_ids, window->stacks.count) < 0 ||
+        ARRAY_RESERVE(&writer->entries, window->entries.count) < 0)
         return -ENOMEM;
 
-    dictionary_advance(writing->dictionary, window->serial);
+    dictionary_advance(writer->dictionary, window->serial);
     ARRAY_EACH(held, &window->files)
-        dictionary_improve(writing->dictionary, held->file, held->names);
+        dictionary_improve(writer->dictionary, held->file, held->names);
     ARRAY_EACH(entry, &window->entries) {
-        TallyItem *added = &writing->entries.items[writing->entries.count++];
-        *added = (TallyItem){stack_of(writing, entry->key.stack), 0, entry->value, entry->samples};
-        if (series_of(writing, &entry->key, &added->labels) < 0)
+        TallyItem *added = &writer->entries.items[writer->entries.count++];
+        *added = (TallyItem){stack_of(writer, entry->key.stack), 0, entry->value, entry->samples};
+        if (series_of(writer, &entry->key, &added->labels) < 0)
             return -ENOMEM;
         added->labels |= source_has_trait(entry->key.type->source, SOURCE_IS_STORED_APART) ? OF_SCHEDULER : 0;
     }
-    ARRAY_SORT(&writing->entries, by_series_and_stack);
+    ARRAY_SORT(&writer->entries, by_series_and_stack);
     return 0;
 }
 
 /* Processes that have no pid share a series, and so may have a stack in common. */
-static void insert_chunks(WindowWriter *writing, int64_t window_id)
+static void insert_chunks(WindowWriter *writer, int64_t window_id)
 {
-    TallyItem *entries = writing->entries.items;
+    TallyItem *entries = writer->entries.items;
     int64_t id = window_id * CHUNKS_PER_WINDOW;
-    for (size_t at = 0; at < writing->entries.count; id++) {
+    for (size_t at = 0; at < writer->entries.count; id++) {
         TallyItem *chunk = &entries[at++];
         size_t count = 1;
-        for (; at < writing->entries.count && entries[at].labels == chunk->labels; at++)
+        for (; at < writer->entries.count && entries[at].labels == chunk->labels; at++)
             if (entries[at].stack == chunk[count - 1].stack) {
                 chunk[count - 1].value += entries[at].value;
                 chunk[count - 1].samples += entries[at].samples;
@@ -127,7 +127,7 @@ static void insert_chunks(WindowWriter *writing, int64_t window_id)
                 chunk[count++] = entries[at];
         if (chunk->labels & OF_SCHEDULER)
             id = MAXIMUM(id, window_id * CHUNKS_PER_WINDOW + CHUNKS_OF_SCHEDULER);
-        chunk_insert(writing->dictionary->database, id, chunk->labels & ~OF_SCHEDULER, chunk, count, &writing->bytes);
+        chunk_insert(writer->dictionary->database, id, chunk->labels & ~OF_SCHEDULER, chunk, count, &writer->bytes);
     }
 }
 
@@ -152,9 +152,9 @@ static int by_counter(const void *left, const void *right)
 }
 
 /* A recording may have a thousand points of each counter. They come in long runs, so the runs are sorted. */
-static int insert_points(WindowWriter *writing, int64_t window_id)
+static int insert_points(WindowWriter *writer, int64_t window_id)
 {
-    const Window *window = writing->window;
+    const Window *window = writer->window;
     const CounterPoint *all = window->points.items;
     SCOPED(array_release) ARRAY(PointRun) runs = {0};
     SCOPED(array_release) Points points = {0};
@@ -178,37 +178,37 @@ static int insert_points(WindowWriter *writing, int64_t window_id)
         ARRAY_SORT(&points, by_start);
         Counter counter = counter_unpack(interner_key(&window->counters, id), interner_key_size(&window->counters, id));
         uint32_t series =
-            series_with(writing, &(ProfileType){.name = counter.name, .unit = counter.unit}, counter.labels, 0);
-        counter_chunk_insert(writing->dictionary->database, window_id * CHUNKS_PER_WINDOW + id, series,
-                             window->start_ns, &points);
+            series_with(writer, &(ProfileType){.name = counter.name, .unit = counter.unit}, counter.labels, 0);
+        counter_chunk_insert(writer->dictionary->database, window_id * CHUNKS_PER_WINDOW + id, series, window->start_ns,
+                             &points);
     }
     return 0;
 }
 
-static int insert_events(WindowWriter *writing, int64_t window_id)
+static int insert_events(WindowWriter *writer, int64_t window_id)
 {
-    const Window *window = writing->window;
+    const Window *window = writer->window;
     SCOPED(array_release) ThreadEvents events = {0};
     if (ARRAY_APPEND(&events, &window->events) < 0)
         return -ENOMEM;
     ARRAY_EACH(event, &events) {
         event->start_ns = wall_time_of(window, event->start_ns);
-        event->stack = stack_of(writing, event->stack);
-        if (series_of(writing, interner_key(&window->event_series, event->series), &event->series) < 0)
+        event->stack = stack_of(writer, event->stack);
+        if (series_of(writer, interner_key(&window->event_series, event->series), &event->series) < 0)
             return -ENOMEM;
     }
-    event_chunks_insert(writing->dictionary->database, window_id, window->start_ns, &events);
+    event_chunks_insert(writer->dictionary->database, window_id, window->start_ns, &events);
     return 0;
 }
 
-static int insert_tracks(WindowWriter *writing, int64_t window_id)
+static int insert_tracks(WindowWriter *writer, int64_t window_id)
 {
     int64_t id = window_id * CHUNKS_PER_WINDOW;
-    ARRAY_EACH(track, &writing->window->tracks) {
+    ARRAY_EACH(track, &writer->window->tracks) {
         uint32_t series;
-        if (series_of(writing, &track->key, &series) < 0)
+        if (series_of(writer, &track->key, &series) < 0)
             return -ENOMEM;
-        track_chunk_insert(writing->dictionary->database, id++, series, &track->items.bytes);
+        track_chunk_insert(writer->dictionary->database, id++, series, &track->items.bytes);
     }
     return 0;
 }
@@ -241,14 +241,14 @@ void window_insert(Dictionary *dictionary, const Window *window, const WindowOwn
                      TEXT(pause->source == PAUSE_OF_ALL_SOURCES ? NAME_OF_PAUSED : source_name(pause->source)),
                      NUMBER(pause->range.start_ns), NUMBER(pause->range.end_ns));
 
-    SCOPED(writing_release)
-    WindowWriter writing = {
+    SCOPED(writer_release)
+    WindowWriter writer = {
         .dictionary = dictionary, .window = window, .owner = owner, .series_keys = INTERNER_OF(WindowKey)};
-    if (translate_entries(&writing) < 0 || insert_points(&writing, id) < 0 || insert_events(&writing, id) < 0 ||
-        insert_tracks(&writing, id) < 0)
+    if (translate_entries(&writer) < 0 || insert_points(&writer, id) < 0 || insert_events(&writer, id) < 0 ||
+        insert_tracks(&writer, id) < 0)
         database_fail(database, -ENOMEM, "out of memory");
     dictionary_flush(dictionary);
-    insert_chunks(&writing, id);
+    insert_chunks(&writer, id);
 }
 
 void window_delete(Database *database, int64_t id)
