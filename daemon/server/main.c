@@ -7,7 +7,9 @@
 #include "base/log.h"
 #include "jobs/contract.h"
 #include "process/inquiry_kinds.h"
+#include "schema/wire.h"
 #include "server/server.h"
+#include "server/socket/listener.h"
 
 static void prepare_process(void)
 {

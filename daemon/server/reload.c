@@ -7,10 +7,6 @@
 
 #include "base/log.h"
 #include "server/privileges.h"
-#include "server/server.h"
-
-/* Queries wait while the old session gets its last names. */
-#define HANDOVER_PATIENCE_NS (5 * NS_PER_S)
 
 typedef enum ReloadState {
     RELOAD_READING,
@@ -21,7 +17,7 @@ typedef enum ReloadState {
 } ReloadState;
 
 struct Reload {
-    Server *server; /* NULL if it has stopped during the reading */
+    Reloader *reloader; /* NULL if it has stopped during the reading */
     ReloadState state;
     Task reading;
 
@@ -39,6 +35,24 @@ struct Reload {
     Supervisor *gateway; /* the new one, or NULL */
 };
 
+static void set_state(Reload *reload, ReloadState state)
+{
+    static const char *const steps[] = {[RELOAD_READING] = "reading the config",
+                                        [RELOAD_LOADING] = "loading the next session",
+                                        [RELOAD_ENDING_GATEWAY] = "ending the old gateway",
+                                        [RELOAD_STARTING_GATEWAY] = "starting the new gateway",
+                                        [RELOAD_HANDING_OVER] = "handing the history over"};
+    assert(state >= reload->state);
+    log_debug("reload: %s", steps[state]);
+    reload->state = state;
+}
+
+void reloader_announce_ready(const Reloader *reloader)
+{
+    sd_notifyf(0, "READY=1\nSTATUS=Sampling at %u Hz%s", reloader->config->sources.frequency_hz,
+               reloader->outcomes.failure.message[0] ? "; the last reload failed" : "");
+}
+
 static void reload_free(Reload *reload)
 {
     supervisor_free(reload->gateway);
@@ -52,16 +66,16 @@ static void reload_free(Reload *reload)
 }
 
 /* Tells the service manager, and goes on with whatever has waited for the end. */
-static void conclude(Server *server)
+static void conclude(Reloader *reloader)
 {
-    if (server->is_stopping)
-        return server_exit_if_idle(server);
-    server_announce(server);
-    if (server->reloads.is_due)
-        reload_begin(server);
+    if (reloader->is_stopped)
+        return reloader->on_stopped(reloader->context);
+    reloader_announce_ready(reloader);
+    if (reloader->is_due)
+        reloader_begin(reloader);
 }
 
-static void note_failure(Reloads *reloads, const Error *error)
+static void note_failure(ReloadOutcomes *reloads, const Error *error)
 {
     reloads->failure = *error;
     reloads->failed++;
@@ -70,73 +84,64 @@ static void note_failure(Reloads *reloads, const Error *error)
 
 static void fail(Reload *reload, const Error *error)
 {
-    Server *server = reload->server;
-    note_failure(&server->reloads, error);
-    reload_free(TAKE(server->reloads.current));
-    supervisor_resume(server->gateway);
-    conclude(server);
+    Reloader *reloader = reload->reloader;
+    note_failure(&reloader->outcomes, error);
+    reload_free(TAKE(reloader->current));
+    supervisor_resume(reloader->gateway->supervisor);
+    conclude(reloader);
 }
 
 static void succeed(Reload *reload)
 {
-    Server *server = reload->server;
-    server->reloads.applied++;
+    Reloader *reloader = reload->reloader;
+    reloader->outcomes.applied++;
     log_info("reloaded the config");
-    if (server->reloads.pending.message[0])
-        log_warning("%s", server->reloads.pending.message);
-    reload_free(TAKE(server->reloads.current));
-    conclude(server);
+    if (reloader->outcomes.pending.message[0])
+        log_warning("%s", reloader->outcomes.pending.message);
+    reload_free(TAKE(reloader->current));
+    conclude(reloader);
 }
 
 static void on_handed_over(void *context)
 {
     Reload *reload = context;
-    Server *server = reload->server;
-    history_set_retention(server->history->archive.target, server->config->retention);
-    session_free(TAKE(server->retiring));
+    sessions_end_handover(reload->reloader->sessions);
     succeed(reload);
 }
 
 static void hand_over(Reload *reload)
 {
-    Server *server = reload->server;
-    reload->state = RELOAD_HANDING_OVER;
-    server->retiring = server->history;
-    server->history = TAKE(reload->next);
-    SourceCost cost = collector_cost(server->retiring->collector);
-    server->past_bpf_ns += cost.sampling_ns + cost.hooks_ns;
-    server->past_idle_ticks += cost.idle_ticks;
-    session_hand_over(server->retiring, server->history, HANDOVER_PATIENCE_NS, on_handed_over, reload);
-    server_log_collection(server);
+    Reloader *reloader = reload->reloader;
+    set_state(reload, RELOAD_HANDING_OVER);
+    sessions_begin_handover(reloader->sessions, TAKE(reload->next), on_handed_over, reload);
+    sessions_log_history(reloader->sessions, clients_socket_path(reloader->clients));
 }
 
 /* Nothing can fail any more. */
 static void take_up_settings(Reload *reload)
 {
-    Server *server = reload->server;
-    const Config *config = server->config;
-    reload->problems = EXCHANGE(server->problems, reload->problems);
+    Reloader *reloader = reload->reloader;
+    const Config *config = reloader->config;
+    reload->problems = EXCHANGE(reloader->sessions->missing_privileges, reload->problems);
     if (reload->replaces_gateway) {
-        supervisor_free(server->gateway);
-        server->gateway = TAKE(reload->gateway);
-        reload->token = EXCHANGE(server->token, reload->token);
-        server_log_gateway(server);
+        service_gateway_replace(reloader->gateway, TAKE(reload->gateway), &reload->token);
+        service_gateway_log(reloader->gateway);
     }
     log_set_level(config->log_level);
-    if (server->ledger && config->push.url)
-        push_ledger_set_url(server->ledger, config->push.url);
+    if (reloader->gateway->push_progress && config->push.url)
+        push_progress_set_url(reloader->gateway->push_progress, config->push.url);
 
-    server->reloads.failure = (Error){""};
-    server->reloads.pending = (Error){""};
+    reloader->outcomes.failure = (Error){""};
+    reloader->outcomes.pending = (Error){""};
     if (reload->fixed_names.size)
-        error_format(&server->reloads.pending, 0, "a change to %s takes effect only at a restart; restart profd",
+        error_format(&reloader->outcomes.pending, 0, "a change to %s takes effect only at a restart; restart profd",
                      buffer_text(&reload->fixed_names));
 }
 
 /* The next session starts only now, so that it has no time to collect anything before it takes over. */
 static void commit(Reload *reload)
 {
-    Config *config = reload->server->config;
+    Config *config = reload->reloader->config;
     config_exchange(config, &reload->config, reload->changes);
     Error error;
     if (reload->next && session_start(reload->next, &error) < 0) {
@@ -153,9 +158,10 @@ static void commit(Reload *reload)
 
 static void start_new_gateway(Reload *reload)
 {
-    reload->state = RELOAD_STARTING_GATEWAY;
+    set_state(reload, RELOAD_STARTING_GATEWAY);
     Error error;
-    int r = server_start_gateway(reload->server, &reload->config, &reload->gateway_setup, &reload->gateway, &error);
+    int r = service_gateway_launch(reload->reloader->gateway, &reload->config, &reload->gateway_setup, &reload->gateway,
+                                   &error);
     if (r < 0)
         return fail(reload, &error);
     if (!reload->gateway)
@@ -165,25 +171,24 @@ static void start_new_gateway(Reload *reload)
 /* The files of tokens and keys were read again, so a new one is taken up even where no setting has changed. */
 static void renew_gateway(Reload *reload)
 {
-    Supervisor *old = reload->server->gateway;
+    Supervisor *old = reload->reloader->gateway->supervisor;
     reload->replaces_gateway = !buffer_equal(&reload->gateway_setup, old ? &old->setup : &(Buffer){0});
     if (!reload->replaces_gateway)
         return commit(reload);
 
-    reload->state = RELOAD_ENDING_GATEWAY;
+    set_state(reload, RELOAD_ENDING_GATEWAY);
     if (old)
         supervisor_suspend(old);
     if (!old || old->state == GATEWAY_ENDED)
         start_new_gateway(reload);
 }
 
-void reload_notice_gateway(void *context)
+void reloader_notice_gateway(Reloader *reloader)
 {
-    Server *server = context;
-    Reload *reload = server->reloads.current;
+    Reload *reload = reloader->current;
     if (!reload)
         return;
-    if (reload->state == RELOAD_ENDING_GATEWAY && server->gateway->state == GATEWAY_ENDED)
+    if (reload->state == RELOAD_ENDING_GATEWAY && reloader->gateway->supervisor->state == GATEWAY_ENDED)
         start_new_gateway(reload);
     else if (reload->state == RELOAD_STARTING_GATEWAY && reload->gateway->state == GATEWAY_READY)
         commit(reload);
@@ -194,10 +199,10 @@ void reload_notice_gateway(void *context)
 static void on_loaded(void *context, int result, const Error *error)
 {
     Reload *reload = context;
-    Server *server = reload->server;
-    if (server->is_stopping) {
-        reload_free(TAKE(server->reloads.current));
-        conclude(server);
+    Reloader *reloader = reload->reloader;
+    if (reloader->is_stopped) {
+        reload_free(TAKE(reloader->current));
+        conclude(reloader);
     } else if (result < 0)
         fail(reload, error);
     else
@@ -206,28 +211,28 @@ static void on_loaded(void *context, int result, const Error *error)
 
 static int load_next_session(Reload *reload, Error *error)
 {
-    Server *server = reload->server;
-    /* What the server's config will be. It owns nothing. */
-    Config future = *server->config, spare = reload->config;
+    Reloader *reloader = reload->reloader;
+    /* What the daemon's config will be. It owns nothing. */
+    Config future = *reloader->config, spare = reload->config;
     config_exchange(&future, &spare, reload->changes);
 
-    reload->next = server_new_history(server, &future);
+    reload->next = sessions_new_history(reloader->sessions, &future);
     if (!reload->next)
         return error_memory(error);
     int r = session_take_control(reload->next, -1, true, error);
     if (r < 0)
         return r;
-    r = server_set_scope(server, &future, reload->next, error);
+    r = sessions_set_history_scope(reloader->sessions, &future, reload->next, error);
     if (r < 0)
         return r;
-    reload->state = RELOAD_LOADING;
+    set_state(reload, RELOAD_LOADING);
     session_load_in_background(reload->next, on_loaded, reload);
     return 0;
 }
 
 static int compare_configs(Reload *reload, Error *error)
 {
-    const Config *config = reload->server->config;
+    const Config *config = reload->reloader->config;
     SCOPED(buffer_release) Buffer collection = {0};
     config_name_changes(config, &reload->config, CHANGE_AT_RESTART, &reload->fixed_names);
     /* A capture is the input of one session. */
@@ -276,7 +281,7 @@ static void reading_run(Task *task)
 static void reading_done(Task *task)
 {
     Reload *reload = CONTAINER_OF(task, Reload, reading);
-    if (!reload->server)
+    if (!reload->reloader)
         return reload_free(reload);
     if (reload->result < 0)
         return fail(reload, &reload->error);
@@ -290,42 +295,41 @@ static void reading_done(Task *task)
         fail(reload, &error);
 }
 
-void reload_begin(Server *server)
+void reloader_begin(Reloader *reloader)
 {
-    Reloads *reloads = &server->reloads;
-    reloads->is_due = reloads->current != NULL;
-    if (server->is_stopping || reloads->current)
+    reloader->is_due = reloader->current != NULL;
+    if (reloader->is_stopped || reloader->current)
         return;
     sd_notifyf(0, "RELOADING=1\nMONOTONIC_USEC=%" PRIu64, clock_monotonic_ns() / NS_PER_US);
 
     Reload *reload = malloc(sizeof *reload);
     if (!reload) {
-        note_failure(reloads, &(Error){"out of memory"});
-        return server_announce(server);
+        note_failure(&reloader->outcomes, &(Error){"out of memory"});
+        return reloader_announce_ready(reloader);
     }
-    const Config *config = server->config;
-    *reload = (Reload){.server = server,
-                       .state = RELOAD_READING,
+    const Config *config = reloader->config;
+    *reload = (Reload){.reloader = reloader,
                        .reading = {.run = reading_run, .done = reading_done},
                        .config = {.argc = config->argc, .argv = config->argv, .file = config->file}};
-    reloads->current = reload;
-    pool_submit(server->services.readers, &reload->reading);
+    reloader->current = reload;
+    set_state(reload, RELOAD_READING);
+    pool_submit(reloader->readers, &reload->reading);
 }
 
-void reload_abandon(Server *server)
+void reloader_stop(Reloader *reloader)
 {
-    assert(server->is_stopping);
-    Reload *reload = server->reloads.current;
+    reloader->is_stopped = true;
+    Reload *reload = reloader->current;
     if (!reload)
         return;
     switch (reload->state) {
     case RELOAD_READING: /* it may never end */
-        reload->server = NULL;
-        server->reloads.current = NULL;
+        reload->reloader = NULL;
+        reloader->current = NULL;
         break;
     case RELOAD_ENDING_GATEWAY:
     case RELOAD_STARTING_GATEWAY:
-        reload_free(TAKE(server->reloads.current));
+        reload_free(TAKE(reloader->current));
         break;
     case RELOAD_LOADING: /* these end by themselves, and soon */
     case RELOAD_HANDING_OVER:

@@ -8,29 +8,46 @@
  *     STARTING_GATEWAY   until the new one is ready
  *     HANDING_OVER       the new settings hold, and the old session stores its last window
  *
- * Until the last of these, the server's config and its session are untouched. A failure restarts the old gateway.
+ * Until the last of these, the daemon's config and its session are untouched. A failure restarts the old gateway.
  */
 #pragma once
 
-#include "base/error.h"
+#include "server/gateway/service_gateway.h"
+#include "server/session/sessions.h"
+#include "server/socket/clients.h"
 
-typedef struct Server Server;
 typedef struct Reload Reload;
 
-/* Others only read its members. */
-typedef struct Reloads {
+typedef struct ReloadOutcomes {
     uint64_t applied, failed;
-    Error failure;   /* of the last one */
-    Error pending;   /* names the settings that wait for a restart */
+    Error failure; /* of the last one */
+    Error pending; /* names the settings that wait for a restart */
+} ReloadOutcomes;
+
+/* Set the first group of members, and zero the rest. */
+typedef struct Reloader {
+    Config *config;
+    Pool *readers;
+    Sessions *sessions;
+    ServiceGateway *gateway;
+    const Clients *clients;
+    void (*on_stopped)(void *context); /* a reload that outlasted reloader_stop has ended */
+    void *context;
+
+    ReloadOutcomes outcomes;
     Reload *current; /* or NULL */
     bool is_due;     /* another was asked for during that */
-} Reloads;
+    bool is_stopped;
+} Reloader;
 
-/* It is over when the service manager has been told READY=1. */
-void reload_begin(Server *server);
+/* The reload is over when the service manager has been told READY=1. */
+void reloader_begin(Reloader *reloader);
 
-/* To be called when a gateway of the service has become ready, or has ended. The context is the server. */
-void reload_notice_gateway(void *context);
+/* Tells the service manager that the config holds, and whether the last reload failed. */
+void reloader_announce_ready(const Reloader *reloader);
 
-/* For a server that is stopping. It must not exit while there is still a current reload. */
-void reload_abandon(Server *server);
+/* To be called when a gateway of the service has become ready, or has ended. */
+void reloader_notice_gateway(Reloader *reloader);
+
+/* For a daemon that is stopping. It must not exit while there is still a current reload. */
+void reloader_stop(Reloader *reloader);

@@ -17,9 +17,8 @@ int work_symbol_file(Error *error);
 int work_kernel(JobKind kind, Error *error);
 
 /*
- * The answer to the QueryJob on standard input: its data, then a Done message, then that message's size as a uint32_t.
- * -EINVAL if the request is at fault. Its warning is the names of the history's segments in which it met damage, each
- * followed by a space.
+ * The answer to the QueryJob on standard input: its data, a Done message and a QueryFindings message. Each message is
+ * followed by its size as a uint32_t. -EINVAL if the request is at fault.
  */
 int work_query(PreopenedStore *store, Error *error);
 

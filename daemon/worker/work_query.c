@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "base/proto.h"
 #include "export/ros2_csv.h"
 #include "export/trace.h"
 #include "query/counters.h"
@@ -128,12 +129,23 @@ static int answer(const Profd__QueryJob *job, PreopenedStore *store, Error *erro
     }
 }
 
-static void name_damaged(const PreopenedStore *store, Error *names)
+static int write_findings(const PreopenedStore *store, Error *error)
 {
-    names->message[0] = '\0';
-    for (size_t i = preopened_count(store); i-- > 0;)
-        if (preopened_is_damaged(store, i) && store_day_of(preopened_path(store, i)) >= 0)
-            error_format(names, 0, "%s%s ", names->message, path_base(preopened_path(store, i)));
+    SCOPED(buffer_release) Buffer findings = {0};
+    for (size_t i = preopened_count(store); i-- > 0;) {
+        const char *path = preopened_path(store, i);
+        if (preopened_is_damaged(store, i) && store_day_of(path) >= 0)
+            PROTO_APPEND_ONE(&findings, Profd__QueryFindings, PROFD__QUERY_FINDINGS__INIT, damaged_segments,
+                             (char *)path_base(path));
+    }
+    uint32_t size = (uint32_t)findings.size;
+    buffer_append(&findings, &size, sizeof size);
+    if (findings.failed)
+        return error_memory(error);
+    if (fwrite(findings.bytes, 1, findings.size, stdout) != findings.size || fflush(stdout) != 0)
+        return error_set(error, -EFBIG, "the answer is larger than %s; ask for less",
+                         text_from_bytes(job_limits[JOB_QUERY].output_bytes).text);
+    return 0;
 }
 
 int work_query(PreopenedStore *store, Error *error)
@@ -146,10 +158,9 @@ int work_query(PreopenedStore *store, Error *error)
     int r = io_read_all(STDIN_FILENO, 2 * (size_t)WIRE_MAX_REQUEST_BYTES, &bytes);
     Profd__QueryJob *job = r < 0 ? NULL : profd__query_job__unpack(NULL, bytes.size, bytes.bytes);
     r = answer(job, store, error);
+    if (r == 0 && job && job->request)
+        r = write_findings(store, error);
     profd__query_job__free_unpacked(job, NULL);
-
-    if (r == 0)
-        name_damaged(store, error);
     if (r == -ENOMEM)
         error_format(error, 0, "the query needs more than %s of memory; ask for less time or fewer labels",
                      text_from_bytes(job_limits[JOB_QUERY].memory_bytes).text);

@@ -3,8 +3,10 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/pids.h"
-#include "server/config/config.h"
+#include "server/config/gateway_config.h"
 #include "source/gpu/drivers.h"
+#include "source/source.h"
+#include "store/retention/retention.h"
 
 int parse_text(const char *text, void *field, Error *error)
 {

@@ -81,8 +81,8 @@ static int take_message(Supervisor *supervisor, bool is_last)
             hand_connection(supervisor);
         break;
     case PROFD__GATEWAY_MESSAGE__KIND_REPORT:
-        if (supervisor->options.ledger)
-            push_ledger_add(supervisor->options.ledger, message->report);
+        if (supervisor->options.progress)
+            push_progress_add(supervisor->options.progress, message->report);
         break;
     default:
         break;
@@ -179,8 +179,8 @@ static int write_setup(const Supervisor *supervisor)
     latest.uid = supervisor->options.user.uid;
     latest.gid = supervisor->options.user.gid;
     latest.address = (char *)supervisor->address.text;
-    if (supervisor->options.ledger)
-        latest.cursor = proto_bytes(push_ledger_cursor(supervisor->options.ledger));
+    if (supervisor->options.progress)
+        latest.cursor = proto_bytes(push_progress_cursor(supervisor->options.progress));
     buffer_append(&bytes, supervisor->setup.bytes, supervisor->setup.size);
     proto_append(&bytes, &latest.base);
     return bytes.failed || supervisor->setup.failed ? -ENOMEM : io_memory_file(bytes.bytes, bytes.size);

@@ -3,12 +3,12 @@
 
 #include "base/endpoint.h"
 #include "jobs/job.h"
-#include "server/gateway/push_ledger.h"
+#include "server/gateway/push_progress.h"
 
 typedef struct SupervisorOptions {
     sd_event *loop;
     JobUser user;
-    PushLedger *ledger;                               /* or NULL */
+    PushProgress *progress;                           /* or NULL */
     bool restarts;                                    /* once it has been ready */
     void (*accept)(void *context, int fd, pid_t pid); /* takes over the daemon's end of a connection */
     void (*changed)(void *context);                   /* or NULL. It became ready, or has ended; this may free it */

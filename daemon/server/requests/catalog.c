@@ -1,7 +1,8 @@
-/* Lists what this machine can count. */
+#include "server/requests/catalog.h"
+
 #include "base/io.h"
 #include "export/table_formats.h"
-#include "server/requests/requests.h"
+#include "server/requests/reply.h"
 #include "source/gpu/drivers.h"
 #include "source/pmu/event_names.h"
 
@@ -31,22 +32,22 @@ static void list_events(const char *sysfs, Table *table, StringArray *notes)
         strings_push(notes, "this machine shows no PMU for its cores, so their hardware events cannot be used here");
 }
 
-bool request_catalog(Server *server, Connection *connection, const Profd__List *request)
+bool request_is_for_catalog(const Profd__List *request)
 {
-    bool is_of_events = string_equal(request->what, "events");
-    if (!is_of_events && !string_equal(request->what, "gpu-counters"))
-        return false;
+    return string_equal(request->what, "events") || string_equal(request->what, "gpu-counters");
+}
+
+void request_catalog(const char *sysfs, Connection *connection, const Profd__List *request)
+{
     SCOPED(table_release) Table table = {0};
     SCOPED(strings_release) StringArray notes = {0};
     TableFormat format;
     Error error;
     int r = table_format_find(request->format, &format, &error);
-    if (r < 0) {
-        request_fail(connection, r, &error);
-        return true;
-    }
-    if (is_of_events)
-        list_events(server->config->sources.sysfs, &table, &notes);
+    if (r < 0)
+        return request_fail(connection, r, &error);
+    if (string_equal(request->what, "events"))
+        list_events(sysfs, &table, &notes);
     else
         gpu_drivers_list_counters(&table);
 
@@ -64,8 +65,7 @@ bool request_catalog(Server *server, Connection *connection, const Profd__List *
     done.n_notes = notes.count;
     done.notes = notes.items;
     if (fd < 0)
-        request_fail(connection, error_memory(&error), &error);
+        request_fail_memory(connection);
     else
         connection_finish_with_file(connection, fd, size, &done);
-    return true;
 }

@@ -1,5 +1,6 @@
-/* Deleting a recording, on the writer thread. */
-#include "server/requests/requests.h"
+#include "server/requests/delete.h"
+
+#include "server/requests/reply.h"
 
 typedef struct Deletion {
     Operation operation;
@@ -25,20 +26,22 @@ static void deletion_done(Task *task)
         connection_finish(deletion->operation.connection, &(Profd__Done)PROFD__DONE__INIT);
 }
 
-void request_delete(Server *server, Connection *connection, const Profd__Delete *request)
+void request_delete(const Sessions *sessions, Pool *writer, const char *store, Connection *connection,
+                    const Profd__Delete *request)
 {
     Error error;
     int r = recording_check_name(request->name, &error);
     /* Even opening its file a second time in this process would drop the locks that SQLite holds on it. */
-    ARRAY_EACH(recorder, &server->recorders)
-        if (string_equal(recorder_name(*recorder), request->name))
-            r = error_set(&error, -EBUSY, "'%s' is still being recorded; stop that first", request->name);
-    Deletion *deletion = r < 0 ? NULL : malloc(sizeof *deletion);
+    if (sessions_is_recording(sessions, request->name))
+        r = error_set(&error, -EBUSY, "'%s' is still being recorded; stop that first", request->name);
+    if (r < 0)
+        return request_fail(connection, r, &error);
+    Deletion *deletion = malloc(sizeof *deletion);
     if (!deletion)
-        return request_fail(connection, r < 0 ? r : error_memory(&error), &error);
+        return request_fail_memory(connection);
 
-    *deletion = (Deletion){.task = {.run = deletion_run, .done = deletion_done}, .store = server->config->db};
+    *deletion = (Deletion){.task = {.run = deletion_run, .done = deletion_done}, .store = store};
     snprintf(deletion->name, sizeof deletion->name, "%s", request->name);
     connection_begin(connection, &deletion->operation);
-    pool_submit(server->services.writer, &deletion->task);
+    pool_submit(writer, &deletion->task);
 }

@@ -1,8 +1,9 @@
-/* profctl doctor: the machine is checked here, the store's place on a reader thread, and its segments by a worker. */
+#include "server/requests/doctor.h"
+
 #include "base/io.h"
 #include "export/findings.h"
 #include "server/doctor/checks.h"
-#include "server/requests/requests.h"
+#include "server/requests/reply.h"
 #include "server/requests/store_job.h"
 
 typedef struct Examination {
@@ -88,26 +89,26 @@ static void examine(Examination *examination, const Config *config)
 }
 
 /* The problems of status come last, and so only those are the service's that no other check has taken. */
-static void examine_service(Examination *examination, const Server *server)
+static void examine_service(Examination *examination, const DaemonView *daemon)
 {
     Findings *findings = &examination->findings;
     examination->target = TARGET_SERVICE;
     findings_add(findings, CHECK_SERVICE, VERDICT_OK, "profd " PROFD_VERSION " is collecting, as pid %d", getpid());
-    examine(examination, server->config);
-    if (server->history->archive.problem.message[0])
-        findings_add(findings, CHECK_STORE, VERDICT_FAILURE, "%s", server->history->archive.problem.message);
-    ARRAY_EACH(problem, binaries_problems(server->services.binaries))
+    examine(examination, daemon->config);
+    if (daemon->sessions->history->archive.problem.message[0])
+        findings_add(findings, CHECK_STORE, VERDICT_FAILURE, "%s", daemon->sessions->history->archive.problem.message);
+    ARRAY_EACH(problem, binaries_problems(daemon->services->binaries))
         findings_add(findings, CHECK_SYMBOLS, VERDICT_WARNING, "%s", *problem);
 
     SCOPED(strings_release) StringArray problems = {0};
     uid_t reader = connection_peer(examination->operation.connection).uid;
-    findings->failed |= status_list_problems(server, reader, &problems) < 0;
+    findings->failed |= status_list_problems(daemon, reader, &problems) < 0;
     ARRAY_EACH(problem, &problems)
         findings_add(findings, CHECK_SERVICE, VERDICT_WARNING, "%s", *problem);
 }
 
 /* Only a private profd gets here, which has its client's rights, and so may open a path for it. */
-static void examine_absent_service(Examination *examination, const Server *server, const Profd__Doctor *request)
+static void examine_absent_service(Examination *examination, const DaemonView *daemon, const Profd__Doctor *request)
 {
     Findings *findings = &examination->findings;
     examination->target = TARGET_ABSENT_SERVICE;
@@ -116,42 +117,45 @@ static void examine_absent_service(Examination *examination, const Server *serve
     SCOPED(config_release) Config config;
     Error error;
     char *arguments[] = {"profd", "--config", request->config_file, NULL};
-    if (config_load(*request->config_file ? 3 : 1, arguments, &config, &error) == CONFIG_RUN) {
+    int r = config_load(*request->config_file ? 3 : 1, arguments, &config, &error);
+    if (r == CONFIG_RUN) {
         check_config(&config, request->config_file, findings);
         return examine(examination, &config);
     }
-    bool is_private = geteuid() != 0 && strstr(error.message, strerror(EACCES));
+    bool is_private = geteuid() != 0 && r == -EACCES;
     findings_add(findings, CHECK_CONFIG, is_private ? VERDICT_UNKNOWN : VERDICT_FAILURE, "%s", error.message);
-    check_machine(examination->target, server->config, findings);
+    check_machine(examination->target, daemon->config, findings);
     findings_add(findings, CHECK_STORE, VERDICT_UNKNOWN,
                  "only the config tells where the store is; mend that, or name the store with --db");
 }
 
-void request_doctor(Server *server, Connection *connection, const Profd__Doctor *request)
+void request_doctor(const DaemonView *daemon, Connection *connection, const Profd__Doctor *request)
 {
     Error error;
     TableFormat format;
     int r = table_format_find(request->format, &format, &error);
-    Examination *examination = r < 0 ? NULL : malloc(sizeof *examination);
+    if (r < 0)
+        return request_fail(connection, r, &error);
+    Examination *examination = malloc(sizeof *examination);
     if (!examination)
-        return request_fail(connection, r < 0 ? r : error_memory(&error), &error);
+        return request_fail_memory(connection);
     *examination = (Examination){.operation.interrupt = on_interrupt,
                                  .looking = {.run = look_run, .done = look_done},
                                  .verifying = {STORE_CONTENTS, &examination->findings, on_verified},
-                                 .jobs = server->services.jobs,
+                                 .jobs = daemon->services->jobs,
                                  .target = TARGET_PRIVATE,
                                  .format = format};
     connection_begin(connection, &examination->operation);
     connection_send_started(connection, &(Profd__Started)PROFD__STARTED__INIT);
 
-    if (server->history)
-        examine_service(examination, server);
-    else if (server->config->private_fd >= 0 && *request->absence && connection_peer(connection).uid == geteuid())
-        examine_absent_service(examination, server, request);
+    if (daemon->sessions->history)
+        examine_service(examination, daemon);
+    else if (daemon->config->private_fd >= 0 && *request->absence && connection_peer(connection).uid == geteuid())
+        examine_absent_service(examination, daemon, request);
     else
-        examine(examination, server->config);
+        examine(examination, daemon->config);
     if (examination->store)
-        pool_submit(server->services.readers, &examination->looking);
+        pool_submit(daemon->services->readers, &examination->looking);
     else
         conclude(examination);
 }

@@ -1,15 +1,30 @@
 /*
- * A worker reads the client's file or folder, and a reader thread checks what it made and stores that in one
- * transaction. For a file that begins when the worker has ended; a folder's windows come through a pipe meanwhile. A
- * session that is followed is stored window by window, and holds the thread only while it has something to store.
+ * A worker reads the client's file or folder, and writes windows (model/window/dump.h). A reader thread checks those,
+ * and stores them in one transaction. For a file that begins when the worker has ended; a folder's windows come
+ * through a pipe meanwhile. A trace that is followed is stored window by window, and holds the thread only while there
+ * is something to store.
+ *
+ *               there are windows             all is stored, or the pipe has closed early
+ *     PARSING --------------------> STORING ----------------------------------------------> AWAITING_WORKER
+ *                                    |   ^
+ *                 the pipe is empty  v   |  more has come, the worker has ended, or the client is gone
+ *                                  FOLLOWING
+ *
+ * The request ends from any state but FOLLOWING, in which a recording is open that only a reader thread may close.
+ * In STORING that thread owns the members below `dump`, so the request cannot be freed.
+ * AWAITING_WORKER lets the worker explain a stream that broke off, and makes its CPU time count as the daemon's.
  */
+#include "server/requests/import.h"
+
+#include <assert.h>
 #include <fcntl.h>
 
 #include "base/io.h"
+#include "base/log.h"
 #include "base/paths.h"
 #include "model/window/dump.h"
 #include "server/requests/naming.h"
-#include "server/requests/requests.h"
+#include "server/requests/reply.h"
 
 /* Each may hold a reader thread while it is stored. */
 #define MAX_IMPORTS 2
@@ -20,21 +35,31 @@
 /* A file's result grows with its length, so it waits on a disk if it can, in a file without a name. */
 #define RESULT_DIRECTORY "/var/tmp"
 
+typedef enum ImportState {
+    IMPORT_PARSING,
+    IMPORT_STORING,
+    IMPORT_FOLLOWING,
+    IMPORT_AWAITING_WORKER,
+} ImportState;
+
 typedef struct ImportRequest {
+    ImportState state;
     Operation operation;
     Task storing;
     WindowFeed feed;
-    Server *server;
+    const Services *services;
+    const char *store;
+    size_t *running;
     Naming naming;
     bool is_folder, follows;
     ShortText argument;
     char *program;
     int input_fd, answerer_fd, dump_fd, pipe_fd;
     sd_event_source *dump_ready;
-    Job *job;
+    Job *job; /* NULL once the worker has ended */
     int job_result;
     Error job_error;
-    bool is_storing, is_announced;
+    bool is_announced;
     _Atomic bool is_cancelled;
 
     /* From the reader thread. */
@@ -46,10 +71,11 @@ typedef struct ImportRequest {
     Error error;
 } ImportRequest;
 
-static void importing_free(ImportRequest *importing)
+static void import_request_free(ImportRequest *importing)
 {
+    assert(importing->state != IMPORT_FOLLOWING && !importing->target);
     job_cancel(importing->job);
-    importing->server->import_count--;
+    (*importing->running)--;
     sd_event_source_disable_unref(importing->dump_ready);
     naming_release(&importing->naming);
     fd_close(&importing->input_fd);
@@ -65,12 +91,13 @@ static int next_window(WindowFeed *feed, Window **ret, Error *error)
 {
     ImportRequest *importing = CONTAINER_OF(feed, ImportRequest, feed);
     Dump *dump = &importing->dump;
-    int r = importing->is_cancelled ? -ECANCELED
-            : importing->is_folder  ? dump_receive(dump, importing->dump_fd, ret)
-                                    : dump_next(dump, ret);
-    if (r == 0 && importing->is_folder && !importing->follows && !dump->has_ended)
-        r = -EBADMSG;
-    return r < 0 ? error_set(error, r, "%s", r == -EBADMSG ? "its times or sizes are out of range" : strerror(-r)) : r;
+    if (importing->is_cancelled)
+        return error_set(error, -ECANCELED, "%m");
+    int r = importing->is_folder ? dump_receive(dump, importing->dump_fd, ret) : dump_next(dump, ret);
+    bool has_broken_off = r == 0 && importing->is_folder && !importing->follows && !dump->has_ended;
+    if (r == -EBADMSG || has_broken_off)
+        return error_set(error, -EBADMSG, "its times or sizes are out of range");
+    return r < 0 ? error_set(error, r, "%m") : r;
 }
 
 static int store_whole(ImportRequest *importing, Error *error)
@@ -79,24 +106,39 @@ static int store_whole(ImportRequest *importing, Error *error)
     if (r < 0)
         return error_set(error, r, "the worker's result is unusable: %m");
     for (int attempt = 0; naming_next(&importing->naming, attempt, r, importing->name); attempt++)
-        r = recording_import(importing->server->config->db, importing->name, labels_in(&importing->naming.labels),
-                             &importing->feed, error);
+        r = recording_import(importing->store, importing->name, labels_in(&importing->naming.labels), &importing->feed,
+                             error);
     importing->is_stored = r == 0;
     return r;
 }
 
+static int write_available_windows(ImportRequest *importing, Error *error)
+{
+    for (;;) {
+        Window *window;
+        int r = next_window(&importing->feed, &window, error);
+        if (r <= 0)
+            return r;
+        r = importing->target->write(importing->target, window, true, error);
+        window_free(window);
+        if (r < 0)
+            return r;
+        importing->has_windows = true;
+    }
+}
+
+/* It leaves the target open if more is to come. */
 static int store_until_pause(ImportRequest *importing, Error *error)
 {
-    const char *store = importing->server->config->db;
+    const char *store = importing->store;
     int r = 0;
     for (int attempt = 0; !importing->target && naming_next(&importing->naming, attempt, r, importing->name); attempt++)
         r = recording_create(store, importing->name, labels_in(&importing->naming.labels), &importing->target, error);
-    for (Window *window; r == 0 && (r = next_window(&importing->feed, &window, error)) > 0; window_free(window)) {
-        r = importing->target->write(importing->target, window, true, error);
-        importing->has_windows |= r == 0;
-    }
-    if (!importing->target || (r == 0 && !importing->dump.has_ended))
+    if (!importing->target)
         return r;
+    r = write_available_windows(importing, error);
+    if (r == 0 && !importing->dump.has_ended)
+        return 0;
 
     Error ignored;
     Target *target = TAKE(importing->target);
@@ -104,31 +146,52 @@ static int store_until_pause(ImportRequest *importing, Error *error)
     if (r < 0 && !importing->has_windows)
         recording_delete(store, importing->name, &ignored);
     importing->is_stored = r == 0 && closed == 0;
-    return r ?: closed;
+    return r < 0 ? r : closed;
 }
 
 static void store_run(Task *task)
 {
     ImportRequest *importing = CONTAINER_OF(task, ImportRequest, storing);
-    importing->result = (importing->follows ? store_until_pause : store_whole)(importing, &importing->error);
+    if (importing->follows)
+        importing->result = store_until_pause(importing, &importing->error);
+    else
+        importing->result = store_whole(importing, &importing->error);
 }
 
-static void store(ImportRequest *importing)
+static void set_state(ImportRequest *importing, ImportState state)
 {
-    if (importing->dump_ready)
-        sd_event_source_set_enabled(importing->dump_ready, SD_EVENT_OFF);
-    if (!EXCHANGE(importing->is_storing, true))
-        pool_submit(importing->server->services.readers, &importing->storing);
+    ImportState old = importing->state;
+    importing->state = state;
+    switch (state) {
+    case IMPORT_STORING:
+        assert(old == IMPORT_PARSING || old == IMPORT_FOLLOWING);
+        if (importing->dump_ready)
+            sd_event_source_set_enabled(importing->dump_ready, SD_EVENT_OFF);
+        pool_submit(importing->services->readers, &importing->storing);
+        break;
+    case IMPORT_FOLLOWING:
+        assert(old == IMPORT_STORING && importing->target);
+        sd_event_source_set_enabled(importing->dump_ready, SD_EVENT_ONESHOT);
+        break;
+    case IMPORT_AWAITING_WORKER:
+        assert(old == IMPORT_STORING && importing->job);
+        break;
+    case IMPORT_PARSING:
+        assert(!"an import never goes back to parsing");
+    }
 }
 
 static void announce(ImportRequest *importing)
 {
+    if (importing->is_announced)
+        return;
+    importing->is_announced = true;
     SourceList sources = sources_format(importing->dump.sources);
     Profd__Started started = PROFD__STARTED__INIT;
     started.recording = importing->name;
     started.sources = sources.text;
-    if (!EXCHANGE(importing->is_announced, true))
-        connection_send_started(importing->operation.connection, &started);
+
+    connection_send_started(importing->operation.connection, &started);
 }
 
 /* A stream that breaks off is explained by its worker. */
@@ -141,6 +204,7 @@ static void conclude(ImportRequest *importing)
     done.notes = importing->dump.notes.items;
     done.n_notes = importing->dump.notes.count;
     if (importing->is_stored) {
+        log_debug("imported the recording %s", importing->name);
         announce(importing);
         connection_finish(importing->operation.connection, &done);
     } else {
@@ -150,27 +214,30 @@ static void conclude(ImportRequest *importing)
         request_fail(importing->operation.connection, is_workers_fault ? importing->job_result : importing->result,
                      error);
     }
-    importing_free(importing);
+    import_request_free(importing);
 }
 
-/* It waits for the worker's end unless that is of no use, so that the worker's CPU time counts as the daemon's. */
 static void store_done(Task *task)
 {
     ImportRequest *importing = CONTAINER_OF(task, ImportRequest, storing);
-    importing->is_storing = false;
+    assert(importing->state == IMPORT_STORING);
     if (importing->target) {
         announce(importing);
-        if (importing->is_cancelled || !importing->job)
-            store(importing);
-        else
-            sd_event_source_set_enabled(importing->dump_ready, SD_EVENT_ONESHOT);
-    } else if (!importing->job || (importing->result < 0 && importing->result != -EPIPE))
+        set_state(importing, IMPORT_FOLLOWING);
+        if (!importing->job)
+            set_state(importing, IMPORT_STORING);
+        return;
+    }
+    bool has_failed_by_itself = importing->result < 0 && importing->result != -EPIPE;
+    if (importing->job && !has_failed_by_itself)
+        set_state(importing, IMPORT_AWAITING_WORKER);
+    else
         conclude(importing);
 }
 
 static int on_dump_ready(UNUSED sd_event_source *source, UNUSED int fd, UNUSED uint32_t events, void *context)
 {
-    store(context);
+    set_state(context, IMPORT_STORING);
     return 0;
 }
 
@@ -183,12 +250,18 @@ static void on_done(void *context, JobResult *result)
     fd_close(&importing->pipe_fd);
     if (!importing->is_folder)
         importing->dump_fd = TAKE_FD(result->output_fd);
-    if (importing->is_storing)
+    switch (importing->state) {
+    case IMPORT_PARSING:
+        if (result->code < 0)
+            return conclude(importing);
+        return set_state(importing, IMPORT_STORING);
+    case IMPORT_STORING: /* store_done goes on */
         return;
-    if (importing->target || (result->code == 0 && !importing->is_stored && !importing->result))
-        store(importing);
-    else
-        conclude(importing);
+    case IMPORT_FOLLOWING:
+        return set_state(importing, IMPORT_STORING);
+    case IMPORT_AWAITING_WORKER:
+        return conclude(importing);
+    }
 }
 
 static void on_interrupt(Operation *operation)
@@ -199,10 +272,10 @@ static void on_interrupt(Operation *operation)
     importing->is_cancelled = true;
     job_cancel(TAKE(importing->job));
     fd_close(&importing->pipe_fd);
-    if (importing->is_storing || importing->target)
-        store(importing);
-    else
-        importing_free(importing);
+    if (importing->state == IMPORT_FOLLOWING)
+        set_state(importing, IMPORT_STORING);
+    else if (importing->state != IMPORT_STORING)
+        import_request_free(importing);
 }
 
 static int prepare_file(ImportRequest *importing, const Profd__Import *request, const IntArray *fds, Error *error)
@@ -225,20 +298,21 @@ static int prepare_folder(ImportRequest *importing, const Profd__Import *request
     if (*request->format && !wants_babeltrace && !string_equal(request->format, "ctf"))
         return error_set(error, -EINVAL, "--from: there is no format '%.80s' for a folder; choose ctf or babeltrace",
                          request->format);
-    int ends[2], r = io_find_program(TRACES_PROGRAM, installed_libexec_directory, &importing->program);
+    int r = io_find_program(TRACES_PROGRAM, installed_libexec_directory, &importing->program);
     if (r < 0)
         return error_set(error, r, TRACES_PROGRAM " is neither beside profd nor in %s; run make install again",
                          installed_libexec_directory);
     snprintf(importing->argument.text, sizeof importing->argument.text, "%s,%s",
              request->follow ? DUMP_WORD_FOLLOW : "", wants_babeltrace ? DUMP_WORD_BABELTRACE : "");
+    int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
         return 0;
     importing->dump_fd = ends[0];
     importing->pipe_fd = ends[1];
     fcntl(ends[0], F_SETPIPE_SZ, PIPE_BYTES);
-    if ((importing->answerer_fd = fcntl(fds->items[0], F_DUPFD_CLOEXEC, 0)) >= 0 &&
-        sd_event_add_io(importing->server->services.loop, &importing->dump_ready, ends[0], EPOLLIN, on_dump_ready,
-                        importing) >= 0)
+    importing->answerer_fd = fcntl(fds->items[0], F_DUPFD_CLOEXEC, 0);
+    if (importing->answerer_fd >= 0 && sd_event_add_io(importing->services->loop, &importing->dump_ready, ends[0],
+                                                       EPOLLIN, on_dump_ready, importing) >= 0)
         importing->input_fd = io_memory_file("", 0);
     return 0;
 }
@@ -247,11 +321,14 @@ static int prepare_folder(ImportRequest *importing, const Profd__Import *request
 static int start(ImportRequest *importing, const Profd__Import *request, const IntArray *fds, Error *error)
 {
     SourceSet sources = request->is_folder ? SOURCE_BIT(SOURCE_ROS2) | SOURCE_BIT(SOURCE_HEAP) : SOURCE_BIT(SOURCE_CPU);
-    int r = (request->is_folder ? prepare_folder : prepare_file)(importing, request, fds, error)
-                ?: naming_read(request->name, request->labels, request->n_labels, sources, &importing->naming, error);
+    int r = request->is_folder ? prepare_folder(importing, request, fds, error)
+                               : prepare_file(importing, request, fds, error);
     if (r < 0)
         return r;
-    if (importing->server->import_count > MAX_IMPORTS)
+    r = naming_read(request->name, request->labels, request->n_labels, sources, &importing->naming, error);
+    if (r < 0)
+        return r;
+    if (*importing->running > MAX_IMPORTS)
         return error_set(error, -EBUSY, "%d imports are running already; wait for one to end", MAX_IMPORTS);
     JobSpec spec = {.kind = JOB_IMPORT,
                     .argument = importing->argument.text,
@@ -263,32 +340,36 @@ static int start(ImportRequest *importing, const Profd__Import *request, const I
                     .program = importing->program,
                     .pipe_fd = request->is_folder ? &importing->pipe_fd : NULL,
                     .is_endless = request->follow};
-    if (importing->input_fd < 0 || job_start(importing->server->services.jobs, &spec, &importing->job) < 0)
+    if (importing->input_fd < 0 || job_start(importing->services->jobs, &spec, &importing->job) < 0)
         return error_set(error, -EBUSY, "profd is out of memory or descriptors; try again shortly");
     return 0;
 }
 
-void request_import(Server *server, Connection *connection, const Profd__Import *request, const IntArray *fds)
+void request_import(const Services *services, const char *store, size_t *running, Connection *connection,
+                    const Profd__Import *request, const IntArray *fds)
 {
     Error error;
     ImportRequest *importing = malloc(sizeof *importing);
     if (!importing)
-        return request_fail(connection, error_memory(&error), &error);
-    *importing = (ImportRequest){.operation.interrupt = on_interrupt,
+        return request_fail_memory(connection);
+    *importing = (ImportRequest){.state = IMPORT_PARSING,
+                                 .operation.interrupt = on_interrupt,
                                  .storing = {.run = store_run, .done = store_done},
                                  .feed = {next_window},
-                                 .server = server,
+                                 .services = services,
+                                 .store = store,
+                                 .running = running,
                                  .is_folder = request->is_folder,
                                  .follows = request->follow,
                                  .input_fd = -1,
                                  .answerer_fd = -1,
                                  .dump_fd = -1,
                                  .pipe_fd = -1};
-    server->import_count++;
+    (*running)++;
     int r = start(importing, request, fds, &error);
     if (r < 0) {
         request_fail(connection, r, &error);
-        return importing_free(importing);
+        return import_request_free(importing);
     }
     connection_begin(connection, &importing->operation);
 }

@@ -1,21 +1,25 @@
-/* A query waits until the open window is in the store, and then a worker answers it from there. */
+#include "server/requests/query.h"
+
 #include <fcntl.h>
 #include <inttypes.h>
 #include <sys/stat.h>
 
 #include "base/io.h"
+#include "base/log.h"
 #include "base/proto.h"
 #include "job.pb-c.h"
-#include "server/requests/requests.h"
+#include "server/requests/reply.h"
 
 /* Answers wait in memory until their clients take them. */
 #define MAX_BACKLOG_BYTES (1 * GIB)
 #define MAX_DONE_BYTES (WIRE_MAX_RESPONSE_BYTES - 64)
 
-typedef struct Asking {
+typedef struct QueryRequest {
     Operation operation;
     SyncWaiter waiter;
-    Server *server;
+    const Sessions *sessions;
+    const Clients *clients;
+    DebugFileFinder *finder;
     int64_t until_ns;
     bool may_read_recordings;
     Session *syncing;
@@ -24,136 +28,148 @@ typedef struct Asking {
     int input_fd;
     int answerer_fd; /* the client's socket for the files of an answer, or -1 */
     Job *job;
-    DebugFileWaiter seeking;
-    bool may_seek; /* for debug files, and then to ask again */
-    int answer_fd; /* meanwhile; or -1 */
-} Asking;
+    DebugFileWaiter search_waiter;
+    bool may_search;      /* for debug files, and then to ask again */
+    int answer_fd;        /* the worker's output, or -1 */
+    uint64_t answer_size; /* of that, without the QueryFindings */
+} QueryRequest;
 
-static void asking_free(Asking *asking)
+static void query_request_free(QueryRequest *query)
 {
-    job_cancel(asking->job);
-    debug_file_finder_leave(&asking->seeking);
-    fd_close(&asking->answer_fd);
-    buffer_release(&asking->input);
-    fd_close(&asking->input_fd);
-    fd_close(&asking->answerer_fd);
-    free(asking);
+    job_cancel(query->job);
+    debug_file_finder_leave(&query->search_waiter);
+    fd_close(&query->answer_fd);
+    buffer_release(&query->input);
+    fd_close(&query->input_fd);
+    fd_close(&query->answerer_fd);
+    free(query);
 }
 
-static void append_note(Asking *asking, const Error *note)
+static void append_note(QueryRequest *query, const Error *note)
 {
-    PROTO_APPEND_ONE(&asking->input, Profd__QueryJob, PROFD__QUERY_JOB__INIT, notes, (char *)note->message);
+    PROTO_APPEND_ONE(&query->input, Profd__QueryJob, PROFD__QUERY_JOB__INIT, notes, (char *)note->message);
 }
 
-/* The worker's output is the data, a Done message, and the size of that. */
-static Profd__Done *read_done(int fd, uint64_t *ret_data_size)
+/* Reads the message that ends at `*end` with its size, and moves `*end` to its start. NULL if it is malformed. */
+static void *read_trailer(int fd, const ProtobufCMessageDescriptor *descriptor, uint64_t *end)
 {
-    struct stat status;
     uint32_t size;
-    if (fstat(fd, &status) < 0 || pread(fd, &size, sizeof size, status.st_size - (off_t)sizeof size) != sizeof size ||
-        size > MAX_DONE_BYTES || size > (uint64_t)status.st_size - sizeof size)
+    if (*end < sizeof size || pread(fd, &size, sizeof size, (off_t)(*end - sizeof size)) != sizeof size)
         return NULL;
-    *ret_data_size = (uint64_t)status.st_size - sizeof size - size;
+    if (size > MAX_DONE_BYTES || size > *end - sizeof size)
+        return NULL;
+    *end -= sizeof size + size;
     AUTO(free) uint8_t *bytes = malloc(size + 1);
-    return bytes && pread(fd, bytes, size, (off_t)*ret_data_size) == size ? profd__done__unpack(NULL, size, bytes)
-                                                                          : NULL;
+    if (!bytes || pread(fd, bytes, size, (off_t)*end) != size)
+        return NULL;
+    return protobuf_c_message_unpack(descriptor, NULL, size, bytes);
 }
 
-static uint64_t backlog_of(const Server *server)
+static void fail(QueryRequest *query, Profd__Failure__Code code, const char *message)
 {
-    uint64_t bytes = 0;
-    ARRAY_EACH(connection, &server->connections)
-        bytes += connection_backlog(*connection);
-    return bytes;
+    connection_fail(query->operation.connection, code, message);
+    query_request_free(query);
 }
 
-static void send_answer(Asking *asking)
+static void send_answer(QueryRequest *query)
 {
-    Connection *connection = asking->operation.connection;
-    uint64_t size = 0;
-    Profd__Done *done = read_done(asking->answer_fd, &size);
-    bool is_seeking = done && EXCHANGE(asking->may_seek, false) &&
-                      debug_file_finder_search(asking->server->debug_file_finder, done->unnamed_builds,
-                                               done->n_unnamed_builds, &asking->seeking);
+    uint64_t size = query->answer_size;
+    AUTO(proto_free) Profd__Done *done = read_trailer(query->answer_fd, &profd__done__descriptor, &size);
     if (!done)
-        connection_fail(connection, PROFD__FAILURE__CODE__FAILED, "the worker's answer is malformed");
-    else if (!is_seeking && size > MIB && backlog_of(asking->server) + size > MAX_BACKLOG_BYTES)
-        connection_fail(connection, PROFD__FAILURE__CODE__BUSY,
-                        "other clients have yet to take their answers; try again shortly");
-    else if (!is_seeking)
-        connection_finish_with_file(connection, TAKE_FD(asking->answer_fd), size, done);
-    profd__done__free_unpacked(done, NULL);
-    if (!is_seeking)
-        asking_free(asking);
+        return fail(query, PROFD__FAILURE__CODE__FAILED, "the worker's answer is malformed");
+    if (query->may_search) {
+        query->may_search = false;
+        if (debug_file_finder_search(query->finder, done->unnamed_builds, done->n_unnamed_builds,
+                                     &query->search_waiter))
+            return log_debug("a query waits for the debug files of %zu builds", done->n_unnamed_builds);
+    }
+    if (size > MIB && clients_backlog(query->clients) + size > MAX_BACKLOG_BYTES)
+        return fail(query, PROFD__FAILURE__CODE__BUSY,
+                    "other clients have yet to take their answers; try again shortly");
+    connection_finish_with_file(query->operation.connection, TAKE_FD(query->answer_fd), size, done);
+    query_request_free(query);
 }
 
+/* The worker's output is the data, a Done message for the client, and a QueryFindings message for the daemon. */
 static void on_done(void *context, JobResult *result)
 {
-    Asking *asking = context;
-    Error error;
-    asking->job = NULL;
-    asking->answer_fd = TAKE_FD(result->output_fd);
-    if (result->code == 0) {
-        session_set_aside(asking->server->history, result->message);
-        return send_answer(asking);
+    QueryRequest *query = context;
+    query->job = NULL;
+    if (result->code < 0) {
+        Error error;
+        error_format(&error, 0, "%s", result->message);
+        request_fail(query->operation.connection, result->code, &error);
+        return query_request_free(query);
     }
-    request_fail(asking->operation.connection, error_set(&error, result->code, "%s", result->message), &error);
-    asking_free(asking);
+
+    query->answer_fd = TAKE_FD(result->output_fd);
+    struct stat status;
+    query->answer_size = fstat(query->answer_fd, &status) < 0 ? 0 : (uint64_t)status.st_size;
+    AUTO(proto_free)
+    Profd__QueryFindings *findings =
+        read_trailer(query->answer_fd, &profd__query_findings__descriptor, &query->answer_size);
+    if (!findings)
+        return fail(query, PROFD__FAILURE__CODE__FAILED, "the worker's answer is malformed");
+    Session *history = query->sessions->history;
+    for (size_t i = 0; history && i < findings->n_damaged_segments; i++)
+        session_set_aside(history, findings->damaged_segments[i]);
+    send_answer(query);
 }
 
-static void start_job(Asking *asking)
+static void start_job(QueryRequest *query)
 {
-    Server *server = asking->server;
-    Connection *connection = asking->operation.connection;
-    asking->input_fd = asking->input.failed ? -ENOMEM : io_memory_file(asking->input.bytes, asking->input.size);
+    Connection *connection = query->operation.connection;
+    query->input_fd = query->input.failed ? -ENOMEM : io_memory_file(query->input.bytes, query->input.size);
     JobSpec spec = {.kind = JOB_QUERY,
-                    .argument = server->config->db,
-                    .input_fd = asking->input_fd,
+                    .argument = query->sessions->config->db,
+                    .input_fd = query->input_fd,
                     .done = on_done,
-                    .answerer_fd = asking->answerer_fd < 0 ? NULL : &asking->answerer_fd,
-                    .context = asking};
-    if (connection && asking->input_fd >= 0 && job_start(server->services.jobs, &spec, &asking->job) == 0)
+                    .answerer_fd = query->answerer_fd < 0 ? NULL : &query->answerer_fd,
+                    .context = query};
+    if (connection && query->input_fd >= 0 && job_start(query->sessions->services->jobs, &spec, &query->job) == 0)
         return;
-    connection_fail(connection, PROFD__FAILURE__CODE__BUSY, "profd is out of memory or descriptors; try again shortly");
-    asking_free(asking);
+    fail(query, PROFD__FAILURE__CODE__BUSY, "profd is out of memory or descriptors; try again shortly");
 }
 
-static void on_sought(DebugFileWaiter *waiter, DebugFileResult result)
+static void on_searched(DebugFileWaiter *waiter, DebugFileResult result)
 {
-    Asking *asking = CONTAINER_OF(waiter, Asking, seeking);
+    QueryRequest *query = CONTAINER_OF(waiter, QueryRequest, search_waiter);
     if (result == DEBUG_FILE_NOTHING)
-        return send_answer(asking);
+        return send_answer(query);
     if (result == DEBUG_FILE_GOES_ON)
-        append_note(asking, &(Error){"debug files are still being fetched or read; ask again shortly for their names"});
-    fd_close(&asking->answer_fd);
-    fd_close(&asking->input_fd);
-    start_job(asking);
+        append_note(query, &(Error){"debug files are still being fetched or read; ask again shortly for their names"});
+    fd_close(&query->answer_fd);
+    fd_close(&query->input_fd);
+    start_job(query);
 }
 
-static void consider(Asking *asking, Session *session)
+static void consider(QueryRequest *query, Session *session)
 {
-    if (session && (session->archive.target || session->predecessor) && !session->finish_by_ns &&
-        session->started_ns > asking->synced_start_ns && asking->until_ns > session_unstored_since_ns(session) &&
-        (!asking->syncing || session->started_ns < asking->syncing->started_ns))
-        asking->syncing = session;
+    if (!session || !session_is_open(session))
+        return;
+    bool is_synced = session->started_ns <= query->synced_start_ns;
+    if (is_synced || query->until_ns <= session_unstored_since_ns(session))
+        return;
+    if (!query->syncing || session->started_ns < query->syncing->started_ns)
+        query->syncing = session;
 }
 
-static void sync_next(Asking *asking)
+static void sync_next(QueryRequest *query)
 {
-    asking->syncing = NULL;
-    consider(asking, asking->server->history);
-    for (size_t i = 0; asking->may_read_recordings && i < asking->server->recorders.count; i++)
-        consider(asking, recorder_session(asking->server->recorders.items[i]));
-    if (!asking->syncing)
-        return start_job(asking);
-    asking->synced_start_ns = asking->syncing->started_ns;
-    session_sync(asking->syncing, &asking->waiter);
+    query->syncing = NULL;
+    consider(query, query->sessions->history);
+    for (size_t i = 0; query->may_read_recordings && i < query->sessions->recordings.count; i++)
+        consider(query, query->sessions->recordings.items[i]->session);
+    if (!query->syncing)
+        return start_job(query);
+    query->synced_start_ns = query->syncing->started_ns;
+    session_sync(query->syncing, &query->waiter);
 }
 
 static void on_synced(SyncWaiter *waiter)
 {
-    Asking *asking = CONTAINER_OF(waiter, Asking, waiter);
-    const Error *problem = &asking->syncing->archive.problem;
+    QueryRequest *query = CONTAINER_OF(waiter, QueryRequest, waiter);
+    const Error *problem = &query->syncing->archive.problem;
     Error note = {0};
     if (problem->message[0])
         error_format(&note, 0, "the latest samples are missing, since they cannot be stored: %s", problem->message);
@@ -165,15 +181,15 @@ static void on_synced(SyncWaiter *waiter)
     else if (waiter->lacks_names)
         error_format(&note, 0, "some names or lines are still being read; ask again shortly for them");
     if (note.message[0])
-        append_note(asking, &note);
-    sync_next(asking);
+        append_note(query, &note);
+    sync_next(query);
 }
 
 static void on_interrupt(Operation *operation)
 {
-    Asking *asking = CONTAINER_OF(operation, Asking, operation);
-    if (!operation->connection && (asking->job || asking->seeking.search))
-        asking_free(asking);
+    QueryRequest *query = CONTAINER_OF(operation, QueryRequest, operation);
+    if (!operation->connection && (query->job || query->search_waiter.search))
+        query_request_free(query);
 }
 
 /* NULL for a request that lacks its query. */
@@ -206,18 +222,19 @@ static bool wants_only_cpu(const char *selector)
     return (!*rest || *rest == '{') && !strstr(rest, "__name__") && !strstr(rest, LABEL_RECORDING);
 }
 
-static void plan_sync(Asking *asking, const Profd__Request *request, const Profd__Selection *selection)
+static void plan_sync(QueryRequest *query, const Profd__Request *request, const Profd__Selection *selection)
 {
     Profd__Request__CommandCase command = request->command_case;
     bool is_profile = command == PROFD__REQUEST__COMMAND_QUERY || command == PROFD__REQUEST__COMMAND_DIFF ||
                       (command == PROFD__REQUEST__COMMAND_SERIES && !request->series->counters);
-    asking->until_ns = MAXIMUM(asking->until_ns, selection->until_ns ?: INT64_MAX);
-    asking->waiter.needs_flush |= !is_profile || !wants_only_cpu(selection->selector);
-    asking->may_read_recordings |=
+    query->until_ns = MAXIMUM(query->until_ns, selection->until_ns ?: INT64_MAX);
+    query->waiter.needs_flush |= !is_profile || !wants_only_cpu(selection->selector);
+    query->may_read_recordings |=
         command == PROFD__REQUEST__COMMAND_LIST || strstr(selection->selector, LABEL_RECORDING);
 }
 
-void request_query(Server *server, Connection *connection, Profd__Request *request, const IntArray *fds)
+void request_query(const Sessions *sessions, const Clients *clients, DebugFileFinder *finder, Connection *connection,
+                   Profd__Request *request, const IntArray *fds)
 {
     /* The outbox has only windows that have ended, so it waits for none. */
     Profd__Selection *unused = NULL;
@@ -225,40 +242,45 @@ void request_query(Server *server, Connection *connection, Profd__Request *reque
     Profd__Selection **place = is_outbox ? &unused : selection_in(request);
     if (!place)
         return connection_fail(connection, PROFD__FAILURE__CODE__INVALID, "the request lacks its query; set one");
-    Asking *asking = malloc(sizeof *asking);
-    if (!asking)
+    QueryRequest *query = malloc(sizeof *query);
+    if (!query)
         return connection_fail(connection, PROFD__FAILURE__CODE__BUSY, "profd is out of memory");
-    *asking = (Asking){.operation.interrupt = on_interrupt,
-                       .waiter.synced = on_synced,
-                       .server = server,
-                       .seeking.done = on_sought,
-                       .may_seek = request->command_case == PROFD__REQUEST__COMMAND_QUERY ||
-                                   request->command_case == PROFD__REQUEST__COMMAND_DIFF,
-                       .answer_fd = -1,
-                       .input_fd = -1,
-                       .answerer_fd = -1};
+    *query = (QueryRequest){.operation.interrupt = on_interrupt,
+                            .waiter.synced = on_synced,
+                            .sessions = sessions,
+                            .clients = clients,
+                            .finder = finder,
+                            .search_waiter.done = on_searched,
+                            .may_search = request->command_case == PROFD__REQUEST__COMMAND_QUERY ||
+                                          request->command_case == PROFD__REQUEST__COMMAND_DIFF,
+                            .answer_fd = -1,
+                            .input_fd = -1,
+                            .answerer_fd = -1};
     bool may_write_files = request->command_case == PROFD__REQUEST__COMMAND_SPANS ||
                            request->command_case == PROFD__REQUEST__COMMAND_REPORT;
-    if (may_write_files && fds->count && (asking->answerer_fd = fcntl(fds->items[0], F_DUPFD_CLOEXEC, 0)) < 0) {
-        asking_free(asking);
-        return connection_fail(connection, PROFD__FAILURE__CODE__BUSY,
-                               "profd is out of descriptors; try again shortly");
+    if (may_write_files && fds->count) {
+        query->answerer_fd = fcntl(fds->items[0], F_DUPFD_CLOEXEC, 0);
+        if (query->answerer_fd < 0) {
+            query_request_free(query);
+            return connection_fail(connection, PROFD__FAILURE__CODE__BUSY,
+                                   "profd is out of descriptors; try again shortly");
+        }
     }
 
     Profd__Selection *given = *place, selection = given ? *given : (Profd__Selection)PROFD__SELECTION__INIT;
     selection.now_ns = selection.now_ns ?: clock_wall_ns();
     Profd__QueryJob job = PROFD__QUERY_JOB__INIT;
     job.request = request;
-    job.wakeup_cost_ns = server->config->wakeup_cost_ns;
-    job.started_ns = server->history ? server->history->started_ns : 0;
+    job.wakeup_cost_ns = sessions->config->wakeup_cost_ns;
+    job.started_ns = sessions->history ? sessions->history->started_ns : 0;
     *place = &selection;
-    proto_append(&asking->input, &job.base);
+    proto_append(&query->input, &job.base);
     *place = given;
 
-    connection_begin(connection, &asking->operation);
+    connection_begin(connection, &query->operation);
     if (!is_outbox)
-        plan_sync(asking, request, &selection);
+        plan_sync(query, request, &selection);
     if (request->command_case == PROFD__REQUEST__COMMAND_DIFF && request->diff->baseline)
-        plan_sync(asking, request, request->diff->baseline);
-    sync_next(asking);
+        plan_sync(query, request, request->diff->baseline);
+    sync_next(query);
 }

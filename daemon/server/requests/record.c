@@ -1,9 +1,10 @@
-/* A recording is a session of its own, with its own scope and rate, that lasts while its client wants it. */
+#include "server/requests/record.h"
+
 #include "server/config/config_values.h"
 #include "server/privileges.h"
 #include "server/requests/naming.h"
 #include "server/requests/probed_files.h"
-#include "server/requests/requests.h"
+#include "server/requests/reply.h"
 
 #define MAX_RECORDINGS 4
 #define DEFAULT_FREQUENCY_HZ 499
@@ -15,11 +16,11 @@
 /* At its end a recording waits this long for the DWARF of large programs. */
 #define NAMES_PATIENCE_NS (2 * NS_PER_MINUTE)
 
-struct Recorder {
+typedef struct Recorder {
     Operation operation;
     Task creating;
-    Server *server;
-    Session *session;
+    Sessions *sessions;
+    ActiveRecording active;
     Naming naming;
     StringArray events, gpu_counters;
     Probing probing;
@@ -34,86 +35,86 @@ struct Recorder {
     Target *target;
     int result;
     Error error;
-};
+} Recorder;
 
 static void recorder_free(Recorder *recorder)
 {
-    if (recorder->session && recorder->session->collector) {
-        SourceCost cost = collector_cost(recorder->session->collector);
-        recorder->server->past_bpf_ns += cost.sampling_ns + cost.hooks_ns;
-    }
-    session_free(recorder->session);
+    sessions_remove_recording(recorder->sessions, &recorder->active);
+    session_free(recorder->active.session);
     sd_event_source_disable_unref(recorder->timer);
     naming_release(&recorder->naming);
     strings_release(&recorder->events);
     strings_release(&recorder->gpu_counters);
-    probed_files_release(&recorder->probing, recorder->server->services.readers);
-    server_forget_recorder(recorder->server, recorder);
+    probed_files_release(&recorder->probing, recorder->sessions->services->readers);
     free(recorder);
-}
-
-const char *recorder_name(const Recorder *recorder)
-{
-    return recorder->naming.name;
-}
-
-Session *recorder_session(const Recorder *recorder)
-{
-    return recorder->session;
 }
 
 static void list_problems(const Recorder *recorder, StringArray *notes)
 {
-    collector_list_source_problems(recorder->session->collector, notes);
-    if (recorder->session->control && recorder->session->control->is_past_limit)
+    collector_list_source_problems(recorder->active.session->collector, notes);
+    if (recorder->active.session->control && recorder->active.session->control->is_past_limit)
         strings_push(notes, "the program paused more than a million times, and was recorded throughout after that");
     /* A service's problems with files may be about any process, and are in its status. */
-    if (recorder->server->config->private_fd < 0)
+    if (recorder->sessions->config->private_fd < 0)
         return;
-    const Services *services = &recorder->server->services;
+    const Services *services = recorder->sessions->services;
     ARRAY_EACH(problem, binaries_problems(services->binaries))
         strings_push(notes, *problem);
     inquirers_list_problems(jobs_inquirers(services->jobs), notes);
 }
 
-static void on_finished(void *context)
+static int check_whole(const Recorder *recorder, Error *error)
 {
-    Recorder *recorder = context;
-    const Error *failure = &recorder->session->archive.first_failure;
-    Error error;
-    if (recorder->no_room.message[0]) {
-        error_format(&error, 0, "the recording %s has ended early, and is kept as far as it got: %s",
-                     recorder->naming.name, recorder->no_room.message);
-        request_fail(recorder->operation.connection, -ENOSPC, &error);
-    } else if (failure->message[0])
-        request_fail(
-            recorder->operation.connection,
-            error_set(&error, -EIO, "part of the recording %s was lost: %s", recorder->naming.name, failure->message),
-            &error);
-    else if (recorder->was_cut_short)
-        request_fail(recorder->operation.connection,
-                     error_set(&error, -EIO,
-                               "profd was stopped before the recording %s had ended; it is kept as far as it got",
-                               recorder->naming.name),
-                     &error);
-    else {
-        SCOPED(strings_release) StringArray notes = {0};
-        list_problems(recorder, &notes);
-        Profd__Done done = PROFD__DONE__INIT;
-        done.n_notes = notes.count;
-        done.notes = notes.items;
-        connection_finish(recorder->operation.connection, &done);
-    }
+    const char *name = recorder->naming.name;
+    const Error *failure = &recorder->active.session->archive.first_failure;
+    if (recorder->no_room.message[0])
+        return error_set(error, -ENOSPC, "the recording %s has ended early, and is kept as far as it got: %s", name,
+                         recorder->no_room.message);
+    if (failure->message[0])
+        return error_set(error, -EIO, "part of the recording %s was lost: %s", name, failure->message);
+    if (recorder->was_cut_short)
+        return error_set(error, -EIO,
+                         "profd was stopped before the recording %s had ended; it is kept as far as it got", name);
+    return 0;
+}
+
+static void fail(Recorder *recorder, int code, const Error *error)
+{
+    request_fail(recorder->operation.connection, code, error);
     recorder_free(recorder);
 }
 
-void recorder_stop(Recorder *recorder, int64_t patience_ns)
+static void on_finished(void *context)
 {
-    Session *session = recorder->session;
-    recorder->was_cut_short |= recorder->server->is_stopping && !recorder->stop_patience_ns;
+    Recorder *recorder = context;
+    Error error;
+    int r = check_whole(recorder, &error);
+    if (r < 0)
+        return fail(recorder, r, &error);
+
+    SCOPED(strings_release) StringArray notes = {0};
+    list_problems(recorder, &notes);
+    Profd__Done done = PROFD__DONE__INIT;
+    done.n_notes = notes.count;
+    done.notes = notes.items;
+    connection_finish(recorder->operation.connection, &done);
+    recorder_free(recorder);
+}
+
+/* It waits at most `patience_ns` for names. One that is still starting is stopped as soon as its file exists. */
+static void recorder_stop(Recorder *recorder, int64_t patience_ns)
+{
+    Session *session = recorder->active.session;
     recorder->stop_patience_ns = MINIMUM(recorder->stop_patience_ns ?: INT64_MAX, patience_ns);
-    if (session->archive.target)
+    if (session->state != SESSION_STARTING)
         session_finish(session, recorder->stop_patience_ns, on_finished, recorder);
+}
+
+static void on_cut_short(ActiveRecording *active, int64_t patience_ns)
+{
+    Recorder *recorder = CONTAINER_OF(active, Recorder, active);
+    recorder->was_cut_short = !recorder->stop_patience_ns;
+    recorder_stop(recorder, patience_ns);
 }
 
 static void on_interrupt(Operation *operation)
@@ -133,7 +134,7 @@ static void on_store_full(void *context)
     Recorder *recorder = context;
     if (recorder->no_room.message[0])
         return;
-    recorder->no_room = recorder->session->archive.problem;
+    recorder->no_room = recorder->active.session->archive.problem;
     recorder_stop(recorder, NS_PER_MS);
 }
 
@@ -141,14 +142,8 @@ static void create_run(Task *task)
 {
     Recorder *recorder = CONTAINER_OF(task, Recorder, creating);
     for (int attempt = 0; naming_next(&recorder->naming, attempt, recorder->result, recorder->created_name); attempt++)
-        recorder->result = recording_create(recorder->server->config->db, recorder->created_name,
+        recorder->result = recording_create(recorder->sessions->config->db, recorder->created_name,
                                             labels_in(&recorder->naming.labels), &recorder->target, &recorder->error);
-}
-
-static void fail(Recorder *recorder, int code, const Error *error)
-{
-    request_fail(recorder->operation.connection, code, error);
-    recorder_free(recorder);
 }
 
 static void create_done(Task *task)
@@ -157,9 +152,9 @@ static void create_done(Task *task)
     if (recorder->result < 0)
         return fail(recorder, recorder->result, &recorder->error);
     memcpy(recorder->naming.name, recorder->created_name, sizeof recorder->naming.name);
-    recorder->session->archive.on_full = on_store_full;
-    recorder->session->archive.full_context = recorder;
-    session_set_target(recorder->session, recorder->target);
+    recorder->active.session->archive.on_full = on_store_full;
+    recorder->active.session->archive.full_context = recorder;
+    session_set_target(recorder->active.session, recorder->target);
     Profd__Started started = PROFD__STARTED__INIT;
     started.recording = recorder->naming.name;
     connection_send_started(recorder->operation.connection, &started);
@@ -170,7 +165,7 @@ static void create_done(Task *task)
 /* Once every source runs. */
 static int create(Recorder *recorder, Error *error)
 {
-    const Services *services = &recorder->server->services;
+    const Services *services = recorder->sessions->services;
     uint64_t end_us = (clock_monotonic_ns() + (uint64_t)recorder->duration_ns) / NS_PER_US;
     if (recorder->duration_ns &&
         sd_event_add_time(services->loop, &recorder->timer, CLOCK_MONOTONIC, end_us, 1000, on_duration, recorder) < 0)
@@ -182,17 +177,20 @@ static int create(Recorder *recorder, Error *error)
 static void on_placed(Probing *probing, int result, const Error *error)
 {
     Recorder *recorder = CONTAINER_OF(probing, Recorder, probing);
-    Error failure = *error;
-    if (result < 0 || (result = create(recorder, &failure)) < 0)
-        fail(recorder, result, &failure);
+    if (result < 0)
+        return fail(recorder, result, error);
+    Error failure;
+    int r = create(recorder, &failure);
+    if (r < 0)
+        fail(recorder, r, &failure);
 }
 
 static int start_sampling(Recorder *recorder, Error *error)
 {
-    int r = session_start(recorder->session, error);
+    int r = session_start(recorder->active.session, error);
     if (r < 0)
         return r;
-    bool awaits_probes = recorder->session->options.sources.wanted & sources_with(SOURCE_USES_UPROBES);
+    bool awaits_probes = recorder->active.session->options.sources.wanted & sources_with(SOURCE_USES_UPROBES);
     return awaits_probes ? 0 : create(recorder, error);
 }
 
@@ -207,7 +205,7 @@ static void on_loaded(void *context, int result, const Error *error)
         fail(recorder, r, &failure);
 }
 
-static int check_request(const Server *server, struct ucred peer, const Profd__Record *request, const Scope *scope,
+static int check_request(const Sessions *sessions, struct ucred peer, const Profd__Record *request, const Scope *scope,
                          Error *error)
 {
     if (request->all != scope_is_whole_system(scope))
@@ -221,7 +219,7 @@ static int check_request(const Server *server, struct ucred peer, const Profd__R
     if (request->own_pid && request->own_pid != (uint32_t)peer.pid)
         return error_set(error, -EXDEV,
                          "profctl and profd are in different pid namespaces; run it beside profd, or use --db");
-    if (server->recorders.count >= MAX_RECORDINGS)
+    if (sessions->recordings.count >= MAX_RECORDINGS)
         return error_set(error, -EBUSY, "%d recordings are running already; wait for one to end", MAX_RECORDINGS);
     return 0;
 }
@@ -241,8 +239,9 @@ static int read_sources(Recorder *recorder, const Profd__Record *request, Source
     sources->events = recorder->events;
     sources->gpu_counters = recorder->gpu_counters;
     sources->frequency_hz = request->frequency_hz ?: DEFAULT_FREQUENCY_HZ;
-    sources->gpu_frequency_hz =
-        request->gpu_frequency_hz ?: MINIMUM(request->frequency_hz, GPU_MAX_RECORDING_HZ) ?: DEFAULT_GPU_FREQUENCY_HZ;
+    sources->gpu_frequency_hz = request->gpu_frequency_hz ?: MINIMUM(request->frequency_hz, GPU_MAX_RECORDING_HZ);
+    if (!sources->gpu_frequency_hz)
+        sources->gpu_frequency_hz = DEFAULT_GPU_FREQUENCY_HZ;
     sources->is_recording = true;
     sources->is_quiet = request->quiet;
     return r;
@@ -251,51 +250,67 @@ static int read_sources(Recorder *recorder, const Profd__Record *request, Source
 /* Sampling starts first, so that a recording that cannot start leaves no file behind. */
 static int start(Recorder *recorder, struct ucred peer, const Profd__Record *request, const IntArray *fds, Error *error)
 {
-    Server *server = recorder->server;
+    Sessions *sessions = recorder->sessions;
     Scope scope = {.pids = {request->pids, request->n_pids, 0}, .cgroup_fds = *fds};
     if (request->has_control && !fds->count)
         return error_set(error, -EINVAL, "has_control is set, and no descriptor came with the request");
-    int control_fd = request->has_control ? fds->items[--scope.cgroup_fds.count] : -1;
+    int control_fd = -1;
+    if (request->has_control) {
+        control_fd = fds->items[fds->count - 1];
+        scope.cgroup_fds.count--;
+    }
     if (request->n_files > scope.cgroup_fds.count)
         return error_set(error, -EINVAL, "the request has more files than descriptors; send one for each");
     scope.cgroup_fds.count -= request->n_files;
-    SourceOptions sources = server->config->sources;
-    int r = check_request(server, peer, request, &scope, error) ?: read_sources(recorder, request, &sources, error);
+    SourceOptions sources = sessions->config->sources;
+    int r = check_request(sessions, peer, request, &scope, error);
+    if (r < 0)
+        return r;
+    r = read_sources(recorder, request, &sources, error);
+    if (r < 0)
+        return r;
     recorder->duration_ns = request->duration_ns;
-    recorder->probing = (Probing){.debug_directories = &server->config->debug_directories, .placed = on_placed};
+    recorder->probing = (Probing){.debug_directories = &sessions->config->debug_directories, .placed = on_placed};
     sources.probing = &recorder->probing;
-    if (r < 0 || (r = probed_files_read(request, fds->items + scope.cgroup_fds.count, &sources, error)) < 0 ||
-        (r = naming_read(request->name, request->labels, request->n_labels, sources.wanted, &recorder->naming, error)) <
-            0 ||
-        (r = privileges_check(sources.wanted, NULL, error)) < 0)
+    r = probed_files_read(request, fds->items + scope.cgroup_fds.count, &sources, error);
+    if (r < 0)
+        return r;
+    r = naming_read(request->name, request->labels, request->n_labels, sources.wanted, &recorder->naming, error);
+    if (r < 0)
+        return r;
+    r = privileges_check(sources.wanted, NULL, error);
+    if (r < 0)
         return r;
 
-    recorder->session =
-        session_new(&server->services,
-                    (SessionOptions){.sources = sources, .window_ns = MINIMUM(server->config->window_ns, WINDOW_NS)});
-    if (!recorder->session || ARRAY_PUSH(&server->recorders, recorder) < 0)
+    SessionOptions options = {.sources = sources, .window_ns = MINIMUM(sessions->config->window_ns, WINDOW_NS)};
+    recorder->active.session = session_new(sessions->services, options);
+    if (!recorder->active.session)
         return error_memory(error);
-    r = server_watch_users(server, error);
+    if (sessions_add_recording(sessions, &recorder->active) < 0)
+        return error_memory(error);
+    r = sessions_watch_users(sessions, error);
     if (r < 0)
         return r;
-    r = session_take_control(recorder->session, control_fd, request->paused, error);
+    r = session_take_control(recorder->active.session, control_fd, request->paused, error);
     if (r < 0)
         return r;
-    r = session_set_scope(recorder->session, &scope, NULL, error);
+    r = session_set_scope(recorder->active.session, &scope, NULL, error);
     if (r < 0)
         return r;
-    session_load_in_background(recorder->session, on_loaded, recorder);
+    session_load_in_background(recorder->active.session, on_loaded, recorder);
     return 0;
 }
 
-void request_record(Server *server, Connection *connection, const Profd__Record *request, const IntArray *fds)
+void request_record(Sessions *sessions, Connection *connection, const Profd__Record *request, const IntArray *fds)
 {
     Error error;
     Recorder *recorder = malloc(sizeof *recorder);
     if (!recorder)
-        return request_fail(connection, error_memory(&error), &error);
-    *recorder = (Recorder){
-        .operation.interrupt = on_interrupt, .creating = {.run = create_run, .done = create_done}, .server = server};
+        return request_fail_memory(connection);
+    *recorder = (Recorder){.operation.interrupt = on_interrupt,
+                           .creating = {.run = create_run, .done = create_done},
+                           .sessions = sessions,
+                           .active = {.name = recorder->naming.name, .cut_short = on_cut_short}};
     int r = start(recorder, connection_peer(connection), request, fds, &error);
     if (r < 0) {
         request_fail(connection, r, &error);

@@ -1,4 +1,5 @@
-/* Gathers the daemon's state into one JSON object, which export/status.c writes in the format asked for. */
+#include "server/requests/status.h"
+
 #include <jansson.h>
 #include <limits.h>
 #include <sys/resource.h>
@@ -9,7 +10,7 @@
 #include "export/status.h"
 #include "jobs/activity.h"
 #include "model/answer/quality.h"
-#include "server/requests/requests.h"
+#include "server/requests/reply.h"
 #include "server/requests/store_job.h"
 #include "store/damage.h"
 #include "store/layout.h"
@@ -64,15 +65,15 @@ static uint64_t bytes_in(const Buffer *status, const char *key)
     return line ? strtoull(line + strlen(key), NULL, 10) * KIB : 0;
 }
 
-static json_t *describe_cost(const Server *server)
+static json_t *describe_cost(const DaemonView *daemon)
 {
     struct rusage own = {0}, workers = {0};
     getrusage(RUSAGE_SELF, &own);
     getrusage(RUSAGE_CHILDREN, &workers);
-    SourceCost kernel = collector_cost(server->history->collector);
-    uint64_t bpf_ns = kernel.sampling_ns + kernel.hooks_ns + server->past_bpf_ns;
-    ARRAY_EACH(recorder, &server->recorders) {
-        const Collector *collector = recorder_session(*recorder)->collector;
+    SourceCost kernel = collector_cost(daemon->sessions->history->collector);
+    uint64_t bpf_ns = kernel.sampling_ns + kernel.hooks_ns + daemon->sessions->past_bpf_ns;
+    ARRAY_EACH(recording, &daemon->sessions->recordings) {
+        const Collector *collector = (*recording)->session->collector;
         if (!collector)
             continue;
         SourceCost more = collector_cost(collector);
@@ -82,13 +83,13 @@ static json_t *describe_cost(const Server *server)
 
     SCOPED(buffer_release) Buffer text = {0};
     io_read_file("/proc/self/status", 64 * KIB, &text);
-    InquirersCost inquirers = inquirers_cost(jobs_inquirers(server->services.jobs));
+    InquirersCost inquirers = inquirers_cost(jobs_inquirers(daemon->services->jobs));
     uint64_t anonymous = child_anonymous_bytes(getpid()) + inquirers.anonymous_bytes;
     uint64_t workers_ns = usage_cpu_ns(&workers) + inquirers.cpu_ns;
     uint64_t gateway_ns = 0, gateway_bytes = 0;
-    if (server->gateway && server->gateway->pid) {
-        gateway_ns = child_cpu_ns(server->gateway->pid);
-        gateway_bytes = child_anonymous_bytes(server->gateway->pid);
+    if (daemon->gateway->supervisor && daemon->gateway->supervisor->pid) {
+        gateway_ns = child_cpu_ns(daemon->gateway->supervisor->pid);
+        gateway_bytes = child_anonymous_bytes(daemon->gateway->supervisor->pid);
     }
     const struct {
         const char *key;
@@ -106,7 +107,7 @@ static json_t *describe_cost(const Server *server)
         {"resident_bytes", bytes_in(&text, "VmRSS:")},
         {"worker_peak_bytes", (uint64_t)workers.ru_maxrss * KIB},
         {"wakeups", (uint64_t)(own.ru_nvcsw + workers.ru_nvcsw)},
-        {"idle_ticks", kernel.idle_ticks + server->past_idle_ticks},
+        {"idle_ticks", kernel.idle_ticks + daemon->sessions->past_idle_ticks},
         {"machine_cpus", (uint64_t)sysconf(_SC_NPROCESSORS_ONLN)},
     };
     json_t *cost = json_object();
@@ -125,10 +126,10 @@ static json_t *describe_walker(const Session *session)
                      json_count(pool->resets));
 }
 
-static json_t *describe_budget(const Server *server, json_t *problems)
+static json_t *describe_budget(const DaemonView *daemon, json_t *problems)
 {
-    uint32_t thinning = server->history->budget.throttle.thinning;
-    if (server->history->budget.throttle.pauses_hooks)
+    uint32_t thinning = daemon->sessions->history->budget.throttle.thinning;
+    if (daemon->sessions->history->budget.throttle.pauses_hooks)
         json_array_append_new(problems, json_string("over the CPU budget, so wakeups and waits are not watched for a "
                                                     "while, which answers show as a gap; raise cpu-budget"));
     if (thinning > 1)
@@ -136,8 +137,8 @@ static json_t *describe_budget(const Server *server, json_t *problems)
                                                      "%u times; lower the frequency, or raise cpu-budget",
                                                      thinning, thinning));
     return json_pack("{so so so}", "share",
-                     server->config->cpu_budget > 0 ? json_real(server->config->cpu_budget) : json_null(), "one_in",
-                     json_count(thinning), "skipped", json_count(server->history->skipped));
+                     daemon->config->cpu_budget > 0 ? json_real(daemon->config->cpu_budget) : json_null(), "one_in",
+                     json_count(thinning), "skipped", json_count(daemon->sessions->history->skipped));
 }
 
 /* Sets `lost` and `lost_by_reason`. */
@@ -205,7 +206,7 @@ static json_t *describe_gateway(const Supervisor *gateway, json_t *problems)
 }
 
 /* A faulty line of the config may hold a secret. */
-static json_t *describe_reloads(const Reloads *reloads, uid_t reader, json_t *problems)
+static json_t *describe_reloads(const ReloadOutcomes *reloads, uid_t reader, json_t *problems)
 {
     Error text;
     error_format(&text, 0, "the config was not reloaded, and the old one still runs: %s",
@@ -217,122 +218,126 @@ static json_t *describe_reloads(const Reloads *reloads, uid_t reader, json_t *pr
     return json_pack("{so so}", "applied", json_count(reloads->applied), "failed", json_count(reloads->failed));
 }
 
-static json_t *describe_server(const Server *server, uid_t reader)
+static json_t *describe_daemon(const DaemonView *daemon, uid_t reader)
 {
     json_t *status =
-        json_pack("{ss sb s[]}", "version", PROFD_VERSION, "collecting", server->history != NULL, "sources");
+        json_pack("{ss sb s[]}", "version", PROFD_VERSION, "collecting", daemon->sessions->history != NULL, "sources");
     json_t *problems = json_array(), *recordings = json_array();
-    append_texts(problems, &server->problems);
-    if (server->history) {
+    append_texts(problems, &daemon->sessions->missing_privileges);
+    if (daemon->sessions->history) {
         json_object_update_new(status,
-                               json_pack("{si so sI}", "pid", (int)getpid(), "scope", describe_scope(server->config),
-                                         "window_ns", (json_int_t)server->config->window_ns));
-        describe_session(server->history, status, problems);
-        json_object_set_new(status, "walker", describe_walker(server->history));
-        json_object_set_new(status, "budget", describe_budget(server, problems));
-        json_object_set_new(status, "cost", describe_cost(server));
-        json_object_set_new(status, "reloads", describe_reloads(&server->reloads, reader, problems));
-        json_object_set_new(status, "gateway", describe_gateway(server->gateway, problems));
+                               json_pack("{si so sI}", "pid", (int)getpid(), "scope", describe_scope(daemon->config),
+                                         "window_ns", (json_int_t)daemon->config->window_ns));
+        describe_session(daemon->sessions->history, status, problems);
+        json_object_set_new(status, "walker", describe_walker(daemon->sessions->history));
+        json_object_set_new(status, "budget", describe_budget(daemon, problems));
+        json_object_set_new(status, "cost", describe_cost(daemon));
+        json_object_set_new(status, "reloads", describe_reloads(daemon->reloads, reader, problems));
+        json_object_set_new(status, "gateway", describe_gateway(daemon->gateway->supervisor, problems));
         json_object_set_new(status, "push",
-                            server->config->push.url ? push_ledger_describe(server->ledger, problems) : json_null());
+                            daemon->config->push.url ? push_progress_describe(daemon->gateway->push_progress, problems)
+                                                     : json_null());
     }
-    append_texts(problems, binaries_problems(server->services.binaries));
+    append_texts(problems, binaries_problems(daemon->services->binaries));
     SCOPED(strings_release) StringArray hangs = {0};
-    inquirers_list_problems(jobs_inquirers(server->services.jobs), &hangs);
+    inquirers_list_problems(jobs_inquirers(daemon->services->jobs), &hangs);
     append_texts(problems, &hangs);
-    ARRAY_EACH(recorder, &server->recorders)
-        if (recorder_session(*recorder)->collector)
-            json_array_append_new(recordings, json_text(recorder_name(*recorder)));
+    ARRAY_EACH(recording, &daemon->sessions->recordings)
+        if ((*recording)->session->collector)
+            json_array_append_new(recordings, json_text((*recording)->name));
     json_object_set_new(status, "recordings", recordings);
     json_object_set_new(status, "problems", problems);
     return status;
 }
 
-int status_list_problems(const Server *server, uid_t reader, StringArray *problems)
+int status_list_problems(const DaemonView *daemon, uid_t reader, StringArray *problems)
 {
-    json_t *status = describe_server(server, reader), *problem;
+    json_t *status = describe_daemon(daemon, reader), *problem;
     size_t index;
     int r = status ? 0 : -ENOMEM;
     json_array_foreach(json_object_get(status, "problems"), index, problem)
     {
-        r = r ?: strings_push(problems, json_string_value(problem));
+        r = strings_push(problems, json_string_value(problem));
+        if (r < 0)
+            break;
     }
     json_decref(status);
     return r;
 }
 
-static void inquiry_free(StatusRequest *inquiry)
+static void status_request_free(StatusRequest *pending)
 {
-    json_decref(inquiry->status);
-    strings_release(&inquiry->damage);
-    free(inquiry);
+    json_decref(pending->status);
+    strings_release(&pending->damage);
+    free(pending);
 }
-DEFINE_AUTO(StatusRequest, inquiry_free);
+DEFINE_AUTO(StatusRequest, status_request_free);
 
 static void measure_run(Task *task)
 {
-    StatusRequest *inquiry = CONTAINER_OF(task, StatusRequest, measuring);
-    inquiry->size = store_size(inquiry->store);
-    inquiry->is_one_file = store_is_one_file(inquiry->store);
-    inquiry->cut_ns = reach_find_cut(inquiry->store);
-    damage_list_problems(inquiry->store, &inquiry->damage);
+    StatusRequest *pending = CONTAINER_OF(task, StatusRequest, measuring);
+    pending->size = store_size(pending->store);
+    pending->is_one_file = store_is_one_file(pending->store);
+    pending->cut_ns = reach_find_cut(pending->store);
+    damage_list_problems(pending->store, &pending->damage);
 }
 
 /* A cut that is older than retention has cost nothing that would still be there. */
-static json_t *describe_cut(const StatusRequest *inquiry)
+static json_t *describe_cut(const StatusRequest *pending)
 {
-    int64_t reach_ns = clock_wall_ns() - inquiry->cut_ns;
-    if (!inquiry->cut_ns || reach_ns < 0 || (inquiry->retention_ns && reach_ns >= inquiry->retention_ns))
+    int64_t reach_ns = clock_wall_ns() - pending->cut_ns;
+    if (!pending->cut_ns || reach_ns < 0 || (pending->retention_ns && reach_ns >= pending->retention_ns))
         return json_null();
-    return json_pack("{sI sI}", "start_ns", (json_int_t)inquiry->cut_ns, "reach_ns", (json_int_t)reach_ns);
+    return json_pack("{sI sI}", "start_ns", (json_int_t)pending->cut_ns, "reach_ns", (json_int_t)reach_ns);
 }
 
 static void answer(StoreJob *job, int result, const Error *error)
 {
-    AUTO(inquiry_free) StatusRequest *inquiry = CONTAINER_OF(job, StatusRequest, checking);
+    AUTO(status_request_free) StatusRequest *pending = CONTAINER_OF(job, StatusRequest, checking);
     if (result < 0)
-        return request_fail(inquiry->operation.connection, result, error);
-    append_texts(json_object_get(inquiry->status, "problems"), &inquiry->damage);
-    json_object_set_new(inquiry->status, "store",
-                        json_pack("{so so so so}", "path", json_text(inquiry->store), "segments",
-                                  json_count(inquiry->size.segments), "size_bytes", json_count(inquiry->size.bytes),
-                                  "cut_by_max_size", describe_cut(inquiry)));
+        return request_fail(pending->operation.connection, result, error);
+    append_texts(json_object_get(pending->status, "problems"), &pending->damage);
+    json_object_set_new(pending->status, "store",
+                        json_pack("{so so so so}", "path", json_text(pending->store), "segments",
+                                  json_count(pending->size.segments), "size_bytes", json_count(pending->size.bytes),
+                                  "cut_by_max_size", describe_cut(pending)));
     AUTO(free) char *text = NULL;
     size_t size = 0;
     FILE *out = open_memstream(&text, &size);
-    if (out && inquiry->totals)
-        export_prometheus(inquiry->status, inquiry->totals, out);
+    if (out && pending->totals)
+        export_prometheus(pending->status, pending->totals, out);
     else if (out)
-        export_status(inquiry->status, inquiry->format, out);
+        export_status(pending->status, pending->format, out);
 
     int fd = out && fclose(out) == 0 ? io_memory_file(text, size) : -1;
     if (fd < 0)
-        connection_fail(inquiry->operation.connection, PROFD__FAILURE__CODE__BUSY,
+        connection_fail(pending->operation.connection, PROFD__FAILURE__CODE__BUSY,
                         "profd is out of memory or descriptors");
     else
-        connection_finish_with_file(inquiry->operation.connection, fd, size, &(Profd__Done)PROFD__DONE__INIT);
+        connection_finish_with_file(pending->operation.connection, fd, size, &(Profd__Done)PROFD__DONE__INIT);
 }
 
 static void measure_done(Task *task)
 {
-    StatusRequest *inquiry = CONTAINER_OF(task, StatusRequest, measuring);
+    StatusRequest *pending = CONTAINER_OF(task, StatusRequest, measuring);
     Error error;
-    bool needs_worker = inquiry->is_one_file && inquiry->operation.connection;
-    int r = needs_worker ? store_job_start(&inquiry->checking, inquiry->jobs, inquiry->store, &error) : 0;
-    if (r < 0 || !needs_worker)
-        answer(&inquiry->checking, r, &error);
+    if (!pending->is_one_file || !pending->operation.connection)
+        return answer(&pending->checking, 0, NULL);
+    int r = store_job_start(&pending->checking, pending->jobs, pending->store, &error);
+    if (r < 0)
+        answer(&pending->checking, r, &error);
 }
 
 static void on_interrupt(Operation *operation)
 {
-    StatusRequest *inquiry = CONTAINER_OF(operation, StatusRequest, operation);
-    if (operation->connection || !inquiry->checking.job)
+    StatusRequest *pending = CONTAINER_OF(operation, StatusRequest, operation);
+    if (operation->connection || !pending->checking.job)
         return;
-    store_job_cancel(&inquiry->checking);
-    inquiry_free(inquiry);
+    store_job_cancel(&pending->checking);
+    status_request_free(pending);
 }
 
-void request_status(Server *server, Connection *connection, const Profd__Status *request)
+void request_status(const DaemonView *daemon, Connection *connection, const Profd__Status *request)
 {
     Error error;
     TableFormat format = TABLE_TEXT;
@@ -340,23 +345,25 @@ void request_status(Server *server, Connection *connection, const Profd__Status 
     int r = is_for_prometheus ? 0 : table_format_find(request->format, &format, &error);
     if (r < 0)
         error_format(&error, 0, "%s, prometheus", error.message);
-    if (r == 0 && !server->history && access(server->config->db, R_OK) < 0)
-        r = error_set(&error, -errno, "cannot read the store %s: %m; check the path", server->config->db);
-    StatusRequest *inquiry = r < 0 ? NULL : malloc(sizeof *inquiry);
-    if (!inquiry)
-        return request_fail(connection, r < 0 ? r : error_memory(&error), &error);
+    if (r == 0 && !daemon->sessions->history && access(daemon->config->db, R_OK) < 0)
+        r = error_set(&error, -errno, "cannot read the store %s: %m; check the path", daemon->config->db);
+    if (r < 0)
+        return request_fail(connection, r, &error);
+    StatusRequest *pending = malloc(sizeof *pending);
+    if (!pending)
+        return request_fail_memory(connection);
 
-    if (server->history)
-        collector_poll(server->history->collector);
-    *inquiry = (StatusRequest){.operation.interrupt = on_interrupt,
+    if (daemon->sessions->history)
+        collector_poll(daemon->sessions->history->collector);
+    *pending = (StatusRequest){.operation.interrupt = on_interrupt,
                                .measuring = {.run = measure_run, .done = measure_done},
                                .checking = {STORE_FORMATS, .done = answer},
-                               .jobs = server->services.jobs,
-                               .store = server->config->db,
-                               .retention_ns = server->config->retention.age_ns,
+                               .jobs = daemon->services->jobs,
+                               .store = daemon->config->db,
+                               .retention_ns = daemon->config->retention.age_ns,
                                .format = format,
-                               .totals = is_for_prometheus ? &server->totals : NULL,
-                               .status = describe_server(server, connection_peer(connection).uid)};
-    connection_begin(connection, &inquiry->operation);
-    pool_submit(server->services.readers, &inquiry->measuring);
+                               .totals = is_for_prometheus ? &daemon->sessions->totals : NULL,
+                               .status = describe_daemon(daemon, connection_peer(connection).uid)};
+    connection_begin(connection, &pending->operation);
+    pool_submit(daemon->services->readers, &pending->measuring);
 }

@@ -1,8 +1,9 @@
-/* profctl symbols add. */
+#include "server/requests/symbols.h"
+
 #include <sys/stat.h>
 
 #include "base/io.h"
-#include "server/requests/requests.h"
+#include "server/requests/reply.h"
 #include "server/symbols/symbol_file_job.h"
 
 typedef struct Adding {
@@ -41,22 +42,21 @@ static void on_interrupt(Operation *operation)
         adding_free(CONTAINER_OF(operation, Adding, operation));
 }
 
-void request_add_symbols(Server *server, Connection *connection, const Profd__AddSymbols *request, const IntArray *fds)
+void request_add_symbols(const Services *services, const Config *config, Connection *connection,
+                         const Profd__AddSymbols *request, const IntArray *fds)
 {
     Error error;
     struct stat status;
     if (fds->count != 1 || fstat(fds->items[0], &status) < 0 || !S_ISREG(status.st_mode))
         return request_fail(connection, error_set(&error, -EINVAL, "%.512s is not a regular file", request->path),
                             &error);
-    if (access(server->config->db, F_OK) < 0)
-        return request_fail(connection, error_set(&error, -errno, "cannot use the store %s: %m", server->config->db),
-                            &error);
+    if (access(config->db, F_OK) < 0)
+        return request_fail(connection, error_set(&error, -errno, "cannot use the store %s: %m", config->db), &error);
     SCOPED(fd_close) int fd = io_keep_file(fds->items[0]);
     Adding *adding = fd < 0 ? NULL : malloc(sizeof *adding);
     if (!adding)
         return connection_fail(connection, PROFD__FAILURE__CODE__BUSY, "profd is out of memory or descriptors");
-    *adding =
-        (Adding){.operation.interrupt = on_interrupt, .job = {&server->services, server->config, .done = on_done}};
+    *adding = (Adding){.operation.interrupt = on_interrupt, .job = {services, config, .done = on_done}};
     text_clean(request->path, adding->path, sizeof adding->path);
     connection_begin(connection, &adding->operation);
     int r = symbol_file_job_start(&adding->job, TAKE_FD(fd));

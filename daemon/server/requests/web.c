@@ -1,14 +1,16 @@
-/* The web page's address: the service's own, or that of a gateway which lasts as long as the request. */
-#include <sys/random.h>
+#include "server/requests/web.h"
 
-#include "server/requests/requests.h"
+#include "server/requests/reply.h"
+#include <sys/random.h>
 
 #define MAX_PAGES 8
 #define LEAST_PORT 1024
 
 typedef struct Page {
     Operation operation;
-    Server *server;
+    const Services *services;
+    Clients *clients;
+    size_t *running;
     Supervisor *gateway;
     Buffer token;
 } Page;
@@ -26,23 +28,33 @@ static void send_address(Connection *connection, const char *scheme, const char 
     connection_send_started(connection, &started);
 }
 
-static void send_service_address(const Server *server, Connection *connection)
+/* The host by which a browser reaches a gateway that listens on `address`, or NULL if that address will do. */
+static const char *host_for(const HttpConfig *http, const char *address)
 {
-    const HttpConfig *http = &server->config->http;
-    const char *address = server->gateway->address.text, *port = strrchr(address, ':') ?: "";
-    const char *host = http->hosts.count                   ? http->hosts.items[0]
-                       : string_after(address, "0.0.0.0:") ? "127.0.0.1"
-                       : string_after(address, "[::]:")    ? "[::1]"
-                                                           : NULL;
+    if (http->hosts.count)
+        return http->hosts.items[0];
+    if (string_after(address, "0.0.0.0:"))
+        return "127.0.0.1";
+    if (string_after(address, "[::]:"))
+        return "[::1]";
+    return NULL;
+}
+
+static void send_service_address(const ServiceGateway *service, Connection *connection)
+{
+    const HttpConfig *http = &service->config->http;
+    const char *address = service->supervisor->address.text;
+    const char *port = strrchr(address, ':') ?: "";
+    const char *host = host_for(http, address);
     char authority[512];
     snprintf(authority, sizeof authority, "%.400s%s", host ?: address, host ? port : "");
-    send_address(connection, http->certificate_file ? "https" : "http", authority, &server->token, false);
+    send_address(connection, http->certificate_file ? "https" : "http", authority, &service->token, false);
     connection_finish(connection, &(Profd__Done)PROFD__DONE__INIT);
 }
 
 static void page_free(Page *page)
 {
-    page->server->page_count--;
+    (*page->running)--;
     supervisor_free(page->gateway);
     buffer_release(&page->token);
     free(page);
@@ -65,12 +77,13 @@ static void on_changed(void *context)
 
 static void on_accept(void *context, int fd, pid_t pid)
 {
-    server_accept_gateway(((Page *)context)->server, fd, pid);
+    Page *page = context;
+    clients_add_gateway(page->clients, fd, pid);
 }
 
 static int start_page(Page *page, uint32_t port, Error *error)
 {
-    if (page->server->page_count > MAX_PAGES)
+    if (*page->running > MAX_PAGES)
         return error_set(error, -EBUSY, "%d pages are being served already; end a profctl web, or set http", MAX_PAGES);
     if (port > UINT16_MAX || (port && port < LEAST_PORT))
         return error_set(error, -EINVAL, "%u is no port for the page; give one from %d to %d", port, LEAST_PORT,
@@ -87,31 +100,35 @@ static int start_page(Page *page, uint32_t port, Error *error)
     char address[32];
     snprintf(address, sizeof address, "127.0.0.1:%u", port);
     http_pack_plain(address, buffer_text(&page->token), &setup);
-    const Services *services = &page->server->services;
+    const Services *services = page->services;
     return supervisor_start(&(SupervisorOptions){services->loop, jobs_user(services->jobs), .accept = on_accept,
                                                  .changed = on_changed, .context = page},
                             &setup, &page->gateway, error);
 }
 
-void request_web(Server *server, Connection *connection, const Profd__Web *request)
+void request_web(const ServiceGateway *service, bool is_collecting, size_t *running, Connection *connection,
+                 const Profd__Web *request)
 {
     Error error;
     uid_t uid = connection_peer(connection).uid;
     if (uid == GATEWAY_UID)
         return connection_fail(connection, PROFD__FAILURE__CODE__DENIED, "the gateway may only read");
-    if (server->config->http.address && server->gateway && !request->port &&
-        (!server->token.size || uid == 0 || uid == geteuid()))
-        return send_service_address(server, connection);
-    if (!server->history && access(server->config->db, R_OK) < 0)
+    const Config *config = service->config;
+    bool may_know_token = !service->token.size || uid == 0 || uid == geteuid();
+    if (config->http.address && service->supervisor && !request->port && may_know_token)
+        return send_service_address(service, connection);
+    if (!is_collecting && access(config->db, R_OK) < 0)
         return request_fail(
-            connection, error_set(&error, -errno, "cannot read the store %s: %m; check the path", server->config->db),
-            &error);
+            connection, error_set(&error, -errno, "cannot read the store %s: %m; check the path", config->db), &error);
 
     Page *page = malloc(sizeof *page);
     if (!page)
-        return request_fail(connection, error_memory(&error), &error);
-    *page = (Page){.operation.interrupt = on_interrupt, .server = server};
-    server->page_count++;
+        return request_fail_memory(connection);
+    *page = (Page){.operation.interrupt = on_interrupt,
+                   .services = service->services,
+                   .clients = service->clients,
+                   .running = running};
+    (*running)++;
     int r = start_page(page, request->port, &error);
     if (r == 0)
         return connection_begin(connection, &page->operation);

@@ -1,5 +1,8 @@
 #include "server/session/session.h"
 
+#include <assert.h>
+#include <inttypes.h>
+
 #include "base/log.h"
 #include "source/registry.h"
 
@@ -18,6 +21,49 @@
 
 static void settle(Session *session);
 
+static bool may_follow(SessionState from, SessionState to)
+{
+    switch (from) {
+    case SESSION_STARTING:
+        return to == SESSION_COLLECTING || to == SESSION_TAKING_OVER;
+    case SESSION_TAKING_OVER:
+        return to == SESSION_COLLECTING || to == SESSION_DRAINING;
+    case SESSION_COLLECTING:
+        return to == SESSION_DRAINING;
+    case SESSION_DRAINING:
+        return to == SESSION_CLOSING;
+    case SESSION_CLOSING:
+        return to == SESSION_CLOSED;
+    default:
+        return false;
+    }
+}
+
+static const char *kind_of(const Session *session)
+{
+    return session->options.sources.is_recording ? "a recording" : "the history";
+}
+
+static void set_state(Session *session, SessionState state)
+{
+    static const char *const names[] = {
+        [SESSION_STARTING] = "starting", [SESSION_TAKING_OVER] = "taking over", [SESSION_COLLECTING] = "collecting",
+        [SESSION_DRAINING] = "draining", [SESSION_CLOSING] = "closing",         [SESSION_CLOSED] = "closed"};
+    assert(may_follow(session->state, state));
+    log_debug("session of %s: %s -> %s", kind_of(session), names[session->state], names[state]);
+    session->state = state;
+}
+
+bool session_is_open(const Session *session)
+{
+    return session->state == SESSION_TAKING_OVER || session->state == SESSION_COLLECTING;
+}
+
+static bool has_windows(const Session *session)
+{
+    return session->state < SESSION_CLOSING;
+}
+
 static Session *session_of(Sink *sink)
 {
     return CONTAINER_OF(sink, Session, sink);
@@ -25,7 +71,7 @@ static Session *session_of(Sink *sink)
 
 static Window *current_window(Session *session)
 {
-    return session->is_closing ? NULL : window_queue_at(&session->queue, session->queue.latest_ns);
+    return has_windows(session) ? window_queue_at(&session->queue, session->queue.latest_ns) : NULL;
 }
 
 static void on_lose(Sink *sink, SourceId source, Loss loss, uint64_t samples)
@@ -42,14 +88,14 @@ static void on_lose_between(Sink *sink, SourceId source, Loss loss, uint64_t sam
 {
     Session *session = session_of(sink);
     session->lost[source][loss] += samples;
-    if (!session->is_closing)
+    if (has_windows(session))
         window_queue_add_loss(&session->queue, source, loss, samples, since_ns, until_ns);
 }
 
 static void on_add_outage(Sink *sink, SourceId source, uint64_t since_ns, uint64_t until_ns)
 {
     Session *session = session_of(sink);
-    if (session->is_closing)
+    if (!has_windows(session))
         return;
     log_warning("source %s has a gap of %s, because profd was held up and its ring was full", source_name(source),
                 duration_format((int64_t)(until_ns - since_ns)).text);
@@ -166,12 +212,13 @@ static void keep_to_budget(Session *session, uint64_t time_ns)
 
 static void on_advance(Sink *sink, uint64_t time_ns, const Progress *progress)
 {
-    if (session_of(sink)->is_closing)
+    Session *session = session_of(sink);
+    if (!has_windows(session))
         return;
-    follow_pauses(session_of(sink), time_ns);
-    keep_to_budget(session_of(sink), time_ns);
-    window_queue_advance(&session_of(sink)->queue, time_ns, progress);
-    settle(session_of(sink));
+    follow_pauses(session, time_ns);
+    keep_to_budget(session, time_ns);
+    window_queue_advance(&session->queue, time_ns, progress);
+    settle(session);
 }
 
 static void on_progress(Sink *sink)
@@ -188,10 +235,12 @@ typedef enum Readiness {
 static Readiness readiness_of(const Window *window)
 {
     Readiness readiness = READY;
-    ARRAY_EACH(held, &window->files)
-        readiness = MINIMUM(readiness, held->file->names_pending   ? AWAITS_NAMES
-                                       : held->file->lines_pending ? AWAITS_LINES
-                                                                   : READY);
+    ARRAY_EACH(held, &window->files) {
+        if (held->file->names_pending)
+            return AWAITS_NAMES;
+        if (held->file->lines_pending)
+            readiness = AWAITS_LINES;
+    }
     return readiness;
 }
 
@@ -231,14 +280,22 @@ static void store(Session *session, const QueuedWindow *queued, bool is_final)
     archive_write(&session->archive, snapshot, is_final);
 }
 
+/* The one after the oldest, or NULL. */
+static Window *next_window(Session *session)
+{
+    if (session->queue.windows.count > 1)
+        return session->queue.windows.items[1].window;
+    return session->successor ? current_window(session->successor) : NULL;
+}
+
 /* A file whose names are still on their way moves on to the next window, through which they will reach the store. */
 static void close_oldest(Session *session)
 {
     const QueuedWindow *oldest = session->queue.windows.items;
+    log_debug("session of %s: storing a window of %" PRIu64 " samples, behind %zu other writes", kind_of(session),
+              (uint64_t)oldest->window->samples, session->archive.backlog);
     store(session, oldest, true);
-    Window *next = session->queue.windows.count > 1 ? oldest[1].window
-                   : session->successor             ? current_window(session->successor)
-                                                    : NULL;
+    Window *next = next_window(session);
     uint32_t index;
     ARRAY_EACH(held, &oldest->window->files)
         if (next && (held->file->names_pending || held->file->lines_pending))
@@ -267,6 +324,7 @@ static void close_ended_windows(Session *session)
         if (is_overdue(queue, oldest)) {
             if (is_disk_behind && queue->windows.count < ARCHIVE_MAX_BACKLOG)
                 return;
+            log_debug("session of %s: a window is overdue, and no longer waits for tables and names", kind_of(session));
             tracker_give_up(session->tracker, oldest->end_ns);
         } else if (is_disk_behind || complete_ns(session) < oldest->end_ns ||
                    readiness_of(oldest->window) == AWAITS_NAMES)
@@ -290,6 +348,14 @@ static void on_synced(void *context)
     settle(session);
 }
 
+static uint64_t sync_patience_ns(const Session *session, bool is_behind, Readiness readiness)
+{
+    bool lacks_room = session->archive.backlog + session->queue.windows.count > ARCHIVE_MAX_BACKLOG;
+    if (is_behind || lacks_room || readiness == AWAITS_NAMES)
+        return SYNC_PATIENCE_NS;
+    return readiness == AWAITS_LINES ? SYNC_LINES_PATIENCE_NS : 0;
+}
+
 /* The open windows are stored as they stand, and replaced when they have grown, so that queries read only the store. */
 static void serve_waiters(Session *session)
 {
@@ -297,11 +363,7 @@ static void serve_waiters(Session *session)
     Readiness readiness = readiness_of_all(session);
     for (SyncWaiter *waiter; (waiter = TAILQ_FIRST(&session->waiting));) {
         bool is_behind = (waiter->needs_flush ? complete_ns(session) : oldest_ns) < waiter->since_ns;
-        bool lacks_room = session->archive.backlog + session->queue.windows.count > ARCHIVE_MAX_BACKLOG;
-        uint64_t patience_ns = is_behind || lacks_room || readiness == AWAITS_NAMES ? SYNC_PATIENCE_NS
-                               : readiness == AWAITS_LINES                          ? SYNC_LINES_PATIENCE_NS
-                                                                                    : 0;
-        if (now_ns < waiter->since_ns + patience_ns)
+        if (now_ns < waiter->since_ns + sync_patience_ns(session, is_behind, readiness))
             break;
         waiter->unfinished =
             oldest_ns < waiter->since_ns ? tracker_statistics(session->tracker)->outcomes[UNWOUND_WAITING] : 0;
@@ -333,12 +395,14 @@ static void move_counts(Session *from, Session *to)
 static void on_closed(void *context)
 {
     Session *session = context, *next = session->successor;
+    set_state(session, SESSION_CLOSED);
     wake_waiters(&session->waiting);
     if (next) {
         move_counts(session, next);
         next->archive.target = session->archive.target;
         next->archive.problem = session->archive.problem;
-        next->predecessor = NULL;
+        if (next->state == SESSION_TAKING_OVER)
+            set_state(next, SESSION_COLLECTING);
     }
     session->finished(session->context);
 }
@@ -353,21 +417,31 @@ static void try_finish(Session *session)
     tracker_give_up(session->tracker, UINT64_MAX);
     while (session->queue.windows.count && session->archive.backlog < ARCHIVE_MAX_BACKLOG)
         close_oldest(session);
-    if (!session->queue.windows.count)
-        session->is_closing =
-            (session->successor ? archive_after : archive_close)(&session->archive, on_closed, session) == 0;
+    if (session->queue.windows.count)
+        return;
+
+    /* A successor goes on with the target, so that stays open. After a failure the timer tries again. */
+    int r;
+    if (session->successor)
+        r = archive_after(&session->archive, on_closed, session);
+    else
+        r = archive_close(&session->archive, on_closed, session);
+    if (r == 0)
+        set_state(session, SESSION_CLOSING);
 }
 
+/* Does whatever has become possible. It is called after any progress, and by a timer while something has a deadline. */
 static void settle(Session *session)
 {
-    if (session->archive.target && !session->is_closing && session->finish_by_ns)
-        try_finish(session);
-    else if (session->archive.target && !session->is_closing) {
+    if (session->state == SESSION_COLLECTING) {
         close_ended_windows(session);
         if (!TAILQ_EMPTY(&session->waiting) && TAILQ_EMPTY(&session->syncing))
             serve_waiters(session);
-    }
-    if (!session->is_closing && (session->finish_by_ns || !TAILQ_EMPTY(&session->waiting))) {
+    } else if (session->state == SESSION_DRAINING && session->archive.target)
+        try_finish(session);
+
+    bool has_waiters = session_is_open(session) && !TAILQ_EMPTY(&session->waiting);
+    if (has_waiters || session->state == SESSION_DRAINING) {
         sd_event_source_set_time_relative(session->timer, RECHECK_US);
         sd_event_source_set_enabled(session->timer, SD_EVENT_ONESHOT);
     }
@@ -385,6 +459,8 @@ Session *session_new(const Services *services, SessionOptions options)
     if (!session)
         return NULL;
     *session = (Session){
+        .state = SESSION_STARTING,
+        .finish_by_ns = UINT64_MAX,
         .sink = {on_add, on_add_points, on_add_event, on_add_span, on_add_heap_change, on_lose, on_lose_between,
                  on_add_outage, on_advance, on_progress},
         .services = services,
@@ -461,7 +537,7 @@ int session_start(Session *session, Error *error)
 static void on_toggled(void *context)
 {
     Session *session = context;
-    if (session->collector && !session->finish_by_ns)
+    if (session->collector && session->state < SESSION_DRAINING)
         collector_flush(session->collector);
 }
 
@@ -469,19 +545,22 @@ int session_take_control(Session *session, int fd, bool is_paused, Error *error)
 {
     if (pauses_set(&session->queue.pauses, is_paused, 0) < 0)
         return error_memory(error);
-    return fd < 0 ? 0
-                  : pause_socket_open(session->services->loop, fd, &session->queue.pauses, on_toggled, session,
-                                      &session->control, error);
+    if (fd < 0)
+        return 0;
+    return pause_socket_open(session->services->loop, fd, &session->queue.pauses, on_toggled, session,
+                             &session->control, error);
 }
 
 void session_set_target(Session *session, Target *target)
 {
+    assert(session->state == SESSION_STARTING);
     session->archive.target = target;
+    set_state(session, SESSION_COLLECTING);
 }
 
 int64_t session_unstored_since_ns(const Session *session)
 {
-    int64_t since_ns = session->archive.backlog || session->predecessor ? 0 : INT64_MAX;
+    int64_t since_ns = session->archive.backlog || session->state == SESSION_TAKING_OVER ? 0 : INT64_MAX;
     ARRAY_EACH(queued, &session->queue.windows)
         since_ns = MINIMUM(since_ns, queued->window->start_ns);
     return since_ns;
@@ -489,22 +568,25 @@ int64_t session_unstored_since_ns(const Session *session)
 
 void session_sync(Session *session, SyncWaiter *waiter)
 {
+    assert(session_is_open(session));
     *waiter =
         (SyncWaiter){.synced = waiter->synced, .since_ns = clock_monotonic_ns(), .needs_flush = waiter->needs_flush};
     TAILQ_INSERT_TAIL(&session->waiting, waiter, link);
-    (waiter->needs_flush ? collector_flush : collector_poll)(session->collector);
+    if (waiter->needs_flush)
+        collector_flush(session->collector);
+    else
+        collector_poll(session->collector);
 }
 
-void session_set_aside(Session *session, const char *names)
+void session_set_aside(Session *session, const char *segment)
 {
-    Error copy;
-    error_format(&copy, 0, "%s", session && session->archive.target && !session->finish_by_ns ? names : "");
-    for (char *state, *name = strtok_r(copy.message, " ", &state); name; name = strtok_r(NULL, " ", &state))
-        archive_set_aside(&session->archive, name);
+    if (session->state == SESSION_COLLECTING)
+        archive_set_aside(&session->archive, segment);
 }
 
 int64_t session_cut(Session *session)
 {
+    assert(session_is_open(session));
     if (clock_monotonic_ns() < session->cut_ns + CUT_LASTS_NS)
         return session->cut_wall_ns;
     collector_flush(session->collector);
@@ -513,14 +595,19 @@ int64_t session_cut(Session *session)
         return clock_wall_ns();
     const QueuedWindow *last = &session->queue.windows.items[session->queue.windows.count - 1];
     session->cut_ns = last->end_ns;
-    return session->cut_wall_ns = last->window->start_ns + (int64_t)(last->end_ns - last->begin_ns);
+    session->cut_wall_ns = last->window->start_ns + (int64_t)(last->end_ns - last->begin_ns);
+    return session->cut_wall_ns;
 }
 
 void session_finish(Session *session, int64_t patience_ns, ArchiveCallback finished, void *context)
 {
-    if (session->collector && !session->finish_by_ns)
-        collector_stop(session->collector);
-    session->finish_by_ns = MINIMUM(session->finish_by_ns ?: UINT64_MAX, clock_monotonic_ns() + (uint64_t)patience_ns);
+    assert(session->state != SESSION_STARTING && session->state != SESSION_CLOSED);
+    if (session_is_open(session)) {
+        if (session->collector)
+            collector_stop(session->collector);
+        set_state(session, SESSION_DRAINING);
+    }
+    session->finish_by_ns = MINIMUM(session->finish_by_ns, clock_monotonic_ns() + (uint64_t)patience_ns);
     session->finished = finished;
     session->context = context;
     settle(session);
@@ -528,8 +615,9 @@ void session_finish(Session *session, int64_t patience_ns, ArchiveCallback finis
 
 void session_hand_over(Session *session, Session *next, int64_t patience_ns, ArchiveCallback finished, void *context)
 {
+    assert(session->state == SESSION_COLLECTING);
     session->successor = next;
-    next->predecessor = session;
+    set_state(next, SESSION_TAKING_OVER);
     next->started_ns = session->started_ns;
     move_counts(session, next);
 

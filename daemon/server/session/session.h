@@ -1,4 +1,23 @@
-/* One run of collection, the continuous one or a recording: its tracker, its windows, and their way into the store. */
+/*
+ * One run of collection, the history or a recording: its tracker, its windows, and their way into the store.
+ *
+ * The collector feeds the tracker, which hands finished samples to the session's sink. They are summed in the window
+ * of their time. A window that has ended stays in the queue until its samples are unwound and its files have names,
+ * or until it is overdue. The archive then hands it to the writer thread. For a query, the open windows are written as
+ * they stand, and replaced later.
+ *
+ *                set_target                  finish, hand_over          all is handed             the writer
+ *     STARTING -------------> COLLECTING ---------------------> DRAINING -----------> CLOSING -----------> CLOSED
+ *         |                       ^                                ^      to the writer           is done
+ *         | hand_over             | its predecessor has closed     | finish
+ *         '-----------------> TAKING_OVER -------------------------'
+ *
+ * STARTING: its sources are loaded and started. It may already have samples, but nowhere to store them.
+ * TAKING_OVER: after a reload it collects the history, while its predecessor still stores its last windows.
+ * DRAINING: the sources have stopped, but samples may still wait for unwind tables, and windows for names. A session
+ *     that came from TAKING_OVER also waits for its target.
+ * CLOSING: it has no windows left, and opens none.
+ */
 #pragma once
 
 #include <sys/queue.h>
@@ -6,18 +25,20 @@
 #include "model/window/label_budget.h"
 #include "model/window/totals.h"
 #include "model/window/window_queue.h"
+#include "server/services.h"
 #include "server/session/archive.h"
 #include "server/session/pause_socket.h"
 #include "source/budget.h"
 #include "source/collector.h"
 
-/* What all sessions share. */
-typedef struct Services {
-    sd_event *loop;
-    Pool *readers, *writer;
-    Jobs *jobs;
-    Binaries *binaries;
-} Services;
+typedef enum SessionState {
+    SESSION_STARTING,
+    SESSION_TAKING_OVER,
+    SESSION_COLLECTING,
+    SESSION_DRAINING,
+    SESSION_CLOSING,
+    SESSION_CLOSED,
+} SessionState;
 
 typedef struct SessionOptions {
     SourceOptions sources; /* in a recording, every process keeps its pid, and every file's lines are read */
@@ -42,6 +63,7 @@ typedef TAILQ_HEAD(SyncWaiters, SyncWaiter) SyncWaiters;
 
 /* Others only read its members. */
 typedef struct Session {
+    SessionState state;
     Sink sink;
     const Services *services;
     SessionOptions options;
@@ -61,11 +83,10 @@ typedef struct Session {
 
     sd_event_source *timer;
     SyncWaiters waiting, syncing;
-    uint64_t finish_by_ns; /* once it is finishing */
-    bool is_closing;
+    uint64_t finish_by_ns; /* when DRAINING stops waiting */
     ArchiveCallback finished;
     void *context;
-    struct Session *predecessor, *successor; /* during a handover */
+    struct Session *successor; /* during a handover */
 } Session;
 
 /* NULL if out of memory. A session is given a target, and only then fed; one that was given a target is finished. */
@@ -84,16 +105,19 @@ int session_take_control(Session *session, int fd, bool is_paused, Error *error)
 /* Takes over the target. Windows wait until there is one. */
 void session_set_target(Session *session, Target *target);
 
+/* Whether it is TAKING_OVER or COLLECTING. Only then can it be synced or cut. */
+bool session_is_open(const Session *session);
+
 /* The start of the oldest window that is not stored for good. */
 int64_t session_unstored_since_ns(const Session *session);
 
-/* For a session that is not finishing. Calls back, later, and within a few seconds unless the disk is stalled. */
+/* Calls back, later, and within a few seconds unless the disk is stalled. */
 void session_sync(Session *session, SyncWaiter *waiter);
 
-/* For the history, or NULL: has it set aside the segments that a query's worker names in its warning. */
-void session_set_aside(Session *session, const char *names);
+/* For the history: has it stop writing to a segment in which a query has met damage. */
+void session_set_aside(Session *session, const char *segment);
 
-/* For a session that is not finishing. Ends the open window, unless that was just done, and returns its end. */
+/* Ends the open window, unless that was just done, and returns its end. */
 int64_t session_cut(Session *session);
 
 /* Stops sampling, waits up to `patience_ns` for tables and names, stores everything, and calls back later.

@@ -249,7 +249,7 @@ static int on_timeout(UNUSED sd_event_source *source, UNUSED uint64_t usec, void
     return 0;
 }
 
-Connection *connection_new(sd_event *loop, int fd, struct ucred peer, bool is_patient, ConnectionHandler *handler)
+Connection *connection_new(sd_event *loop, int fd, struct ucred peer, bool has_no_deadline, ConnectionHandler *handler)
 {
     Connection *connection = malloc(sizeof *connection);
     if (!connection) {
@@ -258,8 +258,8 @@ Connection *connection_new(sd_event *loop, int fd, struct ucred peer, bool is_pa
     }
     *connection = (Connection){.fd = fd, .peer = peer, .file_fd = -1};
     if (sd_event_add_io(loop, &connection->io, fd, EPOLLIN, on_io, connection) < 0 ||
-        (!is_patient && sd_event_add_time_relative(loop, &connection->timer, CLOCK_MONOTONIC, PATIENCE_US, 0,
-                                                   on_timeout, connection) < 0)) {
+        (!has_no_deadline && sd_event_add_time_relative(loop, &connection->timer, CLOCK_MONOTONIC, PATIENCE_US, 0,
+                                                        on_timeout, connection) < 0)) {
         connection_free(connection);
         return NULL;
     }

@@ -25,8 +25,8 @@ typedef struct ConnectionHandler {
     void (*closed)(struct ConnectionHandler *handler, Connection *connection);
 } ConnectionHandler;
 
-/* Takes over `fd`. With `is_patient` the client may take any time. NULL if out of memory. */
-Connection *connection_new(sd_event *loop, int fd, struct ucred peer, bool is_patient, ConnectionHandler *handler);
+/* Takes over `fd`. With `has_no_deadline` the client may take any time. NULL if out of memory. */
+Connection *connection_new(sd_event *loop, int fd, struct ucred peer, bool has_no_deadline, ConnectionHandler *handler);
 void connection_free(Connection *connection);
 
 struct ucred connection_peer(const Connection *connection);

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "server/config/config.h"
-#include "server/session/session.h"
+#include "server/services.h"
 
 typedef struct DebugFileFinder DebugFileFinder;
 

@@ -1,9 +1,8 @@
-/* Makes a symbol file (store/symbol files.h) of one debug file: a worker reads it, and the writer thread keeps the
- * result. */
+/* Makes a symbol file (store/symbol_files.h) of a debug file: a worker reads it, and the writer thread keeps it. */
 #pragma once
 
 #include "server/config/config.h"
-#include "server/session/session.h"
+#include "server/services.h"
 #include "store/symbol_files.h"
 
 /* The caller sets the first four, and keeps it until `done` or until it has cancelled it. */
