@@ -18,24 +18,24 @@ typedef struct Container {
     uint64_t line_and_column; /* of a lambda */
 } Container;
 
-typedef struct Outline {
+typedef struct UnitOutline {
     const void *unit;
     ARRAY(Container) containers; /* in the order of their DIEs */
     const char *last_function;   /* of those that the walk has met */
     bool failed;
-} Outline;
+} UnitOutline;
 
-static void outline_free(Outline *outline)
+static void outline_free(UnitOutline *outline)
 {
     if (outline)
         array_release(&outline->containers);
     free(outline);
 }
-DEFINE_AUTO(Outline, outline_free);
+DEFINE_AUTO(UnitOutline, outline_free);
 
 void dwarf_names_release(DwarfNames *names)
 {
-    MAP_EACH(Outline, outline, &names->outlines)
+    MAP_EACH(UnitOutline, outline, &names->outlines)
         outline_free(outline);
     map_release(&names->outlines);
 }
@@ -106,9 +106,9 @@ static uint64_t number_of(Dwarf_Die *die, unsigned attribute)
     return dwarf_formudata(dwarf_attr(die, attribute, &found), &value) == 0 ? value : 0;
 }
 
-static void outline_children(Outline *outline, Dwarf_Die *die, uint32_t container, int depth);
+static void outline_children(UnitOutline *outline, Dwarf_Die *die, uint32_t container, int depth);
 
-static void outline_container(Outline *outline, Dwarf_Die *die, uint32_t parent, int depth)
+static void outline_container(UnitOutline *outline, Dwarf_Die *die, uint32_t parent, int depth)
 {
     uint32_t index = (uint32_t)outline->containers.count;
     if (ARRAY_PUSH(&outline->containers, (Container){.die = die->addr, .parent = parent}) < 0) {
@@ -128,7 +128,7 @@ static void outline_container(Outline *outline, Dwarf_Die *die, uint32_t parent,
         container->line_and_column = number_of(die, DW_AT_decl_line) << 32 | number_of(die, DW_AT_decl_column);
 }
 
-static void outline_children(Outline *outline, Dwarf_Die *die, uint32_t container, int depth)
+static void outline_children(UnitOutline *outline, Dwarf_Die *die, uint32_t container, int depth)
 {
     Dwarf_Die child;
     if (depth > MAX_DEPTH || dwarf_child(die, &child) != 0)
@@ -146,17 +146,17 @@ static void outline_children(Outline *outline, Dwarf_Die *die, uint32_t containe
 }
 
 /* Of the unit that has this DIE. NULL if out of memory. */
-static const Outline *outline_of(DwarfNames *names, Dwarf_Die *die)
+static const UnitOutline *outline_of(DwarfNames *names, Dwarf_Die *die)
 {
-    static const Outline none;
+    static const UnitOutline none;
     Dwarf_Die unit;
     if (!dwarf_diecu(die, &unit, NULL, NULL))
         return &none;
-    const Outline *known = map_get(&names->outlines, &unit.addr);
+    const UnitOutline *known = map_get(&names->outlines, &unit.addr);
     if (known)
         return known;
 
-    AUTO(outline_free) Outline *outline = calloc(1, sizeof *outline);
+    AUTO(outline_free) UnitOutline *outline = calloc(1, sizeof *outline);
     if (!outline)
         return NULL;
     outline->unit = unit.addr;
@@ -167,13 +167,13 @@ static const Outline *outline_of(DwarfNames *names, Dwarf_Die *die)
 }
 
 /* The number of containers that begin before this address. */
-static size_t count_before(const Outline *outline, const char *die)
+static size_t count_before(const UnitOutline *outline, const char *die)
 {
     return ARRAY_FIRST_PAST(&outline->containers, each, each->die >= die);
 }
 
 /* The innermost one, or NULL. */
-static const Container *container_around(const Outline *outline, const char *die)
+static const Container *container_around(const UnitOutline *outline, const char *die)
 {
     size_t before = count_before(outline, die);
     uint32_t index = before ? (uint32_t)before - 1 : NO_CONTAINER;
@@ -183,7 +183,7 @@ static const Container *container_around(const Outline *outline, const char *die
 }
 
 /* From 1, among those of its container, as the source has them; or 0. Unlike a line, it outlasts edits elsewhere. */
-static unsigned number_of_lambda(const Outline *outline, const char *die)
+static unsigned number_of_lambda(const UnitOutline *outline, const char *die)
 {
     const Container *all = outline->containers.items;
     size_t index = count_before(outline, die);
@@ -205,7 +205,7 @@ static unsigned number_of_lambda(const Outline *outline, const char *die)
     return number;
 }
 
-static void append_own_name(const Outline *outline, Dwarf_Die *die, Buffer *out)
+static void append_own_name(const UnitOutline *outline, Dwarf_Die *die, Buffer *out)
 {
     const char *name = dwarf_diename(die);
     if (name)
@@ -235,7 +235,7 @@ static void append_qualified(DwarfNames *names, Dwarf_Die *die, int depth, Buffe
         return append_demangled(symbol, out);
 
     Dwarf_Die declaration = dwarf_declaration_of(*die);
-    const Outline *outline = outline_of(names, &declaration);
+    const UnitOutline *outline = outline_of(names, &declaration);
     if (!outline) {
         out->failed = true;
         return;
