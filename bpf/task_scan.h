@@ -80,7 +80,8 @@ static __always_inline __u64 task_scan_take_stack(struct task_struct *task, __u6
         sample_drop(scratch);
         return 0;
     }
-    __u64 stack_id = record->stack_id = new_stack_id();
+    __u64 stack_id = new_stack_id();
+    record->stack_id = stack_id;
     return sample_send(scratch, SCRATCH_TASK_SCAN) ? stack_id : 0;
 }
 

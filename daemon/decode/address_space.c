@@ -6,7 +6,9 @@
 
 static void mapping_unref(Mapping *mapping)
 {
-    if (--mapping->references)
+    assert(mapping->references > 0);
+    mapping->references--;
+    if (mapping->references)
         return;
     if (mapping->file)
         mapping->file->references--;
@@ -115,14 +117,26 @@ AddressSpace *address_space_ref(AddressSpace *space)
     return space;
 }
 
+static void origin_unref(Origin *origin)
+{
+    assert(origin->references > 0);
+    origin->references--;
+    if (origin->references)
+        return;
+    regions_release(&origin->regions);
+    free(origin);
+}
+
 void address_space_unref(AddressSpace *space)
 {
-    if (!space || --space->references)
+    if (!space)
         return;
-    if (space->origin && !--space->origin->references) {
-        regions_release(&space->origin->regions);
-        free(space->origin);
-    }
+    assert(space->references > 0);
+    space->references--;
+    if (space->references)
+        return;
+    if (space->origin)
+        origin_unref(space->origin);
     regions_release(&space->regions);
     free(space);
 }

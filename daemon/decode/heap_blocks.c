@@ -45,6 +45,7 @@ void heap_blocks_remove(HeapBlocks *blocks, HeapBlock *block)
             hole = at;
         }
     blocks->slots[hole].address = 0;
-    if (--blocks->count < blocks->slot_count / 32 && blocks->slot_count >= SHRINK_FROM_SLOTS)
+    blocks->count--;
+    if (blocks->count < blocks->slot_count / 32 && blocks->slot_count >= SHRINK_FROM_SLOTS)
         (void)resize(blocks, blocks->slot_count / 4);
 }

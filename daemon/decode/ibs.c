@@ -72,7 +72,8 @@ static void decode_load(uint64_t caps, uint64_t data2, uint64_t data3, bool has_
 {
     bool is_zen4 = BIT(caps, CAPS_ZEN4);
     bool is_spoilt = has_errata && (BIT(data3, DATA3_JOINED_MISS) || BIT(data3, DATA3_PREFETCH));
-    uint32_t source = is_spoilt ? 0 : BITS(data2, 0, 3) | (is_zen4 ? BITS(data2, 6, 2) << 3 : 0);
+    uint32_t high_source_bits = is_zen4 ? BITS(data2, 6, 2) << 3 : 0;
+    uint32_t source = is_spoilt ? 0 : BITS(data2, 0, 3) | high_source_bits;
     if (BIT(data3, DATA3_UNCACHEABLE) && source != SOURCE_DEVICE)
         return;
     if (!BIT(data3, DATA3_L1_MISS))

@@ -14,14 +14,14 @@ typedef enum GroupKind {
     GROUP_IN_FILE,
 } GroupKind;
 
-void namesakes_release(Namesakes *namesakes)
+void namesakes_release(FunctionNamesakes *namesakes)
 {
     interner_release(&namesakes->keys);
     interner_release(&namesakes->sources);
     array_release(&namesakes->groups);
 }
 
-size_t namesakes_memory(const Namesakes *namesakes)
+size_t namesakes_memory(const FunctionNamesakes *namesakes)
 {
     return interner_memory(&namesakes->keys) + interner_memory(&namesakes->sources) +
            namesakes->groups.capacity * sizeof(NamesakeGroup);
@@ -50,7 +50,7 @@ static uint32_t shared_folders(const char *a, const char *b)
     return length;
 }
 
-static int join_group(Namesakes *namesakes, const FunctionPlace *function, GroupKind kind, uint32_t source)
+static int join_group(FunctionNamesakes *namesakes, const FunctionPlace *function, GroupKind kind, uint32_t source)
 {
     uint64_t key = key_of(function, kind);
     uint32_t id;
@@ -71,7 +71,7 @@ static int join_group(Namesakes *namesakes, const FunctionPlace *function, Group
     return 0;
 }
 
-int namesakes_add(Namesakes *namesakes, const FunctionPlace *function)
+int namesakes_add(FunctionNamesakes *namesakes, const FunctionPlace *function)
 {
     if (!*function->source || namesakes->groups.count >= MAX_GROUPS || namesakes->sources.keys.size >= MAX_SOURCE_BYTES)
         return 0;
@@ -85,14 +85,15 @@ int namesakes_add(Namesakes *namesakes, const FunctionPlace *function)
     return join_group(namesakes, function, GROUP_IN_FILE, source);
 }
 
-static const NamesakeGroup *find_group(const Namesakes *namesakes, const FunctionPlace *function, GroupKind kind)
+static const NamesakeGroup *find_group(const FunctionNamesakes *namesakes, const FunctionPlace *function,
+                                       GroupKind kind)
 {
     uint64_t key = key_of(function, kind);
     uint32_t id;
     return interner_find(&namesakes->keys, &key, sizeof key, &id) ? &namesakes->groups.items[id] : NULL;
 }
 
-void namesakes_qualify(const Namesakes *namesakes, const FunctionPlace *function, Buffer *out)
+void namesakes_qualify(const FunctionNamesakes *namesakes, const FunctionPlace *function, Buffer *out)
 {
     buffer_append(out, function->name, strlen(function->name));
     GroupKind kind = kind_of(function);

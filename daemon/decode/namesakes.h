@@ -22,16 +22,16 @@ typedef struct NamesakeGroup {
 } NamesakeGroup;
 
 /* A zeroed one is empty. */
-typedef struct Namesakes {
+typedef struct FunctionNamesakes {
     Interner keys, sources;
     ARRAY(NamesakeGroup) groups; /* for each key */
-} Namesakes;
+} FunctionNamesakes;
 
-void namesakes_release(Namesakes *namesakes);
-size_t namesakes_memory(const Namesakes *namesakes);
+void namesakes_release(FunctionNamesakes *namesakes);
+size_t namesakes_memory(const FunctionNamesakes *namesakes);
 
 /* Notes a function, unless it has no source or there are too many. 0 or -ENOMEM. */
-int namesakes_add(Namesakes *namesakes, const FunctionPlace *function);
+int namesakes_add(FunctionNamesakes *namesakes, const FunctionPlace *function);
 
 /* Appends the name to show: "handle", "handle (orders/routes.js)" or "run (jobs.js:12)". */
-void namesakes_qualify(const Namesakes *namesakes, const FunctionPlace *function, Buffer *out);
+void namesakes_qualify(const FunctionNamesakes *namesakes, const FunctionPlace *function, Buffer *out);

@@ -186,7 +186,8 @@ static inline void deliver(RosProcess *process, Object *callback, const Span *sp
 static inline RosCall take_open(Object *callback, size_t index)
 {
     RosCall *open = callback->open.items, taken = open[index];
-    if (index < --callback->open.count)
+    callback->open.count--;
+    if (index < callback->open.count)
         memmove(open + index, open + index + 1, (callback->open.count - index) * sizeof *open);
     return taken;
 }

@@ -30,10 +30,13 @@ int locate_in_root(uint32_t task, const char *path, struct stat *ret_status)
         return -errno;
 
     struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
-    int handle, tries = 0;
-    do /* A rename anywhere in the system makes the kernel give up on a path with "..". */
+    int handle = -1;
+    /* A rename anywhere in the system makes the kernel give up on a path with "..". */
+    for (int tries = 0; tries < 4; tries++) {
         handle = (int)syscall(SYS_openat2, root, path, &how, sizeof how);
-    while (handle < 0 && errno == EAGAIN && ++tries < 4);
+        if (handle >= 0 || errno != EAGAIN)
+            break;
+    }
     return reopen_regular(handle, ret_status);
 }
 

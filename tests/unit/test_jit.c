@@ -130,7 +130,7 @@ TEST(only_functions_that_share_a_name_get_their_places)
         {{"once", "node:events", 5}, "once"},
         {{"get", "", 0}, "get"},
     };
-    SCOPED(namesakes_release) Namesakes namesakes = {0};
+    SCOPED(namesakes_release) FunctionNamesakes namesakes = {0};
     for (size_t i = 0; i < COUNT_OF(cases); i++)
         assert_int_equal(namesakes_add(&namesakes, &cases[i].function), 0);
     for (size_t i = 0; i < COUNT_OF(cases); i++) {

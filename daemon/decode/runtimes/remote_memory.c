@@ -11,6 +11,7 @@ static const uint8_t *block_at(RemoteMemory *memory, uint64_t start)
     memory->spent_bytes += REMOTE_BLOCK_BYTES;
     ssize_t size = start ? pread(memory->fd, memory->blocks[slot], REMOTE_BLOCK_BYTES, (off_t)start) : -1;
     if (size != REMOTE_BLOCK_BYTES) {
+        memory->addresses[slot] = 0; /* a short read has spoilt it */
         /* The memory of a process that has ended reads as an empty file. */
         memory->failure = size == 0 ? ESRCH : EFAULT;
         return NULL;

@@ -21,7 +21,7 @@ typedef struct JitProgram {
     JitEvent last;
     JitPosition position;
     JitNames names;
-    Namesakes namesakes;
+    FunctionNamesakes namesakes;
     uint64_t read_ns;   /* the names have all that was written before */
     uint64_t paused_ns; /* samples up to this time do not wait */
     bool has_logged_no_file;
