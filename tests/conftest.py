@@ -14,6 +14,11 @@ from known import write_known
 from web import Site
 
 
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("needs_root") and os.geteuid() != 0:
+        pytest.skip("profiling needs root: sudo make check")
+
+
 def pytest_terminal_summary(terminalreporter):
     """Says why each test that got a second try failed its first."""
     for report in terminalreporter.stats.get("rerun", []):

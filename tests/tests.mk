@@ -41,7 +41,7 @@ demo:
 # gets a second try, which the summary shows. These do not measure, and get none.
 UNMEASURED := history import ibs query formats reports datasource diff replay protocol spans heap_report traces \
 	public_profiles text_profiles chrome embedded callgrind faults damage doctor crowd compatibility
-SIDE_BY_SIDE = $(if $(PYTEST_FLAGS),,$(UNMEASURED:%=tests/test_%.py))
+SIDE_BY_SIDE = $(if $(PYTEST_FLAGS),,$(wildcard $(UNMEASURED:%=tests/*/test_%.py)))
 
 check:
 	@packaging/install-packages.sh build check
@@ -67,7 +67,7 @@ check-interop:
 check-packages:
 	@packaging/install-packages.sh build deb check packages
 	@$(SUBMAKE) all
-	$(PYTEST) tests/packages tests/test_help_files.py
+	$(PYTEST) tests/packages tests/service/test_help_files.py
 
 # The guests measure too. One whose tests fail is booted a second time.
 GUEST_PYTEST = $(PYTHON) -B -m pytest -o cache_dir=$(BUILD)/guest-results $(PYTEST_FLAGS) tests/guest

@@ -5,8 +5,8 @@
  * It keeps the time for all of them. Twice a second, and just after each window's end, it takes these steps:
  *
  *   poll     Each source reports its losses, and learns how the CPU budget throttles it.
- *   flush    Only after a window's end, or for a query: each source delivers what it has held back. It may finish
- * later. tick     An event tells the tracker and the session how far the sources are complete. Windows close on that.
+ *   flush    Only after a window's end, or for a query: each source delivers what it has held back, now or later.
+ *   tick     An event tells the tracker and the session how far the sources are complete. Windows close on that.
  *
  * Everything after the collector sees only events, so a capture of them replays without the machine.
  */

@@ -23,8 +23,7 @@ typedef struct EventOrder {
 /* For each record that the ring's reader comes to. */
 void event_order_take_record(EventOrder *order, const Event *record);
 
-/* Passes on what the kernel has so far, so that an event of the daemon's can follow. Returns the time it has reached.
- */
+/* Passes on what the kernel has so far, so that an event of the daemon's can follow. Returns the time reached. */
 uint64_t event_order_drain(EventOrder *order);
 
 /* The same, and passes on the side-band up to `time_ns`, however recent that is. */

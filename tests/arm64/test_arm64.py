@@ -11,8 +11,8 @@ from guest.test_guest import (  # noqa: F401
     test_waits_add_up_and_a_thread_that_stays_blocked_appears,
     test_wakers_and_armed_timers_have_their_stacks,
 )
-from test_go import INLINED, MAIN
-from test_java import wrong_callers
+from stacks.test_go import INLINED, MAIN
+from stacks.test_java import wrong_callers
 
 MOSTLY = 0.9
 BUILDS = ["plain", "signed", "untabled", "untabled-signed"]

@@ -9,7 +9,7 @@ from subprocess import PIPE
 
 from rig import BUILD, CPUS, MB, ROOT, Group, Profd, compile_again_and_again, redis
 
-sys.path.append(str(ROOT / "tests"))
+sys.path.append(str(ROOT / "tests/support"))
 
 PUSH_INTERVAL_SECONDS = 30
 

@@ -5,7 +5,7 @@ import time
 
 from rig import ROOT, Group, Profd, run, spread
 
-sys.path.append(str(ROOT / "tests"))
+sys.path.append(str(ROOT / "tests/support"))
 from gpus import Gpus, build_fakes  # noqa: E402
 
 HZ = 1000

@@ -7,7 +7,7 @@ import sys
 
 from rig import BUILD, ROOT, Group, run, spread
 
-sys.path.append(str(ROOT / "tests"))
+sys.path.append(str(ROOT / "tests/support"))
 from tracer import Tracer  # noqa: E402
 
 EVENTS = 2_000_000

@@ -4,7 +4,7 @@
 
 FUZZ_SECONDS ?= 600
 FUZZ_JOBS ?= $(shell nproc)
-FUZZ_RUN = PYTHONHASHSEED=0 PYTHONPATH=tests CLANG=$(CLANG) $(PYTHON) -B tests/fuzz/run.py --jobs $(FUZZ_JOBS)
+FUZZ_RUN = PYTHONHASHSEED=0 PYTHONPATH=tests:tests/support CLANG=$(CLANG) $(PYTHON) -B tests/fuzz/run.py --jobs $(FUZZ_JOBS)
 
 # These are compiled again, with instrumentation. Whatever else they call comes from the ordinary archive.
 FUZZED := $(filter-out $(MAINS),$(filter schema/% \

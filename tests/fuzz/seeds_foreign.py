@@ -11,8 +11,8 @@ from perfdata import (CALLCHAIN, IBS_FETCH, IBS_OP, IDENTIFIER, IP, PERIOD, SAMP
                       PerfData, string)
 from seeds_elf import BUILD_ID, IS_X86
 from seeds_text import parts
-from test_chrome import NAMES, chunk, event
-from test_embedded import interval, since_boot, sprof
+from imports.test_chrome import NAMES, chunk, event
+from imports.test_embedded import interval, since_boot, sprof
 
 KERNEL, MODULE, KERNEL_CONTEXT = 0xffffffff81000000, 0xffffffffc0000000, 2**64 - 128
 

@@ -10,7 +10,7 @@ import pytest
 from harness import BUILD, free_port, needs_root, run, wait_until
 from known import RANGE, T
 from segments import WEIGHT
-from test_push import catch_up
+from dashboards.test_push import catch_up
 from web import CPU, stacks_in_levels
 
 PEER = BUILD / "interop/peer"

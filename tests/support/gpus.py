@@ -4,7 +4,7 @@ import struct
 import subprocess
 from pathlib import Path
 
-FAKES = Path(__file__).resolve().parent / "fakes"
+FAKES = Path(__file__).resolve().parents[1] / "fakes"
 PROGRAMS = {"shim.so": ["-shared", "shim.c", "kgsl.c", "mali.c"], "libnvidia-ml.so.1": ["-shared", "nvml.c"],
             "kgsl_cuse": ["kgsl_cuse.c", "kgsl.c"]}
 KGSL = "class/kgsl/kgsl-3d0"

@@ -15,7 +15,7 @@ import pytest
 from gpus import Gpus, build_fakes
 from harness import BUILD, ROOT, free_port, needs_root, run, wait_until
 from segments import Segment
-from test_embedded import link, since_boot, sprof
+from imports.test_embedded import link, since_boot, sprof
 from tracer import Tracer
 
 pytestmark = needs_root
@@ -24,7 +24,6 @@ PAGES = ["docs/ros2.md", "README.md", *(f"docs/{name}.md" for name in (  # some 
 NOT_HERE = {
     r"make (demo|check)": ".ci/run has it",
     r"make install|make deb|apt |systemctl|/etc/profd|--all\b": "it acts on the whole machine, as the guests' tests do",
-    r"\bbpftrace -e": "it samples the whole machine",
     r"--event cache-misses|--sources ibs|gpu_wait": "it needs a device, which the guests' tests fake",
     r"^lttng |^LD_PRELOAD=liblttng": "root's LTTng would see other programs; tracer.py does the same as another user",
 }

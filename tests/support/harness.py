@@ -12,16 +12,17 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).resolve().parent.parent
+ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build"
-SANITIZED = BUILD / "sanitize"
+SANITIZED = ROOT / os.environ.get("PROFD_TEST_SANITIZED", "build/sanitize")  # make test takes the plain build
 WORKLOADS = ROOT / "tests" / "workloads"
 NOBODY = 65534
 PUBLIC = ROOT.parent / "shared/data"
 CAPTURES = PUBLIC / "hw"
 
 needs_captures = pytest.mark.skipif(not CAPTURES.exists(), reason="the real captures are not in ../shared/data/hw")
-needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="profiling needs root: sudo make check")
+needs_root = pytest.mark.needs_root
+slow = pytest.mark.slow
 
 
 def run(*command, status=0, timeout=240, **options):

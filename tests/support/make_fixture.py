@@ -1,4 +1,6 @@
-"""sudo python3 tests/make_fixture.py CHECKOUT NAME: keeps in fixtures/NAME a store and a transcript of that checkout.
+"""Keeps a store and a transcript of a checkout in tests/fixtures/NAME.
+
+    sudo python3 tests/support/make_fixture.py CHECKOUT NAME
 
 Build `all` and `build/tests/generate_history` there first. A fixture that has been released is never made again.
 """

@@ -7,7 +7,7 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
+ROOT = Path(__file__).resolve().parents[2]
 USER = {"user": 65534, "group": 65534, "extra_groups": []} if os.geteuid() == 0 else {}
 EVENTS = "ros2:*,lttng_ust_libc:*"
 LOSSLESS = ("--subbuf-size=1M", "--num-subbuf=8", "--blocking-timeout=inf")
