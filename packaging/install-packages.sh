@@ -6,7 +6,7 @@ declare -A groups=(
     [build]="gcc libc6-dev make clang bpftool protobuf-c-compiler libbpf-dev libsystemd-dev libsqlite3-dev
         libprotobuf-c-dev libelf-dev libdw-dev libiberty-dev libseccomp-dev libxxhash-dev libinih-dev libpcre2-dev
         zlib1g-dev liblzma-dev libjansson-dev libmicrohttpd-dev libcurl4-openssl-dev libzstd-dev libpfm4-dev
-        libzydis-dev libbabeltrace2-dev libyajl-dev ca-certificates python3"
+        libzydis-dev libbabeltrace2-dev libyajl-dev libicu-dev libunistring-dev ca-certificates python3"
     [deb]="build-essential debhelper"
     [packages]="lintian rpm buildah debootstrap zsh fish"
     # redis-tools has the server's binary too; the package redis-server would also start a service.

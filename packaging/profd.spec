@@ -15,7 +15,9 @@ ExclusiveArch:  x86_64 aarch64
 BuildRequires:  gcc make clang bpftool protobuf-c-compiler python3 systemd-rpm-macros
 BuildRequires:  libbpf-devel systemd-devel sqlite-devel protobuf-c-devel elfutils-devel binutils-devel libseccomp-devel
 BuildRequires:  xxhash-devel inih-devel pcre2-devel zlib-devel xz-devel jansson-devel libmicrohttpd-devel libcurl-devel
-BuildRequires:  libzstd-devel libpfm-devel zydis-devel libbabeltrace2-devel yajl-devel
+BuildRequires:  libzstd-devel libpfm-devel zydis-devel libbabeltrace2-devel yajl-devel libicu-devel libunistring-devel
+# It is loaded with dlopen.
+Requires:       libicu
 Requires(post): systemd
 Recommends:     ca-certificates libpfm
 

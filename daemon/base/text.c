@@ -11,7 +11,7 @@ static size_t printable_length(const unsigned char *bytes)
     if (bytes[0] < 0xc2 || bytes[0] > 0xf4)
         return 0;
 
-    size_t length = bytes[0] < 0xe0 ? 2 : bytes[0] < 0xf0 ? 3 : 4;
+    size_t length = 2 + (size_t)(bytes[0] >= 0xe0) + (size_t)(bytes[0] >= 0xf0);
     uint32_t point = bytes[0] & (0x7fu >> length);
     for (size_t i = 1; i < length; i++) {
         if ((bytes[i] & 0xc0) != 0x80)
@@ -102,13 +102,4 @@ ShortText text_from_bytes(uint64_t bytes)
         snprintf(out.text, sizeof out.text, "%.1f %s", value, units[i]);
     }
     return out;
-}
-
-size_t text_put_utf8(uint32_t point, uint8_t bytes[UTF8_MAX_BYTES])
-{
-    size_t length = point < 0x80 ? 1 : point < 0x800 ? 2 : point < 0x10000 ? 3 : 4;
-    for (size_t i = length - 1; i > 0; i--, point >>= 6)
-        bytes[i] = (uint8_t)(0x80 | (point & 0x3f));
-    bytes[0] = (uint8_t)(length == 1 ? point : 0xff00u >> length | point);
-    return length;
 }

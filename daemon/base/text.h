@@ -26,8 +26,3 @@ int text_parse_bytes(const char *text, uint64_t *ret);
 
 /* "1.5 MiB" */
 ShortText text_from_bytes(uint64_t bytes);
-
-#define UTF8_MAX_BYTES 4
-
-/* Writes one character as UTF-8, and returns its length. */
-size_t text_put_utf8(uint32_t point, uint8_t bytes[UTF8_MAX_BYTES]);

@@ -20,7 +20,7 @@
 
 typedef struct ImportDebugFinder {
     DebugFinder finder;
-    const FileSupplier *supplier;
+    const CodeFileOpener *opener;
     const char *binary_path;
 } ImportDebugFinder;
 
@@ -111,7 +111,7 @@ static ElfFile *binary_of(const CodeFiles *files, ImportedFile *file)
     if (EXCHANGE(file->was_sought, true) || !file->is_binary)
         return file->elf;
     SCOPED(fds_release) IntArray fds = {0};
-    size_t vouched = files->supplier->ask(file->file.path, file->build_id, &fds);
+    size_t vouched = files->opener->ask(file->file.path, file->build_id, &fds);
     for (size_t i = 0; i < fds.count && !file->elf; i++)
         consider(files, file, TAKE_FD(fds.items[i]), i < vouched);
     if (!file->elf && *file->file.path != '/')
@@ -128,7 +128,7 @@ static void find_debug_file(DebugFinder *own, const char *build_id, const char *
         buffer_printf(&path, "%s%s", finder->binary_path, name + 1);
     else
         buffer_printf(&path, "%.*s%s", directory, finder->binary_path, name);
-    finder->supplier->ask(buffer_text(&path), build_id, fds);
+    finder->opener->ask(buffer_text(&path), build_id, fds);
 }
 
 const UnwindTable *code_files_table(CodeFiles *files, ImportedFile *file)
@@ -136,7 +136,7 @@ const UnwindTable *code_files_table(CodeFiles *files, ImportedFile *file)
     if (EXCHANGE(file->has_tried_table, true) || !binary_of(files, file))
         return file->table;
     SCOPED(buffer_release) Buffer table = {0};
-    ImportDebugFinder finder = {{find_debug_file}, files->supplier, file->file.path};
+    ImportDebugFinder finder = {{find_debug_file}, files->opener, file->file.path};
     if (table_write(file->elf, &finder.finder, &table, &(Error){""}) == 0)
         unwind_table_copy(table.bytes, table.size, &file->table);
     return file->table;
@@ -162,7 +162,7 @@ void code_files_name(CodeFiles *files, ImportedFile *file, NamesLevel level)
     if (file->tried_level >= level || (file->tried_level && !file->elf))
         return;
     file->tried_level = level;
-    ImportDebugFinder finder = {{find_debug_file}, files->supplier, file->file.path};
+    ImportDebugFinder finder = {{find_debug_file}, files->opener, file->file.path};
     const Buffer *wanted = file->sampled.failed ? NULL : &file->sampled;
     /* Lines may not fit into memory where symbols do. */
     for (; level >= NAMES_SYMBOLS && binary_of(files, file); level--) {
@@ -187,6 +187,6 @@ bool code_files_read(const CodeFiles *files, const char *path, Buffer *text)
 {
     SCOPED(fds_release) IntArray fds = {0};
     buffer_clear(text);
-    files->supplier->ask(path, "", &fds);
+    files->opener->ask(path, "", &fds);
     return fds.count && io_read_all(fds.items[0], KERNEL_FILE_MAX_BYTES, text) == 0 && text->size;
 }

@@ -9,13 +9,13 @@
 #include "model/stack.h"
 
 /* The worker opens nothing itself. */
-typedef struct FileSupplier {
+typedef struct CodeFileOpener {
     /*
      * Appends descriptors of what may be that file, or for the path "*" of all that the user has named. Returns how
      * many of them, from the first, the user vouches for.
      */
     size_t (*ask)(const char *path, const char *build_id, IntArray *fds);
-} FileSupplier;
+} CodeFileOpener;
 
 typedef struct ImportedFile {
     CodeFile file;
@@ -35,7 +35,7 @@ typedef struct ImportedFile {
 
 /* Set the first two members, and zero the rest. */
 typedef struct CodeFiles {
-    const FileSupplier *supplier;
+    const CodeFileOpener *opener;
     int64_t recorded_ns; /* a file that was changed after this is not the one that ran */
     bool is_of_this_kernel;
     Interner keys;

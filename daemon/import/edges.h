@@ -46,6 +46,3 @@ void edges_release(Edges *edges);
 
 /* With a value for each type. It is added to any that has the same place and callee. */
 void edges_add(Edges *edges, const Edge *edge, const uint64_t *values);
-
-/* Makes the samples, with the import's labels. */
-void edges_deliver(const Edges *edges);

@@ -181,7 +181,7 @@ static void climb(StackEstimate *estimate, uint32_t id, uint64_t cost)
     }
 }
 
-void estimate_stacks(const Edges *edges, size_t type)
+static void estimate_stacks(const Edges *edges, size_t type)
 {
     Import *import = edges->import;
     SCOPED(estimate_release) StackEstimate estimate = {.edges = edges, .type = type};
@@ -200,4 +200,27 @@ void estimate_stacks(const Edges *edges, size_t type)
         import->stack.count = 1;
         climb(&estimate, id, cost);
     }
+}
+
+static void add_exact(const Edges *edges, size_t type)
+{
+    Import *import = edges->import;
+    ImportedType *exact = import_edges_type(import, edges->types[type]);
+    for (size_t i = 0; i < edges->all.count; i++) {
+        const Edge *edge = &edges->all.items[i];
+        import->stack.count = 0;
+        import_push(import, edge->callee.exact);
+        import_push(import, edge->caller.exact);
+        import_count(import, exact, edge_value(edges, i, type), edge->calls);
+    }
+}
+
+void estimate_deliver(const Edges *edges)
+{
+    Import *import = edges->import;
+    import_cover_unknown(import);
+    for (size_t type = 0; type < edges->type_count && !import->failure; type++)
+        estimate_stacks(edges, type);
+    for (size_t type = 0; type < edges->type_count && !import->failure; type++)
+        add_exact(edges, type);
 }

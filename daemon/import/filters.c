@@ -4,9 +4,12 @@
 #include <zlib.h>
 #include <zstd.h>
 
-#include "base/text.h"
+#include "base/encoding.h"
 
 #define MAX_LAYERS 4
+
+/* Enough to recognise a further stream of gzip or zstd. */
+#define MAGIC_BYTES 4
 
 /* Past the free amount, all layers together may give this many bytes for each that was read. */
 #define FREE_BYTES (64 * MIB)
@@ -25,7 +28,7 @@ typedef struct FilterLayer {
     uint64_t given;
     z_stream gzip;
     ZSTD_DStream *zstd;
-    bool is_big_endian;
+    Utf16Decoder *utf16;
 } FilterLayer;
 
 typedef struct Wrapping {
@@ -54,7 +57,9 @@ static int gzip_step(FilterLayer *layer, Cursor *from, uint8_t **to, const uint8
     int r = inflate(stream, Z_NO_FLUSH);
     from->at = stream->next_in;
     *to = stream->next_out;
-    return r == Z_STREAM_END ? inflateReset(stream) == Z_OK : r == Z_OK || r == Z_BUF_ERROR ? 0 : -EBADMSG;
+    if (r == Z_STREAM_END)
+        return inflateReset(stream) == Z_OK;
+    return r == Z_OK || r == Z_BUF_ERROR ? 0 : -EBADMSG;
 }
 
 static int gzip_open(FilterLayer *layer, UNUSED Cursor head)
@@ -84,51 +89,28 @@ static int zstd_step(FilterLayer *layer, Cursor *from, uint8_t **to, const uint8
 static int zstd_open(FilterLayer *layer, UNUSED Cursor head)
 {
     layer->step = zstd_step;
-    if (!(layer->zstd = ZSTD_createDStream()))
+    layer->zstd = ZSTD_createDStream();
+    if (!layer->zstd)
         return -ENOMEM;
     ZSTD_DCtx_setParameter(layer->zstd, ZSTD_d_windowLogMax, ZSTD_MAX_WINDOW_BITS);
     return 0;
 }
 
-/* Without a byte-order mark, it is ASCII with a zero beside each character. */
 static bool utf16_begins(Cursor head)
 {
-    if (starts_with(head, "\xff\xfe", 2) || starts_with(head, "\xfe\xff", 2))
-        return true;
-    bool is_text = head.end - head.at >= 8;
-    for (size_t i = 0; is_text && i < 8; i += 2)
-        is_text = !head.at[i + !!*head.at] && head.at[i + !*head.at] >= '\t' && head.at[i + !*head.at] <= '~';
-    return is_text;
+    return utf16_detect(head) != NULL;
 }
 
-static uint32_t utf16_unit(const FilterLayer *layer, const uint8_t *at)
-{
-    return (uint32_t)at[!layer->is_big_endian] << 8 | at[layer->is_big_endian];
-}
-
-/* iconv would have to load a module, which a confined worker cannot. */
 static int utf16_step(FilterLayer *layer, Cursor *from, uint8_t **to, const uint8_t *end)
 {
-    while (from->end - from->at >= 2 && end - *to >= UTF8_MAX_BYTES) {
-        uint32_t point = utf16_unit(layer, from->at);
-        bool is_first_half = point >> 10 == 0xd800 >> 10;
-        if (is_first_half && from->end - from->at < 4)
-            break;
-        from->at += 2;
-        if (is_first_half && utf16_unit(layer, from->at) >> 10 == 0xdc00 >> 10) {
-            point = 0x10000 + ((point & 0x3ff) << 10 | (utf16_unit(layer, from->at) & 0x3ff));
-            from->at += 2;
-        }
-        *to += text_put_utf8(point, *to);
-    }
-    return !cursor_has_more(from);
+    return utf16_decoder_step(layer->utf16, from, to, end);
 }
 
 static int utf16_open(FilterLayer *layer, Cursor head)
 {
     layer->step = utf16_step;
-    layer->is_big_endian = *head.at == 0xfe || !*head.at;
-    return 0;
+    layer->utf16 = utf16_decoder_new(utf16_detect(head));
+    return layer->utf16 ? 0 : -ENOMEM;
 }
 
 static const Wrapping wrappings[] = {
@@ -140,6 +122,7 @@ static void layer_free(Filter *filter)
     input_release(&layer->inner);
     inflateEnd(&layer->gzip);
     ZSTD_freeDStream(layer->zstd);
+    utf16_decoder_free(layer->utf16);
     free(layer);
 }
 
@@ -162,7 +145,7 @@ static ssize_t layer_read(Filter *filter, void *room, size_t size)
     Input *inner = &layer->inner;
     uint8_t *to = room;
     while (to == room) {
-        Cursor from = input_peek(inner, UTF8_MAX_BYTES);
+        Cursor from = input_peek(inner, MAGIC_BYTES);
         const uint8_t *start = from.at;
         if (layer->is_between_streams && layer->step != utf16_step && !layer->wrapping->begins(from))
             return layer_end(layer);
@@ -176,7 +159,8 @@ static ssize_t layer_read(Filter *filter, void *room, size_t size)
             return layer_end(layer);
     }
     ssize_t given = to - (uint8_t *)room;
-    if ((layer->given += (uint64_t)given) > FREE_BYTES && layer->given / MAX_EXPANSION > bytes_read(layer))
+    layer->given += (uint64_t)given;
+    if (layer->given > FREE_BYTES && layer->given / MAX_EXPANSION > bytes_read(layer))
         return error_set(&filter->error, -EBADMSG,
                          "it expands to more than %d times its size; unpack it first if that is right", MAX_EXPANSION);
     return given;
@@ -185,7 +169,7 @@ static ssize_t layer_read(Filter *filter, void *room, size_t size)
 int filters_unwrap(Input *input, Error *error)
 {
     for (int layers = 0;; layers++) {
-        Cursor head = input_peek(input, 8);
+        Cursor head = input_peek(input, ENCODING_HEAD_BYTES);
         const Wrapping *wrapping = wrappings;
         while (wrapping < wrappings + COUNT_OF(wrappings) && !wrapping->begins(head))
             wrapping++;

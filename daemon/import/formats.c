@@ -16,7 +16,7 @@ static const Importer *const importers[] = {&importer_perf,        &importer_esp
 #define LONG_HEAD_BYTES (32 * MIB)
 
 typedef struct Votes {
-    uint64_t claims[CLAIM_COUNT], first_line;
+    uint64_t counts[CONFIDENCE_COUNT], first_line;
 } Votes;
 
 typedef struct Poll {
@@ -29,18 +29,18 @@ static void count_line(Poll *poll, Word line, const Lines *lines)
 {
     poll->lines += *line.at != '#';
     for (size_t i = 0; i < COUNT_OF(importers); i++) {
-        if (!importers[i]->claims)
+        if (!importers[i]->rate_line)
             continue;
-        Claim claim = importers[i]->claims(line);
+        Confidence confidence = importers[i]->rate_line(line);
         /* The head, or the file, may be cut off in its last line. */
-        if (claim == CLAIM_AGAINST && lines->is_unended)
-            claim = CLAIM_NONE;
+        if (confidence == CONFIDENCE_AGAINST && lines->is_unended)
+            confidence = CONFIDENCE_NONE;
 
         Votes *votes = &poll->votes[i];
-        bool is_first_sure = claim == CLAIM_SURE && !votes->claims[CLAIM_SURE];
-        if (is_first_sure || (claim == CLAIM_LIKELY && !votes->first_line))
+        bool is_first_sure = confidence == CONFIDENCE_CERTAIN && !votes->counts[CONFIDENCE_CERTAIN];
+        if (is_first_sure || (confidence == CONFIDENCE_LIKELY && !votes->first_line))
             votes->first_line = lines->number;
-        votes->claims[claim]++;
+        votes->counts[confidence]++;
     }
 }
 
@@ -61,16 +61,16 @@ static void take_poll(Cursor head, Poll *poll)
 
 static uint64_t score_of(const Poll *poll, size_t index)
 {
-    const uint64_t *claims = poll->votes[index].claims;
-    uint64_t all = claims[CLAIM_FAINT] + claims[CLAIM_LIKELY];
-    if (claims[CLAIM_AGAINST])
+    const uint64_t *counts = poll->votes[index].counts;
+    uint64_t all = counts[CONFIDENCE_WEAK] + counts[CONFIDENCE_LIKELY];
+    if (counts[CONFIDENCE_AGAINST])
         return 0;
-    if (claims[CLAIM_SURE])
+    if (counts[CONFIDENCE_CERTAIN])
         return UINT32_MAX;
     if (poll->has_noise && !importers[index]->is_in_logs)
         return 0;
-    if (claims[CLAIM_LIKELY] && (importers[index]->is_in_logs || 10 * all >= poll->lines))
-        return claims[CLAIM_LIKELY];
+    if (counts[CONFIDENCE_LIKELY] && (importers[index]->is_in_logs || 10 * all >= poll->lines))
+        return counts[CONFIDENCE_LIKELY];
     return all && 10 * all >= 9 * poll->lines;
 }
 

@@ -11,7 +11,9 @@
 static const char *text_of(Word word, Buffer *copy)
 {
     buffer_clear(copy);
-    lines_mend((Word){word.at, MINIMUM(word.size, NAMES_MAX_LENGTH)}, copy);
+    /* A name that was cut inside a character would pass for Latin-1, so it is cut afterwards. */
+    lines_mend(word, copy);
+    buffer_truncate(copy, MINIMUM(copy->size, NAMES_MAX_LENGTH));
     return buffer_text(copy);
 }
 

@@ -1,4 +1,4 @@
-/* A file of some other profiler -> a dump. Each format is a constant table of callbacks, listed in formats.c. */
+/* What an importer is, and what it reads from and delivers to. run.h explains the whole. */
 #pragma once
 
 #include "import/code_files.h"
@@ -96,24 +96,21 @@ static inline void import_skip_line(Import *import)
 #define import_refuse_line(import, error, format, ...)                                                                 \
     error_set(error, -EBADMSG, "line %llu: " format, (unsigned long long)(import)->lines.number, ##__VA_ARGS__)
 
-typedef enum Claim {
-    CLAIM_NONE,
-    CLAIM_AGAINST, /* a file with such a line is not of this format */
-    CLAIM_FAINT,   /* it counts only if nearly all lines are claimed */
-    CLAIM_LIKELY,
-    CLAIM_SURE, /* no other format has such a line */
-    CLAIM_COUNT,
-} Claim;
+typedef enum Confidence {
+    CONFIDENCE_NONE,
+    CONFIDENCE_AGAINST, /* a file with such a line is not of this format */
+    CONFIDENCE_WEAK,    /* it counts only if nearly all lines are of this kind */
+    CONFIDENCE_LIKELY,
+    CONFIDENCE_CERTAIN, /* no other format has such a line */
+    CONFIDENCE_COUNT,
+} Confidence;
 
 typedef struct Importer {
     const char *name;
     /* A format has one of these or both: by the file's first bytes, and by one of its first lines. */
     bool (*recognises)(Cursor head);
-    Claim (*claims)(Word line);
+    Confidence (*rate_line)(Word line);
     bool is_in_logs; /* a few lines among many others are enough */
     /* -EBADMSG, with the cause and the place, for a file of which nothing can be kept. */
     int (*read)(Import *import, Error *error);
 } Importer;
-
-/* Without the name of a format, the content tells. -EINVAL for an unknown name. */
-int import_run(const char *format, int input_fd, const FileSupplier *supplier, int output_fd, Error *error);

@@ -1,9 +1,8 @@
 #include "import/lines.h"
 
-#include "base/text.h"
+#include "base/encoding.h"
 
 #define ESCAPE '\033'
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 void lines_release(Lines *lines)
 {
@@ -26,44 +25,30 @@ static bool is_plain(Word text)
     return !(odd & 0x80 * ones);
 }
 
-/* The length of the UTF-8 character of several bytes that it starts with, or 0. */
-static size_t character_size(Word text)
-{
-    uint8_t first = (uint8_t)*text.at;
-    size_t size = first < 0xc2 || first > 0xf4 ? 0 : first < 0xe0 ? 2 : first < 0xf0 ? 3 : 4;
-    for (size_t i = 1; i < size; i++)
-        if (i == text.size || (text.at[i] & 0xc0) != 0x80)
-            return 0;
-    return size;
-}
-
 /* A terminal's control sequence ends with a letter. */
 static bool cut_control(Word *text)
 {
+    if (*text->at == '\0') {
+        *text = word_between(text->at + 1, word_end(*text));
+        return true;
+    }
     if (!word_cut_start(text, "\033["))
-        return word_cut_start(text, BYTE_ORDER_MARK);
+        return false;
     for (bool has_ended = false; text->size && !has_ended; text->at++, text->size--)
         has_ended = *text->at >= '@';
     return true;
 }
 
-/* Web pages and mail turn spaces into no-break ones. */
 void lines_mend(Word text, Buffer *out)
 {
     while (text.size) {
         if (cut_control(&text))
             continue;
-        if (word_cut_start(&text, "\u00a0") || word_cut_start(&text, "\xa0")) {
-            buffer_append(out, " ", 1);
-            continue;
-        }
-        size_t size = character_size(text);
-        uint8_t encoded[UTF8_MAX_BYTES];
-        if (size)
-            buffer_append(out, text.at, size);
-        else if (*text.at)
-            buffer_append(out, encoded, text_put_utf8((uint8_t)*text.at, encoded));
-        text = word_between(text.at + (size ?: 1), word_end(text));
+        size_t size = 1;
+        while (size < text.size && text.at[size] != '\0' && text.at[size] != ESCAPE)
+            size++;
+        encoding_append_utf8(out, text.at, size);
+        text = word_between(text.at + size, word_end(text));
     }
 }
 
@@ -78,7 +63,8 @@ static bool take_raw(Lines *lines, Word *ret)
             lines->end = memchr(held.at, '\n', size) || !memchr(held.at, '\r', size) ? '\n' : '\r';
         const uint8_t *end = memchr(held.at + searched, lines->end, size - searched);
         *ret = (Word){(const char *)held.at, end ? (size_t)(end - held.at) : size};
-        if ((lines->is_too_long = ret->size > LINES_MAX_BYTES))
+        lines->is_too_long = ret->size > LINES_MAX_BYTES;
+        if (lines->is_too_long)
             return false;
         if (end || size == searched) {
             input->at += ret->size + !!end;
@@ -99,10 +85,11 @@ bool lines_next(Lines *lines, Word *ret)
         buffer_clear(&lines->mended);
         lines_mend(line, &lines->mended);
         line = word_in(&lines->mended);
-        lines->input->failure = lines->mended.failed ? -ENOMEM : lines->input->failure;
+        if (lines->mended.failed)
+            lines->input->failure = -ENOMEM;
     }
     while (line.size && (*line.at == '\r' || *line.at == '\n'))
-        line.at++, line.size--;
+        line = word_between(line.at + 1, word_end(line));
     lines->logged_ns = log_prefix_cut(&line);
     /* Beside blanks and CR, that is the Ctrl-Z with which DOS ends a file. */
     while (line.size && ((uint8_t)word_last(line) <= ' '))

@@ -1,6 +1,6 @@
 /*
- * An input as lines of UTF-8, however it was saved: without their ends, trailing blanks, byte-order marks, colours and
- * the prefixes of logs. A byte that is no UTF-8 is taken for Latin-1.
+ * An input as lines of UTF-8 (see base/encoding.h), without their ends, trailing blanks, colours and the prefixes of
+ * logs.
  */
 #pragma once
 
@@ -25,5 +25,5 @@ void lines_release(Lines *lines);
 /* False at the end. The line lasts until the next call. One that a compressed stream breaks off in is left out. */
 bool lines_next(Lines *lines, Word *ret);
 
-/* Appends text as UTF-8, without what a terminal would not show. */
+/* Appends text as UTF-8, without a terminal's control sequences and the NULs of a serial line. */
 void lines_mend(Word text, Buffer *out);

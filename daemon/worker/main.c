@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <sys/syscall.h>
 
+#include "base/encoding.h"
 #include "base/io.h"
 #include "export/text_columns.h"
 #include "jobs/confine.h"
@@ -68,6 +69,8 @@ static int run(JobKind kind, uid_t uid, gid_t gid, const char *argument, Error *
     AUTO(preopened_free) PreopenedStore *store = NULL;
     if (kind == JOB_QUERY)
         r = preopened_open(argument, &store, error);
+    else if (kind == JOB_IMPORT)
+        r = encoding_load(error);
     Reach reach = kind == JOB_NVML ? REACH_DEVICES : REACH_NOTHING;
     if (r < 0 || (r = confine(&job_limits[kind], reach, uid, gid, error)) < 0)
         return r == -EINVAL ? -EIO : r;

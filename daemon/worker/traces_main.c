@@ -73,7 +73,7 @@ static int run(uid_t uid, gid_t gid, const char *argument, Error *error)
         return error_set(error, r, "the worker cannot handle signals: %m");
     if ((r = confine(&job_limits[JOB_IMPORT], REACH_SHOWN, uid, gid, error)) < 0)
         return r;
-    return ctf_import(&(CtfOptions){&(Supplier){list_files, open_file, report_progress}, STDOUT_FILENO,
+    return ctf_import(&(CtfOptions){&(TraceOpener){list_files, open_file, report_progress}, STDOUT_FILENO,
                                     strstr(argument, DUMP_WORD_FOLLOW), strstr(argument, DUMP_WORD_BABELTRACE)},
                       error);
 }

@@ -1,6 +1,6 @@
 #include "base/io.h"
 #include "base/proto.h"
-#include "import/import.h"
+#include "import/run.h"
 #include "schema/wire.h"
 #include "worker/work.h"
 
@@ -20,5 +20,5 @@ static size_t ask_client(const char *path, const char *build_id, IntArray *fds)
 
 int work_import(const char *format, Error *error)
 {
-    return import_run(format, STDIN_FILENO, &(FileSupplier){ask_client}, STDOUT_FILENO, error);
+    return import_run(format, STDIN_FILENO, &(CodeFileOpener){ask_client}, STDOUT_FILENO, error);
 }

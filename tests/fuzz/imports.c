@@ -3,7 +3,7 @@
 
 #include "base/io.h"
 #include "import/ctf/ctf.h"
-#include "import/import.h"
+#include "import/run.h"
 #include "model/window/dump.h"
 #include "tests/fuzz/rig.h"
 #include "tests/fuzz/targets.h"
@@ -11,7 +11,7 @@
 #define MOST_STREAMS 4
 
 /* Only fixtures, whatever path an input names. */
-static size_t supply_fixture(const char *path, const char *build_id, IntArray *fds)
+static size_t open_fixture(const char *path, const char *build_id, IntArray *fds)
 {
     touch_text(build_id);
     static const char *const known[] = {"*", "/bin/program", "/proc/kallsyms", "/proc/modules",
@@ -38,7 +38,7 @@ static void keep_output(const char *target, int fd)
 bool fuzz_import(Cursor input, const char *format)
 {
     SCOPED(fd_close) int input_fd = file_of(input), output_fd = file_of(cursor_over("", 0));
-    if (import_run(format, input_fd, &(FileSupplier){supply_fixture}, output_fd, &(Error){""}) < 0)
+    if (import_run(format, input_fd, &(CodeFileOpener){open_fixture}, output_fd, &(Error){""}) < 0)
         return false;
     keep_output("dump", output_fd);
 
@@ -50,7 +50,7 @@ bool fuzz_import(Cursor input, const char *format)
     return r == 0;
 }
 
-/* A supplier's calls take no context. */
+/* A opener's calls take no context. */
 static struct {
     Cursor metadata, streams[MOST_STREAMS];
     size_t stream_count;
@@ -84,7 +84,7 @@ bool fuzz_ctf(Cursor input, UNUSED const char *variant)
     for (folder.stream_count = 0; cursor_has_more(&input) && folder.stream_count < MOST_STREAMS;)
         folder.streams[folder.stream_count++] = take_part(&input);
     SCOPED(fd_close) int output_fd = file_of(cursor_over("", 0));
-    if (ctf_import(&(CtfOptions){&(Supplier){list_files, open_file, report}, output_fd, .follows = follows},
+    if (ctf_import(&(CtfOptions){&(TraceOpener){list_files, open_file, report}, output_fd, .follows = follows},
                    &(Error){""}) < 0)
         return false;
     if (!follows)

@@ -60,7 +60,7 @@ root=${GUEST_ARM64:-/}
 if [ "$mode" != plain ]; then
     # What profd's programs link against, beyond the base system.
     extra=systemd-sysv,dbus,libbpf1,libsqlite3-0,libprotobuf-c1,libjansson4,libinih1,libdw1,libseccomp2
-    extra+=,libmicrohttpd12,libcurl4,curl,libzydis4.0,libbabeltrace2-0,libyajl2
+    extra+=,libmicrohttpd12,libcurl4,curl,libzydis4.0,libbabeltrace2-0,libyajl2,libicu72,libunistring2
     root=$cache/root-$(cksum <<<"$extra" | cut -d' ' -f1)
     if [ ! -e "$root.ready" ]; then
         rm -rf "$root"

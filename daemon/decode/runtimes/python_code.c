@@ -1,5 +1,7 @@
 #include "decode/runtimes/python_code.h"
 
+#include <unistr.h>
+
 bool python_code_is_valid(const RuntimeRecord *record)
 {
     const PythonCodeRecord *code = (const void *)record;
@@ -15,11 +17,9 @@ void python_text_decode(const PythonText *text, Buffer *out)
         /* Bytes of a file name that are not UTF-8 are kept as surrogates. */
         if (!point || point > 0x10ffff || (point >= 0xd800 && point < 0xe000))
             point = 0xfffd;
-        unsigned more = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
-        uint8_t encoded[4] = {(uint8_t)(more ? 0xff80u >> more | point >> 6 * more : point)};
-        for (unsigned i = 1; i <= more; i++)
-            encoded[i] = 0x80 | (point >> 6 * (more - i) & 0x3f);
-        buffer_append(out, encoded, more + 1);
+        uint8_t encoded[4];
+        int length = u8_uctomb(encoded, point, sizeof encoded);
+        buffer_append(out, encoded, (size_t)length);
     }
 }
 

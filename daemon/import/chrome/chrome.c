@@ -50,13 +50,13 @@ static bool chrome_recognises(Cursor head)
 }
 
 /* For JSON after a banner. */
-static Claim chrome_claims(Word line)
+static Confidence chrome_rate_line(Word line)
 {
     line.size = MINIMUM(line.size, KIB);
     return word_find(line, "\"traceEvents\"") || word_find(line, "\"functionName\"") ||
                    (word_find(line, "\"ph\"") && (word_find(line, "\"ts\"") || line.size < 20))
-               ? CLAIM_LIKELY
-               : CLAIM_NONE;
+               ? CONFIDENCE_LIKELY
+               : CONFIDENCE_NONE;
 }
 
 static int read_names(Chrome *chrome)
@@ -218,4 +218,5 @@ static int chrome_read(Import *import, Error *error)
     return chrome.items.all.count && !import->failure ? deliver(&chrome, error) : 0;
 }
 
-const Importer importer_chrome = {"chrome", chrome_recognises, chrome_claims, .is_in_logs = true, .read = chrome_read};
+const Importer importer_chrome = {"chrome", chrome_recognises, chrome_rate_line, .is_in_logs = true,
+                                  .read = chrome_read};

@@ -87,7 +87,7 @@ int babeltrace_prepare(int crash_status)
 static void enter(const BabeltraceGraph *graph)
 {
     running = graph;
-    file_view_show(graph ? graph->trace_import->supply.supplier : NULL, graph ? &graph->paths : NULL);
+    file_view_show(graph ? graph->trace_import->files.opener : NULL, graph ? &graph->paths : NULL);
 }
 
 static void graph_free(StreamReader *reader)
@@ -208,7 +208,7 @@ static void take_event(BabeltraceGraph *graph, const bt_event *read)
     TraceImport *trace_import = graph->trace_import;
     TraceEvent *event = &trace_import->event;
     if (++trace_import->events % REPORT_EVENTS == 0)
-        trace_import->supply.supplier->report(0, trace_import->events);
+        trace_import->files.opener->report(0, trace_import->events);
     if (!(event->meaning = meaning_of(graph, bt_event_borrow_class_const(read))))
         return;
     FieldSet needed = meaning_fields(event->meaning);

@@ -42,16 +42,16 @@ static void importing_release(CtfImport *importing)
 
 static int read_metadata(CtfImport *importing, const char *path, CtfMetadata *metadata, Error *error)
 {
-    Supply *supply = &importing->trace_import.supply;
+    TraceFiles *files = &importing->trace_import.files;
     SCOPED(buffer_release) Buffer text = {0};
-    SuppliedFile file = {.path = (char *)path};
-    ssize_t size = supply_open(supply, &file, error);
+    TraceFile file = {.path = (char *)path};
+    ssize_t size = trace_files_open(files, &file, error);
     if (size == 0 && file.size > CTF_MAX_METADATA_BYTES)
         size = error_set(error, -EFBIG, "%s is larger than %" PRIu64 " MiB", path, CTF_MAX_METADATA_BYTES / MIB);
     else if (size == 0)
-        size = buffer_extend(&text, file.size) ? supply_read(supply, &file, 0, text.bytes, text.size, error)
+        size = buffer_extend(&text, file.size) ? trace_files_read(files, &file, 0, text.bytes, text.size, error)
                                                : error_memory(error);
-    supply_close(supply, &file);
+    trace_files_close(files, &file);
     if (size < 0)
         return (int)size;
     buffer_truncate(&text, (size_t)size);
@@ -163,7 +163,7 @@ static int read_all(CtfImport *importing, Error *error)
     while (r == 0 && !trace_sink->failure) {
         if (importing->options->follows)
             trace_sink_pause(trace_sink);
-        if ((r = supply_list(&importing->trace_import.supply, &listing, error)) <= 0 ||
+        if ((r = trace_files_list(&importing->trace_import.files, &listing, error)) <= 0 ||
             (r = add_listed(importing, &listing, error)) < 0)
             break;
         r = importing->options->follows
@@ -269,7 +269,7 @@ static int explain_emptiness(const CtfImport *importing, Error *error)
 int ctf_import(const CtfOptions *options, Error *error)
 {
     SCOPED(importing_release)
-    CtfImport importing = {options, .trace_import = {.supply.supplier = options->supplier, .error = error}};
+    CtfImport importing = {options, .trace_import = {.files.opener = options->opener, .error = error}};
     TraceImport *trace_import = &importing.trace_import;
     TraceSink *trace_sink = &trace_import->tracees.trace_sink;
     tracees_init(&trace_import->tracees, options->output_fd, &trace_import->notes);

@@ -1,10 +1,10 @@
 /* A folder of LTTng's traces -> a stream of windows, as model/window/dump.h has it. */
 #pragma once
 
-#include "import/ctf/supply.h"
+#include "import/ctf/trace_files.h"
 
 typedef struct CtfOptions {
-    const Supplier *supplier;
+    const TraceOpener *opener;
     int output_fd;
     bool follows;          /* each listing is a chunk of a rotating session, and more may come */
     bool wants_babeltrace; /* also for what the direct reader covers */

@@ -9,7 +9,7 @@
 
 /* A signal's handler takes no context. */
 static struct {
-    const Supplier *supplier;
+    const TraceOpener *opener;
     const StringArray *paths;
     int directory_fd; /* any real one, since opendir checks that. Nothing can be opened through it */
     size_t listed;
@@ -34,7 +34,7 @@ static long find(const char *path)
 
 static int open_file(const char *path)
 {
-    int fd = view.supplier->open(path);
+    int fd = view.opener->open(path);
     if (fd < 0 && !view.failure) {
         view.failure = fd;
         view.failed_path = path;
@@ -126,9 +126,9 @@ int file_view_prepare(void)
     return view.directory_fd < 0 || sigaction(SIGSYS, &action, NULL) < 0 ? -errno : 0;
 }
 
-void file_view_show(const Supplier *supplier, const StringArray *paths)
+void file_view_show(const TraceOpener *opener, const StringArray *paths)
 {
-    view.supplier = supplier;
+    view.opener = opener;
     view.paths = paths;
     view.failure = 0;
 }

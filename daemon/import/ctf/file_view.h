@@ -1,10 +1,10 @@
 /*
  * Lets a library that opens files by their paths read one trace, in a process that may open none. The seccomp filter
- * turns each such system call into SIGSYS, and this answers it with what the folder's supplier gives.
+ * turns each such system call into SIGSYS, and this answers it with what the folder's opener gives.
  */
 #pragma once
 
-#include "import/ctf/supply.h"
+#include "import/ctf/trace_files.h"
 
 /* Where the trace seems to be. */
 #define FILE_VIEW_PATH "/trace"
@@ -13,7 +13,7 @@
 int file_view_prepare(void);
 
 /* Shows these files, which last meanwhile, under their base names; or with NULL none. */
-void file_view_show(const Supplier *supplier, const StringArray *paths);
+void file_view_show(const TraceOpener *opener, const StringArray *paths);
 
 /* Fails if one of the files could not be opened since then. The library may pass over that in silence. */
 int file_view_check(Error *error);

@@ -32,7 +32,7 @@ void packets_rest(Packets *packets)
 void packets_release(Packets *packets)
 {
     packets_rest(packets);
-    supply_close(&packets->trace_import->supply, &packets->file);
+    trace_files_close(&packets->trace_import->files, &packets->file);
     array_release(&packets->integers);
 }
 
@@ -64,8 +64,8 @@ static int hold_more(Packets *packets, size_t least)
             return error_memory(packets->trace_import->error);
         packets->capacity = size;
     }
-    ssize_t got = supply_read(&packets->trace_import->supply, &packets->file, offset, packets->bytes, size,
-                              packets->trace_import->error);
+    ssize_t got = trace_files_read(&packets->trace_import->files, &packets->file, offset, packets->bytes, size,
+                                   packets->trace_import->error);
     if (got < 0)
         return (int)got;
     memset(packets->bytes + got, 0, SLACK_BYTES);
@@ -191,7 +191,7 @@ int packets_next(Packets *packets)
 {
     int r = packets->next_offset
                 ? 0
-                : supply_open(&packets->trace_import->supply, &packets->file, packets->trace_import->error);
+                : trace_files_open(&packets->trace_import->files, &packets->file, packets->trace_import->error);
     if (!packets->next_offset)
         packets->credit = FREE_STEPS + (int64_t)MINIMUM(packets->file.size, (uint64_t)1 << 50) * STEPS_PER_BYTE;
     while (r == 0 && packets->next_offset < packets->file.size) {

@@ -11,7 +11,7 @@
 typedef struct Packets {
     TraceImport *trace_import;
     Trace *trace;
-    SuppliedFile file;
+    TraceFile file;
     bool is_quiet; /* about damage */
 
     /* The present packet. */

@@ -1,12 +1,12 @@
 /* What the two readers of traces, the direct one and Babeltrace, have in common. */
 #pragma once
 
-#include "import/ctf/supply.h"
+#include "import/ctf/trace_files.h"
 #include "import/ctf/tracees.h"
 
 /* One import. */
 typedef struct TraceImport {
-    Supply supply;
+    TraceFiles files;
     Tracees tracees;
     StringArray notes;
     Error *error;

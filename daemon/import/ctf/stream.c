@@ -194,7 +194,7 @@ int stream_open(TraceImport *trace_import, Trace *trace, const char *path, Strea
         stream_free(&stream->reader);
         return MINIMUM(r, 0);
     }
-    trace_import->supply.total_bytes += stream->packets.file.size;
+    trace_import->files.total_bytes += stream->packets.file.size;
     packets_rest(&stream->packets);
     *ret = &stream->reader;
     return 1;

@@ -20,7 +20,7 @@ static int read_file(FirmwareFile *file, int fd, Error *error)
 int firmware_open(Import *import, Firmware *firmware, Error *error)
 {
     SCOPED(fds_release) IntArray fds = {0};
-    import->files.supplier->ask("*", "", &fds);
+    import->files.opener->ask("*", "", &fds);
     if (ARRAY_EXTEND(firmware, fds.count) < 0)
         return error_memory(error);
     for (size_t i = 0; i < fds.count; i++) {

@@ -1,5 +1,7 @@
 #include "import/esp32/pairs.h"
 
+#include "import/estimate.h"
+
 void pairs_init(Pairs *pairs, Import *import)
 {
     static const char *const names[] = {
@@ -68,5 +70,5 @@ void pairs_deliver(Pairs *pairs)
         for (uint32_t node = place->innermost.node; node < place->outermost.node; node++)
             edges_add(&pairs->edges, &(Edge){end_of(pairs, node + 1), end_of(pairs, node), all[PAIR_CAPTURES]}, all);
     }
-    edges_deliver(&pairs->edges);
+    estimate_deliver(&pairs->edges);
 }

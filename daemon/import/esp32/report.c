@@ -31,9 +31,9 @@ static bool parse_row(Word line, ReportRow *ret)
            parse_place(word_between(arrow + strlen(" -> "), word_end(line)), &ret->callee);
 }
 
-static Claim report_claims(Word line)
+static Confidence report_rate_line(Word line)
 {
-    return parse_row(line, &(ReportRow){0}) ? CLAIM_LIKELY : CLAIM_NONE;
+    return parse_row(line, &(ReportRow){0}) ? CONFIDENCE_LIKELY : CONFIDENCE_NONE;
 }
 
 static uint32_t place_of(Pairs *pairs, const CodeName *name)
@@ -70,5 +70,5 @@ static int report_read(Import *import, UNUSED Error *error)
     return 0;
 }
 
-const Importer importer_esp32_report = {"esp32-report", .claims = report_claims, .is_in_logs = true,
+const Importer importer_esp32_report = {"esp32-report", .rate_line = report_rate_line, .is_in_logs = true,
                                         .read = report_read};

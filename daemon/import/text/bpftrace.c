@@ -92,15 +92,15 @@ static bool cut_value(Word *line, Word *ret_value)
     return true;
 }
 
-static Claim bpftrace_claims(Word line)
+static Confidence bpftrace_rate_line(Word line)
 {
     Word value;
     line = word_trim(line);
     if (!cut_value(&line, &value) || !word_number(value, &(uint64_t){0}))
-        return CLAIM_NONE;
+        return CONFIDENCE_NONE;
     if (line.size && *line.at != ',')
-        return CLAIM_NONE;
-    return CLAIM_SURE;
+        return CONFIDENCE_NONE;
+    return CONFIDENCE_CERTAIN;
 }
 
 /* Offsets are decimal here. */
@@ -343,4 +343,4 @@ static int bpftrace_read(Import *import, Error *error)
     return 0;
 }
 
-const Importer importer_bpftrace = {"bpftrace", .claims = bpftrace_claims, .read = bpftrace_read};
+const Importer importer_bpftrace = {"bpftrace", .rate_line = bpftrace_rate_line, .read = bpftrace_read};

@@ -1,5 +1,6 @@
 /* The callgrind format, of Valgrind, Xdebug and others: costs by line, and after "calls=" those of a call. */
 #include "import/edges.h"
+#include "import/estimate.h"
 #include "import/formats.h"
 
 #define MAX_POSITIONS 3
@@ -45,14 +46,14 @@ static void reader_release(CallgrindReader *reader)
     buffer_release(&reader->command);
 }
 
-static Claim callgrind_claims(Word line)
+static Confidence callgrind_rate_line(Word line)
 {
     if (word_is(line, "# callgrind format"))
-        return CLAIM_SURE;
+        return CONFIDENCE_CERTAIN;
     return word_cut_start(&line, "fn=") || word_cut_start(&line, "cfn=") || word_cut_start(&line, "calls=")
-               ? CLAIM_LIKELY
-           : word_cut_start(&line, "events:") ? CLAIM_FAINT
-                                              : CLAIM_NONE;
+               ? CONFIDENCE_LIKELY
+           : word_cut_start(&line, "events:") ? CONFIDENCE_WEAK
+                                              : CONFIDENCE_NONE;
 }
 
 static Word name_at(const CallgrindReader *reader, uint32_t id)
@@ -296,9 +297,9 @@ static int callgrind_read(Import *import, Error *error)
     if (reader.is_call || reader.summed < 0.999 * reader.declared)
         import_note(import, "it is cut off, so some costs are missing");
     import_label_process(import, reader.pid, word_in(&reader.command), NO_WORD);
-    edges_deliver(&reader.edges);
+    estimate_deliver(&reader.edges);
     return 0;
 }
 
-const Importer importer_callgrind = {"callgrind", .claims = callgrind_claims, .is_in_logs = true,
+const Importer importer_callgrind = {"callgrind", .rate_line = callgrind_rate_line, .is_in_logs = true,
                                      .read = callgrind_read};

@@ -19,15 +19,15 @@ static bool is_of_bcc(Word line)
     return word_is(word_take_first(&line), "-") && word_last(line) == ')';
 }
 
-static Claim dtrace_claims(Word line)
+static Confidence dtrace_rate_line(Word line)
 {
     if (is_of_bcc(line))
-        return CLAIM_AGAINST;
+        return CONFIDENCE_AGAINST;
     Word rest = line = word_trim(line);
     if (word_is(word_take_first(&rest), "CPU") && word_is(word_take_first(&rest), "ID"))
-        return word_is(word_trim(rest), "FUNCTION:NAME") ? CLAIM_LIKELY : CLAIM_NONE;
+        return word_is(word_trim(rest), "FUNCTION:NAME") ? CONFIDENCE_LIKELY : CONFIDENCE_NONE;
     rest = line;
-    return is_frame(line) && !word_number(word_take_last(&rest), &(uint64_t){0}) ? CLAIM_LIKELY : CLAIM_NONE;
+    return is_frame(line) && !word_number(word_take_last(&rest), &(uint64_t){0}) ? CONFIDENCE_LIKELY : CONFIDENCE_NONE;
 }
 
 static Frame frame_of(Import *import, Word line)
@@ -82,4 +82,4 @@ static int dtrace_read(Import *import, UNUSED Error *error)
     return 0;
 }
 
-const Importer importer_dtrace = {"dtrace", .claims = dtrace_claims, .read = dtrace_read};
+const Importer importer_dtrace = {"dtrace", .rate_line = dtrace_rate_line, .read = dtrace_read};

@@ -23,27 +23,27 @@ static bool is_prose(Word stack, Word value)
     return words > 3 || word_find(stack, ": ") || word_last(stack) == ':' || (words > 1 && word_find(value, "."));
 }
 
-static Claim folded_claims(Word line)
+static Confidence folded_rate_line(Word line)
 {
     if (is_comment(line) || !word_decimal(word_take_last(&line), 1, &(uint64_t){0}))
-        return CLAIM_NONE;
+        return CONFIDENCE_NONE;
     line = word_trim(line);
     const char *separator = word_find(line, ";");
     if (separator && separator + 1 < word_end(line) && separator[1] != ' ')
-        return CLAIM_LIKELY;
-    return line.size && !word_find(line, " ") && !word_find(line, ",") && !is_digit(*line.at) ? CLAIM_FAINT
-                                                                                              : CLAIM_NONE;
+        return CONFIDENCE_LIKELY;
+    return line.size && !word_find(line, " ") && !word_find(line, ",") && !is_digit(*line.at) ? CONFIDENCE_WEAK
+                                                                                              : CONFIDENCE_NONE;
 }
 
 /* A name may end in a number too, so only a file whose every line has two may be a difference. */
-static Claim folded_diff_claims(Word line)
+static Confidence folded_diff_rate_line(Word line)
 {
-    Claim as_folded = folded_claims(line);
-    if (as_folded == CLAIM_NONE)
-        return CLAIM_NONE;
+    Confidence as_folded = folded_rate_line(line);
+    if (as_folded == CONFIDENCE_NONE)
+        return CONFIDENCE_NONE;
     word_take_last(&line);
-    if (folded_claims(line) == CLAIM_NONE)
-        return CLAIM_AGAINST;
+    if (folded_rate_line(line) == CONFIDENCE_NONE)
+        return CONFIDENCE_AGAINST;
     return as_folded;
 }
 
@@ -143,5 +143,5 @@ static int folded_diff_read(Import *import, Error *error)
     return read_columns(import, 2, error);
 }
 
-const Importer importer_folded = {"folded", .claims = folded_claims, .read = folded_read};
-const Importer importer_folded_diff = {"folded-diff", .claims = folded_diff_claims, .read = folded_diff_read};
+const Importer importer_folded = {"folded", .rate_line = folded_rate_line, .read = folded_read};
+const Importer importer_folded_diff = {"folded-diff", .rate_line = folded_diff_rate_line, .read = folded_diff_read};

@@ -163,4 +163,5 @@ static int freertos_read(Import *import, Error *error)
     return 0;
 }
 
-const Importer importer_freertos = {"freertos", .claims = task_tables_claim, .is_in_logs = true, .read = freertos_read};
+const Importer importer_freertos = {"freertos", .rate_line = task_tables_rate_line, .is_in_logs = true,
+                                    .read = freertos_read};

@@ -67,14 +67,14 @@ static void copy_release(Copy *copy)
     array_release(&copy->rows);
 }
 
-static Claim instruments_claims(Word line)
+static Confidence instruments_rate_line(Word line)
 {
     line = word_trim(line);
     return (word_cut_end(&line, "Symbol Name") || word_cut_end(&line, "Symbol Names")) &&
                    (word_cut_start(&line, "Weight") || word_cut_start(&line, "Running Time") ||
                     word_cut_start(&line, "Bytes Used"))
-               ? CLAIM_SURE
-               : CLAIM_NONE;
+               ? CONFIDENCE_CERTAIN
+               : CONFIDENCE_NONE;
 }
 
 /* Beside the plain one: the figure space, and the narrow one. */
@@ -281,9 +281,9 @@ static int instruments_read(Import *import, Error *error)
 {
     SCOPED(copy_release) Copy copy = {.import = import};
     Word line = NO_WORD;
-    while (import_next_line(import, &line) && !instruments_claims(line))
+    while (import_next_line(import, &line) && !instruments_rate_line(line))
         continue;
-    if (!instruments_claims(line))
+    if (!instruments_rate_line(line))
         return error_set(error, -EBADMSG, "it has no heading that starts with Weight and ends with Symbol Name");
     copy.has_counts = !word_find(line, "Self");
     copy.has_bare_ms = word_find(line, "(ms)");
@@ -293,7 +293,7 @@ static int instruments_read(Import *import, Error *error)
     while (import_next_line(import, &line)) {
         if (copy.rows.count == MAX_ROWS)
             return import_refuse_line(import, error, "it has more than %d rows", MAX_ROWS);
-        if (!line.size || instruments_claims(line) || take_row(&copy, line))
+        if (!line.size || instruments_rate_line(line) || take_row(&copy, line))
             continue;
         /* The rows below a missing one would get the wrong caller. */
         if ((word_find(line, "\t") || word_find(line, "%")) && !import->lines.is_unended)
@@ -309,4 +309,4 @@ static int instruments_read(Import *import, Error *error)
     return r;
 }
 
-const Importer importer_instruments = {"instruments", .claims = instruments_claims, .read = instruments_read};
+const Importer importer_instruments = {"instruments", .rate_line = instruments_rate_line, .read = instruments_read};

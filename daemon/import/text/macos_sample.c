@@ -19,9 +19,9 @@ static void report_release(SampleReport *report)
     buffer_release(&report->process);
 }
 
-static Claim sample_claims(Word line)
+static Confidence sample_rate_line(Word line)
 {
-    return word_is(word_trim(line), GRAPH_HEADING) ? CLAIM_SURE : CLAIM_NONE;
+    return word_is(word_trim(line), GRAPH_HEADING) ? CONFIDENCE_CERTAIN : CONFIDENCE_NONE;
 }
 
 /* "Analysis of sampling rg (pid 64751) every 1 millisecond", and "Process: rg [64751]". */
@@ -94,9 +94,9 @@ static int sample_read(Import *import, Error *error)
 {
     SCOPED(report_release) SampleReport report = {{import, .is_inclusive = true}, .thread_depth = SIZE_MAX};
     Word line = NO_WORD;
-    while (import_next_line(import, &line) && !sample_claims(line))
+    while (import_next_line(import, &line) && !sample_rate_line(line))
         take_heading(&report, word_trim(line));
-    if (!sample_claims(line))
+    if (!sample_rate_line(line))
         return error_set(error, -EBADMSG, "it has no line '" GRAPH_HEADING "'");
     report.outline.types[0] = import_type(import, word_of("samples"), word_of("count"));
     report.outline.types[1] = import_type(import, word_of("time"), word_of("ns"));
@@ -119,4 +119,4 @@ static int sample_read(Import *import, Error *error)
     return 0;
 }
 
-const Importer importer_macos_sample = {"sample", .claims = sample_claims, .read = sample_read};
+const Importer importer_macos_sample = {"sample", .rate_line = sample_rate_line, .read = sample_read};

@@ -33,21 +33,21 @@ static void script_release(Script *script)
     buffer_release(&script->name);
 }
 
-static Claim script_claims(Word line)
+static Confidence script_rate_line(Word line)
 {
     PerfHeading heading;
     PerfPlace place;
     if (!perf_heading_parse(line, &heading)) {
         bool is_frame = perf_place_parse(line, &place) && place.has_module && place.address > 0xff;
-        return is_frame ? CLAIM_LIKELY : CLAIM_NONE;
+        return is_frame ? CONFIDENCE_LIKELY : CONFIDENCE_NONE;
     }
 
     /* Many logs have a name and a number before a colon, and then a sentence. Of perf's, only a tracepoint has. */
     bool is_tracepoint = heading.has_time && word_find(heading.event, ":");
     bool has_period = heading.has_period && heading.event.size;
     if (heading.rest.size && !is_tracepoint && !has_period && !perf_heading_place(&heading, &place))
-        return CLAIM_NONE;
-    return heading.has_time ? CLAIM_LIKELY : CLAIM_FAINT;
+        return CONFIDENCE_NONE;
+    return heading.has_time ? CONFIDENCE_LIKELY : CONFIDENCE_WEAK;
 }
 
 /* Agents name a method "Ljava/io/Writer;::flush", and join those that are inlined with "->", the outermost first. */
@@ -254,4 +254,4 @@ static int script_read(Import *import, UNUSED Error *error)
     return 0;
 }
 
-const Importer importer_perf_script = {"perf-script", .claims = script_claims, .read = script_read};
+const Importer importer_perf_script = {"perf-script", .rate_line = script_rate_line, .read = script_read};

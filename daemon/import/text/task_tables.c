@@ -64,9 +64,10 @@ static bool is_heading(Word line)
     return word_find(line, "| Task | Run Time |") || word_find(line, "Getting real time stats");
 }
 
-Claim task_tables_claim(Word line)
+Confidence task_tables_rate_line(Word line)
 {
-    return is_heading(line) || parse_row(line, &(ParsedRow){0}) || is_list_row(line) ? CLAIM_LIKELY : CLAIM_NONE;
+    return is_heading(line) || parse_row(line, &(ParsedRow){0}) || is_list_row(line) ? CONFIDENCE_LIKELY
+                                                                                     : CONFIDENCE_NONE;
 }
 
 static uint32_t count_named(const TaskTables *tables, const TaskTable *table, uint32_t name)

@@ -28,7 +28,7 @@ typedef struct TaskTables {
 
 void task_tables_release(TaskTables *tables);
 
-Claim task_tables_claim(Word line);
+Confidence task_tables_rate_line(Word line);
 
 /* Reads all lines. A last table that is cut off is left out, with a note. */
 int task_tables_read(Import *import, TaskTables *tables, Error *error);

@@ -1,12 +1,12 @@
 #include "server/config/config_file.h"
 
-#include <iconv.h>
 #include <ini.h>
 
+#include "base/encoding.h"
 #include "base/io.h"
 
-#define NO_BREAK_SPACE "\xc2\xa0"
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+/* DOS ends the last line with Ctrl-Z. */
+#define LINE_ENDS "\r\n\x1a"
 
 typedef struct ConfigParser {
     ConfigVisit visit;
@@ -15,48 +15,32 @@ typedef struct ConfigParser {
     int result;
 } ConfigParser;
 
-static int convert_utf16(Buffer *text)
+static int decode_utf16(const char *encoding, Buffer *text)
 {
-    const uint8_t *head = text->bytes;
-    const char *encoding = NULL;
-    if (text->size >= 2 && ((head[0] == 0xff && head[1] == 0xfe) || (head[0] && !head[1])))
-        encoding = "UTF-16LE";
-    else if (text->size >= 2 && ((head[0] == 0xfe && head[1] == 0xff) || (!head[0] && head[1])))
-        encoding = "UTF-16BE";
-    if (!encoding)
-        return 0;
-
-    SCOPED(buffer_release) Buffer converted = {0};
-    size_t in_left = text->size, out_left = 2 * text->size;
-    char *in = (char *)text->bytes, *out = buffer_extend(&converted, out_left);
-    iconv_t converter = iconv_open("UTF-8", encoding);
-    if ((intptr_t)converter == -1)
+    AUTO(utf16_decoder_free) Utf16Decoder *decoder = utf16_decoder_new(encoding);
+    SCOPED(buffer_release) Buffer decoded = {0};
+    uint8_t *to = buffer_extend(&decoded, 2 * text->size);
+    if (!decoder || !to)
+        return -ENOMEM;
+    Cursor from = cursor_over(text->bytes, text->size);
+    if (utf16_decoder_step(decoder, &from, &to, decoded.bytes + decoded.size) != 1)
         return -EILSEQ;
-    bool failed = !out || iconv(converter, &in, &in_left, &out, &out_left) == (size_t)-1;
-    iconv_close(converter);
-    buffer_truncate(&converted, converted.size - out_left);
-    converted = EXCHANGE(*text, converted);
-    return failed ? -EILSEQ : 0;
+    buffer_truncate(&decoded, (size_t)(to - decoded.bytes));
+    decoded = EXCHANGE(*text, decoded);
+    return 0;
 }
 
-/* Leaves LF as the only line end, and drops what editors and pasting add unseen. */
-static void normalise(char *text)
+static void append_lines(const char *from, Buffer *out)
 {
-    char *to = text;
-    for (const char *from = text; *from;)
-        if (string_after(from, BYTE_ORDER_MARK) || string_after(from, "\xe2\x80\x8b" /* zero-width space */))
-            from += 3;
-        else if (string_after(from, NO_BREAK_SPACE)) {
-            *to++ = ' ';
-            from += 2;
-        } else if (*from == '\r') {
-            *to++ = '\n';
-            from += from[1] == '\n' ? 2 : 1;
-        } else if (*from == '\x1a' && !from[1]) /* DOS's end of file */
-            from++;
-        else
-            *to++ = *from++;
-    *to = '\0';
+    for (;;) {
+        size_t length = strcspn(from, LINE_ENDS);
+        encoding_append_utf8(out, from, length);
+        from += length;
+        if (!*from)
+            return;
+        buffer_append(out, "\n", 1);
+        from = string_after(from, "\r\n") ?: from + 1;
+    }
 }
 
 static int on_pair(void *context, UNUSED const char *section, const char *key, const char *value)
@@ -86,17 +70,24 @@ static int read_line(const char *line, ConfigParser *reading)
 
 int config_text_read(const char *path, const char *what, Buffer *text, Error *error)
 {
-    int r = io_read_file(path, CONFIG_FILE_MAX_BYTES, text);
+    SCOPED(buffer_release) Buffer bytes = {0};
+    int r = io_read_file(path, CONFIG_FILE_MAX_BYTES, &bytes);
     if (r < 0)
         return error_set(error, r, "cannot read the %s %s: %m; check the path%s", what, path,
                          r == -EFBIG ? " (the limit is 1 MiB)" : "");
-    if (!text->size)
+    if (!bytes.size)
         return 0;
-    if (convert_utf16(text) < 0 || strlen(buffer_text(text)) != text->size)
+    r = encoding_load(error);
+    if (r < 0)
+        return r;
+
+    const char *utf16 = utf16_detect(cursor_over(bytes.bytes, bytes.size));
+    if (utf16)
+        r = decode_utf16(utf16, &bytes);
+    if (r < 0 || strlen(buffer_text(&bytes)) != bytes.size)
         return error_set(error, -EINVAL, "the %s %s is not text; save it as UTF-8", what, path);
-    normalise((char *)text->bytes);
-    buffer_truncate(text, strlen(buffer_text(text)));
-    return 0;
+    append_lines(buffer_text(&bytes), text);
+    return text->failed ? error_memory(error) : 0;
 }
 
 int config_file_read(const char *path, ConfigVisit visit, void *context, Error *error)
@@ -111,8 +102,10 @@ int config_file_read(const char *path, ConfigVisit visit, void *context, Error *
     ini_inline_comment_prefixes = "#;";
     ConfigParser reading = {visit, context, error, 0};
     char *rest = (char *)text.bytes;
-    for (int number = 1; rest; number++)
-        if ((r = read_line(strsep(&rest, "\n"), &reading)) < 0)
+    for (int number = 1; rest; number++) {
+        r = read_line(strsep(&rest, "\n"), &reading);
+        if (r < 0)
             return error_set(error, r, "%s:%d: %s", path, number, error->message);
+    }
     return 0;
 }

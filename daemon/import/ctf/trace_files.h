@@ -6,38 +6,38 @@
 #include "base/error.h"
 
 /* Descriptors are returned, or else a negative errno. Paths start from the folder. */
-typedef struct Supplier {
+typedef struct TraceOpener {
     /* A file of paths that each end in a NUL, with a trace's streams after its metadata. -ENOENT after the last one. */
     int (*list)(void);
     int (*open)(const char *path);
     void (*report)(unsigned percent, uint64_t events); /* the one that is not known is 0 */
-} Supplier;
+} TraceOpener;
 
-#define SUPPLY_MAX_OPEN 256
+#define TRACE_FILES_MAX_OPEN 256
 
 /* Set the path, and zero the rest. It must stay in its place until it is closed. */
-typedef struct SuppliedFile {
+typedef struct TraceFile {
     char *path;
     uint64_t size; /* once it has been opened */
     bool is_open;
     int fd;
     size_t slot;
-} SuppliedFile;
+} TraceFile;
 
 /* Set the first member, and zero the rest. */
-typedef struct Supply {
-    const Supplier *supplier;
-    SuppliedFile *open[SUPPLY_MAX_OPEN];
+typedef struct TraceFiles {
+    const TraceOpener *opener;
+    TraceFile *open[TRACE_FILES_MAX_OPEN];
     uint64_t evictions;
     uint64_t total_bytes; /* of the streams, for the caller to set */
     uint64_t read_bytes, reported_bytes;
-} Supply;
+} TraceFiles;
 
 /* Replaces `paths` with the next listing. Returns 1, 0 after the last, or a failure. */
-int supply_list(Supply *supply, Buffer *paths, Error *error);
+int trace_files_list(TraceFiles *files, Buffer *paths, Error *error);
 
-int supply_open(Supply *supply, SuppliedFile *file, Error *error);
-void supply_close(Supply *supply, SuppliedFile *file);
+int trace_files_open(TraceFiles *files, TraceFile *file, Error *error);
+void trace_files_close(TraceFiles *files, TraceFile *file);
 
 /* Opens the file if need be. Returns how many bytes there were. */
-ssize_t supply_read(Supply *supply, SuppliedFile *file, uint64_t offset, void *bytes, size_t size, Error *error);
+ssize_t trace_files_read(TraceFiles *files, TraceFile *file, uint64_t offset, void *bytes, size_t size, Error *error);

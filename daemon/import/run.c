@@ -1,7 +1,8 @@
-#include "import/import.h"
+#include "import/run.h"
 
 #include <inttypes.h>
 
+#include "base/encoding.h"
 #include "import/filters.h"
 #include "import/formats.h"
 #include "model/window/dump.h"
@@ -55,20 +56,32 @@ static void write_files(Import *import)
                     buffer_text(&missing));
 }
 
+static int run_importer(const char *format, Import *import, Error *error)
+{
+    int r = filters_unwrap(&import->input, error);
+    if (r < 0)
+        return r;
+    const Importer *importer;
+    r = formats_choose(format, &import->input, &importer, error);
+    if (r < 0)
+        return r;
+    import->files.recorded_ns = input_modified_ns(&import->input);
+    return importer->read(import, error);
+}
+
 /* A failure to read comes first, since it explains what an importer made of the rest. */
 static int read_file(const char *format, Import *import, Error *error)
 {
-    const Importer *importer;
-    int r = filters_unwrap(&import->input, error) ?: formats_choose(format, &import->input, &importer, error);
-    import->files.recorded_ns = input_modified_ns(&import->input);
-    if (r == 0)
-        r = importer->read(import, error);
+    int r = run_importer(format, import, error);
     if (import->lines.is_too_long)
         r = error_set(error, -EBADMSG, "line %" PRIu64 " is longer than %" PRIu64 " MiB", import->lines.number + 1,
                       LINES_MAX_BYTES / MIB);
     if (r == -EBADMSG && input_is_cut_off(&import->input))
         error_format(error, 0, "%s; its compressed stream is cut off", error->message);
-    return r == -EINVAL ? r : input_check(&import->input, error) ?: r;
+    if (r == -EINVAL)
+        return r;
+    int read_result = input_check(&import->input, error);
+    return read_result < 0 ? read_result : r;
 }
 
 static void add_notes(Import *import)
@@ -107,17 +120,20 @@ static int explain(int failure, Error *error)
     return failure ? error_set(error, -EIO, "the result cannot be written: %s", strerror(-failure)) : 0;
 }
 
-int import_run(const char *format, int input_fd, const FileSupplier *supplier, int output_fd, Error *error)
+int import_run(const char *format, int input_fd, const CodeFileOpener *opener, int output_fd, Error *error)
 {
+    int r = encoding_load(error);
+    if (r < 0)
+        return r;
     AUTO(import_free) Import *import = calloc(1, sizeof *import);
     if (!import)
         return error_memory(error);
     import->input.fd = input_fd;
     import->lines.input = &import->input;
-    import->files.supplier = supplier;
+    import->files.opener = opener;
     import->output_fd = output_fd;
     import->stack_hashes = INTERNER_OF(uint64_t);
-    int r = read_file(format, import, error);
+    r = read_file(format, import, error);
     if (r < 0)
         return r;
     import_finish_windows(import);
