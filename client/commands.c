@@ -29,9 +29,11 @@ static int receive(Link *link, bool is_last, Output *output, Error *error)
         for (size_t i = 0; i < response->done->n_notes; i++)
             log_info("%s", response->done->notes[i]);
         r = output ? output_commit(output, error) : 0;
-        if (r == 0 && *response->done->regression)
+        if (r < 0)
+            return r;
+        if (*response->done->regression)
             return error_set(error, -ERANGE, "past --fail-above: %s", response->done->regression);
-        return r ?: response->done->failures > 0;
+        return response->done->failures > 0;
     }
 }
 
@@ -45,8 +47,13 @@ static int ask(const Arguments *arguments, const Profd__Request *request, Error 
     SCOPED(link_close) Link link = LINK_CLOSED;
     SCOPED(output_close) Output output = {.fd = -1};
     int r = link_open(arguments->socket, arguments->db, &link, error);
-    if (r < 0 || (r = output_open(arguments->output, arguments->db, &output, error)) < 0 ||
-        (r = link_send(&link, request, NULL, error)) < 0)
+    if (r < 0)
+        return r;
+    r = output_open(arguments->output, arguments->db, &output, error);
+    if (r < 0)
+        return r;
+    r = link_send(&link, request, NULL, error);
+    if (r < 0)
         return r;
     return receive(&link, true, &output, error);
 }
@@ -58,17 +65,27 @@ static int ask_for_files(const Arguments *arguments, const Profd__Request *reque
     SCOPED(link_close) Link link = LINK_CLOSED;
     SCOPED(folder_close) Folder folder = FOLDER_CLOSED;
     int pair[2], r = link_open(arguments->socket, arguments->db, &link, error);
-    if (r < 0 || (r = folder_open(arguments->output, &folder, error)) < 0)
+    if (r < 0)
+        return r;
+    r = folder_open(arguments->output, &folder, error);
+    if (r < 0)
         return r;
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
         return error_set(error, -errno, "cannot make a socket: %m");
     SCOPED(fd_close) int ours = pair[0], theirs = pair[1];
     r = link_send(&link, request, &(IntArray){&theirs, 1, 0}, error);
     fd_close(&theirs);
-    if (r < 0 || (r = folder_serve(&folder, ours, link.fd, error)) < 0 || (r = answer_receive(&link, NULL, error)) < 0)
+    if (r < 0)
+        return r;
+    r = folder_serve(&folder, ours, link.fd, error);
+    if (r < 0)
+        return r;
+    r = answer_receive(&link, NULL, error);
+    if (r < 0)
         return r;
     size_t count = folder.names.count;
-    if ((r = folder_commit(&folder, error)) == 0)
+    r = folder_commit(&folder, error);
+    if (r == 0)
         log_info("wrote %zu file%s to %s", count, count == 1 ? "" : "s", arguments->output);
     return r;
 }
@@ -76,8 +93,9 @@ static int ask_for_files(const Arguments *arguments, const Profd__Request *reque
 /* For the commands that may have the format ros2-csv. */
 static int ask_for_table_or_files(const Arguments *arguments, const Profd__Request *request, Error *error)
 {
-    return (arguments->format && string_equal(arguments->format, "ros2-csv") ? ask_for_files : ask)(arguments, request,
-                                                                                                    error);
+    if (arguments->format && string_equal(arguments->format, "ros2-csv"))
+        return ask_for_files(arguments, request, error);
+    return ask(arguments, request, error);
 }
 
 int expect_operands(const Arguments *arguments, size_t most, Error *error)
@@ -98,7 +116,9 @@ static char *operand(const Arguments *arguments, size_t index)
 
 int choose_format(const Arguments *arguments, char **ret, Error *error)
 {
-    const char *format = arguments->format ?: arguments->output ? output_format_of(arguments->output) : "";
+    const char *format = arguments->format;
+    if (!format)
+        format = arguments->output ? output_format_of(arguments->output) : "";
     if (!format)
         return error_set(error, -EINVAL,
                          "the ending of %s names no format; add --format, or use one such as .html, .pb.gz, "
@@ -130,7 +150,12 @@ int command_status(const Arguments *arguments, Error *error)
     request.command_case = PROFD__REQUEST__COMMAND_STATUS;
     request.status = &status;
     int r = expect_operands(arguments, 0, error);
-    return r < 0 || (r = choose_format(arguments, &status.format, error)) < 0 ? r : ask(arguments, &request, error);
+    if (r < 0)
+        return r;
+    r = choose_format(arguments, &status.format, error);
+    if (r < 0)
+        return r;
+    return ask(arguments, &request, error);
 }
 
 static int read_query_flags(const Arguments *arguments, Profd__Query *query, Error *error)
@@ -179,7 +204,10 @@ void query_request_release(QueryRequest *asked)
 static int read_profile_request(const Arguments *arguments, QueryRequest *asked, Error *error)
 {
     int r = query_request_read(arguments, asked, error);
-    if (r < 0 || (r = choose_format(arguments, &asked->query.format, error)) < 0)
+    if (r < 0)
+        return r;
+    r = choose_format(arguments, &asked->query.format, error);
+    if (r < 0)
         return r;
     if (string_equal(asked->query.format, "pprof") && !arguments->output && isatty(STDOUT_FILENO))
         return error_set(error, -EINVAL, "pprof is binary, and not for a terminal; add -o profile.pb.gz");
@@ -189,7 +217,10 @@ static int read_profile_request(const Arguments *arguments, QueryRequest *asked,
 int command_query(const Arguments *arguments, Error *error)
 {
     SCOPED(query_request_release) QueryRequest asked;
-    return read_profile_request(arguments, &asked, error) ?: ask(arguments, &asked.request, error);
+    int r = read_profile_request(arguments, &asked, error);
+    if (r < 0)
+        return r;
+    return ask(arguments, &asked.request, error);
 }
 
 int command_diff(const Arguments *arguments, Error *error)
@@ -224,7 +255,10 @@ int command_report(const Arguments *arguments, Error *error)
         return error_set(error, -EINVAL, "report what? Choose %s", report_choices().text);
     SCOPED(query_request_release) QueryRequest asked;
     int r = query_request_read(arguments, &asked, error);
-    if (r < 0 || (r = choose_format(arguments, &report.format, error)) < 0)
+    if (r < 0)
+        return r;
+    r = choose_format(arguments, &report.format, error);
+    if (r < 0)
         return r;
     report.selection = &asked.selection;
     report.by = asked.query.by;
@@ -235,7 +269,9 @@ int command_report(const Arguments *arguments, Error *error)
     report.wakeup_cost = arguments->wakeup_cost ?: "";
     asked.request.command_case = PROFD__REQUEST__COMMAND_REPORT;
     asked.request.report = &report;
-    return (string_equal(report.kind, "heap") ? ask_for_table_or_files : ask)(arguments, &asked.request, error);
+    if (string_equal(report.kind, "heap"))
+        return ask_for_table_or_files(arguments, &asked.request, error);
+    return ask(arguments, &asked.request, error);
 }
 
 int command_counters(const Arguments *arguments, Error *error)
@@ -248,7 +284,12 @@ int command_counters(const Arguments *arguments, Error *error)
     request.command_case = PROFD__REQUEST__COMMAND_COUNTERS;
     request.counters = &counters;
     int r = read_selection(arguments, 0, &selection, &counters.utc_offset_s, error);
-    return r < 0 || (r = choose_format(arguments, &counters.format, error)) < 0 ? r : ask(arguments, &request, error);
+    if (r < 0)
+        return r;
+    r = choose_format(arguments, &counters.format, error);
+    if (r < 0)
+        return r;
+    return ask(arguments, &request, error);
 }
 
 int command_spans(const Arguments *arguments, Error *error)
@@ -256,7 +297,10 @@ int command_spans(const Arguments *arguments, Error *error)
     Profd__Spans spans = PROFD__SPANS__INIT;
     SCOPED(query_request_release) QueryRequest asked;
     int r = query_request_read(arguments, &asked, error);
-    if (r < 0 || (r = choose_format(arguments, &spans.format, error)) < 0)
+    if (r < 0)
+        return r;
+    r = choose_format(arguments, &spans.format, error);
+    if (r < 0)
         return r;
     spans.selection = &asked.selection;
     spans.each = arguments->each;
@@ -280,7 +324,10 @@ int command_timeline(const Arguments *arguments, Error *error)
     Profd__Request request = PROFD__REQUEST__INIT;
     request.command_case = PROFD__REQUEST__COMMAND_TIMELINE;
     request.timeline = &timeline;
-    return read_selection(arguments, 0, &selection, &(int32_t){0}, error) ?: ask(arguments, &request, error);
+    int r = read_selection(arguments, 0, &selection, &(int32_t){0}, error);
+    if (r < 0)
+        return r;
+    return ask(arguments, &request, error);
 }
 
 int command_list(const Arguments *arguments, Error *error)
@@ -293,7 +340,10 @@ int command_list(const Arguments *arguments, Error *error)
         return error_set(error, -EINVAL, "--by goes only with list series");
     SCOPED(query_request_release) QueryRequest asked;
     int r = query_request_read(arguments, &asked, error);
-    if (r < 0 || (r = choose_format(arguments, &list.format, error)) < 0)
+    if (r < 0)
+        return r;
+    r = choose_format(arguments, &list.format, error);
+    if (r < 0)
         return r;
     list.label = string_equal(list.what, "values") ? operand(arguments, 1) : "";
     list.selection = &asked.selection;

@@ -23,7 +23,10 @@ static int reach_service(const char *socket, Profd__Doctor *doctor, Link *link, 
                          "profd is not running: nothing listens on %s; start it (sudo systemctl start profd) or name "
                          "its --socket. If it has failed, journalctl -u profd says why",
                          link_socket_path(socket));
-    if (r < 0 || (r = send_doctor(link, doctor, absence)) < 0)
+    if (r < 0)
+        return r;
+    r = send_doctor(link, doctor, absence);
+    if (r < 0)
         return r;
     if (TEMP_FAILURE_RETRY(poll(&(struct pollfd){link->fd, POLLIN, 0}, 1, PATIENCE_S * 1000)) == 0)
         return error_set(absence, -ETIMEDOUT,
@@ -44,11 +47,15 @@ int command_doctor(const Arguments *arguments, Error *error)
     SCOPED(link_close) Link link = LINK_CLOSED;
     SCOPED(output_close) Output output = {.fd = -1};
     int r = expect_operands(arguments, 0, error);
-    if (r < 0 || (r = choose_format(arguments, &doctor.format, error)) < 0)
+    if (r < 0)
+        return r;
+    r = choose_format(arguments, &doctor.format, error);
+    if (r < 0)
         return r;
     if (arguments->config && arguments->db)
         return error_set(error, -EINVAL, "--config is the service's, and --db works without one; give only one");
-    if ((r = output_open(arguments->output, arguments->db, &output, error)) < 0)
+    r = output_open(arguments->output, arguments->db, &output, error);
+    if (r < 0)
         return r;
 
     Error absence = {""};

@@ -129,9 +129,9 @@ static const char *view_of(bool is_folder, const char *sources)
 {
     if (string_equal(sources, "tasks"))
         return "report tasks";
-    return !is_folder && !string_equal(sources, "spans")         ? ""
-           : strstr(sources, "heap") && !strstr(sources, "ros2") ? "report heap"
-                                                                 : "spans";
+    if (!is_folder && !string_equal(sources, "spans"))
+        return "";
+    return strstr(sources, "heap") && !strstr(sources, "ros2") ? "report heap" : "spans";
 }
 
 int command_import(const Arguments *arguments, Error *error)
@@ -141,7 +141,10 @@ int command_import(const Arguments *arguments, Error *error)
     SCOPED(fd_close) int input = open_input(arguments, &is_folder, error);
     SCOPED(given_labels_release) GivenLabels labels = {0};
     int pair[2], r = input < 0 ? input : given_labels_read(&arguments->labels, &labels, error);
-    if (r < 0 || (r = link_open(arguments->socket, arguments->db, &link, error)) < 0)
+    if (r < 0)
+        return r;
+    r = link_open(arguments->socket, arguments->db, &link, error);
+    if (r < 0)
         return r;
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
         return error_set(error, -errno, "cannot make a socket: %m");
@@ -157,8 +160,9 @@ int command_import(const Arguments *arguments, Error *error)
     Profd__Request request = PROFD__REQUEST__INIT;
     request.command_case = PROFD__REQUEST__COMMAND_IMPORT;
     request.import = &import;
-    if ((r = link_send(&link, &request, &(IntArray){(int[]){is_folder ? theirs : input, theirs}, is_folder ? 1 : 2, 0},
-                       error)) < 0)
+    r = link_send(&link, &request, &(IntArray){(int[]){is_folder ? theirs : input, theirs}, is_folder ? 1 : 2, 0},
+                  error);
+    if (r < 0)
         return r;
     fd_close(&theirs);
     const char *path = arguments->operands.items[0];

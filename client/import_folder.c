@@ -61,7 +61,8 @@ static int catch_signals(Serving *serving, Error *error)
     sigaddset(&serving->stopping, SIGTERM);
     if (!io_signal_is_ignored(SIGHUP))
         sigaddset(&serving->stopping, SIGHUP);
-    if ((serving->signal_fd = signalfd(-1, &serving->stopping, SFD_CLOEXEC | SFD_NONBLOCK)) < 0)
+    serving->signal_fd = signalfd(-1, &serving->stopping, SFD_CLOEXEC | SFD_NONBLOCK);
+    if (serving->signal_fd < 0)
         return error_set(error, -errno, "cannot wait for signals: %m");
     return sigprocmask(SIG_BLOCK, &serving->stopping, NULL);
 }
@@ -77,9 +78,15 @@ static void answer(const Serving *serving, int fd)
 static int answer_listing(Serving *serving, Error *error)
 {
     SCOPED(buffer_release) Buffer paths = {0};
-    int r = serving->import->follows               ? trace_folder_list_chunk(&serving->folder, &paths, error)
-            : EXCHANGE(serving->was_listed, true) ? 0
-                                                   : trace_folder_list(&serving->folder, &paths, error) ?: 1;
+    int r = 0; /* 1 if there is a listing */
+    if (serving->import->follows)
+        r = trace_folder_list_chunk(&serving->folder, &paths, error);
+    else if (!serving->was_listed) {
+        serving->was_listed = true;
+        r = trace_folder_list(&serving->folder, &paths, error);
+        if (r == 0)
+            r = 1;
+    }
     if (r < 0 || (r == 0 && serving->signal_fd >= 0))
         return r;
     serving->wants_listing = false;

@@ -56,7 +56,9 @@ int link_start_private(const char *db, Link *link, Error *error)
 const char *link_socket_path(const char *socket)
 {
     const char *inherited = getenv("PROFD_SOCKET");
-    return socket ?: inherited && *inherited ? inherited : PROFD_DEFAULT_SOCKET;
+    if (socket)
+        return socket;
+    return inherited && *inherited ? inherited : PROFD_DEFAULT_SOCKET;
 }
 
 int link_open(const char *socket, const char *db, Link *ret, Error *error)

@@ -24,5 +24,7 @@ int main(int argc, char **argv)
 
     if (r < 0)
         log_error("%s", error.message);
-    return r == -EINVAL ? 2 : r < 0 ? 1 : r;
+    if (r == -EINVAL)
+        return 2;
+    return r < 0 ? 1 : r;
 }

@@ -45,9 +45,7 @@ void recording_summarise(Link *link, const Arguments *arguments, const char *ver
         log_warning("%s", error.message);
 
     const char *place = arguments->db ?: arguments->socket;
-    log_info("%s %s; see it with: profctl %s%s%s%s '%s'", verb, name,
-             !place          ? ""
-             : arguments->db ? "--db "
-                             : "--socket ",
-             place ?: "", place ? " " : "", *view ? view : "query", selector);
+    const char *flag = arguments->db ? "--db " : "--socket ";
+    log_info("%s %s; see it with: profctl %s%s%s%s '%s'", verb, name, place ? flag : "", place ?: "", place ? " " : "",
+             *view ? view : "query", selector);
 }

@@ -179,8 +179,11 @@ static int add_file(LibrarySearch *search, const char *path, const char *link, F
                                path, IO_MAX_FDS - 1);
 
     entry.message.is_guess = need == NEED_GUESSED;
-    if (ARRAY_RESERVE(&probed->entries, probed->entries.count + 1) < 0 || ARRAY_PUSH(&probed->fds, TAKE_FD(fd)) < 0 ||
-        !(entry.message.path = (path == link ? realpath(path, NULL) : NULL) ?: strdup(path)))
+    if (ARRAY_RESERVE(&probed->entries, probed->entries.count + 1) < 0 || ARRAY_PUSH(&probed->fds, TAKE_FD(fd)) < 0)
+        return error_memory(error);
+    char *resolved = path == link ? realpath(path, NULL) : NULL;
+    entry.message.path = resolved ?: strdup(path);
+    if (!entry.message.path)
         return error_memory(error);
     probed->entries.items[probed->entries.count] = entry;
     return (int)probed->entries.count++;
@@ -286,9 +289,19 @@ int probed_find(const Arguments *arguments, const IdArray *pids, const IntArray 
         r = add_span(&search, arguments->spans.items[i], error);
     for (size_t i = 0; i < arguments->probes.count && r >= 0; i++)
         r = add_named(&search, arguments->probes.items[i], error);
-    if (r < 0 || (r = add_used(&search, program, pids, error)) < 0 || (r = add_libraries(&search, error)) < 0 ||
-        (!arguments->all && (r = add_used(&search, NULL, &running, error)) < 0))
+    if (r < 0)
         return r;
+    r = add_used(&search, program, pids, error);
+    if (r < 0)
+        return r;
+    r = add_libraries(&search, error);
+    if (r < 0)
+        return r;
+    if (!arguments->all) {
+        r = add_used(&search, NULL, &running, error);
+        if (r < 0)
+            return r;
+    }
     ARRAY_EACH(entry, &probed->entries) {
         entry->message.functions = entry->functions.items;
         entry->message.n_functions = entry->functions.count;

@@ -109,8 +109,10 @@ static int read_settings(RecordCommand *recording, Error *error)
 static int start(RecordCommand *recording, Error *error)
 {
     const Arguments *arguments = recording->arguments;
-    int r = probed_find(arguments, &recording->pids, &recording->cgroup_fds, &recording->probed, error)
-                ?: link_open(arguments->socket, arguments->db, &recording->link, error);
+    int r = probed_find(arguments, &recording->pids, &recording->cgroup_fds, &recording->probed, error);
+    if (r < 0)
+        return r;
+    r = link_open(arguments->socket, arguments->db, &recording->link, error);
     if (r < 0)
         return r;
 
@@ -146,7 +148,10 @@ static int start(RecordCommand *recording, Error *error)
     r = link_send(&recording->link, &request, &fds, error);
     /* Once profd has closed it too, the program's calls fail at once, and never wait. */
     fd_close(&recording->program.control_fd);
-    if (r < 0 || (r = link_receive(&recording->link, &response, error)) < 0)
+    if (r < 0)
+        return r;
+    r = link_receive(&recording->link, &response, error);
+    if (r < 0)
         return r;
     if (response->part_case != PROFD__RESPONSE__PART_STARTED)
         return error_set(error, -EBADMSG, "the answer is not profd's; check --socket");
@@ -232,10 +237,11 @@ static const char *view_of(const Arguments *arguments)
         return "report heap";
     if (strstr(sources, "cpu") || strstr(sources, "wakeups") || arguments->events.count)
         return "";
-    return strstr(sources, "ibs")   ? "report ibs"
-           : strstr(sources, "gpu") ? "report gpu"
-           : strstr(sources, "pmu") ? "report pmu"
-                                    : "counters";
+    static const char *const reports[][2] = {{"ibs", "report ibs"}, {"gpu", "report gpu"}, {"pmu", "report pmu"}};
+    for (size_t i = 0; i < COUNT_OF(reports); i++)
+        if (strstr(sources, reports[i][0]))
+            return reports[i][1];
+    return "counters";
 }
 
 int command_record(const Arguments *arguments, Error *error)
@@ -247,7 +253,13 @@ int command_record(const Arguments *arguments, Error *error)
                                .program = PROGRAM_NONE,
                                .signal_fd = -1};
     int r = read_scope(&recording, error);
-    if (r < 0 || (r = read_settings(&recording, error)) < 0 || (r = start(&recording, error)) < 0)
+    if (r < 0)
+        return r;
+    r = read_settings(&recording, error);
+    if (r < 0)
+        return r;
+    r = start(&recording, error);
+    if (r < 0)
         return r;
 
     bool has_program = recording.program.pid;

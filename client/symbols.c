@@ -17,7 +17,10 @@ static int add(Link *link, char *path, Error *error)
     Profd__Request request = PROFD__REQUEST__INIT;
     request.command_case = PROFD__REQUEST__COMMAND_ADD_SYMBOLS;
     request.add_symbols = &symbols;
-    return link_send(link, &request, &(IntArray){&fd, 1, 0}, error) ?: answer_receive(link, NULL, error);
+    int r = link_send(link, &request, &(IntArray){&fd, 1, 0}, error);
+    if (r < 0)
+        return r;
+    return answer_receive(link, NULL, error);
 }
 
 /* One file that is refused does not keep the others out. */
@@ -27,11 +30,14 @@ int command_symbols(const Arguments *arguments, Error *error)
     if (operands->count < 2 || !string_equal(operands->items[0], "add"))
         return error_set(error, -EINVAL, "give the debug files to add, as in: profctl symbols add server.debug");
     SCOPED(link_close) Link link = LINK_CLOSED;
-    int r = link_open(arguments->socket, arguments->db, &link, error), status = 0;
-    for (size_t i = 1; r == 0 && i < operands->count; i++)
+    int r = link_open(arguments->socket, arguments->db, &link, error);
+    if (r < 0)
+        return r;
+    int status = 0;
+    for (size_t i = 1; i < operands->count; i++)
         if (add(&link, operands->items[i], error) < 0) {
             log_error("%s", error->message);
             status = EXIT_FAILURE;
         }
-    return r ?: status;
+    return status;
 }

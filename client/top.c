@@ -70,8 +70,13 @@ static int fetch_page(Top *top, Error *error)
         top->asked.query.limit = MAXIMUM(screen_rows(), OTHER_LINES + 1) - OTHER_LINES;
     int r = when_parse_range(arguments->since ?: DEFAULT_SINCE, NULL, clock_wall_ns(), &selection->since_ns,
                              &selection->until_ns, error);
-    if (r < 0 || (r = link_open(arguments->socket, arguments->db, &link, error)) < 0 ||
-        (r = link_send(&link, &top->asked.request, NULL, error)) < 0)
+    if (r < 0)
+        return r;
+    r = link_open(arguments->socket, arguments->db, &link, error);
+    if (r < 0)
+        return r;
+    r = link_send(&link, &top->asked.request, NULL, error);
+    if (r < 0)
         return r;
 
     buffer_clear(&top->page);
@@ -80,7 +85,8 @@ static int fetch_page(Top *top, Error *error)
             if (!screen_wait(&top->screen, link.fd, NS_PER_MINUTE))
                 return 0;
         AUTO(response_free) Profd__Response *response = NULL;
-        if ((r = link_receive(&link, &response, error)) < 0)
+        r = link_receive(&link, &response, error);
+        if (r < 0)
             return r;
         if (response->part_case == PROFD__RESPONSE__PART_DATA)
             buffer_append(&top->page, response->data.data, response->data.len);

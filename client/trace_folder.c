@@ -63,10 +63,11 @@ static int list_below(FolderListing *listing, const char *folder, unsigned depth
 {
     SCOPED(strings_release) StringArray names = {0}, below = {0};
     char path[PATH_MAX];
-    int r = depth > MAX_DEPTH ? -E2BIG
-            : strlen(folder) + NAME_MAX + 2 > sizeof path
-                ? -ENAMETOOLONG
-                : read_names(listing->fd, folder, MAX_ENTRIES - listing->entries, &names);
+    if (depth > MAX_DEPTH)
+        return explain(-E2BIG, folder, error);
+    if (strlen(folder) + NAME_MAX + 2 > sizeof path)
+        return explain(-ENAMETOOLONG, folder, error);
+    int r = read_names(listing->fd, folder, MAX_ENTRIES - listing->entries, &names);
     if (r < 0)
         return r == -EACCES && string_ends_with(folder, "lost+found/") ? 0 : explain(r, folder, error);
     listing->entries += names.count;
@@ -90,9 +91,11 @@ static int list_below(FolderListing *listing, const char *folder, unsigned depth
         } else if (is_trace && S_ISREG(status.st_mode) && status.st_size && !string_equal(*name, METADATA))
             buffer_append(listing->paths, path, strlen(path) + 1);
     }
-    ARRAY_EACH(inner, &below)
-        if ((r = list_below(listing, *inner, depth + 1, error)) < 0)
+    ARRAY_EACH(inner, &below) {
+        r = list_below(listing, *inner, depth + 1, error);
+        if (r < 0)
             return r;
+    }
     return listing->paths->failed ? error_memory(error) : 0;
 }
 
@@ -134,7 +137,8 @@ int trace_folder_list_chunk(TraceFolder *folder, Buffer *paths, Error *error)
     if (first == UINT64_MAX)
         return 0;
     folder->next_chunk = first + 1;
-    return list(folder, path, paths, error) ?: 1;
+    int listed = list(folder, path, paths, error);
+    return listed < 0 ? listed : 1;
 }
 
 /* It looks before it opens, since opening a device may do anything. */

@@ -24,7 +24,13 @@ int command_web(const Arguments *arguments, Error *error)
     SCOPED(link_close) Link link = LINK_CLOSED;
     AUTO(response_free) Profd__Response *response = NULL;
     int r = link_open(arguments->socket, arguments->db, &link, error);
-    if (r < 0 || (r = link_send(&link, &request, NULL, error)) < 0 || (r = link_receive(&link, &response, error)) < 0)
+    if (r < 0)
+        return r;
+    r = link_send(&link, &request, NULL, error);
+    if (r < 0)
+        return r;
+    r = link_receive(&link, &response, error);
+    if (r < 0)
         return r;
     if (response->part_case != PROFD__RESPONSE__PART_STARTED)
         return error_set(error, -EBADMSG, "the answer is not profd's; check --socket");

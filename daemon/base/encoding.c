@@ -139,21 +139,21 @@ static int normalise(char *text, size_t *size)
     return U_FAILURE(status) ? -EILSEQ : 0;
 }
 
-static bool is_ascii(const char *bytes, size_t size)
+bool encoding_is_ascii(const char *bytes, size_t size)
 {
     for (size_t i = 0; i < size; i++)
-        if (bytes[i] & 0x80)
+        if (!bytes[i] || bytes[i] & 0x80)
             return false;
     return true;
 }
 
 void encoding_append_utf8(Buffer *out, const char *bytes, size_t size)
 {
-    assert(normaliser);
     size_t start = out->size;
     buffer_append(out, bytes, size);
-    if (is_ascii(bytes, size))
+    if (encoding_is_ascii(bytes, size))
         return;
+    assert(normaliser);
 
     /* Without a line end after it, a last letter of Latin-1 would pass for the start of a character of UTF-8. */
     buffer_append(out, "\n", 1);

@@ -12,10 +12,13 @@
 #define ENCODING_HEAD_BYTES 64
 
 /*
- * Loads ICU and iconv's modules, once. It must have succeeded before any other function here is called, and a worker
- * must call it before it confines itself. ICU is not linked, since that would slow the start of every worker.
+ * Loads ICU and iconv's modules, once. It must have succeeded before the functions below see anything but ASCII, and a
+ * worker must call it before it confines itself. ICU is not linked, since that would slow the start of every worker.
  */
 int encoding_load(Error *error);
+
+/* Whether it is ASCII without a NUL, which needs no conversion. */
+bool encoding_is_ascii(const char *bytes, size_t size);
 
 /* "UTF-16LE" or "UTF-16BE" for a file that certainly is that, with or without a byte-order mark. Otherwise NULL. */
 const char *utf16_detect(Cursor head);

@@ -46,7 +46,8 @@ static bool take_date(const char **at, Moment *moment)
     const char *text = *at, *rest;
     struct tm *fields = &moment->fields;
     int year, month, day;
-    if ((rest = string_after(text, "today")))
+    rest = string_after(text, "today");
+    if (rest)
         text = rest;
     else if ((rest = string_after(text, "yesterday"))) {
         text = rest;
@@ -127,7 +128,9 @@ static int64_t parse_any(const char *text, int64_t now_ns, int64_t after_ns)
         return now_ns;
     int64_t duration_ns;
     const char *later = string_after(text, "now+");
-    if (duration_parse(later ?: string_after(text, "now-") ?: string_after(text, "-") ?: text, &duration_ns) == 0)
+    const char *earlier = string_after(text, "now-") ?: string_after(text, "-");
+    const char *duration = later ?: earlier;
+    if (duration_parse(duration ?: text, &duration_ns) == 0)
         return later ? now_ns + duration_ns : MAXIMUM(now_ns - duration_ns, 1);
 
     const char *digits = text + (*text == '@'), *rest = digits + strspn(digits, "0123456789");
@@ -160,7 +163,10 @@ int when_parse_range(const char *since, const char *until, int64_t now_ns, int64
     const char *text = since ?: "";
     Moment start = {0};
     bool is_dated = take_date(&text, &start) && start.has_date;
-    if (r < 0 || (r = parse_flag("--until", until, now_ns, is_dated ? since_ns : 0, ret_until_ns, error)) < 0)
+    if (r < 0)
+        return r;
+    r = parse_flag("--until", until, now_ns, is_dated ? since_ns : 0, ret_until_ns, error);
+    if (r < 0)
         return r;
     /* At 03:13, --since 03:12 --until 03:15 means today. */
     if (since && until && *ret_until_ns <= since_ns) {

@@ -41,7 +41,7 @@ static bool is_our_host(const Profd__GatewaySetup__Http *setup, const Exchange *
     char own_name[HOST_NAME_MAX + 1] = "";
     Endpoint local = {0};
     gethostname(own_name, HOST_NAME_MAX);
-    getsockname(exchange->patience.client_fd, &local.any, &(socklen_t){sizeof local});
+    getsockname(exchange->deadline.client_fd, &local.any, &(socklen_t){sizeof local});
     EndpointText address = endpoint_host(&local);
     const char *always[] = {"localhost", "127.0.0.1", "[::1]", own_name, address.text};
     bool is_ours = false;

@@ -268,7 +268,7 @@ static int cut(const Exchange *exchange, int64_t *ret_ns, Error *error)
 {
     SCOPED(answer_release) Answer answer = {0};
     int r =
-        ask(&(Profd__Cut){PROTOBUF_C_MESSAGE_INIT(&profd__cut__descriptor)}.base, exchange->patience, &answer, error);
+        ask(&(Profd__Cut){PROTOBUF_C_MESSAGE_INIT(&profd__cut__descriptor)}.base, exchange->deadline, &answer, error);
     *ret_ns = r == 0 ? answer.done->time_ns : 0;
     return r;
 }
@@ -287,7 +287,7 @@ int serve_pprof(Exchange *exchange, Error *error)
                          "seconds: '%.80s' is no whole number from 1 to %d; /api/v1/export has the past", text,
                          PPROF_MOST_SECONDS);
     uint64_t end_ns = clock_monotonic_ns() + seconds * NS_PER_S;
-    exchange->patience.deadline_ns += seconds * NS_PER_S;
+    exchange->deadline.time_ns += seconds * NS_PER_S;
     watchdog_extend(&exchange->watched, (int64_t)seconds * NS_PER_S);
     int r = read_question(exchange, &route, &question, error);
     if (r < 0)
@@ -296,7 +296,7 @@ int serve_pprof(Exchange *exchange, Error *error)
     r = cut(exchange, &selection->since_ns, error);
     if (r < 0)
         return r;
-    r = patience_sleep(exchange->patience, end_ns, error);
+    r = deadline_sleep(exchange->deadline, end_ns, error);
     if (r < 0)
         return r;
     r = cut(exchange, &selection->until_ns, error);

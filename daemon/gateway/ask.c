@@ -14,13 +14,13 @@ void answer_release(Answer *answer)
 }
 
 /* 1 once `fd` has the events, and 0 at `until_ns`. */
-static int await(Patience patience, int fd, short events, uint64_t until_ns, Error *error)
+static int await(Deadline deadline, int fd, short events, uint64_t until_ns, Error *error)
 {
     for (uint64_t now_ns; (now_ns = clock_monotonic_ns()) < until_ns;) {
-        if (now_ns >= patience.deadline_ns)
+        if (now_ns >= deadline.time_ns)
             return error_set(error, -ETIMEDOUT, "the answer took too long; ask for less time or fewer labels");
-        struct pollfd watched[] = {{fd, events, 0}, {patience.client_fd, POLLRDHUP, 0}};
-        poll(watched, COUNT_OF(watched), (int)((MINIMUM(until_ns, patience.deadline_ns) - now_ns) / NS_PER_MS + 1));
+        struct pollfd watched[] = {{fd, events, 0}, {deadline.client_fd, POLLRDHUP, 0}};
+        poll(watched, COUNT_OF(watched), (int)((MINIMUM(until_ns, deadline.time_ns) - now_ns) / NS_PER_MS + 1));
         if (watched[1].revents)
             return error_set(error, -ECANCELED, "the client has gone");
         if (watched[0].revents)
@@ -29,13 +29,13 @@ static int await(Patience patience, int fd, short events, uint64_t until_ns, Err
     return 0;
 }
 
-int patience_sleep(Patience patience, uint64_t until_ns, Error *error)
+int deadline_sleep(Deadline deadline, uint64_t until_ns, Error *error)
 {
-    return await(patience, -1, 0, until_ns, error);
+    return await(deadline, -1, 0, until_ns, error);
 }
 
 /* A daemon that turns a client away leaves its reason, which the next read finds. */
-static int send_request(int fd, const Profd__Request *request, Patience patience, Error *error)
+static int send_request(int fd, const Profd__Request *request, Deadline deadline, Error *error)
 {
     size_t size = wire_frame_size(&request->base);
     if (size > WIRE_HEADER_BYTES + WIRE_MAX_REQUEST_BYTES)
@@ -45,7 +45,7 @@ static int send_request(int fd, const Profd__Request *request, Patience patience
         return error_memory(error);
     wire_frame_write(&request->base, frame);
     for (ssize_t done = 0, sent = 0; (size_t)done < size && (sent >= 0 || sent == -EAGAIN); done += MAXIMUM(sent, 0)) {
-        int r = await(patience, fd, POLLOUT, UINT64_MAX, error);
+        int r = await(deadline, fd, POLLOUT, UINT64_MAX, error);
         if (r < 0)
             return r;
         sent = io_send(fd, frame + done, size - (size_t)done, NULL);
@@ -53,14 +53,14 @@ static int send_request(int fd, const Profd__Request *request, Patience patience
     return 0;
 }
 
-static int receive_bytes(int fd, size_t size, Patience patience, Buffer *into, Error *error)
+static int receive_bytes(int fd, size_t size, Deadline deadline, Buffer *into, Error *error)
 {
     buffer_clear(into);
     uint8_t *bytes = buffer_extend(into, size);
     if (!bytes)
         return error_memory(error);
     for (ssize_t got; size > 0; bytes += MAXIMUM(got, 0), size -= (size_t)MAXIMUM(got, 0)) {
-        int r = await(patience, fd, POLLIN, UINT64_MAX, error);
+        int r = await(deadline, fd, POLLIN, UINT64_MAX, error);
         if (r < 0)
             return r;
         if ((got = io_receive(fd, bytes, size, NULL)) <= 0 && got != -EAGAIN)
@@ -69,17 +69,20 @@ static int receive_bytes(int fd, size_t size, Patience patience, Buffer *into, E
     return 0;
 }
 
+static int errno_for(Profd__Failure__Code code)
+{
+    if (code == PROFD__FAILURE__CODE__INVALID)
+        return -EINVAL;
+    return code == PROFD__FAILURE__CODE__BUSY ? -EBUSY : -EIO;
+}
+
 static int take_response(Profd__Response *response, Answer *answer, Error *error)
 {
     if (!response)
         return error_memory(error);
     if (response->part_case == PROFD__RESPONSE__PART_FAILURE) {
         Profd__Failure__Code code = response->failure->code;
-        return error_set(error,
-                         code == PROFD__FAILURE__CODE__INVALID ? -EINVAL
-                         : code == PROFD__FAILURE__CODE__BUSY  ? -EBUSY
-                                                               : -EIO,
-                         "%s", response->failure->message);
+        return error_set(error, errno_for(code), "%s", response->failure->message);
     }
     if (response->part_case == PROFD__RESPONSE__PART_DONE)
         answer->done = TAKE(response->done);
@@ -92,16 +95,19 @@ static int take_response(Profd__Response *response, Answer *answer, Error *error
     return answer->data.failed ? error_memory(error) : 0;
 }
 
-int ask_request(const Profd__Request *request, Patience patience, Answer *answer, Error *error)
+int ask_request(const Profd__Request *request, Deadline deadline, Answer *answer, Error *error)
 {
     SCOPED(buffer_release) Buffer frame = {0};
     SCOPED(fd_close) int fd = control_connect();
     int r = fd < 0 ? error_set(error, fd, "profd is out of descriptors; try again shortly")
-                   : send_request(fd, request, patience, error);
+                   : send_request(fd, request, deadline, error);
     while (r == 0 && !answer->done) {
-        if ((r = receive_bytes(fd, WIRE_HEADER_BYTES, patience, &frame, error)) < 0 ||
-            (r = receive_bytes(fd, MINIMUM(wire_message_size(frame.bytes), WIRE_MAX_RESPONSE_BYTES), patience, &frame,
-                               error)) < 0)
+        r = receive_bytes(fd, WIRE_HEADER_BYTES, deadline, &frame, error);
+        if (r < 0)
+            return r;
+        r = receive_bytes(fd, MINIMUM(wire_message_size(frame.bytes), WIRE_MAX_RESPONSE_BYTES), deadline, &frame,
+                          error);
+        if (r < 0)
             return r;
         AUTO(proto_free) Profd__Response *response = profd__response__unpack(NULL, frame.size, frame.bytes);
         r = take_response(response, answer, error);
@@ -109,7 +115,7 @@ int ask_request(const Profd__Request *request, Patience patience, Answer *answer
     return r;
 }
 
-int ask(const ProtobufCMessage *command, Patience patience, Answer *answer, Error *error)
+int ask(const ProtobufCMessage *command, Deadline deadline, Answer *answer, Error *error)
 {
     Profd__Request request = PROFD__REQUEST__INIT;
     const ProtobufCMessageDescriptor *all = &profd__request__descriptor;
@@ -118,5 +124,5 @@ int ask(const ProtobufCMessage *command, Patience patience, Answer *answer, Erro
             request.command_case = field->id;
             memcpy((char *)&request + field->offset, &command, sizeof command);
         }
-    return ask_request(&request, patience, answer, error);
+    return ask_request(&request, deadline, answer, error);
 }

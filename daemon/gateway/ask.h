@@ -8,10 +8,10 @@
 #define ANSWER_MOST_BYTES (64 * MIB)
 
 /* How long an answer is of use. */
-typedef struct Patience {
-    uint64_t deadline_ns;
+typedef struct Deadline {
+    uint64_t time_ns;
     int client_fd; /* or -1; nobody waits once that has hung up */
-} Patience;
+} Deadline;
 
 /* A zeroed one is empty. */
 typedef struct Answer {
@@ -25,8 +25,8 @@ void answer_release(Answer *answer);
  * `command` is the message of one of a Request's commands. -EINVAL if that is at fault, -EBUSY or -EFBIG past a limit,
  * -ETIMEDOUT, -ECANCELED, and -ECONNRESET without a daemon.
  */
-int ask(const ProtobufCMessage *command, Patience patience, Answer *answer, Error *error);
-int ask_request(const Profd__Request *request, Patience patience, Answer *answer, Error *error);
+int ask(const ProtobufCMessage *command, Deadline deadline, Answer *answer, Error *error);
+int ask_request(const Profd__Request *request, Deadline deadline, Answer *answer, Error *error);
 
-/* Sleeps until a time, unless patience ends first. */
-int patience_sleep(Patience patience, uint64_t until_ns, Error *error);
+/* Sleeps until a time, unless the deadline comes first. */
+int deadline_sleep(Deadline deadline, uint64_t until_ns, Error *error);

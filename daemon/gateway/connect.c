@@ -50,7 +50,7 @@ static int read_head(Exchange *exchange, const Method **ret, Error *error)
     if (*timeout && text_parse_number(timeout, 0, 9999999999, &timeout_ms) < 0)
         return error_set(error, -EINVAL, "Connect-Timeout-Ms has to be a number of at most ten digits");
     uint64_t deadline_ns = *timeout ? clock_monotonic_ns() + timeout_ms * NS_PER_MS : UINT64_MAX;
-    exchange->patience.deadline_ns = MINIMUM(exchange->patience.deadline_ns, deadline_ns);
+    exchange->deadline.time_ns = MINIMUM(exchange->deadline.time_ns, deadline_ns);
     for (*ret = methods; *ret < methods + COUNT_OF(methods); ++*ret)
         if (string_equal((*ret)->path, exchange->path))
             return 0;
@@ -63,15 +63,19 @@ int serve_connect(Exchange *exchange, Error *error)
     SCOPED(buffer_release) Buffer converted = {0}, packed = {0};
     int r = read_head(exchange, &method, error);
     bool is_json = has_content_type(exchange, CONTENT_JSON);
-    if (r < 0 || (is_json && exchange->body.size &&
-                  (r = proto_from_json(method->request, &exchange->body, &converted, error)) < 0))
+    if (r < 0)
         return r;
+    if (is_json && exchange->body.size) {
+        r = proto_from_json(method->request, &exchange->body, &converted, error);
+        if (r < 0)
+            return r;
+    }
     const Buffer *body = is_json ? &converted : &exchange->body;
     AUTO(proto_free)
     ProtobufCMessage *request = protobuf_c_message_unpack(method->request, NULL, body->size, body->bytes);
     if (!request)
         return error_set(error, -EINVAL, "the body is not the request of this call");
-    r = method->call ? method->call(request, exchange->patience, is_json ? &packed : &exchange->reply, error) : 0;
+    r = method->call ? method->call(request, exchange->deadline, is_json ? &packed : &exchange->reply, error) : 0;
     if (r < 0 || !is_json)
         return r;
 

@@ -39,10 +39,9 @@ void dialect_release(Dialect *dialect)
 
 static void append_matcher(const Matcher *matcher, const char *label, Buffer *out)
 {
-    buffer_printf(out, "%s%s\"", label,
-                  matcher->is_negated ? (matcher->pattern ? "!~" : "!=")
-                  : matcher->pattern  ? "=~"
-                                      : "=");
+    const char *affirmed = matcher->pattern ? "=~" : "=";
+    const char *negated = matcher->pattern ? "!~" : "!=";
+    buffer_printf(out, "%s%s\"", label, matcher->is_negated ? negated : affirmed);
     for (const char *at = matcher->value; *at; at++)
         buffer_printf(out, "%s%c", *at == '"' || *at == '\\' ? "\\" : "", *at);
     buffer_printf(out, "\",");
@@ -90,7 +89,10 @@ int dialect_translate(const char *type_id, const char *selector, Buffer *out, Er
                          type_id, type_id_of(profile_type_cpu.name, profile_type_cpu.unit).text);
 
     SCOPED(dialect_release) Dialect dialect = {0};
-    int r = dialect_add(&dialect, selector, error) ?: dialect_allows(&dialect, &id, error);
+    int r = dialect_add(&dialect, selector, error);
+    if (r < 0)
+        return r;
+    r = dialect_allows(&dialect, &id, error);
     if (r < 0)
         return r;
     buffer_printf(out, "%s{%s%s}", type, buffer_text(&dialect.matchers), r ? "" : MATCHES_NOTHING);

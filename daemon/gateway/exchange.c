@@ -56,7 +56,7 @@ void exchange_add_header(Exchange *exchange, const char *name, const char *value
 int exchange_relay(Exchange *exchange, const ProtobufCMessage *command, const char *content_type, Error *error)
 {
     SCOPED(answer_release) Answer answer = {0};
-    int r = ask(command, exchange->patience, &answer, error);
+    int r = ask(command, exchange->deadline, &answer, error);
     if (r < 0)
         return r;
     exchange->content_type = content_type;

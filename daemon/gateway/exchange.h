@@ -13,7 +13,7 @@ typedef struct Exchange {
     struct MHD_Connection *connection;
     const char *method, *path;
     Buffer body;
-    Patience patience;
+    Deadline deadline;
     WatchedStep watched; /* while its route serves it */
 
     unsigned status;

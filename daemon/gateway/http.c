@@ -184,9 +184,9 @@ static int check_head(HttpVisit *visit, const Profd__GatewaySetup__Http *setup)
 
 static int refuse_size(HttpVisit *visit)
 {
-    return visit->refusal
-               ?: error_set(&visit->error, -E2BIG, "the request is larger than %s",
-                            text_from_bytes(MAX_BODY_BYTES).text);
+    if (visit->refusal)
+        return visit->refusal;
+    return error_set(&visit->error, -E2BIG, "the request is larger than %s", text_from_bytes(MAX_BODY_BYTES).text);
 }
 
 static int expand_body(HttpVisit *visit)
@@ -199,9 +199,9 @@ static int expand_body(HttpVisit *visit)
         return error_set(&visit->error, -ENOSYS, "the encoding '%.80s' is not known here; use gzip, or none", encoding);
     SCOPED(buffer_release) Buffer packed = EXCHANGE(exchange->body, (Buffer){0});
     int r = gzip_expand(&packed, MAX_BODY_BYTES, &exchange->body);
-    return r == -EFBIG ? refuse_size(visit)
-           : r < 0     ? error_set(&visit->error, -EINVAL, "the body is not valid gzip")
-                       : 0;
+    if (r == -EFBIG)
+        return refuse_size(visit);
+    return r < 0 ? error_set(&visit->error, -EINVAL, "the body is not valid gzip") : 0;
 }
 
 static int serve(HttpVisit *visit)
@@ -209,9 +209,9 @@ static int serve(HttpVisit *visit)
     int r = visit->exchange.body.failed ? error_memory(&visit->error) : expand_body(visit);
     if (r < 0)
         return r;
-    visit->exchange.patience.deadline_ns = clock_monotonic_ns() + PATIENCE_NS;
+    visit->exchange.deadline.time_ns = clock_monotonic_ns() + PATIENCE_NS;
     if (visit->route->is_cheap) {
-        visit->exchange.patience.client_fd = -1; /* a client that has closed only its own side gets its answer */
+        visit->exchange.deadline.client_fd = -1; /* a client that has closed only its own side gets its answer */
         return visit->route->serve(&visit->exchange, &visit->error);
     }
     r = atomic_fetch_add(&running_queries, 1) < MAX_QUERIES
@@ -237,7 +237,7 @@ static enum MHD_Result begin_visit(const Profd__GatewaySetup__Http *setup, Excha
     HttpVisit *visit = *ret_visit = malloc(sizeof *visit);
     if (!visit)
         return MHD_NO;
-    exchange.patience.client_fd =
+    exchange.deadline.client_fd =
         MHD_get_connection_info(exchange.connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
     *visit = (HttpVisit){.exchange = exchange, .route = route_of(exchange.path)};
     visit->refusal = check_head(visit, setup);

@@ -42,7 +42,12 @@ static bool read_whole(const ProtobufCFieldDescriptor *field, const json_t *valu
     char *end = NULL;
     double real;
     errno = 0;
-    *ret = named ? named->value : text ? strtoll(text, &end, 10) : json_integer_value(value);
+    if (named)
+        *ret = named->value;
+    else if (text)
+        *ret = strtoll(text, &end, 10);
+    else
+        *ret = json_integer_value(value);
     if (named || json_is_integer(value) || (text && *text && !*end && !errno))
         return true;
     if (!read_real(value, &real) || !(real > -EXACT_LIMIT && real < EXACT_LIMIT))
@@ -77,7 +82,9 @@ static int pack_value(const ProtobufCFieldDescriptor *field, json_t *value, Buff
     if (wire == PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED)
         buffer_varint(out, inner.size);
     buffer_append(out, inner.bytes, inner.size);
-    return r ?: inner.failed || out->failed ? error_memory(error) : 0;
+    if (r < 0)
+        return r;
+    return inner.failed || out->failed ? error_memory(error) : 0;
 }
 
 static int pack_object(const ProtobufCMessageDescriptor *type, json_t *object, Buffer *out, Error *error)

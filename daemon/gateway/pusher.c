@@ -49,7 +49,7 @@ static int64_t random_part(int64_t most_ns)
 
 static void sleep_until(uint64_t time_ns)
 {
-    patience_sleep((Patience){UINT64_MAX, -1}, time_ns, &(Error){""});
+    deadline_sleep((Deadline){UINT64_MAX, -1}, time_ns, &(Error){""});
 }
 
 static Headway report_failure(Pusher *pusher, const Error *why)
@@ -119,7 +119,7 @@ static Headway push_batch(Pusher *pusher)
     request.outbox = proto_bytes(&packed);
     int r = packed.failed
                 ? error_memory(&error)
-                : ask_request(&request, (Patience){clock_monotonic_ns() + OUTBOX_PATIENCE_NS, -1}, &answer, &error);
+                : ask_request(&request, (Deadline){clock_monotonic_ns() + OUTBOX_PATIENCE_NS, -1}, &answer, &error);
     AUTO(proto_free)
     Profd__PushBatches *batches = r < 0 ? NULL : profd__push_batches__unpack(NULL, answer.data.size, answer.data.bytes);
     if (!batches)
@@ -164,12 +164,12 @@ int pusher_start(Profd__GatewaySetup *setup, Error *error)
         if (!profile_type_source(*type))
             return error_set(error, -EINVAL,
                              "push-select: no source has the type '%.80s'; profctl list types shows them", *type);
-    if ((r = sender_new(setup->push, &pusher.sender, error)) < 0)
+    r = sender_new(setup->push, &pusher.sender, error);
+    if (r < 0)
         return r;
     pusher.outbox.is_otlp = sender_is_otlp(pusher.sender);
-    pusher.outbox.max_age_ns = pusher.outbox.max_age_ns
-                                   ?: pusher.outbox.is_otlp ? OTLP_MAX_AGE_NS
-                                                            : PYROSCOPE_MAX_AGE_NS;
+    if (!pusher.outbox.max_age_ns)
+        pusher.outbox.max_age_ns = pusher.outbox.is_otlp ? OTLP_MAX_AGE_NS : PYROSCOPE_MAX_AGE_NS;
     if (!pusher.outbox.is_otlp)
         pusher.outbox.max_bytes = MINIMUM(pusher.outbox.max_bytes, PYROSCOPE_MAX_BYTES);
     buffer_append(&pusher.cursor, setup->cursor.data, setup->cursor.len);

@@ -4,7 +4,7 @@
 #include "gateway/ask.h"
 #include "pyroscope.pb-c.h"
 
-typedef int QuerierCall(const void *request, Patience patience, Buffer *out, Error *error);
+typedef int QuerierCall(const void *request, Deadline deadline, Buffer *out, Error *error);
 
 /* What there is. */
 QuerierCall querier_profile_types, querier_label_names, querier_label_values, querier_series, querier_stats;

@@ -29,8 +29,9 @@ static int read_question(const char *type_id, const char *selector, int64_t star
 {
     profd__query__init(&question->query);
     profd__selection__init(&question->selection);
-    int r = dialect_translate(type_id, selector, &question->selector, error)
-                ?: dialect_range(start_ms, end_ms, &question->selection.since_ns, &question->selection.until_ns, error);
+    int r = dialect_translate(type_id, selector, &question->selector, error);
+    if (r == 0)
+        r = dialect_range(start_ms, end_ms, &question->selection.since_ns, &question->selection.until_ns, error);
     for (size_t i = 0; stacks && i < stacks->n_call_site && r == 0; i++)
         r = ARRAY_PUSH(&question->call_site, stacks->call_site[i]->name) < 0 ? error_memory(error) : 0;
     question->selection.selector = (char *)buffer_text(&question->selector);
@@ -88,7 +89,7 @@ static int append_line(const Profd__SeriesSet *set, const Profd__SeriesSet__Line
     return 0;
 }
 
-int querier_select_series(const void *message, Patience patience, Buffer *out, Error *error)
+int querier_select_series(const void *message, Deadline deadline, Buffer *out, Error *error)
 {
     const Pyroscope__SelectSeriesRequest *request = message;
     SCOPED(question_release) QuerierQuery question = {0};
@@ -109,7 +110,8 @@ int querier_select_series(const void *message, Patience patience, Buffer *out, E
     series.query = &question.query;
     series.step_ns = (int64_t)(request->step * 1000 + 0.5) * NS_PER_MS;
     series.origin_ns = question.selection.since_ns;
-    if ((r = ask(&series.base, patience, &answer, error)) < 0)
+    r = ask(&series.base, deadline, &answer, error);
+    if (r < 0)
         return r;
 
     AUTO(proto_free) Profd__SeriesSet *set = profd__series_set__unpack(NULL, answer.data.size, answer.data.bytes);
@@ -118,7 +120,7 @@ int querier_select_series(const void *message, Patience patience, Buffer *out, E
     return !set || r < 0 ? error_memory(error) : 0;
 }
 
-int querier_select_profile(const void *message, Patience patience, Buffer *out, Error *error)
+int querier_select_profile(const void *message, Deadline deadline, Buffer *out, Error *error)
 {
     const Pyroscope__ProfileRequest *request = message;
     SCOPED(question_release) QuerierQuery question = {0};
@@ -126,7 +128,7 @@ int querier_select_profile(const void *message, Patience patience, Buffer *out, 
     int r = request->n_profile_id_selector || request->n_trace_id_selector ? refuse_ids(error)
                                                                            : READ_QUESTION(request, &question, error);
     question.query.format = "plain-pprof";
-    if (r == 0 && (r = ask(&question.query.base, patience, &answer, error)) == 0)
+    if (r == 0 && (r = ask(&question.query.base, deadline, &answer, error)) == 0)
         answer.data = EXCHANGE(*out, answer.data);
     return r;
 }
@@ -145,7 +147,7 @@ static int read_stacks_request(const Pyroscope__StacksRequest *request, QuerierQ
     return r;
 }
 
-int querier_select_stacks(const void *message, Patience patience, Buffer *out, Error *error)
+int querier_select_stacks(const void *message, Deadline deadline, Buffer *out, Error *error)
 {
     const Pyroscope__StacksRequest *request = message;
     SCOPED(question_release) QuerierQuery question = {0};
@@ -156,7 +158,10 @@ int querier_select_stacks(const void *message, Patience patience, Buffer *out, E
     if (r == 0 && !is_pprof && (uint32_t)request->format > PYROSCOPE__FORMAT__PROFILE_FORMAT_FLAMEGRAPH)
         r = error_set(error, -ENOSYS, "profd gives stacks only as a flame graph or as pprof");
     question.query.format = is_pprof ? "plain-pprof" : question.query.format;
-    if (r < 0 || (r = ask(&question.query.base, patience, &answer, error)) < 0)
+    if (r < 0)
+        return r;
+    r = ask(&question.query.base, deadline, &answer, error);
+    if (r < 0)
         return r;
     if (is_pprof)
         append_field(&pprof, FIELD_PROFILE_IN_PPROF, &answer.data);
@@ -164,12 +169,15 @@ int querier_select_stacks(const void *message, Patience patience, Buffer *out, E
     return 0;
 }
 
-int querier_diff(const void *message, Patience patience, Buffer *out, Error *error)
+int querier_diff(const void *message, Deadline deadline, Buffer *out, Error *error)
 {
     const Pyroscope__DiffRequest *request = message;
     SCOPED(question_release) QuerierQuery left = {0}, right = {0};
     SCOPED(answer_release) Answer answer = {0};
-    int r = read_stacks_request(request->left, &left, error) ?: read_stacks_request(request->right, &right, error);
+    int r = read_stacks_request(request->left, &left, error);
+    if (r < 0)
+        return r;
+    r = read_stacks_request(request->right, &right, error);
     if (r < 0)
         return r;
     bool has_same_site = left.call_site.count == right.call_site.count;
@@ -181,7 +189,8 @@ int querier_diff(const void *message, Patience patience, Buffer *out, Error *err
     Profd__Diff diff = PROFD__DIFF__INIT;
     diff.query = &right.query;
     diff.baseline = &left.selection;
-    if ((r = ask(&diff.base, patience, &answer, error)) == 0)
+    r = ask(&diff.base, deadline, &answer, error);
+    if (r == 0)
         append_field(out, FIELD_FLAME_GRAPH, &answer.data);
     return r;
 }

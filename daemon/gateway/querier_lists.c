@@ -26,11 +26,11 @@ static void listing_release(SeriesListing *listing)
     interner_release(&listing->label_sets);
 }
 
-static int ask_list(Profd__List *list, Patience patience, json_t **ret, Error *error)
+static int ask_list(Profd__List *list, Deadline deadline, json_t **ret, Error *error)
 {
     SCOPED(answer_release) Answer answer = {0};
     list->format = "json";
-    int r = ask(&list->base, patience, &answer, error);
+    int r = ask(&list->base, deadline, &answer, error);
     if (r < 0)
         return r;
     return (*ret = json_loadb(buffer_text(&answer.data), answer.data.size, 0, NULL)) ? 0 : error_memory(error);
@@ -91,7 +91,7 @@ static int add_rows(SeriesListing *listing, json_t *rows, Error *error)
 }
 
 /* Recordings count only where they are asked about. Old clients send no range, and mean the last hour. */
-static int run_listing(SeriesListing *listing, Patience patience, Error *error)
+static int run_listing(SeriesListing *listing, Deadline deadline, Error *error)
 {
     SCOPED(buffer_release) Buffer selector = {0};
     SCOPED(array_release) ARRAY(char *) by = {0};
@@ -120,7 +120,10 @@ static int run_listing(SeriesListing *listing, Patience patience, Error *error)
     list.what = "series";
     list.n_by = by.count;
     list.by = by.items;
-    return ask_list(&list, patience, &rows, error) ?: add_rows(listing, rows, error);
+    r = ask_list(&list, deadline, &rows, error);
+    if (r < 0)
+        return r;
+    return add_rows(listing, rows, error);
 }
 
 static Labels set_at(const SeriesListing *listing, uint32_t id)
@@ -128,14 +131,14 @@ static Labels set_at(const SeriesListing *listing, uint32_t id)
     return (Labels){interner_key(&listing->label_sets, id), interner_key_size(&listing->label_sets, id)};
 }
 
-int querier_profile_types(const void *message, Patience patience, Buffer *out, Error *error)
+int querier_profile_types(const void *message, Deadline deadline, Buffer *out, Error *error)
 {
     const Pyroscope__ProfileTypesRequest *request = message;
     char *names[] = {"__profile_type__", "__name__", "__type__", "__unit__", "__period_type__", "__period_unit__"};
     SCOPED(listing_release)
     SeriesListing listing = {
         .names = names, .name_count = COUNT_OF(names), .start_ms = request->start, .end_ms = request->end};
-    int r = run_listing(&listing, patience, error);
+    int r = run_listing(&listing, deadline, error);
     for (uint32_t id = 0; id < listing.label_sets.count; id++) {
         Pyroscope__ProfileType type = PYROSCOPE__PROFILE_TYPE__INIT;
         type.id = (char *)labels_get(set_at(&listing, id), names[0]);
@@ -155,13 +158,16 @@ static int by_text(const void *left, const void *right)
     return strcmp(*(char *const *)left, *(char *const *)right);
 }
 
-static int list_names(SeriesListing *listing, bool of_values, Patience patience, Buffer *out, Error *error)
+static int list_names(SeriesListing *listing, bool of_values, Deadline deadline, Buffer *out, Error *error)
 {
     SCOPED(array_release) ARRAY(const char *) texts = {0};
-    int r = run_listing(listing, patience, error);
+    int r = run_listing(listing, deadline, error);
+    if (r < 0)
+        return r;
     for (uint32_t id = 0; id < listing->label_sets.count; id++)
         LABELS_EACH(name, set_at(listing, id))
-            r = r ?: ARRAY_PUSH(&texts, of_values ? label_value(name) : name) < 0 ? error_memory(error) : 0;
+            if (ARRAY_PUSH(&texts, of_values ? label_value(name) : name) < 0)
+                return error_memory(error);
     ARRAY_SORT(&texts, by_text);
     ARRAY_EACH(text, &texts)
         if (text == texts.items || !string_equal(*text, text[-1]))
@@ -169,15 +175,15 @@ static int list_names(SeriesListing *listing, bool of_values, Patience patience,
     return r;
 }
 
-int querier_label_names(const void *message, Patience patience, Buffer *out, Error *error)
+int querier_label_names(const void *message, Deadline deadline, Buffer *out, Error *error)
 {
     const Pyroscope__LabelNamesRequest *request = message;
     SCOPED(listing_release)
     SeriesListing listing = {request->matchers, NULL, request->n_matchers, 0, request->start, .end_ms = request->end};
-    return list_names(&listing, false, patience, out, error);
+    return list_names(&listing, false, deadline, out, error);
 }
 
-int querier_label_values(const void *message, Patience patience, Buffer *out, Error *error)
+int querier_label_values(const void *message, Deadline deadline, Buffer *out, Error *error)
 {
     const Pyroscope__LabelValuesRequest *request = message;
     if (!*request->name)
@@ -185,16 +191,16 @@ int querier_label_values(const void *message, Patience patience, Buffer *out, Er
     SCOPED(listing_release)
     SeriesListing listing = {request->matchers, &request->name,        request->n_matchers, 1,
                              request->start,    .end_ms = request->end};
-    return list_names(&listing, true, patience, out, error);
+    return list_names(&listing, true, deadline, out, error);
 }
 
-int querier_series(const void *message, Patience patience, Buffer *out, Error *error)
+int querier_series(const void *message, Deadline deadline, Buffer *out, Error *error)
 {
     const Pyroscope__SeriesRequest *request = message;
     SCOPED(listing_release)
     SeriesListing listing = {request->matchers,      request->label_names, request->n_matchers,
                              request->n_label_names, request->start,       .end_ms = request->end};
-    int r = run_listing(&listing, patience, error);
+    int r = run_listing(&listing, deadline, error);
     for (uint32_t id = 0; id < listing.label_sets.count; id++) {
         LABEL_LIST(Pyroscope__LabelPair) pairs = {.count = 0};
         LABELS_EACH(name, set_at(&listing, id))
@@ -207,12 +213,12 @@ int querier_series(const void *message, Patience patience, Buffer *out, Error *e
     return r;
 }
 
-int querier_stats(UNUSED const void *message, Patience patience, Buffer *out, Error *error)
+int querier_stats(UNUSED const void *message, Deadline deadline, Buffer *out, Error *error)
 {
     AUTO(json_decref) json_t *rows = NULL;
     Profd__List list = PROFD__LIST__INIT;
     list.what = "range";
-    int r = ask_list(&list, patience, &rows, error);
+    int r = ask_list(&list, deadline, &rows, error);
     Pyroscope__StatsResponse stats = PYROSCOPE__STATS_RESPONSE__INIT;
     stats.data_ingested = json_array_size(rows) > 0;
     stats.oldest_profile_time = json_integer_value(json_object_get(json_array_get(rows, 0), "start_ns")) / NS_PER_MS;

@@ -17,6 +17,14 @@ typedef struct Rendering {
     char type_id[512];
 } Rendering;
 
+/* The number of its digits tells whether a time since 1970 is in ns, us or ms. */
+static int64_t units_per_ms(size_t digits)
+{
+    if (digits > 16)
+        return NS_PER_MS;
+    return digits > 13 ? NS_PER_US : 1;
+}
+
 /* A number is in seconds, or by its length in milliseconds, microseconds or nanoseconds. */
 static int read_time(const Exchange *exchange, const char *name, const char *otherwise, int64_t *ret_ms, Error *error)
 {
@@ -25,7 +33,7 @@ static int read_time(const Exchange *exchange, const char *name, const char *oth
     uint64_t number;
     int64_t ns = 0;
     if (length > 10 && text_parse_number(text, 0, INT64_MAX, &number) == 0)
-        *ret_ms = (int64_t)number / (length > 16 ? NS_PER_MS : length > 13 ? NS_PER_US : 1);
+        *ret_ms = (int64_t)number / units_per_ms(length);
     else if (when_parse_range(text, NULL, clock_wall_ns(), &ns, &(int64_t){0}, error) == 0)
         *ret_ms = (ns + NS_PER_MS - 1) / NS_PER_MS;
     else
@@ -51,8 +59,10 @@ static int read_side(const Exchange *exchange, const char *query_name, const cha
     side->request.profile_typeid = side->type_id;
     side->request.label_selector = (char *)query + length;
     side->request.max_nodes = (int64_t)max_nodes;
-    return read_time(exchange, from, "now-1h", &side->request.start, error)
-               ?: read_time(exchange, until, "now", &side->request.end, error);
+    int r = read_time(exchange, from, "now-1h", &side->request.start, error);
+    if (r < 0)
+        return r;
+    return read_time(exchange, until, "now", &side->request.end, error);
 }
 
 static void append_graph(const Pyroscope__FlameGraph *graph, Buffer *out)
@@ -77,7 +87,7 @@ static int render(Exchange *exchange, QuerierCall *call, const void *request, co
 {
     SCOPED(buffer_release) Buffer packed = {0};
     Buffer *out = &exchange->reply;
-    int r = call(request, exchange->patience, &packed, error);
+    int r = call(request, exchange->deadline, &packed, error);
     if (r < 0)
         return r;
     AUTO(proto_free)
@@ -108,7 +118,7 @@ static int append_timeline(Exchange *exchange, const Pyroscope__StacksRequest *s
     request.start = stacks->start;
     request.end = stacks->end;
     request.step = (double)step_ms / 1000;
-    int r = querier_select_series(&request, exchange->patience, &packed, error);
+    int r = querier_select_series(&request, exchange->deadline, &packed, error);
     if (r < 0)
         return r;
     AUTO(proto_free)
@@ -133,9 +143,13 @@ static int append_timeline(Exchange *exchange, const Pyroscope__StacksRequest *s
 int serve_render(Exchange *exchange, Error *error)
 {
     Rendering side;
-    return read_side(exchange, "query", "from", "until", &side, error)
-               ?: render(exchange, querier_select_stacks, &side.request, side.type_id, error)
-               ?: append_timeline(exchange, &side.request, error);
+    int r = read_side(exchange, "query", "from", "until", &side, error);
+    if (r < 0)
+        return r;
+    r = render(exchange, querier_select_stacks, &side.request, side.type_id, error);
+    if (r < 0)
+        return r;
+    return append_timeline(exchange, &side.request, error);
 }
 
 int serve_render_diff(Exchange *exchange, Error *error)
@@ -144,9 +158,11 @@ int serve_render_diff(Exchange *exchange, Error *error)
     Pyroscope__DiffRequest request = PYROSCOPE__DIFF_REQUEST__INIT;
     request.left = &left.request;
     request.right = &right.request;
-    int r = read_side(exchange, "leftQuery", "leftFrom", "leftUntil", &left, error)
-                ?: read_side(exchange, "rightQuery", "rightFrom", "rightUntil", &right, error)
-                ?: render(exchange, querier_diff, &request, right.type_id, error);
+    int r = read_side(exchange, "leftQuery", "leftFrom", "leftUntil", &left, error);
+    if (r == 0)
+        r = read_side(exchange, "rightQuery", "rightFrom", "rightUntil", &right, error);
+    if (r == 0)
+        r = render(exchange, querier_diff, &request, right.type_id, error);
     buffer_printf(&exchange->reply, "}");
     return r;
 }

@@ -48,8 +48,9 @@ bool sender_is_otlp(const Sender *sender)
 static int read_url(Sender *sender, const Profd__GatewaySetup__Push *setup, Error *error)
 {
     AUTO(curl_free) char *path = NULL, *port = NULL;
-    CURLUcode code =
-        curl_url_set(sender->url, CURLUPART_URL, setup->url, 0) ?: curl_url_get(sender->url, CURLUPART_PATH, &path, 0);
+    CURLUcode code = curl_url_set(sender->url, CURLUPART_URL, setup->url, 0);
+    if (code == CURLUE_OK)
+        code = curl_url_get(sender->url, CURLUPART_PATH, &path, 0);
     if (code != CURLUE_OK)
         return error_set(error, -EINVAL, "push: that is no URL: %s", curl_url_strerror(code));
     curl_url_get(sender->url, CURLUPART_PORT, &port, 0);
@@ -59,10 +60,11 @@ static int read_url(Sender *sender, const Profd__GatewaySetup__Push *setup, Erro
     sender->is_otlp = *setup->protocol ? string_equal(setup->protocol, "otlp")
                                        : !is_pyroscope && (is_otlp || string_equal(port ?: "", PORT_OF_OTLP));
     SCOPED(buffer_release) Buffer whole = {0};
-    buffer_printf(&whole, "%s%s", path,
-                  sender->is_otlp ? (is_otlp ? "" : PATH_OF_OTLP)
-                  : is_pyroscope  ? ""
-                                  : PATH_OF_PYROSCOPE);
+    buffer_printf(&whole, "%s", path);
+    if (sender->is_otlp && !is_otlp)
+        buffer_printf(&whole, PATH_OF_OTLP);
+    else if (!sender->is_otlp && !is_pyroscope)
+        buffer_printf(&whole, PATH_OF_PYROSCOPE);
     return whole.failed || curl_url_set(sender->url, CURLUPART_PATH, buffer_text(&whole), 0) ? error_memory(error) : 0;
 }
 
@@ -110,19 +112,32 @@ static CURLcode set_options(Sender *sender, const Profd__GatewaySetup__Push *set
     curl_easy_setopt(curl, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
     if (*setup->authorities)
         curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);
-    return curl_easy_setopt(curl, CURLOPT_PROXY, setup->proxy) ?: set_pem(curl, CURLOPT_CAINFO_BLOB, setup->authorities)
-               ?: set_pem(curl, CURLOPT_SSLCERT_BLOB, setup->certificate) ?: set_pem(curl, CURLOPT_SSLKEY_BLOB, setup->key);
+    CURLcode code = curl_easy_setopt(curl, CURLOPT_PROXY, setup->proxy);
+    if (code != CURLE_OK)
+        return code;
+    code = set_pem(curl, CURLOPT_CAINFO_BLOB, setup->authorities);
+    if (code != CURLE_OK)
+        return code;
+    code = set_pem(curl, CURLOPT_SSLCERT_BLOB, setup->certificate);
+    if (code != CURLE_OK)
+        return code;
+    return set_pem(curl, CURLOPT_SSLKEY_BLOB, setup->key);
 }
 
 int sender_new(const Profd__GatewaySetup__Push *setup, Sender **ret, Error *error)
 {
     AUTO(sender_free) Sender *sender = calloc(1, sizeof *sender);
-    if (!sender || curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK || !(sender->curl = curl_easy_init()) ||
-        !(sender->url = curl_url()))
+    if (!sender || curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
+        return error_set(error, -EIO, "cannot start libcurl");
+    sender->curl = curl_easy_init();
+    sender->url = curl_url();
+    if (!sender->curl || !sender->url)
         return error_set(error, -EIO, "cannot start libcurl");
     int r = read_url(sender, setup, error);
-    if (r < 0 || list_headers(sender, setup) < 0)
-        return r ?: error_memory(error);
+    if (r < 0)
+        return r;
+    if (list_headers(sender, setup) < 0)
+        return error_memory(error);
     CURLcode code = set_options(sender, setup);
     if (code != CURLE_OK)
         return error_set(error, -EIO,
@@ -155,10 +170,11 @@ static Outcome outcome_of(long status, bool is_otlp)
     case 413:
         return OUTCOME_TOO_LARGE;
     default:
-        return status / 100 == 2           ? OUTCOME_ACCEPTED
-               : status < 400              ? OUTCOME_LATER
-               : status >= 500 && !is_otlp ? OUTCOME_DOUBTFUL
-                                           : OUTCOME_REFUSED;
+        if (status / 100 == 2)
+            return OUTCOME_ACCEPTED;
+        if (status < 400)
+            return OUTCOME_LATER;
+        return status >= 500 && !is_otlp ? OUTCOME_DOUBTFUL : OUTCOME_REFUSED;
     }
 }
 
@@ -169,14 +185,16 @@ static void read_reason(const Sender *sender, long status, Error *words)
     AUTO(json_decref) json_t *object = json_loadb(buffer_text(reply), reply->size, 0, NULL);
     AUTO(proto_free)
     Otlp__Status *said = sender->is_otlp ? otlp__status__unpack(NULL, reply->size, reply->bytes) : NULL;
-    const char *reason = json_string_value(json_object_get(object, "message"))
-                             ?: said && *said->message ? said->message
-                                                       : buffer_text(reply);
-    error_format(
-        words, 0, "HTTP %ld%s%.*s%s", status, *reason ? ", " : "", (int)MINIMUM(strcspn(reason, "\r\n"), 200), reason,
-        status == 401 || status == 403                                    ? " (check push-header and push-tenant)"
-        : status < 400 || status == 404 || status == 405 || status == 415 ? " (check the URL and push-protocol)"
-                                                                          : "");
+    const char *reason = json_string_value(json_object_get(object, "message"));
+    if (!reason)
+        reason = said && *said->message ? said->message : buffer_text(reply);
+    const char *advice = "";
+    if (status == 401 || status == 403)
+        advice = " (check push-header and push-tenant)";
+    else if (status < 400 || status == 404 || status == 405 || status == 415)
+        advice = " (check the URL and push-protocol)";
+    error_format(words, 0, "HTTP %ld%s%.*s%s", status, *reason ? ", " : "", (int)MINIMUM(strcspn(reason, "\r\n"), 200),
+                 reason, advice);
 }
 
 static void read_partial_success(const Buffer *reply, PushVerdict *verdict)

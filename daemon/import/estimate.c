@@ -49,7 +49,8 @@ static void link_edges(StackEstimate *estimate)
         const Edge *edge = edge_at(estimate, id);
         FunctionNode *caller = &estimate->nodes.items[edge->caller.node];
         EdgeLink *link = &estimate->links.items[id];
-        if (!(link->left = edge_value(estimate->edges, id - 1, estimate->type)))
+        link->left = edge_value(estimate->edges, id - 1, estimate->type);
+        if (!link->left)
             continue;
         link->next = EXCHANGE(*(edge_is_call(edge) ? &caller->first_call : &caller->first_own), id);
         caller->spent += link->left;

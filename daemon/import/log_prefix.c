@@ -6,21 +6,31 @@
 
 #define MAX_PREFIXES 4
 
+static bool fits_shape(char letter, char shape)
+{
+    switch (shape) {
+    case '9':
+        return is_digit(letter);
+    case '_':
+        return is_digit(letter) || letter == ' ';
+    case 'A':
+        return isalpha((unsigned char)letter);
+    case '*':
+        return letter && strchr(" T:-/", letter);
+    default:
+        return letter == shape;
+    }
+}
+
 /* In a shape, 9 is a digit, _ a digit or a space, A a letter, and * any one of " T:-/". */
 static bool cut_shape(Word *word, const char *shape)
 {
     size_t size = strlen(shape);
     if (word->size < size)
         return false;
-    for (size_t i = 0; i < size; i++) {
-        char letter = word->at[i];
-        if (!(shape[i] == '9'   ? is_digit(letter)
-              : shape[i] == '_' ? is_digit(letter) || letter == ' '
-              : shape[i] == 'A' ? isalpha((unsigned char)letter)
-              : shape[i] == '*' ? letter && strchr(" T:-/", letter)
-                                : letter == shape[i]))
+    for (size_t i = 0; i < size; i++)
+        if (!fits_shape(word->at[i], shape[i]))
             return false;
-    }
     *word = (Word){word->at + size, word->size - size};
     return true;
 }
@@ -137,7 +147,14 @@ int64_t log_prefix_cut(Word *line)
     for (int i = 0; i < MAX_PREFIXES && line->size > 3 && !is_blank(*line->at); i++) {
         Word rest = *line;
         int64_t found_ns;
-        if (!(*rest.at == '[' ? cut_bracketed : rest.at[2] == '(' ? cut_esp : cut_bare)(&rest, &found_ns))
+        bool has_prefix;
+        if (*rest.at == '[')
+            has_prefix = cut_bracketed(&rest, &found_ns);
+        else if (rest.at[2] == '(')
+            has_prefix = cut_esp(&rest, &found_ns);
+        else
+            has_prefix = cut_bare(&rest, &found_ns);
+        if (!has_prefix)
             break;
         cut_level(&rest);
         *line = rest;

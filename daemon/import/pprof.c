@@ -88,7 +88,8 @@ static int unpack(PprofReader *reader, Error *error)
     }
     if (input_is_cut_off(&reader->import->input))
         return error_set(error, -EBADMSG, "it ends at byte %zu, and a pprof file is of use only whole", size);
-    if (!(reader->profile = pprof__profile__unpack(NULL, size, bytes.at)))
+    reader->profile = pprof__profile__unpack(NULL, size, bytes.at);
+    if (!reader->profile)
         return error_set(error, -EBADMSG, "one of its messages is damaged");
     return 0;
 }
@@ -333,7 +334,8 @@ static void set_times(PprofReader *reader)
 {
     const Pprof__Profile *profile = reader->profile;
     Import *import = reader->import;
-    if ((import->has_wall_clock = profile->time_nanos > 0 && profile->time_nanos < MAX_TIME_NS))
+    import->has_wall_clock = profile->time_nanos > 0 && profile->time_nanos < MAX_TIME_NS;
+    if (import->has_wall_clock)
         import->wall_offset_ns = profile->time_nanos;
     if (profile->duration_nanos > 0 && profile->duration_nanos < input_modified_ns(&import->input))
         import_cover(import, 0, (uint64_t)profile->duration_nanos);

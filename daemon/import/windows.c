@@ -104,7 +104,8 @@ static void close_window(Import *import, uint64_t end_ns)
 
 static void open_window(Import *import, uint64_t start_ns, WindowFlags flags)
 {
-    if (!(import->window = window_new())) {
+    import->window = window_new();
+    if (!import->window) {
         import->failure = -ENOMEM;
         return;
     }
@@ -177,20 +178,24 @@ void import_add(Import *import, const Sample *sample)
         import_begin(import, sample->time_ns - MINIMUM(MINIMUM(sample->value, sample->time_ns), WINDOW_NS / 2));
     Window *window = window_at(import, sample->time_ns);
     import->items++;
-    import->failure = import->failure ?: window_add(window, sample);
+    if (!import->failure)
+        import->failure = window_add(window, sample);
 }
 
 void import_add_event(Import *import, const Sample *sample, ThreadEvent event)
 {
     Window *window = window_at(import, sample->time_ns);
-    import->failure = import->failure ?: window_add_event(window, sample, event);
+    if (!import->failure)
+        import->failure = window_add_event(window, sample, event);
 }
 
 void import_add_span(Import *import, Track *track, const Span *span)
 {
     Window *window = window_at(import, (uint64_t)span->end_ns);
-    int r = import->failure ?: window_add_span(window, track, span);
     import->items++;
+    if (import->failure)
+        return;
+    int r = window_add_span(window, track, span);
     if (r == -E2BIG)
         import_lose(import, track->type->source, LOSS_PAST_LIMIT, 1);
     else
@@ -201,7 +206,8 @@ void import_add_point(Import *import, const Counter *counter, Point point)
 {
     Window *window = window_at(import, (uint64_t)point.start_ns);
     import->items++;
-    import->failure = import->failure ?: window_add_points(window, counter, &point, 1);
+    if (!import->failure)
+        import->failure = window_add_points(window, counter, &point, 1);
 }
 
 void import_lose(Import *import, SourceId source, Loss loss, uint64_t samples)

@@ -147,8 +147,10 @@ static int allow_serving(scmp_filter_ctx filter)
         {SCMP_SYS(fcntl), SCMP_A1(SCMP_CMP_EQ, F_GETFL)},
         {SCMP_SYS(fcntl), SCMP_A1(SCMP_CMP_EQ, F_SETFL)},
     };
-    return seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(clone3), 0)
-               ?: allow(filter, always, COUNT_OF(always), sometimes, COUNT_OF(sometimes));
+    int r = seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(clone3), 0);
+    if (r < 0)
+        return r;
+    return allow(filter, always, COUNT_OF(always), sometimes, COUNT_OF(sometimes));
 }
 
 /* The C library loads the modules that find names, so code may be mapped too. */

@@ -11,6 +11,7 @@
 #include <sys/wait.h>
 
 #include "base/io.h"
+#include "base/log.h"
 #include "base/paths.h"
 #include "jobs/activity.h"
 #include "jobs/spawn.h"
@@ -147,6 +148,8 @@ static void mark_over(Job *job)
 static void report(Job *job, int code, JobFault fault, const char *message)
 {
     JobResult result = {code, message, TAKE_FD(job->output_fd), job->cpu_ns, fault, job->lacks_debug_files};
+    log_debug("job %s has %s after %" PRIu64 " ms of CPU time%s%s", job_limits[job->spec.kind].name,
+              code < 0 ? "failed" : "succeeded", job->cpu_ns / NS_PER_MS, *message ? ": " : "", message);
     mark_over(job);
     job->spec.done(job->spec.context, &result);
     fd_close(&result.output_fd);
@@ -375,6 +378,7 @@ static int spawn(Job *job, int question_fd, pid_t *ret_pid)
 
 static int launch(Job *job)
 {
+    assert(job->state == JOB_QUEUED || job->state == JOB_OPENING);
     sd_event *loop = job->jobs->loop;
     if (job->spec.pipe_fd)
         job->output_fd = TAKE_FD(*job->spec.pipe_fd);
@@ -405,6 +409,8 @@ static int launch(Job *job)
     r = spawn_watch(loop, job->activity.pid, on_exit_of, job, &job->child);
     if (r < 0)
         return r;
+    log_debug("job %s runs as pid %d; its lane has %zu jobs", job_limits[job->spec.kind].name, job->activity.pid,
+              job->jobs->live[lane_of(job)]);
     job->state = JOB_RUNNING;
     poll_later(job->jobs);
     return 0;

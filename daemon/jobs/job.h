@@ -1,4 +1,19 @@
-/* Runs profd-worker for one job at a time in each slot of a lane. SIGCHLD must be blocked in every thread. */
+/*
+ * Runs profd-worker, so that the root process parses nothing that a user controls.
+ *
+ * A job is one run of a worker: one input, one output, and a verdict. contract.h says how a worker is called, and has
+ * the limits of each kind. The worker confines itself (confine.h) before it reads its input. It can then open nothing,
+ * and asks for any further file over a socket. An inquirer (inquirers.h) or the client answers.
+ *
+ * Each kind belongs to a lane with a few slots, so that slow kinds do not hold up urgent ones. Within a lane, jobs
+ * start in order, except that no tenant (tenant.h) may take all slots.
+ *
+ * A worker is killed when it has used up its CPU time, or has made no progress for too long (activity.h). Waiting for
+ * a CPU counts for neither, so a busy host does not fail jobs. JobFault tells the caller whether another try may help.
+ *
+ * The result is the output file and the exit status. The message is for people, and no caller may parse it. job.c has
+ * the states of a job. All calls belong on the event loop's thread, and SIGCHLD must be blocked in every thread.
+ */
 #pragma once
 
 #include <systemd/sd-event.h>

@@ -28,8 +28,8 @@ int MHD_get_connection_values(UNUSED struct MHD_Connection *connection, enum MHD
 }
 
 /* The linker puts it in place of the real one. */
-int __wrap_ask(const ProtobufCMessage *command, Patience patience, Answer *answer, Error *error);
-int __wrap_ask(const ProtobufCMessage *command, UNUSED Patience patience, Answer *answer, Error *error)
+int __wrap_ask(const ProtobufCMessage *command, Deadline deadline, Answer *answer, Error *error);
+int __wrap_ask(const ProtobufCMessage *command, UNUSED Deadline deadline, Answer *answer, Error *error)
 {
     SCOPED(buffer_release) Buffer packed = {0};
     const ProtobufCMessageDescriptor *all = &profd__request__descriptor;

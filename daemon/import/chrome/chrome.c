@@ -79,10 +79,9 @@ static Word name_of(const Chrome *chrome, uint64_t pid, uint64_t tid)
 {
     uint64_t key[] = {pid, tid}, own = tid == NO_ID ? pid : tid;
     uint32_t id;
-    return document_text(&chrome->document, interner_find(&chrome->named, key, sizeof key, &id)
-                                                ? chrome->names.items[id]
-                                            : own & ID_IS_TEXT ? (uint32_t)own
-                                                               : 0);
+    if (interner_find(&chrome->named, key, sizeof key, &id))
+        return document_text(&chrome->document, chrome->names.items[id]);
+    return document_text(&chrome->document, own & ID_IS_TEXT ? (uint32_t)own : 0);
 }
 
 /* One that is no number of 31 bits gets one above those. */
@@ -184,8 +183,10 @@ static int deliver(Chrome *chrome, Error *error)
         import->time_ns = (uint64_t)(item->time_ns - start_ns);
         if (item->kind == ITEM_SAMPLE)
             deliver_sample(chrome, item, type);
+        else if (item->kind == ITEM_SPAN)
+            deliver_span(chrome, item, (int64_t)import->time_ns);
         else
-            (item->kind == ITEM_SPAN ? deliver_span : deliver_point)(chrome, item, (int64_t)import->time_ns);
+            deliver_point(chrome, item, (int64_t)import->time_ns);
     }
     if (type && type->total && chrome->spans)
         import_note(import, "beside its samples, it has %" PRIu64 " spans, which profctl spans shows", chrome->spans);
@@ -204,7 +205,8 @@ static int chrome_read(Import *import, Error *error)
     if (document->is_heap_profile && !document->is_trace)
         return heap_profile_deliver(&chrome.items, error);
     items_add_events(&chrome.items);
-    if ((r = items_add_samples(&chrome.items, error)) < 0)
+    r = items_add_samples(&chrome.items, error);
+    if (r < 0)
         return r;
     if (read_names(&chrome) < 0 || ARRAY_EXTEND(&chrome.tracks, chrome.items.tracks.count) < 0)
         return error_memory(error);

@@ -99,23 +99,23 @@ static const struct {
     {"lineNumber", OF_FRAMES, AT_LINE},
 };
 
-typedef struct Level {
+typedef struct ChromeLevel {
     JsonContext container, next; /* the second is what the value after the last key is */
     bool is_array;
     uint32_t node; /* 1 more than the place of the node that it is in, or 0 */
-} Level;
+} ChromeLevel;
 
-typedef struct Parsing {
+typedef struct ChromeParser {
     Document *document;
     JsonStream stream;
-    ARRAY(Level) levels;
+    ARRAY(ChromeLevel) levels;
     Buffer key; /* of an argument, or of a frame */
     ChromeEvent event;
     ChromeEvents values; /* the event's numeric arguments */
     V8Part inner, *part;
     uint64_t items;
     int failure;
-} Parsing;
+} ChromeParser;
 
 static void part_release(V8Part *part)
 {
@@ -137,7 +137,7 @@ void document_release(Document *document)
     array_release(&document->parts);
 }
 
-static void parsing_release(Parsing *parsing)
+static void parsing_release(ChromeParser *parsing)
 {
     array_release(&parsing->levels);
     buffer_release(&parsing->key);
@@ -145,12 +145,26 @@ static void parsing_release(Parsing *parsing)
     part_release(&parsing->inner);
 }
 
-#define KEEP(parsing, array, ...)                                                                                      \
-    ((parsing)->failure = (parsing)->failure                                                                           \
-                              ?: ++(parsing)->items > DOCUMENT_MAX_ITEMS ? -E2BIG                                      \
-                                                                         : ARRAY_PUSH(array, __VA_ARGS__))
+/* Whether the document has room for one more item, which is then counted. */
+static bool count_item(ChromeParser *parsing)
+{
+    if (parsing->failure)
+        return false;
+    parsing->items++;
+    if (parsing->items > DOCUMENT_MAX_ITEMS)
+        parsing->failure = -E2BIG;
+    return !parsing->failure;
+}
 
-static uint32_t keep_text(Parsing *parsing, Word text)
+/* Appends an item to one of the document's arrays, and yields the parser's failure, if any. */
+#define KEEP(parsing, array, ...)                                                                                      \
+    ({                                                                                                                 \
+        if (count_item(parsing))                                                                                       \
+            (parsing)->failure = ARRAY_PUSH(array, __VA_ARGS__);                                                       \
+        (parsing)->failure;                                                                                            \
+    })
+
+static uint32_t keep_text(ChromeParser *parsing, Word text)
 {
     uint32_t id = 0;
     if (interner_add(&parsing->document->strings, text.at, MINIMUM(text.size, LABEL_MAX_BYTES), &id) < 0)
@@ -158,7 +172,7 @@ static uint32_t keep_text(Parsing *parsing, Word text)
     return id;
 }
 
-static uint64_t id_of(Parsing *parsing, Word text)
+static uint64_t id_of(ChromeParser *parsing, Word text)
 {
     uint64_t number;
     Word whole = text;
@@ -185,13 +199,13 @@ static int64_t time_of(Word text)
     return fabs(time_us) < MAX_TIME_US ? llround(time_us * NS_PER_US) : NO_TIME;
 }
 
-static Level *level_of(Parsing *parsing)
+static ChromeLevel *level_of(ChromeParser *parsing)
 {
     parsing->stream.tokens++;
     return &parsing->levels.items[parsing->levels.count - 1];
 }
 
-static void take_argument(Parsing *parsing, Word text)
+static void take_argument(ChromeParser *parsing, Word text)
 {
     ChromeEvent value = {.value = real_of(text)};
     bool is_name = string_equal(buffer_text(&parsing->key), "name");
@@ -200,11 +214,12 @@ static void take_argument(Parsing *parsing, Word text)
         parsing->event.argument = keep_text(parsing, text);
     else if (fabs(value.value) < 1e300 && (!parsing->event.phase || parsing->event.phase == 'C')) {
         value.argument = keep_text(parsing, word_in(&parsing->key));
-        parsing->failure = parsing->failure ?: ARRAY_PUSH(&parsing->values, value);
+        if (!parsing->failure)
+            parsing->failure = ARRAY_PUSH(&parsing->values, value);
     }
 }
 
-static void take_of_event(Parsing *parsing, JsonContext place, Word text)
+static void take_of_event(ChromeParser *parsing, JsonContext place, Word text)
 {
     ChromeEvent *event = &parsing->event;
     if (place == AT_PHASE)
@@ -223,7 +238,7 @@ static void take_of_event(Parsing *parsing, JsonContext place, Word text)
     }
 }
 
-static void take_bytes(Parsing *parsing, V8Node *node, Word text)
+static void take_bytes(ChromeParser *parsing, V8Node *node, Word text)
 {
     parsing->document->is_heap_profile = true;
     double bytes = real_of(text);
@@ -239,7 +254,7 @@ static bool read_whole_number(Word text, uint64_t *ret)
     return word_number(text, ret);
 }
 
-static void take_of_node(Parsing *parsing, V8Node *node, JsonContext place, Word text)
+static void take_of_node(ChromeParser *parsing, V8Node *node, JsonContext place, Word text)
 {
     uint64_t line;
     if (place == AT_NODE_ID || place == AT_PARENT)
@@ -254,9 +269,9 @@ static void take_of_node(Parsing *parsing, V8Node *node, JsonContext place, Word
         node->line = (uint32_t)line + 1;
 }
 
-static int on_scalar(Parsing *parsing, Word text)
+static int on_scalar(ChromeParser *parsing, Word text)
 {
-    const Level *level = level_of(parsing);
+    const ChromeLevel *level = level_of(parsing);
     V8Part *part = parsing->part;
     JsonContext place = level->is_array ? level->container : level->next;
     if (place >= AT_NODE_ID)
@@ -288,10 +303,14 @@ static int on_string(void *context, const unsigned char *text, size_t size)
 
 static int on_key(void *context, const unsigned char *text, size_t size)
 {
-    Parsing *parsing = context;
-    Level *level = level_of(parsing);
+    ChromeParser *parsing = context;
+    ChromeLevel *level = level_of(parsing);
     Word key = {(const char *)text, size};
-    level->next = level->container == IN_ARGUMENTS ? AT_ARGUMENT : level->container == IN_FRAMES ? IN_NODE : IN_NOTHING;
+    level->next = IN_NOTHING;
+    if (level->container == IN_ARGUMENTS)
+        level->next = AT_ARGUMENT;
+    else if (level->container == IN_FRAMES)
+        level->next = IN_NODE;
     if (level->next) {
         buffer_clear(&parsing->key);
         buffer_append(&parsing->key, text, MINIMUM(size, LABEL_MAX_BYTES));
@@ -304,7 +323,7 @@ static int on_key(void *context, const unsigned char *text, size_t size)
     return true;
 }
 
-static JsonContext container_within(const Level *outer, bool is_array)
+static JsonContext container_within(const ChromeLevel *outer, bool is_array)
 {
     static const JsonContext elements[AT_PHASE] = {
         [IN_EVENTS] = IN_EVENT, [IN_NODES] = IN_NODE, [IN_CHILDREN] = IN_NODE, [IN_SAMPLES] = IN_SAMPLE};
@@ -315,10 +334,10 @@ static JsonContext container_within(const Level *outer, bool is_array)
     return place < AT_PHASE && (arrays >> place & 1) == is_array ? place : IN_NOTHING;
 }
 
-static int on_open(Parsing *parsing, bool is_array)
+static int on_open(ChromeParser *parsing, bool is_array)
 {
-    const Level *outer = level_of(parsing);
-    Level level = {container_within(outer, is_array), .is_array = is_array, .node = outer->node};
+    const ChromeLevel *outer = level_of(parsing);
+    ChromeLevel level = {container_within(outer, is_array), .is_array = is_array, .node = outer->node};
     if (level.container == IN_SAMPLE && parsing->part != &parsing->document->top)
         level.container = IN_NOTHING;
     parsing->document->is_trace |= level.container == IN_EVENTS;
@@ -338,7 +357,7 @@ static int on_open(Parsing *parsing, bool is_array)
     return !parsing->failure;
 }
 
-static void end_event(Parsing *parsing)
+static void end_event(ChromeParser *parsing)
 {
     Document *document = parsing->document;
     ChromeEvent event = parsing->inner.event = parsing->event;
@@ -363,7 +382,7 @@ static void end_event(Parsing *parsing)
 
 static int on_close(void *context)
 {
-    Parsing *parsing = context;
+    ChromeParser *parsing = context;
     JsonContext container = level_of(parsing)->container;
     parsing->levels.count--;
     parsing->stream.is_complete = parsing->levels.count == 1;
@@ -390,7 +409,7 @@ static bool takes_last_comma(void *context)
     return level_of(context)->container == IN_EVENTS;
 }
 
-static int explain(const Parsing *parsing, uint64_t offset, Error *error)
+static int explain(const ChromeParser *parsing, uint64_t offset, Error *error)
 {
     if (parsing->failure == -E2BIG)
         return error_set(error, -EBADMSG, "it has more than %d events and samples; record less", DOCUMENT_MAX_ITEMS);
@@ -412,10 +431,10 @@ int document_read(Import *import, Document *document, Error *error)
                                              .yajl_start_array = on_array,
                                              .yajl_end_array = on_close};
     SCOPED(parsing_release)
-    Parsing parsing = {document, .stream = {&callbacks, &parsing, takes_last_comma}, .part = &document->top};
+    ChromeParser parsing = {document, .stream = {&callbacks, &parsing, takes_last_comma}, .part = &document->top};
     document->top = (V8Part){.start_ns = NO_TIME, .end_ns = NO_TIME};
     keep_text(&parsing, NO_WORD);
-    if (parsing.failure || ARRAY_PUSH(&parsing.levels, (Level){.container = IN_FILE}) < 0)
+    if (parsing.failure || ARRAY_PUSH(&parsing.levels, (ChromeLevel){.container = IN_FILE}) < 0)
         return error_memory(error);
 
     uint64_t offset = 0;

@@ -14,11 +14,19 @@ typedef enum PhaseFamily {
 
 static PhaseFamily family_of(const ChromeEvent *event)
 {
-    return event->phase == 'X'                          ? FAMILY_COMPLETE
-           : event->phase == 'B' || event->phase == 'E' ? FAMILY_THREAD
-           : event->phase == 'C'                        ? FAMILY_COUNTER
-           : event->phase == 'M'                        ? FAMILY_METADATA
-                                                        : FAMILY_ASYNC;
+    switch (event->phase) {
+    case 'X':
+        return FAMILY_COMPLETE;
+    case 'B':
+    case 'E':
+        return FAMILY_THREAD;
+    case 'C':
+        return FAMILY_COUNTER;
+    case 'M':
+        return FAMILY_METADATA;
+    default:
+        return FAMILY_ASYNC;
+    }
 }
 
 /* Events of one lane follow each other: those of a thread, of an asynchronous id, or of a counter's series. */

@@ -146,9 +146,11 @@ static int add_profile(Items *items, const V8Part *parts, size_t count, const Ch
             return -ENOMEM;
     for (size_t i = 0, at = base; i < count; at += parts[i++].nodes.count)
         link_nodes(&joining, &parts[i], (uint32_t)at);
-    joining.clock_ns = parts->start_ns != NO_TIME        ? parts->start_ns
-                       : parts->event.time_ns != NO_TIME ? parts->event.time_ns
-                                                         : 0;
+    joining.clock_ns = 0;
+    if (parts->start_ns != NO_TIME)
+        joining.clock_ns = parts->start_ns;
+    else if (parts->event.time_ns != NO_TIME)
+        joining.clock_ns = parts->event.time_ns;
     if (!parts->times_ns.count && !samples->count)
         joining.start_ns = joining.clock_ns;
     for (size_t i = 0; i < count; i++)
@@ -183,7 +185,11 @@ static bool continues(const V8Part *part)
 int items_add_samples(Items *items, Error *error)
 {
     Document *document = items->document;
-    int r = ARRAY_EXTEND(&items->nodes, NODE_MISSING) ?: ARRAY_PUSH(&items->nodes, (StackNode){import_marker(items->import, MARKER_TRUNCATED), 0}) ?: add_profile(items, &document->top, 1, &document->samples);
+    int r = ARRAY_EXTEND(&items->nodes, NODE_MISSING);
+    if (r == 0)
+        r = ARRAY_PUSH(&items->nodes, (StackNode){import_marker(items->import, MARKER_TRUNCATED), 0});
+    if (r == 0)
+        r = add_profile(items, &document->top, 1, &document->samples);
     ARRAY_SORT(&document->parts, by_profile_and_time);
     for (size_t first = 0, end = 1; first < document->parts.count && r == 0; first = end++) {
         while (end < document->parts.count && continues(&document->parts.items[end]))

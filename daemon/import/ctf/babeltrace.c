@@ -209,7 +209,8 @@ static void take_event(BabeltraceGraph *graph, const bt_event *read)
     TraceEvent *event = &trace_import->event;
     if (++trace_import->events % REPORT_EVENTS == 0)
         trace_import->files.opener->report(0, trace_import->events);
-    if (!(event->meaning = meaning_of(graph, bt_event_borrow_class_const(read))))
+    event->meaning = meaning_of(graph, bt_event_borrow_class_const(read));
+    if (!event->meaning)
         return;
     FieldSet needed = meaning_fields(event->meaning);
     event->values = (FieldValues){0};
@@ -313,8 +314,13 @@ static int deliver(BabeltraceGraph *graph, int64_t until_ns)
         }
         const bt_message *message = graph->messages.items[graph->next];
         int r = date_message(graph, message);
-        if (r < 0 || graph->reader.time_ns > until_ns || (r = take_message(graph, message)) < 0)
-            return r ?: 1;
+        if (r < 0)
+            return r;
+        if (graph->reader.time_ns > until_ns)
+            return 1;
+        r = take_message(graph, message);
+        if (r < 0)
+            return r;
         bt_message_put_ref(graph->messages.items[graph->next++]);
     }
     return 1;
@@ -325,9 +331,9 @@ static int graph_run(StreamReader *reader, int64_t until_ns)
     BabeltraceGraph *graph = CONTAINER_OF(reader, BabeltraceGraph, reader);
     enter(graph);
     int r = graph->graph || build(graph) ? deliver(graph, until_ns) : fail(graph, "it gives no cause");
-    r = file_view_check(graph->trace_import->error) ?: r;
+    int view_result = file_view_check(graph->trace_import->error);
     enter(NULL);
-    return r;
+    return view_result < 0 ? view_result : r;
 }
 
 int babeltrace_open(TraceImport *trace_import, Trace *trace, const StringArray *paths, const char *reason,
@@ -347,7 +353,8 @@ int babeltrace_open(TraceImport *trace_import, Trace *trace, const StringArray *
     trace->references++;
     int r = graph->reason ? 0 : -ENOMEM;
     ARRAY_EACH(path, paths)
-        r = r ?: strings_push(&graph->paths, *path);
+        if (r == 0)
+            r = strings_push(&graph->paths, *path);
     r = r < 0 ? error_memory(trace_import->error) : graph_run(&graph->reader, -1);
     if (r > 0)
         *ret = &graph->reader;

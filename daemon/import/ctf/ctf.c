@@ -134,9 +134,11 @@ static int add_listed(CtfImport *importing, const Buffer *listing, Error *error)
             r = add_trace(importing, &paths, error);
             paths.count = 0;
         }
-        r = r ?: ARRAY_PUSH(&paths, path) < 0 ? error_memory(error) : 0;
+        if (r == 0 && ARRAY_PUSH(&paths, path) < 0)
+            r = error_memory(error);
     }
-    r = r == 0 && paths.count ? add_trace(importing, &paths, error) : r;
+    if (r == 0 && paths.count)
+        r = add_trace(importing, &paths, error);
     importing->trace_import.buffer_bytes =
         MINIMUM(MAXIMUM(BUFFERS_BYTES / (importing->stream_merge.count + 1), LEAST_BUFFER_BYTES), MOST_BUFFER_BYTES);
     return r;
@@ -163,14 +165,16 @@ static int read_all(CtfImport *importing, Error *error)
     while (r == 0 && !trace_sink->failure) {
         if (importing->options->follows)
             trace_sink_pause(trace_sink);
-        if ((r = trace_files_list(&importing->trace_import.files, &listing, error)) <= 0 ||
-            (r = add_listed(importing, &listing, error)) < 0)
+        r = trace_files_list(&importing->trace_import.files, &listing, error);
+        if (r <= 0)
             break;
-        r = importing->options->follows
-                ? stream_merge_run(&importing->stream_merge, complete_until_ns(importing), &trace_sink->failure)
-                : 0;
+        r = add_listed(importing, &listing, error);
+        if (r == 0 && importing->options->follows)
+            r = stream_merge_run(&importing->stream_merge, complete_until_ns(importing), &trace_sink->failure);
     }
-    return r ?: stream_merge_run(&importing->stream_merge, INT64_MAX, &trace_sink->failure);
+    if (r != 0)
+        return r;
+    return stream_merge_run(&importing->stream_merge, INT64_MAX, &trace_sink->failure);
 }
 
 static uint64_t sum_of(const uint64_t *counts, size_t count)
@@ -284,8 +288,9 @@ int ctf_import(const CtfOptions *options, Error *error)
     summarise(trace_import, &summary);
     add_notes(&importing);
     trace_sink_finish(trace_sink, buffer_text(&summary), &trace_import->notes);
-    return trace_sink->failure == -ENOMEM ? error_memory(error)
-           : trace_sink->failure
-               ? error_set(error, -EIO, "the result cannot be written: %s", strerror(-trace_sink->failure))
-               : 0;
+    if (trace_sink->failure == -ENOMEM)
+        return error_memory(error);
+    if (trace_sink->failure)
+        return error_set(error, -EIO, "the result cannot be written: %s", strerror(-trace_sink->failure));
+    return 0;
 }

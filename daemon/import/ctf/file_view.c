@@ -56,7 +56,9 @@ static long stat_path(const char *path, struct stat *status)
 {
     SCOPED(fd_close)
     int fd = find(path) == IS_DIRECTORY ? fcntl(view.directory_fd, F_DUPFD_CLOEXEC, 0) : (int)open_path(path);
-    return fd < 0 ? fd : fstat(fd, status) < 0 ? -errno : 0;
+    if (fd < 0)
+        return fd;
+    return fstat(fd, status) < 0 ? -errno : 0;
 }
 
 static long list(char *room, size_t capacity)

@@ -70,7 +70,8 @@ int layout_header(const CtfMetadata *metadata, CtfStreamClass *stream)
 {
     if (stream->layouts)
         return 0;
-    if (!(stream->layouts = calloc(LAYOUT_PHASES, sizeof *stream->layouts)))
+    stream->layouts = calloc(LAYOUT_PHASES, sizeof *stream->layouts);
+    if (!stream->layouts)
         return -ENOMEM;
     for (uint64_t phase = 0; stream->event_header && phase < LAYOUT_PHASES; phase++) {
         Placing placing = {metadata->is_big_endian, false, 8 * phase, 8 * phase};

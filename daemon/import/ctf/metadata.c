@@ -155,7 +155,10 @@ static void parse_block(MetadataParser *reading)
             continue;
         }
         ctf_entry_parse(tokens, &entry);
-        (entry.has_type ? take_type : take_value)(reading, &block, &entry);
+        if (entry.has_type)
+            take_type(reading, &block, &entry);
+        else
+            take_value(reading, &block, &entry);
     }
     type_parser_leave(&reading->parser, hidden_count);
     reading->clocks += string_equal(block.keyword, "clock");
@@ -280,7 +283,9 @@ static int check_references(MetadataParser *reading, const CtfType *type, Error 
     if (!type || type->size != CTF_VARYING)
         return 0;
     size_t known_count = reading->known.count;
-    int r = check_reference(reading, type, error) ?: check_references(reading, type->element, error);
+    int r = check_reference(reading, type, error);
+    if (r == 0)
+        r = check_references(reading, type->element, error);
     for (size_t i = 0; i < type->count && r == 0 && ++reading->steps < MAX_STEPS; i++) {
         const CtfMember *member = &type->members[i];
         r = check_references(reading, member->type, error);
@@ -299,12 +304,16 @@ static int check_stream(MetadataParser *reading, const CtfStreamClass *stream, E
         return error_set(error, -E2BIG, "an event's header has more than %d parts", CTF_MAX_PARTS);
     if (stream->has_meaning && !(header & FIELD_BIT(FIELD_TIMESTAMP)))
         return error_set(error, -ENOTSUP, "the events' header has no field 'timestamp'");
-    int r = check_references(reading, stream->packet_context, error)
-                ?: check_references(reading, stream->event_header, error)
-                ?: check_references(reading, stream->event_context, error);
-    for (size_t i = 0; i < stream->event_count && r == 0; i++)
-        r = check_references(reading, stream->events[i].context, error)
-                ?: check_references(reading, stream->events[i].fields, error);
+    int r = check_references(reading, stream->packet_context, error);
+    if (r == 0)
+        r = check_references(reading, stream->event_header, error);
+    if (r == 0)
+        r = check_references(reading, stream->event_context, error);
+    for (size_t i = 0; i < stream->event_count && r == 0; i++) {
+        r = check_references(reading, stream->events[i].context, error);
+        if (r == 0)
+            r = check_references(reading, stream->events[i].fields, error);
+    }
     return r;
 }
 
@@ -320,7 +329,9 @@ static int check(MetadataParser *reading, Error *error)
     metadata->offset_ns = (int64_t)offset_ns;
     if (!metadata->frequency_hz || metadata->offset_ns != offset_ns)
         return error_set(error, -EBADMSG, "its clock's frequency or offset is out of range");
-    int r = link_classes(reading, error) ?: check_references(reading, metadata->packet_header, error);
+    int r = link_classes(reading, error);
+    if (r == 0)
+        r = check_references(reading, metadata->packet_header, error);
     for (size_t i = 0; i < metadata->streams.count && r == 0; i++)
         r = check_stream(reading, &metadata->streams.items[i], error);
     if (reading->steps >= MAX_STEPS)
@@ -335,7 +346,8 @@ int ctf_metadata_read(Buffer *file, CtfMetadata *metadata, Error *error)
         return r;
     if (!file->size)
         return error_set(error, -ENODATA, "it is empty");
-    if ((metadata->is_ctf_2 = *file->bytes == CTF_2_FIRST_BYTE)) {
+    metadata->is_ctf_2 = *file->bytes == CTF_2_FIRST_BYTE;
+    if (metadata->is_ctf_2) {
         metadata->has_meaning = meaning_is_mentioned(file->bytes, file->size);
         return error_set(error, -ENOTSUP, "it is CTF 2, which takes Babeltrace 2.1 or later");
     }
@@ -343,7 +355,9 @@ int ctf_metadata_read(Buffer *file, CtfMetadata *metadata, Error *error)
     SCOPED(reading_release)
     MetadataParser reading = {metadata, .tokens = {cursor_over(file->bytes, file->size), error}};
     reading.parser = (TypeParser){&reading.tokens, .types = &metadata->types};
-    r = parse(&reading) ?: check(&reading, error);
+    r = parse(&reading);
+    if (r == 0)
+        r = check(&reading, error);
     if (r != -EBADMSG || !meaning_is_mentioned(file->bytes, file->size))
         return r;
     /* It may be a part of the language that the parser lacks. */

@@ -60,7 +60,8 @@ static int hold_more(Packets *packets, size_t least)
         return 0;
     if (size > packets->capacity || (size <= least && packets->capacity > 4 * least)) {
         packets_rest(packets);
-        if (!(packets->bytes = malloc(size + SLACK_BYTES)))
+        packets->bytes = malloc(size + SLACK_BYTES);
+        if (!packets->bytes)
             return error_memory(packets->trace_import->error);
         packets->capacity = size;
     }
@@ -95,10 +96,17 @@ static int walk_held(Packets *packets, const Scopes *scopes, FieldWalk *walk)
 
 static int walk_with(Packets *packets, const Scopes *scopes, size_t least, FieldWalk *ret)
 {
-    int r;
-    while ((r = walk_held(packets, scopes, ret)) == -ENODATA)
-        if ((r = packets->held_end < packets->content_end ? hold_more(packets, least) : 0) <= 0)
-            return r ?: -EBADMSG;
+    int r = walk_held(packets, scopes, ret);
+    while (r == -ENODATA) {
+        if (packets->held_end >= packets->content_end)
+            return -EBADMSG;
+        r = hold_more(packets, least);
+        if (r < 0)
+            return r;
+        if (r == 0)
+            return -EBADMSG;
+        r = walk_held(packets, scopes, ret);
+    }
     if (r == -E2BIG)
         return error_set(packets->trace_import->error, r, "%s has far more fields than bytes", packets->file.path);
     if (r == 0)
@@ -200,7 +208,9 @@ int packets_next(Packets *packets)
         packets->at = 0;
         packets->content_end = 8 * MINIMUM(packets->file.size - packets->offset, (uint64_t)1 << 59);
         place_held(packets);
-        r = read_header(packets, &stream) ?: read_context(packets, stream);
+        r = read_header(packets, &stream);
+        if (r == 0)
+            r = read_context(packets, stream);
         if (r == 0 && has_sound_times(packets))
             return 1;
         if (r == -EILSEQ && !packets->offset)

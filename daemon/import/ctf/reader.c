@@ -16,9 +16,12 @@ void trace_import_lose(TraceImport *trace_import, SourceSet sources, Loss loss, 
 {
     Sink *sink = &trace_import->tracees.trace_sink.sink;
     count = MINIMUM(count, MAX_LOST);
-    *(loss == LOSS_DISCARDED         ? &trace_import->discarded_events
-      : loss == LOSS_MISSING_PACKETS ? &trace_import->lost_packets
-                                     : &trace_import->damaged_packets) += count;
+    if (loss == LOSS_DISCARDED)
+        trace_import->discarded_events += count;
+    else if (loss == LOSS_MISSING_PACKETS)
+        trace_import->lost_packets += count;
+    else
+        trace_import->damaged_packets += count;
     SOURCES_EACH(source, sources)
         sink->lose(sink, source, loss, count);
 }

@@ -73,8 +73,10 @@ static __attribute__((noinline)) int walk_header(Stream *stream)
     uint64_t start = packets->at;
     int r = packets_walk(packets, &(Scopes){{stream_class->event_header}, {FIELDS_OF_HEADER}}, &walk);
     packets->at = start;
-    if (r < 0 || !(walk.found & FIELD_BIT(FIELD_TIMESTAMP)))
-        return r ?: -EBADMSG;
+    if (r < 0)
+        return r;
+    if (!(walk.found & FIELD_BIT(FIELD_TIMESTAMP)))
+        return -EBADMSG;
     return accept_header(
         stream, ctf_event_class(stream_class, walk.found & FIELD_BIT(FIELD_ID) ? numbers[FIELD_ID] : 0),
         clock_with(packets->clock, numbers[FIELD_TIMESTAMP], mask_of(walk.sizes[FIELD_TIMESTAMP])), walk.at);
@@ -110,7 +112,8 @@ static __attribute__((noinline)) int walk_body(Stream *stream)
     FIELD_TEXT(values, FIELD_PROCNAME).size = 0;
     Scopes scopes = {{packets->stream_class->event_context, event->context, event->fields},
                      {event->contexts, event->contexts, event->meaning ? meaning_fields(event->meaning) : 0}};
-    return packets_walk(packets, &scopes, &(FieldWalk){0}) ?: 1;
+    int r = packets_walk(packets, &scopes, &(FieldWalk){0});
+    return r < 0 ? r : 1;
 }
 
 static inline __attribute__((always_inline)) int read_body(Stream *stream, Form form)
@@ -144,10 +147,12 @@ static inline __attribute__((always_inline)) int read_events(Stream *stream, int
     event->origin = &stream->packets.trace->origin;
     int r;
     do {
-        if ((r = read_body(stream, form)) < 0)
+        r = read_body(stream, form);
+        if (r < 0)
             return r;
         trace_import->events++;
-        if ((event->meaning = stream->next->meaning)) {
+        event->meaning = stream->next->meaning;
+        if (event->meaning) {
             event->time_ns = stream->reader.time_ns;
             event->contexts = stream->next->contexts;
             tracees_take(&trace_import->tracees, event);
@@ -173,10 +178,15 @@ static int stream_run(StreamReader *reader, int64_t until_ns)
 {
     Stream *stream = CONTAINER_OF(reader, Stream, reader);
     const CtfMetadata *metadata = &stream->packets.trace->metadata;
-    int r = !stream->next             ? enter_packet(stream)
-            : metadata->is_big_endian ? read_events(stream, until_ns, FORM_BIG_ENDIAN)
-            : metadata->is_packed     ? read_events(stream, until_ns, FORM_PACKED)
-                                      : read_events(stream, until_ns, FORM_ALIGNED);
+    int r;
+    if (!stream->next)
+        r = enter_packet(stream);
+    else if (metadata->is_big_endian)
+        r = read_events(stream, until_ns, FORM_BIG_ENDIAN);
+    else if (metadata->is_packed)
+        r = read_events(stream, until_ns, FORM_PACKED);
+    else
+        r = read_events(stream, until_ns, FORM_ALIGNED);
     if (r == -EBADMSG)
         packets_note_damage(&stream->packets);
     return r == 0 || r == -EBADMSG ? next_packet(stream) : r;

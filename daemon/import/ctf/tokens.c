@@ -45,7 +45,11 @@ static void skip_space(Tokens *tokens)
             tokens->lines_read += *TAKE(closing) == '\n';
         else if (closing || !*rest->at || isspace(*rest->at))
             tokens->lines_read += *rest->at++ == '\n';
-        else if (!(closing = skip(rest, "/*") ? "*/" : skip(rest, "//") ? "\n" : NULL))
+        else if (skip(rest, "/*"))
+            closing = "*/";
+        else if (skip(rest, "//"))
+            closing = "\n";
+        else
             return;
 }
 

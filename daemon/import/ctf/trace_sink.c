@@ -18,15 +18,15 @@ void trace_sink_release(TraceSink *trace_sink)
 static void flush(TraceSink *trace_sink)
 {
     Buffer *bytes = &trace_sink->bytes;
-    trace_sink->failure = trace_sink->failure
-                              ?: bytes->failed ? -ENOMEM
-                                               : io_write_all(trace_sink->fd, bytes->bytes, bytes->size);
+    if (!trace_sink->failure)
+        trace_sink->failure = bytes->failed ? -ENOMEM : io_write_all(trace_sink->fd, bytes->bytes, bytes->size);
     buffer_clear(bytes);
 }
 
 static void open_window(TraceSink *trace_sink, int64_t start_ns)
 {
-    if ((trace_sink->window = window_new()))
+    trace_sink->window = window_new();
+    if (trace_sink->window)
         trace_sink->window->serial = (uint64_t)start_ns;
     else
         trace_sink->failure = -ENOMEM;

@@ -168,7 +168,8 @@ static Tracee *choose_tracee(Tracees *tracees, const TraceEvent *event, const Al
     for (int tries = 64; tracee && (tracee->boot != origin->boot || tracee->pid_ns != key->pid_ns ||
                                     tracee->sources & origin->sources);)
         tracee = --tries ? tracee->earlier_namesake : NULL;
-    if ((tracee = tracee ?: add_tracee(tracees, event, key, namesakes)))
+    tracee = tracee ?: add_tracee(tracees, event, key, namesakes);
+    if (tracee)
         tracee->sources |= origin->sources;
     return tracee;
 }
@@ -213,7 +214,10 @@ static Alias *find_alias(Tracees *tracees, const TraceEvent *event, const AliasK
 static uint32_t pid_of(const TraceEvent *event)
 {
     const uint64_t *numbers = event->values.numbers;
-    return (uint32_t)numbers[FIELD_VPID] ?: event->origin->identity->pid ?: is_of_heap(event) ? (uint32_t)numbers[FIELD_VTID] : 0;
+    uint32_t pid = (uint32_t)numbers[FIELD_VPID] ?: event->origin->identity->pid;
+    if (pid)
+        return pid;
+    return is_of_heap(event) ? (uint32_t)numbers[FIELD_VTID] : 0;
 }
 
 static __attribute__((noinline)) Tracee *look_up(Tracees *tracees, const TraceEvent *event, RecentTracee *recent)

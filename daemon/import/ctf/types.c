@@ -147,7 +147,8 @@ void ctf_entry_parse(Tokens *tokens, CtfEntry *entry)
     read_path(tokens, entry->key);
     *entry->text = '\0';
     entry->number = entry->is_number = false;
-    if ((entry->has_type = tokens_accept(tokens, ":=")))
+    entry->has_type = tokens_accept(tokens, ":=");
+    if (entry->has_type)
         return;
     tokens_expect(tokens, "=");
     if (tokens->kind == TOKEN_WORD)
@@ -209,7 +210,8 @@ static const CtfType *parse_scalar(TypeParser *parser, CtfKind kind)
         return keep_type(parser, (CtfType){kind, .align = 8, .size = CTF_VARYING});
     if (!type.size || type.size > (kind == CTF_INTEGER ? 64 : 128))
         tokens_fail(tokens, -EBADMSG, "a number's size is missing, or is more than 64 bits");
-    type.align = type.align ?: type.size % 8 ? 1 : 8;
+    if (!type.align)
+        type.align = type.size % 8 ? 1 : 8;
     return keep_type(parser, type);
 }
 
@@ -234,9 +236,12 @@ static const CtfType *parse_lengths(TypeParser *parser, const CtfType *element, 
     array.parts = parts_of(element);
     if (!array.reference && element->size != CTF_VARYING) {
         uint64_t stride = ctf_align(element->size, element);
-        array.size = !array.length                                ? 0
-                     : stride && array.length > MAX_SIZE / stride ? MAX_SIZE + 1
-                                                                  : (array.length - 1) * stride + element->size;
+        if (!array.length)
+            array.size = 0;
+        else if (stride && array.length > MAX_SIZE / stride)
+            array.size = MAX_SIZE + 1;
+        else
+            array.size = (array.length - 1) * stride + element->size;
     }
     return keep_type(parser, array);
 }
@@ -288,7 +293,8 @@ static void parse_declaration(TypeParser *parser, Members *members)
         return;
     if (!type) {
         read_words(tokens, words);
-        if (!(name = strrchr(words, ' ')))
+        name = strrchr(words, ' ');
+        if (!name)
             return tokens_miss(tokens, "a field's name");
         *name++ = '\0';
         type = look_up(parser, words);
@@ -357,13 +363,18 @@ static const CtfType *parse_compound(TypeParser *parser)
         const CtfType *known = look_up(parser, name);
         CtfType tagged = *known;
         tagged.reference = reference;
-        return reference ? keep(parser, &tagged, sizeof tagged) ?: &stand_in : known;
+        if (!reference)
+            return known;
+        return keep(parser, &tagged, sizeof tagged) ?: &stand_in;
     }
     tokens_expect(tokens, "{");
-    const CtfType *type = is_enum ? parse_enum_body(parser, container ?: look_up(parser, "int"))
-                          : is_variant
-                              ? parse_body(parser, (CtfType){CTF_VARIANT, .align = 1, .size = CTF_VARYING, reference})
-                              : parse_body(parser, (CtfType){CTF_STRUCT, .align = 1});
+    const CtfType *type;
+    if (is_enum)
+        type = parse_enum_body(parser, container ?: look_up(parser, "int"));
+    else if (is_variant)
+        type = parse_body(parser, (CtfType){CTF_VARIANT, .align = 1, .size = CTF_VARYING, reference});
+    else
+        type = parse_body(parser, (CtfType){CTF_STRUCT, .align = 1});
     if (is_named)
         declare(parser, name, type);
     return type;

@@ -109,6 +109,7 @@ FieldSet meaning_fields(const TraceEventMeaning *meaning)
 
 SourceSet meaning_source(const TraceEventMeaning *meaning)
 {
-    return meaning->action == ACTION_DECLARE ? 0
-                                             : SOURCE_BIT(meaning->action < ACTION_DECLARE ? SOURCE_ROS2 : SOURCE_HEAP);
+    if (meaning->action == ACTION_DECLARE)
+        return 0;
+    return SOURCE_BIT(meaning->action < ACTION_DECLARE ? SOURCE_ROS2 : SOURCE_HEAP);
 }

@@ -70,10 +70,14 @@ static int walk_members(FieldWalk *walk, const CtfType *type, FieldSet wanted)
 static int walk_elements(FieldWalk *walk, const CtfType *element, uint64_t length)
 {
     uint64_t size = 0;
-    if (length && element->size != CTF_VARYING)
-        return __builtin_mul_overflow(length - 1, ctf_align(element->size, element), &size)
-                   ? -ENODATA
-                   : skip(walk, size) ?: skip(walk, element->size);
+    if (length && element->size != CTF_VARYING) {
+        if (__builtin_mul_overflow(length - 1, ctf_align(element->size, element), &size))
+            return -ENODATA;
+        int r = skip(walk, size);
+        if (r < 0)
+            return r;
+        return skip(walk, element->size);
+    }
     int r = skip(walk, 0);
     /* After one that is empty, all are. */
     for (uint64_t before = UINT64_MAX; r == 0 && length-- && before != walk->at;) {

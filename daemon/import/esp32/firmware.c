@@ -11,10 +11,14 @@ static int read_file(FirmwareFile *file, int fd, Error *error)
 {
     SCOPED(buffer_release) Buffer index = {0};
     int r = elf_file_open_any(fd, &file->elf, error);
-    if (r == 0 && file->elf->header.e_ident[EI_CLASS] != ELFCLASS32)
+    if (r < 0)
+        return r;
+    if (file->elf->header.e_ident[EI_CLASS] != ELFCLASS32)
         return error_set(error, -EBADMSG, "it is not for a 32-bit processor; name the firmware");
-    return r ?: names_write(file->elf, &(DebugFinder){find_nothing}, NAMES_LINES, NULL, &index, error)
-               ?: names_copy(index.bytes, index.size, &file->names) < 0 ? error_memory(error) : 0;
+    r = names_write(file->elf, &(DebugFinder){find_nothing}, NAMES_LINES, NULL, &index, error);
+    if (r < 0)
+        return r;
+    return names_copy(index.bytes, index.size, &file->names) < 0 ? error_memory(error) : 0;
 }
 
 int firmware_open(Import *import, Firmware *firmware, Error *error)

@@ -25,6 +25,7 @@ enum {
 void perf_header_release(PerfHeader *header)
 {
     array_release(&header->events);
+    array_release(&header->pmus);
     interner_release(&header->ids);
     array_release(&header->event_of_id);
     interner_release(&header->paths);
@@ -95,8 +96,11 @@ static int add_build_id(PerfHeader *header, uint16_t misc, Cursor body)
     perf_copy_text(body, path, sizeof path);
     if (*perf_header_build_id(header, path) || !id[strspn(id, "0")])
         return 0;
-    return strings_push(&header->build_ids, id)
-               ?: MINIMUM(interner_add_string(&header->paths, path, &(uint32_t){0}), 0);
+    int r = strings_push(&header->build_ids, id);
+    if (r < 0)
+        return r;
+    r = interner_add_string(&header->paths, path, &(uint32_t){0});
+    return r < 0 ? r : 0;
 }
 
 static int read_build_ids(PerfHeader *header, Cursor entries)
@@ -124,13 +128,21 @@ static void read_event_names(PerfHeader *header, Cursor content)
 
 static void read_units(PerfHeader *header, Cursor content)
 {
-    for (uint64_t count = cursor_fixed(&content, 4); count-- && !content.failed;) {
-        uint32_t type = (uint32_t)cursor_fixed(&content, 4);
-        char name[32];
-        read_string(&content, name, sizeof name);
-        header->ibs_op_type = string_equal(name, "ibs_op") ? type : header->ibs_op_type;
-        header->ibs_fetch_type = string_equal(name, "ibs_fetch") ? type : header->ibs_fetch_type;
+    uint64_t count = cursor_fixed(&content, 4);
+    for (uint64_t i = 0; i < count && !content.failed && header->pmus.count < PERF_MAX_PMUS; i++) {
+        PerfPmu pmu = {.type = (uint32_t)cursor_fixed(&content, 4)};
+        read_string(&content, pmu.name, sizeof pmu.name);
+        if (ARRAY_PUSH(&header->pmus, pmu) < 0)
+            return;
     }
+}
+
+bool perf_header_is_pmu(const PerfHeader *header, uint32_t type, const char *name)
+{
+    ARRAY_EACH(pmu, &header->pmus)
+        if (type != PERF_TYPE_HARDWARE && pmu->type == type && string_equal(pmu->name, name))
+            return true;
+    return false;
 }
 
 static void read_clock(PerfHeader *header, Cursor content)
@@ -249,13 +261,15 @@ int perf_header_read(Import *import, PerfHeader *header, Error *error)
     if (r < 0)
         return error_set(error, r,
                          "a file of more than 1 GiB cannot come through a pipe; name it, or use perf record -o -");
-    if ((r = read_events(&import->input, header, entry_bytes, &fields, error)) < 0)
+    r = read_events(&import->input, header, entry_bytes, &fields, error);
+    if (r < 0)
         return r;
 
     uint64_t data_at = cursor_fixed(&fields, 8), data_bytes = cursor_fixed(&fields, 8);
     cursor_take(&fields, 16);
     header->data_end = data_bytes && data_bytes < UINT64_MAX - data_at ? data_at + data_bytes : UINT64_MAX;
-    if ((r = read_features(import, header, fields.at, error)) < 0)
+    r = read_features(import, header, fields.at, error);
+    if (r < 0)
         return r;
     if (data_at < FILE_HEADER_BYTES || !input_skip(&import->input, data_at))
         return error_set(error, -EBADMSG, "it is cut off before its records, which should start at byte %" PRIu64,

@@ -26,6 +26,14 @@ typedef struct PerfEvent {
 } PerfEvent;
 
 /* A zeroed one is empty. */
+/* A large server has some hundred, most of them outside the cores. */
+#define PERF_MAX_PMUS 4096
+
+typedef struct PerfPmu {
+    uint32_t type; /* that its events have */
+    char name[32];
+} PerfPmu;
+
 typedef struct PerfHeader {
     bool is_pipe;
     uint64_t data_end; /* in the file; UINT64_MAX if the records go on to its end */
@@ -36,7 +44,7 @@ typedef struct PerfHeader {
     StringArray build_ids; /* for each of those */
     ShortText architecture, cpu_id;
     char release[128];
-    uint32_t ibs_op_type, ibs_fetch_type; /* or 0 */
+    ARRAY(PerfPmu) pmus;
     bool has_clock;
     int64_t wall_offset_ns;
 } PerfHeader;
@@ -51,6 +59,9 @@ int perf_header_take(PerfHeader *header, uint32_t type, uint16_t misc, Cursor bo
 
 /* By a sample's id; NULL if it is unknown. */
 const PerfEvent *perf_header_event(const PerfHeader *header, uint64_t id);
+
+/* Whether the file says that events of this type are of that PMU. */
+bool perf_header_is_pmu(const PerfHeader *header, uint32_t type, const char *name);
 
 /* Empty if it is unknown. */
 const char *perf_header_build_id(const PerfHeader *header, const char *path);

@@ -1,16 +1,26 @@
-/* perf.data, as a file or as a pipe. Each event becomes a profile type, and IBS's become its metrics. */
+/* perf.data, as a file or as a pipe. Each event becomes a profile type, unless it has a decoder. */
 #include <stdio.h>
 
 #include "base/clock.h"
-#include "decode/ibs.h"
 #include "decode/perf_record.h"
 #include "import/formats.h"
+#include "import/perf/ibs.h"
 #include "import/perf/stacks.h"
+
+/* For events whose samples hold a precise address and raw registers, which stand for several types. */
+typedef struct PerfDecoder {
+    const ProfileType *(*type_of)(const PerfHeader *header, const PerfEvent *event); /* NULL for other events */
+    void (*add)(Import *import, const PerfHeader *header, const PerfSample *fields, Sample *sample);
+} PerfDecoder;
+
+static const PerfDecoder decoders[] = {
+    {perf_ibs_type_of, perf_ibs_add},
+};
 
 /* What an event's samples count for. */
 typedef struct PerfEventMeaning {
-    const ProfileType *type; /* NULL until its first sample */
-    IbsUnit ibs_unit;
+    const ProfileType *type;    /* NULL until its first sample */
+    const PerfDecoder *decoder; /* or NULL */
     EventType own, weight;
 } PerfEventMeaning;
 
@@ -20,7 +30,7 @@ typedef struct Perf {
     PerfTasks tasks;
     PerfStacks stacks;
     PerfEventMeaning meanings[PERF_MAX_EVENTS];
-    bool has_cpu, has_ibs_errata;
+    bool has_cpu;
 } Perf;
 
 static void perf_free(Perf *perf)
@@ -46,17 +56,12 @@ static void describe(const PerfEvent *event, char *name, size_t capacity)
         snprintf(name, capacity, "type%u-%llx", attributes->type, attributes->config);
 }
 
-/* On AMD, a precise event of the core's own PMU is IBS too. */
-static IbsUnit ibs_unit_of(const PerfHeader *header, const struct perf_event_attr *attributes)
+static const PerfDecoder *decoder_of(const Perf *perf, const PerfEvent *event)
 {
-    if (!(attributes->sample_type & PERF_SAMPLE_RAW))
-        return IBS_UNIT_NONE;
-    if (header->ibs_fetch_type && attributes->type == header->ibs_fetch_type)
-        return IBS_UNIT_FETCH;
-    bool is_forwarded = attributes->precise_ip && string_after(header->cpu_id.text, "AuthenticAMD") &&
-                        (attributes->type == PERF_TYPE_HARDWARE || attributes->type == PERF_TYPE_RAW);
-    return is_forwarded || (header->ibs_op_type && attributes->type == header->ibs_op_type) ? IBS_UNIT_OP
-                                                                                            : IBS_UNIT_NONE;
+    for (size_t i = 0; i < COUNT_OF(decoders); i++)
+        if (decoders[i].type_of(&perf->header, event))
+            return &decoders[i];
+    return NULL;
 }
 
 static bool is_taken(const Perf *perf, const PerfEventMeaning *meaning)
@@ -80,8 +85,11 @@ static void give_type(Perf *perf, const PerfEvent *event, PerfEventMeaning *mean
     snprintf(numbered, sizeof numbered, "%s latency", meaning->own.name + strlen("pmu_"));
     event_type_make(numbered, false, &meaning->weight);
     meaning->weight.type.unit = "cycles";
-    meaning->type =
-        perf_counts_time(&event->attributes) && !EXCHANGE(perf->has_cpu, true) ? &profile_type_cpu : &meaning->own.type;
+    meaning->type = &meaning->own.type;
+    if (perf_counts_time(&event->attributes) && !perf->has_cpu) {
+        meaning->type = &profile_type_cpu;
+        perf->has_cpu = true;
+    }
 }
 
 static PerfEventMeaning *meaning_of(Perf *perf, const PerfEvent *event)
@@ -89,12 +97,9 @@ static PerfEventMeaning *meaning_of(Perf *perf, const PerfEvent *event)
     PerfEventMeaning *meaning = &perf->meanings[event - perf->header.events.items];
     if (meaning->type)
         return meaning;
-    char *model;
-    unsigned long family =
-        strtoul(strchrnul(perf->header.cpu_id.text, ',') + !!strchr(perf->header.cpu_id.text, ','), &model, 10);
-    perf->has_ibs_errata = *model && ibs_has_errata((unsigned)family, (unsigned)strtoul(model + 1, NULL, 10));
-    if ((meaning->ibs_unit = ibs_unit_of(&perf->header, &event->attributes)))
-        meaning->type = &ibs_types[IBS_OPS];
+    meaning->decoder = decoder_of(perf, event);
+    if (meaning->decoder)
+        meaning->type = meaning->decoder->type_of(&perf->header, event);
     else
         give_type(perf, event, meaning);
     perf->import->sources |=
@@ -110,20 +115,6 @@ static uint64_t period_of(const PerfSample *sample)
     if (!attributes->freq)
         return attributes->sample_period;
     return perf_counts_time(attributes) && attributes->sample_freq ? NS_PER_S / attributes->sample_freq : 1;
-}
-
-static void add_ibs(Perf *perf, const PerfEventMeaning *meaning, const PerfSample *fields, Sample *sample)
-{
-    IbsSample decoded;
-    if (!ibs_decode(meaning->ibs_unit, perf->has_ibs_errata, fields->raw.at, (size_t)(fields->raw.end - fields->raw.at),
-                    &decoded))
-        return import_lose(perf->import, SOURCE_IBS, LOSS_INVALID, 1);
-    for (IbsMetric metric = 0; metric < IBS_METRIC_COUNT; metric++)
-        if (decoded.present >> metric & 1) {
-            sample->type = &ibs_types[metric];
-            sample->value = decoded.values[metric];
-            import_add(perf->import, sample);
-        }
 }
 
 static void add_plain(Perf *perf, const PerfEventMeaning *meaning, const PerfSample *fields, Sample *sample)
@@ -156,15 +147,28 @@ static int take_sample(Perf *perf, const PerfRecord *record)
     PerfTask *process = perf_tasks_get(&perf->tasks, fields.pid), *thread = perf_tasks_get(&perf->tasks, fields.tid);
     if (!process || !thread)
         return -ENOMEM;
-    perf_stacks_make(&perf->stacks, process->space, &fields, record->misc, meaning->ibs_unit);
+    perf_stacks_make(&perf->stacks, process->space, &fields, record->misc, meaning->decoder != NULL);
     Sample sample = {.type = meaning->type,
                      .time_ns = record->time_ns,
                      .value = period_of(&fields),
                      .process.pid = fields.pid == UINT32_MAX ? 0 : fields.pid,
                      .labels = perf_task_labels(thread, process),
                      .stack = &perf->stacks.stack};
-    (meaning->ibs_unit ? add_ibs : add_plain)(perf, meaning, &fields, &sample);
+    if (meaning->decoder)
+        meaning->decoder->add(perf->import, &perf->header, &fields, &sample);
+    else
+        add_plain(perf, meaning, &fields, &sample);
     return thread->labels.failed ? -ENOMEM : 0;
+}
+
+static SourceId source_of(const Perf *perf, const PerfEvent *event)
+{
+    const PerfDecoder *decoder = decoder_of(perf, event);
+    if (decoder)
+        return decoder->type_of(&perf->header, event)->source;
+    if (perf_counts_time(&event->attributes) || (perf->has_cpu && event->attributes.type == PERF_TYPE_SOFTWARE))
+        return SOURCE_CPU;
+    return SOURCE_PMU;
 }
 
 /* At its end, perf 6 repeats the ring's losses as lost samples without a time. */
@@ -178,12 +182,8 @@ static void take_loss(Perf *perf, const PerfRecord *record)
     uint64_t count = cursor_fixed(&body, 8) & UINT32_MAX;
     if (!event || (is_summary && record->type == PERF_RECORD_LOST_SAMPLES))
         return;
-    SourceId source =
-        ibs_unit_of(&perf->header, &event->attributes) ? SOURCE_IBS
-        : perf_counts_time(&event->attributes) || (perf->has_cpu && event->attributes.type == PERF_TYPE_SOFTWARE)
-            ? SOURCE_CPU
-            : SOURCE_PMU;
-    import_lose(perf->import, source, record->type == PERF_RECORD_LOST ? LOSS_RING_FULL : LOSS_INVALID, count);
+    import_lose(perf->import, source_of(perf, event), record->type == PERF_RECORD_LOST ? LOSS_RING_FULL : LOSS_INVALID,
+                count);
 }
 
 static void on_record(void *context, const PerfRecord *record)
@@ -194,7 +194,8 @@ static void on_record(void *context, const PerfRecord *record)
         take_loss(perf, record);
     if (record->type == PERF_RECORD_THROTTLE)
         import_note(perf->import, "the kernel held back some of perf's sampling, so the totals are too low");
-    perf->import->failure = perf->import->failure ?: r;
+    if (!perf->import->failure)
+        perf->import->failure = r;
 }
 
 static int perf_read(Import *import, Error *error)
@@ -204,9 +205,13 @@ static int perf_read(Import *import, Error *error)
         return error_memory(error);
     perf->import = import;
     perf->tasks = (PerfTasks){MAP_KEYED_BY(uint32_t), {import, .header = &perf->header}};
-    int r = perf_stacks_init(&perf->stacks, &perf->tasks.kernel) < 0 ? error_memory(error)
-                                                                     : perf_header_read(import, &perf->header, error);
-    if (r < 0 || (r = perf_records_read(import, &perf->header, on_record, perf, error)) < 0)
+    if (perf_stacks_init(&perf->stacks, &perf->tasks.kernel) < 0)
+        return error_memory(error);
+    int r = perf_header_read(import, &perf->header, error);
+    if (r < 0)
+        return r;
+    r = perf_records_read(import, &perf->header, on_record, perf, error);
+    if (r < 0)
         return r;
     import->has_wall_clock = perf->header.has_clock;
     import->wall_offset_ns = perf->header.wall_offset_ns;

@@ -166,15 +166,19 @@ static int read_record(PerfRecordReader *reader)
         return -EILSEQ;
 
     Cursor body = cursor_over(next.at + HEAD_BYTES, head.size - HEAD_BYTES), fields = body;
-    uint64_t attached = head.type == PERF_RECORD_AUXTRACE       ? cursor_fixed(&fields, 8)
-                        : head.type == PERF_RECORD_TRACING_DATA ? cursor_fixed(&fields, 4)
-                                                                : 0;
+    uint64_t attached = 0;
+    if (head.type == PERF_RECORD_AUXTRACE)
+        attached = cursor_fixed(&fields, 8);
+    else if (head.type == PERF_RECORD_TRACING_DATA)
+        attached = cursor_fixed(&fields, 4);
     if (head.type == PERF_RECORD_AUXTRACE)
         import_note(reader->import, "it has a hardware trace, such as Intel PT, which is left out; perf inject "
                                     "--itrace turns that into samples");
     bool is_packed = head.type == PERF_RECORD_COMPRESSED || head.type == PERF_RECORD_COMPRESSED2;
     int r = is_packed ? unpack(reader, head.type, body) : take(reader, next.at, head);
-    return r ?: input_skip(input, head.size) && input_skip(input, attached) ? 1 : -EILSEQ;
+    if (r != 0)
+        return r;
+    return input_skip(input, head.size) && input_skip(input, attached) ? 1 : -EILSEQ;
 }
 
 int perf_records_read(Import *import, PerfHeader *header, void (*visit)(void *context, const PerfRecord *record),

@@ -33,10 +33,15 @@ static const PerfEvent *event_of(const PerfHeader *header, bool is_sample, Curso
     uint64_t fields = header->events.items->attributes.sample_type, words = (uint64_t)(body.end - body.at) / 8;
     uint64_t before = count_of(fields, PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ADDR);
     uint64_t after = count_of(fields, PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU);
-    uint64_t place = fields & PERF_SAMPLE_IDENTIFIER ? 0 : is_sample ? before : after, id = 0;
+    uint64_t place = 0, id = 0;
+    if (!(fields & PERF_SAMPLE_IDENTIFIER))
+        place = is_sample ? before : after;
     if (fields & (PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_ID) && place < words)
         memcpy(&id, is_sample ? body.at + 8 * place : body.end - 8 * (place + 1), sizeof id);
-    return perf_header_event(header, id) ?: id && is_sample ? NULL : header->events.items;
+    const PerfEvent *event = perf_header_event(header, id);
+    if (event)
+        return event;
+    return id && is_sample ? NULL : header->events.items;
 }
 
 bool perf_record_time(const PerfHeader *header, uint32_t type, Cursor body, uint64_t *ret_ns,
@@ -106,7 +111,8 @@ bool perf_sample_parse(const PerfHeader *header, Cursor body, PerfSample *ret)
         sample.raw = cursor_take(&body, cursor_fixed(&body, 4));
     if (fields & PERF_SAMPLE_BRANCH_STACK)
         sample.branches = take_branches(&body, attributes->branch_sample_type);
-    if ((sample.register_abi = word_if(&body, fields & PERF_SAMPLE_REGS_USER)))
+    sample.register_abi = word_if(&body, fields & PERF_SAMPLE_REGS_USER);
+    if (sample.register_abi)
         sample.registers = take_words(&body, count_of(attributes->sample_regs_user, UINT64_MAX));
     if (fields & PERF_SAMPLE_STACK_USER)
         sample.stack = take_stack(&body);

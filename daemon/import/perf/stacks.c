@@ -4,8 +4,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "decode/ibs.h"
-
 /* The kernel's default limit on a call chain. */
 #define CHAIN_MAX_FRAMES 127
 
@@ -179,11 +177,11 @@ static bool push_branch_calls(PerfStacks *stacks, Cursor branches, bool has_leaf
     return outermost && is_first_function(stacks, outermost);
 }
 
-/* IBS is about single instructions, so one in code without a file is known by its address. */
-static Frame exact_frame(PerfStacks *stacks, uint64_t context, uint64_t address, bool is_ibs)
+/* A precise sample is about a single instruction, so one in code without a file is known by its address. */
+static Frame exact_frame(PerfStacks *stacks, uint64_t context, uint64_t address, bool is_precise)
 {
     Frame frame = frame_in(stacks, context, address);
-    if (!is_ibs || frame.offset != FRAME_NO_OFFSET || context != (uint64_t)PERF_CONTEXT_USER)
+    if (!is_precise || frame.offset != FRAME_NO_OFFSET || context != (uint64_t)PERF_CONTEXT_USER)
         return frame;
     char name[32];
     CodeFiles *files = &stacks->kernel->import->files;
@@ -195,17 +193,22 @@ static Frame exact_frame(PerfStacks *stacks, uint64_t context, uint64_t address,
     return bare ? (Frame){&bare->file, FRAME_NO_OFFSET} : frame;
 }
 
+static uint64_t context_of(uint16_t misc)
+{
+    uint16_t mode = misc & PERF_RECORD_MISC_CPUMODE_MASK;
+    if (mode == PERF_RECORD_MISC_KERNEL)
+        return (uint64_t)PERF_CONTEXT_KERNEL;
+    return mode <= PERF_RECORD_MISC_USER ? (uint64_t)PERF_CONTEXT_USER : (uint64_t)PERF_CONTEXT_GUEST;
+}
+
 void perf_stacks_make(PerfStacks *stacks, const AddressSpace *space, const PerfSample *sample, uint16_t misc,
-                      bool is_ibs)
+                      bool is_precise)
 {
     Stack *stack = &stacks->stack;
-    uint16_t mode = misc & PERF_RECORD_MISC_CPUMODE_MASK;
-    uint64_t context = mode == PERF_RECORD_MISC_KERNEL ? (uint64_t)PERF_CONTEXT_KERNEL
-                       : mode <= PERF_RECORD_MISC_USER ? (uint64_t)PERF_CONTEXT_USER
-                                                       : (uint64_t)PERF_CONTEXT_GUEST;
+    uint64_t context = context_of(misc);
     stacks->space = space;
     stack->count = 0;
-    Frame exact = exact_frame(stacks, context, sample->address, is_ibs);
+    Frame exact = exact_frame(stacks, context, sample->address, is_precise);
     bool uses_branches = has_branch_calls(sample);
     CallChain chain = push_chain(stacks, uses_branches ? without_user_callers(sample->chain) : sample->chain, context);
     bool has_copy = sample->register_abi && !chain.has_user && !chain.is_cut && !uses_branches;
@@ -220,8 +223,11 @@ void perf_stacks_make(PerfStacks *stacks, const AddressSpace *space, const PerfS
         is_whole =
             push_branch_calls(stacks, sample->branches, chain.has_user || context == (uint64_t)PERF_CONTEXT_USER);
     size_t kernel_frames = stack->count;
-    if (has_copy && !(is_whole = push_copy(stacks, sample, context != (uint64_t)PERF_CONTEXT_USER)) && is_ibs)
-        stack->count = kernel_frames;
+    if (has_copy) {
+        is_whole = push_copy(stacks, sample, context != (uint64_t)PERF_CONTEXT_USER);
+        if (!is_whole && is_precise)
+            stack->count = kernel_frames;
+    }
     if (!stack->count)
         push(stack, exact);
     if (!is_whole || chain.is_cut)

@@ -17,6 +17,6 @@ typedef struct PerfStacks {
 
 int perf_stacks_init(PerfStacks *stacks, PerfKernel *kernel);
 
-/* Fills the stack. With `is_ibs`, the registers are not those of the sample's address. */
+/* Fills the stack. With `is_precise`, its address is exact, and its registers are from a little later. */
 void perf_stacks_make(PerfStacks *stacks, const AddressSpace *space, const PerfSample *sample, uint16_t misc,
-                      bool is_ibs);
+                      bool is_precise);

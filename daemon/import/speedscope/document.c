@@ -77,9 +77,9 @@ static const struct {
     {ROLE_EVENT, "frame", ROLE_EVENT_FRAME},
 };
 
-typedef struct Level {
+typedef struct SpeedscopeLevel {
     Role container, next;
-} Level;
+} SpeedscopeLevel;
 
 typedef struct FrameEvent {
     char type;
@@ -96,16 +96,16 @@ typedef struct OpenProfile {
     long double last_time, end_time; /* NAN until they are given */
 } OpenProfile;
 
-typedef struct Parsing {
+typedef struct SpeedscopeParser {
     JsonStream stream;
     SpeedscopeDocument *document;
-    ARRAY(Level) levels;
+    ARRAY(SpeedscopeLevel) levels;
     SpeedscopeFrame frame;
     FrameEvent event;
     OpenProfile open;
     Error *error;
     int failure;
-} Parsing;
+} SpeedscopeParser;
 
 /* Each function that returns a bool tells yajl whether to go on. */
 #define REFUSE(parsing, ...) ((parsing)->failure = error_set((parsing)->error, -EBADMSG, __VA_ARGS__), false)
@@ -119,24 +119,24 @@ void speedscope_document_release(SpeedscopeDocument *document)
     array_release(&document->profiles);
 }
 
-static void parsing_release(Parsing *parsing)
+static void parsing_release(SpeedscopeParser *parsing)
 {
     array_release(&parsing->levels);
 }
 
-static bool has_memory(Parsing *parsing, int result)
+static bool has_memory(SpeedscopeParser *parsing, int result)
 {
     if (result < 0)
         parsing->failure = error_memory(parsing->error);
     return result >= 0;
 }
 
-static bool keep_text(Parsing *parsing, Word text, uint32_t *ret)
+static bool keep_text(SpeedscopeParser *parsing, Word text, uint32_t *ret)
 {
     return has_memory(parsing, interner_add(&parsing->document->strings, text.at, text.size, ret));
 }
 
-static bool read_real(Parsing *parsing, Word text, long double *ret)
+static bool read_real(SpeedscopeParser *parsing, Word text, long double *ret)
 {
     char copy[128] = "";
     if (text.size < sizeof copy)
@@ -148,7 +148,7 @@ static bool read_real(Parsing *parsing, Word text, long double *ret)
     return true;
 }
 
-static bool read_index(Parsing *parsing, Word text, uint32_t *ret)
+static bool read_index(SpeedscopeParser *parsing, Word text, uint32_t *ret)
 {
     uint64_t index;
     word_cut_end(&text, ".0");
@@ -158,7 +158,7 @@ static bool read_index(Parsing *parsing, Word text, uint32_t *ret)
     return true;
 }
 
-static bool enter_frame(Parsing *parsing, uint32_t frame)
+static bool enter_frame(SpeedscopeParser *parsing, uint32_t frame)
 {
     SpeedscopeNode node = {parsing->open.stack, frame};
     uint32_t id;
@@ -169,7 +169,7 @@ static bool enter_frame(Parsing *parsing, uint32_t frame)
 }
 
 /* The stack of a sample and its weight come in two arrays, and either may be the first. NULL after a failure. */
-static SpeedscopeSample *sample_at(Parsing *parsing, size_t index)
+static SpeedscopeSample *sample_at(SpeedscopeParser *parsing, size_t index)
 {
     SpeedscopeDocument *document = parsing->document;
     index += parsing->open.profile.first_sample;
@@ -182,7 +182,7 @@ static SpeedscopeSample *sample_at(Parsing *parsing, size_t index)
     return &document->samples.items[index];
 }
 
-static bool add_stack(Parsing *parsing)
+static bool add_stack(SpeedscopeParser *parsing)
 {
     SpeedscopeSample *sample = sample_at(parsing, parsing->open.stack_count++);
     if (sample)
@@ -190,7 +190,7 @@ static bool add_stack(Parsing *parsing)
     return sample;
 }
 
-static bool add_weight(Parsing *parsing, long double weight)
+static bool add_weight(SpeedscopeParser *parsing, long double weight)
 {
     if (weight < 0)
         return REFUSE(parsing, "a weight is negative, or an event comes before the one before it");
@@ -201,7 +201,7 @@ static bool add_weight(Parsing *parsing, long double weight)
 }
 
 /* The time since the last event belongs to the frames that were open. */
-static bool pass_time(Parsing *parsing, long double time)
+static bool pass_time(SpeedscopeParser *parsing, long double time)
 {
     long double passed = time - parsing->open.last_time;
     parsing->open.last_time = time;
@@ -210,7 +210,7 @@ static bool pass_time(Parsing *parsing, long double time)
     return add_stack(parsing) && add_weight(parsing, passed);
 }
 
-static bool end_event(Parsing *parsing)
+static bool end_event(SpeedscopeParser *parsing)
 {
     const FrameEvent *event = &parsing->event;
     if ((event->type != 'O' && event->type != 'C') || isnan(event->time) || !event->has_frame)
@@ -228,7 +228,7 @@ static bool end_event(Parsing *parsing)
     return true;
 }
 
-static bool end_profile(Parsing *parsing)
+static bool end_profile(SpeedscopeParser *parsing)
 {
     OpenProfile *open = &parsing->open;
     if (open->profile.is_evented && open->end_time > open->last_time && !pass_time(parsing, open->end_time))
@@ -250,23 +250,23 @@ static Role role_within(Role container, const Word *key)
     return ROLE_NONE;
 }
 
-static Level *take_token(Parsing *parsing)
+static SpeedscopeLevel *take_token(SpeedscopeParser *parsing)
 {
     parsing->stream.tokens++;
     return &parsing->levels.items[parsing->levels.count - 1];
 }
 
 /* Leaving out an element of an array would pair the later ones with the wrong weights or frames. */
-static bool take_misfit(Parsing *parsing, const Level *level)
+static bool take_misfit(SpeedscopeParser *parsing, const SpeedscopeLevel *level)
 {
     if (level->container >= ROLE_FRAMES)
         return REFUSE(parsing, "an array has a value of the wrong kind");
     return true;
 }
 
-static bool take_scalar(Parsing *parsing, Word text)
+static bool take_scalar(SpeedscopeParser *parsing, Word text)
 {
-    const Level *level = take_token(parsing);
+    const SpeedscopeLevel *level = take_token(parsing);
     uint64_t line;
     uint32_t frame;
     long double weight;
@@ -325,15 +325,15 @@ static int on_boolean(void *context, UNUSED int value)
 
 static int on_key(void *context, const unsigned char *text, size_t size)
 {
-    Level *level = take_token(context);
+    SpeedscopeLevel *level = take_token(context);
     level->next = role_within(level->container, &(Word){(const char *)text, size});
     return true;
 }
 
 /* `first` and `last` are the roles that a container of its kind can have. */
-static bool open_container(Parsing *parsing, Role first, Role last)
+static bool open_container(SpeedscopeParser *parsing, Role first, Role last)
 {
-    const Level *outer = take_token(parsing);
+    const SpeedscopeLevel *outer = take_token(parsing);
     Role role = outer->next;
     if (role < first || role > last) {
         if (!take_misfit(parsing, outer))
@@ -353,7 +353,7 @@ static bool open_container(Parsing *parsing, Role first, Role last)
 
     if (parsing->levels.count > MAX_DEPTH)
         return REFUSE(parsing, "it is nested more than %d deep", MAX_DEPTH);
-    return has_memory(parsing, ARRAY_PUSH(&parsing->levels, (Level){role, role_within(role, NULL)}));
+    return has_memory(parsing, ARRAY_PUSH(&parsing->levels, (SpeedscopeLevel){role, role_within(role, NULL)}));
 }
 
 static int on_object(void *context)
@@ -366,7 +366,7 @@ static int on_array(void *context)
     return open_container(context, ROLE_FRAMES, ROLE_EVENTS);
 }
 
-static bool end_stack(Parsing *parsing)
+static bool end_stack(SpeedscopeParser *parsing)
 {
     bool goes_on = add_stack(parsing);
     parsing->open.stack = 0;
@@ -375,7 +375,7 @@ static bool end_stack(Parsing *parsing)
 
 static int on_close(void *context)
 {
-    Parsing *parsing = context;
+    SpeedscopeParser *parsing = context;
     Role role = take_token(parsing)->container;
     parsing->levels.count--;
     parsing->stream.is_complete = parsing->levels.count == 1;
@@ -404,9 +404,11 @@ int speedscope_document_read(Input *input, SpeedscopeDocument *document, Error *
                                              .yajl_end_map = on_close,
                                              .yajl_start_array = on_array,
                                              .yajl_end_array = on_close};
-    SCOPED(parsing_release) Parsing parsing = {.stream = {&callbacks, &parsing}, .document = document, .error = error};
+    SCOPED(parsing_release)
+    SpeedscopeParser parsing = {.stream = {&callbacks, &parsing}, .document = document, .error = error};
     document->nodes = INTERNER_OF(SpeedscopeNode);
-    if (!keep_text(&parsing, NO_WORD, &(uint32_t){0}) || ARRAY_PUSH(&parsing.levels, (Level){ROLE_FILE, ROLE_TOP}) < 0)
+    if (!keep_text(&parsing, NO_WORD, &(uint32_t){0}) ||
+        ARRAY_PUSH(&parsing.levels, (SpeedscopeLevel){ROLE_FILE, ROLE_TOP}) < 0)
         return error_memory(error);
 
     uint64_t offset = 0;

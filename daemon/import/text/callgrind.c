@@ -50,10 +50,9 @@ static Confidence callgrind_rate_line(Word line)
 {
     if (word_is(line, "# callgrind format"))
         return CONFIDENCE_CERTAIN;
-    return word_cut_start(&line, "fn=") || word_cut_start(&line, "cfn=") || word_cut_start(&line, "calls=")
-               ? CONFIDENCE_LIKELY
-           : word_cut_start(&line, "events:") ? CONFIDENCE_WEAK
-                                              : CONFIDENCE_NONE;
+    if (word_cut_start(&line, "fn=") || word_cut_start(&line, "cfn=") || word_cut_start(&line, "calls="))
+        return CONFIDENCE_LIKELY;
+    return word_cut_start(&line, "events:") ? CONFIDENCE_WEAK : CONFIDENCE_NONE;
 }
 
 static Word name_at(const CallgrindReader *reader, uint32_t id)
@@ -291,8 +290,10 @@ static int callgrind_read(Import *import, Error *error)
         else if ((r = take_setting(&reader, line, error)) > 0)
             r = take_heading(&reader, line, error);
     }
-    if (r < 0 || (!reader.edges.type_count && !import->failure))
-        return r ?: error_set(error, -EBADMSG, "it has no line 'events:'");
+    if (r < 0)
+        return r;
+    if (!reader.edges.type_count && !import->failure)
+        return error_set(error, -EBADMSG, "it has no line 'events:'");
     /* The summary comes before the costs, and the totals after them. */
     if (reader.is_call || reader.summed < 0.999 * reader.declared)
         import_note(import, "it is cut off, so some costs are missing");

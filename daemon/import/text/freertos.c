@@ -34,7 +34,9 @@ static TaskTableParser named(TaskTableParser reading, uint32_t name)
 /* A counter that falls has wrapped if it was high, and is otherwise that of a new task. */
 static uint64_t gain(uint64_t before, uint64_t now)
 {
-    return now >= before ? now - before : before >= WRAP / 2 && before < WRAP ? now + WRAP - before : now;
+    if (now >= before)
+        return now - before;
+    return before >= WRAP / 2 && before < WRAP ? now + WRAP - before : now;
 }
 
 /* Rows come in the order of the tasks' states, so twins are matched by their counters. A wrap turns that order round.
@@ -70,7 +72,12 @@ static bool find_gains(TaskTableParser before, TaskTableParser now, uint64_t *ga
             size_t place = at + (i + turn) % own.count;
             const TaskRow *last = i + common >= own.count ? &earlier.rows[i + earlier.count - own.count] : NULL;
             gains[place] = gain(last ? last->time : 0, now.rows[place].time);
-            twins[place] = last ? last->twin : earlier.count ? next_twin++ : now.rows[place].twin;
+            if (last)
+                twins[place] = last->twin;
+            else if (earlier.count)
+                twins[place] = next_twin++;
+            else
+                twins[place] = now.rows[place].twin;
             matched += last && last->time;
             fallen += last && last->time > now.rows[place].time;
         }

@@ -147,7 +147,12 @@ static bool take_row(Copy *copy, Word line)
     cut_space(&share);
     if (word_cut_start(&share, "%"))
         rest = share;
-    if (!cut_amount(copy, &rest, copy->has_counts ? 1 : copy->has_bare_ms ? NS_PER_MS : 0, &row.second))
+    uint64_t bare_unit = 0;
+    if (copy->has_counts)
+        bare_unit = 1;
+    else if (copy->has_bare_ms)
+        bare_unit = NS_PER_MS;
+    if (!cut_amount(copy, &rest, bare_unit, &row.second))
         return false;
     if (!rest.size || !is_blank(*rest.at))
         return false;

@@ -30,11 +30,12 @@ static void take_heading(SampleReport *report, Word line)
     Word unit = line, pid;
     if (word_cut_start(&unit, "Analysis of sampling ")) {
         Word name = word_take_last(&unit);
-        word_decimal(word_take_last(&unit),
-                     word_cut_start(&name, "micro")   ? NS_PER_US
-                     : word_cut_start(&name, "milli") ? NS_PER_MS
-                                                      : 0,
-                     &report->interval_ns);
+        uint64_t unit_ns = 0;
+        if (word_cut_start(&name, "micro"))
+            unit_ns = NS_PER_US;
+        else if (word_cut_start(&name, "milli"))
+            unit_ns = NS_PER_MS;
+        word_decimal(word_take_last(&unit), unit_ns, &report->interval_ns);
     } else if (word_cut_start(&line, "Process:") && word_cut_end(&line, "]") && word_split_last(&line, '[', &pid) &&
                word_number(pid, &report->pid)) {
         line = word_trim(line);

@@ -235,9 +235,12 @@ int config_load(int argc, char **argv, Config *config, Error *error)
         r = config_file_read(config->file, apply_line, &(ConfigLayer){.config = config}, error);
     if (r == 0)
         r = read_flags(config, &(ConfigLayer){.config = config}, error);
-    config->window_ns = config->window_ns ?: config->sources.is_quiet ? QUIET_WINDOW_NS : usual_window_ns;
+    if (!config->window_ns)
+        config->window_ns = config->sources.is_quiet ? QUIET_WINDOW_NS : usual_window_ns;
     config->sources.wanted |= config->sources.events.count ? SOURCE_BIT(SOURCE_PMU) : 0;
-    return r ?: gateway_config_check(&config->http, &config->push, error);
+    if (r != 0)
+        return r;
+    return gateway_config_check(&config->http, &config->push, error);
 }
 
 void config_release(Config *config)

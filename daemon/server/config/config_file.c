@@ -75,17 +75,19 @@ int config_text_read(const char *path, const char *what, Buffer *text, Error *er
     if (r < 0)
         return error_set(error, r, "cannot read the %s %s: %m; check the path%s", what, path,
                          r == -EFBIG ? " (the limit is 1 MiB)" : "");
+    /* ICU would add 6 MiB to the daemon's resident memory for good, so it is loaded only if there is work for it. */
+    if (!encoding_is_ascii(buffer_text(&bytes), bytes.size)) {
+        r = encoding_load(error);
+        if (r < 0)
+            return r;
+        const char *utf16 = utf16_detect(cursor_over(bytes.bytes, bytes.size));
+        if (utf16)
+            r = decode_utf16(utf16, &bytes);
+        if (r < 0 || strlen(buffer_text(&bytes)) != bytes.size)
+            return error_set(error, -EINVAL, "the %s %s is not text; save it as UTF-8", what, path);
+    }
     if (!bytes.size)
         return 0;
-    r = encoding_load(error);
-    if (r < 0)
-        return r;
-
-    const char *utf16 = utf16_detect(cursor_over(bytes.bytes, bytes.size));
-    if (utf16)
-        r = decode_utf16(utf16, &bytes);
-    if (r < 0 || strlen(buffer_text(&bytes)) != bytes.size)
-        return error_set(error, -EINVAL, "the %s %s is not text; save it as UTF-8", what, path);
     append_lines(buffer_text(&bytes), text);
     return text->failed ? error_memory(error) : 0;
 }

@@ -82,7 +82,10 @@ int parse_gpu_frequency(const char *text, void *field, Error *error)
 
 int parse_gpu_counters(const char *text, void *field, Error *error)
 {
-    return parse_events(text, field, error) ?: gpu_drivers_check_counters(field, error);
+    int r = parse_events(text, field, error);
+    if (r < 0)
+        return r;
+    return gpu_drivers_check_counters(field, error);
 }
 
 int parse_window(const char *text, void *field, Error *error)
@@ -219,13 +222,23 @@ int parse_fd(const char *text, void *field, Error *error)
 int parse_address(const char *text, void *field, Error *error)
 {
     clear_text(field);
-    return is_off(text) ? 0 : http_check_address(text, error) ?: parse_text(text, field, error);
+    if (is_off(text))
+        return 0;
+    int r = http_check_address(text, error);
+    if (r < 0)
+        return r;
+    return parse_text(text, field, error);
 }
 
 int parse_url(const char *text, void *field, Error *error)
 {
     clear_text(field);
-    return is_off(text) ? 0 : push_check_url(text, error) ?: parse_text(text, field, error);
+    if (is_off(text))
+        return 0;
+    int r = push_check_url(text, error);
+    if (r < 0)
+        return r;
+    return parse_text(text, field, error);
 }
 
 /* Like DEBUGINFOD_URLS, a value may have several. */
@@ -235,10 +248,12 @@ int parse_servers(const char *text, void *field, Error *error)
     buffer_printf(&copy, "%s", is_off(text) ? "" : text);
     int r = copy.failed ? error_memory(error) : 0;
     char *state, *url = r == 0 && copy.size ? strtok_r((char *)copy.bytes, " \t\n", &state) : NULL;
-    for (; url && r == 0; url = strtok_r(NULL, " \t\n", &state))
-        r = *(string_after(url, "http://") ?: string_after(url, "https://") ?: "")
-                ? parse_texts(url, field, error)
-                : error_set(error, -EINVAL, "a server's URL starts with http:// or https://, and its host");
+    for (; url && r == 0; url = strtok_r(NULL, " \t\n", &state)) {
+        const char *host = string_after(url, "http://") ?: string_after(url, "https://");
+        if (!host || !*host)
+            return error_set(error, -EINVAL, "a server's URL starts with http:// or https://, and its host");
+        r = parse_texts(url, field, error);
+    }
     return r;
 }
 
@@ -251,12 +266,18 @@ int parse_protocol(const char *text, void *field, Error *error)
 
 int parse_headers(const char *text, void *field, Error *error)
 {
-    return push_check_header(text, error) ?: parse_texts(text, field, error);
+    int r = push_check_header(text, error);
+    if (r < 0)
+        return r;
+    return parse_texts(text, field, error);
 }
 
 int parse_labels(const char *text, void *field, Error *error)
 {
-    return push_check_label(text, error) ?: parse_texts(text, field, error);
+    int r = push_check_label(text, error);
+    if (r < 0)
+        return r;
+    return parse_texts(text, field, error);
 }
 
 int parse_interval(const char *text, void *field, Error *error)

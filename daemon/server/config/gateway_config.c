@@ -146,8 +146,13 @@ static int http_config_pack(const HttpConfig *config, Buffer *setup, Buffer *tok
 {
     SCOPED(buffer_release) Buffer certificate = {0}, key = {0};
     int r = config->needs_token ? read_token(config->token_file, token, error) : 0;
-    if (r < 0 || (r = read_pem(config->certificate_file, "certificate", &certificate, error)) < 0 ||
-        (r = read_pem(config->key_file, "key", &key, error)) < 0)
+    if (r < 0)
+        return r;
+    r = read_pem(config->certificate_file, "certificate", &certificate, error);
+    if (r < 0)
+        return r;
+    r = read_pem(config->key_file, "key", &key, error);
+    if (r < 0)
         return r;
     Profd__GatewaySetup__Http http = PROFD__GATEWAY_SETUP__HTTP__INIT;
     http.token = (char *)buffer_text(token);
@@ -206,10 +211,20 @@ static int push_config_pack(const PushConfig *config, Buffer *setup, Error *erro
 {
     SCOPED(buffer_release) Buffer authorities = {0}, certificate = {0}, key = {0};
     SCOPED(strings_release) StringArray headers = {0}, labels = {0}, by = {0};
-    int r = list_headers(config, &headers, error) ?: list_labels(config, &labels, &by, error);
-    if (r < 0 || (r = read_pem(config->authority_file, "certificate", &authorities, error)) < 0 ||
-        (r = read_pem(config->certificate_file, "certificate", &certificate, error)) < 0 ||
-        (r = read_pem(config->key_file, "key", &key, error)) < 0)
+    int r = list_headers(config, &headers, error);
+    if (r < 0)
+        return r;
+    r = list_labels(config, &labels, &by, error);
+    if (r < 0)
+        return r;
+    r = read_pem(config->authority_file, "certificate", &authorities, error);
+    if (r < 0)
+        return r;
+    r = read_pem(config->certificate_file, "certificate", &certificate, error);
+    if (r < 0)
+        return r;
+    r = read_pem(config->key_file, "key", &key, error);
+    if (r < 0)
         return r;
     Profd__Outbox outbox = PROFD__OUTBOX__INIT;
     outbox.selector = config->selector ?: "";

@@ -41,7 +41,9 @@ static int try_sampler(const Config *config, StringArray *problems, Error *error
     SourceSetup setup = {.options = config->sources, .scope = &scope};
     BpfLoaderOptions options = {.scope = &scope, .walker = setup.options.walker};
     Source *source = NULL;
-    int r = bpf_loader_open(&options, &setup.loader, error) ?: source_cpu.open(&setup, &source, error);
+    int r = bpf_loader_open(&options, &setup.loader, error);
+    if (r == 0)
+        r = source_cpu.open(&setup, &source, error);
     if (r == 0) {
         bpf_loader_list_problems(setup.loader, problems);
         source_cpu.free(source);

@@ -56,8 +56,14 @@ static int replace_file(const char *path, const Buffer *content)
     char temporary[PATH_MAX + 8];
     snprintf(temporary, sizeof temporary, "%s.new", path);
     SCOPED(fd_close) int fd = open(temporary, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
-    int r = fd < 0 ? -errno : content->failed ? -ENOMEM : io_write_all(fd, content->bytes, content->size);
-    return r ?: fdatasync(fd) < 0 || rename(temporary, path) < 0 ? -errno : 0;
+    if (fd < 0)
+        return -errno;
+    if (content->failed)
+        return -ENOMEM;
+    int r = io_write_all(fd, content->bytes, content->size);
+    if (r < 0)
+        return r;
+    return fdatasync(fd) < 0 || rename(temporary, path) < 0 ? -errno : 0;
 }
 
 static void save(PushProgress *progress)
@@ -80,7 +86,8 @@ static void save_done(Task *task)
 {
     PushProgress *progress = CONTAINER_OF(task, PushProgress, saving);
     progress->is_saving = false;
-    if ((progress->result = progress->written) == 0)
+    progress->result = progress->written;
+    if (progress->result == 0)
         save(progress);
 }
 

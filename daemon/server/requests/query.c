@@ -14,7 +14,7 @@
 #define MAX_BACKLOG_BYTES (1 * GIB)
 #define MAX_DONE_BYTES (WIRE_MAX_RESPONSE_BYTES - 64)
 
-typedef struct QueryRequest {
+typedef struct PendingQuery {
     Operation operation;
     SyncWaiter waiter;
     const Sessions *sessions;
@@ -32,9 +32,9 @@ typedef struct QueryRequest {
     bool may_search;      /* for debug files, and then to ask again */
     int answer_fd;        /* the worker's output, or -1 */
     uint64_t answer_size; /* of that, without the QueryFindings */
-} QueryRequest;
+} PendingQuery;
 
-static void query_request_free(QueryRequest *query)
+static void pending_query_free(PendingQuery *query)
 {
     job_cancel(query->job);
     debug_file_finder_leave(&query->search_waiter);
@@ -45,7 +45,7 @@ static void query_request_free(QueryRequest *query)
     free(query);
 }
 
-static void append_note(QueryRequest *query, const Error *note)
+static void append_note(PendingQuery *query, const Error *note)
 {
     PROTO_APPEND_ONE(&query->input, Profd__QueryJob, PROFD__QUERY_JOB__INIT, notes, (char *)note->message);
 }
@@ -65,13 +65,13 @@ static void *read_trailer(int fd, const ProtobufCMessageDescriptor *descriptor, 
     return protobuf_c_message_unpack(descriptor, NULL, size, bytes);
 }
 
-static void fail(QueryRequest *query, Profd__Failure__Code code, const char *message)
+static void fail(PendingQuery *query, Profd__Failure__Code code, const char *message)
 {
     connection_fail(query->operation.connection, code, message);
-    query_request_free(query);
+    pending_query_free(query);
 }
 
-static void send_answer(QueryRequest *query)
+static void send_answer(PendingQuery *query)
 {
     uint64_t size = query->answer_size;
     AUTO(proto_free) Profd__Done *done = read_trailer(query->answer_fd, &profd__done__descriptor, &size);
@@ -87,19 +87,19 @@ static void send_answer(QueryRequest *query)
         return fail(query, PROFD__FAILURE__CODE__BUSY,
                     "other clients have yet to take their answers; try again shortly");
     connection_finish_with_file(query->operation.connection, TAKE_FD(query->answer_fd), size, done);
-    query_request_free(query);
+    pending_query_free(query);
 }
 
 /* The worker's output is the data, a Done message for the client, and a QueryFindings message for the daemon. */
 static void on_done(void *context, JobResult *result)
 {
-    QueryRequest *query = context;
+    PendingQuery *query = context;
     query->job = NULL;
     if (result->code < 0) {
         Error error;
         error_format(&error, 0, "%s", result->message);
         request_fail(query->operation.connection, result->code, &error);
-        return query_request_free(query);
+        return pending_query_free(query);
     }
 
     query->answer_fd = TAKE_FD(result->output_fd);
@@ -116,7 +116,7 @@ static void on_done(void *context, JobResult *result)
     send_answer(query);
 }
 
-static void start_job(QueryRequest *query)
+static void start_job(PendingQuery *query)
 {
     Connection *connection = query->operation.connection;
     query->input_fd = query->input.failed ? -ENOMEM : io_memory_file(query->input.bytes, query->input.size);
@@ -133,7 +133,7 @@ static void start_job(QueryRequest *query)
 
 static void on_searched(DebugFileWaiter *waiter, DebugFileResult result)
 {
-    QueryRequest *query = CONTAINER_OF(waiter, QueryRequest, search_waiter);
+    PendingQuery *query = CONTAINER_OF(waiter, PendingQuery, search_waiter);
     if (result == DEBUG_FILE_NOTHING)
         return send_answer(query);
     if (result == DEBUG_FILE_GOES_ON)
@@ -143,7 +143,7 @@ static void on_searched(DebugFileWaiter *waiter, DebugFileResult result)
     start_job(query);
 }
 
-static void consider(QueryRequest *query, Session *session)
+static void consider(PendingQuery *query, Session *session)
 {
     if (!session || !session_is_open(session))
         return;
@@ -154,7 +154,7 @@ static void consider(QueryRequest *query, Session *session)
         query->syncing = session;
 }
 
-static void sync_next(QueryRequest *query)
+static void sync_next(PendingQuery *query)
 {
     query->syncing = NULL;
     consider(query, query->sessions->history);
@@ -168,7 +168,7 @@ static void sync_next(QueryRequest *query)
 
 static void on_synced(SyncWaiter *waiter)
 {
-    QueryRequest *query = CONTAINER_OF(waiter, QueryRequest, waiter);
+    PendingQuery *query = CONTAINER_OF(waiter, PendingQuery, waiter);
     const Error *problem = &query->syncing->archive.problem;
     Error note = {0};
     if (problem->message[0])
@@ -187,9 +187,9 @@ static void on_synced(SyncWaiter *waiter)
 
 static void on_interrupt(Operation *operation)
 {
-    QueryRequest *query = CONTAINER_OF(operation, QueryRequest, operation);
+    PendingQuery *query = CONTAINER_OF(operation, PendingQuery, operation);
     if (!operation->connection && (query->job || query->search_waiter.search))
-        query_request_free(query);
+        pending_query_free(query);
 }
 
 /* NULL for a request that lacks its query. */
@@ -222,7 +222,7 @@ static bool wants_only_cpu(const char *selector)
     return (!*rest || *rest == '{') && !strstr(rest, "__name__") && !strstr(rest, LABEL_RECORDING);
 }
 
-static void plan_sync(QueryRequest *query, const Profd__Request *request, const Profd__Selection *selection)
+static void plan_sync(PendingQuery *query, const Profd__Request *request, const Profd__Selection *selection)
 {
     Profd__Request__CommandCase command = request->command_case;
     bool is_profile = command == PROFD__REQUEST__COMMAND_QUERY || command == PROFD__REQUEST__COMMAND_DIFF ||
@@ -242,10 +242,10 @@ void request_query(const Sessions *sessions, const Clients *clients, DebugFileFi
     Profd__Selection **place = is_outbox ? &unused : selection_in(request);
     if (!place)
         return connection_fail(connection, PROFD__FAILURE__CODE__INVALID, "the request lacks its query; set one");
-    QueryRequest *query = malloc(sizeof *query);
+    PendingQuery *query = malloc(sizeof *query);
     if (!query)
         return connection_fail(connection, PROFD__FAILURE__CODE__BUSY, "profd is out of memory");
-    *query = (QueryRequest){.operation.interrupt = on_interrupt,
+    *query = (PendingQuery){.operation.interrupt = on_interrupt,
                             .waiter.synced = on_synced,
                             .sessions = sessions,
                             .clients = clients,
@@ -261,7 +261,7 @@ void request_query(const Sessions *sessions, const Clients *clients, DebugFileFi
     if (may_write_files && fds->count) {
         query->answerer_fd = fcntl(fds->items[0], F_DUPFD_CLOEXEC, 0);
         if (query->answerer_fd < 0) {
-            query_request_free(query);
+            pending_query_free(query);
             return connection_fail(connection, PROFD__FAILURE__CODE__BUSY,
                                    "profd is out of descriptors; try again shortly");
         }

@@ -28,9 +28,11 @@ static void on_done(void *context, JobResult *result)
     Error error;
     job->job = NULL;
     fd_close(&job->input_fd);
-    int r = result->code < 0 ? error_set(&error, -EIO, "%s", result->message)
-            : job->findings  ? take_findings(result->output_fd, job->findings, &error)
-                             : 0;
+    int r = 0;
+    if (result->code < 0)
+        r = error_set(&error, -EIO, "%s", result->message);
+    else if (job->findings)
+        r = take_findings(result->output_fd, job->findings, &error);
     job->done(job, r, &error);
 }
 

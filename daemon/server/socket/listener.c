@@ -157,10 +157,13 @@ int listener_open(sd_event *loop, const char *path, ListenerAccept accept, void 
     if (r < 0)
         return error_set(error, r, "the socket's path %s is longer than %zu bytes; choose a shorter --socket", path,
                          sizeof listener->address.sun_path - 1);
-    if ((r = clear_path(&listener->address, error)) < 0)
+    r = clear_path(&listener->address, error);
+    if (r < 0)
         return r;
-    if ((r = bind_socket(listener)) < 0 ||
-        (r = sd_event_add_io(loop, &listener->io, listener->fd, EPOLLIN, on_client, listener)) < 0)
+    r = bind_socket(listener);
+    if (r >= 0)
+        r = sd_event_add_io(loop, &listener->io, listener->fd, EPOLLIN, on_client, listener);
+    if (r < 0)
         return error_set(error, r, "cannot listen on %s: %m; run as root (with CAP_CHOWN), or choose another --socket",
                          path);
     *ret = TAKE(listener);
