@@ -29,8 +29,9 @@ static void erase_progress(Serving *serving)
 
 static void show_progress(Serving *serving, const Profd__FileWanted *progress)
 {
-    if (serving->import->follows || !(serving->has_progress = isatty(STDERR_FILENO)))
+    if (serving->import->follows || !isatty(STDERR_FILENO))
         return;
+    serving->has_progress = true;
     if (progress->events)
         fprintf(stderr, "\rprofctl: importing, %" PRIu64 " events so far\033[K", progress->events);
     else

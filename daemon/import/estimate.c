@@ -122,7 +122,8 @@ static void arrive(StackEstimate *estimate, uint64_t cost)
         import->stack.frames[0] = edge_at(estimate, estimate->own)->caller.shown;
         import_count(import, estimate->edges->types[estimate->type], part, 0);
         cost -= part;
-        if (!(own->left -= part))
+        own->left -= part;
+        if (!own->left)
             estimate->own = own->next;
     }
 }

@@ -32,7 +32,7 @@ bool word_cut_offset(Word *word, uint64_t *ret_offset)
 Word word_trim(Word word)
 {
     while (word.size && is_blank(*word.at))
-        word.at++, word.size--;
+        word = word_between(word.at + 1, word_end(word));
     while (is_blank(word_last(word)))
         word.size--;
     return word;

@@ -2,24 +2,49 @@
 
 #include <inttypes.h>
 #include <pthread.h>
+#include <pwd.h>
 
 #include "base/io.h"
 
 #define MAX_FILE_BYTES (4 * MIB)
 
+#define MAX_LINE_BYTES (64 * KIB)
+
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static Buffer passwd;
+static Buffer users; /* for each line of the file: the uid, the name, and a NUL */
 static _Atomic unsigned version;
+
+static int parse_users(Buffer *text, Buffer *out)
+{
+    if (!text->size)
+        return 0;
+    AUTO(free) char *line = malloc(MAX_LINE_BYTES);
+    FILE *file = line ? fmemopen(text->bytes, text->size, "r") : NULL;
+    if (!file)
+        return -ENOMEM;
+    struct passwd entry, *found;
+    while (fgetpwent_r(file, &entry, line, MAX_LINE_BYTES, &found) == 0) {
+        /* These stand for users of NIS, and have no uid of their own. */
+        if (*entry.pw_name == '+' || *entry.pw_name == '-' || !*entry.pw_name)
+            continue;
+        buffer_append(out, &entry.pw_uid, sizeof entry.pw_uid);
+        buffer_append(out, entry.pw_name, strlen(entry.pw_name) + 1);
+    }
+    fclose(file);
+    return out->failed ? -ENOMEM : 0;
+}
 
 void user_names_read(void)
 {
-    SCOPED(buffer_release) Buffer text = {0};
+    SCOPED(buffer_release) Buffer text = {0}, parsed = {0};
     int r = io_read_file(USER_NAMES_DIRECTORY "/" USER_NAMES_FILE, MAX_FILE_BYTES, &text);
     if (r < 0 && r != -EFBIG)
         return;
+    if (parse_users(&text, &parsed) < 0)
+        return;
     pthread_mutex_lock(&lock);
-    if (!buffer_equal(&text, &passwd)) {
-        text = EXCHANGE(passwd, text);
+    if (!buffer_equal(&parsed, &users)) {
+        parsed = EXCHANGE(users, parsed);
         version++;
     }
     pthread_mutex_unlock(&lock);
@@ -30,31 +55,19 @@ unsigned user_names_version(void)
     return version;
 }
 
-/* A line is NAME:PASSWORD:UID:..., and ends at `end`. Returns the length of the name if it has that uid, and else 0. */
-static size_t name_length_for(const char *line, const char *end, const char *uid)
-{
-    const char *name_end = memchr(line, ':', (size_t)(end - line));
-    if (!name_end)
-        return 0;
-    const char *password_end = memchr(name_end + 1, ':', (size_t)(end - name_end - 1));
-    if (!password_end)
-        return 0;
-    const char *rest = string_after(password_end + 1, uid);
-    return rest && *rest == ':' ? (size_t)(name_end - line) : 0;
-}
-
 void user_names_find(uint32_t uid, char *name, size_t capacity)
 {
     snprintf(name, capacity, "%" PRIu32, uid);
     pthread_mutex_lock(&lock);
-    for (const char *line = buffer_text(&passwd); *line;) {
-        const char *end = strchrnul(line, '\n');
-        size_t length = name_length_for(line, end, name);
-        if (length) {
-            snprintf(name, capacity, "%.*s", (int)length, line);
+    for (size_t at = 0; at < users.size;) {
+        uid_t own;
+        memcpy(&own, users.bytes + at, sizeof own);
+        const char *own_name = (const char *)users.bytes + at + sizeof own;
+        if (own == uid) {
+            snprintf(name, capacity, "%s", own_name);
             break;
         }
-        line = *end ? end + 1 : end;
+        at += sizeof own + strlen(own_name) + 1;
     }
     pthread_mutex_unlock(&lock);
 }

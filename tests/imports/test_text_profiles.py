@@ -53,6 +53,17 @@ def test_a_file_gives_the_same_however_it_was_saved(plain, name):
         assert "cut off" not in said and (how == "a banner" or "left out" not in said), (how, said)
 
 
+def test_a_name_keeps_a_last_letter_of_latin_1(plain):
+    plain.load_text("events: Ir\nfn=café\n1 5\n".encode("latin-1"))
+    assert stacks_of(plain) == {"[no comm];[no thread];[estimated];café :1": 5}
+
+
+def test_utf_16_keeps_characters_that_lie_across_blocks(plain):
+    name = "\U0001f525" * 99 + "x"
+    plain.load_text((f"main;{name}y 1\n" * 5000).encode("utf-16"))
+    assert stacks_of(plain) == {f"[no comm];[no thread];main;{name}y": 5000}
+
+
 @pytest.mark.parametrize("name", FILES)
 def test_a_file_comes_through_a_pipe_with_its_format_named(checked, name):
     text, expected = FILES[name]

@@ -208,6 +208,16 @@ def test_a_recording_goes_on(start, waiting):
     assert daemon.query('{recording="across"}').whole("forks") > 50
 
 
+def test_the_debug_log_follows_requests_jobs_windows_and_reloads(start, shell, named):
+    daemon = start("window = 100ms", "log-level = debug")
+    shell.run(f"{named('inner')} 0.2")
+    daemon.query()
+    daemon.reload("window = 200ms", "log-level = debug")
+    for line in ("request 'query' from pid", "job query has succeeded", "storing a window of",
+                 "reload: handing the history over", "session of the history: taking over -> collecting"):
+        wait_until(lambda: line in daemon.log())
+
+
 def test_a_shorter_retention_and_the_log_level_apply(start, scratch):
     (scratch / "store").mkdir()
     then = int(time.time()) - 5 * 86400

@@ -360,7 +360,8 @@ static int on_open(ChromeParser *parsing, bool is_array)
 static void end_event(ChromeParser *parsing)
 {
     Document *document = parsing->document;
-    ChromeEvent event = parsing->inner.event = parsing->event;
+    parsing->inner.event = parsing->event;
+    ChromeEvent event = parsing->event;
     parsing->part = &document->top;
     if ((event.phase == 'P' && event.id != NO_ID) || parsing->inner.nodes.count) {
         if (KEEP(parsing, &document->parts, parsing->inner) == 0)

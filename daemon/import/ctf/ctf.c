@@ -87,7 +87,11 @@ static int add_trace(CtfImport *importing, const StringArray *paths, Error *erro
     TraceImport *trace_import = &importing->trace_import;
     const char *path = paths->items[0];
     AUTO(trace_unref) Trace *trace = calloc(1, sizeof *trace);
-    if (!trace || (trace->references = 1, !(trace->path = strndup(path, (size_t)(path_base(path) - path)))))
+    if (!trace)
+        return error_memory(error);
+    trace->references = 1;
+    trace->path = strndup(path, (size_t)(path_base(path) - path));
+    if (!trace->path)
         return error_memory(error);
     const CtfMetadata *metadata = &trace->metadata;
     Error reason = {""};

@@ -230,7 +230,8 @@ static const CtfType *parse_lengths(TypeParser *parser, const CtfType *element, 
         array.length = tokens_number(tokens);
     tokens_expect(tokens, "]");
 
-    array.element = element = parse_lengths(parser, element, nesting + 1);
+    element = parse_lengths(parser, element, nesting + 1);
+    array.element = element;
     array.align = element->align;
     array.nesting = element->nesting;
     array.parts = parts_of(element);

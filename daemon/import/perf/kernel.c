@@ -21,7 +21,9 @@ int perf_kernel_map(PerfKernel *kernel, const MapEvent *map, const char *path, c
     uint32_t number;
     ImportedFile *file = code_files_add(&kernel->import->files, FILE_KERNEL, path,
                                         *build_id ? build_id : perf_header_build_id(kernel->header, path), 0, &number);
-    if (!file || (!kernel->modules && !(kernel->modules = address_space_new())))
+    if (!kernel->modules)
+        kernel->modules = address_space_new();
+    if (!file || !kernel->modules)
         return -ENOMEM;
     if (anchor && !kernel->has_looked) {
         kernel->core = file;

@@ -130,7 +130,9 @@ static int unpack(PerfRecordReader *reader, uint32_t type, Cursor body)
     Cursor packed = type == PERF_RECORD_COMPRESSED2 ? cursor_take(&body, cursor_fixed(&body, 8)) : body;
     if (body.failed)
         return -EILSEQ;
-    if (!reader->stream && !(reader->stream = ZSTD_createDStream()))
+    if (!reader->stream)
+        reader->stream = ZSTD_createDStream();
+    if (!reader->stream)
         return error_memory(reader->error);
     ZSTD_inBuffer from = {packed.at, (size_t)(packed.end - packed.at), 0};
     int r = 0;

@@ -93,7 +93,8 @@ static CallChain push_chain(PerfStacks *stacks, Cursor addresses, uint64_t conte
         if (!is_caller || frame.file != stacks->unknown)
             push(&stacks->stack, frame);
         chain.has_user |= context == (uint64_t)PERF_CONTEXT_USER;
-        chain.has_any = is_caller = true;
+        chain.has_any = true;
+        is_caller = true;
     }
     return chain;
 }

@@ -60,9 +60,12 @@ static int map_file(PerfTasks *tasks, uint32_t pid, MapEvent *map, char *path, c
                    string_equal(path, "[vdso]");
     PerfTask *process = perf_tasks_get(tasks, pid);
     uint32_t number;
-    if (!process || (!process->space && !(process->space = address_space_new())) ||
-        !code_files_add(&tasks->kernel.import->files, FILE_USER, is_file ? path : "[anon]", is_file ? build_id : "",
-                        is_file ? map->inode.inode : 0, &number))
+    if (!process)
+        return -ENOMEM;
+    if (!process->space)
+        process->space = address_space_new();
+    if (!process->space || !code_files_add(&tasks->kernel.import->files, FILE_USER, is_file ? path : "[anon]",
+                                           is_file ? build_id : "", is_file ? map->inode.inode : 0, &number))
         return -ENOMEM;
     map->inode.inode = number;
     return address_space_map(&process->space, map) == -ENOMEM ? -ENOMEM : 0;

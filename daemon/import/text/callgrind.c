@@ -63,12 +63,15 @@ static Word name_at(const CallgrindReader *reader, uint32_t id)
 /* "(12) name" defines a number, and "(12)" uses it. */
 static int read_name(CallgrindReader *reader, ReadNameKind kind, Word text, uint32_t *ret, Error *error)
 {
-    Word name = text = word_trim(text);
+    text = word_trim(text);
+    Word name = text;
     const char *close = word_find(text, ")");
     uint64_t key[] = {kind, 0};
     uint32_t id;
     bool is_numbered = close && *text.at == '(' && word_number(word_between(text.at + 1, close), &key[1]);
-    if (is_numbered && !(name = word_trim(word_between(close + 1, word_end(text)))).size) {
+    if (is_numbered)
+        name = word_trim(word_between(close + 1, word_end(text)));
+    if (is_numbered && !name.size) {
         if (!interner_find(&reader->abbreviations, key, sizeof key, &id))
             return import_refuse_line(reader->import, error, "no earlier line says what %.*s stands for",
                                       WORD_SHOWN(text));
@@ -283,7 +286,8 @@ static int callgrind_read(Import *import, Error *error)
     CallgrindReader reader = {import, {.import = import}, .position_count = 1, .callee = {{UINT32_MAX, UINT32_MAX, 0}}};
     int r = interner_add_string(&reader.names, "", &(uint32_t){0}) < 0 ? error_memory(error) : 0;
     for (Word line; r == 0 && import_next_line(import, &line);) {
-        if (!(line = word_trim(line)).size || *line.at == '#')
+        line = word_trim(line);
+        if (!line.size || *line.at == '#')
             continue;
         if (is_digit(*line.at) || strchr("+-*", *line.at))
             r = take_costs(&reader, line, error);

@@ -23,7 +23,8 @@ static Confidence dtrace_rate_line(Word line)
 {
     if (is_of_bcc(line))
         return CONFIDENCE_AGAINST;
-    Word rest = line = word_trim(line);
+    line = word_trim(line);
+    Word rest = line;
     if (word_is(word_take_first(&rest), "CPU") && word_is(word_take_first(&rest), "ID"))
         return word_is(word_trim(rest), "FUNCTION:NAME") ? CONFIDENCE_LIKELY : CONFIDENCE_NONE;
     rest = line;

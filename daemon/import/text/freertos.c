@@ -23,8 +23,10 @@ static int by_name_and_time(const void *left, const void *right)
 
 static TaskTableParser named(TaskTableParser reading, uint32_t name)
 {
-    while (reading.count && reading.rows->name != name)
-        reading.rows++, reading.count--;
+    while (reading.count && reading.rows->name != name) {
+        reading.rows++;
+        reading.count--;
+    }
     size_t count = 0;
     while (count < reading.count && reading.rows[count].name == name)
         count++;

@@ -95,7 +95,8 @@ static Word cut_figure(Word *rest, char figure[32])
     size_t length = 0;
     for (Word after = *rest; after.size && length < 31; *rest = after) {
         if (is_digit(*after.at)) {
-            figure[length++] = *after.at++, after.size--;
+            figure[length++] = *after.at;
+            after = word_between(after.at + 1, word_end(after));
             continue;
         }
         bool is_point = word_cut_start(&after, ".") || word_cut_start(&after, ",");

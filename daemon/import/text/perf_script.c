@@ -133,8 +133,12 @@ static void begin_sample(Script *script, const PerfHeading *heading)
 {
     Import *import = script->import;
     end_sample(script);
-    if (!EXCHANGE(script->has_begun, true) && !(script->is_timed = heading->has_time))
-        import_cover_unknown(import);
+    if (!script->has_begun) {
+        script->has_begun = true;
+        script->is_timed = heading->has_time;
+        if (!script->is_timed)
+            import_cover_unknown(import);
+    }
     if (!script->name.size || script->heading.pid != heading->pid ||
         !word_is(heading->name, buffer_text(&script->name))) {
         buffer_clear(&script->name);

@@ -5,6 +5,7 @@
 #include "schema/wire.h"
 #include "server/config/config_file.h"
 #include "server/config/config_values.h"
+#include "server/config/gpu_values.h"
 
 /* With quiet, most of the wakeups that profd still causes are for closing a window. */
 #define QUIET_WINDOW_NS (30 * NS_PER_S)

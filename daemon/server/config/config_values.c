@@ -4,7 +4,6 @@
 #include "base/log.h"
 #include "base/pids.h"
 #include "server/config/gateway_config.h"
-#include "source/gpu/drivers.h"
 #include "source/source.h"
 #include "store/retention/retention.h"
 
@@ -67,25 +66,6 @@ int parse_events(const char *text, void *field, Error *error)
             return error_memory(error);
     }
     return 0;
-}
-
-int parse_gpu_frequency(const char *text, void *field, Error *error)
-{
-    uint64_t value;
-    if (text_parse_number(text, 1, GPU_MAX_HISTORY_HZ, &value) < 0)
-        return error_set(error, -EINVAL,
-                         "'%.80s' is no rate for the history; give 1 to %d polls a second, or record for more", text,
-                         GPU_MAX_HISTORY_HZ);
-    *(uint32_t *)field = (uint32_t)value;
-    return 0;
-}
-
-int parse_gpu_counters(const char *text, void *field, Error *error)
-{
-    int r = parse_events(text, field, error);
-    if (r < 0)
-        return r;
-    return gpu_drivers_check_counters(field, error);
 }
 
 int parse_window(const char *text, void *field, Error *error)

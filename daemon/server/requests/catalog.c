@@ -1,5 +1,7 @@
 #include "server/requests/catalog.h"
 
+#include <assert.h>
+
 #include "base/io.h"
 #include "export/table_formats.h"
 #include "server/requests/reply.h"
@@ -32,9 +34,32 @@ static void list_events(const char *sysfs, Table *table, StringArray *notes)
         strings_push(notes, "this machine shows no PMU for its cores, so their hardware events cannot be used here");
 }
 
+static void list_gpu_counters(UNUSED const char *sysfs, Table *table, UNUSED StringArray *notes)
+{
+    gpu_drivers_list_counters(table);
+}
+
+typedef struct Catalog {
+    const char *name;
+    void (*list)(const char *sysfs, Table *table, StringArray *notes);
+} Catalog;
+
+static const Catalog catalogs[] = {
+    {"events", list_events},
+    {"gpu-counters", list_gpu_counters},
+};
+
+static const Catalog *find_catalog(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(catalogs); i++)
+        if (string_equal(catalogs[i].name, name))
+            return &catalogs[i];
+    return NULL;
+}
+
 bool request_is_for_catalog(const Profd__List *request)
 {
-    return string_equal(request->what, "events") || string_equal(request->what, "gpu-counters");
+    return find_catalog(request->what) != NULL;
 }
 
 void request_catalog(const char *sysfs, Connection *connection, const Profd__List *request)
@@ -46,10 +71,9 @@ void request_catalog(const char *sysfs, Connection *connection, const Profd__Lis
     int r = table_format_find(request->format, &format, &error);
     if (r < 0)
         return request_fail(connection, r, &error);
-    if (string_equal(request->what, "events"))
-        list_events(sysfs, &table, &notes);
-    else
-        gpu_drivers_list_counters(&table);
+    const Catalog *catalog = find_catalog(request->what);
+    assert(catalog);
+    catalog->list(sysfs, &table, &notes);
 
     AUTO(free) char *text = NULL;
     size_t size = 0;

@@ -1,4 +1,4 @@
-/* profctl list events and list gpu-counters: what this machine can count, whatever the store has. */
+/* The lists of what this machine can count, whatever the store has. */
 #pragma once
 
 #include "server/socket/connection.h"

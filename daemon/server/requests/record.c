@@ -4,11 +4,11 @@
 #include "server/privileges.h"
 #include "server/requests/naming.h"
 #include "server/requests/probed_files.h"
+#include "server/requests/record_gpu.h"
 #include "server/requests/reply.h"
 
 #define MAX_RECORDINGS 4
 #define DEFAULT_FREQUENCY_HZ 499
-#define DEFAULT_GPU_FREQUENCY_HZ 10
 
 /* Short enough for a diff to see how a brief recording varies. */
 #define WINDOW_NS NS_PER_S
@@ -22,7 +22,7 @@ typedef struct Recorder {
     Sessions *sessions;
     ActiveRecording active;
     Naming naming;
-    StringArray events, gpu_counters;
+    StringArray events, counters; /* to which the session's options refer */
     Probing probing;
     int64_t duration_ns;
     sd_event_source *timer;
@@ -44,7 +44,7 @@ static void recorder_free(Recorder *recorder)
     sd_event_source_disable_unref(recorder->timer);
     naming_release(&recorder->naming);
     strings_release(&recorder->events);
-    strings_release(&recorder->gpu_counters);
+    strings_release(&recorder->counters);
     probed_files_release(&recorder->probing, recorder->sessions->services->readers);
     free(recorder);
 }
@@ -214,8 +214,6 @@ static int check_request(const Sessions *sessions, struct ucred peer, const Prof
         return error_set(error, -EINVAL, "the frequency is at most %d Hz", SOURCE_MAX_FREQUENCY_HZ);
     if (request->duration_ns < 0)
         return error_set(error, -EINVAL, "the duration is negative; give 0 for no limit");
-    if (request->gpu_frequency_hz > GPU_MAX_RECORDING_HZ)
-        return error_set(error, -EINVAL, "a GPU is polled at most %d times a second", GPU_MAX_RECORDING_HZ);
     if (request->own_pid && request->own_pid != (uint32_t)peer.pid)
         return error_set(error, -EXDEV,
                          "profctl and profd are in different pid namespaces; run it beside profd, or use --db");
@@ -229,19 +227,15 @@ static int read_sources(Recorder *recorder, const Profd__Record *request, Source
     int r = sources_parse(*request->sources ? request->sources : source_name(SOURCE_CPU), &sources->wanted, error);
     for (size_t i = 0; i < request->n_events && r == 0; i++)
         r = parse_events(request->events[i], &recorder->events, error);
-    for (size_t i = 0; i < request->n_gpu_counters && r == 0; i++)
-        r = parse_gpu_counters(request->gpu_counters[i], &recorder->gpu_counters, error);
+    if (r == 0)
+        r = record_read_gpu_options(request, &recorder->counters, sources, error);
     if (r == 0 && *request->cpus)
         r = cpu_choice_parse(request->cpus, &sources->cpus, error);
-    sources->wanted |= (request->n_events ? SOURCE_BIT(SOURCE_PMU) : 0) |
-                       (request->n_gpu_counters || request->gpu_frequency_hz ? SOURCE_BIT(SOURCE_GPU) : 0);
+    if (request->n_events)
+        sources->wanted |= SOURCE_BIT(SOURCE_PMU);
     sources->optional = 0;
     sources->events = recorder->events;
-    sources->gpu_counters = recorder->gpu_counters;
     sources->frequency_hz = request->frequency_hz ?: DEFAULT_FREQUENCY_HZ;
-    sources->gpu_frequency_hz = request->gpu_frequency_hz ?: MINIMUM(request->frequency_hz, GPU_MAX_RECORDING_HZ);
-    if (!sources->gpu_frequency_hz)
-        sources->gpu_frequency_hz = DEFAULT_GPU_FREQUENCY_HZ;
     sources->is_recording = true;
     sources->is_quiet = request->quiet;
     return r;

@@ -251,7 +251,8 @@ bool debug_file_finder_search(DebugFileFinder *finder, char *const *build_ids, s
         search_free(search);
         return false;
     }
-    finder->searches.items[finder->searches.count++] = waiter->search = search;
+    waiter->search = search;
+    finder->searches.items[finder->searches.count++] = search;
     search->waiter = waiter;
     return true;
 }
