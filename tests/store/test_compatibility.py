@@ -12,6 +12,9 @@ from transcript import describe_fields, exchange, private_peer
 
 FIXTURES = ROOT / "tests/fixtures"
 
+# The test for bursts, which CHANGELOG.md announces, narrows the errors of two rows that are new in a diff of format 2.
+CORRECTIONS = {"40503944.33": "35969534.28", "20264114.85": "17995550.45"}
+
 
 @pytest.fixture(scope="module")
 def pb(messages):
@@ -42,7 +45,10 @@ def as_far_as(old, new):
 
 
 def check_transcript(kept, peer):
-    for said in map(json.loads, (kept / "transcript.jsonl").read_text().splitlines()):
+    transcript = (kept / "transcript.jsonl").read_text()
+    for released, corrected in CORRECTIONS.items():
+        transcript = transcript.replace(f",{released},", f",{corrected},")
+    for said in map(json.loads, transcript.splitlines()):
         old, new = said["answer"], exchange(peer, bytes.fromhex(said["bytes"]), said["file"])
         if '"format": "csv"' in json.dumps(said["request"]):
             old["lines"], new["lines"] = (list(csv.DictReader(answer["lines"])) for answer in (old, new))
