@@ -1,4 +1,5 @@
 # make          builds build/profd, build/profctl and their helpers
+# make test     runs the quick tests, without root
 # make demo     profiles a small workload and shows the result       } these install the Debian
 # make check    runs the tests                                       } packages that they lack,
 # make lint     runs the linters and type checkers                   } and so need root

@@ -1,4 +1,4 @@
-"""Checks that includes follow the layers in docs/architecture.md, and that no modules include each other in a circle."""
+"""Checks that includes follow the layers in docs/architecture.md, and that they form no circle."""
 import graphlib
 import re
 import sys

@@ -8,7 +8,7 @@ BENCH_TOOLS := $(BUILD)/bench/meter $(BUILD)/bench/retime
 TEST_LIBS := -lcmocka -lm $(DAEMON_LIBS) $(WORKER_LIBS)
 PYTEST = $(PYTHON) -B -m pytest -p no:cacheprovider $(PYTEST_FLAGS)
 
-.PHONY: bench check-interop check-packages runtimes test-programs unit-tests tidy
+.PHONY: bench check-interop check-packages runtimes test test-programs unit-tests tidy
 
 $(UNIT_TESTS): $(BUILD)/tests/%: $(BUILD)/objects/tests/unit/%.o $(ARCHIVE)
 $(TOOLS): $(BUILD)/tests/%: $(BUILD)/objects/tests/tools/%.o $(ARCHIVE)
@@ -31,6 +31,15 @@ test-programs: $(PROGRAMS) $(UNIT_TESTS) $(TOOLS) $(BUILD)/workloads/split $(BUI
 unit-tests: test-programs
 	@for test in $(UNIT_TESTS); do echo "$$test"; $$test > $$test.log 2>&1 || { cat $$test.log; exit 1; }; \
 		grep PASSED $$test.log; done
+
+# These work on saved or generated data. The plain build stands in for the sanitized one.
+QUICK := tests/queries tests/imports tests/store/test_compatibility.py tests/store/test_store_safety.py \
+	tests/dashboards/test_datasource.py tests/sources/test_ibs.py
+
+test:
+	@$(SUBMAKE) unit-tests
+	PROFD_TEST_SANITIZED=$(BUILD) $(PYTEST) -q -n auto --maxprocesses 4 --dist loadgroup \
+		-m 'not needs_root and not slow' $(QUICK)
 
 demo:
 	@packaging/install-packages.sh build

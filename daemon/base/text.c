@@ -44,14 +44,6 @@ size_t text_clean(const char *raw, char *clean, size_t capacity)
     return used;
 }
 
-size_t text_width(const char *text)
-{
-    size_t width = 0;
-    for (; *text; text++)
-        width += (*text & 0xc0) != 0x80;
-    return width;
-}
-
 int text_parse_number(const char *text, uint64_t least, uint64_t most, uint64_t *ret)
 {
     if (!*text || text[strspn(text, "0123456789")])

@@ -12,9 +12,6 @@ typedef struct ShortText {
  */
 size_t text_clean(const char *raw, char *clean, size_t capacity);
 
-/* The number of characters in valid UTF-8. */
-size_t text_width(const char *text);
-
 /* Parses a whole decimal number from `least` to `most`: -EINVAL if it is none, -ERANGE if it lies outside. */
 int text_parse_number(const char *text, uint64_t least, uint64_t most, uint64_t *ret);
 

@@ -2,7 +2,7 @@
 import re
 
 from foreign import PERF_SCRIPT
-from harness import run
+from harness import run, slow
 
 
 def annotate(path, *flags):
@@ -40,6 +40,7 @@ def test_several_types_are_events_with_files_and_lines(checked, scratch):
     assert checked.edges("pmu_page_faults", "--lines")["ns::café x.cc:12", "vfs_read_[k]"] == 10
 
 
+@slow
 def test_what_valgrind_records_keeps_its_costs_on_the_way_in_and_out(checked, compile_workload, scratch):
     recorded, exported = scratch / "recorded", scratch / "again.callgrind"
     run("valgrind", "--tool=callgrind", "--dump-instr=yes", "--collect-jumps=yes", "--cache-sim=yes",

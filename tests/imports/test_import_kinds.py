@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from foreign import BPFTRACE, HEAPPROFILE, SPEEDSCOPE
-from harness import WORKLOADS, needs_root, run
+from harness import WORKLOADS, needs_root, run, slow
 from perfdata import KERNEL_CONTEXT, USER_CONTEXT, PerfData
 
 
@@ -103,6 +103,7 @@ def go_profiles(tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", ["heap", "goroutine", "mutex"])
+@slow
 def test_gos_text_profiles_are_refused_by_name(plain, go_profiles, name):
     assert f"{name} profile in Go's text form" in plain.load(go_profiles / f"{name}.txt", status=1)
 
@@ -198,6 +199,7 @@ def test_bpftraces_maps_become_types_with_their_keys_and_the_kernel_innermost(ch
     assert "@start has no stacks" in said and "histograms" in said
 
 
+@slow
 def test_past_the_limit_on_stacks_an_import_ends_without_reading_on(plain):
     """The input has no end."""
     endless = 'BEGIN { for (n = 0; ; n++) printf "a%d;b%d;c%d 1\\n", n % 200, n / 200 % 200, n / 40000 }'

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from foreign import BPFTRACE, CALLGRIND, DTRACE, FILES, FOLDED, INSTRUMENTS, PERF_SCRIPT, SAMPLE
-from harness import NOBODY, Store, as_user, needs_root, run
+from harness import NOBODY, Store, as_user, needs_root, run, slow
 
 
 def stacks_of(store):
@@ -241,6 +241,7 @@ def test_weights_are_not_taken_for_samples(plain):
     assert plain.query(plain.selector).samples == 2
 
 
+@slow
 def test_a_file_too_large_for_one_window_is_still_one_run(plain):
     chance = random.Random(3)
     plain.load_text("".join(";".join(chance.choices("abcdefgh", k=200)) + " 1\n" for _ in range(14000)))

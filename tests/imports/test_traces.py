@@ -12,7 +12,7 @@ import subprocess
 import pytest
 
 from ctfdata import EPOCH, EVENTS, SECOND, Oracle, Trace
-from harness import NOBODY, ROOT, Store, as_user, needs_root, run, selector, wait_until
+from harness import NOBODY, ROOT, Store, as_user, needs_root, run, selector, slow, wait_until
 from tracer import LOSSLESS, Tracer
 
 SAMPLES = ROOT.parent / "shared/data/ros2"
@@ -93,6 +93,7 @@ def test_a_sample_gives_its_expected_values(plain, name, reader):
     {"contexts": ("procname", "ip", "vpid", "pid_ns", "pthread_id", "vtid")},
     {"contexts": ("vtid",), "channel": ("--buffers-pid", "--subbuf-size=4k", "--tracefile-size=16k", *LOSSLESS[1:])},
 ], ids=["buffers of a user", "buffers of a process in small files"])
+@slow
 def test_what_lttng_records_agrees_with_babeltrace(checked, tracer, options):
     with tracer.session(**options) as folder:
         tracer.run("nodes", 100)
@@ -108,6 +109,7 @@ def test_what_lttng_records_agrees_with_babeltrace(checked, tracer, options):
 
 
 @with_lttng
+@slow
 def test_what_lttng_discards_is_counted(checked, tracer):
     folder = tracer.record("timers", 20000, channel=("--subbuf-size=4k", "--num-subbuf=2", "--read-timer=200000"))
     oracle = Oracle(folder)
@@ -141,6 +143,7 @@ def count_of(client):
 
 
 @with_lttng
+@slow
 def test_a_rotating_session_can_be_queried_while_it_is_followed_and_loses_no_call(checked, tracer, follow):
     with tracer.session() as folder:
         tracer.lttng("enable-rotation", "--timer", "150ms")
@@ -460,6 +463,7 @@ def test_damage_anywhere_is_an_error_or_a_note_and_never_a_crash(checked, scratc
 
 
 @with_lttng
+@slow
 def test_progress_is_shown_on_a_terminal_only(plain, tracer):
     folder = tracer.record("timers", 250000)
     assert "importing" not in plain.load(folder) and count_of(plain) == 250000
@@ -467,7 +471,10 @@ def test_progress_is_shown_on_a_terminal_only(plain, tracer):
         ours, theirs = pty.openpty()
         subprocess.run([plain.build / "profctl", *plain.target, "import", "--from", reader, folder], stderr=theirs,
                        check=True)
-        shown = os.read(ours, 4096).decode()
+        os.write(theirs, b"[end]")  # a terminal passes bytes on with a delay, but in order
+        shown = ""
+        while "[end]" not in shown:
+            shown += os.read(ours, 4096).decode()
         os.close(ours)
         os.close(theirs)
         assert re.search(f"\rprofctl: importing, {progress}.*\r\033\\[Kprofctl: 500065 events", shown), shown

@@ -12,7 +12,7 @@ import time
 
 import pytest
 
-from harness import NOBODY, SANITIZED, Store, as_user, needs_root, run
+from harness import NOBODY, SANITIZED, Store, as_user, needs_root, run, slow
 from known import HOSTILE, RANGE, WEB, T
 from segments import SECOND, WEIGHT, Segment, varints
 
@@ -164,6 +164,7 @@ def use_page(store, scratch, *arguments):
     return json.loads(html.unescape(re.search(r'data-seen="([^"]*)"', dom)[1]))
 
 
+@slow
 def test_the_flame_graph_zooms_and_searches_in_a_browser(known, scratch):
     lookup = "Total 250.0 ms (25.0%), self 0 (0.0%): lookup"
     assert use_page(known, scratch, *RANGE) == {

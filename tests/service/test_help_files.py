@@ -9,9 +9,10 @@ from harness import BUILD, ROOT, run
 
 ARGUMENTS = (ROOT / "client/arguments.c").read_text()
 COMMANDS = set(re.findall(r'\[COMMAND_\w+\] = {"(\w+)"', ARGUMENTS))
-FLAGS = set(re.findall(r'{"(-[a-z-]+)", "', ARGUMENTS)) - {"-h", "--output"}
-SETTINGS = {f"--{name}" for name in re.findall(r'^    {"([a-z-]+)", "', (ROOT / "daemon/server/config/config.c").read_text(),
-                                               re.MULTILINE)} - {"--private-fd"}
+QUERY_FLAGS = (ROOT / "schema/query_flags.c").read_text()
+FLAGS = set(re.findall(r'{"(-[a-z-]+)", "', ARGUMENTS + QUERY_FLAGS)) - {"-h", "--output"}
+CONFIG = (ROOT / "daemon/server/config/config.c").read_text()
+SETTINGS = {f"--{name}" for name in re.findall(r'^    {"([a-z-]+)", "', CONFIG, re.MULTILINE)} - {"--private-fd"}
 
 # Each prints the candidates for each of its arguments, and then a line with a dot. Bash breaks words at =.
 DRIVERS = {
