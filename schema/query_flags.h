@@ -1,11 +1,6 @@
 /*
  * The flags that go into a Query message as they are. profctl's parser and help, and the gateway's parameters, all
- * come from one table. To add a flag:
- *
- * 1. Add a field to Query in profd.proto: a bool, a string or a uint32.
- * 2. Add a line of the same name to the table in query_flags.c.
- * 3. Read the field where it takes effect: Query.flags has the message in daemon/query/, and Export.flags in
- *    daemon/export/.
+ * come from one table. docs/architecture.md has the steps for adding a flag.
  */
 #pragma once
 
@@ -28,7 +23,7 @@ typedef struct QueryFlag {
     const char *placeholder; /* of its value in the help; empty for a switch */
     unsigned uses;
     const char *help;
-    const char *counted; /* for a number: of what, such as "rows" */
+    const char *counted; /* needed for a number, which is at least 1: what it counts, such as "rows" */
 } QueryFlag;
 
 #define QUERY_FLAGS_MOST 32

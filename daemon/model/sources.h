@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/text.h"
 
+/* The store keeps names and not these numbers, so a new source may go anywhere. */
 typedef enum SourceId {
     SOURCE_CPU,
     SOURCE_WAKEUPS,

@@ -425,8 +425,9 @@ CodeFile *binaries_function(Binaries *binaries, const char *module, uint32_t uid
     if (!binary) {
         size_t bytes = sizeof *binary + FUNCTION_OVERHEAD_BYTES + strlen(name) + strlen(source);
         if (binaries->function_bytes + bytes > MAX_FUNCTION_BYTES) {
-            binaries_report(binaries,
-                            "the names of sampled Python, Java and JIT functions take 64 MiB, so new ones have none");
+            binaries_report(
+                binaries,
+                "the names of sampled interpreted and generated functions take 64 MiB, so new ones have none");
             return NULL;
         }
         binary = binary_new(binaries, &id, FILE_USER, module);

@@ -111,3 +111,10 @@ def test_the_formats_offered_are_those_that_profctl_takes(complete, tmp_path):
     (formats,) = complete("profctl query --format ")
     refusal = run(BUILD / "profctl", "--db", tmp_path, "query", "--format", "none", status=2).stderr
     assert formats == set(refusal.partition("one of ")[2].strip().split(", ")), refusal
+
+
+def test_the_help_of_record_names_every_source(plain):
+    refusal = plain.ctl("record", "--sources", "nonsense", "--", "true", status=None).stderr
+    sources = re.search(r"the sources are: ([\w,]+)", refusal)[1].split(",")
+    listed = re.search(r"any of (.*?) \(", run(BUILD / "profctl", "record", "--help").stdout, re.DOTALL)[1]
+    assert set(re.findall(r"\w+", listed)) - {"and"} == set(sources)

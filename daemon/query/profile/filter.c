@@ -144,3 +144,10 @@ int stack_filter_apply(const StackFilter *filter, Profile *profile, Error *error
         profile->uses_all_stacks = false;
     return 0;
 }
+
+const char *stack_filter_why_none_pass(const StackFilter *filter)
+{
+    if (filter->focus || filter->ignore)
+        return "no stack passes --focus and --ignore; they are matched against function names";
+    return "no stack passes the query's filters";
+}

@@ -17,5 +17,11 @@ typedef struct StackFilter {
 int stack_filter_compile(const Profd__Query *flags, StackFilter *filter, Error *error);
 void stack_filter_release(StackFilter *filter);
 
-/* Keeps the samples that have a frame matching `focus`, none matching `ignore`, and begin with the call site. */
+/*
+ * Keeps the samples that have a frame matching `focus`, none matching `ignore`, and begin with the call site.
+ * One node of a stack holds several frames where functions were inlined. The roots that --by adds are not there yet.
+ */
 int stack_filter_apply(const StackFilter *filter, Profile *profile, Error *error);
+
+/* The note for an answer from which the filter has removed every sample. */
+const char *stack_filter_why_none_pass(const StackFilter *filter);

@@ -119,10 +119,8 @@ static const char *what_is_there_instead(const Merge *merge)
     return NULL;
 }
 
-static const char *why_empty(const Merge *merge, const Selection *selection, PreopenedStore *store, size_t unfiltered)
+static const char *why_empty(const Merge *merge, const Selection *selection, PreopenedStore *store)
 {
-    if (unfiltered)
-        return "no stack passes --focus and --ignore; they are matched against function names";
     const Coverage *coverage = &merge->coverage;
     if (what_is_there_instead(merge))
         return what_is_there_instead(merge);
@@ -161,11 +159,14 @@ static const struct {
      UNNAMED_JVM_CODE " is the code of a JVM that profd could not read; its stacks need " JVM_FLAGS},
 };
 
-static int add_hints(const Merge *merge, const Selection *selection, PreopenedStore *store, size_t unfiltered)
+/* `filter` is NULL if it had no samples to choose from. */
+static int add_hints(const Merge *merge, const Selection *selection, PreopenedStore *store, const StackFilter *filter)
 {
     Profile *profile = merge->profile;
     /* The reason depends on the notes that are there already. */
-    const char *reason = profile->samples.count ? NULL : why_empty(merge, selection, store, unfiltered);
+    const char *reason = NULL;
+    if (!profile->samples.count)
+        reason = filter ? stack_filter_why_none_pass(filter) : why_empty(merge, selection, store);
 
     ARRAY_EACH(matcher, &selection->selector.matchers)
         if (note_unknown_label(merge, matcher->label) < 0)
@@ -289,7 +290,8 @@ static int run(const Query *query, PreopenedStore *store, TypeName *otherwise, P
     r = apply_flags(&filter, profile, error);
     if (r < 0)
         return r;
-    if (add_hints(&merge, &selection, store, unfiltered) < 0 || add_coverage(&merge, query->selection.now_ns) < 0)
+    if (add_hints(&merge, &selection, store, unfiltered ? &filter : NULL) < 0 ||
+        add_coverage(&merge, query->selection.now_ns) < 0)
         return error_memory(error);
 
     if (selection.reads_recordings && !selection.selector.types.count && !query->type && !query->default_type)

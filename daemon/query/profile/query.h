@@ -34,7 +34,7 @@
  * - SQL stays in store/.
  *
  * The user's flags stay in the request's own message, from profctl or the gateway to the code that acts on them.
- * schema/query_flags.h tells how to add one.
+ * docs/architecture.md tells how to add one.
  */
 #pragma once
 

@@ -50,7 +50,7 @@ typedef void (*GaugeVisit)(void *context, const Gauge *gauge, uint64_t since_ns,
 /* Reads them, and visits each one that has a value. The first reading has none. */
 void gauges_visit(Gauges *gauges, uint64_t now_ns, GaugeVisit visit, void *context);
 
-/* The same, for an Reader. */
+/* The same, for a PolledReader. */
 void gauges_read(Gauges *gauges, uint64_t now_ns, Buffer *events);
 
 /* The first line of a file, without the spaces around it; empty if there is none. */

@@ -1,9 +1,9 @@
 /*
  * The wakeups and offcpu sources, which share the hooks of bpf/sched.bpf.c.
  *
- * The sched_waking hook records the cause with the woken thread, and decides at random whether to take stacks. The
- * sched_switch hook that brings the thread in either counts the wakeup in a map or, if it was sampled, sends a record
- * through the ring. waits.c makes samples of both.
+ * The sched_waking hook records the cause with the woken thread, and decides at random whether to take stacks. If not,
+ * the sched_switch hook that brings the thread in counts the wakeup in a map. Otherwise a record goes through the ring,
+ * usually from a third hook that runs as the thread resumes and so has its stack. waits.c makes samples of both.
  *
  * A flush reads that map, and then runs a task scan on a reader thread. The scan tells what no switch does: run time,
  * and the waits that still go on. Only when it has ended is the source complete up to the time of the flush.
