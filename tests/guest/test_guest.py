@@ -175,7 +175,8 @@ def test_a_devices_wakeups_belong_to_its_interrupt(waiter):
     reader = waiter.profile("reader")
     (cause, waker), count = max(reader.totals().items(), key=lambda item: item[1])
     # Of the 100 reads, only those wait that the host has not answered by then, which may be few.
-    assert cause == "irq" and waker.startswith("virtio") and count > 0, reader.totals()
+    assert cause == "irq" and waker.startswith("virtio"), reader.totals()
+    assert reader.total == pytest.approx(int(waiter.text("reader.count")), abs=3), reader.totals()
     assert reader.value(f"[irq {waker}]", "__handle_irq_event_percpu_[k]", "vring_interrupt_[k]") > 0.8 * count
     assert not any("idle" in frame for stack, _ in reader.stacks for frame in stack)
     receiver = waiter.profile("receiver")

@@ -62,7 +62,7 @@ ask pong 'wakeups{thread="pong"}' --by idle
 # Each read of the uncached share waits for the device's interrupt.
 cp /usr/bin/dd /run/reader
 head -c 100000 /dev/zero >zeros
-/run/reader if=zeros of=/dev/null bs=1000 iflag=direct
+busybox time -f %w -o reader.count /run/reader if=zeros of=/dev/null bs=1000 iflag=direct
 ask reader 'wakers{comm="reader"}' --by cause,waker
 busybox ip link set lo up
 /run/waits network 30

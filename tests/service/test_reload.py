@@ -224,6 +224,10 @@ def test_a_shorter_retention_and_the_log_level_apply(start, scratch):
     old = scratch / "store" / time.strftime("history-%F-1.db", time.gmtime(then))
     with Segment(old) as segment:
         segment.window(then, then + 10, (WEB, {("main",): 1}))
+    lately = int(time.time()) - 4000  # retention believes the clock once an hour has been collected by it
+    with Segment(scratch / "store" / time.strftime("history-%F-1.db", time.gmtime(lately))) as segment:
+        for at in range(lately, lately + 3900, 300):
+            segment.window(at, at + 300, (WEB, {("main",): 1}))
     start("window = 100ms").stop()
     daemon = start("window = 100ms")
     daemon.query()

@@ -1,5 +1,6 @@
 #include "model/diff/comparison.h"
 
+#include <assert.h>
 #include <math.h>
 
 #include "base/clock.h"
@@ -291,6 +292,8 @@ typedef struct Thresholds {
 /* The smaller of the questions' errors, with `more` added to each variance. */
 static double least_error(Thresholds *thresholds, const RowEstimate *estimate, double more)
 {
+    assert(thresholds->question_count <= QUESTION_COUNT);
+
     static const double family_errors[] = {[QUESTION_LEVEL] = FAMILY_ERROR, [QUESTION_BURST] = BURST_FAMILY_ERROR};
     double error = INFINITY;
     for (DiffQuestion question = 0; question < thresholds->question_count; question++) {
