@@ -176,7 +176,9 @@ def test_a_devices_wakeups_belong_to_its_interrupt(waiter):
     (cause, waker), count = max(reader.totals().items(), key=lambda item: item[1])
     # Of the 100 reads, only those wait that the host has not answered by then, which may be few.
     assert cause == "irq" and waker.startswith("virtio"), reader.totals()
-    assert reader.total == pytest.approx(int(waiter.text("reader.count")), abs=3), reader.totals()
+    # The kernel's count also has the exit, and the waits for the loader's file before exec has renamed the process.
+    switches = int(waiter.text("reader.count"))
+    assert switches - 10 <= reader.total <= switches, reader.totals()
     assert reader.value(f"[irq {waker}]", "__handle_irq_event_percpu_[k]", "vring_interrupt_[k]") > 0.8 * count
     assert not any("idle" in frame for stack, _ in reader.stacks for frame in stack)
     receiver = waiter.profile("receiver")

@@ -100,7 +100,9 @@ def test_musl_has_whole_stacks(store, compile_workload, scratch, form):
     assert profile.data["whole"] > 0.97, profile
     for path in ("in_thread", "leaf"), ("main", "threads", "in_library", "memset"), ("at_exit", "leaf"):
         assert profile.share(*path) > 0.2, profile
-    callers = {";".join(frames[:frames.index(name)]) for frames, _ in profile.stacks for name in ("main", "in_thread")
+    # Before its exec the process is a fork of profctl, which has glibc and a main of its own.
+    stacks = [frames for frames, _ in profile.stacks if "threads" in frames or "in_thread" in frames]
+    callers = {";".join(frames[:frames.index(name)]) for frames in stacks for name in ("main", "in_thread")
                if name in frames and frames[0] != "[truncated]"}
     expected = {"_start;libc_start_main_stage2", "__clone;start"} if form == "static" else {"_start;?", "?;?"}
     assert {re.sub(r"[\w.-]+\+0x\w+", "?", path) for path in callers} == expected
