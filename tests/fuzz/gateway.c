@@ -27,6 +27,16 @@ int MHD_get_connection_values(UNUSED struct MHD_Connection *connection, enum MHD
     return (int)(i / 2);
 }
 
+/* A worker's output ends in messages that are each followed by their size. The bytes stay as they are. */
+static Cursor take_trailer(Buffer *output)
+{
+    uint32_t size;
+    REQUIRE(output->size >= sizeof size);
+    memcpy(&size, output->bytes + output->size - sizeof size, sizeof size);
+    output->size -= sizeof size + size;
+    return cursor_over(output->bytes + output->size, size);
+}
+
 /* The linker puts it in place of the real one. */
 int __wrap_ask(const ProtobufCMessage *command, Deadline deadline, Answer *answer, Error *error);
 int __wrap_ask(const ProtobufCMessage *command, UNUSED Deadline deadline, Answer *answer, Error *error)
@@ -42,13 +52,11 @@ int __wrap_ask(const ProtobufCMessage *command, UNUSED Deadline deadline, Answer
     if (!query_fixtures(bytes_in(&packed), &answer->data))
         return error_set(error, -EINVAL, "refused");
 
-    /* The data is followed by a Done, and the size of that. */
-    uint32_t done_size;
-    REQUIRE(answer->data.size >= sizeof done_size);
-    memcpy(&done_size, answer->data.bytes + answer->data.size - sizeof done_size, sizeof done_size);
-    size_t data_size = answer->data.size - sizeof done_size - done_size;
-    REQUIRE((answer->done = profd__done__unpack(NULL, done_size, answer->data.bytes + data_size)));
-    buffer_truncate(&answer->data, data_size);
+    take_trailer(&answer->data); /* the QueryFindings, which are for the daemon */
+    Cursor done = take_trailer(&answer->data);
+    answer->done = profd__done__unpack(NULL, size_of(done), done.at);
+    REQUIRE(answer->done);
+    buffer_truncate(&answer->data, answer->data.size); /* ends the text */
     return 0;
 }
 
