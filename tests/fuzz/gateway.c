@@ -27,14 +27,14 @@ int MHD_get_connection_values(UNUSED struct MHD_Connection *connection, enum MHD
     return (int)(i / 2);
 }
 
-/* A worker's output ends in messages that are each followed by their size. The bytes stay as they are. */
-static Cursor take_trailer(Buffer *output)
+/* A worker's output ends in messages that are each followed by their size. Takes the one that ends at `*end`. */
+static Cursor take_trailer(const Buffer *output, size_t *end)
 {
     uint32_t size;
-    REQUIRE(output->size >= sizeof size);
-    memcpy(&size, output->bytes + output->size - sizeof size, sizeof size);
-    output->size -= sizeof size + size;
-    return cursor_over(output->bytes + output->size, size);
+    REQUIRE(*end >= sizeof size);
+    memcpy(&size, output->bytes + *end - sizeof size, sizeof size);
+    *end -= sizeof size + size;
+    return cursor_over(output->bytes + *end, size);
 }
 
 /* The linker puts it in place of the real one. */
@@ -52,11 +52,12 @@ int __wrap_ask(const ProtobufCMessage *command, UNUSED Deadline deadline, Answer
     if (!query_fixtures(bytes_in(&packed), &answer->data))
         return error_set(error, -EINVAL, "refused");
 
-    take_trailer(&answer->data); /* the QueryFindings, which are for the daemon */
-    Cursor done = take_trailer(&answer->data);
+    size_t end = answer->data.size;
+    take_trailer(&answer->data, &end); /* the QueryFindings, which are for the daemon */
+    Cursor done = take_trailer(&answer->data, &end);
     answer->done = profd__done__unpack(NULL, size_of(done), done.at);
     REQUIRE(answer->done);
-    buffer_truncate(&answer->data, answer->data.size); /* ends the text */
+    buffer_truncate(&answer->data, end);
     return 0;
 }
 
