@@ -44,8 +44,11 @@ void recording_summarise(Link *link, const Arguments *arguments, const char *ver
     if (!*view && (link_send(link, &request, NULL, &error) < 0 || answer_receive(link, NULL, &error) < 0))
         log_warning("%s", error.message);
 
+    const char *command = *view ? view : "query";
     const char *place = arguments->db ?: arguments->socket;
-    const char *flag = arguments->db ? "--db " : "--socket ";
-    log_info("%s %s; see it with: profctl %s%s%s%s '%s'", verb, name, place ? flag : "", place ?: "", place ? " " : "",
-             *view ? view : "query", selector);
+    const char *flag = arguments->db ? "--db" : "--socket";
+    if (place)
+        log_info("%s %s; see it with: profctl %s %s %s '%s'", verb, name, flag, place, command, selector);
+    else
+        log_info("%s %s; see it with: profctl %s '%s'", verb, name, command, selector);
 }

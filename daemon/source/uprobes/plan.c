@@ -52,7 +52,11 @@ static int read_answer(Cursor answer, uint64_t size, const ProbeSpecs *probe_spe
 static int in_order(const void *left, const void *right)
 {
     const Site *a = left, *b = right;
-    return COMPARE(a->offset, b->offset) ?: COMPARE(a->kind, b->kind) ?: COMPARE(a->probe_spec, b->probe_spec);
+    if (a->offset != b->offset)
+        return COMPARE(a->offset, b->offset);
+    if (a->kind != b->kind)
+        return COMPARE(a->kind, b->kind);
+    return COMPARE(a->probe_spec, b->probe_spec);
 }
 
 /* A mark has no file, since it may begin in one and end in another. */
