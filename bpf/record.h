@@ -104,7 +104,7 @@ typedef struct SampleRecord {
 } SampleRecord;
 
 #define SAMPLE_MAX_EVENTS 16
-#define SAMPLE_MAX_RAW_BYTES 48 /* IBS's capabilities, and its first five registers */
+#define SAMPLE_MAX_RAW_BYTES 48 /* the longest RawFormat: a word of capabilities, and five registers */
 
 typedef struct SampleDetail {
     __u64 weight;        /* the occurrences of the event that the sample stands for */

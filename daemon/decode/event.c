@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "decode/gpu_event.h"
 #include "decode/ros.h"
 #include "decode/runtimes/validators.h"
 
@@ -161,7 +162,7 @@ bool event_is_valid(const Event *event, size_t size)
     case EVENT_TYPE:
         return ends_in_text(event, sizeof(TypeEvent)) && ((const TypeEvent *)event)->event < SAMPLE_MAX_EVENTS;
     case EVENT_CHARGE:
-        return event->size == sizeof(ChargeEvent) && ((const ChargeEvent *)event)->one_in;
+        return charge_is_valid((const void *)event);
     case EVENT_HIT:
         return hit_is_valid((const void *)event);
     case EVENT_SUBJECT:

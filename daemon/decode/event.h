@@ -5,7 +5,6 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "bpf/gpu.h"
 #include "bpf/uprobes.h"
 #include "model/window/sink.h"
 
@@ -139,13 +138,6 @@ typedef struct TypeEvent {
     uint8_t raw_format, has_errata, is_time, padding;
     char name[];
 } TypeEvent;
-
-/* GPU time that came about between since_ns and the event's time. */
-typedef struct ChargeEvent {
-    Event header;
-    GpuChargeKey key;
-    uint64_t since_ns, spent_ns, one_in;
-} ChargeEvent;
 
 /* Names a function or a mark, before its first hit. Its packed labels follow. */
 typedef struct SubjectEvent {

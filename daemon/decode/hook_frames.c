@@ -17,6 +17,20 @@ static const char *const interrupt_entries[] = {"__handle_irq_event_percpu",
                                                 "sysvec_",
                                                 "common_interrupt"};
 
+/* What took a sample's kernel stack. */
+typedef enum StackTaker {
+    TAKEN_BY_HOOK,       /* its innermost frames are those of a BPF program, which have no names */
+    TAKEN_BY_TRACEPOINT, /* from saved registers, so frames without a name are those of a driver's module */
+    TAKEN_FROM_OUTSIDE,  /* by an interrupt or a task scan, which leave no frames of their own */
+} StackTaker;
+
+static const StackTaker takers[SAMPLE_PURPOSE_COUNT] = {
+    [SAMPLE_OF_CPU] = TAKEN_FROM_OUTSIDE,
+    [SAMPLE_OF_EVENT] = TAKEN_FROM_OUTSIDE,
+    [SAMPLE_OF_SLEEPER] = TAKEN_FROM_OUTSIDE,
+    [SAMPLE_OF_GPU_CALL] = TAKEN_BY_TRACEPOINT,
+};
+
 /* NULL outside the kernel's own code. */
 static const char *name_of(const SampleRecord *sample, size_t index, const Names *kernel)
 {
@@ -39,12 +53,11 @@ static bool is_among(const char *name, const char *const *starts, size_t count)
 FrameSpan hook_frames_span(const SampleRecord *sample, const Names *kernel)
 {
     FrameSpan span = {0, sample->kernel_frames};
-    bool is_hooked =
-        sample->purpose != SAMPLE_OF_CPU && sample->purpose != SAMPLE_OF_SLEEPER && sample->purpose != SAMPLE_OF_EVENT;
-    for (; kernel && is_hooked && span.first < span.end; span.first++) {
+    StackTaker taker = takers[sample->purpose];
+    for (; kernel && taker != TAKEN_FROM_OUTSIDE && span.first < span.end; span.first++) {
         const char *name = name_of(sample, span.first, kernel);
-        /* A GPU call's stack has no frames of BPF, so those without a name are the driver's module's. */
-        if (name ? !is_among(name, hook_functions, COUNT_OF(hook_functions)) : sample->purpose == SAMPLE_OF_GPU_CALL)
+        bool is_of_hook = name ? is_among(name, hook_functions, COUNT_OF(hook_functions)) : taker == TAKEN_BY_HOOK;
+        if (!is_of_hook)
             break;
     }
     if (sample->purpose != SAMPLE_OF_INTERRUPT)

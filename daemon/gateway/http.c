@@ -15,7 +15,7 @@
 #define MAX_BODY_BYTES (256 * KIB)
 #define MAX_HEAD_BYTES (64 * KIB)
 #define IDLE_SECONDS 30
-#define PATIENCE_NS NS_PER_MINUTE
+#define TIMEOUT_NS NS_PER_MINUTE
 #define THREAD_STACK_BYTES (512 * KIB)
 
 /* A body that is too long and has no stated length is read up to here, so that its sender gets a reply. */
@@ -209,7 +209,7 @@ static int serve(HttpVisit *visit)
     int r = visit->exchange.body.failed ? error_memory(&visit->error) : expand_body(visit);
     if (r < 0)
         return r;
-    visit->exchange.deadline.time_ns = clock_monotonic_ns() + PATIENCE_NS;
+    visit->exchange.deadline.time_ns = clock_monotonic_ns() + TIMEOUT_NS;
     if (visit->route->is_cheap) {
         visit->exchange.deadline.client_fd = -1; /* a client that has closed only its own side gets its answer */
         return visit->route->serve(&visit->exchange, &visit->error);
@@ -223,7 +223,7 @@ static int serve(HttpVisit *visit)
 
 static enum MHD_Result answer(HttpVisit *visit)
 {
-    watchdog_begin(&visit->exchange.watched, PATIENCE_NS);
+    watchdog_begin(&visit->exchange.watched, TIMEOUT_NS);
     int r = visit->refusal;
     if (r == 0)
         r = serve(visit);

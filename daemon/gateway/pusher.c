@@ -20,7 +20,7 @@
 #define FIRST_BACKOFF_NS (500 * NS_PER_MS)
 #define LONGEST_BACKOFF_NS NS_PER_MINUTE
 #define MOST_DOUBTS 10
-#define OUTBOX_PATIENCE_NS (3 * NS_PER_MINUTE)
+#define OUTBOX_TIMEOUT_NS (3 * NS_PER_MINUTE)
 
 typedef struct Pusher {
     Sender *sender;
@@ -119,7 +119,7 @@ static Headway push_batch(Pusher *pusher)
     request.outbox = proto_bytes(&packed);
     int r = packed.failed
                 ? error_memory(&error)
-                : ask_request(&request, (Deadline){clock_monotonic_ns() + OUTBOX_PATIENCE_NS, -1}, &answer, &error);
+                : ask_request(&request, (Deadline){clock_monotonic_ns() + OUTBOX_TIMEOUT_NS, -1}, &answer, &error);
     AUTO(proto_free)
     Profd__PushBatches *batches = r < 0 ? NULL : profd__push_batches__unpack(NULL, answer.data.size, answer.data.bytes);
     if (!batches)
@@ -137,7 +137,7 @@ static void *run(void *context)
     Pusher *pusher = context;
     uint64_t due_ns = clock_monotonic_ns() + (uint64_t)random_part(pusher->interval_ns);
     for (sleep_until(due_ns);;) {
-        watchdog_begin(&pusher->watched, OUTBOX_PATIENCE_NS);
+        watchdog_begin(&pusher->watched, OUTBOX_TIMEOUT_NS);
         Headway headway = push_batch(pusher);
         watchdog_end(&pusher->watched);
         uint64_t now_ns = clock_monotonic_ns(), interval_ns = (uint64_t)pusher->interval_ns;

@@ -10,9 +10,9 @@
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, WatchedStep) steps = LIST_HEAD_INITIALIZER(steps);
 
-void watchdog_begin(WatchedStep *step, int64_t patience_ns)
+void watchdog_begin(WatchedStep *step, int64_t timeout_ns)
 {
-    step->deadline_ns = clock_monotonic_ns() + (uint64_t)(patience_ns + MARGIN_NS);
+    step->deadline_ns = clock_monotonic_ns() + (uint64_t)(timeout_ns + MARGIN_NS);
     pthread_mutex_lock(&lock);
     LIST_INSERT_HEAD(&steps, step, link);
     pthread_mutex_unlock(&lock);

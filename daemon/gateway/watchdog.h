@@ -14,8 +14,8 @@ typedef struct WatchedStep {
     uint64_t deadline_ns;
 } WatchedStep;
 
-/* `patience_ns` is the step's own timeout. It is overdue some time after that. */
-void watchdog_begin(WatchedStep *step, int64_t patience_ns);
+/* `timeout_ns` is the step's own timeout. It is overdue some time after that. */
+void watchdog_begin(WatchedStep *step, int64_t timeout_ns);
 void watchdog_extend(WatchedStep *step, int64_t more_ns);
 void watchdog_end(WatchedStep *step);
 

@@ -5,7 +5,7 @@
 #include "base/io.h"
 
 /* A file system that answers just often enough must not keep a child for ever. */
-#define PATIENCES_IN_ALL 6
+#define TIMEOUTS_IN_ALL 6
 
 uint64_t child_cpu_ns(pid_t pid)
 {
@@ -71,7 +71,7 @@ void activity_poll(ChildActivity *activity)
     activity->blocked_in_all_ns += ACTIVITY_POLL_NS;
 }
 
-bool activity_hangs(const ChildActivity *activity, int64_t patience_ns)
+bool activity_hangs(const ChildActivity *activity, int64_t timeout_ns)
 {
-    return activity->blocked_ns >= patience_ns || activity->blocked_in_all_ns >= PATIENCES_IN_ALL * patience_ns;
+    return activity->blocked_ns >= timeout_ns || activity->blocked_in_all_ns >= TIMEOUTS_IN_ALL * timeout_ns;
 }

@@ -24,8 +24,8 @@ typedef struct ChildActivity {
 /* To be called every ACTIVITY_POLL_NS. It never waits for the child. */
 void activity_poll(ChildActivity *activity);
 
-/* Whether it has been blocked for `patience_ns` without a break, or for several times that in all. */
-bool activity_hangs(const ChildActivity *activity, int64_t patience_ns);
+/* Whether it has been blocked for `timeout_ns` without a break, or for several times that in all. */
+bool activity_hangs(const ChildActivity *activity, int64_t timeout_ns);
 
 /* The CPU time of a child that has not been reaped. */
 uint64_t child_cpu_ns(pid_t pid);

@@ -10,7 +10,8 @@ typedef enum Reach {
     REACH_SHOWN,   /* the same, but calls that look for files raise SIGSYS, so that it can answer them itself */
     REACH_SERVE,   /* also threads, and accepting connections on a socket that it has */
     REACH_CONNECT, /* also making connections, and reading files, as finding a name and checking a certificate need */
-    REACH_DEVICES, /* threads, reading files, and opening and driving devices, as a GPU's library needs; no network */
+    REACH_DEVICES, /* threads, reading files, and opening and driving devices, as a vendor's library needs; no network
+                    */
 } Reach;
 
 /*

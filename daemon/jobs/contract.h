@@ -23,7 +23,7 @@ typedef enum JobKind {
     JOB_KERNEL_LOADED,
     JOB_QUERY,
     JOB_IMPORT,
-    JOB_NVML,   /* it lasts, and is started by the GPU thread: see nvml_contract.h */
+    JOB_NVML,   /* it lasts, and is not started on the loop: see nvml_contract.h */
     JOB_MEMORY, /* it lasts, and is started by an inquirer: see memory_contract.h */
     JOB_KIND_COUNT,
 } JobKind;

@@ -166,11 +166,11 @@ void pool_close_fd(Pool *pool, int *fd)
     pool_submit(pool, &closing->task);
 }
 
-void pool_free(Pool *pool, int64_t patience_ns)
+void pool_free(Pool *pool, int64_t timeout_ns)
 {
     if (!pool)
         return;
-    int64_t deadline_ns = (int64_t)clock_monotonic_ns() + patience_ns;
+    int64_t deadline_ns = (int64_t)clock_monotonic_ns() + timeout_ns;
     struct timespec deadline = {deadline_ns / NS_PER_S, deadline_ns % NS_PER_S};
     while (pool->outstanding) {
         pthread_mutex_lock(&pool->lock);

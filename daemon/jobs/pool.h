@@ -25,5 +25,5 @@ void pool_submit(Pool *pool, Task *task);
 /* Closes a descriptor off the loop: the last close of a deleted file, or of a BPF link, takes a while. */
 void pool_close_fd(Pool *pool, int *fd);
 
-/* Finishes every task first. If that takes longer than `patience_ns`, the pool is left to the end of the process. */
-void pool_free(Pool *pool, int64_t patience_ns);
+/* Finishes every task first. If that takes longer than `timeout_ns`, the pool is left to the end of the process. */
+void pool_free(Pool *pool, int64_t timeout_ns);

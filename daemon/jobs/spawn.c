@@ -41,9 +41,9 @@ int spawn_watch(sd_event *loop, pid_t pid, sd_event_child_handler_t on_exit, voi
     return r;
 }
 
-void spawn_reap(pid_t pid, int64_t patience_ns)
+void spawn_reap(pid_t pid, int64_t timeout_ns)
 {
-    uint64_t deadline_ns = clock_monotonic_ns() + (uint64_t)patience_ns;
+    uint64_t deadline_ns = clock_monotonic_ns() + (uint64_t)timeout_ns;
     while (waitpid(pid, NULL, WNOHANG) == 0 && clock_monotonic_ns() < deadline_ns)
         usleep(REAP_PAUSE_US);
 }

@@ -14,5 +14,5 @@ int spawn_helper(const char *program, const char *const *arguments, char *const 
 /* Has the loop tell of a helper's exit, and reap it. If that fails, the helper is killed. */
 int spawn_watch(sd_event *loop, pid_t pid, sd_event_child_handler_t on_exit, void *context, sd_event_source **ret);
 
-/* Reaps a helper that has been killed, unless that takes longer than `patience_ns`. Not for the running loop. */
-void spawn_reap(pid_t pid, int64_t patience_ns);
+/* Reaps a helper that has been killed, unless that takes longer than `timeout_ns`. Not for the running loop. */
+void spawn_reap(pid_t pid, int64_t timeout_ns);

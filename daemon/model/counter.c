@@ -5,7 +5,7 @@
 bool counter_has_own_label(const char *name)
 {
     static const char *const names[] = {"battery", "cpu",       LABEL_DEVICE, "domain",     LABEL_ENGINE, LABEL_EVENT,
-                                        LABEL_GPU, LABEL_LEVEL, LABEL_REGION, LABEL_SENSOR, "state"};
+                                        "gpu",     LABEL_LEVEL, LABEL_REGION, LABEL_SENSOR, "state"};
     for (size_t i = 0; i < COUNT_OF(names); i++)
         if (string_equal(name, names[i]))
             return true;

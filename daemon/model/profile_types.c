@@ -51,14 +51,21 @@ void event_type_make(const char *event, bool is_time, EventType *ret)
     ret->name[length - (ret->name[length - 1] == '_' && length > strlen(EVENT_PREFIX))] = '\0';
 }
 
+/* The sources that keep a table of types of their own. */
+static const struct {
+    const ProfileType *types;
+    size_t count;
+} type_tables[] = {{ibs_types, COUNT_OF(ibs_types)}};
+
 const ProfileType *profile_type_find(const char *name)
 {
     for (size_t i = 0; i < COUNT_OF(types); i++)
         if (string_equal(types[i]->name, name))
             return types[i];
-    for (size_t i = 0; i < COUNT_OF(ibs_types); i++)
-        if (string_equal(ibs_types[i].name, name))
-            return &ibs_types[i];
+    for (size_t table = 0; table < COUNT_OF(type_tables); table++)
+        for (size_t i = 0; i < type_tables[table].count; i++)
+            if (string_equal(type_tables[table].types[i].name, name))
+                return &type_tables[table].types[i];
     return NULL;
 }
 
@@ -89,7 +96,7 @@ const ProfileType *profile_type_default(SourceSet set)
     if (sources_have(set, SOURCE_IMPORTED))
         set &= SOURCE_BIT(SOURCE_CPU);
     for (size_t i = 0; i < COUNT_OF(types); i++)
-        if (sources_have(set, types[i]->source) && types[i]->source != SOURCE_GPU)
+        if (sources_have(set, types[i]->source) && !source_has_trait(types[i]->source, SOURCE_MAY_LACK_TYPES))
             return types[i];
     return NULL;
 }

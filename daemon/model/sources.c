@@ -19,7 +19,7 @@ static const struct {
     [SOURCE_WAKEUPS] = {"wakeups", OF_SCHEDULER},
     [SOURCE_OFFCPU] = {"offcpu", OF_SCHEDULER},
     [SOURCE_POWER] = {"power", POLLED},
-    [SOURCE_GPU] = {"gpu", POLLED, {"gpu_"}},
+    [SOURCE_GPU] = {"gpu", POLLED | SOURCE_MAY_LACK_TYPES, {"gpu_"}},
     [SOURCE_PMU] = {"pmu", SAMPLED, {"pmu_", "uncore_"}},
     [SOURCE_IBS] = {"ibs", SAMPLED},
     [SOURCE_SPANS] = {"spans", PROBED},

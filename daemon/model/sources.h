@@ -31,6 +31,7 @@ typedef enum SourceTrait {
     SOURCE_IS_STORED_APART = 1 << 4, /* its chunks are in the second half of a window's. This is part of the format */
     SOURCE_USES_UPROBES = 1 << 5,    /* it costs microseconds a call, and so exists only in recordings */
     SOURCE_LOSES_POINTS = 1 << 6,    /* its losses make its counters wrong */
+    SOURCE_MAY_LACK_TYPES = 1 << 7,  /* on most machines it has only counters */
 } SourceTrait;
 
 typedef uint32_t SourceSet;

@@ -7,7 +7,7 @@
 #include "decode/hook_frames.h"
 #include "process/labeler.h"
 
-#define ANSWER_PATIENCE_NS (10 * NS_PER_S)
+#define ANSWER_TIMEOUT_NS (10 * NS_PER_S)
 #define RETRY_MISSING_NS (2 * NS_PER_S)
 #define KEEP_INODE_NS (5 * NS_PER_MINUTE)
 #define MAX_INODES 16384
@@ -146,7 +146,7 @@ static Tenant tenant_of(const SampleRecord *sample, uint32_t pid, uint64_t devic
 static bool ask_for_file(const Lookup *lookup, const Mapping *mapping, Inode *inode)
 {
     Resolver *resolver = lookup->resolver;
-    if (inode->is_asked && resolver->now_ns < inode->asked_ns + ANSWER_PATIENCE_NS)
+    if (inode->is_asked && resolver->now_ns < inode->asked_ns + ANSWER_TIMEOUT_NS)
         return true;
 
     const Binary *known = inode->finding == FILE_ELF ? binaries_get(resolver->binaries, &inode->id) : NULL;
@@ -258,7 +258,7 @@ static bool await_origin(Lookup *lookup, Origin *origin)
 {
     Resolver *resolver = lookup->resolver;
     assert(origin->state != ORIGIN_SCANNED);
-    if (origin->state == ORIGIN_SCANNING && resolver->now_ns < origin->scanning_since_ns + ANSWER_PATIENCE_NS)
+    if (origin->state == ORIGIN_SCANNING && resolver->now_ns < origin->scanning_since_ns + ANSWER_TIMEOUT_NS)
         return true;
     while (lookup->scans_tried < 2) {
         bool is_own = lookup->scans_tried == 0;

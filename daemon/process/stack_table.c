@@ -68,7 +68,7 @@ StackEntry *stack_table_open(StackTable *table, const SampleRecord *record, Stac
         .kind = kind,
         .purpose = record->purpose,
         .is_pending = true,
-        .until_ns = record->until_ns ?: record->header.time_ns + REFERENCE_PATIENCE_NS,
+        .until_ns = record->until_ns ?: record->header.time_ns + REFERENCE_TIMEOUT_NS,
         .process = {record->process_start_ns, record->pid},
         .tid = record->tid,
     };

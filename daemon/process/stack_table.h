@@ -15,7 +15,7 @@
 #include "decode/event.h"
 
 /* A woken thread may wait this long for a CPU and still find its waker's stack. Many wakings lead to no switch. */
-#define REFERENCE_PATIENCE_NS (5 * NS_PER_S)
+#define REFERENCE_TIMEOUT_NS (5 * NS_PER_S)
 
 typedef enum StackEntryKind {
     STACK_ENTRY_FRAMES,

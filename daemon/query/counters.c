@@ -249,7 +249,7 @@ static const char *why_empty(const Selector *selector, const Report *report)
                "'{recording=\"NAME\"}'";
     if (selector->types.count || selector->matchers.count > selects_recordings(selector))
         return "none matches the selector; without one, profctl counters shows them all";
-    return "none was measured; the sources power, gpu, pmu and heap have them";
+    return "none was measured; profctl status shows the sources that are on, and what each lacks";
 }
 
 int counters_run(const SelectionRequest *request, bool lists_points, PreopenedStore *store, Report *report,

@@ -15,8 +15,8 @@
 #define READER_THREADS 24
 
 /* At the end: for the last commit, and for readers stuck in a driver. */
-#define WRITER_PATIENCE_NS (30 * NS_PER_S)
-#define READER_PATIENCE_NS NS_PER_S
+#define WRITER_TIMEOUT_NS (30 * NS_PER_S)
+#define READER_TIMEOUT_NS NS_PER_S
 
 #define REPLAY_MAX_BACKLOG 2
 
@@ -318,9 +318,9 @@ static void server_release(Server *server)
     service_gateway_shut_down(&server->gateway);
     sessions_shut_down(&server->sessions);
     debug_file_finder_stop(server->debug_file_finder);
-    pool_free(server->services.writer, WRITER_PATIENCE_NS);
+    pool_free(server->services.writer, WRITER_TIMEOUT_NS);
     service_gateway_release(&server->gateway);
-    pool_free(server->services.readers, READER_PATIENCE_NS);
+    pool_free(server->services.readers, READER_TIMEOUT_NS);
     debug_file_finder_free(server->debug_file_finder);
     binaries_free(server->services.binaries);
     jobs_free(server->services.jobs);

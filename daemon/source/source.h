@@ -5,12 +5,11 @@
 #include "jobs/pool.h"
 #include "model/window/window_queue.h"
 #include "process/event_handler.h"
+#include "source/gpu/options.h"
 #include "source/kernel/bpf_loader.h"
 #include "source/kernel/cpu_choice.h"
 
 #define SOURCE_MAX_FREQUENCY_HZ 10000
-#define GPU_MAX_HISTORY_HZ 10
-#define GPU_MAX_RECORDING_HZ 1000
 
 /* A program or a library to put probes in. */
 typedef struct ProbedFile {
@@ -32,8 +31,9 @@ typedef struct Probing {
 typedef struct SourceOptions {
     SourceSet wanted;
     SourceSet optional; /* of those: if one cannot start, the others go on without it */
-    uint32_t frequency_hz, gpu_frequency_hz;
-    StringArray events, gpu_counters; /* by name */
+    uint32_t frequency_hz;
+    StringArray events; /* by name */
+    GpuOptions gpu;
     bool is_recording, is_quiet;
     CpuChoice cpus;
     char *sysfs;

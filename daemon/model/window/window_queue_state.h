@@ -23,6 +23,6 @@ typedef struct WindowQueue {
     Progress progress;
     SourcePauses source_pauses; /* monotonic; one that goes on ends at INT64_MAX */
     Pauses pauses;
-    CounterPoints spare_points; /* only memory: faulting it in anew would be a tenth of the cost of a GPU's poll */
+    CounterPoints spare_points; /* only memory: faulting it in anew would be a tenth of the cost of polling at 1 kHz */
     ARRAY(QueuedWindow) windows;
 } WindowQueue;

@@ -8,7 +8,7 @@
 #include "base/log.h"
 #include "bpf/arch/jvm_frames.h"
 #include "decode/runtimes/jvm_event.h"
-#include "model/unnamed_code.h"
+#include "model/jvm_notes.h"
 #include "process/runtimes/memory_inquiry.h"
 #include "process/runtimes/runtime.h"
 

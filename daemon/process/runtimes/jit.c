@@ -4,7 +4,7 @@
 #include "base/log.h"
 #include "decode/namesakes.h"
 #include "decode/runtimes/jit_names.h"
-#include "model/unnamed_code.h"
+#include "model/v8_notes.h"
 #include "process/runtimes/jit_search.h"
 #include "process/runtimes/runtime.h"
 

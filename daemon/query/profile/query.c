@@ -2,8 +2,9 @@
 
 #include <assert.h>
 
+#include "model/jvm_notes.h"
 #include "model/profile/reshape.h"
-#include "model/unnamed_code.h"
+#include "model/v8_notes.h"
 #include "query/profile/filter.h"
 #include "store/layout.h"
 
@@ -153,10 +154,8 @@ static const struct {
     {FILE_MARKER, MARKER_ESTIMATED,
      "the imported file had calls and no stacks, so those under " MARKER_ESTIMATED " are estimated; own costs are "
      "exact, and so are the formats edges and callgrind unless they are filtered or grouped"},
-    {FILE_USER, UNNAMED_V8_CODE,
-     UNNAMED_V8_CODE " is JavaScript without names; start node with --perf-basic-prof to get them"},
-    {FILE_USER, UNNAMED_JVM_CODE,
-     UNNAMED_JVM_CODE " is the code of a JVM that profd could not read; its stacks need " JVM_FLAGS},
+    {FILE_USER, UNNAMED_V8_CODE, UNNAMED_V8_NOTE},
+    {FILE_USER, UNNAMED_JVM_CODE, UNNAMED_JVM_NOTE},
 };
 
 /* `filter` is NULL if it had no samples to choose from. */

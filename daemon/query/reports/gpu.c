@@ -1,4 +1,5 @@
 /* report gpu: the devices, the processes that use them, and the GPU time that the tracepoints have charged. */
+#include "model/gpu_counters.h"
 #include "query/counters.h"
 #include "query/reports/report_parts.h"
 

@@ -15,9 +15,9 @@
 
 #define FIRST_DELAY_NS (250 * NS_PER_MS)
 #define LONGEST_DELAY_NS NS_PER_MINUTE
-#define START_PATIENCE_NS NS_PER_MINUTE
-#define HEARTBEAT_PATIENCE_NS (15 * NS_PER_S)
-#define EXIT_PATIENCE_NS (2 * NS_PER_S)
+#define START_TIMEOUT_NS NS_PER_MINUTE
+#define HEARTBEAT_TIMEOUT_NS (15 * NS_PER_S)
+#define EXIT_TIMEOUT_NS (2 * NS_PER_S)
 #define LAST_MESSAGES 1000
 
 #define NOT_STARTED "the gateway did not start; run profd-gateway to see whether it lacks a library"
@@ -43,7 +43,7 @@ static void become_ready(Supervisor *supervisor, const char *address)
     Endpoint endpoint;
     if (endpoint_parse(address, &endpoint, &(Error){""}) == 0)
         supervisor->address = endpoint_format(&endpoint);
-    set_timer(supervisor, HEARTBEAT_PATIENCE_NS);
+    set_timer(supervisor, HEARTBEAT_TIMEOUT_NS);
 }
 
 static void hand_connection(Supervisor *supervisor)
@@ -71,7 +71,7 @@ static int take_message(Supervisor *supervisor, bool is_last)
         break;
     case PROFD__GATEWAY_MESSAGE__KIND_HEARTBEAT:
         if (supervisor->state == GATEWAY_READY)
-            set_timer(supervisor, HEARTBEAT_PATIENCE_NS);
+            set_timer(supervisor, HEARTBEAT_TIMEOUT_NS);
         break;
     case PROFD__GATEWAY_MESSAGE__KIND_FAILURE:
         text_clean(message->failure, supervisor->failure.message, sizeof supervisor->failure.message / 2);
@@ -124,7 +124,7 @@ static void kill_gateway(Supervisor *supervisor)
     sd_event_source_send_child_signal(supervisor->child, SIGKILL, NULL, 0);
     supervisor->state = GATEWAY_ENDING;
     supervisor->pid = 0;
-    set_timer(supervisor, EXIT_PATIENCE_NS);
+    set_timer(supervisor, EXIT_TIMEOUT_NS);
 }
 
 /* The loop goes on watching a gateway that has not exited yet, only to reap it. */
@@ -229,7 +229,7 @@ static int launch(Supervisor *supervisor, Error *error)
     supervisor->state = GATEWAY_STARTING;
     supervisor->control_fd = TAKE_FD(ours);
     supervisor->failure.message[0] = '\0';
-    set_timer(supervisor, START_PATIENCE_NS);
+    set_timer(supervisor, START_TIMEOUT_NS);
     return 0;
 }
 
@@ -255,7 +255,7 @@ static void handle_silence(Supervisor *supervisor)
         error_format(&supervisor->failure, 0, NOT_STARTED);
     else
         error_format(&supervisor->failure, 0, "the gateway hung, and was ended after %s without a sign of life",
-                     duration_format(HEARTBEAT_PATIENCE_NS).text);
+                     duration_format(HEARTBEAT_TIMEOUT_NS).text);
     kill_gateway(supervisor);
 }
 
@@ -297,7 +297,7 @@ int supervisor_await(Supervisor *supervisor, Error *error)
 {
     while (supervisor->state != GATEWAY_READY) {
         struct pollfd control = {supervisor->control_fd, POLLIN, 0};
-        bool has_spoken = TEMP_FAILURE_RETRY(poll(&control, 1, START_PATIENCE_NS / NS_PER_MS)) > 0;
+        bool has_spoken = TEMP_FAILURE_RETRY(poll(&control, 1, START_TIMEOUT_NS / NS_PER_MS)) > 0;
         if (!has_spoken || take_message(supervisor, false) < 0)
             return error_set(error, -EIO, "%s",
                              supervisor->failure.message[0] ? supervisor->failure.message : NOT_STARTED);
@@ -343,7 +343,7 @@ void supervisor_shut_down(Supervisor *supervisor)
     if (supervisor && supervisor->pid) {
         pid_t pid = supervisor->pid;
         kill_gateway(supervisor);
-        spawn_reap(pid, EXIT_PATIENCE_NS);
+        spawn_reap(pid, EXIT_TIMEOUT_NS);
     }
     supervisor_free(supervisor);
 }

@@ -14,7 +14,7 @@
 #define WINDOW_NS NS_PER_S
 
 /* At its end a recording waits this long for the DWARF of large programs. */
-#define NAMES_PATIENCE_NS (2 * NS_PER_MINUTE)
+#define NAMES_TIMEOUT_NS (2 * NS_PER_MINUTE)
 
 typedef struct Recorder {
     Operation operation;
@@ -27,8 +27,8 @@ typedef struct Recorder {
     int64_t duration_ns;
     sd_event_source *timer;
     bool was_cut_short;
-    Error no_room;            /* empty, or why the store takes no more of it */
-    int64_t stop_patience_ns; /* once it is to stop */
+    Error no_room;           /* empty, or why the store takes no more of it */
+    int64_t stop_timeout_ns; /* once it is to stop */
 
     /* From the writer thread. */
     char created_name[RECORDING_NAME_MAX + 1];
@@ -101,30 +101,30 @@ static void on_finished(void *context)
     recorder_free(recorder);
 }
 
-/* It waits at most `patience_ns` for names. One that is still starting is stopped as soon as its file exists. */
-static void recorder_stop(Recorder *recorder, int64_t patience_ns)
+/* It waits at most `timeout_ns` for names. One that is still starting is stopped as soon as its file exists. */
+static void recorder_stop(Recorder *recorder, int64_t timeout_ns)
 {
     Session *session = recorder->active.session;
-    recorder->stop_patience_ns = MINIMUM(recorder->stop_patience_ns ?: INT64_MAX, patience_ns);
+    recorder->stop_timeout_ns = MINIMUM(recorder->stop_timeout_ns ?: INT64_MAX, timeout_ns);
     if (session->state != SESSION_STARTING)
-        session_finish(session, recorder->stop_patience_ns, on_finished, recorder);
+        session_finish(session, recorder->stop_timeout_ns, on_finished, recorder);
 }
 
-static void on_cut_short(ActiveRecording *active, int64_t patience_ns)
+static void on_cut_short(ActiveRecording *active, int64_t timeout_ns)
 {
     Recorder *recorder = CONTAINER_OF(active, Recorder, active);
-    recorder->was_cut_short = !recorder->stop_patience_ns;
-    recorder_stop(recorder, patience_ns);
+    recorder->was_cut_short = !recorder->stop_timeout_ns;
+    recorder_stop(recorder, timeout_ns);
 }
 
 static void on_interrupt(Operation *operation)
 {
-    recorder_stop(CONTAINER_OF(operation, Recorder, operation), NAMES_PATIENCE_NS);
+    recorder_stop(CONTAINER_OF(operation, Recorder, operation), NAMES_TIMEOUT_NS);
 }
 
 static int on_duration(UNUSED sd_event_source *source, UNUSED uint64_t usec, void *context)
 {
-    recorder_stop(context, NAMES_PATIENCE_NS);
+    recorder_stop(context, NAMES_TIMEOUT_NS);
     return 0;
 }
 
@@ -158,8 +158,8 @@ static void create_done(Task *task)
     Profd__Started started = PROFD__STARTED__INIT;
     started.recording = recorder->naming.name;
     connection_send_started(recorder->operation.connection, &started);
-    if (recorder->stop_patience_ns)
-        recorder_stop(recorder, recorder->stop_patience_ns);
+    if (recorder->stop_timeout_ns)
+        recorder_stop(recorder, recorder->stop_timeout_ns);
 }
 
 /* Once every source runs. */

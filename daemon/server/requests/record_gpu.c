@@ -16,9 +16,9 @@ int record_read_gpu_options(const Profd__Record *request, StringArray *counters,
 
     if (request->n_gpu_counters || request->gpu_frequency_hz)
         sources->wanted |= SOURCE_BIT(SOURCE_GPU);
-    sources->gpu_counters = *counters;
-    sources->gpu_frequency_hz = request->gpu_frequency_hz ?: MINIMUM(request->frequency_hz, GPU_MAX_RECORDING_HZ);
-    if (!sources->gpu_frequency_hz)
-        sources->gpu_frequency_hz = DEFAULT_FREQUENCY_HZ;
+    sources->gpu.counters = *counters;
+    sources->gpu.frequency_hz = request->gpu_frequency_hz ?: MINIMUM(request->frequency_hz, GPU_MAX_RECORDING_HZ);
+    if (!sources->gpu.frequency_hz)
+        sources->gpu.frequency_hz = DEFAULT_FREQUENCY_HZ;
     return 0;
 }

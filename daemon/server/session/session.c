@@ -7,9 +7,9 @@
 #include "source/registry.h"
 
 /* How long a window that has ended, and a query, wait for the tables and names that workers are still making. */
-#define WINDOW_PATIENCE_NS (15 * NS_PER_S)
-#define SYNC_PATIENCE_NS (5 * NS_PER_S)
-#define SYNC_LINES_PATIENCE_NS (2 * NS_PER_S)
+#define WINDOW_TIMEOUT_NS (15 * NS_PER_S)
+#define SYNC_TIMEOUT_NS (5 * NS_PER_S)
+#define SYNC_LINES_TIMEOUT_NS (2 * NS_PER_S)
 
 /* Whoever asks for a cut this soon after the last one gets that one. */
 #define CUT_LASTS_NS (500 * NS_PER_MS)
@@ -312,7 +312,7 @@ static uint64_t complete_ns(const Session *session)
 /* The wait counts from when the end was noticed: the time in which the daemon stood still gave nothing a chance. */
 static bool is_overdue(const WindowQueue *queue, const QueuedWindow *queued)
 {
-    return queued->noticed_ns && queue->ticked_ns >= queued->noticed_ns + WINDOW_PATIENCE_NS;
+    return queued->noticed_ns && queue->ticked_ns >= queued->noticed_ns + WINDOW_TIMEOUT_NS;
 }
 
 static void close_ended_windows(Session *session)
@@ -348,12 +348,12 @@ static void on_synced(void *context)
     settle(session);
 }
 
-static uint64_t sync_patience_ns(const Session *session, bool is_behind, Readiness readiness)
+static uint64_t sync_timeout_ns(const Session *session, bool is_behind, Readiness readiness)
 {
     bool lacks_room = session->archive.backlog + session->queue.windows.count > ARCHIVE_MAX_BACKLOG;
     if (is_behind || lacks_room || readiness == AWAITS_NAMES)
-        return SYNC_PATIENCE_NS;
-    return readiness == AWAITS_LINES ? SYNC_LINES_PATIENCE_NS : 0;
+        return SYNC_TIMEOUT_NS;
+    return readiness == AWAITS_LINES ? SYNC_LINES_TIMEOUT_NS : 0;
 }
 
 /* The open windows are stored as they stand, and replaced when they have grown, so that queries read only the store. */
@@ -363,7 +363,7 @@ static void serve_waiters(Session *session)
     Readiness readiness = readiness_of_all(session);
     for (SyncWaiter *waiter; (waiter = TAILQ_FIRST(&session->waiting));) {
         bool is_behind = (waiter->needs_flush ? complete_ns(session) : oldest_ns) < waiter->since_ns;
-        if (now_ns < waiter->since_ns + sync_patience_ns(session, is_behind, readiness))
+        if (now_ns < waiter->since_ns + sync_timeout_ns(session, is_behind, readiness))
             break;
         waiter->unfinished =
             oldest_ns < waiter->since_ns ? tracker_statistics(session->tracker)->outcomes[UNWOUND_WAITING] : 0;
@@ -599,7 +599,7 @@ int64_t session_cut(Session *session)
     return session->cut_wall_ns;
 }
 
-void session_finish(Session *session, int64_t patience_ns, ArchiveCallback finished, void *context)
+void session_finish(Session *session, int64_t timeout_ns, ArchiveCallback finished, void *context)
 {
     assert(session->state != SESSION_STARTING && session->state != SESSION_CLOSED);
     if (session_is_open(session)) {
@@ -607,13 +607,13 @@ void session_finish(Session *session, int64_t patience_ns, ArchiveCallback finis
             collector_stop(session->collector);
         set_state(session, SESSION_DRAINING);
     }
-    session->finish_by_ns = MINIMUM(session->finish_by_ns, clock_monotonic_ns() + (uint64_t)patience_ns);
+    session->finish_by_ns = MINIMUM(session->finish_by_ns, clock_monotonic_ns() + (uint64_t)timeout_ns);
     session->finished = finished;
     session->context = context;
     settle(session);
 }
 
-void session_hand_over(Session *session, Session *next, int64_t patience_ns, ArchiveCallback finished, void *context)
+void session_hand_over(Session *session, Session *next, int64_t timeout_ns, ArchiveCallback finished, void *context)
 {
     assert(session->state == SESSION_COLLECTING);
     session->successor = next;
@@ -626,5 +626,5 @@ void session_hand_over(Session *session, Session *next, int64_t patience_ns, Arc
     /* A batch of counts is dated by the reading before it, so both have to be read right after the cut. */
     collector_flush(session->collector);
     collector_flush(next->collector);
-    session_finish(session, patience_ns, finished, context);
+    session_finish(session, timeout_ns, finished, context);
 }

@@ -120,10 +120,10 @@ void session_set_aside(Session *session, const char *segment);
 /* Ends the open window, unless that was just done, and returns its end. */
 int64_t session_cut(Session *session);
 
-/* Stops sampling, waits up to `patience_ns` for tables and names, stores everything, and calls back later.
+/* Stops sampling, waits up to `timeout_ns` for tables and names, stores everything, and calls back later.
  * Calling it again can only shorten the wait. */
-void session_finish(Session *session, int64_t patience_ns, ArchiveCallback finished, void *context);
+void session_finish(Session *session, int64_t timeout_ns, ArchiveCallback finished, void *context);
 
 /* Finishes a session, and has `next`, which has been collecting while paused, go on from that moment. By the time of
  * the callback `next` has the target and the counts, and has not used the target yet. */
-void session_hand_over(Session *session, Session *next, int64_t patience_ns, ArchiveCallback finished, void *context);
+void session_hand_over(Session *session, Session *next, int64_t timeout_ns, ArchiveCallback finished, void *context);

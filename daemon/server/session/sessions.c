@@ -7,8 +7,8 @@
 #include "base/log.h"
 
 /* How long a session waits for names that are still being read. Queries wait for as long as a handover takes. */
-#define STOP_PATIENCE_NS (5 * NS_PER_S)
-#define HANDOVER_PATIENCE_NS (5 * NS_PER_S)
+#define STOP_TIMEOUT_NS (5 * NS_PER_S)
+#define HANDOVER_TIMEOUT_NS (5 * NS_PER_S)
 
 void sessions_shut_down(Sessions *sessions)
 {
@@ -65,7 +65,7 @@ void sessions_begin_handover(Sessions *sessions, Session *next, ArchiveCallback 
     SourceCost cost = collector_cost(sessions->retiring->collector);
     sessions->past_bpf_ns += cost.sampling_ns + cost.hooks_ns;
     sessions->past_idle_ticks += cost.idle_ticks;
-    session_hand_over(sessions->retiring, next, HANDOVER_PATIENCE_NS, done, context);
+    session_hand_over(sessions->retiring, next, HANDOVER_TIMEOUT_NS, done, context);
 }
 
 void sessions_end_handover(Sessions *sessions)
@@ -123,9 +123,9 @@ static void on_history_finished(void *context)
 void sessions_finish(Sessions *sessions)
 {
     if (sessions->history)
-        session_finish(sessions->history, STOP_PATIENCE_NS, on_history_finished, sessions);
+        session_finish(sessions->history, STOP_TIMEOUT_NS, on_history_finished, sessions);
     ARRAY_EACH(recording, &sessions->recordings)
-        (*recording)->cut_short(*recording, STOP_PATIENCE_NS);
+        (*recording)->cut_short(*recording, STOP_TIMEOUT_NS);
 }
 
 bool sessions_have_ended(const Sessions *sessions)

@@ -10,7 +10,7 @@ typedef struct ActiveRecording {
     Session *session;
     const char *name;
     /* The daemon is stopping. It must not remove the recording before it returns. */
-    void (*cut_short)(struct ActiveRecording *recording, int64_t patience_ns);
+    void (*cut_short)(struct ActiveRecording *recording, int64_t timeout_ns);
 } ActiveRecording;
 
 /* Set the first group of members, and zero the rest. */

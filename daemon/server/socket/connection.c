@@ -6,7 +6,7 @@
 #define DATA_FRAME_BYTES (128 * KIB)
 
 /* A client that neither sends the next request nor takes its answer is dropped after this long. */
-#define PATIENCE_US (60 * 1000 * 1000)
+#define TIMEOUT_US (60 * 1000 * 1000)
 
 struct Connection {
     int fd;
@@ -62,10 +62,10 @@ static void rearm(Connection *connection)
         sd_event_source_set_enabled(connection->timer, connection->is_busy ? SD_EVENT_OFF : SD_EVENT_ONESHOT);
 }
 
-static void extend_patience(Connection *connection)
+static void extend_timeout(Connection *connection)
 {
     if (connection->timer)
-        sd_event_source_set_time_relative(connection->timer, PATIENCE_US);
+        sd_event_source_set_time_relative(connection->timer, TIMEOUT_US);
 }
 
 static void end_request(Connection *connection)
@@ -73,7 +73,7 @@ static void end_request(Connection *connection)
     if (connection->operation)
         TAKE(connection->operation)->connection = NULL;
     connection->is_busy = false;
-    extend_patience(connection);
+    extend_timeout(connection);
     rearm(connection);
 }
 
@@ -154,7 +154,7 @@ static int write_some(Connection *connection)
     connection->out_sent += (size_t)sent;
     if (connection->out_sent == connection->out.size)
         buffer_truncate(&connection->out, connection->out_sent = 0);
-    extend_patience(connection);
+    extend_timeout(connection);
     return 0;
 }
 
@@ -258,7 +258,7 @@ Connection *connection_new(sd_event *loop, int fd, struct ucred peer, bool has_n
     }
     *connection = (Connection){.fd = fd, .peer = peer, .file_fd = -1};
     if (sd_event_add_io(loop, &connection->io, fd, EPOLLIN, on_io, connection) < 0 ||
-        (!has_no_deadline && sd_event_add_time_relative(loop, &connection->timer, CLOCK_MONOTONIC, PATIENCE_US, 0,
+        (!has_no_deadline && sd_event_add_time_relative(loop, &connection->timer, CLOCK_MONOTONIC, TIMEOUT_US, 0,
                                                         on_timeout, connection) < 0)) {
         connection_free(connection);
         return NULL;

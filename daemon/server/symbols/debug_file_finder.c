@@ -10,8 +10,8 @@
 #define MAX_TRIES 16384
 
 /* A private profd ends with its one command, so that waits longer. */
-#define PATIENCE_US (10 * 1000 * 1000)
-#define PRIVATE_PATIENCE_US (120 * 1000 * 1000)
+#define TIMEOUT_US (10 * 1000 * 1000)
+#define PRIVATE_TIMEOUT_US (120 * 1000 * 1000)
 
 #define RETRY_BUILD_NS NS_PER_HOUR
 #define RETRY_SERVER_NS NS_PER_MINUTE
@@ -241,9 +241,8 @@ bool debug_file_finder_search(DebugFileFinder *finder, char *const *build_ids, s
     *search = (BuildSearch){.finder = finder,
                             .servers_fd = -1,
                             .job = {finder->services, config, .done = on_read, .input_fd = -1, .output_fd = -1}};
-    int r =
-        sd_event_add_time_relative(finder->services->loop, &search->timer, CLOCK_MONOTONIC,
-                                   config->private_fd >= 0 ? PRIVATE_PATIENCE_US : PATIENCE_US, 0, on_timer, search);
+    int r = sd_event_add_time_relative(finder->services->loop, &search->timer, CLOCK_MONOTONIC,
+                                       config->private_fd >= 0 ? PRIVATE_TIMEOUT_US : TIMEOUT_US, 0, on_timer, search);
     for (size_t i = 0; r >= 0 && i < MINIMUM(count, QUALITY_MAX_BUILDS); i++)
         if (build_id_is_valid(build_ids[i]))
             r = strings_push(&search->builds, build_ids[i]);

@@ -12,7 +12,7 @@ typedef struct DebugFileFinder DebugFileFinder;
 typedef enum DebugFileResult {
     DEBUG_FILE_NOTHING,
     DEBUG_FILE_FOUND,
-    DEBUG_FILE_GOES_ON, /* the waiter's patience has run out */
+    DEBUG_FILE_GOES_ON, /* the waiter has timed out */
 } DebugFileResult;
 
 typedef struct DebugFileWaiter {

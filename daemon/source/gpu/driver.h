@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "model/answer/table.h"
+#include "model/gpu_counters.h"
 #include "source/gpu/processes.h"
 #include "source/gpu/readings.h"
 #include "source/polling/sysfs.h"

@@ -10,7 +10,7 @@ extern const SourceKind source_gpu;
 #define NO_GPU "no GPU was found"
 
 /* Windows do not wait longer than this for a driver. */
-#define PATIENCE_US (2 * 1000 * 1000)
+#define TIMEOUT_US (2 * 1000 * 1000)
 
 /* The tracepoints of a module come with it. */
 #define HOOK_INTERVAL_NS NS_PER_MINUTE
@@ -20,7 +20,7 @@ typedef struct GpuSource {
     const SourceSetup *setup;
     GpuWatch *watch;
     GpuHooks *hooks; /* NULL until there is a GPU, and without BPF */
-    sd_event_source *notice, *patience;
+    sd_event_source *notice, *timeout;
     uint64_t hooked_ns, flushed_ns;
     bool has_gpu, lacks_hooks, is_slow, is_stopped;
 } GpuSource;
@@ -34,7 +34,7 @@ static void gpu_free(Source *source)
 {
     GpuSource *gpu = gpu_of(source);
     sd_event_source_disable_unref(gpu->notice);
-    sd_event_source_disable_unref(gpu->patience);
+    sd_event_source_disable_unref(gpu->timeout);
     gpu_hooks_free(gpu->hooks);
     gpu_watch_free(gpu->watch);
     free(gpu);
@@ -96,7 +96,7 @@ static void deliver(GpuSource *gpu)
 static void catch_up(GpuSource *gpu, bool is_slow)
 {
     gpu->is_slow = is_slow;
-    sd_event_source_set_enabled(gpu->patience, SD_EVENT_OFF);
+    sd_event_source_set_enabled(gpu->timeout, SD_EVENT_OFF);
     deliver(gpu);
     if (EXCHANGE(gpu->source.complete_ns, UINT64_MAX) != UINT64_MAX)
         gpu->setup->on_progress(gpu->setup->context);
@@ -111,7 +111,7 @@ static int on_notice(UNUSED sd_event_source *source, int fd, UNUSED uint32_t eve
     return 0;
 }
 
-static int on_patience(UNUSED sd_event_source *source, UNUSED uint64_t usec, void *context)
+static int on_timeout(UNUSED sd_event_source *source, UNUSED uint64_t usec, void *context)
 {
     catch_up(context, true);
     return 0;
@@ -124,10 +124,10 @@ static int start_watch(GpuSource *gpu)
     bool follows_windows = options->is_quiet && !options->is_recording;
     GpuWatchOptions watch = {
         options->sysfs,
-        &options->gpu_counters,
+        &options->gpu.counters,
         setup->scope,
         setup->jobs,
-        (uint64_t)MAXIMUM(NS_PER_S / options->gpu_frequency_hz, follows_windows ? setup->windows->length_ns : 0),
+        (uint64_t)MAXIMUM(NS_PER_S / options->gpu.frequency_hz, follows_windows ? setup->windows->length_ns : 0),
         options->is_recording};
     return gpu_watch_start(&watch, &gpu->watch);
 }
@@ -138,7 +138,7 @@ static int listen_to_watch(GpuSource *gpu)
     int r = sd_event_add_io(loop, &gpu->notice, gpu_watch_fd(gpu->watch), EPOLLIN, on_notice, gpu);
     if (r < 0)
         return r;
-    return sd_event_add_time(loop, &gpu->patience, CLOCK_MONOTONIC, UINT64_MAX, 0, on_patience, gpu);
+    return sd_event_add_time(loop, &gpu->timeout, CLOCK_MONOTONIC, UINT64_MAX, 0, on_timeout, gpu);
 }
 
 /* By default it waits for a GPU to turn up. One that was asked for by name has to be there. */
@@ -150,7 +150,7 @@ static int gpu_open(const SourceSetup *setup, Source **ret, Error *error)
                          NO_GPU ": no /dev/kgsl-3d0, no /dev/mali0, no card in %s/class/drm and no NVIDIA driver; load "
                                 "its driver, let the container have the device, or leave gpu out of --sources",
                          setup->options.sysfs);
-    int r = gpu_drivers_check_counters(&setup->options.gpu_counters, error);
+    int r = gpu_drivers_check_counters(&setup->options.gpu.counters, error);
     if (r < 0)
         return r;
     GpuSource *gpu = malloc(sizeof *gpu);
@@ -184,8 +184,8 @@ static void gpu_flush(Source *source)
     uint64_t last_ns = EXCHANGE(gpu->flushed_ns, clock_monotonic_ns());
     if (gpu_watch_is_behind(gpu->watch, gpu->is_stopped) && !gpu->is_slow && source->complete_ns == UINT64_MAX) {
         source->complete_ns = last_ns ?: gpu->hooked_ns;
-        sd_event_source_set_time_relative(gpu->patience, PATIENCE_US);
-        sd_event_source_set_enabled(gpu->patience, SD_EVENT_ONESHOT);
+        sd_event_source_set_time_relative(gpu->timeout, TIMEOUT_US);
+        sd_event_source_set_enabled(gpu->timeout, SD_EVENT_ONESHOT);
     }
     deliver(gpu);
 }

@@ -1,7 +1,9 @@
 #include "source/gpu/gpu_time.h"
 
+#include "decode/gpu_event.h"
+
 /* A sum may wait in the kernel's map for as long as a window lasts. */
-#define FLUSH_PATIENCE_NS (11 * NS_PER_MINUTE)
+#define FLUSH_TIMEOUT_NS (11 * NS_PER_MINUTE)
 #define SWEEP_INTERVAL_NS (2 * NS_PER_S)
 
 typedef struct GpuTimeHandler {
@@ -101,7 +103,7 @@ static void advance(EventHandler *handler, uint64_t time_ns)
     if (time_ns - own->swept_ns < SWEEP_INTERVAL_NS)
         return;
     own->swept_ns = time_ns;
-    stack_table_sweep(&own->stacks, time_ns - MINIMUM(time_ns, (uint64_t)FLUSH_PATIENCE_NS));
+    stack_table_sweep(&own->stacks, time_ns - MINIMUM(time_ns, (uint64_t)FLUSH_TIMEOUT_NS));
 }
 
 const EventHandlerKind gpu_time_handler = {

@@ -2,6 +2,7 @@
 
 #include <bpf/bpf.h>
 
+#include "decode/gpu_event.h"
 #include "source/kernel/losses.h"
 #include "source/kernel/tracepoint.h"
 

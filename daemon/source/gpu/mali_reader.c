@@ -3,7 +3,7 @@
 #include <poll.h>
 #include <sys/mman.h>
 
-#define PATIENCE_MS 1000
+#define TIMEOUT_MS 1000
 
 int mali_reader_map(MaliReader *reader, size_t bytes)
 {
@@ -17,7 +17,7 @@ int mali_reader_map(MaliReader *reader, size_t bytes)
 
 int mali_reader_await(const MaliReader *reader)
 {
-    int ready = (int)TEMP_FAILURE_RETRY(poll(&(struct pollfd){reader->fd, POLLIN, 0}, 1, PATIENCE_MS));
+    int ready = (int)TEMP_FAILURE_RETRY(poll(&(struct pollfd){reader->fd, POLLIN, 0}, 1, TIMEOUT_MS));
     if (ready < 0)
         return -errno;
     return ready ? 0 : -ETIMEDOUT;

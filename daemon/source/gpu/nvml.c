@@ -14,8 +14,8 @@
 #define HELPER_ID "nvml"
 
 /* Without the persistence daemon, starting takes seconds for each card. */
-#define GREETING_PATIENCE_MS 60000
-#define ANSWER_PATIENCE_MS 10000
+#define GREETING_TIMEOUT_MS 60000
+#define ANSWER_TIMEOUT_MS 10000
 
 #define FIRST_RETRY_NS (2 * NS_PER_S)
 #define LONGEST_RETRY_NS (10 * NS_PER_MINUTE)
@@ -73,9 +73,9 @@ static void give_up(Helper *helper)
 }
 
 /* Returns the size, or 0 after giving up. */
-static size_t receive(Helper *helper, void *into, size_t least, size_t most, int patience_ms)
+static size_t receive(Helper *helper, void *into, size_t least, size_t most, int timeout_ms)
 {
-    bool is_ready = TEMP_FAILURE_RETRY(poll(&(struct pollfd){helper->fd, POLLIN, 0}, 1, patience_ms)) > 0;
+    bool is_ready = TEMP_FAILURE_RETRY(poll(&(struct pollfd){helper->fd, POLLIN, 0}, 1, timeout_ms)) > 0;
     ssize_t size = is_ready ? io_receive(helper->fd, into, most, NULL) : 0;
     if (size >= (ssize_t)least)
         return (size_t)size;
@@ -137,7 +137,7 @@ static GpuState card_read(GpuDevice *device, GpuContext *context)
     if (!helper->pid || card->run != helper->run)
         return GPU_UNSURE;
     io_send(helper->fd, &card->index, sizeof card->index, NULL);
-    size_t size = receive(helper, answer, fixed, sizeof *answer, ANSWER_PATIENCE_MS);
+    size_t size = receive(helper, answer, fixed, sizeof *answer, ANSWER_TIMEOUT_MS);
     context->now_ns = clock_monotonic_ns();
     if (!size)
         return GPU_UNSURE;
@@ -204,7 +204,7 @@ static GpuState helper_read(GpuDevice *device, GpuContext *context)
     if (r < 0) {
         error_format(&device->problem, r, "cannot start %s: %m; install profd again", context->worker);
         give_up(helper);
-    } else if (receive(helper, &greeting, sizeof greeting, sizeof greeting, GREETING_PATIENCE_MS)) {
+    } else if (receive(helper, &greeting, sizeof greeting, sizeof greeting, GREETING_TIMEOUT_MS)) {
         greeting.failure.message[sizeof greeting.failure.message - 1] = '\0';
         device->problem = greeting.failure;
         add_cards(helper, context, &greeting);

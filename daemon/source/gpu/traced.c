@@ -1,5 +1,6 @@
 #include "source/gpu/traced.h"
 
+#include "model/gpu_counters.h"
 #include "process/user_names.h"
 #include <bpf/bpf.h>
 #include <stdio.h>

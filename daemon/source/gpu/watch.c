@@ -12,11 +12,11 @@
 #define SEARCH_INTERVAL_NS NS_PER_MINUTE
 
 #define STUCK_NS (15 * NS_PER_S)
-#define JOIN_PATIENCE_NS (200 * NS_PER_MS)
+#define JOIN_TIMEOUT_NS (200 * NS_PER_MS)
 #define REPORT_INTERVAL_NS (50 * NS_PER_MS)
 
 /* News can wait this long, and a plain sleep is cheaper than one that it could end. */
-#define NEWS_PATIENCE_NS (2 * NS_PER_MS)
+#define NEWS_TIMEOUT_NS (2 * NS_PER_MS)
 
 struct GpuWatch {
     pthread_t thread;
@@ -102,7 +102,7 @@ static void *run(void *argument)
         if (now_ns < watch->due_ns && !is_last) {
             struct timespec due = {(time_t)(watch->due_ns / NS_PER_S), (long)(watch->due_ns % NS_PER_S)};
             pthread_mutex_unlock(&watch->lock);
-            if (watch->due_ns - now_ns > NEWS_PATIENCE_NS)
+            if (watch->due_ns - now_ns > NEWS_TIMEOUT_NS)
                 sem_clockwait(&watch->news, CLOCK_MONOTONIC, &due);
             else
                 clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &due, NULL);
@@ -197,7 +197,7 @@ void gpu_watch_free(GpuWatch *watch)
     sem_post(&watch->news);
     pthread_mutex_unlock(&watch->lock);
 
-    uint64_t end_ns = clock_monotonic_ns() + JOIN_PATIENCE_NS;
+    uint64_t end_ns = clock_monotonic_ns() + JOIN_TIMEOUT_NS;
     struct timespec end = {(time_t)(end_ns / NS_PER_S), (long)(end_ns % NS_PER_S)};
     if (pthread_clockjoin_np(watch->thread, NULL, CLOCK_MONOTONIC, &end) != 0)
         pthread_detach(watch->thread);

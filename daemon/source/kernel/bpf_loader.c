@@ -125,7 +125,8 @@ int bpf_loader_open(const BpfLoaderOptions *options, BpfLoader **ret, Error *err
         return error_set(error, -ENOTSUP,
                          "on this PREEMPT_RT kernel the lock of a BPF ring may sleep (CVE-2024-50138), so taking "
                          "stacks could hang the machine; update the kernel to one with that fix, such as 6.12, or "
-                         "collect only the sources power and gpu");
+                         "collect only the sources %s",
+                         sources_format(sources_with(SOURCE_IS_CHOICE) & ~sources_with(SOURCE_NEEDS_BPF)).text);
     BpfLoader *loader = malloc(sizeof *loader);
     if (!loader)
         return error_memory(error);

@@ -36,10 +36,21 @@ static void list_units(const char *sysfs, StringArray *units)
     sysfs_list(pmu_directory(sysfs, "").text, "", units);
 }
 
+/* Units that have a cpumask, as those outside the cores do, and yet sample the cores' own work. */
+static const char *const core_unit_prefixes[] = {"ibs_"};
+
+static bool is_uncore(const char *unit)
+{
+    for (size_t i = 0; i < COUNT_OF(core_unit_prefixes); i++)
+        if (string_after(path_base(unit), core_unit_prefixes[i]))
+            return false;
+    return has_file(unit, "cpumask");
+}
+
 /* `unit` is a directory, or NULL for every CPU. */
 static int add_target(const char *unit, PmuTarget target, PmuTargets *targets)
 {
-    target.is_uncore = unit && has_file(unit, "cpumask") && !string_after(path_base(unit), "ibs_");
+    target.is_uncore = unit && is_uncore(unit);
     const char *list = NULL;
     if (target.is_uncore)
         list = "cpumask";

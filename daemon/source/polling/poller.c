@@ -9,7 +9,7 @@
 #define LONGEST_INTERVAL_NS (30 * NS_PER_S)
 
 /* Windows do not wait longer than this for a sensor. */
-#define PATIENCE_NS (2 * NS_PER_S)
+#define TIMEOUT_NS (2 * NS_PER_S)
 
 typedef struct Poller {
     Source source;
@@ -75,7 +75,7 @@ static void begin_reading(Poller *poller)
 {
     poller->is_reading = true;
     poller->began_ns = clock_monotonic_ns();
-    set_timer(poller, PATIENCE_NS);
+    set_timer(poller, TIMEOUT_NS);
     pool_submit(poller->setup->readers, &poller->reading);
 }
 

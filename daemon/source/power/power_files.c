@@ -95,7 +95,7 @@ static void find_thermal_zones(const char *sysfs, Gauges *gauges)
     }
 }
 
-/* Only the CPU's own first sensor, which is its package's: the others wake cores, disks and GPUs to ask them. */
+/* Only the CPU's own first sensor, which is its package's: the others wake cores and devices to ask them. */
 static void find_cpu_sensors(const char *sysfs, Gauges *gauges)
 {
     SCOPED(strings_release) StringArray monitors = {0};

@@ -292,7 +292,7 @@ static void take_timer_slot(Waits *waits, const SampleRecord *record)
     uint64_t *slot = &waits->timer_stacks[record->timer_slot];
     StackEntry *replaced = stack_table_get(&waits->stacks, *slot);
     if (replaced)
-        replaced->until_ns = record->header.time_ns + REFERENCE_PATIENCE_NS;
+        replaced->until_ns = record->header.time_ns + REFERENCE_TIMEOUT_NS;
     *slot = record->stack_id;
 }
 
