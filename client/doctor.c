@@ -4,7 +4,7 @@
 
 #include "client/commands.h"
 
-#define PATIENCE_S 5
+#define TIMEOUT_S 5
 
 static int send_doctor(Link *link, Profd__Doctor *doctor, Error *error)
 {
@@ -28,10 +28,10 @@ static int reach_service(const char *socket, Profd__Doctor *doctor, Link *link, 
     r = send_doctor(link, doctor, absence);
     if (r < 0)
         return r;
-    if (TEMP_FAILURE_RETRY(poll(&(struct pollfd){link->fd, POLLIN, 0}, 1, PATIENCE_S * 1000)) == 0)
+    if (TEMP_FAILURE_RETRY(poll(&(struct pollfd){link->fd, POLLIN, 0}, 1, TIMEOUT_S * 1000)) == 0)
         return error_set(absence, -ETIMEDOUT,
                          "profd has not answered on %s within %d s; see its log (journalctl -u profd), and restart it",
-                         link_socket_path(socket), PATIENCE_S);
+                         link_socket_path(socket), TIMEOUT_S);
     AUTO(response_free) Profd__Response *started = NULL;
     r = link_receive(link, &started, absence);
     if (r < 0 && strstr(absence->message, "upgrade profd"))

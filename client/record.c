@@ -13,7 +13,7 @@
 #include "client/probed.h"
 #include "client/program.h"
 
-#define PATIENCE_MS 3000
+#define TIMEOUT_MS 3000
 
 typedef struct RecordCommand {
     const Arguments *arguments;
@@ -208,7 +208,7 @@ static int stop(RecordCommand *recording, Error *error)
      * A signal that crosses the recording's own end, or comes twice as timeout(1) sends it, asks for what is under way.
      * Only when the daemon takes long does one end profctl, and leave the daemon to finish by itself.
      */
-    if (r == 0 && poll(&(struct pollfd){recording->link.fd, POLLIN, 0}, 1, PATIENCE_MS) == 0) {
+    if (r == 0 && poll(&(struct pollfd){recording->link.fd, POLLIN, 0}, 1, TIMEOUT_MS) == 0) {
         log_info("waiting for names and lines to be read");
         if (!recording->program.pid)
             sigprocmask(SIG_SETMASK, &recording->original_mask, NULL);

@@ -23,7 +23,8 @@ declare -A groups=(
         default-jdk-headless nodejs ffmpeg rustc"
     [fuzz]="clang libclang-rt-dev lld xz-utils zstd python3-pytest python3-protobuf protobuf-compiler"
     [arm64]="qemu-system-arm g++-aarch64-linux-gnu libc6-dev-arm64-cross cpio kmod xz-utils"
-    [guest]="qemu-system-x86 busybox-static cpio kmod xz-utils debootstrap python3-pytest"
+    [guest]="qemu-system-x86 busybox-static cpio kmod xz-utils debootstrap python3-pytest
+        python3-pytest-rerunfailures"
 )
 
 missing=()

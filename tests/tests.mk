@@ -46,8 +46,7 @@ demo:
 	@$(SUBMAKE) all $(BUILD)/workloads/split
 	@tests/demo.sh $(BUILD)
 
-# Most tests measure a workload, and need the machine to themselves. A stall of the machine can still upset one, so it
-# gets a second try, which the summary shows. These do not measure, and get none.
+# Most tests measure a workload, and need the machine to themselves. These do not, and run side by side.
 UNMEASURED := history import ibs query formats reports datasource diff replay protocol spans heap_report traces \
 	public_profiles text_profiles chrome embedded callgrind faults damage doctor crowd compatibility
 SIDE_BY_SIDE = $(if $(PYTEST_FLAGS),,$(wildcard $(UNMEASURED:%=tests/*/test_%.py)))
@@ -57,7 +56,7 @@ check:
 	@$(SUBMAKE) unit-tests
 	@$(SUBMAKE) unit-tests BUILD=$(SANITIZED) SANITIZE=1
 	@packaging/unpack-package.sh prometheus $(BUILD)/prometheus
-	$(PYTEST) --reruns 1 -rfER tests $(addprefix --ignore ,tests/guest tests/arm64 tests/interop tests/packages $(SIDE_BY_SIDE))
+	$(PYTEST) -rfER tests $(addprefix --ignore ,tests/guest tests/arm64 tests/interop tests/packages $(SIDE_BY_SIDE))
 	$(if $(SIDE_BY_SIDE),$(PYTEST) -n auto --maxprocesses 4 --dist loadgroup $(SIDE_BY_SIDE))
 
 # The tests take whichever of these are there.
@@ -78,13 +77,10 @@ check-packages:
 	@$(SUBMAKE) all
 	$(PYTEST) tests/packages tests/service/test_help_files.py
 
-# The guests measure too. One whose tests fail is booted a second time.
-GUEST_PYTEST = $(PYTHON) -B -m pytest -o cache_dir=$(BUILD)/guest-results $(PYTEST_FLAGS) tests/guest
-
 check-guest:
 	@packaging/install-packages.sh build deb guest
 	@$(SUBMAKE) all $(addprefix $(BUILD)/workloads/,split frames waits probed)
-	$(GUEST_PYTEST) --cache-clear || $(GUEST_PYTEST) --last-failed
+	$(PYTEST) -rfER tests/guest
 
 bench:
 	@packaging/install-packages.sh build bench

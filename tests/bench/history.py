@@ -26,7 +26,7 @@ def capture(scratch, name, flags=()):
             if name != "redis":
                 compile_again_and_again(workload)
             while daemon.status()["samples"] < SAMPLES:
-                time.sleep(0.02)  # asking drains the ring: a long batch, stretched, would outlast the replay's patience
+                time.sleep(0.02)  # asking drains the ring: a long batch, stretched, would outlast the replay's timeout
             daemon.stop()
     return path
 

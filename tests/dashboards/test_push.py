@@ -8,7 +8,7 @@ from contextlib import closing
 
 import pytest
 
-from harness import SANITIZED, make_certificate, needs_root, wait_until
+from harness import SANITIZED, TIMED, make_certificate, needs_root, second_try, wait_until
 from known import WEB
 from segments import SECOND, WEIGHT, Segment
 from web import Receiver
@@ -241,6 +241,7 @@ def test_a_clock_that_was_once_far_ahead_has_not_written_off_today(start, receiv
     assert "alpha" in {service for service, _ in values(pushed(receiver))}
 
 
+@second_try(TIMED)
 def test_it_backs_off_and_waits_as_long_as_it_is_asked_to(start, receiver, scratch, messages):
     backlog(scratch, messages, (100, {("main",): 1}))
     times = []

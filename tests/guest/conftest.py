@@ -87,23 +87,32 @@ def guests(request, tmp_path_factory):
         shutil.copy(BUILD / "workloads" / name, stage / "usr/local/bin")
     stage_gpus(stage, tmp_path_factory.mktemp("fakes"))
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        yield {(name, kernel): pool.submit(Guest, tmp_path_factory.mktemp(name), stage, mode, script, PACKAGES[kernel])
-               for name, kernel, mode, script in BOOTS if (name, kernel) in wanted}
+        def boot(name, kernel):
+            (mode, script), = (row[2:] for row in BOOTS if row[:2] == (name, kernel))
+            return pool.submit(Guest, tmp_path_factory.mktemp(name), stage, mode, script, PACKAGES[kernel])
+
+        booted = {row[:2]: boot(*row[:2]) for row in BOOTS if row[:2] in wanted}
+
+        def result_for(test, name, kernel):
+            if getattr(test, "execution_count", 1) > 1:
+                booted[name, kernel] = boot(name, kernel)
+            return booted[name, kernel].result()
+        yield result_for
 
 
 @pytest.fixture
-def service(guests):
-    return guests["service", "6.1"].result()
+def service(request, guests):
+    return guests(request.node, "service", "6.1")
 
 
 @pytest.fixture(params=KERNELS)
 def machine(request, guests):
-    return guests["machine", request.param].result()
+    return guests(request.node, "machine", request.param)
 
 
 @pytest.fixture
-def suspended(guests):
-    guest = guests["suspended", "6.1"].result()
+def suspended(request, guests):
+    guest = guests(request.node, "suspended", "6.1")
     for name, content in json.loads(guest.output).items():
         (guest.directory / name).write_text(json.dumps(content))
     return guest
@@ -111,19 +120,19 @@ def suspended(guests):
 
 @pytest.fixture(params=KERNELS)
 def waiter(request, guests):
-    return guests["waiter", request.param].result()
+    return guests(request.node, "waiter", request.param)
 
 
 @pytest.fixture
-def realtime(guests):
-    return guests["realtime", "6.1-rt"].result()
+def realtime(request, guests):
+    return guests(request.node, "realtime", "6.1-rt")
 
 
 @pytest.fixture
-def hardware(guests):
-    return guests["hardware", "6.1"].result()
+def hardware(request, guests):
+    return guests(request.node, "hardware", "6.1")
 
 
 @pytest.fixture
-def devices(guests):
-    return guests["devices", "6.1"].result()
+def devices(request, guests):
+    return guests(request.node, "devices", "6.1")

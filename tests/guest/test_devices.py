@@ -2,8 +2,10 @@
 import pytest
 
 from gpus import ADRENO_RATES, MALI_RATES, means
+from harness import EMULATED, second_try
 
 
+@second_try(EMULATED)
 def test_the_planted_rates_come_back_from_both_devices(devices):
     counters = devices.json("counters")
     assert means(counters, "kgsl-3d0") == pytest.approx({**ADRENO_RATES, "gpu_counter SP_BUSY_CYCLES": 11e6}, rel=0.15)
@@ -24,6 +26,7 @@ def test_every_register_is_given_back(devices):
     assert reserved == released and len(reserved) >= 10
 
 
+@second_try(EMULATED)
 def test_a_card_without_a_figure_of_its_own_is_as_busy_as_all_its_clients(devices):
     seconds = {row["counter"]: row["mean"] * row["measured_ns"] / 1e9 for row in devices.json("counters")["rows"]
                if row["labels"].get("device") == "0000:00:02.0" and row["counter"].endswith("busy")}

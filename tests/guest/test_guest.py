@@ -4,12 +4,13 @@ import re
 
 import pytest
 
-from harness import ROOT, needs_root
+from harness import EMULATED, ROOT, needs_root, second_try
 
 pytestmark = needs_root
 on_one_kernel = pytest.mark.parametrize("machine", ["6.1"], indirect=True)
 
 
+@second_try(EMULATED)
 def test_the_unit_profiles_the_whole_system_and_names_the_busy_service(service):
     assert re.search(r'GROUP\n.*% +unit="busy.service"\n', service.text("by-unit.txt"))
     busy = service.profile("busy")
@@ -84,6 +85,7 @@ def test_removing_the_package_keeps_only_config_and_data_and_purging_keeps_nothi
     assert service.text("purged.txt") == ""
 
 
+@second_try(EMULATED)
 def test_a_cpu_is_sampled_whenever_it_is_online(machine):
     counts = [machine.json(f"{name}.status")["sources"][0]["cpus"] for name in ("offline", "came", "went", "returned")]
     assert counts == [1, 2, 1, 2]
@@ -91,6 +93,7 @@ def test_a_cpu_is_sampled_whenever_it_is_online(machine):
     machine.check_workload("returned")
 
 
+@second_try(EMULATED)
 def test_the_walker_loads_and_makes_a_large_frame_whole(machine):
     assert machine.profile("large").share("main", "large", "leaf") > 0.5
     assert machine.json("walker.status")["walker"]["samples"] > 50
@@ -110,6 +113,7 @@ def test_probes_follow_descendants_and_see_the_heap_without_a_mounted_tracefs(ma
 
 
 @on_one_kernel
+@second_try(EMULATED)
 def test_cgroup_v1_gives_labels_and_a_scope_on_it_names_the_fix(machine):
     assert ("/old.service",) in machine.check_workload("v1").groups()
     assert re.search("cgroup v1.*--pid", machine.text("v1-scope.txt"))
@@ -120,6 +124,7 @@ def gap_seconds(guest):
 
 
 @on_one_kernel
+@second_try(EMULATED)
 def test_clock_steps_lose_and_double_nothing_and_a_step_forwards_is_a_gap(machine):
     machine.check_workload("backwards")
     machine.check_workload("forwards")
@@ -127,6 +132,7 @@ def test_clock_steps_lose_and_double_nothing_and_a_step_forwards_is_a_gap(machin
     assert any(7000 < length < 7300 for length in gap_seconds(machine)), gap_seconds(machine)
 
 
+@second_try(EMULATED)
 def test_a_suspend_is_a_gap_and_every_cpu_is_sampled_after_it(suspended):
     suspended.check_workload("split")
     suspended.check_workload("resumed")
@@ -138,6 +144,7 @@ def test_a_module_loaded_later_has_names(machine):
 
 
 @on_one_kernel
+@second_try(EMULATED)
 def test_with_hidden_kernel_addresses_the_rest_works_and_status_names_the_fix(machine):
     machine.check_workload("unnamed")
     assert {frame for stack, _ in machine.profile("hidden").stacks for frame in stack
@@ -145,6 +152,7 @@ def test_with_hidden_kernel_addresses_the_rest_works_and_status_names_the_fix(ma
     assert "kernel.kptr_restrict" in machine.text("hidden.txt")
 
 
+@second_try(EMULATED)
 def test_a_timer_on_an_idle_machine_wakes_it_from_idle_and_every_wakeup_is_counted(waiter):
     ticker = waiter.profile("ticker")
     pid = max(ticker.totals(), key=ticker.totals().get)[0]
@@ -157,6 +165,7 @@ def test_a_timer_on_an_idle_machine_wakes_it_from_idle_and_every_wakeup_is_count
     assert waiter.json("ticker-report")["rows"][0]["timer_per_s"] == pytest.approx(100, abs=5)
 
 
+@second_try(EMULATED)
 def test_threads_that_share_a_cpu_never_wake_it_from_idle(waiter):
     pong = waiter.profile("pong")
     assert pong.total == pytest.approx(int(waiter.text("pingpong.count").split()[0]), abs=1)
@@ -171,6 +180,7 @@ def test_wakers_and_armed_timers_have_their_stacks(waiter):
                    for frame in stack)
 
 
+@second_try(EMULATED)
 def test_a_devices_wakeups_belong_to_its_interrupt(waiter):
     reader = waiter.profile("reader")
     (cause, waker), count = max(reader.totals().items(), key=lambda item: item[1])
@@ -185,6 +195,7 @@ def test_a_devices_wakeups_belong_to_its_interrupt(waiter):
     assert receiver.totals()["softirq",] > 20 and receiver.value("[softirq NET_RX]") > 10
 
 
+@second_try(EMULATED)
 def test_waits_add_up_and_a_thread_that_stays_blocked_appears(waiter):
     offcpu = waiter.profile("offcpu")
     long_ns, brief_ns = map(int, waiter.text("sleeps.ns").split())
@@ -194,12 +205,14 @@ def test_waits_add_up_and_a_thread_that_stays_blocked_appears(waiter):
     assert waiter.json("status")["problems"] == []
 
 
+@second_try(EMULATED)
 def test_threads_and_idle_time_make_up_the_whole_machine(waiter):
     shares = {row["part"]: row["share"] for row in waiter.json("tasks")["rows"]}
     assert shares["threads"] + shares["idle"] == pytest.approx(1, abs=0.1)
 
 
 @pytest.mark.parametrize("waiter", ["6.1"], indirect=True)
+@second_try(EMULATED)
 def test_profd_reports_the_idle_exits_of_its_timer_and_when_quiet_adds_next_to_none(waiter):
     rates = {name: int(waiter.text(f"{name}.exits")) / seconds
              for name, seconds in {"before": 20, "loud": 4, "quiet": 30, "after": 20}.items()}

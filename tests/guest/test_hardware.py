@@ -1,6 +1,8 @@
 """What hardware.sh saved. The right answers come from tests/workloads/hardware.c and tests/guest/module."""
 import pytest
 
+from harness import EMULATED, second_try
+
 # Cycles in a nanosecond, IPC, cache and branch misses, and the share of three pairs that fits beside a sampled event.
 CORES = {"on-core": (2, 2, 0.25, 0.01, 2 / 3), "on-atom": (1, 0.5, 0.5, 0.1, 1 / 3)}
 
@@ -10,6 +12,7 @@ def test_the_kernel_takes_every_program_with_its_walker(hardware):
         assert hardware.json(name)["problems"] == []
 
 
+@second_try(EMULATED)
 def test_a_fence_wait_lands_on_the_function_that_waits(hardware):
     profile = hardware.profile("gpu_wait")
     waited_ns = profile.value("main", "fences", "await_frame", "ioctl")
@@ -20,6 +23,7 @@ def test_a_fence_wait_lands_on_the_function_that_waits(hardware):
 
 
 @pytest.mark.parametrize("case, tolerance", [("jobs", 0.2), ("renamed", 0.2), ("adreno", 0)])
+@second_try(EMULATED)
 def test_a_jobs_own_time_lands_on_the_function_that_submitted_it(hardware, case, tolerance):
     profile, truth = hardware.profile("gpu_time"), hardware.json(case)
     assert {name: profile.value(case, name) for name in truth} == pytest.approx(truth, rel=tolerance), profile
@@ -30,6 +34,7 @@ def test_a_jobs_stack_ends_in_the_driver(hardware):
     assert {frames[-1] for frames, _ in profile.stacks if "draw_scene" in frames} == {"drm_sched_entity_push_job_[k]"}
 
 
+@second_try(EMULATED)
 def test_a_flood_of_jobs_keeps_its_total_with_few_stacks(hardware):
     profile = hardware.profile("gpu_time")
     assert profile.totals()["as-flood", ] == pytest.approx(hardware.json("flood")["draw_sprite"], rel=0.2)
@@ -45,6 +50,7 @@ def test_androids_events_give_a_users_time_and_a_processs_memory(hardware):
 
 
 @pytest.mark.parametrize("name", CORES)
+@second_try(EMULATED)
 def test_each_kind_of_core_is_counted_and_scaled_for_its_turns(hardware, name):
     row, = [row for row in hardware.json("pmu")["rows"] if row["comm"] == name]
     *rates, counted = CORES[name]
@@ -53,6 +59,7 @@ def test_each_kind_of_core_is_counted_and_scaled_for_its_turns(hardware, name):
     assert row["counted_share"] == pytest.approx(counted, abs=0.15)
 
 
+@second_try(EMULATED)
 def test_samples_of_cycles_add_up_to_their_count_on_each_kind_of_core(hardware):
     profile = hardware.profile("cycles")
     counted = {(row["comm"], ): row["cycles"] for row in hardware.json("pmu")["rows"] if row["comm"] in CORES}
@@ -60,6 +67,7 @@ def test_samples_of_cycles_add_up_to_their_count_on_each_kind_of_core(hardware):
     assert profile.value("main") > 0.8 * profile.total, profile
 
 
+@second_try(EMULATED)
 def test_page_faults_are_sampled_beside_them(hardware):
     row, = [row for row in hardware.json("pmu")["rows"] if row["comm"] == "as-tags"]
     assert hardware.profile("faults").total == pytest.approx(row["page_faults"], rel=0.6)

@@ -3,11 +3,12 @@ import re
 
 import pytest
 
-from harness import needs_root
+from harness import EMULATED, needs_root, second_try
 
 pytestmark = needs_root
 
 
+@second_try(EMULATED)
 def test_the_default_sources_work_and_the_kernel_has_no_complaint(realtime):
     assert realtime.text("realtime.txt") == "1\n"
     realtime.check_workload("usual")
@@ -22,6 +23,7 @@ def test_an_isolated_cpu_has_no_sampling_timer_and_the_answer_says_so(realtime):
     assert realtime.profile("isolated").samples == 0
 
 
+@second_try(EMULATED)
 def test_a_recording_can_choose_that_cpu_and_follows_only_its_commands_children(realtime):
     realtime.check_workload("chosen")
     assert ("usual",) not in realtime.profile("recorded").groups()

@@ -6,11 +6,11 @@ import subprocess
 
 import pytest
 
-from harness import BUILD, ROOT, SANITIZED, free_port, needs_root, run, selector, wait_until
+from harness import BUILD, ROOT, SANITIZED, TIMED, free_port, needs_root, run, second_try, selector, wait_until
 from web import Site
 
 pytestmark = needs_root
-PATIENCE_S = 20
+TIMEOUT_S = 20
 
 
 class Stall:
@@ -53,7 +53,7 @@ def start(start_daemon, shell, scratch, stall):
 
 
 def status_of(daemon):
-    return json.loads(daemon.ctl("status", "--format", "json", timeout=PATIENCE_S).stdout)
+    return json.loads(daemon.ctl("status", "--format", "json", timeout=TIMEOUT_S).stdout)
 
 
 def check_it_goes_on(daemon, shell, named):
@@ -72,6 +72,7 @@ def record(daemon, program):
                             stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
 
 
+@second_try(TIMED)
 def test_a_recordings_programs_load_beside_the_loop(start, stall, shell, named):
     daemon = start()
     stall.hold("bpf")
@@ -108,8 +109,8 @@ def test_a_stop_waits_for_programs_that_are_loading(start, stall, named, scratch
     daemon.process.terminate()
     wait_until(lambda: "stopping" in daemon.log())
     stall.release()
-    assert daemon.process.wait(PATIENCE_S) == 0, daemon.log()
-    assert "profd was stopped" in recording.communicate(timeout=PATIENCE_S)[1]
+    assert daemon.process.wait(TIMEOUT_S) == 0, daemon.log()
+    assert "profd was stopped" in recording.communicate(timeout=TIMEOUT_S)[1]
 
 
 def test_a_stop_does_not_wait_for_a_config_that_cannot_be_read(start, stall, scratch):
@@ -118,7 +119,7 @@ def test_a_stop_does_not_wait_for_a_config_that_cannot_be_read(start, stall, scr
     reload(daemon, scratch)
     stall.wait_until_reached()
     daemon.process.terminate()
-    assert daemon.process.wait(PATIENCE_S) == 0
+    assert daemon.process.wait(TIMEOUT_S) == 0
 
 
 @pytest.fixture
@@ -145,7 +146,7 @@ def test_a_reload_waits_for_its_gateway_beside_the_loop(start, slow_gateway, she
     assert status_of(daemon)["window_ns"] == 10 * 10**9
     if end == "stop":
         daemon.process.terminate()
-        assert daemon.process.wait(PATIENCE_S) == 0, daemon.log()
+        assert daemon.process.wait(TIMEOUT_S) == 0, daemon.log()
         return
     (slow_gateway / "go").touch()
     wait_until(lambda: status_of(daemon)["reloads"]["applied"])

@@ -13,7 +13,7 @@ pytestmark = [needs_root, pytest.mark.skipif(not os.path.exists("/dev/fuse"), re
 
 # More than any fixed number of threads or workers that could be stuck on them.
 PROGRAMS = 6
-PATIENCE_S = 30
+TIMEOUT_S = 30
 
 
 class Mount:
@@ -78,7 +78,7 @@ def start_programs_on(mount, shell, scratch, compile_workload):
 
 
 def problems_of(daemon):
-    return daemon.ctl("status", timeout=PATIENCE_S).stdout
+    return daemon.ctl("status", timeout=TIMEOUT_S).stdout
 
 
 def check_the_rest_is_well(daemon, shell, named, waits):
@@ -90,7 +90,7 @@ def check_the_rest_is_well(daemon, shell, named, waits):
 
 def check_it_stops(daemon):
     daemon.process.terminate()
-    assert daemon.process.wait(PATIENCE_S) == 0
+    assert daemon.process.wait(TIMEOUT_S) == 0
 
 
 @pytest.mark.parametrize("mode, build", [("all", BUILD), ("read", BUILD), ("flush", BUILD), ("worker", SANITIZED)],
@@ -101,13 +101,13 @@ def test_only_the_programs_on_a_hung_mount_suffer(start_daemon, shell, mount, sc
     mount.hang(mode)
     flags = "--pid", shell.pid, "--sources", "cpu,wakeups", "--http", "127.0.0.1:0", "--http-auth", "off"
     daemon = start_daemon(*flags, build=build)
-    wait_until(lambda: f"{mount.path}/hung" in daemon.log(), PATIENCE_S)
+    wait_until(lambda: f"{mount.path}/hung" in daemon.log(), TIMEOUT_S)
     assert f"{mount.path}/hung" in problems_of(daemon) and "reinstall" not in daemon.log()
 
     check_the_rest_is_well(daemon, shell, named, waits)
     assert daemon.query(selector(comm="hung0")).samples, "its CPU time still counts"
-    assert f"{mount.path}/hung" in daemon.ctl("doctor", status=None, timeout=PATIENCE_S).stdout
-    daemon.ctl("import", "-", input="main;work 1\n", timeout=PATIENCE_S)
+    assert f"{mount.path}/hung" in daemon.ctl("doctor", status=None, timeout=TIMEOUT_S).stdout
+    daemon.ctl("import", "-", input="main;work 1\n", timeout=TIMEOUT_S)
     Site(daemon.ctl("web").stdout.strip()).get("/metrics")
 
     check_it_stops(daemon)
@@ -120,10 +120,10 @@ def test_programs_get_their_names_when_the_mount_answers_again(start_daemon, she
     start_programs_on(mount, shell, scratch, compile_workload)
     mount.hang(mode)
     daemon = start_daemon("--pid", shell.pid, "--sources", "cpu")
-    wait_until(lambda: f"{mount.path}/hung" in daemon.log(), PATIENCE_S)
+    wait_until(lambda: f"{mount.path}/hung" in daemon.log(), TIMEOUT_S)
     mount.hang("none")
     for number in range(PROGRAMS):
-        wait_until(lambda: daemon.query(selector(comm=f"hung{number}")).whole("main", "outer", "inner"), PATIENCE_S)
+        wait_until(lambda: daemon.query(selector(comm=f"hung{number}")).whole("main", "outer", "inner"), TIMEOUT_S)
     wait_until(lambda: not daemon.status()["problems"])
 
 
@@ -134,7 +134,7 @@ def test_only_a_process_whose_memory_cannot_be_read_suffers(start_daemon, shell,
     start_residents(mount, shell, scratch, [f"{jvm} {mount.path}/structures"] * PROGRAMS)
     mount.hang("all")
     daemon = start_daemon("--pid", shell.pid, "--sources", "cpu,wakeups")
-    wait_until(lambda: "reading the memory of process" in daemon.log(), PATIENCE_S)
+    wait_until(lambda: "reading the memory of process" in daemon.log(), TIMEOUT_S)
     assert "reading the memory of process" in problems_of(daemon)
     check_the_rest_is_well(daemon, shell, named, waits)
     check_it_stops(daemon)
@@ -145,8 +145,8 @@ def test_a_hung_debug_directory_costs_only_debug_files(start_daemon, shell, moun
     daemon = start_daemon("--pid", shell.pid, "--sources", "cpu,wakeups", debug_directory=mount.path,
                           prefix=mount.enter)
     shell.run(f"{named('healthy')} 0.1")
-    wait_until(lambda: "reading the debug files of" in daemon.log(), PATIENCE_S)
-    wait_until(lambda: daemon.query(selector(comm="healthy")).whole("main", "outer", "healthy"), PATIENCE_S)
+    wait_until(lambda: "reading the debug files of" in daemon.log(), TIMEOUT_S)
+    wait_until(lambda: daemon.query(selector(comm="healthy")).whole("main", "outer", "healthy"), TIMEOUT_S)
     assert "reading the debug files of" in problems_of(daemon)
     check_it_stops(daemon)
     assert Store(daemon.store).query(selector(comm="healthy")).share("main", "outer", "healthy") > 0.9
@@ -163,7 +163,7 @@ def test_a_file_that_a_client_gives_holds_up_only_that_client(start_daemon, shel
         wait_until(mount.is_waited_for)
         mount.hang("all")
         shell.run(f"{named('healthy')} 0.1")
-        daemon.ctl("query", timeout=PATIENCE_S)
+        daemon.ctl("query", timeout=TIMEOUT_S)
         check_the_rest_is_well(daemon, shell, named, waits)
         check_it_stops(daemon)
     finally:

@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from harness import BUILD, Store, needs_root, wait_until
+from harness import BUILD, SAMPLED, Store, needs_root, second_try, wait_until
 
 pytestmark = needs_root
 
@@ -51,6 +51,7 @@ def test_recordings_are_kept_apart_listed_and_deleted(scratch, named, path):
     assert store.query('{recording=~".+"}').share("blue") > 0.9 and list(recordings(store)) == ["blue"]
 
 
+@second_try(SAMPLED)
 def test_a_recording_and_the_history_do_not_mix(daemon, shell, named):
     shell.run(f"{BUILD}/profctl --socket {daemon.socket} record --name close --frequency 997 -- {named('both')} 0.5")
     history, recording = daemon.query('{comm="both"}'), daemon.query('{recording="close",comm="both"}')
@@ -58,6 +59,7 @@ def test_a_recording_and_the_history_do_not_mix(daemon, shell, named):
     assert (history.seconds, recording.seconds) == pytest.approx((0.5, 0.5), rel=0.1)
 
 
+@second_try(SAMPLED)
 def test_recording_a_pid_ends_with_that_process_and_covers_its_new_children(daemon, waiting):
     process = waiting("waits", "0.2")
     recording = start_recording(daemon, "--name", "x", "--pid", process.pid)
@@ -68,6 +70,7 @@ def test_recording_a_pid_ends_with_that_process_and_covers_its_new_children(daem
     assert (profile.share("in_child"), profile.share("in_parent")) == pytest.approx((0.5, 0.5), abs=0.1)
 
 
+@second_try(SAMPLED)
 def test_recording_a_cgroup_for_a_duration(daemon, shell, cgroup, named):
     shell.run(f"(echo $BASHPID >{cgroup}/cgroup.procs; exec {named('busy')} 30) >/dev/null &")
     daemon.ctl("record", "--name", "x", "--cgroup", cgroup, "--duration", "700ms")
@@ -76,6 +79,7 @@ def test_recording_a_cgroup_for_a_duration(daemon, shell, cgroup, named):
 
 
 @pytest.mark.parametrize("ending", ["ctrl-c", "client killed", "daemon stopped"])
+@second_try(SAMPLED)
 def test_an_interrupted_recording_is_kept(daemon, shell, named, ending):
     recording = start_recording(daemon, "--name", "x", "--pid", shell.pid)
     shell.run(f"{named('kept')} 0.3")
@@ -122,6 +126,7 @@ def test_a_file_that_is_no_segment_is_not_overwritten(scratch):
     assert (scratch / "notes.db").read_text() == "precious " * 100
 
 
+@second_try(SAMPLED)
 def test_a_running_recording_can_be_queried_and_is_whole_in_one_file_despite_a_reader(daemon, shell, named, scratch):
     recording = start_recording(daemon, "--name", "x", "--pid", shell.pid)
     shell.run(f"{named('live')} 0.2")

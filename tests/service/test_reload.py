@@ -13,8 +13,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, NOBODY, SANITIZED, Client, Daemon, Store, as_user, free_port, needs_root, run, selector, \
-    wait_until
+from harness import (BUILD, NOBODY, SAMPLED, SANITIZED, Client, Daemon, Store, as_user, free_port, needs_root, run,
+                     second_try, selector, wait_until)
 from known import WEB
 from segments import Segment
 from web import Receiver, Site
@@ -63,6 +63,7 @@ def frequency(status):
     return status["sources"][0]["frequency_hz"]
 
 
+@second_try(SAMPLED)
 def test_a_reload_changes_what_is_collected_and_flags_still_win(start, shell, named):
     daemon = start("frequency = 7", "window = 1s", flags=("--window", "2s"))
     status = daemon.reload("frequency = 499", "window = 3s", "sources = cpu,offcpu")
@@ -100,6 +101,7 @@ def halt(pid):
             for task in tasks}
 
 
+@second_try(SAMPLED)
 def test_reloads_lose_and_double_nothing(start, shell, named, waits):
     steady, ticking = named("steady"), f"{waits} timer 2000 600"
     daemon = start("frequency = 199", flags=("--sources", "cpu,wakeups"), build=BUILD)
@@ -122,6 +124,7 @@ def test_reloads_lose_and_double_nothing(start, shell, named, waits):
     assert all(abs(start_ns - end_ns) < 10**7 for (_, end_ns), (start_ns, _) in zip(windows, windows[1:])), windows
 
 
+@second_try(SAMPLED)
 def test_during_a_handover_a_query_is_whole_and_another_reload_and_a_stop_wait_their_turn(start, shell, named):
     daemon = start("frequency = 499", "window = 10m")
     daemon.query()

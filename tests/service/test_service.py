@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, NOBODY, ROOT, Client, Store, as_user, needs_root, run, wait_until
+from harness import BUILD, NOBODY, ROOT, SAMPLED, Client, Store, as_user, needs_root, run, second_try, wait_until
 
 
 def start_fails(scratch, *flags, status=1, build=BUILD, prefix=(), **options):
@@ -95,6 +95,7 @@ def test_a_second_daemon_is_refused_and_the_first_is_unharmed(daemon, shell, nam
 
 
 @needs_root
+@second_try(SAMPLED)
 def test_after_sigkill_every_closed_window_is_there(start_daemon, shell, named):
     for round_number, name in enumerate(["first", "second", "third"], 1):
         daemon = start_daemon("--pid", shell.pid, "--window", "500ms")
@@ -114,6 +115,7 @@ def test_after_sigkill_every_closed_window_is_there(start_daemon, shell, named):
 
 
 @needs_root
+@second_try(SAMPLED)
 def test_a_clean_stop_writes_the_open_window(start_daemon, shell, named):
     daemon = start_daemon("--pid", shell.pid, "--window", "10m")
     shell.run(f"{named('last')} 0.3")
@@ -133,6 +135,7 @@ def test_queries_that_see_the_open_window_count_nothing_twice(start_daemon, shel
 
 
 @needs_root
+@second_try(SAMPLED)
 def test_a_spike_is_found_after_the_process_has_died_and_downtime_is_a_gap(start_daemon, shell, named):
     daemon = start_daemon("--pid", shell.pid, "--window", "200ms")
     began = time.time()
@@ -151,6 +154,7 @@ def test_a_spike_is_found_after_the_process_has_died_and_downtime_is_a_gap(start
 
 
 @needs_root
+@second_try(SAMPLED)
 def test_a_full_ring_is_counted_and_shown(daemon, shell, compile_workload):
     daemon.pause()
     shell.run(f"{compile_workload('frames.c')} large 1.5 56000")
@@ -192,6 +196,7 @@ def test_the_store_is_private_and_holds_no_stack_bytes(daemon, shell, named):
 
 
 @needs_root
+@second_try(SAMPLED)
 def test_it_works_inside_a_pid_namespace(named, scratch):
     run("unshare", "--pid", "--fork", "--mount-proc", BUILD / "profctl", "--db", scratch / "x.db", "record", "--",
         named("inner"), 0.3)
@@ -224,6 +229,7 @@ def test_a_process_name_of_any_bytes_stays_text(start_daemon, waiting):
 
 @needs_root
 @pytest.mark.parametrize("mishap", ["deleted", "damaged"])
+@second_try(SAMPLED)
 def test_storing_goes_on_in_a_new_segment_after_a_mishap_to_the_open_one(start_daemon, shell, named, mishap):
     daemon = start_daemon("--pid", shell.pid)
     daemon.query()
@@ -248,6 +254,7 @@ def test_under_nohup_it_outlives_the_terminal(start_daemon, shell):
     wait_until(lambda: daemon.status()["reloads"]["applied"])
 
 
+@second_try(SAMPLED)
 def test_an_answer_that_lacks_samples_says_so_even_if_they_come_while_it_is_stored(start_daemon, shell, named, scratch):
     slow, gate = scratch / "slow", scratch / "gate"
     slow.mkdir()

@@ -5,11 +5,12 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, needs_root
+from harness import BUILD, SAMPLED, TIMED, needs_root, second_try
 
 pytestmark = needs_root
 
 
+@second_try(SAMPLED)
 def test_past_its_budget_profd_samples_less_with_unbiased_weights_and_says_so(start_daemon, shell):
     daemon = start_daemon("--pid", shell.pid, "--cpu-budget", "0.1%", frequency=9973)
     used = float(shell.run(f"{BUILD}/workloads/split 8"))
@@ -23,6 +24,7 @@ def test_past_its_budget_profd_samples_less_with_unbiased_weights_and_says_so(st
     assert shares["parse"] == pytest.approx(0.5, abs=0.08)
 
 
+@second_try(SAMPLED)
 def test_a_recording_runs_at_its_rate_whatever_the_budget(start_daemon, shell, named):
     daemon = start_daemon("--pid", shell.pid, "--cpu-budget", "0.001%")
     daemon.ctl("record", "--name", "exact", "--frequency", 999, "--", named("inner"), 2)
@@ -30,6 +32,7 @@ def test_a_recording_runs_at_its_rate_whatever_the_budget(start_daemon, shell, n
     assert profile.samples == pytest.approx(2 * 999, rel=0.1) and profile.data["skipped"] == 0
 
 
+@second_try(TIMED)
 def test_status_shows_the_cost_that_the_kernel_counts(daemon, shell, named):
     shell.run(f"{named('inner')} 0.5")
     daemon.query()
@@ -50,6 +53,7 @@ def test_status_shows_the_cost_that_the_kernel_counts(daemon, shell, named):
     assert re.search(r"own CPU .*% of the machine: BPF .*\nmemory .*\nwakeups +[\d.]+ a second", text)
 
 
+@second_try(SAMPLED)
 def test_a_process_that_maps_code_without_end_does_not_grow_the_daemon(start_daemon, waiting):
     process = waiting("remap", "0.2", "50000")
     daemon = start_daemon("--pid", process.pid)

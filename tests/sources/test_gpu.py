@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 
 from gpus import ADRENO_RATES, KGSL, MALI_CLOCK, MALI_RATES, Gpus, build_fakes, means
-from harness import BUILD, CAPTURES, NOBODY, SANITIZED, Daemon, Store, needs_captures, needs_root, run, wait_until
+from harness import (BUILD, CAPTURES, NOBODY, SANITIZED, TIMED, Daemon, Store, needs_captures, needs_root, run,
+                     second_try, wait_until)
 
 MIB, GIB = 1 << 20, 1 << 30
 CARD = "class/drm/card0/device"
@@ -94,6 +95,7 @@ def report(daemon, kind):
     (0x06060001, "Adreno 660", {"PC_VERTEX_HITS": (2, 20), "HLSQ_QUADS": (4, 8), "SP_ICL1_MISSES": (10, 52)}),
     (0x43050A01, "Adreno 740", {"PC_VERTEX_HITS": (2, 19), "BV_SP:7": (0x31, 7), "ALWAYSON_TICKS": (0x1B, 0)}),
 ], ids=["a6xx", "a7xx"])
+@second_try(TIMED)
 def test_an_adreno_gives_its_planted_rates_and_gets_its_registers_back(gpus, watch, chip, product, places):
     gpus.add_adreno(chip)
     daemon = watch(*map(str.lower, places))
@@ -197,6 +199,7 @@ def test_a_torn_read_adds_nothing(gpus, scratch):
 
 @pytest.mark.parametrize("add, start, rates", [(Gpus.add_adreno, "kgsl read", ADRENO_RATES),
                                                (Gpus.add_mali, "mali dump", MALI_RATES)], ids=["adreno", "mali"])
+@second_try(TIMED)
 def test_a_recording_polls_a_thousand_times_a_second(gpus, watch, add, start, rates):
     add(gpus)
     daemon = watch(build=BUILD)
@@ -214,6 +217,7 @@ def test_a_recording_names_what_the_gpu_lacks(gpus, scratch):
     assert "/perfcounter" in record(Store(scratch / "recordings"), gpus, 100, "SP:0", (1, "kgsl read")).stderr
 
 
+@second_try(TIMED)
 def test_a_recording_has_its_own_counters_and_shares_the_registers_of_history(gpus, watch):
     gpus.add_adreno()
     daemon = watch()
@@ -431,6 +435,7 @@ def busy_seconds(daemon):
             for row in daemon.table("counters", "gpu_process_busy")["rows"]}
 
 
+@second_try(TIMED)
 def test_a_shared_client_counts_once_for_its_youngest_holder_and_only_in_the_scope(gpus, watch, shell):
     add_card(gpus)
     child = int(shell.run("sleep 0.05; sleep 600 >/dev/null & echo $!"))

@@ -5,12 +5,13 @@ from pathlib import Path
 
 import pytest
 
-from harness import Store, needs_root, selector
+from harness import TIMED, Store, needs_root, second_try, selector
 
 pytestmark = needs_root
 
 
 @pytest.mark.parametrize("sources", ["offcpu", "cpu,wakeups,offcpu"])
+@second_try(TIMED)
 def test_known_waits_add_up_in_a_recording(store, waits, sources):
     store.record(waits, "sleeps", 400, 2000, 300, sources=sources)
     long_ns, brief_ns = map(int, store.result.stdout.split())
@@ -22,6 +23,7 @@ def test_known_waits_add_up_in_a_recording(store, waits, sources):
         == {"hrtimer_nanosleep_[k]"}
 
 
+@second_try(TIMED)
 def test_one_wait_of_10_s_and_100000_short_ones_both_appear_in_the_history(start_daemon, shell, waits):
     daemon = start_daemon("--pid", shell.pid, "--sources", "offcpu", "--window", "1s", frequency=19)
     began = time.time()
@@ -36,6 +38,7 @@ def test_one_wait_of_10_s_and_100000_short_ones_both_appear_in_the_history(start
     assert part.value("sleep_long") == part.total == 2 * 10**9
 
 
+@second_try(TIMED)
 def test_threads_that_are_blocked_for_the_whole_range_appear_with_their_stacks(start_daemon, waiting, waits, scratch):
     """There are more of their stacks than the ring holds."""
     process = waiting("parked", "1500", program=waits)
@@ -50,6 +53,7 @@ def test_threads_that_are_blocked_for_the_whole_range_appear_with_their_stacks(s
         assert set(profile.data["lost_by_reason"]) <= {"unseen"}
 
 
+@second_try(TIMED)
 def test_the_wait_for_a_cpu_is_the_kernels_own_figure_and_wall_is_all_three(store, waits):
     store.record(waits, "compete", 1500, sources="cpu,offcpu")
     run_ns, delay_ns = map(sum, zip(*(map(int, line.split()) for line in store.result.stdout.splitlines())))
@@ -76,6 +80,7 @@ def test_a_thread_that_is_still_waiting_for_a_cpu_appears(store, waiting, waits,
     assert max(0, 0.95 * whole_ns - elsewhere_ns) < profile.value("starve") < 1.05 * whole_ns, profile
 
 
+@second_try(TIMED)
 def test_a_stopped_process_is_blocked(store, named):
     with subprocess.Popen([named("halted"), "30"]) as process:
         time.sleep(0.2)

@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from harness import ROOT, needs_root, run
+from harness import ROOT, TIMED, needs_root, run, second_try
 
 
 def record(store, *arguments):
@@ -14,6 +14,7 @@ def record(store, *arguments):
 
 @needs_root
 @pytest.mark.parametrize("compiler", ["gcc", "g++"])
+@second_try(TIMED)
 def test_only_what_lies_between_resume_and_pause_is_recorded(store, compile_workload, compiler):
     program = compile_workload("paused.c", "-Wall", "-Wextra", "-Werror", compiler=compiler)
     profile = record(store, "--paused", "--", "sh", "-c", f"{program} 0.3; true")

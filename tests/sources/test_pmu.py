@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import SANITIZED, Store, needs_root, wait_until
+from harness import SAMPLED, SANITIZED, TIMED, Store, needs_root, second_try, wait_until
 from test_power import write_tree
 
 pytestmark = needs_root
@@ -53,6 +53,7 @@ def software(store, faults):
     return record_pair(store, faults)
 
 
+@second_try(SAMPLED)
 def test_page_faults_land_on_the_functions_that_cause_them(software):
     profile = software.query("pmu_page_faults")
     assert profile.value("main", "touch_many") == pytest.approx(MANY, rel=0.2), profile
@@ -61,6 +62,7 @@ def test_page_faults_land_on_the_functions_that_cause_them(software):
     assert profile.samples < (MANY + FEW) / 4
 
 
+@second_try(SAMPLED)
 def test_events_that_are_sampled_together_stay_apart(software):
     switches = software.query("pmu_context_switches")
     assert switches.value("main", "nap") == pytest.approx(NAPS, rel=0.5), switches
@@ -69,6 +71,7 @@ def test_events_that_are_sampled_together_stay_apart(software):
     assert clock.value("main", "compute") / 1e9 == pytest.approx(0.6, rel=0.25), clock
 
 
+@second_try(TIMED)
 def test_counts_for_each_process_agree_with_the_kernels(store, faults):
     """A time slice whose start the kernel hides from the hook is reported as lost, and goes to no other process.
 
@@ -110,6 +113,7 @@ def test_without_a_pmu_figures_are_unknown_and_a_hardware_event_says_why(softwar
 
 
 @pytest.mark.skipif(not HAS_PMU, reason="this machine has no PMU")
+@second_try(SAMPLED)
 def test_cycles_land_on_the_function_that_computes(store, faults):
     recording = Recording(store, "--event", "cycles", "--", faults, 0, 0, 0)
     profile = recording.query("pmu_cycles")
@@ -118,6 +122,7 @@ def test_cycles_land_on_the_function_that_computes(store, faults):
     assert row["cycles"] == pytest.approx(profile.total, rel=0.4) and 0.1 < row["ipc"] < 10
 
 
+@second_try(TIMED)
 def test_a_service_counts_each_process_once_across_its_flushes(start_daemon, shell, faults):
     daemon = start_daemon("--pid", shell.pid, "--sources", "pmu", "--window", "1s", build=SANITIZED)
     truth = json.loads(shell.run(f"{faults} {MANY} {FEW} 0"))

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from harness import NOBODY, SANITIZED, Daemon, Store, as_user, needs_root, run, wait_until
+from harness import NOBODY, SANITIZED, TIMED, Daemon, Store, as_user, needs_root, run, second_try, wait_until
 
 RAPL = "class/powercap/intel-rapl:"
 CPU = "devices/system/cpu/cpu"
@@ -132,6 +132,7 @@ def test_polling_needs_no_root(scratch, public_build):
     assert all(one["start_ns"] + one["duration_ns"] == other["start_ns"] for one, other in zip(points, points[1:]))
 
 
+@second_try(TIMED)
 def test_a_busy_cpu_is_not_idle(scratch, shell):
     daemon = Daemon(scratch, "--pid", shell.pid, "--sources", "power", "--window", "1s")
     cpu = min(os.sched_getaffinity(0))

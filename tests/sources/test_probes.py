@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from harness import NOBODY, WORKLOADS, needs_root, run, wait_until
+from harness import NOBODY, TIMED, WORKLOADS, needs_root, run, second_try, wait_until
 from probing import Server, record, recording
 
 pytestmark = needs_root
@@ -33,6 +33,7 @@ def definitions():
 
 
 @pytest.mark.parametrize("flags", [("-fcf-protection=none",), ("-O0", "-no-pie", "-fcf-protection")], ids=["O2", "O0"])
+@second_try(TIMED)
 def test_calls_are_counted_and_timed_through_recursion_threads_and_every_way_out(store, compile_workload, flags):
     program = compile_workload("probed.c", *flags)
     result = record(store, *spans_of(program, "leaf", "descend", "branch", "unused"), "--", program, "calls", 3000)
@@ -150,6 +151,7 @@ def test_exceptions_pass_through_probed_functions_and_end_scoped_marks(store, th
     assert all(row["outermost_ns"] == row["sum_ns"] for row in spans["rows"])
 
 
+@second_try(TIMED)
 def test_cpu_stacks_through_a_probed_function_keep_their_callers(store, probed):
     result = record(store, "--frequency", 999, *spans_of(probed, "grind", "mill"), "--", probed, "mill", 500)
     profile = result.profile("cpu")

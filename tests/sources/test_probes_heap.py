@@ -1,7 +1,7 @@
 """The source heap. The right answers are in the workloads' sources."""
 import pytest
 
-from harness import needs_root
+from harness import SAMPLED, needs_root, second_try
 from probing import Server, record, recording
 
 pytestmark = needs_root
@@ -16,6 +16,7 @@ def record_heap(store, *command):
     return record(store, "--sources", "heap", "--", *command)
 
 
+@second_try(SAMPLED)
 def test_a_leak_is_found_among_churn_through_the_same_wrapper_and_freed_memory_is_not(store, probed):
     result = record_heap(store, probed, "heap", 30000)
     live, space, objects = (result.profile(kind) for kind in ("inuse_space", "alloc_space", "alloc_objects"))

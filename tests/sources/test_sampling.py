@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from harness import BUILD, ROOT, needs_root, run
+from harness import BUILD, ROOT, SAMPLED, needs_root, run, second_try
 
 pytestmark = needs_root
 needs_two_cpus = pytest.mark.skipif(not {0, 1} <= os.sched_getaffinity(0), reason="it takes the CPUs 0 and 1")
@@ -78,6 +78,7 @@ def test_the_setting_cpus_samples_an_isolated_cpu_too(start_daemon, shell, named
 
 
 @needs_two_cpus
+@second_try(SAMPLED)
 def test_a_recording_samples_only_the_listed_cpus_also_with_events(store):
     store.add("record", "--cpus", "1", "--event", "cpu-clock", "--", "sh", "-c",
               f"taskset -c 0 {SPLIT} 0.6; taskset -c 1 {SPLIT} 0.3")
@@ -100,6 +101,7 @@ def test_any_source_beside_cpu_gives_the_idle_time(store, sources):
     assert len(rows) == os.cpu_count() and all(0 <= row["mean"] <= 1 for row in rows)
 
 
+@second_try(SAMPLED)
 def test_the_demo_prints_the_split_that_it_claims(public_build):
     (public_build / "workloads").symlink_to(BUILD / "workloads")
     printed = run(ROOT / "tests/demo.sh", public_build).stdout

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from harness import needs_root, selector
+from harness import TIMED, needs_root, second_try, selector
 
 pytestmark = needs_root
 TICKER = selector("wakeups", thread="ticker")
@@ -26,7 +26,8 @@ def second_of(daemon, wanted, second):
     return daemon.query(wanted, "--since", f"{second}.01", "--until", f"{second}.99")
 
 
-def test_a_stall_longer_than_a_windows_patience_leaves_every_wakeup_in_its_window(start_daemon, shell, waits):
+@second_try(TIMED)
+def test_a_stall_longer_than_a_windows_timeout_leaves_every_wakeup_in_its_window(start_daemon, shell, waits):
     daemon = start_daemon("--pid", shell.pid, "--window", "1s", "--sources", "wakeups")
     shell.run(f"{waits} timer 20 60 &")
     for second in stall(daemon, 17):
@@ -34,6 +35,7 @@ def test_a_stall_longer_than_a_windows_patience_leaves_every_wakeup_in_its_windo
         assert (woken.data["gaps"], woken.total) == ([], pytest.approx(20, abs=8)), second
 
 
+@second_try(TIMED)
 def test_what_a_full_ring_loses_is_dated_rightly_and_is_a_gap(start_daemon, shell, waits, compile_workload):
     daemon = start_daemon("--pid", shell.pid, "--window", "1s", "--sources", "cpu,wakeups", "--unwind", "copy",
                           frequency=999)

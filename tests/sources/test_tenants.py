@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from harness import needs_root, selector
+from harness import TIMED, needs_root, second_try, selector
 
 pytestmark = needs_root
 NOTE = "had more names than its share"
@@ -16,6 +16,7 @@ def naming(compile_workload):
     return compile_workload("naming.c")
 
 
+@second_try(TIMED)
 def test_beside_thousands_of_named_threads_quiet_services_keep_every_wakeup(start_daemon, shell, naming, waits,
                                                                             scratch):
     daemon = start_daemon("--pid", shell.pid, "--sources", "wakeups", "--window", "10m", frequency=19)
@@ -47,6 +48,7 @@ def stored_bytes(store):
 
 
 @pytest.mark.parametrize("who", ["main", "thread"])
+@second_try(TIMED)
 def test_a_thread_that_takes_hundreds_of_names_a_second_hardly_grows_the_store(start_daemon, shell, naming, who):
     sizes = []
     for names in 1, 10**6:

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import pytest
 
-from harness import SANITIZED, Store, needs_root
+from harness import SANITIZED, TIMED, Store, needs_root, second_try
 
 pytestmark = needs_root
 
@@ -49,6 +49,7 @@ def test_slices_nest_on_every_track_and_every_track_has_a_name(trace):
     assert not any(depths.values())
 
 
+@second_try(TIMED)
 def test_a_threads_states_follow_each_other_without_a_hole(trace):
     states = [event for event in trace.on("by-pipe") if event["cat"] == "state"]
     holes = sum(one["end"] != other["start"] for one, other in zip(states, states[1:]))
@@ -58,6 +59,7 @@ def test_a_threads_states_follow_each_other_without_a_hole(trace):
     assert sorted(event["dur"] for event in blocked)[len(blocked) // 2] == pytest.approx(5000, rel=0.2)
 
 
+@second_try(TIMED)
 def test_two_threads_that_share_a_cpu_fill_its_track(trace):
     rivals = [event for event in trace.events if event.get("cat") == "cpu" and event["name"] == "rival"]
     assert len({event["track"] for event in rivals}) == 1 and len({event["args"]["tid"] for event in rivals}) == 2

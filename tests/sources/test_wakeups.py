@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from harness import SANITIZED, WORKLOADS, Store, needs_root, run, selector, wait_until
+from harness import SANITIZED, TIMED, WORKLOADS, Store, needs_root, run, second_try, selector, wait_until
 
 pytestmark = needs_root
 
@@ -19,6 +19,7 @@ def source_status(daemon, name):
     return next(source for source in daemon.status()["sources"] if source["name"] == name)
 
 
+@second_try(TIMED)
 def test_by_default_a_100_hz_timer_shows_100_wakeups_a_second_each_with_its_stack(start_daemon, shell, waits):
     daemon = start_daemon("--pid", shell.pid, "--window", "1s", frequency=19)
     began = int(time.time())
@@ -47,6 +48,7 @@ def test_a_thread_woken_through_a_pipe_or_a_futex_shows_both_sides(store, waits)
                        for frame in stack)
 
 
+@second_try(TIMED)
 def test_timers_shows_the_line_that_armed_each_timer_that_expired(store, waits):
     store.record(waits, "timerfd", 40, sources="wakeups")
     timers = store.query(store.select("timers", waker="timerfd_tmrproc"))
@@ -89,6 +91,7 @@ def test_a_waker_outside_the_scope_has_no_name_and_no_stack(start_daemon, waitin
 
 
 @pytest.mark.parametrize("scope", ["pid", "cgroup"])
+@second_try(TIMED)
 def test_at_a_high_rate_the_count_is_exact_and_few_stacks_are_scaled_to_it(start_daemon, shell, waits, scope, request):
     group = request.getfixturevalue("cgroup") if scope == "cgroup" else None
     daemon = start_daemon(*(("--cgroup", group) if group else ("--pid", shell.pid)), "--window", "700ms", frequency=199)
@@ -128,6 +131,7 @@ def test_a_full_map_is_counted_and_shown_and_costs_the_cpu_profile_nothing(start
     assert daemon.query(selector("wakeups", service_name="waits", cause="task")).total > 10000
 
 
+@second_try(TIMED)
 def test_past_the_budget_the_hooks_rest_which_is_a_gap_and_then_come_back(start_daemon, shell, waits):
     daemon = start_daemon("--pid", shell.pid, "--cpu-budget", "0.2%", "--window", "1s", frequency=19)
     shell.run(f"{waits} timer 10 1")
@@ -148,6 +152,7 @@ def test_past_the_budget_the_hooks_rest_which_is_a_gap_and_then_come_back(start_
     assert daemon.query(selector("wakeups", thread="ticker"), "--since", "2s").is_exactly(blockings)
 
 
+@second_try(TIMED)
 def test_run_time_is_exact_and_follows_an_exec(store, named):
     store.record("bash", "-c", f"i=0; while ((i++ < 100000)); do :; done; times; exec {named('second')} 0.3",
                  sources="wakeups")

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from harness import BUILD, ROOT, needs_root, run
+from harness import BUILD, ROOT, SAMPLED, needs_root, run, second_try
 
 pytestmark = needs_root
 
@@ -16,6 +16,7 @@ def children_seconds(times_output):
                for minutes, seconds in (word.split("m") for word in times_output.split()[-2:]))
 
 
+@second_try(SAMPLED)
 def test_a_known_split_is_reported_within_three_points_and_its_total_within_ten_percent(store):
     profile = store.record(BUILD / "workloads" / "split", 2, frequency=499)
     shares = [profile.share("main", "read_request", "parse"), profile.share("main", "write_response", "compress"),
@@ -25,6 +26,7 @@ def test_a_known_split_is_reported_within_three_points_and_its_total_within_ten_
     assert profile.seconds == pytest.approx(float(store.result.stdout), rel=0.1)
 
 
+@second_try(SAMPLED)
 def test_the_history_gives_the_same_at_the_default_rate(start_daemon, shell):
     daemon = start_daemon("--pid", shell.pid, "--window", "1s", frequency=19)
     seconds = float(shell.run(f"{BUILD}/workloads/split 20"))  # on a shared CPU, fewer samples scatter too much
@@ -34,6 +36,7 @@ def test_the_history_gives_the_same_at_the_default_rate(start_daemon, shell):
 
 
 @pytest.mark.parametrize("lifetime_ms, runs", [(5, 300), (50, 30), (500, 3)])
+@second_try(SAMPLED)
 def test_short_processes_have_whole_named_stacks_and_the_right_total(store, named, lifetime_ms, runs):
     loop = f"for i in $(seq {runs}); do {named('brief')} {lifetime_ms / 1000}; done; times"
     profile = store.record("bash", "-c", loop)
@@ -44,6 +47,7 @@ def test_short_processes_have_whole_named_stacks_and_the_right_total(store, name
     assert own.seconds == pytest.approx(children_seconds(store.result.stdout), rel=0.1)
 
 
+@second_try(SAMPLED)
 def test_a_hundred_runs_of_a_new_binary_that_lives_ten_milliseconds(daemon, shell, named):
     shell.run(f"for i in $(seq 100); do {named('unseen')} 0.01; done")
     profile = daemon.query('{comm="unseen"}')
@@ -70,6 +74,7 @@ def real_programs(scratch):
 
 
 @pytest.mark.parametrize("program", ["redis", "gcc", "xz"])
+@second_try(SAMPLED)
 def test_real_programs_have_whole_stacks_on_which_walker_copy_and_libdw_agree(start_daemon, shell, scratch,
                                                                               real_programs, program):
     daemon = start_daemon("--pid", shell.pid, "--capture", scratch / "capture", "--unwind", "both", frequency=999)

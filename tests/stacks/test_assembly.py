@@ -1,7 +1,7 @@
 """Code with neither tables nor frame pointers gives the callers that it is known to have, or an honest mark."""
 import pytest
 
-from harness import WORKLOADS, needs_root, run
+from harness import SAMPLED, WORKLOADS, needs_root, run, second_try
 
 pytestmark = needs_root
 FOLLOWED = ["pushes", "realigns", "with_helper", "dispatches", "calls_back", "ends_in_jump"]
@@ -20,6 +20,7 @@ def test_each_function_has_its_own_caller(store, assembled):
     assert profile.whole("to_calls_back", "calls_back", "called_back") > 80
 
 
+@second_try(SAMPLED)
 def test_a_caller_that_cannot_be_trusted_is_left_out(store, assembled):
     profile = store.record(assembled, 0.1)
     for name in "misled", "computes_its_frame":

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from harness import BUILD, SANITIZED, WORKLOADS, needs_root, run
+from harness import BUILD, SAMPLED, SANITIZED, WORKLOADS, needs_root, run, second_try
 
 pytestmark = needs_root
 MOSTLY = 0.9  # the rest is starting and exiting, and the time until the walker has the tables
@@ -78,6 +78,7 @@ def test_the_vdso_is_called_on_the_threads_own_stack(store, routes):
         profile.whole("time.Now", "time.now") + profile.whole("time.Now", "time.runtimeNow", "time.now")
 
 
+@second_try(SAMPLED)
 def test_a_signal_handler_continues_into_the_goroutine(store, routes):
     profile = store.record(routes(STRIPPED), 0.6, "inlined", "signal")
     handling = [(frames, count) for frames, count in profile.stacks

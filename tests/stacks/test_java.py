@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, SANITIZED, WORKLOADS, Store, needs_root, run, selector, wait_until
+from harness import BUILD, SAMPLED, SANITIZED, WORKLOADS, Store, needs_root, run, second_try, selector, wait_until
 
 pytestmark = needs_root
 JAVAS = sorted({path.resolve() for pattern in ("usr/lib/jvm/*/bin/java", f"{BUILD}/runtimes/java*/bin/java"[1:])
@@ -39,6 +39,7 @@ def wrong_callers(profile):
 
 
 @pytest.mark.parametrize("java", JAVAS, ids=version_of)
+@second_try(SAMPLED)
 def test_compiled_inlined_and_native_frames(store, classes, java):
     profile = store.record(java, "-cp", classes, "Routes", "mixed", 2.5)
     assert profile.data["whole"] > 0.95 and wrong_callers(profile) == {}, profile
@@ -56,12 +57,14 @@ def test_compiled_inlined_and_native_frames(store, classes, java):
 
 
 @pytest.mark.parametrize("flag", ["-Xint", "-XX:TieredStopAtLevel=1", "-XX:+PreserveFramePointer"])
+@second_try(SAMPLED)
 def test_other_ways_to_run_code(store, classes, flag):
     profile = store.record("java", flag, "-cp", classes, "Routes", "mixed", 1.5)
     assert profile.data["whole"] > 0.9 and wrong_callers(profile) == {}, profile
     assert profile.whole("Routes.main", "Routes.mixed", "Routes.pure", "Routes.heavy", "Routes.spin") > 50
 
 
+@second_try(SAMPLED)
 def test_a_jvm_that_runs_already_and_its_waits_under_the_sanitizers(scratch, classes):
     store = Store(scratch / "store", SANITIZED)
     with subprocess.Popen(["java", "-cp", classes, "Routes", "nap", "60"], stdout=subprocess.PIPE) as process:

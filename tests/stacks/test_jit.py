@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import NOBODY, WORKLOADS, needs_root, run, wait_until
+from harness import NOBODY, SAMPLED, WORKLOADS, needs_root, run, second_try, wait_until
 
 pytestmark = needs_root
 
@@ -39,6 +39,7 @@ def test_reuse_between_two_readings_of_a_map_gives_no_wrong_name(store, compiler
     assert profile.count("[anon]") > 300
 
 
+@second_try(SAMPLED)
 def test_a_jitdump_tells_even_such_reuse(store, compiler, scratch):
     profile = store.record(compiler, "dump", 0.01, 80, cwd=scratch)
     assert_never_wrong(profile)
@@ -88,12 +89,14 @@ def node(store, scratch):
     return record
 
 
+@second_try(SAMPLED)
 def test_node_without_flags_has_whole_stacks_and_the_answer_names_the_flag(node):
     profile = node()
     assert profile.data["whole"] > 0.95 and profile.count("[v8]") > 0.5 * profile.samples, profile
     assert any("--perf-basic-prof" in note for note in profile.data["notes"])
 
 
+@second_try(SAMPLED)
 def test_node_with_the_flag_has_the_known_paths(node, store):
     """Without inlining, every function has a frame."""
     profile = node("--perf-basic-prof", "--interpreted-frames-native-stack", "--no-turbo-inlining")
@@ -108,6 +111,7 @@ def test_node_with_the_flag_has_the_known_paths(node, store):
 BUSY = "for (const end = process.cpuUsage().user + %d; process.cpuUsage().user < end;) for (let i = 0; i < 1e5; i++);"
 
 
+@second_try(SAMPLED)
 def test_javascript_functions_of_one_name_have_rows_of_their_own(node, scratch):
     """Each is first called for no time, since a function is in the perf map from its first call."""
     microseconds = {"orders/routes.js": 100000, "users/routes.js": 200000}

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from harness import needs_root, run, wait_until
+from harness import SAMPLED, needs_root, run, second_try, wait_until
 
 pytestmark = needs_root
 
@@ -30,6 +30,7 @@ def test_exec_between_programs_at_the_same_addresses(store, named):
     assert seconds_in(profile, "main", "outer", "second") == about(0.6)
 
 
+@second_try(SAMPLED)
 def test_kernel_work_during_exec_and_exit_is_marked(store):
     profile = store.record("bash", "-c", "for i in $(seq 400); do /bin/true; done")
     for mark in ("[exec]", "[exit]"):
@@ -106,6 +107,7 @@ def test_a_binary_that_is_overwritten_in_place_between_runs(daemon, shell, named
     assert seconds_in(profile, "main", "outer", "second") == about(0.2)
 
 
+@second_try(SAMPLED)
 def test_a_binary_that_profd_was_too_late_for_is_not_named_from_its_successor(daemon, shell, named, scratch):
     daemon.pause()
     shell.run(f"cp {named('first')} {scratch}/same; {scratch}/same 0.1; cp {named('second')} {scratch}/same")
@@ -167,6 +169,7 @@ def test_only_the_scope_is_profiled(daemon, shell, named):
     assert daemon.ctl("list", "values", "comm", '{comm=~".*side"}').stdout == "inside\n"
 
 
+@second_try(SAMPLED)
 def test_only_a_process_that_outlives_a_window_has_a_pid_and_then_on_all_its_samples(start_daemon, shell, named):
     daemon = start_daemon("--pid", shell.pid, "--window", "500ms")
     pid = shell.run(f"{named('lasting')} 1.2 & echo $!; wait; for i in $(seq 40); do {named('brief')} 0.01; done")
@@ -175,6 +178,7 @@ def test_only_a_process_that_outlives_a_window_has_a_pid_and_then_on_all_its_sam
     assert brief[("",)] > 0.3 and len(brief) <= 5
 
 
+@second_try(SAMPLED)
 def test_a_fork_and_exec_storm_leaves_nothing_behind(start_daemon, shell, compile_workload):
     daemon = start_daemon("--pid", shell.pid, "--window", "500ms", frequency=99)
     shell.run(f"{compile_workload('lifecycle.c')} storm 4 2000 /bin/true")
@@ -185,6 +189,7 @@ def test_a_fork_and_exec_storm_leaves_nothing_behind(start_daemon, shell, compil
     assert len(os.listdir(f"/proc/{daemon.process.pid}/fd")) < 100 + 4 * os.cpu_count()
 
 
+@second_try(SAMPLED)
 def test_lost_process_records_are_made_up_for_by_reading_proc(daemon, shell, named):
     daemon.pause()
     shell.run(f"for i in $(seq 600); do /bin/true; done; {named('unannounced')} 1 &")
@@ -196,6 +201,7 @@ def test_lost_process_records_are_made_up_for_by_reading_proc(daemon, shell, nam
 
 
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")
+@second_try(SAMPLED)
 def test_a_process_whose_start_is_seen_but_whose_mapping_is_lost_is_read_again(daemon, shell, compile_workload):
     library = compile_workload("library.c", "-shared", "-fPIC", "-DNAME=later")
     full, free, *_ = os.sched_getaffinity(0)
@@ -229,6 +235,7 @@ def test_a_cgroup_that_is_made_anew_is_profiled_again(start_daemon, shell, cgrou
     assert seconds_in(daemon.query(), "main", "outer", "restarted") == about(0.3)
 
 
+@second_try(SAMPLED)
 def test_a_cgroup_is_sampled_on_every_cpu(start_daemon, shell, cgroup, named):
     daemon, cpus = start_daemon("--cgroup", cgroup), sorted(os.sched_getaffinity(0))[:8]
     for cpu in cpus:

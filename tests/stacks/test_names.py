@@ -5,7 +5,7 @@ import struct
 
 import pytest
 
-from harness import WORKLOADS, Store, needs_root, run
+from harness import SAMPLED, WORKLOADS, Store, needs_root, run, second_try
 
 pytestmark = needs_root
 MOSTLY = 0.9
@@ -30,6 +30,7 @@ def file_offset(program, symbol):
     return int(re.search(rf"(\w+) T {symbol}\n", run("nm", program).stdout)[1], 16)
 
 
+@second_try(SAMPLED)
 def test_stripped_code_has_one_row_for_each_function(store, named, scratch):
     run("strip", named("inner"), "-o", scratch / "bare")
     profile = store.record(scratch / "bare", 0.3)
@@ -86,6 +87,7 @@ def test_minidebuginfo(store, named, scratch):
 @pytest.mark.parametrize("compiler, flags", [("gcc", "-gdwarf-4"), ("gcc", "-gdwarf-5"), ("clang", "-gdwarf-4"),
                                              ("clang", "-gdwarf-5"), ("gcc", "-g -flto"),
                                              ("gcc", "-g -fuse-ld=lld -no-pie -ffunction-sections -Wl,--gc-sections")])
+@second_try(SAMPLED)
 def test_lines_and_inlined_functions(store, compile_workload, compiler, flags):
     source = (WORKLOADS / "inlined.c").read_text().splitlines()
     path = [f"{name} inlined.c:{number}" for name in ("main", "host", "middle", "innermost")
@@ -101,11 +103,13 @@ def test_cxx_names(store, compile_workload):
 
 
 @pytest.mark.parametrize("flags", [[], ["-Csymbol-mangling-version=v0"]], ids=["legacy", "v0"])
+@second_try(SAMPLED)
 def test_rust_names(store, scratch, flags):
     run("/usr/bin/rustc", "-O", "-Cstrip=debuginfo", *flags, WORKLOADS / "mangled.rs", "-o", scratch / "mangled")
     assert store.record(scratch / "mangled").share("mangled::shop::total") > 0.8
 
 
+@second_try(SAMPLED)
 def test_the_vdso_has_names(store, scratch):
     (scratch / "time.c").write_text("#include <time.h>\nint main() { for (long i = 0; i < 100000000; i++) time(0); }")
     run("gcc", "-O2", scratch / "time.c", "-o", scratch / "time")
@@ -119,6 +123,7 @@ def section(program, name):
 
 @pytest.mark.parametrize("part, cause", [(".eh_frame", ".eh_frame is malformed"), ("headers", "section headers"),
                                          (".debug_info", "DWARF is malformed")])
+@second_try(SAMPLED)
 def test_a_damaged_elf_file_is_reported_and_harms_nothing_else(daemon, shell, named, scratch, part, cause):
     program = named("victim", "-g")
     image = bytearray(program.read_bytes())

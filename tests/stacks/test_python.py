@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, SANITIZED, WORKLOADS, Store, needs_root, run, selector, wait_until
+from harness import BUILD, SAMPLED, SANITIZED, WORKLOADS, Store, needs_root, run, second_try, selector, wait_until
 
 pytestmark = needs_root
 DEBIAN = Path("/usr/bin/python3")
@@ -35,6 +35,7 @@ def line_with(text):
     return next(number for number, line in enumerate(ROUTES.read_text().splitlines(), 1) if text in line)
 
 
+@second_try(SAMPLED)
 def test_every_kind_of_call_with_its_lines_and_native_frames(store, python):
     profile = store.record(python, ROUTES, "all_kinds", 1.2)
     assert profile.data["whole"] > 0.99, profile
@@ -70,6 +71,7 @@ def test_code_that_takes_the_address_of_other_code_gets_its_own_name(store):
     assert profile.count("<string>.made_b", "routes.größe") == profile.count("routes.größe") > 200
 
 
+@second_try(SAMPLED)
 def test_deep_recursion_is_whole_and_past_the_limit_is_marked(store):
     deep = store.record(DEBIAN, ROUTES, "deep", 0.5)
     assert deep.whole("routes.deep", *["routes.descend"] * 301, "routes.spin") > 0.98 * deep.count("routes.spin") > 300
@@ -88,6 +90,7 @@ def index():
 """
 
 
+@second_try(SAMPLED)
 def test_files_of_one_name_in_different_packages_have_different_functions(store, python, scratch):
     """The folders have no __init__.py. One module has so many globals that their table has wider indices."""
     seconds = {"warm": 0.2, "orders.views": 0.05, "users.views": 0.15, "orders.api.views": 0.1, "users.api.views": 0.05}
@@ -171,6 +174,7 @@ def test_a_destructor_that_runs_as_its_owner_returns_to_c(store, python):
     assert calls_the_interpreter(profile, destructor) == 0, profile
 
 
+@second_try(SAMPLED)
 def test_frames_that_the_kernel_has_walked_are_matched_too(start_daemon, shell):
     daemon = start_daemon("--pid", shell.pid, "--sources", "cpu")
 
@@ -183,6 +187,7 @@ def test_frames_that_the_kernel_has_walked_are_matched_too(start_daemon, shell):
     assert calls_the_interpreter(profile, "contexts.launch") > 0.8 * profile.whole("contexts.launch"), profile
 
 
+@second_try(SAMPLED)
 def test_a_service_with_too_much_code_costs_no_other_its_names(start_daemon, shell):
     daemon = start_daemon("--pid", shell.pid, "--sources", "cpu")
 
@@ -196,6 +201,7 @@ def test_a_service_with_too_much_code_costs_no_other_its_names(start_daemon, she
     assert profile.count("<string>.made_modestly_0", "generator.spin") > 0.7 * profile.samples > 70, profile
 
 
+@second_try(SAMPLED)
 def test_a_service_that_keeps_making_functions_brings_a_bounded_number_of_names(start_daemon, shell):
     daemon = start_daemon("--pid", shell.pid, "--sources", "cpu")
     shell.run(f"{DEBIAN} {GENERATOR} greedy many 1.5")
@@ -207,6 +213,7 @@ def test_a_service_that_keeps_making_functions_brings_a_bounded_number_of_names(
     assert any("program greedy" in problem for problem in daemon.status()["problems"])
 
 
+@second_try(SAMPLED)
 def test_waits_and_wakeups_under_the_sanitizers(scratch):
     store = Store(scratch / "store", SANITIZED)
     store.record(DEBIAN, ROUTES, "nap", 1.5, sources="cpu,offcpu,wakeups")
@@ -215,6 +222,7 @@ def test_waits_and_wakeups_under_the_sanitizers(scratch):
         assert profile.value(*MAIN, "routes.nap") > 0.5 * profile.total, profile
 
 
+@second_try(SAMPLED)
 def test_the_history_has_brief_runs_from_their_first_sample_and_blocked_threads(start_daemon, shell):
     daemon = start_daemon("--pid", shell.pid, "--sources", "cpu,offcpu", "--window", "500ms", "--unwind", "copy")
     shell.run(f"{DEBIAN} {ROUTES} pure 0.3")
@@ -225,12 +233,14 @@ def test_the_history_has_brief_runs_from_their_first_sample_and_blocked_threads(
     assert blocked.value(*MAIN, "routes.parked") > 1.5e9, blocked
 
 
+@second_try(SAMPLED)
 def test_the_heap(store):
     store.add("record", "--sources", "heap", "--", DEBIAN, ROUTES, "allocate", 1)
     profile = store.query(store.select("alloc_space"))
     assert profile.value(*MAIN, "routes.allocate") > 0.5 * profile.total, profile
 
 
+@second_try(SAMPLED)
 def test_an_unknown_version_gives_native_frames_and_one_line(start_daemon, shell, scratch):
     program = Path(shutil.copy(DEBIAN, scratch))
     version = int(run(DEBIAN, "-c", "import sys; print(sys.hexversion)").stdout)

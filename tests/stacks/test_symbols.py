@@ -8,7 +8,8 @@ import threading
 
 import pytest
 
-from harness import NOBODY, SANITIZED, WORKLOADS, Store, as_user, free_port, needs_root, run, wait_until
+from harness import (NOBODY, SAMPLED, SANITIZED, WORKLOADS, Store, as_user, free_port, needs_root, run, second_try,
+                     wait_until)
 from segments import USER, Segment
 
 pytestmark = needs_root
@@ -61,6 +62,7 @@ def test_a_single_file_store_and_an_unstripped_binary_under_the_sanitizers(scrat
     assert named_share(store) > 0.9
 
 
+@second_try(SAMPLED)
 def test_the_history_gets_names_for_past_and_later_samples(daemon, shell, build):
     shell.run(f"{build.program} 0.3")
     assert named_share(daemon) == 0

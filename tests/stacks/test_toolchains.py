@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from harness import WORKLOADS, needs_root, run
+from harness import SAMPLED, WORKLOADS, needs_root, run, second_try
 
 pytestmark = needs_root
 MOSTLY = 0.9
@@ -21,6 +21,7 @@ SCOPES = {
 
 
 @pytest.mark.parametrize("flags", ["-g", "-gdwarf-4 -fdebug-types-section", "-g -flto", "-g -gsplit-dwarf"])
+@second_try(SAMPLED)
 def test_inlined_functions_without_a_linkage_name_have_their_scopes(store, compile_workload, flags):
     profile = store.record(compile_workload("scopes.cc", *flags.split(), compiler="g++"), 0.06)
     assert {name: profile.value(name) / 0.06e9 for name in SCOPES} == pytest.approx(SCOPES, abs=0.4), profile
@@ -91,6 +92,7 @@ def test_the_sections_of_a_function_s_blocks_have_its_name(store, compile_worklo
 
 
 @pytest.mark.parametrize("form", ["shared", "static", "large"])
+@second_try(SAMPLED)
 def test_musl_has_whole_stacks(store, compile_workload, scratch, form):
     """It has no unwind data, and its functions that start and end a thread never return."""
     (scratch / "large.s").write_text('.text\n.cfi_startproc\n.fill 3000000\n.cfi_endproc\n'

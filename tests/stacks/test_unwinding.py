@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from harness import needs_root, run
+from harness import SAMPLED, needs_root, run, second_try
 
 pytestmark = needs_root
 MOSTLY = 0.9  # the rest is starting and exiting
@@ -41,6 +41,7 @@ def test_a_signal_handler_continues_into_the_interrupted_code(frames):
     assert profile.whole("main", "signalled", "interrupted", "raise") >= profile.count("handler")
 
 
+@second_try(SAMPLED)
 def test_the_vdso(frames):
     profile = frames("vdso")
     inside = sum(count for stack, count in profile.stacks if "vdso" in stack and len(stack) > stack.index("vdso") + 2)
@@ -57,6 +58,7 @@ def test_the_plt(store, compile_workload, flags):
 
 
 @pytest.mark.parametrize("linker", ["bfd", "lld"])
+@second_try(SAMPLED)
 def test_lazy_binding(store, compile_workload, linker):
     program = compile_workload("frames.c", f"-fuse-ld={linker}", "-Wl,-z,lazy")
     profile = store.record("env", "LD_BIND_NOT=1", program, "library_calls", 0.4)
@@ -81,6 +83,7 @@ def test_a_fault_at_the_start_of_a_function_is_not_taken_for_a_system_call(frame
     assert profile.count("before") == 0
 
 
+@second_try(SAMPLED)
 def test_vfork(frames):
     profile = frames("vforks")
     assert profile.whole("main", "vforks", "vfork_once", "vfork") == profile.count("vfork") > 0
@@ -88,6 +91,7 @@ def test_vfork(frames):
     assert profile.count("[exit]") > 0
 
 
+@second_try(SAMPLED)
 def test_starting_threads(frames):
     profile = frames("threads")
     assert profile.whole("main", "threads", "start_thread_once", "pthread_create") > 0
@@ -112,6 +116,7 @@ def test_an_unknown_address_just_before_the_end_costs_no_other_samples(store, co
     assert profile.share("main", "moved", "leaf") > MOSTLY, profile
 
 
+@second_try(SAMPLED)
 def test_a_symbol_without_a_size_does_not_claim_the_code_after_its_own(store, compile_workload):
     profile = store.record(compile_workload("frames.c", "-fno-omit-frame-pointer"), "bare", 0.4)
     unnamed = sum(count for stack, count in profile.stacks if stack[-2:-1] == ["bare"] and "frames+0x" in stack[-1])

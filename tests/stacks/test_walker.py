@@ -1,7 +1,7 @@
 """Stacks that no copy can hold are walked in the kernel, and what is walked there is never wrong."""
 import pytest
 
-from harness import needs_root
+from harness import SAMPLED, needs_root, second_try
 
 pytestmark = needs_root
 
@@ -15,6 +15,7 @@ BEYOND_A_COPY = {
 
 
 @pytest.mark.parametrize("case", BEYOND_A_COPY)
+@second_try(SAMPLED)
 def test_a_stack_beyond_a_copy_becomes_whole(daemon, shell, compile_workload, case):
     (name, number), path = BEYOND_A_COPY[case]
     shell.run(f"{compile_workload('frames.c')} {name} 1 {number}")
@@ -24,10 +25,12 @@ def test_a_stack_beyond_a_copy_becomes_whole(daemon, shell, compile_workload, ca
     assert daemon.status()["walker"]["samples"] >= profile.whole(*path)
 
 
+@second_try(SAMPLED)
 def test_a_recording_has_a_walker_too(store, compile_workload):
     assert store.record(compile_workload("frames.c"), "large", 1, 1000000).share("main", "large", "leaf") > 0.6
 
 
+@second_try(SAMPLED)
 def test_without_the_walker_such_a_stack_is_marked_and_others_are_whole(start_daemon, shell, compile_workload):
     daemon = start_daemon("--pid", shell.pid, "--unwind", "copy")
     shell.run(f"{compile_workload('frames.c')} large 0.3 1000000; {compile_workload('frames.c')} deep 0.3 100")
@@ -38,12 +41,14 @@ def test_without_the_walker_such_a_stack_is_marked_and_others_are_whole(start_da
     assert status["truncated_by_reason"]["past_stack_copy"] >= profile.count("large", "leaf")
 
 
+@second_try(SAMPLED)
 def test_a_small_stack_is_left_to_the_copy_which_is_cheaper(daemon, shell, named):
     shell.run(f"{named('inner')} 0.5")
     assert daemon.query().share("main", "outer", "inner") > 0.9
     assert daemon.status()["walker"]["samples"] < 10
 
 
+@second_try(SAMPLED)
 def test_the_tables_of_a_library_that_was_replaced_invent_no_caller(daemon, shell, compile_workload):
     libraries = [compile_workload("library.c", "-shared", "-fPIC", f"-DNAME={name}", f"-DROOM={room}")
                  for name, room in (("early", 200), ("later", 232))]
@@ -57,6 +62,7 @@ def test_the_tables_of_a_library_that_was_replaced_invent_no_caller(daemon, shel
         assert profile.data["whole"] > 0.5
 
 
+@second_try(SAMPLED)
 def test_more_tables_than_the_pool_holds_are_slower_but_right_and_do_not_thrash(start_daemon, shell, compile_workload,
                                                                                 scratch):
     rows = ".rept 500\npush %rax\n.cfi_adjust_cfa_offset 8\npop %rax\n.cfi_adjust_cfa_offset -8\n.endr\n"

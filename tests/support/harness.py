@@ -24,6 +24,16 @@ needs_captures = pytest.mark.skipif(not CAPTURES.exists(), reason="the real capt
 needs_root = pytest.mark.needs_root
 slow = pytest.mark.slow
 
+# The reasons for a second try. A test that fails for any other has found a fault, or has one.
+SAMPLED = "it compares random samples with the truth, and a rare run falls outside its bounds"
+TIMED = "it compares times, which a stall of the machine moves"
+EMULATED = "it compares times under an emulator, whose speed follows the host's load"
+
+
+def second_try(reason):
+    """The summary shows each first try that failed. For a test of a guest, that guest is booted again."""
+    return pytest.mark.flaky(reruns=1, reason=reason)
+
 
 def run(*command, status=0, timeout=240, **options):
     options.setdefault("text", True)

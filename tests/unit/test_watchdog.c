@@ -2,7 +2,7 @@
 #include "gateway/watchdog.h"
 #include "tests/unit/unit.h"
 
-TEST(a_step_is_overdue_only_past_its_patience_and_until_it_ends)
+TEST(a_step_is_overdue_only_past_its_timeout_and_until_it_ends)
 {
     WatchedStep timely, late;
     watchdog_begin(&timely, NS_PER_MINUTE);
@@ -22,6 +22,6 @@ TEST(a_step_is_overdue_only_past_its_patience_and_until_it_ends)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(a_step_is_overdue_only_past_its_patience_and_until_it_ends)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(a_step_is_overdue_only_past_its_timeout_and_until_it_ends)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
