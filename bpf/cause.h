@@ -1,78 +1,32 @@
 /*
  * What a CPU is doing when it wakes a thread. Hooks at the entry and the exit of timers and interrupts keep a stack of
- * marks on each CPU; with no mark, the waker is the current task. Each packet can be a softirq, and two hooks on those
- * would cost a busy server 1%, so where the CPU's preempt_count can be found, that tells of them instead.
+ * marks on each CPU; with no mark, the waker is the current task. Each packet can be a softirq, so where the CPU's
+ * preempt_count can be found, that tells of their end, and one hook is enough for them.
  */
 #pragma once
 
-#include "bpf/thread.h"
+#include "bpf/run_queue.h"
 
-#define MARKS_MAX 4
 #define NAME_KEPT_NS 60000000000ull /* another module may take a function's address */
 
-/* Calling a program, and the clock readings of one timed run in so many, are outside what those readings show. */
-#define HOOK_CALL_NS 70
-#define HOOK_TIMED_ONE_IN 64
-#define HOOK_LONGEST_NS 200000
-
-typedef struct Mark {
-    __u64 object;   /* the timer, the irqaction, or a number from 1 */
-    __u64 function; /* a timer's */
-    __u64 cause;
-} Mark;
-
-typedef struct SchedCpu {
-    SchedCost cost; /* first, for the daemon */
-    __u32 depth;
-    __u32 softirq;       /* the last one to begin, + 1 */
-    __u64 address;       /* see address_of */
-    __u64 task_in_scope; /* the current task, if its switch found it so */
-    Mark marks[MARKS_MAX];
-    __u64 wait_until_ns; /* that of the wait's thread; 0 unless the wait is held for its stack */
-    WaitRecord wait;
-} SchedCpu;
-
-struct {
-    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-    __uint(max_entries, 1);
-    __type(key, __u32);
-    __type(value, SchedCpu);
-} cpus SEC(".maps");
-
-static __always_inline SchedCpu *this_cpu(void)
+/* The kernel skips a program that would interrupt itself, so an exit can be missing. A mark ends with its task's turn.
+ */
+static __always_inline __u64 mark_depth(SchedCpu *cpu)
 {
-    __u32 zero = 0;
-    return bpf_map_lookup_elem(&cpus, &zero);
-}
-
-/* Cheaper than the kernel's generator. Only its high bits are of use. */
-static __always_inline __u64 roll_dice(SchedCpu *cpu)
-{
-    return cpu->cost.dice = cpu->cost.dice * 6364136223846793005ull + 1442695040888963407ull;
-}
-
-/* Reading the clock twice would add a fifth to a hook, so only some runs are timed, at random. */
-static __always_inline __u64 hook_begin(SchedCpu *cpu)
-{
-    cpu->cost.spent_ns += HOOK_CALL_NS;
-    return roll_dice(cpu) < ~0ull / HOOK_TIMED_ONE_IN ? bpf_ktime_get_ns() : 0;
-}
-
-static __always_inline int hook_end(SchedCpu *cpu, __u64 began_ns)
-{
-    __u64 took_ns = began_ns ? bpf_ktime_get_ns() - began_ns : 0;
-    cpu->cost.spent_ns += (took_ns < HOOK_LONGEST_NS ? took_ns : HOOK_LONGEST_NS) * HOOK_TIMED_ONE_IN;
-    return 0;
+    if (cpu->depth && cpu->marked_task != bpf_get_current_task())
+        cpu->depth = 0;
+    return cpu->depth;
 }
 
 /* The depth rises first, so that an interrupt in between takes the next mark. */
 static __always_inline int mark_enter(WakeCause cause, __u64 object, __u64 function)
 {
     SchedCpu *cpu = this_cpu();
-    __u64 depth = cpu ? cpu->depth : MARKS_MAX;
+    __u64 depth = cpu ? mark_depth(cpu) : MARKS_MAX;
     barrier_var(depth);
     if (depth >= MARKS_MAX)
         return 0;
+    *(volatile __u64 *)&cpu->marked_task = bpf_get_current_task();
     *(volatile __u32 *)&cpu->depth = (__u32)depth + 1;
     barrier();
     cpu->marks[depth] = (Mark){object, function, cause};
@@ -80,7 +34,7 @@ static __always_inline int mark_enter(WakeCause cause, __u64 object, __u64 funct
     return 0;
 }
 
-/* The kernel skips a program that would interrupt itself, so an entry or an exit can be missing. */
+/* Its entry may have been missed. */
 static __always_inline int mark_leave(__u64 object)
 {
     SchedCpu *cpu = this_cpu();
@@ -88,16 +42,6 @@ static __always_inline int mark_leave(__u64 object)
         if (cpu->marks[depth].object == object)
             cpu->depth = depth;
     return 0;
-}
-
-/* Softirqs are marked by their number + 1, and interrupts between CPUs by this. */
-#define MARK_IPI 64
-
-/* The verifier allows no arithmetic on a pointer, but forgets what a map's memory holds. */
-static __always_inline __u64 address_of(SchedCpu *cpu, const void *pointer)
-{
-    *(volatile __u64 *)&cpu->address = (__u64)pointer;
-    return *(volatile __u64 *)&cpu->address;
 }
 
 static __always_inline int is_on_stack_of(SchedCpu *cpu, __u64 address, struct task_struct *task)
@@ -166,14 +110,16 @@ static __always_inline void name_softirq(WakeupKey *key, __u64 number)
 static __always_inline const Mark *cause_find(SchedCpu *cpu, WakeupKey *key, void *context, __u64 now_ns)
 {
     struct task_struct *current = bpf_get_current_task_btf();
-    __u64 top = (__u64)cpu->depth - 1;
+    __u64 top = mark_depth(cpu) - 1;
     *key = (WakeupKey){.cause = CAUSE_IRQ};
     barrier_var(top);
     if (top >= MARKS_MAX) {
         if (is_in_softirq(cpu, current))
-            name_softirq(key, CONTROL(has_softirq_hook) ? (__u64)cpu->softirq - 1 : SOFTIRQ_COUNT);
+            name_softirq(key, (__u64)cpu->softirq - 1);
         else if (current->pid && is_on_stack_of(cpu, address_of(cpu, context), current))
             key->cause = CAUSE_TASK;
+        else
+            __builtin_memcpy(key->waker, "IPI", 4); /* every other interrupt has a handler or a timer */
         return 0;
     }
 
@@ -184,8 +130,6 @@ static __always_inline const Mark *cause_find(SchedCpu *cpu, WakeupKey *key, voi
         name_function(key, mark->function, now_ns);
     else if (mark->cause == CAUSE_SOFTIRQ)
         name_softirq(key, mark->object - 1);
-    else if (mark->object == MARK_IPI)
-        __builtin_memcpy(key->waker, "IPI", 4);
     else
         bpf_probe_read_kernel_str(key->waker, sizeof key->waker, BPF_CORE_READ(action, name));
     return mark;
@@ -194,6 +138,7 @@ static __always_inline const Mark *cause_find(SchedCpu *cpu, WakeupKey *key, voi
 SEC("tp_btf/hrtimer_expire_entry")
 int mark_hrtimer(__u64 *arguments)
 {
+    cpu_note_tick();
     return mark_enter(CAUSE_TIMER, arguments[0], (__u64)((struct hrtimer *)arguments[0])->function);
 }
 
@@ -248,20 +193,7 @@ int note_softirq(__u64 *arguments)
     SchedCpu *cpu = this_cpu();
     if (cpu) {
         cpu->softirq = (__u32)arguments[0] + 1;
-        cpu->cost.softirqs++;
         cpu->cost.spent_ns += HOOK_CALL_NS;
     }
     return 0;
-}
-
-SEC("raw_tp")
-int mark_ipi(void *context __attribute__((unused)))
-{
-    return mark_enter(CAUSE_IRQ, MARK_IPI, 0);
-}
-
-SEC("raw_tp")
-int unmark_ipi(void *context __attribute__((unused)))
-{
-    return mark_leave(MARK_IPI);
 }

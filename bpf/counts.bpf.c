@@ -72,7 +72,7 @@ static __always_inline CountSums *sums_of(struct task_struct *task, const Counti
                                   : bpf_map_lookup_elem(&identities, &key.owner);
     if (identity) {
         task_read_identity(&identity->record, task);
-        task_read_cgroup(&identity->record, identity->cgroup, task);
+        cgroup_read_names(&identity->record, identity->cgroup, task_cgroup(task));
     }
     bpf_map_update_elem(&sums, &key, &no_sums, BPF_NOEXIST);
     return bpf_map_lookup_elem(&sums, &key);

@@ -13,14 +13,28 @@ typedef struct Pace {
     __u32 first_ns; /* into the period */
 } Pace;
 
+static inline __u32 pace_into_period_ns(__u64 now_ns)
+{
+    return now_ns % (1u << DRAW_PERIOD_BITS);
+}
+
+/* Counts one more, and returns how many this period has had. */
+static inline __u32 pace_count(Pace *pace, __u64 now_ns)
+{
+    __u32 period = (__u32)(now_ns >> DRAW_PERIOD_BITS);
+    if (period != pace->period)
+        *pace = (Pace){.period = period,
+                       .before = period == pace->period + 1 ? pace->count : 0,
+                       .first_ns = pace_into_period_ns(now_ns)};
+    return ++pace->count;
+}
+
 /* Counts one more, and returns N for a chance of one in N. That depends only on the past, so the weights are unbiased.
  */
 static inline __u32 draw_one_in(Pace *pace, __u64 now_ns, __u32 allowance, __u32 busy_allowance)
 {
-    __u32 period = (__u32)(now_ns >> DRAW_PERIOD_BITS), into_ns = now_ns % (1u << DRAW_PERIOD_BITS);
-    if (period != pace->period)
-        *pace = (Pace){.period = period, .before = period == pace->period + 1 ? pace->count : 0, .first_ns = into_ns};
-    pace->count++;
+    __u32 into_ns = pace_into_period_ns(now_ns);
+    pace_count(pace, now_ns);
     __u64 rate = (__u64)(pace->count > pace->before ? pace->count : pace->before) * ALLOWANCE_UNIT;
     if (rate > allowance)
         return (__u32)(rate / busy_allowance + 1);

@@ -10,9 +10,15 @@
 #define PF_IO_WORKER 0x10
 #define PF_KTHREAD 0x200000
 
+#define TASK_UNINTERRUPTIBLE 0x2
+#define TASK_HALTED 0xc /* stopped, or traced */
 #define TASK_DEAD 0x80
 #define TASK_WAKING 0x200
+#define TASK_NOLOAD 0x400
 #define TASK_NEW 0x800
+#define TASK_RTLOCK_WAIT 0x1000 /* for a spinlock of a real-time kernel */
+
+#define FIRST_FAIR_PRIORITY 100
 
 /* In preempt_count. Its other fields have moved over the years. */
 #define SERVING_SOFTIRQ 0x100
@@ -38,13 +44,33 @@ enum cgroup_subsys_id {
 struct inode {
     unsigned long i_ino;
     long long i_size;
+    unsigned short i_mode;
+    struct super_block *i_sb;
+};
+
+struct path {
+    struct dentry *dentry;
 };
 
 struct file {
     struct inode *f_inode;
+    struct path f_path;
+    void *private_data;
+};
+
+struct maple_tree {
+    void *ma_root;
+};
+
+struct rw_semaphore {
+    struct {
+        long counter;
+    } count;
 };
 
 struct mm_struct {
+    struct maple_tree mm_mt;
+    struct rw_semaphore mmap_lock;
     unsigned long start_stack;
     struct file *exe_file;
 };
@@ -105,8 +131,24 @@ struct css_set {
     struct cgroup *dfl_cgrp;
 };
 
+struct rq {
+    __u64 clock, clock_task;
+    struct task_struct *curr;
+};
+
 struct cfs_rq {
     struct rq *rq;
+    int throttle_count;
+    __u64 throttled_clock_pelt_time;
+};
+
+struct sched_info {
+    unsigned long long run_delay, last_queued;
+};
+
+struct vm_area_struct {
+    unsigned long vm_start, vm_end;
+    struct file *vm_file;
 };
 
 struct sched_entity {
@@ -135,16 +177,19 @@ struct task_struct {
     unsigned int __state;
     void *stack;
     unsigned int flags;
-    int on_cpu;
+    int on_cpu, prio;
     struct sched_entity se;
+    struct sched_info sched_info;
     unsigned long nvcsw, nivcsw;
     int pid, tgid;
-    unsigned int in_execve : 1;
+    unsigned int in_execve : 1, in_iowait : 1, in_memstall : 1;
+    struct files_struct *files;
     struct mm_struct *mm;
     struct task_struct *group_leader;
     struct pid *thread_pid;
     __u64 start_time, self_exec_id;
     char *clear_child_tid;
+    struct robust_list_head *robust_list;
     const struct cred *real_cred;
     char comm[16];
     struct css_set *cgroups;

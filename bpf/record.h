@@ -4,10 +4,12 @@
 #include "bpf/arch.h"
 
 #define RECORD_SAMPLE 1  /* SampleRecord */
-#define RECORD_WAIT 2    /* WaitRecord */
-#define RECORD_RUN 3     /* RunRecord */
+#define RECORD_WAIT 2    /* WaitRecord, in sched_records.h */
+#define RECORD_RUN 3     /* RunRecord, likewise */
 #define RECORD_HIT 4     /* HitRecord, in uprobes.h */
 #define RECORD_RUNTIME 5 /* RuntimeRecord, in runtimes.h */
+#define RECORD_TOTALS 6  /* TotalsRecord, in sched_records.h */
+#define RECORD_TARGET 7  /* TargetRecord, likewise */
 
 /* Starts every record. Sizes are multiples of 8 and include the header; times are CLOCK_MONOTONIC. */
 typedef struct RecordHeader {
@@ -32,9 +34,10 @@ typedef enum SamplePurpose {
     SAMPLE_OF_CPU,
     SAMPLE_OF_EVENT,     /* of a CPU event; a SampleDetail ends the record */
     SAMPLE_OF_THREAD,    /* no stack: it says who a thread is */
-    SAMPLE_OF_WAKEUP,    /* where a thread resumed, or its waker; referred to once */
+    SAMPLE_OF_WAKEUP,    /* where a thread resumed, or its waker; referred to once, unless that held a lock */
     SAMPLE_OF_INTERRUPT, /* likewise, but only kernel frames, and of no task */
     SAMPLE_OF_SLEEPER,   /* where a thread is blocked; referred to by each task scan, and last when it resumes */
+    SAMPLE_OF_BLOCKING,  /* likewise, but taken by a hook as the thread blocks */
     SAMPLE_OF_TIMER,     /* where a timer was armed; referred to by its expiries, until another takes its slot */
     SAMPLE_OF_GPU_USER,  /* no stack: it says who a thread is, for its GPU time */
     SAMPLE_OF_GPU_CALL,  /* where it submitted a job or began to wait; referred to once */
@@ -112,60 +115,3 @@ typedef struct SampleDetail {
     __u32 event, raw_bytes;
     __u8 raw[SAMPLE_MAX_RAW_BYTES];
 } SampleDetail;
-
-typedef enum WakeCause {
-    CAUSE_TASK,
-    CAUSE_TIMER,
-    CAUSE_IRQ,
-    CAUSE_SOFTIRQ,
-    CAUSE_COUNT,
-} WakeCause;
-
-#define WAKER_NAME_SIZE 32
-
-/* What wakeups are counted by. Unused bytes are zero. */
-typedef struct WakeupKey {
-    __u64 thread; /* a stack id */
-    __u8 cause;
-    __u8 from_idle;
-    char waker[WAKER_NAME_SIZE - 2]; /* a thread, a timer's function, an interrupt or a softirq */
-} WakeupKey;
-
-/* The wakeups that no WaitRecord tells of. */
-typedef struct WakeupCount {
-    __u64 count, blocked_ns, runnable_ns;
-    __u64 until_ns; /* that of the key's thread */
-} WakeupCount;
-
-enum {
-    WAIT_WOKEN = 1 << 0,        /* a wakeup ended it, and the key says which */
-    WAIT_GOES_ON = 1 << 1,      /* from a task scan: the thread is still off the CPU */
-    WAIT_OWN_TIMER = 1 << 2,    /* the timer belongs to the wait itself, so the woken stack armed it */
-    WAIT_UNSEEN_TIMER = 1 << 3, /* nothing is known of the timer's arming */
-    WAIT_LOST_WAKER = 1 << 4,   /* the waker has a stack, but there was no room for it */
-    WAIT_BARE_TIMER = 1 << 5,   /* a periodic timer whose arming has no stack */
-    WAIT_TOLD_LATER = 1 << 6,   /* from a task scan: the event of this wakeup will have the runnable part */
-};
-
-/* A thread was blocked from since_ns to ready_ns, and then runnable until the record's time. */
-typedef struct WaitRecord {
-    RecordHeader header;
-    WakeupKey key;
-    __u64 left_ns,
-        woken_ns; /* the whole wait's start and waking; a task scan may have told of the time up to since_ns */
-    __u64 since_ns, ready_ns;
-    __u64 blocked_weight_ns, runnable_weight_ns; /* what the stack counts for off the CPU */
-    __u64 stack, waker_stack, timer_stack;       /* stack ids, or 0 */
-    __u32 weight, timer_weight;                  /* the wakeups that those stand for; 0 if it was not sampled */
-    __u32 flags, cpu;
-    __u32 waker_tid, waker_cpu;
-} WaitRecord;
-
-/* Between since_ns and the record's time, a thread ran for run_ns in all; or, as a slice, without a break on one CPU.
- */
-typedef struct RunRecord {
-    RecordHeader header;
-    __u64 thread;
-    __u64 since_ns, run_ns;
-    __u32 is_slice, cpu;
-} RunRecord;

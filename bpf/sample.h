@@ -260,10 +260,19 @@ static __always_inline int sample_send(Scratch *scratch, __u32 slot)
     return is_sent;
 }
 
+/* A global function for the verifier's sake, like sample_write. */
+__noinline int sample_add_cgroup(__u32 slot, __u64 cgroup)
+{
+    Scratch *scratch = bpf_map_lookup_elem(&scratches, &slot);
+    if (scratch)
+        cgroup_read_names(&scratch->record, scratch->cgroup, (struct cgroup *)cgroup);
+    return 0;
+}
+
 static __always_inline void sample_add_identity(Scratch *scratch, struct task_struct *task)
 {
     task_read_identity(&scratch->record, task);
-    task_read_cgroup(&scratch->record, scratch->cgroup, task);
+    sample_add_cgroup(scratch->slot, (__u64)task_cgroup(task));
 }
 
 /* `bytes` is the result of reading the frames into the scratch. */
@@ -291,18 +300,28 @@ static __always_inline void sample_undo_uprobe(SampleRecord *record, struct task
         registers[ARCH_PC] -= ARCH_BREAKPOINT_BYTES;
 }
 
-/* Adds the current task and its stacks. `context` is the program's. */
-static __always_inline void sample_add_current(Scratch *scratch, void *context, int in_kernel)
+/* Likewise global. */
+__noinline int sample_add_current_task(__u32 slot)
 {
     struct task_struct *task = bpf_get_current_task_btf();
+    Scratch *scratch = bpf_map_lookup_elem(&scratches, &slot);
+    if (!scratch)
+        return 0;
     SampleRecord *record = &scratch->record;
-    if (in_kernel)
-        sample_add_kernel(scratch, bpf_get_stack(context, scratch->kernel, sizeof scratch->kernel, 0));
     sample_add_identity(scratch, task);
     sample_read_user(record, &scratch->registers, task);
     if (!(record->flags & SAMPLE_USER))
-        return;
+        return 0;
     sample_undo_uprobe(record, task);
     bpf_probe_read_user(&record->state.code, sizeof record->state.code, (void *)record->state.registers[ARCH_PC]);
     sample_unwind(scratch, task);
+    return 0;
+}
+
+/* Adds the current task and its stacks. `context` is the program's. */
+static __always_inline void sample_add_current(Scratch *scratch, void *context, int in_kernel)
+{
+    if (in_kernel)
+        sample_add_kernel(scratch, bpf_get_stack(context, scratch->kernel, sizeof scratch->kernel, 0));
+    sample_add_current_task(scratch->slot);
 }

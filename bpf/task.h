@@ -38,9 +38,8 @@ static __always_inline struct cgroup *task_cgroup(struct task_struct *task)
 }
 
 /* The names travel with each sample, since a short job's cgroup may be gone before the daemon could look. */
-static __always_inline void task_read_cgroup(SampleRecord *record, char *names, struct task_struct *task)
+static __always_inline void cgroup_read_names(SampleRecord *record, char *names, struct cgroup *cgroup)
 {
-    struct cgroup *cgroup = task_cgroup(task);
     /* Kept in the map and not in a register, so that the verifier sees one state for each round. */
     volatile __u16 *used = &record->cgroup_bytes;
     for (int depth = 0; depth <= SAMPLE_MAX_CGROUP_DEPTH; depth++) {

@@ -6,6 +6,7 @@ enum {
     SCRATCH_IRQS_OFF,
     SCRATCH_IRQS_ON,
     SCRATCH_TASK_SCAN,
+    SCRATCH_LOOK, /* a look may be blocked for ever, and must not hold up task scans */
     SCRATCH_COUNT,
 };
 
@@ -13,6 +14,7 @@ enum {
 
 #include "bpf/draw.h"
 #include "bpf/sample.h"
+#include "bpf/sched_records.h"
 #include "bpf/scope.h"
 
 /* See RING_PARTS. The history leaves half of the ring to the cpu source. */
@@ -29,16 +31,6 @@ const volatile SchedSettings sched = {0};
 SchedControl control = {0};
 SchedTotals totals __attribute__((aligned(64))) = {0};
 
-/* From its waking until its thread is on a CPU. */
-typedef struct Wakeup {
-    __u64 time_ns; /* 0 if there is none */
-    WakeupKey key;
-    __u32 weight, timer_weight; /* these and the rest as in a WaitRecord */
-    __u32 flags;
-    __u32 waker_tid, waker_cpu;
-    __u64 waker_stack, timer_stack;
-} Wakeup;
-
 typedef enum ThreadState {
     STATE_UNKNOWN, /* no switch of it has been seen yet */
     STATE_RUNNING,
@@ -46,23 +38,60 @@ typedef enum ThreadState {
     STATE_BLOCKED,
 } ThreadState;
 
+/* A stack that a look or a slice has taken. It holds until the thread has run again. */
+typedef struct SleeperStack {
+    __u64 id, switches, taken_ns;
+    __u64 look_weight_ns; /* the waiting that it stands for, if a random look took it */
+    __u32 slice_weight;   /* the waits that it stands for, if a slice took it */
+} SleeperStack;
+
+/* How much of each of a thread's counters the daemon has been told of. */
+typedef struct ToldTotals {
+    __u64 pool_ns, wakeups, run_ns, queued_ns, time_ns;
+} ToldTotals;
+
 typedef struct SchedThread {
     __u64 task; /* its address, in a slot that is taken */
     int pid;
     __u32 watch;
-    __u64 cgroups;            /* the address of its set, when it was found to be in the scope */
-    __u64 stack_id, until_ns; /* a new one in each window, so that the daemon need not remember threads */
-    __u64 left_ns;            /* when it last left a CPU */
-    __u64 since_ns;           /* its present state is told of up to here; a task scan moves this too */
-    __u64 switches;           /* its number of them, as of the last one seen */
+    __u64 cgroups;  /* the address of its set, when it was found to be in the scope */
+    __u64 since_ns; /* its present state is told of up to here; a task scan moves this too */
+
+    /* See waking_is_skipped. These are in the first cache line. */
+    __u64 skipped_until;                  /* a jiffy */
+    __u64 skipped_jiffy, skipped_busy_ns; /* as of the last skipped waking, or 0 */
+
+    /* As of its last waking that was not skipped. See thread_left_ns. */
+    __u64 blocked_clock_ns, woken_run_ns;
+    __u32 woken_blockings, woken_switches;
+
+    /* See sampled_switches.h. */
+    __u64 pool_ns, measured_ns;
+    __u32 short_period, shorts, shorts_before;
+    __u32 next_weight; /* the waits that its next one stands for; 0 if that is not measured */
+    SleeperStack sleeper;
+    ToldTotals told;
+    WakeupKey usual_key; /* for the waits that only its totals tell of */
+    __u32 idle_share, arrivals_seen;
+
+    /* See every_switch.h. */
     __u32 state;
-    __u32 renames; /* of its process, as of its stack id */
-    Wakeup wakeup;
-    Pace paces[CAUSE_COUNT], timer_paces[2]; /* single timers, and periodic ones */
+    __u32 was_throttled;
+    __u64 left_ns, switches; /* when it last left a CPU, and its number of switches then */
+    __u64 woken_ns;          /* from its waking until it is on a CPU; otherwise 0 */
+    __u64 blocked_weight_ns;
+    __u64 queue, queue_throttled_ns;
     Strata blocked, runnable;
-    __u64 sleeper_stack, sleeper_switches; /* a task scan's stack id, which holds until the thread has run again */
-    __u64 told_run_ns, told_ns;            /* its run time as last told, and when */
-} SchedThread;
+
+    Waking waking;                  /* the last one that was looked into */
+    __u64 futex, futex_released_ns; /* the last that it waited on for long, and when the blamed holder let go */
+    Pace paces[CAUSE_COUNT], slice_pace, timer_paces[2]; /* single timers, and periodic ones */
+
+    __u64 stack_id, until_ns; /* a new one in each window, so that the daemon need not remember threads */
+    __u32 renames;            /* of its process, as of its stack id */
+    Pace rename_pace;
+    __u64 ended_ns;
+} __attribute__((aligned(64))) SchedThread;
 
 /* A thread is here if the slot for its pid was free, which takes no call to find. */
 static SchedThread thread_slots[THREAD_SLOTS];
@@ -102,18 +131,94 @@ static __always_inline __u64 task_switches(struct task_struct *task)
     return task->nvcsw + task->nivcsw;
 }
 
+static __always_inline int task_is_on_cpu(struct task_struct *task)
+{
+    return BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu) != 0;
+}
+
+static __always_inline int task_is_blocked(struct task_struct *task)
+{
+    return task->__state && task->nvcsw && !task_is_on_cpu(task);
+}
+
+/* The run queue of the CPU that a task is on, or last was. NULL in a kernel without CONFIG_FAIR_GROUP_SCHED. */
+static __always_inline struct rq *task_run_queue(struct task_struct *task)
+{
+    return bpf_core_field_exists(task->se.cfs_rq) ? task->se.cfs_rq->rq : 0;
+}
+
+/* The time that a task has waited for a CPU. The kernel adds each wait only as it ends. */
+static __always_inline __u64 task_queued_ns(struct task_struct *task)
+{
+    __u64 ended_ns = task->sched_info.run_delay, since_ns = task->sched_info.last_queued;
+    struct rq *queue = since_ns && !task->__state ? task_run_queue(task) : 0;
+    __u64 now_ns = queue ? queue->clock : 0;
+    return ended_ns + (now_ns > since_ns ? now_ns - since_ns : 0);
+}
+
+static __always_inline int switches_are_sampled(void)
+{
+    return !sched.is_recording && CONTROL(mode) == SWITCHES_SAMPLED;
+}
+
+static __always_inline void thread_note_waking(SchedThread *thread, struct task_struct *task, __u64 now_ns)
+{
+    thread->woken_run_ns = task->se.sum_exec_runtime;
+    thread->blocked_clock_ns = now_ns - thread->woken_run_ns - task->sched_info.run_delay;
+    thread->woken_blockings = (__u32)task->nvcsw;
+    thread->woken_switches = (__u32)task_switches(task);
+}
+
+static __always_inline int thread_has_blocked_since_waking(const SchedThread *thread, struct task_struct *task)
+{
+    return (__u32)task->nvcsw != thread->woken_blockings;
+}
+
+/*
+ * When a blocked thread left its CPU, without a hook on that switch. From its waking until it blocks, a thread either
+ * runs or waits for a CPU, and the kernel counts both. Only the hidden share of its time on the CPU is an estimate.
+ */
+static __always_inline __u64 thread_left_ns(const SchedThread *thread, struct task_struct *task, __u64 now_ns)
+{
+    __u64 run_ns = task->se.sum_exec_runtime;
+    __u64 hidden_ns = (run_ns - thread->woken_run_ns) * CONTROL(hidden_share) >> HIDDEN_SHARE_BITS;
+    __u64 left_ns = thread->blocked_clock_ns + run_ns + task->sched_info.run_delay + hidden_ns;
+    return left_ns < now_ns ? left_ns : now_ns;
+}
+
 /* Nothing is known of its past, unless it has none. */
 static __always_inline void thread_start_over(SchedThread *thread, struct task_struct *task)
 {
-    __u64 run_ns = task->se.sum_exec_runtime;
-    thread->left_ns = thread->since_ns = thread->told_ns = run_ns ? bpf_ktime_get_ns() : task->start_time;
-    thread->told_run_ns = run_ns;
+    __u64 now_ns = bpf_ktime_get_ns(), run_ns = task->se.sum_exec_runtime;
+    int is_blocked = task_is_blocked(task);
+    thread_note_waking(thread, task, now_ns);
+    thread->woken_blockings -= is_blocked;
+    thread->since_ns = now_ns;
+    thread->told = (ToldTotals){thread->pool_ns, task->nvcsw - is_blocked, run_ns, task_queued_ns(task), now_ns};
+    thread->usual_key = (WakeupKey){0};
+    thread->sleeper.id = 0;
+    thread->shorts = thread->shorts_before = thread->arrivals_seen = 0;
+    thread->futex = thread->woken_ns = thread->until_ns = 0;
+    thread->rename_pace.count = 0;
+    thread->ended_ns = 0;
+    thread->pid = task->pid;
+}
+
+/* For when its switches may have gone unseen. */
+static __always_inline void thread_watch_anew(SchedThread *thread, struct task_struct *task)
+{
+    __u64 now_ns = bpf_ktime_get_ns();
+    if (thread->woken_ns > thread->since_ns && thread->state == STATE_BLOCKED) /* its arrival would have told this */
+        thread->pool_ns += thread->woken_ns - thread->since_ns;
+    thread->left_ns = task_is_blocked(task) ? thread_left_ns(thread, task, now_ns) : now_ns;
+    if (thread->since_ns < thread->left_ns)
+        thread->since_ns = thread->left_ns;
     thread->switches = task_switches(task);
     thread->state = STATE_UNKNOWN;
-    thread->wakeup.time_ns = 0;
-    thread->until_ns = 0;
-    thread->sleeper_stack = thread->pid == task->pid ? thread->sleeper_stack : 0;
-    thread->pid = task->pid;
+    thread->woken_ns = 0;
+    thread->skipped_until = thread->skipped_jiffy = 0;
+    thread->queue = 0;
+    thread->was_throttled = 0;
     thread->watch = CONTROL(watch);
 }
 
@@ -122,17 +227,28 @@ static __always_inline SchedThread *thread_slot(struct task_struct *task)
     return &thread_slots[(__u32)task->pid % THREAD_SLOTS];
 }
 
-/* A thread that execs takes its leader's pid. Its old slot then stays taken, which only sends others to the map. */
+static __always_inline void thread_free_slot(SchedThread *slot)
+{
+    slot->pid = 0;
+    __sync_lock_test_and_set(&slot->task, 0);
+}
+
 static __always_inline void thread_forget(struct task_struct *task)
 {
     SchedThread *slot = thread_slot(task);
     __u64 address = (__u64)task;
-    if (slot->task == address) {
-        slot->pid = 0;
-        __sync_lock_test_and_set(&slot->task, 0);
-    }
+    if (slot->task == address)
+        thread_free_slot(slot);
     if (!bpf_map_delete_elem(&threads, &address))
         __sync_fetch_and_add(&totals.threads, -1);
+}
+
+/* NULL unless it is known already. */
+static __always_inline SchedThread *thread_find(struct task_struct *task)
+{
+    __u64 address = (__u64)task;
+    SchedThread *slot = thread_slot(task);
+    return slot->task == address ? slot : bpf_map_lookup_elem(&threads, &address);
 }
 
 static __always_inline SchedThread *thread_add(__u64 address, SchedThread *slot)
@@ -150,24 +266,29 @@ static __always_inline int thread_is_current(const SchedThread *thread, struct t
     return thread->pid == task->pid && thread->watch == CONTROL(watch) && thread->cgroups == (__u64)task->cgroups;
 }
 
+static __always_inline void thread_settle(SchedThread *thread, struct task_struct *task);
+
 static __noinline SchedThread *thread_meet(struct task_struct *task)
 {
-    __u64 address = (__u64)task;
-    SchedThread *slot = thread_slot(task),
-                *thread = slot->task == address ? slot : bpf_map_lookup_elem(&threads, &address);
+    SchedThread *thread = thread_find(task);
     if (thread && thread_is_current(thread, task))
         return thread;
+    if (thread && thread->pid == task->pid && thread->cgroups != (__u64)task->cgroups)
+        thread_settle(thread, task);
     if (!scope_contains(task)) {
         if (thread)
             thread_forget(task);
         return 0;
     }
-    if (!thread && !(thread = thread_add(address, slot))) {
+    if (!thread && !(thread = thread_add((__u64)task, thread_slot(task)))) {
         count_loss(LOST_THREAD_ENTRY);
         return 0;
     }
-    if (thread->pid != task->pid || thread->watch != CONTROL(watch))
+    int is_new = thread->pid != task->pid;
+    if (is_new)
         thread_start_over(thread, task);
+    if (is_new || thread->watch != CONTROL(watch))
+        thread_watch_anew(thread, task);
     thread->cgroups = (__u64)task->cgroups;
     thread->until_ns = 0;
     return thread;
@@ -196,8 +317,8 @@ static __noinline __u64 thread_introduce(struct task_struct *task, __u32 slot, _
     return was_sent ? stack_id : 0;
 }
 
-/* The stack id for this window, or 0. Only a switch of the thread may call this. */
-static __always_inline __u64 thread_stack_id(SchedThread *thread, struct task_struct *task, __u64 now_ns)
+/* The stack id for this window, or 0. Only a hook may call this, on the thread's CPU or as it wakes the thread. */
+static __noinline __u64 thread_stack_id(SchedThread *thread, struct task_struct *task, __u64 now_ns)
 {
     __u32 renames = *renames_of(task);
     if (now_ns < thread->until_ns && thread->renames == renames)
@@ -211,26 +332,31 @@ static __always_inline __u64 thread_stack_id(SchedThread *thread, struct task_st
     return thread->stack_id;
 }
 
-/* Tells the run time since it was last told. The kernel counts that anyway, so a switch need not. */
-static __always_inline void thread_tell_run_time(SchedThread *thread, struct task_struct *task, __u64 stack_id,
-                                                 __u64 now_ns)
+static __always_inline int thread_has_sleeper_stack(const SchedThread *thread, __u64 switches)
 {
-    __u64 before_ns = thread->told_run_ns, run_ns = task->se.sum_exec_runtime;
-    if (!stack_id || run_ns <= before_ns ||
-        __sync_val_compare_and_swap(&thread->told_run_ns, before_ns, run_ns) != before_ns)
-        return;
-    RunRecord run = {
-        {.time_ns = now_ns}, .thread = stack_id, .since_ns = thread->told_ns, .run_ns = run_ns - before_ns};
-    thread->told_ns = now_ns;
-    if (!ring_send(&run.header, RECORD_RUN, sizeof run, RING_PARTS))
-        count_loss(LOST_WAKEUP_RECORD);
+    return thread->sleeper.id && thread->sleeper.switches == switches;
 }
 
-static __always_inline void thread_tell_slice(__u64 stack_id, __u64 since_ns, __u64 now_ns, __u32 cpu)
+static __always_inline void thread_tell_run(__u64 stack_id, __u64 since_ns, __u64 now_ns, __u32 cpu)
 {
-    RunRecord run = {{.time_ns = now_ns}, stack_id, since_ns, now_ns - since_ns, .is_slice = 1, .cpu = cpu};
+    RunRecord run = {{.time_ns = now_ns}, stack_id, since_ns, .cpu = cpu};
     if (since_ns < now_ns && (!stack_id || !ring_send(&run.header, RECORD_RUN, sizeof run, SMALL_PARTS)))
         count_loss(LOST_EVENT_RECORD);
+}
+
+/* A record of zeros on the ring, or NULL. It is too large for a program's stack. Nothing may sleep until it is sent. */
+static __always_inline WaitRecord *wait_reserve(__u64 parts, __u64 now_ns)
+{
+    WaitRecord *wait = ring_is_past(parts) ? 0 : bpf_ringbuf_reserve(&ring, sizeof *wait, 0);
+    if (wait)
+        *wait = (WaitRecord){
+            .header = {sizeof *wait, RECORD_WAIT, now_ns}, .woken_ns = now_ns, .since_ns = now_ns, .ready_ns = now_ns};
+    return wait;
+}
+
+static __always_inline void wait_submit(WaitRecord *wait)
+{
+    bpf_ringbuf_submit(wait, ring_wakeup_flag(wait->header.time_ns));
 }
 
 /* Sends the current task's stacks, or for an interrupt the kernel's alone. Returns the stack id, or 0. */

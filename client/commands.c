@@ -264,6 +264,7 @@ int command_report(const Arguments *arguments, Error *error)
     report.by = asked.query.by;
     report.n_by = asked.query.n_by;
     report.lines = asked.query.lines;
+    report.idle = asked.query.idle;
     report.limit = asked.query.limit;
     report.utc_offset_s = asked.query.utc_offset_s;
     report.wakeup_cost = arguments->wakeup_cost ?: "";

@@ -17,6 +17,8 @@ const QueryFlag query_flags[] = {
     {"--limit", "N", FOR_REPORT | FOR_SPANS, .help = "the number of rows (30 in text, otherwise all)",
      .counted = "rows"},
     {"--invert", "", FOR_PROFILE, .help = "start stacks from their leaves, to show callers"},
+    {"--frames", "all|app", FOR_PROFILE | FOR_TOP, .help = "app leaves out the kernel, runtimes and libraries"},
+    {"--idle", "", FOR_REPORT, .help = "for waits: also those of threads that wait for work"},
 };
 
 const size_t query_flag_count = sizeof query_flags / sizeof *query_flags;

@@ -18,7 +18,7 @@ $(UNIT_TESTS) $(TOOLS) $(BENCH_TOOLS):
 	$(call say,LINK)
 	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) $^ $(TEST_LIBS) -o $@
 
-$(BUILD)/workloads/%: tests/workloads/%.c tests/workloads/spin.h client/profd.h
+$(BUILD)/workloads/%: tests/workloads/%.c $(wildcard tests/workloads/*.h) client/profd.h
 	$(call say,CC)
 	$(Q)$(CC) -O2 -fomit-frame-pointer $< -o $@
 
@@ -47,7 +47,7 @@ demo:
 	@tests/demo.sh $(BUILD)
 
 # Most tests measure a workload, and need the machine to themselves. These do not, and run side by side.
-UNMEASURED := history import ibs query formats reports datasource diff replay protocol spans heap_report traces \
+UNMEASURED := history import ibs query formats reports waits_report datasource diff replay protocol spans heap_report traces \
 	public_profiles text_profiles chrome embedded callgrind faults damage doctor crowd compatibility
 SIDE_BY_SIDE = $(if $(PYTEST_FLAGS),,$(wildcard $(UNMEASURED:%=tests/*/test_%.py)))
 
@@ -79,13 +79,15 @@ check-packages:
 
 check-guest:
 	@packaging/install-packages.sh build deb guest
-	@$(SUBMAKE) all $(addprefix $(BUILD)/workloads/,split frames waits probed)
+	@$(SUBMAKE) all $(addprefix $(BUILD)/workloads/,split frames waits incidents probed)
 	$(PYTEST) -rfER tests/guest
 
 bench:
 	@packaging/install-packages.sh build bench
 	@$(SUBMAKE) runtimes RUNTIMES="python3.9 python3.14 py-spy"
-	@$(SUBMAKE) all $(BUILD)/tests/generate_history $(BUILD)/workloads/frames $(BUILD)/workloads/waits $(BENCH_TOOLS)
+	@$(SUBMAKE) all $(BUILD)/tests/generate_history $(addprefix $(BUILD)/workloads/,frames waits incidents) $(BENCH_TOOLS)
+	@packaging/unpack-package.sh nginx $(BUILD)/nginx
+	@packaging/unpack-package.sh postgresql-15 $(BUILD)/postgresql
 	$(PYTHON) -B tests/bench/bench.py $(BENCH_FLAGS)
 
 C_FILES = $(shell find bpf client daemon schema tests -name '*.[ch]' -o -name '*.cc')

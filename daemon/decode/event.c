@@ -63,11 +63,21 @@ static bool point_is_valid(const PointEvent *event)
     return are_pairs((const char *)&event->points[event->count], event->counter_bytes);
 }
 
+static bool key_is_valid(const WakeupKey *key)
+{
+    return key->cause < CAUSE_COUNT && key->wait_kind < WAIT_KIND_COUNT;
+}
+
 static bool wait_is_valid(const WaitRecord *wait)
 {
-    return wait->header.size == sizeof *wait && wait->key.cause < CAUSE_COUNT && wait->left_ns <= wait->woken_ns &&
-           wait->woken_ns <= wait->ready_ns && wait->since_ns <= wait->ready_ns &&
-           wait->ready_ns <= wait->header.time_ns;
+    return wait->header.size == sizeof *wait && key_is_valid(&wait->waking.key) && wait->woken_ns <= wait->ready_ns &&
+           wait->since_ns <= wait->ready_ns && wait->ready_ns <= wait->header.time_ns;
+}
+
+static bool target_is_valid(const TargetRecord *target)
+{
+    return target->header.size == sizeof *target && target->family < TARGET_FAMILY_COUNT &&
+           target->wait_kind < WAIT_KIND_COUNT;
 }
 
 static bool hit_is_valid(const HitRecord *hit)
@@ -151,12 +161,16 @@ bool event_is_valid(const Event *event, size_t size)
         return wait_is_valid((const void *)event);
     case EVENT_RUN:
         return event->size == sizeof(RunRecord);
+    case EVENT_TOTALS:
+        return event->size == sizeof(TotalsRecord) && key_is_valid(&((const TotalsRecord *)event)->key);
+    case EVENT_TARGET:
+        return target_is_valid((const void *)event);
     case EVENT_LOSS:
     case EVENT_OUTAGE:
         return event->size == sizeof *loss && loss->source < SOURCE_COUNT && loss->loss < LOSS_COUNT &&
                loss->since_ns <= event->time_ns;
     case EVENT_COUNT:
-        return event->size == sizeof(CountEvent) && ((const CountEvent *)event)->key.cause < CAUSE_COUNT;
+        return event->size == sizeof(CountEvent) && key_is_valid(&((const CountEvent *)event)->key);
     case EVENT_POINT:
         return point_is_valid((const void *)event);
     case EVENT_TYPE:

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "bpf/sched_records.h"
 #include "bpf/uprobes.h"
 #include "model/window/sink.h"
 
@@ -16,6 +17,8 @@ typedef enum EventKind {
     EVENT_RUN = RECORD_RUN,         /* RunRecord */
     EVENT_HIT = RECORD_HIT,         /* HitRecord */
     EVENT_RUNTIME = RECORD_RUNTIME, /* RuntimeRecord */
+    EVENT_TOTALS = RECORD_TOTALS,   /* TotalsRecord */
+    EVENT_TARGET = RECORD_TARGET,   /* TargetRecord */
     EVENT_MAP = 64,                 /* MapEvent */
     EVENT_FORK,                     /* TaskEvent */
     EVENT_EXEC,

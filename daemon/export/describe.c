@@ -115,7 +115,8 @@ void describe_profile(const Export *export, Buffer *out)
     if (export->comparison)
         return describe_comparison(export, out);
     buffer_printf(
-        out, "%s%s: %s", profile_string(profile, profile->type), export->flags->invert ? ", inverted" : "",
+        out, "%s%s%s: %s", profile_string(profile, profile->type),
+        profile->is_of_application ? ", application frames" : "", export->flags->invert ? ", inverted" : "",
         describe_value(profile, export->tree ? export->tree->nodes.items[0].total.value : profile_total(profile)).text);
     describe_range(profile_known_range(profile), export->flags->utc_offset_s, out);
 }

@@ -54,6 +54,19 @@ static void write_value(const MetricsWriter *writer, const Metric *metric, const
         write_sample(writer, metric->name, labels_in(&labels), value * (metric->scale ?: 1));
 }
 
+/* Zeros are written too, since a rate cannot show the rise with which a series begins. */
+static void write_reasons(const MetricsWriter *writer, const Totals *totals)
+{
+    Metric metric = {"wait_reason_seconds_total", "Time that threads spent off the CPU, by why.", LABEL_REASON,
+                     .scale = NANO};
+    write_head(writer, metric.name, metric.help);
+    for (WaitReason reason = 0; reason < REASON_COUNT; reason++) {
+        metric.value = wait_reason_name(reason);
+        MAP_EACH(const ServiceTotals, service, &totals->services)
+            write_value(writer, &metric, LABEL_SERVICE, service->name, (double)service->waiting_ns[reason]);
+    }
+}
+
 static void write_services(const MetricsWriter *writer, const Totals *totals)
 {
     static const struct {
@@ -78,6 +91,8 @@ static void write_services(const MetricsWriter *writer, const Totals *totals)
         MAP_EACH(const ServiceTotals, service, &totals->services)
             write_value(writer, &rows[total].metric, LABEL_SERVICE, service->name, (double)service->values[total]);
     }
+    if (sources_have(totals->sources, SOURCE_OFFCPU))
+        write_reasons(writer, totals);
     const Metric collected = {"collected_seconds_total", "Time in which a source was collecting.", .scale = NANO};
     write_head(writer, collected.name, collected.help);
     SOURCES_EACH(source, totals->sources & sources_with(SOURCE_IS_CHOICE))

@@ -17,6 +17,7 @@ typedef enum LabelDetail {
     DETAIL_OF_THREAD,
     DETAIL_OF_PID,
     DETAIL_OF_WAKER,
+    DETAIL_OF_BLAME, /* the blocker, and what was waited for */
     DETAIL_COUNT,
 } LabelDetail;
 

@@ -43,5 +43,10 @@ bool label_is_built_in(const char *name)
 
 bool label_is_of_wakeups(const char *name)
 {
-    return string_equal(name, LABEL_CAUSE) || string_equal(name, LABEL_IDLE) || string_equal(name, LABEL_WAKER);
+    static const char *const names[] = {LABEL_CAUSE,  LABEL_IDLE,    LABEL_WAKER,
+                                        LABEL_REASON, LABEL_BLOCKER, LABEL_WAITED_FOR};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (string_equal(name, names[i]))
+            return true;
+    return false;
 }

@@ -6,6 +6,9 @@
 #define LABEL_CAUSE "cause"
 #define LABEL_IDLE "idle"
 #define LABEL_WAKER "waker"
+#define LABEL_REASON "reason"         /* these three are on waiting time: see wait_reason.h */
+#define LABEL_BLOCKER "blocker"       /* who: the thread that held the lock, or a service */
+#define LABEL_WAITED_FOR "waited_for" /* what: the function that held the lock, a file, or an address */
 #define LABEL_PID "pid"
 #define LABEL_RECORDING "recording"
 #define LABEL_SERVICE "service_name"
@@ -46,5 +49,5 @@ size_t label_name_length(const char *text);
 /* Whether profd itself sets a label of this name. */
 bool label_is_built_in(const char *name);
 
-/* Whether it does so for wakeups. */
+/* Whether it does so for wakeups or for waits. */
 bool label_is_of_wakeups(const char *name);

@@ -11,8 +11,8 @@ const ProfileType profile_type_wakeups = {"wakeups", "count", SOURCE_WAKEUPS, CO
 const ProfileType profile_type_wakers = {"wakers", "count", SOURCE_WAKEUPS, COUNTS_NOTHING};
 const ProfileType profile_type_timers = {"timers", "count", SOURCE_WAKEUPS, COUNTS_NOTHING};
 const ProfileType profile_type_thread_time = {"thread_time", "ns", SOURCE_WAKEUPS, COUNTS_NOTHING};
-const ProfileType profile_type_offcpu = {"offcpu", "ns", SOURCE_OFFCPU, COUNTS_EACH_SAMPLE};
-const ProfileType profile_type_runqueue = {"runqueue", "ns", SOURCE_OFFCPU, COUNTS_EACH_SAMPLE};
+const ProfileType profile_type_offcpu = {"offcpu", "ns", SOURCE_OFFCPU, COUNTS_SAMPLES_WITH_STACKS};
+const ProfileType profile_type_runqueue = {"runqueue", "ns", SOURCE_OFFCPU, COUNTS_SAMPLES_WITH_STACKS};
 const ProfileType profile_type_gpu_time = {"gpu_time", "ns", SOURCE_GPU, COUNTS_EACH_SAMPLE};
 const ProfileType profile_type_gpu_wait = {"gpu_wait", "ns", SOURCE_GPU, COUNTS_EACH_SAMPLE};
 const ProfileType profile_type_calls = {"calls", "count", SOURCE_SPANS, COUNTS_NOTHING};
@@ -81,6 +81,11 @@ const char *track_type_command(const char *name)
 bool profile_type_is_memory(const char *name)
 {
     return profile_type_source(name) == SOURCE_BIT(SOURCE_HEAP);
+}
+
+bool profile_type_is_of_waits(const char *name)
+{
+    return profile_type_source(name) & (SOURCE_BIT(SOURCE_WAKEUPS) | SOURCE_BIT(SOURCE_OFFCPU));
 }
 
 SourceSet profile_type_source(const char *name)

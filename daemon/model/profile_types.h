@@ -36,6 +36,9 @@ extern const ProfileType profile_type_span, profile_type_callback, profile_type_
 /* The command of profctl that shows the tracks of a type; NULL for any other type. */
 const char *track_type_command(const char *name);
 
+/* Whether its stacks end where a thread waits or wakes another, which is in the kernel and says little. */
+bool profile_type_is_of_waits(const char *name);
+
 /* Whether it is one of the heap's profiles. */
 bool profile_type_is_memory(const char *name);
 

@@ -35,7 +35,7 @@ typedef enum SampleNeed {
     SAMPLE_NEEDS_STACK,
 } SampleNeed;
 
-#define HANDLER_MAX_EVENT_KINDS 4
+#define HANDLER_MAX_EVENT_KINDS 6
 #define PURPOSE_BIT(purpose) (1u << (purpose))
 
 /* Any callback may be NULL, unless the handler registers for what it gets. */

@@ -28,6 +28,7 @@ static void entry_free(StackTable *table, StackEntry *entry)
         frames[i].file->references--;
     assert(table->bytes >= sizeof *entry + entry->size);
     table->bytes -= sizeof *entry + entry->size;
+    free(entry->attachment);
     free(entry->content);
     free(entry);
 }

@@ -33,7 +33,8 @@ typedef struct StackEntry {
     uint32_t site;   /* these two are the owner's: where it was sampled... */
     uint64_t others; /* ...and how much else it stands for */
     size_t size;
-    void *content; /* a thread's packed labels, or frames, whose files are held */
+    void *content;    /* a thread's packed labels, or frames, whose files are held */
+    void *attachment; /* the owner's, or NULL. It is freed with the entry */
 } StackEntry;
 
 /* Gets a record once its stacks are done. It must not submit another. */
@@ -66,7 +67,7 @@ void stack_table_drop(StackTable *table, uint64_t id);
 /* Drops the entries that no record from `time_ns` on can refer to. */
 void stack_table_sweep(StackTable *table, uint64_t time_ns);
 
-#define RECORD_MAX_REFERENCES 3
+#define RECORD_MAX_REFERENCES 4
 
 typedef struct References {
     uint64_t ids[RECORD_MAX_REFERENCES]; /* 0 for none */

@@ -1,6 +1,7 @@
 #include "process/tracker.h"
 
 #include <assert.h>
+#include <malloc.h>
 #include <sys/queue.h>
 
 #include "base/log.h"
@@ -8,6 +9,7 @@
 #include "process/runtimes/runtimes.h"
 
 #define WAITING_MAX_BYTES (64 * MIB)
+#define WAITING_TRIM_BYTES (1 * MIB)
 #define SWEEP_INTERVAL_NS (2 * NS_PER_S)
 
 typedef struct WaitingSample {
@@ -26,7 +28,7 @@ struct Tracker {
     Runtimes *runtimes;
     Labeler labeler;
     TAILQ_HEAD(, WaitingSample) waiting;
-    size_t waiting_bytes;
+    size_t waiting_bytes, peak_waiting_bytes;
     uint64_t swept_ns;
     TrackerStatistics statistics;
     LogLimit log_limit;
@@ -218,6 +220,7 @@ static void unwind_or_queue(Tracker *tracker, const SampleRecord *sample)
     address_space_ref(lookup.space);
     TAILQ_INSERT_TAIL(&tracker->waiting, waiting, link);
     tracker->waiting_bytes += sample->header.size;
+    tracker->peak_waiting_bytes = MAXIMUM(tracker->peak_waiting_bytes, tracker->waiting_bytes);
     tracker->statistics.outcomes[UNWOUND_WAITING]++;
     prefetch_once(waiting);
     runtimes_ask(tracker->runtimes);
@@ -252,6 +255,15 @@ static void feed_scan(Tracker *tracker, const ScanEvent *scan)
     }
 }
 
+/* Samples that waited leave holes all over the heap, which the allocator does not give back by itself. */
+static void trim_after_burst(Tracker *tracker)
+{
+    if (tracker->waiting_bytes || tracker->peak_waiting_bytes < WAITING_TRIM_BYTES)
+        return;
+    tracker->peak_waiting_bytes = 0;
+    malloc_trim(0);
+}
+
 static void feed_tick(Tracker *tracker, const TickEvent *tick)
 {
     uint64_t now_ns = tick->header.time_ns;
@@ -268,6 +280,7 @@ static void feed_tick(Tracker *tracker, const TickEvent *tick)
     runtimes_sweep(tracker->runtimes);
     resolver_sweep(&tracker->resolver);
     binaries_sweep(tracker->resolver.binaries);
+    trim_after_burst(tracker);
 }
 
 static void feed_point(Tracker *tracker, const PointEvent *event)

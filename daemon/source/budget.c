@@ -12,14 +12,20 @@
 
 #define STEEPEST_RISE 4
 
+/* Watching every switch may take this part of the budget. It slows the programs themselves, and is rarely needed. */
+#define ALL_SWITCHES_SHARE 0.15
+
+/* About how much more it costs than sampling them. Too low a guess would make the hooks come and go. */
+#define ALL_SWITCHES_COST_RATIO 8
+
 /* Some of the cost does not fall with the rate, so there is a floor: a sample a second on each CPU. */
 Budget budget_begin(double cpus, uint32_t frequency_hz, uint64_t now_ns)
 {
     return (Budget){.cpus = cpus,
                     .most_thinning = frequency_hz,
-                    .throttle.thinning = 1,
+                    .throttle = {.thinning = 1, .cpus = cpus},
                     .sampling.credit_ns = cpus * SAVING_NS,
-                    .hooks.credit_ns = cpus * SAVING_NS,
+                    .hooks.credit_ns = cpus * ALL_SWITCHES_SHARE * SAVING_NS,
                     .checked_ns = now_ns};
 }
 
@@ -36,19 +42,24 @@ static double settle(Account *account, double cpus, double gain_ns)
     return credit_ns;
 }
 
+/* Attaching the hooks patches the kernel's code, so they come back only once half of the saving is there again. */
+static void choose_switch_mode(Budget *budget, double allowed_ns, double hooked_ns)
+{
+    Throttle *throttle = &budget->throttle;
+    double cpus = budget->cpus * ALL_SWITCHES_SHARE;
+    double cost_ns = throttle->samples_switches ? hooked_ns * ALL_SWITCHES_COST_RATIO : hooked_ns;
+    double credit_ns = settle(&budget->hooks, cpus, allowed_ns * ALL_SWITCHES_SHARE - cost_ns);
+    throttle->samples_switches = credit_ns < (throttle->samples_switches ? cpus * SAVING_NS / 2 : 0);
+}
+
 void budget_update(Budget *budget, uint64_t now_ns, uint64_t sampling_ns, uint64_t hooks_ns)
 {
     Throttle *throttle = &budget->throttle;
-    double allowed_ns = budget->cpus * (double)(now_ns - EXCHANGE(budget->checked_ns, now_ns)),
-           half_ns = allowed_ns / 2;
+    double allowed_ns = budget->cpus * (double)(now_ns - EXCHANGE(budget->checked_ns, now_ns));
     double sampled_ns = (double)(sampling_ns - EXCHANGE(budget->sampling.spent_ns, sampling_ns));
     double hooked_ns = (double)(hooks_ns - EXCHANGE(budget->hooks.spent_ns, hooks_ns));
-
-    /* Attaching the hooks patches the kernel's code, so a pause lasts until there is enough saved for a good run. */
-    double sampling_allowed_ns = allowed_ns - (throttle->pauses_hooks ? half_ns : MINIMUM(hooked_ns, half_ns));
-    double hooks_credit_ns =
-        settle(&budget->hooks, budget->cpus, allowed_ns - MINIMUM(sampled_ns, half_ns) - hooked_ns);
-    throttle->pauses_hooks = hooks_credit_ns < (throttle->pauses_hooks ? budget->cpus * SAVING_NS / 4 : 0);
+    choose_switch_mode(budget, allowed_ns, hooked_ns);
+    double sampling_allowed_ns = allowed_ns - MINIMUM(hooked_ns, allowed_ns / 2);
 
     /* Aims a little below the budget, which leaves something for paying back. */
     double credit_ns = settle(&budget->sampling, budget->cpus, sampling_allowed_ns - sampled_ns);

@@ -1,6 +1,6 @@
 /*
- * Keeps collection within its share of the CPUs. Sampling is thinned, and the scheduler's hooks pause. Each of the two
- * may use half of the share, and whatever the other leaves.
+ * Keeps collection within its share of the CPUs. Sampling is thinned, and may use half of the share and whatever the
+ * scheduler's hooks leave. Those never pause, but watch every switch only while that takes a small part of the share.
  */
 #pragma once
 

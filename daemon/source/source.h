@@ -82,8 +82,9 @@ typedef struct SourceCost {
 
 /* How the CPU budget holds collection back. */
 typedef struct Throttle {
-    uint32_t thinning; /* one in this many occasions is sampled, at random, and weighs that many times */
-    bool pauses_hooks;
+    uint32_t thinning;     /* one in this many occasions is sampled, at random, and weighs that many times */
+    double cpus;           /* the budget; 0 for none */
+    bool samples_switches; /* watching them all would cost too much */
 } Throttle;
 
 typedef enum BpfUse {

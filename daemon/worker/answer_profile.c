@@ -29,7 +29,8 @@ static int find_exporter(const Profd__Query *request, bool is_for_diff, const Ex
 /* Filters and groups need stacks, even estimated ones. */
 static int read_edges(Query query, const Profile *profile, PreopenedStore *store, Profile **ret, Error *error)
 {
-    if (!profile_has_marker(profile, MARKER_ESTIMATED) || flags_filter_stacks(query.flags) || query.group_by_count)
+    if (!profile_has_marker(profile, MARKER_ESTIMATED) || flags_filter_stacks(query.flags) ||
+        profile->is_of_application || query.group_by_count)
         return 0;
     query.reads_edges = true;
     query.default_type = profile_string(profile, profile->type);
@@ -46,6 +47,7 @@ int answer_query(const Profd__QueryJob *job, PreopenedStore *store, Error *error
 
     Query query = query_of(request);
     query.is_for_pprof = exporter == &exporter_pprof;
+    query.is_for_table = exporter == &exporter_top || exporter == &exporter_processes;
     query.is_for_call_tree = exporter_uses_tree(exporter);
     query.takes_several_types = exporter->takes_several_types;
     query.keeps_all_labels = exporter->keeps_labels && !request->n_by;
@@ -100,6 +102,7 @@ int answer_diff(const Profd__QueryJob *job, PreopenedStore *store, Error *error)
         return r;
 
     DiffRequest diff = {query_of(request->query), selection_of(request->baseline), request->per_run, exporter->is_raw};
+    diff.query.is_for_table = exporter == &exporter_top;
     if (exporter->keeps_addresses)
         diff.query.detail = DETAIL_LINES;
     SCOPED(comparison_release) Comparison comparison = {0};

@@ -40,7 +40,8 @@ static int answer_report(const Profd__QueryJob *job, PreopenedStore *store, Erro
                            request->n_by,
                            request->limit,
                            job->wakeup_cost_ns,
-                           request->lines};
+                           request->lines,
+                           request->idle};
     bool is_heap = string_equal(request->kind, "heap");
     if (is_heap && string_equal(request->format, ROS2_CSV_FORMAT)) {
         if (asked.group_by_count || asked.with_lines)

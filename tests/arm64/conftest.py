@@ -10,8 +10,8 @@ from guest.conftest import Guest
 from harness import BUILD, ROOT, WORKLOADS, run
 
 HERE = Path(__file__).parent
-SCRIPTS = {"waiter": HERE / "../guest/waiting.sh", "stacks": HERE / "stacks.sh", "runtimes": HERE / "stacks.sh",
-           "probes": HERE / "probes.sh"}
+SCRIPTS = {"waiter": HERE / "../guest/waiting.sh", "sufferer": HERE / "../guest/incidents.sh",
+           "stacks": HERE / "stacks.sh", "runtimes": HERE / "stacks.sh", "probes": HERE / "probes.sh"}
 CC = "aarch64-linux-gnu-gcc"
 SIGNED = "-mbranch-protection=standard"
 NO_TABLES = ["-fno-asynchronous-unwind-tables", "-fno-unwind-tables"]
@@ -43,7 +43,7 @@ def build_stage(stage):
 
     def build(name, source, *flags, compiler=CC):
         run(compiler, "-O2", "-pthread", WORKLOADS / source, *flags, "-o", programs / name)
-    for name in "split", "waits", "probed":
+    for name in "split", "waits", "incidents", "probed":
         build(name, f"{name}.c", "-fomit-frame-pointer")
     for name, flags in FRAMES.items():
         build(f"frames-{name}", "frames.c", *flags)
@@ -71,25 +71,39 @@ def guests(request, tmp_path_factory):
     stage = tmp_path_factory.mktemp("arm64") / "stage"
     build_stage(stage)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        yield {name: pool.submit(boot, tmp_path_factory.mktemp(name), stage, name) for name in SCRIPTS
-               if any(name in item.fixturenames for item in request.session.items)}
+        def boot_soon(name):
+            return pool.submit(boot, tmp_path_factory.mktemp(name), stage, name)
+
+        booted = {name: boot_soon(name) for name in SCRIPTS
+                  if any(name in item.fixturenames for item in request.session.items)}
+
+        def result_for(test, name):
+            if getattr(test, "execution_count", 1) > 1:
+                booted[name] = boot_soon(name)
+            return booted[name].result()
+        yield result_for
 
 
 @pytest.fixture
-def waiter(guests):
-    return guests["waiter"].result()
+def waiter(request, guests):
+    return guests(request.node, "waiter")
 
 
 @pytest.fixture
-def stacks(guests):
-    return guests["stacks"].result()
+def sufferer(request, guests):
+    return guests(request.node, "sufferer")
 
 
 @pytest.fixture
-def runtimes(guests):
-    return guests["runtimes"].result()
+def stacks(request, guests):
+    return guests(request.node, "stacks")
 
 
 @pytest.fixture
-def probes(guests):
-    return guests["probes"].result()
+def runtimes(request, guests):
+    return guests(request.node, "runtimes")
+
+
+@pytest.fixture
+def probes(request, guests):
+    return guests(request.node, "probes")

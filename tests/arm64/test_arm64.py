@@ -11,6 +11,13 @@ from guest.test_guest import (  # noqa: F401
     test_waits_add_up_and_a_thread_that_stays_blocked_appears,
     test_wakers_and_armed_timers_have_their_stacks,
 )
+from guest.test_incidents import (  # noqa: F401
+    test_a_cpu_limit_is_not_taken_for_a_neighbour,
+    test_a_lock_names_its_holder,
+    test_a_slow_upstream_names_its_address_and_its_service,
+    test_a_ticker_beside_the_ping_pong_has_all_its_wakeups,
+    test_switches_are_sampled_only_beside_the_ping_pong_and_nothing_is_amiss,
+)
 from stacks.test_go import INLINED, MAIN
 from stacks.test_java import wrong_callers
 

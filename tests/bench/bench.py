@@ -14,12 +14,13 @@ from sampling import sample_cost, walker_delay
 from steady import churn, steady_cost, storm_cost, stuck_clients
 from switching import redis_throughput, switch_cost
 from tracing import trace_speed
+from waiting import incidents, many_threads, mixed_load, thread_totals
 
-PARTS = {part.__name__: part for part in (sample_cost, walker_delay, steady_cost, storm_cost, churn, replays, queries,
-                                          stuck_clients, switch_cost, redis_throughput, diff_errors, push_cost,
-                                          page_speed, gpu_poll, import_speed, script_speed, trace_speed, go_stacks,
-                                          python_stacks, python_cost, rust_stacks, java_stacks, node_stacks,
-                                          assembly_stacks)}
+PARTS = {part.__name__: part for part in (
+    sample_cost, walker_delay, steady_cost, storm_cost, churn, replays, queries, stuck_clients, switch_cost,
+    redis_throughput, thread_totals, incidents, mixed_load, many_threads, diff_errors, push_cost, page_speed, gpu_poll,
+    import_speed, script_speed, trace_speed, go_stacks, python_stacks, python_cost, rust_stacks, java_stacks,
+    node_stacks, assembly_stacks)}
 
 
 def main():

@@ -15,13 +15,16 @@ TURN_SECONDS = 0.2
 WARM_UP_SECONDS = 10
 
 
-def profd(sources, by_pid=False):
+def samples_switches(daemon):
+    return any("are sampled" in source["remark"] for source in daemon.status()["sources"])
+
+
+def profd(*flags, by_pid=False):
     @contextmanager
     def watch(scratch, group, pid):
-        scope = ("--pid", pid) if by_pid else ("--cgroup", group.path)
-        with Profd(scratch, *scope, "--sources", sources, "--cpu-budget", "off") as daemon:
+        with Profd(scratch, *(("--pid", pid) if by_pid else ("--cgroup", group.path)), *flags) as daemon:
             yield
-            assert "pong" in daemon.ctl("report", "wakeups")
+            assert "pong" in daemon.ctl("report", "wakeups") and samples_switches(daemon) == (not flags)
     return watch
 
 
@@ -41,6 +44,10 @@ def offcputime(scratch, group, pid):
     return peer("/usr/sbin/offcputime", "-p", pid)
 
 
+def runqlat(scratch, group, pid):
+    return peer("/usr/sbin/runqlat", "-p", pid)
+
+
 def perf(scratch, group, pid):
     """It needs tracefs, which is mounted for it alone."""
     return peer("unshare", "-m", "sh", "-c", "mount -t tracefs none /sys/kernel/tracing; exec perf record -N -B "
@@ -48,10 +55,11 @@ def perf(scratch, group, pid):
 
 
 WATCHERS = {
-    "wakeups": (profd("wakeups"), "0.6 µs"),
-    "wakeups and offcpu": (profd("wakeups,offcpu"), "1.2 µs"),
-    "wakeups, in a scope of pids": (profd("wakeups", by_pid=True), ""),
+    "the default settings": (profd(), "0.1 µs"),
+    "the same in a scope of pids": (profd(by_pid=True), ""),
+    "every switch, with cpu-budget off": (profd("--cpu-budget", "off"), ""),
     "libbpf-tools' offcputime": (offcputime, ""),
+    "libbpf-tools' runqlat": (runqlat, ""),
     "perf record -e sched:sched_switch -g": (perf, ""),
 }
 
@@ -72,11 +80,12 @@ def switch_cost(options, scratch):
             units_us.append(unit_ns / 1e3)
             return switch_ns / unit_ns
 
-        for _ in range(3 * options.rounds):
+        for _ in range(2 * options.rounds):
             for name, (watch, _) in WATCHERS.items():
                 before = switch_units()
                 with watch(scratch, workload, process.pid):
                     switch_units()
+                    switch_units()  # by now profd has seen that the switches are many
                     watched = switch_units()
                 bare.append((before + switch_units()) / 2)
                 added[name].append(watched - bare[-1])

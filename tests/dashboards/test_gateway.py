@@ -51,6 +51,8 @@ def test_metrics_add_up_to_the_queries_and_promtool_accepts_them(start, shell, n
     assert found['profd_wakeups_total{service_name="waits",cause="timer"}'] == \
         daemon.query('wakeups{service_name="waits",cause="timer"}').total > 90
     assert 0.8 < found['profd_wait_seconds_total{service_name="waits",state="blocked"}'] < 2.5
+    assert found['profd_wait_reason_seconds_total{service_name="waits",reason="idle"}'] == \
+        pytest.approx(daemon.query('offcpu{service_name="waits",reason="idle"}').seconds, abs=1e-9) != 0
     assert 0 <= found['profd_cpu_idle_ratio{cpu="0"}'] <= 1 and found["profd_problems"] == 0
     checked = run(PROMETHEUS / "promtool", "check", "metrics", input=site.get("/metrics").decode())
     assert checked.stdout + checked.stderr == ""

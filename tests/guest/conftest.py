@@ -23,6 +23,9 @@ BOOTS = [
     ("machine", "6.1", "plain", "machine.sh"),
     ("waiter", "6.12", "plain", "waiting.sh"),
     ("machine", "6.12", "plain", "machine.sh"),
+    ("sufferer", "6.1", "plain", "incidents.sh"),
+    ("sufferer", "6.12", "plain", "incidents.sh"),
+    ("sufferer", "6.1-rt", "plain", "incidents.sh"),
     ("realtime", "6.1-rt", "plain", "realtime.sh"),
     ("hardware", "6.1", "plain", "hardware.sh"),
     ("devices", "6.1", "plain", "devices.sh"),
@@ -83,7 +86,7 @@ def guests(request, tmp_path_factory):
               for item in request.session.items for name, kernel, *_ in BOOTS if name in item.fixturenames}
     stage = tmp_path_factory.mktemp("install") / "stage"
     run("make", "-C", ROOT, "install", f"DESTDIR={stage}")
-    for name in ("split", "frames", "waits", "probed"):
+    for name in ("split", "frames", "waits", "incidents", "probed"):
         shutil.copy(BUILD / "workloads" / name, stage / "usr/local/bin")
     stage_gpus(stage, tmp_path_factory.mktemp("fakes"))
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
@@ -121,6 +124,11 @@ def suspended(request, guests):
 @pytest.fixture(params=KERNELS)
 def waiter(request, guests):
     return guests(request.node, "waiter", request.param)
+
+
+@pytest.fixture(params=PACKAGES)
+def sufferer(request, guests):
+    return guests(request.node, "sufferer", request.param)
 
 
 @pytest.fixture

@@ -186,3 +186,8 @@ def test_damaged_points_and_events_are_refused_and_crash_nothing(scratch, waits)
         assert result.returncode == 0 or "is damaged" in result.stderr, result.stderr
         refusals += result.returncode
     assert refusals > 3, "damage to a value is harmless, but the other bytes are no value"
+
+
+def test_a_groups_mean_wait_is_that_of_its_typical_thread_and_not_of_its_sleepiest(known):
+    row, = known.table("report", "wakeups", "--by", "comm", *RANGE)["rows"]
+    assert (row["count"], row["mean_wait_ns"], row["mean_runqueue_ns"]) == (1920, 9000000, 20000)

@@ -20,7 +20,7 @@ from tracer import Tracer
 
 pytestmark = needs_root
 PAGES = ["docs/ros2.md", "README.md", *(f"docs/{name}.md" for name in (  # some use the files that others leave
-    "hot", "diff", "fan", "waiting", "gpu", "pmu", "probes", "import", "spans", "embedded", "dashboards"))]
+    "hot", "latency", "diff", "fan", "waiting", "gpu", "pmu", "probes", "import", "spans", "embedded", "dashboards"))]
 NOT_HERE = {
     r"make (demo|check)": ".ci/run has it",
     r"make install|make deb|apt |systemctl|/etc/profd|--all\b": "it acts on the whole machine, as the guests' tests do",
@@ -149,6 +149,7 @@ def reader(scratch, cgroup, start_daemon, compile_workload, named, waits):
         start(unit, named(function), 0.2).wait()
     shutil.copy(waits, scratch / "chat")
     start("chat.service", scratch / "chat", "timerfd", 100000)
+    start("orders.service", compile_workload("incidents.c"), "lock", 600)
     start("redis.service", "sh", "-c", f"while {named('dictNext')} 0.04; do sleep 0.1; done")
     wait_until(lambda: "gpu_power" in daemon.ctl("counters").stdout)
     environment = {"PATH": f"{home}/bin:{BUILD}:/usr/bin:/bin", "HOME": str(home), "PROFD_SOCKET": str(daemon.socket),

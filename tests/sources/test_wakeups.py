@@ -131,25 +131,20 @@ def test_a_full_map_is_counted_and_shown_and_costs_the_cpu_profile_nothing(start
     assert daemon.query(selector("wakeups", service_name="waits", cause="task")).total > 10000
 
 
-@second_try(TIMED)
-def test_past_the_budget_the_hooks_rest_which_is_a_gap_and_then_come_back(start_daemon, shell, waits):
-    daemon = start_daemon("--pid", shell.pid, "--cpu-budget", "0.2%", "--window", "1s", frequency=19)
-    shell.run(f"{waits} timer 10 1")
+def test_every_switch_is_watched_again_once_the_machine_is_calm(start_daemon, shell, waits):
+    daemon = start_daemon("--pid", shell.pid, "--cpu-budget", "5%", "--window", "1s", frequency=19)
     began = time.time()
-    shell.start(f"{waits} pingpong 7000")
-    wait_until(lambda: source_status(daemon, "wakeups")["resting"])
-    assert any("are not watched" in problem for problem in daemon.status()["problems"])
-    shell.finish()
-    wait_until(lambda: not source_status(daemon, "wakeups")["resting"], 90)
+    pingpong = shell.run(f"{waits} pingpong 600000 & echo $!")
+    wait_until(lambda: "are sampled" in source_status(daemon, "wakeups")["remark"], 60)
+    shell.run(f"kill {pingpong}; {waits} parked 1 < <(sleep 600) >/dev/null &")
+    wait_until(lambda: not source_status(daemon, "wakeups")["remark"], 120)
 
-    report = daemon.table("report", "wakeups", "--since", int(began))
-    gap = report["gaps"][-1]
-    assert gap["end_ns"] - gap["start_ns"] > 10**10 and any("CPU budget" in note for note in report["notes"])
-    rested_ns = gap["end_ns"] - gap["start_ns"]
-    assert report["collected_ns"] == pytest.approx(report["end_ns"] - report["start_ns"] - rested_ns, abs=2e8)
-    assert daemon.query("cpu", "--since", int(began)).data["gaps"] == []
     blockings = int(shell.run(f"{waits} timer 50 1"))
-    assert daemon.query(selector("wakeups", thread="ticker"), "--since", "2s").is_exactly(blockings)
+    ticker = daemon.query(selector("wakeups", thread="ticker"))
+    assert ticker.is_exactly(blockings) and ticker.samples > 0.9 * blockings
+    parked = daemon.query(selector("offcpu", thread="parked"), "--since", "20s")
+    assert parked.value("park") == pytest.approx(parked.data["collected_ns"], rel=0.01)
+    assert daemon.query("wakeups", "--since", int(began) + 1).data["gaps"] == []
 
 
 @second_try(TIMED)

@@ -102,6 +102,32 @@ TEST(a_remainder_goes_to_the_stacks_that_stand_for_others_or_stays_where_there_a
     expect_values(&queue, 0, (uint64_t[]){1, 34, 68, 7, 5}, 5);
 }
 
+TEST(samples_that_have_only_a_weight_share_a_total_and_without_one_are_nothing)
+{
+    SCOPED(window_queue_release) WindowQueue queue = {.length_ns = NS_PER_S};
+    window_queue_advance(&queue, 0, &(Progress){0});
+    add(&queue, (Sample){.others = 30, .process.pid = 1}, 1);
+    add(&queue, (Sample){.others = 10, .process.pid = 1}, 2);
+    add(&queue, (Sample){.value = 1000, .is_remainder = true, .process.pid = 1}, 0);
+    add(&queue, (Sample){.others = 10, .process.pid = 2}, 1);
+    expect_values(&queue, 0, (uint64_t[]){750, 250}, 2);
+}
+
+TEST(only_the_windows_in_which_switches_were_sampled_say_so)
+{
+    SCOPED(window_queue_release) WindowQueue queue = {.length_ns = NS_PER_S};
+    for (int64_t time_ms = 0; time_ms <= 3500; time_ms += 250) {
+        WindowFlags flags = time_ms >= 1500 && time_ms < 2500 ? WINDOW_SAMPLED_SWITCHES : 0;
+        window_queue_advance(&queue, time_ms * NS_PER_MS, &(Progress){time_ms * NS_PER_MS, .flags = flags});
+    }
+    const WindowFlags expected[] = {0, WINDOW_SAMPLED_SWITCHES, WINDOW_SAMPLED_SWITCHES, 0};
+    for (size_t i = 0; i < COUNT_OF(expected); i++) {
+        AUTO(window_free) Window *snapshot = NULL;
+        assert_int_equal(window_queue_snapshot(&queue, &queue.windows.items[i], false, &snapshot), 0);
+        assert_int_equal(snapshot->flags, expected[i]);
+    }
+}
+
 TEST(a_wait_is_shared_by_the_windows_that_it_passed_through)
 {
     SCOPED(window_queue_release) WindowQueue queue = {.length_ns = NS_PER_S};
@@ -197,25 +223,58 @@ TEST(the_time_that_a_long_stall_leaves_between_windows_adds_to_neither)
     expect_values(&queue, 1, (uint64_t[]){5}, 1);
 }
 
-TEST(hooks_and_sampling_together_keep_to_the_budget_and_neither_starves_the_other)
+/* Shares of one CPU. The hooks cost a seventh while they sample. */
+typedef struct BudgetRun {
+    double sampled, hooked, share_sampling_switches;
+    int changes;
+} BudgetRun;
+
+static BudgetRun run_budget(double sampling, double hooks)
 {
-    static const struct {
-        double sampling, hooks, least_sampling, least_hooks;
-    } cases[] = {
-        {0.002, 0.015, 0.002, 0.015}, {0.002, 0.2, 0.002, 0.016}, {0.1, 0.002, 0.01, 0.002}, {0.1, 0.1, 0.005, 0.009}};
-    for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        Budget budget = budget_begin(0.02, 99, 0);
-        double sampled = 0, hooked = 0;
-        const int seconds = 36000;
-        for (int second = 1; second <= seconds; second++) {
-            sampled += cases[i].sampling / budget.throttle.thinning;
-            hooked += budget.throttle.pauses_hooks ? 0 : cases[i].hooks;
-            budget_update(&budget, second * NS_PER_S, (uint64_t)(sampled * NS_PER_S), (uint64_t)(hooked * NS_PER_S));
-        }
-        assert_true((sampled + hooked) / seconds < 0.0205);
-        assert_true(sampled / seconds > 0.999 * cases[i].least_sampling &&
-                    hooked / seconds > 0.999 * cases[i].least_hooks);
+    BudgetRun run = {0};
+    Budget budget = budget_begin(0.02, 99, 0);
+    const int seconds = 36000;
+    for (int second = 1; second <= seconds; second++) {
+        bool was_sampling = budget.throttle.samples_switches;
+        run.sampled += sampling / budget.throttle.thinning;
+        run.hooked += was_sampling ? hooks / 7 : hooks;
+        budget_update(&budget, second * NS_PER_S, (uint64_t)(run.sampled * NS_PER_S),
+                      (uint64_t)(run.hooked * NS_PER_S));
+        run.share_sampling_switches += (double)was_sampling / seconds;
+        run.changes += was_sampling != budget.throttle.samples_switches;
     }
+    run.sampled /= seconds;
+    run.hooked /= seconds;
+    return run;
+}
+
+TEST(every_switch_is_watched_only_while_that_is_cheap_and_the_mode_does_not_flap)
+{
+    assert_int_equal(run_budget(0.002, 0.0029).changes, 0);
+    static const double too_dear[] = {0.0031, 0.015, 0.2};
+    for (size_t i = 0; i < COUNT_OF(too_dear); i++) {
+        BudgetRun run = run_budget(0.002, too_dear[i]);
+        assert_int_equal(run.changes, 1);
+        assert_true(run.share_sampling_switches > 0.9);
+    }
+}
+
+TEST(every_switch_is_watched_again_within_a_minute_of_calm)
+{
+    Budget budget = budget_begin(0.02, 19, 0);
+    budget_update(&budget, NS_PER_S, 0, NS_PER_S);
+    int second = 1;
+    for (; budget.throttle.samples_switches; second++)
+        budget_update(&budget, (second + 1) * NS_PER_S, 0, NS_PER_S);
+    assert_in_range(second, 30, 60);
+}
+
+TEST(sampling_keeps_to_what_the_hooks_leave_and_always_has_half)
+{
+    BudgetRun calm = run_budget(0.1, 0.002), busy = run_budget(0.1, 0.5);
+    assert_true(calm.sampled + calm.hooked < 0.0205 && calm.sampled > 0.01);
+    assert_true(busy.sampled < 0.0105 && busy.sampled > 0.005);
+    assert_true(run_budget(0.002, 0.5).sampled > 0.00199);
 }
 
 int main(void)
@@ -225,12 +284,16 @@ int main(void)
         cmocka_unit_test(threads_that_wait_once_and_briefly_add_up_too),
         cmocka_unit_test(few_wakeups_all_get_a_stack_and_many_keep_to_the_budget),
         cmocka_unit_test(a_remainder_goes_to_the_stacks_that_stand_for_others_or_stays_where_there_are_none),
+        cmocka_unit_test(samples_that_have_only_a_weight_share_a_total_and_without_one_are_nothing),
+        cmocka_unit_test(only_the_windows_in_which_switches_were_sampled_say_so),
         cmocka_unit_test(a_wait_is_shared_by_the_windows_that_it_passed_through),
         cmocka_unit_test(what_has_not_been_flushed_is_stored_as_a_pause),
         cmocka_unit_test(a_window_holds_no_wakeups_from_its_gap_and_none_move_on_to_the_next),
         cmocka_unit_test(an_outage_voids_the_windows_that_it_touches_and_its_losses_are_spread_over_them),
         cmocka_unit_test(the_time_that_a_long_stall_leaves_between_windows_adds_to_neither),
-        cmocka_unit_test(hooks_and_sampling_together_keep_to_the_budget_and_neither_starves_the_other),
+        cmocka_unit_test(every_switch_is_watched_only_while_that_is_cheap_and_the_mode_does_not_flap),
+        cmocka_unit_test(every_switch_is_watched_again_within_a_minute_of_calm),
+        cmocka_unit_test(sampling_keeps_to_what_the_hooks_leave_and_always_has_half),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

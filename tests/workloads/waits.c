@@ -1,108 +1,16 @@
 /* Threads that wait and wake in known ways: waits CASE [ARGUMENT...]. Most print what they have measured themselves. */
 #define _GNU_SOURCE
-#include <fcntl.h>
 #include <linux/futex.h>
 #include <netinet/in.h>
 #include <poll.h>
-#include <pthread.h>
-#include <sched.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/timerfd.h>
-#include <time.h>
-#include <unistd.h>
 
-#define FRAME __attribute__((noinline, noclone)) static
-
-/* After a call, so that it is no tail call. */
-#define STAY() __asm__ volatile("")
-
-#define MS 1000000L
+#include "waiting.h"
 
 static long numbers[3];
 static int pipes[2][2];
-
-static void must(int is_fine)
-{
-    if (!is_fine) {
-        perror("waits");
-        exit(1);
-    }
-}
-
-static long clock_ns(clockid_t clock)
-{
-    struct timespec now;
-    clock_gettime(clock, &now);
-    return now.tv_sec * 1000 * MS + now.tv_nsec;
-}
-
-static long now_ns(void)
-{
-    return clock_ns(CLOCK_MONOTONIC);
-}
-
-static struct timespec span(long ns)
-{
-    return (struct timespec){ns / (1000 * MS), ns % (1000 * MS)};
-}
-
-static long blockings(void)
-{
-    struct rusage usage;
-    getrusage(RUSAGE_THREAD, &usage);
-    return usage.ru_nvcsw;
-}
-
-/* The time that this thread has spent waiting for a CPU. */
-static long run_delay_ns(void)
-{
-    char line[128] = "", *rest;
-    int fd = open("/proc/thread-self/schedstat", O_RDONLY);
-    must(read(fd, line, sizeof line - 1) > 0);
-    close(fd);
-    strtol(line, &rest, 10);
-    return strtol(rest, NULL, 10);
-}
-
-/* Time that passes, less what the thread spends on a CPU or waiting for one. */
-static long blocked_clock_ns(void)
-{
-    return now_ns() - clock_ns(CLOCK_THREAD_CPUTIME_ID) - run_delay_ns();
-}
-
-static void stay_on_this_cpu(void)
-{
-    cpu_set_t cpus;
-    CPU_ZERO(&cpus);
-    CPU_SET(sched_getcpu(), &cpus);
-    must(sched_setaffinity(0, sizeof cpus, &cpus) == 0);
-}
-
-typedef struct Start {
-    const char *name;
-    void *(*run)(void *);
-} Start;
-
-static void *run_named(void *start)
-{
-    prctl(PR_SET_NAME, ((Start *)start)->name);
-    return ((Start *)start)->run(NULL);
-}
-
-static pthread_t start(const char *name, void *(*run)(void *))
-{
-    pthread_t thread;
-    Start *given = malloc(sizeof *given);
-    *given = (Start){name, run};
-    must(pthread_create(&thread, NULL, run_named, given) == 0);
-    return thread;
-}
 
 FRAME void sleep_until(long time_ns)
 {

@@ -64,10 +64,11 @@ typedef struct Profile {
     TimeRange range;      /* that the data covers */
     int64_t collected_ns; /* the time in it for which there is data */
     ARRAY(ProfileRecording) recordings;
-    ARRAY(Slice) slices; /* if the query asked for them */
-    IdArray slice_of;    /* then, for each label set */
-    bool is_uneven;      /* a sum of types, one of which covers more time than another: it has no rate */
-    bool is_untimed;     /* some of it is from a file that does not say how long it covers */
+    ARRAY(Slice) slices;    /* if the query asked for them */
+    IdArray slice_of;       /* then, for each label set */
+    bool is_uneven;         /* a sum of types, one of which covers more time than another: it has no rate */
+    bool is_untimed;        /* some of it is from a file that does not say how long it covers */
+    bool is_of_application; /* its stacks have lost the frames of the kernel, runtimes and libraries */
     uint64_t period_ns;
     StringArray group_by;
     Interner strings, files, functions, locations, label_sets;

@@ -1,5 +1,7 @@
 #include "model/profile/reshape.h"
 
+#include "model/frame_owner.h"
+
 /* A location is only as long as its lines. */
 static void copy_location(const Profile *profile, uint32_t id, ProfileLocation *ret)
 {
@@ -37,6 +39,80 @@ int profile_invert(Profile *profile)
     }
     stacks = EXCHANGE(profile->stacks, stacks);
     profile->uses_all_stacks = false;
+    return 0;
+}
+
+static FrameOwner owner_of_line(const Profile *profile, const ProfileLocation *location, uint32_t line)
+{
+    const ProfileFile *file = profile_file(profile, location->file);
+    const ProfileFunction *function = profile_function(profile, location->lines[line].function);
+    return frame_owner(&(FrameOrigin){file->kind, profile_string(profile, file->path),
+                                      location->is_named ? profile_string(profile, function->name) : "",
+                                      profile_string(profile, function->source)});
+}
+
+/* A location with only its lines of one owner, which is the highest among them. */
+typedef struct OwnedLocation {
+    uint32_t id;
+    FrameOwner owner;
+    bool is_note;
+} OwnedLocation;
+
+static int find_owned_location(Profile *profile, uint32_t id, OwnedLocation *ret)
+{
+    ProfileLocation location;
+    copy_location(profile, id, &location);
+    *ret = (OwnedLocation){.is_note = profile_file(profile, location.file)->kind == FILE_MARKER};
+    uint32_t kept = 0;
+    for (uint32_t line = 0; line < location.line_count; line++) {
+        FrameOwner owner = owner_of_line(profile, &location, line);
+        if (owner > ret->owner) {
+            ret->owner = owner;
+            kept = 0;
+        }
+        if (owner == ret->owner)
+            location.lines[kept++] = location.lines[line];
+    }
+    location.line_count = kept;
+    return profile_add_location(profile, &location, &ret->id);
+}
+
+static int keep_best_frames(const Profile *profile, const OwnedLocation *locations, PathTable *stacks, IdArray *path,
+                            uint32_t *stack)
+{
+    FrameOwner best = OWNED_BY_SCHEDULER;
+    path->count = 0;
+    for (uint32_t node = *stack; node; node = profile_node(profile, node)->parent) {
+        uint32_t location = profile_node(profile, node)->step;
+        best = MAXIMUM(best, locations[location].owner);
+        if (ARRAY_PUSH(path, location) < 0)
+            return -ENOMEM;
+    }
+    *stack = 0;
+    while (path->count) {
+        const OwnedLocation *location = &locations[path->items[--path->count]];
+        if ((location->owner == best || location->is_note) && path_table_add(stacks, *stack, location->id, stack) < 0)
+            return -ENOMEM;
+    }
+    return 0;
+}
+
+int profile_keep_application(Profile *profile)
+{
+    SCOPED(array_release) ARRAY(OwnedLocation) locations = {0};
+    SCOPED(array_release) IdArray path = {0};
+    SCOPED(path_table_release) PathTable stacks = {0};
+    if (ARRAY_EXTEND(&locations, profile->locations.count) < 0 || path_table_begin(&stacks) < 0)
+        return -ENOMEM;
+    for (uint32_t id = 0; id < locations.count; id++)
+        if (find_owned_location(profile, id, &locations.items[id]) < 0)
+            return -ENOMEM;
+    ARRAY_EACH(sample, &profile->samples)
+        if (keep_best_frames(profile, locations.items, &stacks, &path, &sample->stack) < 0)
+            return -ENOMEM;
+    stacks = EXCHANGE(profile->stacks, stacks);
+    profile->uses_all_stacks = false;
+    profile->is_of_application = true;
     return 0;
 }
 

@@ -6,5 +6,11 @@
 /* Turns each stack round, so that it starts with its leaf. */
 int profile_invert(Profile *profile);
 
+/*
+ * Leaves each stack only its application's frames, and its notes. One that has none keeps those that say most: see
+ * FrameOwner.
+ */
+int profile_keep_application(Profile *profile);
+
 /* Adds the samples of another sliced profile, and its slices after the profile's own. */
 int profile_absorb(Profile *profile, const Profile *other);

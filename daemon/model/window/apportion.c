@@ -21,7 +21,9 @@ static void remainders_release(Remainders *remainders)
 
 static WindowKey group_of(WindowKey key)
 {
-    key.stack = key.is_remainder = 0;
+    key.stack = 0;
+    key.is_remainder = 0;
+    key.blame = 0;
     return key;
 }
 
@@ -29,7 +31,8 @@ static Remainder *remainder_for(const Remainders *remainders, const WindowEntry 
 {
     WindowKey key = group_of(entry->key);
     uint32_t id;
-    return interner_find(&remainders->keys, &key, sizeof key, &id) ? &remainders->all.items[id] : NULL;
+    return remainders->all.count && interner_find(&remainders->keys, &key, sizeof key, &id) ? &remainders->all.items[id]
+                                                                                            : NULL;
 }
 
 /* Rounding the running sum, and not each share, makes the shares add up. Stacks that were lost leave no `others`. */
@@ -53,8 +56,6 @@ int apportion_remainders(WindowEntries *entries)
             return -ENOMEM;
         remainders.all.items[id].value += entry->value;
     }
-    if (!remainders.all.count)
-        return 0;
 
     ARRAY_EACH(entry, entries) {
         Remainder *remainder = entry->key.is_remainder ? NULL : remainder_for(&remainders, entry);
@@ -70,7 +71,9 @@ int apportion_remainders(WindowEntries *entries)
             entry->samples = 1;
         else if (remainder)
             entry->value += take_share(remainder, entry);
-        if (!entry->key.is_remainder || !remainder->samples)
+        bool is_given_away = entry->key.is_remainder && remainder->samples;
+        bool has_no_share = !entry->value && entry->others;
+        if (!is_given_away && !has_no_share)
             entries->items[kept++] = *entry;
     }
     entries->count = kept;

@@ -1,7 +1,7 @@
 /*
- * Scales sampled stacks to exact counts. Each sample counts itself. The remainder of its type, labels and process is
- * shared out among the stacks in whole numbers, by how many others their samples are likely to stand for. A remainder
- * without any sample beside it keeps its own stack, which says so.
+ * Scales sampled stacks to exact totals. Each sample counts its own value, which may be 0. The remainder of its type,
+ * labels and process is shared out among the stacks in whole numbers, by how much more their samples are likely to
+ * stand for. A remainder without any sample beside it keeps its own stack, which says so.
  */
 #pragma once
 

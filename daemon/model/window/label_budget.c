@@ -2,10 +2,10 @@
  * Each new label set costs a few hundred bytes in the store's dictionaries, which thinning never removes, and each set
  * in a window costs a chunk. Without limits, one service that keeps making names would evict everyone's history.
  *
- * A set is read as a path of details: service, cgroup, comm, thread, pid, waker. Each step of the path is an identity.
- * A new identity takes a token from its owner's share for that detail, and an owner may have only so many in one
- * window. Where a step is not admitted, that detail is folded, and the path goes on from "other". The heaviest series
- * go first, so those that matter keep their names.
+ * A set is read as a path of details: service, cgroup, comm, thread, pid, waker, blame. Each step of the path is an
+ * identity. A new identity takes a token from its owner's share for that detail, and an owner may have only so many in
+ * one window. Where a step is not admitted, that detail is folded, and the path goes on from "other". The heaviest
+ * series go first, so those that matter keep their names.
  */
 #include "model/window/label_budget.h"
 
@@ -40,6 +40,7 @@ static const LabelShare shares[DETAIL_COUNT] = {
     [DETAIL_OF_THREAD] = {OWNER_SERVICE, 1000, {2000, 10 * NS_PER_S}},
     [DETAIL_OF_PID] = {OWNER_SERVICE, 1000, {2000, 3 * NS_PER_S}},
     [DETAIL_OF_WAKER] = {OWNER_PATH, 100, {100, 30 * NS_PER_MINUTE}},
+    [DETAIL_OF_BLAME] = {OWNER_PATH, 20, {100, 5 * NS_PER_MINUTE}},
 };
 
 /* Of an identity, or of an owner's share. */

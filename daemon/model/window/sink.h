@@ -6,6 +6,7 @@
 #include "model/stack.h"
 #include "model/tracks/heap_change.h"
 #include "model/tracks/span.h"
+#include "model/wait_reason.h"
 #include "model/window/thread_event.h"
 #include "model/window/window_flags.h"
 
@@ -28,6 +29,15 @@ typedef enum Loss {
 /* The name that is stored and shown. */
 const char *loss_name(Loss loss);
 
+/* What is known of a wait beside its stack. Texts that are not known are "". See wait_labels.h. */
+typedef struct WaitBlame {
+    WaitReason reason;
+    bool is_on_futex;
+    const char *blocker, *waited_for;
+    const char *holder;        /* these two take their place if the wait turns out to be for a lock */
+    const Stack *holder_stack; /* or NULL */
+} WaitBlame;
+
 typedef struct Sample {
     const ProfileType *type;
     uint64_t time_ns;
@@ -36,13 +46,14 @@ typedef struct Sample {
     uint32_t skipped; /* samples that the CPU budget did not allow, and that the value includes */
     uint32_t repeats; /* further samples that a foreign file has summed up with this one */
 
-    /* Where occasions are counted exactly and only some have a stack: see apportion.h. */
-    uint64_t others;   /* the occasions that this one is likely to stand for, beside itself */
-    bool is_remainder; /* the value is a number of occasions without a stack */
+    /* Where a total is known exactly and only some of it has a stack: see apportion.h. */
+    uint64_t others;   /* how much of the total this sample is likely to stand for, beside its own value */
+    bool is_remainder; /* the value is a part of the total that has no stack */
 
     ProcessId process;
     Labels labels; /* without the pid */
     const Stack *stack;
+    const WaitBlame *blame; /* or NULL */
 } Sample;
 
 /* How far collection has come. */

@@ -62,7 +62,7 @@ static Total total_of_cause(const char *cause)
     return TOTAL_WAKEUPS_BY_TASK;
 }
 
-/* Waits come from offcpu where that is on, since it also has those that go on. TOTAL_COUNT for none. */
+/* Waits come from offcpu where that is on, since it has their reasons. TOTAL_COUNT for none. */
 static Total total_of(const Window *window, const WindowKey *key, Labels labels)
 {
     if (key->type == &profile_type_cpu)
@@ -97,6 +97,11 @@ static int add_entries(Totals *totals, const Window *window)
             return -ENOMEM;
         service->seen_serial = window->serial;
         service->values[total] += entry->value;
+        WaitReason reason = entry->key.type->source == SOURCE_OFFCPU
+                                ? wait_reason_find(labels_get(labels, LABEL_REASON))
+                                : REASON_COUNT;
+        if (reason != REASON_COUNT)
+            service->waiting_ns[reason] += entry->value;
         if (total >= TOTAL_WAKEUPS_BY_TIMER && string_equal(labels_get(labels, LABEL_IDLE), "true"))
             service->values[TOTAL_IDLE_WAKEUPS] += entry->value;
     }

@@ -23,6 +23,7 @@ typedef struct ServiceTotals {
     char name[256];
     uint64_t seen_serial; /* of the last window that had it */
     uint64_t values[TOTAL_COUNT];
+    uint64_t waiting_ns[REASON_COUNT];
 } ServiceTotals;
 
 /* A zeroed one is empty. */

@@ -4,6 +4,7 @@
 
 #include "model/folding.h"
 #include "model/window/apportion.h"
+#include "model/window/wait_labels.h"
 
 Window *window_new(void)
 {
@@ -29,6 +30,7 @@ void window_free(Window *window)
     array_release(&window->provisional);
     interner_release(&window->stacks);
     interner_release(&window->label_sets);
+    interner_release(&window->blames);
     interner_release(&window->services);
     array_release(&window->label_set_counts);
     interner_release(&window->file_ids);
@@ -109,6 +111,17 @@ static int add_labels(Window *window, const Sample *sample, WindowKey *key)
     return 0;
 }
 
+static int add_blame(Window *window, const WaitBlame *blame, WindowKey *key)
+{
+    uint32_t holder_stack = 0, id;
+    if (blame->holder_stack && add_stack(window, blame->holder_stack, &holder_stack) < 0)
+        return -ENOMEM;
+    if (blames_add(&window->blames, blame, holder_stack, &id) < 0)
+        return -ENOMEM;
+    key->blame = id + 1;
+    return 0;
+}
+
 /* Returns the entry's index, or -ENOMEM. */
 static ssize_t add_entry(Window *window, const WindowEntry *entry)
 {
@@ -141,6 +154,8 @@ static ssize_t add_sample(Window *window, const Sample *sample)
                          sample->repeats + 1,
                          sample->others};
     if (add_stack(window, sample->stack, &entry.key.stack) < 0 || add_labels(window, sample, &entry.key) < 0)
+        return -ENOMEM;
+    if (sample->blame && add_blame(window, sample->blame, &entry.key) < 0)
         return -ENOMEM;
     ssize_t index = add_entry(window, &entry);
     if (index >= 0)
@@ -238,7 +253,7 @@ int window_add_heap_change(Window *window, Track *track, const HeapChange *chang
 
 size_t window_memory(const Window *window)
 {
-    return interner_memory(&window->stacks) + interner_memory(&window->label_sets) +
+    return interner_memory(&window->stacks) + interner_memory(&window->label_sets) + interner_memory(&window->blames) +
            interner_memory(&window->entry_ids) + window->entries.count * sizeof(WindowEntry) +
            window->points.count * sizeof(CounterPoint) + window->events.count * sizeof(ThreadEvent) +
            window->track_bytes;
@@ -295,13 +310,14 @@ int window_snapshot(Window *window, bool is_last, Window **ret)
 
 int window_snapshot_without(Window *window, WindowOmissions omissions, bool is_last, Window **ret)
 {
+    const WaitTables waits = {&window->blames, &window->stacks, &window->files};
     AUTO(window_free) Window *copy = window_new();
     if (!copy || interner_copy(&window->stacks, &copy->stacks) < 0 ||
         interner_copy(&window->label_sets, &copy->label_sets) < 0 ||
         interner_copy(&window->counters, &copy->counters) < 0 ||
         interner_copy(&window->event_series, &copy->event_series) < 0 || copy_entries(window, omissions, copy) < 0 ||
-        apportion_remainders(&copy->entries) < 0 || ARRAY_RESERVE(&copy->files, window->files.count) < 0 ||
-        (!is_last && copy_logs(window, copy) < 0))
+        apportion_remainders(&copy->entries) < 0 || wait_labels_apply(&waits, &copy->entries, &copy->label_sets) < 0 ||
+        ARRAY_RESERVE(&copy->files, window->files.count) < 0 || (!is_last && copy_logs(window, copy) < 0))
         return -ENOMEM;
     if (is_last)
         move_logs(window, copy);

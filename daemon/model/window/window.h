@@ -15,10 +15,6 @@
 /* Past this many, the items of further tracks are lost. */
 #define WINDOW_MAX_TRACKS 100000
 
-typedef struct WindowFrame {
-    uint32_t file, offset;
-} WindowFrame;
-
 /* The part of an entry that is provisional: see window_gaps.c. */
 typedef struct ProvisionalSums {
     uint64_t value, samples, others;
@@ -33,11 +29,6 @@ typedef struct SourcePause {
 } SourcePause;
 
 typedef ARRAY(SourcePause) SourcePauses;
-
-typedef struct WindowFile {
-    CodeFile *file;
-    Names *names; /* in a snapshot: the file's names at that moment */
-} WindowFile;
 
 /* The time of its first item counts from the window's serial. */
 typedef struct WindowTrack {
@@ -56,11 +47,12 @@ typedef struct Window {
     SourcePauses source_pauses; /* wall clock; only a snapshot has any */
     uint64_t samples, skipped;  /* of the cpu source */
     uint64_t lost[SOURCE_COUNT][LOSS_COUNT];
-    ARRAY(WindowFile) files;
+    WindowFiles files;
     WindowEntries entries;
     ARRAY(ProvisionalSums) provisional; /* by entry, for the first few or all */
     Interner stacks;                    /* of WindowFrame[], outermost first */
     Interner label_sets;                /* of packed labels */
+    Interner blames;                    /* see wait_labels.h. A snapshot has labels in their place */
     Interner file_ids, entry_ids;
     Interner services;        /* each is a source's id and a service's name */
     IdArray label_set_counts; /* for each of those */

@@ -7,7 +7,7 @@ static const struct {
     const char *name;
 } names[] = {
     {WINDOW_QUIET, "quiet"},     {WINDOW_SOME_CPUS, "some_cpus"}, {WINDOW_PAUSED, NAME_OF_PAUSED},
-    {WINDOW_UNTIMED, "untimed"}, {WINDOW_CONTINUED, "continued"},
+    {WINDOW_UNTIMED, "untimed"}, {WINDOW_CONTINUED, "continued"}, {WINDOW_SAMPLED_SWITCHES, "sampled_switches"},
 };
 
 SourceList window_flags_format(SourceSet sources, WindowFlags flags)

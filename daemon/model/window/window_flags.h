@@ -9,7 +9,8 @@ enum {
     WINDOW_PAUSED = 1 << 2,    /* its program paused the recording */
     WINDOW_UNTIMED = 1 << 3,   /* an imported file does not say how long it covers, so its length means nothing */
     WINDOW_CONTINUED = 1 << 4, /* it has what did not fit into the window before, and so the same time */
-    WINDOW_ALL_FLAGS = (1 << 5) - 1,
+    WINDOW_SAMPLED_SWITCHES = 1 << 5, /* for some of it, the scheduler's hooks did not watch every switch */
+    WINDOW_ALL_FLAGS = (1 << 6) - 1,
 };
 
 typedef uint32_t WindowFlags;

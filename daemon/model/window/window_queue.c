@@ -72,12 +72,19 @@ static Catchment catchment_of(const WindowQueue *queue, const QueuedWindow *queu
     return catchment;
 }
 
-/* The part of a spread sample's value that came about up to a time, and outside the pauses. */
-static uint64_t value_until(const WindowQueue *queue, const Sample *sample, uint64_t time_ns)
+/* The part of an amount of a spread sample that came about up to a time, and outside the pauses. */
+static uint64_t part_until(const WindowQueue *queue, const Sample *sample, uint64_t amount, uint64_t time_ns)
 {
     time_ns = MINIMUM(MAXIMUM(time_ns, sample->since_ns), sample->time_ns);
     uint64_t passed_ns = pauses_leave(&queue->pauses, sample->since_ns, time_ns);
-    return (uint64_t)((unsigned __int128)sample->value * passed_ns / (sample->time_ns - sample->since_ns));
+    return (uint64_t)((unsigned __int128)amount * passed_ns / (sample->time_ns - sample->since_ns));
+}
+
+static uint64_t part_in(const WindowQueue *queue, const Sample *sample, uint64_t amount, Catchment catchment)
+{
+    if (!amount)
+        return 0;
+    return part_until(queue, sample, amount, catchment.end_ns) - part_until(queue, sample, amount, catchment.begin_ns);
 }
 
 static int add_to(const WindowQueue *queue, const QueuedWindow *queued, const Sample *sample)
@@ -95,8 +102,9 @@ static int add_spread(WindowQueue *queue, const Sample *sample)
     ARRAY_EACH(queued, &queue->windows) {
         Catchment catchment = catchment_of(queue, queued, sample->type->source);
         Sample part = *sample;
-        part.value = value_until(queue, sample, catchment.end_ns) - value_until(queue, sample, catchment.begin_ns);
-        if (part.value && add_to(queue, queued, &part) < 0)
+        part.value = part_in(queue, sample, sample->value, catchment);
+        part.others = part_in(queue, sample, sample->others, catchment);
+        if ((part.value || part.others) && add_to(queue, queued, &part) < 0)
             return -ENOMEM;
     }
     return 0;
@@ -104,7 +112,7 @@ static int add_spread(WindowQueue *queue, const Sample *sample)
 
 int window_queue_add(WindowQueue *queue, const Sample *sample)
 {
-    if (sample->value && sample->since_ns && sample->since_ns < sample->time_ns)
+    if ((sample->value || sample->others) && sample->since_ns && sample->since_ns < sample->time_ns)
         return add_spread(queue, sample);
 
     if (!window_queue_at(queue, sample->time_ns))
@@ -204,9 +212,21 @@ void window_queue_cut(WindowQueue *queue)
         last->end_ns = MINIMUM(last->end_ns, MAXIMUM(queue->latest_ns, last->begin_ns) + 1);
 }
 
+/* The other flags hold for a whole session. This one is for the windows from the last tick up to this time. */
+static void mark_sampled_switches(WindowQueue *queue, uint64_t time_ns)
+{
+    if (!queue->progress.has_stopped)
+        window_queue_at(queue, time_ns);
+    ARRAY_EACH(queued, &queue->windows)
+        if (queued->end_ns > queue->ticked_ns)
+            queued->window->flags |= WINDOW_SAMPLED_SWITCHES;
+}
+
 void window_queue_advance(WindowQueue *queue, uint64_t time_ns, const Progress *progress)
 {
     window_gaps_follow(queue, time_ns, progress);
+    if ((queue->progress.flags | progress->flags) & WINDOW_SAMPLED_SWITCHES)
+        mark_sampled_switches(queue, time_ns);
     queue->progress = *progress;
     queue->ticked_ns = time_ns;
     if (progress->has_stopped)
@@ -268,7 +288,7 @@ int window_queue_snapshot(const WindowQueue *queue, const QueuedWindow *queued, 
     uint64_t end_ns = MINIMUM(queued->end_ns, MAXIMUM(queue->latest_ns, queued->begin_ns) + 1);
     snapshot->end_ns = (int64_t)((uint64_t)snapshot->start_ns + (end_ns - queued->begin_ns));
     snapshot->sources = queue->progress.sources;
-    snapshot->flags = queue->progress.flags;
+    snapshot->flags |= queue->progress.flags & ~(WindowFlags)WINDOW_SAMPLED_SWITCHES;
     r = window_gaps_add_to(queue, queued, snapshot);
     if (r == 0)
         *ret = TAKE(snapshot);

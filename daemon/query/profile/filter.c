@@ -118,6 +118,8 @@ static int compile_flag(const char *flag, const char *text, Pattern **ret, Error
 
 int stack_filter_compile(const Profd__Query *flags, StackFilter *filter, Error *error)
 {
+    if (*flags->frames && !string_equal(flags->frames, "all") && !string_equal(flags->frames, "app"))
+        return error_set(error, -EINVAL, "--frames: '%.80s' is neither all nor app", flags->frames);
     filter->flags = flags;
     int r = compile_flag("--focus", flags->focus, &filter->focus, error);
     if (r < 0)

@@ -223,13 +223,22 @@ static int read_samples(const Query *query, const Selection *selection, Preopene
     return 0;
 }
 
+static bool shows_only_application(const Query *query, const Profd__Query *flags, const Profile *profile)
+{
+    if (*flags->frames)
+        return string_equal(flags->frames, "app");
+    return query->is_for_table && profile_type_is_of_waits(profile_string(profile, profile->type));
+}
+
 /* Step 5. The quality figures are those of the samples that are kept, with their stacks as they were stored. */
-static int apply_flags(const StackFilter *filter, Profile *profile, Error *error)
+static int apply_flags(const Query *query, const StackFilter *filter, Profile *profile, Error *error)
 {
     int r = stack_filter_apply(filter, profile, error);
     if (r < 0)
         return r;
     if (profile_measure(profile) < 0)
+        return error_memory(error);
+    if (shows_only_application(query, filter->flags, profile) && profile_keep_application(profile) < 0)
         return error_memory(error);
     if (filter->flags->invert && profile_invert(profile) < 0)
         return error_memory(error);
@@ -286,7 +295,7 @@ static int run(const Query *query, PreopenedStore *store, TypeName *otherwise, P
     if (r < 0)
         return r;
     size_t unfiltered = profile->samples.count;
-    r = apply_flags(&filter, profile, error);
+    r = apply_flags(query, &filter, profile, error);
     if (r < 0)
         return r;
     if (add_hints(&merge, &selection, store, unfiltered ? &filter : NULL) < 0 ||

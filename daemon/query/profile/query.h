@@ -14,7 +14,7 @@
  *        |
  *     4. names                 store/read/copier.h: only the stacks that have sums, with their files and functions
  *        |
- *     5. filters               profile/filter.h: --focus, --ignore and call sites; then --invert
+ *     5. filters               profile/filter.h: --focus, --ignore and call sites; then --frames and --invert
  *        |
  *     6. quality               select/coverage.h: the time that has data, the gaps, the losses; then the hints
  *        |
@@ -54,6 +54,7 @@ typedef struct Query {
     const char *default_type; /* or NULL: for a selector that has none */
     bool takes_several_types;
     bool is_for_pprof;     /* it keeps the labels that pprof's sample types go by */
+    bool is_for_table;     /* of innermost functions, which for wakeups and waits are those of the application */
     bool reads_edges;      /* what estimated stacks were made from: see TYPE_EDGES_SUFFIX */
     bool is_for_call_tree; /* equal stacks may then be apart in the profile */
     bool keeps_all_labels, drops_stacks;

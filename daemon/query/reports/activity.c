@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/saturate.h"
 #include "query/counters.h"
+#include "query/reports/mean_waits.h"
 #include "query/reports/report_parts.h"
 
 void activity_release(ThreadActivity *activity)
@@ -59,30 +60,35 @@ static int add_wakeups(ThreadActivity *activity, const Profile *profile)
     return 0;
 }
 
-/* A profile without stacks is all run time. */
-static const char *state_of(const Profile *profile, const TallyItem *sample)
-{
-    if (!sample->stack)
-        return MARKER_RUNNING;
-    const ProfileLocation *location = profile_location(profile, profile_node(profile, sample->stack)->step);
-    return profile_string(profile, profile_file(profile, location->file)->path);
-}
-
-static void count_time(ActivityGroup *group, const char *state, uint64_t time_ns, bool takes_run_time)
-{
-    group->run_ns += takes_run_time && string_equal(state, MARKER_RUNNING) ? time_ns : 0;
-    group->blocked_ns += string_equal(state, MARKER_BLOCKED) ? time_ns : 0;
-    group->runnable_ns += string_equal(state, MARKER_RUNNABLE) ? time_ns : 0;
-}
-
-static int add_times(ThreadActivity *activity, const Profile *profile, bool takes_run_time)
+static int add_run_times(ThreadActivity *activity, const Profile *profile)
 {
     ARRAY_EACH(sample, &profile->samples) {
         ActivityGroup *group = group_for(activity, profile_labels(profile, sample->labels));
         if (!group)
             return -ENOMEM;
-        count_time(group, state_of(profile, sample), sample->value, takes_run_time);
-        count_time(&activity->all, state_of(profile, sample), sample->value, takes_run_time);
+        uint64_t run_ns = string_equal(thread_state_of(profile, sample), MARKER_RUNNING) ? sample->value : 0;
+        group->run_ns += run_ns;
+        activity->all.run_ns += run_ns;
+    }
+    return 0;
+}
+
+static int add_mean_waits(ThreadActivity *activity, const Profile *wakeups, const Profile *times)
+{
+    SCOPED(thread_waits_release) ThreadWaits threads = {0};
+    if (thread_waits_sum(&threads, wakeups, times) < 0)
+        return -ENOMEM;
+    for (uint32_t id = 0; id < threads.all.count; id++) {
+        const ActivityGroup *group = group_for(activity, thread_waits_labels(&threads, id));
+        if (!group)
+            return -ENOMEM;
+        threads.all.items[id].group = group->labels;
+    }
+    thread_waits_keep_typical(&threads);
+    ARRAY_EACH(typical, &threads.all) {
+        ActivityGroup *group = &activity->groups.items[typical->group];
+        group->mean_wait_ns = typical->blocked_ns / typical->wakeups;
+        group->mean_runqueue_ns = typical->runnable_ns / typical->wakeups;
     }
     return 0;
 }
@@ -228,7 +234,7 @@ int activity_read(ThreadActivity *activity, ActivitySubject subject, PreopenedSt
     activity->has_waits = has_times;
     if (!has_times && !is_about_wakeups)
         return error_set(error, -EINVAL,
-                         "only wakeups have a cause, a waker and idle; use profctl report wakeups for those");
+                         "only wakeups and waits have that label; use profctl report wakeups or report waits");
 
     if (cpu->is_untimed && !is_about_wakeups)
         return error_set(error, -EINVAL,
@@ -240,9 +246,7 @@ int activity_read(ThreadActivity *activity, ActivitySubject subject, PreopenedSt
     Profile *run_times = uses_samples ? cpu : times;
     if (add_wakeups(activity, wakeups) < 0)
         return error_memory(error);
-    if (has_times && add_times(activity, times, !uses_samples) < 0)
-        return error_memory(error);
-    if (uses_samples && add_times(activity, cpu, true) < 0)
+    if (has_times && (add_run_times(activity, run_times) < 0 || add_mean_waits(activity, wakeups, times) < 0))
         return error_memory(error);
     if (add_collected(activity, wakeups, run_times) < 0)
         return error_memory(error);

@@ -18,7 +18,8 @@ typedef struct ActivityGroup {
     uint64_t wakeups, idle_wakeups, by_cause[REPORTED_CAUSE_COUNT];
     uint32_t top_waker; /* in the activity's wakers */
     uint64_t top_waker_wakeups;
-    uint64_t run_ns, blocked_ns, runnable_ns;
+    uint64_t run_ns;
+    uint64_t mean_wait_ns, mean_runqueue_ns;        /* see mean_waits.h */
     int64_t wakeups_collected_ns, run_collected_ns; /* in the recordings that have the group; 0 if unknown */
     double rank;                                    /* for the report to set */
 } ActivityGroup;

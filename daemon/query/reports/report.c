@@ -49,6 +49,8 @@ int report_run(const ReportRequest *request, PreopenedStore *store, Report *repo
         return error_set(error, -EINVAL, "there is no report '%.80s'; choose %s", request->kind, report_choices().text);
     if (request->with_lines && !found->kind->takes_lines)
         return refuse_lines(error);
+    if (request->with_idle && found->kind != &report_waits)
+        return error_set(error, -EINVAL, "--idle goes only with report waits");
 
     SCOPED(strings_release) StringArray by = {0};
     int r = choose_labels(request, found->kind, &by, error);

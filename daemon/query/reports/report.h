@@ -15,7 +15,7 @@ typedef struct ReportRequest {
     size_t group_by_count;
     size_t limit;           /* on the rows for groups; 0 for none */
     int64_t wakeup_cost_ns; /* see docs/waiting.md */
-    bool with_lines;
+    bool with_lines, with_idle;
 } ReportRequest;
 
 #define REPORT_MOST_DEFAULT_LABELS 3

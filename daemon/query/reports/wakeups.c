@@ -31,8 +31,8 @@ static void fill_table(ThreadActivity *activity)
         activity_add_wakeup_rate(activity, group, group->idle_wakeups);
         for (size_t cause = 0; cause < REPORTED_CAUSE_COUNT; cause++)
             activity_add_wakeup_rate(activity, group, group->by_cause[cause]);
-        table_number(table, activity->has_waits, (int64_t)(group->blocked_ns / group->wakeups));
-        table_number(table, activity->has_waits, (int64_t)(group->runnable_ns / group->wakeups));
+        table_number(table, activity->has_waits, (int64_t)group->mean_wait_ns);
+        table_number(table, activity->has_waits, (int64_t)group->mean_runqueue_ns);
         table_text(table, interner_key(&activity->wakers, group->top_waker));
         table_real(table, true, share_of(group->top_waker_wakeups, group->wakeups));
         table_number(table, true, (int64_t)group->wakeups);

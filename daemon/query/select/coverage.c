@@ -124,9 +124,12 @@ static int add_notes(const Coverage *coverage, Quality *quality)
     } notes[] = {
         {coverage->has_source_pauses && !is_batched,
          "no sample got through in the gaps, because profd was held up, so the busiest times may be the ones missing"},
-        {coverage->has_source_pauses && is_batched,
-         "wakeups and waits were not watched in the gaps, as when profd is held up or over its CPU budget, so the "
-         "busiest times may be the ones missing; a recording has no budget"},
+        {coverage->has_source_pauses && is_batched, "wakeups and waits were not watched in the gaps, as when profd is "
+                                                    "held up, so the busiest times may be the ones "
+                                                    "missing"},
+        {is_batched && coverage->flags & WINDOW_SAMPLED_SWITCHES,
+         "switches were too many to watch them all: each thread's wakeups, run time and run-queue time are exact, and "
+         "their split by cause and by stack is an estimate"},
         {sources_have(coverage->needed, SOURCE_CPU) && coverage->flags & WINDOW_QUIET,
          "with quiet, kernel threads and other tasks of the root cgroup have no CPU samples"},
         {coverage->needed & sources_with(SOURCE_INTERRUPTS) && coverage->flags & WINDOW_SOME_CPUS,

@@ -28,7 +28,7 @@ struct Setting {
 static const Setting settings[] = {
     {"db", "DIR", "/var/lib/profd", parse_text, AT(db), NULL, CHANGE_AT_RESTART, "the store"},
     {"socket", "PATH", PROFD_DEFAULT_SOCKET, parse_text, AT(socket), NULL, CHANGE_AT_RESTART, "where profctl connects"},
-    {"sources", "LIST", "cpu,wakeups,power,gpu", parse_sources, FROM_TO(sources.wanted, sources.optional), NULL,
+    {"sources", "LIST", "cpu,wakeups,offcpu,power,gpu", parse_sources, FROM_TO(sources.wanted, sources.optional), NULL,
      CHANGE_COLLECTION, "what to collect"},
     {"frequency", "HZ", "19", parse_frequency, AT(sources.frequency_hz), NULL, CHANGE_COLLECTION,
      "samples a second on each CPU"},
@@ -88,7 +88,7 @@ static const Setting settings[] = {
      "more headers, one on each line, for secrets"},
     {"push-label", "NAME=VALUE", NULL, parse_labels, AT(push.labels), clear_texts, CHANGE_AT_ONCE,
      "a label to add, beside host; repeatable"},
-    {"push-by", "LABEL,...", "comm,container,pod_uid", parse_text, AT(push.by), NULL, CHANGE_AT_ONCE,
+    {"push-by", "LABEL,...", "comm,container,pod_uid,reason", parse_text, AT(push.by), NULL, CHANGE_AT_ONCE,
      "those kept beside service_name"},
     {"push-select", "SELECTOR", NULL, parse_text, AT(push.selector), NULL, CHANGE_AT_ONCE,
      "send only these types and samples"},

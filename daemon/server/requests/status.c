@@ -129,9 +129,6 @@ static json_t *describe_walker(const Session *session)
 static json_t *describe_budget(const DaemonView *daemon, json_t *problems)
 {
     uint32_t thinning = daemon->sessions->history->budget.throttle.thinning;
-    if (daemon->sessions->history->budget.throttle.pauses_hooks)
-        json_array_append_new(problems, json_string("over the CPU budget, so wakeups and waits are not watched for a "
-                                                    "while, which answers show as a gap; raise cpu-budget"));
     if (thinning > 1)
         json_array_append_new(problems, json_sprintf("over the CPU budget, so only 1 sample in %u is taken, and counts "
                                                      "%u times; lower the frequency, or raise cpu-budget",

@@ -123,6 +123,11 @@ static bool counts_as_one(const Sample *sample)
     }
 }
 
+static uint64_t occasions_of(const Sample *sample)
+{
+    return sample->is_remainder && string_equal(sample->type->unit, "count") ? sample->value : 1;
+}
+
 /* What is live in a heap is told once, and that may be during a pause. */
 static int add_sample(Session *session, const Sample *sample)
 {
@@ -138,7 +143,7 @@ static void on_add(Sink *sink, const Sample *sample)
     SourceId source = sample->type->source;
     follow_pauses(session, sample->time_ns);
     if (add_sample(session, sample) < 0)
-        return on_lose(sink, source, LOSS_NO_MEMORY, sample->is_remainder && source != SOURCE_HEAP ? sample->value : 1);
+        return on_lose(sink, source, LOSS_NO_MEMORY, occasions_of(sample));
     session->samples[source] += counts_as_one(sample);
     session->skipped += sample->skipped;
 }

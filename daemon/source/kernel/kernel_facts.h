@@ -7,6 +7,7 @@
 
 typedef struct KernelFacts {
     bool has_resume_tracepoint;
+    bool lacks_sched_info; /* it does not count the time that tasks wait for a CPU */
     /*
      * How far a CPU's preempt_count lies from its run queue, or 0 if that is unknown or says nothing of softirqs. BPF
      * can name such a variable only with CONFIG_KALLSYMS_ALL, but any task leads to its run queue.

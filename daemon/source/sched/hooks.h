@@ -8,20 +8,19 @@ struct sched_bpf;
 
 /* A zeroed one has none attached. */
 typedef struct SchedHooks {
-    IntArray link_fds;
-    IntArray softirq_link_fd; /* one or none */
-    uint64_t softirqs_seen, softirqs_seen_ns;
+    IntArray common_fds, switch_fds;
     struct bpf_link *kprobe;
 } SchedHooks;
 
 /* Before loading: leaves out the programs that the sources do not need, or that the kernel has no place for. */
 void sched_hooks_choose(struct sched_bpf *bpf);
 
-/* A resumed thread's hook may be missing, which `problem` then describes. */
-int sched_hooks_attach(SchedHooks *hooks, struct sched_bpf *bpf, Error *problem, Error *error);
+/* Those that run in both modes. */
+int sched_hooks_attach_common(SchedHooks *hooks, struct sched_bpf *bpf, Error *error);
 
-/* While attached: takes off the hook that names softirqs when there are too many, and tries it again later. */
-void sched_hooks_poll(SchedHooks *hooks, struct sched_bpf *bpf, uint64_t now_ns);
+/* Those of SWITCHES_ALL. A resumed thread's hook may be missing, which `problem` then describes. */
+int sched_hooks_attach_switches(SchedHooks *hooks, struct sched_bpf *bpf, Error *problem, Error *error);
 
-/* A kprobe takes a tenth of a second to remove, which is left to a reader. */
+/* A kprobe takes a tenth of a second to remove, which is left to a reader. The second detaches all. */
+void sched_hooks_detach_switches(SchedHooks *hooks, Pool *readers);
 void sched_hooks_detach(SchedHooks *hooks, Pool *readers);

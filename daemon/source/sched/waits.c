@@ -3,9 +3,9 @@
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "source/sched/blame.h"
 
-/* A task scan refers to a sleeper's stack in each window, unless the hooks rest. This outlasts the longest of either.
- */
+/* A task scan refers to a sleeper's stack in each window. This outlasts the longest. */
 #define SLEEPER_KEPT_NS (12 * NS_PER_MINUTE)
 
 #define MARKER_OUTSIDE "[outside]"
@@ -23,6 +23,7 @@ typedef struct Waits {
     uint64_t timer_stacks[TIMER_SLOTS]; /* the stack id in each of the kernel's slots */
     Buffer labels;
     Stack stack;
+    Blame blame;
 } Waits;
 
 static Waits *waits_of(EventHandler *handler)
@@ -63,18 +64,30 @@ static ShortText waker_of(const WakeupKey *key)
     return name;
 }
 
-/* The labels last until the next call. */
+/* Ends the labels that are being built with the sample's own. They last until the next are built. */
+static Sample with_built_labels(Waits *waits, Sample sample)
+{
+    buffer_append(&waits->labels, sample.labels.bytes, sample.labels.size);
+    if (!waits->labels.failed)
+        sample.labels = labels_in(&waits->labels);
+    return sample;
+}
+
 static Sample with_wakeup_labels(Waits *waits, Sample sample, const WakeupKey *key)
 {
-    Buffer *labels = &waits->labels;
-    buffer_clear(labels);
-    labels_add(labels, LABEL_CAUSE, cause_names[key->cause]);
-    labels_add(labels, LABEL_IDLE, key->from_idle ? "true" : "false");
-    labels_add(labels, LABEL_WAKER, waker_of(key).text);
-    buffer_append(labels, sample.labels.bytes, sample.labels.size);
-    if (!labels->failed)
-        sample.labels = labels_in(labels);
-    return sample;
+    buffer_clear(&waits->labels);
+    labels_add(&waits->labels, LABEL_CAUSE, cause_names[key->cause]);
+    labels_add(&waits->labels, LABEL_IDLE, key->from_idle ? "true" : "false");
+    labels_add(&waits->labels, LABEL_WAKER, waker_of(key).text);
+    return with_built_labels(waits, sample);
+}
+
+static Sample with_wait_labels(Waits *waits, Sample sample, WaitReason reason, const char *waker)
+{
+    buffer_clear(&waits->labels);
+    labels_add(&waits->labels, LABEL_REASON, wait_reason_name(reason));
+    labels_add(&waits->labels, LABEL_WAKER, waker);
+    return with_built_labels(waits, sample);
 }
 
 static void push_marker(Waits *waits, const char *text)
@@ -101,40 +114,45 @@ static bool set_stack(Waits *waits, uint64_t id)
 }
 
 /* An interrupt's stack has a root such as "[irq nvme0q1]", and may have nothing else. */
-static bool set_waker_stack(Waits *waits, const WaitRecord *wait)
+static void push_interrupt(Waits *waits, const WakeupKey *key)
 {
-    bool is_known = set_stack(waits, wait->waker_stack);
-    if (wait->flags & WAIT_LOST_WAKER || (wait->waker_stack && !is_known))
+    char root[80];
+    snprintf(root, sizeof root, "[%s %s]", cause_names[key->cause], waker_of(key).text);
+    /* A marker is shown like a path, by its last part. */
+    for (char *slash; (slash = strchr(root, '/'));)
+        *slash = '_';
+    push_marker(waits, root);
+}
+
+static bool set_waker_stack(Waits *waits, const Waking *waking)
+{
+    bool is_known = set_stack(waits, waking->waker_stack);
+    if (waking->flags & WAIT_LOST_WAKER || (waking->waker_stack && !is_known))
         return false;
-    if (wait->key.cause == CAUSE_TASK && !is_known)
+    if (waking->key.cause != CAUSE_TASK)
+        push_interrupt(waits, &waking->key);
+    else if (!is_known)
         push_marker(waits, MARKER_OUTSIDE);
-    else if (wait->key.cause != CAUSE_TASK) {
-        char root[80];
-        snprintf(root, sizeof root, "[%s %s]", cause_names[wait->key.cause], waker_of(&wait->key).text);
-        /* A marker is shown like a path, by its last part. */
-        for (char *slash; (slash = strchr(root, '/'));)
-            *slash = '_';
-        push_marker(waits, root);
-    }
     return true;
 }
 
 static bool set_timer_stack(Waits *waits, const WaitRecord *wait)
 {
+    uint32_t flags = wait->waking.flags;
     bool is_known =
-        set_stack(waits, wait->flags & (WAIT_OWN_TIMER | WAIT_UNSEEN_TIMER) ? wait->stack : wait->timer_stack);
-    if (wait->flags & WAIT_UNSEEN_TIMER)
+        set_stack(waits, flags & (WAIT_OWN_TIMER | WAIT_UNSEEN_TIMER) ? wait->stack : wait->waking.timer_stack);
+    if (flags & WAIT_UNSEEN_TIMER)
         push_marker(waits, MARKER_ARMED_UNSEEN);
-    if (wait->flags & WAIT_BARE_TIMER)
+    if (flags & WAIT_BARE_TIMER)
         push_marker(waits, MARKER_NOT_SAMPLED);
-    return is_known || wait->flags & WAIT_BARE_TIMER;
+    return is_known || flags & WAIT_BARE_TIMER;
 }
 
 static void add(Waits *waits, Sample sample, const ProfileType *type, uint64_t value)
 {
     sample.type = type;
     sample.value = value;
-    if (value)
+    if ((value || sample.others) && has_source(waits, type->source))
         waits->sink->add(waits->sink, &sample);
 }
 
@@ -176,40 +194,87 @@ static ThreadEvent event_between(ThreadEventKind kind, uint64_t start_ns, uint64
 
 static void tell_wakeup(Waits *waits, const WaitRecord *wait, Sample sample)
 {
-    add_thread_time(waits, sample, MARKER_BLOCKED, wait->woken_ns - wait->left_ns);
-    add_thread_time(waits, sample, MARKER_RUNNABLE, wait->header.time_ns - wait->woken_ns);
-    sample = with_wakeup_labels(waits, sample, &wait->key);
+    const Waking *waking = &wait->waking;
+    sample = with_wakeup_labels(waits, sample, &waking->key);
     add_occasion(waits, sample, &profile_type_wakeups, set_stack(waits, wait->stack) ? wait->weight : 0);
-    add_occasion(waits, sample, &profile_type_wakers, wait->weight && set_waker_stack(waits, wait) ? wait->weight : 0);
-    if (wait->key.cause == CAUSE_TIMER)
-        add_occasion(waits, sample, &profile_type_timers, set_timer_stack(waits, wait) ? wait->timer_weight : 0);
+    bool has_waker = waking->waker_weight && set_waker_stack(waits, waking);
+    add_occasion(waits, sample, &profile_type_wakers, has_waker ? waking->waker_weight : 0);
+    if (waking->key.cause == CAUSE_TIMER)
+        add_occasion(waits, sample, &profile_type_timers, set_timer_stack(waits, wait) ? waking->timer_weight : 0);
 }
 
-static void tell_time_off_cpu(Waits *waits, const WaitRecord *wait, Sample sample)
+/* Blocked time is known for each thread, waker and kind of wait. A wait with a stack takes its own, and a share of the
+ * rest. */
+static void tell_blocked(Waits *waits, const WaitRecord *wait, Sample sample)
 {
+    const WakeupKey *key = &wait->waking.key;
+    uint64_t blocked_ns = wait->ready_ns - wait->since_ns;
+    if (!blocked_ns && !wait->blocked_weight_ns)
+        return;
+    sample.since_ns = wait->since_ns;
+    sample.time_ns = wait->ready_ns;
+    add_thread_time(waits, sample, MARKER_BLOCKED, blocked_ns);
+
+    sample = with_wait_labels(waits, sample, wait_kind_reason(key->wait_kind, sample.labels),
+                              wait->waking.flags & WAIT_WOKEN ? waker_of(key).text : "");
+    if (!wait->blocked_weight_ns || !set_stack(waits, wait->stack))
+        return add_remainder(waits, sample, &profile_type_offcpu, blocked_ns);
+    sample.others = wait->blocked_weight_ns - MINIMUM(wait->blocked_weight_ns, blocked_ns);
+    sample.blame = blame_blocked(&waits->blame, &waits->stacks, wait, sample.labels);
+    add(waits, sample, &profile_type_offcpu, blocked_ns);
+}
+
+/* Time in the run queue comes with the thread's totals, so a wait has only its weight. */
+static void tell_runnable(Waits *waits, const WaitRecord *wait, Sample sample)
+{
+    sample = with_wait_labels(waits, sample, REASON_RUNQUEUE, "");
     if (!set_stack(waits, wait->stack))
         push_marker(waits, MARKER_NOT_SAMPLED);
     sample.since_ns = wait->ready_ns;
-    add(waits, sample, &profile_type_runqueue, wait->runnable_weight_ns);
-    sample.since_ns = wait->since_ns;
-    sample.time_ns = wait->ready_ns;
-    add(waits, sample, &profile_type_offcpu, wait->blocked_weight_ns);
+    sample.others = wait->runnable_weight_ns;
+    sample.blame = blame_runnable(&waits->blame, &waits->stacks, wait);
+    add(waits, sample, &profile_type_runqueue, 0);
 }
 
 static void tell_events(Waits *waits, const WaitRecord *wait, Sample sample)
 {
+    const Waking *waking = &wait->waking;
     ThreadEvent runnable = event_between(THREAD_RUNNABLE, wait->woken_ns, wait->header.time_ns, wait->cpu);
     set_stack(waits, wait->stack);
-    add_event(waits, sample, wait->key.thread, event_between(THREAD_BLOCKED, wait->since_ns, wait->ready_ns, 0));
-    if (wait->flags & WAIT_WOKEN) {
+    add_event(waits, sample, waking->key.thread, event_between(THREAD_BLOCKED, wait->since_ns, wait->ready_ns, 0));
+    if (waking->flags & WAIT_WOKEN) {
         runnable.kind = THREAD_WOKEN;
-        runnable.cpu = wait->waker_cpu;
-        runnable.value = wait->waker_tid;
-        set_stack(waits, wait->waker_stack);
-        sample = with_wakeup_labels(waits, sample, &wait->key);
+        runnable.cpu = waking->waker_cpu;
+        runnable.value = waking->waker_tid;
+        set_stack(waits, waking->waker_stack);
+        sample = with_wakeup_labels(waits, sample, &waking->key);
     }
-    if (!(wait->flags & WAIT_TOLD_LATER))
-        add_event(waits, sample, wait->key.thread, runnable);
+    if (!(waking->flags & WAIT_TOLD_LATER))
+        add_event(waits, sample, waking->key.thread, runnable);
+}
+
+static void keep_until(Waits *waits, uint64_t id, uint64_t time_ns)
+{
+    StackEntry *entry = stack_table_get(&waits->stacks, id);
+    if (entry)
+        entry->until_ns = time_ns;
+}
+
+static void release_stacks(Waits *waits, const WaitRecord *wait)
+{
+    const Waking *waking = &wait->waking;
+    const StackEntry *stack = stack_table_get(&waits->stacks, wait->stack);
+    uint64_t time_ns = wait->header.time_ns;
+    if (stack && stack->purpose == SAMPLE_OF_WAKEUP)
+        stack_table_drop(&waits->stacks, wait->stack);
+    else if (waking->flags & WAIT_GOES_ON && wait->since_ns < time_ns)
+        keep_until(waits, wait->stack, time_ns + SLEEPER_KEPT_NS);
+    else
+        keep_until(waits, wait->stack, time_ns + REFERENCE_TIMEOUT_NS); /* a look's record may still be on its way */
+
+    keep_until(waits, waking->holder_stack, time_ns + REFERENCE_TIMEOUT_NS); /* for the lock's next waiter */
+    if (waking->waker_stack != waking->holder_stack)
+        stack_table_drop(&waits->stacks, waking->waker_stack);
 }
 
 static void finish_wait(void *owner, const void *record)
@@ -217,33 +282,23 @@ static void finish_wait(void *owner, const void *record)
     Waits *waits = owner;
     const WaitRecord *wait = record;
     Sample sample;
-    if (begin_sample(waits, wait->key.thread, wait->header.time_ns, 1, &sample)) {
-        if (wait->flags & WAIT_WOKEN && has_source(waits, SOURCE_WAKEUPS))
+    if (begin_sample(waits, wait->waking.key.thread, wait->header.time_ns, 1, &sample)) {
+        if (wait->count)
             tell_wakeup(waits, wait, sample);
-        if (wait->blocked_weight_ns || wait->runnable_weight_ns)
-            tell_time_off_cpu(waits, wait, sample);
+        tell_blocked(waits, wait, sample);
+        if (wait->runnable_weight_ns)
+            tell_runnable(waits, wait, sample);
         if (has_source(waits, SOURCE_EVENTS))
             tell_events(waits, wait, sample);
     }
-
-    StackEntry *stack = stack_table_get(&waits->stacks, wait->stack);
-    if (stack && wait->flags & WAIT_GOES_ON)
-        stack->until_ns = wait->header.time_ns + SLEEPER_KEPT_NS;
-    else if (stack && stack->purpose == SAMPLE_OF_SLEEPER)
-        stack->until_ns = wait->header.time_ns; /* a task scan's record may still be on its way */
-    else
-        stack_table_drop(&waits->stacks, wait->stack);
-    if (wait->flags & WAIT_WOKEN)
-        stack_table_drop(&waits->stacks, wait->waker_stack);
+    release_stacks(waits, wait);
 }
 
 static void feed_wait(Waits *waits, const WaitRecord *wait)
 {
-    bool has_time = wait->blocked_weight_ns || wait->runnable_weight_ns;
-    References references = {
-        .ids = {wait->stack, wait->waker_stack, wait->timer_stack},
-        .since_ns = has_time ? wait->since_ns : wait->header.time_ns,
-    };
+    const Waking *waking = &wait->waking;
+    References references = {{wait->stack, waking->waker_stack, waking->timer_stack, waking->holder_stack},
+                             wait->since_ns};
     stack_table_submit(&waits->stacks, references, wait, sizeof *wait);
 }
 
@@ -253,26 +308,62 @@ static void feed_run(Waits *waits, const RunRecord *run)
     if (!begin_sample(waits, run->thread, run->header.time_ns, 1, &sample))
         return;
     waits->stack.count = 0;
-    if (run->is_slice)
-        return add_event(waits, sample, run->thread,
-                         event_between(THREAD_RUNNING, run->since_ns, run->header.time_ns, run->cpu));
-    sample.since_ns = run->since_ns;
-    add_thread_time(waits, sample, MARKER_RUNNING, run->run_ns);
+    add_event(waits, sample, run->thread, event_between(THREAD_RUNNING, run->since_ns, run->header.time_ns, run->cpu));
+}
+
+/* Waits that have no stacks. A timer's name is all that there is to its waker's stack. */
+static void tell_counted(Waits *waits, Sample sample, const WakeupKey *key, uint64_t wakeups, uint64_t blocked_ns)
+{
+    if (blocked_ns) {
+        add_thread_time(waits, sample, MARKER_BLOCKED, blocked_ns);
+        Sample waiting =
+            with_wait_labels(waits, sample, wait_kind_reason(key->wait_kind, sample.labels), waker_of(key).text);
+        add_remainder(waits, waiting, &profile_type_offcpu, blocked_ns);
+    }
+    if (!wakeups)
+        return;
+    sample = with_wakeup_labels(waits, sample, key);
+    add_remainder(waits, sample, &profile_type_wakeups, wakeups);
+    if (key->cause != CAUSE_TIMER)
+        return add_remainder(waits, sample, &profile_type_wakers, wakeups);
+    add_remainder(waits, sample, &profile_type_timers, wakeups);
+    waits->stack.count = 0;
+    push_interrupt(waits, key);
+    sample.is_remainder = true;
+    add(waits, sample, &profile_type_wakers, wakeups);
 }
 
 static void feed_count(Waits *waits, const CountEvent *event)
 {
     Sample sample;
-    uint64_t count = event->count.count;
-    if (!begin_sample(waits, event->key.thread, event->header.time_ns, count, &sample))
+    if (begin_sample(waits, event->key.thread, event->header.time_ns, event->count.count, &sample))
+        tell_counted(waits, sample, &event->key, event->count.count, event->count.blocked_ns);
+}
+
+/* Its own blame counts only in a window in which no sample has a better one. */
+static void tell_total_runnable(Waits *waits, const TotalsRecord *totals, Sample sample)
+{
+    static const WaitBlame throttled = {REASON_THROTTLED, .blocker = "", .waited_for = "", .holder = ""};
+    sample = with_wait_labels(waits, sample, REASON_RUNQUEUE, "");
+    sample.blame = totals->flags & TOTALS_OF_THROTTLED_THREAD ? &throttled : NULL;
+    add_remainder(waits, sample, &profile_type_runqueue, totals->runnable_ns);
+}
+
+static void feed_totals(Waits *waits, const TotalsRecord *totals)
+{
+    Sample sample;
+    if (!begin_sample(waits, totals->key.thread, totals->header.time_ns, 1, &sample))
         return;
-    add_thread_time(waits, sample, MARKER_BLOCKED, event->count.blocked_ns);
-    add_thread_time(waits, sample, MARKER_RUNNABLE, event->count.runnable_ns);
-    sample = with_wakeup_labels(waits, sample, &event->key);
-    add_remainder(waits, sample, &profile_type_wakeups, count);
-    add_remainder(waits, sample, &profile_type_wakers, count);
-    if (event->key.cause == CAUSE_TIMER)
-        add_remainder(waits, sample, &profile_type_timers, count);
+    sample.since_ns = totals->since_ns;
+    add_thread_time(waits, sample, MARKER_RUNNING, totals->run_ns);
+    add_thread_time(waits, sample, MARKER_RUNNABLE, totals->runnable_ns);
+    if (totals->runnable_ns)
+        tell_total_runnable(waits, totals, sample);
+    tell_counted(waits, sample, &totals->key, totals->wakeups, totals->blocked_ns);
+
+    StackEntry *thread = stack_table_get(&waits->stacks, totals->key.thread);
+    if (totals->flags & TOTALS_OF_ENDING_THREAD)
+        thread->until_ns = MAXIMUM(thread->until_ns, totals->header.time_ns + THREAD_FREED_WITHIN_NS);
 }
 
 static void take_event(EventHandler *handler, const Event *event)
@@ -282,6 +373,10 @@ static void take_event(EventHandler *handler, const Event *event)
         feed_wait(waits, (const WaitRecord *)event);
     else if (event->kind == EVENT_RUN)
         feed_run(waits, (const RunRecord *)event);
+    else if (event->kind == EVENT_TOTALS)
+        feed_totals(waits, (const TotalsRecord *)event);
+    else if (event->kind == EVENT_TARGET)
+        blame_take_target(&waits->stacks, (const TargetRecord *)event);
     else
         feed_count(waits, (const CountEvent *)event);
 }
@@ -290,9 +385,7 @@ static void take_event(EventHandler *handler, const Event *event)
 static void take_timer_slot(Waits *waits, const SampleRecord *record)
 {
     uint64_t *slot = &waits->timer_stacks[record->timer_slot];
-    StackEntry *replaced = stack_table_get(&waits->stacks, *slot);
-    if (replaced)
-        replaced->until_ns = record->header.time_ns + REFERENCE_TIMEOUT_NS;
+    keep_until(waits, *slot, record->header.time_ns + REFERENCE_TIMEOUT_NS);
     *slot = record->stack_id;
 }
 
@@ -353,9 +446,9 @@ static void waits_release(EventHandler *handler)
 
 const EventHandlerKind wait_handler = {
     .size = sizeof(Waits),
-    .event_kinds = {EVENT_WAIT, EVENT_RUN, EVENT_COUNT},
+    .event_kinds = {EVENT_WAIT, EVENT_RUN, EVENT_TOTALS, EVENT_TARGET, EVENT_COUNT},
     .purposes = PURPOSE_BIT(SAMPLE_OF_THREAD) | PURPOSE_BIT(SAMPLE_OF_WAKEUP) | PURPOSE_BIT(SAMPLE_OF_INTERRUPT) |
-                PURPOSE_BIT(SAMPLE_OF_SLEEPER) | PURPOSE_BIT(SAMPLE_OF_TIMER),
+                PURPOSE_BIT(SAMPLE_OF_SLEEPER) | PURPOSE_BIT(SAMPLE_OF_BLOCKING) | PURPOSE_BIT(SAMPLE_OF_TIMER),
     .init = waits_init,
     .release = waits_release,
     .take_event = take_event,

@@ -33,11 +33,10 @@ static int read_entry(const WakeupCounts *counts, CountMapScan *reading, const W
     /* A time in the entry's window, or in the part of it that follows the last reading if it was cut short. */
     uint64_t time_ns = MINIMUM(MAXIMUM(counts->read_ns, count.until_ns - MINIMUM(reading->window_ns, count.until_ns)),
                                MINIMUM(count.until_ns - 1, reading->left.read_ns));
-    CountEvent event = {
-        {.kind = EVENT_COUNT, .time_ns = time_ns},
-        *key,
-        {count.count - told.count, count.blocked_ns - told.blocked_ns, count.runnable_ns - told.runnable_ns, 0}};
-    if (event.count.count || event.count.blocked_ns || event.count.runnable_ns)
+    CountEvent event = {{.kind = EVENT_COUNT, .time_ns = time_ns},
+                        *key,
+                        {count.count - told.count, count.blocked_ns - told.blocked_ns, 0}};
+    if (event.count.count || event.count.blocked_ns)
         event_append(reading->events, &event, sizeof event, NULL, 0);
 
     if (count.until_ns + COUNTS_SETTLE_NS <= reading->left.read_ns)

@@ -106,12 +106,15 @@ static void roll_run(Rolling *rolling, const Member *first, const Member *last)
 {
     Database *database = rolling->database;
     uint64_t skipped = 0;
-    for (const Member *member = first; member <= last; member++)
+    const Member *flagged = first;
+    for (const Member *member = first; member <= last; member++) {
         skipped += member->skipped;
+        flagged = member->flags & WINDOW_SAMPLED_SWITCHES ? member : flagged;
+    }
     database_run(database,
                  "INSERT INTO time_window SELECT NULL, ?, ?, ?, 0, 0, ?, ?, 0, sources FROM time_window WHERE id = ?",
                  NUMBER(first->range.start_ns), NUMBER(last->range.end_ns), NUMBER(first->period_ns), NUMBER(skipped),
-                 NUMBER(WINDOW_ROLLUP), NUMBER(first->id));
+                 NUMBER(WINDOW_ROLLUP), NUMBER(flagged->id));
     int64_t id = sqlite3_last_insert_rowid(database->connection);
     for (const Member *member = first; member <= last; member++) {
         database_run(database, "UPDATE time_window SET rollup = ? WHERE id = ?", NUMBER(id), NUMBER(member->id));
@@ -127,10 +130,12 @@ static void roll_run(Rolling *rolling, const Member *first, const Member *last)
     sum_counters(database, first, last, id);
 }
 
+/* Sampled switches come and go with the load. A roll-up has that flag if any of its windows has. */
 static bool continues(const Member *before, const Member *member)
 {
+    WindowFlags changed = (member->flags ^ before->flags) & ~(WindowFlags)WINDOW_SAMPLED_SWITCHES;
     return member->range.start_ns == before->range.end_ns && member->period_ns == before->period_ns &&
-           member->sources == before->sources && member->flags == before->flags &&
+           member->sources == before->sources && !changed &&
            member->range.start_ns / NS_PER_HOUR == before->range.start_ns / NS_PER_HOUR;
 }
 

@@ -1,0 +1,98 @@
+#include "model/frame_owner.h"
+
+#include "base/text.h"
+
+/* Each list ends with NULL. These have the starts of files' last names. */
+static const char *const c_libraries[] = {"libc.so", "libc-", "libpthread", "ld-musl", "libc.musl", NULL};
+
+static const char *const runtime_files[] = {"ld-linux",  "ld-2.",    "libm.so",  "libdl.",  "librt.",    "libstdc++",
+                                            "libc++",    "libgcc_s", "[vdso]",   "[anon]",  "[unknown]", "python",
+                                            "libpython", "libjvm.",  "libjava.", "libjli.", "libnio.",   "libnet.",
+                                            "[jvm]",     "libnode.", "libuv.",   "[v8]",    NULL};
+
+/* Whole last names. */
+static const char *const runtime_programs[] = {"java", "node", "nodejs", NULL};
+
+/* The starts of functions' names. A program may have its runtime linked into it. */
+static const char *const runtime_functions[] = {
+    "_start",   "__libc_",     "__GI_",      "__pthread_", "___pthread_", "pthread_",  "__lll_",
+    "__futex_", "__syscall",   "std::",      "<std::",     "core::",      "<core::",   "alloc::",
+    "<alloc::", "__gnu_cxx::", "__gthread_", "runtime.",   "runtime/",    "internal/", "syscall.",
+    "sync.",    "os.(*File)",  "net.(",      "net/http.",  "io.",         "bufio.",    "time.Sleep",
+    "java.",    "javax.",      "jdk.",       "sun.",       "com.sun.",    NULL};
+
+static const char *const library_functions[] = {"tokio::",   "<tokio::", "mio::",   "parking_lot",
+                                                "crossbeam", "absl::",   "boost::", NULL};
+
+static const char *const scheduler_functions[] = {"try_to_wake_up",
+                                                  "ttwu_",
+                                                  "default_wake_function",
+                                                  "autoremove_wake_function",
+                                                  "__wake_up",
+                                                  "wake_up_",
+                                                  "swake_up_",
+                                                  "complete",
+                                                  "kick_pool",
+                                                  NULL};
+
+/* Parts of a source's path. */
+static const char *const library_sources[] = {"/site-packages/",   "/dist-packages/", "/node_modules/",
+                                              "/.cargo/registry/", "/pkg/mod/",       NULL};
+static const char *const runtime_sources[] = {"/usr/include/", "/lib/python3", "<frozen ", "/rustc/", "node:", NULL};
+
+static const char *const library_folders[] = {"/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/", NULL};
+
+static bool starts_with_any(const char *text, const char *const *starts)
+{
+    for (; *starts; starts++)
+        if (string_after(text, *starts))
+            return true;
+    return false;
+}
+
+static bool contains_any(const char *text, const char *const *parts)
+{
+    for (; *parts; parts++)
+        if (strstr(text, *parts))
+            return true;
+    return false;
+}
+
+static bool equals_any(const char *text, const char *const *names)
+{
+    for (; *names; names++)
+        if (string_equal(text, *names))
+            return true;
+    return false;
+}
+
+bool path_is_c_library(const char *path)
+{
+    return starts_with_any(path_base(path), c_libraries);
+}
+
+static bool is_runtime_file(const char *path)
+{
+    const char *name = path_base(path);
+    return path_is_c_library(path) || starts_with_any(name, runtime_files) || equals_any(name, runtime_programs) ||
+           strstr(path, "/lib-dynload/");
+}
+
+/* A note such as [irq NAME] says more than the kernel's frames under it, and [truncated] says nothing. */
+FrameOwner frame_owner(const FrameOrigin *frame)
+{
+    if (frame->kind == FILE_MARKER)
+        return string_equal(frame->path, MARKER_TRUNCATED) ? OWNED_BY_SCHEDULER : OWNED_BY_RUNTIME;
+    if (frame->kind == FILE_KERNEL)
+        return starts_with_any(frame->function, scheduler_functions) ? OWNED_BY_SCHEDULER : OWNED_BY_KERNEL;
+    if (is_runtime_file(frame->path) || starts_with_any(frame->function, runtime_functions))
+        return OWNED_BY_RUNTIME;
+    if (contains_any(frame->source, library_sources) || contains_any(frame->path, library_sources) ||
+        starts_with_any(frame->function, library_functions))
+        return OWNED_BY_LIBRARY;
+    if (contains_any(frame->source, runtime_sources))
+        return OWNED_BY_RUNTIME;
+    if (starts_with_any(frame->path, library_folders) && strstr(path_base(frame->path), ".so"))
+        return OWNED_BY_LIBRARY;
+    return OWNED_BY_APPLICATION;
+}
