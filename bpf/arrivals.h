@@ -8,10 +8,6 @@
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
-struct list_head {
-    struct list_head *next;
-};
-
 struct hw_perf_event {
     struct task_struct *target;
 };

@@ -30,13 +30,14 @@ struct bpf_perf_event_data {
         struct pt_regs regs;
         struct {
             char sampled[ARCH_SAMPLED_REGISTER_BYTES];
-            __u64 sample_period;
+            __u64 sample_period, addr;
         };
     };
 };
 
 enum cgroup_subsys_id {
     pids_cgrp_id,
+    memory_cgrp_id,
 };
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
@@ -48,7 +49,21 @@ struct inode {
     struct super_block *i_sb;
 };
 
+struct list_head {
+    struct list_head *next;
+};
+
+struct qstr {
+    const unsigned char *name;
+};
+
+struct dentry {
+    struct dentry *d_parent;
+    struct qstr d_name;
+};
+
 struct path {
+    struct vfsmount *mnt;
     struct dentry *dentry;
 };
 
@@ -71,7 +86,7 @@ struct rw_semaphore {
 struct mm_struct {
     struct maple_tree mm_mt;
     struct rw_semaphore mmap_lock;
-    unsigned long start_stack;
+    unsigned long start_code, start_stack, arg_start, arg_end, hiwater_rss;
     struct file *exe_file;
 };
 
@@ -85,6 +100,12 @@ struct signal_struct {
     struct {
         int counter;
     } live;
+    struct list_head thread_head;
+    unsigned int flags;
+    int group_exit_code;
+    unsigned long maxrss;
+    unsigned long long sum_sched_runtime;
+    struct mm_struct *oom_mm;
 };
 
 struct uprobe_task {
@@ -149,6 +170,7 @@ struct sched_info {
 struct vm_area_struct {
     unsigned long vm_start, vm_end;
     struct file *vm_file;
+    const struct vm_operations_struct *vm_ops;
 };
 
 struct sched_entity {
@@ -185,7 +207,10 @@ struct task_struct {
     unsigned int in_execve : 1, in_iowait : 1, in_memstall : 1;
     struct files_struct *files;
     struct mm_struct *mm;
-    struct task_struct *group_leader;
+    struct task_struct *group_leader, *real_parent;
+    struct list_head thread_node;
+    struct completion *vfork_done;
+    int exit_code, pagefault_disabled;
     struct pid *thread_pid;
     __u64 start_time, self_exec_id;
     char *clear_child_tid;

@@ -10,6 +10,9 @@
 #define RECORD_RUNTIME 5 /* RuntimeRecord, in runtimes.h */
 #define RECORD_TOTALS 6  /* TotalsRecord, in sched_records.h */
 #define RECORD_TARGET 7  /* TargetRecord, likewise */
+#define RECORD_PROCESS 8 /* ProcessRecord, in process_records.h */
+#define RECORD_TOUCH 9   /* TouchRecord, likewise */
+#define RECORD_FREED 10  /* FreedRecord, likewise */
 
 /* Starts every record. Sizes are multiples of 8 and include the header; times are CLOCK_MONOTONIC. */
 typedef struct RecordHeader {
@@ -41,6 +44,8 @@ typedef enum SamplePurpose {
     SAMPLE_OF_TIMER,     /* where a timer was armed; referred to by its expiries, until another takes its slot */
     SAMPLE_OF_GPU_USER,  /* no stack: it says who a thread is, for its GPU time */
     SAMPLE_OF_GPU_CALL,  /* where it submitted a job or began to wait; referred to once */
+    SAMPLE_OF_TOUCH,     /* where a page was first touched; referred to once */
+    SAMPLE_OF_PROGRAM,   /* one frame, which shows a process's executable; likewise */
     /* Of uprobes. A SampleDetail ends each. */
     SAMPLE_OF_CALLER, /* no stack: it says who a thread is, for its hits */
     SAMPLE_OF_CALL,

@@ -32,6 +32,11 @@ static __always_inline __u64 ring_wakeup_flag(__u64 now_ns)
     return BPF_RB_FORCE_WAKEUP;
 }
 
+/* What an iterator returns. After the second, the daemon's read fails with EAGAIN, and the next starts with the same
+ * task. */
+#define ITERATOR_NEXT 0
+#define ITERATOR_AGAIN 1
+
 static __always_inline void ring_wake_daemon(void)
 {
     void *nothing = bpf_ringbuf_reserve(&ring, sizeof(__u64), 0);

@@ -9,9 +9,6 @@
 #include "bpf/thread_totals.h"
 #include "bpf/wait_kind.h"
 
-#define ITERATOR_NEXT 0
-#define ITERATOR_AGAIN 1 /* the daemon's read fails with EAGAIN, and the next one starts with the same task */
-
 /* Whether it has been off the CPU ever since its switch of that number. */
 static __always_inline int task_is_parked(struct task_struct *task, __u64 switches)
 {

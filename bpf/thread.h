@@ -325,7 +325,7 @@ static __noinline __u64 thread_stack_id(SchedThread *thread, struct task_struct 
         return thread->stack_id;
     thread->renames = renames;
     __u64 end_ns = CONTROL(window_end_ns);
-    if (now_ns >= end_ns)
+    if (now_ns >= end_ns) /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): the daemon fills in the settings */
         end_ns += ((now_ns - end_ns) / sched.window_ns + 1) * sched.window_ns;
     thread->stack_id = thread_introduce(task, SCRATCH_IRQS_OFF, now_ns, end_ns);
     thread->until_ns = thread->stack_id ? end_ns : 0;

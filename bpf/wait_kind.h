@@ -43,15 +43,6 @@ struct files_struct {
     struct fdtable *fdt;
 };
 
-struct qstr {
-    const unsigned char *name;
-};
-
-struct dentry {
-    struct dentry *d_parent;
-    struct qstr d_name;
-};
-
 struct super_block {
     unsigned long s_magic;
     char s_id[32];

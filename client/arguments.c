@@ -20,7 +20,7 @@ typedef struct Flag {
 #define AT(member) offsetof(Arguments, member)
 #define FOR(command) (1u << COMMAND_##command)
 #define FOR_ALL (~0u)
-#define FOR_TABLES (FOR(LIST) | FOR(REPORT) | FOR(COUNTERS))
+#define FOR_TABLES (FOR(LIST) | FOR(REPORT) | FOR(PS) | FOR(COUNTERS))
 #define FOR_PROFILES (FOR(QUERY) | FOR(DIFF))
 #define FOR_READERS (FOR_PROFILES | FOR_TABLES | FOR(TIMELINE) | FOR(SPANS))
 
@@ -55,7 +55,7 @@ static const Flag later_flags[] = {
      "top (default), tree, folded, pprof, csv, json, html, svg, speedscope, callgrind, edges or processes"},
     {"--format", "FORMAT", FLAG_VALUE, FOR(DIFF), AT(format), "top (default), csv, json, pprof, html or svg"},
     {"--format", "FORMAT", FLAG_VALUE, FOR(STATUS), AT(format), "text (default), csv, json or prometheus"},
-    {"--format", "FORMAT", FLAG_VALUE, FOR(LIST) | FOR(COUNTERS) | FOR(DOCTOR), AT(format),
+    {"--format", "FORMAT", FLAG_VALUE, FOR(LIST) | FOR(PS) | FOR(COUNTERS) | FOR(DOCTOR), AT(format),
      "text (default), csv or json"},
     {"--format", "FORMAT", FLAG_VALUE, FOR(REPORT), AT(format),
      "text (default), csv or json; for heap also ros2-csv, with -o FOLDER"},
@@ -74,7 +74,7 @@ static const Flag later_flags[] = {
     {"--cpus", "LIST", FLAG_VALUE, FOR(RECORD), AT(cpus),
      "the CPUs to sample, such as 0-3,8, or all (those that are not isolated)"},
     {"--sources", "LIST", FLAG_VALUE, FOR(RECORD), AT(sources),
-     "any of cpu, wakeups, offcpu, power, gpu, pmu, ibs, spans, ros2 and heap (cpu)"},
+     "any of cpu, wakeups, offcpu, memory, processes, pressure, power, gpu, pmu, ibs, spans, ros2 and heap (cpu)"},
     {"--span", "FILE:FUNCTION", FLAG_REPEATED, FOR(RECORD), AT(spans), "time each call of this function; repeatable"},
     {"--probe", "FILE", FLAG_REPEATED, FOR(RECORD), AT(probes),
      "also look for marks, an allocator or tracetools in this file; repeatable"},
@@ -114,8 +114,8 @@ static Flag flag_for_query(size_t index)
         flag.commands |= FOR(TOP);
     if (query->uses & FOR_REPORT)
         flag.commands |= FOR(REPORT);
-    if (query->uses & FOR_SPANS)
-        flag.commands |= FOR(SPANS);
+    if (query->uses & FOR_LISTS)
+        flag.commands |= FOR(SPANS) | FOR(PS);
 
     bool is_switch = query_flag_is_switch(query);
     flag.kind = is_switch ? FLAG_SWITCH : FLAG_VALUE;
@@ -163,8 +163,10 @@ static const struct {
                         "doctor"},
     [COMMAND_TOP] = {"top", "[SELECTOR]", "watch the busiest processes and their hottest functions", "top --by unit"},
     [COMMAND_REPORT] = {"report", &report_operands[1],
-                        "rank by wakeups, energy impact, run time, GPU use, what the CPU counts or memory",
+                        "rank by waits, memory, pressure, wakeups, energy, run time, GPU use or CPU events",
                         "report wakeups --since 1m"},
+    [COMMAND_PS] = {"ps", "[SELECTOR]", "list the processes that began or ended, and how",
+                    "ps '{exit!=\"0\"}' --since 1h"},
     [COMMAND_COUNTERS] = {"counters", "[SELECTOR]", "show watts, temperatures, frequencies and other counters",
                           "counters rapl_power --since 1h --points -o watts.csv"},
     [COMMAND_TIMELINE] = {"timeline", "[SELECTOR]", "write a recording's events as a trace, for Perfetto",
@@ -190,11 +192,11 @@ static int take_command(Arguments *arguments, const char *word, Error *error)
             arguments->command = command;
             return 0;
         }
-    return error_set(
-        error, -EINVAL,
-        "unknown command '%.80s'; the commands are status, query, diff, top, web, report, counters, spans, timeline, "
-        "record, import, symbols, list, delete and doctor",
-        word);
+    return error_set(error, -EINVAL,
+                     "unknown command '%.80s'; the commands are status, query, diff, top, web, report, ps, counters, "
+                     "spans, timeline, "
+                     "record, import, symbols, list, delete and doctor",
+                     word);
 }
 
 static int find_flag(Command command, const char *word, size_t length, const Flag **ret, Error *error)

@@ -275,6 +275,24 @@ int command_report(const Arguments *arguments, Error *error)
     return ask(arguments, &asked.request, error);
 }
 
+int command_ps(const Arguments *arguments, Error *error)
+{
+    Profd__Ps ps = PROFD__PS__INIT;
+    SCOPED(query_request_release) QueryRequest asked;
+    int r = query_request_read(arguments, &asked, error);
+    if (r < 0)
+        return r;
+    r = choose_format(arguments, &ps.format, error);
+    if (r < 0)
+        return r;
+    ps.selection = &asked.selection;
+    ps.limit = asked.query.limit;
+    ps.utc_offset_s = asked.query.utc_offset_s;
+    asked.request.command_case = PROFD__REQUEST__COMMAND_PS;
+    asked.request.ps = &ps;
+    return ask(arguments, &asked.request, error);
+}
+
 int command_counters(const Arguments *arguments, Error *error)
 {
     Profd__Selection selection;

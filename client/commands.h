@@ -16,6 +16,7 @@ int command_record(const Arguments *arguments, Error *error);
 int command_import(const Arguments *arguments, Error *error);
 int command_top(const Arguments *arguments, Error *error);
 int command_report(const Arguments *arguments, Error *error);
+int command_ps(const Arguments *arguments, Error *error);
 int command_counters(const Arguments *arguments, Error *error);
 int command_spans(const Arguments *arguments, Error *error);
 int command_symbols(const Arguments *arguments, Error *error);

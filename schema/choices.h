@@ -4,7 +4,7 @@
 #include <stddef.h>
 
 /* X(NAME) for each report. daemon/query/reports/NAME.c defines report_NAME. */
-#define REPORTS(X) X(waits) X(wakeups) X(power) X(tasks) X(gpu) X(pmu) X(ibs) X(heap)
+#define REPORTS(X) X(waits) X(memory) X(pressure) X(wakeups) X(power) X(tasks) X(gpu) X(pmu) X(ibs) X(heap)
 
 /* The last two are not in the store, and the daemon itself lists them. */
 #define LIST_CHOICES "types, labels, values LABEL, series, range, recordings, events or gpu-counters"

@@ -15,7 +15,7 @@ typedef enum QueryFlagUse {
     FOR_SERIES = 1 << 2,  /* /api/v1/series */
     FOR_SCRAPE = 1 << 3,  /* the route for pprof's scrapers */
     FOR_REPORT = 1 << 4,  /* profctl report, which copies the field into a Report message */
-    FOR_SPANS = 1 << 5,   /* profctl spans, likewise */
+    FOR_LISTS = 1 << 5,   /* profctl spans and ps, likewise */
 } QueryFlagUse;
 
 typedef struct QueryFlag {

@@ -20,7 +20,8 @@ $(UNIT_TESTS) $(TOOLS) $(BENCH_TOOLS):
 
 $(BUILD)/workloads/%: tests/workloads/%.c $(wildcard tests/workloads/*.h) client/profd.h
 	$(call say,CC)
-	$(Q)$(CC) -O2 -fomit-frame-pointer $< -o $@
+	$(Q)$(CC) -O2 -fomit-frame-pointer $(WORKLOAD_FLAGS) $< -o $@
+$(BUILD)/workloads/leaks: WORKLOAD_FLAGS := -g
 
 $(BUILD)/workloads/routes: $(wildcard tests/workloads/routes/*)
 	$(call say,GO)
@@ -47,7 +48,7 @@ demo:
 	@tests/demo.sh $(BUILD)
 
 # Most tests measure a workload, and need the machine to themselves. These do not, and run side by side.
-UNMEASURED := history import ibs query formats reports waits_report datasource diff replay protocol spans heap_report traces \
+UNMEASURED := history import ibs query formats reports waits_report memory_reports datasource diff replay protocol spans heap_report traces \
 	public_profiles text_profiles chrome embedded callgrind faults damage doctor crowd compatibility
 SIDE_BY_SIDE = $(if $(PYTEST_FLAGS),,$(wildcard $(UNMEASURED:%=tests/*/test_%.py)))
 
@@ -79,13 +80,13 @@ check-packages:
 
 check-guest:
 	@packaging/install-packages.sh build deb guest
-	@$(SUBMAKE) all $(addprefix $(BUILD)/workloads/,split frames waits incidents probed)
+	@$(SUBMAKE) all $(addprefix $(BUILD)/workloads/,split frames waits incidents leaks probed)
 	$(PYTEST) -rfER tests/guest
 
 bench:
 	@packaging/install-packages.sh build bench
 	@$(SUBMAKE) runtimes RUNTIMES="python3.9 python3.14 py-spy"
-	@$(SUBMAKE) all $(BUILD)/tests/generate_history $(addprefix $(BUILD)/workloads/,frames waits incidents) $(BENCH_TOOLS)
+	@$(SUBMAKE) all $(BUILD)/tests/generate_history $(addprefix $(BUILD)/workloads/,frames waits incidents leaks) $(BENCH_TOOLS)
 	@packaging/unpack-package.sh nginx $(BUILD)/nginx
 	@packaging/unpack-package.sh postgresql-15 $(BUILD)/postgresql
 	$(PYTHON) -B tests/bench/bench.py $(BENCH_FLAGS)

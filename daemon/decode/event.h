@@ -19,23 +19,29 @@ typedef enum EventKind {
     EVENT_RUNTIME = RECORD_RUNTIME, /* RuntimeRecord */
     EVENT_TOTALS = RECORD_TOTALS,   /* TotalsRecord */
     EVENT_TARGET = RECORD_TARGET,   /* TargetRecord */
+    EVENT_PROCESS = RECORD_PROCESS, /* ProcessRecord */
+    EVENT_TOUCH = RECORD_TOUCH,     /* TouchRecord */
+    EVENT_FREED = RECORD_FREED,     /* FreedRecord */
     EVENT_MAP = 64,                 /* MapEvent */
     EVENT_FORK,                     /* TaskEvent */
     EVENT_EXEC,
     EVENT_EXIT,
-    EVENT_RESET,   /* bare: some of the above were lost, so no process is known any more */
-    EVENT_FORGET,  /* TaskEvent: the same for one process */
-    EVENT_SCAN,    /* ScanEvent */
-    EVENT_FILE,    /* FileEvent */
-    EVENT_IMAGE,   /* ImageEvent */
-    EVENT_TICK,    /* TickEvent */
-    EVENT_LOSS,    /* LossEvent */
-    EVENT_COUNT,   /* CountEvent */
-    EVENT_POINT,   /* PointEvent */
-    EVENT_TYPE,    /* TypeEvent */
-    EVENT_CHARGE,  /* ChargeEvent */
-    EVENT_SUBJECT, /* SubjectEvent */
-    EVENT_OUTAGE,  /* LossEvent without a count: nothing of the source got through */
+    EVENT_RESET,    /* bare: some of the above were lost, so no process is known any more */
+    EVENT_FORGET,   /* TaskEvent: the same for one process */
+    EVENT_SCAN,     /* ScanEvent */
+    EVENT_FILE,     /* FileEvent */
+    EVENT_IMAGE,    /* ImageEvent */
+    EVENT_TICK,     /* TickEvent */
+    EVENT_LOSS,     /* LossEvent */
+    EVENT_COUNT,    /* CountEvent */
+    EVENT_POINT,    /* PointEvent */
+    EVENT_TYPE,     /* TypeEvent */
+    EVENT_CHARGE,   /* ChargeEvent */
+    EVENT_SUBJECT,  /* SubjectEvent */
+    EVENT_OUTAGE,   /* LossEvent without a count: nothing of the source got through */
+    EVENT_PAGES,    /* PagesEvent */
+    EVENT_SCAN_END, /* ScanEndEvent */
+    EVENT_STATE,    /* the same again, once the pages of those processes have been checked */
     EVENT_KIND_LIMIT,
 } EventKind;
 
@@ -154,9 +160,6 @@ void event_append(Buffer *out, const void *fixed, size_t fixed_size, const void 
 
 void event_append_points(Buffer *out, const Counter *counter, const Point *points, size_t count);
 void event_append_point(Buffer *out, const Counter *counter, uint64_t since_ns, uint64_t time_ns, double value);
-
-/* Whether the `size` bytes at `event`, which is aligned, begin with a whole event that is safe to read. */
-bool event_is_valid(const Event *event, size_t size);
 
 /* The mapping after `map` in a scan, or the first for NULL; NULL at the end. */
 const MapEvent *scan_next(const ScanEvent *scan, const MapEvent *map);

@@ -74,12 +74,13 @@ static void describe_comparison(const Export *export, Buffer *out)
 {
     const Profile *profile = export->profile;
     const Change *total = &export->comparison->total;
-    buffer_printf(
-        out, "%s a %s: from %s to %s, %s (%s ± %s), %s", profile_string(profile, profile->type),
-        export->comparison->is_per_run ? "run" : "second", describe_rate(profile, total->rates[SIDE_BASE], false).text,
-        describe_rate(profile, total->rates[SIDE_COMPARED], false).text, describe_ratio(total).text,
-        describe_rate(profile, change_size(total), true).text, describe_rate(profile, total->error, false).text,
-        change_is_real(total) ? "a change" : "within noise");
+    const char *per = export->comparison->is_per_run ? "a run" : "a second";
+    buffer_printf(out, "%s %s: from %s to %s, %s (%s ± %s), %s", profile_string(profile, profile->type),
+                  profile->is_level ? "at the end" : per, describe_rate(profile, total->rates[SIDE_BASE], false).text,
+                  describe_rate(profile, total->rates[SIDE_COMPARED], false).text, describe_ratio(total).text,
+                  describe_rate(profile, change_size(total), true).text,
+                  describe_rate(profile, total->error, false).text,
+                  change_is_real(total) ? "a change" : "within noise");
 }
 
 void describe_sides(const Export *export, Buffer *out)
@@ -118,6 +119,9 @@ void describe_profile(const Export *export, Buffer *out)
         out, "%s%s%s: %s", profile_string(profile, profile->type),
         profile->is_of_application ? ", application frames" : "", export->flags->invert ? ", inverted" : "",
         describe_value(profile, export->tree ? export->tree->nodes.items[0].total.value : profile_total(profile)).text);
+    if (profile->is_level)
+        buffer_printf(out, " at %s, as the last state",
+                      date_format(profile->level_ns, export->flags->utc_offset_s).text + strlen("2026-12-25 "));
     describe_range(profile_known_range(profile), export->flags->utc_offset_s, out);
 }
 

@@ -4,6 +4,7 @@
 
 #include "export/describe.h"
 #include "export/text_columns.h"
+#include "model/profile_types.h"
 
 #define HOTTEST_FUNCTIONS 3
 #define LONGEST_VALUE 40
@@ -25,6 +26,12 @@ static int write_hottest(const Export *export, const CallGroup *group, FunctionC
     return 0;
 }
 
+static bool is_size(const Profile *profile)
+{
+    return profile->is_level ||
+           string_equal(profile_string(profile, profile->type), profile_type_resident_at_exit.name);
+}
+
 static int rate_width(const Profile *profile)
 {
     return describes_bytes(profile) ? 10 : 7;
@@ -36,6 +43,8 @@ static void write_rate(const Export *export, const CallGroup *group, bool is_tim
     const char *recording = labels_get(profile_labels(profile, group->labels), LABEL_RECORDING);
     int64_t length_ns = *recording ? profile_collected_in(profile, recording) : profile->collected_ns;
     double rate = (is_time ? 100 : 1e9) * share_of(group->total.value, (uint64_t)length_ns);
+    if (is_size(profile))
+        rate = (double)group->total.value;
     if (!length_ns || profile->is_uneven || profile->is_untimed)
         fprintf(export->out, "%*s", rate_width(profile), "n/a");
     else if (describes_bytes(profile))
@@ -63,6 +72,8 @@ static int write_processes(const Export *export)
     const char *heading = is_time ? "TIME%" : "RATE/s";
     if (string_equal(type, "cpu"))
         heading = "CPU%";
+    else if (is_size(export->profile))
+        heading = "SIZE";
     fprintf(export->out, "%*s %8s  ", rate_width(export->profile), heading, "SAMPLES");
     for (size_t i = 0; i < labels->count; i++) {
         widths[i] = strlen(labels->items[i]);

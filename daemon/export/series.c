@@ -33,6 +33,8 @@ int export_series_json(const SeriesSet *set, FILE *out)
     JsonWriter json = {.out = out};
     json_begin_object(&json, NULL, &json_lines);
     json_put_signed(&json, "step_ns", set->step_ns);
+    if (set->is_level)
+        json_put_text(&json, "aggregation", "last");
     put_times(&json, "ends_ns", set->ends_ns.items, set->ends_ns.count);
     put_times(&json, "collected_ns", set->collected_ns.items, set->ends_ns.count);
     json_put_missing(&json, &set->quality);

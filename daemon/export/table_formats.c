@@ -107,7 +107,8 @@ static void append_for_people(Buffer *out, const Table *table, ColumnKind kind, 
     case COLUMN_SCALED:
         return append_scaled(out, cell->real);
     case COLUMN_BYTES:
-        return buffer_printf(out, "%s", text_from_bytes((uint64_t)MINIMUM(size, 1e18)).text);
+        return buffer_printf(out, "%s%s", cell->real <= -1 ? "-" : "",
+                             text_from_bytes((uint64_t)MINIMUM(size, 1e18)).text);
     case COLUMN_SHARE:
         return buffer_printf(out, "%.1f%%", 100 * cell->real);
     }

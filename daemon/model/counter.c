@@ -2,6 +2,10 @@
 
 #include "base/saturate.h"
 
+const MemoryCounters memory_counters_of_service = {"memory_anonymous", "memory_file", "memory_shared", "memory_swap"};
+const MemoryCounters memory_counters_of_process = {"process_anonymous", "process_file", "process_shared",
+                                                   "process_swap"};
+
 bool counter_has_own_label(const char *name)
 {
     static const char *const names[] = {"battery", "cpu",       LABEL_DEVICE, "domain",     LABEL_ENGINE, LABEL_EVENT,

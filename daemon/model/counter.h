@@ -39,6 +39,29 @@ typedef struct Point {
 #define COUNTER_HEAP_LIVE "heap_live"
 #define COUNTER_UNCORE "uncore_events"
 #define COUNTER_UNCORE_BYTES "uncore_bandwidth"
+#define COUNTER_MEMORY_LIMIT "memory_limit"
+#define COUNTER_MEMORY_HEADROOM "memory_headroom"
+#define COUNTER_PRESSURE_CPU "pressure_cpu"
+#define COUNTER_PRESSURE_MEMORY "pressure_memory"
+#define COUNTER_PRESSURE_MEMORY_FULL "pressure_memory_full"
+#define COUNTER_PRESSURE_IO "pressure_io"
+#define COUNTER_PRESSURE_IO_FULL "pressure_io_full"
+#define COUNTER_CPU_THROTTLED "cpu_throttled"
+#define COUNTER_CPU_STEAL "cpu_steal"
+#define COUNTER_IO_READ "io_read"
+#define COUNTER_IO_WRITTEN "io_written"
+#define COUNTER_DISK_READ "disk_read"
+#define COUNTER_DISK_WRITTEN "disk_written"
+#define COUNTER_DISK_BUSY "disk_busy"
+#define COUNTER_NETWORK_RECEIVED "network_received"
+#define COUNTER_NETWORK_SENT "network_sent"
+
+/* The names of those of resident memory. The last two have no point while they are zero. */
+typedef struct MemoryCounters {
+    const char *anonymous, *file, *shared, *swap;
+} MemoryCounters;
+
+extern const MemoryCounters memory_counters_of_service, memory_counters_of_process;
 
 #define LABEL_DEVICE "device"
 #define LABEL_ENGINE "engine"

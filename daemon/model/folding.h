@@ -14,6 +14,7 @@ typedef enum LabelDetail {
     DETAIL_OF_SERVICE,
     DETAIL_OF_CGROUP, /* with the unit, the container and the pod */
     DETAIL_OF_COMM,
+    DETAIL_OF_COMMAND, /* with the executable and the parent */
     DETAIL_OF_THREAD,
     DETAIL_OF_PID,
     DETAIL_OF_WAKER,

@@ -1,6 +1,7 @@
 #include "model/frame_owner.h"
 
 #include "base/text.h"
+#include "model/jvm_notes.h"
 
 /* Each list ends with NULL. These have the starts of files' last names. */
 static const char *const c_libraries[] = {"libc.so", "libc-", "libpthread", "ld-musl", "libc.musl", NULL};
@@ -86,6 +87,8 @@ FrameOwner frame_owner(const FrameOrigin *frame)
     if (frame->kind == FILE_KERNEL)
         return starts_with_any(frame->function, scheduler_functions) ? OWNED_BY_SCHEDULER : OWNED_BY_KERNEL;
     if (is_runtime_file(frame->path) || starts_with_any(frame->function, runtime_functions))
+        return OWNED_BY_RUNTIME;
+    if (string_equal(frame->path, JAVA_MODULE) && !strchr(frame->function, '.'))
         return OWNED_BY_RUNTIME;
     if (contains_any(frame->source, library_sources) || contains_any(frame->path, library_sources) ||
         starts_with_any(frame->function, library_functions))

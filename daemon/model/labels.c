@@ -50,3 +50,12 @@ bool label_is_of_wakeups(const char *name)
             return true;
     return false;
 }
+
+bool label_is_of_processes(const char *name)
+{
+    static const char *const names[] = {LABEL_COMMAND, LABEL_EXECUTABLE, LABEL_PARENT, LABEL_EXIT, LABEL_LIMIT};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (string_equal(name, names[i]))
+            return true;
+    return false;
+}

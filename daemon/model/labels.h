@@ -9,6 +9,11 @@
 #define LABEL_REASON "reason"         /* these three are on waiting time: see wait_reason.h */
 #define LABEL_BLOCKER "blocker"       /* who: the thread that held the lock, or a service */
 #define LABEL_WAITED_FOR "waited_for" /* what: the function that held the lock, a file, or an address */
+#define LABEL_COMMAND "command"
+#define LABEL_EXECUTABLE "executable" /* these four are on the rows of processes: see process_log.h */
+#define LABEL_PARENT "parent"
+#define LABEL_EXIT "exit"
+#define LABEL_LIMIT "limit" /* that an OOM kill was for */
 #define LABEL_PID "pid"
 #define LABEL_RECORDING "recording"
 #define LABEL_SERVICE "service_name"
@@ -51,3 +56,6 @@ bool label_is_built_in(const char *name);
 
 /* Whether it does so for wakeups or for waits. */
 bool label_is_of_wakeups(const char *name);
+
+/* Whether it does so with the sources processes or memory. */
+bool label_is_of_processes(const char *name);

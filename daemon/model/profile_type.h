@@ -14,4 +14,5 @@ typedef struct ProfileType {
     const char *name, *unit;
     SourceId source;
     SampleCounting counting;
+    bool is_level; /* each window has the state at its end, and windows are never added up */
 } ProfileType;

@@ -6,37 +6,44 @@
 
 #define EVENT_PREFIX "pmu_"
 
-const ProfileType profile_type_cpu = {"cpu", "ns", SOURCE_CPU, COUNTS_EACH_SAMPLE};
-const ProfileType profile_type_wakeups = {"wakeups", "count", SOURCE_WAKEUPS, COUNTS_SAMPLES_WITH_STACKS};
-const ProfileType profile_type_wakers = {"wakers", "count", SOURCE_WAKEUPS, COUNTS_NOTHING};
-const ProfileType profile_type_timers = {"timers", "count", SOURCE_WAKEUPS, COUNTS_NOTHING};
-const ProfileType profile_type_thread_time = {"thread_time", "ns", SOURCE_WAKEUPS, COUNTS_NOTHING};
-const ProfileType profile_type_offcpu = {"offcpu", "ns", SOURCE_OFFCPU, COUNTS_SAMPLES_WITH_STACKS};
-const ProfileType profile_type_runqueue = {"runqueue", "ns", SOURCE_OFFCPU, COUNTS_SAMPLES_WITH_STACKS};
-const ProfileType profile_type_gpu_time = {"gpu_time", "ns", SOURCE_GPU, COUNTS_EACH_SAMPLE};
-const ProfileType profile_type_gpu_wait = {"gpu_wait", "ns", SOURCE_GPU, COUNTS_EACH_SAMPLE};
-const ProfileType profile_type_calls = {"calls", "count", SOURCE_SPANS, COUNTS_NOTHING};
-const ProfileType profile_type_alloc_space = {"alloc_space", "bytes", SOURCE_HEAP, COUNTS_NOTHING};
-const ProfileType profile_type_alloc_objects = {"alloc_objects", "count", SOURCE_HEAP, COUNTS_NOTHING};
-const ProfileType profile_type_inuse_space = {"inuse_space", "bytes", SOURCE_HEAP, COUNTS_NOTHING};
-const ProfileType profile_type_task_time = {"task_time", "count", SOURCE_TASKS, COUNTS_EACH_SAMPLE};
-const ProfileType profile_type_event = {"event", "ns", SOURCE_EVENTS, COUNTS_EACH_SAMPLE};
-const ProfileType profile_type_span = {"span", "ns", SOURCE_SPANS, COUNTS_NOTHING};
-const ProfileType profile_type_callback = {"span", "ns", SOURCE_ROS2, COUNTS_NOTHING};
-const ProfileType profile_type_heap_change = {"heap_change", "bytes", SOURCE_HEAP, COUNTS_NOTHING};
+const ProfileType profile_type_cpu = {"cpu", "ns", SOURCE_CPU, .counting = COUNTS_EACH_SAMPLE};
+const ProfileType profile_type_wakeups = {"wakeups", "count", SOURCE_WAKEUPS, .counting = COUNTS_SAMPLES_WITH_STACKS};
+const ProfileType profile_type_wakers = {"wakers", "count", SOURCE_WAKEUPS, .counting = COUNTS_NOTHING};
+const ProfileType profile_type_timers = {"timers", "count", SOURCE_WAKEUPS, .counting = COUNTS_NOTHING};
+const ProfileType profile_type_thread_time = {"thread_time", "ns", SOURCE_WAKEUPS, .counting = COUNTS_NOTHING};
+const ProfileType profile_type_offcpu = {"offcpu", "ns", SOURCE_OFFCPU, .counting = COUNTS_SAMPLES_WITH_STACKS};
+const ProfileType profile_type_runqueue = {"runqueue", "ns", SOURCE_OFFCPU, .counting = COUNTS_SAMPLES_WITH_STACKS};
+const ProfileType profile_type_resident = {"resident", "bytes", SOURCE_MEMORY, COUNTS_NOTHING, .is_level = true};
+const ProfileType profile_type_resident_at_exit = {"resident_at_exit", "bytes", SOURCE_MEMORY,
+                                                   .counting = COUNTS_NOTHING};
+const ProfileType profile_type_touched = {"touched", "bytes", SOURCE_MEMORY, .counting = COUNTS_EACH_SAMPLE};
+const ProfileType profile_type_gpu_time = {"gpu_time", "ns", SOURCE_GPU, .counting = COUNTS_EACH_SAMPLE};
+const ProfileType profile_type_gpu_wait = {"gpu_wait", "ns", SOURCE_GPU, .counting = COUNTS_EACH_SAMPLE};
+const ProfileType profile_type_calls = {"calls", "count", SOURCE_SPANS, .counting = COUNTS_NOTHING};
+const ProfileType profile_type_alloc_space = {"alloc_space", "bytes", SOURCE_HEAP, .counting = COUNTS_NOTHING};
+const ProfileType profile_type_alloc_objects = {"alloc_objects", "count", SOURCE_HEAP, .counting = COUNTS_NOTHING};
+const ProfileType profile_type_inuse_space = {"inuse_space", "bytes", SOURCE_HEAP, .counting = COUNTS_NOTHING};
+const ProfileType profile_type_task_time = {"task_time", "count", SOURCE_TASKS, .counting = COUNTS_EACH_SAMPLE};
+const ProfileType profile_type_event = {"event", "ns", SOURCE_EVENTS, .counting = COUNTS_EACH_SAMPLE};
+const ProfileType profile_type_span = {"span", "ns", SOURCE_SPANS, .counting = COUNTS_NOTHING};
+const ProfileType profile_type_callback = {"span", "ns", SOURCE_ROS2, .counting = COUNTS_NOTHING};
+const ProfileType profile_type_process = {"process", "count", SOURCE_PROCESSES, .counting = COUNTS_NOTHING};
+const ProfileType profile_type_heap_change = {"heap_change", "bytes", SOURCE_HEAP, .counting = COUNTS_NOTHING};
 
 const struct WallPart wall_parts[WALL_PART_COUNT] = {
     {&profile_type_cpu, "running"}, {&profile_type_offcpu, "blocked"}, {&profile_type_runqueue, "runnable"}};
 
 static const ProfileType *const types[] = {
-    &profile_type_cpu,         &profile_type_wakeups,  &profile_type_wakers,      &profile_type_timers,
-    &profile_type_thread_time, &profile_type_offcpu,   &profile_type_runqueue,    &profile_type_gpu_time,
-    &profile_type_gpu_wait,    &profile_type_calls,    &profile_type_alloc_space, &profile_type_alloc_objects,
+    &profile_type_cpu,         &profile_type_wakeups,     &profile_type_wakers,
+    &profile_type_timers,      &profile_type_thread_time, &profile_type_offcpu,
+    &profile_type_runqueue,    &profile_type_resident,    &profile_type_resident_at_exit,
+    &profile_type_touched,     &profile_type_gpu_time,    &profile_type_gpu_wait,
+    &profile_type_calls,       &profile_type_alloc_space, &profile_type_alloc_objects,
     &profile_type_inuse_space, &profile_type_task_time};
 
 void event_type_make(const char *event, bool is_time, EventType *ret)
 {
-    *ret = (EventType){{ret->name, is_time ? "ns" : "count", SOURCE_PMU, COUNTS_EACH_SAMPLE}, EVENT_PREFIX};
+    *ret = (EventType){{ret->name, is_time ? "ns" : "count", SOURCE_PMU, .counting = COUNTS_EACH_SAMPLE}, EVENT_PREFIX};
     size_t length = strlen(ret->name);
     bool is_modifier = false;
     for (const char *at = event; *at && length < sizeof ret->name - 1; at++) {
@@ -75,12 +82,20 @@ const char *track_type_command(const char *name)
         return "spans";
     if (string_equal(name, profile_type_heap_change.name))
         return "report heap";
+    if (string_equal(name, profile_type_process.name))
+        return "ps";
     return NULL;
 }
 
 bool profile_type_is_memory(const char *name)
 {
     return profile_type_source(name) == SOURCE_BIT(SOURCE_HEAP);
+}
+
+bool profile_type_is_level(const char *name)
+{
+    const ProfileType *known = profile_type_find(name);
+    return known && known->is_level;
 }
 
 bool profile_type_is_of_waits(const char *name)

@@ -7,6 +7,9 @@ extern const ProfileType profile_type_cpu, profile_type_wakeups, profile_type_wa
     profile_type_thread_time, profile_type_offcpu, profile_type_runqueue, profile_type_gpu_time, profile_type_gpu_wait,
     profile_type_calls, profile_type_alloc_space, profile_type_alloc_objects, profile_type_inuse_space;
 
+/* The first is a level. The second has the last such state of each process that has ended, once. */
+extern const ProfileType profile_type_resident, profile_type_resident_at_exit, profile_type_touched;
+
 /* From FreeRTOS's tables, in the unit of its clock. The labels give a table's number, and the sum of its times. */
 extern const ProfileType profile_type_task_time;
 #define LABEL_TABLE "table"
@@ -31,10 +34,13 @@ extern const struct WallPart {
 extern const ProfileType profile_type_event;
 
 /* Those of tracks, which have no profile either. The first two differ only in their source. */
-extern const ProfileType profile_type_span, profile_type_callback, profile_type_heap_change;
+extern const ProfileType profile_type_span, profile_type_callback, profile_type_heap_change, profile_type_process;
 
 /* The command of profctl that shows the tracks of a type; NULL for any other type. */
 const char *track_type_command(const char *name);
+
+/* See ProfileType. */
+bool profile_type_is_level(const char *name);
 
 /* Whether its stacks end where a thread waits or wakes another, which is in the kernel and says little. */
 bool profile_type_is_of_waits(const char *name);

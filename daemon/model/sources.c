@@ -13,11 +13,18 @@
 static const struct {
     const char *name;
     unsigned traits;
-    const char *counter_prefixes[2];
+    const char *counter_prefixes[6];
 } sources[SOURCE_COUNT] = {
     [SOURCE_CPU] = {"cpu", SAMPLED},
     [SOURCE_WAKEUPS] = {"wakeups", OF_SCHEDULER},
     [SOURCE_OFFCPU] = {"offcpu", OF_SCHEDULER},
+    [SOURCE_MEMORY] = {"memory",
+                       SOURCE_IS_CHOICE | SOURCE_NEEDS_BPF | SOURCE_IS_STORED_APART | SOURCE_COUNTS_SERVICES,
+                       {"memory_", "process_"}},
+    [SOURCE_PROCESSES] = {"processes", SOURCE_IS_CHOICE | SOURCE_NEEDS_BPF},
+    [SOURCE_PRESSURE] = {"pressure",
+                         POLLED | SOURCE_COUNTS_SERVICES,
+                         {"pressure_", "cpu_steal", "cpu_throttled", "io_", "disk_", "network_"}},
     [SOURCE_POWER] = {"power", POLLED},
     [SOURCE_GPU] = {"gpu", POLLED | SOURCE_MAY_LACK_TYPES, {"gpu_"}},
     [SOURCE_PMU] = {"pmu", SAMPLED, {"pmu_", "uncore_"}},

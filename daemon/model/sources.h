@@ -9,6 +9,9 @@ typedef enum SourceId {
     SOURCE_CPU,
     SOURCE_WAKEUPS,
     SOURCE_OFFCPU,
+    SOURCE_MEMORY,
+    SOURCE_PROCESSES,
+    SOURCE_PRESSURE,
     SOURCE_POWER,
     SOURCE_GPU,
     SOURCE_PMU,
@@ -32,6 +35,7 @@ typedef enum SourceTrait {
     SOURCE_USES_UPROBES = 1 << 5,    /* it costs microseconds a call, and so exists only in recordings */
     SOURCE_LOSES_POINTS = 1 << 6,    /* its losses make its counters wrong */
     SOURCE_MAY_LACK_TYPES = 1 << 7,  /* on most machines it has only counters */
+    SOURCE_COUNTS_SERVICES = 1 << 8, /* its counters are named by services, and so keep to their shares of labels */
 } SourceTrait;
 
 typedef uint32_t SourceSet;

@@ -32,6 +32,7 @@ typedef struct CodeFile {
 #define MARKER_EXEC "[exec]"
 #define MARKER_EXIT "[exit]"
 #define MARKER_NOT_SAMPLED "[not sampled]"
+#define MARKER_BEFORE_PROFD "[before profd]"
 #define MARKER_MAYBE_FREED "[maybe freed]"
 #define MARKER_ESTIMATED "[estimated]"
 #define MARKER_ALL "[all]" /* in a callgrind file, the caller of the roots */

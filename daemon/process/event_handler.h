@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "decode/command_line.h"
 #include "process/binaries.h"
 #include "process/labeler.h"
 #include "process/stack_table.h"
@@ -16,6 +17,7 @@ typedef struct HandlerContext {
     Binaries *binaries;
     Labeler *labeler;
     Sink *sink;
+    const CommandPolicy *commands;
     Progress progress; /* as of the last tick */
 } HandlerContext;
 

@@ -29,6 +29,7 @@ void labeler_release(Labeler *labeler)
 {
     forget_identities(labeler);
     buffer_release(&labeler->scratch);
+    commands_release(&labeler->commands);
     rename_limit_free(TAKE(labeler->rename_limit));
 }
 
@@ -124,7 +125,7 @@ uint64_t labeler_service_key(const SampleRecord *sample)
     return hash_stable(service, strlen(service), 0) | 1;
 }
 
-static void make_labels(const SampleRecord *sample, Buffer *out)
+static void make_labels(const SampleRecord *sample, const char *command, Buffer *out)
 {
     CgroupFacts cgroup;
     char process[SAMPLE_NAME_SIZE + 1] = "", thread[SAMPLE_NAME_SIZE + 1] = "", user[64], service[SERVICE_SIZE];
@@ -136,6 +137,7 @@ static void make_labels(const SampleRecord *sample, Buffer *out)
 
     labels_add(out, LABEL_SERVICE, *service ? service : "unknown");
     labels_add(out, "comm", process);
+    labels_add(out, LABEL_COMMAND, command);
     labels_add(out, "thread", thread);
     labels_add(out, "unit", cgroup.unit);
     labels_add(out, "cgroup", cgroup.path);
@@ -144,11 +146,11 @@ static void make_labels(const SampleRecord *sample, Buffer *out)
     labels_add(out, "user", user);
 }
 
-static int add_identity(Labeler *labeler, const SampleRecord *sample)
+static int add_identity(Labeler *labeler, const SampleRecord *sample, const char *command)
 {
     uint32_t id;
     buffer_clear(&labeler->scratch);
-    make_labels(sample, &labeler->scratch);
+    make_labels(sample, command, &labeler->scratch);
     if (labeler->scratch.failed ||
         interner_add(&labeler->label_sets, labeler->scratch.bytes, labeler->scratch.size, &id) < 0)
         return -ENOMEM;
@@ -164,13 +166,15 @@ int labeler_label(Labeler *labeler, const SampleRecord *sample, Labels *ret)
 
     Buffer *key = &labeler->scratch;
     uint32_t numbers[] = {sample->uid, sample->flags & (SAMPLE_KERNEL_THREAD | SAMPLE_CGROUP_CUT)}, id;
+    const char *command = commands_get(&labeler->commands, program_run_of(sample));
     buffer_clear(key);
+    buffer_append(key, command, strlen(command) + 1);
     buffer_append(key, numbers, sizeof numbers);
     buffer_append(key, sample->process_name, SAMPLE_NAME_SIZE);
     buffer_append(key, sample->thread_name, SAMPLE_NAME_SIZE);
     buffer_append(key, sample_cgroup(sample), sample->cgroup_bytes);
     int r = key->failed ? -ENOMEM : interner_add(&labeler->identities, key->bytes, key->size, &id);
-    if (r < 0 || (r > 0 && add_identity(labeler, sample) < 0)) {
+    if (r < 0 || (r > 0 && add_identity(labeler, sample, command) < 0)) {
         forget_identities(labeler);
         return -ENOMEM;
     }

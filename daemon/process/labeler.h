@@ -4,6 +4,7 @@
 #include "base/interner.h"
 #include "decode/event.h"
 #include "model/labels.h"
+#include "process/commands.h"
 #include "process/rename_limit.h"
 
 /* A zeroed one is ready. */
@@ -11,6 +12,7 @@ typedef struct Labeler {
     Interner identities, label_sets; /* what samples said, and the labels made of it... */
     IdArray label_set_of;            /* ...for each identity */
     Buffer scratch;
+    Commands commands;           /* the source processes fills it */
     RenameLimit *rename_limit;   /* its own; NULL keeps every name */
     unsigned user_names_version; /* that the labels were made with */
 } Labeler;

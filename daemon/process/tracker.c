@@ -27,6 +27,7 @@ struct Tracker {
     Resolver resolver;
     Runtimes *runtimes;
     Labeler labeler;
+    CommandPolicy commands;
     TAILQ_HEAD(, WaitingSample) waiting;
     size_t waiting_bytes, peak_waiting_bytes;
     uint64_t swept_ns;
@@ -103,7 +104,8 @@ static bool try_finish(Tracker *tracker, Lookup *lookup)
     UnwindOutcome outcome = build_stack(tracker, lookup);
     if (outcome == UNWOUND_WAITING || (record->purpose == SAMPLE_OF_EVENT && !move_leaf(tracker, lookup)))
         return false;
-    learn_from(tracker, lookup, outcome);
+    if (record->purpose != SAMPLE_OF_PROGRAM)
+        learn_from(tracker, lookup, outcome);
     if (record->purpose == SAMPLE_OF_CPU) {
         tracker->statistics.outcomes[outcome]++;
         tracker->statistics.walked += !(record->flags & SAMPLE_COPY_FROM_LEAF) && record->walked_frames;
@@ -373,6 +375,10 @@ static int prepare(Tracker *tracker, const TrackerOptions *options)
     for (const EventHandlerKind *const *kind = options->handlers; *kind; kind++)
         if (add_handler(tracker, *kind) < 0)
             return -ENOMEM;
+    tracker->commands.detail = options->commands->detail;
+    ARRAY_EACH(flag, &options->commands->kept_flags)
+        if (strings_push(&tracker->commands.kept_flags, *flag) < 0)
+            return -ENOMEM;
     if (!options->is_recording) {
         tracker->labeler.rename_limit = rename_limit_new();
         if (!tracker->labeler.rename_limit)
@@ -394,8 +400,10 @@ Tracker *tracker_new(const TrackerOptions *options)
     tracker->processes = PROCESS_TABLE_EMPTY;
     tracker->resolver =
         (Resolver){.binaries = options->binaries, .processes = &tracker->processes, .is_urgent = options->is_recording};
-    tracker->context =
-        (HandlerContext){.binaries = options->binaries, .labeler = &tracker->labeler, .sink = options->sink};
+    tracker->context = (HandlerContext){.binaries = options->binaries,
+                                        .labeler = &tracker->labeler,
+                                        .sink = options->sink,
+                                        .commands = &tracker->commands};
     TAILQ_INIT(&tracker->waiting);
     if (prepare(tracker, options) < 0) {
         tracker_free(tracker);
@@ -423,6 +431,7 @@ void tracker_free(Tracker *tracker)
     process_table_release(&tracker->processes);
     resolver_release(&tracker->resolver);
     labeler_release(&tracker->labeler);
+    strings_release(&tracker->commands.kept_flags);
     free(tracker);
 }
 
@@ -430,6 +439,13 @@ void tracker_set_host(Tracker *tracker, Host *host, WalkPool *pool)
 {
     tracker->pool = pool;
     tracker->resolver.host = host;
+}
+
+EventHandler *tracker_find_handler(const Tracker *tracker, const EventHandlerKind *kind)
+{
+    EventHandler *handler = tracker->handler_of_event[kind->event_kinds[0]];
+    assert(handler && handler->kind == kind);
+    return handler;
 }
 
 uint64_t tracker_oldest_waiting_ns(const Tracker *tracker)

@@ -25,6 +25,7 @@ typedef struct TrackerOptions {
     Binaries *binaries;
     Sink *sink;
     const EventHandlerKind *const *handlers; /* ending with NULL */
+    const CommandPolicy *commands;           /* it is copied */
     bool is_recording;                       /* every file's lines are read at once, and every thread keeps its name */
 } TrackerOptions;
 
@@ -34,6 +35,9 @@ void tracker_free(Tracker *tracker);
 
 /* A replay has neither; without the in-kernel walker there is no pool. */
 void tracker_set_host(Tracker *tracker, Host *host, WalkPool *pool);
+
+/* For one of the kinds that it was made with. */
+EventHandler *tracker_find_handler(const Tracker *tracker, const EventHandlerKind *kind);
 
 /* Takes a valid event. Takes over `fd`: the file that a file or image event is about, or -1. */
 void tracker_feed(Tracker *tracker, const Event *event, int fd);

@@ -4,6 +4,7 @@
 
 #include "base/io.h"
 #include "base/log.h"
+#include "decode/event_check.h"
 
 #define MAGIC "profd capture 6\n"
 #define EVENT_MAX_BYTES (128 * MIB)

@@ -391,6 +391,7 @@ int collector_new(const CollectorOptions *options, Collector **ret, Error *error
                                      .scope = &collector->scope,
                                      .loader_problem = &collector->loader_problem,
                                      .windows = options->windows,
+                                     .tracker = options->tracker,
                                      .context = collector,
                                      .deliver = deliver,
                                      .on_progress = on_progress};

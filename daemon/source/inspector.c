@@ -7,6 +7,7 @@
 
 #include "base/hash.h"
 #include "base/io.h"
+#include "decode/event_check.h"
 #include "decode/proc_maps.h"
 #include "process/inquiry_kinds.h"
 

@@ -1,11 +1,11 @@
 #include "source/registry.h"
 
 extern const SourceKind source_cpu, source_sched, source_power, source_idle, source_counts, source_events,
-    source_uncore, source_ibs, source_gpu, source_uprobes;
+    source_uncore, source_ibs, source_gpu, source_uprobes, source_processes, source_pressure;
 
 const SourceKind *const source_kinds[] = {
-    &source_cpu,    &source_sched, &source_power, &source_idle,    &source_counts, &source_events,
-    &source_uncore, &source_ibs,   &source_gpu,   &source_uprobes, NULL,
+    &source_cpu, &source_sched, &source_power,   &source_idle,      &source_counts,   &source_events, &source_uncore,
+    &source_ibs, &source_gpu,   &source_uprobes, &source_processes, &source_pressure, NULL,
 };
 
 _Static_assert(COUNT_OF(source_kinds) <= SOURCE_MAX_KINDS + 1, "raise SOURCE_MAX_KINDS");

@@ -4,7 +4,7 @@
 #include "jobs/job.h"
 #include "jobs/pool.h"
 #include "model/window/window_queue.h"
-#include "process/event_handler.h"
+#include "process/tracker.h"
 #include "source/gpu/options.h"
 #include "source/kernel/bpf_loader.h"
 #include "source/kernel/cpu_choice.h"
@@ -34,6 +34,7 @@ typedef struct SourceOptions {
     uint32_t frequency_hz;
     StringArray events; /* by name */
     GpuOptions gpu;
+    CommandPolicy commands;
     bool is_recording, is_quiet;
     CpuChoice cpus;
     char *sysfs;
@@ -49,6 +50,7 @@ typedef struct SourceSetup {
     Jobs *jobs;
     const Scope *scope;
     const WindowQueue *windows;
+    Tracker *tracker;            /* for a source that has questions for its handler */
     BpfLoader *loader;           /* for a kind that uses them */
     const Error *loader_problem; /* why there are none */
     void *context;

@@ -7,6 +7,7 @@
 #include "export/trace.h"
 #include "query/counters.h"
 #include "query/list.h"
+#include "query/processes.h"
 #include "query/reports/report.h"
 #include "query/timeline.h"
 #include "schema/wire.h"
@@ -81,6 +82,21 @@ static int answer_counters(const Profd__QueryJob *job, PreopenedStore *store, Er
     return answer_write_report(job, &report, format, request->utc_offset_s, error);
 }
 
+static int answer_ps(const Profd__QueryJob *job, PreopenedStore *store, Error *error)
+{
+    const Profd__Ps *request = job->request->ps;
+    SCOPED(report_release) Report report = {0};
+    SelectionRequest selection = selection_of(request->selection);
+    TableFormat format;
+    int r = table_format_find(request->format, &format, error);
+    if (r < 0)
+        return r;
+    r = processes_run(&selection, answer_row_limit(request->limit, format), store, &report, error);
+    if (r < 0)
+        return r;
+    return answer_write_report(job, &report, format, request->utc_offset_s, error);
+}
+
 static int answer_timeline(const Profd__QueryJob *job, PreopenedStore *store, Error *error)
 {
     SCOPED(timeline_release) Timeline timeline = {0};
@@ -121,6 +137,8 @@ static int answer(const Profd__QueryJob *job, PreopenedStore *store, Error *erro
         return answer_report(job, store, error);
     case PROFD__REQUEST__COMMAND_COUNTERS:
         return answer_counters(job, store, error);
+    case PROFD__REQUEST__COMMAND_PS:
+        return answer_ps(job, store, error);
     case PROFD__REQUEST__COMMAND_SPANS:
         return answer_spans(job, store, error);
     case PROFD__REQUEST__COMMAND_TIMELINE:

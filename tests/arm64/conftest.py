@@ -11,6 +11,7 @@ from harness import BUILD, ROOT, WORKLOADS, run
 
 HERE = Path(__file__).parent
 SCRIPTS = {"waiter": HERE / "../guest/waiting.sh", "sufferer": HERE / "../guest/incidents.sh",
+           "leaker": HERE / "../guest/memory.sh",
            "stacks": HERE / "stacks.sh", "runtimes": HERE / "stacks.sh", "probes": HERE / "probes.sh"}
 CC = "aarch64-linux-gnu-gcc"
 SIGNED = "-mbranch-protection=standard"
@@ -43,7 +44,7 @@ def build_stage(stage):
 
     def build(name, source, *flags, compiler=CC):
         run(compiler, "-O2", "-pthread", WORKLOADS / source, *flags, "-o", programs / name)
-    for name in "split", "waits", "incidents", "probed":
+    for name in "split", "waits", "incidents", "leaks", "probed":
         build(name, f"{name}.c", "-fomit-frame-pointer")
     for name, flags in FRAMES.items():
         build(f"frames-{name}", "frames.c", *flags)
@@ -92,6 +93,11 @@ def waiter(request, guests):
 @pytest.fixture
 def sufferer(request, guests):
     return guests(request.node, "sufferer")
+
+
+@pytest.fixture
+def leaker(request, guests):
+    return guests(request.node, "leaker")
 
 
 @pytest.fixture

@@ -18,6 +18,11 @@ from guest.test_incidents import (  # noqa: F401
     test_a_ticker_beside_the_ping_pong_has_all_its_wakeups,
     test_switches_are_sampled_only_beside_the_ping_pong_and_nothing_is_amiss,
 )
+from guest.test_memory import (  # noqa: F401
+    test_a_size_is_that_of_proc,
+    test_a_victim_in_huge_pages_has_its_size_and_its_function,
+    test_an_oom_kill_has_its_victim_and_its_limit_and_no_other_kill_is_one,
+)
 from stacks.test_go import INLINED, MAIN
 from stacks.test_java import wrong_callers
 

@@ -8,7 +8,9 @@ from gateway import page_speed, push_cost
 from history import queries, replays
 from importing import import_speed, script_speed
 from languages import assembly_stacks, java_stacks, node_stacks, python_cost, python_stacks, rust_stacks
+from memory import default_storm, fault_storm, many_services, three_sources
 from polling import gpu_poll
+from rig import whole_tick_us
 from runtimes import go_stacks
 from sampling import sample_cost, walker_delay
 from steady import churn, steady_cost, storm_cost, stuck_clients
@@ -18,9 +20,9 @@ from waiting import incidents, many_threads, mixed_load, thread_totals
 
 PARTS = {part.__name__: part for part in (
     sample_cost, walker_delay, steady_cost, storm_cost, churn, replays, queries, stuck_clients, switch_cost,
-    redis_throughput, thread_totals, incidents, mixed_load, many_threads, diff_errors, push_cost, page_speed, gpu_poll,
-    import_speed, script_speed, trace_speed, go_stacks, python_stacks, python_cost, rust_stacks, java_stacks,
-    node_stacks, assembly_stacks)}
+    redis_throughput, thread_totals, incidents, mixed_load, many_threads, three_sources, fault_storm, default_storm,
+    many_services, diff_errors, push_cost, page_speed, gpu_poll, import_speed, script_speed, trace_speed, go_stacks,
+    python_stacks, python_cost, rust_stacks, java_stacks, node_stacks, assembly_stacks)}
 
 
 def main():
@@ -31,6 +33,7 @@ def main():
     parser.add_argument("--churn-minutes", type=float, default=20)
     parser.add_argument("--history", type=Path, help="where to keep the generated history for further runs")
     options = parser.parse_args()
+    options.tick_us = whole_tick_us()
     print(f"{'MEASURE':54}{'MEDIAN (LEAST TO MOST)':52}TARGET")
     for name in options.only:
         with tempfile.TemporaryDirectory(prefix="profd-bench-") as scratch:

@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
-#include "decode/event.h"
+#include "decode/event_check.h"
 
 #define MAGIC_BYTES 16
 #define TICK_NS (500 * NS_PER_MS)

@@ -42,11 +42,14 @@ def spread(values, digits=1, unit=""):
 class Group:
     """A new cgroup. Everything in it is killed at the end."""
 
-    def __enter__(self):
+    def __init__(self, path=None):
         root = next(path for path in map(Path, ["/sys/fs/cgroup", "/sys/fs/cgroup/unified"])
                     if (path / "cgroup.controllers").exists())
-        self.path = Path(tempfile.mkdtemp(prefix="profd-bench-", dir=root))
+        self.path = path or root / f"profd-bench-{os.urandom(4).hex()}"
         self.processes = []
+
+    def __enter__(self):
+        self.path.mkdir()
         return self
 
     def __exit__(self, *_):
@@ -72,6 +75,11 @@ class Group:
 
     def cpu_us(self):
         return int((self.path / "cpu.stat").read_text().split()[1])
+
+
+def whole_tick_us():
+    """What a timer interrupt that records nothing takes. The machine must be idle."""
+    return statistics.median(float(run(BUILD / "bench/meter", "whole")) for _ in range(3)) / 1e3
 
 
 class Meter:
@@ -102,6 +110,7 @@ class Profd(Group):
     """A daemon on a new store, alone in its cgroup with its workers and clients."""
 
     def __init__(self, scratch, *flags):
+        super().__init__()
         self.directory = Path(tempfile.mkdtemp(dir=scratch))
         self.flags = flags
 

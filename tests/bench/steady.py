@@ -28,7 +28,6 @@ def sideband_us_a_second(scratch, storm):
 
 def machine_share(options, scratch, storm, sources="cpu"):
     """Percentages of the machine, for each round; and the last status."""
-    whole_tick_us = statistics.median(float(run(BUILD / "bench/meter", "whole")) for _ in range(3)) / 1e3
     sideband_us = sideband_us_a_second(scratch, storm) if storm else 0
     shares, parts = [], []
     with Group() as workload, redis(scratch, workload, workload), Meter(workload) as meter:
@@ -43,7 +42,7 @@ def machine_share(options, scratch, storm, sources="cpu"):
                 time.sleep(options.seconds)
                 machine_us, (count, tick_us) = (time.monotonic() - began) * 1e6 * CPUS, meter.take()
                 parts.append([100 * part / machine_us for part in (
-                    count * whole_tick_us, tick_us, daemon.cpu_us() - before_us, sideband_us * options.seconds)])
+                    count * options.tick_us, tick_us, daemon.cpu_us() - before_us, sideband_us * options.seconds)])
                 shares.append(sum(parts[-1]))
             status = daemon.status()
     assert status["lost"] == status["budget"]["skipped"] == 0, status

@@ -174,7 +174,7 @@ def redis_throughput(options, scratch):
         redis.connection.close()
 
     yield ("Throughput that redis loses to the default sources",
-           f"{sum(part[0] for part in parts):.2f}% ± {math.hypot(*(part[1] for part in parts)):.2f}", "1%")
+           f"{sum(part[0] for part in parts):.2f}% ± {math.hypot(*(part[1] for part in parts)):.2f}", "0.5%")
     for name, (loss, error, turns) in zip(("outside the scope", "more inside it"), parts):
         yield f"  {name}", f"{loss:.2f}% ± {error:.2f}, in {turns} turns", ""
     own_ns, passed_ns = last["cost"]["cpu_ns"] - first["cost"]["cpu_ns"], last["uptime_ns"] - first["uptime_ns"]

@@ -5,10 +5,10 @@ import statistics
 import time
 from pathlib import Path
 
-from rig import BUILD, CPUS, MB, Group, Meter, Profd, run, spread
+from rig import BUILD, CPUS, MB, Group, Meter, Profd, spread
 from services import start_services
 
-WARM_UP_SECONDS = 20
+WARM_UP_SECONDS = 30
 INCIDENTS = {
     "lock": ("lock", "look_up_price", "reloader in reload_prices"),
     "fsync": ("disk", "write_journal", "/journal-* on "),
@@ -42,7 +42,6 @@ def gains(before, after):
 
 def measure_cost(options, workload, daemon):
     """Percentages of the machine in each round; what they are made of; and the last status."""
-    whole_tick_us = statistics.median(float(run(BUILD / "bench/meter", "whole")) for _ in range(3)) / 1e3
     parts = []
     with Meter(workload) as meter:
         for _ in range(options.rounds):
@@ -52,10 +51,11 @@ def measure_cost(options, workload, daemon):
             time.sleep(options.seconds)
             machine_us, ticks = (time.monotonic() - began) * 1e6 * CPUS, meter.take()[0]
             daemon_us, status = daemon.cpu_us() - before_us, daemon.status()
-            parts.append([100 * part / machine_us
-                          for part in (ticks * whole_tick_us, (status["cost"]["bpf_cpu_ns"] - bpf_ns) / 1e3, daemon_us)])
+            bpf_us = (status["cost"]["bpf_cpu_ns"] - bpf_ns) / 1e3
+            parts.append([100 * part / machine_us for part in (ticks * options.tick_us, bpf_us, daemon_us)])
     medians = zip(("interrupts", "BPF", "daemon"), (statistics.median(column) for column in zip(*parts)))
-    return spread([sum(each) for each in parts], 2, "%"), ", ".join(f"{name} {part:.2f}" for name, part in medians), status
+    shares = spread([sum(each) for each in parts], 2, "%")
+    return shares, ", ".join(f"{name} {part:.2f}" for name, part in medians), status
 
 
 def mixed_load(options, scratch):
@@ -114,7 +114,8 @@ def thread_totals(options, scratch):
     """The workload is frozen at both ends, so that profd and /proc see the same stretch."""
     def errors(daemon, wanted, truths):
         wakeups = table(daemon, "query", "wakeups" + wanted)["total_count"]
-        states = {stack["frames"][0]: stack["value_ns"] for stack in table(daemon, "query", "thread_time" + wanted)["stacks"]}
+        states = {stack["frames"][0]: stack["value_ns"]
+                  for stack in table(daemon, "query", "thread_time" + wanted)["stacks"]}
         found = wakeups, states["[running]"], states["[runnable]"]
         return ", ".join(f"{100 * (value / truth - 1):+.2f}%" for value, truth in zip(found, truths))
 
@@ -148,5 +149,6 @@ def thread_totals(options, scratch):
                 name = Path(f"/proc/{tid}/comm").read_text().strip()
                 wakeups, _, run_ns, queued_ns = gains({tid: before[tid]}, after)
                 if name != "waits":
-                    yield f"  the same for {name}", errors(daemon, f'{{thread="{name}"}}', (wakeups, run_ns, queued_ns)), "1%"
+                    truths = wakeups, run_ns, queued_ns
+                    yield f"  the same for {name}", errors(daemon, f'{{thread="{name}"}}', truths), "1%"
             yield "  gaps", str(len(table(daemon, "query", "wakeups", "--since", f"{seconds}s")["gaps"])), "0"

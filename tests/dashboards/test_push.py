@@ -3,6 +3,7 @@ import collections
 import socket
 import sqlite3
 import ssl
+import statistics
 import time
 from contextlib import closing
 
@@ -91,6 +92,18 @@ def test_the_receiver_gets_every_sample_once_with_the_labels_and_headers(start, 
     assert 0 < status["requests"] <= (received := len(receiver.bodies))
     wait_until(lambda: daemon.status()["push"]["requests"] >= received)
     assert (status["failed_attempts"], daemon.status()["problems"]) == (0, [])
+
+
+def test_a_level_is_pushed_for_each_window_and_no_argument_is_pushed(start, receiver, pushed, shell, compile_workload):
+    daemon = start("--push-by", "command")
+    kept_bytes = int(shell.run(f"{compile_workload('leaks.c', '-g')} freed 40 1 || true"))
+    shell.run("/usr/bin/python3 -c 'sum(range(10**7))' --password hunter2")
+    catch_up(daemon)
+    sizes = [sum(value for _, value in profile.stacks) for profile in pushed(receiver)
+             if profile.type == "resident" and profile.labels["service_name"] == "leaks"]
+    assert len(sizes) > 5 and statistics.median(sizes) == pytest.approx(kept_bytes, rel=0.05)
+    assert "python3 -c --password" in {profile.labels.get("command") for profile in pushed(receiver)}
+    assert not any(b"hunter2" in body for body in receiver.bodies)
 
 
 @pytest.mark.parametrize("status", [401, 404, 429, 503])

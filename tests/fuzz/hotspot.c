@@ -1,5 +1,5 @@
 /* The target for a JVM's memory, which a worker parses, and which its user can fill with anything. */
-#include "decode/event.h"
+#include "decode/event_check.h"
 #include "decode/runtimes/jvm_places.h"
 #include "decode/runtimes/remote_memory.h"
 #include "tests/fuzz/rig.h"

@@ -23,6 +23,7 @@ static const Target targets[] = {
     {"request", fuzz_request, mutate_proto, 600, NULL},
     {"chunks", fuzz_chunks, mutate_varint, 600, NULL},
     {"gateway", fuzz_gateway, mutate_digits, 600, NULL},
+    {"command", fuzz_command, mutate_digits, 10000, NULL},
     {"selector", fuzz_selector, mutate_digits, 10000, NULL},
     {"time", fuzz_time, mutate_digits, 10000, NULL},
     {"config", fuzz_config, mutate_digits, 5000, NULL},

@@ -1,6 +1,7 @@
 /* Targets for the records of drivers, of the kernel and of language runtimes. */
 #include "binary/runtimes/jit_file.h"
 #include "decode/address_space.h"
+#include "decode/event_check.h"
 #include "decode/perf_record.h"
 #include "decode/runtimes/python_code.h"
 #include "source/gpu/mali_chip.h"

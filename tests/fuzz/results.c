@@ -1,6 +1,6 @@
 /* Targets for what the root daemon takes from a worker, which a hostile file may have taken over. */
 #include "bpf/sites.h"
-#include "decode/event.h"
+#include "decode/event_check.h"
 #include "decode/runtimes/jit_event.h"
 #include "decode/runtimes/jit_names.h"
 #include "decode/unwinder.h"

@@ -7,7 +7,7 @@ from contextlib import closing
 
 from known import DB, T, WEB
 from seeds_text import parts
-from segments import CALLOC, MALLOC, NO_END, RELEASE, SECOND, Segment, change, span, varints
+from segments import CALLOC, MALLOC, NO_END, RELEASE, SECOND, Segment, change, process, span, varints
 
 SEGMENT = "history-2026-12-25-1.db"
 PROFILE_FORMATS = "top tree folded pprof csv json html svg speedscope processes callgrind edges levels flame".split()
@@ -20,12 +20,20 @@ def write_segment(path):
         for at in (T, T + 10):
             window = segment.window(at, at + 10, (WEB, STACKS), (DB, {("main", "walk", "walk"): at - T + 1}), lost=7)
             woken = {**WEB, "cause": "timer", "waker": "tick", "idle": "true"}
-            segment.scheduler(window, "cpu,offcpu,wakeups,power,gpu,pmu", ("wakeups", woken, STACKS),
+            segment.scheduler(window, "cpu,offcpu,wakeups,power,gpu,pmu,memory,processes,pressure",
+                              ("wakeups", woken, STACKS),
+                              *((kind, {**WEB, "pid": "7"}, STACKS)
+                                for kind in ("resident", "resident_at_exit", "touched")),
                               ("offcpu", WEB, STACKS), ("thread_time", WEB, {("[running]",): 9, ("[blocked]",): 80}),
                               rests=[("wakeups", at + 1, at + 2)])
             segment.counters(window, ("rapl_power", "watts", {"domain": "package-0"}, [(2, 30), (8, 5)]),
+                             ("memory_anonymous", "bytes", WEB, [(4, 1e8), (6, 2e8)]),
+                             ("pressure_cpu", "ratio", WEB, [(10, 0.1)]),
                              ("gpu_busy", "ratio", {"device": "card0"}, [(10, 0.4)]),
                              ("pmu_events", "per_s", {**WEB, "event": "cycles"}, [(10, 1e9)]))
+            segment.db.execute("INSERT INTO track_chunk VALUES (?, ?, ?)", (
+                window * 2**20, segment.series("process", "count", {**WEB, "exit": "oom"}),
+                b"".join(process(kind, 7, 1, kind, 1, 5, 9) for kind in range(3))))
         window = segment.window(T + 20, T + 30, (recorded, STACKS), recording=segment.recording("r"))
         segment.chunk(window * 2**20 + 1, segment.series("ibs_ops", "count", recorded), 1, STACKS)
         segment.tracks(
@@ -65,7 +73,9 @@ def requests(messages):
                     "step_ns": 5 * SECOND, "counters": True}},
         *({"list": {"what": what, "selection": history}} for what in ("types", "labels", "series", "range")),
         {"list": {"what": "values", "label": "comm", "format": "csv"}}, {"list": {"what": "recordings"}},
-        *({"report": {"kind": kind, "selection": history}} for kind in ("wakeups", "power", "tasks", "gpu", "pmu")),
+        *({"report": {"kind": kind, "selection": history}}
+          for kind in ("waits", "memory", "pressure", "wakeups", "power", "tasks", "gpu", "pmu")),
+        {"ps": {"selection": history}}, {"query": {"selection": {**history, "selector": "resident"}}},
         {"report": {"kind": "ibs", "selection": recorded, "format": "json"}},
         {"counters": {"selection": history, "points": True, "format": "json"}},
         *({"spans": {"selection": recorded, "each": True, "format": form}} for form in ("csv", "text")),

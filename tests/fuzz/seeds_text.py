@@ -105,6 +105,8 @@ def small_seeds():
     stacks = {"profileTypeID": "cpu", "label_selector": "{}", "start": "1798168320000", "end": 1.79816838e12,
               "maxNodes": 10, "format": "PROFILE_FORMAT_TREE", "stackTraceSelector": {"callSite": [{"name": "a"}]}}
     return {
+        "command": ["python3\0-u\0-W\0all\0job.py\0--port\0eighty\0", "java\0-Xmx1g\0-cp\0lib\0Main\0--token\0--x\0",
+                    "-bash\0-ec\0true\0", "postgres: writer\0\0"],
         "selector": ['cpu{unit="nginx.service",thread=~"worker.*"}', "cpu,offcpu { comm != 'a\\'b', pid!~`1|2`, }",
                      '{__name__="cpu",comm="\\u00e9\\n\\x41\\101\\U0001f600"}', '{__profile_type__=~".*cpu.*"}'],
         "time": [parts("15m", "now"), parts("now-1d", "now-2h30m"), parts("yesterday 03:12", "today"), "03:12:30",

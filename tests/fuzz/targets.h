@@ -7,7 +7,8 @@
 typedef bool FuzzRun(Cursor input, const char *variant);
 
 /* texts.c */
-FuzzRun fuzz_selector, fuzz_time, fuzz_config, fuzz_proto_json, fuzz_proc_maps, fuzz_fdinfo, fuzz_kallsyms;
+FuzzRun fuzz_selector, fuzz_command, fuzz_time, fuzz_config, fuzz_proto_json, fuzz_proc_maps, fuzz_fdinfo,
+    fuzz_kallsyms;
 
 /* records.c */
 FuzzRun fuzz_mali, fuzz_python_code, fuzz_side_band, fuzz_jit_file;

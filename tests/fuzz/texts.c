@@ -5,6 +5,7 @@
 #include "base/proto.h"
 #include "base/when.h"
 #include "binary/names_writer.h"
+#include "decode/command_line.h"
 #include "decode/drm_usage.h"
 #include "decode/proc_maps.h"
 #include "gateway/dialect.h"
@@ -43,6 +44,15 @@ bool fuzz_selector(Cursor input, UNUSED const char *variant)
     selector_matches(&plain, (Labels){labels, sizeof labels}, NULL, &error);
     selector_drop_thread_labels(&plain);
     return true;
+}
+
+bool fuzz_command(Cursor input, UNUSED const char *variant)
+{
+    SCOPED(buffer_release) Buffer command = {0};
+    CommandPolicy policy = {.kept_flags = {(char *[]){"--port", "-j"}, 2, 2}};
+    command_line_describe(&policy, (const char *)input.at, size_of(input), &command);
+    REQUIRE(command.size <= COMMAND_MAX_BYTES && strlen(buffer_text(&command)) == command.size);
+    return command.size;
 }
 
 /* Two parts: the ends of a range. The first is also tried as a duration and as a size. */

@@ -26,6 +26,8 @@ BOOTS = [
     ("sufferer", "6.1", "plain", "incidents.sh"),
     ("sufferer", "6.12", "plain", "incidents.sh"),
     ("sufferer", "6.1-rt", "plain", "incidents.sh"),
+    ("leaker", "6.1", "plain", "memory.sh"),
+    ("leaker", "6.12", "plain", "memory.sh"),
     ("realtime", "6.1-rt", "plain", "realtime.sh"),
     ("hardware", "6.1", "plain", "hardware.sh"),
     ("devices", "6.1", "plain", "devices.sh"),
@@ -86,7 +88,7 @@ def guests(request, tmp_path_factory):
               for item in request.session.items for name, kernel, *_ in BOOTS if name in item.fixturenames}
     stage = tmp_path_factory.mktemp("install") / "stage"
     run("make", "-C", ROOT, "install", f"DESTDIR={stage}")
-    for name in ("split", "frames", "waits", "incidents", "probed"):
+    for name in ("split", "frames", "waits", "incidents", "leaks", "probed"):
         shutil.copy(BUILD / "workloads" / name, stage / "usr/local/bin")
     stage_gpus(stage, tmp_path_factory.mktemp("fakes"))
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
@@ -129,6 +131,11 @@ def waiter(request, guests):
 @pytest.fixture(params=PACKAGES)
 def sufferer(request, guests):
     return guests(request.node, "sufferer", request.param)
+
+
+@pytest.fixture(params=KERNELS)
+def leaker(request, guests):
+    return guests(request.node, "leaker", request.param)
 
 
 @pytest.fixture

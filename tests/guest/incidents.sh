@@ -33,7 +33,7 @@ save() {
 }
 
 # Everything is slower under emulation, and so a larger budget stands for the default one.
-profd --config /dev/null --db /run/history --cpu-budget 50% --debug-dir /run/none 2>>profd.log &
+profd --config /dev/null --db /run/history --cpu-budget 25% --debug-dir /run/none 2>>profd.log &
 daemon=$!
 until profctl status >/dev/null 2>&1; do
     kill -0 "$daemon"

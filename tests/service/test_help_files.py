@@ -99,7 +99,7 @@ def test_completion_follows_the_command_and_the_flag(complete):
         "profctl --db top rep": {"report"}, "profctl --db=x record --fre": {"--frequency"},
         "profctl status --fre": set(), "profctl query --format top --inv": {"--invert"},
         "profctl diff --per ": {"second", "run"}, "profctl query --format=fol": {"folded"},
-        "profctl report --limit 3 wa": {"wakeups"}, "profctl report --format ro": {"ros2-csv"},
+        "profctl report --limit 3 wa": {"waits", "wakeups"}, "profctl report --format ro": {"ros2-csv"},
         "profctl list gpu": {"gpu-counters"}, "profctl import ": {"perf.data"}, "profctl query ": set(),
         "profctl symbols add ": {"perf.data"}, "profctl query -o ": {"perf.data"}, "profctl top --since ": set(),
         "profctl record --sources he": {"heap"}, "profd --quiet ": {"on", "off"}, "profd --config ": {"perf.data"},

@@ -20,7 +20,8 @@ from tracer import Tracer
 
 pytestmark = needs_root
 PAGES = ["docs/ros2.md", "README.md", *(f"docs/{name}.md" for name in (  # some use the files that others leave
-    "hot", "latency", "diff", "fan", "waiting", "gpu", "pmu", "probes", "import", "spans", "embedded", "dashboards"))]
+    "hot", "latency", "oom", "diff", "fan", "waiting", "gpu", "pmu", "probes", "import", "spans", "embedded",
+    "dashboards"))]
 NOT_HERE = {
     r"make (demo|check)": ".ci/run has it",
     r"make install|make deb|apt |systemctl|/etc/profd|--all\b": "it acts on the whole machine, as the guests' tests do",
@@ -147,16 +148,19 @@ def reader(scratch, cgroup, start_daemon, compile_workload, named, waits):
 
     for unit, function in UNITS.items():
         start(unit, named(function), 0.2).wait()
+    start("shop.service", compile_workload("leaks.c", "-g"), "leak", 40, 1).wait()
     shutil.copy(waits, scratch / "chat")
     start("chat.service", scratch / "chat", "timerfd", 100000)
     start("orders.service", compile_workload("incidents.c"), "lock", 600)
     start("redis.service", "sh", "-c", f"while {named('dictNext')} 0.04; do sleep 0.1; done")
+    time.sleep(6)  # a guide compares the last 5 s with the time before
     wait_until(lambda: "gpu_power" in daemon.ctl("counters").stdout)
     environment = {"PATH": f"{home}/bin:{BUILD}:/usr/bin:/bin", "HOME": str(home), "PROFD_SOCKET": str(daemon.socket),
                    "TZ": f"UTC{-zone_hours:+}", "LD_LIBRARY_PATH": str(libraries)}
     yield Reader(home, environment, {
         "/system.slice": str(cgroup), "--duration 5s": "--duration 1s", "-seconds 10": "-seconds 1 -top",
-        "host:4040": f"127.0.0.1:{port}", "TOKEN": token, '"/planner"': '"/robot/planner"', "4711": allocating})
+        "host:4040": f"127.0.0.1:{port}", "TOKEN": token, '"/planner"': '"/robot/planner"', "4711": allocating,
+        'exit="oom"': 'exit="SIGKILL"'})  # real OOM kills are the guests' to test
     for process in processes:
         process.kill()
         process.wait()

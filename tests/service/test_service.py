@@ -208,8 +208,10 @@ def test_it_works_inside_a_pid_namespace(named, scratch):
 def test_status_in_every_format(daemon, shell, named):
     shell.run(f"{named('inner')} 0.2")
     samples = daemon.query().samples
-    assert re.search(f"source +cpu, at 499 Hz on {os.cpu_count()} CPUs\nsource +wakeups.*\n(  lost.*\n)?"
-                     f"source +power.*\nsource +gpu.*\nscope +pid {shell.pid}\nsamples +{samples}, ",
+    others = "".join(f"source +{name}.*\n(  lost.*\n)?"
+                     for name in ("wakeups", "offcpu", "memory", "processes", "pressure", "power", "gpu"))
+    assert re.search(f"source +cpu, at 499 Hz on {os.cpu_count()} CPUs\n{others}"
+                     f"scope +pid {shell.pid}\nsamples +{samples}, ",
                      daemon.ctl("status").stdout)
     assert f"\nsamples,{samples}\n" in daemon.ctl("status", "--format", "csv").stdout
     status = daemon.status()

@@ -117,7 +117,8 @@ def test_without_the_hardware_the_columns_say_so(scratch, start_daemon, shell, w
 def test_a_default_source_that_cannot_start_is_a_problem_and_a_named_one_a_failure(scratch, start_daemon, shell):
     daemon = start_daemon("--pid", shell.pid, "--sysfs", scratch / "nowhere")
     status = daemon.status()
-    assert [source["name"] for source in status["sources"]] == ["cpu", "wakeups", "gpu"]
+    assert [source["name"] for source in status["sources"]] == [
+        "cpu", "wakeups", "offcpu", "memory", "processes", "pressure", "gpu"]
     assert "source power: cannot read" in status["problems"][0]
     assert "--sysfs" in daemon.ctl("record", "--sources", "power", "--", "true", status=1).stderr
 

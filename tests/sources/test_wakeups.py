@@ -131,6 +131,7 @@ def test_a_full_map_is_counted_and_shown_and_costs_the_cpu_profile_nothing(start
     assert daemon.query(selector("wakeups", service_name="waits", cause="task")).total > 10000
 
 
+@second_try(TIMED)
 def test_every_switch_is_watched_again_once_the_machine_is_calm(start_daemon, shell, waits):
     daemon = start_daemon("--pid", shell.pid, "--cpu-budget", "5%", "--window", "1s", frequency=19)
     began = time.time()

@@ -181,12 +181,13 @@ def test_only_a_process_that_outlives_a_window_has_a_pid_and_then_on_all_its_sam
 @second_try(SAMPLED)
 def test_a_fork_and_exec_storm_leaves_nothing_behind(start_daemon, shell, compile_workload):
     daemon = start_daemon("--pid", shell.pid, "--window", "500ms", frequency=99)
+    descriptors = len(os.listdir(f"/proc/{daemon.process.pid}/fd"))
     shell.run(f"{compile_workload('lifecycle.c')} storm 4 2000 /bin/true")
     time.sleep(0.6)
     status = daemon.status()
     assert status["whole"] > 0.97 and status["lost"] == status["process_record_losses"] == status["waiting"] == 0
     assert len(daemon.ctl("list", "values", "pid").stdout.split()) < 60
-    assert len(os.listdir(f"/proc/{daemon.process.pid}/fd")) < 100 + 4 * os.cpu_count()
+    assert len(os.listdir(f"/proc/{daemon.process.pid}/fd")) < descriptors + 20
 
 
 @second_try(SAMPLED)

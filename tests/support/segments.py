@@ -8,6 +8,8 @@ SECOND = 10**9
 WEIGHT = 10**7
 USER, KERNEL, MARKER = 0, 1, 2
 NO_OFFSET = 2**32 - 1
+UNITS = {**dict.fromkeys(["wakeups", "wakers", "timers"], ("count", 1)),
+         **dict.fromkeys(["resident", "resident_at_exit", "touched"], ("bytes", 2**20))}
 
 
 def varints(*numbers):
@@ -30,6 +32,16 @@ def span(start, duration, tid=1, state=WHOLE, is_intra_process=False):
 
 def change(time, kind, size=0, *more, tid=1):
     return 16 * size + kind, time, tid, *more
+
+
+STARTED, ENDED, BRIEF = range(3)
+
+
+def process(kind, pid, start, seconds=0, count=1, cpu_ms=0, peak_mib=0):
+    """A row of a track of processes. Its start is in seconds from its window's."""
+    return varints(4 * count + kind, 2 * start * SECOND if start >= 0 else -2 * start * SECOND - 1,
+                   seconds * SECOND, pid,
+                   cpu_ms * 10**6, peak_mib * 1024)
 
 
 def pack_items(before, items):
@@ -125,12 +137,11 @@ class Segment:
         return window
 
     def scheduler(self, window, sources, *series, rests=()):
-        """Each series is its type, its labels and its values by stack; times are in ms."""
+        """Each series is its type, its labels and its values by stack; times are in ms, and sizes in MiB."""
         self.db.execute("UPDATE time_window SET sources = ? WHERE id = ?", (sources, window))
         for position, (kind, labels, values) in enumerate(series):
-            is_count = kind in ("wakeups", "wakers", "timers")
-            self.chunk(window * 2**20 + 2**19 + position, self.series(kind, "count" if is_count else "ns", labels),
-                       1 if is_count else 10**6, values)
+            unit, weight = UNITS.get(kind, ("ns", 10**6))
+            self.chunk(window * 2**20 + 2**19 + position, self.series(kind, unit, labels), weight, values)
         for source, start, end in rests:
             self.db.execute("INSERT INTO rest VALUES (?, ?, ?, ?)", (window, source, start * SECOND, end * SECOND))
 

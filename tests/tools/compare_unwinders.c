@@ -9,6 +9,7 @@
 
 #include "base/io.h"
 #include "binary/table_writer.h"
+#include "decode/event_check.h"
 #include "decode/unwinder.h"
 #include "process/process_table.h"
 

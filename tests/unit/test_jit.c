@@ -3,7 +3,7 @@
 
 #include "base/io.h"
 #include "binary/runtimes/jit_file.h"
-#include "decode/event.h"
+#include "decode/event_check.h"
 #include "decode/namesakes.h"
 #include "decode/runtimes/jit_event.h"
 #include "decode/runtimes/jit_names.h"

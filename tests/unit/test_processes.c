@@ -1,6 +1,7 @@
 #include "tests/unit/unit.h"
 
 #include "base/clock.h"
+#include "decode/event_check.h"
 #include "decode/proc_maps.h"
 #include "process/process_table.h"
 

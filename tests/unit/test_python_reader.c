@@ -2,7 +2,7 @@
 #include "tests/unit/unit.h"
 
 #include "bpf/python.h"
-#include "decode/event.h"
+#include "decode/event_check.h"
 #include "decode/runtimes/python_code.h"
 
 #define STATE_ADDRESS 0x100000

@@ -5,6 +5,7 @@
 #include <malloc.h>
 #include <stdio.h>
 
+#include "decode/event_check.h"
 #include "decode/runtimes/jvm_layout.h"
 #include "decode/runtimes/jvm_places.h"
 #include "process/binaries.h"

@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "decode/event_check.h"
 #include "decode/proc_maps.h"
 #include "process/tracker.h"
 
@@ -45,9 +46,11 @@ static TrackerRig rig_new(void)
         .size = sizeof(EventHandler), .purposes = PURPOSE_BIT(SAMPLE_OF_CPU), .take_stack = take_stack};
     static const EventHandlerKind *const handlers[] = {&handler, NULL};
     static Sink sink = {.progress = ignore_progress};
+    static const CommandPolicy commands = {0};
     memset(&finished, 0, sizeof finished);
     Binaries *binaries = binaries_new(&(BinariesOptions){0});
-    Tracker *tracker = tracker_new(&(TrackerOptions){.binaries = binaries, .sink = &sink, .handlers = handlers});
+    Tracker *tracker = tracker_new(
+        &(TrackerOptions){.binaries = binaries, .sink = &sink, .handlers = handlers, .commands = &commands});
     assert_non_null(tracker);
     return (TrackerRig){binaries, tracker};
 }

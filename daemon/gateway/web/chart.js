@@ -4,6 +4,7 @@
  * @typedef {object} Series as /api/v1/series gives it
  * @property {number} step_ns
  * @property {number[]} ends_ns
+ * @property {string} [aggregation] 'last' if its values are states, which have no rate
  * @property {number[]} collected_ns
  * @property {{name: string, unit: string, labels: Fields, values: (number | null)[]}[]} lines
  */
@@ -47,10 +48,13 @@ function byStep(series, valueAt) {
 function laneOfProfile(type, series) {
   const [line] = series.lines;
   const isTime = line?.unit === 'ns';
-  const unit = !isTime ? 'a second' : type === 'cpu' ? 'CPUs' : 'threads';
-  const rates = byStep(series, (index) =>
-    series.collected_ns[index] ? ((line?.values[index] ?? 0) * (isTime ? 1 : 1e9)) / series.collected_ns[index] : null,
-  );
+  const isLevel = series.aggregation === 'last';
+  const unit = isLevel ? '' : !isTime ? 'a second' : type === 'cpu' ? 'CPUs' : 'threads';
+  const rates = byStep(series, (index) => {
+    if (!series.collected_ns[index]) return null;
+    const value = line?.values[index] ?? 0;
+    return isLevel ? value : (value * (isTime ? 1 : 1e9)) / series.collected_ns[index];
+  });
   return {
     title: type,
     hasNoRate: series.collected_ns.length > 0 && !series.collected_ns.some(Boolean),

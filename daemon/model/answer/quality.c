@@ -35,6 +35,9 @@ int quality_add_note(Quality *quality, const char *format, ...)
     vsnprintf(raw, sizeof raw, format, arguments);
     va_end(arguments);
     text_clean(raw, clean, sizeof clean);
+    ARRAY_EACH(note, &quality->notes)
+        if (string_equal(*note, clean))
+            return 0;
     return strings_push(&quality->notes, clean);
 }
 

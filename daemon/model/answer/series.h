@@ -13,6 +13,7 @@ typedef struct SeriesLine {
 /* A zeroed one is empty. */
 typedef struct SeriesSet {
     int64_t step_ns;
+    bool is_level; /* a profile's values are states, and no sums over their steps */
     ARRAY(int64_t) ends_ns, collected_ns;
     Interner counters; /* packed */
     ARRAY(SeriesLine) lines;

@@ -141,6 +141,7 @@ int profile_measure(Profile *profile)
             quality->named_frames += location->is_named ? at_location[id] : 0;
         } else if (is_file(profile, file, FILE_MARKER, MARKER_TRUNCATED) ||
                    is_file(profile, file, FILE_MARKER, MARKER_NOT_SAMPLED) ||
+                   is_file(profile, file, FILE_MARKER, MARKER_BEFORE_PROFD) ||
                    is_file(profile, file, FILE_MARKER, MARKER_ESTIMATED))
             truncated += at_location[id];
     }

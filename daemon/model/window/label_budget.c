@@ -2,10 +2,10 @@
  * Each new label set costs a few hundred bytes in the store's dictionaries, which thinning never removes, and each set
  * in a window costs a chunk. Without limits, one service that keeps making names would evict everyone's history.
  *
- * A set is read as a path of details: service, cgroup, comm, thread, pid, waker, blame. Each step of the path is an
- * identity. A new identity takes a token from its owner's share for that detail, and an owner may have only so many in
- * one window. Where a step is not admitted, that detail is folded, and the path goes on from "other". The heaviest
- * series go first, so those that matter keep their names.
+ * A set is read as a path of details: service, cgroup, comm, command, thread, pid, waker, blame. Each step of the path
+ * is an identity. A new identity takes a token from its owner's share for that detail, and an owner may have only so
+ * many in one window. Where a step is not admitted, that detail is folded, and the path goes on from "other". The
+ * heaviest series go first, so those that matter keep their names.
  */
 #include "model/window/label_budget.h"
 
@@ -37,6 +37,7 @@ static const LabelShare shares[DETAIL_COUNT] = {
     [DETAIL_OF_SERVICE] = {OWNER_ACCOUNT, 4000, {4000, 10 * NS_PER_S}},
     [DETAIL_OF_CGROUP] = {OWNER_SERVICE, 1000, {2000, 10 * NS_PER_S}},
     [DETAIL_OF_COMM] = {OWNER_SERVICE, 1000, {2000, 10 * NS_PER_S}},
+    [DETAIL_OF_COMMAND] = {OWNER_SERVICE, 1000, {2000, 10 * NS_PER_S}},
     [DETAIL_OF_THREAD] = {OWNER_SERVICE, 1000, {2000, 10 * NS_PER_S}},
     [DETAIL_OF_PID] = {OWNER_SERVICE, 1000, {2000, 3 * NS_PER_S}},
     [DETAIL_OF_WAKER] = {OWNER_PATH, 100, {100, 30 * NS_PER_MINUTE}},
@@ -242,6 +243,29 @@ static int settle_claim(LabelBudget *budget, const Window *snapshot, SeriesKey k
     return 0;
 }
 
+/* Points cannot be added up as samples are, so a counter that is past its service's share is left out. */
+static int admit_counters(LabelBudget *budget, Window *snapshot, uint64_t now_ns)
+{
+    SCOPED(array_release) ARRAY(bool) is_admitted = {0};
+    for (uint32_t id = 0; id < snapshot->counters.count; id++) {
+        Counter counter =
+            counter_unpack(interner_key(&snapshot->counters, id), interner_key_size(&snapshot->counters, id));
+        SourceId source = counter_source(counter.name);
+        uint32_t pid = (uint32_t)strtoul(labels_get(counter.labels, LABEL_PID), NULL, 10);
+        int folded =
+            source_has_trait(source, SOURCE_COUNTS_SERVICES) ? follow_path(budget, counter.labels, pid, now_ns) : 0;
+        if (folded < 0 || ARRAY_PUSH(&is_admitted, !folded) < 0)
+            return -ENOMEM;
+        snapshot->lost[source][LOSS_PAST_LIMIT] += folded > 0;
+    }
+    size_t kept = 0;
+    ARRAY_EACH(point, &snapshot->points)
+        if (is_admitted.items[point->counter])
+            snapshot->points.items[kept++] = *point;
+    snapshot->points.count = kept;
+    return 0;
+}
+
 int label_budget_apply(LabelBudget *budget, Window *snapshot, uint64_t now_ns)
 {
     if (snapshot->events.count || snapshot->tracks.count)
@@ -261,7 +285,18 @@ int label_budget_apply(LabelBudget *budget, Window *snapshot, uint64_t now_ns)
     ARRAY_EACH(claimant, &claimants)
         if (settle_claim(budget, snapshot, claimant->key, now_ns, &label_sets, &settled.items[claimant->id]) < 0)
             return -ENOMEM;
+    ProcessRows *rows = &snapshot->processes.rows;
+    ARRAY_EACH(row, rows) {
+        SeriesKey key;
+        if (settle_claim(budget, snapshot, (SeriesKey){row->key, 0}, now_ns, &label_sets, &key) < 0 ||
+            ARRAY_PUSH(&settled, key) < 0)
+            return -ENOMEM;
+    }
+    if (admit_counters(budget, snapshot, now_ns) < 0)
+        return -ENOMEM;
 
+    for (size_t i = 0; i < rows->count; i++)
+        rows->items[i].key = settled.items[claimants.count + i].labels;
     for (size_t i = 0; i < claimant_of_entry.count; i++) {
         SeriesKey key = settled.items[claimant_of_entry.items[i]];
         snapshot->entries.items[i].key.labels = key.labels;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "model/counter.h"
+#include "model/process_log.h"
 #include "model/profile_types.h"
 #include "model/stack.h"
 #include "model/tracks/heap_change.h"
@@ -41,7 +42,8 @@ typedef struct WaitBlame {
 typedef struct Sample {
     const ProfileType *type;
     uint64_t time_ns;
-    uint64_t since_ns; /* or 0. If not, the value came about evenly from then until time_ns */
+    uint64_t
+        since_ns; /* or 0. If not, the value came about evenly from then until time_ns; a level was last told then */
     uint64_t value;
     uint32_t skipped; /* samples that the CPU budget did not allow, and that the value includes */
     uint32_t repeats; /* further samples that a foreign file has summed up with this one */
@@ -85,4 +87,8 @@ typedef struct Sink {
     void (*advance)(struct Sink *sink, uint64_t time_ns, const Progress *progress);
     /* Something that samples or names were waiting for has arrived. */
     void (*progress)(struct Sink *sink);
+    /* Drops what the windows of the sample's time have of its type. The samples of the new state follow. */
+    void (*clear_level)(struct Sink *sink, const Sample *sample);
+    /* The row's key does not count. */
+    void (*add_process)(struct Sink *sink, Labels labels, const ProcessRow *row);
 } Sink;

@@ -108,6 +108,33 @@ static int add_entries(Totals *totals, const Window *window)
     return 0;
 }
 
+static Total total_of_exit(const char *exit)
+{
+    if (string_equal(exit, EXIT_OOM))
+        return TOTAL_OOM_KILLS;
+    return exit_is_failure(exit) ? TOTAL_FAILED_EXITS : TOTAL_GOOD_EXITS;
+}
+
+static int add_processes(Totals *totals, const Window *window)
+{
+    ARRAY_EACH(row, &window->processes.rows) {
+        Labels labels = {interner_key(&window->label_sets, row->key), interner_key_size(&window->label_sets, row->key)};
+        const char *exit = labels_get(labels, LABEL_EXIT), *event = labels_get(labels, LABEL_EVENT);
+        ServiceTotals *service = service_named(totals, labels_get(labels, LABEL_SERVICE));
+        if (!service)
+            return -ENOMEM;
+        service->seen_serial = window->serial;
+        if (row->kind != PROCESS_ROW_END) {
+            service->values[TOTAL_STARTS] += row->count;
+            service->values[TOTAL_RESTARTS] += string_equal(event, EVENT_OF_RESTART) ? row->count : 0;
+            service->values[TOTAL_DEPLOYS] += string_equal(event, EVENT_OF_DEPLOY) ? row->count : 0;
+        }
+        if (row->kind != PROCESS_ROW_START && !string_equal(exit, EXIT_EXEC) && !string_equal(exit, EXIT_UNKNOWN))
+            service->values[total_of_exit(exit)] += row->count;
+    }
+    return 0;
+}
+
 static int replace_counters(Totals *totals, const Window *window)
 {
     if (!window->points.count && window->serial < totals->counters_serial + COUNTERS_LAST_NS)
@@ -152,5 +179,5 @@ int totals_add(Totals *totals, const Window *window)
 
     uint64_t silence_ns = totals->services.count >= TOTALS_MAX_SERVICES ? CROWDED_SILENCE_NS : SILENCE_NS;
     map_filter(&totals->services, forget_if_silent, &(uint64_t){window->serial - MINIMUM(window->serial, silence_ns)});
-    return add_entries(totals, window) | replace_counters(totals, window);
+    return add_entries(totals, window) | add_processes(totals, window) | replace_counters(totals, window);
 }

@@ -44,6 +44,7 @@ void window_free(Window *window)
         buffer_release(&track->items.bytes);
     array_release(&window->tracks);
     interner_release(&window->track_ids);
+    process_log_release(&window->processes);
     free(window);
 }
 
@@ -75,7 +76,9 @@ static int add_stack(Window *window, const Stack *stack, uint32_t *ret_id)
 static int add_folded_labels(Window *window, Labels labels, uint32_t *ret_id)
 {
     SCOPED(buffer_release) Buffer folded = {0};
-    labels_fold(labels, DETAIL_BIT(DETAIL_OF_THREAD) | DETAIL_BIT(DETAIL_OF_PID) | DETAIL_BIT(DETAIL_OF_WAKER),
+    labels_fold(labels,
+                DETAIL_BIT(DETAIL_OF_COMMAND) | DETAIL_BIT(DETAIL_OF_THREAD) | DETAIL_BIT(DETAIL_OF_PID) |
+                    DETAIL_BIT(DETAIL_OF_WAKER),
                 &folded);
     return folded.failed ? -ENOMEM : interner_add(&window->label_sets, folded.bytes, folded.size, ret_id);
 }
@@ -209,6 +212,22 @@ int window_add_event(Window *window, const Sample *sample, ThreadEvent event)
     return ARRAY_PUSH(&window->events, event);
 }
 
+int window_add_process(Window *window, Labels labels, ProcessRow row)
+{
+    WindowKey key = {0};
+    if (add_labels(window, &(Sample){.type = &profile_type_process, .labels = labels}, &key) < 0)
+        return -ENOMEM;
+    row.key = key.labels;
+    return process_log_add(&window->processes, &row);
+}
+
+void window_clear_level(Window *window, const ProfileType *type)
+{
+    ARRAY_EACH(entry, &window->entries)
+        if (entry->key.type == type)
+            entry->value = entry->samples = 0;
+}
+
 static int find_track(Window *window, Track *track)
 {
     WindowKey key = {.type = track->type, .process_start_ns = track->process.start_ns, .pid = track->process.pid};
@@ -256,7 +275,7 @@ size_t window_memory(const Window *window)
     return interner_memory(&window->stacks) + interner_memory(&window->label_sets) + interner_memory(&window->blames) +
            interner_memory(&window->entry_ids) + window->entries.count * sizeof(WindowEntry) +
            window->points.count * sizeof(CounterPoint) + window->events.count * sizeof(ThreadEvent) +
-           window->track_bytes;
+           window->track_bytes + window->processes.rows.count * sizeof(ProcessRow);
 }
 
 static int copy_logs(const Window *window, Window *copy)
@@ -289,7 +308,7 @@ static int copy_entries(const Window *window, WindowOmissions omissions, Window 
     for (size_t i = 0; i < window->entries.count; i++) {
         WindowEntry entry = window->entries.items[i];
         SourceSet source = SOURCE_BIT(entry.key.type->source);
-        if (source & omissions.whole)
+        if (source & omissions.whole || (entry.key.type->is_level && !entry.samples))
             continue;
         if (source & omissions.provisional && i < window->provisional.count) {
             entry.value -= window->provisional.items[i].value;
@@ -317,6 +336,7 @@ int window_snapshot_without(Window *window, WindowOmissions omissions, bool is_l
         interner_copy(&window->counters, &copy->counters) < 0 ||
         interner_copy(&window->event_series, &copy->event_series) < 0 || copy_entries(window, omissions, copy) < 0 ||
         apportion_remainders(&copy->entries) < 0 || wait_labels_apply(&waits, &copy->entries, &copy->label_sets) < 0 ||
+        ARRAY_APPEND(&copy->processes.rows, &window->processes.rows) < 0 ||
         ARRAY_RESERVE(&copy->files, window->files.count) < 0 || (!is_last && copy_logs(window, copy) < 0))
         return -ENOMEM;
     if (is_last)

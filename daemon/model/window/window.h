@@ -9,7 +9,7 @@
 #include "model/window/sink.h"
 #include "model/window/window_entry.h"
 
-/* For one service and source. Its further label sets lose their thread, pid and waker: see folding.h. */
+/* For one service and source. Its further label sets lose their command, thread, pid and waker: see folding.h. */
 #define WINDOW_MAX_SERVICE_LABEL_SETS 8000
 
 /* Past this many, the items of further tracks are lost. */
@@ -66,6 +66,7 @@ typedef struct Window {
     WindowTracks tracks;
     Interner track_ids;
     size_t track_bytes;
+    ProcessLog processes; /* each row's key is a label set */
 } Window;
 
 Window *window_new(void);
@@ -76,6 +77,8 @@ DEFINE_AUTO(Window, window_free);
 int window_add(Window *window, const Sample *sample);
 int window_add_points(Window *window, const Counter *counter, const Point *points, size_t count);
 int window_add_event(Window *window, const Sample *sample, ThreadEvent event);
+int window_add_process(Window *window, Labels labels, ProcessRow row);
+void window_clear_level(Window *window, const ProfileType *type);
 
 /* Like window_add, but a snapshot can leave the sample out until the next window_confirm. */
 int window_add_provisional(Window *window, const Sample *sample);

@@ -110,8 +110,32 @@ static int add_spread(WindowQueue *queue, const Sample *sample)
     return 0;
 }
 
+/* A window that had ended when the level was last told has its last state already. */
+static bool takes_level(const QueuedWindow *queued, const Sample *sample)
+{
+    return queued->end_ns > sample->since_ns && queued->begin_ns <= sample->time_ns;
+}
+
+void window_queue_clear_level(WindowQueue *queue, const Sample *sample)
+{
+    window_queue_at(queue, sample->time_ns);
+    ARRAY_EACH(queued, &queue->windows)
+        if (takes_level(queued, sample))
+            window_clear_level(queued->window, sample->type);
+}
+
+static int add_level(WindowQueue *queue, const Sample *sample)
+{
+    ARRAY_EACH(queued, &queue->windows)
+        if (takes_level(queued, sample) && window_add(queued->window, sample) < 0)
+            return -ENOMEM;
+    return 0;
+}
+
 int window_queue_add(WindowQueue *queue, const Sample *sample)
 {
+    if (sample->type->is_level)
+        return add_level(queue, sample);
     if ((sample->value || sample->others) && sample->since_ns && sample->since_ns < sample->time_ns)
         return add_spread(queue, sample);
 

@@ -19,6 +19,7 @@ Window *window_queue_at(WindowQueue *queue, uint64_t time_ns);
 
 /* Adds a sample to its window, or in parts to those that it came about in, less what is paused. 0 or -ENOMEM. */
 int window_queue_add(WindowQueue *queue, const Sample *sample);
+void window_queue_clear_level(WindowQueue *queue, const Sample *sample);
 
 /* Shares a loss out among the windows of its time, evenly. */
 void window_queue_add_loss(WindowQueue *queue, SourceId source, Loss loss, uint64_t count, uint64_t since_ns,

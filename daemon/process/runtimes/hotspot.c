@@ -12,7 +12,6 @@
 #include "process/runtimes/memory_inquiry.h"
 #include "process/runtimes/runtime.h"
 
-#define MODULE "[java]"
 #define MAX_PLACES 200000
 #define MAX_PLACE_FRAMES (10 * MAX_PLACES)
 #define MAX_QUESTIONS 2048
@@ -181,7 +180,7 @@ static bool name_place(HotSpot *hotspot, const JvmProgram *program, const JvmPla
     for (const char *name = found->names; place->count < found->name_count; name += strlen(name) + 1) {
         if (hotspot->frame_count >= MAX_PLACE_FRAMES)
             return false;
-        CodeFile *function = binaries_function(binaries, MODULE, program->base.key.uid, name, "");
+        CodeFile *function = binaries_function(binaries, JAVA_MODULE, program->base.key.uid, name, "");
         if (!function)
             return false;
         hotspot->frame_count++;
@@ -345,7 +344,7 @@ static void push_place(const JvmCodeAddress *place, Stack *stack)
 static GeneratedStep give_up(const JvmFrameVisit *visit, const GeneratedFrame *frame, Stack *stack)
 {
     if (!frame->state || frame->state->interrupted)
-        runtime_push_stand_in(&visit->hotspot->runtime, MODULE, stack);
+        runtime_push_stand_in(&visit->hotspot->runtime, JAVA_MODULE, stack);
     return GENERATED_STUCK;
 }
 

@@ -99,7 +99,10 @@ static int read_blocks(const DiffRequest *request, Query query, PreopenedStore *
     bool is_long_history =
         !selection.reads_recordings && selection.range.end_ns - selection.range.start_ns >= NS_PER_DAY;
     Blocks blocks = {.slicer = {block_of, .takes_rollups = request->is_raw || is_long_history}};
-    if (!request->is_raw) {
+    const StringArray *types = &selection.selector.types;
+    bool is_level = profile_type_is_level(types->count ? types->items[0] : query.default_type ?: "");
+    blocks.slicer.takes_rollups &= !is_level;
+    if (!request->is_raw && !is_level) {
         r = plan_blocks(query, store, &blocks, error);
         if (r < 0)
             return r;
@@ -126,7 +129,7 @@ static int read_side(const DiffRequest *request, Query query, SideId id, Preopen
     *side = (Side){.range = profile_known_range(profile),
                    .collected_ns = profile->collected_ns,
                    .slice_count = profile->slices.count,
-                   .run_count = count_runs(profile),
+                   .run_count = MAXIMUM(count_runs(profile), (size_t)profile->is_level),
                    .has_run_blocks = count_runs(profile) >= LEAST_RUN_BLOCKS,
                    .quality = EXCHANGE(profile->quality, (Quality){0})};
     return 0;
@@ -180,6 +183,8 @@ static int note_little_data(const DiffRequest *request, Comparison *comparison)
     }
 
     Quality *all = &comparison->profile->quality;
+    if (comparison->profile->is_level)
+        return 0;
     if (comparison->is_per_run && has_few_runs)
         return quality_add_note(all,
                                 "a side has fewer than %d runs, so the errors leave out how much their length varies",
@@ -248,6 +253,7 @@ int diff_run(const DiffRequest *request, PreopenedStore *store, Comparison *comp
         comparison->is_per_run = true;
     }
 
+    comparison->is_per_run |= profile->is_level;
     if (query.flags->lines && !request->is_raw && align_lines(comparison, base) < 0)
         return error_memory(error);
     comparison->sides[SIDE_BASE].first_slice = profile->slices.count;

@@ -33,6 +33,7 @@ typedef struct Sums {
     Buffer held_bytes;
     TallyItems items; /* read, and not yet summed */
     bool is_summing;
+    LevelWindow level; /* how the current window counts */
 } Sums;
 
 static void sums_release(Sums *sums)
@@ -136,6 +137,8 @@ static int select_series(void *context, StoredSeries *series, uint32_t *ret_key,
     if (interner_add_string(&merge->types_seen, series->type, &id) < 0)
         return error_memory(error);
     const MergedType *type = find_type(merge, series->type);
+    if (sums->level.use == LEVEL_OF_ENDED)
+        type = string_equal(series->type, profile_type_resident_at_exit.name) ? merge->types : NULL;
     if (!type)
         return 0;
 
@@ -242,18 +245,13 @@ static int add_window(Sums *sums, SeriesIterator *iterator, const StoredWindow *
 {
     int r;
     series_iterator_start(iterator, window, RECORDS_OF_SAMPLES);
-    while ((r = series_iterator_next(iterator, error)) > 0)
+    while ((r = series_iterator_next(iterator, error)) > 0) {
+        if (sums->level.use == LEVEL_OF_ENDED && iterator->series_id != sums->level.ended_series)
+            continue;
         if (add_chunk(sums, &iterator->chunk, iterator->key) < 0)
             return error_memory(error);
+    }
     return r;
-}
-
-static const char *recording_of(const SelectedSegment *segment, const StoredWindow *window)
-{
-    ARRAY_EACH(recording, &segment->recordings)
-        if (recording->id == window->recording)
-            return recording->name;
-    return "";
 }
 
 static int add_slice(Sums *sums, const SelectedSegment *segment, const StoredWindow *window)
@@ -261,7 +259,7 @@ static int add_slice(Sums *sums, const SelectedSegment *segment, const StoredWin
     Merge *merge = sums->merge;
     Slice slice = {.range = merge->slicer->range_of(merge->slicer, window->range)};
     uint32_t id;
-    if (profile_add_string(merge->profile, recording_of(segment, window), &slice.recording) < 0)
+    if (profile_add_string(merge->profile, selected_recording_of(segment, window), &slice.recording) < 0)
         return -ENOMEM;
     int64_t key[] = {slice.range.start_ns, slice.range.end_ns, slice.recording};
     int r = interner_add(&merge->slice_keys, key, sizeof key, &id);
@@ -277,7 +275,8 @@ static int add_collected(const Sums *sums, const SelectedSegment *segment)
     Profile *profile = sums->merge->profile;
     for (size_t i = 0; i < segment->windows.count; i++) {
         int64_t collected_ns = sums->merge->coverage.window_collected_ns.items[i];
-        if (profile_add_collected(profile, recording_of(segment, &segment->windows.items[i]), collected_ns) < 0)
+        if (profile_add_collected(profile, selected_recording_of(segment, &segment->windows.items[i]), collected_ns) <
+            0)
             return -ENOMEM;
         if (sums->slice_of.count)
             saturate_add(&profile->slices.items[sums->slice_of.items[i]].collected_ns, collected_ns);
@@ -332,10 +331,15 @@ int merge_segment(void *context, const SelectedSegment *segment, Error *error)
 
     SCOPED(series_iterator_release) SeriesIterator iterator = series_iterator(segment->database, select_series, &sums);
     iterator.sources = merge->coverage.needed ?: SOURCES_ALL;
+    SCOPED(series_iterator_release) SeriesIterator of_ended = iterator;
     ARRAY_EACH(window, &segment->windows) {
         if (merge->slicer && add_slice(&sums, segment, window) < 0)
             return error_memory(error);
-        int r = add_window(&sums, &iterator, window, error);
+        sums.level =
+            merge->levels ? level_use_of(merge->levels, segment, window) : (LevelWindow){.use = LEVEL_OF_LIVING};
+        if (sums.level.use == LEVEL_UNUSED)
+            continue;
+        int r = add_window(&sums, sums.level.use == LEVEL_OF_ENDED ? &of_ended : &iterator, window, error);
         if (r < 0)
             return r;
     }

@@ -1,6 +1,7 @@
 /* Sums the selected chunks of segments into one profile. */
 #pragma once
 
+#include "query/profile/level.h"
 #include "query/select/coverage.h"
 #include "store/read/stack_tree.h"
 
@@ -10,12 +11,6 @@ typedef struct MergedType {
     const char *state; /* or NULL: a label that its samples get */
     size_t kind;       /* in the profile */
 } MergedType;
-
-/* Windows of one recording to which it gives the same range make one slice. */
-typedef struct Slicer {
-    TimeRange (*range_of)(const struct Slicer *slicer, TimeRange window);
-    bool takes_rollups;
-} Slicer;
 
 typedef struct Merge {
     Profile *profile;
@@ -29,6 +24,7 @@ typedef struct Merge {
     bool is_for_call_tree; /* which merges equal stacks itself, so that those of a single segment can stay apart */
     bool reads_edges;      /* the types' exact edges, in place of themselves */
     const Slicer *slicer;  /* or NULL */
+    LevelChoice *levels;   /* for a level; otherwise NULL */
 
     Coverage coverage;
     Tally in_segment, in_profile; /* by the stacks of the segment being read, and by the profile's */

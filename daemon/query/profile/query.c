@@ -65,6 +65,10 @@ static int choose_types(const Query *query, const char *otherwise, Merge *merge,
         return error_set(error, -EINVAL,
                          "wall is a sum of types and stands alone; write cpu,offcpu,runqueue beside others");
     ARRAY_EACH(name, names)
+        if (names->count > 1 && profile_type_is_level(*name))
+            return error_set(error, -EINVAL, "%s is a state, and no sum over time as the others are; ask for it alone",
+                             *name);
+    ARRAY_EACH(name, names)
         if (track_type_command(*name))
             return error_set(error, -EINVAL, "the type %s has no stacks; profctl %s shows it", *name,
                              track_type_command(*name));
@@ -205,11 +209,34 @@ static int add_coverage(Merge *merge, int64_t now_ns)
     return 0;
 }
 
+/* It comes after the coverage. A report has notes of its own. */
+static int add_level_notes(const Query *query, const Merge *merge)
+{
+    Profile *profile = merge->profile;
+    LevelWindow last = level_last_window(merge->levels);
+    profile->level_ns = last.range.end_ns ?: profile->range.end_ns;
+    if (!profile->samples.count || merge->drops_stacks || query->type)
+        return 0;
+    if ((last.use == LEVEL_OF_ENDED || last.range.end_ns < profile->range.end_ns) &&
+        quality_add_note(&profile->quality,
+                         last.use == LEVEL_OF_ENDED
+                             ? "nothing selected was left at the end, so this is the last state of one process; "
+                               "resident_at_exit has all that ended"
+                             : "nothing selected was left at the end, so this is its last state") < 0)
+        return -ENOMEM;
+    return quality_add_note(&profile->quality,
+                            "memory is shown where it was first touched, which need not be the code that holds it now");
+}
+
 /* Steps 1 to 4 of query.h. */
 static int read_samples(const Query *query, const Selection *selection, PreopenedStore *store, Merge *merge,
                         Error *error)
 {
-    int r = selection_each_segment(selection, store, merge_segment, merge, &merge->profile->quality, error);
+    SCOPED(quality_release) Quality repeated = {0};
+    int r = merge->levels ? selection_each_segment(selection, store, level_choose, merge->levels, &repeated, error) : 0;
+    if (r < 0)
+        return r;
+    r = selection_each_segment(selection, store, merge_segment, merge, &merge->profile->quality, error);
     if (r < 0)
         return r;
     if (!query->reads_edges) {
@@ -227,7 +254,9 @@ static bool shows_only_application(const Query *query, const Profd__Query *flags
 {
     if (*flags->frames)
         return string_equal(flags->frames, "app");
-    return query->is_for_table && profile_type_is_of_waits(profile_string(profile, profile->type));
+    const char *type = profile_string(profile, profile->type);
+    return query->is_for_table &&
+           (profile_type_is_of_waits(type) || profile_type_source(type) == SOURCE_BIT(SOURCE_MEMORY));
 }
 
 /* Step 5. The quality figures are those of the samples that are kept, with their stacks as they were stored. */
@@ -291,6 +320,12 @@ static int run(const Query *query, PreopenedStore *store, TypeName *otherwise, P
     if (r < 0)
         return r;
 
+    SCOPED(level_choice_release) LevelChoice levels = {&selection.selector, .slicer = query->slicer};
+    profile->is_level = profile_type_is_level(merge.types[0].name);
+    merge.levels = profile->is_level ? &levels : NULL;
+    /* A roll-up has only its last window's state, and so lacks what ended before. */
+    selection.avoids_rollups |= profile->is_level && !query->slicer;
+
     r = read_samples(query, &selection, store, &merge, error);
     if (r < 0)
         return r;
@@ -299,7 +334,7 @@ static int run(const Query *query, PreopenedStore *store, TypeName *otherwise, P
     if (r < 0)
         return r;
     if (add_hints(&merge, &selection, store, unfiltered ? &filter : NULL) < 0 ||
-        add_coverage(&merge, query->selection.now_ns) < 0)
+        add_coverage(&merge, query->selection.now_ns) < 0 || (merge.levels && add_level_notes(query, &merge) < 0))
         return error_memory(error);
 
     if (selection.reads_recordings && !selection.selector.types.count && !query->type && !query->default_type)

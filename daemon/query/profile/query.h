@@ -54,7 +54,7 @@ typedef struct Query {
     const char *default_type; /* or NULL: for a selector that has none */
     bool takes_several_types;
     bool is_for_pprof;     /* it keeps the labels that pprof's sample types go by */
-    bool is_for_table;     /* of innermost functions, which for wakeups and waits are those of the application */
+    bool is_for_table;     /* of innermost functions, which for waits and memory are those of the application */
     bool reads_edges;      /* what estimated stacks were made from: see TYPE_EDGES_SUFFIX */
     bool is_for_call_tree; /* equal stacks may then be apart in the profile */
     bool keeps_all_labels, drops_stacks;

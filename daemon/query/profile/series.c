@@ -173,6 +173,46 @@ static int list_slices(const Profile *profile, Stretches *stretches)
     return 0;
 }
 
+typedef ARRAY(const Slice *) SlicePointers;
+
+/* A step has the level of the last slice that reaches into it, undivided. */
+static int find_last_slices(const Profile *profile, const Steps *steps, const SeriesSet *set, SlicePointers *last)
+{
+    if (ARRAY_EXTEND(last, set->ends_ns.count) < 0)
+        return -ENOMEM;
+    ARRAY_EACH(slice, &profile->slices) {
+        if (!slice->collected_ns)
+            continue;
+        STEPS_EACH(step, steps, slice->range) {
+            const Slice **known = &last->items[index_of(steps, step)];
+            if (!*known || (*known)->range.end_ns < slice->range.end_ns)
+                *known = slice;
+        }
+    }
+    return 0;
+}
+
+static int add_values(const Profile *profile, const Steps *steps, const Grouping *grouping, const SeriesSet *set)
+{
+    SCOPED(array_release) SlicePointers last = {0};
+    if (profile->is_level && find_last_slices(profile, steps, set, &last) < 0)
+        return -ENOMEM;
+    ARRAY_EACH(sample, &profile->samples) {
+        double *values = grouping->values_of.items[grouping->group_of.items[sample->labels] - 1];
+        const Slice *slice = &profile->slices.items[profile->slice_of.items[sample->labels]];
+        if (!values)
+            continue;
+        STEPS_EACH(step, steps, slice->range) {
+            size_t index = index_of(steps, step);
+            if (!profile->is_level)
+                values[index] += (double)part_in(steps, step, slice->range, sample->value);
+            else if (last.items[index] && last.items[index]->range.end_ns == slice->range.end_ns)
+                values[index] += (double)sample->value;
+        }
+    }
+    return 0;
+}
+
 static int sum_profile(const SeriesRequest *request, Steps *steps, PreopenedStore *store, SeriesSet *set, Error *error)
 {
     AUTO(profile_free) Profile *profile = NULL;
@@ -208,14 +248,8 @@ static int sum_profile(const SeriesRequest *request, Steps *steps, PreopenedStor
         if (!grouping.values_of.items[group->id])
             return error_memory(error);
     }
-    ARRAY_EACH(sample, &profile->samples) {
-        double *values = grouping.values_of.items[grouping.group_of.items[sample->labels] - 1];
-        TimeRange range = profile->slices.items[profile->slice_of.items[sample->labels]].range;
-        if (values)
-            STEPS_EACH(step, steps, range)
-                values[index_of(steps, step)] += (double)part_in(steps, step, range, sample->value);
-    }
-    return 0;
+    set->is_level = profile->is_level;
+    return add_values(profile, steps, &grouping, set) < 0 ? error_memory(error) : 0;
 }
 
 static TimeRange range_of_point(Point point)

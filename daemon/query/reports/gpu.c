@@ -50,12 +50,12 @@ typedef struct DeviceRow {
     PointSum sums[FIGURE_COUNT];
 } DeviceRow;
 
-typedef struct ProcessRow {
+typedef struct GpuUserRow {
     RowHead head;
     double busy_ns, byte_ns, peak_bytes;
     bool has_busy, has_memory;
     char engine[32];
-} ProcessRow;
+} GpuUserRow;
 
 typedef struct TracedRow {
     RowHead head;
@@ -135,7 +135,7 @@ static int add_to_process(ReportRows *rows, ReportRows *engines, const StringArr
     rows_add_labels(rows, by, counter.labels);
     buffer_append(&engines->key, rows->key.bytes, rows->key.size);
     labels_add(&engines->key, LABEL_ENGINE, engine_name);
-    ProcessRow *row = rows_find(rows);
+    GpuUserRow *row = rows_find(rows);
     RowHead *engine = rows_find(engines);
     if (!row || !engine)
         return -ENOMEM;
@@ -159,7 +159,7 @@ static int add_processes(const ReportRequest *request, const StringArray *by, Pr
                          Error *error)
 {
     SCOPED(counter_set_release) CounterSet set = {0};
-    SCOPED(rows_release) ReportRows rows = {.size = sizeof(ProcessRow)}, engines = {.size = sizeof(RowHead)};
+    SCOPED(rows_release) ReportRows rows = {.size = sizeof(GpuUserRow)}, engines = {.size = sizeof(RowHead)};
     int r = counters_read_sums(&request->selection, SOURCE_GPU, store, &set, report, error);
     if (r < 0)
         return r;
@@ -169,7 +169,7 @@ static int add_processes(const ReportRequest *request, const StringArray *by, Pr
 
     Table *table = &report->table;
     for (size_t i = 0, count = rows_choose(&rows, request->limit, report); i < count; i++) {
-        const ProcessRow *row = rows_at(&rows, i);
+        const GpuUserRow *row = rows_at(&rows, i);
         begin_row(table, "process", rows_labels(&rows, &row->head));
         report_add_label_cells(table, by, rows_labels(&rows, &row->head));
         table_real(table, row->has_busy, row->busy_ns / (double)report->collected_ns);

@@ -61,6 +61,14 @@ void selected_segments_release(SelectedSegments *segments)
     array_release(segments);
 }
 
+const char *selected_recording_of(const SelectedSegment *segment, const StoredWindow *window)
+{
+    ARRAY_EACH(recording, &segment->recordings)
+        if (recording->id == window->recording)
+            return recording->name;
+    return "";
+}
+
 bool selected_segment_has_tracks(const SelectedSegment *segment)
 {
     SourceSet sources = 0;

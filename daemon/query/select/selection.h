@@ -38,6 +38,15 @@ typedef ARRAY(SelectedSegment) SelectedSegments;
 
 void selected_segments_release(SelectedSegments *segments);
 
+/* Windows of one recording to which it gives the same range make one slice. */
+typedef struct Slicer {
+    TimeRange (*range_of)(const struct Slicer *slicer, TimeRange window);
+    bool takes_rollups;
+} Slicer;
+
+/* "" for the history. */
+const char *selected_recording_of(const SelectedSegment *segment, const StoredWindow *window);
+
 /* Whether any of its windows is of a source that writes tracks. */
 bool selected_segment_has_tracks(const SelectedSegment *segment);
 

@@ -253,7 +253,8 @@ void selector_drop_labels(Selector *selector, bool (*is_dropped)(const char *lab
 
 static bool is_of_threads(const char *label)
 {
-    return (label_is_built_in(label) && !string_equal(label, LABEL_RECORDING)) || label_is_of_wakeups(label);
+    return (label_is_built_in(label) && !string_equal(label, LABEL_RECORDING)) || label_is_of_wakeups(label) ||
+           string_equal(label, LABEL_COMMAND);
 }
 
 void selector_drop_thread_labels(Selector *selector)

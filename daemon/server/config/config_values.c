@@ -140,6 +140,23 @@ int parse_unwind(const char *text, void *field, Error *error)
     return MINIMUM(r, 0);
 }
 
+int parse_commands(const char *text, void *field, Error *error)
+{
+    static const char *const names[] = {[COMMANDS_NAMES] = "names", [COMMANDS_WHOLE] = "whole"};
+    int r = parse_choice(text, names, COUNT_OF(names), "way to keep commands", error);
+    if (r >= 0)
+        *(CommandDetail *)field = r;
+    return MINIMUM(r, 0);
+}
+
+int parse_command_flags(const char *text, void *field, Error *error)
+{
+    if (*text != '-' || !text[strspn(text, "-")] || strpbrk(text, " \t,="))
+        return error_set(error, -EINVAL,
+                         "'%.80s' is no flag; give one with its dashes and without a value, such as --port", text);
+    return parse_texts(text, field, error);
+}
+
 int parse_switch(const char *text, void *field, Error *error)
 {
     static const char *const names[] = {"off", "on", "no", "yes", "false", "true"};

@@ -197,7 +197,7 @@ static int list_labels(const PushConfig *config, StringArray *labels, StringArra
     ARRAY_EACH(label, &config->labels)
         r |= strings_push(labels, *label);
     for (char *rest = names, *name; (name = strsep(&rest, ", "));) {
-        if (*name && !label_is_built_in(name) && !label_is_of_wakeups(name))
+        if (*name && !label_is_built_in(name) && !label_is_of_wakeups(name) && !label_is_of_processes(name))
             return error_set(error, -EINVAL, "push-by: profd has no label '%.80s'; profctl list labels shows them",
                              name);
         r |= *name ? strings_push(by, name) : 0;

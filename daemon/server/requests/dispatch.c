@@ -60,6 +60,7 @@ void dispatch_request(Dispatcher *dispatcher, Connection *connection, Profd__Req
     case PROFD__REQUEST__COMMAND_LIST:
     case PROFD__REQUEST__COMMAND_REPORT:
     case PROFD__REQUEST__COMMAND_COUNTERS:
+    case PROFD__REQUEST__COMMAND_PS:
     case PROFD__REQUEST__COMMAND_SPANS:
     case PROFD__REQUEST__COMMAND_TIMELINE:
     case PROFD__REQUEST__COMMAND_DIFF:

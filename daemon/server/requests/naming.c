@@ -24,6 +24,7 @@ static int read_labels(Profd__Label *const *given, size_t count, SourceSet sourc
                              "'%.80s' is no label name; use letters, digits and _, starting with a letter", name);
         if (label_is_built_in(name) ||
             (sources != SOURCE_BIT(SOURCE_CPU) && (label_is_of_wakeups(name) || counter_has_own_label(name))) ||
+            (sources & (SOURCE_BIT(SOURCE_PROCESSES) | SOURCE_BIT(SOURCE_MEMORY)) && label_is_of_processes(name)) ||
             (sources & sources_with(SOURCE_USES_UPROBES) && track_has_own_label(name)) ||
             *labels_get(labels_in(labels), name))
             return error_set(error, -EINVAL, "the label '%s' is already set; choose another name", name);

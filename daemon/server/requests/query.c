@@ -206,6 +206,8 @@ static Profd__Selection **selection_in(Profd__Request *request)
         return &request->report->selection;
     case PROFD__REQUEST__COMMAND_COUNTERS:
         return &request->counters->selection;
+    case PROFD__REQUEST__COMMAND_PS:
+        return &request->ps->selection;
     case PROFD__REQUEST__COMMAND_SPANS:
         return &request->spans->selection;
     case PROFD__REQUEST__COMMAND_TIMELINE:

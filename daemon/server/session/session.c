@@ -201,6 +201,22 @@ static void on_add_heap_change(Sink *sink, Track *track, const HeapChange *chang
     count_item(session, track, window ? window_add_heap_change(window, track, change) : -ENOMEM);
 }
 
+static void on_clear_level(Sink *sink, const Sample *sample)
+{
+    window_queue_clear_level(&session_of(sink)->queue, sample);
+}
+
+static void on_add_process(Sink *sink, Labels labels, const ProcessRow *row)
+{
+    Session *session = session_of(sink);
+    Window *window = window_queue_at(&session->queue, (uint64_t)row->end_ns);
+    if (pauses_contain(&session->queue.pauses, (uint64_t)row->end_ns))
+        return;
+    if (!window || window_add_process(window, labels, *row) < 0)
+        return on_lose(sink, SOURCE_PROCESSES, LOSS_NO_MEMORY, 1);
+    session->samples[SOURCE_PROCESSES]++;
+}
+
 static void keep_to_budget(Session *session, uint64_t time_ns)
 {
     Budget *budget = &session->budget;
@@ -263,6 +279,8 @@ static void forget_brief_pids(const Session *session, const QueuedWindow *queued
     uint64_t end_ns = MINIMUM(queued->end_ns, session->queue.latest_ns);
     ARRAY_EACH(entry, &snapshot->entries) {
         ProcessId process = {entry->key.process_start_ns, entry->key.pid};
+        if (entry->key.type == &profile_type_resident_at_exit) /* the states of two processes must stay apart */
+            continue;
         if (process.start_ns >= queued->begin_ns && !tracker_was_alive(session->tracker, process, end_ns))
             entry->key.pid = 0;
     }
@@ -467,7 +485,7 @@ Session *session_new(const Services *services, SessionOptions options)
         .state = SESSION_STARTING,
         .finish_by_ns = UINT64_MAX,
         .sink = {on_add, on_add_points, on_add_event, on_add_span, on_add_heap_change, on_lose, on_lose_between,
-                 on_add_outage, on_advance, on_progress},
+                 on_add_outage, on_advance, on_progress, on_clear_level, on_add_process},
         .services = services,
         .options = options,
         .queue = {.length_ns = options.window_ns, .period_ns = NS_PER_S / options.sources.frequency_hz},
@@ -481,8 +499,8 @@ Session *session_new(const Services *services, SessionOptions options)
     TAILQ_INIT(&session->syncing);
     const EventHandlerKind *handlers[SOURCE_MAX_KINDS + 1];
     source_list_handlers(handlers);
-    session->tracker =
-        tracker_new(&(TrackerOptions){services->binaries, &session->sink, handlers, options.sources.is_recording});
+    session->tracker = tracker_new(&(TrackerOptions){services->binaries, &session->sink, handlers,
+                                                     &session->options.sources.commands, options.sources.is_recording});
     if (session->tracker &&
         sd_event_add_time(services->loop, &session->timer, CLOCK_MONOTONIC, UINT64_MAX, 1000, on_timer, session) >= 0)
         return session;

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "bpf/runtimes.h"
+#include "decode/event_check.h"
 #include "source/kernel/kernel_facts.h"
 
 #define FIRST_PID_NAMESPACE_INODE 0xeffffffcu

@@ -71,6 +71,7 @@ KernelFacts kernel_facts_from(const struct btf *types)
 {
     KernelFacts facts = {
         .has_resume_tracepoint = btf__find_by_name_kind(types, "btf_trace_" RESUME_TRACEPOINT, BTF_KIND_TYPEDEF) > 0,
+        .has_fault_tracepoints = btf__find_by_name_kind(types, "btf_trace_page_fault_user", BTF_KIND_TYPEDEF) > 0,
         .lacks_sched_info = struct_offset(types, "sched_info", "run_delay") < 0,
         .preempt_count_distance = find_preempt_count(types),
         .is_realtime = is_struct_named(types, member_type(types, "spinlock", "lock"), "rt_mutex_base"),

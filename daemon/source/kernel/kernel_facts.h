@@ -6,6 +6,7 @@
 #define RESUME_TRACEPOINT "sched_exit_tp"
 
 typedef struct KernelFacts {
+    bool has_fault_tracepoints;
     bool has_resume_tracepoint;
     bool lacks_sched_info; /* it does not count the time that tasks wait for a CPU */
     /*

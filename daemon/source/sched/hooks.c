@@ -1,8 +1,7 @@
 #include "source/sched/hooks.h"
 
-#include <bpf/bpf.h>
-
 #include "source/kernel/kernel_facts.h"
+#include "source/kernel/links.h"
 
 #include "sched.skel.h"
 
@@ -61,15 +60,7 @@ void sched_hooks_choose(struct sched_bpf *bpf)
         bpf_program__set_autoload(program_at(bpf, i), is_needed[hook_table[i].need]);
     bpf_program__set_autoload(bpf->progs.on_switch_in_slice, !settings->is_recording);
     bpf_program__set_autoload(bpf->progs.on_resume, facts.has_resume_tracepoint);
-    bpf_program__set_autoload(bpf->progs.on_finish_switch,
-                              !facts.has_resume_tracepoint &&
-                                  access("/sys/bus/event_source/devices/kprobe", F_OK) == 0);
-}
-
-static int attach(IntArray *link_fds, const struct bpf_program *program, const char *tracepoint)
-{
-    SCOPED(fd_close) int fd = bpf_raw_tracepoint_open(tracepoint, bpf_program__fd(program));
-    return fd < 0 ? fd : ARRAY_PUSH(link_fds, TAKE_FD(fd));
+    bpf_program__set_autoload(bpf->progs.on_finish_switch, !facts.has_resume_tracepoint && kernel_has_kprobes());
 }
 
 static bool attach_resume(SchedHooks *hooks, const struct sched_bpf *bpf)
@@ -78,7 +69,7 @@ static bool attach_resume(SchedHooks *hooks, const struct sched_bpf *bpf)
     static const char *const functions[] = {"finish_task_switch.isra.0", "finish_task_switch",
                                             "finish_task_switch.constprop.0"};
     if (bpf_program__autoload(bpf->progs.on_resume))
-        return attach(&hooks->switch_fds, bpf->progs.on_resume, RESUME_TRACEPOINT) == 0;
+        return links_attach(&hooks->switch_fds, bpf->progs.on_resume, RESUME_TRACEPOINT) == 0;
     for (size_t i = 0; i < COUNT_OF(functions) && !hooks->kprobe && bpf_program__autoload(bpf->progs.on_finish_switch);
          i++)
         hooks->kprobe = bpf_program__attach_kprobe(bpf->progs.on_finish_switch, false, functions[i]);
@@ -91,7 +82,7 @@ static int attach_group(IntArray *link_fds, const struct sched_bpf *bpf, HookGro
         const struct bpf_program *program = program_at(bpf, i);
         if (hook_table[i].group != group || !bpf_program__autoload(program))
             continue;
-        int r = attach(link_fds, program, hook_table[i].tracepoint);
+        int r = links_attach(link_fds, program, hook_table[i].tracepoint);
         if (r < 0)
             return bpf_loader_explain(error, r, "attach");
     }
@@ -115,42 +106,14 @@ int sched_hooks_attach_switches(SchedHooks *hooks, struct sched_bpf *bpf, Error 
     return attach_group(&hooks->switch_fds, bpf, HOOKS_OF_SWITCHES, error);
 }
 
-typedef struct Removal {
-    Task task;
-    struct bpf_link *link;
-} Removal;
-
-static void removal_run(Task *task)
-{
-    bpf_link__destroy(CONTAINER_OF(task, Removal, task)->link);
-}
-
-static void removal_done(Task *task)
-{
-    free(CONTAINER_OF(task, Removal, task));
-}
-
-static void detach_in_reverse(IntArray *link_fds)
-{
-    while (link_fds->count)
-        fd_close(&link_fds->items[--link_fds->count]);
-    array_release(link_fds);
-}
-
 void sched_hooks_detach_switches(SchedHooks *hooks, Pool *readers)
 {
-    detach_in_reverse(&hooks->switch_fds);
-    Removal *removal = hooks->kprobe ? malloc(sizeof *removal) : NULL;
-    if (!removal) {
-        bpf_link__destroy(TAKE(hooks->kprobe));
-        return;
-    }
-    *removal = (Removal){{.run = removal_run, .done = removal_done}, TAKE(hooks->kprobe)};
-    pool_submit(readers, &removal->task);
+    links_detach(&hooks->switch_fds);
+    link_destroy_later(TAKE(hooks->kprobe), readers);
 }
 
 void sched_hooks_detach(SchedHooks *hooks, Pool *readers)
 {
     sched_hooks_detach_switches(hooks, readers);
-    detach_in_reverse(&hooks->common_fds);
+    links_detach(&hooks->common_fds);
 }

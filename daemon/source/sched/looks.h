@@ -5,9 +5,9 @@
  */
 #pragma once
 
+#include "source/kernel/task_scan.h"
 #include "source/sched/pacer.h"
 #include "source/sched/slices.h"
-#include "source/sched/task_scan.h"
 
 typedef enum LookState {
     LOOK_NONE,

@@ -48,6 +48,13 @@ Pacer pacer_begin(uint32_t frequency_hz, size_t cpus, uint64_t now_ns)
     return pacer;
 }
 
+void pacer_set_mode(Pacer *pacer, SwitchMode mode)
+{
+    pacer->mode = mode;
+    if (mode == SWITCHES_ALL)
+        pacer->allowance = MOST_ALLOWANCE; /* the machine is calm */
+}
+
 /* What to multiply a chance by. Between half of the budget and all of it, nothing changes. */
 static double correction(Ration *ration, uint64_t all, double per_s, double passed_s)
 {

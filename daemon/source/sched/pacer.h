@@ -20,6 +20,8 @@ typedef struct Pacer {
 
 Pacer pacer_begin(uint32_t frequency_hz, size_t cpus, uint64_t now_ns);
 
+void pacer_set_mode(Pacer *pacer, SwitchMode mode);
+
 /* These take in what the hooks have sampled, and what a look has. */
 void pacer_update(Pacer *pacer, uint64_t now_ns, const SchedTotals *totals, uint32_t thinning);
 void pacer_update_looks(Pacer *pacer, uint64_t now_ns, const SchedTotals *totals);

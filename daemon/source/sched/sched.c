@@ -301,7 +301,8 @@ static int set_mode(SchedSource *sched, SwitchMode mode, Error *error)
         return r;
     }
     log_debug("the scheduler's hooks %s", mode == SWITCHES_ALL ? "watch every switch" : "sample the switches");
-    control->mode = sched->pacer.mode = mode;
+    control->mode = mode;
+    pacer_set_mode(&sched->pacer, mode);
     control->watch++;
     if (mode == SWITCHES_SAMPLED)
         sched_hooks_detach_switches(&sched->hooks, sched->setup->readers);

@@ -26,3 +26,34 @@ TrackCursor track_chunk_items(Database *database, const TrackChunk *chunk)
     database_damaged(database);
     return (TrackCursor){0};
 }
+
+static int by_key_and_time(const void *left, const void *right)
+{
+    const ProcessRow *a = left, *b = right;
+    return COMPARE(a->key, b->key) ?: COMPARE(a->end_ns, b->end_ns) ?: COMPARE(a->pid, b->pid);
+}
+
+void process_chunks_insert(Database *database, int64_t id, int64_t window_start_ns, ProcessRows *rows)
+{
+    SCOPED(buffer_release) Buffer items = {0};
+    ARRAY_SORT(rows, by_key_and_time);
+    ARRAY_EACH(row, rows) {
+        process_row_write(row, window_start_ns, &items);
+        if (row + 1 < rows->items + rows->count && row[1].key == row->key)
+            continue;
+        if (reader_has_memory(database, -items.failed))
+            track_chunk_insert(database, id++, row->key, &items);
+        buffer_clear(&items);
+    }
+}
+
+void process_chunk_read(Database *database, const TrackChunk *chunk, uint32_t key, ProcessRows *rows)
+{
+    Cursor items = track_chunk_items(database, chunk).bytes;
+    for (ProcessRow row; process_row_read(&items, chunk->window_start_ns, &row);) {
+        row.key = key;
+        reader_has_memory(database, ARRAY_PUSH(rows, row));
+    }
+    if (items.failed)
+        database_damaged(database);
+}

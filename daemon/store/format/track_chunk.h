@@ -1,6 +1,7 @@
 /* The items of one track in one window. docs/store.md gives their bytes. Failures are the database's. */
 #pragma once
 
+#include "model/process_log.h"
 #include "model/tracks/track.h"
 #include "store/format/database.h"
 
@@ -18,3 +19,9 @@ void track_chunks_list(Database *database, int64_t window_id, int64_t window_sta
 
 /* For span_read or heap_change_read, which then give times of the wall clock. It lasts until the next call. */
 TrackCursor track_chunk_items(Database *database, const TrackChunk *chunk);
+
+/* Inserts a chunk for each series, with ids from `id` on. Each row's key is its series. It reorders the rows. */
+void process_chunks_insert(Database *database, int64_t id, int64_t window_start_ns, ProcessRows *rows);
+
+/* Appends the rows of a chunk of the type `process`, with that key. */
+void process_chunk_read(Database *database, const TrackChunk *chunk, uint32_t key, ProcessRows *rows);

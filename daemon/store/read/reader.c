@@ -221,3 +221,12 @@ bool reader_has_type(Database *database, const char *type)
         database, "SELECT 1 FROM series JOIN string ON string.id = type WHERE text = ? LIMIT 1", TEXT(type));
     return database_number(database, row, 0);
 }
+
+void reader_series_of_type(Database *database, const char *type, IdArray *ids)
+{
+    sqlite3_stmt *rows = database_query(
+        database, "SELECT series.id FROM series JOIN string ON string.id = type WHERE text = ? ORDER BY series.id",
+        TEXT(type));
+    while (database_row(database, rows))
+        reader_has_memory(database, ARRAY_PUSH(ids, column_id(rows, 0)));
+}

@@ -27,7 +27,7 @@ typedef struct StoredChunk {
 typedef struct StoredSeries {
     char type[128], unit[32];
     Buffer labels;
-    char folded[128]; /* see LABEL_FOLDED; empty if nothing is */
+    char folded[192]; /* see LABEL_FOLDED; empty if nothing is */
 } StoredSeries;
 
 typedef struct StoredRecording {
@@ -88,3 +88,6 @@ void reader_series(Database *database, uint32_t id, StoredSeries *series);
 
 /* Whether any series is of this type. */
 bool reader_has_type(Database *database, const char *type);
+
+/* Appends the ids of those that are, in rising order. */
+void reader_series_of_type(Database *database, const char *type, IdArray *ids);

@@ -8,10 +8,16 @@
 #include "store/read/copier.h"
 #include "store/read/reader.h"
 
+typedef enum TrackKind {
+    TRACK_OF_SPANS,
+    TRACK_OF_HEAP,
+    TRACK_OF_PROCESSES,
+} TrackKind;
+
 typedef struct Verifying {
     Database *database;
-    ARRAY(bool) is_heap; /* for each series */
-    TallyItems stacks;   /* one for each */
+    ARRAY(TrackKind) track_kinds; /* for each series */
+    TallyItems stacks;            /* one for each */
     TallyItems entries;
 } Verifying;
 
@@ -26,7 +32,7 @@ static void use_stack(Verifying *verifying, uint32_t stack, uint64_t samples)
 
 static bool has_series(Verifying *verifying, uint32_t series)
 {
-    if (series >= verifying->is_heap.count)
+    if (series >= verifying->track_kinds.count)
         database_damaged(verifying->database);
     return !verifying->database->failure;
 }
@@ -38,14 +44,28 @@ static void verify_pages(Database *database)
         database_damaged(database);
 }
 
+static TrackKind track_kind_of(const char *type)
+{
+    if (string_equal(type, profile_type_heap_change.name))
+        return TRACK_OF_HEAP;
+    return string_equal(type, profile_type_process.name) ? TRACK_OF_PROCESSES : TRACK_OF_SPANS;
+}
+
+static bool read_item(TrackKind kind, TrackCursor *items)
+{
+    if (kind == TRACK_OF_PROCESSES)
+        return process_row_read(&items->bytes, items->last.time_ns, &(ProcessRow){0});
+    return kind == TRACK_OF_HEAP ? heap_change_read(items, &(HeapChange){0}) : span_read(items, &(Span){0});
+}
+
 static void verify_series(Verifying *verifying)
 {
     Database *database = verifying->database;
     StoredSeries series = {0};
-    reader_has_memory(database, ARRAY_EXTEND(&verifying->is_heap, reader_series_count(database)));
-    for (uint32_t id = 0; id < verifying->is_heap.count && !database->failure; id++) {
+    reader_has_memory(database, ARRAY_EXTEND(&verifying->track_kinds, reader_series_count(database)));
+    for (uint32_t id = 0; id < verifying->track_kinds.count && !database->failure; id++) {
         reader_series(database, id, &series);
-        verifying->is_heap.items[id] = string_equal(series.type, profile_type_heap_change.name);
+        verifying->track_kinds.items[id] = track_kind_of(series.type);
     }
     buffer_release(&series.labels);
 }
@@ -86,8 +106,7 @@ static void verify_tracks(Verifying *verifying, const StoredWindow *window)
     track_chunks_list(database, window->id, window->range.start_ns, &chunks);
     for (size_t i = 0; i < chunks.count && has_series(verifying, chunks.items[i].series); i++) {
         TrackCursor items = track_chunk_items(database, &chunks.items[i]);
-        bool is_heap = verifying->is_heap.items[chunks.items[i].series];
-        while (is_heap ? heap_change_read(&items, &(HeapChange){0}) : span_read(&items, &(Span){0}))
+        while (read_item(verifying->track_kinds.items[chunks.items[i].series], &items))
             continue;
         if (items.bytes.failed)
             database_damaged(database);
@@ -148,6 +167,6 @@ void verify_segment(Database *database, Profile *profile)
     verifying.stacks.count = used;
     copier_copy(database, &verifying.stacks, DETAIL_LINES, profile);
     profile->samples = verifying.stacks;
-    array_release(&verifying.is_heap);
+    array_release(&verifying.track_kinds);
     array_release(&verifying.entries);
 }

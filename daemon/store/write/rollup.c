@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "store/format/counter_chunk.h"
+#include "store/format/track_chunk.h"
 #include "store/read/reader.h"
 #include "store/read/stack_tree.h"
 #include "store/write/window_writer.h"
@@ -27,6 +28,7 @@ typedef struct Rolling {
     uint32_t stack_count;
     ARRAY(Member) members;
     ARRAY(ChunkReference) chunks;
+    IdArray level_series; /* in rising order */
     Tally sums;
     TallyItems entries;
     Buffer bytes;
@@ -36,6 +38,7 @@ static void rolling_release(Rolling *rolling)
 {
     array_release(&rolling->members);
     array_release(&rolling->chunks);
+    array_release(&rolling->level_series);
     tally_release(&rolling->sums);
     array_release(&rolling->entries);
     buffer_release(&rolling->bytes);
@@ -59,9 +62,31 @@ static int by_series(const void *left, const void *right)
     return COMPARE(a->is_of_scheduler, b->is_of_scheduler) ?: COMPARE(a->series, b->series) ?: COMPARE(a->id, b->id);
 }
 
+static bool is_level(const Rolling *rolling, uint32_t series)
+{
+    const IdArray *levels = &rolling->level_series;
+    size_t index = ARRAY_FIRST_PAST(levels, known, *known >= series);
+    return index < levels->count && levels->items[index] == series;
+}
+
+/* A level is not added up. The roll-up has that of the last window which has any. */
+static void drop_earlier_levels(Rolling *rolling)
+{
+    int64_t last_window = 0;
+    ARRAY_EACH(chunk, &rolling->chunks)
+        if (is_level(rolling, chunk->series))
+            last_window = chunk->id / CHUNKS_PER_WINDOW;
+    size_t kept = 0;
+    ARRAY_EACH(chunk, &rolling->chunks)
+        if (chunk->id / CHUNKS_PER_WINDOW == last_window || !is_level(rolling, chunk->series))
+            rolling->chunks.items[kept++] = *chunk;
+    rolling->chunks.count = kept;
+}
+
 static void sum_chunks(Rolling *rolling, int64_t rollup)
 {
     Database *database = rolling->database;
+    drop_earlier_levels(rolling);
     const ChunkReference *chunks = rolling->chunks.items;
     ARRAY_SORT(&rolling->chunks, by_series);
     reader_has_memory(database, tally_reserve(&rolling->sums, rolling->stack_count));
@@ -102,6 +127,23 @@ static void sum_counters(Database *database, const Member *first, const Member *
                                  &sums.items[index]);
 }
 
+/* The history has no other tracks. */
+static void gather_processes(Database *database, const Member *first, const Member *last, int64_t rollup)
+{
+    SCOPED(process_log_release) ProcessLog log = {0};
+    SCOPED(array_release) TrackChunks chunks = {0};
+    SCOPED(array_release) ProcessRows rows = {0};
+    for (const Member *member = first; member <= last; member++)
+        track_chunks_list(database, member->id, member->range.start_ns, &chunks);
+    ARRAY_EACH(chunk, &chunks) {
+        rows.count = 0;
+        process_chunk_read(database, chunk, chunk->series, &rows);
+        ARRAY_EACH(row, &rows)
+            reader_has_memory(database, process_log_add(&log, row));
+    }
+    process_chunks_insert(database, rollup * CHUNKS_PER_WINDOW, first->range.start_ns, &log.rows);
+}
+
 static void roll_run(Rolling *rolling, const Member *first, const Member *last)
 {
     Database *database = rolling->database;
@@ -128,6 +170,8 @@ static void roll_run(Rolling *rolling, const Member *first, const Member *last)
     }
     sum_chunks(rolling, id);
     sum_counters(database, first, last, id);
+    if (sources_have(first->sources, SOURCE_PROCESSES))
+        gather_processes(database, first, last, id);
 }
 
 /* Sampled switches come and go with the load. A roll-up has that flag if any of its windows has. */
@@ -158,6 +202,8 @@ void rollup_make(Database *database, int64_t before_ns)
         reader_has_memory(database, ARRAY_PUSH(&rolling.members, member));
     }
 
+    if (rolling.members.count)
+        reader_series_of_type(database, profile_type_resident.name, &rolling.level_series);
     const Member *members = rolling.members.items;
     for (size_t first = 0, at = 0; at < rolling.members.count && !database->failure; at++) {
         list_chunks(&rolling, &members[at]);

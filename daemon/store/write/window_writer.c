@@ -175,6 +175,8 @@ static int insert_points(WindowWriter *writer, int64_t window_id)
                 points.items[points.count++] =
                     (Point){wall_time_of(window, item->point.start_ns), item->point.duration_ns, item->point.value};
         }
+        if (!points.count)
+            continue;
         ARRAY_SORT(&points, by_start);
         Counter counter = counter_unpack(interner_key(&window->counters, id), interner_key_size(&window->counters, id));
         uint32_t series =
@@ -213,6 +215,24 @@ static int insert_tracks(WindowWriter *writer, int64_t window_id)
     return 0;
 }
 
+/* Their chunks follow those of the tracks. */
+static int insert_processes(WindowWriter *writer, int64_t window_id)
+{
+    const Window *window = writer->window;
+    SCOPED(array_release) ProcessRows rows = {0};
+    if (ARRAY_APPEND(&rows, &window->processes.rows) < 0)
+        return -ENOMEM;
+    ARRAY_EACH(row, &rows) {
+        row->start_ns = wall_time_of(window, row->start_ns);
+        row->end_ns = wall_time_of(window, row->end_ns);
+        if (series_of(writer, &(WindowKey){.type = &profile_type_process, .labels = row->key}, &row->key) < 0)
+            return -ENOMEM;
+    }
+    process_chunks_insert(writer->dictionary->database, window_id * CHUNKS_PER_WINDOW + (int64_t)window->tracks.count,
+                          window->start_ns, &rows);
+    return 0;
+}
+
 /* A reason of any source but cpu starts with the source's name. */
 static void insert_losses(Database *database, const Window *window, int64_t id)
 {
@@ -245,7 +265,7 @@ void window_insert(Dictionary *dictionary, const Window *window, const WindowOwn
     WindowWriter writer = {
         .dictionary = dictionary, .window = window, .owner = owner, .series_keys = INTERNER_OF(WindowKey)};
     if (translate_entries(&writer) < 0 || insert_points(&writer, id) < 0 || insert_events(&writer, id) < 0 ||
-        insert_tracks(&writer, id) < 0)
+        insert_tracks(&writer, id) < 0 || insert_processes(&writer, id) < 0)
         database_fail(database, -ENOMEM, "out of memory");
     dictionary_flush(dictionary);
     insert_chunks(&writer, id);

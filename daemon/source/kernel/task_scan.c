@@ -1,4 +1,4 @@
-#include "source/sched/task_scan.h"
+#include "source/kernel/task_scan.h"
 
 #include <bpf/bpf.h>
 
