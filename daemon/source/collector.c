@@ -55,15 +55,25 @@ struct Collector {
     uint64_t spent_ns; /* on the event loop */
 };
 
-/* A sample may have the inspector send an image, which a replay needs first. An image's descriptor is used up. */
+/*
+ * The tracker asks for the names of modules and BPF programs when it unwinds a sample, which can be long after the
+ * sample came. A replay cannot ask, so a capture has them ahead of every sample.
+ */
+static void add_to_capture(Collector *collector, const Event *event, int fd)
+{
+    if (event->kind == EVENT_SAMPLE && collector->inspector) {
+        Host *host = inspector_host(collector->inspector);
+        host->check_loaded_kernel(host);
+    }
+    capture_write(collector->capture, event, fd);
+}
+
+/* An image's descriptor is used up. */
 static void feed(Collector *collector, const Event *event, int fd)
 {
-    bool is_sample = event->kind == EVENT_SAMPLE;
-    if (collector->capture && !is_sample)
-        capture_write(collector->capture, event, fd);
+    if (collector->capture)
+        add_to_capture(collector, event, fd);
     tracker_feed(collector->tracker, event, fd);
-    if (collector->capture && is_sample)
-        capture_write(collector->capture, event, -1);
 }
 
 static void on_ordered(void *context, const Event *event)

@@ -3,6 +3,7 @@
 #include "base/io.h"
 #include "base/proto.h"
 #include "job.pb-c.h"
+#include "schema/request.h"
 #include "store/layout.h"
 #include "store/write/segment.h"
 #include "tests/fuzz/rig.h"
@@ -12,32 +13,9 @@
 /* As the daemon does before it starts a worker. False for a request that it would not pass on. */
 static bool fill_in(Profd__Request *request)
 {
-    Profd__Query *query = request->command_case == PROFD__REQUEST__COMMAND_QUERY    ? request->query
-                          : request->command_case == PROFD__REQUEST__COMMAND_DIFF   ? request->diff->query
-                          : request->command_case == PROFD__REQUEST__COMMAND_SERIES ? request->series->query
-                                                                                    : NULL;
-    Profd__Selection **place = query ? &query->selection : NULL;
-    switch (request->command_case) {
-    case PROFD__REQUEST__COMMAND_OUTBOX:
+    if (request->command_case == PROFD__REQUEST__COMMAND_OUTBOX)
         return true;
-    case PROFD__REQUEST__COMMAND_LIST:
-        place = &request->list->selection;
-        break;
-    case PROFD__REQUEST__COMMAND_REPORT:
-        place = &request->report->selection;
-        break;
-    case PROFD__REQUEST__COMMAND_COUNTERS:
-        place = &request->counters->selection;
-        break;
-    case PROFD__REQUEST__COMMAND_SPANS:
-        place = &request->spans->selection;
-        break;
-    case PROFD__REQUEST__COMMAND_TIMELINE:
-        place = &request->timeline->selection;
-        break;
-    default:
-        break;
-    }
+    Profd__Selection **place = request_selection(request);
     if (!place)
         return false;
     if (!*place) {

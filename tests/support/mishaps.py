@@ -12,7 +12,11 @@ from harness import ROOT, run
 CLOSED, OPEN, ROLLUP, THINNED = range(4)
 FOREVER = 10**9
 
-Row = namedtuple("Row", "start end kind samples serial recording rollup id segment")
+Row = namedtuple("Row", "start end kind samples serial recording rollup id level segment")
+
+SAMPLES = "SELECT coalesce(sum(samples), 0) FROM chunk WHERE id >= w.id << 20 AND id < (w.id + 1) << 20"
+# A roll-up has these from its last window alone.
+LEVELS = "SELECT series.id FROM series JOIN string ON string.id = type WHERE text = 'resident'"
 
 
 class Mishaps:
@@ -52,10 +56,10 @@ def sound_rows(store):
                 assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)], path.name
                 if db.execute("PRAGMA user_version").fetchone() != (0,):
                     rows += [Row(*row, path.name) for row in db.execute(
-                        "SELECT start_ns, end_ns, kind, (SELECT coalesce(sum(samples), 0) FROM chunk WHERE"
-                        " id >= w.id << 20 AND id < (w.id + 1) << 20), serial, recording, rollup, id"
-                        " FROM time_window w")]
+                        f"SELECT start_ns, end_ns, kind, ({SAMPLES} AND series NOT IN ({LEVELS})), serial, recording,"
+                        f" rollup, id, ({SAMPLES} AND series IN ({LEVELS})) FROM time_window w ORDER BY id")]
     for rollup in (row for row in rows if row.kind == ROLLUP):
         members = [row for row in rows if (row.segment, row.rollup) == (rollup.segment, rollup.id)]
         assert rollup.samples == sum(row.samples for row in members), rollup
+        assert rollup.level == [0, *(row.level for row in members if row.level)][-1], rollup
     return sorted(row for row in rows if row.kind != ROLLUP)

@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/proto.h"
 #include "job.pb-c.h"
+#include "schema/request.h"
 #include "server/requests/reply.h"
 
 /* Answers wait in memory until their clients take them. */
@@ -192,31 +193,6 @@ static void on_interrupt(Operation *operation)
         pending_query_free(query);
 }
 
-/* NULL for a request that lacks its query. */
-static Profd__Selection **selection_in(Profd__Request *request)
-{
-    switch (request->command_case) {
-    case PROFD__REQUEST__COMMAND_QUERY:
-        return &request->query->selection;
-    case PROFD__REQUEST__COMMAND_DIFF:
-        return request->diff->query ? &request->diff->query->selection : NULL;
-    case PROFD__REQUEST__COMMAND_SERIES:
-        return request->series->query ? &request->series->query->selection : NULL;
-    case PROFD__REQUEST__COMMAND_REPORT:
-        return &request->report->selection;
-    case PROFD__REQUEST__COMMAND_COUNTERS:
-        return &request->counters->selection;
-    case PROFD__REQUEST__COMMAND_PS:
-        return &request->ps->selection;
-    case PROFD__REQUEST__COMMAND_SPANS:
-        return &request->spans->selection;
-    case PROFD__REQUEST__COMMAND_TIMELINE:
-        return &request->timeline->selection;
-    default:
-        return &request->list->selection;
-    }
-}
-
 /* The root process parses no selector, so this errs towards no. */
 static bool wants_only_cpu(const char *selector)
 {
@@ -241,7 +217,7 @@ void request_query(const Sessions *sessions, const Clients *clients, DebugFileFi
     /* The outbox has only windows that have ended, so it waits for none. */
     Profd__Selection *unused = NULL;
     bool is_outbox = request->command_case == PROFD__REQUEST__COMMAND_OUTBOX;
-    Profd__Selection **place = is_outbox ? &unused : selection_in(request);
+    Profd__Selection **place = is_outbox ? &unused : request_selection(request);
     if (!place)
         return connection_fail(connection, PROFD__FAILURE__CODE__INVALID, "the request lacks its query; set one");
     PendingQuery *query = malloc(sizeof *query);
