@@ -34,7 +34,8 @@ SUBMAKE = $(MAKE) --no-print-directory $(JOBS)
 CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 LDFLAGS ?= -Wl,-z,relro,-z,now
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
-PATHS := -DPROFD_SBINDIR='"$(SBINDIR)"' -DPROFD_LIBEXECDIR='"$(LIBEXECDIR)"' -DPROFD_SYSCONFDIR='"$(SYSCONFDIR)"'
+PATHS := -DPROFD_BINDIR='"$(BINDIR)"' \
+	-DPROFD_SBINDIR='"$(SBINDIR)"' -DPROFD_LIBEXECDIR='"$(LIBEXECDIR)"' -DPROFD_SYSCONFDIR='"$(SYSCONFDIR)"'
 COMPILE := -std=gnu17 -D_GNU_SOURCE -I. -Idaemon -isystem $(GENERATED) $(CPPFLAGS)
 BPF_ARCH := $(subst x86_64,x86,$(subst aarch64,arm64,$(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))))
 BPF_COMPILE := -target bpf -mcpu=v3 -D__TARGET_ARCH_$(BPF_ARCH) -I. -idirafter /usr/include/$(shell uname -m)-linux-gnu

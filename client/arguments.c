@@ -22,13 +22,18 @@ typedef struct Flag {
 #define FOR_ALL (~0u)
 #define FOR_TABLES (FOR(LIST) | FOR(REPORT) | FOR(PS) | FOR(COUNTERS))
 #define FOR_PROFILES (FOR(QUERY) | FOR(DIFF))
-#define FOR_READERS (FOR_PROFILES | FOR_TABLES | FOR(TIMELINE) | FOR(SPANS))
+#define FOR_READERS (FOR_PROFILES | FOR_TABLES | FOR(TIMELINE) | FOR(SPANS) | FOR(EXPLAIN) | FOR(EXPORT))
+#define FOR_JSON ((FOR_READERS & ~FOR(EXPORT)) | FOR(TOP) | FOR(STATUS) | FOR(DOCTOR))
 
 /* In the help, those of schema/query_flags.c stand between these two tables. */
 static const Flag first_flags[] = {
     {"--since", "TIME", FLAG_VALUE, FOR_READERS, AT(since),
      "15m, now-1d, 03:12, yesterday, 2026-12-25 03:12, RFC 3339, Unix seconds"},
-    {"--until", "TIME", FLAG_VALUE, FOR_READERS, AT(until), "likewise"},
+    {"--until", "TIME", FLAG_VALUE, FOR_READERS, AT(until), "likewise, or +1m after --since"},
+    {"--around", "TIME", FLAG_VALUE, FOR_READERS, AT(around), "from 5 minutes before this time to 5 minutes after it"},
+    {"--service", "NAME", FLAG_REPEATED, FOR_READERS | FOR(TOP), AT(services), "only this service; repeatable"},
+    {"--unit", "NAME", FLAG_REPEATED, FOR_READERS | FOR(TOP), AT(units), "only this systemd unit; repeatable"},
+    {"--pid", "PID", FLAG_REPEATED, FOR_READERS | FOR(TOP), AT(pids), "only this process; repeatable"},
     {"--base", "SELECTOR", FLAG_VALUE, FOR(DIFF), AT(base), "what to compare with (the same selector)"},
     {"--base-since", "TIME", FLAG_VALUE, FOR(DIFF), AT(base_since), "the base's range (the same range)"},
     {"--base-until", "TIME", FLAG_VALUE, FOR(DIFF), AT(base_until),
@@ -55,13 +60,15 @@ static const Flag later_flags[] = {
      "top (default), tree, folded, pprof, csv, json, html, svg, speedscope, callgrind, edges or processes"},
     {"--format", "FORMAT", FLAG_VALUE, FOR(DIFF), AT(format), "top (default), csv, json, pprof, html or svg"},
     {"--format", "FORMAT", FLAG_VALUE, FOR(STATUS), AT(format), "text (default), csv, json or prometheus"},
-    {"--format", "FORMAT", FLAG_VALUE, FOR(LIST) | FOR(PS) | FOR(COUNTERS) | FOR(DOCTOR), AT(format),
-     "text (default), csv or json"},
+    {"--format", "FORMAT", FLAG_VALUE, FOR(LIST) | FOR(PS) | FOR(COUNTERS) | FOR(DOCTOR) | FOR(EXPLAIN) | FOR(TOP),
+     AT(format), "text (default), csv or json"},
     {"--format", "FORMAT", FLAG_VALUE, FOR(REPORT), AT(format),
      "text (default), csv or json; for heap also ros2-csv, with -o FOLDER"},
     {"--format", "FORMAT", FLAG_VALUE, FOR(SPANS), AT(format), "text (default), csv, json, or ros2-csv with -o FOLDER"},
     {"--format", "FORMAT", FLAG_VALUE, FOR(TIMELINE), AT(format), "json, which is Chrome's trace format"},
-    {"-o", "FILE", FLAG_VALUE, FOR(STATUS) | FOR(DOCTOR) | FOR_READERS, AT(output),
+    {"--json", "", FLAG_SWITCH, FOR_JSON, AT(json), "the same as --format json"},
+    {"-o", "FILE", FLAG_VALUE, FOR(EXPORT), AT(output), "the file to write, such as incident.db"},
+    {"-o", "FILE", FLAG_VALUE, FOR(STATUS) | FOR(DOCTOR) | (FOR_READERS & ~FOR(EXPORT)), AT(output),
      "write to a file; without --format, its ending chooses"},
     {"--output", "FILE", FLAG_VALUE, FOR(STATUS) | FOR(DOCTOR) | FOR_READERS, AT(output), NULL},
     {"--pid", "PID", FLAG_REPEATED, FOR(RECORD), AT(pids), "record this process and its descendants; repeatable"},
@@ -110,6 +117,10 @@ static Flag flag_for_query(size_t index)
     Flag flag = {query->name, query->placeholder, .help = query->help};
     if (query->uses & FOR_PROFILE)
         flag.commands |= FOR_PROFILES;
+    if (query->uses & FOR_QUERY)
+        flag.commands |= FOR(QUERY);
+    if (query->uses & FOR_EXPLAIN)
+        flag.commands |= FOR(EXPLAIN);
     if (query->uses & FOR_TOP)
         flag.commands |= FOR(TOP);
     if (query->uses & FOR_REPORT)
@@ -146,6 +157,10 @@ static const char report_operands[] = REPORTS(AFTER_A_BAR) " [SELECTOR]";
 static const struct {
     const char *name, *operands, *purpose, *example;
 } commands[COMMAND_COUNT] = {
+    [COMMAND_EXPLAIN] = {"explain", "[TIME] [SELECTOR]", "tell what was unusual at a time, or in the last day, and why",
+                         "explain 03:12"},
+    [COMMAND_EXPORT] = {"export", "[SELECTOR]", "write all of a range into one file, to pass on or to keep",
+                        "export --since 03:00 --until 03:30 -o incident.db"},
     [COMMAND_STATUS] = {"status", "", "show the sources, losses, profd's own cost and the store's size", "status"},
     [COMMAND_QUERY] = {"query", "[SELECTOR]",
                        "show the stacks that ran, waited or woke, by default in the last 5 minutes",
@@ -193,9 +208,8 @@ static int take_command(Arguments *arguments, const char *word, Error *error)
             return 0;
         }
     return error_set(error, -EINVAL,
-                     "unknown command '%.80s'; the commands are status, query, diff, top, web, report, ps, counters, "
-                     "spans, timeline, "
-                     "record, import, symbols, list, delete and doctor",
+                     "unknown command '%.80s'; the commands are explain, status, query, diff, top, web, report, ps, "
+                     "counters, spans, timeline, record, import, export, symbols, list, delete and doctor",
                      word);
 }
 
@@ -263,6 +277,10 @@ int arguments_parse(int argc, char **argv, Arguments *arguments, Error *error)
 
     if (arguments->command == COMMAND_COUNT)
         return error_set(error, -EINVAL, "no command was given; try profctl query, or see profctl --help");
+    if (arguments->json && arguments->format && !string_equal(arguments->format, "json"))
+        return error_set(error, -EINVAL, "--json and --format choose different formats; give only one of them");
+    if (arguments->json)
+        arguments->format = "json";
     if (arguments->socket && arguments->db)
         return error_set(error, -EINVAL, "--socket asks a service and --db works without one; give only one of them");
     return 0;
@@ -275,6 +293,19 @@ void arguments_release(Arguments *arguments)
         if (flag->kind == FLAG_REPEATED)
             array_release((char *)arguments + flag->offset);
 }
+
+static const char selector_help[] =
+    "\nA SELECTOR is a type, labels in braces, or both. Labels are matched with =, !=, =~ and !~.\n"
+    "\nTypes:\n"
+    "  cpu (default), offcpu, runqueue, wall      time that ran, was blocked, waited for a CPU, or any of these\n"
+    "  wakeups, wakers, timers, thread_time       who was woken, by what, where timers were set, and threads' states\n"
+    "  resident, resident_at_exit, touched        memory, by the stack that first touched it\n"
+    "  gpu_time, gpu_wait                         time on a GPU, and waiting for one\n"
+    "  calls, alloc_space, alloc_objects, inuse_space, pmu_*, ibs_*   mostly in recordings; see profctl list types\n"
+    "\nLabels:\n"
+    "  service_name, unit, cgroup, container, pod_uid, user, pid, comm, thread, command, recording\n"
+    "  of waits: reason, waker, blocker, waited_for; of wakeups: cause, waker, idle\n"
+    "  profctl list values LABEL shows a label's values.\n";
 
 void arguments_print_help(Command command, FILE *out)
 {
@@ -291,4 +322,6 @@ void arguments_print_help(Command command, FILE *out)
     for (const Flag *flag = all_flags(); flag->name; flag++)
         if (flag->help && flag->commands >> command & 1)
             fprintf(out, "  %s %-*s %s\n", flag->name, 20 - (int)strlen(flag->name), flag->placeholder, flag->help);
+    if ((FOR_PROFILES | FOR(TOP)) >> command & 1)
+        fputs(selector_help, out);
 }

@@ -8,6 +8,7 @@
 #include "schema/query_flags.h"
 
 typedef enum Command {
+    COMMAND_EXPLAIN,
     COMMAND_STATUS,
     COMMAND_QUERY,
     COMMAND_RECORD,
@@ -21,6 +22,7 @@ typedef enum Command {
     COMMAND_DIFF,
     COMMAND_WEB,
     COMMAND_IMPORT,
+    COMMAND_EXPORT,
     COMMAND_SPANS,
     COMMAND_SYMBOLS,
     COMMAND_DOCTOR,
@@ -43,7 +45,9 @@ typedef struct Arguments {
 
     char *socket, *db, *config;
     char *format, *output;
-    char *since, *until;
+    bool json;
+    char *since, *until, *around;
+    Words services, units;
     Words by;
     QueryFlagValue query_flags[QUERY_FLAGS_MOST]; /* for each line of that table */
     char *base, *base_since, *base_until, *per, *fail_above;

@@ -7,15 +7,33 @@
 #include "base/log.h"
 #include "base/when.h"
 #include "client/folder.h"
+#include "client/source_text.h"
 #include "schema/choices.h"
 
-/* After the last answer, a private profd ends while the output is put in its place. */
-static int receive(Link *link, bool is_last, Output *output, Error *error)
+static int write_with_sources(const Buffer *data, const Profd__Done *done, Output *output, Error *error)
+{
+    SCOPED(buffer_release) Buffer text = {0};
+    bool has_sources = source_text_insert(data, done, &text);
+    if (data->failed || text.failed)
+        return error_memory(error);
+    int r = output_write(output, text.bytes, text.size, error);
+    if (r == 0 && has_sources)
+        log_info("the code is that of the files as they are now, which may have changed since");
+    return r;
+}
+
+/*
+ * After the last answer, a private profd ends while the output is put in its place. With `held`, the data waits there
+ * for the source lines that the Done message names.
+ */
+static int receive(Link *link, bool is_last, Buffer *held, Output *output, Error *error)
 {
     for (;;) {
         AUTO(response_free) Profd__Response *response = NULL;
         int r = link_receive(link, &response, error);
-        if (r == 0 && output && response->part_case == PROFD__RESPONSE__PART_DATA)
+        if (r == 0 && held && response->part_case == PROFD__RESPONSE__PART_DATA)
+            buffer_append(held, response->data.data, response->data.len);
+        else if (r == 0 && output && response->part_case == PROFD__RESPONSE__PART_DATA)
             r = output_write(output, response->data.data, response->data.len, error);
         if (r < 0)
             return r;
@@ -24,6 +42,9 @@ static int receive(Link *link, bool is_last, Output *output, Error *error)
 
         if (is_last)
             fd_close(&link->fd);
+        r = held ? write_with_sources(held, response->done, output, error) : 0;
+        if (r < 0)
+            return r;
         if (*response->done->summary)
             log_info("%s", response->done->summary);
         for (size_t i = 0; i < response->done->n_notes; i++)
@@ -39,10 +60,10 @@ static int receive(Link *link, bool is_last, Output *output, Error *error)
 
 int answer_receive(Link *link, Output *output, Error *error)
 {
-    return receive(link, false, output, error);
+    return receive(link, false, NULL, output, error);
 }
 
-static int ask(const Arguments *arguments, const Profd__Request *request, Error *error)
+int ask(const Arguments *arguments, const Profd__Request *request, Error *error)
 {
     SCOPED(link_close) Link link = LINK_CLOSED;
     SCOPED(output_close) Output output = {.fd = -1};
@@ -55,7 +76,9 @@ static int ask(const Arguments *arguments, const Profd__Request *request, Error 
     r = link_send(&link, request, NULL, error);
     if (r < 0)
         return r;
-    return receive(&link, true, &output, error);
+    SCOPED(buffer_release) Buffer held = {0};
+    bool may_name_sources = request->command_case == PROFD__REQUEST__COMMAND_QUERY && *request->query->function;
+    return receive(&link, true, may_name_sources ? &held : NULL, &output, error);
 }
 
 static int ask_for_files(const Arguments *arguments, const Profd__Request *request, Error *error)
@@ -128,21 +151,6 @@ int choose_format(const Arguments *arguments, char **ret, Error *error)
     return 0;
 }
 
-/* `selector_at` is the number of operands before the selector. */
-static int read_selection(const Arguments *arguments, size_t selector_at, Profd__Selection *selection,
-                          int32_t *ret_utc_offset_s, Error *error)
-{
-    int64_t now_ns = clock_wall_ns();
-    profd__selection__init(selection);
-    selection->selector = operand(arguments, selector_at);
-    int r = expect_operands(arguments, selector_at + 1, error);
-    if (r == 0)
-        r = when_parse_range(arguments->since, arguments->until, now_ns, &selection->since_ns, &selection->until_ns,
-                             error);
-    *ret_utc_offset_s = local_utc_offset_s(selection->until_ns ?: now_ns);
-    return r;
-}
-
 int command_status(const Arguments *arguments, Error *error)
 {
     Profd__Status status = PROFD__STATUS__INIT;
@@ -158,7 +166,7 @@ int command_status(const Arguments *arguments, Error *error)
     return ask(arguments, &request, error);
 }
 
-static int read_query_flags(const Arguments *arguments, Profd__Query *query, Error *error)
+int read_query_flags(const Arguments *arguments, Profd__Query *query, Error *error)
 {
     for (size_t i = 0; i < query_flag_count; i++) {
         const QueryFlag *flag = &query_flags[i];
@@ -177,9 +185,13 @@ int query_request_read(const Arguments *arguments, QueryRequest *asked, Error *e
     Profd__Query *query = &asked->query;
     size_t selector_at = arguments->command == COMMAND_LIST ? 1 + string_equal(operand(arguments, 0), "values")
                                                             : arguments->command == COMMAND_REPORT;
-    int r = read_selection(arguments, selector_at, &asked->selection, &query->utc_offset_s, error);
+    int r = expect_operands(arguments, selector_at + 1, error);
     if (r < 0)
         return r;
+    r = chosen_samples_read(arguments, operand(arguments, selector_at), NULL, &asked->chosen, error);
+    if (r < 0)
+        return r;
+    query->utc_offset_s = asked->chosen.utc_offset_s;
     r = read_query_flags(arguments, query, error);
     if (r < 0)
         return r;
@@ -188,7 +200,7 @@ int query_request_read(const Arguments *arguments, QueryRequest *asked, Error *e
             if (ARRAY_PUSH(&asked->labels, name) < 0)
                 return error_memory(error);
 
-    query->selection = &asked->selection;
+    query->selection = &asked->chosen.selection;
     query->by = asked->labels.items;
     query->n_by = asked->labels.count;
     asked->request.command_case = PROFD__REQUEST__COMMAND_QUERY;
@@ -199,6 +211,7 @@ int query_request_read(const Arguments *arguments, QueryRequest *asked, Error *e
 void query_request_release(QueryRequest *asked)
 {
     array_release(&asked->labels);
+    chosen_samples_release(&asked->chosen);
 }
 
 static int read_profile_request(const Arguments *arguments, QueryRequest *asked, Error *error)
@@ -214,12 +227,23 @@ static int read_profile_request(const Arguments *arguments, QueryRequest *asked,
     return 0;
 }
 
+/* For someone who has not said yet which service they are after. */
+static bool wants_overview(const Arguments *arguments, const Profd__Query *query)
+{
+    if (arguments->output || *query->format || !isatty(STDOUT_FILENO))
+        return false;
+    if (!query->n_by)
+        return !strchr(query->selection->selector, '{');
+    return query->n_by == 1 && (string_equal(query->by[0], "unit") || string_equal(query->by[0], "service_name"));
+}
+
 int command_query(const Arguments *arguments, Error *error)
 {
     SCOPED(query_request_release) QueryRequest asked;
     int r = read_profile_request(arguments, &asked, error);
     if (r < 0)
         return r;
+    asked.query.overview = wants_overview(arguments, &asked.query);
     return ask(arguments, &asked.request, error);
 }
 
@@ -260,7 +284,7 @@ int command_report(const Arguments *arguments, Error *error)
     r = choose_format(arguments, &report.format, error);
     if (r < 0)
         return r;
-    report.selection = &asked.selection;
+    report.selection = &asked.chosen.selection;
     report.by = asked.query.by;
     report.n_by = asked.query.n_by;
     report.lines = asked.query.lines;
@@ -285,7 +309,7 @@ int command_ps(const Arguments *arguments, Error *error)
     r = choose_format(arguments, &ps.format, error);
     if (r < 0)
         return r;
-    ps.selection = &asked.selection;
+    ps.selection = &asked.chosen.selection;
     ps.limit = asked.query.limit;
     ps.utc_offset_s = asked.query.utc_offset_s;
     asked.request.command_case = PROFD__REQUEST__COMMAND_PS;
@@ -295,20 +319,20 @@ int command_ps(const Arguments *arguments, Error *error)
 
 int command_counters(const Arguments *arguments, Error *error)
 {
-    Profd__Selection selection;
     Profd__Counters counters = PROFD__COUNTERS__INIT;
-    counters.selection = &selection;
-    counters.points = arguments->points;
-    Profd__Request request = PROFD__REQUEST__INIT;
-    request.command_case = PROFD__REQUEST__COMMAND_COUNTERS;
-    request.counters = &counters;
-    int r = read_selection(arguments, 0, &selection, &counters.utc_offset_s, error);
+    SCOPED(query_request_release) QueryRequest asked;
+    int r = query_request_read(arguments, &asked, error);
     if (r < 0)
         return r;
     r = choose_format(arguments, &counters.format, error);
     if (r < 0)
         return r;
-    return ask(arguments, &request, error);
+    counters.selection = &asked.chosen.selection;
+    counters.points = arguments->points;
+    counters.utc_offset_s = asked.query.utc_offset_s;
+    asked.request.command_case = PROFD__REQUEST__COMMAND_COUNTERS;
+    asked.request.counters = &counters;
+    return ask(arguments, &asked.request, error);
 }
 
 int command_spans(const Arguments *arguments, Error *error)
@@ -321,7 +345,7 @@ int command_spans(const Arguments *arguments, Error *error)
     r = choose_format(arguments, &spans.format, error);
     if (r < 0)
         return r;
-    spans.selection = &asked.selection;
+    spans.selection = &asked.chosen.selection;
     spans.each = arguments->each;
     spans.limit = asked.query.limit;
     spans.utc_offset_s = asked.query.utc_offset_s;
@@ -337,16 +361,15 @@ int command_timeline(const Arguments *arguments, Error *error)
                          arguments->format);
     if (!arguments->output && isatty(STDOUT_FILENO))
         return error_set(error, -EINVAL, "a timeline is for a viewer such as Perfetto; add -o trace.json");
-    Profd__Selection selection;
-    Profd__Timeline timeline = PROFD__TIMELINE__INIT;
-    timeline.selection = &selection;
-    Profd__Request request = PROFD__REQUEST__INIT;
-    request.command_case = PROFD__REQUEST__COMMAND_TIMELINE;
-    request.timeline = &timeline;
-    int r = read_selection(arguments, 0, &selection, &(int32_t){0}, error);
+    SCOPED(query_request_release) QueryRequest asked;
+    int r = query_request_read(arguments, &asked, error);
     if (r < 0)
         return r;
-    return ask(arguments, &request, error);
+    Profd__Timeline timeline = PROFD__TIMELINE__INIT;
+    timeline.selection = &asked.chosen.selection;
+    asked.request.command_case = PROFD__REQUEST__COMMAND_TIMELINE;
+    asked.request.timeline = &timeline;
+    return ask(arguments, &asked.request, error);
 }
 
 int command_list(const Arguments *arguments, Error *error)
@@ -365,7 +388,7 @@ int command_list(const Arguments *arguments, Error *error)
     if (r < 0)
         return r;
     list.label = string_equal(list.what, "values") ? operand(arguments, 1) : "";
-    list.selection = &asked.selection;
+    list.selection = &asked.chosen.selection;
     list.by = asked.query.by;
     list.n_by = asked.query.n_by;
     list.utc_offset_s = asked.query.utc_offset_s;

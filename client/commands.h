@@ -4,7 +4,10 @@
 #include "client/arguments.h"
 #include "client/link.h"
 #include "client/output.h"
+#include "client/selection.h"
 
+int command_explain(const Arguments *arguments, Error *error);
+int command_export(const Arguments *arguments, Error *error);
 int command_status(const Arguments *arguments, Error *error);
 int command_doctor(const Arguments *arguments, Error *error);
 int command_query(const Arguments *arguments, Error *error);
@@ -22,6 +25,12 @@ int command_spans(const Arguments *arguments, Error *error);
 int command_symbols(const Arguments *arguments, Error *error);
 int command_timeline(const Arguments *arguments, Error *error);
 
+/* Sends one request, and writes its answer where the arguments say. */
+int ask(const Arguments *arguments, const Profd__Request *request, Error *error);
+
+/* Sets those of schema/query_flags.c. */
+int read_query_flags(const Arguments *arguments, Profd__Query *query, Error *error);
+
 /* -EINVAL if there are more than `most`. */
 int expect_operands(const Arguments *arguments, size_t most, Error *error);
 
@@ -32,7 +41,7 @@ int choose_format(const Arguments *arguments, char **ret, Error *error);
 typedef struct QueryRequest {
     Profd__Request request;
     Profd__Query query;
-    Profd__Selection selection;
+    ChosenSamples chosen;
     Words labels;
 } QueryRequest;
 

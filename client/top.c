@@ -22,6 +22,7 @@ typedef struct Top {
     Buffer page;
     int64_t interval_ns;
     uint64_t count;
+    bool is_text;
     bool has_limit; /* of the user's, and not the screen's */
 } Top;
 
@@ -47,7 +48,11 @@ static int read_arguments(Top *top, Error *error)
     if (arguments->count && text_parse_number(arguments->count, 1, UINT64_MAX, &top->count) < 0)
         return error_set(error, -EINVAL, "--count: '%.80s' is no number of tables; give a whole number from 1",
                          arguments->count);
-    top->asked.query.format = "processes";
+    const char *format = arguments->format ?: "text";
+    if (!string_equal(format, "text") && !string_equal(format, "csv") && !string_equal(format, "json"))
+        return error_set(error, -EINVAL, "there is no format '%.80s' for top; choose one of text, csv, json", format);
+    top->is_text = string_equal(format, "text");
+    top->asked.query.format = top->is_text ? "processes" : arguments->format;
     if (!top->asked.query.n_by) {
         top->asked.query.by = labels;
         top->asked.query.n_by = COUNT_OF(labels);
@@ -64,7 +69,7 @@ static bool is_readable(int fd)
 static int fetch_page(Top *top, Error *error)
 {
     const Arguments *arguments = top->arguments;
-    Profd__Selection *selection = &top->asked.selection;
+    Profd__Selection *selection = &top->asked.chosen.selection;
     SCOPED(link_close) Link link = LINK_CLOSED;
     if (top->screen.is_open && !top->has_limit)
         top->asked.query.limit = MAXIMUM(screen_rows(), OTHER_LINES + 1) - OTHER_LINES;
@@ -136,6 +141,7 @@ int command_top(const Arguments *arguments, Error *error)
     if (r < 0)
         return r;
     top.has_limit = top.asked.query.limit != 0;
-    bool is_live = !top.count && isatty(STDOUT_FILENO) && !string_equal(getenv("TERM") ?: "dumb", "dumb");
+    bool is_live =
+        top.is_text && !top.count && isatty(STDOUT_FILENO) && !string_equal(getenv("TERM") ?: "dumb", "dumb");
     return is_live ? show_live(&top, error) : print_tables(&top, error);
 }

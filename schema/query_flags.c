@@ -18,6 +18,10 @@ const QueryFlag query_flags[] = {
      .counted = "rows"},
     {"--invert", "", FOR_PROFILE, .help = "start stacks from their leaves, to show callers"},
     {"--frames", "all|app", FOR_PROFILE | FOR_TOP, .help = "app leaves out the kernel, runtimes and libraries"},
+    {"--hide", "REGEX", FOR_PROFILE | FOR_TOP, .help = "drop the frames of matching functions, and keep their stacks"},
+    {"--sort", "self|total", FOR_PROFILE | FOR_TOP, .help = "total takes functions with their callees (self)"},
+    {"--function", "NAME", FOR_QUERY, .help = "show one function's callers, callees and lines"},
+    {"--limit", "N", FOR_EXPLAIN, .help = "the number of findings (5)", .counted = "findings"},
     {"--idle", "", FOR_REPORT, .help = "for waits: also those of threads that wait for work"},
 };
 

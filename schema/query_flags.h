@@ -16,6 +16,8 @@ typedef enum QueryFlagUse {
     FOR_SCRAPE = 1 << 3,  /* the route for pprof's scrapers */
     FOR_REPORT = 1 << 4,  /* profctl report, which copies the field into a Report message */
     FOR_LISTS = 1 << 5,   /* profctl spans and ps, likewise */
+    FOR_QUERY = 1 << 6,   /* profctl query and /api/v1/export, but no diff */
+    FOR_EXPLAIN = 1 << 7, /* profctl explain, which copies the field too */
 } QueryFlagUse;
 
 typedef struct QueryFlag {

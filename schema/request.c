@@ -15,6 +15,10 @@ Profd__Selection **request_selection(Profd__Request *request)
         return &request->counters->selection;
     case PROFD__REQUEST__COMMAND_PS:
         return &request->ps->selection;
+    case PROFD__REQUEST__COMMAND_EXPLAIN:
+        return &request->explain->selection;
+    case PROFD__REQUEST__COMMAND_EXPORT:
+        return &request->export->selection;
     case PROFD__REQUEST__COMMAND_SPANS:
         return &request->spans->selection;
     case PROFD__REQUEST__COMMAND_TIMELINE:

@@ -20,8 +20,13 @@ $(UNIT_TESTS) $(TOOLS) $(BENCH_TOOLS):
 
 $(BUILD)/workloads/%: tests/workloads/%.c $(wildcard tests/workloads/*.h) client/profd.h
 	$(call say,CC)
-	$(Q)$(CC) -O2 -fomit-frame-pointer $(WORKLOAD_FLAGS) $< -o $@
+	$(Q)$(CC) -O2 -fomit-frame-pointer $< $(WORKLOAD_FLAGS) -o $@
 $(BUILD)/workloads/leaks: WORKLOAD_FLAGS := -g
+$(BUILD)/workloads/service: WORKLOAD_FLAGS := -lm
+
+$(BUILD)/bench/libnvidia-ml.so.1: tests/fakes/nvml.c tests/fakes/plan.c
+	$(call say,CC)
+	$(Q)$(CC) -O2 -D_GNU_SOURCE -shared -fPIC $^ -o $@
 
 $(BUILD)/workloads/routes: $(wildcard tests/workloads/routes/*)
 	$(call say,GO)
@@ -84,9 +89,10 @@ check-guest:
 	$(PYTEST) -rfER tests/guest
 
 bench:
-	@packaging/install-packages.sh build bench
+	@packaging/install-packages.sh build bench guest
 	@$(SUBMAKE) runtimes RUNTIMES="python3.9 python3.14 py-spy"
-	@$(SUBMAKE) all $(BUILD)/tests/generate_history $(addprefix $(BUILD)/workloads/,frames waits incidents leaks) $(BENCH_TOOLS)
+	@$(SUBMAKE) all $(BUILD)/tests/generate_history $(addprefix $(BUILD)/workloads/,frames waits incidents leaks service) \
+		$(BENCH_TOOLS) $(BUILD)/bench/libnvidia-ml.so.1
 	@packaging/unpack-package.sh nginx $(BUILD)/nginx
 	@packaging/unpack-package.sh postgresql-15 $(BUILD)/postgresql
 	$(PYTHON) -B tests/bench/bench.py $(BENCH_FLAGS)

@@ -154,6 +154,22 @@ static int parse_flag(const char *flag, const char *text, int64_t now_ns, int64_
     return 0;
 }
 
+int when_parse(const char *flag, const char *text, int64_t now_ns, int64_t *ret_ns, Error *error)
+{
+    return parse_flag(flag, text, now_ns, 0, ret_ns, error);
+}
+
+static int parse_length(const char *until, int64_t since_ns, int64_t *ret_until_ns, Error *error)
+{
+    int64_t length_ns;
+    if (!since_ns)
+        return error_set(error, -EINVAL, "--until: '%.80s' counts from the start of the range; give that too", until);
+    if (duration_parse(until + strlen("+"), &length_ns) < 0 || length_ns > LATEST_S * NS_PER_S - since_ns)
+        return error_set(error, -EINVAL, "--until: '%.80s' is no length of time; write it like +1m or +2h30m", until);
+    *ret_until_ns = since_ns + length_ns;
+    return 0;
+}
+
 int when_parse_range(const char *since, const char *until, int64_t now_ns, int64_t *ret_since_ns, int64_t *ret_until_ns,
                      Error *error)
 {
@@ -165,6 +181,9 @@ int when_parse_range(const char *since, const char *until, int64_t now_ns, int64
     bool is_dated = take_date(&text, &start) && start.has_date;
     if (r < 0)
         return r;
+    *ret_since_ns = since_ns;
+    if (until && *until == '+')
+        return parse_length(until, since_ns, ret_until_ns, error);
     r = parse_flag("--until", until, now_ns, is_dated ? since_ns : 0, ret_until_ns, error);
     if (r < 0)
         return r;
@@ -174,7 +193,6 @@ int when_parse_range(const char *since, const char *until, int64_t now_ns, int64
         if (following_ns - since_ns < NS_PER_DAY / 2)
             *ret_until_ns = MAXIMUM(following_ns, *ret_until_ns);
     }
-    *ret_since_ns = since_ns;
     return 0;
 }
 

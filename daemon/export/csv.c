@@ -16,7 +16,7 @@ static int write_csv(const Export *export)
 
     SCOPED(array_release) FunctionCosts costs = {0};
     ARRAY_EACH(group, &export->tree->groups) {
-        if (calltree_functions(export->tree, group->node, &costs) < 0)
+        if (export_list_functions(export, group->node, &costs) < 0)
             return -ENOMEM;
         costs.count = MINIMUM(costs.count, export->limit);
         ARRAY_EACH(cost, &costs) {

@@ -98,9 +98,22 @@ void describe_sides(const Export *export, Buffer *out)
     }
 }
 
+static void describe_origin(const char *side, const Quality *quality, Buffer *out)
+{
+    if (!quality->selector)
+        return;
+    buffer_printf(out, "\n%shost %s, selector %s", side, *quality->host ? quality->host : "unknown",
+                  *quality->selector ? quality_selector(quality).text : "{}");
+}
+
 void describe_quality(const Export *export, Buffer *out)
 {
     describe_sides(export, out);
+    if (export->comparison) {
+        describe_origin("base: ", &export->comparison->sides[SIDE_BASE].quality, out);
+        describe_origin("compared: ", &export->comparison->sides[SIDE_COMPARED].quality, out);
+    } else
+        describe_origin("", &export->profile->quality, out);
     ARRAY_EACH(note, &export->profile->quality.notes)
         buffer_printf(out, "\n%s", *note);
     if (export->tree && export->tree->left_out)

@@ -6,6 +6,11 @@
 
 #define DEFAULT_CHANGES 30
 #define DEFAULT_NOISE 10
+#define DEFAULT_CAUSES 10
+
+/* A function whose own cost has this share of its change needs no second row. */
+#define OWN_SHARE 0.8
+
 #define NAME_OF_TOTAL "[total]"
 
 static void write_row(const Export *export, const ComparedRow *row)
@@ -48,17 +53,64 @@ static void write_sections(const Export *export, const ComparedRows *rows, const
                   what);
 }
 
+static bool is_same_row(const ComparedRow *a, const ComparedRow *b)
+{
+    return a->labels == b->labels && a->function == b->function;
+}
+
+/* Whether some cause says what the functions' own costs do not. */
+static bool causes_say_more(const Comparison *comparison)
+{
+    ARRAY_EACH(cause, &comparison->causes) {
+        bool is_said = false;
+        for (size_t i = 0; i < comparison->functions.count && change_is_real(&comparison->functions.items[i].change);
+             i++) {
+            const ComparedRow *row = &comparison->functions.items[i];
+            is_said |= is_same_row(row, cause) && change_size(&row->change) / change_size(&cause->change) >= OWN_SHARE;
+        }
+        if (!is_said)
+            return true;
+    }
+    return false;
+}
+
+/* A cause is not listed as noise too, whatever its own cost has done. */
+static int write_with_causes(const Export *export)
+{
+    const Comparison *comparison = export->comparison;
+    size_t count = comparison->causes.count, limit = export->limit == SIZE_MAX ? DEFAULT_CAUSES : export->limit;
+    fprintf(export->out, "The change comes from %s, with %s callees:\n",
+            count > 1 ? "these functions" : "this function", count > 1 ? "their" : "its");
+    write_section(export, comparison->causes.items, count, limit, "function");
+    fputs("\nBy their own cost:\n", export->out);
+
+    SCOPED(array_release) ComparedRows others = {0};
+    ARRAY_EACH(row, &comparison->functions) {
+        bool is_cause = false;
+        for (size_t i = 0; i < count && i < limit; i++)
+            is_cause |= is_same_row(row, &comparison->causes.items[i]);
+        if ((!is_cause || change_is_real(&row->change)) && ARRAY_PUSH(&others, *row) < 0)
+            return -ENOMEM;
+    }
+    write_sections(export, &others, "function");
+    return 0;
+}
+
 int diff_write_text(const Export *export)
 {
     const Comparison *comparison = export->comparison;
     int r = describe_heading(export);
+    if (r < 0)
+        return r;
     if (comparison->groups.count) {
         write_sections(export, &comparison->groups, "group");
         putc('\n', export->out);
     }
+    if (causes_say_more(comparison))
+        return write_with_causes(export);
     if (comparison->functions.count)
         write_sections(export, &comparison->functions, "function");
-    return r;
+    return 0;
 }
 
 static void add_columns(const Export *export, bool has_names, Table *table)
@@ -152,10 +204,12 @@ int diff_write_json(const Export *export)
         changes += change_is_real(&row->change);
     ARRAY_EACH(row, &comparison->functions)
         changes += change_is_real(&row->change);
+    changes = changes ?: comparison->causes.count;
 
     JsonWriter json = {.out = export->out};
     json_begin_object(&json, NULL, &json_lines);
     json_put_type(&json, export->profile);
+    json_put_origin(&json, &comparison->sides[SIDE_COMPARED].quality);
     json_put_text(&json, "per", comparison->is_per_run ? "run" : "second");
     json_put_unsigned(&json, "changes", changes);
     json_put_unsigned(&json, "tested", comparison->tested);
@@ -171,6 +225,8 @@ int diff_write_json(const Export *export)
     export_json_begin_row(&json, "total", &total, 0);
     json_end(&json);
     if (put_rows(&json, export, "groups", &comparison->groups) < 0)
+        return -ENOMEM;
+    if (put_rows(&json, export, "causes", &comparison->causes) < 0)
         return -ENOMEM;
     if (put_rows(&json, export, "functions", &comparison->functions) < 0)
         return -ENOMEM;

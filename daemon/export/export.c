@@ -44,3 +44,19 @@ int export_write(const Exporter *exporter, Export export)
     export.changes = changes.items;
     return exporter->write_diff(&export);
 }
+
+/* Of a caller and its only callee, the callee says more. */
+static int by_total(const void *left, const void *right)
+{
+    const FunctionCost *a = left, *b = right;
+    return COMPARE(b->total.value, a->total.value) ?: COMPARE(b->self.value, a->self.value) ?: strcmp(a->name, b->name);
+}
+
+int export_list_functions(const Export *export, uint32_t top, FunctionCosts *costs)
+{
+    if (calltree_functions(export->tree, top, costs) < 0)
+        return -ENOMEM;
+    if (string_equal(export->flags->sort, "total"))
+        ARRAY_SORT(costs, by_total);
+    return 0;
+}

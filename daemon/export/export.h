@@ -11,6 +11,7 @@
 typedef struct Export {
     const Profile *profile;
     const Profile *edges;      /* or NULL: for a format that shows calls, what the estimated stacks were made from */
+    const Profile *overview;   /* or NULL: the same samples by service or group, for the format top to begin with */
     const CallTree *tree;      /* NULL for a format that keeps addresses or shows calls */
     const Profd__Query *flags; /* the user's */
     size_t limit;              /* export_write sets it: the user's, or else the format's default, or SIZE_MAX */
@@ -38,7 +39,7 @@ typedef struct Exporter {
 
 extern const Exporter exporter_top, exporter_tree, exporter_folded, exporter_pprof, exporter_csv, exporter_json,
     exporter_html, exporter_svg, exporter_speedscope, exporter_processes, exporter_flame, exporter_levels,
-    exporter_plain_pprof, exporter_functions, exporter_callgrind, exporter_edges;
+    exporter_plain_pprof, exporter_functions, exporter_callgrind, exporter_edges, exporter_overview;
 
 /* For a profile; a comparison has a tree of its own. */
 static inline bool exporter_uses_tree(const Exporter *exporter)
@@ -51,3 +52,6 @@ int exporter_find(const char *name, bool is_for_diff, const Exporter **ret, Erro
 
 /* Set the export's profile, flags and stream, and its comparison if it has one. */
 int export_write(const Exporter *exporter, Export export);
+
+/* As calltree_functions, but in the order of --sort. */
+int export_list_functions(const Export *export, uint32_t top, FunctionCosts *costs);

@@ -2,15 +2,6 @@
 #include "export/diff_rows.h"
 #include "export/json_members.h"
 
-/* Its key is NAME_UNIT. */
-static void put_value(JsonWriter *json, const Export *export, const char *name, uint64_t value)
-{
-    const char *unit = profile_string(export->profile, export->profile->unit);
-    char key[256];
-    snprintf(key, sizeof key, "%s_%.*s", name, (int)label_name_length(unit), unit);
-    json_put_unsigned(json, key, value);
-}
-
 /* A label that the group lacks is there too, with an empty value. */
 static void begin_row(JsonWriter *json, const Export *export, const CallGroup *group)
 {
@@ -26,7 +17,7 @@ static void put_groups(JsonWriter *json, const Export *export)
     json_begin_array(json, "groups", &json_inner_lines);
     ARRAY_EACH(group, &export->tree->groups) {
         begin_row(json, export, group);
-        put_value(json, export, "total", group->total.value);
+        json_put_value(json, export->profile, "total", group->total.value);
         json_put_unsigned(json, "samples", group->total.samples);
         json_end(json);
     }
@@ -38,14 +29,14 @@ static int put_functions(JsonWriter *json, const Export *export)
     SCOPED(array_release) FunctionCosts costs = {0};
     json_begin_array(json, "functions", &json_inner_lines);
     ARRAY_EACH(group, &export->tree->groups) {
-        if (calltree_functions(export->tree, group->node, &costs) < 0)
+        if (export_list_functions(export, group->node, &costs) < 0)
             return -ENOMEM;
         costs.count = MINIMUM(costs.count, export->limit);
         ARRAY_EACH(cost, &costs) {
             begin_row(json, export, group);
             json_put_text(json, "function", cost->name);
-            put_value(json, export, "self", cost->self.value);
-            put_value(json, export, "total", cost->total.value);
+            json_put_value(json, export->profile, "self", cost->self.value);
+            json_put_value(json, export->profile, "total", cost->total.value);
             json_put_unsigned(json, "self_samples", cost->self.samples);
             json_put_unsigned(json, "total_samples", cost->total.samples);
             json_end(json);
@@ -75,7 +66,7 @@ static int put_stacks(JsonWriter *json, const Export *export)
         for (size_t i = labels; i < path.count; i++)
             json_put_text(json, NULL, calltree_name(tree, path.items[i]));
         json_end(json);
-        put_value(json, export, "value", tree->nodes.items[*leaf].self.value);
+        json_put_value(json, export->profile, "value", tree->nodes.items[*leaf].self.value);
         json_put_unsigned(json, "samples", tree->nodes.items[*leaf].self.samples);
         json_end(json);
     }
@@ -90,7 +81,7 @@ static int write_object(const Export *export, bool has_stacks)
     json_begin_object(&json, NULL, &json_lines);
     json_put_type(&json, profile);
     json_put_range(&json, profile_known_range(profile), profile->is_untimed ? 0 : profile->collected_ns);
-    put_value(&json, export, "total", profile_total(profile));
+    json_put_value(&json, export->profile, "total", profile_total(profile));
     json_put_quality(&json, &profile->quality);
     put_groups(&json, export);
     if (put_functions(&json, export) < 0)

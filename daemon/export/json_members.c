@@ -23,8 +23,15 @@ void json_put_quality(JsonWriter *json, const Quality *quality)
     json_put_missing(json, quality);
 }
 
+void json_put_origin(JsonWriter *json, const Quality *quality)
+{
+    json_put_text(json, "host", quality->host);
+    json_put_text(json, "selector", quality_selector(quality).text);
+}
+
 void json_put_missing(JsonWriter *json, const Quality *quality)
 {
+    json_put_origin(json, quality);
     json_put_unsigned(json, "lost", quality_lost(quality));
     json_begin_object(json, "lost_by_reason", &json_one_line);
     ARRAY_EACH(lost, &quality->lost)
@@ -60,4 +67,12 @@ void json_put_labels(JsonWriter *json, const char *key, Labels labels)
     LABELS_EACH(name, labels)
         json_put_text(json, name, label_value(name));
     json_end(json);
+}
+
+void json_put_value(JsonWriter *json, const Profile *profile, const char *name, uint64_t value)
+{
+    const char *unit = profile_string(profile, profile->unit);
+    char key[256];
+    snprintf(key, sizeof key, "%s_%.*s", name, (int)label_name_length(unit), unit);
+    json_put_unsigned(json, key, value);
 }

@@ -16,3 +16,9 @@ void json_put_missing(JsonWriter *json, const Quality *quality);
 
 /* As an object of their own. */
 void json_put_labels(JsonWriter *json, const char *key, Labels labels);
+
+/* `host` and `selector`. json_put_missing has them too. */
+void json_put_origin(JsonWriter *json, const Quality *quality);
+
+/* Its key is NAME_UNIT. */
+void json_put_value(JsonWriter *json, const Profile *profile, const char *name, uint64_t value);

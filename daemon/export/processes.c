@@ -9,19 +9,34 @@
 #define HOTTEST_FUNCTIONS 3
 #define LONGEST_VALUE 40
 
-static const char *value_of(const Export *export, size_t row, const char *label)
+typedef struct CellText {
+    char text[4 * LONGEST_VALUE + sizeof "…"];
+} CellText;
+
+static CellText value_of(const Export *export, size_t row, const char *label)
 {
-    const char *value = labels_get(profile_labels(export->profile, export->tree->groups.items[row].labels), label);
-    return *value ? value : "-";
+    SCOPED(buffer_release) Buffer value = {0};
+    text_append_with_short_ids(
+        &value, labels_get(profile_labels(export->profile, export->tree->groups.items[row].labels), label));
+    const char *text = value.size ? buffer_text(&value) : "-";
+    bool is_cut = text_columns(text) > LONGEST_VALUE;
+    CellText cell;
+    snprintf(cell.text, sizeof cell.text, "%.*s%s", (int)text_prefix_within(text, LONGEST_VALUE - is_cut).bytes, text,
+             is_cut ? "…" : "");
+    return cell;
 }
 
 static int write_hottest(const Export *export, const CallGroup *group, FunctionCosts *costs)
 {
-    if (calltree_functions(export->tree, group->node, costs) < 0)
+    if (export_list_functions(export, group->node, costs) < 0)
         return -ENOMEM;
-    for (size_t i = 0; i < costs->count && i < HOTTEST_FUNCTIONS && costs->items[i].self.value; i++)
-        fprintf(export->out, "%s%.0f%% %s", i ? ", " : "",
-                100 * share_of(costs->items[i].self.value, group->total.value), costs->items[i].name);
+    bool has_callees = string_equal(export->flags->sort, "total");
+    for (size_t i = 0; i < costs->count && i < HOTTEST_FUNCTIONS; i++) {
+        uint64_t value = has_callees ? costs->items[i].total.value : costs->items[i].self.value;
+        if (value)
+            fprintf(export->out, "%s%.0f%% %s", i ? ", " : "", 100 * share_of(value, group->total.value),
+                    costs->items[i].name);
+    }
     putc('\n', export->out);
     return 0;
 }
@@ -54,7 +69,7 @@ static void write_rate(const Export *export, const CallGroup *group, bool is_tim
     fprintf(export->out, " %8" PRIu64 "  ", group->total.samples);
 }
 
-static int write_processes(const Export *export)
+static int write_rows(const Export *export)
 {
     const StringArray *labels = &export->profile->group_by;
     const CallGroup *groups = export->tree->groups.items;
@@ -63,9 +78,8 @@ static int write_processes(const Export *export)
     AUTO(free) size_t *widths = calloc(labels->count + 1, sizeof *widths);
     if (!widths)
         return -ENOMEM;
-    int r = describe_heading(export);
-    if (r < 0 || !rows)
-        return r;
+    if (!rows)
+        return 0;
 
     const char *type = profile_string(export->profile, export->profile->type);
     bool is_time = string_equal(profile_string(export->profile, export->profile->unit), "ns");
@@ -78,25 +92,32 @@ static int write_processes(const Export *export)
     for (size_t i = 0; i < labels->count; i++) {
         widths[i] = strlen(labels->items[i]);
         for (size_t row = 0; row < rows; row++)
-            widths[i] =
-                MAXIMUM(widths[i], MINIMUM(text_columns(value_of(export, row, labels->items[i])), LONGEST_VALUE));
+            widths[i] = MAXIMUM(widths[i], text_columns(value_of(export, row, labels->items[i]).text));
         for (const char *letter = labels->items[i]; *letter; letter++)
             putc(toupper(*letter), export->out);
         fprintf(export->out, "%*s  ", (int)(widths[i] - strlen(labels->items[i])), "");
     }
     fputs("HOTTEST FUNCTIONS\n", export->out);
 
-    for (size_t row = 0; row < rows && r == 0; row++) {
+    for (size_t row = 0; row < rows; row++) {
         write_rate(export, &groups[row], is_time);
         for (size_t i = 0; i < labels->count; i++) {
-            const char *value = value_of(export, row, labels->items[i]);
-            fprintf(export->out, "%s%*s  ", value, (int)(widths[i] - MINIMUM(text_columns(value), widths[i])), "");
+            CellText value = value_of(export, row, labels->items[i]);
+            fprintf(export->out, "%s%*s  ", value.text, (int)(widths[i] - text_columns(value.text)), "");
         }
-        r = write_hottest(export, &groups[row], &costs);
+        if (write_hottest(export, &groups[row], &costs) < 0)
+            return -ENOMEM;
     }
     describe_omitted(export, export->tree->groups.count, rows, "row");
-    return r;
+    return 0;
 }
 
+static int write_processes(const Export *export)
+{
+    int r = describe_heading(export);
+    return r < 0 ? r : write_rows(export);
+}
+
+const Exporter exporter_overview = {.name = "overview", .is_private = true, .default_limit = 10, .write = write_rows};
 const Exporter exporter_processes = {
     .name = "processes", .shows_quality = true, .default_limit = 30, .write = write_processes};

@@ -5,6 +5,9 @@
 #include "base/clock.h"
 #include "export/escape.h"
 
+/* For so long, the cost of starting outweighs the rest. */
+#define STARTING_NS (5 * NS_PER_MINUTE)
+
 static void write_rows(json_t *value, const char *path, FILE *out)
 {
     char inner[256];
@@ -83,11 +86,10 @@ static void write_cost(const json_t *status, FILE *out)
 {
     const json_t *cost = json_object_get(status, "cost"), *budget = json_object_get(status, "budget");
     double uptime_ns = (double)MAXIMUM(number_at(status, "uptime_ns"), 1);
+    double share = (double)number_at(cost, "cpu_ns") / uptime_ns / (double)number_at(cost, "machine_cpus");
     fprintf(out, "%-11s%s, %.3f%% of the machine: BPF %s, daemon %s, workers %s", "own CPU",
-            duration_at(cost, "cpu_ns").text,
-            100 * (double)number_at(cost, "cpu_ns") / uptime_ns / (double)number_at(cost, "machine_cpus"),
-            duration_at(cost, "bpf_cpu_ns").text, duration_at(cost, "daemon_cpu_ns").text,
-            duration_at(cost, "worker_cpu_ns").text);
+            duration_at(cost, "cpu_ns").text, 100 * share, duration_at(cost, "bpf_cpu_ns").text,
+            duration_at(cost, "daemon_cpu_ns").text, duration_at(cost, "worker_cpu_ns").text);
     bool has_gateway = json_is_object(json_object_get(status, "gateway"));
     if (has_gateway)
         fprintf(out, ", gateway %s", duration_at(cost, "gateway_cpu_ns").text);
@@ -103,6 +105,12 @@ static void write_cost(const json_t *status, FILE *out)
     if (json_is_real(json_object_get(budget, "share")))
         fprintf(out, "%-11s%g%% of the machine; %" PRId64 " samples were skipped to keep to it\n", "budget",
                 100 * json_real_value(json_object_get(budget, "share")), number_at(budget, "skipped"));
+    if (json_is_real(json_object_get(budget, "share")) && share > json_real_value(json_object_get(budget, "share")))
+        fprintf(
+            out, "%-11sown CPU is above that because of %s\n", "",
+            uptime_ns < STARTING_NS
+                ? "profd's start, which loads BPF and reads programs' tables once; the share will fall"
+                : "what the budget does not cut: queries, recordings, pushes, and the hooks that keep totals exact");
 }
 
 /* The cpu source's samples and losses have lines of their own. */
@@ -143,6 +151,19 @@ static void write_network(const json_t *status, FILE *out)
                 number_at(push, "rejected_profiles"), number_at(push, "expired_windows"));
 }
 
+/* Those stand below their sources. */
+static bool has_other_losses(const json_t *status)
+{
+    size_t index;
+    json_t *source;
+    json_array_foreach(json_object_get(status, "sources"), index, source)
+    {
+        if (number_at(source, "lost"))
+            return true;
+    }
+    return false;
+}
+
 static void write_collection(json_t *status, FILE *out)
 {
     size_t index;
@@ -163,7 +184,8 @@ static void write_collection(json_t *status, FILE *out)
             number_at(status, "samples"), (int)(1000 * json_real_value(json_object_get(status, "whole"))) / 10.0,
             number_at(status, "waiting"));
     write_reasons("truncated", json_object_get(status, "truncated_by_reason"), out);
-    write_reasons("lost", json_object_get(status, "lost_by_reason"), out);
+    if (number_at(status, "lost") || !has_other_losses(status))
+        write_reasons("lost", json_object_get(status, "lost_by_reason"), out);
     if (json_is_object(walker))
         fprintf(out, "%-11s%" PRId64 " stacks walked in the kernel; its pool holds %s of %s\n", "walker",
                 number_at(walker, "samples"), bytes_at(walker, "pool_used_bytes").text,

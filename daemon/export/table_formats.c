@@ -86,7 +86,9 @@ static void append_for_people(Buffer *out, const Table *table, ColumnKind kind, 
     double size = cell->real < 0 ? -cell->real : cell->real;
     switch (kind) {
     case COLUMN_TEXT:
-        return buffer_printf(out, "%s", labels_of(table, cell).bytes);
+        if (table->column_count == 1 || table->keeps_ids)
+            return buffer_printf(out, "%s", labels_of(table, cell).bytes);
+        return text_append_with_short_ids(out, labels_of(table, cell).bytes);
     case COLUMN_LABELS:
         return append_labels(out, labels_of(table, cell));
     case COLUMN_NUMBERS:

@@ -60,3 +60,18 @@ size_t text_columns(const char *text)
 {
     return text_prefix_within(text, SIZE_MAX).columns;
 }
+
+#define LONG_ID_DIGITS 64
+#define SHORT_ID_DIGITS 12
+
+void text_append_with_short_ids(Buffer *out, const char *text)
+{
+    while (*text) {
+        size_t digits = strspn(text, "0123456789abcdef"), length = digits ?: 1;
+        if (digits == LONG_ID_DIGITS)
+            buffer_printf(out, "%.*s…", SHORT_ID_DIGITS, text);
+        else
+            buffer_append(out, text, length);
+        text += length;
+    }
+}

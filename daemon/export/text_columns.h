@@ -1,7 +1,7 @@
 /* How wide text is on a terminal: an East Asian character takes two columns, and a combining accent none. */
 #pragma once
 
-#include "base/macros.h"
+#include "base/buffer.h"
 
 /*
  * Loads the C library's table of widths. The others do so too when they need it, so this is only for a process that is
@@ -18,3 +18,6 @@ typedef struct TextPrefix {
 
 /* The longest start of the text, in whole characters, that takes at most so many columns. */
 TextPrefix text_prefix_within(const char *text, size_t columns);
+
+/* Appends text for a table. An id of 64 hexadecimal digits, such as a container's, keeps its first 12. */
+void text_append_with_short_ids(Buffer *out, const char *text);

@@ -24,7 +24,7 @@ static void write_group_name(const Export *export, const CallGroup *group)
 static int write_functions(const Export *export, const CallGroup *group, size_t limit)
 {
     SCOPED(array_release) FunctionCosts costs = {0};
-    if (calltree_functions(export->tree, group->node, &costs) < 0)
+    if (export_list_functions(export, group->node, &costs) < 0)
         return -ENOMEM;
     fprintf(export->out, "%*s %7s %*s %7s  %s\n", describe_width(export), "SELF", "SELF%", describe_width(export),
             "TOTAL", "TOTAL%", "FUNCTION");
@@ -38,6 +38,18 @@ static int write_functions(const Export *export, const CallGroup *group, size_t 
     return 0;
 }
 
+static void write_groups(const Export *export, size_t count)
+{
+    const CallGroups *groups = &export->tree->groups;
+    fprintf(export->out, "%*s %7s  %s\n", describe_width(export), "TOTAL", "TOTAL%", "GROUP");
+    for (size_t i = 0; i < count; i++) {
+        write_cost(export, groups->items[i].total.value);
+        fputs("  ", export->out);
+        write_group_name(export, &groups->items[i]);
+    }
+    describe_omitted(export, groups->count, count, "group");
+}
+
 static int write_top(const Export *export)
 {
     const CallTree *tree = export->tree;
@@ -46,16 +58,18 @@ static int write_top(const Export *export)
     int r = describe_heading(export);
     if (r < 0 || !groups)
         return r;
-    if (!export->profile->group_by.count)
-        return write_functions(export, tree->groups.items, rows);
-
-    fprintf(export->out, "%*s %7s  %s\n", describe_width(export), "TOTAL", "TOTAL%", "GROUP");
-    for (size_t i = 0; i < groups; i++) {
-        write_cost(export, tree->groups.items[i].total.value);
-        fputs("  ", export->out);
-        write_group_name(export, &tree->groups.items[i]);
+    if (export->overview) {
+        r = export_write(&exporter_overview,
+                         (Export){.profile = export->overview, .flags = export->flags, .out = export->out});
+        if (r < 0)
+            return r;
     }
-    describe_omitted(export, tree->groups.count, groups, "group");
+    if (!export->profile->group_by.count) {
+        fputs(export->overview ? "\n" : "", export->out);
+        return write_functions(export, tree->groups.items, rows);
+    }
+    if (!export->overview)
+        write_groups(export, groups);
 
     if (!has_limit && groups > 1) {
         rows = DEFAULT_ROWS_IN_GROUP;

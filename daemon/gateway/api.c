@@ -158,7 +158,7 @@ static int relay(Exchange *exchange, const ProtobufCMessage *command, const char
 
 int serve_export(Exchange *exchange, Error *error)
 {
-    static const RouteParameters route = {OF_SELECTION "by ", FOR_PROFILE, .last = "utc-offset "};
+    static const RouteParameters route = {OF_SELECTION "by ", FOR_PROFILE | FOR_QUERY, .last = "utc-offset "};
     SCOPED(question_release) ApiQuery question = {0};
     int r = read_question(exchange, &route, &question, error);
     if (r < 0)

@@ -2,7 +2,8 @@
 
 #include "base/saturate.h"
 
-const MemoryCounters memory_counters_of_service = {"memory_anonymous", "memory_file", "memory_shared", "memory_swap"};
+const MemoryCounters memory_counters_of_service = {COUNTER_MEMORY_ANONYMOUS, "memory_file", "memory_shared",
+                                                   "memory_swap"};
 const MemoryCounters memory_counters_of_process = {"process_anonymous", "process_file", "process_shared",
                                                    "process_swap"};
 

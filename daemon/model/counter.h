@@ -39,6 +39,7 @@ typedef struct Point {
 #define COUNTER_HEAP_LIVE "heap_live"
 #define COUNTER_UNCORE "uncore_events"
 #define COUNTER_UNCORE_BYTES "uncore_bandwidth"
+#define COUNTER_MEMORY_ANONYMOUS "memory_anonymous"
 #define COUNTER_MEMORY_LIMIT "memory_limit"
 #define COUNTER_MEMORY_HEADROOM "memory_headroom"
 #define COUNTER_PRESSURE_CPU "pressure_cpu"

@@ -5,6 +5,7 @@
 
 #define COUNTER_GPU_BUSY "gpu_busy"
 #define COUNTER_GPU_ASLEEP "gpu_asleep"
+#define COUNTER_GPU_THROTTLED "gpu_throttled"
 #define COUNTER_GPU_MEMORY_USED "gpu_memory_used"
 #define COUNTER_GPU_MEMORY_TOTAL "gpu_memory_total"
 #define COUNTER_GPU_FREQUENCY "gpu_frequency"

@@ -59,3 +59,9 @@ bool label_is_of_processes(const char *name)
             return true;
     return false;
 }
+
+bool labels_are_named_for_unit(Labels labels)
+{
+    const char *ending = string_after(labels_get(labels, "unit"), labels_get(labels, LABEL_SERVICE));
+    return ending && string_equal(ending, ".service");
+}

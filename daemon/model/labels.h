@@ -19,6 +19,7 @@
 #define LABEL_SERVICE "service_name"
 #define LABEL_STATE "state" /* of the type wall */
 #define LABEL_OVERFLOW_VALUE "other"
+#define SERVICE_OF_KERNEL "kernel"
 
 /* A longer value is cut. The symbols of C++ callbacks need about a quarter of it. */
 #define LABEL_MAX_BYTES 4095
@@ -47,6 +48,9 @@ void labels_add(Buffer *packed, const char *name, const char *value);
 
 /* The value, or "". */
 const char *labels_get(Labels labels, const char *name);
+
+/* Whether their service is a systemd unit, and not just the name of a program. */
+bool labels_are_named_for_unit(Labels labels);
 
 /* The length of the label name that `text` starts with: a letter or _, then digits too. */
 size_t label_name_length(const char *text);

@@ -28,6 +28,15 @@ bool exit_is_failure(const char *exit)
     return true;
 }
 
+bool exit_is_fault(const char *exit)
+{
+    static const char *const faults[] = {"SIGSEGV", "SIGABRT", "SIGBUS", "SIGILL", "SIGFPE", "SIGTRAP", "SIGSYS"};
+    for (size_t i = 0; i < COUNT_OF(faults); i++)
+        if (string_equal(exit, faults[i]))
+            return true;
+    return false;
+}
+
 void process_log_release(ProcessLog *log)
 {
     array_release(&log->rows);

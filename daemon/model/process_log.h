@@ -41,6 +41,9 @@ void process_row_merge(ProcessRow *row, const ProcessRow *other);
 /* Whether a value of `exit` says that something went wrong. */
 bool exit_is_failure(const char *exit);
 
+/* Whether it is a signal that a program's own fault raises. */
+bool exit_is_fault(const char *exit);
+
 typedef struct RowRun {
     uint32_t count, last;
 } RowRun;

@@ -34,6 +34,7 @@ typedef struct CodeFile {
 #define MARKER_NOT_SAMPLED "[not sampled]"
 #define MARKER_BEFORE_PROFD "[before profd]"
 #define MARKER_MAYBE_FREED "[maybe freed]"
+#define MARKER_HIDDEN "[hidden]"
 #define MARKER_ESTIMATED "[estimated]"
 #define MARKER_ALL "[all]" /* in a callgrind file, the caller of the roots */
 

@@ -109,7 +109,7 @@ static void read_cgroup(const SampleRecord *sample, CgroupFacts *facts)
 static void find_service(const SampleRecord *sample, const CgroupFacts *cgroup, char service[SERVICE_SIZE])
 {
     if (sample->flags & SAMPLE_KERNEL_THREAD)
-        snprintf(service, SERVICE_SIZE, "kernel");
+        snprintf(service, SERVICE_SIZE, SERVICE_OF_KERNEL);
     else if (string_ends_with(cgroup->unit, ".service") && !cgroup->container[0] && !cgroup->pod_uid[0])
         snprintf(service, SERVICE_SIZE, "%.*s", (int)(strrchr(cgroup->unit, '.') - cgroup->unit), cgroup->unit);
     else

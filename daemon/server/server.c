@@ -8,6 +8,7 @@
 #include "server/privileges.h"
 #include "server/reload.h"
 #include "server/requests/dispatch.h"
+#include "server/triggers/triggers.h"
 #include "source/capture.h"
 #include "store/layout.h"
 
@@ -32,6 +33,7 @@ typedef struct Server {
     Clients clients;
     ServiceGateway gateway;
     Reloader reloader;
+    Triggers triggers;
     Dispatcher dispatcher;
 } Server;
 
@@ -61,6 +63,7 @@ static void stop(Server *server)
         sd_notify(0, "STOPPING=1");
     clients_stop_listening(&server->clients);
     reloader_stop(&server->reloader);
+    triggers_shut_down(&server->triggers);
     sessions_finish(&server->sessions);
     exit_if_idle(server);
 }
@@ -101,7 +104,9 @@ static void on_gateway_changed(void *context)
 static void connect_parts(Server *server)
 {
     server->sessions = (Sessions){
-        .services = &server->services, .config = server->config, .on_ended = exit_if_idle, .context = server};
+        .services = &server->services, .config = server->config, .on_ended = exit_if_idle, .context = server,
+.watcher = is_service(server) ? &server->triggers.watcher : NULL};
+    triggers_init(&server->triggers, &server->services, server->config, &server->clients);
     server->clients = (Clients){.loop = server->services.loop,
                                 .have_no_deadline = is_private(server),
                                 .on_request = on_request,
@@ -314,6 +319,7 @@ static void server_release(Server *server)
 {
     server->is_stopping = true;
     server->reloader.is_stopped = true;
+    triggers_shut_down(&server->triggers);
     clients_release(&server->clients);
     service_gateway_shut_down(&server->gateway);
     sessions_shut_down(&server->sessions);

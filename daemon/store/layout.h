@@ -48,6 +48,7 @@
 
 #define HISTORY_PREFIX "history-"
 #define RECORDING_PREFIX "recording-"
+#define TRIGGERED_PREFIX "trigger-" /* of the name of a recording that a trigger has made */
 #define SEGMENT_SUFFIX ".db"
 #define CACHE_DIRECTORY "cache"
 #define PUSH_CURSOR_FILE "push-cursor"

@@ -33,6 +33,9 @@ int answer_heap_files(const Profd__QueryJob *job, const SelectionRequest *select
 
 int answer_spans(const Profd__QueryJob *job, PreopenedStore *store, Error *error);
 int answer_query(const Profd__QueryJob *job, PreopenedStore *store, Error *error);
+int answer_function(const Profd__QueryJob *job, PreopenedStore *store, Error *error);
+int answer_explain(const Profd__QueryJob *job, PreopenedStore *store, Error *error);
+int answer_export(const Profd__QueryJob *job, PreopenedStore *store, Error *error);
 int answer_diff(const Profd__QueryJob *job, PreopenedStore *store, Error *error);
 int answer_series(const Profd__QueryJob *job, PreopenedStore *store, Error *error);
 int answer_outbox(const Profd__QueryJob *job, PreopenedStore *store, Error *error);

@@ -30,11 +30,36 @@ static int find_exporter(const Profd__Query *request, bool is_for_diff, const Ex
 static int read_edges(Query query, const Profile *profile, PreopenedStore *store, Profile **ret, Error *error)
 {
     if (!profile_has_marker(profile, MARKER_ESTIMATED) || flags_filter_stacks(query.flags) ||
-        profile->is_of_application || query.group_by_count)
+        profile->is_of_application || *query.flags->hide || query.group_by_count)
         return 0;
     query.reads_edges = true;
     query.default_type = profile_string(profile, profile->type);
     return query_run(&query, store, ret, error);
+}
+
+/* Its functions are the application's, unless the user has chosen the frames. */
+static int read_overview(Query query, const Profile *profile, PreopenedStore *store, Profile **ret, Error *error)
+{
+    static char *const by_service[] = {LABEL_SERVICE};
+    Profd__Query flags = *query.flags;
+    if (!*flags.frames)
+        flags.frames = "app";
+    query.flags = &flags;
+    query.default_type = profile_string(profile, profile->type);
+    if (!query.group_by_count) {
+        query.group_by = by_service;
+        query.group_by_count = COUNT_OF(by_service);
+    }
+    return query_run(&query, store, ret, error);
+}
+
+/* An import may have no services. */
+static bool has_groups(const Profile *profile)
+{
+    ARRAY_EACH(sample, &profile->samples)
+        if (profile_labels(profile, sample->labels).size)
+            return true;
+    return false;
 }
 
 int answer_query(const Profd__QueryJob *job, PreopenedStore *store, Error *error)
@@ -66,11 +91,19 @@ int answer_query(const Profd__QueryJob *job, PreopenedStore *store, Error *error
         if (r < 0)
             return r;
     }
+    AUTO(profile_free) Profile *overview = NULL;
+    if (request->overview && exporter == &exporter_top) {
+        r = read_overview(query, profile, store, &overview, error);
+        if (r < 0)
+            return r;
+    }
     r = answer_add_notes(job, &profile->quality, error);
     if (r < 0)
         return r;
 
     Export export = {.profile = profile, .edges = edges, .flags = request, .out = stdout};
+    if (overview && has_groups(overview))
+        export.overview = overview;
     if (export_write(exporter, export) < 0)
         return error_memory(error);
     return answer_finish_with_figures(&profile->quality, exporter->shows_quality ? NULL : quality_describe, PLAIN_DONE,

@@ -27,6 +27,7 @@ static int answer_list(const Profd__List *request, PreopenedStore *store, Error 
     r = list_run(&list, store, &table, &quality, error);
     if (r < 0)
         return r;
+    table.keeps_ids = true;
     export_table(&table, format, request->utc_offset_s, stdout);
     return answer_finish(&quality, PLAIN_DONE, error);
 }
@@ -124,7 +125,7 @@ static int answer(const Profd__QueryJob *job, PreopenedStore *store, Error *erro
         return answer_formats(store, error);
     switch (job && job->request ? job->request->command_case : PROFD__REQUEST__COMMAND__NOT_SET) {
     case PROFD__REQUEST__COMMAND_QUERY:
-        return answer_query(job, store, error);
+        return *job->request->query->function ? answer_function(job, store, error) : answer_query(job, store, error);
     case PROFD__REQUEST__COMMAND_DIFF:
         return answer_diff(job, store, error);
     case PROFD__REQUEST__COMMAND_SERIES:
@@ -139,6 +140,10 @@ static int answer(const Profd__QueryJob *job, PreopenedStore *store, Error *erro
         return answer_counters(job, store, error);
     case PROFD__REQUEST__COMMAND_PS:
         return answer_ps(job, store, error);
+    case PROFD__REQUEST__COMMAND_EXPLAIN:
+        return answer_explain(job, store, error);
+    case PROFD__REQUEST__COMMAND_EXPORT:
+        return answer_export(job, store, error);
     case PROFD__REQUEST__COMMAND_SPANS:
         return answer_spans(job, store, error);
     case PROFD__REQUEST__COMMAND_TIMELINE:

@@ -4,6 +4,7 @@ import tempfile
 from pathlib import Path
 
 from comparing import diff_errors
+from explaining import explain_calm, explain_incidents, explain_speed
 from gateway import page_speed, push_cost
 from history import queries, replays
 from importing import import_speed, script_speed
@@ -21,7 +22,8 @@ from waiting import incidents, many_threads, mixed_load, thread_totals
 PARTS = {part.__name__: part for part in (
     sample_cost, walker_delay, steady_cost, storm_cost, churn, replays, queries, stuck_clients, switch_cost,
     redis_throughput, thread_totals, incidents, mixed_load, many_threads, three_sources, fault_storm, default_storm,
-    many_services, diff_errors, push_cost, page_speed, gpu_poll, import_speed, script_speed, trace_speed, go_stacks,
+    many_services, explain_incidents, explain_calm, explain_speed, diff_errors,
+    push_cost, page_speed, gpu_poll, import_speed, script_speed, trace_speed, go_stacks,
     python_stacks, python_cost, rust_stacks, java_stacks, node_stacks, assembly_stacks)}
 
 
@@ -31,6 +33,7 @@ def main():
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=int, default=60, help="the length of a run")
     parser.add_argument("--churn-minutes", type=float, default=20)
+    parser.add_argument("--seed", type=int, default=2, help="of the fleets that explain is tried on; it was tuned on 1")
     parser.add_argument("--history", type=Path, help="where to keep the generated history for further runs")
     options = parser.parse_args()
     options.tick_us = whole_tick_us()

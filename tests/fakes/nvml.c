@@ -5,6 +5,7 @@
  *   nvml.fail STATUS   what every question about a GPU gives
  *   nvml.power STATUS  what the one about power gives
  *   nvml.crash 1       a question about a GPU kills the process
+ *   nvml.busy PERCENT  how busy the first GPU is, and that process keeps it; 80 and 60 without this
  *   nvml.pid PID       has memory on the first GPU, as a compute and as a graphics process, and uses it
  */
 #include <stdbool.h>
@@ -88,7 +89,8 @@ EXPORT(nvmlDeviceGetPciInfo_v3, Device device, char *info)
 
 EXPORT(nvmlDeviceGetUtilizationRates, Device device, void *rates)
 {
-    return give(rates, 0, 4, 80 / *device) ?: give(rates, 4, 4, 30 / *device);
+    plan_refresh();
+    return give(rates, 0, 4, (uint64_t)plan_get(80, "nvml.busy") / *device) ?: give(rates, 4, 4, 30 / *device);
 }
 
 EXPORT(nvmlDeviceGetMemoryInfo, Device device, void *memory)
@@ -153,6 +155,6 @@ EXPORT(nvmlDeviceGetProcessUtilization, Device device, void *samples, uint32_t *
     poke(samples, 0, 8, (uint64_t)plan_get(0, "nvml.pid"));
     poke(samples, 8, 8, now_us);
     for (size_t i = 0; i < 4; i++)
-        poke(samples, 16 + 4 * i, 4, 60 >> i);
+        poke(samples, 16 + 4 * i, 4, (uint64_t)plan_get(60, "nvml.busy") >> i);
     return SUCCESS;
 }

@@ -4,7 +4,8 @@
  * losses, uneven weights and windows written while open; and it prints all that it wrote, for checking. With
  * others=1 too, some windows also have wakeups, a counter and a pause. With churn=1, most programs are built anew
  * for each window, and some of those builds come back. With ledger=1, each window is small and is written while
- * open too; it prints each write before it is tried and after it has succeeded, and goes on if it fails.
+ * open too; it prints each write before it is tried and after it has succeeded, and goes on if it fails. With fleet=1
+ * there are 300 services of 5 threads with all the default sources, and five of them have an incident at 12:12 UTC.
  */
 #include <inttypes.h>
 #include <math.h>
@@ -14,7 +15,11 @@
 #include "store/layout.h"
 #include "store/write/target.h"
 
-#define SERVICES 40
+#define FEW_SERVICES 40
+#define FLEET_SERVICES 300
+#define FLEET_THREADS 5
+#define INCIDENT_AT_NS (12 * NS_PER_HOUR + 12 * NS_PER_MINUTE)
+#define INCIDENT_NS (3 * NS_PER_MINUTE)
 #define FUNCTIONS 250 /* in each service's program */
 #define FUNCTION_BYTES 256
 #define CALL_SITES 8 /* in each function; each always calls the same one */
@@ -22,7 +27,7 @@
 #define TRUNK_FRAMES 8
 
 typedef struct Settings {
-    uint64_t seed, start_s, seconds, window_s, cpus, stacks, age_s, max_bytes, rough, others, churn, ledger;
+    uint64_t seed, start_s, seconds, window_s, cpus, stacks, age_s, max_bytes, rough, others, churn, ledger, fleet;
 } Settings;
 
 /* A frame with its callers. */
@@ -34,8 +39,9 @@ typedef struct Place {
 typedef struct Generator {
     Settings settings;
     uint64_t random;
-    CodeFile files[SERVICES];
-    Buffer labels[SERVICES];
+    uint32_t service_count;
+    CodeFile files[FLEET_SERVICES];
+    Buffer labels[FLEET_SERVICES];
     ARRAY(Place) places;
     Interner known;
     IdArray stacks;
@@ -107,7 +113,7 @@ static void make_stacks(Generator *generator)
     must(ARRAY_EXTEND(&generator->places, 1), NULL);
     while (generator->stacks.count < generator->settings.stacks) {
         uint32_t count = (uint32_t)generator->stacks.count, service = count, place = 0, added = TRUNK_FRAMES;
-        if (count >= SERVICES) {
+        if (count >= generator->service_count) {
             Place leaf = generator->places.items[generator->stacks.items[below(generator, count)]];
             service = leaf.service;
             place = leaf.caller;
@@ -210,6 +216,67 @@ static void add_other_sources(Generator *generator, Window *window, int64_t leng
            pause.range.end_ns - pause.range.start_ns);
 }
 
+/* One series of each thread of a fleet. */
+typedef struct ThreadSeries {
+    const ProfileType *type;
+    const char *label, *value;
+    double a_second;
+} ThreadSeries;
+
+static const ThreadSeries thread_series[] = {
+    {&profile_type_thread_time, .a_second = 0.04 * NS_PER_S},
+    {&profile_type_offcpu, LABEL_REASON, "lock", 0.02 * NS_PER_S},
+    {&profile_type_offcpu, LABEL_REASON, "network", 0.1 * NS_PER_S},
+    {&profile_type_wakeups, LABEL_CAUSE, "timer", 100},
+    {&profile_type_runqueue, LABEL_REASON, "runqueue", 0.01 * NS_PER_S},
+    {&profile_type_offcpu, LABEL_REASON, "idle", 0.8 * NS_PER_S},
+    {&profile_type_wakeups, LABEL_CAUSE, "task", 100},
+    {&profile_type_wakers, LABEL_CAUSE, "task", 100},
+};
+
+/* In an incident, the first five series are ten times as large, each in the service of its number. */
+static void add_thread(Generator *generator, Window *window, uint32_t service, uint32_t thread, double seconds)
+{
+    static CodeFile running = {.id.hash = UINT64_MAX, .kind = FILE_MARKER, .path = MARKER_RUNNING};
+    static Stack stack;
+    static Buffer labels;
+    int64_t into_incident_ns = window->start_ns % NS_PER_DAY - INCIDENT_AT_NS;
+    for (uint32_t i = 0; i < COUNT_OF(thread_series); i++) {
+        const ThreadSeries *series = &thread_series[i];
+        bool has_incident = i < 5 && service == i && into_incident_ns >= 0 && into_incident_ns < INCIDENT_NS;
+        buffer_clear(&labels);
+        LABELS_EACH(name, labels_in(&generator->labels[service]))
+            labels_add(&labels, name, string_equal(name, "thread") ? (char[]){(char)('a' + thread), 0} : label_value(name));
+        if (series->label)
+            labels_add(&labels, series->label, series->value);
+        stack.count = 0;
+        if (series->type == &profile_type_thread_time)
+            stack_push(&stack, &running, FRAME_NO_OFFSET);
+        for (uint32_t depth = 0; series->label && depth < TRUNK_FRAMES; depth++)
+            stack_push(&stack, &generator->files[service], FUNCTION_BYTES * (depth ? depth : 10 + i + 10 * has_incident));
+        double value = series->a_second * seconds * (has_incident ? 10 : 1) * (0.5 + below(generator, 1000) / 1000.0);
+        Sample sample = {series->type, .value = (uint64_t)value, .process.pid = 1000 + service, .labels = labels_in(&labels), .stack = &stack};
+        must(window_add(window, &sample), NULL);
+    }
+}
+
+static void add_fleet(Generator *generator, Window *window, int64_t length_ns)
+{
+    window->sources |= SOURCE_BIT(SOURCE_WAKEUPS) | SOURCE_BIT(SOURCE_OFFCPU) | SOURCE_BIT(SOURCE_MEMORY) |
+                       SOURCE_BIT(SOURCE_PROCESSES) | SOURCE_BIT(SOURCE_PRESSURE);
+    SCOPED(buffer_release) Buffer labels = {0};
+    for (uint32_t service = 0; service < generator->service_count; service++) {
+        for (uint32_t thread = 0; thread < FLEET_THREADS; thread++)
+            add_thread(generator, window, service, thread, (double)length_ns / NS_PER_S);
+        buffer_clear(&labels);
+        labels_add(&labels, LABEL_SERVICE, labels_get(labels_in(&generator->labels[service]), LABEL_SERVICE));
+        Point size = {(int64_t)window->serial, length_ns, (double)((100 + below(generator, 10)) * MIB)};
+        Point share = {(int64_t)window->serial, length_ns, below(generator, 50) / 1000.0};
+        must(window_add_points(window, &(Counter){COUNTER_MEMORY_ANONYMOUS, UNIT_BYTES, labels_in(&labels)}, &size, 1), NULL);
+        must(window_add_points(window, &(Counter){COUNTER_PRESSURE_CPU, UNIT_SHARE, labels_in(&labels)}, &share, 1), NULL);
+    }
+}
+
 static void write_history(Generator *generator)
 {
     const Settings *settings = &generator->settings;
@@ -219,7 +286,7 @@ static void write_history(Generator *generator)
         AUTO(window_free) Window *window = window_new();
         must(-!window, NULL);
         window->serial = serial;
-        for (uint32_t service = 1; service < SERVICES && settings->churn; service++)
+        for (uint32_t service = 1; service < generator->service_count && settings->churn; service++)
             generator->files[service].id.hash = mixed((uint64_t)service << 32 | below(generator, 2000));
         window->start_ns = wall_ns;
         window->period_ns = period_ns;
@@ -235,6 +302,8 @@ static void write_history(Generator *generator)
         }
         if (settings->others && period_ns == NS_PER_S / 19)
             add_other_sources(generator, window, wall_ns - window->start_ns);
+        if (settings->fleet)
+            add_fleet(generator, window, wall_ns - window->start_ns);
         /* One that is never closed is what a crash leaves. */
         bool crashes = mishap(generator, 200);
         store(generator, window, wall_ns, !crashes);
@@ -254,10 +323,10 @@ static void write_history(Generator *generator)
 static bool read_setting(const char *argument, Settings *settings)
 {
     static const char *const keys[] = {"seed=",  "start_s=",   "seconds=", "window_s=", "cpus=",  "stacks=",
-                                       "age_s=", "max_bytes=", "rough=",   "others=",   "churn=", "ledger="};
+                                       "age_s=", "max_bytes=", "rough=",   "others=",   "churn=", "ledger=", "fleet="};
     uint64_t *values[] = {&settings->seed,  &settings->start_s, &settings->seconds, &settings->window_s,
                           &settings->cpus,  &settings->stacks,  &settings->age_s,   &settings->max_bytes,
-                          &settings->rough, &settings->others,  &settings->churn,   &settings->ledger};
+                          &settings->rough, &settings->others,  &settings->churn,   &settings->ledger, &settings->fleet};
     for (size_t i = 0; i < COUNT_OF(keys); i++)
         if (string_after(argument, keys[i]))
             return text_parse_number(string_after(argument, keys[i]), 0, INT64_MAX, values[i]) == 0;
@@ -276,10 +345,11 @@ int main(int argc, char **argv)
         return 2;
 
     generator.random = mixed(settings->seed);
+    generator.service_count = settings->fleet ? FLEET_SERVICES : FEW_SERVICES;
     generator.options =
         (HistoryOptions){argv[1], {(int64_t)settings->age_s * NS_PER_S, settings->max_bytes}, settings->cpus};
-    for (uint32_t service = 0; service < SERVICES; service++) {
-        static char paths[SERVICES][32];
+    for (uint32_t service = 0; service < generator.service_count; service++) {
+        static char paths[FLEET_SERVICES][32];
         snprintf(paths[service], sizeof paths[service], "/usr/bin/service%u", service);
         generator.files[service] =
             (CodeFile){.id.hash = service + 1, .path = paths[service], .names = make_names(service)};

@@ -41,12 +41,32 @@ int quality_add_note(Quality *quality, const char *format, ...)
     return strings_push(&quality->notes, clean);
 }
 
+void quality_add_host(Quality *quality, const char *host)
+{
+    size_t length = strlen(host), used = strlen(quality->host);
+    for (const char *at = quality->host; *at; at += strspn(at, ",")) {
+        size_t known = strcspn(at, ",");
+        if (known == length && memcmp(at, host, length) == 0)
+            return;
+        at += known;
+    }
+    if (length && used + 1 + length < sizeof quality->host)
+        snprintf(quality->host + used, sizeof quality->host - used, "%s%s", used ? "," : "", host);
+}
+
 uint64_t quality_lost(const Quality *quality)
 {
     uint64_t total = 0;
     ARRAY_EACH(lost, &quality->lost)
         total += lost->samples;
     return total;
+}
+
+SelectorText quality_selector(const Quality *quality)
+{
+    SelectorText clean;
+    text_clean(quality->selector ?: "", clean.text, sizeof clean.text);
+    return clean;
 }
 
 double share_of(uint64_t part, uint64_t all)

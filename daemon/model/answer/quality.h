@@ -33,12 +33,22 @@ typedef struct Quality {
     ARRAY(TimeRange) gaps;      /* when nothing was collecting */
     StringArray notes;          /* anything else that is missing from the answer */
     StringArray unnamed_builds; /* the ids of files that a debug file would give names */
+    char host[256];             /* where the data was collected, if that is known; several have commas between them */
+    const char *selector;       /* the request's own text, or NULL */
 } Quality;
 
 void quality_release(Quality *quality);
 int quality_add_lost(Quality *quality, const char *reason, uint64_t samples);
 int quality_add_note(Quality *quality, const char *format, ...) PRINTF(2, 3);
+void quality_add_host(Quality *quality, const char *host);
 uint64_t quality_lost(const Quality *quality);
+
+typedef struct SelectorText {
+    char text[2048];
+} SelectorText;
+
+/* As printable UTF-8, and cut to fit. */
+SelectorText quality_selector(const Quality *quality);
 
 /* part / all, and 0 of nothing. */
 double share_of(uint64_t part, uint64_t all);

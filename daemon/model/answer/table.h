@@ -49,6 +49,7 @@ typedef struct Table {
     Column columns[TABLE_MAX_COLUMNS];
     size_t column_count;
     bool has_sections; /* in text, rows with another value in the first column start a table of their own */
+    bool keeps_ids;    /* in text, long ids stay whole */
     size_t line_width; /* unless 0, text is shortened to fit lines of this width */
     ARRAY(Cell) cells;
     Interner texts;

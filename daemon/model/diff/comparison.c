@@ -27,6 +27,9 @@
 #define BURST_FAMILY_ERROR (FAMILY_ERROR / 10)
 #define BURST_SWING 0.5
 
+/* Judging functions with their callees is a third chance, and gets a fifth of the first's. */
+#define CALLEES_STRICTNESS 5
+
 #define DRIFT_LEAST_SAMPLES 50
 #define DRIFT_LEAST_ROWS 6
 #define DRIFT_MOST 0.05
@@ -40,6 +43,9 @@
 typedef struct Cells {
     IdArray parents;
     IdArray of_node; /* the cell that a node's own cost goes to */
+
+    /* Then a node's cost goes to its own cell and those of all its callers, but for cell 0, and to no parent. */
+    bool counts_callees;
 } Cells;
 
 /* Sums over one side's blocks, each of which has a value and a length. */
@@ -89,6 +95,9 @@ void comparison_release(Comparison *comparison)
     calltree_release(&comparison->tree);
     array_release(&comparison->groups);
     array_release(&comparison->functions);
+    array_release(&comparison->with_callees);
+    array_release(&comparison->row_of_node);
+    array_release(&comparison->causes);
 }
 
 double comparison_divisor(const Comparison *comparison, SideId id)
@@ -118,6 +127,24 @@ static double block_length(const Comparison *comparison, size_t slice)
            (double)side->collected_ns;
 }
 
+static void add_sample(Moments *own, const TallyItem *sample)
+{
+    own->value += (double)sample->value;
+    own->weight_squares += (double)sample->value * (double)sample->value / (double)sample->samples;
+    own->samples += sample->samples;
+}
+
+static void add_to_cells(const CallTree *tree, const Cells *cells, uint32_t node, const TallyItem *sample,
+                         Moments *block)
+{
+    if (!cells->counts_callees)
+        return add_sample(&block[cells->of_node.items[node]], sample);
+    add_sample(&block[0], sample);
+    for (; node; node = tree->nodes.items[node].parent)
+        if (cells->of_node.items[node])
+            add_sample(&block[cells->of_node.items[node]], sample);
+}
+
 /* The samples are in the order of their slices. */
 static int sum_blocks(const Comparison *comparison, const CallTree *tree, const Cells *cells, Estimates *estimates,
                       Lengths lengths[SIDE_COUNT])
@@ -127,14 +154,8 @@ static int sum_blocks(const Comparison *comparison, const CallTree *tree, const 
     if (!block)
         return -ENOMEM;
     for (size_t slice = 0, at = 0; slice < profile->slices.count; slice++) {
-        for (; at < profile->samples.count && profile->slice_of.items[profile->samples.items[at].labels] == slice;
-             at++) {
-            const TallyItem *sample = &profile->samples.items[at];
-            Moments *own = &block[cells->of_node.items[tree->node_of.items[at]]];
-            own->value += (double)sample->value;
-            own->weight_squares += (double)sample->value * (double)sample->value / (double)sample->samples;
-            own->samples += sample->samples;
-        }
+        for (; at < profile->samples.count && profile->slice_of.items[profile->samples.items[at].labels] == slice; at++)
+            add_to_cells(tree, cells, tree->node_of.items[at], &profile->samples.items[at], block);
         SideId side = side_of_slice(comparison, slice);
         double length = block_length(comparison, slice);
         lengths[side] = (Lengths){lengths[side].sum + length, lengths[side].squares + length * length,
@@ -144,7 +165,7 @@ static int sum_blocks(const Comparison *comparison, const CallTree *tree, const 
             own.squares = own.value * own.value;
             own.products = own.value * length;
             Moments *sums[] = {&estimates->items[cell].sides[side], &block[cells->parents.items[cell]]};
-            for (size_t i = 0; i < (cell ? 2 : 1) && own.samples; i++)
+            for (size_t i = 0; i < (cell && !cells->counts_callees ? 2 : 1) && own.samples; i++)
                 *sums[i] = (Moments){sums[i]->value + own.value, sums[i]->squares + own.squares,
                                      sums[i]->products + own.products, sums[i]->weight_squares + own.weight_squares,
                                      sums[i]->samples + own.samples};
@@ -307,14 +328,15 @@ static double least_error(Thresholds *thresholds, const RowEstimate *estimate, d
     return error;
 }
 
-/* Returns the number of cells that are tested, or -ENOMEM. */
-static ssize_t find_errors(const Comparison *comparison, const Estimates *estimates, Changes *changes)
+/* Returns the number of cells that are tested, or -ENOMEM. A `strictness` above 1 divides the chance of an error. */
+static ssize_t find_errors(const Comparison *comparison, const Estimates *estimates, size_t strictness,
+                           Changes *changes)
 {
     /* Among repeated runs, one that is unlike the others is no property of the version. */
     bool has_runs = comparison->sides[SIDE_COMPARED].has_run_blocks;
     Thresholds thresholds = {.question_count = has_runs ? QUESTION_BURST : QUESTION_COUNT};
     ARRAY_EACH(estimate, estimates)
-        thresholds.tested += is_tested(estimate);
+        thresholds.tested += strictness * is_tested(estimate);
 
     changes->count = 0;
     bool has_spread = has_unseen_spread(comparison);
@@ -331,7 +353,7 @@ static ssize_t find_errors(const Comparison *comparison, const Estimates *estima
         if (ARRAY_PUSH(changes, change) < 0)
             return -ENOMEM;
     }
-    return (ssize_t)thresholds.tested;
+    return (ssize_t)(thresholds.tested / strictness);
 }
 
 /*
@@ -402,7 +424,7 @@ static int by_slice(const void *left, const void *right, void *context)
     return COMPARE(slice_of[((const TallyItem *)left)->labels], slice_of[((const TallyItem *)right)->labels]);
 }
 
-static int by_rank(const void *left, const void *right)
+int compared_rows_by_rank(const void *left, const void *right)
 {
     const ComparedRow *a = left, *b = right;
     return COMPARE(change_is_real(&b->change), change_is_real(&a->change))
@@ -462,7 +484,7 @@ int comparison_judge(Comparison *comparison, bool with_lines)
     bool has_runs = comparison->sides[SIDE_BASE].has_run_blocks && comparison->sides[SIDE_COMPARED].has_run_blocks;
     if (!has_runs && find_drift(comparison, &estimates, 1 + comparison->groups.count) < 0)
         return -ENOMEM;
-    ssize_t tested = find_errors(comparison, &estimates, &changes);
+    ssize_t tested = find_errors(comparison, &estimates, 1, &changes);
     if (tested < 0)
         return -ENOMEM;
     comparison->tested = (size_t)tested;
@@ -474,8 +496,8 @@ int comparison_judge(Comparison *comparison, bool with_lines)
         row->change = *next++;
     if (excuse_moved_lines(comparison) < 0)
         return -ENOMEM;
-    ARRAY_SORT(&comparison->groups, by_rank);
-    ARRAY_SORT(&comparison->functions, by_rank);
+    ARRAY_SORT(&comparison->groups, compared_rows_by_rank);
+    ARRAY_SORT(&comparison->functions, compared_rows_by_rank);
     return 0;
 }
 
@@ -488,5 +510,57 @@ int comparison_judge_nodes(const Comparison *comparison, const CallTree *tree, C
             return -ENOMEM;
     if (estimate_cells(comparison, tree, &cells, &estimates) < 0)
         return -ENOMEM;
-    return find_errors(comparison, &estimates, changes) < 0 ? -ENOMEM : 0;
+    return find_errors(comparison, &estimates, 1, changes) < 0 ? -ENOMEM : 0;
+}
+
+/* A recursive function counts once, at its outermost frame. */
+static int list_rows_with_callees(Comparison *comparison, const CallGroup *group, Interner *functions,
+                                  IdArray *open_frames)
+{
+    const CallTree *tree = &comparison->tree;
+    const CallNode *nodes = tree->nodes.items;
+    uint32_t last = group->node;
+    for (uint32_t node = group->node, index;; last = node) {
+        node = calltree_next(tree, group->node, node);
+        for (; last != (node ? nodes[node].parent : group->node); last = nodes[last].parent)
+            open_frames->items[nodes[last].name]--;
+        if (!node)
+            return 0;
+        if (open_frames->items[nodes[node].name]++)
+            continue;
+
+        uint32_t key[] = {group->node, nodes[node].name};
+        int r = interner_add(functions, key, sizeof key, &index);
+        if (r > 0)
+            r = ARRAY_PUSH(&comparison->with_callees,
+                           (ComparedRow){.labels = group->labels, .function = calltree_name(tree, node)});
+        if (r < 0)
+            return r;
+        comparison->row_of_node.items[node] = index + 1;
+    }
+}
+
+int comparison_judge_with_callees(Comparison *comparison)
+{
+    const CallTree *tree = &comparison->tree;
+    SCOPED(interner_release) Interner functions = INTERNER_OF(uint32_t[2]);
+    SCOPED(array_release) IdArray open_frames = {0}, parents = {0};
+    if (ARRAY_EXTEND(&comparison->row_of_node, tree->nodes.count) < 0 ||
+        ARRAY_EXTEND(&open_frames, tree->names.count) < 0)
+        return -ENOMEM;
+    ARRAY_EACH(group, &tree->groups)
+        if (list_rows_with_callees(comparison, group, &functions, &open_frames) < 0)
+            return -ENOMEM;
+    if (ARRAY_EXTEND(&parents, comparison->with_callees.count + 1) < 0)
+        return -ENOMEM;
+
+    SCOPED(array_release) Estimates estimates = {0};
+    SCOPED(array_release) Changes changes = {0};
+    Cells cells = {parents, comparison->row_of_node, .counts_callees = true};
+    if (estimate_cells(comparison, tree, &cells, &estimates) < 0 ||
+        find_errors(comparison, &estimates, CALLEES_STRICTNESS, &changes) < 0)
+        return -ENOMEM;
+    for (size_t i = 0; i < comparison->with_callees.count; i++)
+        comparison->with_callees.items[i].change = changes.items[i + 1];
+    return 0;
 }

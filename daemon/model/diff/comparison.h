@@ -29,7 +29,7 @@ typedef ARRAY(Change) Changes;
 
 typedef struct ComparedRow {
     uint32_t labels;      /* in the profile */
-    const char *function; /* by its own cost; NULL for a group's total */
+    const char *function; /* NULL for a group's total */
     Change change;
 } ComparedRow;
 
@@ -44,15 +44,26 @@ typedef struct Comparison {
     /* From comparison_judge. Rows go changes first, and then by the size of the difference. */
     CallTree tree;
     Change total;
-    ComparedRows groups, functions;
-    size_t tested; /* the rows that have enough samples to show a change */
-    double drift;  /* how far a rate differs from run to run beyond what its blocks show, as a share of it */
+    ComparedRows groups, functions; /* the second by their own cost */
+    size_t tested;                  /* the rows that have enough samples to show a change */
+    double drift; /* how far a rate differs from run to run beyond what its blocks show, as a share of it */
+
+    /* From comparison_judge_with_callees, in no order. */
+    ComparedRows with_callees;
+    IdArray row_of_node; /* the index of its function's row + 1; 0 for a label, and inside another frame of itself */
+
+    ComparedRows causes; /* see causes.h */
 } Comparison;
 
 void comparison_release(Comparison *comparison);
 
 /* For sides that both have collected time. It reorders the profile's samples. 0 or -ENOMEM. */
 int comparison_judge(Comparison *comparison, bool with_lines);
+
+/* After that. */
+int comparison_judge_with_callees(Comparison *comparison);
+
+int compared_rows_by_rank(const void *left, const void *right);
 
 /* Replaces `changes` with that of each node's total, in a tree that was built after the judging. */
 int comparison_judge_nodes(const Comparison *comparison, const CallTree *tree, Changes *changes);

@@ -30,15 +30,39 @@ double student_critical(double chance, unsigned degrees)
     return tan(high) * sqrt(degrees);
 }
 
-static int by_value(const void *left, const void *right)
+/* Hoare's selection: afterwards no value before `rank` is larger than that at `rank`, and none after it is smaller. */
+static void select_rank(double *values, ptrdiff_t count, ptrdiff_t rank)
 {
-    return COMPARE(*(const double *)left, *(const double *)right);
+    for (ptrdiff_t low = 0, high = count - 1; low < high;) {
+        double pivot = values[rank];
+        ptrdiff_t left = low, right = high;
+        while (left <= right) {
+            while (values[left] < pivot)
+                left++;
+            while (pivot < values[right])
+                right--;
+            if (left > right)
+                break;
+            values[left] = EXCHANGE(values[right], values[left]);
+            left++;
+            right--;
+        }
+        if (right < rank)
+            low = left;
+        if (rank < left)
+            high = right;
+    }
 }
 
 double median_of(double *values, size_t count)
 {
     assert(count > 0);
 
-    qsort(values, count, sizeof *values, by_value);
-    return (values[count / 2] + values[(count - 1) / 2]) / 2;
+    select_rank(values, (ptrdiff_t)count, (ptrdiff_t)count / 2);
+    if (count % 2)
+        return values[count / 2];
+    double below = values[0];
+    for (size_t i = 1; i < count / 2; i++)
+        below = fmax(below, values[i]);
+    return (below + values[count / 2]) / 2;
 }

@@ -6,5 +6,5 @@
 /* The value that Student's t exceeds, on either side, with that chance. */
 double student_critical(double chance, unsigned degrees);
 
-/* It sorts them. There is at least one. */
+/* It reorders them. There is at least one. */
 double median_of(double *values, size_t count);

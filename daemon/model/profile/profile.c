@@ -191,3 +191,21 @@ void profile_frame_text(const Profile *profile, const ProfileLocation *location,
     if (profile_file(profile, location->file)->kind == FILE_KERNEL)
         buffer_append(out, "_[k]", 4);
 }
+
+FrameOwner profile_frame_owner(const Profile *profile, const ProfileLocation *location, uint32_t line)
+{
+    const ProfileFile *file = profile_file(profile, location->file);
+    const ProfileFunction *function = profile_function(profile, location->lines[line].function);
+    return frame_owner(&(FrameOrigin){file->kind, profile_string(profile, file->path),
+                                      location->is_named ? profile_string(profile, function->name) : "",
+                                      profile_string(profile, function->source)});
+}
+
+uint32_t profile_unnamed_start(const Profile *profile, const ProfileLocation *location)
+{
+    const char *name = profile_string(profile, profile_function(profile, location->lines[0].function)->name);
+    const char *start = strrchr(name, '+');
+    if (!start || location->offset == FRAME_NO_OFFSET)
+        return location->offset;
+    return (uint32_t)strtoul(start + 1, NULL, 16);
+}

@@ -3,6 +3,7 @@
 
 #include "base/interner.h"
 #include "model/answer/quality.h"
+#include "model/frame_owner.h"
 #include "model/labels.h"
 #include "model/profile/path_table.h"
 #include "model/profile/tally.h"
@@ -152,3 +153,8 @@ static inline bool profile_has_marker(const Profile *profile, const char *name)
 /* Replaces `out` with a frame's text: "read", "vfs_read_[k]", or with lines "main main.c:12". */
 void profile_frame_text(const Profile *profile, const ProfileLocation *location, uint32_t index, bool with_lines,
                         Buffer *out);
+
+FrameOwner profile_frame_owner(const Profile *profile, const ProfileLocation *location, uint32_t line);
+
+/* The `function_start` that a location without a name was added with. */
+uint32_t profile_unnamed_start(const Profile *profile, const ProfileLocation *location);

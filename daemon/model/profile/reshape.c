@@ -1,6 +1,6 @@
 #include "model/profile/reshape.h"
 
-#include "model/frame_owner.h"
+#include <assert.h>
 
 /* A location is only as long as its lines. */
 static void copy_location(const Profile *profile, uint32_t id, ProfileLocation *ret)
@@ -42,15 +42,6 @@ int profile_invert(Profile *profile)
     return 0;
 }
 
-static FrameOwner owner_of_line(const Profile *profile, const ProfileLocation *location, uint32_t line)
-{
-    const ProfileFile *file = profile_file(profile, location->file);
-    const ProfileFunction *function = profile_function(profile, location->lines[line].function);
-    return frame_owner(&(FrameOrigin){file->kind, profile_string(profile, file->path),
-                                      location->is_named ? profile_string(profile, function->name) : "",
-                                      profile_string(profile, function->source)});
-}
-
 /* A location with only its lines of one owner, which is the highest among them. */
 typedef struct OwnedLocation {
     uint32_t id;
@@ -65,7 +56,7 @@ static int find_owned_location(Profile *profile, uint32_t id, OwnedLocation *ret
     *ret = (OwnedLocation){.is_note = profile_file(profile, location.file)->kind == FILE_MARKER};
     uint32_t kept = 0;
     for (uint32_t line = 0; line < location.line_count; line++) {
-        FrameOwner owner = owner_of_line(profile, &location, line);
+        FrameOwner owner = profile_frame_owner(profile, &location, line);
         if (owner > ret->owner) {
             ret->owner = owner;
             kept = 0;
@@ -113,6 +104,61 @@ int profile_keep_application(Profile *profile)
     stacks = EXCHANGE(profile->stacks, stacks);
     profile->uses_all_stacks = false;
     profile->is_of_application = true;
+    return 0;
+}
+
+static_assert(NAMES_MAX_INLINE_DEPTH <= 8 * sizeof(LineSet), "a location's lines fit into a set");
+
+#define NO_LOCATION UINT32_MAX
+
+static int hide_lines(Profile *profile, uint32_t id, LineSet hidden, uint32_t *ret_id)
+{
+    ProfileLocation location;
+    copy_location(profile, id, &location);
+    uint32_t kept = 0;
+    for (uint32_t line = 0; line < location.line_count; line++)
+        if (!(hidden >> line & 1))
+            location.lines[kept++] = location.lines[line];
+    location.line_count = kept;
+    *ret_id = NO_LOCATION;
+    return kept ? profile_add_location(profile, &location, ret_id) : 0;
+}
+
+static int add_hidden_stack(Profile *profile, PathTable *stacks, uint32_t *ret_id)
+{
+    uint32_t file, location;
+    if (profile_add_file(profile, MARKER_HIDDEN, "", FILE_MARKER, &file) < 0 ||
+        profile_add_unnamed(profile, file, FRAME_NO_OFFSET, 0, &location) < 0)
+        return -ENOMEM;
+    return path_table_add(stacks, 0, location, ret_id);
+}
+
+int profile_hide_frames(Profile *profile, const LineSet *hidden)
+{
+    SCOPED(array_release) IdArray locations = {0}, shortened = {0};
+    SCOPED(path_table_release) PathTable stacks = {0};
+    if (ARRAY_EXTEND(&locations, profile->locations.count) < 0 ||
+        ARRAY_EXTEND(&shortened, profile->stacks.nodes.count) < 0 || path_table_begin(&stacks) < 0)
+        return -ENOMEM;
+    for (uint32_t id = 0; id < locations.count; id++)
+        if (hide_lines(profile, id, hidden[id], &locations.items[id]) < 0)
+            return -ENOMEM;
+
+    for (uint32_t id = 1; id < shortened.count; id++) {
+        const PathNode *node = profile_node(profile, id);
+        uint32_t *stack = &shortened.items[id], location = locations.items[node->step];
+        *stack = shortened.items[node->parent];
+        if (location != NO_LOCATION && path_table_add(&stacks, *stack, location, stack) < 0)
+            return -ENOMEM;
+    }
+    ARRAY_EACH(sample, &profile->samples) {
+        bool had_frames = sample->stack;
+        sample->stack = shortened.items[sample->stack];
+        if (had_frames && !sample->stack && add_hidden_stack(profile, &stacks, &sample->stack) < 0)
+            return -ENOMEM;
+    }
+    stacks = EXCHANGE(profile->stacks, stacks);
+    profile->uses_all_stacks = false;
     return 0;
 }
 

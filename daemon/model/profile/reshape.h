@@ -12,5 +12,11 @@ int profile_invert(Profile *profile);
  */
 int profile_keep_application(Profile *profile);
 
+/* A bit for each line of a location. */
+typedef uint64_t LineSet;
+
+/* `hidden` has a set for each location. A stack that loses all its frames becomes MARKER_HIDDEN. */
+int profile_hide_frames(Profile *profile, const LineSet *hidden);
+
 /* Adds the samples of another sliced profile, and its slices after the profile's own. */
 int profile_absorb(Profile *profile, const Profile *other);

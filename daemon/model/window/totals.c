@@ -45,12 +45,6 @@ static ServiceTotals *service_named(Totals *totals, const char *name)
     return map_put(&totals->services, added) < 0 ? NULL : TAKE(added);
 }
 
-static const char *root_of(const Window *window, uint32_t stack)
-{
-    const WindowFrame *frames = interner_key(&window->stacks, stack);
-    return interner_key_size(&window->stacks, stack) ? window->files.items[frames->file].file->path : "";
-}
-
 static Total total_of_cause(const char *cause)
 {
     if (string_equal(cause, "timer"))
@@ -71,7 +65,7 @@ static Total total_of(const Window *window, const WindowKey *key, Labels labels)
         return total_of_cause(labels_get(labels, LABEL_CAUSE));
 
     bool is_state = key->type == &profile_type_thread_time && !sources_have(window->sources, SOURCE_OFFCPU);
-    const char *state = is_state ? root_of(window, key->stack) : "";
+    const char *state = is_state ? window_root_of(window, key->stack) : "";
     if (key->type == &profile_type_offcpu || string_equal(state, MARKER_BLOCKED))
         return TOTAL_BLOCKED_NS;
     if (key->type == &profile_type_runqueue || string_equal(state, MARKER_RUNNABLE))
@@ -86,7 +80,7 @@ static int add_entries(Totals *totals, const Window *window)
         return -ENOMEM;
     ARRAY_EACH(entry, &window->entries) {
         uint32_t id = entry->key.labels;
-        Labels labels = {interner_key(&window->label_sets, id), interner_key_size(&window->label_sets, id)};
+        Labels labels = window_labels(window, id);
         Total total = total_of(window, &entry->key, labels);
         if (total == TOTAL_COUNT)
             continue;
@@ -118,7 +112,7 @@ static Total total_of_exit(const char *exit)
 static int add_processes(Totals *totals, const Window *window)
 {
     ARRAY_EACH(row, &window->processes.rows) {
-        Labels labels = {interner_key(&window->label_sets, row->key), interner_key_size(&window->label_sets, row->key)};
+        Labels labels = window_labels(window, row->key);
         const char *exit = labels_get(labels, LABEL_EXIT), *event = labels_get(labels, LABEL_EVENT);
         ServiceTotals *service = service_named(totals, labels_get(labels, LABEL_SERVICE));
         if (!service)

@@ -96,6 +96,18 @@ int window_add_file(Window *window, CodeFile *file, uint32_t *ret_index);
 
 size_t window_memory(const Window *window);
 
+static inline Labels window_labels(const Window *window, uint32_t id)
+{
+    return (Labels){interner_key(&window->label_sets, id), interner_key_size(&window->label_sets, id)};
+}
+
+/* The path of a stack's outermost frame, such as a marker; or "". */
+static inline const char *window_root_of(const Window *window, uint32_t stack)
+{
+    const WindowFrame *frames = interner_key(&window->stacks, stack);
+    return interner_key_size(&window->stacks, stack) ? window->files.items[frames->file].file->path : "";
+}
+
 /*
  * A copy for another thread to read, with the remainders apportioned. Nothing can be added to it. Free it on this
  * thread. The last one takes the points, events and tracks, which can be megabytes, away from the window.

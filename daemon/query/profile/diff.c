@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/saturate.h"
+#include "model/diff/causes.h"
 #include "model/diff/line_alignment.h"
 #include "model/profile/reshape.h"
 
@@ -220,6 +221,29 @@ static int align_lines(Comparison *comparison, Profile *base)
         moved == 1 ? "" : "s");
 }
 
+/*
+ * Callees mean nothing in inverted stacks. Lines of two builds may be matched wrongly, which is allowed for only in
+ * their own costs. With --sort total, the rows with callees take the place of the others.
+ */
+static int judge(const Profd__Query *flags, Comparison *comparison)
+{
+    bool sorts_by_total = string_equal(flags->sort, "total");
+    if (comparison_judge(comparison, flags->lines) < 0)
+        return -ENOMEM;
+    if ((flags->invert || comparison->rebuilt_functions.count) && !sorts_by_total)
+        return 0;
+    if (comparison_judge_with_callees(comparison) < 0 || comparison_find_causes(comparison, flags->lines) < 0)
+        return -ENOMEM;
+    if (!sorts_by_total)
+        return 0;
+
+    comparison->functions.count = 0;
+    if (ARRAY_APPEND(&comparison->functions, &comparison->with_callees) < 0)
+        return -ENOMEM;
+    ARRAY_SORT(&comparison->functions, compared_rows_by_rank);
+    return 0;
+}
+
 int diff_run(const DiffRequest *request, PreopenedStore *store, Comparison *comparison, Error *error)
 {
     AUTO(profile_free) Profile *base = NULL;
@@ -257,8 +281,7 @@ int diff_run(const DiffRequest *request, PreopenedStore *store, Comparison *comp
     if (query.flags->lines && !request->is_raw && align_lines(comparison, base) < 0)
         return error_memory(error);
     comparison->sides[SIDE_BASE].first_slice = profile->slices.count;
-    if (profile_absorb(profile, base) < 0 ||
-        (!request->is_raw && comparison_judge(comparison, query.flags->lines) < 0) ||
+    if (profile_absorb(profile, base) < 0 || (!request->is_raw && judge(query.flags, comparison) < 0) ||
         add_notes(request, comparison) < 0)
         return error_memory(error);
     return 0;
@@ -267,6 +290,12 @@ int diff_run(const DiffRequest *request, PreopenedStore *store, Comparison *comp
 static bool rose_by(const Change *change, double percent)
 {
     return change_is_real(change) && change_ratio(change) * 100 > percent;
+}
+
+static bool is_regression(const Comparison *comparison, const ComparedRow *row, double percent)
+{
+    double least_rate = REGRESSION_LEAST_SHARE * comparison->total.rates[SIDE_COMPARED];
+    return rose_by(&row->change, percent) && row->change.rates[SIDE_COMPARED] >= least_rate;
 }
 
 static void describe_rise(const char *what, const Change *change, Buffer *out)
@@ -289,11 +318,16 @@ int diff_find_regression(const Comparison *comparison, double percent, Buffer *o
     const ComparedRows *lists[] = {&comparison->functions, &comparison->groups};
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         ARRAY_EACH(row, lists[i]) {
-            double least_rate = REGRESSION_LEAST_SHARE * comparison->total.rates[SIDE_COMPARED];
-            if (!rose_by(&row->change, percent) || row->change.rates[SIDE_COMPARED] < least_rate)
+            if (!is_regression(comparison, row, percent))
                 continue;
             if (!count)
                 describe_rise(row->function ?: "a group", &row->change, out);
+            count++;
+        }
+    ARRAY_EACH(row, &comparison->causes)
+        if (!count && is_regression(comparison, row, percent)) {
+            describe_rise(row->function, &row->change, out);
+            buffer_printf(out, " with its callees");
             count++;
         }
     if (count > 1)

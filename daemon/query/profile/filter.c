@@ -1,5 +1,7 @@
 #include "query/profile/filter.h"
 
+#include "model/profile/reshape.h"
+
 enum {
     HAS_FOCUS = 1,
     HAS_IGNORED = 2,
@@ -120,8 +122,13 @@ int stack_filter_compile(const Profd__Query *flags, StackFilter *filter, Error *
 {
     if (*flags->frames && !string_equal(flags->frames, "all") && !string_equal(flags->frames, "app"))
         return error_set(error, -EINVAL, "--frames: '%.80s' is neither all nor app", flags->frames);
+    if (*flags->sort && !string_equal(flags->sort, "self") && !string_equal(flags->sort, "total"))
+        return error_set(error, -EINVAL, "--sort: '%.80s' is neither self nor total", flags->sort);
     filter->flags = flags;
     int r = compile_flag("--focus", flags->focus, &filter->focus, error);
+    if (r < 0)
+        return r;
+    r = compile_flag("--hide", flags->hide, &filter->hide, error);
     if (r < 0)
         return r;
     return compile_flag("--ignore", flags->ignore, &filter->ignore, error);
@@ -131,6 +138,7 @@ void stack_filter_release(StackFilter *filter)
 {
     pattern_free(filter->focus);
     pattern_free(filter->ignore);
+    pattern_free(filter->hide);
 }
 
 int stack_filter_apply(const StackFilter *filter, Profile *profile, Error *error)
@@ -145,6 +153,28 @@ int stack_filter_apply(const StackFilter *filter, Profile *profile, Error *error
     if (profile->samples.count < unfiltered)
         profile->uses_all_stacks = false;
     return 0;
+}
+
+int stack_filter_hide(const StackFilter *filter, Profile *profile, Error *error)
+{
+    if (!filter->hide)
+        return 0;
+    SCOPED(buffer_release) Buffer text = {0};
+    AUTO(free) LineSet *hidden = calloc(profile->locations.count + 1, sizeof *hidden);
+    if (!hidden)
+        return error_memory(error);
+    for (uint32_t id = 0; id < profile->locations.count; id++) {
+        const ProfileLocation *location = profile_location(profile, id);
+        for (uint32_t i = 0; i < location->line_count; i++) {
+            const char *bare = profile_string(profile, profile_function(profile, location->lines[i].function)->name);
+            profile_frame_text(profile, location, i, filter->flags->lines, &text);
+            int r = text.failed ? error_memory(error) : frame_matches(filter->hide, buffer_text(&text), bare, error);
+            if (r < 0)
+                return r;
+            hidden[id] |= (LineSet)r << i;
+        }
+    }
+    return profile_hide_frames(profile, hidden) < 0 ? error_memory(error) : 0;
 }
 
 const char *stack_filter_why_none_pass(const StackFilter *filter)

@@ -10,7 +10,7 @@ bool flags_filter_stacks(const Profd__Query *flags);
 
 typedef struct StackFilter {
     const Profd__Query *flags;
-    Pattern *focus, *ignore; /* NULL where the flag is not given */
+    Pattern *focus, *ignore, *hide; /* NULL where the flag is not given */
 } StackFilter;
 
 /* Fills a zeroed filter, before the store is read. -EINVAL for a bad regular expression. */
@@ -22,6 +22,9 @@ void stack_filter_release(StackFilter *filter);
  * One node of a stack holds several frames where functions were inlined. The roots that --by adds are not there yet.
  */
 int stack_filter_apply(const StackFilter *filter, Profile *profile, Error *error);
+
+/* Drops the frames that match `hide`. */
+int stack_filter_hide(const StackFilter *filter, Profile *profile, Error *error);
 
 /* The note for an answer from which the filter has removed every sample. */
 const char *stack_filter_why_none_pass(const StackFilter *filter);

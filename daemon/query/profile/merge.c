@@ -153,6 +153,8 @@ static int select_series(void *context, StoredSeries *series, uint32_t *ret_key,
     if (r < 0)
         return r;
     r = selector_matches(merge->selector, labels, NULL, error);
+    if (r == 0)
+        selector_suggest(merge->selector, labels, merge->suggestion, sizeof merge->suggestion);
     if (r <= 0)
         return r;
 

@@ -32,6 +32,7 @@ typedef struct Merge {
     PathNodes last_stacks;
     TallyItems last_items;
 
+    char suggestion[512]; /* a matcher that would select something where one of the selector's nearly does; or empty */
     bool has_folding_note;
     bool has_summed; /* any segment into the profile */
     Interner labels_seen, types_seen;

@@ -181,6 +181,9 @@ static int add_hints(const Merge *merge, const Selection *selection, PreopenedSt
         if (profile_has_file(profile, file_notes[i].kind, file_notes[i].file) &&
             quality_add_note(&profile->quality, "%s", file_notes[i].note) < 0)
             return -ENOMEM;
+    if (reason && !filter && *merge->suggestion)
+        return quality_add_note(&profile->quality, "no samples: none match the selector; did you mean %s?",
+                                merge->suggestion);
     if (reason)
         return quality_add_note(&profile->quality, "no samples: %s", reason);
     return 0;
@@ -267,6 +270,9 @@ static int apply_flags(const Query *query, const StackFilter *filter, Profile *p
         return r;
     if (profile_measure(profile) < 0)
         return error_memory(error);
+    r = stack_filter_hide(filter, profile, error);
+    if (r < 0)
+        return r;
     if (shows_only_application(query, filter->flags, profile) && profile_keep_application(profile) < 0)
         return error_memory(error);
     if (filter->flags->invert && profile_invert(profile) < 0)

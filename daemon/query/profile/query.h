@@ -14,7 +14,7 @@
  *        |
  *     4. names                 store/read/copier.h: only the stacks that have sums, with their files and functions
  *        |
- *     5. filters               profile/filter.h: --focus, --ignore and call sites; then --frames and --invert
+ *     5. filters               profile/filter.h: --focus, --ignore and call sites; then --hide, --frames, --invert
  *        |
  *     6. quality               select/coverage.h: the time that has data, the gaps, the losses; then the hints
  *        |

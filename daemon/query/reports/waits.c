@@ -1,6 +1,6 @@
 /* report waits: the time that each service lost, by why, by its own function, and who caused it. */
 #include "base/clock.h"
-#include "model/wait_reason.h"
+#include "model/wait_cause.h"
 #include "query/reports/report_parts.h"
 
 #define LABEL_OF_FUNCTION "__function__"
@@ -58,15 +58,6 @@ static void sums_release(WaitSums *sums)
     buffer_release(&sums->text);
 }
 
-/* Waits that were stored without a reason have only their type. */
-static WaitReason reason_of(Labels labels)
-{
-    WaitReason reason = wait_reason_find(labels_get(labels, LABEL_REASON));
-    if (reason != REASON_COUNT)
-        return reason;
-    return string_equal(labels_get(labels, LABEL_TYPE), profile_type_runqueue.name) ? REASON_RUNQUEUE : REASON_OTHER;
-}
-
 /* The part of a wait that lies before a window's end has no waker. */
 static bool is_standing_by(WaitReason reason, Labels labels)
 {
@@ -85,37 +76,10 @@ static double weight_in_order(WaitReason reason, Labels labels)
     return is_standing_by(reason, labels) ? STANDING_BY_WEIGHT : 1;
 }
 
-/* "" if nothing is known. A socket's waker is only the interrupt, and a timeout is no one's doing. */
-static const char *cause_key_of(WaitReason reason, Labels labels)
-{
-    const char *waited_for = labels_get(labels, LABEL_WAITED_FOR), *blocker = labels_get(labels, LABEL_BLOCKER);
-    if (reason == REASON_THROTTLED)
-        return "its cgroup's CPU limit";
-    if (*waited_for || *blocker)
-        return *waited_for ? waited_for : blocker;
-    const char *waker = labels_get(labels, LABEL_WAKER);
-    bool has_timed_out = string_equal(waker, "hrtimer_wakeup") || string_equal(waker, "process_timeout");
-    return reason == REASON_NETWORK || (has_timed_out && reason != REASON_IDLE) ? "" : waker;
-}
-
-static void append_cause(Buffer *out, Labels labels)
-{
-    WaitReason reason = reason_of(labels);
-    const char *waited_for = labels_get(labels, LABEL_WAITED_FOR), *blocker = labels_get(labels, LABEL_BLOCKER);
-    if (!*waited_for || !*blocker)
-        buffer_printf(out, "%s", cause_key_of(reason, labels));
-    else if (reason == REASON_LOCK)
-        buffer_printf(out, "%s in %s", blocker, waited_for);
-    else if (reason == REASON_PIPE)
-        buffer_printf(out, "%s to %s", waited_for, blocker);
-    else
-        buffer_printf(out, "%s at %s", blocker, waited_for);
-}
-
 static int add_cause(WaitSums *sums, uint32_t row_key, const TallyItem *sample)
 {
     Labels labels = profile_labels(sums->profile, sample->labels);
-    const char *key = cause_key_of(reason_of(labels), labels);
+    const char *key = wait_cause_key(labels);
     if (!*key)
         return 0;
     buffer_printf(&sums->causes.key, "%u %s", row_key, key);
@@ -150,7 +114,7 @@ static ThreadRow *find_thread(WaitSums *sums, Labels labels)
 {
     rows_add_labels(&sums->threads, sums->by, labels);
     buffer_printf(&sums->threads.key, "%s\n%s\n%s\n%d", labels_get(labels, LABEL_SERVICE), labels_get(labels, "comm"),
-                  labels_get(labels, "thread"), reason_of(labels));
+                  labels_get(labels, "thread"), wait_reason_of(labels));
     return rows_find(&sums->threads);
 }
 
@@ -177,7 +141,7 @@ static uint64_t time_with_unsampled(const ThreadRow *thread, const char *functio
 static int add_sample(WaitSums *sums, TallyItem sample)
 {
     Labels labels = profile_labels(sums->profile, sample.labels);
-    WaitReason reason = reason_of(labels);
+    WaitReason reason = wait_reason_of(labels);
     if (reason == REASON_IDLE && !sums->shows_idle) {
         sums->idle_ns += sample.value;
         return 0;
@@ -237,7 +201,7 @@ static void add_row(WaitSums *sums, const WaitRow *row, const LeadingCauses *lea
         if (i > 0 && share_of(cause->wait_ns, row->wait_ns) < LEAST_CAUSE_SHARE)
             break;
         buffer_printf(&sums->text, "%s", i > 0 ? ", " : "");
-        append_cause(&sums->text, profile_labels(sums->profile, cause->labels));
+        wait_cause_describe(&sums->text, profile_labels(sums->profile, cause->labels));
         named_ns += cause->wait_ns;
     }
     table->failed |= sums->text.failed;

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/saturate.h"
+#include "store/format/origin.h"
 
 /* Less than this between two windows is the time that a restart or a request takes, and no gap. */
 #define GAP_LEAST_NS (100 * NS_PER_MS)
@@ -67,6 +68,19 @@ static int add_window(Coverage *coverage, const StoredWindow *window, const Sour
     return add_stretch(coverage, window, reached_ns, range.end_ns);
 }
 
+static int add_origins(const SelectedSegment *segment, Quality *quality)
+{
+    ARRAY_EACH(window, &segment->windows) {
+        if (window > segment->windows.items && window->recording == window[-1].recording)
+            continue;
+        Origin origin = origin_read(segment->database, window->recording);
+        quality_add_host(quality, origin.host);
+        if (*origin.selector && quality_add_note(quality, "this is an export of %s alone", origin.selector) < 0)
+            return -ENOMEM;
+    }
+    return 0;
+}
+
 int coverage_add(Coverage *coverage, const SelectedSegment *segment, Quality *quality)
 {
     SCOPED(quality_release) Quality found = {0};
@@ -77,6 +91,8 @@ int coverage_add(Coverage *coverage, const SelectedSegment *segment, Quality *qu
         reader_source_pauses(segment->database, window, coverage->needed, &source_pauses);
         reader_has_memory(segment->database, ARRAY_PUSH(&pause_ends, (uint32_t)source_pauses.count));
     }
+    if (add_origins(segment, quality) < 0)
+        return -ENOMEM;
     if (segment->database->failure)
         return 0;
 
@@ -108,12 +124,21 @@ static int by_start(const void *left, const void *right)
     return COMPARE(((const TimeRange *)left)->start_ns, ((const TimeRange *)right)->start_ns);
 }
 
+static const char *how_to_turn_on(const Coverage *coverage, SourceId source)
+{
+    if (sources_have(coverage->seen, SOURCE_IMPORTED))
+        return "an import has only what its file had";
+    if (source_has_trait(source, SOURCE_USES_UPROBES) && !coverage->selection->reads_recordings)
+        return "only recordings have it, from profctl record --sources";
+    return coverage->selection->reads_recordings ? "record --sources turns it on" : "profd's --sources turns it on";
+}
+
 static int add_notes(const Coverage *coverage, Quality *quality)
 {
     SOURCES_EACH(source, coverage->lacking & sources_with(SOURCE_IS_CHOICE)) {
         const char *when = sources_have(coverage->seen, source) ? "for some of" : "in";
-        if (quality_add_note(quality, "the source %s was off %s this time; --sources turns it on", source_name(source),
-                             when) < 0)
+        if (quality_add_note(quality, "the source %s was off %s this time; %s", source_name(source), when,
+                             how_to_turn_on(coverage, source)) < 0)
             return -ENOMEM;
     }
 
@@ -155,6 +180,7 @@ static int add_notes(const Coverage *coverage, Quality *quality)
 int coverage_finish(Coverage *coverage, int64_t now_ns, Quality *quality)
 {
     const Selection *selection = coverage->selection;
+    quality->selector = selection->text;
     TimeRange asked = {selection->range.start_ns, MINIMUM(selection->range.end_ns, now_ns)};
     asked.end_ns = MAXIMUM(asked.start_ns, asked.end_ns);
     if (!coverage->window_count && !selection->reads_recordings)

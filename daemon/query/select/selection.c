@@ -18,7 +18,7 @@ bool selects_recordings(const Selector *selector)
 int selection_make(const SelectionRequest *request, const PreopenedStore *store, bool defaults_to_all, Selection *ret,
                    Error *error)
 {
-    SCOPED(selection_release) Selection selection = {0};
+    SCOPED(selection_release) Selection selection = {.text = request->selector};
     int r = selector_parse(request->selector, &selection.selector, error);
     if (r < 0)
         return r;

@@ -12,6 +12,7 @@ typedef struct SelectionRequest {
 } SelectionRequest;
 
 typedef struct Selection {
+    const char *text; /* of the selector. It is the request's */
     Selector selector;
     TimeRange range;
     bool reads_history, reads_recordings;

@@ -1,5 +1,7 @@
 #include "query/select/selector.h"
 
+#include <stdio.h>
+
 #include <iconv.h>
 #include <limits.h>
 
@@ -274,4 +276,21 @@ int selector_matches(const Selector *selector, Labels labels, const char *only_l
             return MINIMUM(r, 0);
     }
     return 1;
+}
+
+void selector_suggest(const Selector *selector, Labels labels, char *suggestion, size_t capacity)
+{
+    ARRAY_EACH(matcher, &selector->matchers) {
+        if (matcher->pattern || matcher->is_negated || !*matcher->value || string_equal(matcher->label, LABEL_PID))
+            continue;
+        const char *value = labels_get(labels, matcher->label);
+        size_t given = strlen(matcher->value), length = strlen(matcher->label) + strlen(value) + strlen("=\"\"");
+        bool is_near = strncasecmp(value, matcher->value, given) == 0;
+        if (string_ends_with(matcher->value, ".service") && strlen(value) == given - strlen(".service"))
+            is_near = string_after(matcher->value, value);
+        if (!is_near || string_equal(value, matcher->value) || strpbrk(value, "\"\\") || length >= capacity)
+            continue;
+        if (!*suggestion || length < strlen(suggestion))
+            snprintf(suggestion, capacity, "%s=\"%s\"", matcher->label, value);
+    }
 }

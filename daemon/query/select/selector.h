@@ -38,3 +38,9 @@ void selector_drop_thread_labels(Selector *selector);
 
 /* Whether the labels pass all the matchers, or with `only_label` those of that label: 1, 0 or a failure. */
 int selector_matches(const Selector *selector, Labels labels, const char *only_label, Error *error);
+
+/*
+ * For labels that an = matcher fails only by case, or by being the start of the value: writes the matcher that they
+ * would pass, unless `suggestion` has a shorter one.
+ */
+void selector_suggest(const Selector *selector, Labels labels, char *suggestion, size_t capacity);

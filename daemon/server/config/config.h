@@ -6,6 +6,7 @@
 #include "base/array.h"
 #include "base/error.h"
 #include "server/config/gateway_config.h"
+#include "server/config/trigger_rule.h"
 #include "source/source.h"
 #include "store/retention/retention.h"
 
@@ -24,6 +25,7 @@ typedef struct Config {
     IdArray pids;
     StringArray cgroups;
     StringArray debug_directories, debuginfod;
+    TriggerConfig triggers;
     HttpConfig http;
     PushConfig push;
     int log_level;

@@ -61,6 +61,8 @@ void dispatch_request(Dispatcher *dispatcher, Connection *connection, Profd__Req
     case PROFD__REQUEST__COMMAND_REPORT:
     case PROFD__REQUEST__COMMAND_COUNTERS:
     case PROFD__REQUEST__COMMAND_PS:
+    case PROFD__REQUEST__COMMAND_EXPLAIN:
+    case PROFD__REQUEST__COMMAND_EXPORT:
     case PROFD__REQUEST__COMMAND_SPANS:
     case PROFD__REQUEST__COMMAND_TIMELINE:
     case PROFD__REQUEST__COMMAND_DIFF:

@@ -133,7 +133,8 @@ static int store_until_pause(ImportRequest *importing, Error *error)
     const char *store = importing->store;
     int r = 0;
     for (int attempt = 0; !importing->target && naming_next(&importing->naming, attempt, r, importing->name); attempt++)
-        r = recording_create(store, importing->name, labels_in(&importing->naming.labels), &importing->target, error);
+        r = recording_create(store, importing->name, labels_in(&importing->naming.labels), RECORDING_IMPORTED,
+                             &importing->target, error);
     if (!importing->target)
         return r;
     r = write_available_windows(importing, error);

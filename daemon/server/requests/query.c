@@ -207,8 +207,9 @@ static void plan_sync(PendingQuery *query, const Profd__Request *request, const 
                       (command == PROFD__REQUEST__COMMAND_SERIES && !request->series->counters);
     query->until_ns = MAXIMUM(query->until_ns, selection->until_ns ?: INT64_MAX);
     query->waiter.needs_flush |= !is_profile || !wants_only_cpu(selection->selector);
-    query->may_read_recordings |=
-        command == PROFD__REQUEST__COMMAND_LIST || strstr(selection->selector, LABEL_RECORDING);
+    query->may_read_recordings |= command == PROFD__REQUEST__COMMAND_LIST ||
+                                  command == PROFD__REQUEST__COMMAND_EXPLAIN ||
+                                  strstr(selection->selector, LABEL_RECORDING);
 }
 
 void request_query(const Sessions *sessions, const Clients *clients, DebugFileFinder *finder, Connection *connection,

@@ -143,7 +143,8 @@ static void create_run(Task *task)
     Recorder *recorder = CONTAINER_OF(task, Recorder, creating);
     for (int attempt = 0; naming_next(&recorder->naming, attempt, recorder->result, recorder->created_name); attempt++)
         recorder->result = recording_create(recorder->sessions->config->db, recorder->created_name,
-                                            labels_in(&recorder->naming.labels), &recorder->target, &recorder->error);
+                                            labels_in(&recorder->naming.labels), RECORDING_COLLECTED, &recorder->target,
+                                            &recorder->error);
 }
 
 static void create_done(Task *task)

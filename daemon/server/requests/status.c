@@ -3,6 +3,7 @@
 #include <jansson.h>
 #include <limits.h>
 #include <sys/resource.h>
+#include <sys/utsname.h>
 #include <time.h>
 
 #include "base/io.h"
@@ -217,8 +218,10 @@ static json_t *describe_reloads(const ReloadOutcomes *reloads, uid_t reader, jso
 
 static json_t *describe_daemon(const DaemonView *daemon, uid_t reader)
 {
-    json_t *status =
-        json_pack("{ss sb s[]}", "version", PROFD_VERSION, "collecting", daemon->sessions->history != NULL, "sources");
+    struct utsname machine = {0};
+    uname(&machine);
+    json_t *status = json_pack("{ss so sb s[]}", "version", PROFD_VERSION, "host", json_text(machine.nodename),
+                               "collecting", daemon->sessions->history != NULL, "sources");
     json_t *problems = json_array(), *recordings = json_array();
     append_texts(problems, &daemon->sessions->missing_privileges);
     if (daemon->sessions->history) {

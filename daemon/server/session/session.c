@@ -295,6 +295,8 @@ static void store(Session *session, const QueuedWindow *queued, bool is_final)
     }
     if (is_final && session->options.totals && totals_add(session->options.totals, snapshot) < 0)
         log_warning("out of memory; the metrics lack part of a window");
+    if (is_final && session->options.watcher)
+        session->options.watcher->on_window(session->options.watcher, snapshot);
     if (!session->options.sources.is_recording) {
         forget_brief_pids(session, queued, snapshot);
         if (label_budget_apply(&session->label_budget, snapshot, session->queue.latest_ns) < 0)

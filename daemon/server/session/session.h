@@ -40,11 +40,17 @@ typedef enum SessionState {
     SESSION_CLOSED,
 } SessionState;
 
+/* Is shown the last snapshot of each window, while every process still has its pid. */
+typedef struct WindowWatcher {
+    void (*on_window)(struct WindowWatcher *watcher, const Window *window);
+} WindowWatcher;
+
 typedef struct SessionOptions {
     SourceOptions sources; /* in a recording, every process keeps its pid, and every file's lines are read */
     int64_t window_ns;
     double budget_cpus; /* 0 for no limit */
     Totals *totals;     /* or NULL: gets each window that ends */
+    WindowWatcher *watcher; /* or NULL */
 } SessionOptions;
 
 /* Waits for the store to hold everything sampled so far. */

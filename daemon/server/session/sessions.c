@@ -36,7 +36,8 @@ Session *sessions_new_history(Sessions *sessions, const Config *config)
     SessionOptions options = {.sources = config->sources,
                               .window_ns = config->window_ns,
                               .budget_cpus = config->cpu_budget * (double)sysconf(_SC_NPROCESSORS_ONLN),
-                              .totals = &sessions->totals};
+                              .totals = &sessions->totals,
+ .watcher = sessions->watcher};
     return session_new(sessions->services, options);
 }
 

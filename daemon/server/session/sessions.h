@@ -19,6 +19,7 @@ typedef struct Sessions {
     const Config *config;
     void (*on_ended)(void *context); /* the history has finished, or a recording has been removed */
     void *context;
+    WindowWatcher *watcher; /* of the history, or NULL */
 
     Session *history;  /* NULL in a private profd, and once it has finished */
     Session *retiring; /* the history before it, during a handover */

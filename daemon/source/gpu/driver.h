@@ -79,7 +79,6 @@ extern const GpuDriver gpu_kgsl, gpu_mali, gpu_drm, gpu_nvml, gpu_fdinfo;
 #define COUNTER_GPU_ENGINE_BUSY "gpu_engine_busy"
 #define COUNTER_GPU_MEMORY_BUSY "gpu_memory_busy"
 #define COUNTER_GPU_MEMORY_FREQUENCY "gpu_memory_frequency"
-#define COUNTER_GPU_THROTTLED "gpu_throttled"
 
 extern const GaugeType gpu_gauge_hertz, gpu_gauge_millicelsius;
 

@@ -140,7 +140,22 @@ int database_version(Database *database)
     }
     if (database->failure)
         return database->failure;
-    return (int)version;
+    database->version = (int)version;
+    return database->version;
+}
+
+void database_migrate(Database *database)
+{
+    if (database->version == SEGMENT_VERSION)
+        return;
+    for (int next = MAXIMUM(database->version + 1, SEGMENT_FIRST_VERSION); next <= SEGMENT_VERSION; next++)
+        database_script(database, segment_scripts[next]);
+
+    char marks[96];
+    snprintf(marks, sizeof marks, "PRAGMA application_id = %d; PRAGMA user_version = %d", SEGMENT_APPLICATION_ID,
+             SEGMENT_VERSION);
+    database_script(database, marks);
+    database->version = SEGMENT_VERSION;
 }
 
 static sqlite3_stmt *prepare(Database *database, const char *sql)

@@ -19,6 +19,7 @@ typedef struct Statement {
 typedef struct Database {
     sqlite3 *connection;
     char *path;
+    int version; /* of its format, once database_version has read that */
     ARRAY(Statement) statements;
     int failure; /* a negative errno: -ENOSPC, -EBADMSG for damage, -EPROTONOSUPPORT for another format... */
     Error cause;
@@ -50,6 +51,9 @@ bool database_file_has_log(int fd);
 
 /* The segment's version, 0 if the file is empty. Fails for another program's file and for a newer version. */
 int database_version(Database *database);
+
+/* Brings a file of that version, or an empty one, up to date. */
+void database_migrate(Database *database);
 
 /* Starts a statement and returns it, for database_row. `sql` must be a literal; the values must last meanwhile. */
 sqlite3_stmt *database_start(Database *database, const char *sql, const Value *values, size_t count);

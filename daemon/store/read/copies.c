@@ -1,6 +1,7 @@
 #include "store/read/copies.h"
 
 #include "base/hash.h"
+#include "store/format/origin.h"
 
 /* Enough to tell two profiles apart, and few enough for every query to read. */
 #define HASHED_CHUNKS 8
@@ -69,6 +70,9 @@ static void read_part(Database *database, SegmentPart part, int64_t recording, c
 {
     part.recording = recording;
     part.name_hash = hash_stable(name, strlen(name), 0);
+    Origin origin = origin_read(database, recording);
+    part.host_hash = *origin.host ? hash_stable(origin.host, strlen(origin.host), 0) : 0;
+    part.is_export = origin.is_export;
     if (read_window(database, SELECT_FIRST_WINDOW("id"), recording, &part.first_written) &&
         read_window(database, SELECT_FIRST_WINDOW("end_ns"), recording, &part.first_in_time))
         reader_has_memory(database, ARRAY_PUSH(parts, part));
@@ -101,6 +105,8 @@ static bool began_alike(const SegmentPart *a, const SegmentPart *b)
 {
     if (a->name_hash != b->name_hash)
         return false;
+    if ((a->is_export || b->is_export) && a->host_hash == b->host_hash)
+        return true;
     if (!is_same_window(&a->first_written, &b->first_written) && !is_same_window(&a->first_in_time, &b->first_in_time))
         return false;
     if (a->has_stacks && b->has_stacks)

@@ -4,7 +4,7 @@
  * Names and bytes tell nothing, since the original goes on growing, is rolled up and is thinned. What stays is how a
  * segment began: its first window, and the first rows of its dictionaries. A part, which is the history or one
  * recording within one segment, is a copy of another if both began alike. Segments of two machines do not, even where
- * their windows have the same times.
+ * their windows have the same times. An export begins anywhere, and so is a copy of whatever is from the same host.
  */
 #pragma once
 
@@ -19,7 +19,8 @@ typedef struct PartWindow {
 typedef struct SegmentPart {
     int64_t recording; /* its id in its segment, or 0 for the history */
     uint64_t name_hash, dictionary_hash;
-    bool has_stacks;
+    uint64_t host_hash; /* 0 if the host is not known */
+    bool has_stacks, is_export;
     PartWindow first_written, first_in_time; /* these differ after a step of the clock, or a crash */
     const char *path;                        /* of its segment; it must outlast the part */
     TimeRanges counted;                      /* the times of its windows that have been read: sorted, and apart */

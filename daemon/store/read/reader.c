@@ -125,7 +125,7 @@ ChunkRows reader_chunks(Database *database, const StoredWindow *window, SourceSe
 
     int64_t base = window->id * CHUNKS_PER_WINDOW;
     sqlite3_stmt *statement =
-        database_query(database, "SELECT series, total, samples, entries FROM chunk WHERE id >= ? AND id < ?",
+        database_query(database, "SELECT series, total, samples, entries, id FROM chunk WHERE id >= ? AND id < ?",
                        NUMBER(base + first), NUMBER(base + end));
     return (ChunkRows){database, statement};
 }
@@ -136,7 +136,7 @@ bool reader_next_chunk(ChunkRows *rows, StoredChunk *ret)
     if (!database_row(rows->database, row))
         return false;
     *ret = (StoredChunk){column_id(row, 0), (uint64_t)sqlite3_column_int64(row, 1),
-                         (uint64_t)sqlite3_column_int64(row, 2), column_bytes(row, 3)};
+                         (uint64_t)sqlite3_column_int64(row, 2), column_bytes(row, 3), sqlite3_column_int64(row, 4)};
     return true;
 }
 

@@ -21,6 +21,7 @@ typedef struct StoredChunk {
     uint32_t series;
     uint64_t total, samples;
     Cursor entries;
+    int64_t id;
 } StoredChunk;
 
 /* All its text is printable UTF-8. */

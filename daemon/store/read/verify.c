@@ -4,6 +4,7 @@
 #include "model/tracks/span.h"
 #include "store/format/counter_chunk.h"
 #include "store/format/event_chunk.h"
+#include "store/format/summary_row.h"
 #include "store/format/track_chunk.h"
 #include "store/read/copier.h"
 #include "store/read/reader.h"
@@ -137,6 +138,10 @@ static void verify_window(Verifying *verifying, const StoredWindow *window)
          event_reader_next(&events) && has_series(verifying, events.event.series);)
         use_stack(verifying, events.event.stack, 0);
     verify_tracks(verifying, window);
+
+    SCOPED(interner_release) Interner names = {0};
+    SCOPED(array_release) SummaryCells cells = {0};
+    summary_row_read(database, window->id, &names, &cells);
 }
 
 static void verify_windows(Verifying *verifying, bool are_rollups)

@@ -17,6 +17,7 @@ typedef struct RecordingTarget {
     Target target;
     char path[PATH_MAX];
     Segment *segment; /* NULL after a failure, until the next write */
+    RecordingKind kind;
     int64_t id;
     Buffer labels;
     int limit; /* 0, or the failure with which it has reached one, and takes no more windows */
@@ -85,9 +86,9 @@ static int recording_write(Target *target, const Window *window, bool is_final, 
         return error_set(error, recording->limit, "%s", recording->limit_error.message);
 
     int r = reopen(recording, error);
+    WindowOwner owner = {recording->id, labels_in(&recording->labels), recording->kind == RECORDING_IMPORTED};
     if (r == 0)
-        r = segment_write(recording->segment, window, &(WindowOwner){recording->id, labels_in(&recording->labels)},
-                          is_final, error);
+        r = segment_write(recording->segment, window, &owner, is_final, error);
     if (r < 0)
         segment_free(TAKE(recording->segment));
     return r;
@@ -106,12 +107,13 @@ static int recording_close(Target *target, Error *error)
     return segment_finish_recording(recording->segment, recording->id, error);
 }
 
-static RecordingTarget *recording_new(const char *store, const char *name, Labels labels)
+static RecordingTarget *recording_new(const char *store, const char *name, Labels labels, RecordingKind kind)
 {
     AUTO(recording_free) RecordingTarget *recording = calloc(1, sizeof *recording);
     if (!recording)
         return NULL;
     recording->target = (Target){.write = recording_write, .close = recording_close};
+    recording->kind = kind;
     path_of(store, name, recording->path);
     buffer_append(&recording->labels, labels.bytes, labels.size);
     labels_add(&recording->labels, LABEL_RECORDING, name);
@@ -125,9 +127,9 @@ static int explain(int code, const char *name, Error *error)
     return code;
 }
 
-int recording_create(const char *store, const char *name, Labels labels, Target **ret, Error *error)
+int recording_create(const char *store, const char *name, Labels labels, RecordingKind kind, Target **ret, Error *error)
 {
-    AUTO(recording_free) RecordingTarget *recording = recording_new(store, name, labels);
+    AUTO(recording_free) RecordingTarget *recording = recording_new(store, name, labels, kind);
     if (!recording)
         return error_memory(error);
     bool is_one_file = store_is_one_file(store), is_new = lstat(recording->path, &(struct stat){0}) < 0;
@@ -174,7 +176,7 @@ static int import_windows(RecordingTarget *recording, const char *name, WindowFe
 /* A crash may leave a segment without the recording, so one that exists is not in the way by itself. */
 int recording_import(const char *store, const char *name, Labels labels, WindowFeed *feed, Error *error)
 {
-    AUTO(recording_free) RecordingTarget *recording = recording_new(store, name, labels);
+    AUTO(recording_free) RecordingTarget *recording = recording_new(store, name, labels, RECORDING_IMPORTED);
     if (!recording)
         return error_memory(error);
     bool is_one_file = store_is_one_file(store), is_new = lstat(recording->path, &(struct stat){0}) < 0;

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "store/format/counter_chunk.h"
+#include "store/format/summary_row.h"
 #include "store/format/track_chunk.h"
 #include "store/read/reader.h"
 #include "store/read/stack_tree.h"
@@ -93,8 +94,8 @@ static void sum_chunks(Rolling *rolling, int64_t rollup)
     int64_t id = rollup * CHUNKS_PER_WINDOW;
     for (size_t at = 0; at < rolling->chunks.count && !database->failure; at++) {
         StoredChunk chunk;
-        sqlite3_stmt *row = database_query(database, "SELECT series, total, samples, entries FROM chunk WHERE id = ?",
-                                           NUMBER(chunks[at].id));
+        sqlite3_stmt *row = database_query(
+            database, "SELECT series, total, samples, entries, id FROM chunk WHERE id = ?", NUMBER(chunks[at].id));
         rolling->entries.count = 0;
         if (reader_next_chunk(&(ChunkRows){database, row}, &chunk))
             reader_entries(database, &chunk, rolling->stack_count, 0, &rolling->entries);
@@ -144,6 +145,19 @@ static void gather_processes(Database *database, const Member *first, const Memb
     process_chunks_insert(database, rollup * CHUNKS_PER_WINDOW, first->range.start_ns, &log.rows);
 }
 
+/* A roll-up has none unless all its windows have. */
+static void sum_summaries(Database *database, const Member *first, const Member *last, int64_t rollup)
+{
+    SCOPED(summary_release) Summary summary = {0};
+    SCOPED(array_release) SummaryCells cells = {0};
+    for (const Member *member = first; member <= last; member++) {
+        if (!summary_row_read(database, member->id, &summary.names, &cells))
+            return;
+        summary_absorb(&summary, &cells);
+    }
+    summary_row_insert(database, rollup, &summary);
+}
+
 static void roll_run(Rolling *rolling, const Member *first, const Member *last)
 {
     Database *database = rolling->database;
@@ -170,6 +184,7 @@ static void roll_run(Rolling *rolling, const Member *first, const Member *last)
     }
     sum_chunks(rolling, id);
     sum_counters(database, first, last, id);
+    sum_summaries(database, first, last, id);
     if (sources_have(first->sources, SOURCE_PROCESSES))
         gather_processes(database, first, last, id);
 }

@@ -8,7 +8,6 @@
 #include <sys/stat.h>
 
 #include "base/ownership.h"
-#include "schema/segment.h"
 #include "store/format/chunk.h"
 #include "store/write/draft.h"
 #include "store/write/eviction.h"
@@ -20,18 +19,6 @@ struct Segment {
     Dictionary dictionary;
     bool is_logged, is_in_batch;
 };
-
-static void migrate(Database *database, int version)
-{
-    char marks[96];
-    snprintf(marks, sizeof marks, "PRAGMA application_id = %d; PRAGMA user_version = %d", SEGMENT_APPLICATION_ID,
-             SEGMENT_VERSION);
-    if (version == SEGMENT_VERSION)
-        return;
-    for (int next = MAXIMUM(version + 1, SEGMENT_FIRST_VERSION); next <= SEGMENT_VERSION; next++)
-        database_script(database, segment_scripts[next]);
-    database_script(database, marks);
-}
 
 /* A directory's owner could also swap the log beside the file. Some file systems give everything one owner. */
 static bool is_planted(const char *path, const struct stat *file)
@@ -104,7 +91,7 @@ int segment_open(const char *path, SegmentMode mode, Segment **ret, Error *error
     database_script(database, "PRAGMA cache_size = -512;"
                               "PRAGMA wal_autocheckpoint = 256; PRAGMA journal_size_limit = 1048576;"
                               "PRAGMA secure_delete = FAST; PRAGMA temp_store = MEMORY; BEGIN IMMEDIATE");
-    migrate(database, version);
+    database_migrate(database);
     check_window_ids(database);
     if (mode != SEGMENT_UPKEEP)
         dictionary_load(&segment->dictionary, database);
@@ -287,6 +274,7 @@ int segment_delete_recording(Segment *segment, const char *name, Error *error)
                 database, database_query(database, "SELECT id FROM time_window WHERE recording = ?", NUMBER(recording)),
                 0)))
         window_delete(database, id);
+    database_run(database, "DELETE FROM origin WHERE recording = ?", NUMBER(recording));
     database_run(database, "DELETE FROM recording WHERE id = ?", NUMBER(recording));
     database_run(database, "COMMIT");
     return database_check(database, error);

@@ -32,11 +32,17 @@ void history_set_retention(Target *target, Retention retention);
 /* Letters, digits and ._- only, since it becomes part of a file name. */
 int recording_check_name(const char *name, Error *error);
 
+typedef enum RecordingKind {
+    RECORDING_COLLECTED, /* on this machine */
+    RECORDING_IMPORTED,
+} RecordingKind;
+
 /*
  * -EEXIST if the store has a recording of that name. `labels` are added to all its samples. Once a write has failed
  * with -ENOSPC for the disk's reserve, or with -EFBIG, all later ones do, and what came before is kept.
  */
-int recording_create(const char *store, const char *name, Labels labels, Target **ret, Error *error);
+int recording_create(const char *store, const char *name, Labels labels, RecordingKind kind, Target **ret,
+                     Error *error);
 
 typedef struct WindowFeed {
     /* Returns 1 with a snapshot, which the caller frees; 0 at the end; or a failure. */

@@ -2,10 +2,14 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <sys/utsname.h>
 
+#include "model/window/window_summary.h"
 #include "store/format/chunk.h"
 #include "store/format/counter_chunk.h"
 #include "store/format/event_chunk.h"
+#include "store/format/origin.h"
+#include "store/format/summary_row.h"
 #include "store/format/track_chunk.h"
 
 /* In an entry's series, so that those of the scheduler's sources sort last. */
@@ -74,8 +78,7 @@ static int series_of(WindowWriter *writer, const WindowKey *key, uint32_t *ret_i
     uint32_t index;
     int r = interner_add(&writer->series_keys, &series_key, sizeof series_key, &index);
     if (r > 0) {
-        const Interner *sets = &writer->window->label_sets;
-        Labels labels = {interner_key(sets, key->labels), interner_key_size(sets, key->labels)};
+        Labels labels = window_labels(writer->window, key->labels);
         r = ARRAY_PUSH(&writer->series_ids, series_with(writer, key->type, labels, key->pid));
     }
     if (r >= 0)
@@ -247,6 +250,13 @@ static void insert_losses(Database *database, const Window *window, int64_t id)
         }
 }
 
+static void insert_summary(Database *database, const Window *window, int64_t id)
+{
+    SCOPED(summary_release) Summary summary = {0};
+    window_summarise(window, &summary);
+    summary_row_insert(database, id, &summary);
+}
+
 void window_insert(Dictionary *dictionary, const Window *window, const WindowOwner *owner, bool is_final)
 {
     Database *database = dictionary->database;
@@ -269,6 +279,12 @@ void window_insert(Dictionary *dictionary, const Window *window, const WindowOwn
         database_fail(database, -ENOMEM, "out of memory");
     dictionary_flush(dictionary);
     insert_chunks(&writer, id);
+    if (!owner->recording)
+        insert_summary(database, window, id);
+
+    struct utsname machine;
+    if (!owner->is_import && uname(&machine) == 0)
+        origin_insert(database, owner->recording, machine.nodename, NULL);
 }
 
 void window_delete(Database *database, int64_t id)
@@ -277,6 +293,7 @@ void window_delete(Database *database, int64_t id)
     database_run(database, "DELETE FROM counter_chunk WHERE id >= ? AND id < ?", CHUNKS_OF(id));
     database_run(database, "DELETE FROM event_chunk WHERE id >= ? AND id < ?", CHUNKS_OF(id));
     database_run(database, "DELETE FROM track_chunk WHERE id >= ? AND id < ?", CHUNKS_OF(id));
+    database_run(database, "DELETE FROM summary WHERE time_window = ?", NUMBER(id));
     database_run(database, "DELETE FROM loss WHERE time_window = ?", NUMBER(id));
     database_run(database, "DELETE FROM rest WHERE time_window = ?", NUMBER(id));
     database_run(database, "DELETE FROM time_window WHERE id = ?", NUMBER(id));

@@ -8,6 +8,7 @@
 typedef struct WindowOwner {
     int64_t recording; /* 0 for the continuous history */
     Labels labels;     /* added to every series */
+    bool is_import;    /* and so not of this machine */
 } WindowOwner;
 
 void window_insert(Dictionary *dictionary, const Window *window, const WindowOwner *owner, bool is_final);

@@ -1,0 +1,16 @@
+/* Reads the history's summaries as trends, for explain and for the page's overview. */
+#pragma once
+
+#include "model/explain/trends.h"
+#include "query/select/selection.h"
+
+typedef struct TrendsRequest {
+    TimeRange range;
+    size_t most_steps;   /* about; a step is never shorter than a window */
+    bool takes_rollups;  /* each is then one step */
+    bool prefers_run;    /* MEASURE_CPU has the scheduler's run time, where a window has that */
+    const char *subject; /* or NULL for all */
+} TrendsRequest;
+
+/* Fills zeroed trends. `quality` gets a note for each segment that is left out. */
+int trends_read(const TrendsRequest *request, PreopenedStore *store, Trends *trends, Quality *quality, Error *error);
