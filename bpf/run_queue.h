@@ -101,3 +101,18 @@ static __always_inline int thread_was_throttled(const SchedThread *thread, struc
     return queue && thread->queue == (__u64)queue &&
            queue_throttled_ns(queue) - thread->queue_throttled_ns > waited_ns / 4;
 }
+
+/*
+ * With sampled switches, as its totals are told: whether the queue that it had the last time has been throttled for
+ * half of its waiting since. Looks may be too far apart to have seen that.
+ */
+static __always_inline int thread_take_throttling(SchedThread *thread, struct task_struct *task, __u64 waited_ns)
+{
+    struct cfs_rq *earlier = (struct cfs_rq *)thread->queue;
+    int was_throttled = thread->was_throttled;
+    if (earlier && bpf_core_field_exists(earlier->throttled_clock_pelt_time))
+        was_throttled |= BPF_CORE_READ(earlier, throttled_clock_pelt_time) > thread->queue_throttled_ns + waited_ns / 2;
+    thread_enter_queue(thread, task);
+    thread->was_throttled = 0;
+    return was_throttled;
+}

@@ -88,7 +88,7 @@ typedef struct WaitRecord {
 
 enum {
     TOTALS_OF_ENDING_THREAD = 1 << 0,    /* one more record may follow, within THREAD_FREED_WITHIN_NS */
-    TOTALS_OF_THROTTLED_THREAD = 1 << 1, /* its cgroup's limit held it up when it was last seen to wait for a CPU */
+    TOTALS_OF_THROTTLED_THREAD = 1 << 1, /* it was mostly its cgroup's limit that held it up */
 };
 
 /* The kernel frees a task after a grace period of RCU, which it may put off for 10 s. */

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "bpf/run_queue.h"
 #include "bpf/thread.h"
 
 #define ALL_OF_IT (~0ull)
@@ -83,10 +84,9 @@ static __noinline void thread_tell_totals(SchedThread *thread, struct task_struc
     record->wakeups = take_gain(&told->wakeups, ended_waits, ALL_OF_IT);
     record->blocked_ns = take_gain(&told->pool_ns, thread->pool_ns, ALL_OF_IT);
     record->flags = moment == AS_IT_EXITS ? TOTALS_OF_ENDING_THREAD : 0;
-    record->flags |= thread->was_throttled ? TOTALS_OF_THROTTLED_THREAD : 0;
+    if (switches_are_sampled() ? thread_take_throttling(thread, task, record->runnable_ns) : thread->was_throttled)
+        record->flags |= TOTALS_OF_THROTTLED_THREAD;
     record->padding = 0;
-    if (switches_are_sampled())
-        thread->was_throttled = 0;
     told->time_ns = now_ns;
     bpf_ringbuf_submit(record, ring_wakeup_flag(now_ns));
 }

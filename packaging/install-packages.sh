@@ -13,7 +13,7 @@ declare -A groups=(
     [check]="libcmocka-dev python3-pytest python3-pytest-xdist python3-pytest-rerunfailures
         python3-protobuf protobuf-compiler g++ binutils lld dwz
         rustc golang-go redis-tools xz-utils busybox-static util-linux mount tzdata chromium chromium-driver
-        python3-selenium python3-yaml openssl linux-perf
+        firefox-esr python3-selenium python3-yaml openssl linux-perf
         babeltrace2 lttng-tools liblttng-ust-dev valgrind gcc-xtensa-lx106 binutils-riscv64-unknown-elf clang zstd
         default-jdk-headless nodejs elfutils debuginfod git groff-base
         musl-tools python3-greenlet llvm"

@@ -22,6 +22,8 @@ const QueryFlag query_flags[] = {
     {"--sort", "self|total", FOR_PROFILE | FOR_TOP, .help = "total takes functions with their callees (self)"},
     {"--function", "NAME", FOR_QUERY, .help = "show one function's callers, callees and lines"},
     {"--limit", "N", FOR_EXPLAIN, .help = "the number of findings (5)", .counted = "findings"},
+    {"--zoom", "FRAMES", FOR_PAGE, .help = NULL},
+    {"--zoom-from-leaves", "", FOR_PAGE, .help = NULL},
     {"--idle", "", FOR_REPORT, .help = "for waits: also those of threads that wait for work"},
 };
 

@@ -18,6 +18,7 @@ typedef enum QueryFlagUse {
     FOR_LISTS = 1 << 5,   /* profctl spans and ps, likewise */
     FOR_QUERY = 1 << 6,   /* profctl query and /api/v1/export, but no diff */
     FOR_EXPLAIN = 1 << 7, /* profctl explain, which copies the field too */
+    FOR_PAGE = 1 << 8,    /* /api/v1/export and /api/v1/diff alone */
 } QueryFlagUse;
 
 typedef struct QueryFlag {

@@ -19,6 +19,8 @@ Profd__Selection **request_selection(Profd__Request *request)
         return &request->explain->selection;
     case PROFD__REQUEST__COMMAND_EXPORT:
         return &request->export->selection;
+    case PROFD__REQUEST__COMMAND_OVERVIEW:
+        return &request->overview->selection;
     case PROFD__REQUEST__COMMAND_SPANS:
         return &request->spans->selection;
     case PROFD__REQUEST__COMMAND_TIMELINE:

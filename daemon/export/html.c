@@ -4,6 +4,7 @@
 #include "export/describe.h"
 #include "export/json_writer.h"
 #include "export/page.h"
+#include "model/profile/name_owners.h"
 #include "schema/embed.h"
 
 EMBED(page_html, "daemon/export/web/page.html");
@@ -19,15 +20,19 @@ static char *put_number(char *at, uint64_t number)
 }
 
 /* Only those that are used, in the order of their first use. `numbers` gets each one's index + 1. */
-static void put_names(JsonWriter *json, const CallTree *tree, uint32_t *numbers)
+static void put_names(JsonWriter *json, const CallTree *tree, const uint8_t *owners, uint32_t *numbers, char *letters)
 {
+    static const char owner_letters[] = {
+        [OWNED_BY_SCHEDULER] = 'k', [OWNED_BY_KERNEL] = 'k',      [OWNED_BY_RUNTIME] = 'r',
+        [OWNED_BY_LIBRARY] = 'l',   [OWNED_BY_APPLICATION] = 'a', [OWNED_BY_NO_ONE] = 'n'};
     uint32_t named = 0;
     for (size_t i = 0; i < tree->order.count; i++) {
         __builtin_prefetch(&tree->nodes.items[tree->order.items[look_ahead(i, tree->order.count)]]);
-        uint32_t id = tree->order.items[i], *number = &numbers[tree->nodes.items[id].name];
-        if (!*number) {
+        uint32_t id = tree->order.items[i], name = tree->nodes.items[id].name;
+        if (!numbers[name]) {
             json_put_text(json, NULL, calltree_name(tree, id));
-            *number = ++named;
+            letters[named] = owner_letters[owners[name]];
+            numbers[name] = ++named;
         }
     }
 }
@@ -58,16 +63,18 @@ static void write_nodes(const Export *export, const uint32_t *numbers)
     fwrite(text, 1, (size_t)(at - 1 - text), export->out);
 }
 
-/* Writes what flamegraph.js calls FlameData. */
+/* Writes what flametree.js calls FlameData. */
 static int write_data(const Export *export)
 {
     const CallTree *tree = export->tree;
     const Profile *profile = export->profile;
     SCOPED(buffer_release) Buffer title = {0}, quality = {0};
     AUTO(free) uint32_t *numbers = calloc(tree->names.count, sizeof *numbers);
+    AUTO(free) char *letters = calloc(tree->names.count + 1, 1);
+    AUTO(free) uint8_t *owners = calltree_find_owners(tree, profile, export->flags->lines);
     describe_profile(export, &title);
     describe_quality(export, &quality);
-    if (!numbers || title.failed || quality.failed)
+    if (!numbers || !letters || !owners || title.failed || quality.failed)
         return -ENOMEM;
     const char *per = "";
     if (export->comparison)
@@ -81,8 +88,10 @@ static int write_data(const Export *export)
     json_put_text(&json, "per", per);
     json_put_unsigned(&json, "labelDepth", profile->group_by.count);
     json_begin_array(&json, "names", &json_compact);
-    put_names(&json, tree, numbers);
+    put_names(&json, tree, owners, numbers, letters);
     json_end(&json);
+    json_put_text(&json, "owners", letters);
+    json_put_unsigned(&json, "leftOut", tree->left_out);
     json_begin_array(&json, "nodes", &json_compact);
     write_nodes(export, numbers);
     json_end(&json);

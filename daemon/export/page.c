@@ -6,6 +6,7 @@
 
 EMBED(page_css, "daemon/export/web/page.css");
 EMBED(format_js, "daemon/export/web/format.js");
+EMBED(flametree_js, "daemon/export/web/flametree.js");
 EMBED(flamegraph_js, "daemon/export/web/flamegraph.js");
 EMBED(flameview_js, "daemon/export/web/flameview.js");
 
@@ -23,5 +24,5 @@ void page_write_style(FILE *out)
 
 void page_write_scripts(FILE *out)
 {
-    fprintf(out, "%s\n%s\n%s\n", format_js, flamegraph_js, flameview_js);
+    fprintf(out, "%s\n%s\n%s\n%s\n", format_js, flametree_js, flamegraph_js, flameview_js);
 }

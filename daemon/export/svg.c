@@ -2,6 +2,7 @@
 #include "export/describe.h"
 #include "export/escape.h"
 #include "export/text_columns.h"
+#include "model/profile/name_owners.h"
 
 #define WIDTH 1200
 #define MARGIN 10
@@ -44,25 +45,31 @@ static int lay_out(const Export *export, Boxes *boxes)
     return 0;
 }
 
-static void write_colour(const Export *export, uint32_t node)
+/* Each owner has a range of hues, within which a name always has the same. */
+static const struct {
+    unsigned hue, hues, saturation;
+} palettes[] = {
+    [OWNED_BY_SCHEDULER] = {200, 20, 65}, [OWNED_BY_KERNEL] = {200, 20, 65},     [OWNED_BY_RUNTIME] = {255, 25, 45},
+    [OWNED_BY_LIBRARY] = {140, 30, 38},   [OWNED_BY_APPLICATION] = {18, 26, 92}, [OWNED_BY_NO_ONE] = {215, 1, 10}};
+
+static void write_colour(const Export *export, const uint8_t *owners, uint32_t node)
 {
-    const char *name = calltree_name(export->tree, node);
     const Change *change = export->changes ? &export->changes[node] : NULL;
-    uint32_t hash = 0;
-    for (const char *at = name; *at; at++)
-        hash = hash * 31 + (uint8_t)*at;
-    unsigned light = 66 + (hash >> 8) % 12;
     if (change && change_is_real(change)) {
         double strength = MINIMUM(4 * __builtin_fabs(change_size(change)) / weight_of(export, node), 1);
         fprintf(export->out, "hsl(%d,85%%,%.0f%%)", change_size(change) > 0 ? 4 : 214, 84 - 22 * strength);
-    } else if (!change && export->tree->nodes.items[node].depth <= export->profile->group_by.count)
-        fputs("#b7d4b0", export->out);
-    else if (change || (*name == '[' && string_ends_with(name, "]") && !string_ends_with(name, "_[k]")))
+        return;
+    }
+    if (change) {
         fputs("hsl(210,6%,78%)", export->out);
-    else if (string_ends_with(name, "_[k]"))
-        fprintf(export->out, "hsl(%u,55%%,%u%%)", 190 + hash % 30, light);
-    else
-        fprintf(export->out, "hsl(%u,85%%,%u%%)", 10 + hash % 40, light);
+        return;
+    }
+    uint32_t hash = 0;
+    for (const char *at = calltree_name(export->tree, node); *at; at++)
+        hash = hash * 31 + (uint8_t)*at;
+    uint8_t owner = owners[export->tree->nodes.items[node].name];
+    fprintf(export->out, "hsl(%u,%u%%,%u%%)", palettes[owner].hue + hash % palettes[owner].hues,
+            palettes[owner].saturation, 70 + (hash >> 8) % 9);
 }
 
 static void write_tip(const Export *export, uint32_t node)
@@ -78,7 +85,7 @@ static void write_tip(const Export *export, uint32_t node)
                 100 * weight_of(export, node) / weight_of(export, 0));
 }
 
-static void write_box(const Export *export, const FrameBox *box, size_t top)
+static void write_box(const Export *export, const uint8_t *owners, const FrameBox *box, size_t top)
 {
     FILE *out = export->out;
     const char *name = calltree_name(export->tree, box->node);
@@ -88,7 +95,7 @@ static void write_box(const Export *export, const FrameBox *box, size_t top)
     write_tip(export, box->node);
     fprintf(out, "</title><rect x=\"%.2f\" y=\"%zu\" width=\"%.2f\" height=\"%d\" fill=\"", box->x, y,
             box->width - (box->width > 2), ROW_HEIGHT - 1);
-    write_colour(export, box->node);
+    write_colour(export, owners, box->node);
     fputs("\"/>", out);
 
     long room = (long)((box->width - 6) / LETTER_WIDTH);
@@ -109,7 +116,8 @@ static int write_svg(const Export *export)
     describe_profile(export, &heading);
     buffer_printf(&heading, "\n");
     describe_quality(export, &heading);
-    if (lay_out(export, &boxes) < 0 || heading.failed)
+    AUTO(free) uint8_t *owners = calltree_find_owners(export->tree, export->profile, export->flags->lines);
+    if (!owners || lay_out(export, &boxes) < 0 || heading.failed)
         return -ENOMEM;
     size_t top = 2 * MARGIN + ROW_HEIGHT;
     for (const char *at = buffer_text(&heading); *at; at++)
@@ -129,7 +137,7 @@ static int write_svg(const Export *export)
         fputs("</text>\n", export->out);
     }
     ARRAY_EACH(box, &boxes)
-        write_box(export, box, top);
+        write_box(export, owners, box, top);
     fputs("</svg>\n", export->out);
     return 0;
 }

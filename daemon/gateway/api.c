@@ -158,7 +158,8 @@ static int relay(Exchange *exchange, const ProtobufCMessage *command, const char
 
 int serve_export(Exchange *exchange, Error *error)
 {
-    static const RouteParameters route = {OF_SELECTION "by ", FOR_PROFILE | FOR_QUERY, .last = "utc-offset "};
+    static const RouteParameters route = {OF_SELECTION "by ", FOR_PROFILE | FOR_QUERY | FOR_PAGE,
+                                          .last = "utc-offset "};
     SCOPED(question_release) ApiQuery question = {0};
     int r = read_question(exchange, &route, &question, error);
     if (r < 0)
@@ -168,7 +169,7 @@ int serve_export(Exchange *exchange, Error *error)
 
 int serve_diff(Exchange *exchange, Error *error)
 {
-    static const RouteParameters route = {OF_SELECTION "by ", FOR_PROFILE,
+    static const RouteParameters route = {OF_SELECTION "by ", FOR_PROFILE | FOR_PAGE,
                                           .last = "utc-offset base base-since base-until per "};
     SCOPED(question_release) ApiQuery question = {0};
     Profd__Selection base = PROFD__SELECTION__INIT;
@@ -242,6 +243,62 @@ int serve_list(Exchange *exchange, Error *error)
     list.by = question.query.by;
     list.utc_offset_s = question.query.utc_offset_s;
     return relay(exchange, &list.base, list.format, error);
+}
+
+int serve_report(Exchange *exchange, Error *error)
+{
+    static const RouteParameters route = {OF_SELECTION "kind by ", FOR_REPORT, .last = "utc-offset "};
+    SCOPED(question_release) ApiQuery question = {0};
+    int r = read_question(exchange, &route, &question, error);
+    if (r < 0)
+        return r;
+
+    const Profd__Query *flags = &question.query;
+    Profd__Report report = PROFD__REPORT__INIT;
+    report.kind = parameter(exchange, "kind", "");
+    report.selection = &question.selection;
+    report.format = flags->format;
+    report.n_by = flags->n_by;
+    report.by = flags->by;
+    report.limit = flags->limit;
+    report.lines = flags->lines;
+    report.idle = flags->idle;
+    report.utc_offset_s = flags->utc_offset_s;
+    return relay(exchange, &report.base, report.format, error);
+}
+
+static const RouteParameters list_route = {OF_SELECTION, FOR_LISTS, .last = "utc-offset "};
+
+/* The messages of these commands have the same four fields. */
+#define SERVE_LIST(name, Message, INIT)                                                                                \
+    int name(Exchange *exchange, Error *error)                                                                         \
+    {                                                                                                                  \
+        SCOPED(question_release) ApiQuery question = {0};                                                              \
+        int r = read_question(exchange, &list_route, &question, error);                                                \
+        if (r < 0)                                                                                                     \
+            return r;                                                                                                  \
+        Message message = INIT;                                                                                        \
+        message.selection = &question.selection;                                                                       \
+        message.format = question.query.format;                                                                        \
+        message.limit = question.query.limit;                                                                          \
+        message.utc_offset_s = question.query.utc_offset_s;                                                            \
+        return relay(exchange, &message.base, message.format, error);                                                  \
+    }
+
+SERVE_LIST(serve_ps, Profd__Ps, PROFD__PS__INIT)
+SERVE_LIST(serve_spans, Profd__Spans, PROFD__SPANS__INIT)
+SERVE_LIST(serve_explain, Profd__Explain, PROFD__EXPLAIN__INIT)
+
+int serve_overview(Exchange *exchange, Error *error)
+{
+    static const RouteParameters route = {" selector since until ", .last = ""};
+    SCOPED(question_release) ApiQuery question = {0};
+    int r = read_question(exchange, &route, &question, error);
+    if (r < 0)
+        return r;
+    Profd__Overview overview = PROFD__OVERVIEW__INIT;
+    overview.selection = &question.selection;
+    return relay(exchange, &overview.base, "json", error);
 }
 
 static int relay_status(Exchange *exchange, char *format, Error *error)

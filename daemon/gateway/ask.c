@@ -81,8 +81,8 @@ static int take_response(Profd__Response *response, Answer *answer, Error *error
     if (!response)
         return error_memory(error);
     if (response->part_case == PROFD__RESPONSE__PART_FAILURE) {
-        Profd__Failure__Code code = response->failure->code;
-        return error_set(error, errno_for(code), "%s", response->failure->message);
+        const Profd__Failure *failure = response->failure;
+        return error_set(error, failure->lacks_data ? -ENODATA : errno_for(failure->code), "%s", failure->message);
     }
     if (response->part_case == PROFD__RESPONSE__PART_DONE)
         answer->done = TAKE(response->done);

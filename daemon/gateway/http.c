@@ -1,5 +1,6 @@
 #include "gateway/http.h"
 
+#include <fcntl.h>
 #include <microhttpd.h>
 #include <poll.h>
 #include <stdatomic.h>
@@ -46,6 +47,11 @@ static const Route routes[] = {
     {"/api/v1/series", serve_series, FORM_JSON, false},
     {"/api/v1/counters", serve_counters, FORM_JSON, false},
     {"/api/v1/list", serve_list, FORM_JSON, false},
+    {"/api/v1/report", serve_report, FORM_JSON, false},
+    {"/api/v1/ps", serve_ps, FORM_JSON, false},
+    {"/api/v1/spans", serve_spans, FORM_JSON, false},
+    {"/api/v1/explain", serve_explain, FORM_JSON, false},
+    {"/api/v1/overview", serve_overview, FORM_JSON, false},
     {"/api/v1/status", serve_status, FORM_JSON, true},
     {"/pyroscope/render", serve_render, FORM_JSON, false},
     {"/pyroscope/render-diff", serve_render_diff, FORM_JSON, false},
@@ -59,21 +65,14 @@ static const struct {
     const char *code;
     unsigned status, connect_status;
 } failures[] = {
-    {-EINVAL, "invalid_argument", 400, 400},
-    {-EACCES, "unauthenticated", 401, 401},
-    {-EPERM, "permission_denied", 403, 403},
-    {-ENOENT, "not_found", 404, 404},
-    {-EOPNOTSUPP, "unimplemented", 405, 405},
-    {-EMEDIUMTYPE, "unimplemented", 415, 415},
-    {-E2BIG, "resource_exhausted", 413, 429},
-    {-EFBIG, "resource_exhausted", 422, 429},
-    {-EBUSY, "resource_exhausted", 429, 429},
-    {-ENOMEM, "resource_exhausted", 429, 429},
-    {-ECANCELED, "canceled", 499, 499},
-    {-ENOSYS, "unimplemented", 501, 501},
-    {-ECONNRESET, "unavailable", 503, 503},
-    {-ETIMEDOUT, "deadline_exceeded", 504, 504},
-    {0, "internal", 500, 500},
+    {-EINVAL, "invalid_argument", 400, 400},     {-EACCES, "unauthenticated", 401, 401},
+    {-EPERM, "permission_denied", 403, 403},     {-ENOENT, "not_found", 404, 404},
+    {-ENODATA, "not_found", 404, 404},           {-EOPNOTSUPP, "unimplemented", 405, 405},
+    {-EMEDIUMTYPE, "unimplemented", 415, 415},   {-E2BIG, "resource_exhausted", 413, 429},
+    {-EFBIG, "resource_exhausted", 422, 429},    {-EBUSY, "resource_exhausted", 429, 429},
+    {-ENOMEM, "resource_exhausted", 429, 429},   {-ECANCELED, "canceled", 499, 499},
+    {-ENOSYS, "unimplemented", 501, 501},        {-ECONNRESET, "unavailable", 503, 503},
+    {-ETIMEDOUT, "deadline_exceeded", 504, 504}, {0, "internal", 500, 500},
 };
 
 typedef struct HttpVisit {
@@ -314,6 +313,19 @@ int http_listen(const char *address, EndpointText *ret_bound, Error *error)
     }
     *ret_bound = endpoint_format(&endpoint);
     return TAKE_FD(fd);
+}
+
+int http_take_listener(int fd, EndpointText *ret_bound, Error *error)
+{
+    Endpoint endpoint = {0};
+    int is_listening = false;
+    getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &is_listening, &(socklen_t){sizeof is_listening});
+    if (!is_listening || getsockname(fd, &endpoint.any, &(socklen_t){sizeof endpoint}) < 0 ||
+        endpoint.any.sa_family != AF_INET || endpoint.v4.sin_addr.s_addr != htonl(INADDR_LOOPBACK) ||
+        fcntl(fd, F_SETFL, O_NONBLOCK) < 0)
+        return error_set(error, -EINVAL, "the descriptor is no socket that listens on 127.0.0.1");
+    *ret_bound = endpoint_format(&endpoint);
+    return fd;
 }
 
 int http_serve(int fd, const Profd__GatewaySetup__Http *setup, Error *error)

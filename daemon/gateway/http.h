@@ -12,3 +12,6 @@ int http_serve(int fd, const Profd__GatewaySetup__Http *setup, Error *error);
 
 /* To be called every few seconds while it serves. False if a client has waited since the last call, and none got in. */
 bool http_check_accepting(void);
+
+/* In place of http_listen, for a socket that a client has made. */
+int http_take_listener(int fd, EndpointText *ret_bound, Error *error);

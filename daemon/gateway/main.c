@@ -25,7 +25,11 @@ static int start(Profd__GatewaySetup *setup, Error *error)
     mallopt(M_MMAP_THRESHOLD, 256 * KIB);
 
     EndpointText address = {""};
-    int fd = setup->http ? http_listen(setup->address, &address, error) : 0;
+    int fd = 0;
+    if (setup->has_listener)
+        fd = http_take_listener(STDOUT_FILENO, &address, error);
+    else if (setup->http)
+        fd = http_listen(setup->address, &address, error);
     int r = fd < 0 ? fd : confine(&limits, setup->push ? REACH_CONNECT : REACH_SERVE, setup->uid, setup->gid, error);
     if (r == 0 && setup->push)
         r = pusher_start(setup, error);

@@ -57,6 +57,7 @@ typedef enum JobExit {
     JOB_EXIT_NO_SPACE,  /* the output could not be written */
     JOB_EXIT_DAMAGED,   /* the input is at fault */
     JOB_EXIT_TOO_LARGE, /* it has reached its limit of memory or of output */
+    JOB_EXIT_NO_DATA,   /* the request is sound, but there is nothing to answer it with */
 } JobExit;
 
 /* Asks for debug files. The answer is one byte, with a descriptor for each candidate. */

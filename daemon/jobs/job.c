@@ -179,6 +179,8 @@ static void report_exit(Job *job, const siginfo_t *info)
         return report(job, 0, JOB_FAULT_NONE, said.message);
     case JOB_EXIT_USAGE:
         return report(job, -EINVAL, JOB_FAULT_INPUT, said.message);
+    case JOB_EXIT_NO_DATA:
+        return report(job, -ENODATA, JOB_FAULT_INPUT, said.message);
     case JOB_EXIT_DAMAGED:
         return report(job, -EIO, JOB_FAULT_INPUT, said.message);
     case JOB_EXIT_TOO_LARGE:

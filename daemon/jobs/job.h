@@ -36,7 +36,7 @@ typedef enum JobFault {
 } JobFault;
 
 typedef struct JobResult {
-    int code;            /* 0; -EINVAL for JOB_EXIT_USAGE; or another negative errno */
+    int code;            /* 0; -EINVAL for JOB_EXIT_USAGE; -ENODATA for JOB_EXIT_NO_DATA; or another negative errno */
     const char *message; /* the cause of a failure, or a warning, or empty */
     int output_fd;       /* closed after the call, unless it is taken */
     uint64_t cpu_ns;

@@ -172,7 +172,8 @@ static void add_start(Summary *summary, Labels labels, uint64_t count)
         Measure measure = string_equal(event, EVENT_OF_DEPLOY) ? MEASURE_DEPLOYS : MEASURE_RESTARTS;
         summary_add(summary, summary_key(summary, measure, service), count);
     }
-    if (!labels_are_named_for_unit(labels) && *parent && !string_equal(parent, "outside") && !string_equal(parent, service))
+    if (!labels_are_named_for_unit(labels) && *parent && !string_equal(parent, "outside") &&
+        !string_equal(parent, service))
         key = (SummaryKey){subject_named(summary, parent), key.subject, MEASURE_STARTS};
     summary_add(summary, key, count);
 }

@@ -44,6 +44,12 @@ SourceId measure_source(Measure measure);
 /* REASON_COUNT unless it is waiting time. */
 WaitReason measure_reason(Measure measure);
 
+/* Whether it is a wait that loses time. A thread that waits for its child or on a pipe mostly stands by. */
+static inline bool measure_holds_up(Measure measure)
+{
+    return measure >= MEASURE_RUNQUEUE_WAIT && measure <= MEASURE_MEMORY_WAIT;
+}
+
 static inline bool measure_is_level(Measure measure)
 {
     return measure == MEASURE_SIZE || measure == MEASURE_LIMIT;

@@ -210,9 +210,9 @@ int extract_run(const SelectionRequest *request, PreopenedStore *store, FILE *ou
     selection.avoids_rollups = true;
 
     SCOPED(scan_release)
-    ExtractScan scan = {.coverage.selection = &selection, .quality = &report->quality, .takes_all = true};
-    ARRAY_EACH(matcher, &selection.selector.matchers)
-        scan.takes_all &= string_equal(matcher->label, LABEL_RECORDING);
+    ExtractScan scan = {.coverage.selection = &selection,
+                        .quality = &report->quality,
+                        .takes_all = selector_goes_only_by(&selection.selector, LABEL_RECORDING)};
     r = extract_open(&scan.extract, scan.takes_all ? "" : request->selector, error);
     if (r < 0)
         return r;

@@ -4,6 +4,7 @@
 #include "base/saturate.h"
 #include "model/diff/statistics.h"
 #include "query/select/series_iterator.h"
+#include "store/format/origin.h"
 #include "store/format/summary_row.h"
 
 /* A window says nothing of a rate if profd was held up for more than this share of it. */
@@ -213,7 +214,7 @@ static int add_cells(TrendsScan *scan, SourceSet sources)
     }
     for (Measure measure = 0; measure < MEASURE_COUNT; measure++)
         counts[measure] = sources_have(sources, measure_source(measure));
-    Measure cpu = has_run && counts[MEASURE_RUN] && scan->request->prefers_run ? MEASURE_RUN : MEASURE_CPU;
+    Measure cpu = has_run && counts[MEASURE_RUN] && scan->request->is_for_judging ? MEASURE_RUN : MEASURE_CPU;
     counts[cpu == MEASURE_RUN ? MEASURE_CPU : MEASURE_RUN] = false;
 
     ARRAY_EACH(cell, &scan->cells) {
@@ -237,7 +238,7 @@ static int add_window(TrendsScan *scan, const PlannedWindow *planned, Error *err
         if (r < 0)
             return r;
     }
-    SourceSet sources = sources_with_rates(scan, database, window);
+    SourceSet sources = scan->request->is_for_judging ? sources_with_rates(scan, database, window) : window->sources;
     if (database->failure)
         return 0;
 
@@ -285,5 +286,21 @@ int trends_read(const TrendsRequest *request, PreopenedStore *store, Trends *tre
         if (r < 0)
             return r;
     }
+    ARRAY_EACH(segment, &scan.segments)
+        quality_add_host(quality, origin_read(segment->database, 0).host);
     return note_damage(&scan, store, quality, error);
+}
+
+int trends_select(const Trends *trends, const Selector *selector, bool *is_selected, Error *error)
+{
+    SCOPED(buffer_release) Buffer labels = {0};
+    for (uint32_t id = 0; id < trends->names.count; id++) {
+        buffer_truncate(&labels, 0);
+        labels_add(&labels, LABEL_SERVICE, trends_name(trends, id));
+        int r = labels.failed ? error_memory(error) : selector_matches(selector, labels_in(&labels), NULL, error);
+        if (r < 0)
+            return r;
+        is_selected[id] = r;
+    }
+    return 0;
 }

@@ -103,9 +103,11 @@ static void on_gateway_changed(void *context)
 
 static void connect_parts(Server *server)
 {
-    server->sessions = (Sessions){
-        .services = &server->services, .config = server->config, .on_ended = exit_if_idle, .context = server,
-.watcher = is_service(server) ? &server->triggers.watcher : NULL};
+    server->sessions = (Sessions){.services = &server->services,
+                                  .config = server->config,
+                                  .on_ended = exit_if_idle,
+                                  .context = server,
+                                  .watcher = is_service(server) ? &server->triggers.watcher : NULL};
     triggers_init(&server->triggers, &server->services, server->config, &server->clients);
     server->clients = (Clients){.loop = server->services.loop,
                                 .have_no_deadline = is_private(server),

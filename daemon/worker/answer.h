@@ -35,6 +35,7 @@ int answer_spans(const Profd__QueryJob *job, PreopenedStore *store, Error *error
 int answer_query(const Profd__QueryJob *job, PreopenedStore *store, Error *error);
 int answer_function(const Profd__QueryJob *job, PreopenedStore *store, Error *error);
 int answer_explain(const Profd__QueryJob *job, PreopenedStore *store, Error *error);
+int answer_overview(const Profd__QueryJob *job, PreopenedStore *store, Error *error);
 int answer_export(const Profd__QueryJob *job, PreopenedStore *store, Error *error);
 int answer_diff(const Profd__QueryJob *job, PreopenedStore *store, Error *error);
 int answer_series(const Profd__QueryJob *job, PreopenedStore *store, Error *error);

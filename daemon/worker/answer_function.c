@@ -42,11 +42,15 @@ int answer_function(const Profd__QueryJob *job, PreopenedStore *store, Error *er
     bool is_json = string_equal(request->format, "json");
     if (*request->format && !is_json && !string_equal(request->format, "top"))
         return error_set(error, -EINVAL, "--function is shown as text or json; for other formats, use --focus");
-    if (request->n_by || request->invert)
+    if ((request->n_by && !*request->zoom) || request->invert)
         return error_set(error, -EINVAL, "--function takes neither --by nor --invert");
 
     AUTO(profile_free) Profile *profile = NULL;
-    Query query = {.selection = selection_of(request->selection), .flags = request, .detail = DETAIL_LINES};
+    Query query = {.selection = selection_of(request->selection),
+                   .flags = request,
+                   .group_by = request->by,
+                   .group_by_count = request->n_by,
+                   .detail = DETAIL_LINES};
     int r = query_run(&query, store, &profile, error);
     if (r < 0)
         return r;

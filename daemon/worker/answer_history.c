@@ -1,10 +1,12 @@
-/* The answers about a stretch of the history as a whole: explain and export. */
+/* The answers about a stretch of the history as a whole: explain, the overview and export. */
 #include <limits.h>
 
 #include "export/describe.h"
 #include "export/explanation.h"
+#include "export/overview.h"
 #include "query/explain/explain.h"
 #include "query/extract.h"
+#include "query/overview.h"
 #include "worker/answer.h"
 
 int answer_explain(const Profd__QueryJob *job, PreopenedStore *store, Error *error)
@@ -30,6 +32,20 @@ int answer_explain(const Profd__QueryJob *job, PreopenedStore *store, Error *err
     if (export_explanation(&explanation, format, request->utc_offset_s, stdout) < 0)
         return error_memory(error);
     return answer_finish_with_figures(&explanation.quality, NULL, PLAIN_DONE, error);
+}
+
+int answer_overview(const Profd__QueryJob *job, PreopenedStore *store, Error *error)
+{
+    SCOPED(overview_release) Overview overview = {0};
+    SelectionRequest selection = selection_of(job->request->overview->selection);
+    int r = overview_run(&selection, store, &overview, error);
+    if (r < 0)
+        return r;
+    r = answer_add_notes(job, &overview.quality, error);
+    if (r < 0)
+        return r;
+    export_overview(&overview, stdout);
+    return answer_finish(&overview.quality, PLAIN_DONE, error);
 }
 
 int answer_export(const Profd__QueryJob *job, PreopenedStore *store, Error *error)

@@ -30,7 +30,7 @@ static int find_exporter(const Profd__Query *request, bool is_for_diff, const Ex
 static int read_edges(Query query, const Profile *profile, PreopenedStore *store, Profile **ret, Error *error)
 {
     if (!profile_has_marker(profile, MARKER_ESTIMATED) || flags_filter_stacks(query.flags) ||
-        profile->is_of_application || *query.flags->hide || query.group_by_count)
+        profile->is_of_application || *query.flags->hide || *query.flags->zoom || query.group_by_count)
         return 0;
     query.reads_edges = true;
     query.default_type = profile_string(profile, profile->type);

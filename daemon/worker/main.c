@@ -48,6 +48,8 @@ static JobExit exit_status_for(int result)
     case -ENOMEM:
     case -EFBIG:
         return JOB_EXIT_TOO_LARGE;
+    case -ENODATA:
+        return JOB_EXIT_NO_DATA;
     default:
         return result < 0 ? JOB_EXIT_FAILURE : JOB_EXIT_SUCCESS;
     }

@@ -144,6 +144,8 @@ static int answer(const Profd__QueryJob *job, PreopenedStore *store, Error *erro
         return answer_explain(job, store, error);
     case PROFD__REQUEST__COMMAND_EXPORT:
         return answer_export(job, store, error);
+    case PROFD__REQUEST__COMMAND_OVERVIEW:
+        return answer_overview(job, store, error);
     case PROFD__REQUEST__COMMAND_SPANS:
         return answer_spans(job, store, error);
     case PROFD__REQUEST__COMMAND_TIMELINE:

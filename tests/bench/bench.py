@@ -5,7 +5,7 @@ from pathlib import Path
 
 from comparing import diff_errors
 from explaining import explain_calm, explain_incidents, explain_speed
-from gateway import page_speed, push_cost
+from gateway import first_screen, page_speed, push_cost
 from history import queries, replays
 from importing import import_speed, script_speed
 from languages import assembly_stacks, java_stacks, node_stacks, python_cost, python_stacks, rust_stacks
@@ -23,7 +23,7 @@ PARTS = {part.__name__: part for part in (
     sample_cost, walker_delay, steady_cost, storm_cost, churn, replays, queries, stuck_clients, switch_cost,
     redis_throughput, thread_totals, incidents, mixed_load, many_threads, three_sources, fault_storm, default_storm,
     many_services, explain_incidents, explain_calm, explain_speed, diff_errors,
-    push_cost, page_speed, gpu_poll, import_speed, script_speed, trace_speed, go_stacks,
+    push_cost, page_speed, first_screen, gpu_poll, import_speed, script_speed, trace_speed, go_stacks,
     python_stacks, python_cost, rust_stacks, java_stacks, node_stacks, assembly_stacks)}
 
 

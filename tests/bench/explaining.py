@@ -95,12 +95,17 @@ def explain_calm(options, scratch):
     yield from (("  found", finding["summary"], "") for finding in found)
 
 
-def explain_speed(options, scratch):
+def large_day(options, scratch):
     store = (options.history or scratch) / "large-day"
     if not store.exists():
         store.mkdir(parents=True)
         run(BUILD / "tests/generate_history", store, f"start_s={DAY_START_S}", "seconds=86400", "cpus=64",
             "stacks=300000", "fleet=1")
+    return store
+
+
+def explain_speed(options, scratch):
+    store = large_day(options, scratch)
     day = "--since", DAY_START_S, "--until", DAY_START_S + 86400
     for measure, arguments in (("explain of a day with 64 CPUs and 300 services", day),
                                ("  of one time in it", [DAY_START_S + 12 * 3600 + 720])):

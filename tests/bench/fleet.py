@@ -68,6 +68,15 @@ class Service:
         (self.folder / "incident").unlink(missing_ok=True)
 
 
+def sysfs_with_nvidia(folder):
+    """The machine's own, with the module that the stand-in for NVIDIA's library would belong to."""
+    (folder / "module/nvidia").mkdir(parents=True)
+    for entry in Path("/sys").iterdir():
+        if entry.name != "module":
+            (folder / entry.name).symlink_to(entry)
+    return folder
+
+
 class Fleet:
     def __init__(self, stack, scratch, seed, busy_count, has_limits):
         self.stack, self.scratch, self.random, self.port = stack, scratch, random.Random(seed), free_port()
@@ -84,6 +93,7 @@ class Fleet:
         self.gpu.mkdir()
         shutil.copy(BUILD / "bench/libnvidia-ml.so.1", self.gpu)
         self.plan_gpu(5)
+        self.sysfs = sysfs_with_nvidia(scratch / "sys")
 
     def victim(self):
         """Each service has at most one incident, as far as they go round."""
@@ -111,8 +121,9 @@ def deploy(fleet, slowdown_us, seconds):
 def neighbour(fleet, threads, seconds):
     name = f"backup{threads}"
     with Group(fleet.group.path / f"{name}.service") as unit:
-        unit.start(shutil.copy(BUILD / "workloads/service", fleet.scratch / "tar"), "backup", seconds, threads)
+        job = unit.start(shutil.copy(BUILD / "workloads/service", fleet.scratch / "tar"), "backup", seconds, threads)
         yield name
+        job.wait()
 
 
 @contextmanager
@@ -185,14 +196,14 @@ def main(folder, seed, calm_seconds, seconds, *planted):
         fleet = Fleet(stack, Path(scratch), int(seed), sum(name == "throttling" for name, _ in planted),
                       any(name in NEED_GUEST for name, _ in planted))
         os.environ["LD_LIBRARY_PATH"] = str(fleet.gpu)
-        daemon = stack.enter_context(Profd(scratch, "--cgroup", fleet.group.path))
+        daemon = stack.enter_context(Profd(scratch, "--cgroup", fleet.group.path, "--sysfs", fleet.sysfs))
         start = time.time()
         time.sleep(float(calm_seconds))
         truth = {"calm_start": start, "calm_end": time.time()}
         truth["incidents"] = [plant(fleet, name, size, int(seconds)) for name, size in planted]
         daemon.stop()
         Path(folder, "store").mkdir(parents=True)
-        for path in daemon.directory.glob("store/*.db"):
+        for path in [*daemon.directory.glob("store/*.db"), *daemon.directory.glob("store/*.db-wal")]:
             shutil.copyfile(path, Path(folder, "store", path.name))
     Path(folder, "truth.json").write_text(json.dumps(truth, indent=1))
 

@@ -7,6 +7,7 @@ import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from subprocess import PIPE
 
+from explaining import large_day
 from rig import BUILD, CPUS, MB, ROOT, Group, Profd, compile_again_and_again, redis
 
 sys.path.append(str(ROOT / "tests/support"))
@@ -53,7 +54,7 @@ PAGE_SCRIPT = """
 const view = document.getElementById('graph'), canvas = view.querySelector('canvas');
 const box = canvas.getBoundingClientRect(), search = document.getElementById('search');
 const mouse = (type, x, row) => canvas.dispatchEvent(
-    new MouseEvent(type, {clientX: box.left + x * box.width, clientY: box.top + 18 * row + 9}));
+    new MouseEvent(type, {clientX: box.left + x * box.width, clientY: box.top + 20 * row + 10}));
 const acts = {
     pointing: (i) => mouse('mousemove', i / 21, 3),
     'zooming in and out': (i) => mouse('click', i / 21, i % 2 ? 0 : 2),
@@ -69,19 +70,37 @@ return Object.entries(acts).map(([name, act]) => [name, [...Array(20).keys()].ma
 
 
 def page_speed(options, scratch):
-    from browser import Browser
+    from browser import Chromium
     from segments import Segment
     draw = random.Random(1)
     with Segment(scratch / "wide.db") as segment:
         segment.window(1798200000, 1798200010, ({"service_name": "app"}, {
             ("main", *(f"f{draw.randrange(3 + depth ** 3)}" for depth in range(14))): 1 + draw.randrange(20)
             for _ in range(6000)}))
-    with Group() as group, Browser(scratch) as browser:
+    with Group() as group, Chromium(scratch) as browser:
         web = group.start(BUILD / "profctl", "--db", scratch / "wide.db", "web", stdout=PIPE, text=True)
-        address = web.stdout.readline()
+        address = web.stdout.readline().strip() + "#view=flame"
         began = time.monotonic()
         browser.visit(address)
         yield "The page with 50,000 frames: loading", f"{1000 * (time.monotonic() - began):.0f} ms", ""
         assert "narrow frames" in browser["quality"].text
         for name, times in browser.execute_script(PAGE_SCRIPT):
             yield f"  {name}", f"{statistics.median(times):.1f} ms (up to {max(times):.1f})", ""
+
+
+def first_screen(options, scratch):
+    """The times are the page's own, from the start of its loading."""
+    from browser import Chromium
+    store = large_day(options, scratch)
+    with Group() as group, Chromium(scratch) as browser:
+        web = group.start(BUILD / "profctl", "--db", store, "web", stdout=PIPE, text=True)
+        address = web.stdout.readline().strip()
+        for measure, choice in ("The first screen of a day with 64 CPUs and 300 services", ""), ("  of all that day", "#range=1d"):
+            drawn, explained = [], []
+            for _ in range(options.rounds + 2):
+                browser.visit(address + choice)
+                drawn.append(int(browser["panes"].get_attribute("data-drawn")))
+                explained.append(browser.execute_script(
+                    "return performance.getEntriesByType('resource').find(({name}) => /explain/.test(name)).responseEnd"))
+            yield measure, spread(drawn, 0, " ms"), "1,000 ms"
+            yield "    with its findings", spread(explained, 0, " ms"), ""

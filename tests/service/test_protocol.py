@@ -137,6 +137,7 @@ def test_every_kind_of_request_is_either_for_the_group_or_for_root(daemon, pb, s
     reading = {"status": {}, "doctor": {}, "query": {}, "list": {"what": "types"}, "report": {"kind": "wakeups"},
                "counters": {}, "timeline": {"selection": {"selector": '{recording="old"}'}}, "spans": {}, "cut": {},
                "diff": {"query": {}, "baseline": {"selector": '{recording="old"}'}}, "web": {}, "outbox": b"", "ps": {},
+               "explain": {}, "export": {}, "overview": {},
                "series": {"query": {}, "step_ns": 10**9}}
     writing = {"record": {"pids": [os.getpid()]}, "import": {}, "add_symbols": {}, "remove": {"name": "old"}}
     assert {*reading, *writing, "stop"} == {field.name for field in pb.Request.DESCRIPTOR.fields}

@@ -9,6 +9,7 @@ import json
 import lzma
 import os
 import shutil
+import socket
 import sys
 import time
 from contextlib import contextmanager
@@ -17,7 +18,8 @@ from pathlib import Path
 from harness import ROOT, WORKLOADS, Daemon, Shell, Store, run, wait_until
 from transcript import describe_fields, exchange, private_peer
 
-# Paths and cgroups are stored, and so these are the same on any machine. PLACE is mounted for this script alone.
+# Paths, cgroups and the host's name are stored, and so these are the same on any machine.
+# PLACE is mounted for this script alone.
 PLACE, CGROUP = Path("/mnt"), "fixture.service"
 SECOND, HOUR = 10**9, 3600
 MADE_UP = 1767225600  # 2026-01-01
@@ -71,7 +73,7 @@ def fill(store, checkout, is_first_format):
     (store.path / "lock").unlink()
 
 
-def list_requests(since_ns, until_ns, is_first_format):
+def list_requests(since_ns, until_ns, is_first_format, can_explain):
     """Each with the text of the file that goes with it, if any. Those that change the store come last."""
     def of(name, kind=""):
         return {"selector": f'{kind}{{recording="{name}"}}', "now_ns": until_ns}
@@ -101,6 +103,8 @@ def list_requests(since_ns, until_ns, is_first_format):
         {"counters": {"selection": old, "format": "csv"}},
         {"spans": {"selection": of("calls"), "format": "csv", "each": True}},
         {"timeline": {"selection": of("late")}}]
+    requests += [{"explain": {"selection": old, "format": "csv"}},
+                 {"report": {"kind": "waits", "selection": live, "format": "csv"}}] * can_explain
     changes = [] if is_first_format else [
         ({"import": {"name": "new", "format": "folded", "labels": [{"name": "run", "value": "1"}]}}, "main;more 3\n"),
         ({"query": {"selection": of("new"), "format": "folded", "by": ["run"]}}, None)]
@@ -115,6 +119,7 @@ def check_anonymous(name, content, checkout):
 def main(checkout, output):
     run("mount", "-t", "tmpfs", "none", PLACE)
     os.chdir(PLACE)
+    socket.sethostname("fixture")
     for program in (checkout / "build").glob("prof*"):
         shutil.copy(program, PLACE)
     run("protoc", f"-I{checkout}/schema", f"--python_out={PLACE}", "profd.proto")
@@ -124,7 +129,7 @@ def main(checkout, output):
 
     store, since_ns = Store(PLACE / "store", PLACE), time.time_ns()
     fill(store, checkout, is_first_format)
-    requests = list_requests(since_ns, time.time_ns(), is_first_format)
+    requests = list_requests(since_ns, time.time_ns(), is_first_format, hasattr(messages, "Explain"))
     files = {f"store/{path.relative_to(store.path)}": path.read_bytes()
              for path in store.path.rglob("*") if path.is_file()}
 
@@ -151,6 +156,6 @@ if __name__ == "__main__":
     if len(sys.argv) != 3:
         sys.exit(__doc__)
     if not os.environ.get("HAS_OWN_MOUNTS"):
-        os.execvpe("unshare", ["unshare", "--mount", sys.executable, "-B", *sys.argv],
+        os.execvpe("unshare", ["unshare", "--mount", "--uts", sys.executable, "-B", *sys.argv],
                    {**os.environ, "HAS_OWN_MOUNTS": "1"})
     main(Path(sys.argv[1]).resolve(), ROOT / "tests/fixtures" / sys.argv[2])

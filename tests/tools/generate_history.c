@@ -246,16 +246,19 @@ static void add_thread(Generator *generator, Window *window, uint32_t service, u
         bool has_incident = i < 5 && service == i && into_incident_ns >= 0 && into_incident_ns < INCIDENT_NS;
         buffer_clear(&labels);
         LABELS_EACH(name, labels_in(&generator->labels[service]))
-            labels_add(&labels, name, string_equal(name, "thread") ? (char[]){(char)('a' + thread), 0} : label_value(name));
+            labels_add(&labels, name,
+                       string_equal(name, "thread") ? (char[]){(char)('a' + thread), 0} : label_value(name));
         if (series->label)
             labels_add(&labels, series->label, series->value);
         stack.count = 0;
         if (series->type == &profile_type_thread_time)
             stack_push(&stack, &running, FRAME_NO_OFFSET);
         for (uint32_t depth = 0; series->label && depth < TRUNK_FRAMES; depth++)
-            stack_push(&stack, &generator->files[service], FUNCTION_BYTES * (depth ? depth : 10 + i + 10 * has_incident));
+            stack_push(&stack, &generator->files[service],
+                       FUNCTION_BYTES * (depth ? depth : 10 + i + 10 * has_incident));
         double value = series->a_second * seconds * (has_incident ? 10 : 1) * (0.5 + below(generator, 1000) / 1000.0);
-        Sample sample = {series->type, .value = (uint64_t)value, .process.pid = 1000 + service, .labels = labels_in(&labels), .stack = &stack};
+        Sample sample = {series->type, .value = (uint64_t)value, .process.pid = 1000 + service,
+                         .labels = labels_in(&labels), .stack = &stack};
         must(window_add(window, &sample), NULL);
     }
 }
@@ -272,8 +275,10 @@ static void add_fleet(Generator *generator, Window *window, int64_t length_ns)
         labels_add(&labels, LABEL_SERVICE, labels_get(labels_in(&generator->labels[service]), LABEL_SERVICE));
         Point size = {(int64_t)window->serial, length_ns, (double)((100 + below(generator, 10)) * MIB)};
         Point share = {(int64_t)window->serial, length_ns, below(generator, 50) / 1000.0};
-        must(window_add_points(window, &(Counter){COUNTER_MEMORY_ANONYMOUS, UNIT_BYTES, labels_in(&labels)}, &size, 1), NULL);
-        must(window_add_points(window, &(Counter){COUNTER_PRESSURE_CPU, UNIT_SHARE, labels_in(&labels)}, &share, 1), NULL);
+        must(window_add_points(window, &(Counter){COUNTER_MEMORY_ANONYMOUS, UNIT_BYTES, labels_in(&labels)}, &size, 1),
+             NULL);
+        must(window_add_points(window, &(Counter){COUNTER_PRESSURE_CPU, UNIT_SHARE, labels_in(&labels)}, &share, 1),
+             NULL);
     }
 }
 
@@ -322,11 +327,13 @@ static void write_history(Generator *generator)
 
 static bool read_setting(const char *argument, Settings *settings)
 {
-    static const char *const keys[] = {"seed=",  "start_s=",   "seconds=", "window_s=", "cpus=",  "stacks=",
-                                       "age_s=", "max_bytes=", "rough=",   "others=",   "churn=", "ledger=", "fleet="};
+    static const char *const keys[] = {
+        "seed=",      "start_s=", "seconds=", "window_s=", "cpus=",   "stacks=", "age_s=",
+        "max_bytes=", "rough=",   "others=",  "churn=",    "ledger=", "fleet="};
     uint64_t *values[] = {&settings->seed,  &settings->start_s, &settings->seconds, &settings->window_s,
                           &settings->cpus,  &settings->stacks,  &settings->age_s,   &settings->max_bytes,
-                          &settings->rough, &settings->others,  &settings->churn,   &settings->ledger, &settings->fleet};
+                          &settings->rough, &settings->others,  &settings->churn,   &settings->ledger,
+                          &settings->fleet};
     for (size_t i = 0; i < COUNT_OF(keys); i++)
         if (string_after(argument, keys[i]))
             return text_parse_number(string_after(argument, keys[i]), 0, INT64_MAX, values[i]) == 0;

@@ -60,10 +60,12 @@ static long exponential(long mean)
     return (long)(-log(1 - drand48()) * (double)mean);
 }
 
+/* The comment in the assembly keeps the compiler from making one function of them all. */
 #define WORKS(name)                                                                                                    \
     FRAME void name(long ns)                                                                                           \
     {                                                                                                                  \
         work(ns);                                                                                                      \
+        __asm__ volatile("/* " #name " */");                                                                           \
     }
 
 WORKS(render_page)
@@ -97,7 +99,7 @@ FRAME void call_payments(int fd)
 
 static void *serve(void *unused)
 {
-    int journal = open(".", O_TMPFILE | O_WRONLY, 0600), peer = socket(AF_INET, SOCK_STREAM, 0);
+    int journal = open("journal", O_CREAT | O_WRONLY, 0600), peer = socket(AF_INET, SOCK_STREAM, 0);
     must(journal >= 0 && connect(peer, (void *)&upstream, sizeof upstream) == 0);
     for (;;) {
         rest(exponential(request_gap_ns));

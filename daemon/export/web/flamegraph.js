@@ -1,94 +1,16 @@
 // A flame graph on a canvas, with its root at the top. Only the rows in view are drawn, so depth costs nothing.
 
-/**
- * @typedef {object} FlameData
- * @property {string} title
- * @property {string} quality
- * @property {string} unit
- * @property {string} per in a comparison, what its values are for: a second or a run. Otherwise empty
- * @property {number} labelDepth how many levels below the root are label values and not functions
- * @property {string[]} names
- * @property {number[]} nodes depth, name and total of each node, depth first; node 0 is the root.
- *   In a comparison, the total is that of the compared side, and the base's and the error follow
- */
-
-const ROW_HEIGHT = 18;
+const ROW_HEIGHT = 20;
 const NARROWEST = 0.3;
 
-/** The nodes of a FlameData, with where each lies. */
-class FlameTree {
-  /** @param {FlameData} data */
-  constructor(data) {
-    const stride = data.per ? 5 : 3;
-    const count = data.nodes.length / stride;
-    this.data = data;
-    this.count = count;
-    this.names = data.names;
-    this.labelDepth = data.labelDepth;
-    this.depth = new Int32Array(count);
-    this.name = new Int32Array(count);
-    /** In a comparison, of both sides together, so that what is gone shows too. */
-    this.total = new Float64Array(count);
-    this.self = new Float64Array(count);
-    this.left = new Float64Array(count);
-    this.parent = new Int32Array(count);
-    /** The node after each one's descendants. */
-    this.end = new Int32Array(count).fill(count);
-
-    /** @type {number[]} */
-    const open = [];
-    for (let node = 0; node < count; node++) {
-      const at = stride * node;
-      this.depth[node] = data.nodes[at];
-      this.name[node] = data.nodes[at + 1];
-      this.total[node] = this.self[node] = data.nodes[at + 2] + (data.per ? data.nodes[at + 3] : 0);
-      for (const closed of open.splice(this.depth[node])) this.end[closed] = node;
-      if (node > 0) {
-        const parent = open[open.length - 1];
-        this.parent[node] = parent;
-        this.left[node] = this.left[parent] + this.total[parent] - this.self[parent];
-        this.self[parent] -= this.total[node];
-      }
-      open.push(node);
-    }
-  }
-
-  /** @param {number} node @returns {string} */
-  nameOf(node) {
-    return this.names[this.name[node]];
-  }
-
-  /** @param {number} node of a comparison */
-  changeOf(node) {
-    const [compared, base, error] = this.data.nodes.slice(5 * node + 2, 5 * node + 5);
-    return { base, compared, error, isReal: Math.abs(compared - base) > error };
-  }
-
-  /** @param {number} node @returns {string[]} the names from below the root down to it */
-  pathOf(node) {
-    const path = [];
-    for (; node > 0; node = this.parent[node]) path.push(this.nameOf(node));
-    return path.reverse();
-  }
-
-  /** @param {string[]} path @returns {number} the node that is reached by following it as far as it leads */
-  follow(path) {
-    let node = 0;
-    for (const name of path) {
-      const next = this.childrenOf(node).find((child) => this.nameOf(child) === name);
-      if (next === undefined) break;
-      node = next;
-    }
-    return node;
-  }
-
-  /** @param {number} node @returns {number[]} */
-  childrenOf(node) {
-    const children = [];
-    for (let child = node + 1; child < this.end[node]; child = this.end[child]) children.push(child);
-    return children;
-  }
-}
+/** @type {Record<string, {name: string, hue: number, hues: number, saturation: number}>} by the letters of FlameData */
+const OWNERS = {
+  a: { name: 'Application', hue: 18, hues: 26, saturation: 92 },
+  l: { name: 'Library', hue: 140, hues: 30, saturation: 38 },
+  r: { name: 'Runtime', hue: 255, hues: 25, saturation: 45 },
+  k: { name: 'Kernel', hue: 200, hues: 20, saturation: 65 },
+  n: { name: '', hue: 215, hues: 1, saturation: 10 },
+};
 
 class FlameGraph {
   /**
@@ -97,15 +19,7 @@ class FlameGraph {
    */
   constructor(view, onChange) {
     this.view = view;
-    this.tree = new FlameTree({
-      title: '',
-      quality: '',
-      unit: '',
-      per: '',
-      labelDepth: 0,
-      names: [''],
-      nodes: [0, 0, 0],
-    });
+    this.tree = new FlameTree(NO_FLAME_DATA);
     this.onChange = onChange;
     this.zoomed = 0;
     this.pointed = -1;
@@ -121,6 +35,7 @@ class FlameGraph {
 
     this.canvas.addEventListener('mousemove', (event) => this.point(this.nodeAt(event.offsetX, event.offsetY)));
     this.canvas.addEventListener('mouseleave', () => this.point(-1));
+    view.addEventListener('blur', () => this.point(-1));
     this.canvas.addEventListener('click', (event) => {
       const node = this.nodeAt(event.offsetX, event.offsetY);
       if (node >= 0) this.zoom(node);
@@ -128,18 +43,15 @@ class FlameGraph {
     view.addEventListener('keydown', (event) => this.onKey(event));
     view.addEventListener('scroll', () => this.draw());
     new ResizeObserver(() => this.layOut()).observe(view);
+    matchMedia('(prefers-color-scheme: dark)').addEventListener('change', () => this.draw());
   }
 
   /** @param {FlameData} data */
   show(data) {
     const tree = (this.tree = new FlameTree(data));
-    const byName = data.names.map(FlameGraph.colourOf);
+    const byName = data.names.map((name, index) => FlameGraph.colourOf(name, data.owners[index]));
     this.colours = Array.from(tree.name, (name, node) =>
-      data.per
-        ? FlameGraph.colourOfChange(tree.changeOf(node))
-        : tree.depth[node] <= tree.labelDepth
-          ? '#b7d4b0'
-          : byName[name],
+      data.per ? FlameGraph.colourOfChange(tree.changeOf(node)) : byName[name],
     );
     this.zoomed = 0;
     this.pointed = -1;
@@ -157,16 +69,14 @@ class FlameGraph {
   }
 
   /**
-   * Warm for programs, blue for the kernel, grey for remarks; the same for a name in every graph.
-   * @param {string} name @returns {string}
+   * Each owner has a range of hues, within which a name always has the same.
+   * @param {string} name @param {string} owner @returns {string}
    */
-  static colourOf(name) {
+  static colourOf(name, owner) {
     let hash = 0;
     for (let i = 0; i < name.length; i++) hash = (Math.imul(hash, 31) + name.charCodeAt(i)) >>> 0;
-    const light = 66 + ((hash >>> 8) % 12);
-    if (name.endsWith('_[k]')) return `hsl(${190 + (hash % 30)}, 55%, ${light}%)`;
-    if (/^\[[a-z]+\]$/.test(name)) return 'hsl(210, 6%, 74%)';
-    return `hsl(${10 + (hash % 40)}, 85%, ${light}%)`;
+    const { hue, hues, saturation } = OWNERS[owner];
+    return `hsl(${hue + (hash % hues)}, ${saturation}%, ${70 + ((hash >>> 8) % 9)}%)`;
   }
 
   /**
@@ -225,6 +135,7 @@ class FlameGraph {
     pen.clearRect(0, 0, clientWidth, clientHeight);
     pen.font = '12px ui-monospace, Menlo, Consolas, monospace';
     pen.textBaseline = 'middle';
+    const fadedText = getComputedStyle(view).getPropertyValue('--text');
     const letter = pen.measureText('m').width;
     /** @type {number[]} for each row: the pixel after the last narrow frame, which filled its own */
     const filled = [];
@@ -237,15 +148,15 @@ class FlameGraph {
       if (width < 1) [x, width, filled[tree.depth[node]]] = [Math.floor(x), 1, Math.floor(x) + 1];
       const isFaded = node < this.zoomed || (this.matches !== null && !isMatch);
       const inner = width > 2 ? width - 1 : width;
-      pen.globalAlpha = !isFaded ? 1 : tree.data.per ? 0.45 : 0.6;
-      pen.fillStyle = isMatch && !tree.data.per ? '#e879f9' : this.colours[node];
+      pen.globalAlpha = isFaded ? 0.3 : 1;
+      pen.fillStyle = this.colours[node];
       pen.fillRect(x, y, inner, ROW_HEIGHT - 1);
 
       const room = Math.floor((width - 6) / letter);
       if (room < 3) return;
       const name = tree.nameOf(node);
       pen.globalAlpha = 1;
-      pen.fillStyle = '#111';
+      pen.fillStyle = isFaded ? fadedText : '#111';
       pen.fillText(name.length <= room ? name : `${name.slice(0, room - 1)}…`, x + 3, y + ROW_HEIGHT / 2, width - 6);
     });
   }
@@ -269,26 +180,43 @@ class FlameGraph {
   /**
    * Marks the names that match `text`.
    * @param {string} text
-   * @returns {number} the total of the stacks in view that have such a frame
+   * @returns {{total: number, nodes: number[]}} of the stacks in view that have such a frame, and the outermost frames
    */
   search(text) {
     const { tree, zoomed } = this;
     const matcher = matcherOf(text);
-    const matches = tree.names.map((name, index) => index > 0 && matcher(name));
+    const matches = tree.names.map((name, index) => index > 0 && !!text && matcher(name));
     this.matches = text ? matches : null;
     this.draw();
 
-    let total = 0;
-    for (let node = zoomed; node < tree.end[zoomed];) {
-      if (matches[tree.name[node]]) total += tree.total[node];
-      node = matches[tree.name[node]] ? tree.end[node] : node + 1;
+    for (let node = zoomed; node > 0; node = tree.parent[node])
+      if (matches[tree.name[node]]) return { total: tree.total[zoomed], nodes: [node] };
+    const found = { total: 0, nodes: /** @type {number[]} */ ([]) };
+    for (let node = zoomed; text && node < tree.end[zoomed];) {
+      const isMatch = matches[tree.name[node]];
+      if (isMatch) {
+        found.total += tree.total[node];
+        found.nodes.push(node);
+      }
+      node = isMatch ? tree.end[node] : node + 1;
     }
-    return total;
+    return found;
+  }
+
+  /**
+   * Scrolls to a node, and points at it.
+   * @param {number} node
+   */
+  reveal(node) {
+    const { view } = this;
+    const y = this.tree.depth[node] * ROW_HEIGHT;
+    view.scrollTop = Math.min(Math.max(view.scrollTop, y + ROW_HEIGHT - view.clientHeight), y);
+    this.point(node);
   }
 
   /** @param {KeyboardEvent} event */
   onKey(event) {
-    const { tree, view } = this;
+    const { tree } = this;
     const from = this.pointed >= 0 ? this.pointed : this.zoomed;
     const siblings = from > this.zoomed ? tree.childrenOf(tree.parent[from]) : [from];
     /** @type {Record<string, number | undefined>} */
@@ -299,11 +227,8 @@ class FlameGraph {
       ArrowRight: siblings[siblings.indexOf(from) + 1] ?? from,
     };
     const to = moves[event.key];
-    if (to !== undefined) {
-      const y = tree.depth[to] * ROW_HEIGHT;
-      view.scrollTop = Math.min(Math.max(view.scrollTop, y + ROW_HEIGHT - view.clientHeight), y);
-      this.point(to);
-    } else if (event.key === 'Enter') this.zoom(from);
+    if (to !== undefined) this.reveal(to);
+    else if (event.key === 'Enter') this.zoom(from);
     else if (event.key === 'Escape') this.zoom(0);
     else return;
     event.preventDefault();

@@ -2,6 +2,24 @@
 
 /** @typedef {Record<string, string>} Fields */
 
+/** A request that profd did not answer, or refused. */
+class RequestFailure extends Error {
+  /** @param {string} message @param {number} status 0 if there was no answer */
+  constructor(message, status) {
+    super(message);
+    this.status = status;
+  }
+
+  get isOutage() {
+    return this.status === 0 || this.status === 503;
+  }
+}
+
+/** @param {string} text of profd's @returns {string} without the advice that is only of use on the command line */
+function withoutCommands(text) {
+  return text.replace(/(?:; |, (?=which --))[^;\n]*(?:--[a-z]|profctl )[^;\n]*/g, '');
+}
+
 class Api {
   constructor() {
     const given = new URLSearchParams(location.search).get('token');
@@ -13,22 +31,26 @@ class Api {
 
   /** @param {string} token */
   setToken(token) {
-    sessionStorage.setItem('profd-token', (this.token = token));
+    this.token = token;
+    sessionStorage.setItem('profd-token', token);
+  }
+
+  /** @returns {Fields} A header holds bytes, so the token goes as those of its UTF-8 */
+  headers() {
+    const bytes = String.fromCharCode(...new TextEncoder().encode(this.token));
+    return this.token ? { Authorization: `Bearer ${bytes}` } : {};
   }
 
   /** @param {string} route @param {Fields} fields @param {AbortSignal} [signal] @returns {Promise<Response>} */
   async get(route, fields, signal) {
     const query = new URLSearchParams(Object.entries(fields).filter(([, value]) => value));
-    const headers = this.token ? { Authorization: `Bearer ${this.token}` } : undefined;
-    const response = await fetch(`api/v1/${route}?${query}`, { headers, signal }).catch((failure) => {
-      throw signal?.aborted
-        ? failure
-        : new Error('profd does not answer; check that it, or profctl web, is still running');
+    const response = await fetch(`api/v1/${route}?${query}`, { headers: this.headers(), signal }).catch((failure) => {
+      throw signal?.aborted ? failure : new RequestFailure('profd does not answer.', 0);
     });
-    element('login').hidden = response.status !== 401;
     if (response.ok) return response;
     const failure = await response.json().catch(() => ({ message: `HTTP ${response.status}` }));
-    throw new Error(response.status === 401 ? 'The token is missing or wrong.' : failure.message);
+    const message = response.status === 401 ? 'The token is missing or wrong.' : withoutCommands(failure.message);
+    throw new RequestFailure(message, response.status);
   }
 
   /** @param {string} route @param {Fields} fields @param {AbortSignal} [signal] @returns {Promise<any>} */
@@ -39,7 +61,7 @@ class Api {
   /** @param {string} route @param {Fields} fields @param {string} name */
   async download(route, fields, name) {
     const href = URL.createObjectURL(await (await this.get(route, fields)).blob());
-    Object.assign(document.createElement('a'), { href, download: name }).click();
+    make('a', { href, download: name }).click();
     setTimeout(() => URL.revokeObjectURL(href), 60000);
   }
 }

@@ -1,120 +1,127 @@
-// The table of functions, of a profile or of a comparison.
+// A table that sorts by any column, and whose rows may lead somewhere, by mouse or by keyboard.
 
 /**
- * @typedef {object} Listing
- * @property {string[]} headings for the numbers; the function comes after them
- * @property {{name: string, kind: string, texts: string[], keys: number[]}[]} rows in their first order
+ * @template Row
+ * @typedef {object} TableColumn
+ * @property {string} heading
+ * @property {'text' | 'name'} [kind] a number without one. A name takes the room that the others leave
+ * @property {(row: Row) => number | string} key what it sorts by
+ * @property {(row: Row) => string | (Node | string)[]} [show] its key without one
+ * @property {string} [help]
  */
 
-const TABLE_ROWS = 500;
+/**
+ * @template Row
+ * @typedef {object} TableContent
+ * @property {TableColumn<Row>[]} columns
+ * @property {Row[]} rows in their first order
+ * @property {(row: Row) => void} [onPick]
+ * @property {(row: Row) => string} [classOf]
+ * @property {string} [empty] what is said in place of no rows
+ */
 
-/** @param {any} profile as the json format gives it @returns {Listing} */
-function listingOfProfile(profile) {
-  const { unit } = profile;
-  /** @param {any} row */
-  const rowOf = (row) => {
-    const [self, total] = [row[`self_${unit}`], row[`total_${unit}`]];
-    const texts = [formatValue(self, unit), formatShare(self, profile[`total_${unit}`]), formatValue(total, unit)];
-    return { name: row.function, kind: '', texts, keys: [self, self, total] };
-  };
-  return { headings: ['Self', 'Share', 'Total'], rows: profile.functions.map(rowOf) };
-}
+const TABLE_ROWS = 300;
 
-/** @param {any} diff as the json format gives it @returns {Listing} */
-function listingOfDiff(diff) {
-  /** @param {any} row */
-  const rowOf = (row) => {
-    const [base, compared, change, error] = ['base', 'compared', 'change', 'error'].map(
-      (key) => row[`${key}_${diff.unit}_per_s`],
-    );
-    const texts = [
-      formatValue(base, diff.unit),
-      `${change > 0 ? '+' : ''}${formatValue(change, diff.unit)}`,
-      `± ${formatValue(error, diff.unit)}`,
-      row.verdict === 'noise' ? 'noise' : formatRatio(base, compared),
-    ];
-    return {
-      name: row.function,
-      kind: row.verdict === 'noise' ? 'quiet' : row.verdict,
-      texts,
-      keys: [base, Math.abs(change), error, Math.abs(change) / error || 0],
+/** @template Row */
+class DataTable {
+  /** @param {HTMLElement} holder */
+  constructor(holder) {
+    this.holder = holder;
+    /** @type {TableContent<Row>} */
+    this.content = { columns: [], rows: [] };
+    /** The user's order, which outlasts the content. */
+    this.order = { heading: '', isRising: false };
+    this.limit = TABLE_ROWS;
+  }
+
+  /** @param {TableContent<Row>} content */
+  show(content) {
+    this.content = content;
+    this.limit = TABLE_ROWS;
+    this.draw();
+  }
+
+  /** @returns {Row[]} */
+  sortedRows() {
+    const { columns, rows } = this.content;
+    const column = columns.find(({ heading }) => heading === this.order.heading);
+    if (!column) return rows;
+    const sign = this.order.isRising ? 1 : -1;
+    return [...rows].sort((first, second) => {
+      const [a, b] = [column.key(first), column.key(second)];
+      return sign * (typeof a === 'number' && typeof b === 'number' ? a - b : `${a}`.localeCompare(`${b}`));
+    });
+  }
+
+  draw() {
+    const { columns, rows, empty } = this.content;
+    if (!rows.length) return this.holder.replaceChildren(...(empty ? [make('p', { className: 'empty' }, empty)] : []));
+    const shown = this.sortedRows().slice(0, this.limit);
+    const head = make('thead', {}, make('tr', {}, ...columns.map((column) => this.headingCell(column))));
+    const table = make('table', {}, head, make('tbody', {}, ...shown.map((row, index) => this.rowElement(row, index))));
+    if (rows.length > shown.length) {
+      const onclick = () => {
+        this.limit *= 4;
+        this.draw();
+      };
+      table.createCaption().append(make('button', { onclick }, `Show more of the other ${rows.length - shown.length}`));
+    }
+    this.holder.replaceChildren(table);
+  }
+
+  /** @param {TableColumn<Row>} column @returns {HTMLElement} */
+  headingCell(column) {
+    const { heading, kind = '', help = '' } = column;
+    const isSorted = this.order.heading === heading;
+    const onclick = () => {
+      this.order = { heading, isRising: isSorted ? !this.order.isRising : !!kind };
+      this.draw();
+      /** @type {HTMLElement | null} */ (this.holder.querySelector('th[aria-sort] button'))?.focus();
     };
-  };
-  return { headings: ['Base self', 'Change', 'Error', 'Verdict'], rows: diff.functions.map(rowOf) };
-}
-
-class FunctionTable {
-  /** @param {(search: string) => void} onPick */
-  constructor(onPick) {
-    this.table = /** @type {HTMLTableElement} */ (element('functions').firstElementChild);
-    this.head = this.table.createTHead().insertRow();
-    this.body = this.table.createTBody();
-    /** @type {Listing} */
-    this.listing = { headings: [], rows: [] };
-    this.search = '';
-
-    /** @param {HTMLTableRowElement | null} row */
-    const pick = (row) => row && onPick(row.classList.contains('marked') ? '' : `"${row.title}"`);
-    this.body.addEventListener('click', (event) => pick(/** @type {HTMLElement} */ (event.target).closest('tr')));
-    this.body.addEventListener('keydown', (event) => {
-      const row = /** @type {HTMLTableRowElement} */ (event.target);
-      if (event.key === 'Enter') pick(row);
-      else if (event.key === 'ArrowDown') /** @type {HTMLElement | null} */ (row.nextElementSibling)?.focus();
-      else if (event.key === 'ArrowUp') /** @type {HTMLElement | null} */ (row.previousElementSibling)?.focus();
-      else return;
-      event.preventDefault();
-    });
-  }
-
-  /** @param {Listing} listing @param {string} search */
-  show(listing, search) {
-    this.listing = listing;
-    this.search = search;
-    this.head.replaceChildren(
-      ...[...listing.headings, 'Function'].map((heading, column) => this.headingCell(heading, column)),
-    );
-    this.fill();
-  }
-
-  /** @param {string} heading @param {number} column @returns {HTMLElement} */
-  headingCell(heading, column) {
-    const cell = document.createElement('th');
-    const button = cell.appendChild(Object.assign(document.createElement('button'), { textContent: heading }));
-    const isName = column === this.listing.headings.length;
-    button.addEventListener('click', () => {
-      for (const other of this.head.cells) other.removeAttribute('aria-sort');
-      cell.setAttribute('aria-sort', isName ? 'ascending' : 'descending');
-      this.listing.rows.sort((a, b) => (isName ? a.name.localeCompare(b.name) : b.keys[column] - a.keys[column]));
-      this.fill();
-    });
+    const cell = make('th', { className: kind, title: help }, make('button', { onclick }, heading));
+    if (isSorted) cell.setAttribute('aria-sort', this.order.isRising ? 'ascending' : 'descending');
     return cell;
   }
 
-  /**
-   * A search narrows the table, unless it is for one name, which is only marked.
-   * @param {string} search
-   */
-  filter(search) {
-    const keepsRows = [search, this.search].every((text) => !text || /^".+"$/.test(text));
-    this.search = search;
-    if (keepsRows) this.markRow();
-    else this.fill();
-  }
-
-  markRow() {
-    for (const row of this.body.rows) row.classList.toggle('marked', this.search === `"${row.title}"`);
-  }
-
-  fill() {
-    const matcher = matcherOf(/^".+"$/.test(this.search) ? '' : this.search);
-    const rows = this.listing.rows.filter((row) => matcher(row.name));
-    this.body.replaceChildren();
-    rows.slice(0, TABLE_ROWS).forEach(({ name, kind, texts }, index) => {
-      const row = Object.assign(this.body.insertRow(), { title: name, className: kind, tabIndex: index ? -1 : 0 });
-      for (const text of [...texts, name]) row.insertCell().textContent = text;
+  /** @param {Row} row @param {number} index @returns {HTMLElement} */
+  rowElement(row, index) {
+    const { columns, onPick, classOf } = this.content;
+    const cells = columns.map(({ kind = '', key, show }) => {
+      const content = show?.(row) ?? `${key(row)}`;
+      if (typeof content !== 'string') return make('td', { className: kind }, ...content);
+      return make('td', { className: kind, title: kind ? content : '' }, kind === 'name' ? make('span', {}, content) : content);
     });
-    this.table.createCaption().textContent =
-      rows.length > TABLE_ROWS ? `And ${rows.length - TABLE_ROWS} more; a search finds them.` : '';
-    this.markRow();
+    const line = make('tr', { className: classOf?.(row) ?? '' }, ...cells);
+    if (!onPick) return line;
+
+    line.classList.add('leads');
+    line.tabIndex = index ? -1 : 0;
+    line.onclick = (event) => /** @type {HTMLElement} */ (event.target).closest('a') || onPick(row);
+    line.onkeydown = (event) => {
+      if (event.key === 'Enter' && event.target === line) onPick(row);
+      else if (event.key === 'ArrowDown') /** @type {HTMLElement | null} */ (line.nextElementSibling)?.focus();
+      else if (event.key === 'ArrowUp') /** @type {HTMLElement | null} */ (line.previousElementSibling)?.focus();
+      else return;
+      event.preventDefault();
+    };
+    return line;
   }
+}
+
+/** @param {(number | null)[]} values @param {string} [colour] @returns {SVGElement} a small bar chart */
+function sparkline(values, colour = '') {
+  const most = Math.max(...values.map((value) => value ?? 0)) || 1;
+  const bars = values.map((value, index) => {
+    const height = value === null ? 0 : 1 + (15 * value) / most;
+    return `M${index} 16h0.8v${-height.toFixed(1)}h-0.8z`;
+  });
+  const [picture, path] = ['svg', 'path'].map((tag) => document.createElementNS('http://www.w3.org/2000/svg', tag));
+  path.setAttribute('d', bars.join(''));
+  picture.setAttribute('viewBox', `0 0 ${Math.max(values.length, 1)} 16`);
+  picture.setAttribute('preserveAspectRatio', 'none');
+  picture.setAttribute('aria-hidden', 'true');
+  picture.classList.add('spark');
+  picture.style.fill = colour;
+  picture.append(path);
+  return picture;
 }

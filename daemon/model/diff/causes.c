@@ -2,8 +2,14 @@
 
 #include <math.h>
 
+#include "model/profile/name_owners.h"
+
 /* What is left of a caller's change has to be this share of it. */
 #define LEAST_UNEXPLAINED_SHARE 0.2
+
+/* A function is also the cause of this many changes below it, if it has itself changed by this factor. */
+#define LEAST_JOINED_CAUSES 3
+#define LEAST_JOINING_RATIO 2
 
 /* One of the frames at which a changed function counts. */
 typedef struct ChangedFrame {
@@ -29,32 +35,13 @@ static double *find_node_changes(const Comparison *comparison)
     return changes;
 }
 
-/* For each of the tree's names. NULL without memory. */
-static bool *find_application(const Comparison *comparison, bool with_lines)
-{
-    const Profile *profile = comparison->profile;
-    SCOPED(buffer_release) Buffer text = {0};
-    bool *is_own = calloc(comparison->tree.names.count + 1, sizeof *is_own);
-    for (uint32_t id = 0, name; is_own && id < profile->locations.count; id++) {
-        const ProfileLocation *location = profile_location(profile, id);
-        for (uint32_t line = 0; line < location->line_count; line++) {
-            if (profile_frame_owner(profile, location, line) != OWNED_BY_APPLICATION)
-                continue;
-            profile_frame_text(profile, location, line, with_lines, &text);
-            if (interner_find(&comparison->tree.names, buffer_text(&text), text.size, &name))
-                is_own[name] = true;
-        }
-    }
-    return is_own;
-}
-
 static int deepest_first(const void *left, const void *right)
 {
     const ChangedFrame *a = left, *b = right;
     return COMPARE(b->depth, a->depth) ?: COMPARE(a->row, b->row) ?: COMPARE(a->node, b->node);
 }
 
-static int list_frames(const Comparison *comparison, const bool *is_own, ChangedFrames *frames)
+static int list_frames(const Comparison *comparison, const uint8_t *owners, ChangedFrames *frames)
 {
     const CallNode *nodes = comparison->tree.nodes.items;
     size_t row_count = comparison->with_callees.count;
@@ -64,7 +51,8 @@ static int list_frames(const Comparison *comparison, const bool *is_own, Changed
     double *weights = depths + row_count;
     for (uint32_t node = 1; node < comparison->tree.nodes.count; node++) {
         uint32_t row = comparison->row_of_node.items[node];
-        if (!row-- || !is_own[nodes[node].name] || !change_is_real(&comparison->with_callees.items[row].change))
+        if (!row-- || owners[nodes[node].name] != OWNED_BY_APPLICATION ||
+            !change_is_real(&comparison->with_callees.items[row].change))
             continue;
         depths[row] += (double)nodes[node].depth * (double)nodes[node].total.value;
         weights[row] += (double)nodes[node].total.value;
@@ -77,29 +65,63 @@ static int list_frames(const Comparison *comparison, const bool *is_own, Changed
     return 0;
 }
 
+/* For each node: what is left of its change, and how many causes have been found below it. */
+typedef struct Remainders {
+    double *unexplained;
+    int32_t *cause_counts;
+} Remainders;
+
+static void remainders_release(Remainders *remainders)
+{
+    free(remainders->unexplained);
+    free(remainders->cause_counts);
+}
+
+/* The frames are all those of its row. */
+static bool is_cause(const Change *change, const Remainders *remainders, const ChangedFrame *frames, size_t count)
+{
+    double rest = 0;
+    int32_t most_below = 0;
+    for (size_t i = 0; i < count; i++) {
+        rest += remainders->unexplained[frames[i].node];
+        most_below = MAXIMUM(most_below, remainders->cause_counts[frames[i].node]);
+    }
+    double base = change->rates[SIDE_BASE], compared = change->rates[SIDE_COMPARED];
+    if (most_below >= LEAST_JOINED_CAUSES && fmax(base, compared) >= LEAST_JOINING_RATIO * fmin(base, compared))
+        return true;
+    return rest / change_size(change) >= LEAST_UNEXPLAINED_SHARE && fabs(rest) > change->error;
+}
+
+/* Its callers are left with one cause in its place, and with none of its change. */
+static void explain_frame(const CallTree *tree, uint32_t frame_node, Remainders *remainders)
+{
+    double explained = remainders->unexplained[frame_node];
+    int32_t joined = remainders->cause_counts[frame_node];
+    for (uint32_t node = frame_node; node; node = tree->nodes.items[node].parent) {
+        remainders->unexplained[node] -= explained;
+        remainders->cause_counts[node] += 1 - joined;
+    }
+}
+
 int comparison_find_causes(Comparison *comparison, bool with_lines)
 {
-    AUTO(free) double *unexplained = find_node_changes(comparison);
-    AUTO(free) bool *is_own = find_application(comparison, with_lines);
+    SCOPED(remainders_release)
+    Remainders remainders = {find_node_changes(comparison), calloc(comparison->tree.nodes.count, sizeof(int32_t))};
+    AUTO(free) uint8_t *owners = calltree_find_owners(&comparison->tree, comparison->profile, with_lines);
     SCOPED(array_release) ChangedFrames frames = {0};
-    if (!unexplained || !is_own || list_frames(comparison, is_own, &frames) < 0)
+    if (!remainders.unexplained || !remainders.cause_counts || !owners || list_frames(comparison, owners, &frames) < 0)
         return -ENOMEM;
 
     for (size_t first = 0, end = 0; first < frames.count; first = end) {
         const ComparedRow *row = &comparison->with_callees.items[frames.items[first].row];
-        double rest = 0, size = change_size(&row->change);
-        for (; end < frames.count && frames.items[end].row == frames.items[first].row; end++)
-            rest += unexplained[frames.items[end].node];
-        if (rest / size < LEAST_UNEXPLAINED_SHARE || fabs(rest) <= row->change.error)
+        while (end < frames.count && frames.items[end].row == frames.items[first].row)
+            end++;
+        if (!is_cause(&row->change, &remainders, frames.items + first, end - first))
             continue;
         if (ARRAY_PUSH(&comparison->causes, *row) < 0)
             return -ENOMEM;
-
-        for (size_t i = first; i < end; i++) {
-            double explained = unexplained[frames.items[i].node];
-            for (uint32_t node = frames.items[i].node; node; node = comparison->tree.nodes.items[node].parent)
-                unexplained[node] -= explained;
-        }
+        for (size_t i = first; i < end; i++)
+            explain_frame(&comparison->tree, frames.items[i].node, &remainders);
     }
     ARRAY_SORT(&comparison->causes, compared_rows_by_rank);
     return 0;

@@ -304,20 +304,24 @@ static int find_rises(Search *search, Episodes *episodes)
     Episode episode;
     while (search->found_count < MOST_EPISODES_OF_TREND &&
            (find_rise(search, median, &episode) || (has_shifted && find_rise(search, early, &episode)))) {
-        search->found[search->found_count++] = episode.steps;
+        search->found[search->found_count++] = with_edges(search, episode.steps);
         if (ARRAY_PUSH(episodes, episode) < 0)
             return -ENOMEM;
     }
     return 0;
 }
 
+/* What has gone on for as long as the history has nothing to stand out from. Only a loop of crashes is told even so. */
 static bool is_routine(Search *search, StepRange steps, double *ret_usual)
 {
     Baseline baseline = {0};
     bool has_base = find_baseline(search, steps, &baseline);
     double rate = curve_rate(&search->curve, steps);
     *ret_usual = baseline.usual;
-    return has_base && (!stands_out(rate, baseline) || !is_large(search->rule, rate, baseline.usual));
+    if (!has_base)
+        return search->trend->measure != MEASURE_CRASHES && steps.first < EVENT_GAP_STEPS &&
+               length_of(steps) > EPISODE_LEAST_BASE_STEPS;
+    return !stands_out(rate, baseline) || !is_large(search->rule, rate, baseline.usual);
 }
 
 static int find_events(Search *search, Episodes *episodes)

@@ -1,10 +1,12 @@
 #include "query/explain/culprit.h"
 
-#include "model/profile_types.h"
+#include "base/clock.h"
 #include "model/wait_cause.h"
 #include "query/profile/query.h"
 
+/* One stack of a wait says much, since only the waits with the episode's reason are looked at. */
 #define LEAST_SAMPLES 3
+#define LEAST_SAMPLES_OF_WAIT 1
 
 /* A function is named if its own cost has this share of the rise, or else the deepest that has the second with callees.
  */
@@ -17,8 +19,9 @@
 #define LEAST_CAUSE_SHARE 0.3
 
 typedef struct FunctionRise {
-    double own, total; /* the second with its callees */
-    double depth_sum, weight;
+    double own, total;           /* the second with its callees */
+    double own_then, total_then; /* during the rise, with nothing taken off */
+    double depth_sum;
     uint64_t samples;    /* during the rise, with its callees */
     size_t last_counted; /* the sample, so that a recursive function counts once */
     bool is_of_application;
@@ -37,6 +40,7 @@ typedef struct Rises {
     ARRAY(CauseRise) causes;
     double total, of_application;
     size_t sample_count;
+    bool are_waits;
     IdArray path;
     Buffer text;
 } Rises;
@@ -102,6 +106,7 @@ static int add_stack(Rises *rises, const Profile *profile, const TallyItem *samp
         FunctionRise *function = &rises->functions.items[rises->path.items[i]];
         if (i == 0) {
             function->own += value;
+            function->own_then += MAXIMUM(value, 0);
             rises->of_application += function->is_of_application ? value : 0;
         }
         if (EXCHANGE(function->last_counted, rises->sample_count) == rises->sample_count)
@@ -110,7 +115,7 @@ static int add_stack(Rises *rises, const Profile *profile, const TallyItem *samp
         if (value > 0) {
             function->samples += sample->samples;
             function->depth_sum += value * (double)(rises->path.count - i);
-            function->weight += value;
+            function->total_then += value;
         }
     }
     return 0;
@@ -145,14 +150,13 @@ static int add_profile(Rises *rises, const Profile *profile, double weight)
         sampled += has_stack(profile, sample) ? (double)sample->value : 0;
     rises->total += weight * total;
 
-    bool is_wait = profile_type_source(profile_string(profile, profile->type)) == SOURCE_BIT(SOURCE_OFFCPU);
     ARRAY_EACH(sample, &profile->samples) {
         if (!sample->value || !has_stack(profile, sample))
             continue;
         double value = weight * (double)sample->value * total / sampled;
         if (add_stack(rises, profile, sample, value) < 0)
             return -ENOMEM;
-        if (is_wait && add_cause(rises, profile_labels(profile, sample->labels), sample->value, value) < 0)
+        if (rises->are_waits && add_cause(rises, profile_labels(profile, sample->labels), sample->value, value) < 0)
             return -ENOMEM;
     }
     return 0;
@@ -172,35 +176,39 @@ static int read_profile(const CulpritRequest *request, TimeRange range, Preopene
 
 static double depth_of(const FunctionRise *function)
 {
-    return function->depth_sum / function->weight;
+    return function->depth_sum / function->total_then;
 }
 
 /* NULL if none stands out. */
-static const FunctionRise *choose_function(const Rises *rises, double *ret_rise)
+static const FunctionRise *choose_function(const Rises *rises, bool *ret_with_callees)
 {
+    uint64_t least_samples = rises->are_waits ? LEAST_SAMPLES_OF_WAIT : LEAST_SAMPLES;
     bool wants_application = rises->of_application >= LEAST_APPLICATION_SHARE * rises->total;
     double total = wants_application ? rises->of_application : rises->total;
     const FunctionRise *largest = NULL, *deepest = NULL;
     ARRAY_EACH(function, &rises->functions) {
-        if (function->samples < LEAST_SAMPLES || (wants_application && !function->is_of_application))
+        if (function->samples < least_samples || (wants_application && !function->is_of_application))
             continue;
         if (function->own >= LEAST_OWN_SHARE * total && (!largest || function->own > largest->own))
             largest = function;
         if (function->total >= LEAST_TOTAL_SHARE * total && (!deepest || depth_of(function) > depth_of(deepest)))
             deepest = function;
     }
-    if (largest || deepest)
-        *ret_rise = largest ? largest->own : deepest->total;
+    *ret_with_callees = !largest;
     return largest ?: deepest;
 }
 
-static void conclude(const Rises *rises, Culprit *culprit)
+static void conclude(const Rises *rises, double seconds, Culprit *culprit)
 {
     if (rises->total <= 0)
         return;
-    double rise = 0;
-    const FunctionRise *function = choose_function(rises, &rise);
+    bool with_callees;
+    const FunctionRise *function = choose_function(rises, &with_callees);
     if (function) {
+        double rise = with_callees ? function->total : function->own;
+        double then = with_callees ? function->total_then : function->own_then;
+        culprit->function_rate = then / seconds;
+        culprit->function_usual = (then - rise) / seconds;
         uint32_t id = (uint32_t)(function - rises->functions.items);
         buffer_printf(&culprit->function, "%s", (const char *)interner_key(&rises->function_names, id));
         culprit->function_share = MINIMUM(rise / rises->total, 1);
@@ -218,7 +226,7 @@ static void conclude(const Rises *rises, Culprit *culprit)
 
 int culprit_find(const CulpritRequest *request, PreopenedStore *store, Culprit *culprit, Error *error)
 {
-    SCOPED(rises_release) Rises rises = {0};
+    SCOPED(rises_release) Rises rises = {.are_waits = request->type->source == SOURCE_OFFCPU};
     AUTO(profile_free) Profile *during = NULL;
     AUTO(profile_free) Profile *before = NULL;
     int r = read_profile(request, request->during, store, &during, error);
@@ -234,6 +242,6 @@ int culprit_find(const CulpritRequest *request, PreopenedStore *store, Culprit *
         if (add_profile(&rises, before, -share_of((uint64_t)during->collected_ns, (uint64_t)before->collected_ns)) < 0)
             return error_memory(error);
     }
-    conclude(&rises, culprit);
+    conclude(&rises, (double)MAXIMUM(during->collected_ns, 1) / NS_PER_S, culprit);
     return culprit->function.failed || culprit->cause.failed ? error_memory(error) : 0;
 }

@@ -15,6 +15,7 @@ typedef struct CulpritRequest {
 typedef struct Culprit {
     Buffer function, cause;
     double function_share, cause_share;
+    double function_rate, function_usual; /* the function's value for each second, during the rise and before it */
 } Culprit;
 
 void culprit_release(Culprit *culprit);

@@ -32,7 +32,7 @@ static int read_hours(EarlierDays *days, Error *error)
     TimeRange range = {slot_of(days->range, EARLIER_DAYS).start_ns, slot_of(days->range, 1).end_ns};
     range.start_ns -= range.start_ns % NS_PER_HOUR;
     range.end_ns += NS_PER_HOUR - range.end_ns % NS_PER_HOUR;
-    TrendsRequest request = {range, MOST_STEPS, .takes_rollups = true, .prefers_run = true};
+    TrendsRequest request = {range, MOST_STEPS, .takes_rollups = true, .is_for_judging = true};
     SCOPED(quality_release) Quality unused = {0};
     return trends_read(&request, days->store, &days->hours, &unused, error);
 }
@@ -45,7 +45,7 @@ static int find_recurrence(EarlierDays *days, const Episode *episode, unsigned d
     SCOPED(trends_release) Trends own = {0};
     SCOPED(quality_release) Quality unused = {0};
     bool is_long = range.end_ns - range.start_ns >= LONG_EPISODE_NS;
-    TrendsRequest request = {slot, MOST_STEPS, .prefers_run = true, .subject = subject};
+    TrendsRequest request = {slot, MOST_STEPS, .is_for_judging = true, .subject = subject};
     int r = is_long ? read_hours(days, error) : trends_read(&request, days->store, &own, &unused, error);
     if (r < 0)
         return r;

@@ -15,6 +15,10 @@
 #define SHARPENED_MOST_NS (30 * NS_PER_MINUTE)
 #define SHARPENED_MOST_STEPS 2000
 
+/* A deploy with no other episode names a function whose CPU time is this many times as high in that time after it. */
+#define SLOWED_LEAST_RATIO 3
+#define AFTER_DEPLOY_NS NS_PER_MINUTE
+
 /* A service is said to have started only if its usual use is below this share. */
 #define DORMANT_SHARE 0.05
 
@@ -55,7 +59,8 @@ static int sharpen(const Gathering *gathering, Error *error)
     SCOPED(trends_release) Trends fine = {0};
     SCOPED(quality_release) Quality unused = {0};
     SCOPED(curve_release) Curve curve = {0};
-    TrendsRequest request = {evidence->range, SHARPENED_MOST_STEPS, .prefers_run = true, .subject = gathering->service};
+    TrendsRequest request = {evidence->range, SHARPENED_MOST_STEPS, .is_for_judging = true,
+                             .subject = gathering->service};
     int r = trends_read(&request, gathering->store, &fine, &unused, error);
     if (r < 0 || fine.steps.count <= episode->steps.end - episode->steps.first)
         return r;
@@ -135,15 +140,31 @@ static int find_grown_function(const Gathering *gathering, const char *selector,
     return 0;
 }
 
+/* A function that has become slower may not show in the sum of its service, as that of a periodic job swings more. */
+static int find_slowed_function(const Gathering *gathering, Error *error)
+{
+    Evidence *evidence = gathering->evidence;
+    if (evidence->shown.steps.end - evidence->shown.steps.first == 1)
+        evidence->range.end_ns = MAXIMUM(evidence->range.end_ns, evidence->range.start_ns + AFTER_DEPLOY_NS);
+    int r = try_type(gathering, &profile_type_cpu, error);
+    const Culprit *culprit = &evidence->culprit;
+    if (culprit->function_rate < SLOWED_LEAST_RATIO * culprit->function_usual ||
+        culprit->function_rate - culprit->function_usual < measure_rules[MEASURE_CPU].least_rate)
+        buffer_truncate(&evidence->culprit.function, 0);
+    return r;
+}
+
 /* Each list is tried in its order, until one of its types has a function to name. */
 static const ProfileType *const *types_for(Measure measure)
 {
-    static const ProfileType
-        *const none[] = {NULL},
-               *const running[] = {&profile_type_cpu, NULL}, *const woken[] = {&profile_type_wakeups, NULL},
-               *const queued[] = {&profile_type_runqueue, NULL}, *const blocked[] = {&profile_type_offcpu, NULL},
-               *const of_gpu[] = {&profile_type_gpu_time, &profile_type_gpu_wait, &profile_type_cpu, NULL};
-    if (measure == MEASURE_DEPLOYS || measure == MEASURE_RESTARTS)
+    static const ProfileType *const none[] = {NULL};
+    static const ProfileType *const running[] = {&profile_type_cpu, NULL};
+    static const ProfileType *const woken[] = {&profile_type_wakeups, NULL};
+    static const ProfileType *const queued[] = {&profile_type_runqueue, NULL};
+    static const ProfileType *const blocked[] = {&profile_type_offcpu, NULL};
+    static const ProfileType *const of_gpu[] = {&profile_type_gpu_time, &profile_type_gpu_wait, &profile_type_cpu,
+                                                NULL};
+    if (measure == MEASURE_RESTARTS)
         return none;
     if (measure == MEASURE_WAKEUPS)
         return woken;
@@ -160,6 +181,8 @@ static int find_function(const Gathering *gathering, const char *selector, Error
     Measure measure = evidence->shown.measure;
     if (measure == MEASURE_SIZE || measure == MEASURE_OOM_KILLS)
         return find_grown_function(gathering, selector, error);
+    if (measure == MEASURE_DEPLOYS)
+        return find_slowed_function(gathering, error);
 
     if (measure_reason(measure) != REASON_COUNT)
         buffer_printf(&evidence->matchers, "," LABEL_REASON "=\"%s\"", wait_reason_name(measure_reason(measure)));

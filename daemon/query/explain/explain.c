@@ -99,7 +99,7 @@ static int read_trends(Explaining *explaining, Error *error)
     TrendsRequest request = {
         {MAXIMUM(range.start_ns - CONTEXT_BEFORE_NS, 0), saturated_sum(range.end_ns, CONTEXT_AFTER_NS)},
         MOST_STEPS,
-        .prefers_run = true};
+        .is_for_judging = true};
     SCOPED(quality_release) Quality around = {0};
     int r = trends_read(&request, explaining->store, &explaining->trends, &around, error);
     if (r < 0)
@@ -109,20 +109,6 @@ static int read_trends(Explaining *explaining, Error *error)
             return error_memory(error);
     explaining->asked = trends_steps_in(&explaining->trends, range);
     explaining->earlier_days = (EarlierDays){explaining->store, &explaining->trends, .range = range};
-    return 0;
-}
-
-static int select_by_name(Explaining *explaining, const Selector *selector, Error *error)
-{
-    SCOPED(buffer_release) Buffer labels = {0};
-    for (uint32_t id = 0; id < explaining->trends.names.count; id++) {
-        buffer_truncate(&labels, 0);
-        labels_add(&labels, LABEL_SERVICE, trends_name(&explaining->trends, id));
-        int r = labels.failed ? error_memory(error) : selector_matches(selector, labels_in(&labels), NULL, error);
-        if (r < 0)
-            return r;
-        explaining->is_selected[id] = r;
-    }
     return 0;
 }
 
@@ -150,10 +136,9 @@ static int select_services(Explaining *explaining, const Selector *selector, Err
     explaining->is_selected = calloc(explaining->trends.names.count + 1, sizeof *explaining->is_selected);
     if (!explaining->is_selected)
         return error_memory(error);
-    bool goes_by_name = true;
-    ARRAY_EACH(matcher, &selector->matchers)
-        goes_by_name &= string_equal(matcher->label, LABEL_SERVICE);
-    int r = goes_by_name ? select_by_name(explaining, selector, error) : select_by_samples(explaining, error);
+    int r = selector_goes_only_by(selector, LABEL_SERVICE)
+                ? trends_select(&explaining->trends, selector, explaining->is_selected, error)
+                : select_by_samples(explaining, error);
     if (r < 0 || memchr(explaining->is_selected, true, explaining->trends.names.count))
         return r;
 

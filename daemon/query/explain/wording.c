@@ -267,6 +267,9 @@ static void append_culprit(const Evidence *evidence, Buffer *out)
     double percent = 100 * culprit->function_share;
     if (*function && (measure == MEASURE_SIZE || measure == MEASURE_OOM_KILLS))
         buffer_printf(out, "%.0f%% first touched by %s", percent, function);
+    else if (*function && measure == MEASURE_DEPLOYS)
+        buffer_printf(out, "and then %s took %s CPUs, usually %s", function,
+                      rough(culprit->function_rate / NS_PER_S).text, rough(culprit->function_usual / NS_PER_S).text);
     else if (*function && evidence->type->source == SOURCE_CPU && measure != MEASURE_CPU)
         buffer_printf(out, "%.0f%% of its added CPU time was in %s", percent, function);
     else if (*function)
@@ -404,7 +407,8 @@ static void write_next(const Wording *wording, const Episode *cause, const Evide
         since_ns = evidence->range.start_ns / NS_PER_S * NS_PER_S;
         until_ns += NS_PER_S;
     }
-    bool is_diff = cause->measure == MEASURE_CPU && (evidence->deployed.time_ns || evidence->restarted.time_ns);
+    bool is_slower = cause->measure == MEASURE_CPU || (cause->measure == MEASURE_DEPLOYS && ret->function.size);
+    bool is_diff = is_slower && (evidence->deployed.time_ns || evidence->restarted.time_ns);
     bool has_children = cause->measure == MEASURE_STARTS && cause->partner != NO_PARTNER;
     Buffer *out = &ret->next;
     buffer_printf(out, "%s %s", wording->style.program, is_diff ? "diff" : command_for(cause->measure));

@@ -6,6 +6,7 @@
 #include "model/profile/reshape.h"
 #include "model/v8_notes.h"
 #include "query/profile/filter.h"
+#include "query/profile/zoom.h"
 #include "store/layout.h"
 
 /* The hooks take less than this to start. */
@@ -274,6 +275,8 @@ static int apply_flags(const Query *query, const StackFilter *filter, Profile *p
     if (r < 0)
         return r;
     if (shows_only_application(query, filter->flags, profile) && profile_keep_application(profile) < 0)
+        return error_memory(error);
+    if (profile_keep_zoomed(profile, filter->flags) < 0)
         return error_memory(error);
     if (filter->flags->invert && profile_invert(profile) < 0)
         return error_memory(error);

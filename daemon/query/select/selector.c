@@ -278,6 +278,14 @@ int selector_matches(const Selector *selector, Labels labels, const char *only_l
     return 1;
 }
 
+bool selector_goes_only_by(const Selector *selector, const char *label)
+{
+    ARRAY_EACH(matcher, &selector->matchers)
+        if (!string_equal(matcher->label, label))
+            return false;
+    return true;
+}
+
 void selector_suggest(const Selector *selector, Labels labels, char *suggestion, size_t capacity)
 {
     ARRAY_EACH(matcher, &selector->matchers) {

@@ -30,6 +30,9 @@ void selector_release(Selector *selector);
 /* Whether it names the type, or none at all. */
 bool selector_allows_type(const Selector *selector, const char *type);
 
+/* Whether all its matchers, if it has any, are of that label. */
+bool selector_goes_only_by(const Selector *selector, const char *label);
+
 /* Drops the matchers of the labels for which `is_dropped` is true. */
 void selector_drop_labels(Selector *selector, bool (*is_dropped)(const char *label));
 

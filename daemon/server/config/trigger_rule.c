@@ -28,7 +28,8 @@ static int parse_signal(const char *name, TriggerRule *rule, Error *error)
     while (rule->signal < SIGNAL_COUNT && !string_equal(signals[rule->signal].name, name))
         rule->signal++;
     if (rule->signal == SIGNAL_COUNT)
-        return error_set(error, -EINVAL, "'%.80s' is nothing to watch; choose cpu, waiting, pressure or memory-growth", name);
+        return error_set(error, -EINVAL, "'%.80s' is nothing to watch; choose cpu, waiting, pressure or memory-growth",
+                         name);
     return sources_parse(signals[rule->signal].sources, &rule->sources, error);
 }
 
@@ -75,7 +76,8 @@ static int parse_option(const char *word, TriggerRule *rule, Error *error)
     }
     if (!duration)
         return error_set(error, -EINVAL, "'%.80s' is none of service=NAME, sources=LIST and duration=TIME", word);
-    if (duration_parse(duration, &rule->duration_ns) < 0 || rule->duration_ns < NS_PER_S || rule->duration_ns > LONGEST_DURATION_NS)
+    if (duration_parse(duration, &rule->duration_ns) < 0 || rule->duration_ns < NS_PER_S ||
+        rule->duration_ns > LONGEST_DURATION_NS)
         return error_set(error, -EINVAL, "'%.80s' is no duration for a trigger; give one from 1s to 10m", duration);
     return 0;
 }
@@ -91,7 +93,8 @@ int trigger_rule_parse(const char *text, TriggerRule *ret, Error *error)
     char *name = strtok_r(copy, BLANKS, &state), *extra = name ? strtok_r(NULL, BLANKS, &state) : NULL;
     char *threshold = above ? strtok_r(above + 1, BLANKS, &state) : NULL;
     if (!name || extra || !threshold)
-        return error_set(error, -EINVAL, "'%.80s' is no trigger; write it like cpu > 80%% sources=cpu duration=30s", text);
+        return error_set(error, -EINVAL, "'%.80s' is no trigger; write it like cpu > 80%% sources=cpu duration=30s",
+                         text);
 
     *ret = (TriggerRule){.duration_ns = DEFAULT_DURATION_NS};
     int r = parse_signal(name, ret, error);

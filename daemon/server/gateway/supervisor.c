@@ -178,6 +178,7 @@ static int write_setup(const Supervisor *supervisor)
     Profd__GatewaySetup latest = PROFD__GATEWAY_SETUP__INIT;
     latest.uid = supervisor->options.user.uid;
     latest.gid = supervisor->options.user.gid;
+    latest.has_listener = supervisor->options.listener != NULL;
     latest.address = (char *)supervisor->address.text;
     if (supervisor->options.progress)
         latest.cursor = proto_bytes(push_progress_cursor(supervisor->options.progress));
@@ -195,7 +196,8 @@ static int spawn_gateway(Supervisor *supervisor, const char *program, int setup_
     if (r < 0)
         return r;
 
-    const int fds[SPAWN_FD_COUNT] = {setup_fd, STDERR_FILENO, STDERR_FILENO, theirs};
+    const int *listener = TAKE(supervisor->options.listener);
+    const int fds[SPAWN_FD_COUNT] = {setup_fd, listener ? *listener : STDERR_FILENO, STDERR_FILENO, theirs};
     pid_t pid;
     r = spawn_helper(program, (const char *[]){"profd-gateway", NULL}, (char *[]){NULL}, fds, &pid);
     if (r < 0)

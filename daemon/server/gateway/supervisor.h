@@ -13,6 +13,7 @@ typedef struct SupervisorOptions {
     void (*accept)(void *context, int fd, pid_t pid); /* takes over the daemon's end of a connection */
     void (*changed)(void *context);                   /* or NULL. It became ready, or has ended; this may free it */
     void *context;
+    const int *listener; /* or NULL: a client's socket to serve on, for one that does not restart. It is not kept */
 } SupervisorOptions;
 
 /*

@@ -63,6 +63,7 @@ void dispatch_request(Dispatcher *dispatcher, Connection *connection, Profd__Req
     case PROFD__REQUEST__COMMAND_PS:
     case PROFD__REQUEST__COMMAND_EXPLAIN:
     case PROFD__REQUEST__COMMAND_EXPORT:
+    case PROFD__REQUEST__COMMAND_OVERVIEW:
     case PROFD__REQUEST__COMMAND_SPANS:
     case PROFD__REQUEST__COMMAND_TIMELINE:
     case PROFD__REQUEST__COMMAND_DIFF:
@@ -73,7 +74,7 @@ void dispatch_request(Dispatcher *dispatcher, Connection *connection, Profd__Req
         return request_cut(sessions->history, connection);
     case PROFD__REQUEST__COMMAND_WEB:
         return request_web(dispatcher->gateway, sessions->history != NULL, &dispatcher->running_pages, connection,
-                           request->web);
+                           request->web, fds);
     case PROFD__REQUEST__COMMAND_RECORD:
         return request_record(sessions, connection, request->record, fds);
     case PROFD__REQUEST__COMMAND_IMPORT:

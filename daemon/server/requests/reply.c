@@ -21,6 +21,8 @@ void request_fail(Connection *connection, int result, const Error *error)
 {
     if (connection)
         log_debug("the request of pid %d has failed: %s", connection_peer(connection).pid, error->message);
+    if (result == -ENODATA)
+        return connection_fail_for_want_of_data(connection, error->message);
     connection_fail(connection, failure_code_for(result), error->message);
 }
 

@@ -4,6 +4,7 @@
 #include <sys/random.h>
 
 #define MAX_PAGES 8
+#define TOKEN_BYTES 16
 #define LEAST_PORT 1024
 
 typedef struct Page {
@@ -25,6 +26,7 @@ static void send_address(Connection *connection, const char *scheme, const char 
     Profd__Started started = PROFD__STARTED__INIT;
     started.address = (char *)buffer_text(&url);
     started.is_temporary = is_temporary;
+    started.token = is_temporary ? (char *)buffer_text(token) : "";
     connection_send_started(connection, &started);
 }
 
@@ -81,20 +83,30 @@ static void on_accept(void *context, int fd, pid_t pid)
     clients_add_gateway(page->clients, fd, pid);
 }
 
-static int start_page(Page *page, uint32_t port, Error *error)
+static int make_token(const char *earlier, Buffer *token, Error *error)
 {
+    uint8_t secret[TOKEN_BYTES];
+    if (*earlier && (strlen(earlier) != 2 * sizeof secret || earlier[strspn(earlier, "0123456789abcdef")]))
+        return error_set(error, -EINVAL, "the token is not one that profd has made; leave it out to get a new one");
+    if (!*earlier && getrandom(secret, sizeof secret, GRND_NONBLOCK) != sizeof secret)
+        return error_set(error, -EAGAIN, "the kernel has no random numbers yet; try again shortly");
+    buffer_printf(token, "%s", earlier);
+    for (size_t i = 0; i < sizeof secret && !*earlier; i++)
+        buffer_printf(token, "%02x", secret[i]);
+    return token->failed ? error_memory(error) : 0;
+}
+
+static int start_page(Page *page, const Profd__Web *request, const IntArray *fds, Error *error)
+{
+    uint32_t port = request->port;
     if (*page->running > MAX_PAGES)
         return error_set(error, -EBUSY, "%d pages are being served already; end a profctl web, or set http", MAX_PAGES);
     if (port > UINT16_MAX || (port && port < LEAST_PORT))
         return error_set(error, -EINVAL, "%u is no port for the page; give one from %d to %d", port, LEAST_PORT,
                          UINT16_MAX);
-    uint8_t secret[16];
-    if (getrandom(secret, sizeof secret, GRND_NONBLOCK) != sizeof secret)
-        return error_set(error, -EAGAIN, "the kernel has no random numbers yet; try again shortly");
-    for (size_t i = 0; i < sizeof secret; i++)
-        buffer_printf(&page->token, "%02x", secret[i]);
-    if (page->token.failed)
-        return error_memory(error);
+    int r = make_token(request->token, &page->token, error);
+    if (r < 0)
+        return r;
 
     SCOPED(buffer_release) Buffer setup = {0};
     char address[32];
@@ -102,12 +114,13 @@ static int start_page(Page *page, uint32_t port, Error *error)
     http_pack_plain(address, buffer_text(&page->token), &setup);
     const Services *services = page->services;
     return supervisor_start(&(SupervisorOptions){services->loop, jobs_user(services->jobs), .accept = on_accept,
-                                                 .changed = on_changed, .context = page},
+                                                 .changed = on_changed, .context = page,
+                                                 .listener = fds->count ? fds->items : NULL},
                             &setup, &page->gateway, error);
 }
 
 void request_web(const ServiceGateway *service, bool is_collecting, size_t *running, Connection *connection,
-                 const Profd__Web *request)
+                 const Profd__Web *request, const IntArray *fds)
 {
     Error error;
     uid_t uid = connection_peer(connection).uid;
@@ -115,7 +128,7 @@ void request_web(const ServiceGateway *service, bool is_collecting, size_t *runn
         return connection_fail(connection, PROFD__FAILURE__CODE__DENIED, "the gateway may only read");
     const Config *config = service->config;
     bool may_know_token = !service->token.size || uid == 0 || uid == geteuid();
-    if (config->http.address && service->supervisor && !request->port && may_know_token)
+    if (config->http.address && service->supervisor && !request->port && !*request->token && may_know_token)
         return send_service_address(service, connection);
     if (!is_collecting && access(config->db, R_OK) < 0)
         return request_fail(
@@ -129,7 +142,7 @@ void request_web(const ServiceGateway *service, bool is_collecting, size_t *runn
                    .clients = service->clients,
                    .running = running};
     (*running)++;
-    int r = start_page(page, request->port, &error);
+    int r = start_page(page, request, fds, &error);
     if (r == 0)
         return connection_begin(connection, &page->operation);
     request_fail(connection, r, &error);

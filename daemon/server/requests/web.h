@@ -5,4 +5,4 @@
 
 /* It keeps the temporary gateways counted in `*running`. A profd that collects is sure to have a store. */
 void request_web(const ServiceGateway *service, bool is_collecting, size_t *running, Connection *connection,
-                 const Profd__Web *request);
+                 const Profd__Web *request, const IntArray *fds);

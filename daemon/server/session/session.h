@@ -48,8 +48,8 @@ typedef struct WindowWatcher {
 typedef struct SessionOptions {
     SourceOptions sources; /* in a recording, every process keeps its pid, and every file's lines are read */
     int64_t window_ns;
-    double budget_cpus; /* 0 for no limit */
-    Totals *totals;     /* or NULL: gets each window that ends */
+    double budget_cpus;     /* 0 for no limit */
+    Totals *totals;         /* or NULL: gets each window that ends */
     WindowWatcher *watcher; /* or NULL */
 } SessionOptions;
 

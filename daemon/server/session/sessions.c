@@ -37,7 +37,7 @@ Session *sessions_new_history(Sessions *sessions, const Config *config)
                               .window_ns = config->window_ns,
                               .budget_cpus = config->cpu_budget * (double)sysconf(_SC_NPROCESSORS_ONLN),
                               .totals = &sessions->totals,
- .watcher = sessions->watcher};
+                              .watcher = sessions->watcher};
     return session_new(sessions->services, options);
 }
 

@@ -34,12 +34,17 @@ static void append_frame(Buffer *out, const Profd__Response *response)
         wire_frame_write(&response->base, frame);
 }
 
-static void append_failure(Buffer *out, Profd__Failure__Code code, const char *message)
+static Profd__Failure failure_of(Profd__Failure__Code code)
+{
+    Profd__Failure failure = PROFD__FAILURE__INIT;
+    failure.code = code;
+    return failure;
+}
+
+static void append_failure(Buffer *out, Profd__Failure failure, const char *message)
 {
     Error clean;
     text_clean(message, clean.message, sizeof clean.message);
-    Profd__Failure failure = PROFD__FAILURE__INIT;
-    failure.code = code;
     failure.message = clean.message;
     Profd__Response response = PROFD__RESPONSE__INIT;
     response.part_case = PROFD__RESPONSE__PART_FAILURE;
@@ -98,7 +103,7 @@ void connection_fail(Connection *connection, Profd__Failure__Code code, const ch
 {
     if (!connection)
         return;
-    append_failure(&connection->last_frame, code, message);
+    append_failure(&connection->last_frame, failure_of(code), message);
     end_request(connection);
 }
 
@@ -303,7 +308,17 @@ uint64_t connection_backlog(const Connection *connection)
 void connection_refuse(int fd, Profd__Failure__Code code, const char *message)
 {
     SCOPED(buffer_release) Buffer out = {0};
-    append_failure(&out, code, message);
+    append_failure(&out, failure_of(code), message);
     io_send(fd, out.bytes, out.size, NULL);
     fd_close(&fd);
+}
+
+void connection_fail_for_want_of_data(Connection *connection, const char *message)
+{
+    if (!connection)
+        return;
+    Profd__Failure failure = failure_of(PROFD__FAILURE__CODE__FAILED);
+    failure.lacks_data = true;
+    append_failure(&connection->last_frame, failure, message);
+    end_request(connection);
 }

@@ -39,6 +39,7 @@ void connection_begin(Connection *connection, Operation *operation);
 /* These take NULL for a client that is gone. All but the first end the request, and any operation's tie to it. */
 void connection_send_started(Connection *connection, Profd__Started *started);
 void connection_fail(Connection *connection, Profd__Failure__Code code, const char *message);
+void connection_fail_for_want_of_data(Connection *connection, const char *message);
 void connection_finish(Connection *connection, Profd__Done *done);
 
 /* Sends the first `size` bytes of a file, which it takes over, and then `done`. */

@@ -9,20 +9,13 @@ void signals_release(Signals *signals)
     array_release(&signals->services);
 }
 
-/* A thread that waits for its child or on a pipe mostly stands by. */
-static bool holds_up(Measure measure)
-{
-    WaitReason reason = measure_reason(measure);
-    return reason != REASON_COUNT && reason != REASON_CHILD && reason != REASON_PIPE && reason != REASON_OTHER;
-}
-
 static void add_cell(const SummaryCell *cell, double length_ns, ServiceSignals *service)
 {
     Measure measure = cell->key.measure;
     double share = (double)cell->value / length_ns;
     if (measure == MEASURE_CPU || measure == MEASURE_RUN)
         service->values[SIGNAL_CPU] = MAXIMUM(service->values[SIGNAL_CPU], share);
-    else if (holds_up(measure))
+    else if (measure_holds_up(measure))
         service->values[SIGNAL_WAITING] += share;
     else if (measure == MEASURE_SIZE)
         service->size_bytes = cell->value;
@@ -35,7 +28,8 @@ static void add_pressure(const Window *window, Signals *signals)
                                          interner_key_size(&window->counters, item->counter));
         const char *name = labels_get(counter.labels, LABEL_SERVICE);
         uint32_t id;
-        if (!string_after(counter.name, "pressure_") || !*name || !interner_find(&signals->names, name, strlen(name), &id))
+        if (!string_after(counter.name, "pressure_") || !*name ||
+            !interner_find(&signals->names, name, strlen(name), &id))
             continue;
         double *value = &signals->services.items[id].values[SIGNAL_PRESSURE];
         *value = MAXIMUM(*value, item->point.value);
@@ -47,7 +41,8 @@ static void add_growth(const Signals *before, Signals *signals)
     double seconds = (double)(int64_t)(signals->end_ns - before->end_ns) / NS_PER_S;
     for (uint32_t id = 0, earlier; seconds > 0 && id < signals->names.count; id++) {
         ServiceSignals *service = &signals->services.items[id];
-        if (!interner_find(&before->names, interner_key(&signals->names, id), interner_key_size(&signals->names, id), &earlier))
+        if (!interner_find(&before->names, interner_key(&signals->names, id), interner_key_size(&signals->names, id),
+                           &earlier))
             continue;
         uint64_t earlier_bytes = before->services.items[earlier].size_bytes;
         if (earlier_bytes)

@@ -55,7 +55,8 @@ static void prune(Triggers *triggers)
         pruning->is_due_again = true;
         return;
     }
-    *pruning = (Pruning){{.run = prune_run, .done = prune_done}, .is_running = true, .max_bytes = triggers->config->triggers.max_bytes};
+    *pruning = (Pruning){
+        {.run = prune_run, .done = prune_done}, .is_running = true, .max_bytes = triggers->config->triggers.max_bytes};
     memcpy(pruning->spared, triggers->name, sizeof pruning->spared);
     pool_submit(triggers->services->writer, &pruning->task);
 }
@@ -103,7 +104,8 @@ static int start_profctl(Triggers *triggers, const StringArray *arguments)
     if (r < 0)
         return r;
     triggers->state = TRIGGERS_RECORDING;
-    r = sd_event_add_time_relative(loop, &triggers->timer, CLOCK_MONOTONIC, CHECK_INTERVAL_NS / NS_PER_US, 0, on_timer, triggers);
+    r = sd_event_add_time_relative(loop, &triggers->timer, CLOCK_MONOTONIC, CHECK_INTERVAL_NS / NS_PER_US, 0, on_timer,
+                                   triggers);
     if (r < 0)
         sd_event_source_send_child_signal(triggers->child, SIGKILL, NULL, 0);
     return r;
@@ -144,7 +146,8 @@ typedef struct Firing {
     double excess; /* as a multiple of the threshold */
 } Firing;
 
-/* The service that has waited longest for its turn goes first, so that one which is always busy cannot take them all. */
+/* The service that has waited longest for its turn goes first, so that one which is always busy cannot take them all.
+ */
 static void try_rule(const Triggers *triggers, const Window *window, const TriggerRule *rule, Firing *best)
 {
     const Signals *signals = &triggers->last;
@@ -165,7 +168,8 @@ static void fire(Triggers *triggers, const Window *window, const Firing *firing)
     assert(triggers->state == TRIGGERS_WATCHING);
     triggers->fired_ns = clock_monotonic_ns();
     triggers->deadline_ns = triggers->fired_ns + (uint64_t)(firing->rule.duration_ns + GRACE_NS);
-    memmove(triggers->recorded + 1, triggers->recorded, MINIMUM(firing->age, TRIGGERS_REMEMBERED - 1) * sizeof *triggers->recorded);
+    memmove(triggers->recorded + 1, triggers->recorded,
+            MINIMUM(firing->age, TRIGGERS_REMEMBERED - 1) * sizeof *triggers->recorded);
     triggers->recorded[0] = hash_of(firing->service);
     make_name(firing->service, triggers->name);
 
@@ -186,7 +190,8 @@ static void on_window(WindowWatcher *watcher, const Window *window)
 {
     Triggers *triggers = CONTAINER_OF(watcher, Triggers, watcher);
     const TriggerConfig *config = &triggers->config->triggers;
-    if (!config->rules.count || triggers->has_shut_down || window->end_ns - window->start_ns < triggers->config->window_ns / 2)
+    if (!config->rules.count || triggers->has_shut_down ||
+        window->end_ns - window->start_ns < triggers->config->window_ns / 2)
         return;
     SCOPED(signals_release) Signals signals = {0};
     if (signals_measure(window, &triggers->last, &signals) < 0)

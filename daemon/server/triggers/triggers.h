@@ -54,5 +54,6 @@ typedef struct Triggers {
 
 void triggers_init(Triggers *triggers, const Services *services, const Config *config, const Clients *clients);
 
-/* Fires no more, and ends its profctl. The daemon itself finishes that one's recording. The struct outlasts the pools. */
+/* Fires no more, and ends its profctl. The daemon itself finishes that one's recording. The struct outlasts the pools.
+ */
 void triggers_shut_down(Triggers *triggers);
