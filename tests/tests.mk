@@ -49,7 +49,7 @@ test:
 
 demo:
 	@packaging/install-packages.sh build
-	@$(SUBMAKE) all $(BUILD)/workloads/split
+	@$(SUBMAKE) all $(BUILD)/workloads/service
 	@tests/demo.sh $(BUILD)
 
 # Most tests measure a workload, and need the machine to themselves. These do not, and run side by side.

@@ -51,12 +51,12 @@ static bool starts_with_any(const char *text, const char *const *starts)
     return false;
 }
 
-static bool contains_any(const char *text, const char *const *parts)
+/* NULL if it has none of them. */
+static const char *find_part(const char *text, const char *const *parts)
 {
-    for (; *parts; parts++)
-        if (strstr(text, *parts))
-            return true;
-    return false;
+    while (*parts && !strstr(text, *parts))
+        parts++;
+    return *parts;
 }
 
 static bool equals_any(const char *text, const char *const *names)
@@ -70,6 +70,11 @@ static bool equals_any(const char *text, const char *const *names)
 bool path_is_c_library(const char *path)
 {
     return starts_with_any(path_base(path), c_libraries);
+}
+
+const char *source_telling_part(const char *source)
+{
+    return find_part(source, library_sources) ?: find_part(source, runtime_sources) ?: "";
 }
 
 static bool is_runtime_file(const char *path)
@@ -90,10 +95,10 @@ FrameOwner frame_owner(const FrameOrigin *frame)
         return OWNED_BY_RUNTIME;
     if (string_equal(frame->path, JAVA_MODULE) && !strchr(frame->function, '.'))
         return OWNED_BY_RUNTIME;
-    if (contains_any(frame->source, library_sources) || contains_any(frame->path, library_sources) ||
+    if (find_part(frame->source, library_sources) || find_part(frame->path, library_sources) ||
         starts_with_any(frame->function, library_functions))
         return OWNED_BY_LIBRARY;
-    if (contains_any(frame->source, runtime_sources))
+    if (find_part(frame->source, runtime_sources))
         return OWNED_BY_RUNTIME;
     if (starts_with_any(frame->path, library_folders) && strstr(path_base(frame->path), ".so"))
         return OWNED_BY_LIBRARY;

@@ -20,4 +20,7 @@ typedef struct FrameOrigin {
 
 FrameOwner frame_owner(const FrameOrigin *frame);
 
+/* The part of a source's path that says whose it is, or "". It gives the same owner as the whole path. */
+const char *source_telling_part(const char *source);
+
 bool path_is_c_library(const char *path);

@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from subprocess import PIPE
 
 from explaining import large_day
-from rig import BUILD, CPUS, MB, ROOT, Group, Profd, compile_again_and_again, redis
+from rig import BUILD, CPUS, MB, ROOT, Group, Profd, compile_again_and_again, redis, spread
 
 sys.path.append(str(ROOT / "tests/support"))
 

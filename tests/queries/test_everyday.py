@@ -1,5 +1,6 @@
 """The flags and views of query that lead people to their own code."""
 import gzip
+import json
 import os
 import pty
 import re
@@ -48,6 +49,18 @@ def test_lines_have_their_source_where_the_file_is_at_hand(known, scratch):
     assert "statement(10)" not in known.ctl("query", *RANGE, "--function", "parse").stdout
     assert re.search(r"300.0 ms.*10 .*statement\(10\)",
                      known.ctl("query", *RANGE, "--function", "parse", cwd=scratch).stdout)
+
+
+@pytest.mark.parametrize("lines", [[], ["--lines"]], ids=["functions", "lines"])
+def test_a_standard_library_and_packages_are_told_from_the_application_by_their_sources(checked, lines):
+    frames = [("dispatch", "/venv/lib/python3.11/site-packages/flask/app.py"), ("cart", "/srv/shop.py"),
+              ("dumps", "/usr/lib/python3.11/json/__init__.py")]
+    checked.load_text(json.dumps({
+        "$schema": "https://www.speedscope.app/file-format-schema.json",
+        "shared": {"frames": [{"name": name, "file": file} for name, file in frames]},
+        "profiles": [{"type": "sampled", "name": "shop", "unit": "none", "startValue": 0, "endValue": 5,
+                      "samples": [[0, 1, 2]], "weights": [5]}]}))
+    assert checked.folded("", "--frames", "app", *lines) == {"cart": 5}
 
 
 def test_a_tree_folds_chains_of_single_callers(scratch):

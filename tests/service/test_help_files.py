@@ -9,7 +9,7 @@ from harness import BUILD, ROOT, run
 
 ARGUMENTS = (ROOT / "client/arguments.c").read_text()
 COMMANDS = set(re.findall(r'\[COMMAND_\w+\] = {"(\w+)"', ARGUMENTS))
-QUERY_FLAGS = (ROOT / "schema/query_flags.c").read_text()
+QUERY_FLAGS = re.sub(r".*, FOR_PAGE, .*", "", (ROOT / "schema/query_flags.c").read_text())
 FLAGS = set(re.findall(r'{"(-[a-z-]+)", "', ARGUMENTS + QUERY_FLAGS)) - {"-h", "--output"}
 CONFIG = (ROOT / "daemon/server/config/config.c").read_text()
 SETTINGS = {f"--{name}" for name in re.findall(r'^    {"([a-z-]+)", "', CONFIG, re.MULTILINE)} - {"--private-fd"}

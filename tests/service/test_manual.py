@@ -20,7 +20,7 @@ from tracer import Tracer
 
 pytestmark = needs_root
 PAGES = ["docs/ros2.md", "README.md", *(f"docs/{name}.md" for name in (  # some use the files that others leave
-    "hot", "latency", "oom", "diff", "fan", "waiting", "gpu", "pmu", "probes", "import", "spans", "embedded",
+    "explain", "hot", "latency", "oom", "diff", "fan", "waiting", "gpu", "pmu", "probes", "import", "spans", "embedded",
     "dashboards"))]
 NOT_HERE = {
     r"make (demo|check)": ".ci/run has it",
@@ -30,7 +30,7 @@ NOT_HERE = {
 }
 UNITS = {"nginx.service": "serve", "redis.service": "dictNext", f"docker-{'3f' * 32}.scope": "canary",
          f"docker-{'a9' * 32}.scope": "peer"}
-NOTHING = r"\b0 samples|[Nn]o (samples|spans|counters)|nothing"
+NOTHING = r"\b0 samples|[Nn]o (samples|spans|counters)|[Nn]othing"
 
 
 def commands_of(page):
@@ -87,7 +87,8 @@ def stage_history(store, home, zone_hours):
     for start in night, now - 86400 - 1800:
         with Segment(store / f"history-{time.strftime('%F', time.gmtime(start))}-{start % 997 + 1}.db") as segment:
             for at in range(start, start + 100, 10):
-                segment.window(at, at + 10, *(({"unit": unit}, {("main", "serve"): 50}) for unit in UNITS))
+                burst = [({"service_name": "backup"}, {("main", "deflate"): 900})] * (at == start + 60)
+                segment.window(at, at + 10, *(({"unit": unit}, {("main", "serve"): 50}) for unit in UNITS), *burst * (start == night))
     (home / "ci").mkdir()
     for name in "old1", "new1":
         with Segment(home / f"ci/recording-{name}.db") as segment:

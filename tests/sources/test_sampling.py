@@ -102,8 +102,7 @@ def test_any_source_beside_cpu_gives_the_idle_time(store, sources):
 
 
 @second_try(SAMPLED)
-def test_the_demo_prints_the_split_that_it_claims(public_build):
+def test_the_demo_explains_its_incident(public_build):
     (public_build / "workloads").symlink_to(BUILD / "workloads")
     printed = run(ROOT / "tests/demo.sh", public_build).stdout
-    shares = [float(re.search(rf"([\d.]+)%.* {name}\n", printed)[1]) for name in ("parse", "compress", "checksum")]
-    assert shares == pytest.approx([50, 30, 20], abs=3), printed
+    assert re.search(r"backup started \(from cron\) and took .* CPUs.*\n.*% in deflate_block\n(.*\n)*.* orders waited", printed), printed

@@ -31,7 +31,7 @@ typedef struct ProfileLocation {
 
 /* What tells two frames apart. Less detail makes fewer stacks. */
 typedef enum ProfileDetail {
-    DETAIL_FUNCTIONS,
+    DETAIL_FUNCTIONS, /* of a source, only its source_telling_part() is kept */
     DETAIL_LINES,
     DETAIL_ADDRESSES,
 } ProfileDetail;

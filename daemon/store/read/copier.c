@@ -1,6 +1,7 @@
 /* Works outwards from the stacks to mark what is needed, and then copies each dictionary in the order of its rows. */
 #include "store/read/copier.h"
 
+#include "model/frame_owner.h"
 #include "store/read/merged_locations.h"
 #include "store/read/reader.h"
 
@@ -154,13 +155,27 @@ static bool mark_functions(Copier *copier)
             continue;
         if (!walk_to(database, &walk, id))
             return false;
-        ProfileFunction stored = {column_id(walk.rows, 1),
-                                  copier->detail == DETAIL_FUNCTIONS ? 0 : column_id(walk.rows, 2)};
+        ProfileFunction stored = {column_id(walk.rows, 1), column_id(walk.rows, 2)};
         need(copier, &copier->strings, stored.name);
         need(copier, &copier->strings, stored.source);
         reader_has_memory(database, ARRAY_PUSH(&copier->stored_functions, stored));
     }
     return !database->failure;
+}
+
+/* Replaces a source, which is a string of the profile, by its telling part. `known` has each earlier result + 1. */
+static int shorten_source(Profile *profile, IdArray *known, uint32_t *source)
+{
+    if (ARRAY_EXTEND(known, (size_t)*source + 1) < 0)
+        return -ENOMEM;
+    uint32_t *part = &known->items[*source];
+    if (!*part) {
+        if (profile_add_string(profile, source_telling_part(profile_string(profile, *source)), part) < 0)
+            return -ENOMEM;
+        *part += 1;
+    }
+    *source = *part - 1;
+    return 0;
 }
 
 static bool copy_names(Copier *copier)
@@ -184,11 +199,14 @@ static bool copy_names(Copier *copier)
             return reader_has_memory(database, -ENOMEM);
     }
 
+    SCOPED(array_release) IdArray source_parts = {0};
     const ProfileFunction *stored = copier->stored_functions.items;
     ARRAY_EACH(function, &copier->functions)
         if (*function) {
             ProfileFunction ours = {strings[stored->name], strings[stored->source]};
             stored++;
+            if (copier->detail == DETAIL_FUNCTIONS && shorten_source(profile, &source_parts, &ours.source) < 0)
+                return reader_has_memory(database, -ENOMEM);
             reader_has_memory(database, interner_add(&profile->functions, &ours, sizeof ours, function));
         }
     return !database->failure;

@@ -1,5 +1,7 @@
 #include "store/read/symbol_overlay.h"
 
+#include "model/frame_owner.h"
+
 /* A file with its symbols has a few addresses without a name too, such as stubs. */
 #define UNNAMED_ONE_IN 10
 
@@ -93,8 +95,8 @@ int symbol_overlay_find(SymbolOverlay *overlay, const LocationHead *location, Pr
     bool has_lines = detail != DETAIL_FUNCTIONS;
     for (uint32_t i = 0; i < place.count; i++) {
         ret->lines[i].line = has_lines ? place.frames[i].line : 0;
-        if (profile_add_function(overlay->profile, place.frames[i].function, has_lines ? place.frames[i].source : "",
-                                 &ret->lines[i].function) < 0)
+        const char *source = has_lines ? place.frames[i].source : source_telling_part(place.frames[i].source);
+        if (profile_add_function(overlay->profile, place.frames[i].function, source, &ret->lines[i].function) < 0)
             return -ENOMEM;
     }
     ret->line_count = place.count;
