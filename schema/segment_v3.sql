@@ -1,6 +1,6 @@
 -- What format 3 adds to format 2. docs/store.md explains the tables and the packed columns.
 
--- Each service's totals in a window of the history. A window that was stored as format 2 has no row.
+-- Each service's totals in a window of the history. A small window has no row, nor has one that was stored as format 2.
 CREATE TABLE summary (
     time_window INTEGER PRIMARY KEY,
     cells BLOB NOT NULL

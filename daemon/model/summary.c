@@ -229,29 +229,51 @@ static int list_cells(const Summary *summary, SummaryCells *cells)
         if (cell.value && ARRAY_PUSH(cells, cell) < 0)
             return -ENOMEM;
     }
-    ARRAY_SORT(cells, by_subject);
     return 0;
 }
 
-/* Appends the names that the cells use, and gives each of those its position + 1. */
-static void encode_names(const Interner *names, const SummaryCells *cells, uint32_t *numbers, Buffer *out)
-{
-    ARRAY_EACH(cell, cells) {
-        numbers[cell->key.subject] = true;
-        if (cell->key.partner != NO_PARTNER)
-            numbers[cell->key.partner] = true;
-    }
-    uint32_t count = 0;
-    for (uint32_t id = 0; id < names->count; id++)
-        if (numbers[id])
-            numbers[id] = ++count;
+typedef struct UsedName {
+    const char *text;
+    uint32_t id;
+} UsedName;
 
-    buffer_varint(out, count);
+static int by_text(const void *left, const void *right)
+{
+    return strcmp(((const UsedName *)left)->text, ((const UsedName *)right)->text);
+}
+
+/*
+ * Appends the names that the cells use, and replaces the cells' ids by positions among those. The names are sorted, so
+ * that one window's are mostly in the order of the last one's, which is faster to read.
+ */
+static int encode_names(const Interner *names, SummaryCells *cells, Buffer *out)
+{
+    SCOPED(array_release) ARRAY(UsedName) used = {0};
+    SCOPED(array_release) IdArray positions = {0};
+    if (ARRAY_EXTEND(&positions, names->count) < 0 || ARRAY_RESERVE(&used, names->count) < 0)
+        return -ENOMEM;
+    ARRAY_EACH(cell, cells) {
+        positions.items[cell->key.subject] = true;
+        if (cell->key.partner != NO_PARTNER)
+            positions.items[cell->key.partner] = true;
+    }
     for (uint32_t id = 0; id < names->count; id++)
-        if (numbers[id]) {
-            buffer_varint(out, interner_key_size(names, id));
-            buffer_append(out, interner_key(names, id), interner_key_size(names, id));
-        }
+        if (positions.items[id])
+            used.items[used.count++] = (UsedName){interner_key(names, id), id};
+    ARRAY_SORT(&used, by_text);
+
+    buffer_varint(out, used.count);
+    ARRAY_EACH(name, &used) {
+        positions.items[name->id] = (uint32_t)(name - used.items);
+        buffer_varint(out, strlen(name->text));
+        buffer_append(out, name->text, strlen(name->text));
+    }
+    ARRAY_EACH(cell, cells) {
+        cell->key.subject = positions.items[cell->key.subject];
+        if (cell->key.partner != NO_PARTNER)
+            cell->key.partner = positions.items[cell->key.partner];
+    }
+    return 0;
 }
 
 /* A cell's head has the step to its subject, its measure, and whether a partner follows. */
@@ -262,31 +284,33 @@ static_assert(MEASURE_COUNT <= HEAD_MEASURES, "a measure has five bits");
 void summary_encode(const Summary *summary, Buffer *out)
 {
     SCOPED(array_release) SummaryCells cells = {0};
-    AUTO(free) uint32_t *numbers = calloc(summary->names.count + 1, sizeof *numbers);
-    if (summary->failed || !numbers || list_cells(summary, &cells) < 0) {
+    if (summary->failed || list_cells(summary, &cells) < 0 || encode_names(&summary->names, &cells, out) < 0) {
         out->failed = true;
         return;
     }
-    encode_names(&summary->names, &cells, numbers, out);
+    ARRAY_SORT(&cells, by_subject);
 
-    uint64_t last = 1;
+    uint64_t last = 0;
     ARRAY_EACH(cell, &cells) {
         bool has_partner = cell->key.partner != NO_PARTNER;
-        uint64_t number = numbers[cell->key.subject];
-        buffer_varint(out, 2 * ((number - last) * HEAD_MEASURES + cell->key.measure) + has_partner);
+        buffer_varint(out, 2 * ((cell->key.subject - last) * HEAD_MEASURES + cell->key.measure) + has_partner);
         buffer_varint(out, cell->value);
         if (has_partner)
-            buffer_varint(out, numbers[cell->key.partner] - 1);
-        last = number;
+            buffer_varint(out, cell->key.partner);
+        last = cell->key.subject;
     }
 }
 
-static int decode_name(Cursor *bytes, Interner *names, uint32_t *ret_id)
+static int decode_name(Cursor *bytes, Interner *names, uint32_t likely_id, uint32_t *ret_id)
 {
     Cursor raw = cursor_take(bytes, cursor_varint(bytes));
     size_t size = (size_t)(raw.end - raw.at);
     if (bytes->failed || size > LABEL_MAX_BYTES)
         return -EBADMSG;
+    *ret_id = likely_id;
+    if (likely_id < names->count && size && interner_key_size(names, likely_id) == size &&
+        memcmp(interner_key(names, likely_id), raw.at, size) == 0)
+        return 0;
     if (interner_find(names, size ? (const char *)raw.at : "", size, ret_id))
         return 0;
 
@@ -307,7 +331,7 @@ int summary_decode(Cursor bytes, Interner *names, SummaryCells *cells)
     if (ARRAY_EXTEND(&ids, count) < 0 || ARRAY_RESERVE(cells, (size_t)(bytes.end - bytes.at) / 2) < 0)
         return -ENOMEM;
     ARRAY_EACH(id, &ids) {
-        int r = decode_name(&bytes, names, id);
+        int r = decode_name(&bytes, names, id > ids.items ? id[-1] + 1 : 0, id);
         if (r < 0)
             return r;
     }

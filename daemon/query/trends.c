@@ -217,15 +217,16 @@ static int add_cells(TrendsScan *scan, SourceSet sources)
     Measure cpu = has_run && counts[MEASURE_RUN] && scan->request->is_for_judging ? MEASURE_RUN : MEASURE_CPU;
     counts[cpu == MEASURE_RUN ? MEASURE_CPU : MEASURE_RUN] = false;
 
+    size_t kept = 0;
     ARRAY_EACH(cell, &scan->cells) {
         if (!counts[cell->key.measure] || (subject && cell->key.subject != only))
             continue;
         if (cell->key.measure == cpu)
             cell->key.measure = MEASURE_CPU;
-        if (trends_add(trends, index, cell) < 0)
-            return -ENOMEM;
+        scan->cells.items[kept++] = *cell;
     }
-    return cpu == MEASURE_RUN;
+    scan->cells.count = kept;
+    return trends_add(trends, index, &scan->cells) < 0 ? -ENOMEM : cpu == MEASURE_RUN;
 }
 
 static int add_window(TrendsScan *scan, const PlannedWindow *planned, Error *error)
@@ -286,6 +287,8 @@ int trends_read(const TrendsRequest *request, PreopenedStore *store, Trends *tre
         if (r < 0)
             return r;
     }
+    if (trends_finish(trends) < 0)
+        return error_memory(error);
     ARRAY_EACH(segment, &scan.segments)
         quality_add_host(quality, origin_read(segment->database, 0).host);
     return note_damage(&scan, store, quality, error);

@@ -74,9 +74,10 @@ def explain_incidents(options, scratch):
         for truth in json.loads((folder / part / "truth.json").read_text())["incidents"]:
             first, *_ = findings(folder / part, truth["start"], truth["end"]) or [{}]
             if any(first.get(key) != truth[key] for key in ("service_name", "kind", "function")):
-                misses.append((f"  missed: {truth['name']} of size {truth['size']}", first.get("summary", "nothing"), ""))
+                misses.append((f"  missed: {truth['name']} of size {truth['size']}",
+                               first.get("summary", "nothing"), ""))
     right = len(planted) - len(misses)
-    yield "Incidents that the first finding names", f"{right} of {len(planted)}, {100 * right / len(planted):.0f}%", "90%"
+    yield "Incidents that the first finding names", f"{right} of {len(planted)}, {right / len(planted):.0%}", "90%"
     yield from misses
 
 

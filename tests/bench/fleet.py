@@ -40,7 +40,8 @@ class Service:
         fleet.stack.callback(self.stop)
 
     def start(self):
-        self.process = self.unit.start(self.program, self.shape, self.seed, self.fleet.port, *self.more, cwd=self.folder)
+        self.process = self.unit.start(self.program, self.shape, self.seed, self.fleet.port, *self.more,
+                                       cwd=self.folder)
 
     def supervise(self):
         while self.process.wait() and self.is_wanted:

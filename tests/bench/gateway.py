@@ -95,12 +95,13 @@ def first_screen(options, scratch):
     with Group() as group, Chromium(scratch) as browser:
         web = group.start(BUILD / "profctl", "--db", store, "web", stdout=PIPE, text=True)
         address = web.stdout.readline().strip()
-        for measure, choice in ("The first screen of a day with 64 CPUs and 300 services", ""), ("  of all that day", "#range=1d"):
+        for measure, choice in (("The first screen with 64 CPUs and 300 services", ""), ("  of a day", "#range=1d")):
             drawn, explained = [], []
             for _ in range(options.rounds + 2):
                 browser.visit(address + choice)
                 drawn.append(int(browser["panes"].get_attribute("data-drawn")))
                 explained.append(browser.execute_script(
-                    "return performance.getEntriesByType('resource').find(({name}) => /explain/.test(name)).responseEnd"))
+                    "return performance.getEntriesByType('resource')"
+                    ".find(({name}) => /explain/.test(name)).responseEnd"))
             yield measure, spread(drawn, 0, " ms"), "1,000 ms"
             yield "    with its findings", spread(explained, 0, " ms"), ""

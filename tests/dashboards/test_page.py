@@ -105,12 +105,12 @@ def test_it_shows_the_store_and_a_name_like_a_tag_stays_text(page, site):
 def test_a_selection_snaps_to_windows_and_its_spike_is_red_against_the_time_before(page, site):
     page.drag(0.775, 0.825)
     page.click("compare")
-    assert (seconds_in(page.current_url, "selected"), seconds_in(page.current_url, "baseSelected")) == ([150, 170], [0, 150])
+    assert [seconds_in(page.current_url, name) for name in ("selected", "baseSelected")] == [[150, 170], [0, 150]]
     assert page.rows()[0] == [LONG_NAME, "+300.0 ms", "new"] and [TAG, "0", "+0.0%, noise"] in page.rows()
     colours = [colour_at(page, share / 20, 3) for share in range(20)]
     assert any(red > blue + 80 for red, _, blue, _ in colours)
     name = page.all("#functions tbody td span")[0]
-    assert name.get_property("scrollHeight") <= name.get_property("clientHeight") + 1, "at 1280 pixels the name is whole"
+    assert name.get_property("scrollHeight") <= name.get_property("clientHeight") + 1, "the name is cut off"
     assert b"pprof::base" in gzip.decompress(download(page, "cpu-diff.pb.gz"))
 
 
@@ -147,7 +147,8 @@ def test_imported_files_are_compared_as_the_command_does(browser, plain, serve):
     browser.click("compare")
     browser.press("base", 'recording="old"', Keys.ENTER)
     row = plain.table("diff", '{recording="new"}', "--base", '{recording="old"}')["functions"][0]
-    assert (row["function"], row["change_count_per_run"]) == ("grow", 800) and browser.rows()[0] == ["grow", "+800", "+800.0%"]
+    assert (row["function"], row["change_count_per_run"]) == ("grow", 800)
+    assert browser.rows()[0] == ["grow", "+800", "+800.0%"]
 
 
 def test_another_recording_has_its_own_type_and_no_filter(browser, scratch, serve):
@@ -220,8 +221,8 @@ def test_a_download_is_what_is_on_the_screen(page):
 
 def test_the_top_row_of_a_large_profile_matches_its_share(browser, scratch, serve):
     draw = random.Random(1)
-    stacks = {("main", *(f"f{draw.randrange(3 + depth ** 3)}" for depth in range(13)), "hot" if number % 20 < 17 else "cold"):
-              1 for number in range(6000)}
+    stacks = {("main", *(f"f{draw.randrange(3 + depth ** 3)}" for depth in range(13)), leaf): 1
+              for leaf in ["hot"] * 5100 + ["cold"] * 900}
     with Segment(scratch / "wide.db") as segment:
         segment.window(T, T + 10, (WEB, stacks))
     browser.visit(serve(Store(scratch / "wide.db")).address + "#view=flame")
@@ -273,11 +274,13 @@ def test_a_counters_lines_have_their_own_colours_and_a_legend(page):
 
 def test_a_function_is_pointed_at_stepped_to_focused_on_and_hidden(page):
     point_at_frame(page, 0.1, 3).perform()
-    assert page["frame-tip"].text.splitlines() == ["parse", "Total 60.00 s (62.5%), self 60.00 s (62.5%)", "Application"]
+    assert page["frame-tip"].text.splitlines() == [
+        "parse", "Total 60.00 s (62.5%), self 60.00 s (62.5%)", "Application"]
     page.press("search", "parse|write", Keys.ENTER, Keys.ENTER)
     assert page["position"].text == "2 of 2" and page["detail"].text.endswith("write")
     click_row(page, "functions", "parse")
-    assert (page.rows("lines"), page.rows("callers")) == ([["app.c:3", "60.00 s", "100.0%"]], [["serve", "60.00 s", "100.0%"]])
+    assert page.rows("lines") == [["app.c:3", "60.00 s", "100.0%"]]
+    assert page.rows("callers") == [["serve", "60.00 s", "100.0%"]]
     page.click("copy")
     assert page["detail"].text == "Copied parse"
     click_row(page, "callers", "serve")
@@ -342,7 +345,8 @@ def test_each_kind_of_incident_is_two_steps_from_its_function(browser, planted, 
         browser.click(card)
         assert browser["function-name"].text == incident.function
         times = [T + seconds for seconds in seconds_in(browser.current_url, "selected")]
-        command = planted.ctl("query", finding["selector"], "--frames", "app", "--since", times[0] + 0.5, "--until", times[1])
+        command = planted.ctl("query", finding["selector"], "--frames", "app",
+                              "--since", times[0] + 0.5, "--until", times[1])
         row = next(row for row in browser.rows() if row[0] == incident.function)
         assert re.search(rf"{row[1]} +{row[2]} +{row[3]} .* {incident.function}\n", command.stdout), row
 
@@ -351,8 +355,10 @@ def test_the_overview_and_the_reports_have_the_commands_figures_and_lead_to_stac
     browser.visit(serve(planted).address)
     totals = planted.query("--by", "service_name").groups()
     services = {row[0]: row for row in browser.rows("services")}
-    assert {name: row[1] for name, row in services.items()} == {name: f"{total:.2f} s" for (name,), total in totals.items()}
-    assert (services["shop"][-1], services["sessions"][-1]) == ("deploy", "OOM kill") and "crash ×27" in services["mail"][-1]
+    assert {name: row[1] for name, row in services.items()} == \
+        {name: f"{total:.2f} s" for (name,), total in totals.items()}
+    assert (services["shop"][-1], services["sessions"][-1]) == ("deploy", "OOM kill")
+    assert "crash ×27" in services["mail"][-1]
     click_row(browser, "services", "backup")
     assert browser.rows()[0][0] == "deflate"
     browser.click("unfilter")
@@ -360,13 +366,14 @@ def test_the_overview_and_the_reports_have_the_commands_figures_and_lead_to_stac
     browser.click("view-waits")
     first = planted.table("report", "waits")["rows"][0]
     assert browser.rows("report")[0][:4] == [first["service_name"], first["reason"], first["function"],
-                                              f"{first['wait_ns'] / 1e9:.2f} s"]
+                                             f"{first['wait_ns'] / 1e9:.2f} s"]
     browser.all("#report th button")[0].click()
     assert browser.rows("report")[0][0] == "builder"
     click_row(browser, "report", "ledger")
     assert browser["function-name"].text == "write_journal"
     browser.click("unfilter")
-    for view, text in ("wakeups", "feed"), ("memory", "remember_session"), ("processes", "SIGSEGV"), ("gpu", "0000:a1:00.0"):
+    for view, text in (("wakeups", "feed"), ("memory", "remember_session"), ("processes", "SIGSEGV"),
+                       ("gpu", "0000:a1:00.0")):
         browser.click(f"view-{view}")
         assert text in json.dumps(browser.rows("report")), view
 
@@ -377,7 +384,8 @@ def test_every_view_fits_a_phone_and_follows_the_colour_scheme(browser, planted,
     try:
         for view in ("overview", "flame", "waits"):
             browser.visit(f"{site.address}#view={view}")
-            assert browser.execute_script("const root = document.documentElement; return root.scrollWidth <= root.clientWidth")
+            assert browser.execute_script("const root = document.documentElement;"
+                                          "return root.scrollWidth <= root.clientWidth")
     finally:
         browser.resize(*LAPTOP)
     for scheme in ("dark", "light"):
@@ -397,6 +405,7 @@ def test_the_html_format_resets_on_escape_and_shows_its_footer_on_a_phone(browse
         assert not browser["reset"].is_enabled()
         assert browser.execute_script("const footer = document.querySelector('footer'), detail = footer.firstChild;"
                                       "return footer.getBoundingClientRect().bottom <= innerHeight &&"
-                                      " detail.scrollWidth <= detail.clientWidth && detail.scrollHeight <= detail.clientHeight")
+                                      " detail.scrollWidth <= detail.clientWidth &&"
+                                      " detail.scrollHeight <= detail.clientHeight")
     finally:
         browser.resize(*LAPTOP)

@@ -67,8 +67,9 @@ bool fuzz_gateway(Cursor input, UNUSED const char *variant)
     static const struct {
         const char *path;
         int (*serve)(Exchange *exchange, Error *error);
-    } routes[] = {{"export", serve_export},          {"diff", serve_diff}, {"series", serve_series},
-                  {"counters", serve_counters},      {"list", serve_list}, {"render", serve_render},
+    } routes[] = {{"export", serve_export},          {"diff", serve_diff},         {"series", serve_series},
+                  {"counters", serve_counters},      {"list", serve_list},         {"explain", serve_explain},
+                  {"report", serve_report},          {"overview", serve_overview}, {"render", serve_render},
                   {"render-diff", serve_render_diff}};
     AUTO(free) char *path = text_of(take_part(&input));
     Cursor body = take_part(&input);

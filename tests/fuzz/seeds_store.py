@@ -5,6 +5,7 @@ import sqlite3
 import struct
 from contextlib import closing
 
+from harness import ROOT
 from known import DB, T, WEB
 from seeds_text import parts
 from segments import CALLOC, MALLOC, NO_END, RELEASE, SECOND, Segment, change, process, span, varints
@@ -17,6 +18,8 @@ STACKS = {("main", "serve", "parse#10"): 20, ("main", "hash#3<<lookup#9", "read_
 def write_segment(path):
     start, recorded = (T + 20) * SECOND, {**WEB, "pid": "7", "recording": "r"}
     with Segment(path) as segment:
+        calm = [segment.window(at, at + 10, (WEB, STACKS)) for at in range(T - 80, T, 10)]
+        segment.window(T + 30, T + 40, (WEB, {("main", "burst"): 900}))
         for at in (T, T + 10):
             window = segment.window(at, at + 10, (WEB, STACKS), (DB, {("main", "walk", "walk"): at - T + 1}), lost=7)
             woken = {**WEB, "cause": "timer", "waker": "tick", "idle": "true"}
@@ -46,6 +49,10 @@ def write_segment(path):
         segment.db.execute("INSERT INTO event_chunk VALUES (?, ?)", (window * 2**20, b"".join(
             varints(kind, 2000, 900, series, stack, 7, 1, 7) for kind in range(5))))
     with closing(sqlite3.connect(path)) as db:
+        db.executescript((ROOT / "schema/segment_v3.sql").read_text() + "PRAGMA user_version = 3;")
+        summary = varints(2, 2) + b"db" + varints(3) + b"web" + varints(2 * 32, 25 * 10**7, 2 * 5 + 1, 10**8, 0)
+        db.executemany("INSERT INTO summary VALUES (?, ?)", [(window, summary) for window in calm])
+        db.execute("INSERT INTO origin VALUES (0, 'host', '{}')")
         db.executescript("PRAGMA page_size = 512; VACUUM")
 
 
@@ -75,6 +82,11 @@ def requests(messages):
         {"list": {"what": "values", "label": "comm", "format": "csv"}}, {"list": {"what": "recordings"}},
         *({"report": {"kind": kind, "selection": history}}
           for kind in ("waits", "memory", "pressure", "wakeups", "power", "tasks", "gpu", "pmu")),
+        {"query": {"selection": history, "hide": "serve", "sort": "total", "overview": True, "zoom": "main"}},
+        *({"query": {"selection": history, "function": "parse", "format": form}} for form in ("top", "json")),
+        *({"explain": {"selection": history, "format": form}} for form in ("text", "json")),
+        {"overview": {"selection": {**history, "since_ns": (T - 80) * SECOND}}},
+        *({"export": {"selection": selection}} for selection in ({"since_ns": 1}, recorded)),
         {"ps": {"selection": history}}, {"query": {"selection": {**history, "selector": "resident"}}},
         {"report": {"kind": "ibs", "selection": recorded, "format": "json"}},
         {"counters": {"selection": history, "points": True, "format": "json"}},
@@ -97,6 +109,7 @@ def visits():
     routes = {"export": "selector=cpu&since=5m&by=comm&limit=5&lines=1&format=flame&utc-offset=60",
               "diff": f"since={T + 10}&base-since={T}&base-until={T + 10}&per=second", "series": "step=10s&until=now",
               "counters": "points=true&format=csv", "list": "what=values&label=comm",
+              "explain": f"since={T}&limit=2", "report": f"kind=waits&since={T}&idle=1", "overview": f"since={T}",
               "render": f"query={type_id}{{}}&from={T}000&until=now&max-nodes=20",
               "render-diff": f"leftQuery={type_id}{{}}&rightQuery={type_id}{{}}&leftFrom=now-2m&rightFrom={T}"}
     return [*(parts(path, "", *query.split("&")) for path, query in routes.items()),

@@ -29,6 +29,8 @@ gpu-frequency = 10
 gpu_counter = GPU_ACTIVE
 gpu-counter = TILER:5
 quiet = on
+trigger = memory-growth > 1.5GiB/min service=shop sources=cpu,heap duration=20s
+trigger = cpu>80%
 window = 1m30s
 retention = off
 max-size = 1.5 GiB

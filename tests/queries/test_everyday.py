@@ -19,7 +19,8 @@ def names(output):
 
 
 def folded(store, *arguments):
-    return dict(line.rsplit(" ", 1) for line in store.ctl("query", "--format", "folded", *arguments).stdout.splitlines())
+    lines = store.ctl("query", "--format", "folded", *arguments).stdout.splitlines()
+    return dict(line.rsplit(" ", 1) for line in lines)
 
 
 def test_hidden_frames_give_their_cost_to_their_callers(known):
@@ -70,7 +71,8 @@ def test_a_tree_folds_chains_of_single_callers(scratch):
     store = Store(scratch / "chain.db", SANITIZED)
     rows = names(store.ctl("query", "--format", "tree").stdout)
     assert len(rows) <= 6 and rows[-3:] == ["start29", "left", "right"]
-    assert names(store.ctl("query", "--format", "tree", "--frames", "all", "--limit", 40).stdout) == [*chain, "left", "right"]
+    assert names(store.ctl("query", "--format", "tree", "--frames", "all", "--limit", 40).stdout) == \
+        [*chain, "left", "right"]
 
 
 @pytest.fixture

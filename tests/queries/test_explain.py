@@ -9,7 +9,7 @@ import pytest
 
 from harness import SANITIZED, Store, run
 from planted import CALM_SECONDS, END, INCIDENTS, T, around, labels_of, write_planted
-from segments import BRIEF, Segment, process
+from segments import BRIEF, STARTED, Segment, process
 
 DAY = 86400
 ALL = "--since", T, "--until", END
@@ -105,8 +105,8 @@ def test_a_deploy_names_a_slower_function_that_a_periodic_job_hides_in_the_sum(s
         for at in range(0, 400, 10):
             stacks = {("main", "price_cart"): 100 if at >= 300 else 5, ("main", "report"): 1 if at % 30 else 900}
             window = segment.window(T + at, T + at + 10, (labels_of("shop"), stacks))
-            segment.tracks(window, "cpu,processes", *[("process", labels_of("shop", event="deploy"),
-                                                   process(0, 7, 1))] * (at == 300))
+            deploy = "process", labels_of("shop", event="deploy"), process(STARTED, 7, 1)
+            segment.tracks(window, "cpu,processes", *[deploy] * (at == 300))
     [finding] = findings(Store(scratch, SANITIZED), "--since", T + 290, "--until", T + 400)
     assert verdict(finding) == ("shop", "deploy", "price_cart")
     assert finding["details"] == ["and then price_cart took 0.10 CPUs, usually 0.005"]
@@ -140,7 +140,8 @@ def test_bad_arguments_are_refused(written, arguments, message):
 @pytest.mark.parametrize("question", [
     ["query", "--format", "folded", "--lines", "--by", "service_name,comm"], ["query", "offcpu", "--format", "csv"],
     ["query", "resident_at_exit", "--format", "folded"], ["report", "waits"], ["report", "memory"], ["ps"],
-    ["counters", "--points"], ["explain", "--limit", 100, "--format", "csv"]], ids=lambda words: " ".join(map(str, words[:2])))
+    ["counters", "--points"], ["explain", "--limit", 100, "--format", "csv"]],
+    ids=lambda words: " ".join(map(str, words[:2])))
 def test_an_export_answers_as_its_store_does(written, exported, question):
     original, copy = (store.ctl(*question, *ALL).stdout.replace(str(store.path), "") for store in (written, exported))
     assert len(original.splitlines()) > 0 and sorted(copy.splitlines()) == sorted(original.splitlines())
@@ -153,7 +154,8 @@ def test_an_export_is_one_sound_file_with_just_what_was_selected(written, scratc
     assert "1 of 1 segment verified" in store.ctl("doctor", status=None).stdout
     assert store.query("offcpu").seconds == 24 and store.query().data["collected_ns"] == 50 * 10**9
     with closing(sqlite3.connect(store.path)) as database:
-        assert not database.execute("SELECT * FROM string WHERE instr(text, 'ledger') OR instr(text, 'orders')").fetchall()
+        texts = {text for text, in database.execute("SELECT text FROM string")}
+    assert "cart" in texts and not {"ledger", "orders"} & texts
 
 
 @pytest.mark.parametrize("arguments, message", [

@@ -87,8 +87,9 @@ def stage_history(store, home, zone_hours):
     for start in night, now - 86400 - 1800:
         with Segment(store / f"history-{time.strftime('%F', time.gmtime(start))}-{start % 997 + 1}.db") as segment:
             for at in range(start, start + 100, 10):
-                burst = [({"service_name": "backup"}, {("main", "deflate"): 900})] * (at == start + 60)
-                segment.window(at, at + 10, *(({"unit": unit}, {("main", "serve"): 50}) for unit in UNITS), *burst * (start == night))
+                series = [({"unit": unit}, {("main", "serve"): 50}) for unit in UNITS]
+                burst = {"service_name": "backup"}, {("main", "deflate"): 900}
+                segment.window(at, at + 10, *series, *[burst] * (at == night + 60))
     (home / "ci").mkdir()
     for name in "old1", "new1":
         with Segment(home / f"ci/recording-{name}.db") as segment:

@@ -14,8 +14,8 @@ def recordings(daemon):
 
 @needs_root
 def test_a_burst_is_recorded_once_and_explained(start_daemon, shell, named, scratch):
-    daemon = start_daemon("--pid", shell.pid, "--window", "500ms", "--trigger", "cpu > 50% sources=cpu,heap duration=1s",
-                          frequency=99, build=SANITIZED)
+    daemon = start_daemon("--pid", shell.pid, "--window", "500ms", "--trigger",
+                          "cpu > 50% sources=cpu,heap duration=1s", frequency=99, build=SANITIZED)
     shell.run("sleep 5")
     assert recordings(daemon) == {}
     shell.run(f"{named('hog')} 5; sleep 1")
@@ -35,9 +35,11 @@ def test_a_burst_is_recorded_once_and_explained(start_daemon, shell, named, scra
 
 
 @needs_root
-def test_summaries_say_what_the_samples_do(start_daemon, shell, waits, named, scratch, serve):
+def test_summaries_say_what_the_samples_do(start_daemon, shell, named, scratch, serve):
     daemon = start_daemon("--pid", shell.pid, "--window", "500ms")
-    shell.run(f"{named('hog')} 0.6; sleep 0.5; /bin/false; {named('other')} 0.3; kill -SEGV $(sleep 9 >/dev/null & echo $!)")
+    shell.run(f"for i in {{1..20}}; do cp /bin/sleep {scratch}/idle$i; {scratch}/idle$i 9 >/dev/null & done")
+    shell.run(f"{named('hog')} 0.6; sleep 0.5; /bin/false; {named('other')} 0.3")
+    shell.run("kill -SEGV $(sleep 9 >/dev/null & echo $!)")
     daemon.stop()
     store = Store(daemon.store)
     with_summaries = serve(store).get("/api/v1/overview")

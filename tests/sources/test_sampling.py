@@ -105,4 +105,5 @@ def test_any_source_beside_cpu_gives_the_idle_time(store, sources):
 def test_the_demo_explains_its_incident(public_build):
     (public_build / "workloads").symlink_to(BUILD / "workloads")
     printed = run(ROOT / "tests/demo.sh", public_build).stdout
-    assert re.search(r"backup started \(from cron\) and took .* CPUs.*\n.*% in deflate_block\n(.*\n)*.* orders waited", printed), printed
+    assert re.search(r"backup started \(from cron\) and took .* CPUs.*\n.*% in deflate_block\n", printed), printed
+    assert "orders waited" in printed

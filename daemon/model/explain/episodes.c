@@ -295,6 +295,20 @@ static bool find_rise(Search *search, double usual, Episode *ret)
     return has_found;
 }
 
+/* Whether even its highest step is no rise above its lowest, which spares the search for medians. */
+static bool is_steady(const Search *search)
+{
+    double lowest = INFINITY, highest = 0;
+    for (uint32_t step = 0; step < step_count(search); step++) {
+        if (curve_seconds(&search->curve, one_step(step)) <= 0)
+            continue;
+        double rate = curve_rate(&search->curve, one_step(step));
+        lowest = MINIMUM(lowest, rate);
+        highest = MAXIMUM(highest, rate);
+    }
+    return !is_large(search->rule, highest, lowest);
+}
+
 /* A change that has lasted for most of the time is the median, and shows only against the beginning. */
 static int find_rises(Search *search, Episodes *episodes)
 {
@@ -485,7 +499,7 @@ static int search_trend(Search *search, const Trend *trend, Episodes *episodes)
     if (search_turn_to(search, trend) < 0)
         return -ENOMEM;
     if (search->rule->detection == DETECT_RISE)
-        return find_rises(search, episodes);
+        return is_steady(search) ? 0 : find_rises(search, episodes);
     if (search->rule->detection == DETECT_GROWTH)
         return find_growth(search, episodes);
     return find_events(search, episodes);

@@ -26,21 +26,35 @@ static Trend *trend_for(Trends *trends, SummaryKey key)
     return &trends->all.items[*index - 1];
 }
 
-int trends_add(Trends *trends, uint32_t step, const SummaryCell *cell)
+static int close_point(Trend *trend)
 {
-    Trend *trend = trend_for(trends, cell->key);
-    if (!trend)
-        return -ENOMEM;
-    TrendPoint added = {step, cell->key.partner, (float)cell->value};
-    TrendPoint *last = trend->points.count ? &trend->points.items[trend->points.count - 1] : NULL;
-    assert(!last || last->step <= step);
-    if (!last || last->step < step)
-        return ARRAY_PUSH(&trend->points, added);
+    TrendPoint point = EXCHANGE(trend->open, (TrendPoint){0});
+    return point.amount > 0 ? ARRAY_PUSH(&trend->points, point) : 0;
+}
 
-    /* A step has the partner of a window that outweighs those before it. */
-    if (added.amount > last->amount)
-        last->partner = added.partner;
-    last->amount = measure_is_level(trend->measure) ? added.amount : last->amount + added.amount;
+int trends_add(Trends *trends, uint32_t step, const SummaryCells *cells)
+{
+    ARRAY_EACH(cell, cells) {
+        Trend *trend = trend_for(trends, cell->key);
+        if (!trend || (trend->open.step < step && close_point(trend) < 0))
+            return -ENOMEM;
+        TrendPoint *open = &trend->open;
+        assert(open->step <= step);
+        open->step = step;
+
+        /* A step has the partner of a window that outweighs those before it. */
+        float amount = (float)cell->value;
+        open->partner = amount > open->amount ? cell->key.partner : open->partner;
+        open->amount = measure_is_level(trend->measure) ? amount : open->amount + amount;
+    }
+    return 0;
+}
+
+int trends_finish(Trends *trends)
+{
+    ARRAY_EACH(trend, &trends->all)
+        if (close_point(trend) < 0)
+            return -ENOMEM;
     return 0;
 }
 

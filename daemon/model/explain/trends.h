@@ -21,6 +21,7 @@ typedef struct Trend {
     uint32_t subject;
     Measure measure;
     ARRAY(TrendPoint) points; /* by step */
+    TrendPoint open;          /* that of the step which is being added to. Here it stays in the cache */
 } Trend;
 
 typedef struct TrendSubject {
@@ -37,8 +38,9 @@ typedef struct Trends {
 
 void trends_release(Trends *trends);
 
-/* Steps are added to in rising order. 0 or -ENOMEM. */
-int trends_add(Trends *trends, uint32_t step, const SummaryCell *cell);
+/* Steps are added to in rising order, and then the trends are finished. 0 or -ENOMEM. */
+int trends_add(Trends *trends, uint32_t step, const SummaryCells *cells);
+int trends_finish(Trends *trends);
 
 /* NULL if it never had an amount. */
 const Trend *trends_find(const Trends *trends, uint32_t subject, Measure measure);

@@ -15,6 +15,9 @@
 /* In an entry's series, so that those of the scheduler's sources sort last. */
 #define OF_SCHEDULER (1u << 31)
 
+/* Fewer series are summed about as fast as their summary is read, and that would add half to their size. */
+#define SUMMARY_LEAST_SERIES 64
+
 /* One window on its way into a segment. */
 typedef struct WindowWriter {
     Dictionary *dictionary;
@@ -279,7 +282,7 @@ void window_insert(Dictionary *dictionary, const Window *window, const WindowOwn
         database_fail(database, -ENOMEM, "out of memory");
     dictionary_flush(dictionary);
     insert_chunks(&writer, id);
-    if (!owner->recording)
+    if (!owner->recording && writer.series_ids.count >= SUMMARY_LEAST_SERIES)
         insert_summary(database, window, id);
 
     struct utsname machine;
