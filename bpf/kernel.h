@@ -46,6 +46,7 @@ struct inode {
     unsigned long i_ino;
     long long i_size;
     unsigned short i_mode;
+    __u32 i_generation;
     struct super_block *i_sb;
 };
 

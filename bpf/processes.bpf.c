@@ -56,7 +56,7 @@ struct {
 static __u64 ended_signals[ENDED_SLOTS];
 
 static struct {
-    __u64 inode, sampled_ns;
+    __u64 inode, version, sampled_ns;
 } sampled_programs[PROGRAM_SLOTS];
 
 typedef struct ThreadWalk {
@@ -186,13 +186,18 @@ static __always_inline void draft_add_sizes(ProcessRecord *record, struct task_s
     record->peak_bytes = bytes > earlier_bytes ? bytes : earlier_bytes;
 }
 
+/* A file that replaces another may get the memory of its inode, or the inode itself. */
 static __always_inline int program_is_due(struct task_struct *task, __u64 now_ns)
 {
-    __u64 inode = (__u64)BPF_CORE_READ(task, mm, exe_file, f_inode);
+    struct inode *file = BPF_CORE_READ(task, mm, exe_file, f_inode);
+    __u64 inode = (__u64)file;
+    __u64 version =
+        (__u64)BPF_CORE_READ(file, i_generation) << 32 ^ BPF_CORE_READ(file, i_ino) << 24 ^ BPF_CORE_READ(file, i_size);
     __auto_type slot = &sampled_programs[(inode * 0x9e3779b97f4a7c15ull >> 56) % PROGRAM_SLOTS];
-    if (slot->inode == inode && now_ns < slot->sampled_ns + PROGRAM_LASTS_NS)
+    if (slot->inode == inode && slot->version == version && now_ns < slot->sampled_ns + PROGRAM_LASTS_NS)
         return 0;
     slot->inode = inode;
+    slot->version = version;
     slot->sampled_ns = now_ns;
     return 1;
 }

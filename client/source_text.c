@@ -12,12 +12,10 @@
 #define SHOWN_MOST_BYTES 160
 #define NUMBER_WIDTH 5
 
-/* Whether every user could reach and read it. */
-static bool is_public(char *path)
+/* Whether every user could reach it. */
+static bool is_reachable(char *path)
 {
     struct stat status;
-    if (stat(path, &status) < 0 || !(status.st_mode & S_IROTH))
-        return false;
     for (char *slash; (slash = strrchr(path, '/')) && slash > path;) {
         *slash = '\0';
         if (stat(path, &status) < 0 || !(status.st_mode & S_IXOTH))
@@ -30,21 +28,25 @@ static bool is_public(char *path)
  * A profiled program chooses its own paths, and could name a secret file in the hope that root's answer is passed on.
  * So a file is read only if it is public, or lies in a working directory other than the root.
  */
-static bool may_be_shown(const char *path)
+static bool may_be_shown(const char *path, const struct stat *status)
 {
     char real[PATH_MAX], here[PATH_MAX];
     if (!realpath(path, real) || string_after(real, "/proc/") || string_after(real, "/sys/"))
         return false;
     const char *rest = getcwd(here, sizeof here) && here[1] ? string_after(real, here) : NULL;
-    return (rest && *rest == '/' && !strstr(rest, "/.")) || is_public(real);
+    return (rest && *rest == '/' && !strstr(rest, "/.")) || (status->st_mode & S_IROTH && is_reachable(real));
 }
 
+/* It is the open file that is judged, since a link in its path could change meanwhile. Opening it so has no effect. */
 static bool read_file(const char *path, Buffer *content)
 {
     struct stat status;
-    if (stat(path, &status) < 0 || !S_ISREG(status.st_mode) || !may_be_shown(path))
+    char opened[32];
+    SCOPED(fd_close) int handle = open(path, O_PATH | O_CLOEXEC);
+    snprintf(opened, sizeof opened, "/proc/self/fd/%d", handle);
+    if (handle < 0 || fstat(handle, &status) < 0 || !S_ISREG(status.st_mode) || !may_be_shown(opened, &status))
         return false;
-    SCOPED(fd_close) int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    SCOPED(fd_close) int fd = io_read_handle(handle);
     return fd >= 0 && io_read_all(fd, SOURCE_MAX_BYTES, content) == 0;
 }
 

@@ -13,12 +13,13 @@
 static void write_chart(const ExplainedIncident *incident, FILE *out)
 {
     static const char *const bars[] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
+    size_t highest = COUNT_OF(bars) - 1;
     double most = 0;
     for (size_t i = 0; i < incident->bar_count; i++)
         most = fmax(most, incident->bars[i]);
     for (size_t i = 0; i < incident->bar_count; i++) {
         double height = most > 0 ? incident->bars[i] / most : 0;
-        fputs(incident->bars[i] < 0 ? " " : bars[lround(height * (COUNT_OF(bars) - 1))], out);
+        fputs(incident->bars[i] < 0 ? " " : bars[lround(height * (double)highest)], out);
     }
 }
 

@@ -52,6 +52,16 @@ def test_lines_have_their_source_where_the_file_is_at_hand(known, scratch):
                      known.ctl("query", *RANGE, "--function", "parse", cwd=scratch).stdout)
 
 
+def test_a_source_that_is_not_public_is_not_shown_through_a_link(known, scratch):
+    (scratch / "work").mkdir()
+    (scratch / "work/app.c").symlink_to(scratch / "secret")
+    (scratch / "secret").write_text("password\n" * 20)
+    for mode, is_shown in (0o600, False), (0o644, True):
+        (scratch / "secret").chmod(mode)
+        shown = known.ctl("query", *RANGE, "--function", "parse", cwd=scratch / "work").stdout
+        assert ("password" in shown) == is_shown
+
+
 @pytest.mark.parametrize("lines", [[], ["--lines"]], ids=["functions", "lines"])
 def test_a_standard_library_and_packages_are_told_from_the_application_by_their_sources(checked, lines):
     frames = [("dispatch", "/venv/lib/python3.11/site-packages/flask/app.py"), ("cart", "/srv/shop.py"),

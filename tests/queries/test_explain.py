@@ -2,6 +2,7 @@
 import json
 import os
 import shlex
+import shutil
 import sqlite3
 from contextlib import closing
 
@@ -98,6 +99,23 @@ def test_what_happens_at_that_time_every_day_is_routine(scratch):
     answer = Store(scratch, SANITIZED).table("explain", backup.start)
     assert [finding["kind"] for finding in answer["findings"]] == ["lock"]
     assert any("as on 3 of 3 earlier days: backup took 1.6 CPUs" in note for note in answer["notes"])
+
+
+def test_a_routine_job_that_crashes_is_a_finding(scratch):
+    backup = BY_NAME["neighbour"]
+    for day in range(2):
+        crash = BY_NAME["crash"]._replace(name="one crash", service="backup", start=backup.start)
+        write_planted(scratch / f"history-2026-12-{25 - day}-1.db", [backup._replace(name="large backup")] +
+                      [crash] * (day == 0), backup.start - 200, backup.start + 200, -day * DAY)
+    [finding] = findings(Store(scratch, SANITIZED), backup.start)
+    assert finding["kind"] == "cpu" and "it also crashed" in finding["details"]
+
+
+def test_an_export_that_is_put_back_counts_once(written, exported, scratch):
+    shutil.copy(written.path / "history-2026-12-25-1.db", scratch)
+    with closing(sqlite3.connect(shutil.copy(exported.path, scratch), isolation_level=None)) as database:
+        assert database.execute("UPDATE origin SET host = 'named'").rowcount == 1
+    assert Store(scratch, SANITIZED).query(*ALL).total == written.query(*ALL).total
 
 
 def test_a_deploy_names_a_slower_function_that_a_periodic_job_hides_in_the_sum(scratch):

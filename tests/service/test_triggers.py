@@ -68,6 +68,11 @@ def test_the_oldest_triggered_recordings_make_room_and_others_stay(start_daemon,
     assert "mine" in recordings(daemon) and any(name.startswith("trigger-hog") for name in recordings(daemon))
 
 
+@pytest.mark.parametrize("rule", ["cpu>80%", "CPU > 80 % duration=1m", "memory-growth > 1.5 GiB/min service=shop"])
+def test_a_trigger_may_be_typed_in_several_ways(rule):
+    assert run(BUILD / "profd", "--config", "/dev/null", "--check", "--trigger", rule).stderr.count("trigger") == 0
+
+
 @pytest.mark.parametrize("line, message", [
     ("trigger = cpu", "is no trigger"), ("trigger = heat > 5%", "nothing to watch"),
     ("trigger = cpu > 0.8", "no threshold"), ("trigger = pressure > 100%", "below 100%"),

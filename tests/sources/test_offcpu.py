@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import TIMED, Store, needs_root, second_try, selector
+from harness import TIMED, Store, needs_root, second_try, selector, wait_until
 
 pytestmark = needs_root
 
@@ -66,8 +66,8 @@ def test_the_wait_for_a_cpu_is_the_kernels_own_figure_and_wall_is_all_three(stor
 @pytest.mark.parametrize("sleeps", ["0", "1"])
 def test_a_thread_that_is_still_waiting_for_a_cpu_appears(store, waiting, waits, sleeps):
     process = waiting("starved", "20000", sleeps, program=waits)
-    task, = (path.parent for path in Path(f"/proc/{process.pid}/task").glob("*/comm")
-             if path.read_text() == "starved\n")
+    task, = wait_until(lambda: [path.parent for path in Path(f"/proc/{process.pid}/task").glob("*/comm")
+                                if path.read_text() == "starved\n"])
     slices_before = int((task / "schedstat").read_text().split()[2])
     store.add("record", "--sources", "wakeups,offcpu", "--pid", process.pid, "--duration", "1s")
     slices = int((task / "schedstat").read_text().split()[2]) - slices_before

@@ -50,7 +50,8 @@ class Window:
 
     def plant(self, incident, step):
         name, service, _, function, _ = incident
-        samples = {"burst": 900, "neighbour": 1600, "crash": 50, "forks": 200, "gpu": 40}.get(name)
+        samples = {"burst": 900, "neighbour": 1600, "large backup": 16000, "crash": 50, "forks": 200,
+                   "gpu": 40}.get(name)
         if samples:
             self.cpu.setdefault(service, {})["main", f"{function}#7"] = samples
         if name == "deploy":
@@ -73,6 +74,8 @@ class Window:
             self.leak(service, function, step)
         elif name == "crash":
             self.note(service, process(BRIEF, 72, 1, 8, 9, 500, 2), exit="SIGSEGV", event="restart")
+        elif name == "one crash" and step == 1:
+            self.note(service, process(BRIEF, 72, 1, 1), exit="SIGSEGV")
         elif name == "forks":
             self.note(service, process(BRIEF, 73, 0, 9, 3000, 2000, 1), comm="true", command="true", exit="0")
         elif name == "timers":

@@ -17,7 +17,7 @@ class RequestFailure extends Error {
 
 /** @param {string} text of profd's @returns {string} without the advice that is only of use on the command line */
 function withoutCommands(text) {
-  return text.replace(/(?:; |, (?=which --))[^;\n]*(?:--[a-z]|profctl )[^;\n]*/g, '');
+  return text.replace(/(?:; |, (?=which --))[^;\n]*(?:--[a-z]|profctl )[^;\n]*|, with the single quotes.*/g, '');
 }
 
 class Api {

@@ -61,11 +61,18 @@ static const Episode *largest_effect(const Incident *incident)
     return NULL;
 }
 
+/* A nightly job is routine, but not the night on which it is deployed or dies. */
+static bool has_event(const Incident *incident)
+{
+    return incident_own(incident, MEASURE_DEPLOYS) || incident_own(incident, MEASURE_CRASHES) ||
+           incident_own(incident, MEASURE_OOM_KILLS);
+}
+
 int earlier_days_count(EarlierDays *days, const Incident *incident, DayCount *ret, Error *error)
 {
     const Episode *cause = incident_cause(incident), *effect = largest_effect(incident);
     *ret = (DayCount){0};
-    if (measure_rules[cause->measure].detection != DETECT_RISE || incident_own(incident, MEASURE_DEPLOYS))
+    if (measure_rules[cause->measure].detection != DETECT_RISE || has_event(incident))
         return 0;
 
     /* Three days that agree decide it. */

@@ -11,7 +11,7 @@
 #define CONTEXT_AFTER_NS NS_PER_HOUR
 #define MOST_STEPS 2000
 
-/* So many incidents beyond the limit may turn out to be daily. */
+/* Once so many incidents have turned out to be daily, the others are told without a look at earlier days. */
 #define MOST_DAILY 30
 #define MOST_DAILY_NOTES 3
 
@@ -199,13 +199,13 @@ static int tell_largest(Explaining *explaining, Error *error)
     ARRAY_EACH(incident, &explaining->incidents) {
         if (!concerns_selected(explaining, incident))
             continue;
-        if (explanation->incidents.count == limit || daily == MOST_DAILY) {
+        if (explanation->incidents.count == limit) {
             untold++;
             continue;
         }
 
-        DayCount count;
-        int r = earlier_days_count(&explaining->earlier_days, incident, &count, error);
+        DayCount count = {0};
+        int r = daily < MOST_DAILY ? earlier_days_count(&explaining->earlier_days, incident, &count, error) : 0;
         if (r < 0)
             return r;
         daily += is_daily(count);
@@ -216,6 +216,9 @@ static int tell_largest(Explaining *explaining, Error *error)
         if (r < 0)
             return r;
     }
+    if (daily > MOST_DAILY_NOTES &&
+        quality_add_note(&explanation->quality, "routine too: %zu more", daily - MOST_DAILY_NOTES) < 0)
+        return error_memory(error);
     if (untold &&
         quality_add_note(&explanation->quality, "%zu smaller finding%s left out; --limit or a selector shows more",
                          untold, untold > 1 ? "s are" : " is") < 0)

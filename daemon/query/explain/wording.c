@@ -75,7 +75,7 @@ static const struct {
     [MEASURE_DEPLOYS] = {"was deployed", "", FIGURE_COUNT},
     [MEASURE_RESTARTS] = {"restarted", "", FIGURE_COUNT},
     [MEASURE_IO] = {"read and wrote ", " a second", FIGURE_BYTE_RATE},
-    [MEASURE_GPU] = {"kept a GPU ", " busy", FIGURE_PERCENT},
+    [MEASURE_GPU] = {"kept ", " GPU engines busy", FIGURE_CPUS},
     [MEASURE_DEVICE_BUSY] = {"was ", " busy", FIGURE_PERCENT},
     [MEASURE_DEVICE_THROTTLED] = {"was throttled ", " of the time", FIGURE_PERCENT},
     [MEASURE_HEAT] = {"was throttled for heat ", " of the time", FIGURE_PERCENT},

@@ -165,13 +165,19 @@ static bool drop_counted_windows(const Scan *scan, const SegmentPart *part, Sele
 static int drop_copied_windows(Scan *scan, const char *path, const SegmentParts *parts, SelectedSegment *segment)
 {
     const char *original_path = NULL;
+    bool has_export = false;
     ARRAY_EACH(part, parts) {
         const SegmentPart *original = segment_parts_find_original(&scan->counted, part);
-        if (original && drop_counted_windows(scan, part, segment))
-            original_path = original->path;
+        if (!original || !drop_counted_windows(scan, part, segment))
+            continue;
+        original_path = original->path;
+        has_export |= original->is_export || part->is_export;
     }
     if (!original_path)
         return 0;
+    if (has_export)
+        return quality_add_note(scan->quality, "left out the times of %s that %s has too, since one is an export",
+                                path_base(path), path_base(original_path));
     return quality_add_note(scan->quality, "%s and %s hold the same data, which counts once", path_base(original_path),
                             path_base(path));
 }

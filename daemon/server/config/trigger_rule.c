@@ -1,6 +1,7 @@
 #include "server/config/trigger_rule.h"
 
 #include <stdio.h>
+#include <strings.h>
 
 #include "base/clock.h"
 
@@ -25,7 +26,7 @@ const char *trigger_signal_name(TriggerSignal signal)
 
 static int parse_signal(const char *name, TriggerRule *rule, Error *error)
 {
-    while (rule->signal < SIGNAL_COUNT && !string_equal(signals[rule->signal].name, name))
+    while (rule->signal < SIGNAL_COUNT && strcasecmp(signals[rule->signal].name, name) != 0)
         rule->signal++;
     if (rule->signal == SIGNAL_COUNT)
         return error_set(error, -EINVAL, "'%.80s' is nothing to watch; choose cpu, waiting, pressure or memory-growth",
@@ -82,14 +83,25 @@ static int parse_option(const char *word, TriggerRule *rule, Error *error)
     return 0;
 }
 
+/* Takes out the blanks between a number and its unit. */
+static void join_unit(char *threshold)
+{
+    char *number = threshold + strspn(threshold, BLANKS), *gap = number + strspn(number, "0123456789.");
+    const char *unit = gap + strspn(gap, BLANKS);
+    if (!memchr(unit, '=', strcspn(unit, BLANKS)))
+        memmove(gap, unit, strlen(unit) + 1);
+}
+
 int trigger_rule_parse(const char *text, TriggerRule *ret, Error *error)
 {
     AUTO(free) char *copy = strdup(text);
     if (!copy)
         return error_memory(error);
     char *above = strchr(copy, '>'), *state = NULL;
-    if (above)
+    if (above) {
         *above = '\0';
+        join_unit(above + 1);
+    }
     char *name = strtok_r(copy, BLANKS, &state), *extra = name ? strtok_r(NULL, BLANKS, &state) : NULL;
     char *threshold = above ? strtok_r(above + 1, BLANKS, &state) : NULL;
     if (!name || extra || !threshold)

@@ -66,8 +66,9 @@ static int push_cgroups(const Window *window, const char *service, StringArray *
 static int push_pids(const Window *window, const char *service, StringArray *words)
 {
     SCOPED(interner_release) Interner seen = INTERNER_OF(uint32_t);
+    size_t most_words = words->count + MOST_PIDS;
     ARRAY_EACH(entry, &window->entries) {
-        if (seen.count == MOST_PIDS || !is_of(window, entry, service))
+        if (words->count == most_words || !is_of(window, entry, service))
             continue;
         uint32_t pid = entry->key.pid, id;
         char text[16];

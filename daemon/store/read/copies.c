@@ -105,7 +105,7 @@ static bool began_alike(const SegmentPart *a, const SegmentPart *b)
 {
     if (a->name_hash != b->name_hash)
         return false;
-    if ((a->is_export || b->is_export) && a->host_hash == b->host_hash)
+    if ((a->is_export || b->is_export) && (a->host_hash == b->host_hash || !a->host_hash || !b->host_hash))
         return true;
     if (!is_same_window(&a->first_written, &b->first_written) && !is_same_window(&a->first_in_time, &b->first_in_time))
         return false;

@@ -4,7 +4,8 @@
  * Names and bytes tell nothing, since the original goes on growing, is rolled up and is thinned. What stays is how a
  * segment began: its first window, and the first rows of its dictionaries. A part, which is the history or one
  * recording within one segment, is a copy of another if both began alike. Segments of two machines do not, even where
- * their windows have the same times. An export begins anywhere, and so is a copy of whatever is from the same host.
+ * their windows have the same times. An export begins anywhere, and so is a copy of whatever may be from the same
+ * host.
  */
 #pragma once
 
