@@ -245,7 +245,8 @@ class App {
       const part = selected && (await this.ask('overview', { selector: `{${state.labels}}`, ...spanFields(selected) }, signal));
       this.overview.showServices(part ?? whole, paletteOf(whole));
     }
-    element('panes').dataset.drawn = `${Math.round(performance.now())}`;
+    // When the first screen had been painted, for the benchmark.
+    requestAnimationFrame(() => setTimeout(() => (element('panes').dataset.drawn ??= `${Math.round(performance.now())}`)));
     await this.overview.loadFindings(state.labels, selected ?? view, view, signal);
   }
 

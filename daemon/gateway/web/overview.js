@@ -19,12 +19,15 @@
 /** @type {Record<string, string>} where a finding without stacks leads. Any other goes to the processes */
 const REPORTS_OF_KINDS = { gpu: 'gpu', thermal: 'power', runqueue: 'pressure' };
 
+/** Each row has four small charts, which take long to lay out. */
+const FIRST_SERVICES = 40;
+
 class OverviewPane {
   /** @param {Host} host */
   constructor(host) {
     this.host = host;
     /** @type {DataTable<OverviewService>} */
-    this.services = new DataTable(element('services'));
+    this.services = new DataTable(element('services'), FIRST_SERVICES);
     /** @type {DataTable<Recording>} */
     this.recordings = new DataTable(element('recordings'));
   }

@@ -24,20 +24,21 @@ const TABLE_ROWS = 300;
 
 /** @template Row */
 class DataTable {
-  /** @param {HTMLElement} holder */
-  constructor(holder) {
+  /** @param {HTMLElement} holder @param {number} [firstRows] how many it shows until more are asked for */
+  constructor(holder, firstRows = TABLE_ROWS) {
     this.holder = holder;
+    this.firstRows = firstRows;
     /** @type {TableContent<Row>} */
     this.content = { columns: [], rows: [] };
     /** The user's order, which outlasts the content. */
     this.order = { heading: '', isRising: false };
-    this.limit = TABLE_ROWS;
+    this.limit = firstRows;
   }
 
   /** @param {TableContent<Row>} content */
   show(content) {
     this.content = content;
-    this.limit = TABLE_ROWS;
+    this.limit = this.firstRows;
     this.draw();
   }
 

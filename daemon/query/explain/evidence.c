@@ -7,9 +7,9 @@
 #include "query/trends.h"
 #include "store/layout.h"
 
-/* Stacks are read for at most this much of an episode, and of the time before it. */
-#define STACKS_MOST_NS (2 * NS_PER_MINUTE)
-#define BEFORE_LEAST_NS NS_PER_MINUTE
+/* Stacks are read for at most this much of an episode, and for as much before it. Memory is sampled more thinly. */
+#define STACKS_NS NS_PER_MINUTE
+#define GROWTH_MOST_NS (2 * NS_PER_MINUTE)
 
 /* The steps of a day are too coarse to say when a shorter episode began. */
 #define SHARPENED_MOST_NS (30 * NS_PER_MINUTE)
@@ -86,12 +86,12 @@ static int sharpen(const Gathering *gathering, Error *error)
 }
 
 /* The step just before an episode may have its beginning. */
-static TimeRange time_before(const Trends *trends, StepRange steps, int64_t length_ns)
+static TimeRange time_before(const Trends *trends, StepRange steps)
 {
     if (steps.first == 0)
         return (TimeRange){0};
     int64_t end_ns = trends->steps.items[steps.first - 1 - (steps.first > 1)].range.end_ns;
-    return (TimeRange){MAXIMUM(end_ns - MAXIMUM(length_ns, BEFORE_LEAST_NS), 1), end_ns};
+    return (TimeRange){MAXIMUM(end_ns - STACKS_NS, 1), end_ns};
 }
 
 static int try_type(const Gathering *gathering, const ProfileType *type, Error *error)
@@ -104,11 +104,10 @@ static int try_type(const Gathering *gathering, const ProfileType *type, Error *
 
     /* The middle of a long episode has none of what only its beginning had, such as the warm-up after a deploy. */
     TimeRange during = evidence->range;
-    int64_t spare_ns = MAXIMUM(during.end_ns - during.start_ns - STACKS_MOST_NS, 0);
+    int64_t spare_ns = MAXIMUM(during.end_ns - during.start_ns - STACKS_NS, 0);
     during = (TimeRange){during.start_ns + spare_ns / 2, during.end_ns - spare_ns / 2};
     CulpritRequest request = {type, buffer_text(&selector), during,
-                              time_before(gathering->trends, evidence->shown.steps, during.end_ns - during.start_ns),
-                              gathering->now_ns};
+                              time_before(gathering->trends, evidence->shown.steps), gathering->now_ns};
     evidence->type = type;
     culprit_release(&evidence->culprit);
     return culprit_find(&request, gathering->store, &evidence->culprit, error);
@@ -120,7 +119,7 @@ static int find_grown_function(const Gathering *gathering, const char *selector,
     SCOPED(growth_release) Growth growth = {0};
     SCOPED(report_release) Report unused = {0};
     TimeRange range = evidence->range;
-    range.start_ns = MAXIMUM(range.start_ns, range.end_ns - STACKS_MOST_NS);
+    range.start_ns = MAXIMUM(range.start_ns, range.end_ns - GROWTH_MOST_NS);
     ReportRequest request = {.selection = {selector, range.start_ns, range.end_ns, gathering->now_ns}};
     evidence->type =
         incident_own(gathering->incident, MEASURE_OOM_KILLS) ? &profile_type_resident_at_exit : &profile_type_resident;

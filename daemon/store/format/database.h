@@ -9,6 +9,7 @@
 #include "base/array.h"
 #include "base/buffer.h"
 #include "base/error.h"
+#include "store/format/row_cache.h"
 #include "store/symbol_files.h"
 
 typedef struct Statement {
@@ -25,6 +26,8 @@ typedef struct Database {
     Error cause;
     bool *met_damage;          /* or NULL: is set on damage, and if the file is no database */
     SymbolFiles *symbol_files; /* of its store, for a query; or NULL */
+    RowCache *rows;            /* likewise */
+    uint32_t number;           /* of its segment, in that cache */
 } Database;
 
 /* A parameter: a number, or else bytes. */

@@ -33,6 +33,7 @@ struct PreopenedStore {
     bool is_one_file;
     ARRAY(PreopenedSegment) segments;
     SymbolFiles symbol_files;
+    RowCache rows;
 };
 
 /* SQLite's replaceable system calls take no context. It knows segment N as "/N". */
@@ -168,6 +169,7 @@ void preopened_free(PreopenedStore *store)
     }
     array_release(&store->segments);
     symbol_files_release(&store->symbol_files);
+    row_cache_release(&store->rows);
     free(store);
 }
 
@@ -227,6 +229,8 @@ int preopened_connect(PreopenedStore *store, size_t index, Database **ret, Error
     /* One that is read without a log may just have been getting one, and then changes under its reader. */
     database->met_damage = lacks_log ? NULL : &segment->is_damaged;
     database->symbol_files = &store->symbol_files;
+    database->rows = &store->rows;
+    database->number = (uint32_t)index;
     if (lacks_index)
         database_script(database, "PRAGMA locking_mode = EXCLUSIVE");
     database_script(database, "PRAGMA temp_store = MEMORY; PRAGMA cache_size = -256; BEGIN");

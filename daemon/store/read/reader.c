@@ -183,11 +183,20 @@ uint32_t reader_series_count(Database *database)
 /* It lasts until the next call. */
 static const char *read_string(Database *database, uint64_t id)
 {
+    RowKey key = {database->number, CACHED_STRING, id};
+    Cursor cached;
+    if (row_cache_get(database->rows, key, &cached))
+        return (const char *)cached.at;
+
     sqlite3_stmt *row = database_query(database, "SELECT text FROM string WHERE id = ?", NUMBER(id));
-    return one_row(database, row) ? column_text(row, 0) : "";
+    if (!one_row(database, row))
+        return "";
+    const char *text = column_text(row, 0);
+    row_cache_put(database->rows, key, text, strlen(text) + 1);
+    return text;
 }
 
-void reader_series(Database *database, uint32_t id, StoredSeries *series)
+static void read_series(Database *database, uint32_t id, StoredSeries *series)
 {
     sqlite3_stmt *row = database_query(
         database,
@@ -212,6 +221,41 @@ void reader_series(Database *database, uint32_t id, StoredSeries *series)
     }
     if (ids.failed)
         database_damaged(database);
+}
+
+/* Its three texts, each with its end, and then its labels. */
+static void cache_series(RowCache *cache, RowKey key, const StoredSeries *series)
+{
+    SCOPED(buffer_release) Buffer packed = {0};
+    buffer_append(&packed, series->type, strlen(series->type) + 1);
+    buffer_append(&packed, series->unit, strlen(series->unit) + 1);
+    buffer_append(&packed, series->folded, strlen(series->folded) + 1);
+    buffer_append(&packed, series->labels.bytes, series->labels.size);
+    if (!packed.failed)
+        row_cache_put(cache, key, packed.bytes, packed.size);
+}
+
+static void take_text(Cursor *packed, char *into)
+{
+    size_t size = strlen((const char *)packed->at) + 1;
+    memcpy(into, cursor_take(packed, size).at, size);
+}
+
+void reader_series(Database *database, uint32_t id, StoredSeries *series)
+{
+    RowKey key = {database->number, CACHED_SERIES, id};
+    Cursor packed;
+    if (row_cache_get(database->rows, key, &packed)) {
+        take_text(&packed, series->type);
+        take_text(&packed, series->unit);
+        take_text(&packed, series->folded);
+        buffer_clear(&series->labels);
+        buffer_append(&series->labels, packed.at, (size_t)(packed.end - packed.at));
+    } else {
+        read_series(database, id, series);
+        if (!database->failure && !series->labels.failed)
+            cache_series(database->rows, key, series);
+    }
     reader_has_memory(database, -series->labels.failed);
 }
 
