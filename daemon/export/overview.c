@@ -56,7 +56,7 @@ static void put_lane(JsonWriter *json, const Overview *overview, OverviewLane la
     json_begin_array(json, "lines", &json_compact);
     for (size_t i = 0; i < named; i++)
         if (overview->rows.items[i].amounts[lane])
-            put_line(json, overview, lane, i, i + 1, trends_name(&overview->trends, overview->rows.items[i].subject));
+            put_line(json, overview, lane, i, i + 1, overview->rows.items[i].name);
     if (named < count)
         put_line(json, overview, lane, named, count, "");
     json_end(json);
@@ -83,7 +83,7 @@ static void put_trend(JsonWriter *json, const Overview *overview, const Overview
 static void put_service(JsonWriter *json, const Overview *overview, const OverviewRow *row)
 {
     json_begin_object(json, NULL, &json_compact);
-    json_put_text(json, "name", trends_name(&overview->trends, row->subject));
+    json_put_text(json, "name", row->name);
     json_begin_object(json, "totals", &json_compact);
     for (OverviewLane lane = 0; lane < OVERVIEW_GPU; lane++)
         json_put_real(json, lane_names[lane], row->totals[lane], DIGITS);

@@ -49,7 +49,7 @@ static int add_trend(const Overview *overview, const Trend *trend, OverviewLane 
 
 static int add_row(Overview *overview, uint32_t subject, bool is_selected)
 {
-    if (ARRAY_PUSH(&overview->rows, (OverviewRow){.subject = subject}) < 0)
+    if (ARRAY_PUSH(&overview->rows, (OverviewRow){.name = trends_name(&overview->trends, subject)}) < 0)
         return -ENOMEM;
     OverviewRow *row = &overview->rows.items[overview->rows.count - 1];
     bool has_any = false;
@@ -71,7 +71,7 @@ static int add_row(Overview *overview, uint32_t subject, bool is_selected)
 static int heaviest_first(const void *left, const void *right)
 {
     const OverviewRow *a = left, *b = right;
-    return COMPARE(b->weight, a->weight) ?: COMPARE(a->subject, b->subject);
+    return COMPARE(b->weight, a->weight) ?: strcmp(a->name, b->name);
 }
 
 static void weigh_rows(Overview *overview)

@@ -14,7 +14,7 @@ typedef enum OverviewLane {
 
 /* A service or a GPU. */
 typedef struct OverviewRow {
-    uint32_t subject;
+    const char *name;                     /* among those of the trends */
     double *amounts[OVERVIEW_LANE_COUNT]; /* for each step, or NULL if it has none */
     double totals[OVERVIEW_LANE_COUNT];   /* a level's is that of the last step which has sizes */
     double gpu_ns;
@@ -30,7 +30,7 @@ typedef struct OverviewMark {
 /* A zeroed one is empty. */
 typedef struct Overview {
     Trends trends;
-    ARRAY(OverviewRow) rows;   /* heaviest first */
+    ARRAY(OverviewRow) rows;   /* heaviest first, and then by name */
     ARRAY(OverviewMark) marks; /* the gravest kind first */
     Quality quality;
 } Overview;
