@@ -33,7 +33,7 @@ def main():
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=int, default=60, help="the length of a run")
     parser.add_argument("--churn-minutes", type=float, default=20)
-    parser.add_argument("--seed", type=int, default=2, help="of the fleets that explain is tried on; it was tuned on 1")
+    parser.add_argument("--seed", type=int, default=3, help="of the fleets for explain, which was tuned on 1 and 2")
     parser.add_argument("--history", type=Path, help="where to keep the generated history for further runs")
     options = parser.parse_args()
     options.tick_us = whole_tick_us()

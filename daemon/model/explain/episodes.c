@@ -8,6 +8,13 @@
 /* How much further above the usual an episode lies than the highest of the other stretches. */
 #define MARGIN 2
 
+/*
+ * The margin for a rise whose base holds fewer than this many stretches of its length. Of n jobs with exponential
+ * lengths, the longest is twice the next with a chance of 2/n, and three times with one of about 6/n^2.
+ */
+#define SHORT_BASE_STRETCHES 100
+#define SHORT_BASE_MARGIN 3
+
 /* With a base of these lengths, one and then two of the other stretches are passed over. */
 #define SECONDS_TO_SKIP_ONE 300
 #define SECONDS_TO_SKIP_TWO 1800
@@ -140,6 +147,7 @@ static StepRange outline(const Search *search, StepRange seed, double usual)
 
 typedef struct Baseline {
     double usual, highest;
+    bool is_short;
 } Baseline;
 
 /* The steps beside an episode may have its beginning and its end, and so are no part of its base. */
@@ -200,6 +208,7 @@ static bool find_baseline(Search *search, StepRange steps, Baseline *ret)
     ret->highest =
         highest_rate(search->stretches, count, (seconds >= SECONDS_TO_SKIP_ONE) + (seconds >= SECONDS_TO_SKIP_TWO));
     ret->highest = fmax(ret->highest, ret->usual);
+    ret->is_short = count < (size_t)SHORT_BASE_STRETCHES * length;
     return true;
 }
 
@@ -210,7 +219,8 @@ static bool is_large(const MeasureRule *rule, double rate, double usual)
 
 static bool stands_out(double rate, Baseline baseline)
 {
-    return rate - baseline.usual >= MARGIN * (baseline.highest - baseline.usual);
+    double margin = baseline.is_short ? SHORT_BASE_MARGIN : MARGIN;
+    return rate - baseline.usual >= margin * (baseline.highest - baseline.usual);
 }
 
 /* The one that leads in steps which together have over half of the amount. */
@@ -458,7 +468,7 @@ static int find_growth(Search *search, Episodes *episodes)
     if (growth.excess < search->rule->least_amount || !is_large(search->rule, top, growth.usual) || !is_still_growing)
         return 0;
     double other = other_peak(search, &growth);
-    if (other < 0 || !stands_out(top, (Baseline){growth.usual, fmax(other, growth.usual)}))
+    if (other < 0 || !stands_out(top, (Baseline){.usual = growth.usual, .highest = fmax(other, growth.usual)}))
         return 0;
     return ARRAY_PUSH(episodes, growth);
 }
