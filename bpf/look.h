@@ -9,7 +9,7 @@
 #include "bpf/task_scan.h"
 
 typedef struct SleeperPages {
-    __u32 present;
+    __u64 present;
     __u8 pages[SAMPLE_MAX_PAGES][SAMPLE_PAGE_SIZE];
 } SleeperPages;
 
@@ -42,20 +42,15 @@ static __always_inline void look_add_tail(Scratch *scratch, struct task_struct *
 }
 
 /*
- * Whether the stack can be read without waiting for its process: nothing holds up the lock on its mappings, and no file
- * system is behind the pages. It cuts the copy at the mapping's end.
+ * The end of the stack's mapping, or 0 unless it can be read without waiting for its process: nothing holds up the lock
+ * on its mappings, and no file system is behind the pages.
  */
-static __always_inline int look_check_stack(SampleRecord *record, struct task_struct *task)
+static __always_inline __u64 look_find_stack_end(const SampleRecord *record, struct task_struct *task)
 {
     if (mappings_are_locked(task->mm))
         return 0;
     struct vm_area_struct *mapping = mapping_at(task->mm, record->state.registers[ARCH_SP]);
-    if (!mapping || BPF_CORE_READ(mapping, vm_file))
-        return 0;
-    __u64 end = BPF_CORE_READ(mapping, vm_end);
-    __u64 pages = (end - record->stack_address) / SAMPLE_PAGE_SIZE;
-    record->page_count = pages < record->page_count ? (__u16)pages : record->page_count;
-    return 1;
+    return !mapping || BPF_CORE_READ(mapping, vm_file) ? 0 : BPF_CORE_READ(mapping, vm_end);
 }
 
 /* Returns the stack id, or 0 if the stack cannot be read now, or the task has moved meanwhile. */
@@ -70,17 +65,20 @@ static __always_inline __u64 look_take_stack(struct task_struct *task, __u64 swi
     sample_add_identity(scratch, task);
     sample_read_user(record, &scratch->registers, task);
     if (record->flags & SAMPLE_USER) {
-        sample_plan_copy(record, task);
-        if (!look_check_stack(record, task)) {
+        __u64 end = look_find_stack_end(record, task);
+        if (!end) {
             sample_drop(scratch);
             return 0;
         }
         look_add_tail(scratch, task);
+        sample_plan_copy(record, task);
+        __u64 pages = (end - record->stack_address) / SAMPLE_PAGE_SIZE;
+        record->page_count = pages < record->page_count ? (__u16)pages : record->page_count;
     }
 
     copy->present = 0;
     for (__u32 page = 0; page < SAMPLE_MAX_PAGES && page < record->page_count; page++)
-        copy->present |= (__u32)!bpf_copy_from_user_task(copy->pages[page], SAMPLE_PAGE_SIZE,
+        copy->present |= (__u64)!bpf_copy_from_user_task(copy->pages[page], SAMPLE_PAGE_SIZE,
                                                          sample_page_address(record, page), task, 0)
                          << page;
     if (!task_is_parked(task, switches)) {

@@ -9,13 +9,17 @@
 #include "bpf/reader.h"
 
 #define PYTHON_TEXT_END_WORDS 4
-#define PYTHON_FRAMES_PER_CLOCK_READ 16
 #define PYTHON_OWNED_BY_INTERPRETER 3 /* and above: a frame that only marks a call from C */
 #define PYTHON_THREAD_KEY_WORDS 64 /* glibc keeps the values of a thread's first 32 keys, each after a small number */
-#define PYTHON_LOWEST_ADDRESS 0x10000
+#define PYTHON_MUSL_KEYS_AT 128    /* from its pthread_self to the address of their values, on x86-64 */
+#define PYTHON_THREAD_NEXT_AT 8
+#define PYTHON_THREAD_INTERPRETER_AT 16
+#define PYTHON_MOST_THREAD_STATES 128
 
 typedef struct python_scratch {
     __u64 thread_pointer, thread_state, frame;
+    __u64 outer_frame;                    /* the innermost of another interpreter, which has called this list's */
+    __u64 interpreter, candidate;         /* of the search for that */
     __u64 globals;                        /* of the last frame */
     __u64 anchor;                         /* see SampleRecord */
     __u64 code, key, source, source_hash; /* of the last frame, and often of the next */
@@ -25,8 +29,6 @@ typedef struct python_scratch {
     __u8 object[PYTHON_OBJECT_BYTES + 8], text[PYTHON_OBJECT_BYTES + 8];
     PythonCodeRecord record;
 } PythonWalk;
-
-#define PYTHON_MEMBER(Type, object, offset) (*(const Type *)((object) + (offset)))
 
 static __always_inline const PythonLayout *python_layout(const Reader *reader)
 {
@@ -40,9 +42,9 @@ static __always_inline __u32 python_read_text(const Reader *reader, int is_other
     const PythonLayout *layout = python_layout(reader);
     if (reader_read(reader, is_other, walk->text, layout->ascii_data, PYTHON_OBJECT_BYTES, address))
         return 0;
-    __u32 state = PYTHON_MEMBER(__u32, walk->text, layout->text_state) >> layout->text_kind_shift;
+    __u32 state = READER_MEMBER(__u32, walk->text, layout->text_state) >> layout->text_kind_shift;
     __u64 width = state & 7, is_compact = state >> 3 & 1, is_ascii = state >> 4 & 1;
-    __u64 all = PYTHON_MEMBER(__u64, walk->text, layout->item_count) * width, bytes = all < most ? all : most;
+    __u64 all = READER_MEMBER(__u64, walk->text, layout->item_count) * width, bytes = all < most ? all : most;
     address += (is_ascii ? layout->ascii_data : layout->wide_data) + all - bytes;
     if (!is_compact || !bytes || reader_read(reader, is_other, to, bytes, most, address))
         return 0;
@@ -55,7 +57,7 @@ static __always_inline __u64 python_hash_text(const Reader *reader, int is_other
     PythonWalk *walk = reader->scratch;
     __builtin_memset(walk->text_end, 0, sizeof walk->text_end);
     python_read_text(reader, is_other, walk->text_end, sizeof walk->text_end, address);
-    __u64 hash = reader_mix(address, PYTHON_MEMBER(__u64, walk->text, python_layout(reader)->item_count));
+    __u64 hash = reader_mix(address, READER_MEMBER(__u64, walk->text, python_layout(reader)->item_count));
     for (int i = 0; i < PYTHON_TEXT_END_WORDS; i++)
         hash = reader_mix(hash, walk->text_end[i]);
     return hash;
@@ -101,19 +103,19 @@ static __always_inline int python_send_code(const Reader *reader, int is_other, 
     const PythonLayout *layout = python_layout(reader);
     if (!reader_may_send())
         return 0;
-    if (!python_copy_text(reader, is_other, &record->name, PYTHON_MEMBER(__u64, walk->object, layout->code_name)))
+    if (!python_copy_text(reader, is_other, &record->name, READER_MEMBER(__u64, walk->object, layout->code_name)))
         return 0;
     python_copy_text(reader, is_other, &record->source, walk->source);
     python_copy_text(reader, is_other, &record->module, python_first_value(reader, is_other, walk->globals));
 
-    __u64 lines = PYTHON_MEMBER(__u64, walk->object, layout->code_lines);
+    __u64 lines = READER_MEMBER(__u64, walk->object, layout->code_lines);
     __u64 bytes = reader_word(reader, is_other, lines + layout->item_count);
     bytes = bytes < PYTHON_MAX_LINE_BYTES ? bytes : PYTHON_MAX_LINE_BYTES;
     if (bytes && reader_read(reader, is_other, record->lines, bytes, PYTHON_MAX_LINE_BYTES, lines + layout->bytes_data))
         bytes = 0;
     record->key = key;
     record->uid = reader->sample->uid;
-    record->first_line = PYTHON_MEMBER(__u32, walk->object, layout->code_first_line);
+    record->first_line = READER_MEMBER(__u32, walk->object, layout->code_first_line);
     record->minor = layout->minor;
     record->line_bytes = (__u32)bytes;
     bytes = (__builtin_offsetof(PythonCodeRecord, lines) + bytes + 7) & ~7ull;
@@ -131,8 +133,8 @@ static __always_inline __u64 python_key_of(const Reader *reader, int is_other, _
     const PythonLayout *layout = python_layout(reader);
     if (reader_read(reader, is_other, walk->object, layout->code_bytes, PYTHON_OBJECT_BYTES, code))
         return 0;
-    __u64 source = PYTHON_MEMBER(__u64, walk->object, layout->code_source);
-    __u64 name = PYTHON_MEMBER(__u64, walk->object, layout->code_name);
+    __u64 source = READER_MEMBER(__u64, walk->object, layout->code_source);
+    __u64 name = READER_MEMBER(__u64, walk->object, layout->code_name);
     /* From 3.13 a frame that Python never shows lies below __init__, and has that as its file too. */
     if (source == name && layout->minor >= 13)
         return PYTHON_KEY_OF_HELPER;
@@ -142,10 +144,10 @@ static __always_inline __u64 python_key_of(const Reader *reader, int is_other, _
     }
 
     __u64 hash = reader_mix(reader_mix(walk->source_hash, code), python_hash_text(reader, is_other, name));
-    hash = reader_mix(hash, PYTHON_MEMBER(__u64, walk->object, layout->code_lines));
+    hash = reader_mix(hash, READER_MEMBER(__u64, walk->object, layout->code_lines));
     hash = reader_mix(hash,
-                      PYTHON_MEMBER(__u32, walk->object, layout->code_first_line) | (__u64)reader->sample->uid << 32);
-    hash = reader_mix(hash, PYTHON_MEMBER(__u32, walk->object, layout->item_count));
+                      READER_MEMBER(__u32, walk->object, layout->code_first_line) | (__u64)reader->sample->uid << 32);
+    hash = reader_mix(hash, READER_MEMBER(__u32, walk->object, layout->item_count));
     __u64 key = hash >> RUNTIME_KEY_SHIFT;
 
     __u32 *seen = reader_seen_slot(key);
@@ -178,20 +180,24 @@ static __always_inline long python_step(__u32 index, const Reader *reader, int i
 {
     PythonWalk *walk = reader->scratch;
     const PythonLayout *layout = python_layout(reader);
+    if (!walk->frame) {
+        walk->frame = walk->outer_frame;
+        walk->outer_frame = 0;
+    }
     walk->is_whole = !walk->frame;
     if (walk->is_whole || walk->count >= RUNTIME_MAX_FRAMES)
         return 1;
-    if (!is_other && index % PYTHON_FRAMES_PER_CLOCK_READ == PYTHON_FRAMES_PER_CLOCK_READ - 1 && reader_is_late(reader))
+    if (reader_is_out_of_time(reader, is_other, index))
         return 1;
     if (reader_read(reader, is_other, walk->object, layout->frame_bytes, PYTHON_OBJECT_BYTES, walk->frame))
         return 1;
 
     __u64 address = walk->frame;
-    walk->frame = PYTHON_MEMBER(__u64, walk->object, layout->frame_previous);
-    walk->globals = PYTHON_MEMBER(__u64, walk->object, layout->frame_globals);
-    __u64 code = PYTHON_MEMBER(__u64, walk->object, layout->frame_code) & ~3ull; /* 3.14 keeps a tag there */
-    __s64 instruction = PYTHON_MEMBER(__s64, walk->object, layout->frame_instruction);
-    __u64 mark = PYTHON_MEMBER(__u8, walk->object, layout->frame_mark), frame = 0;
+    walk->frame = READER_MEMBER(__u64, walk->object, layout->frame_previous);
+    walk->globals = READER_MEMBER(__u64, walk->object, layout->frame_globals);
+    __u64 code = READER_MEMBER(__u64, walk->object, layout->frame_code) & ~3ull; /* 3.14 keeps a tag there */
+    __s64 instruction = READER_MEMBER(__s64, walk->object, layout->frame_instruction);
+    __u64 mark = READER_MEMBER(__u8, walk->object, layout->frame_mark), frame = 0;
     if (layout->minor >= 12 && mark >= PYTHON_OWNED_BY_INTERPRETER) {
         python_end_call(reader, address);
         return 0;
@@ -228,31 +234,84 @@ static __always_inline long python_try_key(__u32 index, const Reader *reader, in
     __u64 at = index;
     barrier_var(at);
     __u64 value = walk->keys[at % PYTHON_THREAD_KEY_WORDS];
-    if (value < PYTHON_LOWEST_ADDRESS ||
+    if (value < READER_LOWEST_ADDRESS ||
         reader_word(reader, is_other, value + python_layout(reader)->thread_id) != walk->thread_pointer)
         return 0;
     walk->thread_state = value;
     return 1;
 }
 
-static long python_try_own_key(__u32 index, const Reader *reader)
+static __always_inline __u64 python_innermost_frame(const Reader *reader, int is_other, __u64 thread_state)
 {
-    return python_try_key(index, reader, 0);
+    const PythonLayout *layout = python_layout(reader);
+    __u64 frame = reader_word(reader, is_other, thread_state + layout->thread_frame);
+    return layout->current_frame == PYTHON_ABSENT ? frame
+                                                  : reader_word(reader, is_other, frame + layout->current_frame);
 }
 
-static long python_try_others_key(__u32 index, const Reader *reader)
+/*
+ * A ReaderStep that looks for the thread's state in another interpreter. From 3.12 the one that has been found is the
+ * inner. Before, it is the outer, and the other counts only if its call lies further in on this thread's stack.
+ */
+static __always_inline long python_try_other_state(__u32 index __attribute__((unused)), const Reader *reader,
+                                                   int is_other)
 {
-    return python_try_key(index, reader, 1);
+    PythonWalk *walk = reader->scratch;
+    const PythonLayout *layout = python_layout(reader);
+    __u64 state = walk->candidate;
+    if (!state && !walk->interpreter)
+        return 1;
+    if (!state) {
+        walk->candidate = reader_word(reader, is_other, walk->interpreter + layout->interpreter_threads);
+        walk->interpreter = reader_word(reader, is_other, walk->interpreter + layout->interpreter_next);
+        return 0;
+    }
+    walk->candidate = reader_word(reader, is_other, state + PYTHON_THREAD_NEXT_AT);
+    if (state == walk->thread_state || reader_word(reader, is_other, state + layout->thread_id) != walk->thread_pointer)
+        return 0;
+
+    __u64 frame = python_innermost_frame(reader, is_other, state);
+    if (!frame)
+        return 0;
+    if (layout->minor >= 12) {
+        walk->outer_frame = frame;
+        return 1;
+    }
+    __u64 call = reader_word(reader, is_other, state + layout->thread_call);
+    if (call < reader->sample->state.registers[ARCH_SP] || call >= walk->anchor)
+        return 0;
+    walk->outer_frame = walk->frame;
+    walk->frame = frame;
+    walk->anchor = call;
+    return 1;
 }
 
-static long python_step_own(__u32 index, const Reader *reader)
+READER_DEFINE_STEP(python_try_key)
+READER_DEFINE_STEP(python_try_other_state)
+READER_DEFINE_STEP(python_step)
+
+/* Interpreters are listed from the newest, and most programs have one. Python 3.9 cannot tell which call is further in.
+ */
+static __always_inline void python_find_other_state(Reader *reader, int is_other)
 {
-    return python_step(index, reader, 0);
+    PythonWalk *walk = reader->scratch;
+    const PythonLayout *layout = python_layout(reader);
+    __u64 own = reader_word(reader, is_other, walk->thread_state + PYTHON_THREAD_INTERPRETER_AT);
+    if (layout->minor >= 12) {
+        walk->interpreter = reader_word(reader, is_other, own + layout->interpreter_next);
+    } else {
+        __u64 runtime = reader_word(reader, is_other, own + layout->interpreter_runtime);
+        walk->interpreter = reader_word(reader, is_other, runtime + layout->runtime_interpreters);
+    }
+    if (walk->interpreter && walk->interpreter != own && layout->minor > 9)
+        reader_loop(reader, PYTHON_MOST_THREAD_STATES, READER_STEP(python_try_other_state, is_other));
 }
 
-static long python_step_other(__u32 index, const Reader *reader)
+static __always_inline void python_search_keys(Reader *reader, int is_other, __u64 address)
 {
-    return python_step(index, reader, 1);
+    PythonWalk *walk = reader->scratch;
+    if (!reader_copy(reader, is_other, walk->keys, sizeof walk->keys, address))
+        reader_loop(reader, PYTHON_THREAD_KEY_WORDS, READER_STEP(python_try_key, is_other));
 }
 
 static __always_inline void python_walk(Reader *reader, int is_other)
@@ -261,18 +320,17 @@ static __always_inline void python_walk(Reader *reader, int is_other)
     const PythonLayout *layout = python_layout(reader);
     __builtin_memset(walk, 0, __builtin_offsetof(PythonWalk, keys));
     walk->thread_pointer = reader_glibc_thread(reader);
-    if (reader_copy(reader, is_other, walk->keys, sizeof walk->keys, walk->thread_pointer + ARCH_GLIBC_KEYS_AT))
-        return;
-    reader_loop(reader, PYTHON_THREAD_KEY_WORDS, is_other ? python_try_others_key : python_try_own_key);
+    python_search_keys(reader, is_other, walk->thread_pointer + ARCH_GLIBC_KEYS_AT);
+    if (!walk->thread_state)
+        python_search_keys(reader, is_other, reader_word(reader, is_other, walk->thread_pointer + PYTHON_MUSL_KEYS_AT));
     if (!walk->thread_state)
         return;
 
-    walk->frame = reader_word(reader, is_other, walk->thread_state + layout->thread_frame);
-    if (layout->current_frame != PYTHON_ABSENT)
-        walk->frame = reader_word(reader, is_other, walk->frame + layout->current_frame);
+    walk->frame = python_innermost_frame(reader, is_other, walk->thread_state);
     if (layout->thread_call != PYTHON_ABSENT)
         walk->anchor = reader_word(reader, is_other, walk->thread_state + layout->thread_call);
-    reader_loop(reader, 2 * RUNTIME_MAX_FRAMES + 1, is_other ? python_step_other : python_step_own);
+    python_find_other_state(reader, is_other);
+    reader_loop(reader, 2 * RUNTIME_MAX_FRAMES + 1, READER_STEP(python_step, is_other));
 
     SampleRecord *sample = reader->sample;
     sample->anchor = walk->anchor;

@@ -18,6 +18,8 @@ typedef struct PythonLayout {
     __u8 item_count; /* of bytes, of a string, and from 3.11 of a code object */
     __u8 dict_keys;
     __u8 bytes_data, text_state, text_kind_shift, ascii_data, wide_data;
+    __u8 interpreter_runtime, runtime_interpreters; /* up to 3.11 */
+    __u16 interpreter_next, interpreter_threads;
 } PythonLayout;
 
 _Static_assert(sizeof(PythonLayout) <= RUNTIME_LAYOUT_BYTES, "a RuntimeLayout has room for it");

@@ -50,6 +50,17 @@ static __always_inline __u64 reader_glibc_thread(const Reader *reader)
     return (__u64)ARCH_GLIBC_THREAD(reader->task);
 }
 
+static __always_inline __u64 reader_thread_pointer(const Reader *reader)
+{
+    return ARCH_THREAD_POINTER(reader->task);
+}
+
+/* Where the first segment of code of the task's executable lies. */
+static __always_inline __u64 reader_program_start(const Reader *reader)
+{
+    return reader->task->mm->start_code;
+}
+
 static __always_inline void reader_loop(Reader *reader, __u32 most_rounds, ReaderStep step)
 {
     bpf_loop(most_rounds, step, reader, 0);
@@ -79,11 +90,41 @@ static __always_inline int reader_send(RuntimeRecord *record, __u64 bytes)
 
 long reader_copy(const Reader *reader, int is_other, void *to, __u64 bytes, __u64 address);
 __u64 reader_glibc_thread(const Reader *reader);
+__u64 reader_thread_pointer(const Reader *reader);
+__u64 reader_program_start(const Reader *reader);
 void reader_loop(Reader *reader, __u32 most_rounds, ReaderStep step);
 int reader_is_late(const Reader *reader);
 int reader_may_send(void);
 int reader_send(RuntimeRecord *record, __u64 bytes);
 #endif
+
+/* Makes two ReaderSteps of a function that also takes `is_other`. READER_STEP picks one of them. */
+#define READER_DEFINE_STEP(name)                                                                                       \
+    static long name##_own(__u32 index, const Reader *reader)                                                          \
+    {                                                                                                                  \
+        return name(index, reader, 0);                                                                                 \
+    }                                                                                                                  \
+    static long name##_other(__u32 index, const Reader *reader)                                                        \
+    {                                                                                                                  \
+        return name(index, reader, 1);                                                                                 \
+    }
+
+#define READER_STEP(name, is_other) ((is_other) ? name##_other : name##_own)
+
+/* A member of an object that has been copied. */
+#define READER_MEMBER(Type, object, offset) (*(const Type *)((object) + (offset)))
+
+/* No object lies below this. */
+#define READER_LOWEST_ADDRESS 0x10000
+
+#define READER_FRAMES_PER_CLOCK_READ 16
+
+/* Whether a walk has to end before this round. One of a sleeping task holds up nobody. */
+static __always_inline int reader_is_out_of_time(const Reader *reader, int is_other, __u32 round)
+{
+    return !is_other && round % READER_FRAMES_PER_CLOCK_READ == READER_FRAMES_PER_CLOCK_READ - 1 &&
+           reader_is_late(reader);
+}
 
 /* Like reader_copy, for a size that varies from 1 to `most`, which is a power of two. The verifier sees that bound. */
 static __always_inline long reader_read(const Reader *reader, int is_other, void *to, __u64 bytes, __u32 most,

@@ -3,7 +3,13 @@
 
 #include "bpf/reader.h"
 
+#include "bpf/go.h"
+#include "bpf/hotspot.h"
+#include "bpf/perl.h"
+#include "bpf/php.h"
 #include "bpf/python.h"
+#include "bpf/ruby.h"
+#include "bpf/v8.h"
 
 /* By a sample's `program`. The daemon adds an entry once it has seen a runtime in one of the program's stacks. */
 struct {
@@ -27,6 +33,8 @@ static __always_inline RuntimeKind readers_find(SampleRecord *sample, RuntimeTai
     struct inode *inode = task->mm->exe_file->f_inode;
     sample->program = reader_mix(reader_mix(0, inode->i_ino), (__u64)inode->i_size);
     const RuntimeLayout *layout = bpf_map_lookup_elem(&runtime_layouts, &sample->program);
+    if (layout && layout->id == RUNTIME_LAYOUT_OF_EACH_PROCESS)
+        layout = bpf_map_lookup_elem(&runtime_layouts, &(__u64){runtime_key_of_process(sample)});
     if (!layout)
         return RUNTIME_NONE;
     tail->layout = *layout;

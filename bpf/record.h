@@ -21,7 +21,8 @@ typedef struct RecordHeader {
 } RecordHeader;
 
 #define SAMPLE_PAGE_SIZE 4096
-#define SAMPLE_MAX_PAGES 17 /* 64 KiB, wherever in its page the stack pointer is */
+#define SAMPLE_USUAL_PAGES 17 /* 64 KiB, wherever in its page the stack pointer is */
+#define SAMPLE_MAX_PAGES 64   /* with SAMPLE_DEEP_COPY */
 #define SAMPLE_MAX_KERNEL_FRAMES 127
 #define SAMPLE_MAX_CGROUP_BYTES 768
 #define SAMPLE_MAX_CGROUP_DEPTH 16
@@ -66,6 +67,7 @@ enum {
     SAMPLE_WALKED_WHOLE = 1 << 7,   /* the last of the walked frames is the root */
     SAMPLE_COPY_FROM_LEAF = 1 << 8, /* the state and the copy are the innermost frame's, whatever was walked */
     SAMPLE_RUNTIME_CUT = 1 << 9,    /* the outer frames of the runtime's tail are missing */
+    SAMPLE_DEEP_COPY = 1 << 10,     /* its runtime's frames cannot be walked in BPF, and have overflowed a usual copy */
 };
 
 /* A frame, as far as finding its caller needs it. */
@@ -99,14 +101,15 @@ typedef struct SampleRecord {
     __u32 uid;
     char process_name[SAMPLE_NAME_SIZE], thread_name[SAMPLE_NAME_SIZE];
     __u16 kernel_frames, walked_frames, cgroup_bytes, page_count;
-    __u32 thinning;                /* it stands for this many samples, and its weight includes them */
-    __u32 pool_place;              /* of its process in the walker's pool, or 0 */
-    __u32 pages_present;           /* a bit for each page that could be read */
+    __u32 thinning;   /* it stands for this many samples, and its weight includes them */
+    __u32 pool_place; /* of its process in the walker's pool, or 0 */
+    __u32 padding;
     __u16 runtime_frames, runtime; /* a RuntimeKind: whose reader has run, even if it found no frame */
     __u64 program;                 /* tells its executable from others */
     __u64 anchor;                  /* an address in the native frame that runs the runtime's innermost frame, or 0 */
     __u32 anchor_depth;            /* how many of the walked frames lead up to that one and include it, or 0 */
     __u32 layout_id;               /* of the RuntimeLayout that the tail was read with, or 0 */
+    __u64 pages_present;           /* a bit for each page that could be read */
     __u64 stack_address;
     UnwindState state; /* the frame that the copy starts with: the first one that was not walked */
 } SampleRecord;

@@ -12,12 +12,26 @@ typedef enum RuntimeKind {
     RUNTIME_CPYTHON,
     RUNTIME_HOTSPOT,
     RUNTIME_V8,
+    RUNTIME_PERL,
+    RUNTIME_PHP,
+    RUNTIME_RUBY,
+    RUNTIME_DOTNET,
+    RUNTIME_GO,
+    RUNTIME_LUAJIT,
+    RUNTIME_ERLANG,
     RUNTIME_JIT, /* any that writes a perf map or a jitdump file. It is the fallback, and so stays last */
     RUNTIME_KIND_COUNT,
 } RuntimeKind;
 
-/* The runtimes whose frames BPF reads (see reader.h): the kind, the reader's prefix, and a name for messages. */
-#define EACH_RUNTIME_READER(X) X(RUNTIME_CPYTHON, python, "Python")
+/* The runtimes whose frames BPF reads (see reader.h): the kind, the reader's prefix, and what it reads. */
+#define EACH_RUNTIME_READER(X)                                                                                         \
+    X(RUNTIME_CPYTHON, python, "Python's frames")                                                                      \
+    X(RUNTIME_HOTSPOT, hotspot, "Java's deep stacks and virtual threads")                                              \
+    X(RUNTIME_V8, v8, "JavaScript's frames")                                                                           \
+    X(RUNTIME_PERL, perl, "Perl's frames")                                                                             \
+    X(RUNTIME_PHP, php, "PHP's frames")                                                                                \
+    X(RUNTIME_RUBY, ruby, "Ruby's frames")                                                                             \
+    X(RUNTIME_GO, go, "Go's labels")
 
 #define RUNTIME_BIT(kind) (1u << (kind))
 
@@ -31,8 +45,16 @@ typedef struct RuntimeLayout {
     __u8 bytes[RUNTIME_LAYOUT_BYTES]; /* only the runtime's own files know what they mean */
 } RuntimeLayout;
 
+/* The id of a program whose processes each have a layout of their own, under this key. */
+#define RUNTIME_LAYOUT_OF_EACH_PROCESS 0xffff
+
+static inline __u64 runtime_key_of_process(const SampleRecord *sample)
+{
+    return sample->program ^ sample->process_start_ns;
+}
+
 #define RUNTIME_MAX_LOOP_PARTS 8
-#define RUNTIME_MAX_SYMBOLS 16
+#define RUNTIME_MAX_SYMBOLS 24
 
 typedef struct RuntimeRange {
     __u32 start, end;
@@ -50,11 +72,12 @@ typedef struct RuntimeFacts {
 #define RUNTIME_MAX_FRAMES 1024
 
 /*
- * A frame in a sample's tail is one word. From the top it has the key of its code, or 0 if that could not be read; a
- * flag; and a position in the code, which the runtime's module can turn into a line.
+ * An interpreter's frame in a sample's tail is one word. From the top it has the key of its code, or 0 if that could
+ * not be read; a flag; and a position in the code, which the runtime's module can turn into a line.
  */
 #define RUNTIME_KEY_SHIFT 20
-#define RUNTIME_ENTRY (1u << 19) /* the interpreter's function was called for it */
+#define RUNTIME_ENTRY (1u << 19)         /* the interpreter's function was called for it */
+#define RUNTIME_IS_CALLING RUNTIME_ENTRY /* the same flag in a tail without entries: a frame above it was left out */
 #define RUNTIME_NO_POSITION (RUNTIME_ENTRY - 1)
 
 /* Stands for a call of the interpreter that has no frame left, but may still run destructors. */

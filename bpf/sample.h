@@ -10,7 +10,6 @@
 #define SEEN_SLOTS 4096
 #define URGENT_WAKEUP_INTERVAL_NS 10000000
 #define SECOND_LOOK_MS 16
-#define FULL_COPY_REACH ((__u64)SAMPLE_MAX_PAGES * SAMPLE_PAGE_SIZE - 1)
 
 __u64 last_urgent_wakeup_ns = 0;
 struct {
@@ -80,10 +79,15 @@ static __always_inline void sample_read_user(SampleRecord *record, struct pt_reg
     state->interrupted = !(record->flags & SAMPLE_IN_KERNEL && arch_is_in_system_call(registers));
 }
 
+static __always_inline __u64 sample_most_pages(const SampleRecord *record)
+{
+    return record->flags & SAMPLE_DEEP_COPY ? SAMPLE_MAX_PAGES : SAMPLE_USUAL_PAGES;
+}
+
 /* Decides which pages of the stack to copy, from the frame in the record's state. */
 static __always_inline void sample_plan_copy(SampleRecord *record, struct task_struct *task)
 {
-    __u64 sp = record->state.registers[ARCH_SP], reach = FULL_COPY_REACH;
+    __u64 sp = record->state.registers[ARCH_SP], reach = sample_most_pages(record) * SAMPLE_PAGE_SIZE - 1;
     record->stack_address = (sp - ARCH_RED_ZONE) & ~(__u64)(SAMPLE_PAGE_SIZE - 1);
 
     /* The main thread's frames end at stack_start, and a C library puts the others' just below their thread pointer. */
@@ -144,7 +148,7 @@ static __always_inline void sample_unwind(Scratch *scratch, struct task_struct *
 
     if (walk->is_whole || walk->count == UNWIND_MAX_FRAMES)
         record->page_count = 0;
-    else if (record->page_count < SAMPLE_MAX_PAGES && !walk->changed_stack)
+    else if (record->page_count < sample_most_pages(record) && !walk->changed_stack)
         record->walked_frames = 0; /* its tables may be out of date, and one copy holds everything */
     else {
         record->state = walk->state;
@@ -160,7 +164,7 @@ static __always_inline void sample_unwind(Scratch *scratch, struct task_struct *
  */
 static __always_inline __u64 sample_wakeup_flag(const SampleRecord *record)
 {
-    __u64 overflows = record->page_count == SAMPLE_MAX_PAGES;
+    __u64 overflows = record->page_count == sample_most_pages(record);
     __u64 lack = 0;
     if (overflows)
         lack = 1;
@@ -216,7 +220,7 @@ __noinline int sample_write(__u32 slot)
         if (!to)
             break;
         if (!sample_read_page(to, record, page))
-            record->pages_present |= 1u << page;
+            record->pages_present |= 1ull << page;
     }
     bpf_dynptr_write(&out, 0, record, sizeof *record + kernel_bytes, 0);
     bpf_dynptr_write(&out, walked_at, scratch->walk.frames, walked_bytes, 0);

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Installs what Debian lacks from conda-forge, for the tests and benchmarks: python3.9, python3.14t, java21, py-spy.
+# Installs what Debian lacks from conda-forge, for the tests and benchmarks: python3.14t, java21, node24, ruby3.4.
 set -euo pipefail
 directory=${1:?a directory}
 shift
@@ -9,6 +9,8 @@ for name in "$@"; do
     python*t) packages=("python-freethreading=${name//[a-z]/}") ;;
     python*) packages=("python=${name#python}" greenlet) ;;
     java*) packages=("openjdk=${name#java}") ;;
+    node*) packages=("nodejs=${name#node}") ;;
+    php* | ruby* | perl* | dotnet*) packages=("${name%%[0-9]*}=${name//[a-z]/}") ;;
     *) packages=("$name") ;;
     esac
     [ -d "$directory/$name/bin" ] || micromamba create -qy -p "$(realpath -m "$directory/$name")" -c conda-forge "${packages[@]}" ||

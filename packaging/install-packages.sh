@@ -16,11 +16,13 @@ declare -A groups=(
         firefox-esr python3-selenium python3-yaml openssl linux-perf
         babeltrace2 lttng-tools liblttng-ust-dev valgrind gcc-xtensa-lx106 binutils-riscv64-unknown-elf clang zstd
         default-jdk-headless nodejs elfutils debuginfod git groff-base
-        musl-tools python3-greenlet llvm"
+        musl-tools python3-greenlet python3-gevent llvm perl php-cli ruby luajit"
     [lint]="clang-format clang-tidy flake8 mypy shellcheck node-typescript libcmocka-dev golang-go"
     [bench]="python3 redis-tools xz-utils linux-perf bpftrace libbpf-tools libcmocka-dev python3-pytest
         chromium chromium-driver python3-selenium babeltrace2 lttng-tools liblttng-ust-dev time perl mawk golang-go
-        default-jdk-headless nodejs ffmpeg rustc wrk python3-gunicorn libpq5 libxml2"
+        default-jdk-headless nodejs ffmpeg rustc wrk python3-gunicorn libpq5 libxml2
+        php-cli php-slim php-twig php-excimer ruby ruby-sinatra puma ruby-stackprof libmojolicious-perl
+        node-express python3-gevent"
     [fuzz]="clang libclang-rt-dev lld xz-utils zstd python3-pytest python3-protobuf protobuf-compiler"
     [arm64]="qemu-system-arm g++-aarch64-linux-gnu libc6-dev-arm64-cross cpio kmod xz-utils"
     [guest]="qemu-system-x86 busybox-static cpio kmod xz-utils debootstrap python3-pytest

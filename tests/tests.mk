@@ -40,7 +40,7 @@ unit-tests: test-programs
 
 # These work on saved or generated data. The plain build stands in for the sanitized one.
 QUICK := tests/queries tests/imports tests/store/test_compatibility.py tests/store/test_store_safety.py \
-	tests/dashboards/test_datasource.py tests/sources/test_ibs.py
+	tests/dashboards/test_datasource.py tests/sources/test_ibs.py tests/stacks/test_saved_states.py
 
 test:
 	@$(SUBMAKE) unit-tests
@@ -54,7 +54,7 @@ demo:
 
 # Most tests measure a workload, and need the machine to themselves. These do not, and run side by side.
 UNMEASURED := history import ibs query formats reports waits_report memory_reports datasource diff replay protocol spans heap_report traces \
-	public_profiles text_profiles chrome embedded callgrind faults damage doctor crowd compatibility explain everyday
+	public_profiles text_profiles chrome embedded callgrind faults damage doctor crowd compatibility explain everyday saved_states
 SIDE_BY_SIDE = $(if $(PYTEST_FLAGS),,$(wildcard $(UNMEASURED:%=tests/*/test_%.py)))
 
 check:
@@ -66,7 +66,8 @@ check:
 	$(if $(SIDE_BY_SIDE),$(PYTEST) -n auto --maxprocesses 4 --dist loadgroup $(SIDE_BY_SIDE))
 
 # The tests take whichever of these are there.
-RUNTIMES ?= python3.9 python3.10 python3.12 python3.13 python3.14 python3.14t
+RUNTIMES ?= python3.9 python3.10 python3.12 python3.13 python3.14 python3.14t node22 node24 php8.5 ruby3.4 ruby4.0 \
+	dotnet8 dotnet10
 
 runtimes:
 	@packaging/fetch-runtimes.sh $(BUILD)/runtimes $(RUNTIMES)
@@ -90,7 +91,7 @@ check-guest:
 
 bench:
 	@packaging/install-packages.sh build bench guest
-	@$(SUBMAKE) runtimes RUNTIMES="python3.9 python3.14 py-spy"
+	@$(SUBMAKE) runtimes RUNTIMES="python3.9 python3.14 py-spy node24 php8.5 ruby3.4 dotnet8 dotnet10"
 	@$(SUBMAKE) all $(BUILD)/tests/generate_history $(addprefix $(BUILD)/workloads/,frames waits incidents leaks service) \
 		$(BENCH_TOOLS) $(BUILD)/bench/libnvidia-ml.so.1
 	@packaging/unpack-package.sh nginx $(BUILD)/nginx

@@ -122,6 +122,15 @@ static inline int arch_is_past_breakpoint(const __u64 *registers __attribute__((
 /* From glibc's pthread_self to the values of the thread's first keys. */
 #define ARCH_GLIBC_KEYS_AT 0x110
 
+/* The address of a thread's nth chunk of static thread-local storage, which follows two words at its thread pointer. */
+#define ARCH_THREAD_LOCAL_CHUNK(pointer, n, bytes) ((pointer) + 16 + (__u64)(n) * (bytes))
+
+/* Where Go's own code keeps the running goroutine. */
+#define ARCH_GOROUTINE 28
+
+/* Where PHP's interpreter keeps its instruction. */
+#define ARCH_PHP_OPLINE 28
+
 #ifdef __bpf__
 
 struct pt_regs {

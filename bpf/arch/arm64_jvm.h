@@ -3,6 +3,10 @@
 
 #include "bpf/arch/jvm.h"
 
+/* The interpreter's register for the address of its bytecode. */
+#define ARCH_JVM_BYTECODE 22
+#define ARCH_JVM_BYTECODE_WORDS_BELOW 9
+
 /* What an instruction adds to the stack pointer, and whether it stores or loads the link register there. */
 static inline int arm64_jvm_stack_step(__u32 instruction, bool *moves_link)
 {
@@ -71,11 +75,12 @@ static inline bool arch_jvm_is_deoptimized(const ArchCode *code)
     return arm64_at(code, ARCH_JVM_CODE_BEFORE) == 0x1000001e;
 }
 
-static inline UnwindStep arch_jvm_step_interpreted(UnwindState *state, UnwindRead read, void *memory, __u64 *ret_method)
+static inline UnwindStep arch_jvm_step_interpreted(UnwindState *state, UnwindRead read, void *memory, JvmPosition *ret)
 {
     enum {
+        BYTECODE,
         LOCALS,
-        METHOD = 5,
+        METHOD = 6,
         CALLING_SP,
         CALLERS_SP,
         CALLERS_FP,
@@ -85,7 +90,8 @@ static inline UnwindStep arch_jvm_step_interpreted(UnwindState *state, UnwindRea
         LOCALS_REGISTER = 24
     };
     __u64 words[WORD_COUNT], frame;
-    if (unwind_register(state, ARCH_FP, &frame) || frame < state->registers[ARCH_SP] + CALLERS_FP * sizeof frame ||
+    if (unwind_register(state, ARCH_FP, &frame) ||
+        frame < state->registers[ARCH_SP] + (CALLERS_FP - LOCALS) * sizeof frame ||
         read(memory, frame - CALLERS_FP * sizeof frame, words, sizeof words) || words[CALLERS_SP] % 16)
         return UNWIND_STEP_NO_RULE;
 
@@ -98,6 +104,6 @@ static inline UnwindStep arch_jvm_step_interpreted(UnwindState *state, UnwindRea
     if (state->interrupted && arch_jvm_address_in_frame(frame, words[LOCALS]) != state->registers[LOCALS_REGISTER] &&
         words[METHOD] != state->registers[METHOD_REGISTER])
         return UNWIND_STEP_NO_RULE;
-    *ret_method = words[METHOD];
+    *ret = (JvmPosition){words[METHOD], words[BYTECODE]};
     return arch_jvm_leave_frame(state, words + CALLERS_SP);
 }

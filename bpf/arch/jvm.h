@@ -9,6 +9,14 @@
 #define ARCH_JVM_CODE_BEFORE 64
 #define ARCH_JVM_CODE_AFTER 32
 
+/* From an interpreted frame's frame pointer. The pointer to its locals follows its bytecode. */
+#define JVM_METHOD_WORDS_BELOW 3
+
+/* Where an interpreted frame is. The bytecode is that of its last call, and may be anything before the first. */
+typedef struct JvmPosition {
+    __u64 method, bytecode;
+} JvmPosition;
+
 /* Later versions keep an address in a frame as a number of words from the frame pointer. */
 static inline __u64 arch_jvm_address_in_frame(__u64 frame, __u64 value)
 {

@@ -110,6 +110,15 @@ static inline int arch_is_past_breakpoint(const __u64 *registers, __u16 before, 
 /* From glibc's pthread_self to the values of the thread's first keys. */
 #define ARCH_GLIBC_KEYS_AT 0x310
 
+/* The address of a thread's nth chunk of static thread-local storage, which lies below its thread pointer. */
+#define ARCH_THREAD_LOCAL_CHUNK(pointer, n, bytes) ((pointer) - ((__u64)(n) + 1) * (bytes))
+
+/* Where Go's own code keeps the running goroutine. */
+#define ARCH_GOROUTINE 14
+
+/* Where PHP's interpreter keeps its instruction. */
+#define ARCH_PHP_OPLINE 15
+
 #ifdef __bpf__
 
 struct pt_regs {

@@ -3,6 +3,10 @@
 
 #include "bpf/arch/jvm.h"
 
+/* The interpreter's register for the address of its bytecode. */
+#define ARCH_JVM_BYTECODE 13
+#define ARCH_JVM_BYTECODE_WORDS_BELOW 8
+
 /* A frame is made by "push %rbp; sub $N,%rsp", or by "sub $N,%rsp; mov %rbp,N-8(%rsp)". Returns what it has so far. */
 static inline int arch_jvm_bytes_in_prologue(const ArchCode *code, int frame_bytes)
 {
@@ -59,12 +63,13 @@ static inline bool arch_jvm_is_deoptimized(const ArchCode *code)
            ARCH_MATCH(code, ARCH_JVM_CODE_BEFORE, "\x49\xba????????\x41\x52");
 }
 
-/* Leaves a frame of the interpreter, and gives its Method. */
-static inline UnwindStep arch_jvm_step_interpreted(UnwindState *state, UnwindRead read, void *memory, __u64 *ret_method)
+/* Leaves a frame of the interpreter, and gives its position. */
+static inline UnwindStep arch_jvm_step_interpreted(UnwindState *state, UnwindRead read, void *memory, JvmPosition *ret)
 {
     enum {
+        BYTECODE,
         LOCALS,
-        METHOD = 4,
+        METHOD = 5,
         CALLING_SP,
         CALLERS_SP,
         CALLERS_FP,
@@ -81,7 +86,7 @@ static inline UnwindStep arch_jvm_step_interpreted(UnwindState *state, UnwindRea
     /* While a frame is being made, registers have what it lacks. Before and after, it is the caller's, unless that is
      * compiled. */
     __u64 calling_sp = arch_jvm_address_in_frame(frame, words[CALLING_SP]);
-    if (frame - sp < CALLERS_FP * 8) {
+    if (frame - sp < (CALLERS_FP - LOCALS) * 8) {
         if (!state->interrupted)
             return UNWIND_STEP_NO_RULE;
         words[METHOD] = state->registers[ARCH_BASE];
@@ -94,6 +99,6 @@ static inline UnwindStep arch_jvm_step_interpreted(UnwindState *state, UnwindRea
     if (words[CALLERS_SP] <= frame)
         return UNWIND_STEP_NO_RULE;
 
-    *ret_method = words[METHOD];
+    *ret = (JvmPosition){words[METHOD], words[BYTECODE]};
     return arch_jvm_leave_frame(state, words + CALLERS_SP);
 }

@@ -147,16 +147,29 @@ static void add_row(UnwindTableWriter *writer, uint32_t start, uint32_t rule)
         writer->failed |= ARRAY_PUSH(&writer->rows, (UnwindRow){start, rule}) < 0;
 }
 
+/* V8's code also returns by popping its arguments, from which other rules would follow, and wrong ones. */
+static bool is_empty_or_has_frame(UnwindRule rule)
+{
+    bool is_empty = rule.cfa_register == ARCH_SP && rule.cfa_offset == ARCH_CALL_PUSHES_BYTES;
+    return rule.frame_saved == (is_empty ? UNWIND_SAVED_SAME : UNWIND_SAVED_AT_CFA);
+}
+
 /* A derived rule is better than none, and than assuming a frame pointer. */
 static void add_rows(UnwindTableWriter *writer, uint32_t start, uint32_t end, uint32_t rule)
 {
     const DerivedCode *derived = &writer->derived;
+    /* What V8 has built in always runs under a frame pointer, also where its code does not show that. */
+    bool has_frame_pointers = writer->runtime.kind == RUNTIME_V8;
+    if (!rule && has_frame_pointers)
+        rule = rule_id(writer, unwind_rule_frame_pointer());
     add_row(writer, start, rule);
     if (rule && ((const UnwindRule *)interner_key(&writer->rules, rule))->kind != UNWIND_FRAME_POINTER)
         return;
     for (size_t i = ARRAY_FIRST_PAST(&derived->rows, row, row->end > start);
          i < derived->rows.count && derived->rows.items[i].start < end; i++) {
         const DerivedRow *row = &derived->rows.items[i];
+        if (has_frame_pointers && !is_empty_or_has_frame(row->rule))
+            continue;
         add_row(writer, MAXIMUM(row->start, start), rule_id(writer, row->rule));
         if (row->end < end)
             add_row(writer, row->end, rule);

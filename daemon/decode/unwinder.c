@@ -39,13 +39,17 @@ void unwind_prefetch(const SampleRecord *sample)
         __builtin_prefetch(sample_stack(sample) + at);
 }
 
-/* A large file's table lists no calls. There, a derived rule counts if it has the shape that a frame pointer gives. */
+/*
+ * A large file's table lists no calls. There, a derived rule counts if it has the shape that a frame pointer gives, or
+ * leads into V8, whose interpreter calls code that has no frame.
+ */
 static bool can_be_caller(UnwindRule callee, const Code *code)
 {
     if (!callee.is_derived || !code->table || unwind_table_has_call(code->table, code->frame.offset) ||
         unwind_table_find(code->table, code->frame.offset).kind == UNWIND_SIGNAL)
         return true;
-    return !code->table->header->call_bytes && callee.frame_saved == UNWIND_SAVED_AT_CFA && callee.frame_offset == -16;
+    bool has_frame = callee.frame_saved == UNWIND_SAVED_AT_CFA && callee.frame_offset == -16;
+    return !code->table->header->call_bytes && (has_frame || code->table->runtime->kind == RUNTIME_V8);
 }
 
 /* Whether the anchor lies in a frame that had this stack pointer, and that `caller` has stepped out of. */
@@ -70,6 +74,8 @@ static inline __attribute__((always_inline)) UnwindOutcome unwind(const SampleRe
             return UNWOUND_WAITING;
         if (!can_be_caller(rule, &code))
             return UNWOUND_NO_RULE;
+        if (resolver->addresses && stack->count < STACK_MAX_FRAMES)
+            resolver->addresses[stack->count] = address;
         GeneratedStep generated = GENERATED_UNKNOWN;
         if (code.state == CODE_GENERATED && resolver->step_generated)
             generated = resolver->step_generated(

@@ -58,6 +58,8 @@ typedef struct CodeResolver {
     GeneratedStep (*step_generated)(struct CodeResolver *resolver, const GeneratedFrame *frame, Stack *stack);
     /* A result of the walk: the index in the stack of the frame that holds the sample's anchor, or UNWIND_NO_ANCHOR. */
     size_t anchor_frame;
+    /* Or NULL. Another result, by the index in the stack at which each step began to push: the address of that step. */
+    uint64_t *addresses;
 } CodeResolver;
 
 /* Pushes the user frames, innermost first. A caller whose address is in no executable mapping is not pushed. */

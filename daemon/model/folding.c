@@ -16,12 +16,12 @@ LabelDetail detail_of_label(const char *name)
     for (size_t i = 0; i < COUNT_OF(foldable); i++)
         if (string_equal(foldable[i].name, name))
             return foldable[i].detail;
-    return DETAIL_COUNT;
+    return string_after(name, LABEL_PREFIX_OF_GO) ? DETAIL_OF_GOROUTINE : DETAIL_COUNT;
 }
 
 bool folded_list_has(const char *list, const char *name)
 {
-    size_t length = strlen(name);
+    size_t length = strlen(string_after(name, LABEL_PREFIX_OF_GO) ? LABEL_PREFIX_OF_GO : name);
     for (const char *comma = strchr(list, ','); comma; comma = strchr(comma + 1, ','))
         if (strncmp(comma + 1, name, length) == 0 && comma[1 + length] == ',')
             return true;
@@ -33,10 +33,20 @@ static void append_text(Buffer *out, const char *text)
     buffer_append(out, text, strlen(text) + 1);
 }
 
+static bool has_labels_of_go(Labels labels)
+{
+    LABELS_EACH(name, labels)
+        if (string_after(name, LABEL_PREFIX_OF_GO))
+            return true;
+    return false;
+}
+
 void labels_fold(Labels labels, LabelDetailSet details, Buffer *out)
 {
     LABELS_EACH(name, labels) {
-        if (string_equal(name, LABEL_FOLDED))
+        /* Their names could go on without end too, so those go whole. */
+        if (string_equal(name, LABEL_FOLDED) ||
+            (details & DETAIL_BIT(DETAIL_OF_GOROUTINE) && string_after(name, LABEL_PREFIX_OF_GO)))
             continue;
         append_text(out, name);
         append_text(out, details & DETAIL_BIT(detail_of_label(name)) ? LABEL_OVERFLOW_VALUE : label_value(name));
@@ -49,5 +59,8 @@ void labels_fold(Labels labels, LabelDetailSet details, Buffer *out)
         if ((is_there && details & DETAIL_BIT(foldable[i].detail)) || folded_list_has(earlier, foldable[i].name))
             buffer_printf(out, ",%s", foldable[i].name);
     }
+    if ((details & DETAIL_BIT(DETAIL_OF_GOROUTINE) && has_labels_of_go(labels)) ||
+        folded_list_has(earlier, LABEL_PREFIX_OF_GO))
+        buffer_printf(out, "," LABEL_PREFIX_OF_GO);
     append_text(out, ",");
 }

@@ -7,7 +7,10 @@
 
 #include "model/labels.h"
 
-/* The names of the folded labels, each between two commas. Readers of the store take it out of the set. */
+/*
+ * The names of the folded labels, each between two commas. Those of Go are there as their prefix. Readers of the store
+ * take it out of the set.
+ */
 #define LABEL_FOLDED "__folded__"
 
 typedef enum LabelDetail {
@@ -17,6 +20,7 @@ typedef enum LabelDetail {
     DETAIL_OF_COMMAND, /* with the executable and the parent */
     DETAIL_OF_THREAD,
     DETAIL_OF_PID,
+    DETAIL_OF_GOROUTINE, /* all its pprof labels */
     DETAIL_OF_WAKER,
     DETAIL_OF_BLAME, /* the blocker, and what was waited for */
     DETAIL_COUNT,

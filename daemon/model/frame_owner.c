@@ -1,18 +1,30 @@
 #include "model/frame_owner.h"
 
 #include "base/text.h"
-#include "model/jvm_notes.h"
+#include "model/runtime_notes.h"
 
 /* Each list ends with NULL. These have the starts of files' last names. */
 static const char *const c_libraries[] = {"libc.so", "libc-", "libpthread", "ld-musl", "libc.musl", NULL};
 
-static const char *const runtime_files[] = {"ld-linux",  "ld-2.",    "libm.so",  "libdl.",  "librt.",    "libstdc++",
-                                            "libc++",    "libgcc_s", "[vdso]",   "[anon]",  "[unknown]", "python",
-                                            "libpython", "libjvm.",  "libjava.", "libjli.", "libnio.",   "libnet.",
-                                            "[jvm]",     "libnode.", "libuv.",   "[v8]",    NULL};
+static const char *const runtime_files[] = {
+    "ld-linux",       "ld-2.",      "libm.so", "libdl.",     "librt.",      "libstdc++",  "libc++",
+    "libgcc_s",       "[vdso]",     "[anon]",  "[unknown]",  "python",      "libpython",  "libjvm.",
+    "libjava.",       "libjli.",    "libnio.", "libnet.",    "[jvm]",       "libnode.",   "libuv.",
+    "[v8]",           "libperl.",   "libphp",  "libruby",    "libcoreclr.", "libclrjit.", "libhostfxr.",
+    "libhostpolicy.", "libSystem.", "[clr]",   "opcache.so", NULL};
 
 /* Whole last names. */
-static const char *const runtime_programs[] = {"java", "node", "nodejs", NULL};
+static const char *const runtime_programs[] = {"java", "node", "nodejs", "dotnet", NULL};
+
+/* Likewise, but a version may follow, as in php-fpm8.2. */
+static const char *const interpreters[] = {"perl", "php", "php-fpm", "php-cgi", "ruby", NULL};
+
+/* In these, a name in brackets stands for code of the runtime, or for a function that is not known. */
+static const char *const script_modules[] = {JAVASCRIPT_MODULE, PERL_MODULE, PHP_MODULE, RUBY_MODULE, NULL};
+
+/* In these, the starts of functions' names tell, and one without a class is a stub. */
+static const char *const machine_modules[] = {JAVA_MODULE, DOTNET_MODULE, NULL};
+static const char *const dotnet_functions[] = {"System.", "Interop", "Internal.", DOTNET_DYNAMIC_CLASS "IL_STUB", NULL};
 
 /* The starts of functions' names. A program may have its runtime linked into it. */
 static const char *const runtime_functions[] = {
@@ -22,8 +34,8 @@ static const char *const runtime_functions[] = {
     "sync.",    "os.(*File)",  "net.(",      "net/http.",  "io.",         "bufio.",    "time.Sleep",
     "java.",    "javax.",      "jdk.",       "sun.",       "com.sun.",    NULL};
 
-static const char *const library_functions[] = {"tokio::",   "<tokio::", "mio::",   "parking_lot",
-                                                "crossbeam", "absl::",   "boost::", NULL};
+static const char *const library_functions[] = {"tokio::", "<tokio::", "mio::",      "parking_lot", "crossbeam",
+                                                "absl::",  "boost::",  "Microsoft.", NULL};
 
 static const char *const scheduler_functions[] = {"try_to_wake_up",
                                                   "ttwu_",
@@ -37,9 +49,12 @@ static const char *const scheduler_functions[] = {"try_to_wake_up",
                                                   NULL};
 
 /* Parts of a source's path. */
-static const char *const library_sources[] = {"/site-packages/",   "/dist-packages/", "/node_modules/",
-                                              "/.cargo/registry/", "/pkg/mod/",       NULL};
-static const char *const runtime_sources[] = {"/usr/include/", "/lib/python3", "<frozen ", "/rustc/", "node:", NULL};
+static const char *const library_sources[] = {
+    "/site-packages/", "/dist-packages/", "/node_modules/", "/.cargo/registry/", "/pkg/mod/",      "/gems/",
+    "/vendor/",        "/share/php/",     "/perl5/",        "/vendor_ruby/",     "/share/nodejs/", NULL};
+static const char *const runtime_sources[] = {"/usr/include/", "/lib/python3",    "<frozen ",   "/rustc/",
+                                              "node:",         "/lib/ruby/",      "<internal:", SOURCE_OF_BUILT_IN,
+                                              "/share/perl/",  "-linux-gnu/perl", NULL};
 
 static const char *const library_folders[] = {"/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/", NULL};
 
@@ -77,11 +92,30 @@ const char *source_telling_part(const char *source)
     return find_part(source, library_sources) ?: find_part(source, runtime_sources) ?: "";
 }
 
+static bool is_interpreter(const char *name)
+{
+    for (const char *const *known = interpreters; *known; known++) {
+        const char *version = string_after(name, *known);
+        if (version && !version[strspn(version, "0123456789.")])
+            return true;
+    }
+    return false;
+}
+
+static bool is_built_in(const FrameOrigin *frame)
+{
+    if (equals_any(frame->path, script_modules))
+        return !*frame->function || frame->function[0] == '[';
+    if (string_equal(frame->path, DOTNET_MODULE) && starts_with_any(frame->function, dotnet_functions))
+        return true;
+    return equals_any(frame->path, machine_modules) && !strchr(frame->function, '.');
+}
+
 static bool is_runtime_file(const char *path)
 {
     const char *name = path_base(path);
     return path_is_c_library(path) || starts_with_any(name, runtime_files) || equals_any(name, runtime_programs) ||
-           strstr(path, "/lib-dynload/");
+           is_interpreter(name) || strstr(path, "/lib-dynload/");
 }
 
 /* A note such as [irq NAME] says more than the kernel's frames under it, and [truncated] says nothing. */
@@ -93,7 +127,7 @@ FrameOwner frame_owner(const FrameOrigin *frame)
         return starts_with_any(frame->function, scheduler_functions) ? OWNED_BY_SCHEDULER : OWNED_BY_KERNEL;
     if (is_runtime_file(frame->path) || starts_with_any(frame->function, runtime_functions))
         return OWNED_BY_RUNTIME;
-    if (string_equal(frame->path, JAVA_MODULE) && !strchr(frame->function, '.'))
+    if (is_built_in(frame))
         return OWNED_BY_RUNTIME;
     if (find_part(frame->source, library_sources) || find_part(frame->path, library_sources) ||
         starts_with_any(frame->function, library_functions))

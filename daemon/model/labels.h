@@ -17,7 +17,8 @@
 #define LABEL_PID "pid"
 #define LABEL_RECORDING "recording"
 #define LABEL_SERVICE "service_name"
-#define LABEL_STATE "state" /* of the type wall */
+#define LABEL_STATE "state"      /* of the type wall */
+#define LABEL_PREFIX_OF_GO "go_" /* of a goroutine's pprof labels */
 #define LABEL_OVERFLOW_VALUE "other"
 #define SERVICE_OF_KERNEL "kernel"
 

@@ -64,3 +64,13 @@ static inline void stack_push(Stack *stack, CodeFile *file, uint32_t offset)
     if (stack->count < STACK_MAX_FRAMES)
         stack->frames[stack->count++] = (Frame){file, offset};
 }
+
+/* Puts other frames in the place of those from an index on, and leaves room for a note. Returns whether all have fit.
+ */
+static inline bool stack_replace_outer(Stack *stack, size_t from, const Stack *outer)
+{
+    size_t count = MINIMUM(outer->count, STACK_MAX_FRAMES - 1 - MINIMUM(from, STACK_MAX_FRAMES - 1));
+    memcpy(stack->frames + from, outer->frames, count * sizeof(Frame));
+    stack->count = from + count;
+    return count == outer->count;
+}

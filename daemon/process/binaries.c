@@ -43,6 +43,7 @@ struct Binaries {
     size_t open_files, busy_count, function_bytes;
     ARRAY(BinaryListener *) listeners;
     StringArray problems;
+    Lessons lessons;
     LogLimit log_limit;
     uint64_t spent_ns;
     bool is_frugal;
@@ -86,6 +87,7 @@ void binaries_free(Binaries *binaries)
     map_release(&binaries->by_id);
     array_release(&binaries->listeners);
     strings_release(&binaries->problems);
+    array_release(&binaries->lessons);
     free(binaries);
 }
 
@@ -439,6 +441,11 @@ CodeFile *binaries_function(Binaries *binaries, const char *module, uint32_t uid
     if (!binary->file.names)
         binary->file.names = names_of_function(name, source);
     return &binary->file;
+}
+
+Lessons *binaries_lessons(Binaries *binaries)
+{
+    return &binaries->lessons;
 }
 
 uint64_t binaries_spent_ns(const Binaries *binaries)

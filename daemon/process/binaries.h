@@ -30,6 +30,7 @@
 #include "decode/unwind_table.h"
 #include "jobs/job.h"
 #include "process/index_cache.h"
+#include "process/lessons.h"
 
 typedef struct Binaries Binaries;
 
@@ -118,6 +119,9 @@ bool binaries_are_busy(const Binaries *binaries);
 
 /* Frees binaries that have long been unused. */
 void binaries_sweep(Binaries *binaries);
+
+/* Those of all sessions. */
+Lessons *binaries_lessons(Binaries *binaries);
 
 /* Adds a complaint, unless it is known. */
 void binaries_report(Binaries *binaries, const char *format, ...) PRINTF(2, 3);

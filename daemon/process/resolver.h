@@ -53,6 +53,7 @@ typedef struct Lookup {
     bool must_retry;     /* a runtime awaits an answer, and has the walk go on only to find its other questions */
     uint8_t scans_tried;
     Runtimes *runtimes;
+    size_t first_generated_frame; /* its index in the stack, or SIZE_MAX */
 } Lookup;
 
 /* Completes a resolver whose first four members are set. */

@@ -439,6 +439,10 @@ void tracker_set_host(Tracker *tracker, Host *host, WalkPool *pool)
 {
     tracker->pool = pool;
     tracker->resolver.host = host;
+    if (!host)
+        return;
+    ARRAY_EACH(lesson, binaries_lessons(tracker->resolver.binaries))
+        host->teach_layout(host, lesson->program, &lesson->layout);
 }
 
 EventHandler *tracker_find_handler(const Tracker *tracker, const EventHandlerKind *kind)

@@ -1,14 +1,13 @@
 /* Parses other processes' memory for an inquirer, as jobs/memory_contract.h says. */
 #include "base/io.h"
-#include "decode/runtimes/jvm_places.h"
+#include "decode/runtimes/place_parser.h"
 #include "jobs/memory_contract.h"
 #include "worker/work.h"
 
-/* `memory_fd` is for a RemoteMemory. The output follows the MemoryAnswer in the runtime's event, and is not empty. */
-typedef int (*MemoryParser)(int memory_fd, Cursor request, Buffer *out);
-
-static const MemoryParser parsers[RUNTIME_KIND_COUNT] = {
-    [RUNTIME_HOTSPOT] = jvm_places_read,
+static const PlaceParser *const parsers[RUNTIME_KIND_COUNT] = {
+    [RUNTIME_HOTSPOT] = &jvm_parser,
+    [RUNTIME_V8] = &v8_parser,
+    [RUNTIME_DOTNET] = &dotnet_parser,
 };
 
 static int read_request(size_t size, Buffer *request)
@@ -41,7 +40,7 @@ static int serve_one(void)
     int r = read_request(header.size, &request);
     if (r < 0)
         return r;
-    r = parsers[header.parser](fds.items[0], cursor_over(request.bytes, request.size), &output);
+    r = places_answer(parsers[header.parser], fds.items[0], cursor_over(request.bytes, request.size), &output);
     if (r < 0)
         return r;
     fd_close(&fds.items[0]);

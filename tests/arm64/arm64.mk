@@ -5,7 +5,8 @@ ARM64_ROOT ?= $(or $(GUEST_CACHE),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/profd-g
 ARM64_PACKAGES := libc6-dev libbpf-dev libsystemd-dev libsqlite3-dev libprotobuf-c-dev libelf-dev libdw-dev libiberty-dev \
 	libseccomp-dev libxxhash-dev libinih-dev libpcre2-dev zlib1g-dev liblzma-dev libjansson-dev libmicrohttpd-dev \
 	libcurl4-openssl-dev libzstd-dev libpfm4-dev libzydis-dev libbabeltrace2-dev libyajl-dev libcmocka-dev \
-	libicu-dev libunistring-dev linux-image-arm64 busybox-static bash coreutils grep sed util-linux mount python3 openjdk-17-jre-headless
+	libicu-dev libunistring-dev linux-image-arm64 busybox-static bash coreutils grep sed util-linux mount python3 openjdk-17-jre-headless \
+	perl php-cli ruby
 ARM64_CC := aarch64-linux-gnu-gcc --sysroot=$(ARM64_ROOT)
 
 .PHONY: arm64 check-arm64

@@ -12,7 +12,8 @@ from harness import BUILD, ROOT, WORKLOADS, run
 HERE = Path(__file__).parent
 SCRIPTS = {"waiter": HERE / "../guest/waiting.sh", "sufferer": HERE / "../guest/incidents.sh",
            "leaker": HERE / "../guest/memory.sh",
-           "stacks": HERE / "stacks.sh", "runtimes": HERE / "stacks.sh", "probes": HERE / "probes.sh"}
+           "stacks": HERE / "stacks.sh", "runtimes": HERE / "stacks.sh", "scripts": HERE / "stacks.sh",
+           "probes": HERE / "probes.sh"}
 CC = "aarch64-linux-gnu-gcc"
 SIGNED = "-mbranch-protection=standard"
 NO_TABLES = ["-fno-asynchronous-unwind-tables", "-fno-unwind-tables"]
@@ -30,6 +31,9 @@ CASES = {
     "runtimes": {"first": "python3 routes.py pure 4", "python": "python3 routes.py packing 4",
                  "go": "routes 3 inlined", "go_switches": "routes 1 system cgo callback signal",
                  "java": "/usr/lib/jvm/java-17-openjdk-arm64/bin/java -cp /usr/local/lib Routes mixed 40"},
+    "scripts": {"perl": "perl /usr/local/lib/routes.pl mixed 15",
+                "php": "/usr/bin/php8* -n /usr/local/lib/routes.php mixed 15",
+                "ruby": "ruby --disable-gems /usr/local/lib/routes.rb mixed 15"},
 }
 
 
@@ -53,6 +57,8 @@ def build_stage(stage):
     build("throwing", "throwing.cc", "-std=c++17", compiler="aarch64-linux-gnu-g++")
     build(libraries / "libtracetools.so", ROOT / "tests/fakes/tracetools.c", "-shared", "-fPIC", "-DJAZZY")
     build("nodes", "nodes.c", "-no-pie", "-DJAZZY", f"-L{libraries}", "-ltracetools")
+    for suffix in "pl", "php", "rb":
+        shutil.copy(WORKLOADS / f"routes.{suffix}", libraries)
     run("javac", "--release", 11, "-d", libraries, WORKLOADS / "Routes.java")
     for path, flags in (stage / "usr/local/workloads/routes", []), (programs / "routes", ["-ldflags=-s -w"]):
         run("/usr/bin/go", "build", "-buildvcs=false", *flags, "-o", path, cwd=WORKLOADS / "routes",
@@ -108,6 +114,11 @@ def stacks(request, guests):
 @pytest.fixture
 def runtimes(request, guests):
     return guests(request.node, "runtimes")
+
+
+@pytest.fixture
+def scripts(request, guests):
+    return guests(request.node, "scripts")
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@ import re
 
 import pytest
 
+import language_workloads
 from guest.test_guest import (  # noqa: F401
     test_a_devices_wakeups_belong_to_its_interrupt,
     test_a_timer_on_an_idle_machine_wakes_it_from_idle_and_every_wakeup_is_counted,
@@ -95,6 +96,13 @@ def test_java(runtimes):
     assert profile.data["whole"] > 0.95 and wrong_callers(profile) == {}, profile
     assert profile.whole("call_stub", "Routes.main", "Routes.mixed", "Routes.pure", "Routes.heavy") > 50
     assert profile.whole("Routes.mixed", *["Routes.descend"] * 40) > 0.9 * profile.count("Routes.descend") > 20
+
+
+@pytest.mark.parametrize("language", language_workloads.SCRIPTS)
+def test_perl_php_and_ruby(scripts, language):
+    profile, routes = scripts.profile(language), language_workloads.SCRIPTS[language]
+    assert language_workloads.wrong_callers(profile.stacks, routes.callers()) == {}, profile
+    assert min(profile.whole(*routes.mixed, *path, routes.spin) for path in routes.spun) > 10, profile
 
 
 def test_the_units(probes):

@@ -8,7 +8,7 @@ from explaining import explain_calm, explain_incidents, explain_speed
 from gateway import first_screen, page_speed, push_cost
 from history import queries, replays
 from importing import import_speed, script_speed
-from languages import assembly_stacks, java_stacks, node_stacks, python_cost, python_stacks, rust_stacks
+from languages import assembly_stacks, java_stacks, python_cost, python_stacks, rust_stacks
 from memory import default_storm, fault_storm, many_services, three_sources
 from polling import gpu_poll
 from rig import whole_tick_us
@@ -17,6 +17,7 @@ from sampling import sample_cost, walker_delay
 from steady import churn, steady_cost, storm_cost, stuck_clients
 from switching import redis_throughput, switch_cost
 from tracing import trace_speed
+from virtual_machines import all_runtimes, known_paths, special_stacks, web_frameworks
 from waiting import incidents, many_threads, mixed_load, thread_totals
 
 PARTS = {part.__name__: part for part in (
@@ -24,7 +25,8 @@ PARTS = {part.__name__: part for part in (
     redis_throughput, thread_totals, incidents, mixed_load, many_threads, three_sources, fault_storm, default_storm,
     many_services, explain_incidents, explain_calm, explain_speed, diff_errors,
     push_cost, page_speed, first_screen, gpu_poll, import_speed, script_speed, trace_speed, go_stacks,
-    python_stacks, python_cost, rust_stacks, java_stacks, node_stacks, assembly_stacks)}
+    python_stacks, python_cost, rust_stacks, java_stacks, known_paths, special_stacks, web_frameworks,
+    all_runtimes, assembly_stacks)}
 
 
 def main():

@@ -1,4 +1,4 @@
-"""How whole and how named the stacks of Python, Rust, Java, Node and assembly are, and what Python's cost."""
+"""How whole and how named the stacks of Python, Rust, Java and assembly are, and what Python's cost."""
 import collections
 import json
 import re
@@ -145,17 +145,6 @@ def java_stacks(options, scratch):
     command = ["java", "-cp", scratch, "Routes", "mixed", options.seconds]
     yield from compare("Java " + run("java", "--version").split()[1], options, scratch, command, java_named,
                        ("95%", "95%"))
-
-
-def node_stacks(options, scratch):
-    """Node leaves its perf maps in /tmp, and its logs in the working directory."""
-    for flags in [], ["--perf-basic-prof"]:
-        command = ["sh", "-c", f'cd {scratch}; echo $$ >>pids; exec node "$@"', "-", *flags, WORKLOADS / "routes.js",
-                   options.seconds]
-        yield from compare(" ".join(["Node", run("node", "-v").strip(), *flags]), options, scratch, command,
-                           lambda answer: answer["named"], ("95%", "99%" if flags else ""))
-    for pid in (scratch / "pids").read_text().split():
-        Path(f"/tmp/perf-{pid}.map").unlink(missing_ok=True)
 
 
 def size_by_objdump(start):

@@ -4,6 +4,7 @@ import struct
 
 from gpus import encode_properties
 from seeds_hotspot import hotspot
+from states import STATES
 
 SEPARATOR = b"\n--8<--\n"
 KALLSYMS = """\
@@ -127,6 +128,7 @@ def small_seeds():
                         b"\x0a\0\0\0" + parts(b"\x02" + "größe".encode("utf-16-le"), b"\x01<frozen os>", b"\x01os",
                                               b"\x97\x00\xd8\x0b\x0c\xf1\x46\x01\x01\x05\x0e\xfb\xe9\x03")],
         "hotspot": [hotspot(17), hotspot(23)],
+        **{f"{name}-state": [make().saved() for make in makers] for name, makers in STATES.items()},
         "side-band": [side_band()],
         "jit-file": [PERF_MAP, jitdump()],
     }

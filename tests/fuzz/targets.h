@@ -16,6 +16,9 @@ FuzzRun fuzz_mali, fuzz_python_code, fuzz_side_band, fuzz_jit_file;
 /* hotspot.c */
 FuzzRun fuzz_hotspot;
 
+/* states.c */
+FuzzRun fuzz_state;
+
 /* binaries.c */
 FuzzRun fuzz_unwind_data, fuzz_elf_names, fuzz_pclntab, fuzz_assembly, fuzz_sites;
 

@@ -30,6 +30,11 @@ def classes(tmp_path_factory):
     return directory
 
 
+def line_of(method, statement):
+    lines = [line.strip() for line in (WORKLOADS / "Routes.java").read_text().splitlines()]
+    return f"Routes.{method} Routes.java:{lines.index(statement) + 1}"
+
+
 def wrong_callers(profile):
     """The samples in which one of the workload's methods has a caller that it cannot have."""
     def is_wrong(caller, callee):
@@ -54,6 +59,8 @@ def test_compiled_inlined_and_native_frames(store, classes, java):
     assert profile.whole(*main, "Routes.shapes") > 50
     assert profile.whole("java.util.zip.Deflater.deflateBytesBytes",
                          "Java_java_util_zip_Deflater_deflateBytesBytes") > 20
+    assert store.query(store.selector, "--lines").count(line_of("pure", "heavy();")) >= \
+        profile.count("Routes.pure", "Routes.heavy", "Routes.spin")
 
 
 @pytest.mark.parametrize("flag", ["-Xint", "-XX:TieredStopAtLevel=1", "-XX:+PreserveFramePointer"])
@@ -62,6 +69,33 @@ def test_other_ways_to_run_code(store, classes, flag):
     profile = store.record("java", flag, "-cp", classes, "Routes", "mixed", 1.5)
     assert profile.data["whole"] > 0.9 and wrong_callers(profile) == {}, profile
     assert profile.whole("Routes.main", "Routes.mixed", "Routes.pure", "Routes.heavy", "Routes.spin") > 50
+    assert store.query(store.selector, "--lines").count(line_of("pure", "heavy();"),
+                                                        line_of("heavy", "sink = spin(600_000);")) > 50
+
+
+@second_try(SAMPLED)
+def test_a_stack_of_more_than_64_kib_is_whole(store, classes):
+    """An interpreted frame takes about 100 bytes."""
+    profile = store.record("java", "-Xint", "-cp", classes, "Routes", "deep", 2, frequency=199)
+    assert profile.whole("Routes.main", *["Routes.descend"] * 1501, "Routes.spin") > \
+        0.7 * profile.count("Routes.spin") > 100
+
+
+@pytest.mark.parametrize("flag", ["-Xmixed", "-Xint", "-XX:TieredStopAtLevel=1"])
+@second_try(SAMPLED)
+def test_a_virtual_thread_has_its_frozen_callers_and_its_carrier(store, scratch, flag):
+    java = max(JAVAS, key=lambda each: int(version_of(each)))
+    if int(version_of(java)) < 21:
+        pytest.skip("no Java from 21 on is installed; make runtimes RUNTIMES=java21 fetches one")
+    run(java.with_name("javac"), "-d", scratch, WORKLOADS / "Virtual.java")
+    profile = store.record(java, flag, "-Djdk.virtualThreadScheduler.parallelism=1", "-cp", scratch, "Virtual", 2)
+    stacks = [(frames, count) for frames, count in profile.stacks if "Virtual.descend" in frames]
+    whole = [(frames, count) for frames, count in stacks if frames[0] != "[truncated]"]
+    assert sum(count for _, count in whole) > 0.6 * profile.samples, profile
+    for frames, _ in whole:
+        depth = 11 if "Virtual.orders" in frames else 21
+        assert "java.util.concurrent.ForkJoinWorkerThread.run" in frames and "java.lang.VirtualThread.run" in frames
+        assert frames.count("Virtual.descend") == depth or "Virtual.work" not in frames, frames
 
 
 @second_try(SAMPLED)

@@ -1,12 +1,11 @@
 """Generated code gets its names from perf maps and jitdump: the right ones, or none."""
 import re
 import shlex
-import shutil
 from pathlib import Path
 
 import pytest
 
-from harness import NOBODY, SAMPLED, WORKLOADS, needs_root, run, second_try, wait_until
+from harness import NOBODY, SAMPLED, needs_root, second_try, wait_until
 
 pytestmark = needs_root
 
@@ -76,55 +75,3 @@ def test_a_map_of_a_million_lines_leaves_the_memory_flat(start_daemon, shell, co
     else:
         wait_until(lambda: "past 64 MiB" in daemon.log() and daemon.query().count("run_red", "[anon]"), 120)
     assert peak_mib() - before < most_mib
-
-
-@pytest.fixture
-def node(store, scratch):
-    def record(*flags, script="routes.js"):
-        shutil.copy(WORKLOADS / "routes.js", scratch)
-        pid = scratch / "pid"
-        profile = store.record("sh", "-c", f'echo $$ >{pid}; exec node "$@" {script} 1.5', "-", *flags, cwd=scratch)
-        run("rm", "-f", f"/tmp/perf-{int(pid.read_text())}.map")
-        return profile
-    return record
-
-
-@second_try(SAMPLED)
-def test_node_without_flags_has_whole_stacks_and_the_answer_names_the_flag(node):
-    profile = node()
-    assert profile.data["whole"] > 0.95 and profile.count("[v8]") > 0.5 * profile.samples, profile
-    assert any("--perf-basic-prof" in note for note in profile.data["notes"])
-
-
-@second_try(SAMPLED)
-def test_node_with_the_flag_has_the_known_paths(node, store):
-    """Without inlining, every function has a frame."""
-    profile = node("--perf-basic-prof", "--interpreted-frames-native-stack", "--no-turbo-inlining")
-    assert profile.data["whole"] > 0.95 and not profile.data["notes"], profile
-    light, heavy = (profile.whole("main", name, "spin") for name in ("light", "heavy"))
-    assert light + heavy > 0.95 * profile.count("spin") > 300 and heavy / light == pytest.approx(3, rel=0.35), profile
-    assert profile.whole("main", "pack") > 10
-    line = (WORKLOADS / "routes.js").read_text().splitlines().index("function heavy() {") + 1
-    assert store.query(store.selector, "--lines").count(f"heavy routes.js:{line}") >= heavy
-
-
-BUSY = "for (const end = process.cpuUsage().user + %d; process.cpuUsage().user < end;) for (let i = 0; i < 1e5; i++);"
-
-
-@second_try(SAMPLED)
-def test_javascript_functions_of_one_name_have_rows_of_their_own(node, scratch):
-    """Each is first called for no time, since a function is in the perf map from its first call."""
-    microseconds = {"orders/routes.js": 100000, "users/routes.js": 200000}
-    for path, spent in microseconds.items():
-        (scratch / path).parent.mkdir()
-        (scratch / path).write_text(f"module.exports = function handle(busy) {{ if (busy) {BUSY % spent} }}")
-    (scratch / "jobs.js").write_text(
-        f"class Mail {{ work(busy) {{ if (busy) {BUSY % 100000} }} }}\n"
-        f"class Print {{ work(busy) {{ if (busy) {BUSY % 200000} }} }}\n"
-        f"const all = [new Mail().work, new Print().work, ...{[f'./{path}' for path in microseconds]}.map(require)]\n"
-        "for (const busy of [false, true]) for (const each of all) each(busy)\n"
-        "setTimeout(() => {}, 200)")
-    profile = node("--perf-basic-prof", "--interpreted-frames-native-stack", "--no-turbo-inlining", script="jobs.js")
-    expected = {"handle (orders/routes.js)": 0.1, "handle (users/routes.js)": 0.2, "work (jobs.js:1)": 0.1,
-                "work (jobs.js:2)": 0.2}
-    assert {name: profile.value(name) / 1e9 for name in expected} == pytest.approx(expected, rel=0.4), profile

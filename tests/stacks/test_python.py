@@ -135,11 +135,28 @@ def test_a_greenlet_has_its_own_frames_and_no_callers_from_another(store, python
     require_greenlet(python)
     profile = store.record(python, CONTEXTS, "greenlets", 0.32)
     child, parent = routes_to(profile, "contexts.in_child"), routes_to(profile, "contexts.in_parent")
-    assert child["[truncated];child;as_key;in_child;spin"] > max(0.95 * child.total(), 80), profile
+    assert child["child;as_key;in_child;spin"] > max(0.95 * child.total(), 80), profile
     assert parent["<module>;greenlets;take_turns;in_parent;spin"] > max(0.95 * parent.total(), 80), profile
     assert calls_the_interpreter(profile, "contexts.in_child") == 0, profile
     assert not any("_PyEval_EvalFrameDefault" in frames[:frames.index("contexts.child")]
                    for frames, _ in profile.stacks if "contexts.child" in frames), profile
+
+
+@second_try(SAMPLED)
+def test_gevent_s_greenlets_and_its_hub_are_whole(store):
+    profile = store.record(DEBIAN, CONTEXTS, "with_gevent", 1)
+    assert profile.data["whole"] > 0.97 and profile.whole("contexts.serve", "contexts.spin") > 200, profile
+    assert profile.whole("gevent.hub.Hub.run") > 0 and profile.count("contexts.with_gevent", "contexts.serve") == 0
+
+
+@pytest.mark.parametrize("python", ["3.12", "3.13", "3.14"], indirect=True)
+@second_try(SAMPLED)
+def test_the_trampolines_of_x_perf_change_nothing(store, python, scratch):
+    pid = scratch / "pid"
+    profile = store.record("sh", "-c", f'echo $$ >{pid}; exec "$@"', "-", python, "-X", "perf", ROUTES, "pure", 0.8)
+    Path(f"/tmp/perf-{int(pid.read_text())}.map").unlink()
+    assert profile.data["whole"] > 0.99 and not any("py::" in "".join(frames) for frames, _ in profile.stacks), profile
+    assert only_python(profile).share(*MAIN, "routes.pure", "routes.heavy", "routes.spin") > 0.55, profile
 
 
 def minor_of(python):
@@ -147,15 +164,13 @@ def minor_of(python):
 
 
 @each_way_of_linking_frames
-def test_a_subinterpreter_s_frames_never_stand_in_the_place_of_the_main_one_s(store, python):
-    """Its function spins for 300 samples. Up to 3.11 only the outer thread state is found, and from 3.12 the inner."""
+def test_a_subinterpreter_s_frames_follow_those_of_the_main_one(store, python):
+    """Its function spins for 300 samples. Python 3.9 cannot tell which of the two has called the other."""
     profile = store.record(python, CONTEXTS, "subinterpreter", 0.3)
-    if minor_of(python) >= 12:
+    if minor_of(python) >= 10:
         inner = routes_to(profile, "inner.in_inner")
-        assert inner["[truncated];in_inner"] == inner.total() > 200, profile
+        assert inner["<module>;subinterpreter;launch;in_inner"] == inner.total() > 200, profile
         assert calls_the_interpreter(profile, "inner.in_inner") == 0, profile
-    elif minor_of(python) >= 10:
-        assert calls_the_interpreter(profile, "contexts.launch") > 200, profile
     else:
         assert profile.count("contexts.launch") < 100 and profile.count("_PyEval_EvalFrameDefault") > 200, profile
 
@@ -184,7 +199,7 @@ def test_frames_that_the_kernel_has_walked_are_matched_too(start_daemon, shell):
     wait_until(has_whole_stacks)
     profile = daemon.query("cpu")
     assert daemon.status()["walker"]["samples"] > 100
-    assert calls_the_interpreter(profile, "contexts.launch") > 0.8 * profile.whole("contexts.launch"), profile
+    assert profile.whole("inner.in_inner") > 0.8 * profile.whole("contexts.launch"), profile
 
 
 @second_try(SAMPLED)

@@ -7,7 +7,6 @@
 
 #include "decode/event_check.h"
 #include "decode/runtimes/jvm_layout.h"
-#include "decode/runtimes/jvm_places.h"
 #include "process/binaries.h"
 
 #define QUESTION_COUNT 2048
@@ -25,14 +24,14 @@ typedef struct Fake {
 
 static _Alignas(REMOTE_BLOCK_BYTES) Fake fake;
 
-static JvmRequest make_jvm(char last_letter)
+static JvmLayout make_jvm(char last_letter)
 {
     uint64_t self = (uintptr_t)&fake;
-    JvmRequest request = {.layout = {.interpreter_start = 1,
-                                     .heaps = {{self, self + sizeof fake, (uintptr_t)&fake.segment_map, 20}},
-                                     .major = 17,
-                                     .pc_desc_size = 1,
-                                     .pool_size = offsetof(Fake, self)}};
+    JvmLayout layout = {.interpreter_start = 1,
+                        .heaps = {{self, self + sizeof fake, (uintptr_t)&fake.segment_map, 20}},
+                        .major = 17,
+                        .pc_desc_size = 1,
+                        .pool_size = offsetof(Fake, self)};
     fake = (Fake){.members = {[BLOB_NAME] = (uintptr_t) "nmethod",
                               [BLOB_SIZE] = sizeof fake,
                               [BLOB_CODE] = (uintptr_t)fake.code,
@@ -50,37 +49,39 @@ static JvmRequest make_jvm(char last_letter)
                               [SYMBOL_LENGTH] = sizeof fake.symbol},
                   .self = self};
     for (size_t member = 0; member <= COMPILED_METADATA; member++) {
-        request.layout.members[member].offset = (uint16_t)(member * sizeof(uint64_t));
-        request.layout.members[member].size = sizeof(uint64_t);
+        layout.members[member].offset = (uint16_t)(member * sizeof(uint64_t));
+        layout.members[member].size = sizeof(uint64_t);
     }
-    request.layout.members[SYMBOL_BODY].offset = offsetof(Fake, symbol);
+    layout.members[SYMBOL_BODY].offset = offsetof(Fake, symbol);
     for (size_t at = 1; at < sizeof fake.scopes; at += 2) {
         fake.scopes[at] = at + 2 < sizeof fake.scopes ? (uint8_t)(at + 2) : 0;
         fake.scopes[at + 1] = 1;
     }
     memset(fake.symbol, 'a', sizeof fake.symbol);
     fake.symbol[sizeof fake.symbol - 1] = last_letter;
-    return request;
+    return layout;
 }
 
 /* Gives the number of places in the answer, each of which has to have so many names. */
-static size_t ask(const JvmRequest *known, uint16_t name_count, Buffer *answer)
+static size_t ask(const JvmLayout *known, uint16_t name_count, Buffer *answer)
 {
     SCOPED(buffer_release) Buffer request = {0}, report = {0};
-    buffer_append(&request, known, sizeof *known);
+    MachineFacts facts = {0};
+    memcpy(&facts, known, sizeof *known);
+    buffer_append(&request, &facts, sizeof facts);
     for (size_t i = 0; i < QUESTION_COUNT; i++)
-        buffer_append(&request, &(JvmQuestion){.key = (uintptr_t)&fake.code[99]}, sizeof(JvmQuestion));
+        buffer_append(&request, &(PlaceQuestion){.key.address = (uintptr_t)&fake.code[99]}, sizeof(PlaceQuestion));
     SCOPED(fd_close) int memory_fd = open("/proc/self/mem", O_RDONLY | O_CLOEXEC);
-    assert_int_equal(jvm_places_read(memory_fd, cursor_over(request.bytes, request.size), &report), 0);
+    assert_int_equal(places_answer(&jvm_parser, memory_fd, cursor_over(request.bytes, request.size), &report), 0);
 
     MemoryAnswer parsed = {runtime_answer_begin(RUNTIME_HOTSPOT, (ProgramKey){0}, 0), MEMORY_PARSED};
     event_append(answer, &parsed, sizeof parsed, report.bytes, report.size);
-    const JvmEvent *event = (const void *)answer->bytes;
+    const PlaceEvent *event = (const void *)answer->bytes;
     assert_true(event_is_valid((const Event *)event, answer->size));
-    assert_int_equal(event->report.finding, JVM_READ);
+    assert_int_equal(event->report.finding, MACHINE_READ);
     size_t count = 0;
-    TAIL_EACH(JvmPlace, place, event, event + 1) {
-        assert_int_equal(place->name_count, name_count);
+    TAIL_EACH(PlaceAnswer, place, event, event + 1) {
+        assert_int_equal(place->frame_count, name_count);
         count++;
     }
     return count;
@@ -89,7 +90,7 @@ static size_t ask(const JvmRequest *known, uint16_t name_count, Buffer *answer)
 TEST(long_names_in_deep_inlining_make_no_huge_answer)
 {
     SCOPED(buffer_release) Buffer answer = {0};
-    JvmRequest jvm = make_jvm('a');
+    JvmLayout jvm = make_jvm('a');
     assert_in_range(ask(&jvm, DEPTH, &answer), 10, 25);
     assert_in_range(answer.size, MIB, 3 * MIB);
 }
@@ -97,7 +98,7 @@ TEST(long_names_in_deep_inlining_make_no_huge_answer)
 TEST(names_that_are_read_and_then_refused_count_as_work)
 {
     SCOPED(buffer_release) Buffer answer = {0};
-    JvmRequest jvm = make_jvm('\n');
+    JvmLayout jvm = make_jvm('\n');
     assert_in_range(ask(&jvm, 0, &answer), 10, QUESTION_COUNT / 2);
 }
 

@@ -113,6 +113,9 @@ public class Routes {
                 case "pure":
                     pure();
                     break;
+                case "deep":
+                    sink = descend(1500);
+                    break;
                 case "nap":
                     nap();
                     break;

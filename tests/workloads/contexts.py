@@ -60,6 +60,18 @@ def greenlets(seconds):
     take_turns(seconds / 2, 3)
 
 
+def serve(end):
+    import gevent
+    while time.monotonic() < end:
+        spin(0.0002)
+        gevent.sleep(0.0001)
+
+
+def with_gevent(seconds):
+    import gevent
+    gevent.joinall([gevent.spawn(serve, time.monotonic() + seconds) for _ in range(4)])
+
+
 def launch(source):
     interpreters = __import__("_interpreters" if sys.version_info >= (3, 13) else "_xxsubinterpreters")
     if sys.version_info[:2] == (3, 12):

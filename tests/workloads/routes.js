@@ -1,4 +1,4 @@
-// JavaScript whose call paths are known. Usage: SECONDS
+// JavaScript whose call paths are known. Usage: SECONDS [CASE]
 "use strict";
 const zlib = require("zlib");
 
@@ -14,7 +14,7 @@ function light() {
 }
 
 function heavy() {
-    spin(600000);
+    spin(600000); // the heavy line
 }
 
 function pack() {
@@ -31,14 +31,38 @@ function sort() {
     sink += JSON.stringify(words.sort(compare)).length;
 }
 
-function main() {
-    for (const end = Date.now() + 1000 * Number(process.argv[2]); Date.now() < end; ) {
-        light();
-        heavy();
-        pack();
-        sort();
+function mixed() {
+    light();
+    heavy();
+    pack();
+    sort();
+}
+
+// Closures that are young when the collector comes, and code that it can move.
+function churn() {
+    const kept = [];
+    for (let i = 0; i < 20; i++) {
+        const red = function red() { kept.push(new Array(2000).fill(i)); light(); };
+        const blue = function blue() { kept.push(new Array(2000).fill(i)); heavy(); };
+        (i % 2 ? red : blue)();
     }
+    gc();
+}
+
+function nap() {
+    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 20);
+}
+
+const hoarded = [];
+
+function hoard() {
+    hoarded.push(Buffer.alloc(1 << 20, 1));
+    nap();
+}
+
+function main(work, seconds) {
+    for (const end = Date.now() + 1000 * seconds; Date.now() < end; ) work();
 }
 
 console.log("ready");
-main();
+main({mixed, churn, hoard}[process.argv[3] ?? "mixed"], Number(process.argv[2]));

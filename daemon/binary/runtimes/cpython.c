@@ -1,7 +1,6 @@
 /* CPython's version, the layout of its objects, and the code of its interpreter. */
 #include <stdio.h>
 
-#include "base/hash.h"
 #include "binary/runtimes/recogniser.h"
 #include "bpf/python_records.h"
 
@@ -25,7 +24,8 @@ enum {
 #define BEFORE_3_11                                                                                                    \
     OBJECTS, .thread_id = 176, .thread_frame = 24, .current_frame = PYTHON_ABSENT, .frame_previous = 24,               \
              .frame_code = 32, .frame_globals = 48, .code_name = 112, .code_source = 104, .code_lines = 120,           \
-             .code_first_line = 40, .ascii_data = 48, .wide_data = 72
+             .code_first_line = 40, .ascii_data = 48, .wide_data = 72, .interpreter_threads = 8,                       \
+             .interpreter_runtime = 16, .runtime_interpreters = 32
 
 /* From each version's headers. The size of a code object tells a build whose objects have other members too. */
 static const struct {
@@ -35,15 +35,31 @@ static const struct {
     {176, {BEFORE_3_11, .frame_instruction = 104, .thread_call = PYTHON_ABSENT}},
     {176, {BEFORE_3_11, .frame_instruction = 96, .thread_call = 48}},
     {184,
-     {OBJECTS, .thread_id = 152, .thread_frame = 56, .current_frame = 8, .thread_call = 56, .frame_globals = 8,
-      .frame_previous = 48, .frame_code = 32, .frame_instruction = 56, .frame_mark = 68, .code_name = 128,
-      .code_source = 112, .code_lines = 136, .code_first_line = 72, .code_instructions = 184, .ascii_data = 48,
-      .wide_data = 72}},
+     {OBJECTS,
+      .thread_id = 152,
+      .thread_frame = 56,
+      .current_frame = 8,
+      .thread_call = 56,
+      .frame_globals = 8,
+      .frame_previous = 48,
+      .frame_code = 32,
+      .frame_instruction = 56,
+      .frame_mark = 68,
+      .code_name = 128,
+      .code_source = 112,
+      .code_lines = 136,
+      .code_first_line = 72,
+      .code_instructions = 184,
+      .ascii_data = 48,
+      .wide_data = 72,
+      .interpreter_threads = 16,
+      .interpreter_runtime = 40,
+      .runtime_interpreters = 40}},
     {192,
      {OBJECTS, .thread_id = 136, .thread_frame = 56, .current_frame = 0, .thread_call = PYTHON_ABSENT,
       .frame_globals = 24, .frame_previous = 8, .frame_code = 0, .frame_instruction = 56, .frame_mark = 70,
       .code_name = 128, .code_source = 112, .code_lines = 136, .code_first_line = 68, .code_instructions = 192,
-      .ascii_data = 40, .wide_data = 56}},
+      .ascii_data = 40, .wide_data = 56, .interpreter_threads = 72}},
 };
 
 /* Which word of _Py_DebugOffsets has each, in 3.13 and 3.14. */
@@ -60,10 +76,12 @@ static const struct {
     {offsetof(PythonLayout, ascii_data), {70, 80}},
 };
 
+#define INTERPRETER_NEXT_WORD 8
+#define INTERPRETER_THREADS_WORD 9
+
 static uint64_t word_at(const ElfFile *binary, uint64_t address)
 {
-    Cursor bytes = elf_file_bytes_at(binary, address);
-    return cursor_fixed(&bytes, 8);
+    return runtime_number_at(binary, address, sizeof(uint64_t));
 }
 
 static bool read_published(const ElfFile *binary, uint64_t state, unsigned minor, PythonLayout *layout)
@@ -77,6 +95,8 @@ static bool read_published(const ElfFile *binary, uint64_t state, unsigned minor
             return false;
         ((uint8_t *)layout)[published[i].member] = (uint8_t)offset;
     }
+    layout->interpreter_next = (uint16_t)word_at(binary, state + 8 * (uint64_t)INTERPRETER_NEXT_WORD);
+    layout->interpreter_threads = (uint16_t)word_at(binary, state + 8 * (uint64_t)INTERPRETER_THREADS_WORD);
     layout->current_frame = PYTHON_ABSENT;
     layout->thread_call = PYTHON_ABSENT;
     layout->frame_globals = layout->frame_previous + 16;
@@ -103,7 +123,7 @@ static int read_facts(ElfFile *binary, RuntimeFacts *facts)
     };
     GElf_Sym symbols[SYMBOL_COUNT];
     runtime_find_symbols(binary, names, SYMBOL_COUNT, symbols);
-    uint64_t version = symbols[VERSION].st_value ? word_at(binary, symbols[VERSION].st_value) : 0;
+    uint64_t version = word_at(binary, symbols[VERSION].st_value);
     unsigned major = version ? version >> 24 & 0xff : 3;
     unsigned minor = version >> 16 & 0xff;
     if (!version) /* it is exported from 3.11 */
@@ -120,9 +140,8 @@ static int read_facts(ElfFile *binary, RuntimeFacts *facts)
     layout.frame_bytes = MAXIMUM(layout.frame_bytes, layout.frame_globals + 8);
     layout.dict_keys = layout.item_count + 16;
     layout.code_bytes = MAXIMUM(MAXIMUM(layout.code_name, layout.code_source), layout.code_lines) + 8;
-    facts->layout.id = (uint16_t)(minor | hash_stable(&layout, sizeof layout, 0) << 5);
-    memcpy(facts->layout.bytes, &layout, sizeof layout);
+    runtime_set_layout(facts, &layout, sizeof layout);
     return runtime_find_loop(binary, &symbols[LOOP], facts);
 }
 
-const Recogniser cpython_recogniser = {"_PyEval_EvalFrameDefault", read_facts};
+const Recogniser cpython_recogniser = {.symbol = "_PyEval_EvalFrameDefault", .read_facts = read_facts};

@@ -1,5 +1,8 @@
 #include "binary/runtimes/recogniser.h"
 
+#include <assert.h>
+
+#include "base/hash.h"
 #include "binary/cfi_rules.h"
 #include "binary/instructions.h"
 
@@ -18,6 +21,43 @@ void runtime_find_symbols(const ElfFile *binary, const char *const *names, size_
                     ret[which] = entry;
         }
     }
+}
+
+uint64_t runtime_number_at(const ElfFile *binary, uint64_t address, size_t size)
+{
+    Cursor bytes = address ? elf_file_bytes_at(binary, address) : (Cursor){0};
+    return cursor_fixed(&bytes, size);
+}
+
+void runtime_find_version(const ElfFile *binary, const char *prefix, RuntimeFacts *facts)
+{
+    Cursor bytes = elf_file_bytes(binary);
+    const uint8_t *found = memmem(bytes.at, (size_t)(bytes.end - bytes.at), prefix, strlen(prefix));
+    if (!found)
+        return;
+    bytes.at = found + strlen(prefix);
+    for (size_t i = 0; i + 1 < sizeof facts->version; i++) {
+        char next = (char)cursor_fixed(&bytes, 1);
+        if (next != '.' && (next < '0' || next > '9'))
+            return;
+        facts->version[i] = next;
+    }
+}
+
+uint32_t runtime_symbol_offset(const ElfFile *binary, const GElf_Sym *symbol)
+{
+    uint32_t offset = 0;
+    ARRAY_EACH(load, &binary->loads)
+        if (load->p_flags & PF_X && symbol->st_value)
+            offset = (uint32_t)(symbol->st_value - load->p_vaddr + load->p_offset);
+    return offset;
+}
+
+void runtime_set_layout(RuntimeFacts *facts, const void *layout, size_t size)
+{
+    assert(size <= sizeof facts->layout.bytes);
+    memcpy(facts->layout.bytes, layout, size);
+    facts->layout.id = (uint16_t)(1 + hash_stable(layout, size, 0) % (RUNTIME_LAYOUT_OF_EACH_PROCESS - 1));
 }
 
 typedef struct LoopSearch {

@@ -43,6 +43,11 @@ static const struct {
     {METHOD_CONSTANT, "Method", "_constMethod"},
     {CONSTANT_POOL, "ConstMethod", "_constants"},
     {CONSTANT_NAME, "ConstMethod", "_name_index"},
+    {CONSTANT_FLAGS, "ConstMethod", "_flags"},
+    {CONSTANT_FLAGS, "ConstMethod", "_flags._flags"},
+    {CONSTANT_CODE_SIZE, "ConstMethod", "_code_size"},
+    {POOL_SOURCE, "ConstantPool", "_source_file_name_index"},
+    {CLASS_SOURCE, "InstanceKlass", "_source_file_name_index"},
     {POOL_HOLDER, "ConstantPool", "_pool_holder"},
     {CLASS_NAME, "Klass", "_name"},
     {SYMBOL_LENGTH, "Symbol", "_length"},
@@ -68,8 +73,8 @@ static uint16_t size_of_type(const char *type)
     static const struct {
         const char *name;
         uint16_t size;
-    } sizes[] = {{"bool", 1},    {"u1", 1},       {"u2", 2},  {"unsigned short", 2},
-                 {"int16_t", 2}, {"uint16_t", 2}, {"int", 4}, {"uint", 4}};
+    } sizes[] = {{"bool", 1}, {"u1", 1},   {"u2", 2}, {"unsigned short", 2}, {"int16_t", 2}, {"uint16_t", 2},
+                 {"int", 4},  {"uint", 4}, {"u4", 4}};
     for (size_t i = 0; i < COUNT_OF(sizes); i++)
         if (string_equal(type, sizes[i].name))
             return sizes[i].size;
@@ -78,8 +83,8 @@ static uint16_t size_of_type(const char *type)
 
 static const char *text_in(Jvm *jvm, uint64_t entry, uint64_t offset, char text[NAME_BYTES])
 {
-    uint64_t address = remote_word(&jvm->memory, entry + offset);
-    return address ? remote_text(&jvm->memory, address, text, NAME_BYTES) : "";
+    uint64_t address = remote_word(jvm->reading.memory, entry + offset);
+    return address ? remote_text(jvm->reading.memory, address, text, NAME_BYTES) : "";
 }
 
 static void read_members(Jvm *jvm, const uint64_t *table, uint64_t *variables)
@@ -96,11 +101,11 @@ static void read_members(Jvm *jvm, const uint64_t *table, uint64_t *variables)
                 !string_equal(text_in(jvm, entry, table[HOTSPOT_FIELD_NAME], text), wanted[i].name))
                 continue;
             if (member >= JVM_MEMBER_COUNT)
-                variables[member] = remote_word(&jvm->memory, entry + table[HOTSPOT_FIELD_ADDRESS]);
+                variables[member] = remote_word(jvm->reading.memory, entry + table[HOTSPOT_FIELD_ADDRESS]);
             else {
-                jvm->layout.members[member].offset =
-                    (uint16_t)remote_word(&jvm->memory, entry + table[HOTSPOT_FIELD_OFFSET]);
-                jvm->layout.members[member].size = size_of_type(text_in(jvm, entry, table[HOTSPOT_FIELD_TYPE], text));
+                jvm->layout->members[member].offset =
+                    (uint16_t)remote_word(jvm->reading.memory, entry + table[HOTSPOT_FIELD_OFFSET]);
+                jvm->layout->members[member].size = size_of_type(text_in(jvm, entry, table[HOTSPOT_FIELD_TYPE], text));
             }
         }
         entry += table[HOTSPOT_FIELD_STRIDE];
@@ -116,6 +121,8 @@ static uint16_t *size_member_for(JvmLayout *layout, const char *type)
         return &layout->pc_desc_size;
     if (string_equal(type, "ConstantPool"))
         return &layout->pool_size;
+    if (string_equal(type, "ConstMethod"))
+        return &layout->constant_size;
     return NULL;
 }
 
@@ -127,16 +134,16 @@ static void read_sizes(Jvm *jvm, const uint64_t *table)
         const char *name = text_in(jvm, entry, table[HOTSPOT_TYPE_NAME], text);
         if (!*name)
             return;
-        uint16_t *size = size_member_for(&jvm->layout, name);
+        uint16_t *size = size_member_for(jvm->layout, name);
         if (size)
-            *size = (uint16_t)remote_word(&jvm->memory, entry + table[HOTSPOT_TYPE_SIZE]);
+            *size = (uint16_t)remote_word(jvm->reading.memory, entry + table[HOTSPOT_TYPE_SIZE]);
         entry += table[HOTSPOT_TYPE_STRIDE];
     }
 }
 
 static bool is_known(const Jvm *jvm)
 {
-    const JvmLayout *layout = &jvm->layout;
+    const JvmLayout *layout = jvm->layout;
     for (JvmMember member = 0; member < JVM_COMMON_MEMBERS; member++)
         if (!jvm_has(jvm, member))
             return false;
@@ -151,36 +158,67 @@ static bool is_known(const Jvm *jvm)
 
 static void read_heaps(Jvm *jvm, uint64_t array)
 {
-    for (uint64_t i = 0; i < MINIMUM(jvm_get(jvm, array, ARRAY_LENGTH), JVM_MAX_HEAPS); i++) {
-        uint64_t heap = remote_word(&jvm->memory, jvm_get(jvm, array, ARRAY_DATA) + i * sizeof heap);
-        jvm->layout.heaps[i] = (JvmHeap){jvm_get(jvm, jvm_at(jvm, heap, HEAP_MEMORY), SPACE_START),
-                                         jvm_get(jvm, jvm_at(jvm, heap, HEAP_MEMORY), SPACE_END),
-                                         jvm_get(jvm, jvm_at(jvm, heap, HEAP_SEGMENT_MAP), SPACE_START),
-                                         jvm_get(jvm, heap, HEAP_SEGMENT_BITS) % 32};
+    uint64_t count = jvm_get(jvm, array, ARRAY_LENGTH);
+    for (uint64_t i = 0; i < MINIMUM(count, JVM_MAX_HEAPS); i++) {
+        uint64_t heap = remote_word(jvm->reading.memory, jvm_get(jvm, array, ARRAY_DATA) + i * sizeof heap);
+        jvm->layout->heaps[i] = (JvmHeap){jvm_get(jvm, jvm_at(jvm, heap, HEAP_MEMORY), SPACE_START),
+                                          jvm_get(jvm, jvm_at(jvm, heap, HEAP_MEMORY), SPACE_END),
+                                          jvm_get(jvm, jvm_at(jvm, heap, HEAP_SEGMENT_MAP), SPACE_START),
+                                          jvm_get(jvm, heap, HEAP_SEGMENT_BITS) % 32};
     }
 }
 
-JvmFinding jvm_read_layout(Jvm *jvm, const uint64_t *symbols)
+/* 0 if the file lacks its symbol. */
+static uint64_t variable(Jvm *jvm, HotSpotSymbol symbol, size_t size)
 {
-    RemoteMemory *memory = &jvm->memory;
-    JvmLayout *layout = &jvm->layout;
-    uint64_t table[HOTSPOT_SYMBOL_COUNT], variables[MAJOR + 1] = {0};
+    return jvm->layout->symbols[symbol] ? remote_number(jvm->reading.memory, jvm->layout->symbols[symbol], size) : 0;
+}
+
+void jvm_read_continuations(Jvm *jvm)
+{
+    JvmLayout *layout = jvm->layout;
+    if (layout->symbols[HOTSPOT_HEAP_BASE_AND_SHIFT]) {
+        layout->symbols[HOTSPOT_HEAP_BASE] = layout->symbols[HOTSPOT_HEAP_BASE_AND_SHIFT];
+        layout->symbols[HOTSPOT_HEAP_SHIFT] = layout->symbols[HOTSPOT_HEAP_BASE] + sizeof(uint64_t);
+    }
+    layout->continuations = (JvmContinuations){
+        .return_barrier = variable(jvm, HOTSPOT_RETURN_BARRIER, 8),
+        .heap_base = variable(jvm, HOTSPOT_HEAP_BASE, 8),
+        .heap_shift = (uint8_t)variable(jvm, HOTSPOT_HEAP_SHIFT, 1),
+        .continuation_chunk = (uint8_t)variable(jvm, HOTSPOT_CONTINUATION_CHUNK, 1),
+        .chunk_parent = (uint8_t)variable(jvm, HOTSPOT_CHUNK_PARENT, 1),
+        .chunk_continuation = (uint8_t)variable(jvm, HOTSPOT_CHUNK_CONTINUATION, 1),
+        .chunk_top = (uint8_t)variable(jvm, HOTSPOT_CHUNK_TOP, 1),
+        .chunk_bottom = (uint8_t)variable(jvm, HOTSPOT_CHUNK_BOTTOM, 1),
+        .chunk_words = (uint8_t)variable(jvm, HOTSPOT_CHUNK_WORDS, 1),
+    };
+    layout->entry_return = variable(jvm, HOTSPOT_ENTRY_RETURN, 8);
+}
+
+MachineFinding jvm_read_layout(Jvm *jvm)
+{
+    RemoteMemory *memory = jvm->reading.memory;
+    JvmLayout *layout = jvm->layout;
+    uint64_t table[HOTSPOT_TABLE_SYMBOL_COUNT], variables[MAJOR + 1] = {0};
     for (size_t i = 0; i < COUNT_OF(table); i++)
-        table[i] = remote_word(memory, symbols[i]);
+        table[i] = remote_word(memory, layout->symbols[i]);
     if (memory->failure)
-        return JVM_UNREADABLE;
+        return MACHINE_UNREADABLE;
     read_members(jvm, table, variables);
     read_sizes(jvm, table);
     layout->major = variables[MAJOR] ? (uint32_t)remote_number(memory, variables[MAJOR], 4) : 0;
     if (memory->failure)
-        return JVM_UNREADABLE;
+        return MACHINE_UNREADABLE;
     if (!is_known(jvm) || !variables[HEAPS] || !variables[INTERPRETER] || !variables[CALL_STUB_RETURN])
-        return JVM_UNKNOWN;
+        return MACHINE_UNKNOWN;
 
     uint64_t queue = remote_word(memory, variables[INTERPRETER]);
     read_heaps(jvm, remote_word(memory, variables[HEAPS]));
     layout->call_stub_return = remote_word(memory, variables[CALL_STUB_RETURN]);
-    layout->interpreter_start = jvm_get(jvm, queue, QUEUE_START);
-    layout->interpreter_end = layout->interpreter_start + jvm_get(jvm, queue, QUEUE_SIZE);
-    return memory->failure || !layout->interpreter_start ? JVM_UNREADABLE : JVM_READ;
+    uint64_t start = jvm_get(jvm, queue, QUEUE_START), size = jvm_get(jvm, queue, QUEUE_SIZE);
+    if (memory->failure || !start)
+        return MACHINE_UNREADABLE;
+    layout->interpreter_start = start;
+    layout->interpreter_end = start + size;
+    return MACHINE_READ;
 }

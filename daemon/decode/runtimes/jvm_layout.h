@@ -1,8 +1,8 @@
 /* Learns a running HotSpot's structures from the tables that it exports for debuggers. */
 #pragma once
 
-#include "decode/runtimes/jvm_event.h"
-#include "decode/runtimes/remote_memory.h"
+#include "decode/runtimes/jvm_facts.h"
+#include "decode/runtimes/place_parser.h"
 
 typedef enum JvmMember {
     /* Every version has these. */
@@ -46,34 +46,42 @@ typedef enum JvmMember {
     COMPILED_SCOPES_OFFSET,
     BLOB_MUTABLE_DATA,
     BLOB_RELOCATION_SIZE,
+    /* For lines, which a JVM can do without. */
+    CONSTANT_FLAGS,
+    CONSTANT_CODE_SIZE,
+    POOL_SOURCE,
+    CLASS_SOURCE,
     JVM_MEMBER_COUNT,
 } JvmMember;
 
 typedef struct Jvm {
-    JvmLayout layout;
-    RemoteMemory memory;
+    MachineReading reading;
+    JvmLayout *layout; /* its facts */
 } Jvm;
 
-/* Fills the layout. `symbols` are the addresses of each HotSpotSymbol. */
-JvmFinding jvm_read_layout(Jvm *jvm, const uint64_t *symbols);
+/* Fills in the layout from its symbols. */
+MachineFinding jvm_read_layout(Jvm *jvm);
+
+/* Fills in what virtual threads need. The JVM makes some of that only for the first of them. */
+void jvm_read_continuations(Jvm *jvm);
 
 static inline bool jvm_has(const Jvm *jvm, JvmMember member)
 {
-    return jvm->layout.members[member].size;
+    return jvm->layout->members[member].size;
 }
 
 static inline uint64_t jvm_at(const Jvm *jvm, uint64_t object, JvmMember member)
 {
-    return object + jvm->layout.members[member].offset;
+    return object + jvm->layout->members[member].offset;
 }
 
 static inline uint64_t jvm_get(Jvm *jvm, uint64_t object, JvmMember member)
 {
-    return remote_number(&jvm->memory, jvm_at(jvm, object, member), jvm->layout.members[member].size);
+    return remote_number(jvm->reading.memory, jvm_at(jvm, object, member), jvm->layout->members[member].size);
 }
 
 static inline int64_t jvm_get_signed(Jvm *jvm, uint64_t object, JvmMember member)
 {
     uint64_t value = jvm_get(jvm, object, member);
-    return jvm->layout.members[member].size == 2 ? (int16_t)value : (int32_t)value;
+    return jvm->layout->members[member].size == 2 ? (int16_t)value : (int32_t)value;
 }

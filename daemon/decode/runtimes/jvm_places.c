@@ -1,5 +1,4 @@
-#include "decode/runtimes/jvm_places.h"
-
+/* Finds the methods, the lines and the unwind rule of a place in a running HotSpot. */
 #include "base/array.h"
 #include "bpf/arch/jvm_frames.h"
 #include "decode/runtimes/jvm_layout.h"
@@ -11,21 +10,38 @@
 #define MAX_SYMBOL_BYTES 1000
 #define FIRST_MAJOR_WITHOUT_ZERO_BYTES 20
 
-/* No further question is begun beyond these. One adds at most 128 KiB to the answer, and a few MiB to the work. */
-#define ENOUGH_ANSWER_BYTES (2 * MIB)
-#define ENOUGH_SPENT_BYTES (64 * MIB)
+#define HAS_LINE_TABLE 1
+#define LONG_LINE_ENTRY 0xff
+#define MAX_LINE_ENTRIES 16384
+#define NO_BYTECODE UINT64_MAX
+
+typedef struct JvmScope {
+    uint64_t method, bytecode; /* the second is an index, or NO_BYTECODE */
+} JvmScope;
 
 typedef struct JvmMethods {
     size_t count;
-    uint64_t items[NAMES_MAX_INLINE_DEPTH]; /* innermost first */
+    JvmScope items[NAMES_MAX_INLINE_DEPTH]; /* innermost first */
 } JvmMethods;
+
+/* Up to five bytes, each but the last of them 192 or more, that count 64 times as much as the one before. */
+static uint32_t read_packed(Jvm *jvm, uint64_t *at)
+{
+    uint32_t least = jvm->layout->major >= FIRST_MAJOR_WITHOUT_ZERO_BYTES, sum = 0, byte = 192;
+    for (unsigned i = 0; i < 5 && byte >= 192; i++) {
+        byte = (uint32_t)remote_number(jvm->reading.memory, *at, 1);
+        *at += 1;
+        sum += (byte - least) << 6 * i;
+    }
+    return sum;
+}
 
 /* A hidden class, such as a lambda's, has its address after its name. */
 static bool append_symbol(Jvm *jvm, uint64_t symbol, Buffer *out)
 {
     char text[MAX_SYMBOL_BYTES + 1] = "";
-    size_t length = MINIMUM(jvm_get(jvm, symbol, SYMBOL_LENGTH), MAX_SYMBOL_BYTES);
-    remote_read(&jvm->memory, jvm_at(jvm, symbol, SYMBOL_BODY), text, length);
+    size_t stated = jvm_get(jvm, symbol, SYMBOL_LENGTH), length = MINIMUM(stated, MAX_SYMBOL_BYTES);
+    remote_read(jvm->reading.memory, jvm_at(jvm, symbol, SYMBOL_BODY), text, length);
     for (size_t i = 0; i < length; i++)
         if ((uint8_t)text[i] < ' ')
             return false;
@@ -36,31 +52,75 @@ static bool append_symbol(Jvm *jvm, uint64_t symbol, Buffer *out)
     return length;
 }
 
-static bool append_method(Jvm *jvm, uint64_t method, JvmPlace *place, Buffer *out)
+static uint64_t pool_item(Jvm *jvm, uint64_t pool, uint64_t index)
 {
-    uint64_t constant = jvm_get(jvm, method, METHOD_CONSTANT), pool = jvm_get(jvm, constant, CONSTANT_POOL);
-    uint64_t name = pool + jvm->layout.pool_size + jvm_get(jvm, constant, CONSTANT_NAME) * sizeof(uint64_t);
-    bool is_sound = append_symbol(jvm, jvm_get(jvm, jvm_get(jvm, pool, POOL_HOLDER), CLASS_NAME), out);
-    buffer_append(out, ".", 1);
-    is_sound &= append_symbol(jvm, remote_word(&jvm->memory, name), out);
-    buffer_append(out, "", 1);
-    place->name_count++;
-    return is_sound;
+    return remote_word(jvm->reading.memory, pool + jvm->layout->pool_size + index * sizeof(uint64_t));
+}
+
+/*
+ * The table follows the bytecode. An entry is the step in bytecode and in lines from the one before: in five bits and
+ * three, or after LONG_LINE_ENTRY in two signed numbers. The entries are in no order.
+ */
+static uint32_t line_of(Jvm *jvm, uint64_t constant, uint64_t bytecode)
+{
+    uint64_t size = jvm_get(jvm, constant, CONSTANT_CODE_SIZE), at = constant + jvm->layout->constant_size + size;
+    if (bytecode >= size || !jvm->layout->constant_size || !(jvm_get(jvm, constant, CONSTANT_FLAGS) & HAS_LINE_TABLE))
+        return 0;
+    uint32_t start = 0, line = 0, best_start = 0, best_line = 0;
+    for (int i = 0; i < MAX_LINE_ENTRIES; i++) {
+        uint32_t entry = (uint32_t)remote_number(jvm->reading.memory, at++, 1);
+        if (!entry)
+            break;
+        start += entry == LONG_LINE_ENTRY ? (uint32_t)zigzag_decode(read_packed(jvm, &at)) : entry >> 3;
+        line += entry == LONG_LINE_ENTRY ? (uint32_t)zigzag_decode(read_packed(jvm, &at)) : entry & 7;
+        if (start <= bytecode && start >= best_start) {
+            best_start = start;
+            best_line = line;
+        }
+    }
+    return best_line;
+}
+
+/* A class names only its file. The package gives the folders, as compilers expect them. */
+static void append_source(Jvm *jvm, uint64_t pool, const char *class_name, Buffer *out)
+{
+    uint64_t index = jvm_has(jvm, POOL_SOURCE) ? jvm_get(jvm, pool, POOL_SOURCE)
+                                               : jvm_get(jvm, jvm_get(jvm, pool, POOL_HOLDER), CLASS_SOURCE);
+    const char *last_dot = strrchr(class_name, '.');
+    for (const char *at = class_name; last_dot && at <= last_dot; at++)
+        buffer_append(out, *at == '.' ? "/" : at, 1);
+    if (!index || !append_symbol(jvm, pool_item(jvm, pool, index), out))
+        buffer_truncate(out, 0);
+}
+
+static bool add_method(Jvm *jvm, JvmScope scope, PlaceDraft *draft)
+{
+    SCOPED(buffer_release) Buffer name = {0}, source = {0};
+    uint64_t constant = jvm_get(jvm, scope.method, METHOD_CONSTANT), pool = jvm_get(jvm, constant, CONSTANT_POOL);
+    bool is_sound = append_symbol(jvm, jvm_get(jvm, jvm_get(jvm, pool, POOL_HOLDER), CLASS_NAME), &name);
+    append_source(jvm, pool, buffer_text(&name), &source);
+    buffer_append(&name, ".", 1);
+    is_sound &= append_symbol(jvm, pool_item(jvm, pool, jvm_get(jvm, constant, CONSTANT_NAME)), &name);
+
+    PlaceFrame frame = {
+        .line = line_of(jvm, constant, scope.bytecode), .name = buffer_text(&name), .source = buffer_text(&source)};
+    place_draft_add(draft, &frame);
+    return is_sound && !name.failed;
 }
 
 static bool blob_is_used(Jvm *jvm, uint64_t blob)
 {
-    return jvm_get(jvm, blob - jvm->layout.block_size, BLOCK_USED);
+    return jvm_get(jvm, blob - jvm->layout->block_size, BLOCK_USED);
 }
 
 /* Each segment of a heap has a byte that says how far to go back towards the start of its block. */
 static uint64_t find_blob(Jvm *jvm, uint64_t address)
 {
-    const JvmHeap *heap = jvm_heap_of(&jvm->layout, address);
+    const JvmHeap *heap = jvm_heap_of(jvm->layout, address);
     uint64_t segment = heap ? (address - heap->start) >> heap->segment_bits : 0;
     for (int hops = 0; heap && hops < MAX_SEGMENT_HOPS; hops++) {
-        uint64_t back = remote_number(&jvm->memory, heap->segment_map + segment, 1);
-        uint64_t blob = heap->start + (segment << heap->segment_bits) + jvm->layout.block_size;
+        uint64_t back = remote_number(jvm->reading.memory, heap->segment_map + segment, 1);
+        uint64_t blob = heap->start + (segment << heap->segment_bits) + jvm->layout->block_size;
         if (!back)
             return blob_is_used(jvm, blob) && address - blob < jvm_get(jvm, blob, BLOB_SIZE) ? blob : 0;
         if (back == FREE_SEGMENT || back > segment)
@@ -68,18 +128,6 @@ static uint64_t find_blob(Jvm *jvm, uint64_t address)
         segment -= back;
     }
     return 0;
-}
-
-/* Up to five bytes, each but the last of them 192 or more, that count 64 times as much as the one before. */
-static uint32_t read_packed(Jvm *jvm, uint64_t *at)
-{
-    uint32_t least = jvm->layout.major >= FIRST_MAJOR_WITHOUT_ZERO_BYTES, sum = 0, byte = 192;
-    for (unsigned i = 0; i < 5 && byte >= 192; i++) {
-        byte = (uint32_t)remote_number(&jvm->memory, *at, 1);
-        *at += 1;
-        sum += (byte - least) << 6 * i;
-    }
-    return sum;
 }
 
 typedef struct JvmDebugTables {
@@ -101,7 +149,7 @@ static JvmDebugTables tables_of(Jvm *jvm, uint64_t blob)
     uint64_t end = jvm_get(jvm, blob, is_apart ? COMPILED_SCOPES_OFFSET : COMPILED_DEPENDENCIES);
     return (JvmDebugTables){
         .pcs = base + first,
-        .pc_count = end > first ? (end - first) / jvm->layout.pc_desc_size : 0,
+        .pc_count = end > first ? (end - first) / jvm->layout->pc_desc_size : 0,
         .scopes = is_apart ? base + end : jvm_get(jvm, blob, COMPILED_SCOPES),
         .metadata = metadata_of(jvm, blob),
     };
@@ -109,10 +157,10 @@ static JvmDebugTables tables_of(Jvm *jvm, uint64_t blob)
 
 static uint64_t pc_at(const Jvm *jvm, const JvmDebugTables *tables, uint64_t index)
 {
-    return tables->pcs + index * jvm->layout.pc_desc_size;
+    return tables->pcs + index * jvm->layout->pc_desc_size;
 }
 
-/* A scope is its caller's offset, or 0, and then the number of its method, from 1. */
+/* A scope is its caller's offset or 0, the number of its method from 1, and its bytecode's index plus 1. */
 static void read_scopes(Jvm *jvm, const JvmDebugTables *tables, uint64_t index, JvmMethods *ret)
 {
     uint64_t scope = index < tables->pc_count ? jvm_get(jvm, pc_at(jvm, tables, index), PC_SCOPE) : 0;
@@ -120,15 +168,18 @@ static void read_scopes(Jvm *jvm, const JvmDebugTables *tables, uint64_t index, 
         uint64_t at = tables->scopes + scope;
         scope = read_packed(jvm, &at);
         uint64_t number = read_packed(jvm, &at);
-        ret->items[ret->count] = remote_word(&jvm->memory, tables->metadata + (number - 1) * sizeof number);
+        ret->items[ret->count].method =
+            remote_word(jvm->reading.memory, tables->metadata + (number - 1) * sizeof number);
+        uint64_t position = read_packed(jvm, &at);
+        ret->items[ret->count].bytecode = position ? position - 1 : 0;
     }
     if (scope)
         ret->count = 0;
 }
 
 /*
- * Inlining is only recorded at calls and safepoints. Between two of them, code is given to the methods that both have.
- * Returns whether there is a record for just this offset.
+ * Inlining is only recorded at calls and safepoints. Between two of them, code is given to the methods and the
+ * lines that both have. Returns whether there is a record for just this offset.
  */
 static bool read_methods(Jvm *jvm, uint64_t blob, int64_t offset, bool is_leaf, JvmMethods *ret)
 {
@@ -143,25 +194,28 @@ static bool read_methods(Jvm *jvm, uint64_t blob, int64_t offset, bool is_leaf, 
         read_scopes(jvm, &tables, next - 1, &before);
         size_t shared = 0;
         while (shared < MINIMUM(ret->count, before.count) &&
-               ret->items[ret->count - 1 - shared] == before.items[before.count - 1 - shared])
+               ret->items[ret->count - 1 - shared].method == before.items[before.count - 1 - shared].method)
             shared++;
         memmove(ret->items, ret->items + ret->count - shared, shared * sizeof *ret->items);
         ret->count = shared;
+        for (size_t i = 0; i < shared; i++)
+            if (ret->items[i].bytecode != before.items[before.count - shared + i].bytecode)
+                ret->items[i].bytecode = NO_BYTECODE;
     }
     uint64_t method = jvm_get(jvm, blob, COMPILED_METHOD);
-    if (!ret->count || ret->items[ret->count - 1] != method)
-        *ret = (JvmMethods){1, {method}};
+    if (!ret->count || ret->items[ret->count - 1].method != method)
+        *ret = (JvmMethods){1, {{method, NO_BYTECODE}}};
     return is_exact;
 }
 
-static bool read_code(Jvm *jvm, JvmPlace *place, Buffer *out)
+static bool read_code(Jvm *jvm, PlaceKey key, PlaceDraft *place)
 {
-    bool is_leaf = place->key & JVM_KEY_LEAF;
-    uint64_t address = place->key & ~JVM_KEY_LEAF, pc = address + !is_leaf, blob = find_blob(jvm, address);
+    bool is_leaf = key.address & PLACE_IS_LEAF;
+    uint64_t address = place_address(key), pc = address + !is_leaf, blob = find_blob(jvm, address);
     if (!blob)
         return false;
     char name[128];
-    remote_text(&jvm->memory, jvm_get(jvm, blob, BLOB_NAME), name, sizeof name);
+    remote_text(jvm->reading.memory, jvm_get(jvm, blob, BLOB_NAME), name, sizeof name);
     uint64_t code =
         jvm_has(jvm, BLOB_CODE) ? jvm_get(jvm, blob, BLOB_CODE) : blob + jvm_get(jvm, blob, BLOB_CODE_OFFSET);
     int64_t words = jvm_get_signed(jvm, blob, BLOB_FRAME_WORDS), offset = (int64_t)(pc - code);
@@ -170,9 +224,9 @@ static bool read_code(Jvm *jvm, JvmPlace *place, Buffer *out)
 
     /* A blob's header precedes its code, so that much can be read. */
     uint8_t bytes[ARCH_JVM_CODE_BEFORE + ARCH_JVM_CODE_AFTER];
-    int failure = jvm->memory.failure;
-    remote_read(&jvm->memory, pc - ARCH_JVM_CODE_BEFORE, bytes, sizeof bytes);
-    jvm->memory.failure = failure;
+    int failure = jvm->reading.memory->failure;
+    remote_read(jvm->reading.memory, pc - ARCH_JVM_CODE_BEFORE, bytes, sizeof bytes);
+    jvm->reading.memory->failure = failure;
     memset(bytes, 0, (size_t)MAXIMUM(ARCH_JVM_CODE_BEFORE - offset, 0));
     ArchCode around = {.bytes = bytes, .size = sizeof bytes};
     bool is_sound = is_leaf || arch_follows_call(&around, ARCH_JVM_CODE_BEFORE);
@@ -184,83 +238,46 @@ static bool read_code(Jvm *jvm, JvmPlace *place, Buffer *out)
         place->rule = strstr(name, "StubRoutines") || !is_leaf ? unwind_rule_frame_pointer() : unwind_rule_pushed(0);
 
     if (!string_ends_with(name, "nmethod")) {
-        buffer_printf(out, "%s%c", pc == jvm->layout.call_stub_return ? "call_stub" : name, 0);
-        place->name_count = 1;
+        place_draft_add(place,
+                        &(PlaceFrame){.name = pc == jvm->layout->call_stub_return ? "call_stub" : name, .source = ""});
         return is_sound && *name;
     }
     JvmMethods methods;
-    place->stamp = (JvmStamp){blob, jvm_get(jvm, blob, COMPILED_ID)};
+    place->stamp = (PlaceStamp){blob, jvm_get(jvm, blob, COMPILED_ID)};
     is_sound |= read_methods(jvm, blob, offset + is_leaf, is_leaf, &methods);
     is_sound |= arch_jvm_is_deoptimized(&around);
     for (size_t i = 0; i < methods.count; i++)
-        is_sound &= append_method(jvm, methods.items[i], place, out);
+        is_sound &= add_method(jvm, methods.items[i], place);
     return is_sound;
 }
 
-static void answer_question(Jvm *jvm, const JvmQuestion *question, Buffer *out)
+static bool read_interpreted(Jvm *jvm, PlaceKey key, PlaceDraft *draft)
 {
-    size_t at = out->size;
-    JvmPlace place = {.key = question->key, .kind = JVM_PLACE_UNCHANGED};
-    const JvmStamp *stamp = &question->stamp;
-    if (!buffer_extend(out, sizeof place))
-        return;
-    if (!stamp->blob || !blob_is_used(jvm, stamp->blob) ||
-        jvm_get(jvm, stamp->blob, COMPILED_ID) != stamp->compile_id) {
-        jvm->memory.failure = 0;
-        bool is_sound = place.key & JVM_KEY_METHOD ? append_method(jvm, place.key & ~JVM_KEY_METHOD, &place, out)
-                                                   : read_code(jvm, &place, out);
-        place.kind = JVM_PLACE_NAMED;
-        if (!is_sound || jvm->memory.failure) {
-            place = (JvmPlace){.key = question->key, .kind = JVM_PLACE_INVALID};
-            buffer_truncate(out, at + sizeof place);
-        }
-    }
-    buffer_append(out, &(uint64_t){0}, ALIGN_UP(out->size, 8) - out->size);
-    place.size = (uint32_t)(out->size - at);
-    memcpy(out->bytes + at, &place, sizeof place);
-    if (jvm->memory.failure == ESRCH)
-        buffer_truncate(out, at);
+    uint64_t first_bytecode = jvm_get(jvm, key.owner, METHOD_CONSTANT) + jvm->layout->constant_size;
+    return add_method(jvm, (JvmScope){key.owner, place_address(key) - first_bytecode}, draft);
 }
 
-static JvmFinding answer_questions(Jvm *jvm, const JvmQuestion *questions, size_t count, Buffer *out)
+static PlaceKind read_place(MachineReading *reading, const PlaceQuestion *question, PlaceDraft *draft)
 {
-    for (size_t i = 0; i < count; i++) {
-        answer_question(jvm, &questions[i], out);
-        if (jvm->memory.failure == ESRCH)
-            return JVM_UNREADABLE;
-        if (out->size >= ENOUGH_ANSWER_BYTES || jvm->memory.spent_bytes >= ENOUGH_SPENT_BYTES)
-            break;
-    }
-    return JVM_READ;
+    Jvm *jvm = CONTAINER_OF(reading, Jvm, reading);
+    const PlaceStamp *stamp = &question->stamp;
+    if (stamp->object && blob_is_used(jvm, stamp->object) &&
+        jvm_get(jvm, stamp->object, COMPILED_ID) == stamp->identity)
+        return PLACE_UNCHANGED;
+    remote_forgive(reading->memory);
+    bool is_sound = question->key.address & PLACE_IS_INTERPRETED ? read_interpreted(jvm, question->key, draft)
+                                                                 : read_code(jvm, question->key, draft);
+    return is_sound ? PLACE_NAMED : PLACE_INVALID;
 }
 
-int jvm_places_read(int memory_fd, Cursor request, Buffer *out)
+static MachineFinding begin(MachineReading *reading)
 {
-    const JvmRequest *known = (const void *)cursor_take(&request, sizeof *known).at;
-    if (request.failed)
-        return -EINVAL;
-    const JvmQuestion *questions = (const void *)request.at;
-    size_t count = (size_t)(request.end - request.at) / sizeof *questions;
-
-    AUTO(free) Jvm *jvm = malloc(sizeof *jvm);
-    if (!jvm)
-        return -ENOMEM;
-    memset(jvm, 0, offsetof(Jvm, memory.blocks));
-    jvm->memory.fd = memory_fd;
-    jvm->layout = known->layout;
-
-    SCOPED(buffer_release) Buffer places = {0};
-    JvmReport report = {.finding = JVM_READ};
-    if (!jvm->layout.interpreter_start)
-        report.finding = jvm_read_layout(jvm, known->symbols);
-    report.layout.major = jvm->layout.major;
-    if (report.finding == JVM_READ) {
-        report.layout = jvm->layout;
-        report.finding = answer_questions(jvm, questions, count, &places);
-    }
-
-    buffer_append(out, &report, sizeof report);
-    if (places.size)
-        buffer_append(out, places.bytes, places.size);
-    return places.failed || out->failed ? -ENOMEM : 0;
+    Jvm *jvm = CONTAINER_OF(reading, Jvm, reading);
+    jvm->layout = (JvmLayout *)reading->facts;
+    MachineFinding finding = jvm->layout->interpreter_start ? MACHINE_READ : jvm_read_layout(jvm);
+    if (finding == MACHINE_READ && !jvm->layout->entry_return)
+        jvm_read_continuations(jvm);
+    return finding;
 }
+
+const PlaceParser jvm_parser = {sizeof(Jvm), begin, read_place, NULL};

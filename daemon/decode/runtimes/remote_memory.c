@@ -52,3 +52,12 @@ char *remote_text(RemoteMemory *memory, uint64_t address, char *to, size_t room)
     to[length] = '\0';
     return to;
 }
+
+bool remote_read_bulk(RemoteMemory *memory, uint64_t address, void *to, size_t size)
+{
+    memory->spent_bytes += size;
+    ssize_t done = pread(memory->fd, to, size, (off_t)address);
+    if (done != (ssize_t)size)
+        memory->failure = done == 0 ? ESRCH : EFAULT;
+    return done == (ssize_t)size;
+}

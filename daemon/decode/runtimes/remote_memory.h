@@ -28,3 +28,14 @@ static inline uint64_t remote_word(RemoteMemory *memory, uint64_t address)
 
 /* Up to its NUL, or as much as fits. Returns `to`. */
 char *remote_text(RemoteMemory *memory, uint64_t address, char *to, size_t room);
+
+/* For a large stretch, which would only flush the cache. Returns whether all of it could be read. */
+bool remote_read_bulk(RemoteMemory *memory, uint64_t address, void *to, size_t size);
+
+/* Forgets a failed read that the user can do without, but not the end of the process. Returns whether there was one. */
+static inline bool remote_forgive(RemoteMemory *memory)
+{
+    bool has_failed = memory->failure;
+    memory->failure = memory->failure == ESRCH ? ESRCH : 0;
+    return has_failed;
+}

@@ -40,6 +40,7 @@ static const LabelShare shares[DETAIL_COUNT] = {
     [DETAIL_OF_COMMAND] = {OWNER_SERVICE, 1000, {2000, 10 * NS_PER_S}},
     [DETAIL_OF_THREAD] = {OWNER_SERVICE, 1000, {2000, 10 * NS_PER_S}},
     [DETAIL_OF_PID] = {OWNER_SERVICE, 1000, {2000, 3 * NS_PER_S}},
+    [DETAIL_OF_GOROUTINE] = {OWNER_SERVICE, 200, {500, NS_PER_MINUTE}},
     [DETAIL_OF_WAKER] = {OWNER_PATH, 100, {100, 30 * NS_PER_MINUTE}},
     [DETAIL_OF_BLAME] = {OWNER_PATH, 20, {100, 5 * NS_PER_MINUTE}},
 };
@@ -150,7 +151,7 @@ static void hash_details(Labels labels, uint32_t pid, uint64_t hashes[DETAIL_COU
     LABELS_EACH(name, labels) {
         LabelDetail detail = detail_of_label(name);
         if (detail != DETAIL_COUNT && !string_equal(label_value(name), LABEL_OVERFLOW_VALUE))
-            hashes[detail] = hash_text(label_value(name), hashes[detail] ^ hash_process_seed);
+            hashes[detail] = hash_text(label_value(name), hash_text(name, hashes[detail] ^ hash_process_seed));
     }
     hashes[DETAIL_OF_PID] = pid;
 }

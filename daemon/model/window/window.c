@@ -78,7 +78,7 @@ static int add_folded_labels(Window *window, Labels labels, uint32_t *ret_id)
     SCOPED(buffer_release) Buffer folded = {0};
     labels_fold(labels,
                 DETAIL_BIT(DETAIL_OF_COMMAND) | DETAIL_BIT(DETAIL_OF_THREAD) | DETAIL_BIT(DETAIL_OF_PID) |
-                    DETAIL_BIT(DETAIL_OF_WAKER),
+                    DETAIL_BIT(DETAIL_OF_GOROUTINE) | DETAIL_BIT(DETAIL_OF_WAKER),
                 &folded);
     return folded.failed ? -ENOMEM : interner_add(&window->label_sets, folded.bytes, folded.size, ret_id);
 }

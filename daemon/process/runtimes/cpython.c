@@ -1,10 +1,11 @@
 /*
  * CPython, whose frames bpf/python.h reads. Its interpreter function is _PyEval_EvalFrameDefault.
  *
- * Version 3.9 has no anchor. A subinterpreter has a thread state of its own, and BPF finds only one: up to 3.11 the
- * outer, and from 3.12 the inner. interleave.h says what follows from each.
+ * Version 3.9 has no anchor. A subinterpreter has a thread state of its own, and BPF joins the lists of two, except in
+ * 3.9. interleave.h says what follows from each.
  */
 #include "decode/runtimes/python_code.h"
+#include "process/runtimes/interleave.h"
 #include "process/runtimes/interpreter.h"
 
 static uint32_t line_of(const CodeDescription *code, uint32_t position)
@@ -23,6 +24,7 @@ static bool is_greenlet(const CodeFile *file)
 
 static const Interpreter python = {
     .kind = RUNTIME_CPYTHON,
+    .placement = TAIL_INTERLEAVED,
     .name = "Python",
     .known_versions = "CPython 3.9 to 3.14",
     .module = "[python]",
@@ -62,9 +64,58 @@ static bool python_feed(Runtime *runtime, const RuntimeRecord *base)
     return false;
 }
 
+/* Whether the word at this place on the stack is where a call in CPython's own file returns to. */
+static bool returns_to_python(Lookup *lookup, const GeneratedFrame *frame, uint64_t place)
+{
+    __u64 word;
+    if (frame->read(frame->memory, place, &word, sizeof word) || !address_space_find(lookup->space, word - 1))
+        return false;
+    Code code = lookup->code.resolve(&lookup->code, word - 1);
+    return code.table && code.table->runtime->kind == RUNTIME_CPYTHON;
+}
+
+/* `code` is at the next instruction of a trampoline: endbr64, sub $8,%rsp, push %rbp, or ret. */
+static bool has_pushed_nothing(uint64_t code)
+{
+    return (uint32_t)code == 0xfa1e0ff3 || (uint32_t)code == 0x08ec8348 || (uint8_t)code == 0x55 ||
+           (uint8_t)code == 0xc3;
+}
+
+/* On x86-64 it has one word on the stack while it calls. That is the frame pointer only in some builds. */
+static UnwindRule trampoline_rule(Lookup *lookup, const GeneratedFrame *frame)
+{
+    const __u64 *registers = frame->state->registers;
+    if (ARCH_HAS_LINK_REGISTER)
+        return unwind_rule_frame_pointer();
+    if (frame->state->interrupted && has_pushed_nothing(frame->state->code))
+        return unwind_rule_pushed(0);
+    if (!returns_to_python(lookup, frame, registers[ARCH_SP] + sizeof(__u64)))
+        return (UnwindRule){.kind = UNWIND_UNKNOWN};
+    return registers[ARCH_FP] == registers[ARCH_SP] ? unwind_rule_frame_pointer() : unwind_rule_pushed(sizeof(__u64));
+}
+
+/* With -X perf, each function has a trampoline that calls the interpreter. The tail names those, so they get no frame.
+ */
+static GeneratedStep python_step(UNUSED Runtime *runtime, Lookup *lookup, const GeneratedFrame *frame, Stack *stack)
+{
+    Mapping *mapping = address_space_find(lookup->space, frame->address);
+    bool calls_interpreter = stack->count && interleave_is_call(RUNTIME_CPYTHON, stack->frames[stack->count - 1]);
+    if (mapping->maker != RUNTIME_CPYTHON && !calls_interpreter)
+        return GENERATED_UNKNOWN;
+    if (!frame->state)
+        return GENERATED_UNKNOWN;
+    if (unwind_step(frame->state, trampoline_rule(lookup, frame), frame->read, frame->memory) != UNWIND_STEP_CALLER)
+        return GENERATED_UNKNOWN;
+    frame->state->by_frame_pointer = false; /* its frame pointer is at the top of its frame */
+    mapping->maker = RUNTIME_CPYTHON;
+    mapping->lacks_frame_pointers = true;
+    return GENERATED_STEPPED;
+}
+
 const RuntimeModule runtime_cpython = {
     .create = python_create,
     .free = interpreter_free,
+    .step = python_step,
     .finish = interpreter_finish,
     .feed = python_feed,
 };

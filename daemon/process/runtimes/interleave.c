@@ -111,6 +111,9 @@ Interleaving interleave_match(const SampleRecord *sample, const WalkedStack *wal
         return (Interleaving){start, native.end, frames_in_stretches(sample, calls), outcome};
     if (sample->flags & SAMPLE_RUNTIME_CUT)
         return (Interleaving){start, native.end, sample->runtime_frames, UNWOUND_TOO_DEEP};
+    /* A coroutine begins where its library has called its first function. */
+    if (calls == stretches && outcome == UNWOUND_STACK_SWITCH)
+        outcome = UNWOUND_WHOLE;
     /* The calls of another list may lie between any two of this one's. */
     if (calls > stretches)
         return (Interleaving){start, find_call(&native, start + 1), stretch_length(sample, 0), UNWOUND_STACK_SWITCH};

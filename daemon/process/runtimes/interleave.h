@@ -5,7 +5,7 @@
  * every such call on the native stack has a stretch in the tail:
  *
  * - The innermost may not have linked its frame yet, or no longer.
- * - A thread may run nested interpreters, each with a list of frames of its own, and a reader finds only one list.
+ * - A thread may run nested interpreters, each with a list of frames of its own, and a reader may miss one list.
  * - A coroutine library that copies stacks has a list for each coroutine. Above a coroutine's first function, the
  *   native stack holds whatever another has left there.
  *

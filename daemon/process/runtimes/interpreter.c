@@ -1,15 +1,13 @@
 #include "process/runtimes/interpreter.h"
 
-#include "base/clock.h"
-#include "base/log.h"
+#include "model/frame_owner.h"
 #include "process/labeler.h"
 #include "process/runtimes/interleave.h"
 
 typedef struct InterpreterState {
     Runtime runtime;
     const Interpreter *interpreter;
-    uint64_t taught_program, taught_ns;
-    LogLimit log_limit;
+    ReaderTeacher teacher;
     Stack merged; /* the frames that replace the outer part of one sample's stack */
 } InterpreterState;
 
@@ -19,6 +17,7 @@ Runtime *interpreter_create(const Interpreter *interpreter)
     if (!state)
         return NULL;
     state->interpreter = interpreter;
+    state->teacher = (ReaderTeacher){.name = interpreter->name, .known_versions = interpreter->known_versions};
     return &state->runtime;
 }
 
@@ -38,36 +37,6 @@ void interpreter_add_code(Runtime *runtime, const CodeDescription *code)
                         state->interpreter->name);
 }
 
-/* The samples that are on their way still lack a tail, so a program is taught at most once a second. */
-static void teach(InterpreterState *state, const SampleRecord *sample, const CodeFile *file)
-{
-    if (sample->program == state->taught_program && sample->header.time_ns < state->taught_ns + NS_PER_S)
-        return;
-    Resolver *resolver = state->runtime.resolver;
-    state->taught_program = sample->program;
-    state->taught_ns = resolver->now_ns;
-
-    const Interpreter *interpreter = state->interpreter;
-    const RuntimeFacts *facts = runtime_facts_of(file);
-    if (!facts->layout.id) {
-        binaries_report(resolver->binaries,
-                        "%.512s is %s %.*s, or a build of it, that profd does not know, so its stacks have native "
-                        "frames only; %s are known",
-                        file->path, interpreter->name, (int)sizeof facts->version, facts->version,
-                        interpreter->known_versions);
-        return;
-    }
-    if (!resolver->host)
-        return;
-
-    RuntimeLayout layout = facts->layout;
-    layout.runtime = (uint16_t)interpreter->kind;
-    resolver->host->teach_layout(resolver->host, sample->program, &layout);
-    if (log_limit_allows(&state->log_limit))
-        log_debug("process %u runs %s %.*s from %s; samples of its program have native frames only until now",
-                  sample->pid, interpreter->name, (int)sizeof facts->version, facts->version, file->path);
-}
-
 /* Sets the code's function. It fails as runtime_function_file does. */
 static int name_code(InterpreterState *state, const SampleRecord *sample, CachedCode *cached)
 {
@@ -76,7 +45,8 @@ static int name_code(InterpreterState *state, const SampleRecord *sample, Cached
 
     const CodeDescription *code = &cached->code;
     RuntimeFunction function = {state->interpreter->module, code->name, code->source, code->first_line, code->origin};
-    int r = runtime_function_file(&state->runtime, sample, &function, &cached->function);
+    NamePayer payer = name_payer_of(sample);
+    int r = runtime_function_file(&state->runtime, &payer, &function, &cached->function);
     if (r < 0)
         return r;
     cached->function->references++;
@@ -134,20 +104,52 @@ static UnwindOutcome merge(InterpreterState *state, const SampleRecord *sample, 
     for (; frame < end; frame++)
         if (*frame != RUNTIME_EMPTY_CALL)
             push_frame(state, sample, *frame);
-
-    size_t count = MINIMUM(merged->count, STACK_MAX_FRAMES - 1 - MINIMUM(match->start, STACK_MAX_FRAMES - 1));
-    memcpy(stack->frames + match->start, merged->frames, count * sizeof(Frame));
-    stack->count = match->start + count;
-    return count < merged->count ? UNWOUND_TOO_DEEP : match->outcome;
+    return stack_replace_outer(stack, match->start, merged) ? match->outcome : UNWOUND_TOO_DEEP;
 }
 
-/* The file of the outermost frame that is in this runtime, or NULL. */
-static const CodeFile *find_runtime_file(RuntimeKind kind, const Stack *stack, size_t first)
+/* Whether a program has called the interpreter from functions of its own. A launcher has just _start and main. */
+static bool is_embedded(RuntimeKind kind, const Stack *stack, size_t from)
 {
-    for (size_t i = stack->count; i-- > first;)
-        if (runtime_facts_of(stack->frames[i].file)->kind == kind)
-            return stack->frames[i].file;
-    return NULL;
+    size_t count = 0;
+    for (size_t i = from; i < stack->count; i++)
+        count +=
+            runtime_facts_of(stack->frames[i].file)->kind != kind && !path_is_c_library(stack->frames[i].file->path);
+    return count > 2;
+}
+
+static UnwindOutcome place_in_one_piece(InterpreterState *state, const Lookup *lookup, Stack *stack, size_t first,
+                                        UnwindOutcome outcome)
+{
+    const SampleRecord *sample = lookup->sample;
+    RuntimeKind kind = state->interpreter->kind;
+    size_t end = MINIMUM(stack->count, lookup->first_generated_frame), innermost = end, outer = end;
+    for (size_t i = first; i < end; i++)
+        if (interleave_is_call(kind, stack->frames[i])) {
+            innermost = MINIMUM(innermost, i);
+            outer = i + 1;
+        }
+    /* A whole stack without the interpreter is of its start or its end. */
+    bool is_found = innermost < stack->count;
+    if (!sample->runtime_frames || (!is_found && outcome == UNWOUND_WHOLE))
+        return outcome;
+
+    Stack *merged = &state->merged;
+    merged->count = 0;
+    if (!is_found)
+        stack_push(merged, state->runtime.resolver->stand_ins[STAND_IN_UNMAPPED], FRAME_NO_OFFSET);
+    for (size_t i = 0; i < sample->runtime_frames; i++) {
+        /* A JIT notes its position only before it calls a function that has a frame. */
+        uint64_t frame = sample_runtime_frames(sample)[i];
+        bool is_stale = i == 0 && innermost == lookup->first_generated_frame && !(frame & RUNTIME_IS_CALLING);
+        push_frame(state, sample, frame | (is_stale ? RUNTIME_NO_POSITION : 0));
+    }
+    bool is_cut = sample->flags & SAMPLE_RUNTIME_CUT;
+    if (!is_cut && outcome == UNWOUND_WHOLE && end == stack->count && is_embedded(kind, stack, outer))
+        for (size_t i = outer; i < stack->count; i++)
+            stack_push(merged, stack->frames[i].file, stack->frames[i].offset);
+    if (!stack_replace_outer(stack, innermost, merged) || is_cut)
+        return UNWOUND_TOO_DEEP;
+    return is_found ? UNWOUND_WHOLE : outcome;
 }
 
 /* See WalkedStack. In a switch, the callers of that frame are being overwritten. */
@@ -168,16 +170,25 @@ UnwindOutcome interpreter_finish(Runtime *runtime, Lookup *lookup, Stack *stack,
     if (sample->runtime != RUNTIME_NONE && sample->runtime != interpreter->kind)
         return outcome;
 
-    const CodeFile *file = find_runtime_file(interpreter->kind, stack, first);
-    if (!file && !sample->runtime_frames)
+    size_t outermost = runtime_find_frame(interpreter->kind, stack, first);
+    if (outermost == stack->count && !sample->runtime_frames)
         return outcome;
-    if (file && (!sample->layout_id || runtime_facts_of(file)->layout.id != sample->layout_id)) {
-        teach(state, sample, file);
+    if (outermost < stack->count &&
+        !runtime_check_layout(runtime, &state->teacher, sample, stack->frames[outermost].file))
         return outcome;
-    }
+    if (interpreter->placement == TAIL_IN_ONE_PIECE)
+        return place_in_one_piece(state, lookup, stack, first, outcome);
 
-    WalkedStack walked = {stack, first, lookup->code.anchor_frame, find_switch_frame(interpreter, stack, first),
-                          outcome};
+    /* Most of a library's own time is before or after the switch. Then all calls are there, up to the next root. */
+    size_t anchor_frame = lookup->code.anchor_frame, innermost = find_switch_frame(interpreter, stack, first);
+    WalkedStack walked = {stack, first, anchor_frame, innermost, outcome};
+    if (innermost < anchor_frame && anchor_frame < stack->count) {
+        walked.switch_frame = find_switch_frame(interpreter, stack, anchor_frame);
+        Interleaving whole = interleave_match(sample, &walked);
+        if (whole.outcome == UNWOUND_WHOLE && whole.runtime_frames == sample->runtime_frames)
+            return merge(state, sample, &whole, stack);
+        walked.switch_frame = innermost;
+    }
     Interleaving match = interleave_match(sample, &walked);
     return merge(state, sample, &match, stack);
 }

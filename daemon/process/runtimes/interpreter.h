@@ -8,8 +8,20 @@
 
 #include "process/runtimes/runtime.h"
 
+/* Where a tail goes in a stack. */
+typedef enum TailPlacement {
+    TAIL_INTERLEAVED, /* each stretch in the place of the native call that runs it; see interleave.h */
+    /*
+     * All of it in one piece, above the native functions that the innermost frame has called. The native frames among
+     * the tail's are left out. So are those further out, unless a program embeds the interpreter. This needs no marks
+     * in the tail, and no unwinding through the code of a JIT.
+     */
+    TAIL_IN_ONE_PIECE,
+} TailPlacement;
+
 typedef struct Interpreter {
     RuntimeKind kind;
+    TailPlacement placement;
     const char *name;           /* in messages */
     const char *known_versions; /* likewise */
     const char *module;         /* the file of its functions, and a frame whose code is not known */

@@ -4,7 +4,7 @@
 #include "base/log.h"
 #include "decode/namesakes.h"
 #include "decode/runtimes/jit_names.h"
-#include "model/v8_notes.h"
+#include "model/runtime_notes.h"
 #include "process/runtimes/jit_search.h"
 #include "process/runtimes/runtime.h"
 
@@ -236,7 +236,8 @@ static GeneratedStep jit_step(Runtime *runtime, Lookup *lookup, const GeneratedF
 
     RuntimeFunction named = {MODULE, buffer_text(&jit->name), place.source, place.line, NAME_FROM_FILE};
     CodeFile *function;
-    int r = runtime_function_file(runtime, lookup->sample, &named, &function);
+    NamePayer payer = name_payer_of(lookup->sample);
+    int r = runtime_function_file(runtime, &payer, &named, &function);
     if (r == -EDQUOT) {
         runtime_push_stand_in(runtime, OVER_QUOTA, stack);
         return GENERATED_NAMED;
@@ -247,21 +248,13 @@ static GeneratedStep jit_step(Runtime *runtime, Lookup *lookup, const GeneratedF
     return GENERATED_NAMED;
 }
 
-static bool passes_through(RuntimeKind kind, const Stack *stack, size_t first)
-{
-    for (size_t i = first; i < stack->count; i++)
-        if (runtime_facts_of(stack->frames[i].file)->kind == kind)
-            return true;
-    return false;
-}
-
 /* V8's code gets a name of its own where no file names any, by which a query can tell of the flag. */
 static UnwindOutcome jit_finish(Runtime *runtime, Lookup *lookup, Stack *stack, size_t first, UnwindOutcome outcome)
 {
     Jit *jit = CONTAINER_OF(runtime, Jit, runtime);
     ProgramKey key = program_key_of(lookup->sample);
     const JitProgram *program = jit->programs.count ? map_get(&jit->programs, &key) : NULL;
-    if (!program || program->last.inode || !passes_through(RUNTIME_V8, stack, first))
+    if (!program || program->last.inode || runtime_find_frame(RUNTIME_V8, stack, first) == stack->count)
         return outcome;
 
     Binary *unnamed = binaries_named(runtime->resolver->binaries, FILE_USER, UNNAMED_V8_CODE);

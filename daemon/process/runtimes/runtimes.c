@@ -11,17 +11,27 @@
 
 extern const RuntimeModule runtime_cpython;
 extern const RuntimeModule runtime_hotspot;
+extern const RuntimeModule runtime_v8;
+extern const RuntimeModule runtime_perl;
+extern const RuntimeModule runtime_php;
+extern const RuntimeModule runtime_ruby;
+extern const RuntimeModule runtime_dotnet;
+extern const RuntimeModule runtime_go;
+extern const RuntimeModule runtime_luajit;
+extern const RuntimeModule runtime_erlang;
 extern const RuntimeModule runtime_jit;
 
 static const RuntimeModule *const modules[RUNTIME_KIND_COUNT] = {
-    [RUNTIME_CPYTHON] = &runtime_cpython,
-    [RUNTIME_HOTSPOT] = &runtime_hotspot,
-    [RUNTIME_JIT] = &runtime_jit,
+    [RUNTIME_CPYTHON] = &runtime_cpython, [RUNTIME_HOTSPOT] = &runtime_hotspot, [RUNTIME_V8] = &runtime_v8,
+    [RUNTIME_PERL] = &runtime_perl,       [RUNTIME_PHP] = &runtime_php,         [RUNTIME_RUBY] = &runtime_ruby,
+    [RUNTIME_DOTNET] = &runtime_dotnet,   [RUNTIME_GO] = &runtime_go,           [RUNTIME_LUAJIT] = &runtime_luajit,
+    [RUNTIME_ERLANG] = &runtime_erlang,   [RUNTIME_JIT] = &runtime_jit,
 };
 
 struct Runtimes {
     Runtime shared;
     Runtime *instances[RUNTIME_KIND_COUNT];
+    uint64_t addresses[STACK_MAX_FRAMES]; /* see CodeResolver */
 };
 
 #define EACH_WITH(callback, kind)                                                                                      \
@@ -74,6 +84,7 @@ static GeneratedStep step(CodeResolver *code, const GeneratedFrame *frame, Stack
 {
     Lookup *lookup = CONTAINER_OF(code, Lookup, code);
     const char *unnamed_code = NULL;
+    lookup->first_generated_frame = MINIMUM(lookup->first_generated_frame, stack->count);
     EACH_WITH(step, kind) {
         GeneratedStep result = modules[kind]->step(lookup->runtimes->instances[kind], lookup, frame, stack);
         if (result == GENERATED_IF_NAMED) {
@@ -88,17 +99,31 @@ static GeneratedStep step(CodeResolver *code, const GeneratedFrame *frame, Stack
     return GENERATED_STUCK;
 }
 
+/* The RUNTIME_BIT of each runtime whose file or tail a sample has. Any generated code counts as that of the JIT. */
+static uint32_t runtimes_in(const Lookup *lookup, const Stack *stack, size_t first)
+{
+    uint32_t kinds = RUNTIME_BIT(lookup->sample->runtime);
+    for (size_t i = first; i < stack->count; i++)
+        if (i == first || stack->frames[i].file != stack->frames[i - 1].file)
+            kinds |= RUNTIME_BIT(runtime_facts_of(stack->frames[i].file)->kind % RUNTIME_KIND_COUNT);
+    return kinds | (lookup->first_generated_frame == SIZE_MAX ? 0 : RUNTIME_BIT(RUNTIME_JIT));
+}
+
 UnwindOutcome runtimes_unwind(Runtimes *runtimes, Lookup *lookup, Stack *stack)
 {
     size_t first = stack->count;
     lookup->code.step_generated = step;
+    lookup->code.addresses = runtimes->addresses;
     lookup->runtimes = runtimes;
+    lookup->first_generated_frame = SIZE_MAX;
     lookup->must_retry = false;
     UnwindOutcome outcome = unwind_sample(lookup->sample, &lookup->code, stack);
     if (outcome == UNWOUND_WAITING || (lookup->must_retry && !lookup->must_finish))
         return UNWOUND_WAITING;
+    uint32_t kinds = runtimes_in(lookup, stack, first);
     EACH_WITH(finish, kind)
-        outcome = modules[kind]->finish(runtimes->instances[kind], lookup, stack, first, outcome);
+        if (kinds & RUNTIME_BIT(kind) && outcome != UNWOUND_WAITING)
+            outcome = modules[kind]->finish(runtimes->instances[kind], lookup, stack, first, outcome);
     return outcome;
 }
 

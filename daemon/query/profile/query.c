@@ -2,9 +2,8 @@
 
 #include <assert.h>
 
-#include "model/jvm_notes.h"
 #include "model/profile/reshape.h"
-#include "model/v8_notes.h"
+#include "model/runtime_notes.h"
 #include "query/profile/filter.h"
 #include "query/profile/zoom.h"
 #include "store/layout.h"
@@ -161,6 +160,9 @@ static const struct {
      "exact, and so are the formats edges and callgrind unless they are filtered or grouped"},
     {FILE_USER, UNNAMED_V8_CODE, UNNAMED_V8_NOTE},
     {FILE_USER, UNNAMED_JVM_CODE, UNNAMED_JVM_NOTE},
+    {FILE_USER, UNNAMED_DOTNET_CODE, UNNAMED_DOTNET_NOTE},
+    {FILE_USER, UNNAMED_LUAJIT_CODE, LUA_NOTE},
+    {FILE_USER, UNNAMED_ERLANG_CODE, ERLANG_NOTE},
 };
 
 /* `filter` is NULL if it had no samples to choose from. */

@@ -413,7 +413,7 @@ void bpf_loader_list_problems(const BpfLoader *loader, StringArray *problems)
             continue;
         Error reader;
         error_format(&reader, loader->reader_refusals[kind],
-                     "the kernel refuses to read %s's frames (%m), so its stacks have native frames only; "
+                     "the kernel refuses to read %s (%m), so profiles lack them; "
                      "--log-level debug shows why",
                      reader_names[kind]);
         strings_push(problems, reader.message);
