@@ -222,7 +222,7 @@ static int read_profile_request(const Arguments *arguments, QueryRequest *asked,
     r = choose_format(arguments, &asked->query.format, error);
     if (r < 0)
         return r;
-    if (string_equal(asked->query.format, "pprof") && !arguments->output && isatty(STDOUT_FILENO))
+    if (string_equal(asked->query.format, "pprof") && output_is_terminal(arguments->output))
         return error_set(error, -EINVAL, "pprof is binary, and not for a terminal; add -o profile.pb.gz");
     return 0;
 }
@@ -359,7 +359,7 @@ int command_timeline(const Arguments *arguments, Error *error)
     if (arguments->format && !string_equal(arguments->format, "json"))
         return error_set(error, -EINVAL, "there is no format '%.80s' for timelines; they are always json",
                          arguments->format);
-    if (!arguments->output && isatty(STDOUT_FILENO))
+    if (output_is_terminal(arguments->output))
         return error_set(error, -EINVAL, "a timeline is for a viewer such as Perfetto; add -o trace.json");
     SCOPED(query_request_release) QueryRequest asked;
     int r = query_request_read(arguments, &asked, error);

@@ -1,23 +1,14 @@
 /* profctl explain and profctl export. */
 #include "client/commands.h"
 
-static void append_shell_word(Buffer *out, const char *word)
-{
-    bool is_plain = !word[strspn(word, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_./:@%+,=-")];
-    buffer_printf(out, is_plain ? " " : " '");
-    for (const char *at = word; *at; at++)
-        buffer_printf(out, *at == '\'' ? "%c\\''" : "%c", *at);
-    buffer_printf(out, "%s", is_plain ? "" : "'");
-}
-
 /* So that the commands in the answer reach the same store. */
 static void append_program(const Arguments *arguments, Buffer *out)
 {
     buffer_printf(out, "profctl");
     if (!arguments->db && !arguments->socket)
         return;
-    append_shell_word(out, arguments->db ? "--db" : "--socket");
-    append_shell_word(out, arguments->db ?: arguments->socket);
+    buffer_printf(out, arguments->db ? " --db " : " --socket ");
+    buffer_shell_word(out, arguments->db ?: arguments->socket);
 }
 
 /* A time may be two words, as in yesterday 03:12. */
@@ -68,8 +59,7 @@ int command_explain(const Arguments *arguments, Error *error)
 
 int command_export(const Arguments *arguments, Error *error)
 {
-    bool is_for_terminal = (!arguments->output || string_equal(arguments->output, "-")) && isatty(STDOUT_FILENO);
-    if (!arguments->output || is_for_terminal)
+    if (!arguments->output || output_is_terminal(arguments->output))
         return error_set(error, -EINVAL, "export writes a file; add -o incident.db");
     SCOPED(query_request_release) QueryRequest asked;
     int r = query_request_read(arguments, &asked, error);

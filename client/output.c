@@ -136,3 +136,8 @@ const char *output_format_of(const char *path)
     }
     return strchr(path_base(path), '.') ? NULL : "";
 }
+
+bool output_is_terminal(const char *path)
+{
+    return (!path || string_equal(path, "-")) && isatty(STDOUT_FILENO);
+}

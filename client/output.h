@@ -19,3 +19,6 @@ void output_close(Output *output);
 
 /* The format that a file's ending stands for: "" for the default one, NULL if the ending is unknown. */
 const char *output_format_of(const char *path);
+
+/* Whether the data for this path, which may be NULL or "-", would go to a terminal. */
+bool output_is_terminal(const char *path);

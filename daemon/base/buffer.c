@@ -106,3 +106,14 @@ bool buffer_equal(const Buffer *a, const Buffer *b)
 {
     return a->size == b->size && memcmp(buffer_text(a), buffer_text(b), a->size) == 0;
 }
+
+void buffer_shell_word(Buffer *buffer, const char *word)
+{
+    const char *plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_./:@%+,=-";
+    if (*word && !word[strspn(word, plain)])
+        return buffer_append(buffer, word, strlen(word));
+    buffer_printf(buffer, "'");
+    for (const char *at = word; *at; at++)
+        buffer_printf(buffer, *at == '\'' ? "%c\\''" : "%c", *at);
+    buffer_printf(buffer, "'");
+}

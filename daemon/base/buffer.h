@@ -21,6 +21,9 @@ void *buffer_extend(Buffer *buffer, size_t size);
 void buffer_append(Buffer *buffer, const void *bytes, size_t size);
 void buffer_printf(Buffer *buffer, const char *format, ...) PRINTF(2, 3);
 
+/* Appends a text as one word for a shell, in single quotes unless it needs none. */
+void buffer_shell_word(Buffer *buffer, const char *word);
+
 /* Unsigned LEB128. */
 void buffer_varint(Buffer *buffer, uint64_t value);
 

@@ -367,13 +367,13 @@ static void append_time(const Wording *wording, const char *flag, int64_t time_n
 
 static void append_quoted_selector(const char *service, Buffer *out)
 {
-    SCOPED(buffer_release) Buffer matcher = {0};
-    append_service_matcher(&matcher, service);
-    out->failed |= matcher.failed;
-    buffer_printf(out, " '{");
-    for (const char *at = buffer_text(&matcher); *at; at++)
-        buffer_printf(out, *at == '\'' ? "%c\\''" : "%c", *at);
-    buffer_printf(out, "}'");
+    SCOPED(buffer_release) Buffer selector = {0};
+    buffer_printf(&selector, "{");
+    append_service_matcher(&selector, service);
+    buffer_printf(&selector, "}");
+    out->failed |= selector.failed;
+    buffer_printf(out, " ");
+    buffer_shell_word(out, buffer_text(&selector));
 }
 
 static const char *command_for(Measure measure)
