@@ -36,6 +36,9 @@ typedef long (*ReaderStep)(__u32 index, const Reader *reader);
 #ifdef __bpf__
 #include "bpf/ring.h"
 
+/* A member of an object that has been copied. */
+#define READER_MEMBER(Type, object, offset) (*(const Type *)((object) + (offset)))
+
 /* Copies from the task's memory; 0 on success. */
 static __always_inline long reader_copy(const Reader *reader, int is_other, void *to, __u64 bytes, __u64 address)
 {
@@ -87,6 +90,7 @@ static __always_inline int reader_send(RuntimeRecord *record, __u64 bytes)
 #include <sys/cdefs.h>
 
 #define barrier_var(variable) ((void)(variable))
+#define READER_MEMBER(Type, object, offset) (*(Type *)__builtin_memcpy(&(Type){0}, (object) + (offset), sizeof(Type)))
 
 long reader_copy(const Reader *reader, int is_other, void *to, __u64 bytes, __u64 address);
 __u64 reader_glibc_thread(const Reader *reader);
@@ -110,9 +114,6 @@ int reader_send(RuntimeRecord *record, __u64 bytes);
     }
 
 #define READER_STEP(name, is_other) ((is_other) ? name##_other : name##_own)
-
-/* A member of an object that has been copied. */
-#define READER_MEMBER(Type, object, offset) (*(const Type *)((object) + (offset)))
 
 /* No object lies below this. */
 #define READER_LOWEST_ADDRESS 0x10000

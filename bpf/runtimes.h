@@ -36,12 +36,13 @@ typedef enum RuntimeKind {
 #define RUNTIME_BIT(kind) (1u << (kind))
 
 #define RUNTIME_MAX_PROGRAMS 512
-#define RUNTIME_LAYOUT_BYTES 124
+#define RUNTIME_LAYOUT_BYTES 120
 
 /* How BPF reads the frames of one build of a runtime. */
 typedef struct RuntimeLayout {
-    __u16 runtime;                    /* a RuntimeKind */
-    __u16 id;                         /* tells a runtime's layouts apart; 0 if the build is not known */
+    __u16 runtime; /* a RuntimeKind */
+    __u16 id;      /* tells a runtime's layouts apart; 0 if the build is not known */
+    __u32 padding;
     __u8 bytes[RUNTIME_LAYOUT_BYTES]; /* only the runtime's own files know what they mean */
 } RuntimeLayout;
 

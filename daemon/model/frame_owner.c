@@ -19,12 +19,16 @@ static const char *const runtime_programs[] = {"java", "node", "nodejs", "dotnet
 /* Likewise, but a version may follow, as in php-fpm8.2. */
 static const char *const interpreters[] = {"perl", "php", "php-fpm", "php-cgi", "ruby", NULL};
 
+/* Parts of the paths of the modules that come with an interpreter. */
+static const char *const extension_folders[] = {"/lib-dynload/", "-linux-gnu/ruby/", "-linux-gnu/perl/",
+                                                "/perl-base/",   "/lib/php/",        NULL};
+
 /* In these, a name in brackets stands for code of the runtime, or for a function that is not known. */
 static const char *const script_modules[] = {JAVASCRIPT_MODULE, PERL_MODULE, PHP_MODULE, RUBY_MODULE, NULL};
 
 /* In these, the starts of functions' names tell, and one without a class is a stub. */
 static const char *const machine_modules[] = {JAVA_MODULE, DOTNET_MODULE, NULL};
-static const char *const dotnet_functions[] = {"System.", "Interop", "Internal.", DOTNET_DYNAMIC_CLASS "IL_STUB", NULL};
+static const char *const dotnet_functions[] = {"System.", "Interop", "Internal.", "DynamicClass.IL_STUB", NULL};
 
 /* The starts of functions' names. A program may have its runtime linked into it. */
 static const char *const runtime_functions[] = {
@@ -115,7 +119,7 @@ static bool is_runtime_file(const char *path)
 {
     const char *name = path_base(path);
     return path_is_c_library(path) || starts_with_any(name, runtime_files) || equals_any(name, runtime_programs) ||
-           is_interpreter(name) || strstr(path, "/lib-dynload/");
+           is_interpreter(name) || find_part(path, extension_folders);
 }
 
 /* A note such as [irq NAME] says more than the kernel's frames under it, and [truncated] says nothing. */

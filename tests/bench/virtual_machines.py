@@ -197,4 +197,4 @@ def all_runtimes(options, scratch):
     yield f"The default sources with {len(servers())} servers at once", share, "1%"
     yield "  of which", parts, ""
     yield "  memory", f"{status['cost']['memory_bytes'] / 1e6:.1f} MB", "50 MB"
-    yield "  private memory, with its helpers and without BPF's maps", f"{helpers / 1e6:.1f} MB", ""
+    yield "  without BPF's maps, and with its helpers", f"{helpers / 1e6:.1f} MB", ""

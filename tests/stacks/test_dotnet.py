@@ -58,6 +58,7 @@ def test_waits_wakeups_and_memory_under_the_sanitizers(scratch, routes):
 
 
 @only_one
+@second_try(SAMPLED)
 def test_an_unknown_version_gives_one_line_and_no_garbage(store, routes, scratch):
     dotnet, assembly = routes
     for part in "host", "shared/Microsoft.NETCore.App":

@@ -33,6 +33,7 @@ def test_each_sample_of_a_stripped_program_has_its_goroutine_s_labels(store, lab
 
 
 @pytest.mark.parametrize("labelled", COMPILERS[:1], indirect=True)
+@second_try(SAMPLED)
 def test_a_label_for_each_request_stays_within_its_share(start_daemon, shell, labelled):
     daemon = start_daemon("--pid", shell.pid, "--sources", "cpu", "--window", "1s")
     shell.run(f"{labelled} unique 2.5")

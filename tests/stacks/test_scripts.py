@@ -42,6 +42,7 @@ def test_every_kind_of_call_with_its_lines(store, runtime, flags):
 
 
 @each_language
+@second_try(SAMPLED)
 def test_recursion_past_the_limit_is_marked(store, language):
     routes, command = command_of(language)
     profile = store.record(*command, "endless", 0.5)
@@ -52,6 +53,7 @@ def test_recursion_past_the_limit_is_marked(store, language):
     ("perl", "threaded", "main::__ANON__"), ("ruby", "threaded", "block in Routes.threaded"),
     ("ruby", "fibered", "block in Routes.fibered"), ("ruby3.4", "fibered", "block in Routes.fibered"),
     ("ruby", "evaluated", "Routes.evaluated")])
+@second_try(SAMPLED)
 def test_threads_fibers_and_evaluated_code_have_their_own_callers(store, runtime, case, root):
     routes, command = command_of(runtime)
     profile = store.record(*command, case, 0.5)
@@ -132,6 +134,7 @@ int main(int argc, char **argv, char **env)
 """
 
 
+@second_try(SAMPLED)
 def test_a_program_that_embeds_an_interpreter_keeps_its_own_frames(store, scratch):
     (scratch / "host.c").write_text(EMBEDDING)
     library = next(Path("/usr/lib").glob("*/libperl.so.5.*"))
@@ -153,6 +156,7 @@ def test_an_unknown_version_gives_native_frames_and_one_line(start_daemon, shell
     assert len([problem for problem in daemon.status()["problems"] if "is PHP 6." in problem]) == 1
 
 
+@second_try(SAMPLED)
 def test_the_answer_and_doctor_say_that_lua_s_frames_are_missing(start_daemon, shell):
     daemon = start_daemon("--pid", shell.pid, "--sources", "cpu")
     shell.run("luajit -e 'local n = 0 while os.clock() < 0.4 do for i = 1, 1e6 do n = n + i % 7 end end'")

@@ -56,7 +56,8 @@ static void decode_perl(ScriptCodeKind kind, const ScriptTexts *texts, ScriptCod
     append_perl_name(&code->name, texts->name);
 }
 
-/* From 8.4 a closure's name says where it is written, which may be a path. */
+/* From 8.4 a closure's name says where it is written, which may be a path. One that is only bound has Closure for a
+ * class. */
 static void decode_php(ScriptCodeKind kind, const ScriptTexts *texts, ScriptCode *code)
 {
     code->is_generated = string_ends_with(texts->source, "eval()'d code");
@@ -65,7 +66,8 @@ static void decode_php(ScriptCodeKind kind, const ScriptTexts *texts, ScriptCode
     if (kind == SCRIPT_FILE)
         return buffer_printf(&code->name, "%s", path_base(source));
     const char *name = strstr(texts->name, "{closure") ? "{closure}" : texts->name;
-    buffer_printf(&code->name, "%s%s%s", texts->owner, *texts->owner ? "::" : "", name);
+    bool has_class = *texts->owner && (name == texts->name || !string_equal(texts->owner, "Closure"));
+    buffer_printf(&code->name, "%s%s%s", has_class ? texts->owner : "", has_class ? "::" : "", name);
 }
 
 /* As Ruby 3.4 writes them: "Shop::Cart#total", "block in Shop.open". A class without a name has its address for one. */

@@ -205,8 +205,6 @@ static uint32_t read_scope(V8Heap *heap, uint64_t scope, Buffer *name)
     append_string(heap, scope_slot(heap, scope, own), name);
     if (!name->size)
         append_string(heap, scope_slot(heap, scope, own + 2), name);
-    if (!name->size)
-        buffer_printf(name, "(anonymous)");
     return position;
 }
 
@@ -226,10 +224,13 @@ bool v8_add_frame(V8Heap *heap, uint64_t shared, uint32_t position, PlaceDraft *
         start = read_scope(heap, scope, &name);
     else
         append_string(heap, scope, &name);
-    if (!name.size)
-        buffer_printf(&name, "%s", start == 0 && *source ? path_base(source) : "(anonymous)");
+    uint32_t first_line = line_of(heap, script, start);
+    if (start == 0 && *source)
+        buffer_printf(&name, "%s", path_base(source));
+    else if (!name.size)
+        buffer_printf(&name, "anonymous (%s:%u)", *source ? path_base(source) : "eval", first_line);
 
-    PlaceFrame frame = {line_of(heap, script, position), line_of(heap, script, start), buffer_text(&name), source};
+    PlaceFrame frame = {line_of(heap, script, position), first_line, buffer_text(&name), source};
     frame.line = frame.line ?: frame.first_line;
     place_draft_add(draft, &frame);
     return !name.failed && !url.failed;
