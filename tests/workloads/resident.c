@@ -17,8 +17,11 @@
 #define PAGE_BYTES 4096
 
 #ifdef AS_JVM
-void *gHotSpotVMStructs;
-unsigned long gHotSpotVMStructEntryTypeNameOffset;
+void *gHotSpotVMStructs, *gHotSpotVMTypes;
+unsigned long gHotSpotVMStructEntryArrayStride, gHotSpotVMStructEntryTypeNameOffset,
+    gHotSpotVMStructEntryFieldNameOffset, gHotSpotVMStructEntryTypeStringOffset, gHotSpotVMStructEntryOffsetOffset,
+    gHotSpotVMStructEntryAddressOffset, gHotSpotVMTypeEntryArrayStride, gHotSpotVMTypeEntryTypeNameOffset,
+    gHotSpotVMTypeEntrySizeOffset;
 #endif
 
 SPINNER(inner)
