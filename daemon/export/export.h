@@ -37,6 +37,9 @@ typedef struct Exporter {
     int (*write)(const Export *export), (*write_diff)(const Export *export);
 } Exporter;
 
+/* In Pyroscope's formats, the frame that stands for those that are left out. */
+#define PYROSCOPE_OMITTED "other"
+
 extern const Exporter exporter_top, exporter_tree, exporter_folded, exporter_pprof, exporter_csv, exporter_json,
     exporter_html, exporter_svg, exporter_speedscope, exporter_processes, exporter_flame, exporter_levels,
     exporter_plain_pprof, exporter_functions, exporter_callgrind, exporter_edges, exporter_overview;

@@ -62,7 +62,7 @@ static int64_t name_id(Leveller *leveller, uint32_t node)
     uint32_t *id = &leveller->name_ids[leveller->tree->nodes.items[node].name];
     if (!*id) {
         const char *name = calltree_name(leveller->tree, node);
-        EMIT_ONE(leveller, names, (char *)(string_equal(name, CALLTREE_OMITTED) ? "other" : name));
+        EMIT_ONE(leveller, names, (char *)(string_equal(name, CALLTREE_OMITTED) ? PYROSCOPE_OMITTED : name));
         *id = ++leveller->name_count;
     }
     return *id;

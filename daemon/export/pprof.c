@@ -45,6 +45,7 @@ typedef struct PprofWriter {
     IdArray location_ids, function_ids, mapping_ids; /* in the file, for each of the profile's; 0 until written */
     uint32_t location_count, function_count, mapping_count;
     ARRAY(uint64_t) stack;
+    bool marks_kernel; /* its functions are named as in flame graphs, and have ids after those of the profile */
     bool failed;
 } PprofWriter;
 
@@ -103,15 +104,25 @@ static uint64_t mapping_id(PprofWriter *writer, uint32_t id)
     return mapping.id;
 }
 
-static uint64_t function_id(PprofWriter *writer, uint32_t id)
+static uint64_t function_id(PprofWriter *writer, const ProfileLocation *location, uint32_t line)
 {
-    if (writer->function_ids.items[id])
-        return writer->function_ids.items[id];
-    const ProfileFunction *known = profile_function(writer->profile, id);
+    const Profile *profile = writer->profile;
+    uint32_t id = location->lines[line].function;
+    bool is_marked = writer->marks_kernel && profile_file(profile, location->file)->kind == FILE_KERNEL;
+    uint32_t *written = &writer->function_ids.items[is_marked ? profile->functions.count + id : id];
+    if (*written)
+        return *written;
+    *written = ++writer->function_count;
+
+    SCOPED(buffer_release) Buffer marked = {0};
+    if (is_marked)
+        profile_frame_text(profile, location, line, false, &marked);
+    writer->failed |= marked.failed;
+
+    const ProfileFunction *known = profile_function(profile, id);
     Pprof__Function function = PPROF__FUNCTION__INIT;
-    function.id = ++writer->function_count;
-    writer->function_ids.items[id] = writer->function_count;
-    function.name = string_id(writer, profile_string(writer->profile, known->name));
+    function.id = *written;
+    function.name = string_id(writer, is_marked ? buffer_text(&marked) : profile_string(profile, known->name));
     function.filename = string_id(writer, profile_string(writer->profile, known->source));
     EMIT_ONE(writer, function, &function);
     return function.id;
@@ -126,7 +137,7 @@ static uint64_t location_id(PprofWriter *writer, uint32_t id)
     for (uint32_t i = 0; i < known->line_count; i++) {
         pprof__line__init(&lines[i]);
         pointers[i] = &lines[i];
-        lines[i].function_id = function_id(writer, known->lines[i].function);
+        lines[i].function_id = function_id(writer, known, i);
         lines[i].line = known->lines[i].line;
     }
     Pprof__Location location = PPROF__LOCATION__INIT;
@@ -258,7 +269,7 @@ static int begin(PprofWriter *writer, const Excerpt *excerpt)
     const int gzip_window_bits = 15 + 16;
     if ((writer->out && deflateInit2(&writer->gzip, 3, Z_DEFLATED, gzip_window_bits, 8, Z_DEFAULT_STRATEGY) != Z_OK) ||
         ARRAY_EXTEND(&writer->location_ids, profile->locations.count + 1) < 0 ||
-        ARRAY_EXTEND(&writer->function_ids, profile->functions.count + 1) < 0 ||
+        ARRAY_EXTEND(&writer->function_ids, (writer->marks_kernel ? 2 : 1) * profile->functions.count + 1) < 0 ||
         ARRAY_EXTEND(&writer->mapping_ids, profile->files.count + 1) < 0)
         return -ENOMEM;
     string_id(writer, "");
@@ -343,9 +354,9 @@ static int write_diff(const Export *export)
     return labels.failed ? -ENOMEM : finish(&writer);
 }
 
-int excerpt_pack_pprof(const Excerpt *excerpt, Buffer *out)
+static int pack_plain(const Excerpt *excerpt, bool marks_kernel, Buffer *out)
 {
-    SCOPED(writer_release) PprofWriter writer = {0};
+    SCOPED(writer_release) PprofWriter writer = {.marks_kernel = marks_kernel};
     if (begin(&writer, excerpt) < 0)
         return -ENOMEM;
     write_head(&writer, write_sample_type(&writer, excerpt->type, "", excerpt->unit), excerpt);
@@ -356,11 +367,17 @@ int excerpt_pack_pprof(const Excerpt *excerpt, Buffer *out)
     return out->failed ? -ENOMEM : finish(&writer);
 }
 
+int excerpt_pack_pprof(const Excerpt *excerpt, Buffer *out)
+{
+    return pack_plain(excerpt, false, out);
+}
+
+/* Drilldown looks a flame graph's function up in this by its name. */
 static int write_plain(const Export *export)
 {
     SCOPED(buffer_release) Buffer packed = {0};
     Excerpt whole = whole_of(export->profile);
-    int r = excerpt_pack_pprof(&whole, &packed);
+    int r = pack_plain(&whole, true, &packed);
     fwrite(buffer_text(&packed), 1, packed.size, export->out);
     return r;
 }

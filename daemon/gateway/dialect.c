@@ -47,10 +47,16 @@ static void append_matcher(const Matcher *matcher, const char *label, Buffer *ou
     buffer_printf(out, "\",");
 }
 
+/* Any other is one of Pyroscope's labels for a type, or has a name in quotes that no series here can have. */
+static bool can_be_stored(const char *label)
+{
+    return *label && !label[label_name_length(label)] && !string_after(label, "__");
+}
+
 int dialect_add(Dialect *dialect, const char *text, Error *error)
 {
     SCOPED(selector_release) Selector selector = {0};
-    int r = selector_parse_escaped(text, &selector, error);
+    int r = selector_parse_prometheus(text, &selector, error);
     if (r < 0)
         return r;
     ARRAY_EACH(name, &selector.types)
@@ -58,7 +64,7 @@ int dialect_add(Dialect *dialect, const char *text, Error *error)
     ARRAY_EACH(matcher, &selector.matchers) {
         bool is_service = string_equal(matcher->label, "__service_name__");
         dialect->mentions_recordings |= string_equal(matcher->label, LABEL_RECORDING);
-        if (is_service || !string_after(matcher->label, "__"))
+        if (is_service || can_be_stored(matcher->label))
             append_matcher(matcher, is_service ? LABEL_SERVICE : matcher->label, &dialect->matchers);
         else if ((r |= ARRAY_PUSH(&dialect->of_types.matchers, *matcher)) == 0)
             *matcher = (Matcher){0};
@@ -71,31 +77,43 @@ int dialect_allows(const Dialect *dialect, const TypeId *id, Error *error)
     SCOPED(buffer_release) Buffer labels = {0};
     type_id_add_labels(id, &labels);
     ARRAY_EACH(name, &dialect->of_types.types)
-        if (!string_equal(*name, id->name))
+        if (!string_equal(*name, id->name) && !string_equal(*name, id->text))
             return 0;
     return labels.failed ? error_memory(error) : selector_matches(&dialect->of_types, labels_in(&labels), NULL, error);
 }
 
+/* Five parts, and perhaps :delta. */
+static bool has_form_of_type_id(const char *text)
+{
+    size_t parts = 1;
+    for (; *text; text++)
+        parts += *text == ':';
+    return parts == 5 || parts == 6;
+}
+
 int dialect_translate(const char *type_id, const char *selector, Buffer *out, Error *error)
 {
+    if (!has_form_of_type_id(type_id))
+        return error_set(error, -EINVAL, "'%.200s' is no profile type; ProfileTypes lists them, such as %s", type_id,
+                         type_id_of(profile_type_cpu.name, profile_type_cpu.unit).text);
+
     char type[128] = "", unit[32] = "";
     if (sscanf(type_id, "%*[^:]:%127[^:]:%31[^:]", type, unit) != 2 || type[label_name_length(type)])
         type[0] = '\0';
     const ProfileType *known = profile_type_find(string_equal(type, TYPE_WALL) ? profile_type_cpu.name : type);
     TypeId id = type_id_of(type, known ? known->unit : unit);
     const char *rest = string_after(type_id, id.text);
-    if (!*type || !rest || (*rest && !string_equal(rest, ":delta")))
-        return error_set(error, -EINVAL, "profd has no profile type '%.200s'; ProfileTypes lists them, such as %s",
-                         type_id, type_id_of(profile_type_cpu.name, profile_type_cpu.unit).text);
+    bool is_ours = *type && rest && (!*rest || string_equal(rest, ":delta"));
 
     SCOPED(dialect_release) Dialect dialect = {0};
     int r = dialect_add(&dialect, selector, error);
     if (r < 0)
         return r;
-    r = dialect_allows(&dialect, &id, error);
-    if (r < 0)
-        return r;
-    buffer_printf(out, "%s{%s%s}", type, buffer_text(&dialect.matchers), r ? "" : MATCHES_NOTHING);
+    int is_allowed = is_ours ? dialect_allows(&dialect, &id, error) : 0;
+    if (is_allowed < 0)
+        return is_allowed;
+    buffer_printf(out, "%s{%s%s}", is_ours ? type : "", buffer_text(&dialect.matchers),
+                  is_allowed ? "" : MATCHES_NOTHING);
     return out->failed ? error_memory(error) : 0;
 }
 

@@ -30,7 +30,7 @@ int dialect_add(Dialect *dialect, const char *selector, Error *error);
 /* 1, 0, or a failure. */
 int dialect_allows(const Dialect *dialect, const TypeId *id, Error *error);
 
-/* Appends profd's selector for a type's id and a selector of Pyroscope's. -EINVAL. */
+/* Appends profd's selector for a type's id and a selector of Pyroscope's. A foreign id matches nothing. -EINVAL. */
 int dialect_translate(const char *type_id, const char *selector, Buffer *out, Error *error);
 
 /* From milliseconds. -EINVAL unless both are set, and in order. */

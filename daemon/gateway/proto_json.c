@@ -11,6 +11,9 @@ DEFINE_AUTO(json_t, json_decref);
 /* Past this, a double no longer holds every whole number. */
 #define EXACT_LIMIT 9007199254740992.0
 
+/* No schema may use this number. */
+#define RESERVED_FIELD 19000
+
 #define FIELDS_EACH(field, type)                                                                                       \
     for (const ProtobufCFieldDescriptor *field = (type)->fields; field && field < (type)->fields + (type)->n_fields;   \
          field++)
@@ -87,8 +90,30 @@ static int pack_value(const ProtobufCFieldDescriptor *field, json_t *value, Buff
     return inner.failed || out->failed ? error_memory(error) : 0;
 }
 
+static bool has_field(const ProtobufCMessageDescriptor *type, const char *key)
+{
+    FIELDS_EACH(field, type)
+        if (string_equal(key, key_of(field).text) || string_equal(key, field->name))
+            return true;
+    return false;
+}
+
+/* A member that the type lacks becomes an unknown field, as it would in protobuf, unless it is null or {}. */
+static void pack_unknown_members(const ProtobufCMessageDescriptor *type, json_t *object, Buffer *out)
+{
+    for (void *member = json_object_iter(object); member; member = json_object_iter_next(object, member)) {
+        const json_t *value = json_object_iter_value(member);
+        bool is_empty = json_is_null(value) || (json_is_object(value) && !json_object_size(value));
+        if (is_empty || has_field(type, json_object_iter_key(member)))
+            continue;
+        buffer_varint(out, RESERVED_FIELD << 3 | PROTOBUF_C_WIRE_TYPE_VARINT);
+        buffer_varint(out, 1);
+    }
+}
+
 static int pack_object(const ProtobufCMessageDescriptor *type, json_t *object, Buffer *out, Error *error)
 {
+    pack_unknown_members(type, object, out);
     FIELDS_EACH(field, type) {
         json_t *value = json_object_get(object, key_of(field).text) ?: json_object_get(object, field->name);
         bool is_list = field->label == PROTOBUF_C_LABEL_REPEATED;

@@ -24,6 +24,20 @@ static void question_release(QuerierQuery *question)
     array_release(&question->call_site);
 }
 
+/* Later Pyroscopes can filter by frames. An answer that ignored such a filter would be wrong. */
+static int read_stack_selector(const Pyroscope__StackSelector *stacks, QuerierQuery *question, Error *error)
+{
+    for (size_t i = 0; i < stacks->base.n_unknown_fields; i++) {
+        bool is_empty = stacks->base.unknown_fields[i].data[0] == 0; /* as a number, or as a length */
+        if (!is_empty)
+            return error_set(error, -ENOSYS, "profd selects stacks only by call_site, and has no frame filter");
+    }
+    for (size_t i = 0; i < stacks->n_call_site && !stacks->go_pgo; i++)
+        if (ARRAY_PUSH(&question->call_site, stacks->call_site[i]->name) < 0)
+            return error_memory(error);
+    return 0;
+}
+
 static int read_question(const char *type_id, const char *selector, int64_t start_ms, int64_t end_ms,
                          const Pyroscope__StackSelector *stacks, QuerierQuery *question, Error *error)
 {
@@ -32,8 +46,9 @@ static int read_question(const char *type_id, const char *selector, int64_t star
     int r = dialect_translate(type_id, selector, &question->selector, error);
     if (r == 0)
         r = dialect_range(start_ms, end_ms, &question->selection.since_ns, &question->selection.until_ns, error);
-    for (size_t i = 0; stacks && i < stacks->n_call_site && r == 0; i++)
-        r = ARRAY_PUSH(&question->call_site, stacks->call_site[i]->name) < 0 ? error_memory(error) : 0;
+    if (r == 0 && stacks)
+        r = read_stack_selector(stacks, question, error);
+    question->query.allows_unknown_type = true;
     question->selection.selector = (char *)buffer_text(&question->selector);
     question->query.selection = &question->selection;
     question->query.n_call_site = question->call_site.count;
@@ -48,6 +63,14 @@ static int read_question(const char *type_id, const char *selector, int64_t star
 static int refuse_ids(Error *error)
 {
     return error_set(error, -ENOSYS, "profd's samples have no span, trace or profile ids to select by");
+}
+
+static int read_max_nodes(int64_t max_nodes, QuerierQuery *question, Error *error)
+{
+    if (max_nodes < 0 || max_nodes > MAX_NODES)
+        return error_set(error, -EINVAL, "max_nodes has to be from 1 to %d, or 0 for the default", MAX_NODES);
+    question->query.limit = (uint32_t)max_nodes;
+    return 0;
 }
 
 /* The field numbers of StacksResponse. */
@@ -125,12 +148,21 @@ int querier_select_profile(const void *message, Deadline deadline, Buffer *out, 
     const Pyroscope__ProfileRequest *request = message;
     SCOPED(question_release) QuerierQuery question = {0};
     SCOPED(answer_release) Answer answer = {0};
-    int r = request->n_profile_id_selector || request->n_trace_id_selector ? refuse_ids(error)
-                                                                           : READ_QUESTION(request, &question, error);
+    if (request->n_profile_id_selector || request->n_trace_id_selector)
+        return refuse_ids(error);
+    int r = READ_QUESTION(request, &question, error);
+    if (r < 0)
+        return r;
+    r = read_max_nodes(request->max_nodes, &question, error);
+    if (r < 0)
+        return r;
+
     question.query.format = "plain-pprof";
-    if (r == 0 && (r = ask(&question.query.base, deadline, &answer, error)) == 0)
-        answer.data = EXCHANGE(*out, answer.data);
-    return r;
+    r = ask(&question.query.base, deadline, &answer, error);
+    if (r < 0)
+        return r;
+    answer.data = EXCHANGE(*out, answer.data);
+    return 0;
 }
 
 static int read_stacks_request(const Pyroscope__StacksRequest *request, QuerierQuery *question, Error *error)
@@ -139,12 +171,11 @@ static int read_stacks_request(const Pyroscope__StacksRequest *request, QuerierQ
         return error_set(error, -EINVAL, "Diff needs both left and right");
     if (request->n_profile_id_selector || request->n_trace_id_selector || request->n_span_selector)
         return refuse_ids(error);
-    if (request->max_nodes < 0 || request->max_nodes > MAX_NODES)
-        return error_set(error, -EINVAL, "max_nodes has to be from 1 to %d, or 0 for the default", MAX_NODES);
     int r = READ_QUESTION(request, question, error);
+    if (r < 0)
+        return r;
     question->query.format = "levels";
-    question->query.limit = (uint32_t)request->max_nodes;
-    return r;
+    return read_max_nodes(request->max_nodes, question, error);
 }
 
 int querier_select_stacks(const void *message, Deadline deadline, Buffer *out, Error *error)

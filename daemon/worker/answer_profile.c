@@ -1,6 +1,7 @@
 /* The answers that come of a Query message: a profile, a diff, or a series. */
 #include "export/describe.h"
 #include "export/series.h"
+#include "model/profile/prune.h"
 #include "query/profile/diff.h"
 #include "query/profile/filter.h"
 #include "query/profile/series.h"
@@ -90,6 +91,11 @@ int answer_query(const Profd__QueryJob *job, PreopenedStore *store, Error *error
         r = read_edges(query, profile, store, &edges, error);
         if (r < 0)
             return r;
+    }
+    if (exporter == &exporter_plain_pprof && request->limit) {
+        r = profile_prune(profile, request->limit, PYROSCOPE_OMITTED);
+        if (r < 0)
+            return error_memory(error);
     }
     AUTO(profile_free) Profile *overview = NULL;
     if (request->overview && exporter == &exporter_top) {

@@ -73,6 +73,7 @@ def test_the_lists_are_what_drilldown_needs(site):
     assert site.call("LabelValues", **SPAN, name="recording")["names"] == ["odd"]
     assert site.call("LabelValues", **SPAN, name="comm", matchers=['{recording="odd"}'])["names"] == HOSTILE[:1]
     assert site.call("LabelValues", **SPAN, name="comm", matchers=['{__name__="wakeups"}'])["names"] == []
+    assert site.call("LabelValues", **SPAN, name="service_name", matchers=[CPU + "{}"])["names"] == ["db", "web"]
     sets = site.call("Series", **SPAN, label_names=["service_name", "__profile_type__"])["labelsSet"]
     assert [{pair["name"]: pair["value"] for pair in found["labels"]} for found in sets] == \
         [{"__profile_type__": CPU, "service_name": name} for name in ("web", "db")]
@@ -85,9 +86,52 @@ def test_selectors_are_pyroscopes(site):
     for selector, samples in {
         "": 100, '{service_name="web",}': 50, '{__service_name__!="web"}': 50, r'{comm="ng\x69\156\u0078"}': 50,
         f'{{__profile_type__="{CPU}", unit=~"web\\\\..+"}}': 50, '{__type__="wall"}': 0, "process_cpu{}": 100,
+        CPU + "{}": 100, "wall:wall:nanoseconds:wall:nanoseconds{}": 0, '{"service_name"="web"}': 50,
+        '{"k8s.pod.name"="a"}': 0, '{"k8s.pod.name"!~"a.+", comm="nginx"}': 50,
         '{recording="odd",comm=`' + HOSTILE[0] + "`}": 5,
     }.items():
         assert total(site, selector) == samples, selector
+
+
+@pytest.mark.parametrize("kind", ["goroutine:goroutine:count:goroutine:count", "process_cpu:cpu:count:cpu:count",
+                                  "off_cpu:off_cpu:nanoseconds::", "a:b-c:d:e:f"])
+def test_a_type_that_only_other_profilers_have_is_empty(site, kind):
+    asked = {**SPAN, "profileTypeID": kind}
+    assert site.call("SelectMergeStacktraces", **asked)["flamegraph"]["total"] == "0"
+    assert site.call("SelectMergeProfile", **asked)["sample"] == []
+    assert [point for series in site.call("SelectSeries", **asked, step=10)["series"] for point in series["points"]
+            if point["value"]] == []
+    assert site.call("Diff", left=asked, right=asked)["flamegraph"]["total"] == "0"
+
+
+def stacks_in_pprof(profile):
+    names = {function["id"]: profile["stringTable"][int(function["name"])] for function in profile["function"]}
+    frames = {location["id"]: [names[line["functionId"]] for line in location["line"]]
+              for location in profile["location"]}
+    return sorted((tuple(reversed([name for number in sample["locationId"] for name in frames[number]])),
+                   int(sample["value"][0]) // WEIGHT) for sample in profile["sample"])
+
+
+def test_pprof_names_functions_as_the_flame_graph_does_and_keeps_to_max_nodes(scratch, serve):
+    counts = {("main", "copy"): 20, ("main", "read", "copy_[k]"): 10, ("main", "rare", "leaf"): 2,
+              ("main", "inner<<outer"): 1, ("main",): 4}
+    with Segment(scratch / "kernel.db") as segment:
+        segment.window(T, T + 10, (WEB, counts))
+    site = serve(Store(scratch / "kernel.db"))
+    assert stacks_in_pprof(site.call("SelectMergeProfile", **OF_CPU)) == sorted(
+        (stack, value // WEIGHT)
+        for stack, value in stacks_in_levels(site.call("SelectMergeStacktraces", **OF_CPU)["flamegraph"]).items())
+    selected = {"callSite": [{"name": name} for name in ("main", "read", "copy_[k]")], "frameFilter": {}}
+    assert stacks_in_pprof(site.call("SelectMergeProfile", **OF_CPU, stackTraceSelector=selected)) == \
+        [(("main", "read", "copy_[k]"), 10)]
+    assert stacks_in_pprof(site.call("SelectMergeProfile", **OF_CPU, maxNodes=4)) == \
+        [(("main",), 4), (("main", "copy"), 20), (("main", "other"), 3), (("main", "read", "copy_[k]"), 10)]
+
+
+def test_a_filter_that_profd_does_not_know_is_refused_in_protobuf_too(site, messages):
+    request = messages("pyroscope").StacksRequest(profile_typeID=CPU, **SPAN)
+    request.stack_trace_selector.MergeFromString(b"\x1a\x06\x0a\x04main")
+    assert site.send(QUERIER + "SelectMergeStacktraces", request.SerializeToString(), PROTO).status == 501
 
 
 def test_every_type_is_there_with_wall(scratch, serve):
@@ -149,8 +193,10 @@ def test_a_call_that_is_wrong_or_past_a_limit_is_refused_in_connects_form(site):
         (stacks, {**OF_CPU, "end": 2**63 - 1}, JSON, 400, "invalid_argument", "start and end"),
         (stacks, {**OF_CPU, "end": 1.5}, JSON, 400, "invalid_argument", "value of end"),
         (stacks, {**OF_CPU, "labelSelector": "{a"}, JSON, 400, "invalid_argument", "bad selector"),
-        (stacks, {**OF_CPU, "profileTypeID": "process_cpu:cpu:count:cpu:count"}, JSON, 400, "invalid_argument",
-         "no profile"),
+        (stacks, {**OF_CPU, "profileTypeID": "cpu"}, JSON, 400, "invalid_argument", "no profile type"),
+        (QUERIER + "SelectMergeProfile", {**OF_CPU, "maxNodes": -1}, JSON, 400, "invalid_argument", "max_nodes"),
+        (stacks, {**OF_CPU, "stackTraceSelector": {"frameFilter": {"names": ["main"]}}}, JSON, 501, "unimplemented",
+         "no frame filter"),
         (stacks, {**OF_CPU, "spanSelector": ["1"]}, JSON, 501, "unimplemented", "no span"),
         (stacks, OF_CPU, {**JSON, "Connect-Timeout-Ms": "0"}, 504, "deadline_exceeded", "too long"),
         (stacks, OF_CPU, {**JSON, "Content-Encoding": "br"}, 501, "unimplemented", "encoding"),

@@ -38,7 +38,7 @@ bool fuzz_selector(Cursor input, UNUSED const char *variant)
     SCOPED(selector_release) Selector plain = {0}, escaped = {0};
     Error error;
     translate(text);
-    bool is_escaped = selector_parse_escaped(text, &escaped, &error) == 0;
+    bool is_escaped = selector_parse_prometheus(text, &escaped, &error) == 0;
     if (selector_parse(text, &plain, &error) < 0)
         return is_escaped;
     selector_matches(&plain, (Labels){labels, sizeof labels}, NULL, &error);

@@ -36,41 +36,6 @@ static int by_self(const void *left, const void *right, void *context)
     return compare_nodes(tree, a, b, tree->nodes.items[a].self.value, tree->nodes.items[b].self.value);
 }
 
-#define CLASS_BITS 6
-
-/* Rises with the value, by its magnitude and its next few bits. */
-static uint32_t class_of(uint64_t value)
-{
-    uint32_t shift = 63 - (uint32_t)__builtin_clzll(value | 1 << CLASS_BITS) - CLASS_BITS;
-    return (shift << CLASS_BITS) + (uint32_t)(value >> shift);
-}
-
-static int by_falling_value(const void *left, const void *right)
-{
-    return COMPARE(*(const uint64_t *)right, *(const uint64_t *)left);
-}
-
-/* The least total that leaves at most `most` nodes. Only the class that it lies in is sorted. */
-static int find_least_total(const Cost *totals, size_t count, size_t most, uint64_t *ret)
-{
-    uint32_t counts[64 << CLASS_BITS] = {0}, cut = COUNT_OF(counts) - 1;
-    for (size_t i = 0; i < count; i++)
-        counts[class_of(totals[i].value)]++;
-    for (; counts[cut] <= most; cut--)
-        most -= counts[cut];
-    AUTO(free) uint64_t *values = calloc(counts[cut] + 1, sizeof *values);
-    if (!values)
-        return -ENOMEM;
-    uint32_t shift = MAXIMUM(cut >> CLASS_BITS, 1) - 1;
-    for (size_t i = 0, found = 0; i < count; i++) {
-        values[found] = totals[i].value;
-        found += totals[i].value >> shift == cut - (shift << CLASS_BITS);
-    }
-    array_sort(values, counts[cut], sizeof *values, by_falling_value);
-    *ret = values[most] + 1;
-    return 0;
-}
-
 /* The paths that are left out just below a node. */
 typedef struct OmittedFrames {
     Cost total;
@@ -113,7 +78,7 @@ static int keep_heaviest(NamedPaths *paths, size_t most, CallTree *tree)
     AUTO(free) uint32_t *node_of = reallocarray(NULL, count, sizeof *node_of);
     AUTO(free) OmittedFrames *omitted = calloc(is_cut ? most + 1 : 1, sizeof *omitted);
     if (!node_of || !omitted || ARRAY_RESERVE(&tree->nodes, is_cut ? MINIMUM(2 * most, count) : count) < 0 ||
-        add_node(tree, 0, 0, totals[0]) < 0 || (is_cut && find_least_total(totals, count, most, &least) < 0))
+        add_node(tree, 0, 0, totals[0]) < 0 || (is_cut && named_paths_least_total(paths, most, &least) < 0))
         return -ENOMEM;
 
     node_of[0] = 0;

@@ -252,3 +252,40 @@ int named_paths_find(const Profile *profile, bool with_lines, Interner *names, C
         return -ENOMEM;
     return sum_paths(paths, profile->samples.items);
 }
+
+#define CLASS_BITS 6
+
+/* Rises with the value, by its magnitude and its next few bits. */
+static uint32_t class_of(uint64_t value)
+{
+    uint32_t shift = 63 - (uint32_t)__builtin_clzll(value | 1 << CLASS_BITS) - CLASS_BITS;
+    return (shift << CLASS_BITS) + (uint32_t)(value >> shift);
+}
+
+static int by_falling_value(const void *left, const void *right)
+{
+    return COMPARE(*(const uint64_t *)right, *(const uint64_t *)left);
+}
+
+/* Only the class that it lies in is sorted. */
+int named_paths_least_total(const NamedPaths *paths, size_t most, uint64_t *ret)
+{
+    const Cost *totals = paths->totals.items;
+    size_t count = paths->nodes.count;
+    uint32_t counts[64 << CLASS_BITS] = {0}, cut = COUNT_OF(counts) - 1;
+    for (size_t i = 0; i < count; i++)
+        counts[class_of(totals[i].value)]++;
+    for (; counts[cut] <= most; cut--)
+        most -= counts[cut];
+    AUTO(free) uint64_t *values = calloc(counts[cut] + 1, sizeof *values);
+    if (!values)
+        return -ENOMEM;
+    uint32_t shift = MAXIMUM(cut >> CLASS_BITS, 1) - 1;
+    for (size_t i = 0, found = 0; i < count; i++) {
+        values[found] = totals[i].value;
+        found += totals[i].value >> shift == cut - (shift << CLASS_BITS);
+    }
+    array_sort(values, counts[cut], sizeof *values, by_falling_value);
+    *ret = values[most] + 1;
+    return 0;
+}

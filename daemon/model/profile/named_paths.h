@@ -32,3 +32,6 @@ typedef struct NamedPaths {
  */
 int named_paths_find(const Profile *profile, bool with_lines, Interner *names, CallGroups *groups, NamedPaths *paths);
 void named_paths_release(NamedPaths *paths);
+
+/* The least total that leaves at most `most` nodes, of which there have to be more. 0 or -ENOMEM. */
+int named_paths_least_total(const NamedPaths *paths, size_t most, uint64_t *ret);

@@ -245,7 +245,8 @@ static int read_samples(const Query *query, const Selection *selection, Preopene
     r = selection_each_segment(selection, store, merge_segment, merge, &merge->profile->quality, error);
     if (r < 0)
         return r;
-    if (!query->reads_edges) {
+    bool allows_unknown_type = query->flags && query->flags->allows_unknown_type;
+    if (!query->reads_edges && !allows_unknown_type) {
         r = check_types(merge, error);
         if (r < 0)
             return r;

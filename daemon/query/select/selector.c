@@ -8,7 +8,7 @@
 typedef struct SelectorParser {
     const char *text, *at;
     Error *error;
-    bool has_all_escapes;
+    bool is_prometheus; /* it has all of its escapes, quoted names, and colons in a type */
 } SelectorParser;
 
 static void matcher_release(Matcher *matcher)
@@ -55,6 +55,19 @@ static char *take_name(SelectorParser *parser)
     size_t length = label_name_length(parser->at);
     parser->at += length;
     return length ? strndup(parser->at - length, length) : NULL;
+}
+
+/* Likewise. */
+static char *take_type_name(SelectorParser *parser)
+{
+    if (!parser->is_prometheus)
+        return take_name(parser);
+
+    skip_space(parser);
+    const char *start = parser->at;
+    while (*parser->at == ':' || label_name_length(parser->at))
+        parser->at += label_name_length(parser->at) ?: 1;
+    return parser->at > start ? strndup(start, (size_t)(parser->at - start)) : NULL;
 }
 
 /* False for a number that is no character. glibc has this conversion built in, so it needs no file. */
@@ -131,13 +144,18 @@ static bool take_escape(SelectorParser *parser, Buffer *value)
     return false;
 }
 
+static bool is_quote(char character)
+{
+    return character && strchr("\"'`", character);
+}
+
 /* Usually only a backslash and the quotes are unescaped. Others stay: values show odd bytes as \xNN, and patterns use
  * \d. */
 static int take_string(SelectorParser *parser, char **ret)
 {
     skip_space(parser);
     char quote = *parser->at;
-    if (!quote || !strchr("\"'`", quote))
+    if (!is_quote(quote))
         return expected(parser, "a value in quotes");
 
     SCOPED(buffer_release) Buffer value = {0};
@@ -145,7 +163,7 @@ static int take_string(SelectorParser *parser, char **ret)
         if (!*parser->at)
             return expected(parser, "a closing quote");
         bool is_escape = *parser->at == '\\' && quote != '`';
-        if (is_escape && parser->has_all_escapes && take_escape(parser, &value))
+        if (is_escape && parser->is_prometheus && take_escape(parser, &value))
             continue;
         if (is_escape && parser->at[1] && strchr("\\\"'", parser->at[1]))
             parser->at++;
@@ -156,11 +174,22 @@ static int take_string(SelectorParser *parser, char **ret)
     return *ret ? 0 : error_memory(parser->error);
 }
 
+static int take_label(SelectorParser *parser, char **ret)
+{
+    skip_space(parser);
+    if (parser->is_prometheus && is_quote(*parser->at))
+        return take_string(parser, ret);
+
+    *ret = take_name(parser);
+    return *ret ? 0 : expected(parser, "a label name or '}'");
+}
+
 static int take_matcher(SelectorParser *parser, Selector *selector)
 {
-    SCOPED(matcher_release) Matcher matcher = {.label = take_name(parser)};
-    if (!matcher.label)
-        return expected(parser, "a label name or '}'");
+    SCOPED(matcher_release) Matcher matcher = {0};
+    int r = take_label(parser, &matcher.label);
+    if (r < 0)
+        return r;
 
     bool is_pattern = take(parser, "=~");
     if (!is_pattern && !take(parser, "=")) {
@@ -169,7 +198,7 @@ static int take_matcher(SelectorParser *parser, Selector *selector)
         if (!is_pattern && !take(parser, "!="))
             return expected(parser, "one of = != =~ !~");
     }
-    int r = take_string(parser, &matcher.value);
+    r = take_string(parser, &matcher.value);
     if (r < 0)
         return r;
     if (is_pattern) {
@@ -189,7 +218,7 @@ static int take_matcher(SelectorParser *parser, Selector *selector)
 static int take_types(SelectorParser *parser, Selector *selector)
 {
     do {
-        AUTO(free) char *name = take_name(parser);
+        AUTO(free) char *name = take_type_name(parser);
         if (!name)
             return selector->types.count ? expected(parser, "a type after the comma") : 0;
         if (selector->types.count == SELECTOR_MAX_TYPES)
@@ -229,7 +258,7 @@ int selector_parse(const char *text, Selector *ret, Error *error)
     return parse((SelectorParser){text, text, error, false}, ret);
 }
 
-int selector_parse_escaped(const char *text, Selector *ret, Error *error)
+int selector_parse_prometheus(const char *text, Selector *ret, Error *error)
 {
     return parse((SelectorParser){text, text, error, true}, ret);
 }

@@ -23,8 +23,8 @@ typedef struct Selector {
 /* -EINVAL, with the position and what was expected there. */
 int selector_parse(const char *text, Selector *ret, Error *error);
 
-/* The same, with Prometheus's own escapes in quotes, such as \n and \u00e9. */
-int selector_parse_escaped(const char *text, Selector *ret, Error *error);
+/* The same, with Prometheus's escapes such as \n and \u00e9, its quoted label names, and colons in a type. */
+int selector_parse_prometheus(const char *text, Selector *ret, Error *error);
 void selector_release(Selector *selector);
 
 /* Whether it names the type, or none at all. */
