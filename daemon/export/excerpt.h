@@ -4,6 +4,9 @@
 #include "model/profile/profile.h"
 #include "model/profile_types.h"
 
+/* Tells senders apart: of the profiles that have the same labels and time, Pyroscope keeps only one. */
+#define LABEL_PROFD_ID "profd_id"
+
 typedef struct Excerpt {
     const Profile *profile;
     const TallyItem *samples;

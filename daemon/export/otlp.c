@@ -1,6 +1,7 @@
 /* OpenTelemetry's request for profiles: a resource with one profile for each excerpt, and one dictionary for all. */
 #include "base/proto.h"
 #include "export/excerpt.h"
+#include "export/otlp_names.h"
 #include "model/profile_types.h"
 #include "otlp.pb-c.h"
 #include "schema/wire.h"
@@ -129,8 +130,7 @@ static int32_t location_index(OtlpWriter *writer, uint32_t id)
         line->function_index = function_index(writer, known->lines[location.n_lines].function);
         line->line = known->lines[location.n_lines].line;
     }
-    bool is_kernel = profile_file(writer->profile, known->file)->kind == FILE_KERNEL;
-    int32_t frame_type = attribute_index(writer, "profile.frame.type", is_kernel ? "kernel" : "native");
+    int32_t frame_type = attribute_index(writer, "profile.frame.type", otlp_frame_type_of(writer->profile, known));
     location.mapping_index = mapping_index(writer, known->file);
     location.address = known->offset == FRAME_NO_OFFSET ? 0 : known->offset;
     location.n_attribute_indices = 1;
@@ -178,18 +178,23 @@ static void pack_profile(OtlpWriter *writer, const Excerpt *excerpt, Buffer *out
     bool is_counted = counts_periods(excerpt);
     uint8_t id[16];
     excerpt_identify(excerpt, id);
-    Otlp__ValueType period_type = value_type(writer, excerpt->type, excerpt->unit);
-    Otlp__ValueType sample_type = is_counted ? value_type(writer, "samples", "count") : period_type;
+    /* OpenTelemetry's profiler sends waits as off_cpu, without a period. Only such profiles merge with its own. */
+    bool is_waiting = string_equal(excerpt->type, profile_type_offcpu.name);
+    Otlp__ValueType type = value_type(writer, is_waiting ? "off_cpu" : excerpt->type, excerpt->unit);
+    Otlp__ValueType sample_type = is_counted ? value_type(writer, "samples", "count") : type;
+    int64_t period = is_counted ? (int64_t)excerpt->period_ns : 1;
     Otlp__Profile head = OTLP__PROFILE__INIT;
     head.sample_type = &sample_type;
-    head.period_type = &period_type;
-    head.period = is_counted ? (int64_t)excerpt->period_ns : 1;
+    if (!is_waiting) {
+        head.period_type = &type;
+        head.period = period;
+    }
     head.time_unix_nano = (uint64_t)excerpt->range.start_ns;
     head.duration_nano = (uint64_t)(excerpt->range.end_ns - excerpt->range.start_ns);
     head.profile_id = (ProtobufCBinaryData){sizeof id, id};
     proto_append(out, &head.base);
     for (size_t i = 0; i < excerpt->count; i++) {
-        int64_t value = (int64_t)excerpt->samples[i].value / head.period;
+        int64_t value = (int64_t)excerpt->samples[i].value / period;
         Otlp__Sample sample = OTLP__SAMPLE__INIT;
         sample.stack_index = stack_index(writer, excerpt->samples[i].stack);
         sample.n_values = 1;
@@ -200,19 +205,11 @@ static void pack_profile(OtlpWriter *writer, const Excerpt *excerpt, Buffer *out
 
 static void pack_resource(Labels labels, Buffer *out)
 {
-    static const char *const conventions[][2] = {
-        {LABEL_SERVICE, "service.name"}, {"host", "host.name"},     {"container", "container.id"},
-        {"pod_uid", "k8s.pod.uid"},      {"thread", "thread.name"}, {"comm", "process.executable.name"},
-        {LABEL_PID, "process.pid"},
-    };
     LABELS_EACH(name, labels) {
         Otlp__Value value = text_value(label_value(name));
         Otlp__KeyValue pair = OTLP__KEY_VALUE__INIT;
-        pair.key = (char *)name;
+        pair.key = (char *)otlp_attribute_of(name);
         pair.value = &value;
-        for (size_t i = 0; i < COUNT_OF(conventions); i++)
-            if (string_equal(name, conventions[i][0]))
-                pair.key = (char *)conventions[i][1];
         if (string_equal(name, LABEL_PID)) {
             value.kind_case = OTLP__VALUE__KIND_INT_VALUE;
             value.int_value = strtoll(label_value(name), NULL, 10);

@@ -7,6 +7,7 @@
 #include "base/proto.h"
 #include "gateway/ask.h"
 #include "gateway/control.h"
+#include "gateway/push_pace.h"
 #include "gateway/sender.h"
 #include "gateway/watchdog.h"
 #include "model/profile_types.h"
@@ -26,6 +27,7 @@ typedef struct Pusher {
     Sender *sender;
     Profd__Outbox outbox;
     Buffer cursor;
+    PushPace pace;
     int64_t interval_ns, backoff_ns, wait_ns;
     uint64_t pending_windows;
     WatchedStep watched; /* during a batch */
@@ -63,17 +65,31 @@ static Headway report_failure(Pusher *pusher, const Error *why)
     return HEADWAY_FAILED;
 }
 
+/* A batch without a body only moves the cursor. */
+static PushVerdict post(Pusher *pusher, const Profd__PushBatch *batch)
+{
+    if (!batch->body.len)
+        return (PushVerdict){.outcome = OUTCOME_ACCEPTED};
+
+    sleep_until(pusher->pace.next_ns);
+    push_pace_on_request(&pusher->pace, batch->expanded_bytes, clock_monotonic_ns());
+    return sender_post(pusher->sender, batch->body);
+}
+
 /* `unread` is what the outbox has said of a segment that it left out. */
 static Headway deliver(Pusher *pusher, const Profd__PushBatch *batch, char *unread)
 {
     watchdog_extend(&pusher->watched, SENDER_REQUEST_SECONDS * NS_PER_S);
-    PushVerdict verdict =
-        batch->body.len ? sender_post(pusher->sender, batch->body) : (PushVerdict){.outcome = OUTCOME_ACCEPTED};
+    PushVerdict verdict = post(pusher, batch);
     pusher->wait_ns = verdict.wait_ns;
+    if (verdict.outcome == OUTCOME_OVERLOADED) {
+        push_pace_on_overload(&pusher->pace, batch->profiles, clock_monotonic_ns());
+        return report_failure(pusher, &verdict.words);
+    }
     if (verdict.outcome == OUTCOME_LATER || (verdict.outcome == OUTCOME_DOUBTFUL && ++pusher->doubts < MOST_DOUBTS))
         return report_failure(pusher, &verdict.words);
     if (verdict.outcome == OUTCOME_TOO_LARGE && batch->can_split) {
-        pusher->outbox.max_bytes = MINIMUM(pusher->outbox.max_bytes, batch->plain_bytes / 2);
+        pusher->outbox.max_bytes = MINIMUM(pusher->outbox.max_bytes, batch->expanded_bytes / 2);
         return HEADWAY_NEEDS_SMALLER;
     }
 
@@ -112,6 +128,8 @@ static Headway push_batch(Pusher *pusher)
     SCOPED(buffer_release) Buffer packed = {0};
     SCOPED(answer_release) Answer answer = {0};
     Error error;
+    push_pace_recover(&pusher->pace, clock_monotonic_ns());
+    pusher->outbox.max_profiles = pusher->pace.max_profiles;
     pusher->outbox.cursor = proto_bytes(&pusher->cursor);
     proto_append(&packed, &pusher->outbox.base);
     Profd__Request request = PROFD__REQUEST__INIT;
@@ -167,6 +185,10 @@ int pusher_start(Profd__GatewaySetup *setup, Error *error)
     r = sender_new(setup->push, &pusher.sender, error);
     if (r < 0)
         return r;
+    if (setup->only_checks)
+        return 0;
+
+    pusher.pace = push_pace_new(pusher.outbox.max_bytes);
     pusher.outbox.is_otlp = sender_is_otlp(pusher.sender);
     if (!pusher.outbox.max_age_ns)
         pusher.outbox.max_age_ns = pusher.outbox.is_otlp ? OTLP_MAX_AGE_NS : PYROSCOPE_MAX_AGE_NS;

@@ -161,12 +161,13 @@ static Outcome outcome_of(long status, bool is_otlp)
     case 407:
     case 408:
     case 415:
-    case 429:
     case 501:
     case 502:
     case 503:
     case 504:
         return OUTCOME_LATER;
+    case 429:
+        return OUTCOME_OVERLOADED;
     case 413:
         return OUTCOME_TOO_LARGE;
     default:
@@ -191,6 +192,8 @@ static void read_reason(const Sender *sender, long status, Error *words)
     const char *advice = "";
     if (status == 401 || status == 403)
         advice = " (check push-header and push-tenant)";
+    else if (status == 429)
+        advice = " (if this lasts, raise the receiver's rate limit, or lower push-max-size below its burst)";
     else if (status < 400 || status == 404 || status == 405 || status == 415)
         advice = " (check the URL and push-protocol)";
     error_format(words, 0, "HTTP %ld%s%.*s%s", status, *reason ? ", " : "", (int)MINIMUM(strcspn(reason, "\r\n"), 200),

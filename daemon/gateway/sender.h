@@ -10,8 +10,9 @@ typedef struct Sender Sender;
 
 typedef enum Outcome {
     OUTCOME_ACCEPTED,
-    OUTCOME_LATER,    /* the receiver, or the way to it, is at fault, or our settings are */
-    OUTCOME_DOUBTFUL, /* either the receiver or this request is: it is worth a few more tries */
+    OUTCOME_LATER,      /* the receiver, or the way to it, is at fault, or our settings are */
+    OUTCOME_DOUBTFUL,   /* either the receiver or this request is: it is worth a few more tries */
+    OUTCOME_OVERLOADED, /* the receiver's rate limit is reached, perhaps after a part of this request */
     OUTCOME_TOO_LARGE,
     OUTCOME_REFUSED, /* this request, for good */
 } Outcome;

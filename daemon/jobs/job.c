@@ -573,6 +573,14 @@ const char *jobs_program(const Jobs *jobs)
     return jobs->program;
 }
 
+JobUser job_user_find(void)
+{
+    const struct passwd *user = getpwnam("profd");
+    if (!user || user->pw_uid == 0)
+        user = getpwnam("nobody");
+    return user ? (JobUser){user->pw_uid, user->pw_gid} : (JobUser){NOBODY, NOBODY};
+}
+
 JobUser jobs_user(const Jobs *jobs)
 {
     return jobs->user;
@@ -601,10 +609,7 @@ int jobs_new(sd_event *loop, Pool *readers, Jobs **ret, Error *error)
     jobs->readers = readers;
     TAILQ_INIT(&jobs->all);
 
-    const struct passwd *user = getpwnam("profd");
-    if (!user || user->pw_uid == 0)
-        user = getpwnam("nobody");
-    jobs->user = user ? (JobUser){user->pw_uid, user->pw_gid} : (JobUser){NOBODY, NOBODY};
+    jobs->user = job_user_find();
     snprintf(jobs->uid, sizeof jobs->uid, "%u", jobs->user.uid);
     snprintf(jobs->gid, sizeof jobs->gid, "%u", jobs->user.gid);
 

@@ -74,6 +74,9 @@ Inquirers *jobs_inquirers(const Jobs *jobs);
 /* Whom the workers of root become. */
 JobUser jobs_user(const Jobs *jobs);
 
+/* The same, looked up anew. */
+JobUser job_user_find(void);
+
 /* Queues a job. `done` is never called before this returns. */
 int job_start(Jobs *jobs, const JobSpec *spec, Job **ret);
 

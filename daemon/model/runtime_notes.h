@@ -6,6 +6,7 @@
 #define JAVASCRIPT_MODULE "[javascript]"
 #define PERL_MODULE "[perl]"
 #define PHP_MODULE "[php]"
+#define PYTHON_MODULE "[python]"
 #define RUBY_MODULE "[ruby]"
 #define DOTNET_MODULE "[dotnet]"
 

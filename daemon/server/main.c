@@ -8,6 +8,7 @@
 #include "jobs/contract.h"
 #include "process/inquiry_kinds.h"
 #include "schema/wire.h"
+#include "server/gateway/push_check.h"
 #include "server/server.h"
 #include "server/socket/listener.h"
 
@@ -72,7 +73,11 @@ int main(int argc, char **argv)
         config_print_help(stdout);
     else if (r == CONFIG_VERSION)
         puts("profd " PROFD_VERSION);
-    else if (!config.only_checks) {
+    else if (config.only_checks) {
+        prepare_process();
+        if (push_check_settings(&config.push, &error) < 0)
+            return fail(2, passed_fd, &error);
+    } else {
         log_set_level(config.log_level);
         prepare_process();
         r = server_run(&config, passed_fd, &error);

@@ -1,4 +1,6 @@
 /* Packs the outbox into requests for a receiver, each within its limits and with the cursor that follows it. */
+#include <assert.h>
+#include <inttypes.h>
 #include <stdio.h>
 
 #include "base/gzip.h"
@@ -21,6 +23,7 @@
 
 #define COMPRESSION_LEVEL 6
 #define ANSWER_MOST_BYTES (16 * MIB)
+#define ANSWER_MOST_BATCHES 1000
 
 /* A window's samples with equal labels. */
 typedef struct Run {
@@ -33,8 +36,10 @@ typedef struct Packer {
     Outbox outbox;
     ARRAY(Run) runs;
     size_t passed; /* windows */
-    size_t written_bytes;
+    size_t written_bytes, written_batches;
 } Packer;
+
+typedef ARRAY(Excerpt) Excerpts;
 
 static void packer_release(Packer *packer)
 {
@@ -73,18 +78,47 @@ static Excerpt excerpt_of(const Profile *profile, const Run *run, size_t first, 
                      .period_ns = run->window->period_ns};
 }
 
-static int encode(const Packer *packer, size_t first, size_t end, Buffer *out)
+static int list_excerpts(const Packer *packer, size_t first, size_t end, Excerpts *excerpts)
 {
-    SCOPED(array_release) ARRAY(Excerpt) excerpts = {0};
     ARRAY_EACH(run, &packer->runs)
         for (size_t at = MAXIMUM(run->first, first), stop = MINIMUM(run->end, end); at < stop;
              at += EXCERPT_MOST_SAMPLES)
-            if (ARRAY_PUSH(&excerpts,
+            if (ARRAY_PUSH(excerpts,
                            excerpt_of(packer->outbox.profile, run, at, MINIMUM(stop, at + EXCERPT_MOST_SAMPLES))) < 0)
                 return -ENOMEM;
-    if (packer->request->is_otlp)
-        return excerpts_pack_otlp(excerpts.items, excerpts.count, out);
-    return excerpts_pack_pyroscope(excerpts.items, excerpts.count, out);
+    return 0;
+}
+
+static uint32_t count_runs(const Packer *packer, size_t first, size_t end)
+{
+    uint32_t count = 0;
+    ARRAY_EACH(run, &packer->runs)
+        count += run->first < end && run->end > first;
+    return count;
+}
+
+/*
+ * Packs some samples as a request, and gives the batch their expanded size. Returns 0, -ENOMEM, or -E2BIG if that is
+ * past the limit and the batch can be split.
+ *
+ * OTLP's profiles share their names, but Pyroscope turns each into a pprof with names of its own, and charges that
+ * against its rate limit. A backlog is then many times larger than on the wire.
+ */
+static int encode(const Packer *packer, size_t first, size_t end, Profd__PushBatch *batch, Buffer *out)
+{
+    SCOPED(array_release) Excerpts excerpts = {0};
+    if (list_excerpts(packer, first, end, &excerpts) < 0 ||
+        excerpts_pack_pyroscope(excerpts.items, excerpts.count, out) < 0)
+        return -ENOMEM;
+
+    batch->expanded_bytes = out->size;
+    if (batch->can_split && out->size > packer->request->max_bytes)
+        return -E2BIG;
+    if (!packer->request->is_otlp)
+        return 0;
+
+    buffer_clear(out);
+    return excerpts_pack_otlp(excerpts.items, excerpts.count, out);
 }
 
 /* The cut nearest the middle: between windows, or else between runs, or else inside one. 0 if there is none. */
@@ -125,36 +159,67 @@ static void move_cursor(Packer *packer, size_t end, Profd__PushBatch *batch)
     }
 }
 
-static int pack(Packer *packer, size_t first, size_t end)
+/* As encode(), and -E2BIG for too many profiles. That limit never cuts a run: the receiver may have it already. */
+static int write_batch(Packer *packer, size_t first, size_t end, bool can_split)
 {
-    if (packer->written_bytes >= ANSWER_MOST_BYTES)
-        return 0;
     SCOPED(buffer_release) Buffer plain = {0}, body = {0}, cursor = {0};
-    size_t cut = find_cut(packer, first, end);
-    int r = encode(packer, first, end, &plain);
-    if (r == 0 && cut && plain.size > packer->request->max_bytes) {
-        buffer_release(&plain);
-        r = pack(packer, first, cut);
-        if (r < 0)
-            return r;
-        return pack(packer, cut, end);
-    }
-    if (r < 0 || (plain.size && gzip_compress(&plain, COMPRESSION_LEVEL, &body) < 0))
+    Profd__PushBatch batch = PROFD__PUSH_BATCH__INIT;
+    batch.can_split = can_split;
+    batch.profiles = count_runs(packer, first, end);
+    if (packer->request->max_profiles && batch.profiles > packer->request->max_profiles)
+        return -E2BIG;
+
+    int r = encode(packer, first, end, &batch, &plain);
+    if (r < 0)
+        return r;
+    if (plain.size && gzip_compress(&plain, COMPRESSION_LEVEL, &body) < 0)
         return -ENOMEM;
 
-    Profd__PushBatch batch = PROFD__PUSH_BATCH__INIT;
     move_cursor(packer, end, &batch);
     push_cursor_pack(&packer->outbox.cursor, &cursor);
     batch.body = proto_bytes(&body);
     batch.cursor = proto_bytes(&cursor);
-    batch.plain_bytes = plain.size;
-    batch.can_split = cut;
     for (size_t i = first; i < end; i++)
         batch.samples += packer->outbox.profile->samples.items[i].samples;
     buffer_clear(&plain);
     PROTO_APPEND_ONE(&plain, Profd__PushBatches, PROFD__PUSH_BATCHES__INIT, batches, &batch);
     packer->written_bytes += fwrite(plain.bytes, 1, plain.size, stdout);
+    packer->written_batches++;
     return plain.failed || cursor.failed ? -ENOMEM : 0;
+}
+
+static int pack(Packer *packer, size_t first, size_t end)
+{
+    if (packer->written_bytes >= ANSWER_MOST_BYTES || packer->written_batches >= ANSWER_MOST_BATCHES)
+        return 0;
+
+    size_t cut = find_cut(packer, first, end);
+    int r = write_batch(packer, first, end, cut != 0);
+    if (r != -E2BIG)
+        return r;
+
+    assert(cut > first);
+    r = pack(packer, first, cut);
+    if (r < 0)
+        return r;
+    return pack(packer, cut, end);
+}
+
+/* The operator's labels, and the store's id unless they set that. An empty value leaves a label out. */
+static void list_labels(const Profd__Outbox *request, uint64_t store_id, Buffer *labels)
+{
+    bool needs_id = true;
+    for (size_t i = 0; i < request->n_labels; i++) {
+        char *value = request->labels[i], *name = strsep(&value, "=");
+        labels_add(labels, name, value ?: "");
+        if (string_equal(name, LABEL_PROFD_ID))
+            needs_id = false;
+    }
+
+    char id[2 * sizeof store_id + 1];
+    snprintf(id, sizeof id, "%016" PRIx64, store_id);
+    if (needs_id)
+        labels_add(labels, LABEL_PROFD_ID, id);
 }
 
 int answer_outbox(const Profd__QueryJob *job, PreopenedStore *store, Error *error)
@@ -166,10 +231,7 @@ int answer_outbox(const Profd__QueryJob *job, PreopenedStore *store, Error *erro
     if (!request || request->max_age_ns < 0 ||
         push_cursor_unpack(request->cursor.data, request->cursor.len, &packer.outbox.cursor) < 0)
         return error_set(error, -EINVAL, "the request is malformed; it is only for profd's own gateway");
-    for (size_t i = 0; i < request->n_labels; i++) {
-        char *value = request->labels[i], *name = strsep(&value, "=");
-        labels_add(&labels, name, value ?: "");
-    }
+    list_labels(request, packer.outbox.cursor.store_id, &labels);
     OutboxRequest asked = {request->selector, request->by,         request->n_by,  labels_in(&labels),
                            clock_wall_ns(),   request->max_age_ns, job->started_ns};
     if (labels.failed)

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import signal
+import socket
 import ssl
 import subprocess
 import time
@@ -43,13 +44,15 @@ def test_metrics_add_up_to_the_queries_and_promtool_accepts_them(start, shell, n
     daemon, site = start(build=SANITIZED)
     odd = scratch / 'q"uo\\te'
     odd.symlink_to(named("alpha"))
-    shell.run(f"'{odd}' 0.3; {waits} timer 100 1")
+    shell.run(f"'{odd}' 0.3")
+    blockings = int(shell.run(f"{waits} timer 100 1"))  # fewer than 100 if it was held up
     time.sleep(2)
     found = metrics(site)
     assert found[r'profd_cpu_seconds_total{service_name="q\"uo\\te"}'] == \
         pytest.approx(daemon.query('{service_name=~"q.*"}').seconds, abs=1e-9)
-    assert found['profd_wakeups_total{service_name="waits",cause="timer"}'] == \
-        daemon.query('wakeups{service_name="waits",cause="timer"}').total > 90
+    ticks = daemon.query('wakeups{service_name="waits",cause="timer"}')
+    assert found['profd_wakeups_total{service_name="waits",cause="timer"}'] == ticks.total
+    assert ticks.is_exactly(blockings) and blockings > 50
     assert 0.8 < found['profd_wait_seconds_total{service_name="waits",state="blocked"}'] < 2.5
     assert found['profd_wait_reason_seconds_total{service_name="waits",reason="idle"}'] == \
         pytest.approx(daemon.query('offcpu{service_name="waits",reason="idle"}').seconds, abs=1e-9) != 0
@@ -190,6 +193,7 @@ def test_a_setting_that_cannot_work_stops_profd_with_its_fix(start, scratch, she
         (["--push", "pyroscope:4040"], 2, "has to start with http://"),
         (["--push", "http://127.0.0.1:99999"], 1, "no URL"),
         ([*push, "--push-label", "comm=x"], 2, "sets the label 'comm' itself"),
+        ([*push, "--push-label", "host.name=x"], 2, "sets the label 'host.name' itself"),
         ([*push, "--push-header", "no colon"], 2, "no header"),
         ([*push, "--push-select", "cpu{"], 1, "push-select: bad selector"),
         ([*push, "--push-select", "wall"], 1, "no source has the type"),
@@ -197,3 +201,18 @@ def test_a_setting_that_cannot_work_stops_profd_with_its_fix(start, scratch, she
     ]:
         assert message in run(BUILD / "profd", "--config", "/dev/null", "--db", scratch / "other", "--socket",
                               scratch / "other.sock", "--pid", shell.pid, *flags, status=status).stderr
+
+
+def test_check_finds_the_push_settings_that_would_stop_profd_and_sends_nothing():
+    with socket.create_server(("127.0.0.1", 0)) as receiver:
+        check = BUILD / "profd", "--check", "--config", "/dev/null", "--push", \
+            f"http://127.0.0.1:{receiver.getsockname()[1]}"
+        for flags, message in [(["--push-select", "wall"], "no source has the type"),
+                               (["--push-select", "cpu{"], "bad selector"),
+                               (["--push-by", "hots"], "no label 'hots'"),
+                               (["--push", "http://127.0.0.1:99999"], "no URL")]:
+            assert message in run(*check, *flags, status=2).stderr
+        assert run(*check, "--push-select", 'cpu{comm=~"a.*"}', "--push-header-file", "/missing").stderr == ""
+        receiver.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            receiver.accept()

@@ -72,8 +72,9 @@ def backlog(scratch, messages, *windows):
 def test_the_receiver_gets_every_sample_once_with_the_labels_and_headers(start, receiver, pushed, shell, named, waits,
                                                                          scratch):
     (scratch / "headers").write_bytes("# secret\r\nAuthorization: Bearer abc\r\n".encode("utf-16"))
-    daemon = start("--push-tenant", "team", "--push-header-file", scratch / "headers", "--push-label", "zone=a b",
-                   "--push-header", "X-More: 1", "--push-by", "cause", build=SANITIZED)
+    daemon = start("--push-tenant", "team", "--push-header-file", scratch / "headers",
+                   "--push-label", "k8s.cluster.name=a b", "--push-header", "X-More: 1", "--push-by", "cause",
+                   build=SANITIZED)
     shell.start(f"{named('alpha')} 0.7; {waits} timer 50 1")
     for _ in range(5):
         daemon.query()
@@ -83,7 +84,8 @@ def test_the_receiver_gets_every_sample_once_with_the_labels_and_headers(start, 
     for kind in ("cpu", "wakeups", "timers"):
         assert values(profiles, kind) == daemon.query(kind, "--by", "service_name").values() != {}
     assert {"__name__": "process_cpu", "__delta__": "false", "service_name": "alpha", "host": socket.gethostname(),
-            "zone": "a b"} in [profile.labels for profile in profiles]
+            "k8s.cluster.name": "a b", "profd_id": profiles[0].labels["profd_id"]} in \
+        [profile.labels for profile in profiles]
     assert any(profile.labels.get("cause") == "timer" for profile in profiles)
     path, headers = receiver.heads[0]
     assert (path, headers["Content-Type"]) == ("/push.v1.PusherService/Push", "application/proto")
@@ -280,6 +282,96 @@ def test_otlp_is_chosen_by_its_path_and_a_partial_success_is_counted(start, rece
     profile = otlp.Profile.FromString(resource.scope_profiles[0].profiles[0])
     assert (profile.period, profile.duration_nano, list(profile.samples[0].values)) == (WEIGHT, 10 * SECOND, [5])
     assert "secret" not in daemon.ctl("status").stdout + daemon.log()
+
+
+class RateLimit:
+    """Pyroscope's for OTLP. It makes each profile a pprof with the names that it uses, charges that, and stores it."""
+
+    def __init__(self, otlp, burst=2e6, rate=4e6):
+        self.otlp, self.burst, self.rate = otlp, burst, rate
+        self.tokens, self.time = burst, time.monotonic()
+        self.stored, self.refusals = [], 0
+
+    def charge(self, profile, dictionary):
+        locations = {number for sample in profile.samples
+                     for number in dictionary.stack_table[sample.stack_index].location_indices}
+        names = {dictionary.function_table[line.function_index].name_strindex
+                 for number in locations for line in dictionary.location_table[number].lines}
+        return sum(len(dictionary.string_table[name]) for name in names) + profile.ByteSize()
+
+    def __call__(self, body):
+        request = self.otlp.Request.FromString(body)
+        dictionary = self.otlp.Dictionary.FromString(request.dictionary)
+        earlier, self.time = self.time, time.monotonic()
+        self.tokens = min(self.burst, self.tokens + self.rate * (self.time - earlier))
+        for resource in request.resource_profiles:
+            profile = self.otlp.Profile.FromString(resource.scope_profiles[0].profiles[0])
+            size = self.charge(profile, dictionary)
+            if size > self.tokens:
+                self.refusals += 1
+                return 429, b"push rate limit exceeded", {}
+            self.tokens -= size
+            self.stored.append((profile.time_unix_nano, sum(sample.values[0] for sample in profile.samples)))
+        return 200, b"", {}
+
+
+LONG_NAMES = {(f"{number}".ljust(600, "x"),): 1 for number in range(100)}
+TO_OTLP = "--push-protocol", "otlp", "--push-select", '{comm="nginx"}'
+
+
+def test_a_backlog_stays_within_pyroscopes_default_limits_so_nothing_counts_twice(start, receiver, scratch, messages):
+    backlog(scratch, messages, *((1000 - 10 * number, LONG_NAMES) for number in range(90)))
+    receiver.answer = limit = RateLimit(messages("otlp"))
+    catch_up(start(*TO_OTLP))
+    assert (limit.refusals, [samples for _, samples in limit.stored]) == (0, [100] * 90)
+
+
+def test_requests_shrink_to_a_lower_limit_and_their_profiles_stay_as_they_were(start, receiver, scratch, messages):
+    backlog(scratch, messages, *((1000 - 10 * number, LONG_NAMES) for number in range(4)))
+    receiver.answer = limit = RateLimit(messages("otlp"), burst=150000, rate=1e9)
+    catch_up(start(*TO_OTLP, build=SANITIZED))
+    assert (limit.refusals, [samples for _, samples in set(limit.stored)]) == (2, [100] * 4)
+
+
+def test_two_hosts_of_one_name_have_series_of_their_own_which_outlast_a_restart(start, receiver, pushed, shell, named,
+                                                                                scratch):
+    def push_once(*flags):
+        receiver.bodies.clear()
+        daemon = start("--sources", "cpu", *flags)
+        shell.run(f"{named('alpha')} 0.1")
+        catch_up(daemon)
+        daemon.stop()
+        [identity] = {profile.labels.get("profd_id") for profile in pushed(receiver)}
+        return identity
+
+    first = push_once()
+    assert push_once() == first and push_once("--push-label", "profd_id=") is None
+    (scratch / "store").rename(scratch / "other")
+    assert push_once() not in (first, None)
+
+
+def test_otlp_has_the_names_of_the_semantic_conventions(start, receiver, scratch, messages):
+    otlp, now = messages("otlp"), int(time.time())
+    frames = {"main": "native", "view@[python]": "cpython", "Shop.pay@[java]": "jvm", "handle@[javascript]": "v8js",
+              "price@[ruby]": "ruby", "vfs_read_[k]": "kernel"}
+    backlog(scratch, messages)
+    [path] = (scratch / "store").glob("*.db")
+    path.unlink()
+    with Segment(path) as segment:
+        segment.scheduler(segment.window(now - 100, now - 90), "cpu,offcpu", ("offcpu", WEB, {tuple(frames): 7}))
+    catch_up(start(*TO_OTLP))
+
+    request = otlp.Request.FromString(receiver.bodies[0])
+    dictionary = otlp.Dictionary.FromString(request.dictionary)
+    [resource] = request.resource_profiles
+    attributes = {pair.key: pair.value.string_value for pair in otlp.Resource.FromString(resource.resource).attributes}
+    assert attributes["process.title"] == "nginx" and "process.executable.name" not in attributes
+    profile = otlp.Profile.FromString(resource.scope_profiles[0].profiles[0])
+    assert (dictionary.string_table[profile.sample_type.type_strindex], profile.HasField("period_type"),
+            list(profile.samples[0].values)) == ("off_cpu", False, [7 * 10**6])
+    locations = dictionary.stack_table[profile.samples[0].stack_index].location_indices
+    assert [dictionary.attribute_table[dictionary.location_table[number].attribute_indices[0]].value.string_value
+            for number in reversed(locations)] == list(frames.values())
 
 
 def test_tls_checks_the_receiver_and_shows_it_a_certificate(start, scratch, messages):

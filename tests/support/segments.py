@@ -55,7 +55,7 @@ def pack_items(before, items):
 
 
 class Segment:
-    """Stacks are tuples, root first: "name", "name_[k]", "[exec]", "inner#LINE<<host", or an offset."""
+    """Stacks are tuples, root first: "name", "name_[k]", "[exec]", "inner#LINE<<host", "f@[python]" or an offset."""
 
     def __init__(self, path):
         self.db = sqlite3.connect(path, isolation_level=None)
@@ -94,9 +94,10 @@ class Segment:
             return self.add_location(self.file(USER, "/usr/lib/libbare.so"), frame, 2 * (frame % 0x100))
         if frame.startswith("["):
             return self.add_location(self.file(MARKER, frame), NO_OFFSET, 0)
-        file = self.file(KERNEL, "[kernel.kallsyms]") if frame.endswith("_[k]") else self.file(USER, "/bin/app")
+        name, _, path = frame.rpartition("@") if frame.endswith("]") and "@[" in frame else (frame, "", "/bin/app")
+        file = self.file(KERNEL, "[kernel.kallsyms]") if frame.endswith("_[k]") else self.file(USER, path)
         lines = []
-        for place in frame.removesuffix("_[k]").split("<<"):
+        for place in name.removesuffix("_[k]").split("<<"):
             name, _, line = place.partition("#")
             lines += [self.add("function", self.add("string", name), self.add("string", "/src/app.c")), int(line or 0)]
         return self.add_location(file, hash(frame) & 0xffffff, len(lines) + 1, *lines)

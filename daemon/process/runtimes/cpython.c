@@ -5,6 +5,7 @@
  * 3.9. interleave.h says what follows from each.
  */
 #include "decode/runtimes/python_code.h"
+#include "model/runtime_notes.h"
 #include "process/runtimes/interleave.h"
 #include "process/runtimes/interpreter.h"
 
@@ -27,7 +28,7 @@ static const Interpreter python = {
     .placement = TAIL_INTERLEAVED,
     .name = "Python",
     .known_versions = "CPython 3.9 to 3.14",
-    .module = "[python]",
+    .module = PYTHON_MODULE,
     .over_quota = "[python: too many names]",
     .line_of = line_of,
     .switches_stacks = is_greenlet,

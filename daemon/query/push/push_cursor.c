@@ -15,6 +15,7 @@ int push_cursor_unpack(const void *bytes, size_t size, PushCursor *cursor)
     AUTO(proto_free) Profd__PushCursor *message = profd__push_cursor__unpack(NULL, size, bytes);
     if (!message)
         return -EBADMSG;
+    cursor->store_id = message->store_id;
     cursor->since_ns = message->since_ns;
     cursor->drained_ns = message->drained_ns;
     snprintf(cursor->partial_segment, sizeof cursor->partial_segment, "%s", message->partial_segment);
@@ -33,6 +34,7 @@ int push_cursor_unpack(const void *bytes, size_t size, PushCursor *cursor)
 void push_cursor_pack(const PushCursor *cursor, Buffer *out)
 {
     Profd__PushCursor head = PROFD__PUSH_CURSOR__INIT;
+    head.store_id = cursor->store_id;
     head.since_ns = cursor->since_ns ?: 1; /* so that it is never empty */
     head.partial_segment = (char *)cursor->partial_segment;
     head.drained_ns = cursor->drained_ns;

@@ -11,6 +11,7 @@ typedef struct PushMark {
 } PushMark;
 
 typedef struct PushCursor {
+    uint64_t store_id;
     int64_t since_ns, drained_ns;
     ARRAY(PushMark) marks;
     char partial_segment[64];

@@ -97,7 +97,7 @@ static const Setting settings[] = {
     {"push-header-file", "FILE", NULL, parse_text, AT(push.header_file), NULL, CHANGE_AT_ONCE,
      "more headers, one on each line, for secrets"},
     {"push-label", "NAME=VALUE", NULL, parse_labels, AT(push.labels), clear_texts, CHANGE_AT_ONCE,
-     "a label to add, beside host; repeatable"},
+     "a label to add, beside host and profd_id; repeatable"},
     {"push-by", "LABEL,...", "comm,container,pod_uid,reason", parse_text, AT(push.by), NULL, CHANGE_AT_ONCE,
      "those kept beside service_name"},
     {"push-select", "SELECTOR", NULL, parse_text, AT(push.selector), NULL, CHANGE_AT_ONCE,

@@ -4,6 +4,8 @@
 
 #include "base/endpoint.h"
 #include "base/proto.h"
+#include "export/excerpt.h"
+#include "export/otlp_names.h"
 #include "gateway.pb-c.h"
 #include "model/labels.h"
 #include "server/config/config_file.h"
@@ -11,11 +13,12 @@
 #define MAX_TOKEN_BYTES 4096
 #define MAX_LABEL_BYTES 200
 
-/* With service_name and its own two, that is Pyroscope's limit of 30. */
-#define MAX_PUSH_LABELS 27
+/* With service_name, profd_id and its own two, that is Pyroscope's limit of 30. */
+#define MAX_PUSH_LABELS 26
 
 #define LABEL_HOST "host"
-#define HEADER_NAME_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_."
+#define LABEL_NAME_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_."
+#define HEADER_NAME_LETTERS LABEL_NAME_LETTERS "-"
 
 int http_check_address(const char *text, Error *error)
 {
@@ -49,16 +52,16 @@ int push_check_header(const char *text, Error *error)
 
 int push_check_label(const char *text, Error *error)
 {
-    size_t length = label_name_length(text);
+    size_t length = strspn(text, LABEL_NAME_LETTERS);
     char name[MAX_LABEL_BYTES];
-    if (!length || length >= sizeof name || text[length] != '=' || string_after(text, "__") ||
+    if (!label_name_length(text) || length >= sizeof name || text[length] != '=' || string_after(text, "__") ||
         strlen(text + length + 1) > MAX_LABEL_BYTES)
         return error_set(error, -EINVAL,
-                         "'%.80s' is no label; write NAME=VALUE, with letters, digits and _ in the name and at most %d "
-                         "bytes in each",
+                         "'%.80s' is no label; write NAME=VALUE, with letters, digits, _ and dots in the name and at "
+                         "most %d bytes in each",
                          text, MAX_LABEL_BYTES);
     *(char *)mempcpy(name, text, length) = '\0';
-    if (label_is_built_in(name) || label_is_of_wakeups(name))
+    if (label_is_built_in(name) || label_is_of_wakeups(name) || otlp_uses_attribute(name))
         return error_set(error, -EINVAL, "profd sets the label '%s' itself; choose another name, or see push-by", name);
     return 0;
 }
@@ -202,7 +205,8 @@ static int list_labels(const PushConfig *config, StringArray *labels, StringArra
                              name);
         r |= *name ? strings_push(by, name) : 0;
     }
-    if (labels->count + by->count > MAX_PUSH_LABELS)
+    size_t own_count = has_label(labels, labels->count, LABEL_PROFD_ID "=") ? 1 : 0;
+    if (labels->count - own_count + by->count > MAX_PUSH_LABELS)
         return error_set(error, -EINVAL, "push-label and push-by take at most %d labels together", MAX_PUSH_LABELS - 1);
     return r < 0 ? error_memory(error) : 0;
 }

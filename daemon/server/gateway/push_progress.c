@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <sys/random.h>
 
 #include "base/clock.h"
 #include "base/io.h"
@@ -98,6 +99,16 @@ static void note_loss(PushProgress *progress)
     progress->loss_ns = clock_monotonic_ns();
 }
 
+/* Hosts may have equal names, and cloned ones equal machine ids. */
+static int add_store_id(Buffer *cursor, Error *error)
+{
+    Profd__PushCursor part = PROFD__PUSH_CURSOR__INIT;
+    if (getrandom(&part.store_id, sizeof part.store_id, GRND_INSECURE) < 0)
+        return error_set(error, -errno, "cannot draw an id for pushing: %m");
+    proto_append(cursor, &part.base);
+    return 0;
+}
+
 int push_progress_open(const char *store, const char *url, Pool *writer, PushProgress **ret, Error *error)
 {
     AUTO(push_progress_free) PushProgress *progress = calloc(1, sizeof *progress);
@@ -114,7 +125,8 @@ int push_progress_open(const char *store, const char *url, Pool *writer, PushPro
         r < 0 ? NULL : profd__push_cursor__unpack(NULL, progress->cursor.size, progress->cursor.bytes);
     if (r < 0 && r != -ENOENT && r != -EFBIG)
         return error_set(error, r, "cannot read %s: %m", progress->path);
-    if (!stored || !stored->since_ns) {
+    bool is_new = !stored || !stored->since_ns;
+    if (is_new) {
         Profd__PushCursor first = PROFD__PUSH_CURSOR__INIT;
         first.since_ns = clock_wall_ns();
         buffer_clear(&progress->cursor);
@@ -122,6 +134,11 @@ int push_progress_open(const char *store, const char *url, Pool *writer, PushPro
         error_format(&progress->loss, 0, "%.600s was damaged, so pushing goes on from now", progress->path);
         if (r != -ENOENT)
             note_loss(progress);
+    }
+    if (is_new || !stored->store_id) {
+        r = add_store_id(&progress->cursor, error);
+        if (r < 0)
+            return r;
     }
     if (progress->cursor.failed || progress->url.failed)
         return error_memory(error);
