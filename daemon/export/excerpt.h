@@ -22,6 +22,16 @@ int excerpt_pack_pprof(const Excerpt *excerpt, Buffer *out);
 int excerpts_pack_pyroscope(const Excerpt *excerpts, size_t count, Buffer *out);
 int excerpts_pack_otlp(const Excerpt *excerpts, size_t count, Buffer *out);
 
+/* Whether it is CPU time whose every value is a whole number of periods, as that of samples is. */
+bool excerpt_counts_periods(const Excerpt *excerpt);
+
+/*
+ * Pyroscope puts a whole profile into the step that has its time. Grafana's default step of 15 s would get one and two
+ * windows of 10 s in turn, so these are sent as halves, each with half of every stack's value. Writes the excerpt or
+ * its halves to `ret`, and returns their number. `room` takes their samples, and is for twice as many as it has.
+ */
+size_t excerpt_halve(const Excerpt *excerpt, TallyItem *room, Excerpt ret[2]);
+
 /* The same whenever it is sent again. */
 void excerpt_identify(const Excerpt *excerpt, uint8_t id[16]);
 

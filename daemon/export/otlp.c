@@ -164,18 +164,10 @@ static Otlp__ValueType value_type(OtlpWriter *writer, const char *type, const ch
     return value;
 }
 
-/* Receivers know CPU time as a count of periods. That is exact, since a sample weighs a whole number of them. */
-static bool counts_periods(const Excerpt *excerpt)
-{
-    bool is_whole = excerpt->period_ns && string_equal(excerpt->type, profile_type_cpu.name);
-    for (size_t i = 0; i < excerpt->count && is_whole; i++)
-        is_whole = excerpt->samples[i].value % excerpt->period_ns == 0;
-    return is_whole;
-}
-
+/* Receivers know CPU time as a count of periods. */
 static void pack_profile(OtlpWriter *writer, const Excerpt *excerpt, Buffer *out)
 {
-    bool is_counted = counts_periods(excerpt);
+    bool is_counted = excerpt_counts_periods(excerpt);
     uint8_t id[16];
     excerpt_identify(excerpt, id);
     /* OpenTelemetry's profiler sends waits as off_cpu, without a period. Only such profiles merge with its own. */

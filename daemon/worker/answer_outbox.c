@@ -19,7 +19,7 @@
  * Pyroscope keeps only one of the profiles that have the same labels and time. So a run of equal labels is cut only at
  * multiples of this, and each part starts a millisecond later for each of them before it.
  */
-#define GRAIN 16
+#define GRAIN 32
 
 #define COMPRESSION_LEVEL 6
 #define ANSWER_MOST_BYTES (16 * MIB)
@@ -39,7 +39,16 @@ typedef struct Packer {
     size_t written_bytes, written_batches;
 } Packer;
 
-typedef ARRAY(Excerpt) Excerpts;
+typedef struct ExcerptList {
+    ARRAY(Excerpt) excerpts;
+    TallyItems halves; /* the samples of those that were halved */
+} ExcerptList;
+
+static void excerpt_list_release(ExcerptList *list)
+{
+    array_release(&list->excerpts);
+    array_release(&list->halves);
+}
 
 static void packer_release(Packer *packer)
 {
@@ -78,14 +87,26 @@ static Excerpt excerpt_of(const Profile *profile, const Run *run, size_t first, 
                      .period_ns = run->window->period_ns};
 }
 
-static int list_excerpts(const Packer *packer, size_t first, size_t end, Excerpts *excerpts)
+static int add_excerpt(ExcerptList *list, Excerpt whole, TallyItem *room)
 {
-    ARRAY_EACH(run, &packer->runs)
-        for (size_t at = MAXIMUM(run->first, first), stop = MINIMUM(run->end, end); at < stop;
-             at += EXCERPT_MOST_SAMPLES)
-            if (ARRAY_PUSH(excerpts,
-                           excerpt_of(packer->outbox.profile, run, at, MINIMUM(stop, at + EXCERPT_MOST_SAMPLES))) < 0)
+    if (ARRAY_RESERVE(&list->excerpts, list->excerpts.count + 2) < 0)
+        return -ENOMEM;
+    list->excerpts.count += excerpt_halve(&whole, room, &list->excerpts.items[list->excerpts.count]);
+    return 0;
+}
+
+static int list_excerpts(const Packer *packer, size_t first, size_t end, ExcerptList *list)
+{
+    if (ARRAY_RESERVE(&list->halves, 2 * (end - first)) < 0)
+        return -ENOMEM;
+    ARRAY_EACH(run, &packer->runs) {
+        size_t stop = MINIMUM(run->end, end);
+        for (size_t at = MAXIMUM(run->first, first); at < stop; at += EXCERPT_MOST_SAMPLES) {
+            Excerpt whole = excerpt_of(packer->outbox.profile, run, at, MINIMUM(stop, at + EXCERPT_MOST_SAMPLES));
+            if (add_excerpt(list, whole, &list->halves.items[2 * (at - first)]) < 0)
                 return -ENOMEM;
+        }
+    }
     return 0;
 }
 
@@ -106,9 +127,9 @@ static uint32_t count_runs(const Packer *packer, size_t first, size_t end)
  */
 static int encode(const Packer *packer, size_t first, size_t end, Profd__PushBatch *batch, Buffer *out)
 {
-    SCOPED(array_release) Excerpts excerpts = {0};
-    if (list_excerpts(packer, first, end, &excerpts) < 0 ||
-        excerpts_pack_pyroscope(excerpts.items, excerpts.count, out) < 0)
+    SCOPED(excerpt_list_release) ExcerptList list = {0};
+    if (list_excerpts(packer, first, end, &list) < 0 ||
+        excerpts_pack_pyroscope(list.excerpts.items, list.excerpts.count, out) < 0)
         return -ENOMEM;
 
     batch->expanded_bytes = out->size;
@@ -118,7 +139,7 @@ static int encode(const Packer *packer, size_t first, size_t end, Profd__PushBat
         return 0;
 
     buffer_clear(out);
-    return excerpts_pack_otlp(excerpts.items, excerpts.count, out);
+    return excerpts_pack_otlp(list.excerpts.items, list.excerpts.count, out);
 }
 
 /* The cut nearest the middle: between windows, or else between runs, or else inside one. 0 if there is none. */

@@ -59,14 +59,19 @@ def catch_up(daemon):
     return daemon.status()["push"]
 
 
-def backlog(scratch, messages, *windows):
-    """A store of yesterday's making, with a cursor that lies before it. Each window is its age in s, and its counts."""
-    now = int(time.time())
+def unsent_segment(scratch, messages):
+    """The segment of a store of yesterday's making, with a cursor that lies before it."""
     (scratch / "store").mkdir()
-    with Segment(scratch / "store" / time.strftime("history-%F-1.db", time.gmtime(now - 86400))) as segment:
+    (scratch / "store/push-cursor").write_bytes(messages("push").PushCursor(since_ns=1).SerializeToString())
+    return Segment(scratch / "store" / time.strftime("history-%F-1.db", time.gmtime(time.time() - 86400)))
+
+
+def backlog(scratch, messages, *windows):
+    """Each window is its age in s, and its counts."""
+    now = int(time.time())
+    with unsent_segment(scratch, messages) as segment:
         for age, counts in windows:
             segment.window(now - age, now - age + 10, (WEB, counts))
-    (scratch / "store/push-cursor").write_bytes(messages("push").PushCursor(since_ns=1).SerializeToString())
 
 
 def test_the_receiver_gets_every_sample_once_with_the_labels_and_headers(start, receiver, pushed, shell, named, waits,
@@ -187,9 +192,32 @@ def test_a_large_window_is_split_to_the_receivers_limits_and_resumed_in_the_midd
 
 
 def test_no_profile_has_more_than_16000_samples(start, receiver, pushed, scratch, messages):
-    backlog(scratch, messages, (100, {(f"f{number // 200}", f"g{number % 200}"): 1 for number in range(17000)}))
-    catch_up(start("--push-select", '{comm="nginx"}'))
-    assert [len(profile.stacks) for profile in pushed(receiver)] == [16000, 1000] and len(receiver.bodies) == 1
+    backlog(scratch, messages, (100, {(f"f{number // 200}", f"g{number % 200}"): 2 for number in range(17000)}))
+    catch_up(start("--push-select", '{comm="nginx"}', "--push-max-size", "1800KiB"))
+    assert [len(profile.stacks) for profile in pushed(receiver)] == [16000, 16000, 1000, 1000]
+    assert len(receiver.bodies) == 1
+
+
+@pytest.mark.parametrize("kind", ["cpu", "resident"])
+def test_a_steady_load_is_flat_at_grafanas_steps_and_a_level_stays_whole(start, receiver, pushed, scratch, messages,
+                                                                         kind):
+    began = int(time.time()) - 200
+    counts = {("main", "hot"): 301, **{("main", f"rare{number}"): 1 for number in range(29)}}
+    with unsent_segment(scratch, messages) as segment:
+        for second in range(began, began + 120, 10):
+            segment.scheduler(segment.window(second, second + 10, (WEB, counts)), "cpu,memory",
+                              ("resident", WEB, {("main",): 7}))
+    catch_up(start("--push-select", kind + '{comm="nginx"}', build=SANITIZED))
+
+    totals = {profile.time_ns // SECOND - began: sum(value for _, value in profile.stacks)
+              for profile in pushed(receiver)}
+    if kind == "resident":
+        assert totals == dict.fromkeys(range(0, 120, 10), 7 * 2**20)
+        return
+    assert values(pushed(receiver)) == {("web", stack): 12 * count * WEIGHT for stack, count in counts.items()}
+    for step in 15, 20:
+        assert {sum(totals.get(second, 0) for second in range(first, first + step)) / step
+                for first in range(120 - step)} == {33 * WEIGHT}
 
 
 def test_what_is_too_old_or_refused_is_counted_and_shown_and_not_sent_again(start, receiver, pushed, shell, named,
@@ -278,9 +306,10 @@ def test_otlp_is_chosen_by_its_path_and_a_partial_success_is_counted(start, rece
     [(path, headers)] = receiver.heads
     assert (path, headers["Content-Type"], headers["Authorization"]) == \
         ("/v1development/profiles", "application/x-protobuf", "Basic dXNlcjpzZWNyZXQ=")
-    [resource] = otlp.Request.FromString(receiver.bodies[0]).resource_profiles
-    profile = otlp.Profile.FromString(resource.scope_profiles[0].profiles[0])
-    assert (profile.period, profile.duration_nano, list(profile.samples[0].values)) == (WEIGHT, 10 * SECOND, [5])
+    halves = [otlp.Profile.FromString(resource.scope_profiles[0].profiles[0])
+              for resource in otlp.Request.FromString(receiver.bodies[0]).resource_profiles]
+    assert [(half.period, half.duration_nano, list(half.samples[0].values)) for half in halves] == \
+        [(WEIGHT, 5 * SECOND, [3]), (WEIGHT, 5 * SECOND, [2])]
     assert "secret" not in daemon.ctl("status").stdout + daemon.log()
 
 
@@ -323,14 +352,14 @@ def test_a_backlog_stays_within_pyroscopes_default_limits_so_nothing_counts_twic
     backlog(scratch, messages, *((1000 - 10 * number, LONG_NAMES) for number in range(90)))
     receiver.answer = limit = RateLimit(messages("otlp"))
     catch_up(start(*TO_OTLP))
-    assert (limit.refusals, [samples for _, samples in limit.stored]) == (0, [100] * 90)
+    assert (limit.refusals, [samples for _, samples in limit.stored]) == (0, [50] * 180)
 
 
 def test_requests_shrink_to_a_lower_limit_and_their_profiles_stay_as_they_were(start, receiver, scratch, messages):
     backlog(scratch, messages, *((1000 - 10 * number, LONG_NAMES) for number in range(4)))
     receiver.answer = limit = RateLimit(messages("otlp"), burst=150000, rate=1e9)
     catch_up(start(*TO_OTLP, build=SANITIZED))
-    assert (limit.refusals, [samples for _, samples in set(limit.stored)]) == (2, [100] * 4)
+    assert (limit.refusals, [samples for _, samples in set(limit.stored)]) == (2, [50] * 8)
 
 
 def test_two_hosts_of_one_name_have_series_of_their_own_which_outlast_a_restart(start, receiver, pushed, shell, named,
@@ -354,21 +383,18 @@ def test_otlp_has_the_names_of_the_semantic_conventions(start, receiver, scratch
     otlp, now = messages("otlp"), int(time.time())
     frames = {"main": "native", "view@[python]": "cpython", "Shop.pay@[java]": "jvm", "handle@[javascript]": "v8js",
               "price@[ruby]": "ruby", "vfs_read_[k]": "kernel"}
-    backlog(scratch, messages)
-    [path] = (scratch / "store").glob("*.db")
-    path.unlink()
-    with Segment(path) as segment:
+    with unsent_segment(scratch, messages) as segment:
         segment.scheduler(segment.window(now - 100, now - 90), "cpu,offcpu", ("offcpu", WEB, {tuple(frames): 7}))
     catch_up(start(*TO_OTLP))
 
     request = otlp.Request.FromString(receiver.bodies[0])
     dictionary = otlp.Dictionary.FromString(request.dictionary)
-    [resource] = request.resource_profiles
+    resource, _ = request.resource_profiles
     attributes = {pair.key: pair.value.string_value for pair in otlp.Resource.FromString(resource.resource).attributes}
     assert attributes["process.title"] == "nginx" and "process.executable.name" not in attributes
     profile = otlp.Profile.FromString(resource.scope_profiles[0].profiles[0])
     assert (dictionary.string_table[profile.sample_type.type_strindex], profile.HasField("period_type"),
-            list(profile.samples[0].values)) == ("off_cpu", False, [7 * 10**6])
+            list(profile.samples[0].values)) == ("off_cpu", False, [3500000])
     locations = dictionary.stack_table[profile.samples[0].stack_index].location_indices
     assert [dictionary.attribute_table[dictionary.location_table[number].attribute_indices[0]].value.string_value
             for number in reversed(locations)] == list(frames.values())
