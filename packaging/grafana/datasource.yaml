@@ -11,3 +11,11 @@ datasources:
       httpHeaderName1: Authorization
     secureJsonData:
       httpHeaderValue1: Bearer ${PROFD_TOKEN}
+  # The Prometheus that has the job of prometheus.yaml. Leave this out if Grafana knows it already.
+  - name: profd metrics
+    type: prometheus
+    access: proxy
+    url: http://localhost:9090
+    jsonData:
+      # That job's scrape_interval.
+      timeInterval: 15s

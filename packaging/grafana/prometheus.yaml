@@ -1,4 +1,6 @@
-# A job for prometheus.yml, which gives the dashboard its charts.
+# For prometheus.yml: the job that gives the dashboard its charts, and the alerts on them.
+rule_files:
+  - alerts.yaml
 scrape_configs:
   - job_name: profd
     scrape_interval: 15s

@@ -97,17 +97,18 @@ def test_a_real_prometheus_scrapes_it_and_answers_the_dashboards_queries(start, 
             process.kill()
     used = {row["metric"]["service_name"]: float(row["value"][1]) for row in answers.pop("CPUs in use")[0]}
     assert 0.5 < used["alpha"] < 1.1
-    assert [title for title, results in answers.items() if not all(results)] == ["Power"]
+    unmeasured = {"Power"} if Path("/proc/pressure").exists() else {"Power", "The machine's pressure"}
+    assert {title for title, results in answers.items() if not all(results)} == unmeasured
 
 
 def test_the_dashboards_profile_panels_get_data(start, shell, named):
     _, site = start()
     shell.run(f"{named('alpha')} 0.2")
     dashboard = json.loads((GRAFANA / "dashboard.json").read_text())
-    [source] = yaml.safe_load((GRAFANA / "datasource.yaml").read_text())["datasources"]
+    sources = yaml.safe_load((GRAFANA / "datasource.yaml").read_text())["datasources"]
     variables = {variable["name"]: variable for variable in dashboard["templating"]["list"]}
     [target] = next(panel for panel in dashboard["panels"] if panel["type"] == "flamegraph")["targets"]
-    assert variables["profiles"]["query"] == source["type"]
+    assert [variables[name]["query"] for name in ("profiles", "metrics")] == [source["type"] for source in sources]
     graph = site.call("SelectMergeStacktraces", profileTypeID=variables["type"]["current"]["value"], start=1,
                       labelSelector=target["labelSelector"].replace("$service", variables["service"]["allValue"]),
                       end=int(time.time() * 1000) + 1000)
