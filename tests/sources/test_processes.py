@@ -1,4 +1,5 @@
 """The source processes, and profctl ps."""
+import os
 import shlex
 import shutil
 import subprocess
@@ -66,6 +67,15 @@ def test_an_exec_ends_one_row_and_begins_another(watcher, shell):
     shell.run("dash -c 'exec env sleep 0.1'")
     assert [(row["comm"], row["exit"], row["parent"]) for row in ps(watcher)] == [
         ("dash", "exec", "bash"), ("env", "exec", "bash"), ("sleep", "0", "bash")]
+
+
+@second_try(TIMED)
+def test_a_scan_between_a_fork_and_its_exec_does_not_make_two_starts(watcher, shell, scratch):
+    os.mkfifo(scratch / "silent")
+    shell.start(f"for i in $(seq 100); do (read -t 0.01 <>{scratch}/silent; exec env true); done")
+    wait_until(lambda: sum(row["count"] for row in ps(watcher, comm="true") if row["exit"] == "0") == 100)
+    shell.finish()
+    assert {row["comm"] for row in ps(watcher) if row["exit"] == "exec"} == {"env"}
 
 
 def test_two_jobs_of_one_interpreter_are_told_apart_by_their_commands(watcher, shell, scratch):

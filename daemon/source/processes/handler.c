@@ -14,6 +14,9 @@
 /* The kernel mostly frees a process within this time. */
 #define FREED_WITHIN_NS (250 * NS_PER_MS)
 
+/* A child that is going to exec mostly does so within this time. */
+#define EXEC_WITHIN_NS (100 * NS_PER_MS)
+
 /* Between flushes, a process that goes on changing has one page checked in this time, on average. */
 #define CHECK_OF_PAGE_NS (10 * NS_PER_MS)
 
@@ -331,10 +334,16 @@ static bool has_pending_program(const Lives *lives, const Life *life)
     return entry && entry->is_pending;
 }
 
+/* A scan that fell between a fork and its exec would otherwise make two starts of them. */
+static bool may_exec_soon(const Life *life, uint64_t time_ns)
+{
+    return !life->has_execed && time_ns < life->began_ns + EXEC_WITHIN_NS;
+}
+
 static void finish_state(Lives *lives, const ScanEndEvent *scan)
 {
     MAP_EACH(Life, life, &lives->by_pid) {
-        if (has_pending_program(lives, life))
+        if (has_pending_program(lives, life) || may_exec_soon(life, scan->header.time_ns))
             continue;
         if (life->state == LIFE_UNTOLD) {
             int64_t began_ns = (int64_t)life->began_ns;
