@@ -204,5 +204,15 @@ def test_a_replay_of_sampled_switches_gives_the_same_report(start_daemon, shell,
     run(SANITIZED / "profd", "--config", "/dev/null", "--debug-dir", scratch / "debug", "--replay", scratch / "capture",
         "--db", scratch / "again")
     live, again = (Store(path, SANITIZED).table("report", "waits") for path in (daemon.store, scratch / "again"))
-    assert sorted(map(str, live["rows"])) == sorted(map(str, again["rows"])) and len(live["rows"]) > 3
+
+    def by_place(report):
+        return {(row["service_name"], row["reason"], row["function"]): row for row in report["rows"]}
+
+    # A total is shared out in whole nanoseconds, and which stack gets an odd one depends on when each was resolved.
+    assert by_place(again).keys() == by_place(live).keys() and len(by_place(live)) == len(live["rows"]) > 3
+    for place, row in by_place(again).items():
+        wanted = by_place(live)[place]
+        assert (row["wait_ns"], row["cause"]) == (pytest.approx(wanted["wait_ns"], abs=100), wanted["cause"]), place
+        assert row["cause_share"] == pytest.approx(wanted["cause_share"], abs=0.01), place
+    assert Store(daemon.store).query("offcpu").total == Store(scratch / "again").query("offcpu").total
     assert any("is an estimate" in note for note in again["notes"])
