@@ -85,13 +85,14 @@ def test_functions_of_one_name_have_rows_of_their_own_in_a_container(sample, scr
         f"class Print {{ work() {{ {BUSY % 2e6} }} }}\n"
         "import orders from './orders/routes.js'; import users from './users/routes.js'\n"
         f"const größe大小 = () => {{ {BUSY % 1e6} }}\n"
-        f"const all = [new Mail().work, new Print().work, orders, users, größe大小, (() => () => {{ {BUSY % 1e6} }})()]\n"
+        "const all = [new Mail().work, new Print().work, orders, users, größe大小]\n"
+        f"all.push(() => {{ {BUSY % 1e6} }})\n"
         "console.log('ready'); for (;;) for (const each of all) each()")
     with running("node", scratch / "jobs.mjs", prefix=["unshare", "--mount"]) as process:
         daemon, later = sample(process, "work (jobs.mjs:2)", "1500ms")
     profile = daemon.query(later)
     for name in ("handle (orders/routes.js)", "handle (users/routes.js)", "work (jobs.mjs:1)", "work (jobs.mjs:2)",
-                 "größe大小", "anonymous (jobs.mjs:5)"):
+                 "größe大小", "anonymous (jobs.mjs:6)"):
         assert profile.share("jobs.mjs", name) > 0.05, profile
 
 
