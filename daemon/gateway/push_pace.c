@@ -17,9 +17,11 @@ PushPace push_pace_new(uint64_t max_bytes)
     return (PushPace){.bytes_per_second = FULL_REQUESTS_PER_SECOND * (double)max_bytes};
 }
 
-void push_pace_on_request(PushPace *pace, uint64_t expanded_bytes, uint64_t now_ns)
+/* A host that collects more than the pace allows still has to catch up. */
+void push_pace_on_request(PushPace *pace, uint64_t expanded_bytes, uint64_t covered_ns, uint64_t now_ns)
 {
-    pace->next_ns = now_ns + (uint64_t)((double)expanded_bytes / pace->bytes_per_second * NS_PER_S);
+    uint64_t pause_ns = (uint64_t)((double)expanded_bytes / pace->bytes_per_second * NS_PER_S);
+    pace->next_ns = now_ns + MINIMUM(pause_ns, covered_ns / 2);
 }
 
 void push_pace_on_overload(PushPace *pace, uint32_t profiles, uint64_t now_ns)

@@ -19,7 +19,8 @@ typedef struct PushPace {
 /* `max_bytes` is the operator's limit on a request. */
 PushPace push_pace_new(uint64_t max_bytes);
 
-void push_pace_on_request(PushPace *pace, uint64_t expanded_bytes, uint64_t now_ns);
+/* `covered_ns` is the time in which its samples were collected. */
+void push_pace_on_request(PushPace *pace, uint64_t expanded_bytes, uint64_t covered_ns, uint64_t now_ns);
 
 /* A request of that many profiles was answered with 429. */
 void push_pace_on_overload(PushPace *pace, uint32_t profiles, uint64_t now_ns);

@@ -72,7 +72,7 @@ static PushVerdict post(Pusher *pusher, const Profd__PushBatch *batch)
         return (PushVerdict){.outcome = OUTCOME_ACCEPTED};
 
     sleep_until(pusher->pace.next_ns);
-    push_pace_on_request(&pusher->pace, batch->expanded_bytes, clock_monotonic_ns());
+    push_pace_on_request(&pusher->pace, batch->expanded_bytes, batch->covered_ns, clock_monotonic_ns());
     return sender_post(pusher->sender, batch->body);
 }
 

@@ -118,6 +118,20 @@ static uint32_t count_runs(const Packer *packer, size_t first, size_t end)
     return count;
 }
 
+static uint64_t covered_ns(const Outbox *outbox, size_t first, size_t end)
+{
+    double sum_ns = 0;
+    size_t window_first = 0;
+    ARRAY_EACH(window, &outbox->windows) {
+        size_t from = MAXIMUM(window_first, first), to = MINIMUM(window->end, end);
+        double duration_ns = (double)window->range.end_ns - (double)window->range.start_ns;
+        if (from < to && duration_ns > 0)
+            sum_ns += duration_ns * (double)(to - from) / (double)(window->end - window_first);
+        window_first = window->end;
+    }
+    return (uint64_t)MINIMUM(sum_ns, (double)NS_PER_DAY);
+}
+
 /*
  * Packs some samples as a request, and gives the batch their expanded size. Returns 0, -ENOMEM, or -E2BIG if that is
  * past the limit and the batch can be split.
@@ -196,6 +210,7 @@ static int write_batch(Packer *packer, size_t first, size_t end, bool can_split)
     if (plain.size && gzip_compress(&plain, COMPRESSION_LEVEL, &body) < 0)
         return -ENOMEM;
 
+    batch.covered_ns = covered_ns(&packer->outbox, first, end);
     move_cursor(packer, end, &batch);
     push_cursor_pack(&packer->outbox.cursor, &cursor);
     batch.body = proto_bytes(&body);

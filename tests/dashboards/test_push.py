@@ -355,6 +355,16 @@ def test_a_backlog_stays_within_pyroscopes_default_limits_so_nothing_counts_twic
     assert (limit.refusals, [samples for _, samples in limit.stored]) == (0, [50] * 180)
 
 
+def test_a_host_that_collects_more_than_the_pace_allows_still_catches_up(start, receiver, scratch, messages):
+    """At three requests of that size a second, these 3 s would take a minute, which is longer than catch_up waits."""
+    now = int(time.time())
+    counts = {(f"{number}".ljust(600, "x"),): 1 for number in range(6000)}
+    with unsent_segment(scratch, messages) as segment:
+        for second in range(now - 100, now - 97):
+            segment.window(second, second + 1, (WEB, counts))
+    assert catch_up(start("--push-select", '{comm="nginx"}', "--push-max-size", "64KiB"))["samples"] == 18000
+
+
 def test_requests_shrink_to_a_lower_limit_and_their_profiles_stay_as_they_were(start, receiver, scratch, messages):
     backlog(scratch, messages, *((1000 - 10 * number, LONG_NAMES) for number in range(4)))
     receiver.answer = limit = RateLimit(messages("otlp"), burst=150000, rate=1e9)
