@@ -21,8 +21,8 @@ bool excerpt_counts_periods(const Excerpt *excerpt)
     return is_whole;
 }
 
-/* The halves take turns at getting an odd unit. */
-static Excerpt take_half(const Excerpt *excerpt, bool is_second, TallyItem *room)
+/* Values stay multiples of `unit`. The halves take turns at getting an odd one. */
+static Excerpt take_half(const Excerpt *excerpt, uint64_t unit, bool is_second, TallyItem *room)
 {
     Excerpt half = *excerpt;
     half.samples = room;
@@ -32,7 +32,6 @@ static Excerpt take_half(const Excerpt *excerpt, bool is_second, TallyItem *room
     else
         half.range.end_ns = half.range.start_ns + HALF_NS;
 
-    uint64_t unit = excerpt_counts_periods(excerpt) ? excerpt->period_ns : 1;
     bool gets_odd_unit = !is_second;
     for (size_t i = 0; i < excerpt->count; i++) {
         TallyItem sample = excerpt->samples[i];
@@ -54,7 +53,9 @@ size_t excerpt_halve(const Excerpt *excerpt, TallyItem *room, Excerpt ret[2])
         ret[0] = *excerpt;
         return 1;
     }
-    ret[0] = take_half(excerpt, false, room);
-    ret[1] = take_half(excerpt, true, room + excerpt->count);
+
+    uint64_t unit = excerpt_counts_periods(excerpt) ? excerpt->period_ns : 1;
+    ret[0] = take_half(excerpt, unit, false, room);
+    ret[1] = take_half(excerpt, unit, true, room + excerpt->count);
     return ret[1].count ? 2 : 1;
 }

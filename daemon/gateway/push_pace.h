@@ -1,8 +1,8 @@
 /*
  * Keeps requests within a receiver's rate limit. Pyroscope charges the profiles of a request one by one, and stores
  * those before the one that it refuses. Each 429 therefore has some sent twice, and a request that is larger than the
- * limit's burst never gets through. So a backlog is sent no faster than the default limit allows, and a receiver that
- * keeps refusing gets fewer profiles at a time.
+ * limit's burst never gets through. So a backlog is sent no faster than the default limit allows, unless the host would
+ * then fall behind, and a receiver that keeps refusing gets fewer profiles at a time.
  */
 #pragma once
 

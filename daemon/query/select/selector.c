@@ -57,7 +57,7 @@ static char *take_name(SelectorParser *parser)
     return length ? strndup(parser->at - length, length) : NULL;
 }
 
-/* Likewise. */
+/* As take_name(), but Prometheus also allows colons, which Pyroscope's ids of types have. */
 static char *take_type_name(SelectorParser *parser)
 {
     if (!parser->is_prometheus)
