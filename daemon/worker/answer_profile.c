@@ -1,7 +1,7 @@
 /* The answers that come of a Query message: a profile, a diff, or a series. */
 #include "export/describe.h"
 #include "export/series.h"
-#include "model/profile/prune.h"
+#include "model/profile/reshape.h"
 #include "query/profile/diff.h"
 #include "query/profile/filter.h"
 #include "query/profile/series.h"

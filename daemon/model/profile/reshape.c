@@ -2,6 +2,8 @@
 
 #include <assert.h>
 
+#include "model/profile/named_paths.h"
+
 /* A location is only as long as its lines. */
 static void copy_location(const Profile *profile, uint32_t id, ProfileLocation *ret)
 {
@@ -124,11 +126,19 @@ static int hide_lines(Profile *profile, uint32_t id, LineSet hidden, uint32_t *r
     return kept ? profile_add_location(profile, &location, ret_id) : 0;
 }
 
+/* Gives the id of its location. */
+static int add_marker(Profile *profile, const char *name, uint32_t *ret_id)
+{
+    uint32_t file;
+    if (profile_add_file(profile, name, "", FILE_MARKER, &file) < 0)
+        return -ENOMEM;
+    return profile_add_unnamed(profile, file, FRAME_NO_OFFSET, 0, ret_id);
+}
+
 static int add_hidden_stack(Profile *profile, PathTable *stacks, uint32_t *ret_id)
 {
-    uint32_t file, location;
-    if (profile_add_file(profile, MARKER_HIDDEN, "", FILE_MARKER, &file) < 0 ||
-        profile_add_unnamed(profile, file, FRAME_NO_OFFSET, 0, &location) < 0)
+    uint32_t location;
+    if (add_marker(profile, MARKER_HIDDEN, &location) < 0)
         return -ENOMEM;
     return path_table_add(stacks, 0, location, ret_id);
 }
@@ -160,6 +170,58 @@ int profile_hide_frames(Profile *profile, const LineSet *hidden)
     stacks = EXCHANGE(profile->stacks, stacks);
     profile->uses_all_stacks = false;
     return 0;
+}
+
+/* A location goes as a whole, so functions that others were inlined into may go with them. */
+static uint32_t drop_frames(const Profile *profile, uint32_t stack, uint32_t count)
+{
+    for (uint32_t dropped = 0; stack && dropped < count; stack = profile_node(profile, stack)->parent)
+        dropped += profile_location(profile, profile_node(profile, stack)->step)->line_count;
+    return stack;
+}
+
+static uint32_t count_light_frames(const NamedPaths *paths, uint32_t node, uint64_t least)
+{
+    uint32_t count = 0;
+    for (; node && paths->totals.items[node].value < least; node = paths->nodes.items[node].parent)
+        count++;
+    return count;
+}
+
+static int sum_equal_stacks(Profile *profile)
+{
+    SCOPED(tally_release) Tally tally = {0};
+    if (tally_reserve(&tally, profile->stacks.nodes.count) < 0 || tally_add_all(&tally, &profile->samples) < 0)
+        return -ENOMEM;
+    return tally_take(&tally, &profile->samples);
+}
+
+int profile_prune(Profile *profile, size_t most_nodes, const char *rest)
+{
+    SCOPED(interner_release) Interner names = {0};
+    SCOPED(array_release) CallGroups groups = {0};
+    SCOPED(named_paths_release) NamedPaths paths = {0};
+    if (interner_add_string(&names, "", &(uint32_t){0}) < 0 ||
+        named_paths_find(profile, false, &names, &groups, &paths) < 0)
+        return -ENOMEM;
+
+    size_t most_with_root = most_nodes + 1;
+    if (paths.nodes.count <= most_with_root)
+        return 0;
+
+    uint64_t least;
+    uint32_t location;
+    if (named_paths_least_total(&paths, most_with_root, &least) < 0 || add_marker(profile, rest, &location) < 0)
+        return -ENOMEM;
+
+    for (size_t i = 0; i < profile->samples.count; i++) {
+        uint32_t *stack = &profile->samples.items[i].stack;
+        uint32_t light = count_light_frames(&paths, paths.ends.items[i], least);
+        if (light && path_table_add(&profile->stacks, drop_frames(profile, *stack, light), location, stack) < 0)
+            return -ENOMEM;
+    }
+    profile->uses_all_stacks = false;
+    return sum_equal_stacks(profile);
 }
 
 static int absorb_location(Profile *profile, const Profile *other, uint32_t id, uint32_t *ret_id)

@@ -18,5 +18,11 @@ typedef uint64_t LineSet;
 /* `hidden` has a set for each location. A stack that loses all its frames becomes MARKER_HIDDEN. */
 int profile_hide_frames(Profile *profile, const LineSet *hidden);
 
+/*
+ * Cuts the stacks so that at most `most_nodes` paths of names are left, the heaviest. One that was cut ends in a frame
+ * called `rest`, and the totals stay exact.
+ */
+int profile_prune(Profile *profile, size_t most_nodes, const char *rest);
+
 /* Adds the samples of another sliced profile, and its slices after the profile's own. */
 int profile_absorb(Profile *profile, const Profile *other);
